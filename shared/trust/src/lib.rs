@@ -1,0 +1,31 @@
+//! Who may do what. This crate is pure: no I/O, no clock and no transport.
+//!
+//! ```text
+//! documents --parse--> Policy --resolve--> Resolution --+--> admit   may this run start?
+//!                                                       +--> decide  may this caller do that?
+//! ```
+
+mod admit;
+mod document;
+mod ids;
+mod policy;
+mod reason;
+mod resolve;
+mod scope;
+mod sensitive;
+mod standing;
+pub mod table;
+pub mod whatif;
+
+pub use admit::{Binding, EnvOwner, EnvValue, EnvVar, Runtime, Violation, admit};
+pub use document::{DocumentError, Parsed, parse_document};
+pub use ids::*;
+pub use policy::{Boundary, Policy, Preset};
+pub use reason::{Class, Reason, Refusal};
+pub use resolve::{Clause, Containment, Denial, Layer, Rank, Resolution, Source, resolve};
+pub use scope::{Lineage, Scope};
+pub use standing::{Actor, ActorKind, BridgeScope, Identity, Role, Run, RunKind, Service, Standing};
+pub use table::{Action, Case, decide};
+
+/// The tool class that lets a contained run have runtime services.
+pub const RUNTIME_MANAGE: &str = "runtime.manage";
