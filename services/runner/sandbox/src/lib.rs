@@ -1,0 +1,46 @@
+//! The local Linux sandbox. It needs no system package and no root.
+//!
+//! The calling binary re-executes itself, so its `main` must call [`enter`] before anything else.
+//!
+//! ```text
+//! paddock              `host`: plans the file tree, maps user ids, holds the control socket
+//!  `- launcher         `stage`: makes the namespaces, then only waits
+//!      `- init, pid 1  builds the tree, starts and watches everything below
+//!          |- set-up step
+//!          |- the command, and runtime services     no capabilities, Landlock, seccomp
+//!          `- closing step, once all of those are dead
+//! ```
+//!
+//! Init exits when the control socket closes, and the kernel then kills its whole pid namespace. That
+//! one rule ends the process tree on drop, on error and on `kill -9` of the caller. Every failure to
+//! confine is an error: nothing ever runs on the host or in a weaker sandbox.
+
+// Elsewhere only the types and the refusal remain.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
+
+mod doctor;
+mod error;
+mod handle;
+#[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
+mod host;
+pub mod inside;
+mod plan;
+mod spec;
+#[cfg(target_os = "linux")]
+mod stage;
+mod wire;
+
+pub use doctor::{Check, diagnose};
+pub use error::{Error, StepError};
+pub use handle::{Control, Ending, Outcome, Sandbox, Started};
+pub use spec::{Limits, Spec, Stdin, Step};
+
+/// Returns at once, unless this process is a stage of a sandbox; then it never returns.
+///
+/// Call it first in `main`, before any thread starts.
+pub fn enter() {
+    #[cfg(target_os = "linux")]
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == stage::ARGUMENT) {
+        stage::run();
+    }
+}

@@ -1,0 +1,28 @@
+//! What `paddock doctor` reports about this host.
+
+use serde::Serialize;
+
+/// One thing that the sandbox needs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Check {
+    pub name: &'static str,
+    pub ok: bool,
+    pub detail: String,
+    /// What to do about a failure. It may span several lines.
+    pub fix: Option<String>,
+}
+
+impl Check {
+    pub(crate) fn passed(name: &'static str, detail: impl Into<String>) -> Self {
+        Self { name, ok: true, detail: detail.into(), fix: None }
+    }
+
+    pub(crate) fn failed(name: &'static str, detail: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { name, ok: false, detail: detail.into(), fix: Some(fix.into()) }
+    }
+}
+
+/// Checks what the sandbox needs, and starts a real one. Blocks for a few milliseconds.
+pub fn diagnose() -> Vec<Check> {
+    crate::host::checks()
+}

@@ -1,0 +1,24 @@
+//! The host's side: turns a [`Spec`] into a plan, starts the launcher and follows it to its end.
+
+mod checks;
+mod identity;
+mod installation;
+mod launch;
+mod planner;
+mod program;
+mod view;
+
+pub(crate) use checks::checks;
+pub(crate) use launch::launch;
+
+use crate::{Error, Spec};
+
+pub(crate) fn check(spec: &Spec) -> Result<(), Error> {
+    planner::plan(spec).map(drop)
+}
+
+#[allow(clippy::useless_conversion, reason = "the field is narrower on 32-bit targets")]
+pub(crate) fn total_memory() -> u64 {
+    let info = rustix::system::sysinfo();
+    u64::from(info.totalram) * u64::from(info.mem_unit)
+}

@@ -1,0 +1,18 @@
+//! Fixed paths, as the command sees them.
+
+/// The working directory. Writable.
+pub const WORKSPACE: &str = "/workspace";
+/// The home directory. Writable, and empty at the start.
+pub const HOME: &str = "/home/agent";
+/// Everything that Paddock itself supplies.
+pub const RUN_DIR: &str = "/run/paddock";
+/// The unix socket whose other end is [`Started::door`](crate::Started::door).
+pub const DOOR: &str = "/run/paddock/api.sock";
+/// The first directory on `PATH`.
+pub const BIN_DIR: &str = "/run/paddock/bin";
+/// The running executable.
+pub const PADDOCK: &str = "/run/paddock/bin/paddock";
+/// The content of [`Spec::input`](crate::Spec::input). Read-only.
+pub const INPUT_DIR: &str = "/run/paddock/input";
+/// Writable by the set-up and closing steps, and read-only to everything that runs between them.
+pub const STATE_DIR: &str = "/run/paddock/state";

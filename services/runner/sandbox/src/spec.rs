@@ -1,0 +1,117 @@
+//! What the caller asks for.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, host};
+
+/// One sandbox: its command and all that it may see. Not `Debug`, because `env` holds credentials.
+#[derive(Clone)]
+pub struct Spec {
+    /// The program and its arguments. A bare name is looked up on `search_path`. A relative path is the
+    /// host file under `caller_dir` if there is one, and otherwise a path in the workspace.
+    pub command: Vec<OsString>,
+    /// The base of relative host paths. By default, the current directory.
+    pub caller_dir: PathBuf,
+    /// Where programs are looked up on the host. By default, this process's `PATH`.
+    pub search_path: OsString,
+    /// Variables set on top of `PATH`, `HOME`, `USER`, `LOGNAME`, `LANG` and `TERM`.
+    pub env: BTreeMap<OsString, OsString>,
+    /// More host programs to make available as the command's own is, such as those of runtime services.
+    pub tools: Vec<OsString>,
+    /// Host files and directories to show read-only at the same path. Their `bin` joins `PATH`.
+    pub mounts_ro: Vec<PathBuf>,
+    /// Host paths that stay hidden even when a directory above them is shown.
+    pub hidden: Vec<PathBuf>,
+    /// A host directory to show at [`INPUT_DIR`](crate::inside::INPUT_DIR). It must be world-readable.
+    pub input: Option<PathBuf>,
+    /// Runs before the command. If it fails, the command never starts.
+    pub setup: Option<Step>,
+    /// Runs once the command and everything that it started are dead, however they ended.
+    pub closing: Option<Step>,
+    pub stdin: Stdin,
+    pub limits: Limits,
+}
+
+impl Spec {
+    /// A sandbox with nothing in it but the system and `command`.
+    pub fn new(command: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        Self {
+            command: command.into_iter().map(Into::into).collect(),
+            caller_dir: std::env::current_dir().unwrap_or_else(|_| "/".into()),
+            search_path: std::env::var_os("PATH").unwrap_or_default(),
+            env: BTreeMap::new(),
+            tools: Vec::new(),
+            mounts_ro: Vec::new(),
+            hidden: Vec::new(),
+            input: None,
+            setup: None,
+            closing: None,
+            stdin: Stdin::Null,
+            limits: Limits::default(),
+        }
+    }
+
+    /// Sets one variable for the command and the runtime services.
+    pub fn set_env(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> &mut Self {
+        self.env.insert(name.into(), value.into());
+        self
+    }
+
+    /// Finds a missing program or a bad mount without starting anything. Starting checks the same.
+    pub fn check(&self) -> Result<(), Error> {
+        host::check(self)
+    }
+}
+
+/// What the command reads on its standard input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stdin {
+    Null,
+    /// This process's own input, copied through a pipe. A terminal counts as [`Stdin::Null`].
+    Forward,
+}
+
+/// Bounds on the sandbox as a whole. The caller bounds time and output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    /// Processes and threads. Beyond it, `fork` fails.
+    pub processes: u64,
+    /// Memory in use by all processes. Beyond it, the run ends with [`Ending::OutOfMemory`](crate::Ending).
+    pub memory_bytes: u64,
+    /// The workspace, the home directory, `/tmp` and `/dev/shm` together. Beyond it, writes fail.
+    pub disk_bytes: u64,
+    /// Open files of each process.
+    pub open_files: u64,
+}
+
+impl Default for Limits {
+    /// The disk is held in memory too, so the two defaults together leave the host a quarter of its own.
+    fn default() -> Self {
+        const MOST: u64 = 8 << 30;
+        let memory = host::total_memory();
+        Self {
+            processes: 4096,
+            memory_bytes: MOST.min(memory / 2),
+            disk_bytes: MOST.min(memory / 4),
+            open_files: 16_384,
+        }
+    }
+}
+
+/// A trusted shell script, confined as the command is.
+///
+/// It gets none of the command's variables, and has [`STATE_DIR`](crate::inside::STATE_DIR) as its
+/// working, home and temporary directory, so that nothing the command wrote can configure it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Step {
+    /// Run by `/bin/sh -eu`.
+    pub script: String,
+    pub timeout: Duration,
+    /// The most that it may write to standard output.
+    pub max_output_bytes: u64,
+}
