@@ -1,0 +1,41 @@
+//! A run's private copy of a repository, and the load guard.
+//!
+//! ```text
+//! host      Source::open         reads the user's repository: which commits, and what to warn about
+//! host      Source::prepare      packs those commits, computes the diff, lists what is withheld
+//! sandbox   setup.sh             checks the pack out into /workspace, without the withheld files
+//! sandbox   the agent
+//! sandbox   closing.sh           turns /workspace into a patch, with metadata that the agent cannot alter
+//! ```
+//!
+//! The host handles only git objects. It never checks out the tree under review, never looks into a
+//! used workspace, and never writes to the user's repository.
+//!
+//! ```no_run
+//! # async fn example(data: &std::path::Path) -> Result<(), Box<dyn std::error::Error>> {
+//! use paddock_sandbox::{Sandbox, Spec};
+//! use paddock_workspace::{Options, Source};
+//!
+//! let source = Source::open(".".as_ref(), "HEAD", Some("main")).await?;
+//! let workspace = source.prepare(&data.join("staging"), Options::default()).await?;
+//! let mut spec = Spec::new(["touch", "reviewed"]);
+//! workspace.configure(&mut spec);
+//! let mut started = Sandbox::start(spec).await?;
+//! let patch = started.sandbox.wait().await?.closing; // empty when nothing changed
+//! # Ok(()) }
+//! ```
+
+mod error;
+mod git;
+mod history;
+mod layout;
+mod load_guard;
+mod notes;
+mod prepare;
+mod source;
+mod staging;
+mod tree;
+
+pub use error::Error;
+pub use prepare::{Options, Workspace};
+pub use source::Source;

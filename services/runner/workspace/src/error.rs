@@ -1,0 +1,39 @@
+//! Why there is no workspace.
+
+use std::io;
+use std::path::PathBuf;
+
+/// Text that comes from git may quote the repository: make it inert before showing it.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("git was not found; install it and put it on PATH")]
+    GitMissing,
+    #[error("`{}` is not a directory; give the repository's path with `--repo`", .0.display())]
+    NoDirectory(PathBuf),
+    #[error("`{}` is not in a git repository; give one with `--repo`", .0.display())]
+    NotARepository(PathBuf),
+    #[error(
+        "the repository at `{}` belongs to another user; if you trust it, add it with \
+         `git config --global --add safe.directory`", .0.display()
+    )]
+    ForeignOwner(PathBuf),
+    #[error("the repository at `{}` has no commit on its current branch; commit something first", .0.display())]
+    NoCommits(PathBuf),
+    #[error("{0:?} is not a valid ref; name one branch, tag or commit")]
+    InvalidRef(String),
+    #[error("`{0}` names no commit in this repository; check the spelling, or fetch it first")]
+    UnknownRef(String),
+    #[error(
+        "`{0}` names no commit in this shallow clone; fetch it, or deepen the clone with \
+         `git fetch --unshallow` (in github actions, `fetch-depth: 0`)"
+    )]
+    BeyondShallow(String),
+    #[error("this partial clone lacks files that the run needs; fetch them with `{fetch}`, then run again")]
+    PartialClone { fetch: String },
+    #[error("{what} is larger than {} MiB, which is too large to review; choose another ref or a nearer base", limit >> 20)]
+    TooLarge { what: &'static str, limit: u64 },
+    #[error("`git {command}` failed: {message}")]
+    Git { command: String, message: String },
+    #[error("cannot write to `{}`: {cause}; free some space, or set PADDOCK_DATA_DIR to a writable directory", path.display())]
+    Staging { path: PathBuf, cause: io::Error },
+}

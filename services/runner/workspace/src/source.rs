@@ -1,0 +1,97 @@
+//! The user's repository, and the commits that a run is about.
+
+use std::path::{Path, PathBuf};
+
+use crate::Error;
+use crate::git::Git;
+
+/// A repository whose refs have been resolved. Moving them afterwards does not change the run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Source {
+    /// The top of the working tree, or the repository itself if it is bare.
+    pub root: PathBuf,
+    /// The commit under review.
+    pub commit: String,
+    /// The commit that the base names.
+    pub base: Option<String>,
+    pub(crate) given: PathBuf,
+    /// Shared by all linked worktrees. Holds the objects.
+    pub(crate) common_dir: PathBuf,
+    pub(crate) object_format: String,
+    pub(crate) is_shallow: bool,
+    /// The user's index, if they have the commit under review checked out.
+    pub(crate) index: Option<PathBuf>,
+}
+
+impl Source {
+    /// Finds the repository that `directory` is in, and resolves the refs. Writes nothing.
+    pub async fn open(directory: &Path, reference: &str, base: Option<&str>) -> Result<Self, Error> {
+        if let Some(name) = [reference].into_iter().chain(base).find(|name| !is_plausible(name)) {
+            return Err(Error::InvalidRef(name.into()));
+        }
+        let given = directory.canonicalize().ok().filter(|path| path.is_dir());
+        let given = given.ok_or_else(|| Error::NoDirectory(directory.into()))?;
+        let git = Git::in_source(&given);
+
+        // A path can hold a newline, so each one has a command to itself.
+        let (facts, common_dir, top, index, head, commit, base_commit) = tokio::join!(
+            git.text(&["rev-parse", "--is-shallow-repository", "--show-object-format"]),
+            git.path(&["rev-parse", "--git-common-dir"]),
+            git.path(&["rev-parse", "--show-toplevel"]),
+            git.path(&["rev-parse", "--git-path", "index"]),
+            resolve(&git, Some("HEAD")),
+            resolve(&git, Some(reference).filter(|&name| name != "HEAD")),
+            resolve(&git, base),
+        );
+        let facts = facts.map_err(|error| explain(error, &given))?;
+        let is_shallow = facts.starts_with("true");
+        let common_dir = common_dir?.canonicalize().map_err(|_| Error::NotARepository(given.clone()))?;
+        let top = top.ok();
+        let root = top.clone().unwrap_or_else(|| common_dir.clone());
+
+        let unknown = |name: &str| match name {
+            "HEAD" => Error::NoCommits(root.clone()),
+            _ if is_shallow => Error::BeyondShallow(name.into()),
+            _ => Error::UnknownRef(name.into()),
+        };
+        let commit = if reference == "HEAD" { head.clone() } else { commit };
+        let commit = commit.ok_or_else(|| unknown(reference))?;
+        let base = base.map(|name| base_commit.ok_or_else(|| unknown(name))).transpose()?;
+
+        Ok(Self {
+            index: index.ok().filter(|_| top.is_some() && head.as_ref() == Some(&commit)),
+            object_format: facts.lines().nth(1).unwrap_or("sha1").into(),
+            root,
+            commit,
+            base,
+            given,
+            common_dir,
+            is_shallow,
+        })
+    }
+}
+
+/// Rules out options, negations and ranges.
+fn is_plausible(name: &str) -> bool {
+    !name.is_empty()
+        && !name.starts_with(['-', '^'])
+        && !name.contains("..")
+        && !name.contains(char::is_control)
+}
+
+async fn resolve(git: &Git, name: Option<&str>) -> Option<String> {
+    git.text(&["rev-parse", "--verify", "--quiet", &format!("{}^{{commit}}", name?)]).await.ok()
+}
+
+fn explain(error: Error, directory: &Path) -> Error {
+    match &error {
+        Error::Git { message, .. } if message.starts_with("not a git repository") => {
+            Error::NotARepository(directory.into())
+        }
+        Error::Git { message, .. } if message.contains("dubious ownership") => {
+            Error::ForeignOwner(directory.into())
+        }
+        _ => error,
+    }
+}
