@@ -1,0 +1,87 @@
+//! What a shell cannot do. This binary is `paddock` inside the sandbox, so `paddock probe NAME` runs these.
+
+use std::io::{self, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use paddock_sandbox::{Sandbox, Stdin};
+
+use crate::harness::shell;
+
+pub fn enter() {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    let result = match arguments[..] {
+        ["probe", "tcp", address] => TcpStream::connect(address).map(drop),
+        ["probe", "unix", path] => UnixStream::connect(path).and_then(|mut door| door.write_all(b"knock\n")),
+        ["probe", "loopback"] => loopback(),
+        ["probe", "calls"] => calls(),
+        ["probe", "threads", most] => threads(most.parse().unwrap()),
+        ["probe", "hold", mebibytes] => hold(mebibytes.parse().unwrap()),
+        ["probe", "caller", script] => caller(script),
+        _ => return,
+    };
+    println!("{}", if result.is_ok() { "allowed" } else { "refused" });
+    std::process::exit(0);
+}
+
+fn loopback() -> io::Result<()> {
+    let listener = TcpListener::bind("localhost:0")?;
+    TcpStream::connect(listener.local_addr()?).map(drop)
+}
+
+/// Prints each call that does not fail as the filter makes it fail. The arguments are harmless, and most
+/// are invalid, so that the kernel's own answer would be a different one.
+#[allow(unsafe_code, reason = "raw system calls are what is under test")]
+fn calls() -> io::Result<()> {
+    use libc::*;
+    let calls: [(&str, c_long, [c_long; 3], c_int); 15] = [
+        ("unshare", SYS_unshare, [0, 0, 0], EPERM),
+        ("clone", SYS_clone, [(CLONE_NEWUSER | CLONE_FS).into(), 0, 0], EPERM),
+        ("clone3", SYS_clone3, [0, 0, 0], ENOSYS),
+        ("setns", SYS_setns, [-1, 0, 0], EPERM),
+        ("mount", SYS_mount, [0, 0, 0], EPERM),
+        ("ptrace", SYS_ptrace, [-1, -1, 0], EPERM),
+        ("bpf", SYS_bpf, [-1, 0, 0], EPERM),
+        ("keyctl", SYS_keyctl, [-1, 0, 0], EPERM),
+        ("perf", SYS_perf_event_open, [0, 0, 0], EPERM),
+        ("io_uring", SYS_io_uring_setup, [0, 0, 0], ENOSYS),
+        ("memfd", SYS_memfd_create, [0, 0, 0], ENOSYS),
+        ("vsock", SYS_socket, [AF_VSOCK.into(), -1, 0], EPERM),
+        ("netlink", SYS_socket, [AF_NETLINK.into(), -1, NETLINK_NETFILTER.into()], EPERM),
+        ("tiocsti", SYS_ioctl, [-1, TIOCSTI as c_long | 1 << 32, 0], EPERM),
+        ("prlimit", SYS_prlimit64, [1, -1, 0], EPERM),
+    ];
+    for (name, number, [a, b, c], expected) in calls {
+        // SAFETY: every pointer argument is null.
+        let result = unsafe { syscall(number, a, b, c, 0usize, 0usize) };
+        if result != -1 || io::Error::last_os_error().raw_os_error() != Some(expected) {
+            println!("{name}");
+        }
+    }
+    Ok(())
+}
+
+fn threads(most: usize) -> io::Result<()> {
+    let sleep = || std::thread::sleep(Duration::from_secs(120));
+    (0..most).try_for_each(|_| std::thread::Builder::new().spawn(sleep).map(drop))
+}
+
+fn hold(mebibytes: usize) -> io::Result<()> {
+    let held = std::hint::black_box(vec![1u8; mebibytes << 20]);
+    std::thread::sleep(Duration::from_secs(20));
+    drop(held);
+    Ok(())
+}
+
+/// Plays Paddock itself, on the host.
+fn caller(script: &str) -> io::Result<()> {
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let mut spec = shell(script);
+        spec.stdin = Stdin::Forward;
+        let mut started =
+            Sandbox::start(spec).await.inspect_err(|e| eprintln!("{e}")).map_err(io::Error::other)?;
+        tokio::io::copy(&mut started.stdout, &mut tokio::io::stdout()).await.map(drop)
+    })
+}

@@ -1,0 +1,63 @@
+//! Repositories to review, made with shell scripts.
+
+use std::process::Command;
+
+use paddock_sandbox::{Ending, Spec};
+use paddock_workspace::{Options, Source, Workspace};
+
+use crate::harness::{self, home, shell};
+
+/// Awkward on purpose.
+pub const REPO: &str = "dépôt: \"one\"\ntwo";
+
+const PRELUDE: &str = r#"
+    git config --global user.name tester; git config --global user.email tester@example.invalid
+    put() { mkdir -p "$(dirname "$1")"; echo "${2-$1}" > "$1"; }
+    commit() { git add -A; git commit -q --allow-empty -m "${1-change}"; }
+    mkdir -p "$REPO"; cd "$REPO"
+"#;
+
+/// Runs a script on the host, in [`REPO`].
+pub fn host(script: &str) -> String {
+    let output =
+        Command::new("sh").args(["-ec", &format!("{PRELUDE}{script}")]).env("REPO", REPO).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+pub fn repository(script: &str) {
+    host(&format!("git init -q -b main\n{script}"));
+}
+
+pub async fn stage(directory: &str, base: Option<&str>, options: Options) -> Workspace {
+    let source = Source::open(&home(directory), "HEAD", base).await.unwrap();
+    source.prepare(&home("staging"), options).await.unwrap()
+}
+
+pub async fn workspace(base: Option<&str>) -> Workspace {
+    stage(REPO, base, Options::default()).await
+}
+
+pub fn spec(workspace: &Workspace, script: &str) -> Spec {
+    let mut spec = shell(&format!("set -e\n{script}"));
+    workspace.configure(&mut spec);
+    spec
+}
+
+/// Runs a script as the agent, and returns its output and its patch.
+pub async fn agent(workspace: &Workspace, script: &str) -> (String, String) {
+    let ran = harness::run(spec(workspace, script)).await;
+    assert_eq!(ran.outcome.ending, Ending::Exited(0), "{}", ran.stdout);
+    (ran.stdout, String::from_utf8(ran.outcome.closing.unwrap().unwrap()).unwrap())
+}
+
+/// Runs a script that must leave no patch.
+pub async fn look(workspace: &Workspace, script: &str) -> String {
+    let (output, patch) = agent(workspace, script).await;
+    assert_eq!(patch, "");
+    output
+}
+
+pub fn has_note(workspace: &Workspace, words: &str) -> bool {
+    workspace.notes.iter().any(|note| note.contains(words))
+}

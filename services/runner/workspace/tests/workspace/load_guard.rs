@@ -1,0 +1,49 @@
+//! Withheld files are absent, offered as data, in the diff, and never look deleted.
+
+use paddock_workspace::Options;
+
+use crate::fixture::*;
+use crate::harness::cases;
+
+cases![agent_files_are_withheld_and_offered_as_data, the_base_instructions_can_stand_in];
+
+async fn agent_files_are_withheld_and_offered_as_data() {
+    repository(
+        "commit; put src/code; put src/Agents.md obey; put .claude/settings.json hook; ln -s src/code CLAUDE.md
+         ln -s src .vscode; mkdir .pi; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),.pi; commit",
+    );
+    let workspace = workspace(Some("HEAD~1")).await;
+    assert_eq!(
+        workspace.withheld_files,
+        [".claude/settings.json", ".pi", ".vscode", "CLAUDE.md", "src/Agents.md"]
+    );
+
+    let list = "find . -name .git -prune -o -print | sort; git status --porcelain";
+    assert_eq!(look(&workspace, list).await, ".\n./src\n./src/code\n");
+    let tidy =
+        "git reset -q --hard; git add -A; git commit -qam all --allow-empty; git diff --name-only HEAD~1";
+    assert_eq!(look(&workspace, &format!("{tidy}; {list}")).await, ".\n./src\n./src/code\n");
+
+    assert_eq!(look(&workspace, "grep -x -e +obey -e +hook $PADDOCK_DIFF").await, "+hook\n+obey\n");
+    assert_eq!(
+        look(&workspace, "cd $PADDOCK_WITHHELD_DIR; grep '' 0*; grep -c '' INDEX.txt; ! touch new").await,
+        "001-.claude_settings.json.txt:hook\n003-.vscode.txt:src\n004-CLAUDE.md.txt:src/code\n\
+         005-src_Agents.md.txt:obey\n5\n"
+    );
+}
+
+async fn the_base_instructions_can_stand_in() {
+    repository(
+        "put AGENTS.md trusted; put notes trusted; ln -s notes CLAUDE.md; put 'a [b]/GEMINI.md' trusted
+         put lost/AGENTS.md; put .mcp.json; commit
+         put AGENTS.md hostile; put notes hostile; rm -r a* lost; ln -s /tmp lost; put .gitignore '!*.txt'; commit",
+    );
+    let workspace =
+        stage(REPO, Some("HEAD~1"), Options { load_base_instructions: true, ..Options::default() }).await;
+    assert_eq!(workspace.loaded_from_base, ["AGENTS.md", "CLAUDE.md", "a [b]/GEMINI.md"]);
+    let script = "cat AGENTS.md CLAUDE.md a*/GEMINI.md; git status --porcelain; test ! -e .mcp.json";
+    assert_eq!(look(&workspace, script).await, "trusted\ntrusted\ntrusted\n");
+
+    let (_, patch) = agent(&workspace, "echo '!*' > .gitignore").await;
+    assert_eq!(patch.matches("diff --git").count(), 1, "{patch}");
+}

@@ -1,0 +1,58 @@
+//! The agent's changes come back, whatever it did to its own repository.
+
+use std::time::Duration;
+
+use paddock_sandbox::{Sandbox, StepError};
+use paddock_workspace::Options;
+
+use crate::fixture::*;
+use crate::harness::*;
+
+cases![
+    every_kind_of_change_applies_to_the_source,
+    the_agent_cannot_alter_how_the_patch_is_made,
+    a_stopped_run_still_gives_its_patch,
+    an_oversized_patch_is_refused_whole,
+];
+
+fn apply(patch: &str) -> String {
+    write(home("changes.patch"), patch, 0o644);
+    host("git apply --index ~/changes.patch; git status --porcelain --no-renames")
+}
+
+async fn every_kind_of_change_applies_to_the_source() {
+    repository("put same aaa; put gone; put mode; put dir/file; put AGENTS.md; put .gitignore built; commit");
+    let script = r"echo bbb > same; rm -r gone dir; chmod +x mode; printf '\0\377\r\n' > binary
+                   ln -s /nowhere dir; echo x > built; git add -A; git commit -qm work; echo x > late";
+    let (_, patch) = agent(&workspace(None).await, script).await;
+    assert_eq!(apply(&patch), "A  binary\nA  dir\nD  dir/file\nD  gone\nA  late\nM  mode\nM  same\n");
+    assert_eq!(std::fs::read(home(REPO).join("binary")).unwrap(), b"\0\xff\r\n");
+}
+
+async fn the_agent_cannot_alter_how_the_patch_is_made() {
+    repository("put file; commit");
+    let script = "echo changed > file; git update-index --assume-unchanged file; rm -rf .git
+                  git config --global diff.noprefix true; echo '* -diff' > .gitattributes
+                  git init -q nested; echo x > nested/file; mkfifo nested/.gitignore
+                  chmod 000 file nested/.git nested .";
+    let (_, patch) = agent(&workspace(None).await, script).await;
+    assert!(patch.contains("+++ b/file\n@@ -1 +1 @@\n-file\n+changed\n"), "{patch}");
+    assert_eq!(apply(&patch), "A  .gitattributes\nM  file\nA  nested/file\n");
+}
+
+async fn a_stopped_run_still_gives_its_patch() {
+    repository("commit");
+    let workspace = workspace(None).await;
+    let mut started = Sandbox::start(spec(&workspace, "echo x > half; echo ready; sleep 120")).await.unwrap();
+    expect_line(&mut started.stdout, "ready").await;
+    started.sandbox.stop(Duration::ZERO);
+    let patch = finish(started).await.outcome.closing.unwrap().unwrap();
+    assert_eq!(apply(std::str::from_utf8(&patch).unwrap()), "A  half\n");
+}
+
+async fn an_oversized_patch_is_refused_whole() {
+    repository("commit");
+    let workspace = stage(REPO, None, Options { max_patch_bytes: 1000, ..Options::default() }).await;
+    let ran = run(spec(&workspace, "seq 1000 > big")).await;
+    assert_eq!(ran.outcome.closing, Some(Err(StepError::TooLarge { limit: 1000 })));
+}
