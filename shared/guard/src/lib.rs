@@ -1,0 +1,37 @@
+//! The check that every service makes on every call.
+//!
+//! ```text
+//! Call --identify--> Caller --check(action)--> Permit --> reads, one write, stamped text
+//!       (asks policy)         (the decision table)
+//! ```
+//!
+//! Only a check makes a [`Permit`], and only a permit opens a write. Each check leaves one audit record and
+//! one span.
+
+mod authority;
+mod call;
+mod check;
+mod permit;
+mod stamp;
+mod write;
+
+pub use authority::{Authority, Identified, RemotePolicy};
+pub use call::{Call, Credentials};
+pub use check::{Caller, Guard};
+pub use permit::Permit;
+pub use stamp::{Content, Shown, Stamped, WITHHELD};
+pub use write::{Begun, Write};
+
+/// What a gRPC handler returns.
+pub type Reply<T> = Result<tonic::Response<T>, tonic::Status>;
+
+/// Opens the permit's write, or returns from the handler with the first response to a repeated request.
+#[macro_export]
+macro_rules! begin {
+    ($permit:expr, $request:expr) => {
+        match $permit.begin(&$request.request_id, &$request).await? {
+            $crate::Begun::Replay(response) => return Ok(::tonic::Response::new(response)),
+            $crate::Begun::Fresh(write) => write,
+        }
+    };
+}

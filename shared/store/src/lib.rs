@@ -1,0 +1,25 @@
+//! Storage for a service: one query text for SQLite and PostgreSQL, and the tables that every service has.
+//!
+//! The engines differ in one way that matters. SQLite runs one write transaction at a time, while PostgreSQL
+//! runs many, so a transaction that reads and then writes must first lock the row with an `UPDATE`.
+
+pub mod audit;
+mod db;
+mod error;
+mod page;
+mod query;
+pub mod requests;
+mod value;
+
+pub use db::{Db, Location, OpenError};
+pub use page::{Page, Select};
+pub use query::{Conn, Query};
+pub use value::{FromColumn, Json, Proto, Row, Value};
+
+/// A query with `$1`, `$2`... and its parameters. The text is a literal, so no value can become SQL.
+#[macro_export]
+macro_rules! sql {
+    ($text:expr $(, $param:expr)* $(,)?) => {
+        $crate::Query::new($text, vec![$($crate::Value::from($param)),*])
+    };
+}

@@ -1,0 +1,118 @@
+//! A way to reach Paddock's services, in this process or over a socket, under some credentials.
+
+use std::{
+    collections::BTreeMap,
+    task::{Context, Poll},
+};
+
+use futures_util::future::BoxFuture;
+use http::HeaderValue;
+use paddock_trust::Reason;
+use secrecy::{ExposeSecret, SecretString};
+use tonic::{Status, body::Body};
+use tower::Service;
+
+use crate::{Error, Room, interactions, policy, runs, secrets};
+
+/// Carries `Bearer` and the caller's token.
+pub const CALLER_HEADER: &str = "authorization";
+/// Carries the token of the service that passes a call on.
+pub const SERVICE_HEADER: &str = "paddock-service";
+
+pub type HttpRequest = http::Request<Body>;
+pub type HttpResponse = http::Response<Body>;
+
+type Handler = dyn Fn(HttpRequest) -> BoxFuture<'static, HttpResponse> + Send + Sync;
+
+/// Cheap to clone. It never fails: a failure is a response with a status.
+#[derive(Clone)]
+pub struct Channel {
+    handler: std::sync::Arc<Handler>,
+    caller: Option<HeaderValue>,
+    service: Option<HeaderValue>,
+}
+
+/// A token that no header can hold becomes one that is refused, never one that is missing.
+fn header(text: &str) -> HeaderValue {
+    let mut value = HeaderValue::from_str(text).unwrap_or(HeaderValue::from_static("malformed"));
+    value.set_sensitive(true);
+    value
+}
+
+impl Channel {
+    pub fn new<F>(handler: impl Fn(HttpRequest) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<HttpResponse, Error>> + Send + 'static,
+    {
+        let handler = move |request| -> BoxFuture<'static, _> {
+            let response = handler(request);
+            Box::pin(async { response.await.unwrap_or_else(|error| Status::from(error).into_http()) })
+        };
+        Self { handler: std::sync::Arc::new(handler), caller: None, service: None }
+    }
+
+    /// Sends each call to the room that its path names.
+    pub fn route(rooms: BTreeMap<Room, Self>) -> Self {
+        Self::new(move |request| {
+            let response =
+                Room::of_path(request.uri().path()).and_then(|room| Some(rooms.get(&room)?.send(request)));
+            async { Ok(response.ok_or_else(|| Error::plain(Reason::MethodNotDeclared))?.await) }
+        })
+    }
+
+    /// The same channel, with `token` as the caller.
+    pub fn as_caller(&self, token: &SecretString) -> Self {
+        Self { caller: Some(header(&format!("Bearer {}", token.expose_secret()))), ..self.clone() }
+    }
+
+    /// The same channel, with `token` as the service that passes calls on.
+    pub fn via(&self, token: &SecretString) -> Self {
+        Self { service: Some(header(token.expose_secret())), ..self.clone() }
+    }
+
+    pub fn send(&self, mut request: HttpRequest) -> BoxFuture<'static, HttpResponse> {
+        for (name, value) in [(CALLER_HEADER, &self.caller), (SERVICE_HEADER, &self.service)] {
+            if let Some(value) = value {
+                request.headers_mut().insert(name, value.clone());
+            }
+        }
+        (self.handler)(request)
+    }
+}
+
+impl Service<HttpRequest> for Channel {
+    type Response = HttpResponse;
+    type Error = std::convert::Infallible;
+    type Future = BoxFuture<'static, Result<HttpResponse, Self::Error>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: HttpRequest) -> Self::Future {
+        let response = self.send(request);
+        Box::pin(async { Ok(response.await) })
+    }
+}
+
+macro_rules! clients {
+    ($($name:ident: $package:ident::$module:ident::$client:ident,)*) => {
+        impl Channel {$(
+            pub fn $name(&self) -> $package::$module::$client<Self> {
+                $package::$module::$client::new(self.clone())
+            }
+        )*}
+    };
+}
+
+clients! {
+    access: policy::access_service_client::AccessServiceClient,
+    config: policy::config_service_client::ConfigServiceClient,
+    grants: policy::grant_service_client::GrantServiceClient,
+    policy: policy::policy_service_client::PolicyServiceClient,
+    secrets: secrets::secret_service_client::SecretServiceClient,
+    cards: interactions::card_service_client::CardServiceClient,
+    issues: runs::issue_service_client::IssueServiceClient,
+    quarantine: runs::quarantine_service_client::QuarantineServiceClient,
+    runs: runs::run_service_client::RunServiceClient,
+}

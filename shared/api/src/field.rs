@@ -1,0 +1,149 @@
+//! Reads request fields into checked values. An error names the field and never repeats its content.
+
+use std::{collections::BTreeSet, ops::RangeInclusive, time::Duration};
+
+use paddock_trust::{Id, Reason};
+
+use crate::{Error, Result, common};
+
+/// The most items in one list of ids or names.
+pub const MAX_LIST: usize = 1_000;
+const MAX_NAME: usize = 64;
+const MAX_VARIABLES: usize = 256;
+const MAX_VARIABLE_NAME: usize = 128;
+const MAX_VARIABLE_VALUE: usize = 32 << 10;
+
+pub fn id<T: Id>(field: &str, text: &str) -> Result<T> {
+    text.parse().ok().filter(|id| *id != T::UNKNOWN).ok_or_else(|| Error::invalid(field, "must be a UUID"))
+}
+
+pub fn optional_id<T: Id>(field: &str, text: &str) -> Result<Option<T>> {
+    given(text).map(|text| id(field, text)).transpose()
+}
+
+/// An optional id that takes part in authorization. See [`Id::target`].
+pub fn optional_target<T: Id>(text: &str) -> Option<T> {
+    given(text).map(T::target)
+}
+
+pub fn ids<T: Id>(field: &str, texts: &[String]) -> Result<BTreeSet<T>> {
+    count(field, texts.len(), MAX_LIST)?;
+    texts.iter().map(|text| id(field, text)).collect()
+}
+
+/// The wire form of an optional id.
+pub fn or_empty(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+pub fn strings<'a, T: ToString + 'a>(items: impl IntoIterator<Item = &'a T>) -> Vec<String> {
+    items.into_iter().map(T::to_string).collect()
+}
+
+pub fn given(text: &str) -> Option<&str> {
+    Some(text).filter(|text| !text.is_empty())
+}
+
+pub fn required<T>(field: &str, value: Option<T>) -> Result<T> {
+    value.ok_or_else(|| Error::invalid(field, "is required"))
+}
+
+/// An enum's value, or `None` for "unspecified". A number that the enum lacks is an error.
+pub fn choice<T: TryFrom<i32>>(field: &str, number: i32) -> Result<Option<T>> {
+    (number != 0)
+        .then(|| T::try_from(number).map_err(|_| Error::invalid(field, "is not a known value")))
+        .transpose()
+}
+
+pub fn count(field: &str, count: usize, limit: usize) -> Result<()> {
+    if count > limit { Err(Error::too_large(field, limit, "items")) } else { Ok(()) }
+}
+
+/// NUL is refused because PostgreSQL cannot store it and a process cannot be given it.
+pub fn text<'a>(field: &str, text: &'a str, limit: usize) -> Result<&'a str> {
+    if text.len() > limit {
+        return Err(Error::too_large(field, limit, "bytes"));
+    }
+    if text.contains('\0') { Err(Error::invalid(field, "must not contain NUL")) } else { Ok(text) }
+}
+
+pub fn filled<'a>(field: &str, value: &'a str, limit: usize) -> Result<&'a str> {
+    required(field, given(value.trim()))?;
+    text(field, value, limit)
+}
+
+pub fn line<'a>(field: &str, value: &'a str, limit: usize) -> Result<&'a str> {
+    if value.contains(['\n', '\r']) {
+        Err(Error::invalid(field, "must be one line"))
+    } else {
+        filled(field, value, limit)
+    }
+}
+
+/// A name can never be taken for an id, an option or a path.
+pub fn name<'a>(field: &str, text: &'a str) -> Result<&'a str> {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_name = text.len() <= MAX_NAME
+        && text.starts_with(is_plain)
+        && text.chars().all(|c| is_plain(c) || "._-".contains(c))
+        && text.parse::<paddock_trust::AnyId>().is_err();
+    let rule = "must be 1 to 64 lower-case letters, digits, `.`, `_` or `-`, begin with a letter or digit, and not be a UUID";
+    if is_name { Ok(text) } else { Err(Error::invalid(field, rule)) }
+}
+
+pub fn optional_name<'a>(field: &str, text: &'a str) -> Result<Option<&'a str>> {
+    given(text).map(|text| name(field, text)).transpose()
+}
+
+pub fn duration(
+    field: &str,
+    value: Option<prost_types::Duration>,
+    range: RangeInclusive<Duration>,
+) -> Result<Option<Duration>> {
+    let out_of_range =
+        || Error::invalid(field, format!("must be from {:?} to {:?}", range.start(), range.end()));
+    value
+        .map(|value| Duration::try_from(value).ok().filter(|d| range.contains(d)).ok_or_else(out_of_range))
+        .transpose()
+}
+
+/// Checks a write's etag, if it gave one.
+pub fn etag(given: &str, version: i64) -> Result<()> {
+    if given.is_empty() || given == version.to_string() {
+        Ok(())
+    } else {
+        Err(Error::plain(Reason::EtagMismatch))
+    }
+}
+
+pub fn variable_name<'a>(field: &str, name: &'a str) -> Result<&'a str> {
+    let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.len() <= MAX_VARIABLE_NAME
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if !is_name {
+        return Err(Error::invalid(field, "must name a variable with up to 128 letters, digits and `_`"));
+    }
+    if name.starts_with("PADDOCK_") {
+        Err(Error::invalid(field, "must not begin with `PADDOCK_`"))
+    } else {
+        Ok(name)
+    }
+}
+
+pub fn variables(field: &str, variables: &[common::Variable]) -> Result<()> {
+    count(field, variables.len(), MAX_VARIABLES)?;
+    let mut seen = BTreeSet::new();
+    for variable in variables {
+        let field = format!("{field}.{}", variable_name(field, &variable.name)?);
+        if !seen.insert(&variable.name) {
+            return Err(Error::invalid(&field, "is given twice"));
+        }
+        match required(&field, variable.source.as_ref())? {
+            common::variable::Source::Value(value) => drop(text(&field, value, MAX_VARIABLE_VALUE)?),
+            common::variable::Source::SecretId(secret) => {
+                drop(id::<paddock_trust::SecretId>(&field, secret)?)
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,151 @@
+//! Identifies a caller, runs the decision table and records the outcome.
+
+use std::sync::Arc;
+
+use paddock_api::{Error, Result};
+use paddock_store::{
+    Conn, Db,
+    audit::{Log, Slot, Summary},
+};
+use paddock_trust::{Action, Case, IssueId, Reason, Refusal, Standing, decide};
+use tracing::{Instrument, Span};
+
+use crate::{Authority, Call, Identified, Permit};
+
+/// A service's guard. It owns the service's database.
+#[derive(Clone)]
+pub struct Guard {
+    authority: Arc<dyn Authority>,
+    db: Db,
+    log: Log,
+}
+
+/// A verified caller on whom nothing has been decided yet.
+pub struct Caller<'a> {
+    call: &'a Call,
+    db: Db,
+    identified: Identified,
+    slot: Slot,
+    span: Span,
+}
+
+const INTERNAL: Refusal = Refusal::new(
+    Reason::ServiceCredentialRequired,
+    "this method is for Paddock's own services",
+    "use the public methods",
+);
+
+impl Guard {
+    pub fn new(authority: impl Authority + 'static, db: Db) -> Self {
+        Self { authority: Arc::new(authority), log: Log::start(db.clone()), db }
+    }
+
+    pub async fn check<A: Action>(&self, call: &Call, action: A) -> Result<Permit<A>> {
+        self.identify(call, action.issue()).await?.check(action)
+    }
+
+    /// The first half of [`Guard::check`], for an action whose facts depend on who is calling.
+    pub async fn identify<'a>(&self, call: &'a Call, issue: Option<IssueId>) -> Result<Caller<'a>> {
+        let slot = self.log.reserve().await?;
+        let span = Summary::span(call.info.method.action);
+        match self.authority.identify(&call.credentials, issue).instrument(span.clone()).await {
+            Ok(identified) => Ok(Caller { call, db: self.db.clone(), identified, slot, span }),
+            Err(error) => {
+                let summary =
+                    Summary { reason: Some(error.reason), ..outline(call, call.info.method.action) };
+                summary.describe(&span);
+                slot.fill(summary);
+                Err(if error.is_refusal() { error.next("use a live key or run token") } else { error })
+            }
+        }
+    }
+
+    /// For looking up the facts that a decision needs. Nothing read here may go into a response.
+    pub fn facts(&self) -> Conn {
+        self.db.reader()
+    }
+
+    /// For records that are kept whatever was decided, and for the service's own upkeep.
+    pub async fn housekeeping(&self) -> Result<Conn> {
+        self.db.begin().await
+    }
+
+    /// Stores the audit records that are still queued.
+    pub async fn flush(&self) -> Result<()> {
+        self.log.flush().await
+    }
+}
+
+fn outline(call: &Call, action: &'static str) -> Summary {
+    Summary {
+        method: call.info.method.path,
+        action,
+        micros: call.arrived.elapsed().as_micros().try_into().unwrap_or(u64::MAX),
+        trace_id: call.info.trace_id.clone(),
+        ..Summary::default()
+    }
+}
+
+impl Caller<'_> {
+    pub fn standing(&self) -> &Standing {
+        &self.identified.standing
+    }
+
+    pub fn check<A: Action>(self, action: A) -> Result<Permit<A>> {
+        self.decide(action).map_err(|refusal| Error::from(refusal).during(A::NAME))
+    }
+
+    /// As [`Caller::check`], for a handler to which a refusal is an answer.
+    pub fn decide<A: Action>(self, action: A) -> Result<Permit<A>, Refusal> {
+        let Self { call, db, mut identified, slot, span } = self;
+        identified.target.take_if(|target| Some(target.issue) != action.issue());
+        let Identified { standing, via, target } = &identified;
+        let ruling = if call.info.method.admits(*via) {
+            decide(Case { standing, via: *via, target: target.as_ref() }, &action)
+        } else {
+            Err(INTERNAL)
+        };
+        call.info.mark_decided();
+
+        let target =
+            target.as_ref().filter(|target| standing.company.is_none_or(|own| own == target.company));
+        let summary = Summary {
+            reason: ruling.err().map(|refusal| refusal.reason),
+            source: ruling
+                .err()
+                .and_then(|refusal| refusal.source)
+                .or(standing.resolution.containment().map(|c| c.ceiling)),
+            caller: Some(standing.actor()),
+            via: *via,
+            preset: standing.agent().and(standing.resolution.preset()),
+            company: standing.company.or(target.map(|target| target.company)),
+            agent: standing.agent(),
+            run: standing.run().map(|run| run.id),
+            issue: target.map(|target| target.issue),
+            ..outline(call, A::NAME)
+        };
+        span.record("paddock.action", A::NAME);
+        summary.describe(&span);
+        match ruling {
+            Ok(()) => Ok(Permit::new(action, identified, db, slot, summary)),
+            Err(refusal) => {
+                slot.fill(summary);
+                Err(refusal)
+            }
+        }
+    }
+
+    /// Lets one of Paddock's own services in with no record of its own. It is for the look-up behind another
+    /// service's decision, which that service records.
+    pub fn vouch_for_lookup(self) -> Result<()> {
+        let Identified { standing, via, .. } = &self.identified;
+        let action = paddock_trust::table::Identify;
+        if self.call.info.method.admits(*via)
+            && decide(Case { standing, via: *via, target: None }, &action).is_ok()
+        {
+            self.call.info.mark_decided();
+            return Ok(());
+        }
+        self.check(action).map(drop)
+    }
+}

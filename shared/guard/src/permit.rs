@@ -1,0 +1,100 @@
+//! Proof that one action was allowed.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use paddock_api::{Error, Result, field};
+use paddock_store::{
+    Conn, Db,
+    audit::{Slot, Summary},
+};
+use paddock_trust::{Action, Actor, AnyId, Case, CompanyId, Id, Lineage, Standing, decide};
+
+use crate::Identified;
+
+const MAX_REQUEST_ID: usize = 128;
+
+/// Only a check makes one. If no write has stored its audit record, dropping it queues the record.
+pub struct Permit<A> {
+    action: A,
+    identified: Identified,
+    method: &'static str,
+    pub(crate) db: Db,
+    record: Mutex<Option<(Slot, Summary)>>,
+}
+
+impl<A> Drop for Permit<A> {
+    fn drop(&mut self) {
+        if let Some((slot, summary)) = self.record().take() {
+            slot.fill(summary);
+        }
+    }
+}
+
+impl<A> Permit<A> {
+    pub(crate) fn new(action: A, identified: Identified, db: Db, slot: Slot, summary: Summary) -> Self {
+        Self { action, identified, method: summary.method, db, record: Mutex::new(Some((slot, summary))) }
+    }
+
+    pub(crate) fn record(&self) -> MutexGuard<'_, Option<(Slot, Summary)>> {
+        self.record.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn action(&self) -> &A {
+        &self.action
+    }
+
+    pub fn standing(&self) -> &Standing {
+        &self.identified.standing
+    }
+
+    pub fn actor(&self) -> Actor {
+        self.standing().actor()
+    }
+
+    /// The lineage of the action's issue, if it has one.
+    pub fn lineage(&self) -> Option<&Lineage> {
+        self.identified.target.as_ref()
+    }
+
+    pub fn target(&self) -> Result<&Lineage> {
+        self.lineage().ok_or_else(|| Error::internal("a permit has no target"))
+    }
+
+    /// The company that every query under this permit keeps to. A service acts in its target's.
+    pub fn company(&self) -> CompanyId {
+        self.standing().company.or(self.lineage().map(|target| target.company)).unwrap_or(CompanyId::UNKNOWN)
+    }
+
+    pub fn reader(&self) -> Conn {
+        self.db.reader()
+    }
+
+    /// Whether the same caller may also take `action`. Lists use it to show what a get would allow.
+    pub fn also_allows(&self, action: &impl Action, target: Option<&Lineage>) -> bool {
+        decide(Case { standing: self.standing(), via: self.identified.via, target }, action).is_ok()
+    }
+
+    /// Names what the write makes or changes, for its audit record.
+    pub fn concerns(&self, subject: AnyId) {
+        if let Some((_, summary)) = self.record().as_mut() {
+            summary.subject = Some(subject);
+        }
+    }
+
+    /// The id for what this request creates. A retry gets the same one, so that what was already registered
+    /// with another service is found again.
+    pub fn new_id<T: Id>(&self, request_id: &str) -> Result<T> {
+        Ok(match self.request_key(request_id)? {
+            Some(key) => T::derived(paddock_keys::array(&paddock_keys::digest(&[b"id", &key]))),
+            None => T::generate(),
+        })
+    }
+
+    /// A request id belongs to one caller and one method.
+    pub(crate) fn request_key(&self, request_id: &str) -> Result<Option<[u8; 32]>> {
+        let request_id = field::given(field::text("request_id", request_id, MAX_REQUEST_ID)?);
+        let actor = self.actor().id.to_string();
+        Ok(request_id
+            .map(|id| paddock_keys::digest(&[actor.as_bytes(), self.method.as_bytes(), id.as_bytes()])))
+    }
+}

@@ -1,0 +1,122 @@
+//! Filtered lists, in pages that are keyed by `(created_at, id)`.
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use paddock_api::{Error, Result};
+use prost::Message;
+
+use crate::{Conn, Query, Row, Value};
+
+const DEFAULT_SIZE: usize = 50;
+const MAX_SIZE: usize = 200;
+/// Keeps a response under the 4 MiB that gRPC clients accept by default.
+const MAX_BYTES: usize = 2 << 20;
+
+/// A `SELECT` and the conditions that narrow it.
+#[derive(Clone)]
+pub struct Select {
+    query: Query,
+    /// Describes the caller's own filters, so that a page token fits no other list.
+    filters: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Token {
+    #[prost(int64, tag = "1")]
+    created_at: i64,
+    #[prost(string, tag = "2")]
+    id: String,
+    #[prost(bytes = "vec", tag = "3")]
+    filters: Vec<u8>,
+}
+
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub next_token: String,
+}
+
+impl Select {
+    /// `query` ends in a `WHERE` clause, and its rows have the columns `created_at` and `id`.
+    pub fn new(query: Query) -> Self {
+        Self { filters: query.text.to_string(), query }
+    }
+
+    /// Adds `AND condition` if the caller gave a value. `?` stands for the value.
+    pub fn filter<T: Into<Value>>(mut self, condition: &'static str, value: Option<T>) -> Self {
+        let Some(value) = value.map(Into::into) else { return self };
+        self.filters += &format!("{condition}{:?}", value.0);
+        self.require_any([(condition, vec![value])])
+    }
+
+    /// Adds `AND (a OR b ...)`. Each `?` stands for its values as a list, and an empty list matches nothing.
+    pub fn require_any(mut self, options: impl IntoIterator<Item = (&'static str, Vec<Value>)>) -> Self {
+        let mut alternatives = Vec::new();
+        for (condition, values) in options.into_iter().filter(|(_, values)| !values.is_empty()) {
+            let first = self.query.params.len() + 1;
+            let numbers: Vec<_> = (first..first + values.len()).map(|number| format!("${number}")).collect();
+            alternatives.push(condition.replace('?', &numbers.join(",")));
+            self.query.params.extend(values);
+        }
+        let any = if alternatives.is_empty() { "FALSE".to_owned() } else { alternatives.join(" OR ") };
+        self.query.text.to_mut().push_str(&format!(" AND ({any})"));
+        self
+    }
+
+    pub async fn first(self, conn: &mut Conn) -> Result<Option<Row>> {
+        self.query.optional(conn).await
+    }
+
+    /// One page of what `item` makes of the rows. A row that it makes nothing of is skipped, and never shows
+    /// in a token.
+    pub async fn page<T: Message>(
+        self,
+        conn: &mut Conn,
+        size: i32,
+        token: &str,
+        mut item: impl FnMut(&Row) -> Result<Option<T>>,
+    ) -> Result<Page<T>> {
+        let size =
+            match usize::try_from(size).map_err(|_| Error::invalid("page_size", "must not be negative"))? {
+                0 => DEFAULT_SIZE,
+                size => size.min(MAX_SIZE),
+            };
+        let filters = paddock_keys::digest(&[self.filters.as_bytes()])[..8].to_vec();
+        let mut shown = Token::read(token, filters)?;
+        let mut scanned = shown.clone();
+        let (mut items, mut bytes) = (Vec::new(), 0);
+        loop {
+            let rows = self.clone().after(&scanned, size + 1).all(conn).await?;
+            for row in &rows {
+                (scanned.created_at, scanned.id) = (row.get("created_at")?, row.get("id")?);
+                let Some(item) = item(row)? else { continue };
+                bytes += item.encoded_len();
+                if items.len() == size || (bytes > MAX_BYTES && !items.is_empty()) {
+                    return Ok(Page { items, next_token: URL_SAFE_NO_PAD.encode(shown.encode_to_vec()) });
+                }
+                items.push(item);
+                shown.clone_from(&scanned);
+            }
+            if rows.len() <= size {
+                return Ok(Page { items, next_token: String::new() });
+            }
+        }
+    }
+
+    fn after(self, position: &Token, limit: usize) -> Query {
+        let position = vec![position.created_at.into(), (&position.id).into()];
+        let mut query = self.require_any([("(created_at, id) > (?)", position)]).query;
+        query.text.to_mut().push_str(&format!(" ORDER BY created_at, id LIMIT {limit}"));
+        query
+    }
+}
+
+impl Token {
+    fn read(text: &str, filters: Vec<u8>) -> Result<Self> {
+        if text.is_empty() {
+            return Ok(Self { filters, ..Self::default() });
+        }
+        let token = URL_SAFE_NO_PAD.decode(text).ok().and_then(|bytes| Self::decode(bytes.as_slice()).ok());
+        token
+            .filter(|token| token.filters == filters && !token.id.contains('\0'))
+            .ok_or_else(|| Error::invalid("page_token", "does not belong to this list and filter"))
+    }
+}
