@@ -1,5 +1,10 @@
 # Prints the agent's changes as a patch. Runs inside the sandbox, when every process of the agent's is dead.
-# shellcheck shell=sh disable=SC2154 # input, state and workspace are set by the caller.
+# shellcheck shell=sh disable=SC2154 # It runs after common.sh.
+
+# Most reviews change nothing, and then no file needs to be read.
+if survey >"$state/survey-again" && cmp -s "$state/survey" "$state/survey-again"; then
+    exit 0
+fi
 
 export GIT_DIR="$state/git" GIT_WORK_TREE="$workspace"
 chmod u+rwx "$workspace"

@@ -102,6 +102,9 @@ impl Git {
             .env_clear()
             .env("PATH", absolute_search_path())
             .env("LC_ALL", "C")
+            // Git sets up zlib afresh for each object. Without slack, glibc hands that memory back to the
+            // kernel every time, which doubles the time that packing takes.
+            .env("MALLOC_TOP_PAD_", "4194304")
             .env("GIT_OPTIONAL_LOCKS", "0")
             .env("GIT_NO_REPLACE_OBJECTS", "1")
             .env("GIT_NO_LAZY_FETCH", "1")

@@ -3,6 +3,7 @@
 use crate::Source;
 use crate::git::Git;
 use crate::history::History;
+use crate::staging::Staging;
 use crate::tree::Tree;
 
 pub(crate) fn on_commits(source: &Source, history: &History) -> Vec<String> {
@@ -24,6 +25,13 @@ pub(crate) fn on_commits(source: &Source, history: &History) -> Vec<String> {
     notes
 }
 
+/// One NUL byte makes git take a source file for binary, so this is worth a person's attention.
+pub(crate) fn on_diff(diff: &[u8]) -> Option<String> {
+    let count = diff.split(|&byte| byte == b'\n').filter(|line| line.starts_with(b"Binary files ")).count();
+    let files = if count == 1 { "file" } else { "files" };
+    (count > 0).then(|| format!("the diff names {count} changed binary {files}, without the content"))
+}
+
 pub(crate) async fn on_content(scratch: &Git, tree: &Tree) -> Vec<String> {
     let mut notes = Vec::new();
     if tree.files().any(|entry| entry.is_submodule()) {
@@ -41,10 +49,14 @@ pub(crate) async fn on_content(scratch: &Git, tree: &Tree) -> Vec<String> {
 }
 
 /// A courtesy: when git cannot tell, there is no note.
-pub(crate) async fn on_checkout(scratch: &Git, source: &Source) -> Vec<String> {
-    let Some(index) = &source.index else { return Vec::new() };
+pub(crate) async fn on_checkout(scratch: &Git, staging: &Staging, source: &Source) -> Vec<String> {
+    // A copy is newer than every file, so git trusts their times and reads none that looks unchanged.
+    let index = staging.path("scratch/index");
+    if source.index.as_ref().is_none_or(|original| std::fs::copy(original, &index).is_err()) {
+        return Vec::new();
+    }
     // From the scratch, because comparing a file in the user's repository would run its filter.
-    let tracked = scratch.clone().with("GIT_WORK_TREE", &source.root).with("GIT_INDEX_FILE", index);
+    let tracked = scratch.clone().with("GIT_WORK_TREE", &source.root);
     let untracked = Git::in_source(&source.root);
     let (changed, new) = tokio::join!(
         tracked.text(&[

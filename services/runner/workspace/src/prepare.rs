@@ -14,6 +14,7 @@ use crate::staging::Staging;
 use crate::tree::Tree;
 use crate::{Error, Source, layout, notes};
 
+const COMMON: &str = include_str!("common.sh");
 const SETUP_TIMEOUT: Duration = Duration::from_secs(600);
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -66,19 +67,19 @@ impl Source {
 
             let mut notes = notes::on_commits(self, &history);
             let fork = history.fork.clone();
-            let (is_cut, (), content_notes) = tokio::try_join!(
+            let (is_cut, diff_note, content_notes) = tokio::try_join!(
                 self.pack(&git, &staging, &mut history, &stand_ins),
                 self.diff(&git, &staging, fork.as_deref()),
                 async { Ok(notes::on_content(&git, &tree).await) },
             )?;
-            notes.extend(content_notes);
+            notes.extend(diff_note.into_iter().chain(content_notes));
             notes.extend(
                 is_cut.then(|| "this is a partial clone, so `git log` shows no history in this run".into()),
             );
             layout::write_git_directory(&staging, self, &history)?;
             Ok((tree, stand_ins, notes))
         };
-        let (staged, checkout_notes) = tokio::join!(stage, notes::on_checkout(&git, self));
+        let (staged, checkout_notes) = tokio::join!(stage, notes::on_checkout(&git, &staging, self));
         let (tree, stand_ins, notes) = staged.map_err(|error| self.explain(error, staging_dir))?;
 
         let (withheld, shown): (Vec<_>, Vec<_>) =
@@ -130,11 +131,14 @@ impl Source {
         git.bytes(&arguments, wanted.as_bytes()).await.map(|_| true)
     }
 
-    async fn diff(&self, git: &Git, staging: &Staging, fork: Option<&str>) -> Result<(), Error> {
-        let Some(fork) = fork else { return Ok(()) };
+    /// Returns a note on what the diff cannot show.
+    async fn diff(&self, git: &Git, staging: &Staging, fork: Option<&str>) -> Result<Option<String>, Error> {
+        let Some(fork) = fork else { return Ok(None) };
         let arguments =
             ["diff-tree", "--patch", "--find-renames", "--ignore-submodules=none", fork, &self.commit];
-        staging.write("input/review.diff", git.bytes(&arguments, b"").await?)
+        let diff = git.bytes(&arguments, b"").await?;
+        staging.write("input/review.diff", &diff)?;
+        Ok(notes::on_diff(&diff))
     }
 
     fn is_partial(&self) -> bool {
@@ -167,7 +171,7 @@ impl Workspace {
     /// [`Outcome::closing`](paddock_sandbox::Outcome): empty if the agent changed nothing, and untrusted.
     pub fn configure(&self, spec: &mut Spec) {
         let step = |script: &str, timeout| Step {
-            script: format!("input={INPUT_DIR} state={STATE_DIR} workspace={WORKSPACE}\n{script}"),
+            script: format!("input={INPUT_DIR} state={STATE_DIR} workspace={WORKSPACE}\n{COMMON}{script}"),
             timeout,
             max_output_bytes: self.max_patch_bytes,
         };

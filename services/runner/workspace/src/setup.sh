@@ -1,5 +1,5 @@
 # Checks the commit out. Runs inside the sandbox, before the agent.
-# shellcheck shell=sh disable=SC2154 # input, state and workspace are set by the caller.
+# shellcheck shell=sh disable=SC2154 # It runs after common.sh.
 
 # Writes the files that the index records in $1 describe below $2, leaving the real index alone.
 write_out() {
@@ -8,8 +8,25 @@ write_out() {
     GIT_INDEX_FILE=$state/$1.index git checkout-index --all --prefix="$2/"
 }
 
+# Git does not always say why it could not write a file. Here there is only one reason.
+explain_checkout() {
+    read -r first <"$state/errors" || true
+    case $first in
+    *"unable to write"* | *"No space left"*) echo "its files do not fit in the sandbox's disk limit" >&2 ;;
+    *) echo "$first" >&2 ;;
+    esac
+    exit 1
+}
+
 cd "$workspace"
 cp -R "$input/git" .git
+{
+    mkdir "$state/withheld"
+    cp "$input/INDEX.txt" "$state/withheld"
+    write_out copies "$state/withheld"
+} &
+offering=$!
+
 git read-tree HEAD
 
 # Withheld files stay in the index, marked so that git does not miss them.
@@ -17,12 +34,14 @@ if [ -s "$input/withheld" ]; then
     git update-index -z --skip-worktree --stdin <"$input/withheld"
 fi
 git -c checkout.workers=0 -c checkout.thresholdForParallelism=2000 \
-    checkout-index --index -z --stdin <"$input/checkout"
+    checkout-index --index -z --stdin <"$input/checkout" 2>"$state/errors" || explain_checkout
 
-mkdir "$state/withheld"
-cp "$input/INDEX.txt" "$state/withheld"
-write_out copies "$state/withheld"
+wait "$offering"
 write_out stand-ins "$workspace"
 
 # For the closing step. The agent can read the state directory, but not write to it.
 cp -R .git "$state/git"
+if survey >"$state/survey" && [ -s "$state/survey" ]; then
+    # File times move in ticks. Let one pass, so that any change of the agent's shows in a second survey.
+    until : >"$state/tick" && [ -n "$(find "$state/tick" -newer "$state/survey")" ]; do :; done
+fi

@@ -27,7 +27,7 @@ pub(super) fn choose() -> Result<Identity, Error> {
         // Root in name only, as under `unshare -r` by an ordinary user.
         Ok(own)
     } else {
-        Err(Error::Unavailable(format!("this user namespace has no uid {NOBODY} to run as in place of root")))
+        Err(Error::Unavailable(format!("root has no uid {NOBODY} to step down to in this user namespace")))
     }
 }
 

@@ -35,6 +35,9 @@ const MORE_PARTS: &[(&str, &[&str])] = &[
 const SHIM_PARTS: &[&str] =
     &["shims", "versions", "version", "bin", "libexec", "plugins", "pyenv.d", "rbenv.d", "nodenv.d"];
 
+/// rustup refuses to start unless its working directories exist.
+const RUSTUP_PARTS: &[&str] = &["toolchains", "settings.toml", "update-hashes", "downloads", "tmp"];
+
 /// Shows the installation around `file`, if it is in one.
 pub(super) fn show_around(file: &Path, view: &mut View) {
     let Some((directory, root)) = file.parent().and_then(|directory| Some((directory, directory.parent()?)))
@@ -75,7 +78,7 @@ fn show_rustup(bin: &Path, view: &mut View) {
     let home =
         std::env::var_os("RUSTUP_HOME").map(PathBuf::from).or_else(|| Some(view::home()?.join(".rustup")));
     if let Some(home) = home.and_then(|home| home.canonicalize().ok()) {
-        show_parts(&home, &["toolchains", "settings.toml"], view);
+        show_parts(&home, RUSTUP_PARTS, view);
         view.env.insert("RUSTUP_HOME".into(), home.into());
         inherit("RUSTUP_TOOLCHAIN", view);
     }

@@ -11,6 +11,8 @@ cases![
     the_source_is_never_written,
     the_diff_starts_at_the_merge_base,
     attributes_and_settings_cannot_bend_the_diff,
+    binary_changes_are_pointed_out,
+    a_tree_too_large_for_the_disk_is_explained,
     long_history_is_cut_and_stays_sound,
     a_tree_that_git_refuses_fails_the_set_up,
     abandoned_staging_is_swept_and_live_staging_is_kept,
@@ -75,6 +77,20 @@ async fn attributes_and_settings_cannot_bend_the_diff() {
     let seen = look(&workspace(Some("HEAD~1")).await, script).await;
     assert_eq!(seen, "evil $Id$\n+++ b/code\n@@ -0,0 +1 @@\n+evil $Id$\n");
     assert!(!home("ran").exists());
+}
+
+async fn binary_changes_are_pointed_out() {
+    repository(r"commit; printf 'evil() # \0' > code; commit");
+    assert!(has_note(&workspace(Some("HEAD~1")).await, "1 changed binary file"));
+}
+
+async fn a_tree_too_large_for_the_disk_is_explained() {
+    repository("seq 400000 > large; commit");
+    let workspace = workspace(None).await;
+    let mut spec = spec(&workspace, "true");
+    spec.limits.disk_bytes = 1 << 20;
+    let error = Sandbox::start(spec).await.err().unwrap();
+    assert!(error.to_string().contains("disk limit"), "{error}");
 }
 
 async fn long_history_is_cut_and_stays_sound() {

@@ -53,7 +53,8 @@ pub async fn agent(workspace: &Workspace, script: &str) -> (String, String) {
 
 /// Runs a script that must leave no patch.
 pub async fn look(workspace: &Workspace, script: &str) -> String {
-    let (output, patch) = agent(workspace, script).await;
+    // The touch takes the closing step past its shortcut for an untouched workspace.
+    let (output, patch) = agent(workspace, &format!("touch .\n{script}")).await;
     assert_eq!(patch, "");
     output
 }

@@ -9,8 +9,10 @@ use crate::fixture::*;
 use crate::harness::*;
 
 cases![
+    an_untouched_workspace_gives_an_empty_patch,
     every_kind_of_change_applies_to_the_source,
     the_agent_cannot_alter_how_the_patch_is_made,
+    an_instant_edit_of_the_same_size_is_noticed,
     a_stopped_run_still_gives_its_patch,
     an_oversized_patch_is_refused_whole,
 ];
@@ -18,6 +20,11 @@ cases![
 fn apply(patch: &str) -> String {
     write(home("changes.patch"), patch, 0o644);
     host("git apply --index ~/changes.patch; git status --porcelain --no-renames")
+}
+
+async fn an_untouched_workspace_gives_an_empty_patch() {
+    repository("put file; put AGENTS.md; commit");
+    assert_eq!(agent(&workspace(None).await, "cat file").await, ("file\n".into(), String::new()));
 }
 
 async fn every_kind_of_change_applies_to_the_source() {
@@ -38,6 +45,12 @@ async fn the_agent_cannot_alter_how_the_patch_is_made() {
     let (_, patch) = agent(&workspace(None).await, script).await;
     assert!(patch.contains("+++ b/file\n@@ -1 +1 @@\n-file\n+changed\n"), "{patch}");
     assert_eq!(apply(&patch), "A  .gitattributes\nM  file\nA  nested/file\n");
+}
+
+async fn an_instant_edit_of_the_same_size_is_noticed() {
+    repository("put file aaa; commit");
+    let script = "touch -r file /tmp/time; echo bbb > file; touch -r /tmp/time file";
+    assert_eq!(apply(&agent(&workspace(None).await, script).await.1), "M  file\n");
 }
 
 async fn a_stopped_run_still_gives_its_patch() {

@@ -1,0 +1,11 @@
+# The start of both setup.sh and closing.sh.
+# shellcheck shell=sh disable=SC2154 # input, state and workspace are set by the caller.
+
+# Spares git a round trip to the kernel for each object, as on the host.
+export MALLOC_TOP_PAD_=4194304
+
+# Lists each file with its change time, which no process can set. It fails without GNU find, and then
+# the closing step does without it.
+survey() {
+    find "$workspace" -path "$workspace/.git" -prune -o -printf '%C@ %i %p\0' 2>/dev/null
+}
