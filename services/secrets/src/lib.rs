@@ -1,0 +1,41 @@
+//! The secrets service: encrypted values, the bindings that let runs use them, and a record of every use.
+
+mod broker;
+mod grpc;
+mod provider;
+mod rules;
+mod store;
+
+use paddock_api::{Room, secrets::secret_service_server::SecretServiceServer};
+use paddock_guard::{Guard, RemotePolicy};
+use paddock_keys::KeyDir;
+use paddock_store::{Db, Location};
+pub use provider::{MASTER_KEY, VaultSettings};
+use provider::{MasterKeys, Vault};
+use tonic::service::Routes;
+
+const MIGRATIONS: &[&str] = &[include_str!("../migrations/0001_secrets.sql")];
+
+#[derive(Clone)]
+pub struct SecretsRoom {
+    pub guard: Guard,
+    master: MasterKeys,
+    vault: Vault,
+}
+
+impl SecretsRoom {
+    pub async fn open(
+        location: &Location,
+        keys: &KeyDir,
+        policy: RemotePolicy,
+        vault: Option<VaultSettings>,
+    ) -> anyhow::Result<Self> {
+        let db = Db::open(location, Room::Secrets, MIGRATIONS).await?;
+        let master = MasterKeys::open(&db, keys).await?;
+        Ok(Self { guard: Guard::new(policy, db), master, vault: Vault::new(vault)? })
+    }
+
+    pub fn routes(&self) -> Routes {
+        Routes::new(SecretServiceServer::new(self.clone()))
+    }
+}

@@ -139,9 +139,9 @@ pub fn variables(field: &str, variables: &[common::Variable]) -> Result<()> {
             return Err(Error::invalid(&field, "is given twice"));
         }
         match required(&field, variable.source.as_ref())? {
-            common::variable::Source::Value(value) => drop(text(&field, value, MAX_VARIABLE_VALUE)?),
+            common::variable::Source::Value(value) => text(&field, value, MAX_VARIABLE_VALUE).map(drop)?,
             common::variable::Source::SecretId(secret) => {
-                drop(id::<paddock_trust::SecretId>(&field, secret)?)
+                id::<paddock_trust::SecretId>(&field, secret).map(drop)?
             }
         }
     }

@@ -100,7 +100,9 @@ impl<T: Content> Stamped<T> {
             (Some(stamp), Identity::Bridge { key, .. }) if stamp.source_key_id == key.to_string() => {
                 Some(self.content.clone())
             }
-            // A run that wrote stamped text is exposed, and stays so for good.
+            (Some(stamp), Identity::Run(run)) if stamp.source_run_id == run.id.to_string() => {
+                Some(self.content.clone())
+            }
             (Some(_), _) => reader.is_exposed_run().then(|| self.content.clone()),
         };
         Ok(Shown { content, stamp: self.stamp.clone() })

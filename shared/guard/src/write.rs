@@ -45,7 +45,11 @@ impl<A> Permit<A> {
     }
 }
 
-impl<A> Write<'_, A> {
+impl<'a, A> Write<'a, A> {
+    pub fn permit(&self) -> &'a Permit<A> {
+        self.permit
+    }
+
     /// Commits, and remembers `response` for a retry.
     pub async fn reply<R: Message>(mut self, response: R) -> Reply<R> {
         if let Some(key) = self.request {

@@ -50,6 +50,8 @@ pub struct Run {
     pub project: Option<ProjectId>,
     pub environment: Option<EnvironmentId>,
     pub tainted: bool,
+    /// Its snapshot contains it, so it stays contained whatever becomes of current policy.
+    pub started_contained: bool,
 }
 
 /// Where a task-bridge key may file issues.
@@ -145,17 +147,19 @@ impl Standing {
         matches!(self.identity, Identity::Person { .. })
     }
 
-    /// Whether this is a run that may already be in an attacker's hands. It may read raw untrusted text.
+    /// Whether this is a run that may read raw untrusted text, because all that it writes from now on will
+    /// be stamped. A run that was contained after it started may not: the policy could be widened again.
     pub fn is_exposed_run(&self) -> bool {
-        self.run().is_some_and(|run| run.tainted || self.resolution != Resolution::Standard)
+        self.run().is_some_and(|run| run.tainted || run.started_contained)
     }
 
     /// Whether what this caller writes must be stamped and quarantined.
     pub fn writes_untrusted_text(&self) -> bool {
         match &self.identity {
             Identity::Person { .. } | Identity::Service { .. } => false,
-            Identity::AgentKey { .. } => self.resolution != Resolution::Standard,
-            Identity::Run(_) => self.is_exposed_run(),
+            Identity::AgentKey { .. } | Identity::Run(_) => {
+                self.is_exposed_run() || self.resolution != Resolution::Standard
+            }
             Identity::Bridge { scope, .. } => !scope.trusted,
         }
     }

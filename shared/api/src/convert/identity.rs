@@ -93,6 +93,7 @@ pub fn write_identity(standing: &Standing) -> pb::Identity {
             project_id: or_empty(run.project),
             environment_id: or_empty(run.environment),
             tainted: run.tainted,
+            started_contained: run.started_contained,
         }),
         Identity::Bridge { scope, .. } => Kind::Bridge(scope.into()),
         Identity::Service { service, .. } => Kind::Service(common::Service::from(*service).into()),
@@ -124,6 +125,7 @@ pub fn read_standing(identity: Option<pb::Identity>, resolution: Option<pb::Reso
             project: field::optional_id("project_id", &run.project_id)?,
             environment: field::optional_id("environment_id", &run.environment_id)?,
             tainted: run.tainted,
+            started_contained: run.started_contained,
         }),
         Kind::Bridge(scope) => Identity::Bridge { key: field::id("id", &id)?, scope: (&scope).try_into()? },
         Kind::Service(number) => {

@@ -1,0 +1,192 @@
+//! The methods that only other services call. Each checks the original caller again.
+
+use std::time::Duration;
+
+use paddock_api::{
+    Error, Result, common, convert, field,
+    policy::{grant_service_server::GrantService, *},
+};
+use paddock_guard::{Authority, Call, Credentials, Permit, Reply};
+use paddock_store::Conn;
+use paddock_trust::{
+    self as trust, Id, Reason, Run, RunId, RunKind,
+    table::{ClaimRun, CreateIssue, EndRun, HoldRun},
+};
+use prost::Message;
+use tonic::{Request, Response};
+
+use crate::{
+    PolicyRoom,
+    rules::{launch::Setup, policies},
+    store::{grants, issues, resources, sources},
+};
+
+const MAX_DEPTH: usize = 64;
+const LEASES: std::ops::RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(600);
+
+fn lease(lease: Option<prost_types::Duration>) -> Result<Duration> {
+    field::required("lease", field::duration("lease", lease, LEASES)?)
+}
+
+fn ended() -> Error {
+    Error::new(Reason::IllegalTransition, "the run has ended, or has another holder").next("open a new run")
+}
+
+/// The run's grant, for its holder. That the run is dead is no fault in the holder's own credential.
+async fn held(conn: &mut Conn, run: RunId, holder: trust::Actor) -> Result<grants::Live> {
+    match grants::live(conn, run).await {
+        Ok(grant) if grant.holder == Some(holder) => Ok(grant),
+        Err(error) if !error.is_refusal() => Err(error),
+        _ => Err(ended()),
+    }
+}
+
+async fn setup(permit: &Permit<ClaimRun>) -> Result<Setup> {
+    let (conn, company) = (&mut permit.reader(), permit.company());
+    let agent: AgentConfig = resources::get(conn, company, permit.action().agent.any()).await?;
+    if agent.disabled {
+        return Err(
+            Error::new(Reason::ActionNotPermitted, "the agent is disabled").next("have an admin enable it")
+        );
+    }
+    let (mut project, mut environment, mut skills) = (Project::default(), Environment::default(), Vec::new());
+    if let Some(id) = permit.target()?.project {
+        project = resources::get(conn, company, id.any()).await?;
+    }
+    if let Some(id) = field::optional_id("environment_id", &agent.environment_id)? {
+        environment = resources::get(conn, company, id).await?;
+    }
+    for id in field::ids("skill_ids", &agent.skill_ids)? {
+        skills.push(resources::get(conn, company, id).await?);
+    }
+    Ok(Setup { agent, project, environment, skills })
+}
+
+#[tonic::async_trait]
+impl GrantService for PolicyRoom {
+    async fn identify(&self, request: Request<IdentifyRequest>) -> Reply<IdentifyResponse> {
+        let (call, request) = Call::split(request)?;
+        self.guard.identify(&call, None).await?.vouch_for_lookup()?;
+        let credentials = Credentials {
+            caller: field::given(&request.credential).map(Into::into),
+            service: field::given(&request.service_credential).map(Into::into),
+        };
+        Ok(Response::new(
+            match self.authority.identify(&credentials, field::optional_target(&request.issue_id)).await {
+                Ok(found) => IdentifyResponse {
+                    refusal_reason: String::new(),
+                    identity: Some(convert::write_identity(&found.standing)),
+                    resolution: Some((&found.standing.resolution).into()),
+                    via: found.via.map(common::Service::from).unwrap_or_default().into(),
+                    target: found.target.as_ref().map(Into::into),
+                },
+                Err(error) if error.is_refusal() => {
+                    IdentifyResponse { refusal_reason: error.reason.to_string(), ..Default::default() }
+                }
+                Err(error) => return Err(error.into()),
+            },
+        ))
+    }
+
+    async fn register_issue(&self, request: Request<RegisterIssueRequest>) -> Reply<RegisterIssueResponse> {
+        let (call, request) = Call::split(request)?;
+        let action = CreateIssue {
+            parent: field::optional_target(&request.parent_issue_id),
+            project: field::optional_target(&request.project_id),
+            assignee: field::optional_target(&request.assignee_agent_id),
+        };
+        let permit = self.guard.check(&call, action).await?;
+        let (creator, company, parent) = (permit.standing(), permit.company(), permit.lineage());
+
+        let id = field::id("issue_id", &request.issue_id)?;
+        let lineage = trust::Lineage::of_new(id, company, parent, action.project_for(creator, parent));
+        let lineage = trust::Lineage { creator: Some(permit.actor()), ..lineage };
+        if lineage.ancestors.len() >= MAX_DEPTH {
+            return Err(Error::too_large("parent_id", MAX_DEPTH, "levels").into());
+        }
+        if let Some(project) = action.project {
+            resources::get::<Project>(&mut permit.reader(), company, project.any()).await?;
+        }
+        if let Some(agent) = action.assignee {
+            resources::get::<AgentConfig>(&mut permit.reader(), company, agent.any()).await?;
+        }
+        let policy = policies::storable(company, request.policy.as_ref())?;
+        let policy = policies::for_new_issue(creator, id, policy, request.contain)?;
+
+        issues::register(&permit, &lineage, &policy, paddock_keys::digest(&[&request.encode_to_vec()]))
+            .await?;
+        Ok(Response::new(RegisterIssueResponse { lineage: Some((&lineage).into()) }))
+    }
+
+    async fn grant_run(&self, request: Request<GrantRunRequest>) -> Reply<GrantRunResponse> {
+        let (call, request) = Call::split(request)?;
+        let action = ClaimRun { issue: Id::target(&request.issue_id), agent: Id::target(&request.agent_id) };
+        let permit = self.guard.check(&call, action).await?;
+        let (conn, issue, lease) = (&mut permit.reader(), permit.target()?, lease(request.lease)?);
+
+        let setup = setup(&permit).await?;
+        let snapshot =
+            sources::resolution(conn, issue.company, action.agent, Some(issue.issue), None).await?;
+        let run = Run {
+            id: field::id("run_id", &request.run_id)?,
+            kind: request.kind().known().unwrap_or(RunKind::Task),
+            agent: action.agent,
+            issue: issue.issue,
+            parent: issue.parent(),
+            project: issue.project,
+            started_contained: snapshot.containment().is_some(),
+            environment: field::optional_id("environment_id", &setup.environment.id)?,
+            tainted: request.tainted || issues::is_tainted(conn, Some(issue.issue)).await?,
+        };
+        let is_runner = matches!(permit.standing().identity, trust::Identity::Service { .. });
+        let admitted =
+            setup.admit(&run, issue, &snapshot, &request, request.runtime.as_ref().filter(|_| is_runner))?;
+        grants::insert(&permit, &run, snapshot.containment(), admitted.sandboxed, lease).await?;
+
+        // Read back, because an earlier grant or a tombstone wins over this one.
+        let standing = held(conn, run.id, permit.actor()).await?.standing;
+        Ok(Response::new(GrantRunResponse {
+            token: self.signer.sign(conn, run.id).await?,
+            identity: Some(convert::write_identity(&standing)),
+            resolution: Some((&standing.resolution).into()),
+            launch: Some(admitted.launch),
+        }))
+    }
+
+    async fn renew_grant(&self, request: Request<RenewGrantRequest>) -> Reply<RenewGrantResponse> {
+        let (call, request) = Call::split(request)?;
+        let run = RunId::target(&request.run_id);
+        let holder = grants::facts(&mut self.guard.facts(), run).await?.and_then(|(.., holder)| holder);
+        let permit = self.guard.check(&call, HoldRun { holder }).await?;
+        let (conn, lease) = (&mut permit.reader(), lease(request.lease)?);
+
+        let grant = held(conn, run, permit.actor()).await?;
+        match &grant.standing.resolution {
+            trust::Resolution::Denied(denial) => return Err(Error::from(denial.refusal()).into()),
+            trust::Resolution::Contained(_) if !grant.sandboxed => {
+                let message = "policy now contains this run, and it is not in a sandbox";
+                return Err(Error::new(Reason::LowTrustRequiresSandboxEnvironment, message)
+                    .next("stop the agent")
+                    .into());
+            }
+            _ => {}
+        }
+        let mut tx = permit.write().await?;
+        if !grants::renew(&mut tx, run, lease).await? {
+            return Err(ended().into());
+        }
+        permit.concerns(run.any());
+        let token = self.signer.sign(&mut tx, run).await?;
+        tx.reply(RenewGrantResponse { token }).await
+    }
+
+    async fn end_grant(&self, request: Request<EndGrantRequest>) -> Reply<EndGrantResponse> {
+        let (call, request) = Call::split(request)?;
+        let stored = grants::facts(&mut self.guard.facts(), Id::target(&request.run_id)).await?;
+        let (agent, issue, _) =
+            stored.unwrap_or((Id::target(&request.agent_id), Id::target(&request.issue_id), None));
+        let permit = self.guard.check(&call, EndRun { issue, agent }).await?;
+        grants::end(&permit, field::id("run_id", &request.run_id)?).await?;
+        Ok(Response::new(EndGrantResponse {}))
+    }
+}

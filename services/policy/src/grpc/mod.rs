@@ -1,0 +1,6 @@
+//! Policy's handlers: check, validate, store, convert.
+
+mod access;
+mod config;
+mod grants;
+mod policy;

@@ -1,0 +1,5 @@
+//! Policy's own rules, with no I/O.
+
+pub mod config;
+pub mod launch;
+pub mod policies;

@@ -1,0 +1,84 @@
+//! Each issue's lineage and policy.
+
+use paddock_api::{Error, Result, field};
+use paddock_guard::{Permit, Write};
+use paddock_store::{Conn, Json, Row, sql};
+use paddock_trust::{
+    Containment, IssueId, Lineage, Policy, Reason,
+    table::{ChangeIssuePolicy, CreateIssue, ReadIssuePolicy},
+};
+
+use super::sources;
+
+pub async fn lineage(conn: &mut Conn, issue: IssueId) -> Result<Option<Lineage>> {
+    let row = sql!("SELECT id, company_id, project_id, ancestors, creator FROM issues WHERE id = $1", issue)
+        .optional(conn)
+        .await?;
+    row.as_ref().map(read_lineage).transpose()
+}
+
+fn read_lineage(row: &Row) -> Result<Lineage> {
+    Ok(Lineage {
+        issue: row.parse("id")?,
+        company: row.parse("company_id")?,
+        project: row.maybe_parse("project_id")?,
+        ancestors: row.json("ancestors")?,
+        creator: row.json("creator")?,
+    })
+}
+
+/// Whether a tainted run made the issue or one of its ancestors.
+pub async fn is_tainted(conn: &mut Conn, issue: Option<IssueId>) -> Result<bool> {
+    Ok(sql!("SELECT id FROM issues WHERE id = $1 AND tainted", issue).optional(conn).await?.is_some())
+}
+
+/// Records a new issue, with the boundary and taint of whoever made it.
+pub async fn register(
+    permit: &Permit<CreateIssue>,
+    issue: &Lineage,
+    policy: &Policy,
+    digest: [u8; 32],
+) -> Result<()> {
+    let creator = permit.standing();
+    let tainted = creator.run().is_some_and(|run| run.tainted)
+        || is_tainted(&mut permit.reader(), issue.parent()).await?;
+    let mut tx = permit.write().await?;
+    // A retry finds its own row, and adds what its creator has lost in the meantime.
+    let registered = sql!(
+        "INSERT INTO issues (id, company_id, project_id, parent_id, ancestors, creator, policy, inherited, tainted, digest, version)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 1)
+         ON CONFLICT (id) DO UPDATE
+         SET tainted = issues.tainted OR excluded.tainted, inherited = COALESCE(excluded.inherited, issues.inherited)
+         WHERE issues.digest = excluded.digest AND issues.creator = excluded.creator",
+        issue.issue,
+        issue.company,
+        issue.project,
+        issue.parent(),
+        Json(&issue.ancestors),
+        Json(issue.creator),
+        sources::column(policy),
+        Json(creator.resolution.containment()),
+        tainted,
+        digest,
+    );
+    if registered.execute(&mut tx).await? == 0 {
+        return Err(Error::plain(Reason::RequestIdReused));
+    }
+    permit.concerns(issue.issue.any());
+    tx.commit().await
+}
+
+/// The issue's own policy, what it inherited, and the policy's version.
+pub async fn policy(permit: &Permit<ReadIssuePolicy>) -> Result<(Policy, Option<Containment>, i64)> {
+    let query = sql!("SELECT policy, inherited, version FROM issues WHERE id = $1", permit.action().0);
+    let row = query.one(&mut permit.reader()).await?;
+    Ok((row.json::<Option<_>>("policy")?.unwrap_or_default(), row.json("inherited")?, row.get("version")?))
+}
+
+pub async fn set_policy(tx: &mut Write<'_, ChangeIssuePolicy>, policy: &Policy, etag: &str) -> Result<i64> {
+    let update = "UPDATE issues SET policy = $2, version = version + 1 WHERE id = $1 RETURNING version";
+    let version: i64 =
+        sql!(update, tx.permit().action().0, sources::column(policy)).one(tx).await?.get("version")?;
+    field::etag(etag, version - 1)?;
+    Ok(version)
+}

@@ -1,0 +1,98 @@
+//! Projects, environments, skills and agents, which share one table.
+
+use paddock_api::{
+    Error, Result, Time, field,
+    policy::{self as pb, apply_config_response::Applied},
+};
+use paddock_guard::{Permit, Write};
+use paddock_store::{Conn, Page, Proto, Row, Select, sql};
+use paddock_trust::{AnyId, CompanyId, Id, Policy, Reason, table::ChangeConfig};
+
+use super::sources;
+use crate::rules::config::{Checked, Resource};
+
+pub async fn put<R: Resource>(tx: &mut Write<'_, ChangeConfig>, wanted: &Checked<R>) -> Result<Applied> {
+    let Checked { id, name, etag, policy, rest } = wanted;
+    let company = tx.permit().company();
+    let find = "SELECT * FROM resources WHERE company_id = $1 AND kind = $2 AND name = $3";
+    let stored = sql!(find, company, R::KIND, name).optional(tx).await?;
+    let applied = |id: AnyId, version: i64, changed| Applied {
+        id: id.to_string(),
+        name: name.clone(),
+        etag: version.to_string(),
+        changed,
+    };
+
+    let Some(stored) = stored else {
+        field::etag(etag, 0)?;
+        let id = id.unwrap_or_else(AnyId::generate);
+        let insert = "
+            INSERT INTO resources (id, company_id, kind, name, policy, disabled, config, version, created_at)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, 1, $8)";
+        sql!(
+            insert,
+            id,
+            company,
+            R::KIND,
+            name,
+            sources::column(policy),
+            rest.disabled(),
+            Proto(rest),
+            Time::now()
+        )
+        .execute(tx)
+        .await?;
+        return Ok(applied(id, 1, true));
+    };
+
+    let (stored_id, version): (AnyId, i64) = (stored.parse("id")?, stored.get("version")?);
+    field::etag(etag, version)?;
+    if id.is_some_and(|id| id != stored_id) {
+        return Err(Error::new(Reason::AlreadyExists, "that name has another id, and an id never changes"));
+    }
+    if stored.proto::<R>("config")? == *rest && stored_policy(&stored)? == *policy {
+        return Ok(applied(stored_id, version, false));
+    }
+    let update =
+        "UPDATE resources SET policy = $2, disabled = $3, config = $4, version = version + 1 WHERE id = $1";
+    sql!(update, stored_id, sources::column(policy), rest.disabled(), Proto(rest)).execute(tx).await?;
+    Ok(applied(stored_id, version + 1, true))
+}
+
+fn of_kind<R: Resource>(company: CompanyId) -> Select {
+    Select::new(sql!("SELECT * FROM resources WHERE company_id = $1 AND kind = $2", company, R::KIND))
+}
+
+pub async fn get<R: Resource>(conn: &mut Conn, company: CompanyId, id: AnyId) -> Result<R> {
+    read(
+        &of_kind::<R>(company)
+            .filter("id = ?", Some(id))
+            .first(conn)
+            .await?
+            .ok_or_else(|| Error::not_found(R::KIND))?,
+    )
+}
+
+pub async fn list<R: Resource, T: prost::Message, A>(
+    permit: &Permit<A>,
+    (name, size, token): (&str, i32, &str),
+    show: impl Fn(R) -> Option<T>,
+) -> Result<Page<T>> {
+    let resources = of_kind::<R>(permit.company()).filter("name = ?", field::optional_name("name", name)?);
+    resources.page(&mut permit.reader(), size, token, move |row| read(row).map(&show)).await
+}
+
+fn stored_policy(row: &Row) -> Result<Policy> {
+    Ok(row.json::<Option<_>>("policy")?.unwrap_or_default())
+}
+
+fn read<R: Resource>(row: &Row) -> Result<R> {
+    let mut resource: R = row.proto("config")?;
+    let header = resource.header();
+    (*header.id, *header.name, *header.etag) =
+        (row.get("id")?, row.get("name")?, row.get::<i64>("version")?.to_string());
+    if let Some(policy) = header.policy {
+        *policy = Some(pb::Policy::from(&stored_policy(row)?));
+    }
+    Ok(resource)
+}

@@ -1,0 +1,7 @@
+//! Issues, their comments, and the wakes that they cause.
+
+pub mod comments;
+mod grpc;
+pub mod rules;
+pub mod store;
+pub mod wakes;

@@ -1,0 +1,86 @@
+//! Reasons for an agent to look at an issue. Each commits with its cause, and holds no text.
+
+use paddock_api::{
+    Result, Time,
+    runs::{IssueStatus, Verdict, Wake, WakeReason},
+};
+use paddock_guard::{Permit, Write};
+use paddock_store::{Row, Select, sql};
+use paddock_trust::{AnyId, Id, table::ListWakes};
+
+use super::{rules::Issue, store};
+use crate::visibility;
+
+pub async fn assigned<A>(tx: &mut Write<'_, A>, issue: &Issue) -> Result<()> {
+    if issue.status == IssueStatus::Todo {
+        wake(tx, issue, WakeReason::IssueAssigned, None, None).await
+    } else {
+        Ok(())
+    }
+}
+
+pub async fn commented<A>(tx: &mut Write<'_, A>, issue: &Issue, comment: AnyId) -> Result<()> {
+    // An agent's own comment does not wake it, whichever of its runs wrote it.
+    if tx.permit().standing().agent() == issue.assignee {
+        return Ok(());
+    }
+    wake(tx, issue, WakeReason::IssueCommented, Some(comment), None).await
+}
+
+/// Wakes the parent's assignee if `child` was its last open one. The parent's lock orders siblings that close
+/// together, so exactly one of them is the last.
+pub async fn child_closed<A>(tx: &mut Write<'_, A>, child: &Issue) -> Result<()> {
+    let Some(parent) = child.parent else { return Ok(()) };
+    let parent = store::lock(tx, parent).await?;
+    if !parent.is_open() || store::has_open_children(tx, parent.id).await? {
+        return Ok(());
+    }
+    wake(tx, &parent, WakeReason::IssueChildrenCompleted, Some(child.id.any()), child.verdict).await
+}
+
+async fn wake<A>(
+    tx: &mut Write<'_, A>,
+    issue: &Issue,
+    reason: WakeReason,
+    cause: Option<AnyId>,
+    verdict: Option<Verdict>,
+) -> Result<()> {
+    let is_own_write = tx.permit().standing().run().is_some_and(|run| issue.checkout == Some(run.id));
+    let Some(agent) = issue.assignee.filter(|_| !is_own_write) else { return Ok(()) };
+    sql!(
+        "INSERT INTO wakes (id, company_id, agent_id, issue_id, reason, cause_id, verdict, created_at)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+        AnyId::generate(),
+        tx.permit().company(),
+        agent,
+        issue.id,
+        reason.to_string(),
+        cause,
+        verdict.map(|verdict| verdict.to_string()),
+        Time::now(),
+    )
+    .execute(tx)
+    .await
+    .map(drop)
+}
+
+pub fn visible(permit: &Permit<ListWakes>) -> Select {
+    let company = Select::new(sql!("SELECT * FROM wakes WHERE company_id = $1", permit.company()));
+    visibility::narrow(
+        company.filter("agent_id = ?", permit.standing().agent()),
+        permit,
+        visibility::ON_ISSUES,
+    )
+}
+
+pub fn message(row: &Row) -> Result<Wake> {
+    Ok(Wake {
+        id: row.get("id")?,
+        agent_id: row.get("agent_id")?,
+        issue_id: row.get("issue_id")?,
+        reason: row.parse::<WakeReason>("reason")?.into(),
+        cause_id: row.text("cause_id")?,
+        verdict: row.maybe_parse::<Verdict>("verdict")?.unwrap_or_default().into(),
+        create_time: row.timestamp("created_at")?,
+    })
+}

@@ -1,0 +1,185 @@
+//! The handlers for runs.
+
+use paddock_api::{
+    Error, Result, Time,
+    common::RunKind,
+    field,
+    policy::{GetAgentRequest, RenewGrantRequest},
+    runs::{run_service_server::RunService, *},
+};
+use paddock_guard::{Call, Reply, begin};
+use paddock_trust::{
+    AgentId, Id, IssueId, RunId,
+    table::{self, EndRun, HoldRun, ListRuns, ManageRuntime, OpenRun, ReadRun},
+};
+use tonic::{Request, Response};
+
+use super::{
+    claim, ending,
+    rules::{self, Lists},
+    store::{self, Facts},
+};
+use crate::{RunsRoom, issues};
+
+const MAX_PATCH: usize = 1 << 20;
+
+impl RunsRoom {
+    async fn facts(&self, run_id: &str) -> Result<Facts> {
+        store::facts(&mut self.guard.facts(), RunId::target(run_id)).await
+    }
+}
+
+/// The endings that a holder can report. The others are the server's to decide.
+fn reported_reason(number: i32) -> Result<Option<StopReason>> {
+    use StopReason::{Cancelled, DeadlineExceeded, LaunchFailed, ProcessLost, ResourceLimit};
+    match field::choice("stop_reason", number)? {
+        reason @ (None | Some(Cancelled | DeadlineExceeded | LaunchFailed | ProcessLost | ResourceLimit)) => {
+            Ok(reason)
+        }
+        Some(_) => Err(Error::invalid("stop_reason", "must be left out when the agent exited by itself")),
+    }
+}
+
+#[tonic::async_trait]
+impl RunService for RunsRoom {
+    async fn create_run(&self, request: Request<CreateRunRequest>) -> Reply<CreateRunResponse> {
+        let (call, request) = Call::split(request)?;
+        let issue = IssueId::target(&request.issue_id);
+        let action = OpenRun {
+            issue,
+            agent: Id::target(&request.agent_id),
+            assignee: issues::store::assignee(&mut self.guard.facts(), issue).await?,
+            customised: request.kind > RunKind::Task.into() || !request.env.is_empty() || request.tainted,
+        };
+        let permit = self.guard.check(&call, action).await?;
+        field::variables("env", &request.env)?;
+        let run = rules::Run {
+            id: RunId::generate(),
+            company: permit.company(),
+            agent: action.agent,
+            issue,
+            kind: field::choice("kind", request.kind)?.unwrap_or(RunKind::Task),
+            status: RunStatus::Queued,
+            stop_reason: None,
+            preset: None,
+            tainted: request.tainted,
+            exit_code: None,
+            verdict: None,
+            lists: Lists { env: request.env.clone(), ..Lists::default() },
+            holder: None,
+            reported: false,
+            promote_to: None,
+            timeout: field::duration("timeout", request.timeout, rules::TIMEOUTS)?
+                .unwrap_or(rules::DEFAULT_TIMEOUT),
+            lease: rules::DEFAULT_LEASE,
+            created: Time::now(),
+            started: None,
+            lease_expires: None,
+            ended: None,
+        };
+        call.forward(&self.onward)
+            .config()
+            .get_agent(GetAgentRequest { agent_id: request.agent_id.clone() })
+            .await?;
+
+        let mut tx = begin!(permit, request);
+        store::insert(&mut tx, &run).await?;
+        tx.reply(CreateRunResponse { run: run.message() }).await
+    }
+
+    async fn claim_run(&self, request: Request<ClaimRunRequest>) -> Reply<ClaimRunResponse> {
+        let (call, request) = Call::split(request)?;
+        let Facts { id, issue, agent, .. } = self.facts(&request.run_id).await?;
+        let permit = self.guard.check(&call, table::ClaimRun { issue, agent }).await?;
+        Ok(Response::new(claim::claim(&call.forward(&self.onward), &permit, id, request).await?))
+    }
+
+    async fn renew_lease(&self, request: Request<RenewLeaseRequest>) -> Reply<RenewLeaseResponse> {
+        let (call, request) = Call::split(request)?;
+        let facts = self.facts(&request.run_id).await?;
+        let permit = self.guard.check(&call, HoldRun { holder: facts.holder }).await?;
+        let (onward, run) = (call.forward(&self.onward), store::get(&permit, facts.id).await?);
+        run.check_running()?;
+        if run.is_overdue(Time::now()) {
+            return Err(ending::end(&onward, &permit, facts, Some(StopReason::DeadlineExceeded), None)
+                .await?
+                .illegal_move()
+                .into());
+        }
+        let lease = run.next_lease(Time::now());
+        let renewal = RenewGrantRequest { run_id: facts.id.to_string(), lease: lease.try_into().ok() };
+        let token = onward.grants().renew_grant(renewal).await?.into_inner().token;
+
+        let mut tx = permit.write().await?;
+        let mut run = store::lock(&mut tx, facts.id).await?;
+        run.check_running()?;
+        run.lease_expires = Some(Time::now() + lease);
+        store::save(&mut tx, &run).await?;
+        tx.reply(RenewLeaseResponse { run: run.message(), token }).await
+    }
+
+    async fn finish_run(&self, request: Request<FinishRunRequest>) -> Reply<FinishRunResponse> {
+        let (call, request) = Call::split(request)?;
+        let facts = self.facts(&request.run_id).await?;
+        let permit = self.guard.check(&call, HoldRun { holder: facts.holder }).await?;
+        let reason = reported_reason(request.stop_reason)?;
+        rules::check_refusals(&request.refusals)?;
+        if request.patch.len() > MAX_PATCH {
+            return Err(Error::too_large("patch", MAX_PATCH, "bytes").into());
+        }
+        let run = ending::end(&call.forward(&self.onward), &permit, facts, reason, Some(request)).await?;
+        Ok(Response::new(FinishRunResponse { run: run.message() }))
+    }
+
+    async fn cancel_run(&self, request: Request<CancelRunRequest>) -> Reply<CancelRunResponse> {
+        let (call, request) = Call::split(request)?;
+        let facts = self.facts(&request.run_id).await?;
+        let permit = self.guard.check(&call, EndRun { issue: facts.issue, agent: facts.agent }).await?;
+        let run = ending::end(&call.forward(&self.onward), &permit, facts, Some(StopReason::Cancelled), None)
+            .await?;
+        Ok(Response::new(CancelRunResponse { run: run.message() }))
+    }
+
+    async fn get_run(&self, request: Request<GetRunRequest>) -> Reply<GetRunResponse> {
+        let (call, request) = Call::split(request)?;
+        let facts = self.facts(&request.run_id).await?;
+        let permit = self.guard.check(&call, ReadRun(facts.issue)).await?;
+        Ok(Response::new(GetRunResponse { run: store::get(&permit, facts.id).await?.message() }))
+    }
+
+    async fn list_runs(&self, request: Request<ListRunsRequest>) -> Reply<ListRunsResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.check(&call, ListRuns).await?;
+        let page = store::visible(&permit)
+            .filter("issue_id = ?", field::optional_id::<IssueId>("issue_id", &request.issue_id)?)
+            .filter("agent_id = ?", field::optional_id::<AgentId>("agent_id", &request.agent_id)?)
+            .filter(
+                "status = ?",
+                field::choice::<RunStatus>("status", request.status)?.map(|status| status.to_string()),
+            )
+            .page(&mut permit.reader(), request.page_size, &request.page_token, |row| {
+                Ok(store::read(row)?.message())
+            })
+            .await?;
+        Ok(Response::new(ListRunsResponse { runs: page.items, next_page_token: page.next_token }))
+    }
+
+    async fn set_runtime_service(
+        &self,
+        request: Request<SetRuntimeServiceRequest>,
+    ) -> Reply<SetRuntimeServiceResponse> {
+        let (call, request) = Call::split(request)?;
+        let facts = self.facts(&request.run_id).await?;
+        let permit = self.guard.check(&call, ManageRuntime { run: facts.id, issue: facts.issue }).await?;
+        let wanted = field::required("service", request.service.as_ref())?;
+
+        let mut tx = begin!(permit, request);
+        let mut run = store::lock(&mut tx, facts.id).await?;
+        run.check_running()?;
+        let service = run.lists.services.iter_mut().find(|service| service.name == wanted.name);
+        service.ok_or_else(|| Error::not_found("runtime service in the run's environment"))?.running =
+            wanted.running;
+        store::save(&mut tx, &run).await?;
+        tx.reply(SetRuntimeServiceResponse { run: run.message() }).await
+    }
+}

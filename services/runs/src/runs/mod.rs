@@ -1,0 +1,7 @@
+//! Runs: queued, claimed, kept alive by a lease, and ended exactly once.
+
+mod claim;
+mod ending;
+mod grpc;
+mod rules;
+pub mod store;

@@ -1,0 +1,169 @@
+//! A run and the moves that it can make. No I/O.
+
+use std::{ops::RangeInclusive, time::Duration};
+
+use paddock_api::{
+    Error, METHODS, Result, Time,
+    common::{Disposition, Preset, RunKind, SourceTrust, Variable},
+    field,
+    runs::{self as pb, Refusal, RunStatus as Status, RuntimeServiceState, StopReason, Verdict},
+};
+use paddock_trust::{Actor, AgentId, CompanyId, IssueId, Reason, RunId};
+
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
+pub const TIMEOUTS: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(7 * 86_400);
+pub const DEFAULT_LEASE: Duration = Duration::from_secs(60);
+pub const LEASES: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(600);
+const MAX_REFUSALS: usize = 100;
+
+pub struct Run {
+    pub id: RunId,
+    pub company: CompanyId,
+    pub agent: AgentId,
+    pub issue: IssueId,
+    pub kind: RunKind,
+    pub status: Status,
+    pub stop_reason: Option<StopReason>,
+    pub preset: Option<Preset>,
+    pub tainted: bool,
+    pub exit_code: Option<i32>,
+    pub verdict: Option<Verdict>,
+    pub lists: Lists,
+    pub holder: Option<Actor>,
+    /// The holder has said how the agent ended.
+    pub reported: bool,
+    pub promote_to: Option<IssueId>,
+    pub timeout: Duration,
+    pub lease: Duration,
+    pub created: Time,
+    pub started: Option<Time>,
+    /// Set only while the run is running.
+    pub lease_expires: Option<Time>,
+    pub ended: Option<Time>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Lists {
+    #[prost(message, repeated, tag = "1")]
+    pub env: Vec<Variable>,
+    #[prost(message, repeated, tag = "2")]
+    pub refusals: Vec<Refusal>,
+    #[prost(message, repeated, tag = "3")]
+    pub services: Vec<RuntimeServiceState>,
+}
+
+impl Run {
+    pub fn deadline(&self) -> Option<Time> {
+        self.started.map(|started| started + self.timeout)
+    }
+
+    pub fn is_overdue(&self, now: Time) -> bool {
+        self.deadline().is_some_and(|deadline| deadline <= now)
+    }
+
+    /// A lease is cut short near the deadline, so that no token outlives it by more than the shortest lease.
+    pub fn next_lease(&self, now: Time) -> Duration {
+        self.deadline()
+            .map_or(self.timeout, |deadline| deadline.since(now))
+            .clamp(*LEASES.start(), self.lease)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.ended.is_some()
+    }
+
+    pub fn takes_checkout(&self) -> bool {
+        self.kind != RunKind::Watchdog
+    }
+
+    pub fn illegal_move(&self) -> Error {
+        let why = self.stop_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+        Error::new(Reason::IllegalTransition, format!("the run is {}{why}", self.status))
+    }
+
+    pub fn check_claimable(&self, by: Actor) -> Result<()> {
+        let is_repeat = self.status == Status::Running && self.holder == Some(by);
+        if self.status == Status::Queued || is_repeat { Ok(()) } else { Err(self.illegal_move()) }
+    }
+
+    pub fn check_running(&self) -> Result<()> {
+        if self.status == Status::Running { Ok(()) } else { Err(self.illegal_move()) }
+    }
+
+    pub fn start(&mut self, holder: Actor, now: Time) {
+        (self.status, self.holder) = (Status::Running, Some(holder));
+        self.started.get_or_insert(now);
+        self.lease_expires = Some(now + self.next_lease(now));
+    }
+
+    /// The first ending stands. With no `reason`, the agent exited by itself.
+    pub fn end(&mut self, reason: Option<StopReason>, now: Time) {
+        if self.has_ended() {
+            return;
+        }
+        let lacks_verdict = self.preset == Some(Preset::LowTrustReview) && self.verdict.is_none();
+        let reason = reason.unwrap_or(match self.exit_code {
+            Some(0) if lacks_verdict => StopReason::NoVerdict,
+            Some(0) => StopReason::Completed,
+            _ => StopReason::AgentFailed,
+        });
+        self.status = match reason {
+            StopReason::Completed | StopReason::NoVerdict => Status::Succeeded,
+            StopReason::Cancelled => Status::Cancelled,
+            StopReason::DeadlineExceeded => Status::TimedOut,
+            _ => Status::Failed,
+        };
+        self.verdict = self.verdict.or(lacks_verdict.then_some(Verdict::Inconclusive));
+        (self.stop_reason, self.ended, self.lease_expires) = (Some(reason), Some(now), None);
+        self.lists.env.clear();
+        self.lists.services.iter_mut().for_each(|service| service.running = false);
+    }
+
+    /// The stamp for what this run left behind, if it was not trusted.
+    pub fn stamp(&self) -> Option<SourceTrust> {
+        (self.tainted || self.preset != Some(Preset::Standard)).then(|| SourceTrust {
+            preset: self.preset.unwrap_or_default().into(),
+            disposition: Disposition::Quarantined.into(),
+            source_issue_id: self.issue.to_string(),
+            source_run_id: self.id.to_string(),
+            source_agent_id: self.agent.to_string(),
+            source_key_id: String::new(),
+        })
+    }
+
+    pub fn message(&self) -> Option<pb::Run> {
+        Some(pb::Run {
+            id: self.id.to_string(),
+            agent_id: self.agent.to_string(),
+            issue_id: self.issue.to_string(),
+            kind: self.kind.into(),
+            status: self.status.into(),
+            stop_reason: self.stop_reason.unwrap_or_default().into(),
+            preset: self.preset.unwrap_or_default().into(),
+            tainted: self.tainted,
+            exit_code: self.exit_code,
+            verdict: self.verdict.unwrap_or_default().into(),
+            refusals: self.lists.refusals.clone(),
+            services: self.lists.services.clone(),
+            create_time: Some(self.created.into()),
+            start_time: self.started.map(Into::into),
+            lease_expire_time: self.lease_expires.map(Into::into),
+            deadline: self.deadline().map(Into::into),
+            end_time: self.ended.map(Into::into),
+        })
+    }
+}
+
+/// A run's record is shown unstamped, so its refusals may hold only words that Paddock knows.
+pub fn check_refusals(refusals: &[Refusal]) -> Result<()> {
+    field::count("refusals", refusals.len(), MAX_REFUSALS)?;
+    let is_known = |refusal: &Refusal| {
+        refusal.reason.parse::<Reason>().is_ok()
+            && (refusal.action.is_empty() || METHODS.iter().any(|method| method.action == refusal.action))
+    };
+    if refusals.iter().all(is_known) {
+        Ok(())
+    } else {
+        Err(Error::invalid("refusals", "must name known actions and reasons"))
+    }
+}

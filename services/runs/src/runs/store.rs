@@ -1,0 +1,164 @@
+//! The table of runs.
+
+use std::time::Duration;
+
+use paddock_api::{Error, Result, Time, runs::Verdict};
+use paddock_guard::{Permit, Write};
+use paddock_store::{Conn, Json, Proto, Row, Select, sql};
+use paddock_trust::{
+    Actor, AgentId, Id, IssueId, Reason, RunId,
+    table::{ListRuns, OpenRun},
+};
+
+use super::rules::Run;
+use crate::visibility;
+
+const SWEEP_BATCH: i64 = 100;
+
+/// What a decision about a run needs. For a run that does not exist, they match nothing.
+#[derive(Clone, Copy)]
+pub struct Facts {
+    pub id: RunId,
+    pub issue: IssueId,
+    pub agent: AgentId,
+    pub holder: Option<Actor>,
+}
+
+pub async fn facts(conn: &mut Conn, id: RunId) -> Result<Facts> {
+    Ok(match sql!("SELECT issue_id, agent_id, holder FROM runs WHERE id = $1", id).optional(conn).await? {
+        Some(row) => Facts {
+            id,
+            issue: row.parse("issue_id")?,
+            agent: row.parse("agent_id")?,
+            holder: row.json("holder")?,
+        },
+        None => Facts { id, issue: Id::UNKNOWN, agent: Id::UNKNOWN, holder: None },
+    })
+}
+
+/// If the caller is a run, holds it still until `tx` ends. A call that was admitted just before its run ended
+/// is stopped here, so a run that has lost its issue cannot write.
+pub async fn fence<A>(tx: &mut Write<'_, A>) -> Result<()> {
+    let Some(run) = tx.permit().standing().run() else { return Ok(()) };
+    let hold = "UPDATE runs SET reported = reported WHERE id = $1 AND lease_expires_at > $2";
+    if sql!(hold, run.id, Time::now()).execute(tx).await? == 1 {
+        Ok(())
+    } else {
+        Err(Error::plain(Reason::CheckoutLost))
+    }
+}
+
+/// Notes the verdict of the calling run.
+pub async fn record_verdict<A>(tx: &mut Write<'_, A>, verdict: Option<Verdict>) -> Result<()> {
+    let update = sql!(
+        "UPDATE runs SET verdict = $2 WHERE id = $1",
+        tx.permit().actor().id,
+        verdict.map(|verdict| verdict.to_string())
+    );
+    update.execute(tx).await.map(drop)
+}
+
+pub(super) async fn insert(tx: &mut Write<'_, OpenRun>, run: &Run) -> Result<()> {
+    tx.permit().concerns(run.id.any());
+    sql!(
+        "INSERT INTO runs (id, company_id, agent_id, issue_id, kind, status, tainted, lists, reported, timeout_micros,
+                           lease_micros, created_at)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, FALSE, $9, $10, $11)",
+        run.id,
+        run.company,
+        run.agent,
+        run.issue,
+        run.kind.to_string(),
+        run.status.to_string(),
+        run.tainted,
+        Proto(&run.lists),
+        Time(0) + run.timeout,
+        Time(0) + run.lease,
+        run.created,
+    )
+    .execute(tx)
+    .await
+    .map(drop)
+}
+
+pub(super) async fn get<A>(permit: &Permit<A>, id: RunId) -> Result<Run> {
+    read(&sql!("SELECT * FROM runs WHERE id = $1", id).one(&mut permit.reader()).await?)
+}
+
+/// Reads the run and keeps every other writer off it until `tx` ends.
+pub(super) async fn lock<A>(tx: &mut Write<'_, A>, id: RunId) -> Result<Run> {
+    tx.permit().concerns(id.any());
+    read(&sql!("UPDATE runs SET reported = reported WHERE id = $1 RETURNING *", id).one(tx).await?)
+}
+
+pub(super) async fn save<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<()> {
+    fn word(value: Option<impl ToString>) -> Option<String> {
+        value.map(|value| value.to_string())
+    }
+    sql!(
+        "UPDATE runs SET status = $2, stop_reason = $3, preset = $4, tainted = $5, exit_code = $6, verdict = $7, lists = $8,
+                         holder = $9, reported = $10, promotion_issue_id = $11, lease_micros = $12, started_at = $13,
+                         lease_expires_at = $14, ended_at = $15
+         WHERE id = $1",
+        run.id,
+        run.status.to_string(),
+        word(run.stop_reason),
+        word(run.preset),
+        run.tainted,
+        run.exit_code,
+        word(run.verdict),
+        Proto(&run.lists),
+        Json(run.holder),
+        run.reported,
+        run.promote_to,
+        Time(0) + run.lease,
+        run.started,
+        run.lease_expires,
+        run.ended,
+    )
+    .execute(tx)
+    .await
+    .map(drop)
+}
+
+/// Runs whose lease has lapsed.
+pub(super) async fn lapsed(conn: &mut Conn) -> Result<Vec<RunId>> {
+    let query = sql!(
+        "SELECT id FROM runs WHERE lease_expires_at <= $1 ORDER BY lease_expires_at LIMIT $2",
+        Time::now(),
+        SWEEP_BATCH
+    );
+    query.all(conn).await?.iter().map(|row| row.parse("id")).collect()
+}
+
+pub(super) fn visible(permit: &Permit<ListRuns>) -> Select {
+    let company = Select::new(sql!("SELECT * FROM runs WHERE company_id = $1", permit.company()));
+    visibility::narrow(company, permit, visibility::ON_ISSUES)
+}
+
+pub(super) fn read(row: &Row) -> Result<Run> {
+    let duration = |column| Ok::<Duration, Error>(row.get::<Time>(column)?.since(Time(0)));
+    Ok(Run {
+        id: row.parse("id")?,
+        company: row.parse("company_id")?,
+        agent: row.parse("agent_id")?,
+        issue: row.parse("issue_id")?,
+        kind: row.parse("kind")?,
+        status: row.parse("status")?,
+        stop_reason: row.maybe_parse("stop_reason")?,
+        preset: row.maybe_parse("preset")?,
+        tainted: row.get("tainted")?,
+        exit_code: row.maybe::<i64>("exit_code")?.and_then(|code| code.try_into().ok()),
+        verdict: row.maybe_parse("verdict")?,
+        lists: row.proto("lists")?,
+        holder: row.json("holder")?,
+        reported: row.get("reported")?,
+        promote_to: row.maybe_parse("promotion_issue_id")?,
+        timeout: duration("timeout_micros")?,
+        lease: duration("lease_micros")?,
+        created: row.get("created_at")?,
+        started: row.maybe("started_at")?,
+        lease_expires: row.maybe("lease_expires_at")?,
+        ended: row.maybe("ended_at")?,
+    })
+}

@@ -1,0 +1,42 @@
+//! Narrows a list to the issues that its caller may read.
+
+use paddock_guard::Permit;
+use paddock_store::{Json, Select, Value};
+use paddock_trust::table::Visibility;
+
+/// The conditions for an issue's project, id, subtree and creator, in the terms of one table.
+pub struct Columns([&'static str; 4]);
+
+pub const OF_ISSUES: Columns = Columns([
+    "project_id IN (?)",
+    "id IN (?)",
+    "id IN (SELECT issue_id FROM subtrees WHERE root_id = ?)",
+    "creator = ?",
+]);
+
+/// For a table with an `issue_id`.
+pub const ON_ISSUES: Columns = Columns([
+    "issue_id IN (SELECT id FROM issues WHERE project_id IN (?))",
+    "issue_id IN (?)",
+    "issue_id IN (SELECT issue_id FROM subtrees WHERE root_id = ?)",
+    "issue_id IN (SELECT id FROM issues WHERE creator = ?)",
+]);
+
+/// `select` already keeps to the permit's company.
+pub fn narrow<A>(
+    select: Select,
+    permit: &Permit<A>,
+    Columns([project, id, subtree, creator]): Columns,
+) -> Select {
+    fn values(items: impl IntoIterator<Item = impl Into<Value>>) -> Vec<Value> {
+        items.into_iter().map(Into::into).collect()
+    }
+    let Visibility { scopes, created_by } = Visibility::of(permit.standing());
+    scopes.into_iter().fold(select.filter(creator, created_by.map(Json)), |select, scope| {
+        select.require_any([
+            (project, values(scope.projects)),
+            (id, values(scope.issues)),
+            (subtree, values(scope.root)),
+        ])
+    })
+}

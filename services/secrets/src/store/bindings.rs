@@ -1,0 +1,148 @@
+//! Bindings.
+
+use paddock_api::{
+    Error, Result, Time, common,
+    secrets::{self as pb, Route},
+};
+use paddock_guard::{Permit, Write};
+use paddock_store::{Conn, Row, Select, sql};
+use paddock_trust::{
+    BindingId, CompanyId, Id, Reason, Run,
+    table::{Bound, ClaimRun, ManageSecrets, ReadSecretUse},
+};
+use prost::Message;
+
+use super::{applies_to_run, targets};
+use crate::{provider::Place, rules::Binding};
+
+/// A binding, with the version that it leads to now.
+pub struct Usable {
+    pub bound: Bound,
+    pub place: Place,
+    pub disabled: bool,
+    pub env_name: String,
+    pub route: Route,
+}
+
+macro_rules! usable_where {
+    ($($condition:expr),*) => {
+        concat!(
+            "SELECT b.*, s.disabled, s.latest_version FROM bindings b JOIN secrets s ON s.id = b.secret_id
+             WHERE b.company_id = $1 AND ",
+            $($condition),*
+        )
+    };
+}
+
+pub async fn by_id(conn: &mut Conn, company: Option<CompanyId>, id: BindingId) -> Result<Option<Usable>> {
+    sql!(usable_where!("b.id = $2"), company, id).optional(conn).await?.as_ref().map(usable).transpose()
+}
+
+/// The `fetched` binding of the named secret for `run`. An agent's own wins over its project's or environment's.
+pub async fn to_fetch(
+    conn: &mut Conn,
+    company: Option<CompanyId>,
+    run: &Run,
+    name: &str,
+) -> Result<Option<Usable>> {
+    let [agent, project, environment] = targets(run);
+    let query = usable_where!(
+        applies_to_run!(),
+        " AND mode = 'fetched' AND s.name = $5 ORDER BY owner = 'agent' DESC, owner = 'project' DESC, b.name LIMIT 1"
+    );
+    sql!(query, company, agent, project, environment, name)
+        .optional(conn)
+        .await?
+        .as_ref()
+        .map(usable)
+        .transpose()
+}
+
+fn usable(row: &Row) -> Result<Usable> {
+    let company = row.parse("company_id")?;
+    let version = row.maybe("version")?.unwrap_or(row.get("latest_version")?);
+    Ok(Usable {
+        bound: Bound {
+            id: row.parse("id")?,
+            company,
+            mode: row.parse("mode")?,
+            owner: row.parse("owner")?,
+            target: row.parse("target_id")?,
+        },
+        place: Place { company, secret: row.parse("secret_id")?, version },
+        disabled: row.get("disabled")?,
+        env_name: row.text("env_name")?,
+        route: row.proto("route")?,
+    })
+}
+
+/// Only policy knows the agent's environment, so it gets every environment's bindings and picks.
+pub async fn injectable(permit: &Permit<ClaimRun>) -> Result<Vec<pb::Binding>> {
+    let query = "
+        SELECT * FROM bindings
+        WHERE company_id = $1 AND mode = 'injected' AND (owner = 'environment' OR target_id IN ($2, $3)) ORDER BY name";
+    let rows = sql!(query, permit.company(), permit.action().agent, permit.target()?.project)
+        .all(&mut permit.reader())
+        .await?;
+    rows.iter().map(message).collect()
+}
+
+pub fn all(permit: &Permit<ReadSecretUse>) -> Select {
+    Select::new(sql!("SELECT * FROM bindings WHERE company_id = $1", permit.company()))
+}
+
+pub async fn remove(tx: &mut Write<'_, ManageSecrets>, id: BindingId) -> Result<()> {
+    sql!("DELETE FROM bindings WHERE id = $1 AND company_id = $2", id, tx.permit().company())
+        .execute(tx)
+        .await
+        .map(drop)
+}
+
+pub async fn put(tx: &mut Write<'_, ManageSecrets>, binding: &Binding) -> Result<pb::Binding> {
+    let company = tx.permit().company();
+    let secret =
+        sql!("SELECT latest_version FROM secrets WHERE id = $1 AND company_id = $2", binding.secret, company);
+    let latest: u32 =
+        secret.optional(tx).await?.ok_or_else(|| Error::not_found("secret"))?.get("latest_version")?;
+    if binding.version.is_some_and(|version| version > latest) {
+        return Err(Error::invalid("version", format!("is past the secret's latest, which is {latest}")));
+    }
+    let upsert = sql!(
+        "INSERT INTO bindings (id, company_id, name, secret_id, version, owner, target_id, mode, env_name, route, created_at)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+         ON CONFLICT (company_id, name) DO UPDATE
+         SET secret_id = excluded.secret_id, version = excluded.version, owner = excluded.owner, target_id = excluded.target_id,
+             mode = excluded.mode, env_name = excluded.env_name, route = excluded.route
+         RETURNING *",
+        binding.id.unwrap_or_else(BindingId::generate),
+        company,
+        &binding.name,
+        binding.secret,
+        binding.version,
+        binding.owner.to_string(),
+        binding.target,
+        binding.mode.to_string(),
+        binding.env_name.as_deref(),
+        binding.route.as_ref().map(Message::encode_to_vec),
+        Time::now(),
+    );
+    let stored = message(&upsert.one(tx).await?)?;
+    if binding.id.is_some_and(|id| id.to_string() != stored.id) {
+        return Err(Error::new(Reason::AlreadyExists, "that name has another id, and an id never changes"));
+    }
+    Ok(stored)
+}
+
+pub fn message(row: &Row) -> Result<pb::Binding> {
+    Ok(pb::Binding {
+        id: row.get("id")?,
+        name: row.get("name")?,
+        secret_id: row.get("secret_id")?,
+        version: row.maybe("version")?.unwrap_or_default(),
+        owner: row.parse::<common::Owner>("owner")?.into(),
+        target_id: row.get("target_id")?,
+        mode: row.parse::<pb::Mode>("mode")?.into(),
+        env_name: row.text("env_name")?,
+        route: Some(row.proto::<Route>("route")?).filter(|route| !route.host.is_empty()),
+    })
+}
