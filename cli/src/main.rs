@@ -1,1 +1,31 @@
-fn main(){}
+//! `paddock`: the client, the services, the runner and the sandbox's stages, in one binary.
+
+mod commands;
+mod data_dir;
+mod failure;
+mod host;
+mod input;
+mod json;
+mod names;
+mod print;
+mod session;
+
+use clap::Parser;
+
+use crate::{commands::Command, session::Options};
+
+/// Contains AI agents while they read input that nobody trusts.
+#[derive(Parser)]
+#[command(name = "paddock", version, max_term_width = 110, disable_help_subcommand = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+fn main() {
+    paddock_sandbox::enter();
+    let Cli { command, options } = Cli::parse();
+    std::process::exit(command.execute(&options));
+}

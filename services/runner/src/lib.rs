@@ -1,0 +1,91 @@
+//! Claims a run and carries it out in a sandbox.
+//!
+//! ```text
+//! claim (admission) -> secrets -> sandbox -> supervise: output, lease, deadline -> report
+//! ```
+//!
+//! The runner states the driver under its own identity. No secret is asked for before the claim has passed,
+//! and once it has, every path ends in a report, so the run's token never outlives its agent.
+
+mod launch;
+mod lease;
+mod output;
+mod supervise;
+
+use std::time::Duration;
+
+use paddock_api::{
+    Channel, field,
+    policy::Runtime,
+    runs::{ClaimRunRequest, FinishRunRequest, Run, StopReason},
+};
+use paddock_sandbox::Spec;
+use paddock_workspace::Workspace;
+use secrecy::SecretString;
+use tokio_util::sync::CancellationToken;
+
+use crate::supervise::Ended;
+
+/// The largest patch that is also kept as a quarantined artifact.
+const MAX_STORED_PATCH: usize = 1 << 20;
+
+pub struct Runner {
+    /// It carries no credentials.
+    pub api: Channel,
+    pub token: SecretString,
+}
+
+pub struct Job {
+    pub run_id: String,
+    /// The command, mounts and limits. The runner adds the workspace and the environment.
+    pub spec: Spec,
+    pub workspace: Workspace,
+    pub lease: Duration,
+    /// Standard output and standard error together.
+    pub max_output_bytes: u64,
+    /// Leave this process's standard output to its caller.
+    pub all_output_to_stderr: bool,
+    pub stop: CancellationToken,
+}
+
+pub struct Report {
+    pub run: Run,
+    /// The agent's changes, which are untrusted. It is empty if there are none.
+    pub patch: Vec<u8>,
+    /// Why the agent could not start, or what stopped it, when the stop reason does not say it all.
+    pub problem: Option<anyhow::Error>,
+}
+
+impl Runner {
+    /// An error means that the claim was refused, or that the report could not be made.
+    pub async fn carry_out(&self, job: Job) -> paddock_api::Result<Report> {
+        let as_runner = self.api.as_caller(&self.token);
+        let runtime = Runtime {
+            driver: "sandbox".into(),
+            workspace_mode: "isolated_workspace".into(),
+            can_isolate: true,
+        };
+        let claim = ClaimRunRequest {
+            run_id: job.run_id.clone(),
+            runtime: Some(runtime),
+            lease: job.lease.try_into().ok(),
+        };
+        let claimed = as_runner.runs().claim_run(claim).await?.into_inner();
+
+        let run_id = job.run_id.clone();
+        let ended = supervise::run(self, job, claimed)
+            .await
+            .unwrap_or_else(|problem| Ended::early(StopReason::LaunchFailed, Some(problem)));
+        let stored_patch =
+            Some(String::from_utf8_lossy(&ended.patch)).filter(|patch| patch.len() <= MAX_STORED_PATCH);
+        let report = FinishRunRequest {
+            run_id,
+            stop_reason: ended.reason.unwrap_or_default().into(),
+            exit_code: ended.exit_code,
+            refusals: ended.refusals,
+            patch: stored_patch.unwrap_or_default().into_owned(),
+        };
+        let run = field::required("run", as_runner.runs().finish_run(report).await?.into_inner().run)?;
+        Ok(Report { run, patch: ended.patch, problem: ended.problem })
+    }
+}

@@ -167,6 +167,19 @@ impl Source {
 }
 
 impl Workspace {
+    /// Adds a read-only directory of `files`, whose names are trusted, and returns its path in the sandbox.
+    pub fn supply(
+        &self,
+        directory: &str,
+        files: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<String, Error> {
+        for (name, content) in files {
+            self.staging.write(&format!("input/{directory}/{name}"), content)?;
+        }
+        self.staging.share(&format!("input/{directory}"))?;
+        Ok(format!("{INPUT_DIR}/{directory}"))
+    }
+
     /// Makes `spec` check this workspace out, and hides the user's repository from it. The patch is then
     /// [`Outcome::closing`](paddock_sandbox::Outcome): empty if the agent changed nothing, and untrusted.
     pub fn configure(&self, spec: &mut Spec) {

@@ -1,0 +1,55 @@
+//! `paddock doctor`.
+
+use anyhow::{Result, ensure};
+use paddock_api::policy::GetCallerRequest;
+use paddock_sandbox::Check;
+
+use super::with_session;
+use crate::{failure, print::line, session::Options};
+
+fn check(name: &'static str, outcome: Result<String>, fix: &str) -> Check {
+    match outcome {
+        Ok(detail) => Check { name, ok: true, detail, fix: None },
+        Err(error) => Check { name, ok: false, detail: failure::sentence(&error), fix: Some(fix.to_owned()) },
+    }
+}
+
+fn git() -> Result<String> {
+    let version = std::process::Command::new("git").arg("--version").output()?;
+    ensure!(version.status.success(), "`git --version` failed");
+    Ok(String::from_utf8_lossy(&version.stdout).trim().to_owned())
+}
+
+async fn control_plane(options: &Options) -> Result<String> {
+    with_session(options, async |session| {
+        Ok(session.api.policy().get_caller(GetCallerRequest {}).await.map(drop)?)
+    })
+    .await?;
+    options.address().map_or_else(|| Ok(format!("embedded, in {}", options.data_dir()?.path().display())), Ok)
+}
+
+pub async fn execute(options: &Options) -> Result<i32> {
+    let mut checks = paddock_sandbox::diagnose();
+    checks.push(check("git", git(), "install git, and put it on PATH"));
+    checks.push(check(
+        "control plane",
+        control_plane(options).await,
+        "check PADDOCK_DATA_DIR, PADDOCK_ADDR and PADDOCK_TOKEN",
+    ));
+    let ok = checks.iter().all(|check| check.ok);
+    if options.json {
+        line(serde_json::json!({"ok": ok, "checks": checks}))?;
+    } else {
+        for Check { name, ok, detail, fix } in &checks {
+            line(format_args!(
+                "{:5} {name}: {}",
+                if *ok { "ok" } else { "FAIL" },
+                paddock_text::inert_line(detail)
+            ))?;
+            fix.iter()
+                .flat_map(|fix| fix.lines())
+                .try_for_each(|step| line(format_args!("        {step}")))?;
+        }
+    }
+    Ok(i32::from(!ok))
+}

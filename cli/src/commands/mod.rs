@@ -1,0 +1,147 @@
+//! The commands, one file for each subject.
+
+mod access;
+mod agent;
+mod batch;
+mod binding;
+mod card;
+mod doctor;
+mod issue;
+mod policy;
+mod quarantine;
+mod run;
+mod runs;
+mod secret;
+mod serve;
+
+use anyhow::Result;
+use paddock_server::Telemetry;
+use tokio::runtime::Builder;
+use tracing::{Instrument, level_filters::LevelFilter};
+
+use crate::{
+    failure,
+    session::{Options, Session},
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run a command as a contained agent, on a private copy of a repository
+    Run(run::Args),
+    #[command(flatten)]
+    Client(Client),
+    /// Ask what a policy allows, and edit an issue's own
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// Serve the API: all four services, or one of them
+    Serve(serve::Args),
+    /// Check that this host can run sandboxes, and say how to fix it if not
+    Doctor,
+}
+
+/// The commands that only call the API.
+#[derive(clap::Subcommand)]
+pub enum Client {
+    /// Read, write and finish issues
+    #[command(subcommand)]
+    Issue(issue::Command),
+    /// List and cancel runs
+    #[command(subcommand)]
+    Runs(runs::Command),
+    /// Ask and answer questions
+    #[command(subcommand)]
+    Card(card::Command),
+    /// Read what untrusted agents wrote, and promote cleaned copies
+    #[command(subcommand)]
+    Quarantine(quarantine::Command),
+    /// Store, rotate and list secrets
+    #[command(subcommand)]
+    Secret(secret::Command),
+    /// Let agents use secrets
+    #[command(subcommand)]
+    Binding(binding::Command),
+    /// List agents and read their configuration
+    #[command(subcommand)]
+    Agent(agent::Command),
+    #[command(flatten)]
+    Access(access::Command),
+}
+
+impl Command {
+    /// Returns the exit code.
+    pub fn execute(self, options: &Options) -> i32 {
+        let (mut runtime, name, level) = match &self {
+            Self::Serve(args) => (Builder::new_multi_thread(), args.service_name(), LevelFilter::INFO),
+            _ => (Builder::new_current_thread(), "paddock".into(), LevelFilter::WARN),
+        };
+        let failed = if matches!(self, Self::Run(_)) { |_: &_| run::STOPPED } else { failure::exit_code };
+        let observed = async {
+            let telemetry = Telemetry::start(&name, level)?;
+            let outcome = self.dispatch(options).await;
+            telemetry.finish().await;
+            outcome
+        };
+        let outcome = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| {
+            let outcome = runtime.block_on(observed);
+            // A write to a stalled pipe must not hold up the exit.
+            runtime.shutdown_background();
+            outcome
+        });
+        outcome.unwrap_or_else(|error| {
+            failure::report(&error);
+            failed(&error)
+        })
+    }
+
+    async fn dispatch(self, options: &Options) -> Result<i32> {
+        match self {
+            Self::Run(args) => {
+                run::execute(args, options).instrument(tracing::info_span!("paddock run")).await
+            }
+            Self::Client(command) => {
+                with_session(options, async |session| command.execute(session, options).await).await
+            }
+            Self::Policy(command) => command.execute(options).await,
+            Self::Serve(args) => serve::execute(args, options).await,
+            Self::Doctor => doctor::execute(options).await,
+        }
+    }
+}
+
+impl Client {
+    async fn execute(self, session: &Session, options: &Options) -> Result<()> {
+        match self {
+            Self::Issue(command) => command.execute(session).await,
+            Self::Runs(command) => command.execute(session).await,
+            Self::Card(command) => command.execute(session).await,
+            Self::Quarantine(command) => command.execute(session).await,
+            Self::Secret(command) => command.execute(session, options).await,
+            Self::Binding(command) => command.execute(session).await,
+            Self::Agent(command) => command.execute(session).await,
+            Self::Access(command) => command.execute(session).await,
+        }
+    }
+}
+
+/// The session is closed on failure too, because a refusal has an audit record.
+async fn with_session(options: &Options, work: impl AsyncFnOnce(&Session) -> Result<()>) -> Result<i32> {
+    let session = Session::open(options).await?;
+    let outcome = work(&session).await;
+    outcome.and(session.close().await).map(|()| 0)
+}
+
+/// Makes a write safe to repeat.
+#[derive(clap::Args, Default)]
+pub struct Once {
+    /// Repeating the command with the same id does it only once
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true, hide_short_help = true)]
+    request_id: String,
+}
+
+/// Makes a write conditional.
+#[derive(clap::Args)]
+pub struct Unchanged {
+    /// Fail if it has changed since it had this etag
+    #[arg(long, default_value = "", hide_default_value = true, hide_short_help = true)]
+    etag: String,
+}

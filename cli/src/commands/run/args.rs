@@ -1,0 +1,90 @@
+//! The options of `paddock run`.
+
+use std::{ffi::OsString, path::PathBuf, time::Duration};
+
+use bytesize::ByteSize;
+use paddock_api::{common::Preset, runs::Verdict};
+
+use crate::input::{self, word};
+
+const EXAMPLES: &str = "\
+Exits with the command's code, or 125 when Paddock refused or stopped it.
+
+Examples:
+  paddock run --base HEAD~1 -- examples/reviewer.sh
+  paddock run --ref pr-123 --base main --fail-on reject,request_changes -- my-agent
+  paddock run --mount-ro ~/.rustup --timeout 10m -- sh -c 'make test'";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The repository. It is only read
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    pub repo: PathBuf,
+    /// The commit to work on
+    #[arg(long = "ref", value_name = "REF", default_value = "HEAD")]
+    pub reference: String,
+    /// What to compare it with. The diff is in $PADDOCK_DIFF
+    #[arg(long, value_name = "REF")]
+    pub base: Option<String>,
+    /// Every preset runs in the sandbox
+    #[arg(long, value_parser = word::<Preset>(), default_value = "low_trust_review", conflicts_with = "issue")]
+    pub preset: Preset,
+    /// Stop the agent after this long
+    #[arg(long, value_parser = input::duration, value_name = "TIME", default_value = "1h")]
+    pub timeout: Duration,
+    /// Exit with 1 if the verdict is one of these
+    #[arg(long, value_name = "VERDICT", value_parser = word::<Verdict>(), value_delimiter = ',', ignore_case = true)]
+    pub fail_on: Vec<Verdict>,
+    /// Show a host file or directory, read-only. Its `bin` joins PATH
+    #[arg(long, value_name = "PATH")]
+    pub mount_ro: Vec<PathBuf>,
+    /// Set a variable. A contained run is refused one that looks like a credential
+    #[arg(long, value_name = "NAME=VALUE", value_parser = input::assignment)]
+    pub env: Vec<(String, String)>,
+    /// Inject a stored secret. The agent can read it, and it is masked in the output
+    #[arg(long, value_name = "VARIABLE=SECRET", value_parser = input::assignment)]
+    pub secret: Vec<(String, String)>,
+    /// What the agent is to do. It becomes the issue's description; `-` reads it from standard input
+    #[arg(long, value_name = "TEXT", conflicts_with = "issue")]
+    pub task: Option<String>,
+    /// Where to write the agent's changes [default: in the data directory]
+    #[arg(long, value_name = "FILE")]
+    pub patch: Option<PathBuf>,
+    /// Load the base revision's instruction files, in place of those that are withheld
+    #[arg(long, requires = "base")]
+    pub base_instructions: bool,
+
+    /// Run as this declared agent, with its policy, variables, instructions and command
+    #[arg(long, value_name = "NAME", help_heading = "Declared work")]
+    pub agent: Option<String>,
+    /// Put the new issue in this project
+    #[arg(long, value_name = "NAME", help_heading = "Declared work", conflicts_with = "issue")]
+    pub project: Option<String>,
+    /// Put the new issue under this one [default: a new parent]
+    #[arg(long, value_name = "ID", help_heading = "Declared work", conflicts_with = "issue")]
+    pub parent: Option<String>,
+    /// Work on this issue, under the policy that it has, and make no new one
+    #[arg(long, value_name = "ID", help_heading = "Declared work")]
+    pub issue: Option<String>,
+
+    /// For all of the agent's processes, such as 2GiB [default: 8GiB, or half of the host's]
+    #[arg(long, value_name = "SIZE", help_heading = "Limits")]
+    pub memory: Option<ByteSize>,
+    /// For the workspace, the home directory and /tmp [default: 8GiB, or a quarter of the host's memory]
+    #[arg(long, value_name = "SIZE", help_heading = "Limits")]
+    pub disk: Option<ByteSize>,
+    /// Processes and threads [default: 4096]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    pub max_processes: Option<u64>,
+    /// Standard output and standard error together
+    #[arg(long, value_name = "SIZE", help_heading = "Limits", default_value = "256MiB")]
+    pub max_output: ByteSize,
+    /// How long the run outlives a runner that has gone silent. It is renewed six times as often
+    #[arg(long, value_parser = input::duration, value_name = "TIME", help_heading = "Limits", default_value = "60s")]
+    pub lease: Duration,
+
+    /// The agent's program and arguments
+    #[arg(last = true, value_name = "COMMAND", required_unless_present = "agent")]
+    pub command: Vec<OsString>,
+}

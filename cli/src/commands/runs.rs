@@ -1,0 +1,73 @@
+//! `paddock runs`.
+
+use anyhow::Result;
+use paddock_api::runs::*;
+
+use super::Once;
+use crate::{
+    input::word,
+    names::{self, all},
+    session::Session,
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show a run
+    Get { id: String },
+    /// List runs
+    List {
+        #[arg(long, value_name = "ID")]
+        issue: Option<String>,
+        #[arg(long, value_name = "NAME")]
+        agent: Option<String>,
+        #[arg(long, value_parser = word::<RunStatus>(), ignore_case = true)]
+        status: Option<RunStatus>,
+    },
+    /// End a run. Its token dies at once, and its agent is stopped within 10 s
+    Cancel { id: String },
+    /// Start or stop one of a live run's runtime services
+    Service {
+        #[arg(value_parser = ["start", "stop"])]
+        verb: String,
+        name: String,
+        #[arg(long, env = "PADDOCK_RUN_ID", value_name = "ID")]
+        run: String,
+        #[command(flatten)]
+        once: Once,
+    },
+}
+
+impl Command {
+    pub async fn execute(self, Session { api, print, .. }: &Session) -> Result<()> {
+        let mut client = api.runs();
+        match self {
+            Self::Get { id } => {
+                print.details(client.get_run(GetRunRequest { run_id: id }).await?.into_inner().run)
+            }
+            Self::List { issue, agent, status } => {
+                let request = ListRunsRequest {
+                    issue_id: issue.unwrap_or_default(),
+                    agent_id: names::agent(api, agent).await?,
+                    status: status.unwrap_or_default().into(),
+                    ..Default::default()
+                };
+                print.table(
+                    &all!(client, list_runs, request, runs),
+                    &["id", "create_time", "preset", "status", "stop_reason", "verdict"],
+                )
+            }
+            Self::Cancel { id } => print.brief(
+                client.cancel_run(CancelRunRequest { run_id: id }).await?.into_inner().run,
+                &["id", "status"],
+            ),
+            Self::Service { verb, name, run, once } => {
+                let service = Some(RuntimeServiceState { name, running: verb == "start" });
+                let request = SetRuntimeServiceRequest { request_id: once.request_id, run_id: run, service };
+                print.table(
+                    &client.set_runtime_service(request).await?.into_inner().run.unwrap_or_default().services,
+                    &["name", "running"],
+                )
+            }
+        }
+    }
+}

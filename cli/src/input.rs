@@ -1,0 +1,74 @@
+//! Reads what a user gives on the command line, in a file or on standard input.
+
+use std::{
+    fmt::Display,
+    fs::File,
+    io::{BufRead, BufReader, Read, stdin},
+    path::Path,
+    str::FromStr,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use strum::VariantArray;
+
+/// Above every limit of the API, so that the server's own is the one that a user meets.
+const MAX_FILE: u64 = 8 << 20;
+
+/// `-` is standard input.
+pub fn open(path: &Path) -> Result<Box<dyn BufRead>> {
+    if path == Path::new("-") {
+        return Ok(Box::new(stdin().lock()));
+    }
+    Ok(Box::new(BufReader::new(
+        File::open(path).with_context(|| format!("cannot read `{}`", path.display()))?,
+    )))
+}
+
+pub fn bytes(path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open(path)?
+        .take(MAX_FILE + 1)
+        .read_to_end(&mut bytes)
+        .with_context(|| format!("cannot read `{}`", path.display()))?;
+    ensure!(bytes.len() as u64 <= MAX_FILE, "`{}` is larger than {MAX_FILE} bytes", path.display());
+    Ok(bytes)
+}
+
+pub fn text(path: &Path) -> Result<String> {
+    let text = String::from_utf8(bytes(path)?).ok().filter(|text| !text.contains('\0'));
+    let text = text.with_context(|| format!("`{}` is not UTF-8 text; save it as UTF-8", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// An argument's own text, or standard input for `-`.
+pub fn text_or_stdin(argument: String) -> Result<String> {
+    if argument == "-" { text(Path::new("-")) } else { Ok(argument) }
+}
+
+/// Parses one of an API enum's words, in any letter case.
+pub fn word<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantArray + Display + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS[1..].iter().map(T::to_string))
+        .try_map(|word| word.to_lowercase().parse::<T>())
+}
+
+pub fn duration(text: &str) -> Result<Duration> {
+    humantime::parse_duration(text)
+        .ok()
+        .filter(|duration| !duration.is_zero())
+        .context("expected a time such as 30s, 15m or 2h")
+}
+
+pub fn wire(duration: Option<Duration>) -> Result<Option<prost_types::Duration>> {
+    duration.map(TryInto::try_into).transpose().context("that time is too long")
+}
+
+pub fn assignment(text: &str) -> Result<(String, String)> {
+    text.split_once('=')
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .context("expected NAME=VALUE")
+}

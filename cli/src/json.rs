@@ -1,0 +1,81 @@
+//! The CLI's JSON for any API message.
+//!
+//! Fields keep their proto names. Enums are lower case and unprefixed, and an unset enum, id or message is
+//! null. Text is a plain string, and `FIELD_source_trust` stands beside it when it is stamped.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::Result;
+use paddock_api::{Time, reflect};
+use prost::{Message, Name};
+use prost_reflect::{DynamicMessage, EnumDescriptor, FieldDescriptor, Kind, ReflectMessage, Value as Field};
+use serde_json::{Map, Value};
+
+const TEXT: &str = "paddock.common.v1.Text";
+
+pub fn of<M: Message + Name>(message: &M) -> Result<Value> {
+    Ok(object(&reflect::dynamic(message)?))
+}
+
+fn object(message: &DynamicMessage) -> Value {
+    let descriptor = message.descriptor();
+    match descriptor.full_name() {
+        "google.protobuf.Timestamp" => {
+            let time = message.transcode_to::<prost_types::Timestamp>().map_or(Time(0), Time::from);
+            return humantime::format_rfc3339_millis(UNIX_EPOCH + time.since(Time(0))).to_string().into();
+        }
+        "google.protobuf.Duration" => {
+            let duration =
+                message.transcode_to::<prost_types::Duration>().ok().and_then(|d| Duration::try_from(d).ok());
+            return duration.map(|duration| humantime::format_duration(duration).to_string()).into();
+        }
+        _ => {}
+    }
+    let mut fields = Map::new();
+    for field in descriptor.fields() {
+        let is_set = message.has_field(&field);
+        if !is_set && field.containing_oneof().is_some_and(|oneof| !oneof.is_synthetic()) {
+            continue;
+        }
+        let mut value = if is_set || !field.supports_presence() {
+            value(&field, &message.get_field(&field))
+        } else {
+            Value::Null
+        };
+        if is_set && field.kind().as_message().is_some_and(|kind| kind.full_name() == TEXT) {
+            fields.insert(field.name().into(), value["text"].take());
+            if !value["source_trust"].is_null() {
+                fields.insert(format!("{}_source_trust", field.name()), value["source_trust"].take());
+            }
+        } else {
+            fields.insert(field.name().into(), value);
+        }
+    }
+    match descriptor.full_name() {
+        "paddock.policy.v1.List" => fields.remove("items").into(),
+        _ => fields.into(),
+    }
+}
+
+fn value(field: &FieldDescriptor, held: &Field) -> Value {
+    match (held, field.kind()) {
+        (Field::List(items), _) => items.iter().map(|item| value(field, item)).collect(),
+        (Field::Message(message), _) => object(message),
+        (Field::EnumNumber(number), Kind::Enum(kind)) => word(&kind, *number).into(),
+        (Field::String(text), _) if text.is_empty() && field.name().ends_with("_id") => Value::Null,
+        (Field::String(text), _) => text.as_str().into(),
+        (Field::Bytes(bytes), _) => String::from_utf8_lossy(bytes).into(),
+        (Field::Bool(flag), _) => (*flag).into(),
+        (Field::I32(number), _) => (*number).into(),
+        (Field::I64(number), _) => (*number).into(),
+        (Field::U32(number), _) => (*number).into(),
+        (Field::U64(number), _) => (*number).into(),
+        _ => Value::Null,
+    }
+}
+
+/// Each enum's zero is its prefix followed by `UNSPECIFIED`.
+fn word(kind: &EnumDescriptor, number: i32) -> Option<String> {
+    let (zero, named) = (kind.default_value(), kind.get_value(number).filter(|_| number != 0)?);
+    Some(named.name().strip_prefix(zero.name().strip_suffix("UNSPECIFIED")?)?.to_lowercase())
+}

@@ -1,0 +1,46 @@
+//! Lets people use names where the API takes ids.
+
+use anyhow::Result;
+use paddock_api::{Channel, Error, policy, secrets};
+use paddock_trust::AnyId;
+
+/// Every item of a list, over as many pages as it has.
+macro_rules! all {
+    ($client:expr, $method:ident, $request:expr, $items:ident) => {{
+        let (mut client, mut request, mut items) = ($client, $request, Vec::new());
+        request.page_size = 200;
+        loop {
+            let page = client.$method(request.clone()).await?.into_inner();
+            items.extend(page.$items);
+            request.page_token = page.next_page_token;
+            if request.page_token.is_empty() {
+                break items;
+            }
+        }
+    }};
+}
+pub(crate) use all;
+
+macro_rules! lookups {
+    ($($kind:ident: $client:ident.$method:ident($package:ident::$request:ident).$items:ident;)*) => {$(
+        /// An id passes as it is, and so does nothing at all.
+        pub async fn $kind(api: &Channel, name: impl Into<Option<String>>) -> Result<String> {
+            let name = name.into().unwrap_or_default();
+            if name.is_empty() || name.parse::<AnyId>().is_ok() {
+                return Ok(name);
+            }
+            let missing = Error::not_found(&format!("{} as `{name}`", stringify!($kind)));
+            let found = api.$client().$method($package::$request { name, ..Default::default() }).await?;
+            Ok(found.into_inner().$items.pop().ok_or(missing)?.id)
+        }
+    )*};
+}
+
+lookups! {
+    agent: config.list_agents(policy::ListAgentsRequest).agents;
+    project: config.list_projects(policy::ListProjectsRequest).projects;
+    environment: config.list_environments(policy::ListEnvironmentsRequest).environments;
+    person: access.list_people(policy::ListPeopleRequest).people;
+    secret: secrets.list_secrets(secrets::ListSecretsRequest).secrets;
+    binding: secrets.list_bindings(secrets::ListBindingsRequest).bindings;
+}

@@ -1,0 +1,154 @@
+//! Prints results, as JSON or for people. Whatever is printed for people is made inert first.
+
+use std::{
+    fmt::Display,
+    io::{ErrorKind, Write, stderr, stdout},
+};
+
+use anyhow::Result;
+use paddock_text::{inert, inert_line};
+use prost::{Message, Name};
+use serde_json::Value;
+
+use crate::json;
+
+const MAX_CELL: usize = 72;
+
+/// A line on standard error. If that is closed, there is nobody to tell.
+pub fn note(line: impl Display) {
+    let _ = writeln!(stderr(), "{line}");
+}
+
+/// A line on standard output. A reader that has seen enough, such as `head`, is not a failure.
+pub fn line(line: impl Display) -> Result<()> {
+    match writeln!(stdout(), "{line}") {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Printer {
+    pub json: bool,
+}
+
+impl Printer {
+    /// Every field that has a value.
+    pub fn details<M: Message + Name + Default>(self, message: Option<M>) -> Result<()> {
+        self.value(&json::of(&message.unwrap_or_default())?)
+    }
+
+    pub fn value(self, value: &Value) -> Result<()> {
+        if self.json { line(value) } else { line(describe(value, 0).trim_end()) }
+    }
+
+    /// For people, only the named fields, on one line.
+    pub fn brief<M: Message + Name + Default>(self, message: Option<M>, fields: &[&str]) -> Result<()> {
+        let value = json::of(&message.unwrap_or_default())?;
+        let cells: Vec<_> =
+            fields.iter().map(|field| cell(&value, field)).filter(|cell| cell != "-").collect();
+        if self.json { line(value) } else { line(cells.join("  ")) }
+    }
+
+    /// For people, each one's details in turn.
+    pub fn each<M: Message + Name>(self, messages: &[M]) -> Result<()> {
+        let values: Vec<_> = messages.iter().map(json::of).collect::<Result<_>>()?;
+        if self.json {
+            line(Value::from(values))
+        } else {
+            values.iter().try_for_each(|value| line(describe(value, 0)))
+        }
+    }
+
+    /// A column is a field, or a path of fields joined by `/`.
+    pub fn table<M: Message + Name>(self, messages: &[M], columns: &[&str]) -> Result<()> {
+        let values: Vec<_> = messages.iter().map(json::of).collect::<Result<_>>()?;
+        if self.json {
+            return line(Value::from(values));
+        }
+        if values.is_empty() {
+            note("none");
+            return Ok(());
+        }
+        let heading = |column: &&str| {
+            column.rsplit('/').next().unwrap_or(column).trim_end_matches("_id").to_uppercase()
+        };
+        let rows = values.iter().map(|value| columns.iter().map(|column| cell(value, column)).collect());
+        let rows: Vec<Vec<String>> =
+            [columns.iter().map(heading).collect()].into_iter().chain(rows).collect();
+        let widths: Vec<_> = (0..columns.len())
+            .map(|i| rows.iter().map(|row| row[i].chars().count()).max().unwrap_or(0))
+            .collect();
+        rows.iter().try_for_each(|row| {
+            line(
+                row.iter()
+                    .zip(&widths)
+                    .map(|(cell, width)| format!("{cell:width$}  "))
+                    .collect::<String>()
+                    .trim_end(),
+            )
+        })
+    }
+}
+
+fn is_quarantined(stamp: &Value) -> bool {
+    stamp["disposition"] == "quarantined"
+}
+
+fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.is_empty(),
+        other => other.is_null() || other == "" || other == false,
+    }
+}
+
+fn scalar(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(scalar).collect::<Vec<_>>().join(", "),
+        other => other.to_string(),
+    }
+}
+
+fn cell(row: &Value, column: &str) -> String {
+    let Some(value) = row.pointer(&format!("/{column}")).filter(|value| !is_blank(value)) else {
+        return "-".into();
+    };
+    let is_untrusted = is_quarantined(&row[format!("{column}_source_trust")])
+        || (column.contains('/') && is_quarantined(&row["source_trust"]));
+    let mut text =
+        format!("{}{}", if is_untrusted { "[untrusted] " } else { "" }, inert_line(&scalar(value)));
+    if let Some((cut, _)) = text.char_indices().nth(MAX_CELL) {
+        text.replace_range(cut.., "…");
+    }
+    text
+}
+
+/// Untrusted or long text goes behind a bar, so that none of its lines can pass for a field.
+fn describe(value: &Value, indent: usize) -> String {
+    let (mut out, margin) = (String::new(), " ".repeat(indent));
+    let shown = value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(name, held)| !is_blank(held) && !name.ends_with("_source_trust"));
+    for (name, held) in shown {
+        let stamp = &value[format!("{name}_source_trust")];
+        out += &match held {
+            Value::Object(_) => format!("{margin}{name}:\n{}", describe(held, indent + 2)),
+            Value::Array(items) if items.iter().any(Value::is_object) => {
+                let item = |item| format!("{margin}  - {}", describe(item, indent + 4).trim_start());
+                format!("{margin}{name}:\n{}", items.iter().map(item).collect::<String>())
+            }
+            Value::String(text) if is_quarantined(stamp) || text.contains('\n') => {
+                let label = if is_quarantined(stamp) { " (untrusted)" } else { "" };
+                format!(
+                    "{margin}{name}{label}:\n{}",
+                    inert(text).lines().map(|line| format!("{margin}  │ {line}\n")).collect::<String>()
+                )
+            }
+            other => format!("{margin}{name}: {}\n", inert_line(&scalar(other))),
+        };
+    }
+    out
+}

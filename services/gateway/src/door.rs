@@ -1,0 +1,162 @@
+//! One run's door.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use http_body_util::{BodyExt, Full, Limited};
+use paddock_api::{
+    CALLER_HEADER, Channel, Error, HttpRequest, HttpResponse, MAX_REQUEST, Method, Result, runs::Refusal,
+};
+use paddock_text::Secrets;
+use paddock_trust::{RUNTIME_MANAGE, Reason};
+use secrecy::{ExposeSecret, SecretString};
+use tokio::sync::{Notify, Semaphore};
+use tonic::{Status, body::Body};
+use tracing::{Instrument, Span};
+
+use crate::masking;
+
+/// These three bound what one run can make the control plane hold in memory and on disk.
+const MAX_CONCURRENT_CALLS: usize = 32;
+const MAX_CALLS: usize = 200_000;
+const MAX_BYTES: usize = 256 << 20;
+const SMALL_REQUEST: usize = 256;
+const MAX_KINDS_OF_REFUSAL: usize = 100;
+const PASSED_HEADERS: [&str; 3] = ["content-type", "te", "grpc-timeout"];
+
+pub struct Door {
+    api: Channel,
+    /// The token in the sandbox's environment. It stands for the current one, which is renewed out here.
+    handed_out: SecretString,
+    secrets: Secrets,
+    /// Calls through the door belong to the run's trace, whatever the agent says.
+    span: Span,
+    turns: Semaphore,
+    state: Mutex<State>,
+    news: Notify,
+}
+
+struct State {
+    token: SecretString,
+    calls: usize,
+    bytes: usize,
+    refusals: BTreeMap<(&'static str, Reason), u32>,
+}
+
+impl Door {
+    /// `api` carries no credentials. Values that the run fetches are added to `secrets`.
+    pub fn new(api: Channel, token: SecretString, secrets: Secrets) -> Arc<Self> {
+        Arc::new(Self {
+            api,
+            handed_out: token.clone(),
+            secrets,
+            span: Span::current(),
+            turns: Semaphore::new(MAX_CONCURRENT_CALLS),
+            state: Mutex::new(State { token, calls: 0, bytes: 0, refusals: BTreeMap::new() }),
+            news: Notify::new(),
+        })
+    }
+
+    pub fn channel(self: &Arc<Self>) -> Channel {
+        let door = self.clone();
+        Channel::new(move |request| {
+            let (door, span) = (door.clone(), door.span.clone());
+            async move {
+                let method = Method::find(request.uri().path());
+                let outcome = door.pass(method.filter(|method| !method.is_internal()), request).await;
+                door.observe(method, outcome.as_ref().err());
+                outcome
+            }
+            .instrument(span)
+        })
+    }
+
+    pub fn renew(&self, token: SecretString) {
+        self.state().token = token;
+    }
+
+    /// Resolves when a call suggests that the run's record has changed.
+    pub async fn news(&self) {
+        self.news.notified().await;
+    }
+
+    /// What was refused so far, and how often.
+    pub fn refusals(&self) -> Vec<Refusal> {
+        let refusal = |((action, reason), count): (&(&str, Reason), &u32)| Refusal {
+            action: (*action).to_owned(),
+            reason: reason.to_string(),
+            count: *count,
+        };
+        self.state().refusals.iter().map(refusal).collect()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn pass(&self, method: Option<&'static Method>, request: HttpRequest) -> Result<HttpResponse> {
+        let method = method.ok_or_else(|| Error::plain(Reason::MethodNotDeclared))?;
+        let _turn = self.turns.acquire().await.map_err(Error::internal)?;
+        let (received, body) = request.into_parts();
+        let body = Limited::new(body, MAX_REQUEST)
+            .collect()
+            .await
+            .map_err(|_| Error::too_large("request", MAX_REQUEST, "bytes"))?;
+        let body = body.to_bytes();
+        let token = self.charge(body.len())?;
+
+        let mut request =
+            http::Request::new(Body::new(Full::new(masking::request(method, body, &self.secrets)?)));
+        (*request.method_mut(), *request.uri_mut()) = (received.method, http::Uri::from_static(method.path));
+        for name in PASSED_HEADERS {
+            received.headers.get(name).map(|value| request.headers_mut().insert(name, value.clone()));
+        }
+        // Another identity's token is refused here even if it is good, such as a key found in the workspace.
+        let presented = received
+            .headers
+            .get(CALLER_HEADER)
+            .map(|value| value.as_bytes().rsplit(|byte| *byte == b' ').next());
+        let api = match presented {
+            Some(Some(presented)) if presented == self.handed_out.expose_secret().as_bytes() => {
+                self.api.as_caller(&token)
+            }
+            Some(_) => self.api.as_caller(&"not-this-run".into()),
+            None => self.api.clone(),
+        };
+
+        let response = api.send(request).await;
+        match Status::from_header_map(response.headers()).filter(|status| status.code() != tonic::Code::Ok) {
+            Some(status) => Err(status.into()),
+            None => masking::learn(method, response, &self.secrets).await,
+        }
+    }
+
+    /// Counts a call against the run's limits, and gives the token to make it with.
+    fn charge(&self, bytes: usize) -> Result<SecretString> {
+        let mut state = self.state();
+        // A small request always fits, so a run that has sent too much can still give its verdict.
+        if state.bytes + bytes > MAX_BYTES && bytes > SMALL_REQUEST {
+            return Err(Error::too_large("all of a run's requests", MAX_BYTES, "bytes"));
+        }
+        if state.calls == MAX_CALLS {
+            return Err(Error::too_large("a run", MAX_CALLS, "calls"));
+        }
+        (state.calls, state.bytes) = (state.calls + 1, state.bytes + bytes);
+        Ok(state.token.clone())
+    }
+
+    fn observe(&self, method: Option<&'static Method>, error: Option<&Error>) {
+        let action = method.map_or("", |method| method.action);
+        if error.map_or(action == RUNTIME_MANAGE, |error| error.reason == Reason::RunEnded) {
+            self.news.notify_one();
+        }
+        let Some(error) = error.filter(|error| error.is_refusal()) else { return };
+        let refusals = &mut self.state().refusals;
+        if refusals.len() < MAX_KINDS_OF_REFUSAL || refusals.contains_key(&(action, error.reason)) {
+            let count = refusals.entry((action, error.reason)).or_default();
+            *count = count.saturating_add(1);
+        }
+    }
+}

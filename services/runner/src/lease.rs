@@ -1,0 +1,87 @@
+//! Keeps a run's lease and token fresh, and its runtime services in the state that its record asks for.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use paddock_api::{
+    Channel, Error,
+    common::RuntimeService,
+    runs::{RenewLeaseRequest, Run},
+};
+use paddock_gateway::Door;
+use paddock_sandbox::Control;
+use tokio::{
+    sync::oneshot,
+    time::{Instant, sleep, timeout_at},
+};
+
+use crate::supervise::GRACE;
+
+/// A lease of 60 s is renewed every 10 s.
+const RENEWALS_PER_LEASE: u32 = 6;
+
+pub struct Services<'a> {
+    pub declared: &'a [RuntimeService],
+    /// The lease is kept while the sandbox is still being set up.
+    pub started: oneshot::Receiver<Control>,
+    pub control: Option<Control>,
+    pub running: BTreeSet<&'a str>,
+}
+
+impl Services<'_> {
+    pub async fn follow(&mut self, run: &Run) {
+        let Some(control) = &self.control else { return };
+        for service in self.declared {
+            let wanted = run.services.iter().any(|state| state.name == service.name && state.running);
+            let outcome = match wanted {
+                true if self.running.insert(&service.name) => {
+                    control.start_service(&service.name, &service.command).await
+                }
+                false if self.running.remove(service.name.as_str()) => {
+                    control.stop_service(&service.name, GRACE).await
+                }
+                _ => Ok(()),
+            };
+            if let Err(error) = outcome {
+                tracing::warn!(%error, "a runtime service did not start or stop");
+            }
+        }
+    }
+}
+
+/// Returns only when the run is no longer this runner's, with the reason.
+pub async fn keep(
+    as_runner: &Channel,
+    run: &Run,
+    lease: Duration,
+    door: &Door,
+    mut services: Services<'_>,
+) -> Error {
+    let mut good_until = Instant::now() + lease;
+    loop {
+        tokio::select! {
+            () = sleep(lease / RENEWALS_PER_LEASE) => {}
+            () = door.news() => {}
+            started = &mut services.started, if !services.started.is_terminated() => {
+                services.control = started.ok();
+                services.follow(run).await;
+                continue;
+            }
+        }
+        let (asked, mut client) = (Instant::now(), as_runner.runs());
+        match timeout_at(good_until, client.renew_lease(RenewLeaseRequest { run_id: run.id.clone() })).await {
+            Ok(Ok(renewed)) => {
+                let renewed = renewed.into_inner();
+                good_until = asked + lease;
+                door.renew(renewed.token.into());
+                services.follow(&renewed.run.unwrap_or_default()).await;
+            }
+            Ok(Err(status)) => {
+                let error = Error::from(status);
+                if !error.reason.retryable() || Instant::now() >= good_until {
+                    return error;
+                }
+            }
+            Err(_) => return Error::plain(paddock_trust::Reason::DeadlineExceeded),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Runs the sandbox until the agent exits or must be stopped.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use anyhow::{Result, anyhow};
+use paddock_api::{
+    Room, Time,
+    runs::{ClaimRunResponse, Refusal, StopReason},
+};
+use paddock_gateway::Door;
+use paddock_sandbox::{Ending, Sandbox, Started};
+use paddock_server::Listener;
+use paddock_text::Secrets;
+use secrecy::SecretString;
+use strum::VariantArray;
+use tokio::{
+    io::{AsyncWrite, stderr, stdout},
+    time::{Instant, sleep, sleep_until},
+};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use crate::{
+    Job, Runner,
+    launch::Assignment,
+    lease::{self, Services},
+    output::{Allowance, pump},
+};
+
+/// Between SIGTERM and SIGKILL.
+pub const GRACE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Ended {
+    /// `None` when the agent exited by itself.
+    pub reason: Option<StopReason>,
+    pub exit_code: Option<i32>,
+    pub refusals: Vec<Refusal>,
+    pub patch: Vec<u8>,
+    pub problem: Option<anyhow::Error>,
+}
+
+impl Ended {
+    /// The agent never started.
+    pub fn early(reason: StopReason, problem: Option<anyhow::Error>) -> Self {
+        Self { reason: Some(reason), problem, ..Self::default() }
+    }
+}
+
+pub async fn run(runner: &Runner, mut job: Job, claimed: ClaimRunResponse) -> Result<Ended> {
+    let (run, issue, launch) = (
+        claimed.run.unwrap_or_default(),
+        claimed.issue.unwrap_or_default(),
+        claimed.launch.unwrap_or_default(),
+    );
+    // Both times are the server's, so this host's clock does not matter.
+    let timeout =
+        run.deadline.zip(run.start_time).map(|(deadline, start)| Time::from(deadline).since(start.into()));
+    let deadline = Instant::now() + timeout.unwrap_or_default();
+
+    let (token, secrets) = (SecretString::from(claimed.token), Secrets::default());
+    let assignment = Assignment { run_id: &run.id, token: &token, issue: &issue, launch: &launch };
+    assignment.describe(&job.workspace, &mut job.spec)?;
+    assignment.inject(&runner.api.as_caller(&token).via(&runner.token), &mut job.spec, &secrets).await?;
+
+    let door = Door::new(runner.api.clone(), token, secrets.clone());
+    let allowance = Allowance::new(job.max_output_bytes);
+    let (as_runner, (started_sender, started)) =
+        (runner.api.as_caller(&runner.token), tokio::sync::oneshot::channel());
+    let services = Services { declared: &launch.services, started, control: None, running: BTreeSet::new() };
+    let must_stop = async {
+        tokio::select! {
+            biased;
+            () = job.stop.cancelled() => (StopReason::Cancelled, None),
+            () = sleep_until(deadline) => (StopReason::DeadlineExceeded, None),
+            () = allowance.spent.cancelled() => (StopReason::ResourceLimit, Some(too_much_output(job.max_output_bytes))),
+            lost = lease::keep(&as_runner, &run, job.lease, &door, services) => (StopReason::ProcessLost, Some(lost.into())),
+        }
+    };
+    tokio::pin!(must_stop);
+
+    let Started { mut sandbox, stdout: out, stderr: err, door: socket } = tokio::select! {
+        started = Sandbox::start(job.spec) => started?,
+        (reason, problem) = &mut must_stop => return Ok(Ended::early(reason, problem)),
+    };
+    let _ = started_sender.send(sandbox.control());
+    let _serving = AbortOnDropHandle::new(tokio::spawn(Listener::unix(socket).serve(
+        door.channel(),
+        Room::VARIANTS,
+        CancellationToken::new(),
+    )));
+
+    let sink: Box<dyn AsyncWrite + Unpin + Send> =
+        if job.all_output_to_stderr { Box::new(stderr()) } else { Box::new(stdout()) };
+    let streaming = async {
+        let both = async {
+            tokio::join!(
+                pump(out, sink, secrets.clone(), &allowance),
+                pump(err, stderr(), secrets.clone(), &allowance)
+            )
+        };
+        // A reader that has stalled must not keep a cancelled run waiting.
+        let abandoned = async {
+            job.stop.cancelled().await;
+            sleep(GRACE * 2).await;
+        };
+        tokio::select! { _ = both => {}, () = abandoned => {} }
+    };
+    let waiting = async {
+        let stopped = tokio::select! {
+            outcome = sandbox.wait() => return (None, outcome),
+            stopped = &mut must_stop => stopped,
+        };
+        sandbox.stop(GRACE);
+        (Some(stopped), sandbox.wait().await)
+    };
+    let ((stopped, outcome), ()) = tokio::join!(waiting, streaming);
+
+    let mut ended = Ended { refusals: door.refusals(), ..Ended::default() };
+    let outcome = match outcome {
+        Ok(outcome) => outcome,
+        Err(lost) => {
+            return Ok(Ended { reason: Some(StopReason::ProcessLost), problem: Some(lost.into()), ..ended });
+        }
+    };
+    let over_limit = match outcome.ending {
+        Ending::OutOfMemory => Some(anyhow!("the agent went past its memory limit; raise it with --memory")),
+        _ => allowance.spent.is_cancelled().then(|| too_much_output(job.max_output_bytes)),
+    };
+    match stopped.or(over_limit.map(|problem| (StopReason::ResourceLimit, Some(problem)))) {
+        Some((reason, problem)) => (ended.reason, ended.problem) = (Some(reason), problem),
+        None => ended.exit_code = Some(outcome.ending.code()),
+    }
+    match outcome.closing.transpose() {
+        Ok(patch) => ended.patch = secrets.mask(&patch.unwrap_or_default()).into_owned(),
+        Err(error) => {
+            let error = String::from_utf8_lossy(&secrets.mask(error.to_string().as_bytes())).into_owned();
+            ended.problem.get_or_insert(anyhow!("there is no patch: {error}"));
+        }
+    }
+    Ok(ended)
+}
+
+fn too_much_output(limit: u64) -> anyhow::Error {
+    anyhow!("the agent wrote more than {limit} bytes of output; raise the limit with --max-output")
+}
