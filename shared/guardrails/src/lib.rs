@@ -1,0 +1,55 @@
+//! What a tool call would do, and whether a person must agree to it.
+//!
+//! Guardrails catch accidents. They are no boundary: a script or a compiled program can do anything
+//! unseen. A needless prompt counts as a fault, so a program that the crate does not know passes.
+//!
+//! ```text
+//! shell text --parse--> simple commands --programs--> effects --+
+//!                                                               +--judge--> Verdict
+//! read, write or delete of a path -------------------> effect --+
+//! ```
+//!
+//! The crate is pure, except for [`RealLinks`], which a caller has to ask for.
+
+mod concern;
+mod links;
+mod rule;
+mod verdict;
+pub mod whatif;
+
+pub use concern::Concern;
+pub use links::{LinkMap, Links, RealLinks};
+pub use rule::{Rule, RuleError};
+pub use verdict::{Decision, Finding, Verdict};
+
+/// A tool call, before it runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Call<'a> {
+    /// Text for a POSIX shell or bash.
+    Shell(&'a str),
+    /// The path of a file to read.
+    Read(&'a str),
+    /// The path of a file to create or change.
+    Write(&'a str),
+    /// The path of a file, or of a directory with all it holds, to delete.
+    Delete(&'a str),
+}
+
+/// Where a call would run. The three paths are absolute.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub cwd: &'a str,
+    /// The directory that the agent was given to work in.
+    pub workspace: &'a str,
+    pub home: &'a str,
+    /// The file system is private and disposable, so only effects that leave it need a person.
+    pub sandboxed: bool,
+    /// Without it, paths are judged as they are written.
+    pub links: Option<&'a dyn Links>,
+}
+
+/// Judges a call by the built-in rules and the operator's. The strictest part decides.
+pub fn check(_call: Call, context: &Context, _rules: &[Rule]) -> Verdict {
+    let finding = Some(Finding::built_in(Concern::Unparsed, ""));
+    Verdict { decision: Decision::Confirm, finding, followed_links: context.links.is_some() }
+}

@@ -1,0 +1,58 @@
+//! Offline questions, in the JSON of `paddock guardrail check --batch`.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{Call, Context, LinkMap, Links, Rule, check};
+
+/// Fixed, so that a batch gives the same answers on every machine.
+const DEFAULT_HOME: &str = "/home/dev";
+
+/// One line of a batch. Unknown fields are ignored, so that a line can carry its own expectation.
+#[derive(Debug, Deserialize)]
+pub struct Question {
+    tool: Tool,
+    input: String,
+    cwd: String,
+    workspace: Option<String>,
+    home: Option<String>,
+    sandboxed: Option<bool>,
+    links: Option<LinkMap>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Tool {
+    Shell,
+    Read,
+    Write,
+    Delete,
+}
+
+impl Question {
+    /// `decision` and `followed_links`, and unless the call is allowed, `rule`, `reason` and `part`.
+    pub fn answer(&self, rules: &[Rule]) -> Value {
+        let call = match self.tool {
+            Tool::Shell => Call::Shell(&self.input),
+            Tool::Read => Call::Read(&self.input),
+            Tool::Write => Call::Write(&self.input),
+            Tool::Delete => Call::Delete(&self.input),
+        };
+        let context = Context {
+            cwd: &self.cwd,
+            workspace: self.workspace.as_deref().unwrap_or(&self.cwd),
+            home: self.home.as_deref().unwrap_or(DEFAULT_HOME),
+            sandboxed: self.sandboxed.unwrap_or(false),
+            links: self.links.as_ref().map(|links| links as &dyn Links),
+        };
+        let verdict = check(call, &context, rules);
+        let mut answer = json!({ "decision": verdict.decision });
+        if let Some(finding) = verdict.finding {
+            answer["rule"] = finding.rule.into();
+            answer["reason"] = finding.reason.into();
+            answer["part"] = finding.part.into();
+        }
+        answer["followed_links"] = verdict.followed_links.into();
+        answer
+    }
+}
