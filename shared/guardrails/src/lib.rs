@@ -12,10 +12,20 @@
 //! The crate is pure, except for [`RealLinks`], which a caller has to ask for.
 
 mod concern;
+mod effect;
+mod glob;
+mod judge;
+pub mod limits;
 mod links;
+mod pattern;
+mod programs;
 mod rule;
+mod shell;
+mod text;
 mod verdict;
 pub mod whatif;
+
+use effect::{Access, Part};
 
 pub use concern::Concern;
 pub use links::{LinkMap, Links, RealLinks};
@@ -49,7 +59,12 @@ pub struct Context<'a> {
 }
 
 /// Judges a call by the built-in rules and the operator's. The strictest part decides.
-pub fn check(_call: Call, context: &Context, _rules: &[Rule]) -> Verdict {
-    let finding = Some(Finding::built_in(Concern::Unparsed, ""));
-    Verdict { decision: Decision::Confirm, finding, followed_links: context.links.is_some() }
+pub fn check(call: Call, context: &Context, rules: &[Rule]) -> Verdict {
+    let parts = match call {
+        Call::Shell(script) => shell::parts(script, context),
+        Call::Read(path) => vec![Part::file(Access::Read, path, context)],
+        Call::Write(path) => vec![Part::file(Access::Write, path, context)],
+        Call::Delete(path) => vec![Part::file(Access::DeleteTree, path, context)],
+    };
+    judge::verdict(&parts, context, rules)
 }
