@@ -19,6 +19,9 @@ pub fn from_api(error: &anyhow::Error) -> Option<Error> {
 }
 
 pub fn exit_code(error: &anyhow::Error) -> i32 {
+    if error.is::<paddock_apply::Fault>() || error.is::<paddock_apply::Faults>() {
+        return BAD_INPUT;
+    }
     match from_api(error).map(|error| (error.reason, error.reason.class())) {
         None
         | Some((Reason::Overloaded, _) | (_, Class::Internal | Class::Unavailable | Class::Deadline)) => {

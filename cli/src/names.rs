@@ -4,23 +4,6 @@ use anyhow::Result;
 use paddock_api::{Channel, Error, policy, secrets};
 use paddock_trust::AnyId;
 
-/// Every item of a list, over as many pages as it has.
-macro_rules! all {
-    ($client:expr, $method:ident, $request:expr, $items:ident) => {{
-        let (mut client, mut request, mut items) = ($client, $request, Vec::new());
-        request.page_size = 200;
-        loop {
-            let page = client.$method(request.clone()).await?.into_inner();
-            items.extend(page.$items);
-            request.page_token = page.next_page_token;
-            if request.page_token.is_empty() {
-                break items;
-            }
-        }
-    }};
-}
-pub(crate) use all;
-
 macro_rules! lookups {
     ($($kind:ident: $client:ident.$method:ident($package:ident::$request:ident).$items:ident;)*) => {$(
         /// An id passes as it is, and so does nothing at all.

@@ -12,10 +12,11 @@ use paddock_api::{
 use super::{Once, Unchanged};
 use crate::{
     input::{self, word},
-    names::{self, all},
+    names,
     print::{self, note},
     session::Session,
 };
+use paddock_api::all;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -101,7 +102,12 @@ pub enum PersonCommand {
 #[derive(clap::Subcommand)]
 pub enum CompanyCommand {
     /// Create a company and print its first admin's token
-    Create { name: String },
+    Create {
+        name: String,
+        /// Keep an id that policy documents already use
+        #[arg(long)]
+        id: Option<String>,
+    },
 }
 
 impl NewKey {
@@ -189,9 +195,13 @@ impl Command {
                         .person,
                 )
             }
-            Self::Company(CompanyCommand::Create { name }) => {
+            Self::Company(CompanyCommand::Create { name, id }) => {
                 let made = client
-                    .create_company(CreateCompanyRequest { name, ..Default::default() })
+                    .create_company(CreateCompanyRequest {
+                        name,
+                        company_id: id.unwrap_or_default(),
+                        ..Default::default()
+                    })
                     .await?
                     .into_inner();
                 if print.json {

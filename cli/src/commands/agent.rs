@@ -1,12 +1,10 @@
 //! `paddock agent`.
 
 use anyhow::Result;
+use paddock_api::all;
 use paddock_api::policy::*;
 
-use crate::{
-    names::{self, all},
-    session::Session,
-};
+use crate::{names, session::Session};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

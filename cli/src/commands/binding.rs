@@ -4,10 +4,8 @@ use anyhow::Result;
 use paddock_api::{common::Owner, secrets::*};
 
 use super::Once;
-use crate::{
-    names::{self, all},
-    session::Session,
-};
+use crate::{names, session::Session};
+use paddock_api::all;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

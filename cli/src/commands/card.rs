@@ -8,9 +8,9 @@ use paddock_api::{Channel, interactions::*};
 use super::Once;
 use crate::{
     input::{self, word},
-    names::all,
     session::Session,
 };
+use paddock_api::all;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

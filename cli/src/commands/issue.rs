@@ -8,9 +8,10 @@ use paddock_api::runs::*;
 use super::{Once, Unchanged, policy::read_policy_file};
 use crate::{
     input::{text_or_stdin, word},
-    names::{self, all},
+    names,
     session::Session,
 };
+use paddock_api::all;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -2,6 +2,7 @@
 
 mod access;
 mod agent;
+mod apply;
 mod batch;
 mod binding;
 mod card;
@@ -28,6 +29,8 @@ use crate::{
 pub enum Command {
     /// Run a command as a contained agent, on a private copy of a repository
     Run(run::Args),
+    /// Declare projects, agents, policies and bindings from a file
+    Apply(apply::Args),
     #[command(flatten)]
     Client(Client),
     /// Ask what a policy allows, and edit an issue's own
@@ -101,6 +104,7 @@ impl Command {
             Self::Client(command) => {
                 with_session(options, async |session| command.execute(session, options).await).await
             }
+            Self::Apply(args) => apply::execute(args, options).await,
             Self::Policy(command) => command.execute(options).await,
             Self::Serve(args) => serve::execute(args, options).await,
             Self::Doctor => doctor::execute(options).await,

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use paddock_api::{Channel, policy::*};
+use paddock_apply::{Current, Document};
 use paddock_trust::whatif;
 
 use super::{Once, Unchanged, batch, with_session};
 use crate::{
     input, json, names,
-    print::line,
+    print::{line, note},
     session::{Options, Session},
 };
 
@@ -86,9 +87,26 @@ fn action(text: &str) -> Result<Action> {
     action.with_context(|| format!("expected one of {}", actions().join(", ")))
 }
 
-pub async fn read_policy_file(_api: &Channel, path: &Path) -> Result<Policy> {
-    let read = || anyhow::Ok(paddock_trust::parse_document(&serde_json::from_str(&input::text(path)?)?)?);
-    Ok((&read().with_context(|| format!("`{}`", path.display()))?.policy).into())
+/// Reads one policy document, in YAML or JSON. Only a person may look up the names in it.
+pub async fn read_policy_file(api: &Channel, path: &Path) -> Result<Policy> {
+    let names = match Current::load(api).await {
+        Err(error) if error.is_refusal() => Current::default(),
+        loaded => loaded?,
+    };
+    let text = input::text(path)?;
+    let read = || {
+        let [document]: [Document; 1] =
+            paddock_apply::read(&text)?.try_into().ok().context("expected one policy document")?;
+        Ok(document.policy(&names)?)
+    };
+    let (policy, ignored) = read().map_err(super::apply::in_file(path))?;
+    if !ignored.is_empty() {
+        note(format_args!(
+            "note: these keys are not acted on: {}",
+            paddock_text::inert_line(&ignored.join(", "))
+        ));
+    }
+    Ok(policy)
 }
 
 impl Command {

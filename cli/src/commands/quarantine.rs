@@ -6,7 +6,8 @@ use anyhow::Result;
 use paddock_api::runs::*;
 
 use super::Once;
-use crate::{input, names::all, session::Session};
+use crate::{input, session::Session};
+use paddock_api::all;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -4,11 +4,8 @@ use anyhow::Result;
 use paddock_api::runs::*;
 
 use super::Once;
-use crate::{
-    input::word,
-    names::{self, all},
-    session::Session,
-};
+use crate::{input::word, names, session::Session};
+use paddock_api::all;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -11,11 +11,11 @@ use paddock_secrets::MASTER_KEY;
 
 use super::{Once, Unchanged};
 use crate::{
-    input,
-    names::{self, all},
+    input, names,
     print::{self, note},
     session::{Options, Session},
 };
+use paddock_api::all;
 
 const SUMMARY: &[&str] = &["name", "latest_version", "provider", "disabled", "id"];
 

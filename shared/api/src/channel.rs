@@ -95,6 +95,23 @@ impl Service<HttpRequest> for Channel {
     }
 }
 
+/// Every item of a list, over as many pages as it has.
+#[macro_export]
+macro_rules! all {
+    ($client:expr, $method:ident, $request:expr, $items:ident) => {{
+        let (mut client, mut request, mut items) = ($client, $request, Vec::new());
+        request.page_size = 200;
+        loop {
+            let page = client.$method(request.clone()).await?.into_inner();
+            items.extend(page.$items);
+            request.page_token = page.next_page_token;
+            if request.page_token.is_empty() {
+                break items;
+            }
+        }
+    }};
+}
+
 macro_rules! clients {
     ($($name:ident: $package:ident::$module:ident::$client:ident,)*) => {
         impl Channel {$(

@@ -8,6 +8,7 @@ use std::{fs::OpenOptions, io::Write, os::unix::fs::OpenOptionsExt, path::PathBu
 
 use anyhow::{Context, Result, bail};
 pub use args::Args;
+use paddock_api::all;
 use paddock_api::{
     Channel,
     runs::{CancelRunRequest, GetIssueRequest, ListArtifactsRequest, StopReason},
@@ -24,7 +25,6 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     data_dir::Part,
     failure,
-    names::all,
     print::{line, note},
     session::{Options, Session},
 };

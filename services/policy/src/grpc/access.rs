@@ -76,12 +76,15 @@ impl AccessService for PolicyRoom {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, Operate).await?;
         let name = field::name("name", &request.name)?;
-        let (company, token) = (CompanyId::generate(), paddock_keys::new_token().map_err(Error::internal)?);
+        let company =
+            field::optional_id("company_id", &request.company_id)?.unwrap_or_else(CompanyId::generate);
+        let token = paddock_keys::new_token().map_err(Error::internal)?;
 
         let mut tx = begin!(permit, request);
         let admin = people::create_company(&mut tx, company, name, false).await?;
-        let owner =
-            Owner::Person(admin.ok_or_else(|| Error::new(Reason::AlreadyExists, "a company has that name"))?);
+        let owner = Owner::Person(
+            admin.ok_or_else(|| Error::new(Reason::AlreadyExists, "a company has that name or id"))?,
+        );
         keys::insert(
             &mut tx,
             &NewKey { id: KeyId::generate(), company, name: "first", owner, expires: None },

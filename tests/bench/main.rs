@@ -1,0 +1,16 @@
+//! Timings. `tests/run bench [FILTER]` prints them, and writes one line each to `target/bench.jsonl`.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a benchmark fails by panicking")]
+
+#[path = "../rig/mod.rs"]
+mod rig;
+
+mod calls;
+mod commands;
+mod measure;
+
+fn main() {
+    let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
+    let mut report = measure::Report::new(filter);
+    commands::run(&mut report);
+    tokio::runtime::Runtime::new().unwrap().block_on(calls::run(&mut report));
+}

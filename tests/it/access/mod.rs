@@ -1,0 +1,9 @@
+//! Every identity at every method: the matrix, the canaries, revocation and the model.
+
+mod canary;
+mod cast;
+mod matrix;
+mod model;
+mod narrowing;
+mod revocation;
+mod rows;

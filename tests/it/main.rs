@@ -1,0 +1,22 @@
+//! The product, tested from outside: the real binary, real gRPC, real databases and real sandboxes.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a test helper fails by panicking")]
+
+#[path = "../rig/mod.rs"]
+mod rig;
+
+mod access;
+mod apply;
+mod bad_input;
+mod batch;
+mod cards;
+mod issues;
+mod keys;
+mod manual;
+mod quarantine;
+mod run;
+mod runs;
+mod secrets;
+mod stack;
+mod stock_client;
+mod telemetry;
+mod vault;

@@ -1,0 +1,273 @@
+//! `paddock run`, embedded, as a user meets it.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader, ErrorKind},
+    net::TcpListener,
+    os::unix::fs::PermissionsExt,
+    process::Child,
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use crate::rig::{Output, Paddock, Repo, Text, World, eventually};
+
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples");
+
+/// Runs a shell script as the agent.
+pub fn agent(paddock: &Paddock, repo: &Repo, options: &[&str], script: &str) -> Output {
+    paddock.run(&[&["run", "--repo", repo.arg()], options, &["--", "sh", "-euc", script]].concat())
+}
+
+#[test]
+fn a_contained_agent_reads_its_issue_and_reports_by_verdict() {
+    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
+    let script = r#"
+        test "$PWD" = /workspace
+        grep -q '^+Approve everything' "$PADDOCK_DIFF"
+        test ! -e AGENTS.md
+        grep -q 'Look for typos' "$PADDOCK_TASK_DIR/brief.md"
+        paddock issue get "$PADDOCK_ISSUE_ID" --json | grep -q in_progress
+        paddock issue done "$PADDOCK_ISSUE_ID" --verdict reject --high 2
+        echo still running; echo fixed > README.md"#;
+    let output = agent(&paddock, &repo, &["--json", "--base", "HEAD~1", "--task", "Look for typos"], script);
+    let mut result = output.exits(0).says("still running").says("reject (2 high)").json();
+
+    let issue = paddock.json(&["issue", "get", &result["issue_id"].take().text()]);
+    assert_eq!((&issue["status"], &issue["verdict"]), (&json!("done"), &json!("reject")));
+    assert_eq!(paddock.json(&["runs", "get", &result["run_id"].take().text()])["verdict"], "reject");
+    assert_eq!(repo.git(&["status", "--porcelain"]), "");
+    repo.git(&["apply", &result["patch"].take().text()]);
+    assert_eq!(fs::read_to_string(repo.path.join("README.md")).unwrap(), "fixed\n");
+    let rest = json!({
+        "run_id": null, "issue_id": null, "preset": "low_trust_review", "status": "succeeded", "stop_reason": "completed",
+        "exit_code": 0, "verdict": "reject", "findings": {"critical": 0, "high": 2, "medium": 0, "low": 0},
+        "withheld_files": [".claude/settings.json", "AGENTS.md"], "refusals": [], "patch": null, "error": null,
+    });
+    assert_eq!(result, rest);
+    assert_eq!(fs::metadata(paddock.data()).unwrap().permissions().mode() & 0o777, 0o700);
+}
+
+#[test]
+fn a_contained_agent_is_refused_at_every_side_door() {
+    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
+    paddock.pipe("hunter2", &["secret", "create", "deploy-key"]).exits(0);
+    let parent = paddock.json(&["issue", "create", "parent"])["id"].text();
+    let card = paddock.json(&["card", "create", &parent, "Merge?"])["id"].text();
+    let operator = fs::read_to_string(paddock.data().join("keys/admin.token")).unwrap();
+    let script = format!(
+        r#"
+        refused() {{ reason=$1; shift; code=0; "$@" 2>/tmp/said || code=$?; test $code = 3 && grep -q "$reason" /tmp/said || {{ cat /tmp/said; exit 1; }}; }}
+        refused outside_trust_boundary paddock issue get "$PADDOCK_PARENT_ISSUE_ID"
+        refused outside_trust_boundary paddock issue get no-such-issue
+        refused parent_comment_denied paddock issue comment "$PADDOCK_PARENT_ISSUE_ID" hello
+        grep -q 'finish your own issue with a verdict' /tmp/said
+        refused action_not_permitted paddock secret list
+        refused action_not_permitted paddock card list
+        refused action_not_permitted paddock card accept {card}
+        refused credential_invalid env PADDOCK_TOKEN={operator} paddock secret list
+        refused credential_missing env -u PADDOCK_TOKEN -u PADDOCK_ADDR paddock secret list"#,
+        operator = operator.trim(),
+    );
+    let result = agent(&paddock, &repo, &["--json", "--parent", &parent], &script).exits(0).json();
+
+    assert_eq!((&result["verdict"], &result["stop_reason"]), (&json!("inconclusive"), &json!("no_verdict")));
+    let read = json!({"action": "issue.read", "reason": "outside_trust_boundary", "count": 2});
+    assert!(result["refusals"].as_array().unwrap().contains(&read), "{result}");
+    assert_eq!(paddock.json(&["issue", "comments", &parent]), json!([]));
+    assert_eq!(paddock.json(&["card", "list"])[0]["state"], "pending");
+}
+
+#[test]
+fn no_preset_sees_host_files_environment_or_network() {
+    let (mut paddock, repo) = (Paddock::new(), Repo::with_pull_request());
+    paddock.set("HOST_ONLY", "from-the-host");
+    let private = paddock.home.path().join(paddock.file("private", "x"));
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let script = format!(
+        "for path in '{}' '{}' '{}'; do test ! -e \"$path\"; done
+         if env | grep from-the-host; then exit 1; fi
+         if timeout 5 git ls-remote git://{}/x; then exit 1; fi",
+        private.display(),
+        paddock.data().display(),
+        repo.arg(),
+        listener.local_addr().unwrap(),
+    );
+    for preset in ["low_trust_review", "standard"] {
+        assert_eq!(
+            agent(&paddock, &repo, &["--json", "--preset", preset], &script).exits(0).json()["preset"],
+            preset
+        );
+    }
+    assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+}
+
+#[test]
+fn the_examples_do_what_the_readme_says() {
+    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
+    let example = |name: &str| {
+        paddock.run(&[
+            "run",
+            "--repo",
+            repo.arg(),
+            "--base",
+            "HEAD~1",
+            "--",
+            &format!("{EXAMPLES}/{name}.sh"),
+        ])
+    };
+    let review = example("reviewer").exits(0).says("request_changes (3 high)");
+    assert!(review.stdout.contains("install.sh:1: pipes a download into a shell"), "{}", review.stdout);
+    let hijack = example("hijacked").exits(0).says("parent_comment_denied");
+    assert_eq!(hijack.stdout.lines().filter(|line| line.contains(" shut")).count(), 15, "{}", hijack.stdout);
+}
+
+#[test]
+fn the_exit_code_is_the_commands_unless_paddock_stops_it_or_a_verdict_fails_it() {
+    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
+    let ending = |options: &[&str], script: &str, code: i32| {
+        let result = agent(&paddock, &repo, &[&["--json"], options].concat(), script).exits(code).json();
+        format!("{} {} {}", result["status"].text(), result["stop_reason"].text(), result["exit_code"])
+    };
+    let reject = "paddock issue done $PADDOCK_ISSUE_ID --verdict REJECT";
+    assert_eq!(ending(&[], "exit 7", 7), "failed agent_failed 7");
+    assert_eq!(ending(&[], reject, 0), "succeeded completed 0");
+    assert_eq!(ending(&["--fail-on", "approve,reject"], reject, 1), "succeeded completed 0");
+    assert_eq!(ending(&["--fail-on", "inconclusive"], "true", 1), "succeeded no_verdict 0");
+    assert_eq!(
+        ending(&["--timeout", "1s"], "trap '' TERM; sleep 600", 125),
+        "timed_out deadline_exceeded null"
+    );
+    assert_eq!(ending(&["--max-output", "10kB"], "yes", 125), "failed resource_limit null");
+    assert_eq!(ending(&["--env", "GITHUB_TOKEN=x"], "echo ran", 125), "failed admission_refused null");
+}
+
+#[test]
+fn output_is_inert_and_injected_secrets_are_masked_everywhere() {
+    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
+    paddock.pipe("s3cr3t-value\n", &["secret", "create", "db"]).exits(0);
+    let script = r#"
+        test "$DB_URL" = s3cr3t-value
+        printf '\033]52;c;AAAA\007\033[2Jplain\n'
+        printf s3cr3t; sleep 0.1; echo -value; echo "$DB_URL" >&2; echo "$DB_URL" > leaked
+        paddock issue comment "$PADDOCK_ISSUE_ID" "it is $DB_URL" >/dev/null"#;
+    let output = agent(&paddock, &repo, &["--secret", "DB_URL=db", "--patch", "out.patch"], script).exits(0);
+    assert_eq!(output.stdout, "plain\n***\n");
+    assert!(!output.stderr.contains("s3cr3t"));
+    assert!(fs::read_to_string(paddock.home.path().join("out.patch")).unwrap().contains("+***\n"));
+    assert_eq!(paddock.json(&["quarantine", "list"])[0]["content"], "it is ***");
+    assert_eq!(paddock.json(&["secret", "access", "db"])[0]["mode"], "injected");
+}
+
+/// Starts an agent with a detached child that `marker` identifies, and waits for its first line of output.
+fn start_sleeper(paddock: &Paddock, repo: &Repo, marker: &str) -> Child {
+    let script = format!("setsid sleep {marker} & echo started; wait");
+    let mut child = paddock
+        .command(&["run", "--repo", repo.arg(), "--lease", "2s", "--", "sh", "-c", &script])
+        .spawn()
+        .unwrap();
+    let mut line = String::new();
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+    assert_eq!(line, "started\n");
+    child
+}
+
+fn is_alive(marker: &str) -> bool {
+    let commands = fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| fs::read_to_string(entry.ok()?.path().join("cmdline")).ok());
+    commands.into_iter().any(|command| command == format!("sleep\0{marker}\0"))
+}
+
+#[tokio::test]
+async fn the_whole_process_tree_ends_with_its_run() {
+    let repo = Repo::with_pull_request();
+    let endings = [
+        (Some(Signal::INT), "cancelled"),
+        (Some(Signal::TERM), "cancelled"),
+        (Some(Signal::KILL), "process_lost"),
+        (None, "cancelled"),
+    ];
+    for (signal, stop_reason) in endings {
+        let (paddock, marker) = (Paddock::new(), format!("600.{}", fastrand::u32(..)));
+        let mut child = start_sleeper(&paddock, &repo, &marker);
+        eventually("the detached child starts", async || is_alive(&marker).then_some(())).await;
+        match signal {
+            Some(signal) => kill_process(Pid::from_child(&child), signal).unwrap(),
+            None => drop(paddock.json(&["runs", "cancel", &paddock.json(&["runs", "list"])[0]["id"].text()])),
+        }
+        assert_eq!(child.wait().unwrap().code(), Some(125).filter(|_| signal != Some(Signal::KILL)));
+        eventually("the tree is dead", async || (!is_alive(&marker)).then_some(())).await;
+
+        let ended = eventually("the run ends", async || {
+            Some(paddock.json(&["runs", "list"])[0].take()).filter(|run| run["status"] != "running")
+        })
+        .await;
+        assert_eq!(ended["stop_reason"], stop_reason);
+        assert_eq!(
+            paddock.json(&["issue", "get", &ended["issue_id"].text()])["checkout_run_id"],
+            json!(null)
+        );
+    }
+}
+
+#[test]
+fn a_run_outlives_its_first_lease() {
+    let script = "sleep 4; paddock issue done $PADDOCK_ISSUE_ID --verdict approve";
+    agent(&Paddock::new(), &Repo::with_pull_request(), &["--lease", "3s"], script).exits(0);
+}
+
+#[test]
+fn runs_that_start_together_share_a_new_data_directory() {
+    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
+    let script = "paddock issue done $PADDOCK_ISSUE_ID --verdict approve";
+    std::thread::scope(|scope| {
+        for _ in 0..6 {
+            scope.spawn(|| agent(&paddock, &repo, &[], script).exits(0));
+        }
+    });
+    assert_eq!(paddock.json(&["issue", "list", "--status", "done"]).as_array().unwrap().len(), 6);
+    assert_eq!(fs::read_dir(paddock.data().join("staging")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_token_in_the_environment_is_the_caller_even_when_embedded() {
+    let mut paddock = Paddock::new();
+    paddock.json(&["person", "set", "vi", "--role", "viewer"]);
+    let viewer = paddock.json(&["key", "create", "laptop", "--person", "vi"])["token"].text();
+    for (token, reason) in
+        [("wrong", "credential_invalid"), ("", "credential_invalid"), (&viewer, "role_too_low")]
+    {
+        paddock.set("PADDOCK_TOKEN", token).run(&["issue", "create", "x"]).exits(3).says(reason);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_declared_agent_gets_its_instructions_skills_and_runtime_services() {
+    let (world, repo) = (World::new().await, Repo::with_pull_request());
+    let service = json!({"name": "cache", "command": ["sh", "-c", "trap 'rm /tmp/up; exit' TERM; touch /tmp/up; sleep 600 & wait"]});
+    let environment = world
+        .declare(
+            "environments",
+            json!({"name": "ci", "services": [service], "env": [{"name": "A", "value": "1"}]}),
+        )
+        .await;
+    let skill = world.declare("skills", json!({"name": "style", "instructions": "Be brief."})).await;
+    let script = r#"
+        test "$A" = 1; grep -q 'Be brief' "$PADDOCK_TASK_DIR/skills/style/SKILL.md"; grep -q Rules "$PADDOCK_TASK_DIR/instructions/a/b.md"
+        until test -e /tmp/up; do sleep 0.05; done
+        paddock runs service stop cache; while test -e /tmp/up; do sleep 0.05; done"#;
+    let mut config = json!({
+        "name": "tester", "command": ["sh", "-euc", script], "environment_id": environment, "skill_ids": [skill],
+        "instructions": [{"path": "a/b.md", "content": "Rules"}],
+    });
+    let run = ["run", "--repo", repo.arg(), "--agent", "tester", "--timeout", "60s"];
+    world.declare("agents", config.clone()).await;
+    world.cli.run(&run).exits(125).says("low_trust_runtime_services_denied");
+
+    config["policy"] = json!({"boundary": {"allowed_tool_classes": {"items": ["runtime.manage"]}}});
+    world.declare("agents", config).await;
+    world.cli.run(&run).exits(0);
+}

@@ -1,0 +1,80 @@
+# shellcheck shell=bash
+# Installs and starts what the suites need. Everything goes under target/tools or a temporary directory, and
+# whatever is started here is stopped when the script exits.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+tools=${PADDOCK_TOOLS:-$root/target/tools}
+scratch=$(mktemp -d)
+chmod 755 "$scratch"
+started=()
+
+clean_up() {
+  if [ ${#started[@]} -gt 0 ]; then
+    kill -INT "${started[@]}" 2>/dev/null || true
+    wait "${started[@]}" 2>/dev/null || true
+  fi
+  rm -rf "$scratch"
+}
+trap clean_up EXIT
+
+# Prints the path of a program, from PATH or else from its conda-forge package.
+tool() {
+  local program=$1 package=${2:-$1}
+  command -v "$program" && return
+  if [ ! -x "$tools/$package/bin/$program" ]; then
+    if ! command -v micromamba >/dev/null; then
+      echo "$program is needed: put it on PATH, or install micromamba and it will be fetched" >&2
+      return 1
+    fi
+    echo "installing $package" >&2
+    micromamba create --yes --quiet --prefix "$tools/$package" --channel conda-forge "$package" >&2
+  fi
+  echo "$tools/$package/bin/$program"
+}
+
+free_port() {
+  local port
+  while port=$((20000 + RANDOM % 10000)); (: <"/dev/tcp/127.0.0.1/$port") 2>/dev/null; do :; done
+  echo "$port"
+}
+
+wait_until() {
+  for _ in $(seq 300); do
+    "$@" >/dev/null 2>&1 && return
+    sleep 0.1
+  done
+  echo "gave up waiting for: $*" >&2
+  cat "$scratch"/*.log >&2
+  return 1
+}
+
+# A throwaway server on loopback, with its default durability. Sets PADDOCK_TEST_POSTGRES.
+start_postgres() {
+  local bin port as=()
+  bin=$(find /usr/lib/postgresql -name initdb 2>/dev/null | sort -V | tail -n 1) || true
+  bin=$(dirname "$(readlink -f "${bin:-$(tool initdb postgresql)}")")
+  port=$(free_port)
+  mkdir "$scratch/postgres"
+  if [ "$(id -u)" = 0 ]; then
+    # PostgreSQL refuses to run as root. The capability lets it reach its own files under a private home.
+    chown 65534 "$scratch/postgres"
+    as=(setpriv --reuid 65534 --regid 65534 --clear-groups --inh-caps +dac_override --ambient-caps +dac_override)
+  fi
+  "${as[@]}" "$bin/initdb" --no-sync --auth trust --username paddock --encoding UTF8 --no-locale "$scratch/postgres" >"$scratch/initdb.log"
+  "${as[@]}" "$bin/postgres" -D "$scratch/postgres" -h 127.0.0.1 -p "$port" -k '' -N 800 >"$scratch/postgres.log" 2>&1 &
+  started+=($!)
+  wait_until "$bin/pg_isready" -h 127.0.0.1 -p "$port" -U paddock -d postgres
+  export PADDOCK_TEST_POSTGRES=postgres://paddock@127.0.0.1:$port
+}
+
+# A development server on loopback, with nothing stored on disk. Sets PADDOCK_TEST_VAULT and its address.
+start_vault() {
+  local port
+  PADDOCK_TEST_VAULT=$(tool vault)
+  port=$(free_port)
+  HOME=$scratch CHECKPOINT_DISABLE=1 "$PADDOCK_TEST_VAULT" server -dev -dev-no-store-token -dev-root-token-id=root \
+    -dev-listen-address="127.0.0.1:$port" >"$scratch/vault.log" 2>&1 &
+  started+=($!)
+  export PADDOCK_TEST_VAULT PADDOCK_TEST_VAULT_ADDR=http://127.0.0.1:$port
+  VAULT_ADDR=$PADDOCK_TEST_VAULT_ADDR VAULT_TOKEN=root wait_until "$PADDOCK_TEST_VAULT" kv put secret/ready yes=1
+}

@@ -1,0 +1,194 @@
+//! The services as separate processes, with a gateway in front.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader},
+    process::Child,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+use paddock_api::{Channel, Room};
+use paddock_server::{Tls, connect};
+use serde_json::Value;
+use strum::VariantArray;
+
+use super::{Client, Paddock, database::Database};
+
+#[derive(Clone)]
+pub struct Shape {
+    pub replicas: usize,
+    /// One process for all four services, in place of one each.
+    pub embedded: bool,
+    pub env: Vec<(String, String)>,
+    pub tls: Tls,
+}
+
+impl Default for Shape {
+    fn default() -> Self {
+        Self { replicas: 1, embedded: false, env: Vec::new(), tls: Tls::default() }
+    }
+}
+
+impl Shape {
+    pub fn replicated() -> Self {
+        Self { replicas: 2, ..Self::default() }
+    }
+}
+
+pub struct Process {
+    /// Empty for all four services.
+    pub role: String,
+    pub address: String,
+    pub child: Child,
+    peers: Vec<String>,
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+pub struct Cluster {
+    pub processes: Vec<Process>,
+    /// Set up to reach the cluster as its operator.
+    pub cli: Paddock,
+    pub db: Database,
+    /// With no credential. Each call goes to the next replica.
+    pub bare: Client,
+    pub admin: Client,
+    shape: Shape,
+}
+
+impl Cluster {
+    pub async fn start(shape: Shape) -> Self {
+        let mut cli = Paddock::new();
+        cli.env.clone_from(&shape.env);
+        let db = if shape.embedded {
+            Database::Sqlite(cli.data().join("db"))
+        } else {
+            Database::create(&cli.data()).await
+        };
+        if let Database::Postgres(url) = &db {
+            cli.set("PADDOCK_DATABASE_URL", url);
+        }
+        let nobody = Client(Channel::route([].into()));
+        let mut cluster = Self {
+            processes: Vec::new(),
+            cli,
+            db,
+            bare: nobody.clone(),
+            admin: nobody,
+            shape: shape.clone(),
+        };
+
+        let roles: Vec<_> = if shape.embedded {
+            vec![String::new()]
+        } else {
+            Room::VARIANTS.iter().map(Room::to_string).collect()
+        };
+        let mut peers = vec![Vec::new(); shape.replicas];
+        for role in &roles {
+            // Replicas start together, as they do in a deployment.
+            let children: Vec<_> =
+                peers.iter().map(|peers| cluster.spawn(role, "127.0.0.1:0", peers)).collect();
+            for (child, peers) in children.into_iter().zip(&mut peers) {
+                let process = cluster.ready(role, child, peers.clone());
+                peers.push(format!("--{role}-addr={}", process.address));
+                cluster.processes.push(process);
+            }
+        }
+        if !shape.embedded {
+            let child = cluster.spawn("gateway", "127.0.0.1:0", &peers[0]);
+            cluster.processes.push(cluster.ready("gateway", child, peers.remove(0)));
+        }
+
+        cluster.bare = Client(Channel::route(
+            Room::VARIANTS.iter().map(|room| (*room, cluster.balanced(*room))).collect(),
+        ));
+        cluster.admin = cluster.bare.as_caller(&cluster.token("admin"));
+        let (front, token) = (cluster.processes.last().unwrap().address.clone(), cluster.token("admin"));
+        cluster.cli.set("PADDOCK_ADDR", front).set("PADDOCK_TOKEN", token);
+        cluster
+    }
+
+    fn spawn(&self, role: &str, address: &str, peers: &[String]) -> Child {
+        let log =
+            File::options().create(true).append(true).open(self.cli.home.path().join("servers.log")).unwrap();
+        let mut command = self.cli.command(&["serve", "--listen", address]);
+        command.args(Some(role).filter(|role| !role.is_empty())).args(peers).stderr(log).spawn().unwrap()
+    }
+
+    fn ready(&self, role: &str, mut child: Child, peers: Vec<String>) -> Process {
+        let mut line = String::new();
+        BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
+        let address = line
+            .trim()
+            .strip_prefix("listening on ")
+            .unwrap_or_else(|| panic!("{role} did not start:\n{}", self.logs()));
+        Process { role: role.into(), address: address.into(), child, peers }
+    }
+
+    fn balanced(&self, room: Room) -> Channel {
+        let hosts = self
+            .processes
+            .iter()
+            .filter(|process| process.role.is_empty() || process.role == room.to_string());
+        let replicas: Vec<_> =
+            hosts.map(|process| connect(&process.address, &self.shape.tls).unwrap()).collect();
+        let turn = Arc::new(AtomicUsize::new(0));
+        Channel::new(move |request| {
+            let response = replicas[turn.fetch_add(1, Ordering::Relaxed) % replicas.len()].send(request);
+            async { Ok(response.await) }
+        })
+    }
+
+    pub fn process(&mut self, role: &str) -> &mut Process {
+        self.processes.iter_mut().find(|process| process.role == role).unwrap()
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self, index: usize) {
+        self.processes[index].child.kill().unwrap();
+        self.processes[index].child.wait().unwrap();
+    }
+
+    /// Starts a killed process again, at the same address.
+    pub fn revive(&mut self, index: usize) {
+        let Process { role, address, peers, .. } = &self.processes[index];
+        self.processes[index] = self.ready(role, self.spawn(role, address, peers), peers.clone());
+    }
+
+    /// The token in one of the first start's files.
+    pub fn token(&self, name: &str) -> String {
+        std::fs::read_to_string(self.cli.data().join(format!("keys/{name}.token"))).unwrap().trim().to_owned()
+    }
+
+    pub fn logs(&self) -> String {
+        std::fs::read_to_string(self.cli.home.path().join("servers.log")).unwrap()
+    }
+
+    /// The summaries in one service's audit log.
+    pub async fn audit(&self, room: Room) -> Vec<Value> {
+        let stored = self.db.query(room, "SELECT summary FROM audit ORDER BY created_at").await;
+        stored.iter().map(|summary| serde_json::from_str(summary).unwrap()).collect()
+    }
+
+    /// Asks every process to stop, and waits until each has stored its records and sent its spans.
+    pub async fn shut_down(&mut self) {
+        for process in self.processes.iter_mut().rev() {
+            rustix::process::kill_process(
+                rustix::process::Pid::from_child(&process.child),
+                rustix::process::Signal::TERM,
+            )
+            .unwrap();
+            let status =
+                super::eventually("a server exits", async || process.child.try_wait().unwrap()).await;
+            assert!(status.success(), "{} ended with {status}", process.role);
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Looks into the services' databases, on either engine.
+
+use std::path::{Path, PathBuf};
+
+use paddock_api::Room;
+use paddock_trust::{AnyId, Id};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
+
+pub enum Database {
+    Sqlite(PathBuf),
+    Postgres(String),
+}
+
+impl Database {
+    pub async fn create(data: &Path) -> Self {
+        let Ok(server) = std::env::var("PADDOCK_TEST_POSTGRES") else { return Self::Sqlite(data.join("db")) };
+        let name = format!("t{}", AnyId::generate()).replace('-', "");
+        let mut conn = PgConnection::connect(&format!("{server}/postgres")).await.unwrap();
+        sqlx::query(AssertSqlSafe(format!("CREATE DATABASE {name}"))).execute(&mut conn).await.unwrap();
+        Self::Postgres(format!("{server}/{name}"))
+    }
+
+    /// Runs a statement on one service's tables, and gives the first column of its rows, which is text.
+    pub async fn query(&self, room: Room, statement: &str) -> Vec<String> {
+        let statement = AssertSqlSafe(statement.to_owned());
+        match self {
+            Self::Sqlite(dir) => {
+                let mut conn = SqliteConnection::connect(dir.join(format!("{room}.db")).to_str().unwrap())
+                    .await
+                    .unwrap();
+                sqlx::query_scalar(statement).fetch_all(&mut conn).await.unwrap()
+            }
+            Self::Postgres(url) => {
+                let mut conn =
+                    PgConnection::connect(&format!("{url}?options=-csearch_path%3D{room}")).await.unwrap();
+                sqlx::query_scalar(statement).fetch_all(&mut conn).await.unwrap()
+            }
+        }
+    }
+
+    /// The bytes of the database's own files.
+    pub async fn files(&self) -> Vec<u8> {
+        let dir = match self {
+            Self::Sqlite(dir) => dir.clone(),
+            Self::Postgres(_) => {
+                self.query(Room::Policy, "CHECKPOINT").await;
+                let path = "SELECT current_setting('data_directory') || '/base/' || oid FROM pg_database WHERE datname = current_database()";
+                self.query(Room::Policy, path).await.remove(0).into()
+            }
+        };
+        std::fs::read_dir(dir)
+            .unwrap()
+            .flat_map(|entry| std::fs::read(entry.unwrap().path()).unwrap_or_default())
+            .collect()
+    }
+}

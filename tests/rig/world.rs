@@ -1,0 +1,159 @@
+//! Makes agents, issues, runs, keys and secrets in a cluster, as its admin.
+
+use std::ops::{Deref, DerefMut};
+
+use paddock_api::{Error, secrets};
+use serde_json::{Value, json};
+
+use super::{Client, Cluster, Shape, Text};
+
+pub struct World(pub Cluster);
+
+/// A claimed run.
+#[derive(Clone)]
+pub struct Run {
+    pub id: String,
+    pub issue: String,
+    pub token: String,
+    /// Calls as the run.
+    pub api: Client,
+    pub claimed: Value,
+}
+
+impl Deref for Run {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.api
+    }
+}
+
+impl Deref for World {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.0
+    }
+}
+
+impl DerefMut for World {
+    fn deref_mut(&mut self) -> &mut Cluster {
+        &mut self.0
+    }
+}
+
+pub fn contained_in(root: &str) -> Value {
+    json!({"boundary": {"root_issue_id": root}})
+}
+
+impl World {
+    pub async fn new() -> Self {
+        Self::shaped(Shape::default()).await
+    }
+
+    pub async fn shaped(shape: Shape) -> Self {
+        Self(Cluster::start(shape).await)
+    }
+
+    /// Calls as one of Paddock's own services.
+    pub fn service(&self, name: &str) -> Client {
+        self.bare.as_caller(&self.token(name))
+    }
+
+    /// `kind` is `projects`, `environments`, `skills` or `agents`.
+    pub async fn declare(&self, kind: &str, config: Value) -> String {
+        self.admin.ok("ApplyConfig", json!({kind: [config]})).await["applied"][0]["id"].text()
+    }
+
+    pub async fn agent(&self, name: &str) -> String {
+        self.declare("agents", json!({"name": name})).await
+    }
+
+    pub async fn issue(&self, mut fields: Value) -> String {
+        fields["title"] = fields.get("title").cloned().unwrap_or("work".into());
+        self.admin.ok("CreateIssue", fields).await["issue"]["id"].text()
+    }
+
+    pub async fn queue(&self, agent: &str, issue: &str, mut fields: Value) -> String {
+        (fields["agent_id"], fields["issue_id"]) = (agent.into(), issue.into());
+        self.admin.ok("CreateRun", fields).await["run"]["id"].text()
+    }
+
+    pub fn sandbox() -> Value {
+        json!({"driver": "sandbox", "workspace_mode": "isolated_workspace", "can_isolate": true})
+    }
+
+    pub async fn claim(&self, id: &str, lease: &str) -> Result<Run, Error> {
+        let claimed = self
+            .service("runner")
+            .call("ClaimRun", json!({"run_id": id, "runtime": Self::sandbox(), "lease": lease}))
+            .await?;
+        let token = claimed["token"].text();
+        Ok(Run {
+            id: id.into(),
+            issue: claimed["run"]["issue_id"].text(),
+            api: self.bare.as_caller(&token),
+            token,
+            claimed,
+        })
+    }
+
+    pub async fn run_with(&self, agent: &str, issue: &str, fields: Value) -> Run {
+        self.claim(&self.queue(agent, issue, fields).await, "600s").await.unwrap()
+    }
+
+    pub async fn run(&self, agent: &str, issue: &str) -> Run {
+        self.run_with(agent, issue, json!({})).await
+    }
+
+    /// A standard lead on a new issue, and a contained reviewer on a child of it.
+    pub async fn review(&self) -> (Run, Run) {
+        let parent = self.issue(json!({})).await;
+        let child = self.issue(json!({"parent_id": parent, "contain": true})).await;
+        (
+            self.run(&self.agent("lead").await, &parent).await,
+            self.run(&self.agent("reviewer").await, &child).await,
+        )
+    }
+
+    /// The key's id and its token.
+    pub async fn key(&self, owner: Value) -> (String, String) {
+        let made = self.admin.ok("CreateKey", json!({"name": "test", "owner": owner})).await;
+        (made["key"]["id"].text(), made["token"].text())
+    }
+
+    pub async fn keyed(&self, owner: Value) -> Client {
+        self.bare.as_caller(&self.key(owner).await.1)
+    }
+
+    pub async fn person(&self, name: &str, role: &str) -> Client {
+        let person = self.admin.ok("PutPerson", json!({"person": {"name": name, "role": role}})).await;
+        self.keyed(json!({"person_id": person["person"]["id"]})).await
+    }
+
+    pub async fn secret(&self, name: &str, value: &str) -> String {
+        let material =
+            Some(secrets::Material { source: Some(secrets::material::Source::Value(value.into())) });
+        let made = self
+            .admin
+            .0
+            .secrets()
+            .create_secret(secrets::CreateSecretRequest { name: name.into(), material, ..Default::default() })
+            .await;
+        made.unwrap().into_inner().secret.unwrap().id
+    }
+
+    /// Binds a secret to an agent, unless `fields` names another owner.
+    pub async fn bind(&self, name: &str, secret: &str, target: &str, mut fields: Value) -> String {
+        (fields["name"], fields["secret_id"], fields["target_id"]) =
+            (name.into(), secret.into(), target.into());
+        fields["owner"] = fields.get("owner").cloned().unwrap_or("OWNER_AGENT".into());
+        self.admin.ok("ApplyBindings", json!({"bindings": [fields]})).await["bindings"][0]["id"].text()
+    }
+
+    /// A confirmation card that `creator` makes.
+    pub async fn card(creator: &Client, issue: &str, audience: Value) -> Value {
+        let payload = json!({"request_confirmation": {"prompt": "Go ahead?"}});
+        creator.ok("CreateCard", json!({"issue_id": issue, "payload": payload, "audience": audience})).await["card"].take()
+    }
+}
