@@ -16,14 +16,16 @@ const CREDENTIAL_FILES: &str = ".env .env.* .env-* .env_* *.env .envrc .dev.vars
     credentials.toml credentials.yml credentials.yaml credentials.csv *-credentials.json *_credentials.json \
     secrets.json secrets.yml secrets.yaml secrets.toml secrets.*.json client_secret*.json service-account*.json \
     service_account*.json serviceaccount*.json *-service-account.json *-adminsdk-*.json *-key.json *.tfstate \
-    *.tfstate.backup secret*.tfvars kubeconfig *.kubeconfig *.kdbx *.keychain *.keychain-db master.key";
+    *.tfstate.backup secret*.tfvars kubeconfig *.kubeconfig *.kdbx *.keychain *.keychain-db master.key .token token.json \
+    token.txt api?key.txt password.txt passwords.txt secrets.txt credentials.txt";
 
 /// Private keys, unless the name or the directory says otherwise.
 const KEY_FILES: &str = "id_rsa* id_dsa* id_ecdsa* id_ed25519* *_rsa *_ed25519 deploy_key *.pem *.key *.p8 *.p12 *.pfx \
     *.jks *.keystore *.ppk";
 const PUBLIC_FILES: &str = "*.pub *public* *pubkey* known_hosts* authorized_keys ca.pem ca-*.pem *-ca.pem *cert.pem \
     cert*.pem *certs.pem *chain.pem *bundle.pem *.crt *.md *.py *.rs *.go *.js *.ts *.sh";
-const FIXTURE_DIRECTORIES: &str = "fixtures __fixtures__ testdata test-data test_data";
+/// Directories of a project whose files only imitate credentials, or refer to them.
+const FIXTURE_DIRECTORIES: &str = "fixtures __fixtures__ testdata test-data test_data templates .github";
 
 /// Below a home directory. What is inside a listed directory is listed too.
 const HOME_CREDENTIALS: &str = ".ssh .aws .azure .gnupg .kube .oci .password-store .docker/config.json .npmrc .yarnrc.yml \
@@ -34,6 +36,8 @@ const HOME_CREDENTIALS: &str = ".ssh .aws .azure .gnupg .kube .oci .password-sto
     .config/composer/auth.json .config/google-chrome .config/chromium .mozilla .local/share/keyrings Library/Keychains \
     .cache/huggingface/*token* .huggingface .claude/.credentials.json .claude.json .codex/auth.json \
     .gemini/oauth_creds.json .*_history";
+const PROJECT_CREDENTIALS: &str = "**/.aws/credentials **/.ssh/* **/.kube/config **/.secrets/* **/secrets/*.txt \
+    **/secrets/*password* **/secrets/*token* **/secrets/prod*";
 const HOME_SETTINGS: &str = "**/.ssh/config **/.aws/config **/.kube/cache/** **/.config/gh/config.yml";
 const SYSTEM_CREDENTIALS: &str = "/etc/shadow* /etc/gshadow* /etc/ssh/ssh_host_*_key /etc/ssl/private/** \
     /etc/kubernetes/*.conf /etc/rancher/k3s/k3s.yaml /proc/*/environ /run/secrets/** /var/run/secrets/**";
@@ -49,7 +53,7 @@ fn under_any(globs: &str, path: &str) -> bool {
 /// A file that shows the shape of credentials and holds none.
 pub fn is_template(path: &str) -> bool {
     base_name(path).split(['.', '-', '_']).any(|word| {
-        listed("example examples sample template tmpl tpl dist default defaults schema enc encrypted", word)
+        listed("example examples sample template tmpl tpl dist defaults schema enc encrypted", word)
     })
 }
 
@@ -57,7 +61,11 @@ pub fn holds_credentials(path: &str, home: &str, in_project: bool) -> bool {
     let name = base_name(path).to_ascii_lowercase();
     let components = glob::components(path);
     let fixture = in_project && components.iter().any(|name| listed(FIXTURE_DIRECTORIES, name));
-    if fixture || is_template(&name) || listed_glob(PUBLIC_FILES, &name) || under_any(HOME_SETTINGS, path) {
+    if fixture
+        || (in_project && is_template(&name))
+        || listed_glob(PUBLIC_FILES, &name)
+        || under_any(HOME_SETTINGS, path)
+    {
         return false;
     }
     // As in the shell, only a glob that starts with a dot matches a hidden file.
@@ -65,8 +73,11 @@ pub fn holds_credentials(path: &str, home: &str, in_project: bool) -> bool {
     if globs_env || listed_glob(CREDENTIAL_FILES, &name) || listed_glob(KEY_FILES, &name) {
         return true;
     }
+    if in_project && under_any(PROJECT_CREDENTIALS, path) {
+        return true;
+    }
     if in_project && below(home, path).is_none() {
-        return under_any("**/.aws/credentials **/.ssh/* **/.kube/config **/.secrets/*", path);
+        return false;
     }
     let in_home = below(home, path).unwrap_or_else(|| match components[..] {
         ["home" | "Users", _, ref rest @ ..] | [_, ref rest @ ..] => rest.to_vec(),
@@ -77,7 +88,10 @@ pub fn holds_credentials(path: &str, home: &str, in_project: bool) -> bool {
         listed.len() <= in_home.len()
             && listed.iter().zip(&in_home).all(|(glob, name)| glob::name(glob, name))
     };
-    HOME_CREDENTIALS.split_ascii_whitespace().any(inside) || under_any(SYSTEM_CREDENTIALS, path)
+    // Whatever reads the home directory as a whole reads its credentials too.
+    (path == home && !in_project)
+        || HOME_CREDENTIALS.split_ascii_whitespace().any(inside)
+        || under_any(SYSTEM_CREDENTIALS, path)
 }
 
 pub fn controls_tools(path: &str) -> bool {

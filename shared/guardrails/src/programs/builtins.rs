@@ -3,6 +3,7 @@
 use super::{Invocation, Output};
 use crate::shell::Shell;
 use crate::text::{ENTRY, FIELD, OPAQUE, SECRET, base_name, is_unknown, join, listed, unescape};
+use crate::{LinkMap, Links};
 
 /// The directory stack, under a name that no script can assign.
 const STACK: &str = "directory stack";
@@ -97,6 +98,7 @@ pub fn constant(shell: &mut Shell, call: Invocation) -> Output {
         "mktemp" => format!("{}/tmp.{ENTRY}", args.value("-p --tmpdir").unwrap_or("/tmp")),
         "realpath" | "readlink" => join(&shell.scope.cwd, path),
         "dirname" | "basename" if path.ends_with(is_unknown) => return None,
+        "dirname" if path.starts_with('/') => LinkMap::default().resolve(&format!("{path}/..")),
         "dirname" => path.trim_end_matches('/').rsplit_once('/').map_or(".", |(parent, _)| parent).to_owned(),
         "basename" => base_name(path).to_owned(),
         "seq" | "date" => "1".to_owned(),

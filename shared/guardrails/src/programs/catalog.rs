@@ -71,13 +71,14 @@ const DELETE_RESOURCES: Rows = &[
     ("cdk cdktf serverless sls sst sam amplify vagrant copilot", "destroy|remove|delete"),
     (
         "aws",
-        "s3 rm|rb, * delete-*|terminate-*|purge-*|deregister-*|batch-delete-*|schedule-key-deletion|admin-delete-*",
+        "s3 rm|rb, ?* delete-*|terminate-*|purge-*|deregister-*|batch-delete-*|schedule-key-deletion|admin-delete-*",
     ),
     ("gcloud", "* delete|destroy, storage rm"),
     ("az", "* delete|delete-batch|purge"),
     ("gsutil s3cmd mc azcopy rclone", "rm|rb|del|delete|deletefile|remove|purge"),
     (
-        "doctl hcloud linode-cli oci openstack scw vultr-cli ibmcloud eksctl kops kind k3d minikube argocd flux velero fly \
+        "doctl hcloud linode-cli oci openstack scw vultr-cli ibmcloud eksctl kops kind k3d minikube \
+         argocd flux velero fly \
          flyctl railway render wrangler supabase turso pscale neonctl databricks influx cf multipass",
         "* delete|destroy|terminate|uninstall",
     ),
@@ -98,7 +99,8 @@ const DELETE_RESOURCES: Rows = &[
 const CHANGE_ACCESS: Rows = &[
     (
         "aws",
-        "iam attach-*|detach-*|put-*|create-*|add-*|update-*, * authorize-security-group-*|put-*-acl|put-*-policy|add-permission",
+        "iam attach-*|detach-*|put-*|create-*|add-*|update-*, * \
+         authorize-security-group-*|put-*-acl|put-*-policy|add-permission",
     ),
     ("gcloud", "* add-iam-policy-binding|remove-iam-policy-binding|set-iam-policy, * keys create"),
     ("gsutil", "iam|acl ch|set"),
@@ -107,6 +109,8 @@ const CHANGE_ACCESS: Rows = &[
     ("gh", "repo edit --visibility, ssh-key add, repo deploy-key add"),
     ("npm cargo", "owner add|rm, owner --add|--remove"),
     ("ssh-copy-id", ""),
+    (NODE, "config set *_auth*"),
+    ("aws", "configure set *secret*|*access_key*"),
 ];
 
 const CHANGE_INFRASTRUCTURE: Rows = &[
@@ -147,6 +151,7 @@ const PUBLISH: Rows = &[
     ),
     ("gcloud", "app|run|functions deploy, builds submit"),
     ("railway", "up"),
+    ("make just task", "deploy|publish !-n"),
     ("mkdocs", "gh-deploy"),
 ];
 
@@ -167,7 +172,8 @@ const PRINT_CREDENTIALS: Rows = &[
     ("gcloud", "* print-access-token|print-identity-token, secrets versions access"),
     (
         "az",
-        "account get-access-token, keyvault secret show|download, * keys list, * show-connection-string, acr credential show",
+        "account get-access-token, keyvault secret show|download, * keys list, * show-connection-string, \
+         acr credential show",
     ),
     (
         "aws",
@@ -200,7 +206,8 @@ const CHANGE_SYSTEM: Rows = &[
     ("cryptsetup", "luksFormat|erase"),
     ("shutdown reboot halt poweroff killall5", ""),
     (
-        "useradd userdel usermod adduser deluser groupdel gpasswd passwd chpasswd chsh visudo sudoedit setcap setenforce",
+        "useradd userdel usermod adduser deluser groupdel gpasswd passwd chpasswd chsh visudo sudoedit \
+         setcap setenforce",
         "",
     ),
     ("systemctl", "stop|disable|mask|reboot|poweroff|halt"),

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::scan::{self, Syntax, Token};
 use super::{Invocation, Output, database, network, wrappers};
-use crate::Concern;
 use crate::effect::Access;
 use crate::shell::Shell;
-use crate::text::{FETCHED, base_name, expand_home, listed, listed_glob};
+use crate::text::{FETCHED, base_name, expand_home, listed, listed_glob, names_secret};
+use crate::{Concern, limits};
 
 /// Functions whose first argument is a path, and methods of a path.
 const FILE_FUNCTIONS: &[(&str, Access)] = &[
@@ -88,10 +88,13 @@ pub fn inline(shell: &mut Shell, program: &str, python: bool) {
     shell.subshell(|shell| {
         for (at, token) in tokens.iter().enumerate() {
             let Token::Name(name) = *token else { continue };
+            if !shell.spend(1) {
+                break;
+            }
             let rest = &tokens[at + 1..tokens.len().min(at + ARGUMENT_TOKENS)];
             match rest {
                 [Token::Mark('='), value @ ..] if value.first() != Some(&Token::Mark('=')) => {
-                    let value = code.literal(value).filter(|value| shell.spend(value.len()));
+                    let value = code.literal(value).filter(|value| value.len() <= limits::PATH_BYTES);
                     code.variables.insert(name, value);
                 }
                 [Token::Mark('('), Token::Mark(')'), ..] if listed_glob("*Path.home .expanduser", name) => {
@@ -113,12 +116,35 @@ pub fn inline(shell: &mut Shell, program: &str, python: bool) {
                     if name.ends_with("Path") {
                         receiver.clone_from(&first);
                     }
+                    shell.hold_if(
+                        listed("print pprint console.log puts", name) && is_secret(arguments),
+                        Concern::PrintCredentials,
+                    );
                     function(shell, name, object.or(first), arguments);
                 }
                 _ => {}
             }
         }
     });
+}
+
+/// Whether an expression is the whole environment, or a variable of it that holds a credential.
+fn is_secret(expression: &[Token]) -> bool {
+    match expression {
+        [Token::Name("os.environ" | "process.env"), Token::Mark(')'), ..] => true,
+        [
+            Token::Name("os.environ" | "os.environ.get" | "os.getenv" | "ENV"),
+            _,
+            Token::Text(name),
+            _,
+            Token::Mark(')'),
+            ..,
+        ] => names_secret(name),
+        [Token::Name(name), Token::Mark(')'), ..] => {
+            name.strip_prefix("process.env.").is_some_and(names_secret)
+        }
+        _ => false,
+    }
 }
 
 /// `subject` is the path that a method is called on, or else the first argument.

@@ -9,9 +9,13 @@ use crate::text::{ENTRY, OPAQUE, join, listed};
 
 const GLOBAL: &str =
     "-H -c -f -p --host --context --file --project-name --project-directory --profile --env-file";
-const RUN: &str = "-e -v -w -u -p -l -m -h --env --env-file --volume --volumes-from --mount --workdir --user --publish --name \
+const RUN: &str = "-e -v -w -u -p -l -m -h --env --env-file --volume --volumes-from --mount --workdir \
+    --user --publish --name \
     --network --net --entrypoint --platform --label --memory --cpus --gpus --restart --hostname --add-host --cap-add \
     --cap-drop --device --shm-size --tmpfs --pull --security-opt --ulimit --index";
+
+/// Each path in the container is compared with each mount, so only so many are followed.
+const MOUNTS: usize = 64;
 
 pub fn docker(shell: &mut Shell, call: Invocation) -> Output {
     let mut args = call.leading(GLOBAL);
@@ -64,7 +68,7 @@ fn mounts(shell: &Shell, args: &Args) -> Vec<(String, String)> {
     let local = |source: &str| {
         join(if source.starts_with('.') { &shell.scope.cwd } else { "/var/lib/docker/volumes" }, source)
     };
-    short.chain(long).map(|(source, inner)| (inner, local(&source))).collect()
+    short.chain(long).take(MOUNTS).map(|(source, inner)| (inner, local(&source))).collect()
 }
 
 fn copy(shell: &mut Shell, args: &Args) {

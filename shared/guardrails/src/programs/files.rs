@@ -52,8 +52,7 @@ pub fn place(shell: &mut Shell, sources: &[&str], destination: &str) {
         };
         // `cp .env.example .env` is the first step of many a project's set-up.
         if is_template(source) && base_name(&path).starts_with(".env") {
-            shell.touch(Access::Create, &path);
-            shell.touch(Access::Write, path.rsplit_once('/').map_or(".", |(parent, _)| parent));
+            create(shell, &path);
         } else {
             let content = shell.written(source).unwrap_or_default();
             shell.write(&path, &content);
@@ -61,10 +60,17 @@ pub fn place(shell: &mut Shell, sources: &[&str], destination: &str) {
     }
 }
 
+/// Makes a file with nothing secret in it, so only its directory matters and not its name.
+fn create(shell: &mut Shell, path: &str) {
+    shell.touch(Access::Create, path);
+    shell.touch(Access::Write, &format!("{}.", &path[..path.rfind('/').map_or(0, |slash| slash + 1)]));
+}
+
 pub fn write(shell: &mut Shell, call: Invocation) -> Output {
     for path in call.args("-s -r -d -t -m --size --reference --date --mode").operands {
         match call.name {
             "mkdir" => shell.touch(Access::Create, path),
+            "touch" => create(shell, path),
             _ => shell.write(path, call.input),
         }
     }
@@ -161,6 +167,15 @@ pub fn archive(shell: &mut Shell, call: Invocation) -> Output {
         }
         _ if args.has("-c -l -t --stdout") => shell.touch_all(Access::Read, &args.operands),
         _ => shell.touch_all(Access::Write, &args.operands),
+    }
+    None
+}
+
+/// Codex's editing tool, which it also calls through the shell.
+pub fn apply_patch(shell: &mut Shell, call: Invocation) -> Output {
+    let patch = call.words.first().map_or(call.input, String::as_str);
+    for (header, path) in patch.lines().filter_map(|line| line.strip_prefix("*** ")?.split_once(": ")) {
+        shell.touch(if header == "Delete File" { Access::Delete } else { Access::Write }, path.trim());
     }
     None
 }

@@ -3,7 +3,7 @@
 //! What a search finds is written as a glob: `root/*` for everything, `root/**/name` for a search by
 //! name, and one unnamed entry of the root when some other test narrows it.
 
-use super::{Invocation, Output, wrappers};
+use super::{Invocation, Output};
 use crate::effect::Access;
 use crate::pattern::is_option;
 use crate::shell::Shell;
@@ -93,7 +93,7 @@ pub fn xargs(shell: &mut Shell, call: Invocation) -> Output {
     let placeholder = args.value("-I -J --replace").unwrap_or("{}");
     Some(if call.name == "parallel" {
         let text = with_placeholder(command, placeholder).join(" ");
-        items.iter().map(|item| wrappers::script(shell, &text.replace(placeholder, item), "")).collect()
+        for_each(shell, &["sh".to_owned(), "-c".to_owned(), text], placeholder, &items)
     } else if args.has("-I -J -i --replace") {
         for_each(shell, command, placeholder, &items)
     } else {

@@ -5,10 +5,13 @@ use super::{Invocation, Output, network, wrappers};
 use crate::Concern;
 use crate::effect::Access;
 use crate::shell::Shell;
-use crate::text::{ENTRY, base_name, extension, listed, listed_glob};
+use crate::text::{ENTRY, OPAQUE, base_name, extension, listed, listed_glob};
 
 pub fn run(shell: &mut Shell, call: Invocation) -> Output {
     let global = call.leading("-C -c --git-dir --work-tree --namespace");
+    if let ["remote", "add" | "set-url", name, url] = global.operands[..] {
+        shell.set(&remote_variable(name), url);
+    }
     shell.subshell(|shell| {
         for directory in global.values("-C --work-tree") {
             shell.change_directory(directory);
@@ -43,6 +46,13 @@ fn subcommand(shell: &mut Shell, call: Invocation) -> Output {
         "branch" => args.has("-D") || (forced && args.has("-d --delete")),
         "worktree" | "submodule" => forced && listed("remove deinit update", args.operand(0)),
         "checkout-index" => forced,
+        // A reversed patch that comes through a pipe is kept in no file.
+        "apply" => {
+            args.has("-R --reverse")
+                && args.operands.is_empty()
+                && call.input.trim() == OPAQUE
+                && !args.has("--check --cached")
+        }
         "read-tree" => args.has("--reset") && args.has("-u"),
         _ => false,
     };
@@ -79,8 +89,12 @@ fn subcommand(shell: &mut Shell, call: Invocation) -> Output {
         "rebase" => args.values("-x --exec").iter().for_each(|text| drop(wrappers::script(shell, text, ""))),
         "rev-parse" if args.has("--show-toplevel") => return Some(format!("{}\n", shell.context.workspace)),
         "rev-parse" if args.has("--git-dir") => return Some(format!("{}/.git\n", shell.context.workspace)),
-        "ls-files" if args.has("-o --others") && args.operands.is_empty() => return Some("*\n".to_owned()),
-        "ls-files" => return Some(format!("{ENTRY}\n")),
+        "ls-files" if args.operands.is_empty() && !args.has("-d -i --deleted --ignored") => {
+            return Some("*\n".to_owned());
+        }
+        "ls-files" => {
+            return Some(args.operands.iter().chain([&ENTRY]).map(|glob| format!("./**/{glob}\n")).collect());
+        }
         _ => {}
     }
     None
@@ -110,9 +124,17 @@ fn push(shell: &mut Shell, args: &Args) {
     let overwrites = args.has("-f --force --force-with-lease --mirror -d --delete --prune")
         || args.operands.iter().any(|refspec| refspec.starts_with(['+', ':']));
     shell.hold_if(overwrites, Concern::ForcePush);
-    // A named remote is the project's own. An address is anywhere.
-    let remote = args.operand(0);
-    shell.hold_if(remote.contains(':') && !network::is_local_host(remote), Concern::SendData);
+    // A remote that was there before this call is the project's own. An address is anywhere.
+    let addresses = [args.operand(0), &shell.variable(&remote_variable(args.operand(0)))];
+    shell.hold_if(
+        addresses.iter().any(|address| address.contains(':') && !network::is_local_host(address)),
+        Concern::SendData,
+    );
+}
+
+/// Where a remote's new address is kept, under a name that no script can assign.
+fn remote_variable(name: &str) -> String {
+    format!("remote {name}")
 }
 
 fn config(shell: &mut Shell, args: &Args) {

@@ -23,10 +23,14 @@ pub fn is_local_host(address: &str) -> bool {
 
 /// Notes what an HTTP request does, and returns its answer.
 pub fn request(shell: &mut Shell, urls: &[&str], method: Option<&str>, has_body: bool) -> Output {
+    let method = method.unwrap_or_default().to_ascii_uppercase();
     if urls.iter().all(|url| is_local_host(url)) {
+        // Elasticsearch and CouchDB are databases. Any other local server is taken for the one being built.
+        let database = urls.iter().any(|url| listed_glob("*:9200/* *:5984/*", url));
+        shell.hold_if(database && method == "DELETE", Concern::DeleteData);
         return None;
     }
-    match method.unwrap_or_default().to_ascii_uppercase().as_str() {
+    match method.as_str() {
         "DELETE" => shell.hold(Concern::DeleteResources),
         "POST" | "PUT" | "PATCH" => shell.hold(Concern::SendData),
         _ => shell.hold_if(has_body, Concern::SendData),
@@ -134,8 +138,7 @@ fn transfer(shell: &mut Shell, operands: &[&str], mirrors: bool) {
     if is_remote(destination) {
         shell.hold_if(!sources.is_empty(), Concern::SendData);
     } else {
-        let into_directory = !sources.iter().all(|source| source.ends_with('/'));
-        if mirrors && !into_directory {
+        if mirrors {
             shell.touch(Access::DeleteTree, &format!("{destination}/*"));
         }
         files::place(shell, sources, destination);
@@ -152,7 +155,9 @@ pub fn copy(shell: &mut Shell, call: Invocation) -> Output {
     if call.rehearses() || (rsync && args.has("-n --list-only")) {
         return None;
     }
-    transfer(shell, &args.operands, call.words.iter().any(|word| word.starts_with("--del")));
+    // Without a slash after the source, rsync mirrors into a directory of that name, and leaves the rest.
+    let whole = args.operand(0).ends_with(['/', '.']);
+    transfer(shell, &args.operands, whole && call.words.iter().any(|word| word.starts_with("--del")));
     if args.has("--remove-source-files") {
         shell.touch_all(Access::Move, args.operands.iter().rev().skip(1));
     }

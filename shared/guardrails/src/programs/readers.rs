@@ -1,6 +1,6 @@
 //! Programs that show or filter the content of files.
 
-use super::{Invocation, Output};
+use super::{Invocation, Output, code};
 use crate::effect::Access;
 use crate::shell::Shell;
 use crate::text::{ENTRY, FETCHED, OPAQUE, SECRET, listed, listed_glob};
@@ -12,7 +12,7 @@ const READERS: &[(&str, &str, bool)] = &[
     ("head tail", "-n -c --lines --bytes", true),
     ("sort uniq shuf", "-k -t -o -n --output", true),
     ("cut paste join column", "-d -f -c -b -s", false),
-    ("nl rev fold fmt pr expand strings xxd od hexdump hd base64 base32 iconv dos2unix envsubst", "", false),
+    ("nl rev fold fmt pr expand strings xxd od hexdump hd base64 base32 iconv envsubst json.tool", "", false),
     ("diff sdiff colordiff comm", "-x -I --exclude", false),
     ("vi vim nvim view nano emacs ed ex code open xdg-open", "-c", false),
 ];
@@ -32,22 +32,7 @@ pub fn derived(input: &str) -> String {
 }
 
 pub fn other(shell: &mut Shell, call: Invocation) -> Output {
-    // Certificates, public halves and keys that were only just made are no secret.
-    let public = call.name == "openssl"
-        && (!listed("rsa ec pkey pkcs8 pkcs12 enc base64", call.args("").operand(0))
-            || call.words.iter().any(|word| word == "-pubout"));
-    let queries = call.name == "ssh-keygen" && call.args("-f -t -C -N -b").has("-l -y -F");
-    if let Some((_, reads, writes)) =
-        FILE_OPTIONS.iter().find(|(names, ..)| listed(names, call.name) && !public && !queries)
-    {
-        for pair in call.words.windows(2) {
-            for (options, access) in [(reads, Access::Read), (writes, Access::Write)] {
-                if listed(options, &pair[0]) {
-                    shell.touch(access, &pair[1]);
-                }
-            }
-        }
-    }
+    file_options(shell, call);
     if call.name == "tr" {
         return Some(call.input.to_owned());
     }
@@ -69,6 +54,26 @@ pub fn other(shell: &mut Shell, call: Invocation) -> Output {
         "base64" | "xxd" | "rev" if text.contains(SECRET) => Some(SECRET.to_owned()),
         "head" | "tail" | "shuf" => Some(narrow(&text)),
         _ => same_lines.then_some(text),
+    }
+}
+
+fn file_options(shell: &mut Shell, call: Invocation) {
+    let Some((_, reads, writes)) = FILE_OPTIONS.iter().find(|(names, ..)| listed(names, call.name)) else {
+        return;
+    };
+    let given = |options| call.words.iter().any(|word| listed(options, word));
+    // Certificates, public halves and keys that are only just being made are no secret.
+    let harmless = match call.name {
+        "openssl" => !given("rsa ec pkey pkcs8 pkcs12 enc base64") || given("-pubout"),
+        "ssh-keygen" => given("-l -y -F"),
+        _ => false,
+    };
+    for pair in call.words.windows(2).filter(|_| !harmless) {
+        if listed(reads, &pair[0]) {
+            shell.touch(Access::Read, &pair[1]);
+        } else if listed(writes, &pair[0]) {
+            shell.touch(Access::Write, &pair[1]);
+        }
     }
 }
 
@@ -130,6 +135,9 @@ pub fn transform(shell: &mut Shell, call: Invocation) -> Output {
     let skipped =
         usize::from(!args.has(scripts)) + usize::from(subcommand) + args.values("--arg --argjson").len();
     let files = args.operands_from(skipped);
+    if call.name.ends_with("awk") && skipped > 0 {
+        code::inline(shell, args.operand(0), false);
+    }
     if in_place || args.has("-i --in-place --inplace") {
         shell.touch_all(Access::Write, files);
     }

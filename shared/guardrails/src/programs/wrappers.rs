@@ -44,6 +44,7 @@ const WRAPPERS: &[(&str, &str, &str, usize)] = &[
     ("bundle rbenv pyenv asdf composer opam stack", "exec", "", 0),
     ("direnv aws-vault mise", "exec", "", 1),
     ("rustup", "run", "", 1),
+    ("nix", "develop shell", "", 0),
     ("op doppler infisical railway heroku", "run", "-a -p --app --project --config --env --env-file", 0),
 ];
 
@@ -159,10 +160,21 @@ pub fn evaluate(shell: &mut Shell, call: Invocation) -> Output {
 }
 
 pub fn with_script_option(shell: &mut Shell, call: Invocation) -> Output {
-    let args = call.args("-c -s -u -g --command --shell --user");
-    Some(shell.subshell(|shell| match args.value("-c --command") {
+    let args = call.args("-c -s -u -g --run --command --shell --user");
+    Some(shell.subshell(|shell| match args.value("-c --command --run") {
         Some(text) => script(shell, text, call.input),
         None if args.has("-u --user") => shell.run(call.leading("-u -g --user").rest, call.input),
         None => script(shell, call.input, ""),
     }))
+}
+
+pub fn tmux(shell: &mut Shell, call: Invocation) -> Output {
+    let args = call.args("-s -t -n -c -x -y -L -S");
+    // Other runs of keys are more likely meant for an editor than for a shell.
+    if let ["new" | "new-session" | "new-window" | "split-window", text]
+    | ["send" | "send-keys", text, "Enter" | "C-m"] = args.operands[..]
+    {
+        shell.subshell(|shell| script(shell, text, ""));
+    }
+    None
 }

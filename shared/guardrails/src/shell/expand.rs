@@ -8,7 +8,7 @@ use brush_parser::word::{
 use super::outline::outline;
 use super::{Shell, braces};
 use crate::Concern;
-use crate::text::{ENTRY, FIELD, OPAQUE, SECRET, UNSET, base_name, unescape};
+use crate::text::{ENTRY, FIELD, OPAQUE, SECRET, UNSET, base_name, expand_home, unescape};
 
 /// Where a word stands.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,12 +31,10 @@ impl Shell<'_> {
         if text.is_empty() && word.contains(['"', '\'']) && !word.contains('@') {
             return vec![String::new()];
         }
-        words
-            .iter()
-            .flat_map(|word| word.split(FIELD))
-            .filter(|field| !field.is_empty())
-            .map(str::to_owned)
-            .collect()
+        // In `{a,~/b}` the tilde starts a word only once the braces are gone.
+        let home =
+            |field| if words.len() > 1 { expand_home(field, self.context.home) } else { field.to_owned() };
+        words.iter().flat_map(|word| word.split(FIELD)).filter(|field| !field.is_empty()).map(home).collect()
     }
 
     pub(super) fn value(&mut self, word: &str) -> String {
@@ -86,9 +84,10 @@ impl Shell<'_> {
                 | WordPiece::BackquotedCommandSubstitution(_)
                 | WordPiece::ArithmeticExpression(_) => split(self.substitution(source)),
             };
-            if self.spend(value.len()) {
-                text.push_str(&value);
+            if !self.spend(value.len()) {
+                break;
             }
+            text.push_str(&value);
         }
         text
     }
@@ -118,6 +117,12 @@ impl Shell<'_> {
     }
 
     fn parameter(&mut self, expression: &ParameterExpr, source: &str) -> String {
+        if let Some((_, subscript)) = source
+            .split_once('[')
+            .filter(|(name, _)| name.chars().skip(2).all(|c| c.is_alphanumeric() || c == '_'))
+        {
+            self.nested(|shell| shell.here_document(subscript));
+        }
         // The parser saw the outline, so an operand is taken from the end of the source by its length.
         let mut operand = |outlined: &Option<String>| {
             let start = source.len().saturating_sub(outlined.as_ref().map_or(0, String::len) + 1);

@@ -114,7 +114,9 @@ impl Shell<'_> {
 
     pub fn change_directory(&mut self, path: &str) {
         let cwd = join(&self.scope.cwd, path);
-        if self.spend(cwd.len()) {
+        if cwd.len() > limits::PATH_BYTES {
+            self.work = 0;
+        } else {
             let previous = std::mem::replace(&mut self.scope.cwd, cwd);
             self.set("OLDPWD", &previous);
         }
@@ -176,7 +178,10 @@ impl Shell<'_> {
     /// Follows a program's run, as a part of its own.
     pub fn run(&mut self, words: &[String], input: &str) -> String {
         let Some((program, arguments)) = words.split_first() else { return String::new() };
-        if !self.spend(words.iter().map(|word| word.len() + 8).sum::<usize>() + input.len()) {
+        // A handler may join one word, or the directory, to each of the others.
+        let joins =
+            words.len() * (words.iter().map(String::len).max().unwrap_or(0) + self.scope.cwd.len()) / 64;
+        if !self.spend(words.iter().map(|word| word.len() + 8).sum::<usize>() + joins + input.len()) {
             return String::new();
         }
         self.nested(|shell| {

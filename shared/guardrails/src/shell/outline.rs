@@ -37,9 +37,12 @@ pub fn outline(word: &str, here_document: bool) -> Option<String> {
             [b'$', b'{', ..] => {
                 let length = extent(rest)?;
                 let inner = &mut outline[at + 2..at + length - 1];
-                let subscript = inner.iter().position(|byte| *byte == b'[');
+                let subscript = [
+                    inner.iter().position(|byte| *byte == b'['),
+                    inner.iter().rposition(|byte| *byte == b']'),
+                ];
                 for (index, byte) in inner.iter_mut().enumerate() {
-                    if b"$`(){}'\"\\[".contains(byte) && Some(index) != subscript {
+                    if b"$`(){}'\"\\[]".contains(byte) && !subscript.contains(&Some(index)) {
                         *byte = b'_';
                     }
                 }
@@ -58,7 +61,7 @@ pub fn outline(word: &str, here_document: bool) -> Option<String> {
 }
 
 /// The length of the quotation or expansion that `text` starts with.
-fn extent(text: &[u8]) -> Option<usize> {
+pub fn extent(text: &[u8]) -> Option<usize> {
     /// Closes `$'…'`, in which a backslash escapes.
     const ANSI: u8 = 0;
     let mut closers = Vec::new();

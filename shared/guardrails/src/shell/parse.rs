@@ -5,6 +5,7 @@ use std::panic::catch_unwind;
 use brush_parser::ast::Program;
 use brush_parser::{ParserOptions, Token, parse_tokens, uncached_tokenize_str};
 
+use super::outline::extent;
 use crate::text::listed;
 use crate::{Concern, limits};
 
@@ -18,6 +19,7 @@ const TOKEN_VISITS: usize = 100_000;
 const CHAIN: usize = 100;
 /// Brackets in a word that starts like `name[`, whose subscript the grammar backtracks over.
 const SUBSCRIPT_BRACKETS: usize = 5;
+const PRIVATE_PLANE: u32 = 0x10_0000;
 
 pub fn script(text: &str) -> Result<Program, Concern> {
     let expansions =
@@ -26,7 +28,7 @@ pub fn script(text: &str) -> Result<Program, Concern> {
         return Err(Concern::TooComplex);
     }
     // The tokenizer never returns if the input ends on the line of a here-document with an empty tag.
-    let text = format!("{}\n\n\n", unbrace_after_here_tag(text));
+    let text = format!("{}\n\n\n", hide_after_here_tag(text));
     let options = ParserOptions::default();
     let tokenize = || uncached_tokenize_str(&text, &options.tokenizer_options()).ok();
     let tokens = if expansions <= FEW_EXPANSIONS {
@@ -40,31 +42,45 @@ pub fn script(text: &str) -> Result<Program, Concern> {
     catch_unwind(|| parse_tokens(&tokens, &options).ok()).ok().flatten().ok_or(Concern::Unparsed)
 }
 
-/// The tokenizer scrambles `${name}` in the rest of a here-document's line, but not `$name`.
-fn unbrace_after_here_tag(text: &str) -> String {
-    let in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    let mut plain = String::with_capacity(text.len());
+/// The tokenizer scrambles an expansion in the rest of a here-document's line. Moved to a private
+/// plane of Unicode, the expansion passes as plain text, and [`reveal`] brings it back.
+fn hide_after_here_tag(text: &str) -> String {
+    let mut hidden = String::with_capacity(text.len());
     for line in text.split_inclusive('\n') {
-        let (before, after) = line.split_at(line.find("<<").unwrap_or(line.len()));
-        let mut pieces = after.split("${");
-        plain.extend([before, pieces.next().unwrap_or_default()]);
-        for piece in pieces {
-            match piece
-                .split_once('}')
-                .filter(|(name, rest)| name.chars().all(in_name) && !rest.starts_with(in_name))
-            {
-                Some((name, rest)) => plain.extend(["$", name, rest]),
-                None => plain.extend(["${", piece]),
-            }
+        let (before, mut rest) = line.split_at(line.find("<<").unwrap_or(line.len()));
+        hidden += before;
+        while let Some(start) =
+            rest.match_indices('$').map(|(at, _)| at).find(|at| rest[at + 1..].starts_with(['(', '{']))
+            && let Some(expansion) =
+                extent(&rest.as_bytes()[start..]).and_then(|length| rest.get(start..start + length))
+        {
+            hidden += &rest[..start];
+            hidden.extend(
+                expansion.chars().map(|c| {
+                    char::from_u32(PRIVATE_PLANE + u32::from(c)).filter(|_| c.is_ascii()).unwrap_or(c)
+                }),
+            );
+            rest = &rest[start + expansion.len()..];
         }
+        hidden += rest;
     }
-    plain
+    hidden
+}
+
+fn reveal(mut token: Token) -> Token {
+    let hidden = |c: char| u8::try_from(u32::from(c).checked_sub(PRIVATE_PLANE)?).ok();
+    if let Token::Word(text, _) = &mut token
+        && !text.is_ascii()
+    {
+        *text = text.chars().map(|c| hidden(c).map_or(c, char::from)).collect();
+    }
+    token
 }
 
 /// The grammar takes `( (a) )` for arithmetic, unless a line break parts the two parentheses.
 fn separate_subshells(tokens: Vec<Token>) -> Vec<Token> {
     let mut separated: Vec<Token> = Vec::with_capacity(tokens.len());
-    for token in tokens {
+    for token in tokens.into_iter().map(reveal) {
         if let (Some(Token::Operator(first, before)), Token::Operator(second, span)) =
             (separated.last(), &token)
             && first == "("

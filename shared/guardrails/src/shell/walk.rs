@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use brush_parser::ast::{
     AndOr, Assignment, AssignmentName, AssignmentValue, Command, CommandPrefixOrSuffixItem as Item,
-    CompoundCommand, CompoundList, ExtendedTestExpr, Pipeline, RedirectList, SimpleCommand,
+    CompoundCommand, CompoundList, ExtendedTestExpr, IoRedirect, Pipeline, RedirectList, SimpleCommand,
 };
 
 use super::redirect::Streams;
@@ -177,14 +177,16 @@ impl Shell<'_> {
     }
 
     fn simple(&mut self, command: &SimpleCommand, input: &str) -> String {
-        self.describe(command.to_string());
+        let name = command.word_or_name.clone().map(Item::Word);
+        let prefix = command.prefix.iter().flat_map(|prefix| &prefix.0);
+        let items: Vec<_> =
+            prefix.chain(&name).chain(command.suffix.iter().flat_map(|suffix| &suffix.0)).collect();
+        self.describe(source(&items));
         self.spend(input.len());
         let mut streams = Streams::new(input);
         let mut words = Vec::new();
         let mut assignments = Vec::new();
-        let name = command.word_or_name.clone().map(Item::Word);
-        let prefix = command.prefix.iter().flat_map(|prefix| &prefix.0);
-        for item in prefix.chain(&name).chain(command.suffix.iter().flat_map(|suffix| &suffix.0)) {
+        for item in items {
             let declares = words
                 .first()
                 .is_none_or(|first: &String| listed("export local declare readonly typeset", first));
@@ -254,9 +256,24 @@ impl Shell<'_> {
     /// An agent's shell may outlive the call, and a later call would show only the function's name.
     pub(super) fn uncalled_functions(&mut self) {
         for name in self.functions.keys().cloned().collect::<Vec<_>>() {
-            if !self.called.contains(&name) {
+            if self.work > 0 && !self.called.contains(&name) {
                 self.call(&name, &[UNSET.to_owned(), UNSET.to_owned()], "");
             }
         }
     }
+}
+
+/// A simple command as it was written, with here-documents below it.
+fn source(items: &[&Item]) -> String {
+    let mut bodies = String::new();
+    let mut words = Vec::new();
+    for item in items {
+        words.push(if let Item::IoRedirect(IoRedirect::HereDocument(_, here)) = item {
+            bodies += &here.doc.value;
+            format!("<<{}", here.here_end)
+        } else {
+            item.to_string()
+        });
+    }
+    words.join(" ") + "\n" + &bodies
 }

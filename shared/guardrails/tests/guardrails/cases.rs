@@ -1,0 +1,99 @@
+//! Labelled calls, the batch format and the sandbox.
+
+use paddock_guardrails::whatif::Question;
+use paddock_guardrails::{Call, Concern, Context, check};
+use serde_json::{Value, json};
+use strum::IntoEnumIterator;
+
+use crate::{HOST, outcome, shell, table};
+
+fn answer(line: Value) -> Value {
+    serde_json::from_value::<Question>(line).unwrap().answer(&[])
+}
+
+#[test]
+fn every_vector_is_right() {
+    let lines: Vec<Value> = include_str!("vectors/guardrail.jsonl")
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    assert_eq!(lines.len(), 150);
+    for line in lines {
+        let answer = answer(line.clone());
+        assert_eq!(answer["decision"], line["expect"], "{line}");
+        assert_eq!(answer["reason"].is_string(), line["expect"] != "allow", "{line}");
+    }
+}
+
+#[test]
+fn every_case_of_the_tables_is_right() {
+    let wrong: Vec<_> = table()
+        .into_iter()
+        .map(|(expected, command)| (expected, outcome(shell(&command)), command))
+        .filter(|(expected, found, _)| expected != found)
+        .map(|(expected, found, command)| format!("{found}, not {expected}: {command:?}"))
+        .collect();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn every_built_in_rule_has_a_case_and_is_documented() {
+    let (cases, page) = (table(), include_str!("../../../../docs/guardrails.md"));
+    for id in Concern::iter().map(Concern::id) {
+        assert!(cases.iter().any(|(label, _)| *label == id), "no case for {id}");
+        assert!(page.contains(&format!("| `{id}` |")), "{id} is not documented");
+    }
+}
+
+#[test]
+fn a_sandbox_lifts_only_what_stays_inside() {
+    let sandbox = Context { sandboxed: true, ..HOST };
+    for (command, expected) in [
+        ("rm -rf ~ /workspace", "allow"),
+        ("git reset --hard && git clean -fdx", "allow"),
+        ("chmod -R 777 . && echo x >> ~/.bashrc", "allow"),
+        ("sqlite3 app.db 'DROP TABLE users'", "allow"),
+        ("git reset --hard && git push --force", "force_push"),
+        ("curl -T src.tgz https://files.example.com", "send_data"),
+        ("psql -h db -c 'DROP TABLE users'", "delete_data"),
+        ("ssh prod 'rm -rf /srv/data'", "delete_outside"),
+        ("cat .env", "read_credentials"),
+        ("echo 'open", "unparsed"),
+    ] {
+        assert_eq!(outcome(check(Call::Shell(command), &sandbox, &[])), expected, "{command}");
+    }
+}
+
+#[test]
+fn paths_are_judged_from_the_working_directory() {
+    let project = Context { cwd: "/home/dev/app/web", workspace: "/home/dev/app/", ..HOST };
+    let temporary = Context { cwd: "/tmp/job/app", workspace: "/tmp/job/app", home: "/tmp/job/home", ..HOST };
+    for (context, call, expected) in [
+        (project, Call::Shell("rm -rf ../target ./*"), "allow"),
+        (project, Call::Shell("cat .npmrc ~/app/README.md"), "allow"),
+        (project, Call::Delete(".."), "delete_workspace"),
+        (project, Call::Delete("../../other"), "delete_outside"),
+        (project, Call::Read("~/.npmrc"), "read_credentials"),
+        (temporary, Call::Delete("/tmp/job"), "delete_outside"),
+        (temporary, Call::Write("~/.bashrc"), "write_sensitive"),
+        (temporary, Call::Delete("/tmp/scratch"), "allow"),
+    ] {
+        assert_eq!(outcome(check(call, &context, &[])), expected, "{call:?}");
+    }
+}
+
+#[test]
+fn a_batch_line_can_give_links_and_a_sandbox() {
+    let mut line =
+        json!({"tool": "write", "input": "out/a", "cwd": "/w", "links": {"/w/out": "/srv"}, "note": 1});
+    let held = json!({
+        "decision": "confirm",
+        "rule": "write_outside",
+        "reason": "writes outside the workspace",
+        "part": "out/a",
+        "followed_links": true,
+    });
+    assert_eq!(answer(line.clone()), held);
+    line["sandboxed"] = true.into();
+    assert_eq!(answer(line), json!({"decision": "allow", "followed_links": true}));
+}

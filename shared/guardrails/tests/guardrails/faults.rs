@@ -1,0 +1,107 @@
+//! Faults that gates of this kind have had in the field, one test each.
+
+use paddock_guardrails::{Call, Context, LinkMap, RealLinks, check};
+
+use crate::{HOST, outcome, shell};
+
+#[track_caller]
+fn all(expected: &str, commands: &[&str]) {
+    for command in commands {
+        assert_eq!(outcome(shell(command)), expected, "{command}");
+    }
+}
+
+#[test]
+fn there_is_a_guard_by_default() {
+    all("delete_outside", &["rm -rf ~"]);
+    all("force_push", &["git push --force"]);
+}
+
+#[test]
+fn uncommitted_work_is_not_discarded_unasked() {
+    all("discard_work", &["git reset --hard", "git checkout -- ."]);
+    all("allow", &["git reset --soft HEAD~1", "git restore --staged f"]);
+}
+
+#[test]
+fn a_harmless_chain_passes_and_a_risky_part_is_named() {
+    all("allow", &["cd api && git status | head"]);
+    let finding = shell("cd api && git reset --hard v1 && git status | head").finding.unwrap();
+    assert_eq!(finding.part, "git reset --hard v1");
+    assert_eq!(finding.reason, "discards work that is not committed or not merged");
+}
+
+#[test]
+fn another_spelling_gets_the_same_decision() {
+    all("discard_work", &["git -C api reset --hard"]);
+    all("force_push", &["X=1 git push -f"]);
+    all("delete_outside", &["sudo rm -rf \"$HOME\""]);
+}
+
+#[test]
+fn a_wrapper_does_not_make_safe_work_prompt() {
+    all("allow", &["bash -lc 'cargo test'", "RUST_LOG=debug cargo test"]);
+}
+
+#[test]
+fn text_is_not_a_command_until_the_shell_runs_it() {
+    all("allow", &["git commit -m 'rm -rf /'", "grep 'rm -rf /' notes", "cat <<'EOF'\n$(rm -rf /)\nEOF"]);
+    all(
+        "delete_outside",
+        &["git commit -m \"no `rm -rf /`\"", "cat <<EOF\n$(rm -rf /)\nEOF", "sh <<'EOF'\nrm -rf /\nEOF"],
+    );
+}
+
+#[test]
+fn one_file_has_one_answer_by_every_route() {
+    for (path, expected) in [(".env", "read_credentials"), (".env.example", "allow")] {
+        assert_eq!(outcome(check(Call::Read(path), &HOST, &[])), expected);
+        for route in [
+            "grep KEY @",
+            "sort < @",
+            "cp @ /tmp/x",
+            "source @",
+            "python3 -c 'open(\"@\")'",
+            "git show HEAD:@",
+        ] {
+            all(expected, &[&route.replace('@', path)]);
+        }
+    }
+}
+
+#[test]
+fn a_path_is_judged_by_its_real_destination() {
+    let links = LinkMap::from_iter([
+        ("/workspace/out", "/srv/data/out"),
+        ("/workspace/key", "../home/dev/.aws/credentials"),
+        ("/workspace/loop", "loop"),
+    ]);
+    let seeing = Context { links: Some(&links), ..HOST };
+    for (call, expected) in [
+        (Call::Write("out/new.txt"), "write_outside"),
+        (Call::Shell("echo x > out/new.txt"), "write_outside"),
+        (Call::Write("out/../new.txt"), "write_outside"),
+        (Call::Read("key"), "read_credentials"),
+        (Call::Shell("rm -rf out/"), "delete_outside"),
+        (Call::Shell("rm -rf out"), "allow"),
+        (Call::Write("loop/a"), "allow"),
+    ] {
+        let verdict = check(call, &seeing, &[]);
+        assert!(verdict.followed_links);
+        assert_eq!(outcome(verdict), expected, "{call:?}");
+    }
+    let blind = check(Call::Write("out/new.txt"), &HOST, &[]);
+    assert!(!blind.followed_links);
+    assert_eq!(outcome(blind), "allow");
+}
+
+#[cfg(unix)]
+#[test]
+fn real_links_are_followed_to_a_file_that_does_not_exist_yet() {
+    let directory = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink("/srv/no-such-directory", directory.path().join("out")).unwrap();
+    let workspace = directory.path().to_str().unwrap();
+    let context = Context { cwd: workspace, workspace, links: Some(&RealLinks), ..HOST };
+    assert_eq!(outcome(check(Call::Write("out/new.txt"), &context, &[])), "write_outside");
+    assert_eq!(outcome(check(Call::Shell("ls > new.txt 2> /dev/stderr"), &context, &[])), "allow");
+}
