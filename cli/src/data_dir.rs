@@ -20,6 +20,8 @@ pub enum Part {
     Patches,
     /// What live sandboxes are reading.
     Staging,
+    /// A file for each digest of agent settings and instructions that a person has agreed to load.
+    Trusted,
 }
 
 #[derive(Clone)]

@@ -7,8 +7,8 @@ use paddock_trust::{Class, Reason};
 use crate::print::note;
 
 const FAILED: i32 = 1;
-const BAD_INPUT: i32 = 2;
-const REFUSED: i32 = 3;
+pub const BAD_INPUT: i32 = 2;
+pub const REFUSED: i32 = 3;
 
 /// The API's error, if that is what `error` is.
 pub fn from_api(error: &anyhow::Error) -> Option<Error> {
@@ -19,7 +19,10 @@ pub fn from_api(error: &anyhow::Error) -> Option<Error> {
 }
 
 pub fn exit_code(error: &anyhow::Error) -> i32 {
-    if error.is::<paddock_apply::Fault>() || error.is::<paddock_apply::Faults>() {
+    if error.is::<crate::input::Bad>()
+        || error.is::<paddock_apply::Fault>()
+        || error.is::<paddock_apply::Faults>()
+    {
         return BAD_INPUT;
     }
     match from_api(error).map(|error| (error.reason, error.reason.class())) {

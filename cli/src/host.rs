@@ -1,18 +1,21 @@
 //! Starts services in this process: all four, or one that reaches the others over the network.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, convert::Infallible, path::PathBuf, time::Duration};
 
 use anyhow::Result;
-use paddock_api::{Channel, Room};
-use paddock_guard::{Guard, RemotePolicy};
+use paddock_api::{Channel, Room, field::MAX_WAIT};
+use paddock_guard::{Guard, RemotePolicy, Setup};
 use paddock_interactions::InteractionsRoom;
 use paddock_keys::KeyDir;
 use paddock_policy::{MissingFiles, PolicyRoom, token_file};
 use paddock_runs::RunsRoom;
 use paddock_secrets::{SecretsRoom, VaultSettings};
-use paddock_server::stack;
-use paddock_store::Location;
-use paddock_trust::Service;
+use paddock_server::{stack, untraced};
+use paddock_trust::{Reason, Service};
+use tokio::time::sleep;
+
+const SWEEP_EVERY: Duration = Duration::from_secs(2);
+const RETRY_AFTER: Duration = Duration::from_millis(250);
 
 /// Where the secrets service finds Vault.
 #[derive(clap::Args)]
@@ -55,8 +58,7 @@ impl VaultOptions {
 }
 
 pub struct Settings {
-    pub location: Location,
-    pub keys: KeyDir,
+    pub setup: Setup,
     pub vault: Option<VaultSettings>,
 }
 
@@ -65,6 +67,7 @@ pub struct Host {
     /// Reaches those services, and no others.
     pub api: Channel,
     guards: Vec<Guard>,
+    interactions: Option<InteractionsRoom>,
     runs: Option<RunsRoom>,
 }
 
@@ -75,8 +78,9 @@ impl Host {
         mut reach: BTreeMap<Room, Channel>,
         settings: Settings,
     ) -> Result<Self> {
-        let Settings { location, keys, mut vault } = settings;
-        let (mut guards, mut runs) = (Vec::new(), None);
+        let Settings { setup, mut vault } = settings;
+        let keys = &setup.keys;
+        let (mut guards, mut interactions, mut runs) = (Vec::new(), None, None);
         // Calls go one way, so in this order each service finds the ones that it calls already there.
         for room in hosted {
             let onward = Channel::route(reach.clone());
@@ -88,21 +92,21 @@ impl Host {
                     } else {
                         MissingFiles::CreateOnFirstStart
                     };
-                    let room = PolicyRoom::open(&location, &keys, missing).await?;
+                    let room = PolicyRoom::open(&setup, missing).await?;
                     (room.routes(), room.guard)
                 }
                 Room::Secrets => {
-                    let room =
-                        SecretsRoom::open(&location, &keys, policy(Service::Secrets)?, vault.take()).await?;
+                    let room = SecretsRoom::open(&setup, policy(Service::Secrets)?, vault.take()).await?;
                     (room.routes(), room.guard)
                 }
                 Room::Interactions => {
-                    let room = InteractionsRoom::open(&location, policy(Service::Interactions)?).await?;
-                    (room.routes(), room.guard)
+                    let room = interactions
+                        .insert(InteractionsRoom::open(&setup, policy(Service::Interactions)?).await?);
+                    (room.routes(), room.guard.clone())
                 }
                 Room::Runs => {
                     let room = runs.insert(
-                        RunsRoom::open(&location, &onward, keys.token(&token_file(Service::Runs))?).await?,
+                        RunsRoom::open(&setup, &onward, keys.token(&token_file(Service::Runs))?).await?,
                     );
                     (room.routes(), room.guard.clone())
                 }
@@ -111,16 +115,54 @@ impl Host {
             guards.push(guard);
         }
         reach.retain(|room, _| hosted.contains(room));
-        Ok(Self { api: Channel::route(reach), guards, runs })
+        Ok(Self { api: Channel::route(reach), guards, interactions, runs })
     }
 
-    /// Does the background work that is due.
-    pub async fn sweep(&self) {
-        if let Some(runs) = &self.runs
-            && let Err(error) = runs.sweep().await
-        {
-            tracing::warn!(%error, "runs with lapsed leases could not be ended");
-        }
+    /// Does the background work that is due, without waiting for more.
+    pub async fn catch_up(&self) {
+        self.sweep().await;
+        while self.follow(Duration::ZERO).await == Some(true) {}
+    }
+
+    /// Does the background work as it falls due, for as long as this is polled.
+    pub async fn work(&self) -> Infallible {
+        let sweeping = async {
+            loop {
+                sleep(SWEEP_EVERY).await;
+                self.sweep().await;
+            }
+        };
+        let following = async {
+            while self.runs.is_some() {
+                if self.follow(MAX_WAIT).await.is_none() {
+                    sleep(RETRY_AFTER).await;
+                }
+            }
+        };
+        tokio::join!(sweeping, following).0
+    }
+
+    async fn sweep(&self) {
+        let cards = async { self.interactions.as_ref()?.sweep().await.err() }.await;
+        let runs = async { self.runs.as_ref()?.sweep().await.err() }.await;
+        cards.or(runs).inspect(|error| tracing::warn!(%error, "background work must wait"));
+    }
+
+    /// Whether there were endings of cards to apply. `None` if that could not be found out.
+    async fn follow(&self, wait: Duration) -> Option<bool> {
+        untraced(self.runs.as_ref()?.follow_cards(wait))
+            .await
+            .inspect_err(|error| match error.reason {
+                Reason::Unavailable => tracing::debug!(%error, "cannot follow cards for now"),
+                _ => tracing::warn!(%error, "cannot follow cards"),
+            })
+            .ok()
+    }
+
+    /// Ends streams and waits, so that a shutdown need not sit them out.
+    pub fn release_waiters(&self) {
+        self.interactions.iter().for_each(|room| room.bell.close());
+        self.runs.iter().for_each(RunsRoom::close);
     }
 
     /// Stores the audit records that are still queued.

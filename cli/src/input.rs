@@ -16,6 +16,15 @@ use strum::VariantArray;
 /// Above every limit of the API, so that the server's own is the one that a user meets.
 const MAX_FILE: u64 = 8 << 20;
 
+/// What the user gave is at fault.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Bad(String);
+
+pub fn bad(problem: impl ToString) -> anyhow::Error {
+    Bad(problem.to_string()).into()
+}
+
 /// `-` is standard input.
 pub fn open(path: &Path) -> Result<Box<dyn BufRead>> {
     if path == Path::new("-") {
@@ -38,7 +47,8 @@ pub fn bytes(path: &Path) -> Result<Vec<u8>> {
 
 pub fn text(path: &Path) -> Result<String> {
     let text = String::from_utf8(bytes(path)?).ok().filter(|text| !text.contains('\0'));
-    let text = text.with_context(|| format!("`{}` is not UTF-8 text; save it as UTF-8", path.display()))?;
+    let text =
+        text.ok_or_else(|| bad(format!("`{}` is not UTF-8 text; save it as UTF-8", path.display())))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
@@ -70,5 +80,5 @@ pub fn wire(duration: Option<Duration>) -> Result<Option<prost_types::Duration>>
 pub fn assignment(text: &str) -> Result<(String, String)> {
     text.split_once('=')
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
-        .context("expected NAME=VALUE")
+        .context("expected two parts with `=` between them")
 }

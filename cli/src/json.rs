@@ -17,6 +17,29 @@ pub fn of<M: Message + Name>(message: &M) -> Result<Value> {
     Ok(object(&reflect::dynamic(message)?))
 }
 
+/// Reads a message from the JSON that [`of`] writes, or from protobuf's own.
+pub fn read<M: Message + Name + Default>(text: &str) -> Result<M> {
+    let (mut json, descriptor) = (serde_json::from_str(text)?, reflect::dynamic(&M::default())?.descriptor());
+    spell_out_enums(&mut json, &Kind::Message(descriptor.clone()));
+    Ok(DynamicMessage::deserialize(descriptor, json)?.transcode_to()?)
+}
+
+fn spell_out_enums(json: &mut Value, kind: &Kind) {
+    match (json, kind) {
+        (Value::Array(items), _) => items.iter_mut().for_each(|item| spell_out_enums(item, kind)),
+        (Value::Object(fields), Kind::Message(message)) => {
+            for (name, value) in fields {
+                message.get_field_by_name(name).inspect(|field| spell_out_enums(value, &field.kind()));
+            }
+        }
+        (Value::String(text), Kind::Enum(kind)) => {
+            let named = kind.values().find(|value| word(kind, value.number()).as_ref() == Some(text));
+            named.inspect(|value| *text = value.name().to_owned());
+        }
+        _ => {}
+    }
+}
+
 fn object(message: &DynamicMessage) -> Value {
     let descriptor = message.descriptor();
     match descriptor.full_name() {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use paddock_api::{Channel, Error, policy, secrets};
-use paddock_trust::AnyId;
+use paddock_trust::{AnyId, Reason};
 
 macro_rules! lookups {
     ($($kind:ident: $client:ident.$method:ident($package:ident::$request:ident).$items:ident;)*) => {$(
@@ -13,7 +13,11 @@ macro_rules! lookups {
                 return Ok(name);
             }
             let missing = Error::not_found(&format!("{} as `{name}`", stringify!($kind)));
-            let found = api.$client().$method($package::$request { name, ..Default::default() }).await?;
+            let found = api.$client().$method($package::$request { name, ..Default::default() }).await;
+            let found = found.map_err(Error::from).map_err(|error| match error.reason {
+                Reason::ActionNotPermitted => error.next(concat!("this caller cannot look up names, so give the ", stringify!($kind), "'s id")),
+                _ => error,
+            })?;
             Ok(found.into_inner().$items.pop().ok_or(missing)?.id)
         }
     )*};

@@ -60,7 +60,7 @@ impl Printer {
         }
     }
 
-    /// A column is a field, or a path of fields joined by `/`.
+    /// A column is a field, or a path of fields joined by `/`, in which `*` is the only field there.
     pub fn table<M: Message + Name>(self, messages: &[M], columns: &[&str]) -> Result<()> {
         let values: Vec<_> = messages.iter().map(json::of).collect::<Result<_>>()?;
         if self.json {
@@ -110,15 +110,18 @@ fn scalar(value: &Value) -> String {
     }
 }
 
-fn cell(row: &Value, column: &str) -> String {
-    let Some(value) = row.pointer(&format!("/{column}")).filter(|value| !is_blank(value)) else {
+pub fn cell(row: &Value, column: &str) -> String {
+    let step = |value, key| {
+        if key == "*" { Value::as_object(value)?.values().next() } else { Value::get(value, key) }
+    };
+    let Some(value) = column.split('/').try_fold(row, step).filter(|value| !is_blank(value)) else {
         return "-".into();
     };
     let is_untrusted = is_quarantined(&row[format!("{column}_source_trust")])
-        || (column.contains('/') && is_quarantined(&row["source_trust"]));
+        || (column.starts_with("payload/") && is_quarantined(&row["source_trust"]));
     let mut text =
         format!("{}{}", if is_untrusted { "[untrusted] " } else { "" }, inert_line(&scalar(value)));
-    if let Some((cut, _)) = text.char_indices().nth(MAX_CELL) {
+    if let Some((cut, _)) = text.char_indices().nth(MAX_CELL).filter(|_| !value.is_array()) {
         text.replace_range(cut.., "…");
     }
     text

@@ -3,10 +3,12 @@
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use paddock_api::{Channel, Room};
+use paddock_guard::Setup;
 use paddock_keys::KeyDir;
 use paddock_policy::ADMIN_TOKEN;
 use paddock_sandbox::inside;
@@ -63,6 +65,10 @@ pub struct Options {
     /// Allow connections without TLS beyond loopback, for a mesh that encrypts by itself
     #[arg(long, env = "PADDOCK_PLAINTEXT", global = true, hide_env_values = true, hide_short_help = true)]
     plaintext: bool,
+    /// How long audit records are kept
+    #[arg(long, env = "PADDOCK_AUDIT_RETENTION", global = true, value_name = "TIME", hide = true)]
+    #[arg(value_parser = crate::input::duration, default_value = "400d")]
+    audit_retention: std::time::Duration,
     #[command(flatten)]
     vault: VaultOptions,
 }
@@ -91,7 +97,8 @@ impl Options {
             |url| Ok(Location::Postgres(url)),
         )?;
         let keys = self.keys()?;
-        Ok(Settings { location, vault: self.vault.settings(&keys, self.plaintext), keys })
+        let vault = self.vault.settings(&keys, self.plaintext);
+        Ok(Settings { setup: Setup { location, keys, audit_retention: self.audit_retention }, vault })
     }
 
     /// Inside a sandbox there is no data directory, only the door.
@@ -107,7 +114,7 @@ pub struct Session {
     /// With none.
     pub bare: Channel,
     pub print: Printer,
-    host: Option<Host>,
+    host: Option<Arc<Host>>,
 }
 
 impl Session {
@@ -117,15 +124,19 @@ impl Session {
         let (bare, host) = match options.address() {
             Some(address) => (paddock_server::connect(&address, &options.tls())?, None),
             None => {
+                ensure!(
+                    std::env::var_os("PADDOCK_DATABASE_URL").is_none(),
+                    "PADDOCK_DATABASE_URL is set, and only `paddock serve` uses it; set PADDOCK_ADDR to that server, or unset it"
+                );
                 let (data, settings) = (options.data_dir()?, options.settings(None)?);
                 let host = Host::start(Room::VARIANTS, BTreeMap::new(), settings)
                     .await
                     .map_err(|cause| data.unusable(&cause))?;
-                host.sweep().await;
+                host.catch_up().await;
                 if token.is_none() {
                     token = Some(options.keys()?.token(ADMIN_TOKEN)?);
                 }
-                (host.api.clone(), Some(host))
+                (host.api.clone(), Some(Arc::new(host)))
             }
         };
         let api = token.map_or_else(|| bare.clone(), |token| bare.as_caller(&token));
@@ -134,6 +145,15 @@ impl Session {
 
     pub fn is_embedded(&self) -> bool {
         self.host.is_some()
+    }
+
+    /// Runs `work`. If the services are embedded, their background work goes on beside it.
+    pub async fn attend<T>(&self, work: impl Future<Output = T>) -> T {
+        let Some(host) = self.host.clone() else { return work.await };
+        // In a task of its own, so that it is never left suspended inside a transaction.
+        let _background =
+            tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move { host.work().await }));
+        work.await
     }
 
     pub async fn close(self) -> Result<()> {

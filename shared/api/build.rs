@@ -31,6 +31,9 @@ fn main() -> Result<()> {
         config.enum_attribute(&name, "#[derive(strum::Display, strum::EnumString, strum::VariantArray)]");
         config.enum_attribute(&name, "#[strum(serialize_all = \"snake_case\")]");
     }
+    config.enum_attribute(".paddock.interactions.v1.Payload.kind", "#[derive(strum::IntoStaticStr)]");
+    config
+        .enum_attribute(".paddock.interactions.v1.Payload.kind", "#[strum(serialize_all = \"snake_case\")]");
     tonic_prost_build::configure()
         .build_transport(false)
         .compile_fds_with_config(compiler.file_descriptor_set(), config)?;

@@ -45,6 +45,10 @@ async fn the_example_applies_reruns_as_a_no_op_and_runs() {
     }
     let run =
         ["run", "--repo", repo.arg(), "--agent", "reviewer", "--project", "outside-contributions", "--"];
+    cli.run(&[&run[..7], &["--secret", "OTHER=registry", "--", "true"]].concat())
+        .exits(125)
+        .says("the binding for OTHER is not granted");
+    cli.run(&[&run[..7], &["--secret", "REGISTRY_TOKEN=registry", "--", "true"]].concat()).exits(0);
     assert_eq!(
         cli.run(&[&run[..], &["sh", "-c", "echo $LOG_LEVEL $REGISTRY_TOKEN"]].concat()).exits(0).stdout,
         "info ***\n"
@@ -100,6 +104,18 @@ fn a_faulty_file_changes_nothing_and_names_its_line() {
         ),
         ("  - name: b\n    policy: low_trust_review\n".into(), "line 4: a policy must be an object"),
         ("  - name: b\n    policy: {}\n    policy: {}\n".into(), "line 5: duplicate"),
+        (
+            "  - name: b\n    policy: {preset: low_trust_review}\n".into(),
+            "line 4: `preset` names the low-trust preset",
+        ),
+        (
+            "  - name: b\n    policy: {trustBoundary: {}}\n".into(),
+            "line 4: `trustBoundary` belongs directly under",
+        ),
+        ("  - name: b\n    command: a b\n".into(), "line 4: expected a list"),
+        ("  - name: b\n    budget: {monthly: {money: '1,50'}}\n".into(), "line 4: expected an amount"),
+        ("tools:\n  - {name: t, class: c, action: wirte}\n".into(), "line 4: expected one of read, write"),
+        ("guardrails:\n  - {name: g, decision: deny}\n".into(), "line 4"),
         ("  - name: a\n".into(), "line 3: agent `a` is declared on line 2 already"),
         ("  - name: Big Name\n".into(), "line 3: agent `Big Name`"),
         ("  - name: b\n    env: {PADDOCK_TOKEN: x}\n".into(), "line 3: agent `b`: `env` must not begin"),
@@ -138,6 +154,28 @@ fn values_stay_as_they_are_spelt() {
     assert_eq!(
         env.as_array().unwrap().iter().map(|variable| variable["value"].text()).collect::<Vec<_>>(),
         ["1.10", "no", "0x1F", ""]
+    );
+}
+
+#[test]
+fn budgets_tools_and_guardrails_are_declared_and_taken_away() {
+    let paddock = Paddock::new();
+    let file = "
+budget: {monthly: {money: 19.99, time: 10h}}
+agents: [{name: a, budget: {perRun: {steps: 5}}}]
+tools: [{name: GitHub:merge, class: github, action: External}]
+guardrails: [{name: g, decision: deny, path: 'infra/**'}]
+environments:
+skills: [{name: s, description: null, manifest: [{action: read, entity: '*'}]}]";
+    assert!(apply(&paddock, file, &[]).exits(0).stdout.contains("+ gains a limit of 19.99 of money a month"));
+    assert!(apply(&paddock, file, &[]).exits(0).stdout.starts_with("0 changed"));
+    assert_eq!(paddock.json(&["tool", "list"])[0]["outside_effect"], true);
+    assert!(paddock.run(&["budget", "list"]).exits(0).stdout.contains("money 0.00 of 19.99, time 0s of 10h"));
+
+    let changes = apply(&paddock, "agents: [{name: a}]\ntools: []\n", &["--prune"]).exits(0).stdout;
+    assert_eq!(
+        changes,
+        "update budget of agent a (per_run)\n  - loses a limit of 5 steps a run\nremove tool GitHub:merge\n2 changed, 1 unchanged\n"
     );
 }
 

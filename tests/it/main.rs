@@ -9,6 +9,7 @@ mod apply;
 mod bad_input;
 mod batch;
 mod cards;
+mod gate;
 mod issues;
 mod keys;
 mod manual;

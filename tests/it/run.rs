@@ -137,6 +137,10 @@ fn the_exit_code_is_the_commands_unless_paddock_stops_it_or_a_verdict_fails_it()
     assert_eq!(ending(&["--fail-on", "approve,reject"], reject, 1), "succeeded completed 0");
     assert_eq!(ending(&["--fail-on", "inconclusive"], "true", 1), "succeeded no_verdict 0");
     assert_eq!(
+        ending(&["--fail-on", "inconclusive", "--preset", "standard"], "true", 1),
+        "succeeded completed 0"
+    );
+    assert_eq!(
         ending(&["--timeout", "1s"], "trap '' TERM; sleep 600", 125),
         "timed_out deadline_exceeded null"
     );
@@ -159,6 +163,33 @@ fn output_is_inert_and_injected_secrets_are_masked_everywhere() {
     assert!(fs::read_to_string(paddock.home.path().join("out.patch")).unwrap().contains("+***\n"));
     assert_eq!(paddock.json(&["quarantine", "list"])[0]["content"], "it is ***");
     assert_eq!(paddock.json(&["secret", "access", "db"])[0]["mode"], "injected");
+}
+
+#[test]
+fn masking_leaves_a_patch_that_applies_and_a_run_leaves_no_binding() {
+    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
+    paddock.pipe("hello", &["secret", "create", "word"]).exits(0);
+    paddock.pipe("100", &["secret", "create", "mode"]).exits(0);
+    let options = ["--json", "--secret", "A=word", "--secret", "B=mode"];
+    repo.git(&[
+        "apply",
+        &agent(&paddock, &repo, &options, "echo $A $B >> README.md").exits(0).json()["patch"].text(),
+    ]);
+    assert_eq!(fs::read_to_string(repo.path.join("README.md")).unwrap(), "hello\n*** ***\n");
+    agent(&paddock, &repo, &[&options[..], &["--env", "KEY=x"]].concat(), "true").exits(125);
+    assert_eq!(paddock.json(&["binding", "list"]), json!([]));
+}
+
+#[test]
+fn piped_json_keeps_its_meaning_and_a_closed_pipe_reaches_the_agent() {
+    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
+    assert_eq!(
+        agent(&paddock, &repo, &[], "echo '[\"x\u{200d}\u{e0041}\"]'").exits(0).json(),
+        json!(["x\u{200d}\u{e0041}"])
+    );
+    let mut child = paddock.command(&["run", "--repo", repo.arg(), "--", "yes"]).spawn().unwrap();
+    drop(child.stdout.take());
+    assert_eq!(child.wait().unwrap().code(), Some(128 + Signal::PIPE.as_raw()));
 }
 
 /// Starts an agent with a detached child that `marker` identifies, and waits for its first line of output.

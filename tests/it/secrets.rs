@@ -145,7 +145,7 @@ fn a_fetched_value_is_masked_and_survives_a_new_master_key() {
 #[test]
 fn a_value_is_never_taken_from_an_argument_or_repeated() {
     let paddock = Paddock::new();
-    let refused = paddock.run(&["secret", "create", "s", "hunter2"]).exits(1).says("never an argument");
+    let refused = paddock.run(&["secret", "create", "s", "hunter2"]).exits(2).says("never an argument");
     assert!(!refused.stderr.contains("hunter2"));
     paddock.pipe("\n", &["secret", "create", "s"]).exits(2).says("is empty");
     paddock.pipe(vec![b'x'; 65_537], &["secret", "create", "s"]).exits(3).says("limit_exceeded");

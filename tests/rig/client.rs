@@ -2,7 +2,7 @@
 
 use bytes::{Buf, BufMut, Bytes};
 use http_body_util::{BodyExt, Full};
-use paddock_api::{Channel, Error, METHODS, Method, reflect};
+use paddock_api::{Channel, Error, METHODS, Method, Room, reflect};
 use paddock_trust::Reason;
 use prost::Message;
 use prost_reflect::{DynamicMessage, SerializeOptions};
@@ -25,8 +25,21 @@ impl Text for Value {
 }
 
 impl Client {
+    /// A method's own name, with its service's in front if all four have one of that name.
+    pub fn name(method: &Method) -> String {
+        let (service, name) = method.names();
+        if service.ends_with("AuditService") {
+            format!("{}.{name}", Room::of_path(method.path).unwrap())
+        } else {
+            name.into()
+        }
+    }
+
     pub fn method(name: &str) -> &'static Method {
-        METHODS.iter().find(|method| method.names().1 == name).unwrap_or_else(|| panic!("no method {name}"))
+        METHODS
+            .iter()
+            .find(|method| name.ends_with(method.names().1) && Self::name(method) == name)
+            .unwrap_or_else(|| panic!("no method {name}"))
     }
 
     pub fn request(name: &str, body: Value) -> DynamicMessage {

@@ -1,15 +1,18 @@
-//! A file's projects, environments, skills and agents, as the API takes them.
+//! What a file declares to the policy service, as the API takes them.
 
 use std::collections::BTreeMap;
 
 use paddock_api::{
     common::{RuntimeService, Variable, variable::Source},
-    policy::{AgentConfig, ApplyConfigRequest, Environment, InstructionFile, Policy, Project, Skill},
+    policy::{
+        AgentConfig, ApplyConfigRequest, Environment, Guardrail, InstructionFile, Policy, Project, Skill,
+        Tool,
+    },
     secrets::{Binding, Mode},
 };
 
 use crate::{
-    Current, Document, Faults, File,
+    Current, Document, Faults, File, catalog,
     current::Kind,
     file::{Env, Name, SecretEnv},
 };
@@ -51,7 +54,21 @@ impl Translator<'_> {
         for skill in &file.skills {
             let (id, name) = self.header(Kind::Skill, &skill.name);
             let (description, instructions) = (skill.description.clone(), skill.instructions.clone());
-            config.skills.push(Skill { id, name, description, instructions, ..Default::default() });
+            let manifest = skill
+                .manifest
+                .iter()
+                .map(|rule| self.faults.or_default(catalog::manifest_rule(rule)))
+                .collect();
+            let risk = self.faults.or_default(catalog::risk(&skill.risk));
+            config.skills.push(Skill {
+                id,
+                name,
+                description,
+                instructions,
+                manifest,
+                risk,
+                ..Default::default()
+            });
         }
         for agent in &file.agents {
             let (id, name) = self.header(Kind::Agent, &agent.name);
@@ -74,6 +91,18 @@ impl Translator<'_> {
                 id,
                 name,
                 ..Default::default()
+            });
+        }
+        for tool in file.tools.iter().flatten() {
+            config.tools.push(Tool {
+                id: self.id(Kind::Tool, &tool.name),
+                ..self.faults.or_default(catalog::tool(tool))
+            });
+        }
+        for rule in file.guardrails.iter().flatten() {
+            config.guardrails.push(Guardrail {
+                id: self.id(Kind::Guardrail, &rule.name),
+                ..self.faults.or_default(catalog::guardrail(rule))
             });
         }
         config
@@ -123,7 +152,9 @@ impl Translator<'_> {
             }
             bound.insert(variable.clone(), id);
         }
-        let inline = inline.iter().map(|(name, value)| (name.clone(), Source::Value(value.clone())));
+        let inline = inline
+            .iter()
+            .map(|(name, value)| (name.clone(), Source::Value(value.clone().unwrap_or_default())));
         let all = inline.chain(bound.into_iter().map(|(name, secret)| (name, Source::SecretId(secret))));
         all.map(|(name, source)| Variable { name, source: Some(source) }).collect()
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use paddock_api::{
     Channel, Result, all,
     policy::{self, AgentConfig, Environment, Project, Skill},
+    runs,
     secrets::{self, Binding},
 };
 use paddock_trust::{AnyId, Id};
@@ -21,11 +22,14 @@ pub enum Kind {
     Agent,
     Binding,
     Secret,
+    Tool,
+    Guardrail,
+    Budget,
 }
 
 #[derive(Default)]
 pub struct Current {
-    company: String,
+    pub(crate) company: String,
     ids: BTreeMap<(Kind, String), String>,
     names: BTreeMap<String, String>,
     pub(crate) projects: Vec<Project>,
@@ -34,6 +38,9 @@ pub struct Current {
     /// Only those that the file declares, since each takes a call.
     pub(crate) agents: Vec<AgentConfig>,
     pub(crate) bindings: Vec<Binding>,
+    pub(crate) tools: Vec<policy::Tool>,
+    pub(crate) guardrails: Vec<policy::Guardrail>,
+    pub(crate) accounts: Vec<runs::Account>,
 }
 
 impl Current {
@@ -50,6 +57,14 @@ impl Current {
             ),
             skills: all!(api.config(), list_skills, policy::ListSkillsRequest::default(), skills),
             bindings: all!(api.secrets(), list_bindings, secrets::ListBindingsRequest::default(), bindings),
+            tools: all!(api.config(), list_tools, policy::ListToolsRequest::default(), tools),
+            guardrails: all!(
+                api.config(),
+                list_guardrails,
+                policy::ListGuardrailsRequest::default(),
+                guardrails
+            ),
+            accounts: all!(api.budgets(), list_budgets, runs::ListBudgetsRequest::default(), accounts),
             ..Self::default()
         };
         let agents = all!(api.config(), list_agents, policy::ListAgentsRequest::default(), agents);
@@ -63,7 +78,7 @@ impl Current {
             )*};
         }
         index!(Project: current.projects, Environment: current.environments, Skill: current.skills, Agent: agents);
-        index!(Binding: current.bindings, Secret: secrets);
+        index!(Binding: current.bindings, Secret: secrets, Tool: current.tools, Guardrail: current.guardrails);
         Ok(current)
     }
 

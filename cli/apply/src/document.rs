@@ -56,6 +56,9 @@ impl Document {
         let parsed = parse_document(&json).map_err(|error| {
             let line = self.line(error.path.iter().map(String::as_str));
             let mut fault = match error.path.last().filter(|_| !error.known.is_empty()) {
+                Some(key) if key == BOUNDARY[1] => {
+                    Fault::new(line, "`trustBoundary` belongs directly under `authorizationPolicy`")
+                }
                 Some(key) => Fault::unknown_key(line, key, error.known),
                 None if error.path.is_empty() => Fault::new(line, format!("a policy {error}")),
                 None => Fault::new(line, &error),
@@ -63,6 +66,19 @@ impl Document {
             fault.problem += &format!(" ({})", error.reason);
             fault
         })?;
+        // Such a key was meant to contain, and passing over it would leave the door open.
+        for key in &parsed.ignored {
+            let path = key
+                .strip_prefix("authorizationPolicy.")
+                .map_or(vec![key.as_str()], |inner| vec![BOUNDARY[0], inner]);
+            if path.iter().fold(&json, |value, key| &value[key]).to_string().contains("\"low_trust_review\"")
+            {
+                let problem = format!(
+                    "`{key}` names the low-trust preset and is no policy key; use `trustPreset` or `authorizationPolicy.trustBoundary`"
+                );
+                return Err(Fault::new(self.line(path.into_iter()), problem));
+            }
+        }
         Ok(((&parsed.policy).into(), parsed.ignored))
     }
 

@@ -3,8 +3,9 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
+use strum::VariantArray;
 
 use crate::{Document, Fault};
 
@@ -13,7 +14,7 @@ pub fn schema() -> serde_json::Value {
     schemars::schema_for!(File).into()
 }
 
-/// A name or an id, with the line that it is on.
+/// A name, an id or another word, with the line that it is on.
 #[derive(Deserialize)]
 #[serde(transparent)]
 pub struct Name(Spanned<String>);
@@ -25,6 +26,21 @@ impl Name {
 
     pub fn line(&self) -> u64 {
         self.0.referenced.line()
+    }
+
+    /// One of an API enum's words, in any letter case, as its number.
+    pub fn word<T: VariantArray + ToString + Copy + Into<i32>>(&self) -> Result<i32, Fault> {
+        let known = &T::VARIANTS[1..];
+        let found = known
+            .iter()
+            .find(|word| word.to_string().eq_ignore_ascii_case(self.text()))
+            .map(|word| (*word).into());
+        found.ok_or_else(|| {
+            self.fault(format!(
+                "expected one of {}",
+                known.iter().map(T::to_string).collect::<Vec<_>>().join(", ")
+            ))
+        })
     }
 
     pub fn fault(&self, problem: impl ToString) -> Fault {
@@ -53,28 +69,53 @@ pub struct File {
     /// For editors.
     #[serde(rename = "$schema")]
     _schema: Option<String>,
+    #[serde(deserialize_with = "or_empty")]
     pub(crate) projects: Vec<Project>,
+    #[serde(deserialize_with = "or_empty")]
     pub(crate) environments: Vec<Environment>,
+    #[serde(deserialize_with = "or_empty")]
     pub(crate) skills: Vec<Skill>,
+    #[serde(deserialize_with = "or_empty")]
     pub(crate) agents: Vec<Agent>,
+    #[serde(deserialize_with = "or_empty")]
     pub(crate) bindings: Vec<Binding>,
+    pub(crate) tools: Option<Vec<Tool>>,
+    pub(crate) guardrails: Option<Vec<Guardrail>>,
+    /// The company's own budget.
+    pub(crate) budget: Option<Budget>,
 }
 
-impl FromIterator<Self> for File {
-    fn from_iter<I: IntoIterator<Item = Self>>(documents: I) -> Self {
-        documents.into_iter().fold(Self::default(), |mut all, next| {
+/// A key with nothing after it is as if it were left out.
+fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+impl File {
+    /// Several documents as one.
+    pub fn join(documents: Vec<Self>) -> Result<Self, Fault> {
+        documents.into_iter().try_fold(Self::default(), |mut all, next| {
             all.projects.extend(next.projects);
             all.environments.extend(next.environments);
             all.skills.extend(next.skills);
             all.agents.extend(next.agents);
             all.bindings.extend(next.bindings);
-            all
+            next.tools.into_iter().for_each(|tools| all.tools.get_or_insert_default().extend(tools));
+            next.guardrails
+                .into_iter()
+                .for_each(|rules| all.guardrails.get_or_insert_default().extend(rules));
+            match (&all.budget, next.budget) {
+                (Some(_), Some(_)) => Err(Fault::new(1, "two documents give the company's `budget`")),
+                (None, budget) => Ok(Self { budget, ..all }),
+                (Some(_), None) => Ok(all),
+            }
         })
     }
 }
 
-/// Variables by name. A number or a boolean is taken as it is spelt.
-pub type Env = BTreeMap<String, String>;
+/// Variables by name. A number or a boolean is taken as it is spelt, and no value is an empty one.
+pub type Env = BTreeMap<String, Option<String>>;
 /// Variables by name, each with the secret that it gets. An injected binding in the same file adds its own.
 pub type SecretEnv = BTreeMap<String, Name>;
 
@@ -87,11 +128,12 @@ pub struct Project {
     pub id: Option<Name>,
     #[serde(alias = "executionWorkspacePolicy")]
     pub policy: Option<Document>,
+    pub budget: Option<Budget>,
     /// Environment variables.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub env: Env,
     /// Environment variables, each with the name of a secret that a binding injects.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub secrets: SecretEnv,
 }
 
@@ -101,12 +143,12 @@ pub struct Project {
 pub struct Environment {
     pub name: Name,
     /// Environment variables.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub env: Env,
     /// Environment variables, each with the name of a secret that a binding injects.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub secrets: SecretEnv,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub services: Vec<Service>,
 }
 
@@ -124,10 +166,15 @@ pub struct Service {
 #[serde(deny_unknown_fields)]
 pub struct Skill {
     pub name: Name,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub description: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub instructions: String,
+    /// Once any skill of an agent has a manifest, a step that no rule permits is denied.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub manifest: Vec<ManifestRule>,
+    /// low, medium or high. If it is high, each of its steps that is not a read needs a person.
+    pub risk: Option<Name>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -138,23 +185,24 @@ pub struct Agent {
     pub id: Option<Name>,
     #[serde(alias = "permissions")]
     pub policy: Option<Document>,
+    pub budget: Option<Budget>,
     /// Refuse its keys and its live runs.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub disabled: bool,
     /// The program and its arguments. No shell reads them.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub command: Vec<String>,
     pub environment: Option<Name>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub skills: Vec<Name>,
     /// Its instruction bundle: each file's path and content.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub instructions: BTreeMap<String, String>,
     /// Environment variables.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub env: Env,
     /// Environment variables, each with the name of a secret that a binding injects.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub secrets: SecretEnv,
 }
 
@@ -177,7 +225,7 @@ pub struct Binding {
     /// Injects the secret as this environment variable.
     pub env: Option<String>,
     /// Lets standard runs fetch the secret.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub fetched: bool,
 }
 
@@ -188,4 +236,86 @@ pub struct Route {
     pub methods: Vec<String>,
     /// Each covers that path and those below it.
     pub paths: Vec<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ManifestRule {
+    /// read, write, external or modify_file.
+    pub action: Name,
+    /// `*` stands for any text.
+    pub entity: String,
+    /// allow, which is the default, confirm or deny.
+    pub effect: Option<Name>,
+}
+
+/// A tool that agents may put to the step gate.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Tool {
+    pub name: Name,
+    /// A contained run needs this in its `allowedToolClasses`.
+    pub class: String,
+    /// read, write, external or modify_file.
+    pub action: Name,
+    /// The arguments whose values skill manifests are matched against.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub entities: Vec<String>,
+    /// low, medium or high, which needs a person. By default, high for an external tool and else medium.
+    pub risk: Option<Name>,
+    /// What each use takes from the `toolCost` of budgets.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub cost: u64,
+    /// Doing it twice does harm, so it is granted once for each key. By default, true for an external tool.
+    pub outside_effect: Option<bool>,
+    /// Its result is an outsider's text, so it taints a standard run.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub untrusted_output: bool,
+    /// The argument that holds a shell command, for guardrails.
+    pub shell_argument: Option<String>,
+    /// The argument that holds a file's path, for guardrails.
+    pub path_argument: Option<String>,
+    /// A step that gives another digest of the tool's schema is denied.
+    pub schema_digest: Option<String>,
+}
+
+/// One of your own guardrails. It has either a `command` or a `path`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Guardrail {
+    pub name: Name,
+    /// allow, confirm or deny.
+    pub decision: Name,
+    pub reason: Option<String>,
+    /// A program and the words that follow it, with `*` globs.
+    pub command: Option<String>,
+    /// A glob: absolute, under `~`, or relative to the workspace.
+    pub path: Option<String>,
+    /// With a path: read, write or, by default, both.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub access: Vec<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Budget {
+    pub lifetime: Option<Limits>,
+    /// For each calendar month, in UTC.
+    pub monthly: Option<Limits>,
+    /// For each of its runs.
+    pub per_run: Option<Limits>,
+}
+
+/// What is left out has no limit.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Limits {
+    pub steps: Option<u64>,
+    pub tokens: Option<u64>,
+    pub tool_cost: Option<u64>,
+    /// Such as 12.50, in the currency that you choose.
+    #[schemars(extend("type" = ["number", "string", "null"]))]
+    pub money: Option<Name>,
+    /// The wall time of runs, such as 10h.
+    pub time: Option<Name>,
 }

@@ -8,6 +8,8 @@
 //! Nothing is written until the file and both services have found no fault.
 
 mod bindings;
+mod budgets;
+mod catalog;
 mod changes;
 mod config;
 mod current;

@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use paddock_api::{
     Channel, Error, field,
     policy::{AgentConfig, ApplyConfigRequest, Project},
+    runs::{Budget, SetBudgetsRequest},
     secrets::{ApplyBindingsRequest, Binding, Mode},
 };
 
 use crate::{
-    Change, Current, Fault, Faults, File, Verb, bindings, changes::rights, config::Translator, current::Kind,
-    file::Name,
+    Change, Current, Fault, Faults, File, Verb, bindings, budgets, changes::rights, config::Translator,
+    current::Kind, file::Name,
 };
 
 #[derive(Default)]
@@ -21,6 +22,8 @@ pub struct Plan {
     /// Bindings to remove, and those that will be put back in another form.
     unbind: Vec<String>,
     bind: Vec<Binding>,
+    /// Those that change.
+    budgets: Vec<Budget>,
     /// Where each thing is declared, by the label that the services' errors give it.
     lines: BTreeMap<String, u64>,
 }
@@ -42,7 +45,11 @@ impl Plan {
         file.skills.iter().for_each(|skill| declare(Kind::Skill, &skill.name, None));
         file.agents.iter().for_each(|agent| declare(Kind::Agent, &agent.name, agent.id.as_ref()));
         file.bindings.iter().for_each(|binding| declare(Kind::Binding, &binding.name, binding.id.as_ref()));
+        file.tools.iter().flatten().for_each(|tool| declare(Kind::Tool, &tool.name, None));
+        file.guardrails.iter().flatten().for_each(|rule| declare(Kind::Guardrail, &rule.name, None));
 
+        let budgets: Vec<_> =
+            budgets::budgets(file, &current).into_iter().map(|budget| faults.or_default(budget)).collect();
         let declared: Vec<_> = file
             .bindings
             .iter()
@@ -65,14 +72,34 @@ impl Plan {
         }
 
         plan.compare_config(&current)?;
+        plan.compare_budgets(&current, budgets)?;
+        if prune {
+            let tools = current
+                .tools
+                .iter()
+                .filter(|_| file.tools.is_some())
+                .map(|tool| (Kind::Tool, &tool.name, &tool.id));
+            let rules = current
+                .guardrails
+                .iter()
+                .filter(|_| file.guardrails.is_some())
+                .map(|rule| (Kind::Guardrail, &rule.name, &rule.id));
+            tools.chain(rules).for_each(|(kind, name, id)| plan.remove_if_undeclared(kind, name, id));
+        }
         plan.compare_bindings(&current, declared, &pruned, &kept)?;
         plan.validate(api).await.map_err(|error| plan.locate(error))?;
         Ok(plan)
     }
 
-    /// Bindings go before policies change, and come after. So at no moment, and after no crash, does anyone
+    /// Limits fall and bindings go before policies change; bindings come and limits rise after. So at no moment, and after no crash, does anyone
     /// have a right that neither the old state nor the new one gives.
     pub async fn apply(&self, api: &Channel) -> paddock_api::Result<()> {
+        let set_budgets = async |lower_only| {
+            let request =
+                SetBudgetsRequest { budgets: self.budgets.clone(), lower_only, ..Default::default() };
+            if self.budgets.is_empty() { Ok(()) } else { api.budgets().set_budgets(request).await.map(drop) }
+        };
+        set_budgets(true).await?;
         if !self.unbind.is_empty() {
             api.secrets()
                 .apply_bindings(ApplyBindingsRequest {
@@ -89,6 +116,43 @@ impl Plan {
                 .apply_bindings(ApplyBindingsRequest { bindings: self.bind.clone(), ..Default::default() })
                 .await?;
         }
+        Ok(set_budgets(false).await?)
+    }
+
+    fn remove_if_undeclared(&mut self, kind: Kind, name: &str, id: &str) {
+        if !self.lines.contains_key(&format!("{kind} `{name}`")) {
+            self.config.remove_ids.push(id.into());
+            self.changes.push(Change {
+                verb: Verb::Remove,
+                kind,
+                name: name.into(),
+                gains: vec![],
+                loses: vec![],
+                fields: vec![],
+            });
+        }
+    }
+
+    fn compare_budgets(&mut self, current: &Current, declared: Vec<Budget>) -> paddock_api::Result<()> {
+        for new in declared {
+            let old = current
+                .accounts
+                .iter()
+                .filter_map(|account| account.budget.clone())
+                .find(|old| old.payer == new.payer);
+            let old = old.unwrap_or(Budget { payer: new.payer.clone(), ..Budget::default() });
+            if old != new {
+                let payer = new.payer.clone().unwrap_or_default();
+                let name = format!("of {} {}", payer.level(), current.name(&payer.id));
+                self.changes.push(Change::between(
+                    Kind::Budget,
+                    &name,
+                    (Some(&old), Some(&new)),
+                    budgets::describe,
+                )?);
+                self.budgets.push(new);
+            }
+        }
         Ok(())
     }
 
@@ -104,6 +168,10 @@ impl Plan {
             return Err(name.fault(format!("{label} is declared on line {first} already")));
         }
         current.declare(kind, name, id)?;
+        if kind == Kind::Tool {
+            // Tools are spelt as agents spell them, and the policy service has the rule for that.
+            return Ok(());
+        }
         field::name("name", name.text())
             .map(drop)
             .map_err(|error| name.fault(format!("{label}: {}", error.message)))
@@ -126,6 +194,8 @@ impl Plan {
         }
         compare!(Project, projects, |project: &Project| rights(&project.policy, current));
         compare!(Environment, environments, |_| BTreeSet::new());
+        compare!(Tool, tools, |_| BTreeSet::new());
+        compare!(Guardrail, guardrails, |_| BTreeSet::new());
         compare!(Skill, skills, |_| BTreeSet::new());
         compare!(Agent, agents, |agent: &AgentConfig| if agent.disabled {
             BTreeSet::new()

@@ -13,7 +13,21 @@ pub fn read<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Fault> {
         let line = error.location().map_or(1, |location| location.line());
         match error.original_error() {
             Error::SerdeUnknownField { field, expected, .. } => Fault::unknown_key(line, field, expected),
-            other => Fault::new(line, other.to_string().split(" at line ").next().unwrap_or_default()),
+            other => {
+                let said = other.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+                let said = said
+                    .split(" at line ")
+                    .next()
+                    .unwrap_or_default()
+                    .replace("sequence start", "a list here, such as [a, b]");
+                Fault::new(
+                    line,
+                    said.replace(
+                        "mapping start",
+                        "keys and values here, each as `key: value` with a plain space",
+                    ),
+                )
+            }
         }
     })?;
     if documents.is_empty() { Err(Fault::new(1, "the file is empty")) } else { Ok(documents) }

@@ -22,7 +22,7 @@ pub struct Args {
     /// Show who would gain or lose what, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Remove the bindings that the file does not declare, from the agents, projects and environments that it does
+    /// Remove what the file leaves out: its agents', projects' and environments' bindings, and, if it lists tools or guardrails, the others
     #[arg(long)]
     prune: bool,
     /// Print the file format's JSON Schema, for editors
@@ -31,22 +31,21 @@ pub struct Args {
 }
 
 /// Names the file, if `error` is about its content.
-pub fn in_file(path: &Path) -> impl Fn(anyhow::Error) -> anyhow::Error {
+pub fn in_file<E: Into<anyhow::Error>>(path: &Path) -> impl Fn(E) -> anyhow::Error {
     move |error| {
+        let error = error.into();
         let is_content = error.is::<Fault>() || error.is::<Faults>();
         if is_content { error.context(format!("nothing was changed: `{}`", path.display())) } else { error }
     }
 }
 
-pub async fn execute(args: Args, options: &Options) -> Result<i32> {
-    let Some(path) = &args.file else {
-        return line(format_args!("{:#}", paddock_apply::schema())).map(|()| 0);
-    };
-    let file: File = paddock_apply::read(&input::text(path)?)
-        .map_err(Into::into)
-        .map_err(in_file(path))?
-        .into_iter()
-        .collect();
+pub fn read_file(path: &Path) -> Result<File> {
+    File::join(paddock_apply::read(&input::text(path)?).map_err(in_file(path))?).map_err(in_file(path))
+}
+
+pub async fn execute(args: Args, options: &Options) -> Result<()> {
+    let Some(path) = &args.file else { return line(format_args!("{:#}", paddock_apply::schema())) };
+    let file = read_file(path)?;
     with_session(options, async |session| {
         let plan = Plan::new(&session.api, &file, args.prune).await.map_err(in_file(path))?;
         if !args.dry_run {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::{input, print::note};
+use crate::{failure::BAD_INPUT, input, print::note};
 
 const MAX_LINE: u64 = 16 << 20;
 
@@ -34,6 +34,13 @@ pub fn answer<Q: DeserializeOwned>(path: &Path, answer: impl Fn(Q) -> Value) -> 
         if text.is_empty() {
             continue;
         }
+        ensure!(
+            number > 1 || !matches!(text, "[" | "{"),
+            input::bad(format!(
+                "`{}` is one JSON value over many lines; give one object a line, as `jq -c '.[]'` does",
+                path.display()
+            ))
+        );
         let answered = serde_json::from_str(text).map(&answer).unwrap_or_else(|error| {
             let problem = error.to_string().replace(" at line 1 column", " at column");
             note(format_args!(
@@ -41,7 +48,7 @@ pub fn answer<Q: DeserializeOwned>(path: &Path, answer: impl Fn(Q) -> Value) -> 
                 place(),
                 paddock_text::inert_line(&problem)
             ));
-            code = 2;
+            code = BAD_INPUT;
             json!({"error": problem, "line": number})
         });
         match writeln!(out, "{answered}") {

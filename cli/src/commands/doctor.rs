@@ -1,11 +1,18 @@
 //! `paddock doctor`.
 
 use anyhow::{Result, ensure};
-use paddock_api::policy::GetCallerRequest;
+use paddock_api::{
+    Error, interactions::ListCardsRequest, policy::GetCallerRequest, runs::ListIssuesRequest,
+    secrets::ListSecretsRequest,
+};
 use paddock_sandbox::Check;
 
 use super::with_session;
-use crate::{failure, print::line, session::Options};
+use crate::{
+    failure,
+    print::line,
+    session::{Options, Session},
+};
 
 fn check(name: &'static str, outcome: Result<String>, fix: &str) -> Check {
     match outcome {
@@ -21,8 +28,20 @@ fn git() -> Result<String> {
 }
 
 async fn control_plane(options: &Options) -> Result<String> {
-    with_session(options, async |session| {
-        Ok(session.api.policy().get_caller(GetCallerRequest {}).await.map(drop)?)
+    with_session(options, async |Session { api, .. }| {
+        api.policy().get_caller(GetCallerRequest {}).await?;
+        let answers = [
+            api.secrets().list_secrets(ListSecretsRequest { page_size: 1, ..Default::default() }).await.err(),
+            api.cards().list_cards(ListCardsRequest { page_size: 1, ..Default::default() }).await.err(),
+            api.issues().list_issues(ListIssuesRequest { page_size: 1, ..Default::default() }).await.err(),
+        ];
+        // A service that refuses is up.
+        answers
+            .into_iter()
+            .flatten()
+            .map(Error::from)
+            .find(|error| !error.is_refusal())
+            .map_or(Ok(()), |error| Err(error.into()))
     })
     .await?;
     options.address().map_or_else(|| Ok(format!("embedded, in {}", options.data_dir()?.path().display())), Ok)

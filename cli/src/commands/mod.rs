@@ -1,12 +1,17 @@
 //! The commands, one file for each subject.
 
 mod access;
-mod agent;
+mod amounts;
 mod apply;
+mod audit;
 mod batch;
 mod binding;
+mod budget;
 mod card;
+mod config;
 mod doctor;
+mod explain;
+mod guardrail;
 mod issue;
 mod policy;
 mod quarantine;
@@ -14,6 +19,7 @@ mod run;
 mod runs;
 mod secret;
 mod serve;
+mod step;
 
 use anyhow::Result;
 use paddock_server::Telemetry;
@@ -36,6 +42,9 @@ pub enum Command {
     /// Ask what a policy allows, and edit an issue's own
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Ask what the guardrails make of a command
+    #[command(subcommand)]
+    Guardrail(guardrail::Command),
     /// Serve the API: all four services, or one of them
     Serve(serve::Args),
     /// Check that this host can run sandboxes, and say how to fix it if not
@@ -51,6 +60,17 @@ pub enum Client {
     /// List and cancel runs
     #[command(subcommand)]
     Runs(runs::Command),
+    /// Say why each of a run's steps and calls was allowed or refused, why it stopped, and what cost most
+    Explain { run_id: String },
+    /// Put tool calls to the step gate, and settle those with unknown outcomes
+    #[command(subcommand)]
+    Step(step::Command),
+    /// See and raise budgets, and pause work
+    #[command(subcommand)]
+    Budget(budget::Command),
+    /// Read and verify the audit logs
+    #[command(subcommand)]
+    Audit(audit::Command),
     /// Ask and answer questions
     #[command(subcommand)]
     Card(card::Command),
@@ -63,9 +83,8 @@ pub enum Client {
     /// Let agents use secrets
     #[command(subcommand)]
     Binding(binding::Command),
-    /// List agents and read their configuration
-    #[command(subcommand)]
-    Agent(agent::Command),
+    #[command(flatten)]
+    Config(config::Command),
     #[command(flatten)]
     Access(access::Command),
 }
@@ -104,7 +123,8 @@ impl Command {
             Self::Client(command) => {
                 with_session(options, async |session| command.execute(session, options).await).await
             }
-            Self::Apply(args) => apply::execute(args, options).await,
+            Self::Apply(args) => apply::execute(args, options).await.map(|()| 0),
+            Self::Guardrail(command) => command.execute(options.json),
             Self::Policy(command) => command.execute(options).await,
             Self::Serve(args) => serve::execute(args, options).await,
             Self::Doctor => doctor::execute(options).await,
@@ -113,25 +133,31 @@ impl Command {
 }
 
 impl Client {
-    async fn execute(self, session: &Session, options: &Options) -> Result<()> {
-        match self {
+    async fn execute(self, session: &Session, options: &Options) -> Result<i32> {
+        let done = match self {
+            Self::Step(command) => return command.execute(session).await,
+            Self::Audit(command) => return command.execute(session).await,
+            Self::Explain { run_id } => explain::execute(run_id, session).await,
+            Self::Budget(command) => command.execute(session).await,
             Self::Issue(command) => command.execute(session).await,
             Self::Runs(command) => command.execute(session).await,
             Self::Card(command) => command.execute(session).await,
             Self::Quarantine(command) => command.execute(session).await,
             Self::Secret(command) => command.execute(session, options).await,
             Self::Binding(command) => command.execute(session).await,
-            Self::Agent(command) => command.execute(session).await,
+            Self::Config(command) => command.execute(session).await,
             Self::Access(command) => command.execute(session).await,
-        }
+        };
+        done.map(|()| 0)
     }
 }
 
 /// The session is closed on failure too, because a refusal has an audit record.
-async fn with_session(options: &Options, work: impl AsyncFnOnce(&Session) -> Result<()>) -> Result<i32> {
+async fn with_session<T>(options: &Options, work: impl AsyncFnOnce(&Session) -> Result<T>) -> Result<T> {
     let session = Session::open(options).await?;
-    let outcome = work(&session).await;
-    outcome.and(session.close().await).map(|()| 0)
+    let outcome = session.attend(work(&session)).await;
+    let closed = session.close().await;
+    outcome.and_then(|done| closed.map(|()| done))
 }
 
 /// Makes a write safe to repeat.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use paddock_api::{Channel, policy::*};
 use paddock_apply::{Current, Document};
-use paddock_trust::whatif;
+use paddock_trust::{Reason, whatif};
 
 use super::{Once, Unchanged, batch, with_session};
 use crate::{
@@ -97,7 +97,7 @@ pub async fn read_policy_file(api: &Channel, path: &Path) -> Result<Policy> {
     let read = || {
         let [document]: [Document; 1] =
             paddock_apply::read(&text)?.try_into().ok().context("expected one policy document")?;
-        Ok(document.policy(&names)?)
+        anyhow::Ok(document.policy(&names)?)
     };
     let (policy, ignored) = read().map_err(super::apply::in_file(path))?;
     if !ignored.is_empty() {
@@ -115,12 +115,8 @@ impl Command {
             Self::Resolve { batch: Some(path), .. } => batch::answer(&path, whatif::Question::resolve),
             Self::Admit { batch } => batch::answer(&batch, whatif::Question::admit),
             Self::Explain(question) => {
-                let mut allowed = false;
-                with_session(options, async |session| {
-                    question.ask(session).await.map(|answer| allowed = answer)
-                })
-                .await?;
-                Ok(if allowed { 0 } else { 3 })
+                let allowed = with_session(options, async |session| question.ask(session).await).await?;
+                Ok(if allowed { 0 } else { crate::failure::REFUSED })
             }
             Self::Resolve { agent, issue, .. } => {
                 with_session(options, async |Session { api, print, .. }| {
@@ -131,18 +127,18 @@ impl Command {
                     print.details(Some(api.policy().resolve(request).await?.into_inner()))
                 })
                 .await
+                .map(|()| 0)
             }
-            Self::Get { issue } => {
-                with_session(options, async |Session { api, print, .. }| {
-                    print.details(Some(
-                        api.policy()
-                            .get_issue_policy(GetIssuePolicyRequest { issue_id: issue })
-                            .await?
-                            .into_inner(),
-                    ))
-                })
-                .await
-            }
+            Self::Get { issue } => with_session(options, async |Session { api, print, .. }| {
+                print.details(Some(
+                    api.policy()
+                        .get_issue_policy(GetIssuePolicyRequest { issue_id: issue })
+                        .await?
+                        .into_inner(),
+                ))
+            })
+            .await
+            .map(|()| 0),
             Self::Set { issue, file, once, unchanged } => {
                 with_session(options, async |Session { api, print, .. }| {
                     let policy = Some(read_policy_file(api, &file).await?);
@@ -155,6 +151,7 @@ impl Command {
                     print.details(Some(api.policy().set_issue_policy(request).await?.into_inner()))
                 })
                 .await
+                .map(|()| 0)
             }
         }
     }
@@ -187,6 +184,10 @@ impl Explain {
         line(match &answer.source {
             Some(source) if answer.allowed => format!("within the policy of {} {}", source.rank(), source.id),
             Some(source) => format!("decided by the policy of {} {}", source.rank(), source.id),
+            None if answer.reason == Reason::MissingLowTrustBoundaryScope.to_string() => {
+                "decided by the sources together; if the scope comes from an issue, name it with --from"
+                    .into()
+            }
             None => "decided by the built-in rules: no policy source had a say".into(),
         })?;
         if !answer.allowed {

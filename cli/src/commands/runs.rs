@@ -22,6 +22,8 @@ pub enum Command {
     },
     /// End a run. Its token dies at once, and its agent is stopped within 10 s
     Cancel { id: String },
+    /// Let a live run take steps again, after the gate stopped it
+    Resume { id: String },
     /// Start or stop one of a live run's runtime services
     Service {
         #[arg(value_parser = ["start", "stop"])]
@@ -55,6 +57,10 @@ impl Command {
             }
             Self::Cancel { id } => print.brief(
                 client.cancel_run(CancelRunRequest { run_id: id }).await?.into_inner().run,
+                &["id", "status"],
+            ),
+            Self::Resume { id } => print.brief(
+                client.resume_run(ResumeRunRequest { run_id: id }).await?.into_inner().run,
                 &["id", "status"],
             ),
             Self::Service { verb, name, run, once } => {

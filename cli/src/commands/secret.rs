@@ -91,7 +91,7 @@ fn trim_single_line(value: Vec<u8>) -> Vec<u8> {
 
 impl Value {
     fn read(self) -> Result<(String, Option<Material>)> {
-        ensure!(self.stray.is_empty(), "a value is never an argument: pipe it in, or use --file");
+        ensure!(self.stray.is_empty(), input::bad("a value is never an argument: pipe it in, or use --file"));
         let source = match (self.vault, self.file) {
             (Some(entry), _) => Source::Vault(entry),
             (None, None) if stdin().is_terminal() => {

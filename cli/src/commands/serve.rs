@@ -1,6 +1,6 @@
 //! `paddock serve`.
 
-use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf};
 
 use anyhow::{Context, Result};
 use paddock_api::{Channel, Room};
@@ -9,7 +9,6 @@ use strum::VariantArray;
 
 use crate::{host::Host, print, session::Options};
 
-const SWEEP_EVERY: Duration = Duration::from_secs(2);
 /// The whole API's port. The four services have the next four.
 const FIRST_PORT: u16 = 7410;
 
@@ -100,15 +99,11 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
     if hosted.contains(&Room::Policy) {
         tracing::info!(file = %options.keys()?.path(paddock_policy::ADMIN_TOKEN).display(), "the operator's token is in a file");
     }
-    let sweeping = async {
-        loop {
-            host.sweep().await;
-            tokio::time::sleep(SWEEP_EVERY).await;
-        }
+    let background = async {
+        stop.run_until_cancelled(host.work()).await;
+        host.release_waiters();
+        Ok(())
     };
-    tokio::select! {
-        served = listener.serve(host.api.clone(), hosted, stop) => served?,
-        () = sweeping => {}
-    }
+    tokio::try_join!(listener.serve(host.api.clone(), hosted, stop.clone()), background)?;
     host.flush().await.map(|()| 0)
 }

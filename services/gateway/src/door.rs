@@ -19,7 +19,7 @@ use tracing::{Instrument, Span};
 use crate::masking;
 
 /// These three bound what one run can make the control plane hold in memory and on disk.
-const MAX_CONCURRENT_CALLS: usize = 32;
+const MAX_CONCURRENT_CALLS: usize = 64;
 const MAX_CALLS: usize = 200_000;
 const MAX_BYTES: usize = 256 << 20;
 const SMALL_REQUEST: usize = 256;

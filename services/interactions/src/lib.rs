@@ -1,12 +1,18 @@
-//! The interactions service: cards, which are questions on an issue that a person or an agent answers.
+//! The interactions service: cards, which are questions on an issue that a person or an agent answers, and the
+//! stream of what happens to them.
 
 mod grpc;
 mod rules;
 mod store;
 
-use paddock_api::{Room, interactions::card_service_server::CardServiceServer};
-use paddock_guard::{Guard, RemotePolicy};
-use paddock_store::{Db, Location};
+use paddock_api::{
+    Result, Room, Time,
+    interactions::{
+        Expiry, audit_service_server::AuditServiceServer, card_service_server::CardServiceServer,
+    },
+};
+use paddock_guard::{Guard, RemotePolicy, Setup};
+use paddock_store::Bell;
 use tonic::service::Routes;
 
 const MIGRATIONS: &[&str] = &[include_str!("../migrations/0001_cards.sql")];
@@ -14,14 +20,34 @@ const MIGRATIONS: &[&str] = &[include_str!("../migrations/0001_cards.sql")];
 #[derive(Clone)]
 pub struct InteractionsRoom {
     pub guard: Guard,
+    /// Rings for each event.
+    pub bell: Bell,
 }
 
 impl InteractionsRoom {
-    pub async fn open(location: &Location, policy: RemotePolicy) -> anyhow::Result<Self> {
-        Ok(Self { guard: Guard::new(policy, Db::open(location, Room::Interactions, MIGRATIONS).await?) })
+    pub async fn open(setup: &Setup, policy: RemotePolicy) -> anyhow::Result<Self> {
+        let db = setup.database(Room::Interactions, MIGRATIONS).await?;
+        Ok(Self {
+            bell: Bell::new(db.clone(), store::events::HEAD),
+            guard: Guard::new(Room::Interactions, policy, db, setup)?,
+        })
     }
 
     pub fn routes(&self) -> Routes {
         Routes::new(CardServiceServer::new(self.clone()))
+            .add_service(AuditServiceServer::new(self.guard.clone()))
+    }
+
+    /// Tells watchers of the cards whose deadline has passed. Any number of replicas may do this at once.
+    pub async fn sweep(&self) -> Result<()> {
+        let overdue = store::cards::overdue(&mut self.guard.facts(), Time::now()).await?;
+        if !overdue.is_empty() {
+            let mut tx = self.guard.housekeeping().await?;
+            let expired = store::cards::expire(&mut tx, overdue, Expiry::Deadline).await?;
+            store::events::append(&mut tx, expired).await?;
+            tx.commit().await?;
+            self.bell.ring();
+        }
+        Ok(())
     }
 }

@@ -18,7 +18,7 @@ CREATE TABLE people (
     UNIQUE (company_id, name)
 );
 
--- Projects, environments, skills and agents. What decides trust has columns; the rest is protobuf.
+-- All that `apply` declares here. What decides trust has columns; the rest is protobuf.
 CREATE TABLE resources (
     id          TEXT PRIMARY KEY,
     company_id  TEXT NOT NULL REFERENCES companies (id),
@@ -74,7 +74,7 @@ CREATE TABLE issues (
     version     BIGINT NOT NULL
 );
 
--- A row with `ended_at` is a tombstone, and is never changed again.
+-- A row with `ended_at` is a tombstone, which nothing revives.
 CREATE TABLE grants (
     run_id          TEXT PRIMARY KEY,
     agent_id        TEXT NOT NULL,

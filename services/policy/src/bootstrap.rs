@@ -4,10 +4,12 @@
 //! not seen. That is how generated Kubernetes Secrets get in, and how a lost admin key is replaced.
 
 use anyhow::Result;
+use paddock_api::Room;
+use paddock_guard::key_file;
 use paddock_keys::KeyDir;
 use paddock_store::{Db, sql};
 use paddock_trust::{Id, KeyId, Service};
-use strum::IntoEnumIterator;
+use strum::{IntoEnumIterator, VariantArray};
 
 use crate::{
     store::{
@@ -18,7 +20,6 @@ use crate::{
 };
 
 pub const ADMIN_TOKEN: &str = "admin.token";
-const SIGNING_KEY: &str = "signing.key";
 const FIRST_COMPANY: &str = "default";
 
 pub fn token_file(service: Service) -> String {
@@ -66,8 +67,11 @@ pub(crate) async fn run(db: &Db, dir: &KeyDir, missing: MissingFiles) -> Result<
         }
     }
 
-    dir.ensure(SIGNING_KEY)?;
-    let signer = Signer::new(dir.keyring(SIGNING_KEY)?.newest().clone());
+    // Never later: a service that got a new key could no longer open what it has stored.
+    if is_first_start {
+        Room::VARIANTS.iter().try_for_each(|room| dir.ensure(&key_file(*room)))?;
+    }
+    let signer = Signer::new(dir.keyring(&key_file(Room::Policy))?.newest().clone());
     signer.ensure_key(&mut tx).await?;
     tx.commit().await?;
     Ok(signer)

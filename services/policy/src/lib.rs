@@ -12,13 +12,12 @@ pub use bootstrap::{ADMIN_TOKEN, MissingFiles, token_file};
 use paddock_api::{
     Room,
     policy::{
-        access_service_server::AccessServiceServer, config_service_server::ConfigServiceServer,
-        grant_service_server::GrantServiceServer, policy_service_server::PolicyServiceServer,
+        access_service_server::AccessServiceServer, audit_service_server::AuditServiceServer,
+        config_service_server::ConfigServiceServer, grant_service_server::GrantServiceServer,
+        policy_service_server::PolicyServiceServer,
     },
 };
-use paddock_guard::Guard;
-use paddock_keys::KeyDir;
-use paddock_store::{Db, Location};
+use paddock_guard::{Guard, Setup};
 use tonic::service::Routes;
 
 use crate::{authority::LocalAuthority, tokens::Signer};
@@ -33,11 +32,11 @@ pub struct PolicyRoom {
 }
 
 impl PolicyRoom {
-    pub async fn open(location: &Location, keys: &KeyDir, missing: MissingFiles) -> anyhow::Result<Self> {
-        let db = Db::open(location, Room::Policy, MIGRATIONS).await?;
-        let signer = bootstrap::run(&db, keys, missing).await?;
+    pub async fn open(setup: &Setup, missing: MissingFiles) -> anyhow::Result<Self> {
+        let db = setup.database(Room::Policy, MIGRATIONS).await?;
+        let signer = bootstrap::run(&db, &setup.keys, missing).await?;
         let authority = LocalAuthority(db.clone());
-        Ok(Self { guard: Guard::new(authority.clone(), db), authority, signer })
+        Ok(Self { guard: Guard::new(Room::Policy, authority.clone(), db, setup)?, authority, signer })
     }
 
     pub fn routes(&self) -> Routes {
@@ -45,5 +44,6 @@ impl PolicyRoom {
             .add_service(ConfigServiceServer::new(self.clone()))
             .add_service(AccessServiceServer::new(self.clone()))
             .add_service(GrantServiceServer::new(self.clone()))
+            .add_service(AuditServiceServer::new(self.guard.clone()))
     }
 }

@@ -36,7 +36,7 @@ impl Signer {
         let (id, sealed) = self
             .newest(conn)
             .await?
-            .ok_or_else(|| Error::internal("no signing key opens under `signing.key`"))?;
+            .ok_or_else(|| Error::internal("no signing key opens under `policy.key`"))?;
         let seed = self.0.open(&sealed, &[id.as_bytes()]).map_err(Error::internal)?;
         let private = key_pair(seed.expose_secret())?.to_pkcs8v1().map_err(Error::internal)?;
         let header = Header { kid: Some(id), ..Header::new(Algorithm::EdDSA) };

@@ -24,6 +24,7 @@ use paddock_workspace::Workspace;
 use secrecy::SecretString;
 use tokio_util::sync::CancellationToken;
 
+pub use crate::output::Hush;
 use crate::supervise::Ended;
 
 /// The largest patch that is also kept as a quarantined artifact.
@@ -45,6 +46,7 @@ pub struct Job {
     pub max_output_bytes: u64,
     /// Leave this process's standard output to its caller.
     pub all_output_to_stderr: bool,
+    pub hush: Hush,
     pub stop: CancellationToken,
 }
 

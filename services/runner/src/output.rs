@@ -1,9 +1,15 @@
 //! Streams an agent's output, masked and inert, up to a limit.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
 
 use paddock_text::{OutputFilter, Secrets};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    sync::RwLock,
+};
 use tokio_util::sync::CancellationToken;
 
 const CHUNK: usize = 64 << 10;
@@ -32,24 +38,55 @@ impl Allowance {
     }
 }
 
-/// Reads `from` to its end even when `to` is closed, so that `| head` does not stall the agent.
+/// Holds a run's output back while a person is being asked something.
+#[derive(Clone, Default)]
+pub struct Hush {
+    turns: Arc<RwLock<()>>,
+    /// Once the agent is gone, there is nothing left to ask.
+    pub(crate) lifted: CancellationToken,
+}
+
+impl Hush {
+    /// Output goes on when the result is dropped.
+    pub async fn hold(&self) -> impl Sized {
+        self.turns.write().await
+    }
+}
+
+/// When `to` is closed, so is `from`, and the agent meets a broken pipe as it would with no Paddock between.
 pub async fn pump(
     mut from: impl AsyncRead + Unpin,
     mut to: impl AsyncWrite + Unpin,
     secrets: Secrets,
     allowance: &Allowance,
+    hush: &Hush,
 ) {
     let (mut filter, mut buffer) = (OutputFilter::new(secrets), vec![0; CHUNK]);
     let mut write = async |bytes: Vec<u8>| {
-        if !bytes.is_empty() && to.write_all(&bytes).await.is_ok() {
-            let _ = to.flush().await;
-        }
+        let _turn = hush.lifted.run_until_cancelled(hush.turns.read()).await;
+        to.write_all(&bytes).await.and(to.flush().await)
     };
     while let Ok(read @ 1..) = from.read(&mut buffer).await {
-        write(filter.push(&buffer[..allowance.take(read)])).await;
+        if write(filter.push(&buffer[..allowance.take(read)])).await.is_err() {
+            return;
+        }
     }
     // Cut short, what the filter holds back could be the first part of a secret.
-    if !allowance.spent.is_cancelled() {
-        write(filter.finish()).await;
+    let rest = filter.finish();
+    if !allowance.spent.is_cancelled() && !rest.is_empty() {
+        let _ = write(rest).await;
     }
+}
+
+/// Masks the lines that a patch adds. The rest are the repository's own, and must match it for the patch to apply.
+pub fn mask_patch(patch: &[u8], secrets: &Secrets) -> Vec<u8> {
+    let mut in_hunk = false;
+    let lines = patch.split(|byte| *byte == b'\n').map(|line| {
+        in_hunk = line.starts_with(b"@@") || (in_hunk && !line.starts_with(b"diff "));
+        match line.strip_prefix(b"+").filter(|_| in_hunk) {
+            Some(added) => [b"+", &*secrets.mask(added)].concat(),
+            None => line.to_vec(),
+        }
+    });
+    lines.collect::<Vec<_>>().join(&b'\n')
 }

@@ -1,10 +1,12 @@
 //! Runs the sandbox until the agent exits or must be stopped.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, future::pending, pin::pin, time::Duration};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
+use futures_util::{FutureExt, future::maybe_done};
 use paddock_api::{
     Room, Time,
+    common::Preset,
     runs::{ClaimRunResponse, Refusal, StopReason},
 };
 use paddock_gateway::Door;
@@ -23,7 +25,7 @@ use crate::{
     Job, Runner,
     launch::Assignment,
     lease::{self, Services},
-    output::{Allowance, pump},
+    output::{Allowance, mask_patch, pump},
 };
 
 /// Between SIGTERM and SIGKILL.
@@ -56,6 +58,12 @@ pub async fn run(runner: &Runner, mut job: Job, claimed: ClaimRunResponse) -> Re
     let timeout =
         run.deadline.zip(run.start_time).map(|(deadline, start)| Time::from(deadline).since(start.into()));
     let deadline = Instant::now() + timeout.unwrap_or_default();
+
+    let is_trusted = run.preset() == Preset::Standard && !run.tainted;
+    ensure!(
+        is_trusted || !job.workspace.loads_guarded,
+        "a contained or tainted run never loads a checkout's agent files"
+    );
 
     let (token, secrets) = (SecretString::from(claimed.token), Secrets::default());
     let assignment = Assignment { run_id: &run.id, token: &token, issue: &issue, launch: &launch };
@@ -94,8 +102,8 @@ pub async fn run(runner: &Runner, mut job: Job, claimed: ClaimRunResponse) -> Re
     let streaming = async {
         let both = async {
             tokio::join!(
-                pump(out, sink, secrets.clone(), &allowance),
-                pump(err, stderr(), secrets.clone(), &allowance)
+                pump(out, sink, secrets.clone(), &allowance, &job.hush),
+                pump(err, stderr(), secrets.clone(), &allowance, &job.hush)
             )
         };
         // A reader that has stalled must not keep a cancelled run waiting.
@@ -113,7 +121,15 @@ pub async fn run(runner: &Runner, mut job: Job, claimed: ClaimRunResponse) -> Re
         sandbox.stop(GRACE);
         (Some(stopped), sandbox.wait().await)
     };
-    let ((stopped, outcome), ()) = tokio::join!(waiting, streaming);
+    let mut streaming = pin!(maybe_done(streaming));
+    let (stopped, outcome) =
+        tokio::select! { ended = waiting => ended, never = streaming.as_mut().then(|()| pending()) => never };
+    job.hush.lifted.cancel();
+    // The lease is kept while a slow reader takes the last of the output.
+    if stopped.is_none() {
+        tokio::select! { () = &mut streaming => {}, _ = must_stop => {} }
+    }
+    streaming.await;
 
     let mut ended = Ended { refusals: door.refusals(), ..Ended::default() };
     let outcome = match outcome {
@@ -131,7 +147,7 @@ pub async fn run(runner: &Runner, mut job: Job, claimed: ClaimRunResponse) -> Re
         None => ended.exit_code = Some(outcome.ending.code()),
     }
     match outcome.closing.transpose() {
-        Ok(patch) => ended.patch = secrets.mask(&patch.unwrap_or_default()).into_owned(),
+        Ok(patch) => ended.patch = mask_patch(&patch.unwrap_or_default(), &secrets),
         Err(error) => {
             let error = String::from_utf8_lossy(&secrets.mask(error.to_string().as_bytes())).into_owned();
             ended.problem.get_or_insert(anyhow!("there is no patch: {error}"));

@@ -74,6 +74,9 @@ CREATE TABLE runs (
     company_id          TEXT NOT NULL,
     agent_id            TEXT NOT NULL,
     issue_id            TEXT NOT NULL,
+    project_id          TEXT,
+    retry_of            TEXT UNIQUE,
+    creator             TEXT NOT NULL,
     kind                TEXT NOT NULL,
     status              TEXT NOT NULL,
     stop_reason         TEXT,
@@ -81,8 +84,8 @@ CREATE TABLE runs (
     tainted             BOOLEAN NOT NULL,
     exit_code           BIGINT,
     verdict             TEXT,
-    -- The run's variables, refusals and runtime services.
-    lists               BYTEA NOT NULL,
+    -- What no query needs, as protobuf.
+    details             BYTEA NOT NULL,
     holder              TEXT,
     reported            BOOLEAN NOT NULL,
     promotion_issue_id  TEXT,
@@ -97,3 +100,61 @@ CREATE INDEX runs_in_order ON runs (company_id, created_at, id);
 CREATE INDEX runs_by_issue ON runs (issue_id, created_at, id);
 CREATE INDEX runs_by_agent ON runs (agent_id, created_at, id);
 CREATE INDEX runs_by_lease ON runs (lease_expires_at) WHERE lease_expires_at IS NOT NULL;
+CREATE INDEX runs_that_live ON runs (company_id) WHERE ended_at IS NULL;
+
+-- The limits and the usage of a run, an agent, a project or the company.
+CREATE TABLE accounts (
+    company_id  TEXT NOT NULL,
+    id          TEXT NOT NULL,
+    level       TEXT NOT NULL,
+    state       BYTEA,
+    created_at  BIGINT NOT NULL,
+    PRIMARY KEY (company_id, id)
+);
+CREATE INDEX accounts_in_order ON accounts (company_id, created_at, id) WHERE level <> 'run';
+
+-- A step's arguments are not here, only digests of them. Its run's lock covers its row.
+CREATE TABLE steps (
+    id          TEXT PRIMARY KEY,
+    company_id  TEXT NOT NULL,
+    run_id      TEXT NOT NULL,
+    issue_id    TEXT NOT NULL,
+    state       TEXT NOT NULL,
+    request_id  BYTEA,
+    -- The digest of exactly what its card asks about.
+    approval    BYTEA,
+    tool        BYTEA NOT NULL,
+    intent      BYTEA NOT NULL,
+    details     BYTEA NOT NULL,
+    -- Sealed, and only for a tool with an outside effect.
+    result      BYTEA,
+    created_at  BIGINT NOT NULL
+);
+CREATE INDEX steps_in_order ON steps (company_id, created_at, id);
+CREATE INDEX steps_by_run ON steps (run_id, created_at, id);
+CREATE INDEX steps_by_request ON steps (request_id) WHERE request_id IS NOT NULL;
+CREATE INDEX steps_by_approval ON steps (approval, created_at) WHERE approval IS NOT NULL;
+CREATE INDEX steps_that_are_open ON steps (run_id) WHERE state IN ('running', 'awaiting_approval', 'approved');
+
+-- The step that was last granted each key.
+CREATE TABLE step_keys (
+    issue_id  TEXT NOT NULL,
+    digest    BYTEA NOT NULL,
+    step_id   TEXT NOT NULL,
+    PRIMARY KEY (issue_id, digest)
+);
+
+-- Cards that interactions has yet to be told to expire.
+CREATE TABLE outbox (
+    id          TEXT PRIMARY KEY,
+    issue_id    TEXT NOT NULL,
+    expiry      TEXT NOT NULL,
+    run_id      TEXT,
+    created_at  BIGINT NOT NULL
+);
+
+-- How far the endings of cards have been followed.
+CREATE TABLE card_cursor (
+    value  BIGINT NOT NULL
+);
+INSERT INTO card_cursor (value) VALUES (0);

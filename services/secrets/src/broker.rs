@@ -40,6 +40,7 @@ impl SecretsRoom {
         let refused = binding.disabled.then_some(Reason::SecretDisabled);
         let mut tx = permit.write().await?;
         access::record(&mut tx, &user, mode, Some(&binding), refused).await?;
+        permit.amend(|summary| summary.reason = refused);
         permit.concerns(binding.place.secret.any());
         tx.commit().await?;
         if let Some(reason) = refused {

@@ -6,10 +6,11 @@ mod provider;
 mod rules;
 mod store;
 
-use paddock_api::{Room, secrets::secret_service_server::SecretServiceServer};
-use paddock_guard::{Guard, RemotePolicy};
-use paddock_keys::KeyDir;
-use paddock_store::{Db, Location};
+use paddock_api::{
+    Room,
+    secrets::{audit_service_server::AuditServiceServer, secret_service_server::SecretServiceServer},
+};
+use paddock_guard::{Guard, RemotePolicy, Setup};
 pub use provider::{MASTER_KEY, VaultSettings};
 use provider::{MasterKeys, Vault};
 use tonic::service::Routes;
@@ -25,17 +26,17 @@ pub struct SecretsRoom {
 
 impl SecretsRoom {
     pub async fn open(
-        location: &Location,
-        keys: &KeyDir,
+        setup: &Setup,
         policy: RemotePolicy,
         vault: Option<VaultSettings>,
     ) -> anyhow::Result<Self> {
-        let db = Db::open(location, Room::Secrets, MIGRATIONS).await?;
-        let master = MasterKeys::open(&db, keys).await?;
-        Ok(Self { guard: Guard::new(policy, db), master, vault: Vault::new(vault)? })
+        let db = setup.database(Room::Secrets, MIGRATIONS).await?;
+        let master = MasterKeys::open(&db, &setup.keys).await?;
+        Ok(Self { guard: Guard::new(Room::Secrets, policy, db, setup)?, master, vault: Vault::new(vault)? })
     }
 
     pub fn routes(&self) -> Routes {
         Routes::new(SecretServiceServer::new(self.clone()))
+            .add_service(AuditServiceServer::new(self.guard.clone()))
     }
 }

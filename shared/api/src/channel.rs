@@ -132,4 +132,6 @@ clients! {
     issues: runs::issue_service_client::IssueServiceClient,
     quarantine: runs::quarantine_service_client::QuarantineServiceClient,
     runs: runs::run_service_client::RunServiceClient,
+    steps: runs::step_service_client::StepServiceClient,
+    budgets: runs::budget_service_client::BudgetServiceClient,
 }

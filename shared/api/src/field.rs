@@ -8,6 +8,7 @@ use crate::{Error, Result, common};
 
 /// The most items in one list of ids or names.
 pub const MAX_LIST: usize = 1_000;
+pub const MAX_WAIT: Duration = Duration::from_secs(25);
 const MAX_NAME: usize = 64;
 const MAX_VARIABLES: usize = 256;
 const MAX_VARIABLE_NAME: usize = 128;
@@ -146,4 +147,9 @@ pub fn variables(field: &str, variables: &[common::Variable]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// How long a call may be held open, which leaves it time to answer within its deadline.
+pub fn wait(value: Option<prost_types::Duration>) -> Result<Duration> {
+    Ok(duration("wait", value, Duration::ZERO..=MAX_WAIT)?.unwrap_or_default())
 }

@@ -5,6 +5,7 @@ pub mod convert;
 mod error;
 pub mod field;
 mod method;
+pub mod money;
 pub mod reflect;
 mod time;
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use paddock_api::{Error, Result};
+use paddock_api::{Error, Result, Room};
+use paddock_keys::Keyring;
 use paddock_store::{
     Conn, Db,
     audit::{Log, Slot, Summary},
@@ -10,20 +11,21 @@ use paddock_store::{
 use paddock_trust::{Action, Case, IssueId, Reason, Refusal, Standing, decide};
 use tracing::{Instrument, Span};
 
-use crate::{Authority, Call, Identified, Permit};
+use crate::{Authority, Call, Identified, Permit, Setup, permit::Record};
 
 /// A service's guard. It owns the service's database.
 #[derive(Clone)]
 pub struct Guard {
     authority: Arc<dyn Authority>,
-    db: Db,
+    pub(crate) db: Db,
+    pub(crate) keys: Arc<Keyring>,
     log: Log,
 }
 
 /// A verified caller on whom nothing has been decided yet.
 pub struct Caller<'a> {
     call: &'a Call,
-    db: Db,
+    guard: Guard,
     identified: Identified,
     slot: Slot,
     span: Span,
@@ -36,8 +38,27 @@ const INTERNAL: Refusal = Refusal::new(
 );
 
 impl Guard {
-    pub fn new(authority: impl Authority + 'static, db: Db) -> Self {
-        Self { authority: Arc::new(authority), log: Log::start(db.clone()), db }
+    pub fn new(
+        room: Room,
+        authority: impl Authority + 'static,
+        db: Db,
+        setup: &Setup,
+    ) -> Result<Self, paddock_keys::Error> {
+        let keys = setup.keyring(room)?;
+        let log = Log::start(db.clone(), keys.clone(), setup.audit_retention);
+        Ok(Self { authority: Arc::new(authority), db, keys: Arc::new(keys), log })
+    }
+
+    /// Checks a call whose decision has its record already: one that is being held open, or a look-up for
+    /// another service. Only a refusal is recorded.
+    pub async fn recheck<A: Action>(&self, call: &Call, action: A) -> Result<Permit<A>> {
+        let caller = self.identify_within(call, action.issue(), Span::none()).await?;
+        caller.check(action).inspect(Permit::forget_record)
+    }
+
+    /// Seals the payloads that the service stores.
+    pub fn keys(&self) -> &Keyring {
+        &self.keys
     }
 
     pub async fn check<A: Action>(&self, call: &Call, action: A) -> Result<Permit<A>> {
@@ -46,10 +67,18 @@ impl Guard {
 
     /// The first half of [`Guard::check`], for an action whose facts depend on who is calling.
     pub async fn identify<'a>(&self, call: &'a Call, issue: Option<IssueId>) -> Result<Caller<'a>> {
+        self.identify_within(call, issue, Summary::span(call.info.method.action)).await
+    }
+
+    async fn identify_within<'a>(
+        &self,
+        call: &'a Call,
+        issue: Option<IssueId>,
+        span: Span,
+    ) -> Result<Caller<'a>> {
         let slot = self.log.reserve().await?;
-        let span = Summary::span(call.info.method.action);
         match self.authority.identify(&call.credentials, issue).instrument(span.clone()).await {
-            Ok(identified) => Ok(Caller { call, db: self.db.clone(), identified, slot, span }),
+            Ok(identified) => Ok(Caller { call, guard: self.clone(), identified, slot, span }),
             Err(error) => {
                 let summary =
                     Summary { reason: Some(error.reason), ..outline(call, call.info.method.action) };
@@ -78,8 +107,8 @@ impl Guard {
 
 fn outline(call: &Call, action: &'static str) -> Summary {
     Summary {
-        method: call.info.method.path,
-        action,
+        method: call.info.method.path.into(),
+        action: action.into(),
         micros: call.arrived.elapsed().as_micros().try_into().unwrap_or(u64::MAX),
         trace_id: call.info.trace_id.clone(),
         ..Summary::default()
@@ -97,7 +126,7 @@ impl Caller<'_> {
 
     /// As [`Caller::check`], for a handler to which a refusal is an answer.
     pub fn decide<A: Action>(self, action: A) -> Result<Permit<A>, Refusal> {
-        let Self { call, db, mut identified, slot, span } = self;
+        let Self { call, guard, mut identified, slot, span } = self;
         identified.target.take_if(|target| Some(target.issue) != action.issue());
         let Identified { standing, via, target } = &identified;
         let ruling = if call.info.method.admits(*via) {
@@ -124,28 +153,19 @@ impl Caller<'_> {
             issue: target.map(|target| target.issue),
             ..outline(call, A::NAME)
         };
-        span.record("paddock.action", A::NAME);
-        summary.describe(&span);
         match ruling {
-            Ok(()) => Ok(Permit::new(action, identified, db, slot, summary)),
+            Ok(()) => Ok(Permit::new(
+                action,
+                identified,
+                guard,
+                call.info.method.path,
+                Record { slot, summary, span },
+            )),
             Err(refusal) => {
+                summary.describe(&span);
                 slot.fill(summary);
                 Err(refusal)
             }
         }
-    }
-
-    /// Lets one of Paddock's own services in with no record of its own. It is for the look-up behind another
-    /// service's decision, which that service records.
-    pub fn vouch_for_lookup(self) -> Result<()> {
-        let Identified { standing, via, .. } = &self.identified;
-        let action = paddock_trust::table::Identify;
-        if self.call.info.method.admits(*via)
-            && decide(Case { standing, via: *via, target: None }, &action).is_ok()
-        {
-            self.call.info.mark_decided();
-            return Ok(());
-        }
-        self.check(action).map(drop)
     }
 }

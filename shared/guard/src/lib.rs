@@ -8,10 +8,12 @@
 //! Only a check makes a [`Permit`], and only a permit opens a write. Each check leaves one audit record and
 //! one span.
 
+mod audit_service;
 mod authority;
 mod call;
 mod check;
 mod permit;
+mod setup;
 mod stamp;
 mod write;
 
@@ -19,6 +21,7 @@ pub use authority::{Authority, Identified, RemotePolicy};
 pub use call::{Call, Credentials};
 pub use check::{Caller, Guard};
 pub use permit::Permit;
+pub use setup::{Setup, key_file};
 pub use stamp::{Content, Shown, Stamped, WITHHELD};
 pub use write::{Begun, Write};
 

@@ -3,13 +3,15 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use paddock_api::{Error, Result, field};
+use paddock_keys::Keyring;
 use paddock_store::{
-    Conn, Db,
+    Conn,
     audit::{Slot, Summary},
 };
-use paddock_trust::{Action, Actor, AnyId, Case, CompanyId, Id, Lineage, Standing, decide};
+use paddock_trust::{Action, Actor, AnyId, Case, CompanyId, Id, Lineage, Service, Standing, decide};
+use tracing::Span;
 
-use crate::Identified;
+use crate::{Guard, Identified};
 
 const MAX_REQUEST_ID: usize = 128;
 
@@ -18,25 +20,59 @@ pub struct Permit<A> {
     action: A,
     identified: Identified,
     method: &'static str,
-    pub(crate) db: Db,
-    record: Mutex<Option<(Slot, Summary)>>,
+    pub(crate) guard: Guard,
+    record: Mutex<Option<Record>>,
+}
+
+/// A decision that is not stored yet.
+pub(crate) struct Record {
+    pub slot: Slot,
+    pub summary: Summary,
+    pub span: Span,
 }
 
 impl<A> Drop for Permit<A> {
     fn drop(&mut self) {
-        if let Some((slot, summary)) = self.record().take() {
+        if let Some(Record { slot, summary, span }) = self.record().take() {
+            summary.describe(&span);
             slot.fill(summary);
         }
     }
 }
 
 impl<A> Permit<A> {
-    pub(crate) fn new(action: A, identified: Identified, db: Db, slot: Slot, summary: Summary) -> Self {
-        Self { action, identified, method: summary.method, db, record: Mutex::new(Some((slot, summary))) }
+    pub(crate) fn new(
+        action: A,
+        identified: Identified,
+        guard: Guard,
+        method: &'static str,
+        record: Record,
+    ) -> Self {
+        Self { action, identified, method, guard, record: Mutex::new(Some(record)) }
     }
 
-    pub(crate) fn record(&self) -> MutexGuard<'_, Option<(Slot, Summary)>> {
+    pub(crate) fn record(&self) -> MutexGuard<'_, Option<Record>> {
         self.record.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn forget_record(&self) {
+        self.record().take();
+    }
+
+    /// Adds to the audit record and the span what the handler found after the check.
+    pub fn amend(&self, edit: impl FnOnce(&mut Summary)) {
+        if let Some(record) = self.record().as_mut() {
+            edit(&mut record.summary);
+        }
+    }
+
+    pub fn keys(&self) -> &Keyring {
+        self.guard.keys()
+    }
+
+    /// The service that passed the call on.
+    pub fn via(&self) -> Option<Service> {
+        self.identified.via
     }
 
     pub fn action(&self) -> &A {
@@ -66,7 +102,7 @@ impl<A> Permit<A> {
     }
 
     pub fn reader(&self) -> Conn {
-        self.db.reader()
+        self.guard.db.reader()
     }
 
     /// Whether the same caller may also take `action`. Lists use it to show what a get would allow.
@@ -76,9 +112,7 @@ impl<A> Permit<A> {
 
     /// Names what the write makes or changes, for its audit record.
     pub fn concerns(&self, subject: AnyId) {
-        if let Some((_, summary)) = self.record().as_mut() {
-            summary.subject = Some(subject);
-        }
+        self.amend(|summary| summary.subject = Some(subject));
     }
 
     /// The id for what this request creates. A retry gets the same one, so that what was already registered
@@ -91,7 +125,7 @@ impl<A> Permit<A> {
     }
 
     /// A request id belongs to one caller and one method.
-    pub(crate) fn request_key(&self, request_id: &str) -> Result<Option<[u8; 32]>> {
+    pub fn request_key(&self, request_id: &str) -> Result<Option<[u8; 32]>> {
         let request_id = field::given(field::text("request_id", request_id, MAX_REQUEST_ID)?);
         let actor = self.actor().id.to_string();
         Ok(request_id

@@ -4,14 +4,16 @@
 //! storage into a response is [`Stamped::show`], which applies quarantine.
 
 use paddock_api::{
-    Result,
+    Error, Result,
     common::{Disposition, Preset, SourceTrust, Text},
     field::or_empty,
     reflect,
 };
-use paddock_store::{FromColumn, Proto, Row, Value};
-use paddock_trust::{Identity, IssueId, Standing};
+use paddock_keys::Keyring;
+use paddock_store::{FromColumn, Row, Value};
+use paddock_trust::{AnyId, Identity, IssueId, Standing};
 use prost::Message;
+use secrecy::ExposeSecret;
 
 /// What a standard agent gets in place of untrusted text.
 pub const WITHHELD: &str = "[withheld: untrusted text, until a person promotes it]";
@@ -28,11 +30,17 @@ impl Content for String {
     }
 }
 
-impl Content for paddock_api::interactions::Payload {
-    fn inert(&self) -> Result<Self> {
-        reflect::with_strings(self, |text| *text = paddock_text::inert(text).into_owned())
-    }
+macro_rules! messages {
+    ($($message:ty),*) => {$(
+        impl Content for $message {
+            fn inert(&self) -> Result<Self> {
+                reflect::with_strings(self, |text| *text = paddock_text::inert(text).into_owned())
+            }
+        }
+    )*};
 }
+
+messages!(paddock_api::interactions::Payload, paddock_api::interactions::Outcome);
 
 #[derive(Clone)]
 pub struct Stamped<T = String> {
@@ -73,6 +81,11 @@ impl<T: Content> Stamped<T> {
         Self { content, stamp }
     }
 
+    /// Content that an operator declared.
+    pub fn declared(content: T) -> Self {
+        Self { content, stamp: None }
+    }
+
     /// Content that came out of a run that cannot speak for itself, such as one that has ended.
     pub fn from_run(run: SourceTrust, content: T) -> Self {
         Self { content, stamp: Some(SourceTrust { disposition: Disposition::Quarantined.into(), ..run }) }
@@ -85,6 +98,25 @@ impl<T: Content> Stamped<T> {
             .clone()
             .map(|origin| SourceTrust { disposition: Disposition::Promoted.into(), ..origin });
         Self { content: cleaned, stamp }
+    }
+
+    /// As [`Stamped::derive`], from two pieces. The second was derived from the first.
+    pub fn combine<U: Content>(
+        &self,
+        other: &Stamped<U>,
+        make: impl FnOnce(&T, &U) -> Result<U>,
+    ) -> Result<Stamped<U>> {
+        self.derive(|content| make(content, &other.content))
+    }
+
+    /// Other content under the same stamp, for what is made from this or repeats parts of it.
+    pub fn derive<U: Content>(&self, make: impl FnOnce(&T) -> Result<U>) -> Result<Stamped<U>> {
+        Ok(Stamped { content: make(&self.content)?, stamp: self.stamp.clone() })
+    }
+
+    /// Asks a yes-or-no question about the content, which carries none of it out.
+    pub fn holds(&self, test: impl FnOnce(&T) -> bool) -> bool {
+        test(&self.content)
     }
 
     /// The stamp, if this is in quarantine. A disposition that this version does not know counts as that.
@@ -124,19 +156,39 @@ impl Stamped {
     }
 }
 
+/// The stored forms. A payload is sealed, and tied to the id of what holds it.
+impl<T: Content> Stamped<T> {
+    fn encode(&self) -> Vec<u8> {
+        Stored { content: self.content.encode_to_vec(), stamp: self.stamp.clone() }.encode_to_vec()
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        let stored = Stored::decode(bytes).map_err(Error::internal)?;
+        Ok(Self {
+            content: T::decode(stored.content.as_slice()).map_err(Error::internal)?,
+            stamp: stored.stamp,
+        })
+    }
+
+    pub fn seal(&self, keys: &Keyring, holder: AnyId) -> Result<Value> {
+        Ok(keys.seal(&self.encode(), &[holder.to_string().as_bytes()]).map_err(Error::internal)?.into())
+    }
+
+    pub fn unseal(sealed: &[u8], keys: &Keyring, holder: AnyId) -> Result<Self> {
+        Self::decode(
+            keys.open(sealed, &[holder.to_string().as_bytes()]).map_err(Error::internal)?.expose_secret(),
+        )
+    }
+}
+
 impl<T: Content> From<&Stamped<T>> for Value {
     fn from(stamped: &Stamped<T>) -> Self {
-        Proto(&Stored { content: stamped.content.encode_to_vec(), stamp: stamped.stamp.clone() }).into()
+        stamped.encode().into()
     }
 }
 
 impl<T: Content> FromColumn for Stamped<T> {
     fn read(row: &Row, column: &str) -> Result<Option<Self>> {
-        let Some(bytes) = Vec::<u8>::read(row, column)? else { return Ok(None) };
-        let read = || {
-            let stored = Stored::decode(bytes.as_slice())?;
-            Ok(Some(Self { content: T::decode(stored.content.as_slice())?, stamp: stored.stamp }))
-        };
-        read().map_err(|error: prost::DecodeError| paddock_api::Error::internal(error))
+        Vec::<u8>::read(row, column)?.as_deref().map(Self::decode).transpose()
     }
 }

@@ -5,6 +5,7 @@ use std::ops::{Deref, DerefMut};
 use paddock_api::{Error, Result};
 use paddock_store::{Conn, audit, requests};
 use prost::Message;
+use secrecy::ExposeSecret;
 
 use crate::{Permit, Reply};
 
@@ -23,7 +24,7 @@ pub enum Begun<'a, A, R> {
 impl<A> Permit<A> {
     /// For a write that is safe to repeat by its nature.
     pub async fn write(&self) -> Result<Write<'_, A>> {
-        Ok(Write { permit: self, tx: self.db.begin().await?, request: None })
+        Ok(Write { permit: self, tx: self.guard.db.begin().await?, request: None })
     }
 
     /// For a write that takes a request id. See [`crate::begin!`].
@@ -37,7 +38,8 @@ impl<A> Permit<A> {
         if let Some(key) = key {
             let digest = paddock_keys::digest(&[&request.encode_to_vec()]);
             if let Some(first) = requests::claim(&mut write, key, digest).await? {
-                return R::decode(first.as_slice()).map(Begun::Replay).map_err(Error::internal);
+                let first = self.keys().open(&first, &[&key]).map_err(Error::internal)?;
+                return R::decode(first.expose_secret()).map(Begun::Replay).map_err(Error::internal);
             }
             write.request = Some(key);
         }
@@ -53,19 +55,25 @@ impl<'a, A> Write<'a, A> {
     /// Commits, and remembers `response` for a retry.
     pub async fn reply<R: Message>(mut self, response: R) -> Reply<R> {
         if let Some(key) = self.request {
-            requests::remember(&mut self.tx, key, response.encode_to_vec()).await?;
+            // A response can hold a payload, such as the text of a card.
+            let sealed =
+                self.permit.keys().seal(&response.encode_to_vec(), &[&key]).map_err(Error::internal)?;
+            requests::remember(&mut self.tx, key, sealed).await?;
         }
         self.commit().await?;
         Ok(tonic::Response::new(response))
     }
 
     pub async fn commit(mut self) -> Result<()> {
-        let summary = self.permit.record().as_ref().map(|(_, summary)| summary.clone());
+        let summary = self.permit.record().as_ref().map(|record| record.summary.clone());
         if let Some(summary) = summary {
-            audit::append(&mut self.tx, &summary).await?;
+            audit::append(&mut self.tx, self.permit.keys(), &summary).await?;
         }
         self.tx.commit().await?;
-        self.permit.record().take();
+        if let Some(record) = self.permit.record().take() {
+            record.summary.describe(&record.span);
+            record.slot.stored();
+        }
         Ok(())
     }
 }

@@ -78,4 +78,14 @@ impl Keyring {
     pub fn find(&self, id: &str) -> Result<&Key, Error> {
         [&self.newest].into_iter().chain(&self.older).find(|key| key.id == id).ok_or(Error::Unopenable)
     }
+
+    pub fn seal(&self, value: &[u8], context: &[&[u8]]) -> Result<Vec<u8>, Error> {
+        self.newest.seal(value, context)
+    }
+
+    pub fn open(&self, sealed: &[u8], context: &[&[u8]]) -> Result<SecretSlice<u8>, Error> {
+        self.older.iter().fold(self.newest.open(sealed, context), |opened, key| {
+            opened.or_else(|_| key.open(sealed, context))
+        })
+    }
 }

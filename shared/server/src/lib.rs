@@ -12,5 +12,5 @@ mod tls;
 pub use connect::connect;
 pub use listen::{Listener, shutdown_signal};
 pub use stack::stack;
-pub use telemetry::Telemetry;
+pub use telemetry::{Telemetry, untraced};
 pub use tls::Tls;

@@ -5,12 +5,12 @@ use std::{collections::HashMap, env, time::Duration};
 use anyhow::{Context, Result, bail};
 use opentelemetry::{
     propagation::TextMapPropagator,
-    trace::{TraceContextExt, TracerProvider},
+    trace::{SpanContext, SpanId, TraceContextExt, TraceFlags, TraceId, TraceState, TracerProvider},
 };
 use opentelemetry_sdk::{Resource, propagation::TraceContextPropagator, trace::SdkTracerProvider};
 use paddock_api::{Error, HttpRequest, Method};
 use paddock_trust::Class;
-use tracing::{Level, Span, field::Empty, level_filters::LevelFilter};
+use tracing::{Instrument, Level, Span, field::Empty, level_filters::LevelFilter};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::{Layer, filter::filter_fn, layer::SubscriberExt, util::SubscriberInitExt};
 
@@ -132,4 +132,13 @@ pub(crate) fn propagate(request: &mut HttpRequest) {
     if let Some(value) = carrier.get(TRACEPARENT).and_then(|text| text.parse().ok()) {
         request.headers_mut().insert(TRACEPARENT, value);
     }
+}
+
+/// Runs `work`, and the calls that it makes, outside every trace. It is for a loop that only waits for news.
+pub async fn untraced<T>(work: impl Future<Output = T>) -> T {
+    let span = tracing::info_span!(parent: None, "untraced");
+    let unsampled =
+        SpanContext::new(TraceId::from(1), SpanId::from(1), TraceFlags::NOT_SAMPLED, true, TraceState::NONE);
+    let _ = span.set_parent(opentelemetry::Context::new().with_remote_span_context(unsampled));
+    work.instrument(span).await
 }

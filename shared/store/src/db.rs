@@ -36,8 +36,10 @@ pub enum OpenError {
     Newer,
     #[error("{0}")]
     Lock(std::io::Error),
-    #[error("{0}")]
+    #[error("{}", .0.as_database_error().map_or(.0.to_string(), |cause| cause.message().to_owned()))]
     Database(sqlx::Error),
+    #[error("cannot connect to PostgreSQL at {place}: {cause}")]
+    Connect { place: String, cause: Box<Self> },
     #[error("{0}")]
     Migration(MigrateError),
 }
@@ -118,7 +120,11 @@ impl Db {
         let options: PgConnectOptions = url.expose_secret().parse()?;
         let options = options.options([("search_path", room.to_string())]).disable_statement_logging();
 
-        let mut setup = options.connect().await?;
+        let place = format!("{}:{}", options.get_host(), options.get_port());
+        let mut setup = options
+            .connect()
+            .await
+            .map_err(|cause| OpenError::Connect { place, cause: Box::new(cause.into()) })?;
         let mut tx = setup.begin().await?;
         sqlx::query("SELECT pg_advisory_xact_lock(hashtext('paddock.schemas'))").execute(&mut *tx).await?;
         // A role that was given its schema need not have the right to create one.

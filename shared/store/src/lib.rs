@@ -4,6 +4,7 @@
 //! runs many, so a transaction that reads and then writes must first lock the row with an `UPDATE`.
 
 pub mod audit;
+mod bell;
 mod db;
 mod error;
 mod page;
@@ -11,6 +12,7 @@ mod query;
 pub mod requests;
 mod value;
 
+pub use bell::Bell;
 pub use db::{Db, Location, OpenError};
 pub use page::{Page, Select};
 pub use query::{Conn, Query};

@@ -61,6 +61,10 @@ impl Select {
         self
     }
 
+    pub async fn all(self, conn: &mut Conn, order_and_limit: &'static str) -> Result<Vec<Row>> {
+        Query { text: format!("{} {order_and_limit}", self.query.text).into(), ..self.query }.all(conn).await
+    }
+
     pub async fn first(self, conn: &mut Conn) -> Result<Option<Row>> {
         self.query.optional(conn).await
     }

@@ -65,15 +65,12 @@ impl Query {
         Self { text: text.into(), params }
     }
 
-    /// `INSERT INTO ... (columns)` followed by one tuple for each row.
-    pub fn insert_all<const N: usize>(into: &'static str, rows: Vec<[Value; N]>) -> Self {
+    /// `text` with its `?` replaced by one tuple for each row, of which there is at least one.
+    pub fn with_rows<const N: usize>(text: &'static str, rows: Vec<[Value; N]>) -> Self {
         let tuple =
             |row| (1..=N).map(|column| format!("${}", row * N + column)).collect::<Vec<_>>().join(",");
-        let tuples: Vec<_> = (0..rows.len()).map(tuple).collect();
-        Self {
-            text: format!("{into} VALUES ({})", tuples.join("),(")).into(),
-            params: rows.into_iter().flatten().collect(),
-        }
+        let tuples = format!("({})", (0..rows.len()).map(tuple).collect::<Vec<_>>().join("),("));
+        Self { text: text.replace('?', &tuples).into(), params: rows.into_iter().flatten().collect() }
     }
 
     /// The number of rows that it changed.

@@ -45,7 +45,7 @@ macro_rules! parameters {
 parameters! {
     Text: String, &str, &String => Into::into;
     Text: trust::AnyId, trust::AgentId, trust::BindingId, trust::CardId, trust::CompanyId, trust::EnvironmentId,
-        trust::IssueId, trust::KeyId, trust::PersonId, trust::ProjectId, trust::RunId, trust::SecretId
+        trust::IssueId, trust::KeyId, trust::PersonId, trust::ProjectId, trust::RunId, trust::SecretId, trust::StepId
         => |id| id.to_string();
     Integer: i64, i32, u32 => Into::into;
     Integer: Time => |time| time.0;

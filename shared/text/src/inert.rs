@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-/// Escapes control, bidirectional and invisible characters, as in `\x1b` and `\u{202e}`.
+/// Escapes control, bidirectional and invisible characters, as in `\x1b` and `\u202e`.
 ///
 /// Newlines and tabs stay, and CRLF becomes a newline. Applying it twice changes nothing more.
 pub fn inert(text: &str) -> Cow<'_, str> {
@@ -25,7 +25,8 @@ fn escape(text: &str, needs_escape: impl Fn(char) -> bool) -> Cow<'_, str> {
             '\r' if chars.peek() == Some(&'\n') => {}
             _ if !needs_escape(c) => shown.push(c),
             _ if c.is_ascii() => shown.extend((c as u8).escape_ascii().map(char::from)),
-            _ => shown.extend(c.escape_unicode()),
+            // As JSON spells it, so that a JSON text stays valid and keeps its meaning.
+            _ => shown.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
         }
     }
     Cow::Owned(shown)
@@ -56,11 +57,11 @@ mod tests {
     fn active_characters_become_visible() {
         assert_eq!(inert("a\x1b[2J\x07\x7f\0"), r"a\x1b[2J\x07\x7f\x00");
         assert_eq!(inert("bad\rgood\r\n"), "bad\\rgood\n");
-        assert_eq!(inert("\u{9b}\u{202e}\u{200b}\u{e0041}"), r"\u{9b}\u{202e}\u{200b}\u{e0041}");
+        assert_eq!(inert("\u{9b}\u{202e}\u{200b}\u{e0041}"), r"\u009b\u202e\u200b\udb40\udc41");
     }
 
     #[test]
     fn a_line_stays_one_line() {
-        assert_eq!(inert_line("a\nb\r\nc\u{2028}"), r"a\nb\nc\u{2028}");
+        assert_eq!(inert_line("a\nb\r\nc\u{2028}"), r"a\nb\nc\u2028");
     }
 }

@@ -97,4 +97,5 @@ ids! {
     ProjectId,
     RunId,
     SecretId,
+    StepId,
 }

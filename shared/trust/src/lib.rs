@@ -29,3 +29,5 @@ pub use table::{Action, Case, decide};
 
 /// The tool class that lets a contained run have runtime services.
 pub const RUNTIME_MANAGE: &str = "runtime.manage";
+/// The class of the built-in tools, whose effects stay in the workspace.
+pub const WORKSPACE_TOOLS: &str = "workspace";

@@ -77,10 +77,18 @@ reasons! {
         LowTrustInlineSensitiveEnvDenied: "An inline environment value looks like a credential.",
         SecretBindingMissing: "No binding lets this run use the secret in this way.",
         BindingNotAllowed: "The run's boundary does not grant the binding.",
+        ToolNotDeclared: "The operator has not declared the tool, or its schema has changed since.",
+        ToolClassNotAllowed: "The run's boundary does not grant the tool's class.",
+        ManifestDenied: "No rule of the skill's manifest permits the step, or one denies it.",
+        GuardrailDenied: "One of the operator's guardrails denies the step.",
+        ApprovalRequired: "A person has to agree to the step first.",
+        ApprovalRejected: "A person said no to this step, which holds for the rest of the run.",
+        ApprovalExpired: "Nobody with the right to do so said yes in time.",
         LowTrustRuntimeServicesDenied: "Runtime services need the tool class `runtime.manage`.",
     }
     Invalid {
         InvalidArgument: "A field is missing or malformed. The message names it.",
+        StepKeyReused: "The step's key was already used on this issue, for another tool or other arguments.",
         RequestIdReused: "The request id was already used for a different request.",
     }
     NotFound {
@@ -96,6 +104,11 @@ reasons! {
         StaleTarget: "The digest given is not that of the card's target.",
         SecretDisabled: "The secret is disabled.",
         SecretUnreadable: "The value cannot be opened: its master key or provider entry is gone.",
+        StepInProgress: "A step with the same key has begun and has not finished.",
+        StepOutcomeUnknown: "A step with the same key may or may not have happened. A person must settle it.",
+        BudgetExhausted: "A budget has no room for the step or the run.",
+        NoProgress: "The run's steps keep failing or being denied.",
+        Paused: "The run's agent, project or company is paused.",
         LastAdmin: "The change would leave the company with no admin who can sign in.",
     }
     Contested {

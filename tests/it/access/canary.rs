@@ -50,7 +50,7 @@ fn mark(message: &mut DynamicMessage, path: &[FieldDescriptor], text: &str) {
 async fn write_marks(writer: &Member, cast: &Cast) -> usize {
     let mut accepted = 0;
     for method in METHODS {
-        let name = method.names().1;
+        let name = &Client::name(method);
         for path in text_fields(&Client::request(name, json!({})).descriptor(), &[]) {
             let (mut marked, text) = (
                 Client::request(name, request(name, &writer.own, cast)),
@@ -64,6 +64,26 @@ async fn write_marks(writer: &Member, cast: &Cast) -> usize {
                 usize::from(writer.api.raw(method.path, &headers, &marked.encode_to_vec()).await.is_ok());
         }
     }
+    // Fields that hold JSON or that depend on one another do not take a bare mark.
+    let arguments = json!({"command": format!("git push -f {MARK}")}).to_string();
+    let choice = json!([{"id": MARK, "label": MARK}]);
+    let more = [
+        (
+            "BeginStep",
+            json!({"step": {"tool": "shell", "arguments": arguments, "intent": MARK, "place": {"cwd": format!("/{MARK}")}}}),
+        ),
+        (
+            "CreateCard",
+            json!({"issue_id": writer.own.issue, "payload": {"request_item_verdicts": {"prompt": MARK, "items": choice}}}),
+        ),
+        (
+            "CreateCard",
+            json!({"issue_id": writer.own.issue, "payload": {"suggest_tasks": {"prompt": MARK, "tasks": [{"id": MARK, "title": MARK}]}}}),
+        ),
+    ];
+    for (name, body) in more {
+        accepted += usize::from(writer.api.call(name, body).await.is_ok());
+    }
     accepted
 }
 
@@ -71,9 +91,10 @@ async fn write_marks(writer: &Member, cast: &Cast) -> usize {
 async fn read_everything(reader: &Client, aims: &[Aim], cast: &Cast) -> String {
     let (mut seen, mut asked) = (String::new(), std::collections::HashSet::new());
     for aim in aims {
-        for name in METHODS.iter().map(|method| method.names().1) {
+        // A reader that tainted itself would no longer be a standard one.
+        for name in &METHODS.iter().map(Client::name).filter(|name| name != "TaintRun").collect::<Vec<_>>() {
             let body = request(name, aim, cast);
-            if asked.insert((name, body.to_string())) {
+            if asked.insert((name.clone(), body.to_string())) {
                 let is_list = name.starts_with("List");
                 seen += &if is_list {
                     format!("{:?}", reader.list(name, body).await)
@@ -130,6 +151,16 @@ async fn untrusted_text_reaches_no_standard_agent_span_log_or_record() {
         assert!(write_marks(cast.member(writer), &cast).await > 0, "{writer}");
     }
 
+    for card in world.cli.json(&["card", "list"]).as_array().unwrap() {
+        match card["kind"].text().as_str() {
+            "suggest_tasks" => world.cli.json(&["card", "accept", &card["id"].text()]),
+            "request_item_verdicts" => {
+                world.cli.json(&["card", "verdicts", &card["id"].text(), &format!("{MARK}=defer")])
+            }
+            _ => continue,
+        };
+    }
+
     // A lead on the parent has every writer's issue in its subtree, so its writes echo them too.
     let lead = world.claim(&cast.parent.run, "600s").await.unwrap();
     let watchdog =
@@ -146,6 +177,21 @@ async fn untrusted_text_reaches_no_standard_agent_span_log_or_record() {
         ("a skill test", &skill_test.api),
     ] {
         assert_unmarked(name, &read_everything(reader, &aims, &cast).await, MARK);
+    }
+
+    let from_the_start =
+        paddock_api::interactions::WatchCardsRequest { cursor: Some(0), ..Default::default() };
+    let head = lead.ok("WatchCards", json!({})).await["cursor"].as_i64().unwrap();
+    let mut events = lead.0.cards().watch_cards(from_the_start).await.unwrap().into_inner();
+    while let Some(event) = events
+        .message()
+        .await
+        .unwrap()
+        .inspect(|event| assert_unmarked("a stream", &format!("{event:?}"), MARK))
+    {
+        if event.cursor == head {
+            break;
+        }
     }
 
     // Nor does it reach a standard run as its task, once a person has lifted the issue's containment.

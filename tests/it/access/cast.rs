@@ -14,6 +14,8 @@ pub struct Aim {
     pub run: String,
     /// A run that can be claimed or ended with no effect on anyone else.
     pub spare_run: String,
+    /// A step of that live run.
+    pub step: String,
     pub card: Value,
     pub injected: String,
     pub brokered: String,
@@ -48,6 +50,7 @@ async fn aim(world: &World, secret: &str, name: &str, issue: &str, agent: &str) 
         agent: agent.into(),
         run: AnyId::generate().to_string(),
         spare_run: world.queue(agent, &world.issue(json!({})).await, json!({})).await,
+        step: AnyId::generate().to_string(),
         card: World::card(&world.admin, issue, json!({"allow_creator": true})).await,
         injected: world
             .bind(
@@ -72,7 +75,8 @@ async fn runner(world: &World, secret: &str, name: &str, parent: &str, fields: V
     }
     world.declare("agents", config).await;
     let run = world.run_with(&agent, &issue, fields).await;
-    (run.clone(), Aim { run: run.id, ..aim })
+    let step = run.ok("BeginStep", json!({"step": {"tool": "model"}})).await["step_id"].text();
+    (run.clone(), Aim { run: run.id, step, ..aim })
 }
 
 impl Cast {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use paddock_api::{Error, Room, reflect};
+use paddock_api::{Error, METHODS, Room};
 use paddock_trust::{Class, Reason};
 use serde_json::{Value, json};
 
@@ -52,8 +52,12 @@ fn got_through(row: &Row, member: &Member, outcome: &Result<Value, Error>) -> bo
         // A run is refused by its runtime conditions only after its holder has been let in.
         Class::Denied => !error.violations.is_empty(),
         Class::Unauthenticated => false,
-        Class::NotFound => error.message.contains("runtime service"),
+        Class::NotFound => {
+            ["runtime service", "such step", "such limit"].iter().any(|what| error.message.contains(what))
+        }
         Class::Precondition => true,
+        // The card is of another kind, which is looked at only once the caller has been let in.
+        Class::Invalid if ["RespondToCard", "SubmitVerdicts", "AcceptTasks"].contains(&row.method) => true,
         _ => panic!("{} as {}: {error}", row.method, member.name),
     }
 }
@@ -61,10 +65,8 @@ fn got_through(row: &Row, member: &Member, outcome: &Result<Value, Error>) -> bo
 #[tokio::test(flavor = "multi_thread")]
 async fn no_identity_gets_through_any_side_door() {
     let rows = rows();
-    let methods: BTreeSet<_> = reflect::pool()
-        .services()
-        .flat_map(|s| s.methods().map(|m| m.name().to_owned()).collect::<Vec<_>>())
-        .collect();
+    // Another test shows that this table has every method of the descriptors.
+    let methods: BTreeSet<_> = METHODS.iter().map(Client::name).collect();
     assert_eq!(
         rows.iter().map(|row| row.method.to_owned()).collect::<BTreeSet<_>>(),
         methods,
@@ -107,8 +109,8 @@ async fn no_identity_gets_through_any_side_door() {
                 ));
             }
         }
-        if let Some(next) =
-            Room::of_path(Client::method(row.method).path).filter(|next| room.replace(*next) != Some(*next))
+        if let Some(next) = Room::of_path(Client::method(row.method).path)
+            .filter(|next| row.method != "TaintRun" && room.replace(*next) != Some(*next))
         {
             page += &format!(
                 "\n## {next}\n\n| Method | Target | {} | services |\n|{}\n",
@@ -182,6 +184,7 @@ async fn an_outsider_cannot_tell_what_exists() {
         agent: unknown.into(),
         run: unknown.into(),
         spare_run: unknown.into(),
+        step: unknown.into(),
         card: json!({"id": unknown, "target_digest": ""}),
         injected: unknown.into(),
         brokered: unknown.into(),

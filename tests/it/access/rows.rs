@@ -29,6 +29,7 @@ const PEOPLE: &str = "operator admin approver viewer";
 const THEIRS: &str = "foreign-admin";
 const LIVE: &str =
     "key contained-key standard tainted contained bridge skill-test watchdog foreign-admin foreign-run";
+const RUNS: &str = "standard tainted contained skill-test watchdog foreign-run";
 const SERVICES: &str = "secrets interactions runs runner gateway";
 
 pub fn rows() -> Vec<Row> {
@@ -56,7 +57,11 @@ pub fn rows() -> Vec<Row> {
     add("Resolve Explain GetIssuePolicy", None, &[(Own, PEOPLE, "")]);
     add("SetIssuePolicy", None, &[(Other, ADMINS, "")]);
     add("ApplyConfig PutPerson ListKeys", None, &[(Own, ADMINS, THEIRS)]);
-    add("ListProjects ListEnvironments ListPeople", None, &[(Own, PEOPLE, THEIRS)]);
+    add(
+        "ListProjects ListEnvironments ListTools ListGuardrails ListPeople policy.ListAudit",
+        None,
+        &[(Own, PEOPLE, THEIRS)],
+    );
     add("ListSkills", None, &[(Own, PEOPLE, "key standard tainted watchdog foreign-admin foreign-run")]);
     add(
         "ListAgents",
@@ -73,7 +78,7 @@ pub fn rows() -> Vec<Row> {
     );
     add("GetAgentConfig", None, &[(Own, PEOPLE, "key standard tainted watchdog"), (Other, PEOPLE, "")]);
     add("CreateKey RevokeKey", None, &[(Own, ADMINS, "")]);
-    add("CreateCompany RotateSigningKey", None, &[(Own, "operator", "")]);
+    add("CreateCompany RotateSigningKey policy.VerifyAudit", None, &[(Own, "operator", "")]);
     add("Identify", Some("runs"), &[(Own, "", SERVICES)]);
     add(
         "RegisterIssue",
@@ -85,6 +90,8 @@ pub fn rows() -> Vec<Row> {
         Some("runs"),
         &[(Own, "", "key contained-key runner"), (Other, "", "runner")],
     );
+    add("DescribeTools", Some("runs"), &[(Own, "", RUNS)]);
+    add("CheckApprover", Some("runs"), &[(Own, "", "runs")]);
     add("RenewGrant", Some("runs"), &[(Own, "", "runner")]);
     add(
         "EndGrant",
@@ -92,12 +99,12 @@ pub fn rows() -> Vec<Row> {
         &[(Own, APPROVERS, "key contained-key runner runs"), (Other, APPROVERS, "runner runs")],
     );
 
-    add("RewrapSecrets", None, &[(Own, "operator", "")]);
+    add("RewrapSecrets secrets.VerifyAudit", None, &[(Own, "operator", "")]);
     add("CreateSecret", None, &[(Own, ADMINS, THEIRS)]);
     add("RotateSecret SetSecretDisabled ApplyBindings", None, &[(Own, ADMINS, "")]);
     add("GetSecret", None, &[(Own, PEOPLE, "standard watchdog")]);
     add("ListSecrets", None, &[(Own, PEOPLE, "standard watchdog foreign-admin foreign-run")]);
-    add("ListBindings ListAccessRecords", None, &[(Own, PEOPLE, THEIRS)]);
+    add("ListBindings ListAccessRecords secrets.ListAudit", None, &[(Own, PEOPLE, THEIRS)]);
     add("FetchSecret", None, &[(Own, "", "standard watchdog")]);
     add("InjectSecret", Some("runner"), &[(Own, "", "standard contained watchdog"), (Other, "", "")]);
     add(
@@ -121,12 +128,15 @@ pub fn rows() -> Vec<Row> {
         ],
     );
     add(
-        "ListCards",
+        "ListCards WatchCards",
         None,
         &[(Own, PEOPLE, "standard tainted skill-test watchdog foreign-admin foreign-run")],
     );
-    add("AcceptCard RejectCard", None, &writers("standard watchdog"));
+    add("RespondToCard SubmitVerdicts AcceptCard RejectCard", None, &writers("standard watchdog"));
     add("WithdrawCard", None, &writers("standard tainted"));
+    add("FollowEndings ExpireCards", Some("runs"), &[(Own, "", "runs")]);
+    add("interactions.ListAudit", None, &[(Own, PEOPLE, THEIRS)]);
+    add("interactions.VerifyAudit", None, &[(Own, "operator", "")]);
 
     let own_with_bridge = format!("{} bridge", readers[0].2);
     add("GetIssue ListComments", None, &[(Own, PEOPLE, &own_with_bridge), readers[1], readers[2]]);
@@ -140,6 +150,7 @@ pub fn rows() -> Vec<Row> {
             (Other, APPROVERS, ""),
         ],
     );
+    add("AcceptTasks", None, &writers("standard tainted watchdog"));
     add(
         "UpdateIssue MoveIssue FinishIssue",
         None,
@@ -167,16 +178,23 @@ pub fn rows() -> Vec<Row> {
     add("ClaimRun", None, &[(Own, "", "key contained-key runner"), (Other, "", "runner")]);
     add("RenewLease", None, &[(Own, "", "runner")]);
     add("GetRun", None, &readers);
-    add("ListRuns", None, &[(Own, PEOPLE, &LIVE.replace("bridge", ""))]);
+    add("ListRuns ListSteps", None, &[(Own, PEOPLE, &LIVE.replace("bridge", ""))]);
     add("SetRuntimeService", None, &[(Own, APPROVERS, "standard tainted"), (Other, APPROVERS, "")]);
-    // It ends the run that the rows above aim at, so it comes last.
+    add("ValidatePlan BeginStep FinishStep", None, &[(Own, "", RUNS)]);
+    add("SettleStep ResumeRun", None, &[(Other, APPROVERS, "")]);
+    add("SetBudgets RaiseBudget", None, &[(Own, ADMINS, THEIRS)]);
+    add("SetPaused", None, &[(Own, APPROVERS, THEIRS)]);
+    add("ListBudgets runs.ListAudit", None, &[(Own, PEOPLE, THEIRS)]);
+    add("runs.VerifyAudit", None, &[(Own, "operator", "")]);
+    // These change the runs that the rows above depend on, so they come last.
+    add("TaintRun", Some("runs"), &[(Own, "", RUNS)]);
     add("FinishRun", None, &[(Other, "", "runner")]);
     rows
 }
 
 /// A request that is good in itself, so that only who makes it decides whether it is refused.
 pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
-    let Aim { issue, agent, run, spare_run, card, injected, brokered } = aim;
+    let Aim { issue, agent, run, spare_run, step, card, injected, brokered } = aim;
     let fresh = AnyId::generate().to_string();
     let (name, question) =
         (format!("n{}", &fresh[24..]), json!({"action": "ACTION_ISSUE_READ", "issue_id": issue}));
@@ -212,9 +230,11 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
             json!({"binding_id": brokered, "host": "api.example", "method": "GET", "path": "/"})
         }
         "CreateCard" => json!({"issue_id": issue, "payload": {"request_confirmation": confirmation}}),
-        "OpenStepCard" => json!({"issue_id": issue, "confirmation": confirmation}),
+        "OpenStepCard" => json!({"step_id": fresh, "issue_id": issue, "confirmation": confirmation}),
         "GetCard" | "WithdrawCard" => json!({"card_id": card["id"]}),
-        "AcceptCard" | "RejectCard" => json!({"card_id": card["id"], "target_digest": card["target_digest"]}),
+        "AcceptCard" | "RejectCard" | "RespondToCard" | "SubmitVerdicts" => {
+            json!({"card_id": card["id"], "target_digest": card["target_digest"]})
+        }
         "CreateIssue" => json!({"title": "child", "parent_id": issue}),
         "UpdateIssue" => json!({"issue_id": issue, "title": "edited"}),
         "MoveIssue" => json!({"issue_id": issue, "status": "ISSUE_STATUS_BACKLOG"}),
@@ -223,8 +243,16 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
         "GetArtifact" => json!({"artifact_id": cast.artifact}),
         "PromoteArtifact" => json!({"artifact_id": cast.artifact, "text": "cleaned"}),
         "ClaimRun" | "CancelRun" => json!({"run_id": spare_run}),
-        "RenewLease" | "FinishRun" | "GetRun" => json!({"run_id": run}),
+        "RenewLease" | "FinishRun" | "GetRun" | "ResumeRun" => json!({"run_id": run}),
         "SetRuntimeService" => json!({"run_id": run, "service": {"name": "none"}}),
+        "AcceptTasks" => json!({"issue_id": issue, "card_id": card["id"]}),
+        "ExpireCards" => json!({"issue_id": fresh, "expiry": "EXPIRY_ISSUE_CLOSED"}),
+        "BeginStep" => json!({"step": {"tool": "shell", "arguments": r#"{"command": "ls"}"#}}),
+        "FinishStep" => json!({"step_id": step, "state": "STEP_STATE_SUCCEEDED"}),
+        "SettleStep" => json!({"step_id": step}),
+        "SetBudgets" => json!({"budgets": [{"payer": {"level": "LEVEL_AGENT", "id": fresh}}]}),
+        "RaiseBudget" => json!({"payer": {"level": "LEVEL_AGENT", "id": fresh}}),
+        "SetPaused" => json!({"payer": {"level": "LEVEL_AGENT", "id": fresh}, "paused": true}),
         _ => json!({}),
     }
 }

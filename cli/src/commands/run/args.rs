@@ -54,6 +54,15 @@ pub struct Args {
     /// Load the base revision's instruction files, in place of those that are withheld
     #[arg(long, requires = "base")]
     pub base_instructions: bool,
+    /// Whether a standard run loads the commit's own agent settings and instructions. A contained run never does
+    #[arg(long, value_enum, value_name = "WHEN", default_value = "ask", hide_possible_values = true)]
+    #[arg(
+        long_help = "Whether a standard run loads the commit's own agent settings and instructions: never, ask or always"
+    )]
+    pub load_guard: super::loading::Setting,
+    /// Grant the new issue these tool classes, besides the built-in `workspace`
+    #[arg(long, value_name = "CLASS", value_delimiter = ',', conflicts_with_all = ["issue", "retry"])]
+    pub tool_class: Vec<String>,
 
     /// Run as this declared agent, with its policy, variables, instructions and command
     #[arg(long, value_name = "NAME", help_heading = "Declared work")]
@@ -67,6 +76,26 @@ pub struct Args {
     /// Work on this issue, under the policy that it has, and make no new one
     #[arg(long, value_name = "ID", help_heading = "Declared work")]
     pub issue: Option<String>,
+    /// Try an ended run again, as its agent and on its issue. What it did outside is not repeated
+    #[arg(long, value_name = "RUN", help_heading = "Declared work")]
+    #[arg(conflicts_with_all = ["agent", "issue", "parent", "project", "preset", "task", "parent_run"])]
+    pub retry: Option<String>,
+    /// Draw on this run's budget, and keep its boundary and taint. The new issue goes under that run's
+    #[arg(long, value_name = "RUN", help_heading = "Declared work")]
+    pub parent_run: Option<String>,
+
+    /// [default: 10000]
+    #[arg(long, value_name = "N", help_heading = "Budget")]
+    pub max_steps: Option<u64>,
+    /// [default: 100000000]
+    #[arg(long, value_name = "N", help_heading = "Budget")]
+    pub max_tokens: Option<u64>,
+    /// [default: 1000000]
+    #[arg(long, value_name = "N", help_heading = "Budget")]
+    pub max_tool_cost: Option<u64>,
+    /// [default: 100]
+    #[arg(long, value_name = "AMOUNT", value_parser = paddock_api::money::parse, help_heading = "Budget")]
+    pub max_money: Option<u64>,
 
     /// For all of the agent's processes, such as 2GiB [default: 8GiB, or half of the host's]
     #[arg(long, value_name = "SIZE", help_heading = "Limits")]
@@ -75,7 +104,7 @@ pub struct Args {
     #[arg(long, value_name = "SIZE", help_heading = "Limits")]
     pub disk: Option<ByteSize>,
     /// Processes and threads [default: 4096]
-    #[arg(long, value_name = "N", help_heading = "Limits")]
+    #[arg(long, value_name = "N", help_heading = "Limits", value_parser = clap::value_parser!(u64).range(16..))]
     pub max_processes: Option<u64>,
     /// Standard output and standard error together
     #[arg(long, value_name = "SIZE", help_heading = "Limits", default_value = "256MiB")]
@@ -85,6 +114,6 @@ pub struct Args {
     pub lease: Duration,
 
     /// The agent's program and arguments
-    #[arg(last = true, value_name = "COMMAND", required_unless_present = "agent")]
+    #[arg(last = true, value_name = "COMMAND", required_unless_present_any = ["agent", "retry"])]
     pub command: Vec<OsString>,
 }

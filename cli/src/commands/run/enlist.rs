@@ -2,17 +2,17 @@
 
 use anyhow::Result;
 use paddock_api::{
-    Channel, Error,
+    Channel, Error, all,
     common::{Owner, Preset, Variable, variable::Source as Value},
     field,
     policy::{
         AgentConfig, ApplyConfigRequest, Boundary, GetAgentConfigRequest, List, ListAgentsRequest, Policy,
     },
-    runs::{CreateIssueRequest, CreateRunRequest, Run},
-    secrets::{ApplyBindingsRequest, Binding, Mode},
+    runs::{CreateIssueRequest, CreateRunRequest, GetRunRequest, Limits, Run},
+    secrets::{ApplyBindingsRequest, Binding, ListBindingsRequest, Mode},
 };
 use paddock_text::inert_line;
-use paddock_trust::Reason;
+use paddock_trust::{AnyId, Id, Reason, WORKSPACE_TOOLS};
 use paddock_workspace::Source;
 
 use super::Args;
@@ -21,19 +21,30 @@ use crate::{input, names};
 /// The agent that runs are made as when none is named.
 const DEFAULT_AGENT: &str = "local";
 const MAX_NAME_IN_TITLE: usize = 80;
+/// Begins the name of a binding that lasts for one run.
+const FOR_ONE_RUN: &str = "run-";
 
-pub async fn agent(api: &Channel, name: Option<String>) -> Result<AgentConfig> {
-    let agent_id = match name {
+async fn get_run(api: &Channel, id: Option<String>) -> Result<Option<Run>> {
+    let Some(run_id) = id else { return Ok(None) };
+    Ok(api.runs().get_run(GetRunRequest { run_id }).await?.into_inner().run)
+}
+
+/// The agent, and the run that is being retried.
+pub async fn agent(api: &Channel, args: &Args) -> Result<(AgentConfig, Option<Run>)> {
+    let earlier = get_run(api, args.retry.clone()).await?;
+    let agent_id = match earlier.as_ref().map(|run| run.agent_id.clone()).or(args.agent.clone()) {
         Some(name) => names::agent(api, name).await?,
         None => default_agent(api).await?,
     };
-    Ok(api
-        .config()
-        .get_agent_config(GetAgentConfigRequest { agent_id })
-        .await?
-        .into_inner()
-        .config
-        .unwrap_or_default())
+    Ok((
+        api.config()
+            .get_agent_config(GetAgentConfigRequest { agent_id })
+            .await?
+            .into_inner()
+            .config
+            .unwrap_or_default(),
+        earlier,
+    ))
 }
 
 async fn default_agent(api: &Channel) -> Result<String> {
@@ -57,55 +68,128 @@ async fn default_agent(api: &Channel) -> Result<String> {
     }
 }
 
-pub async fn run(api: &Channel, args: &Args, agent_id: &str, source: &Source) -> Result<Run> {
-    let mut env: Vec<_> =
-        args.env.iter().map(|(name, value)| variable(name, Value::Value(value.clone()))).collect();
-    let mut bindings = Vec::new();
-    for (name, secret) in &args.secret {
-        let secret_id = names::secret(api, secret.clone()).await?;
-        env.push(variable(name, Value::SecretId(secret_id.clone())));
-        bindings.push(binding(agent_id, secret_id, name));
-    }
-    field::variables("--env", &env)?;
-    if !bindings.is_empty() {
-        bindings = api
-            .secrets()
-            .apply_bindings(ApplyBindingsRequest { bindings, ..Default::default() })
-            .await?
-            .into_inner()
-            .bindings;
+/// What `--secret` asks for.
+#[derive(Default)]
+pub struct Secrets {
+    variables: Vec<Variable>,
+    bindings: Vec<String>,
+    /// Those of the bindings that were made for this run, and go with it.
+    made: Vec<String>,
+}
+
+impl Secrets {
+    pub async fn bind(api: &Channel, args: &Args, agent_id: &str) -> Result<Self> {
+        let (mut secrets, mut new) = (Self::default(), Vec::new());
+        for (env_name, secret) in args.secret.iter().cloned() {
+            let secret_id = names::secret(api, secret).await?;
+            let known = all!(
+                api.secrets(),
+                list_bindings,
+                ListBindingsRequest { secret_id: secret_id.clone(), ..Default::default() },
+                bindings
+            );
+            let is_declared = |binding: &Binding| {
+                binding.target_id == agent_id
+                    && binding.env_name == env_name
+                    && !binding.name.starts_with(FOR_ONE_RUN)
+            };
+            secrets
+                .variables
+                .push(Variable { name: env_name.clone(), source: Some(Value::SecretId(secret_id.clone())) });
+            if let Some(declared) = known.into_iter().find(is_declared) {
+                secrets.bindings.push(declared.id);
+                continue;
+            }
+            let (name, owner, mode) =
+                (format!("{FOR_ONE_RUN}{}", AnyId::generate()), Owner::Agent.into(), Mode::Injected.into());
+            new.push(Binding {
+                name,
+                secret_id,
+                owner,
+                target_id: agent_id.into(),
+                mode,
+                env_name,
+                ..Default::default()
+            });
+        }
+        if !new.is_empty() {
+            let made = api
+                .secrets()
+                .apply_bindings(ApplyBindingsRequest { bindings: new, ..Default::default() })
+                .await?;
+            secrets.made = made.into_inner().bindings.into_iter().map(|binding| binding.id).collect();
+            secrets.bindings.extend(secrets.made.clone());
+        }
+        Ok(secrets)
     }
 
-    let issue_id = match &args.issue {
-        Some(issue) => issue.clone(),
-        None => issue(api, args, source, bindings.into_iter().map(|binding| binding.id).collect()).await?,
+    pub async fn unbind(self, api: &Channel) -> Result<()> {
+        if !self.made.is_empty() {
+            api.secrets()
+                .apply_bindings(ApplyBindingsRequest { remove_ids: self.made, ..Default::default() })
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+pub async fn run(
+    api: &Channel,
+    args: &Args,
+    agent: &AgentConfig,
+    earlier: Option<Run>,
+    secrets: &Secrets,
+    source: &Source,
+) -> Result<Run> {
+    let inline =
+        args.env.iter().cloned().map(|(name, value)| Variable { name, source: Some(Value::Value(value)) });
+    let env: Vec<_> = inline.chain(secrets.variables.clone()).collect();
+    field::variables("--env", &env)?;
+    let issue_id = match earlier.map(|run| run.issue_id).or(args.issue.clone()) {
+        Some(issue) => issue,
+        None => issue(api, args, source, grants(args, agent, secrets)).await?,
     };
-    let timeout = input::wire(Some(args.timeout))?;
-    let request =
-        CreateRunRequest { agent_id: agent_id.into(), issue_id, env, timeout, ..Default::default() };
+    let limits = Limits {
+        steps: args.max_steps,
+        tokens: args.max_tokens,
+        tool_cost: args.max_tool_cost,
+        money_micros: args.max_money,
+        time_millis: None,
+    };
+    let request = CreateRunRequest {
+        agent_id: agent.id.clone(),
+        issue_id,
+        env,
+        timeout: input::wire(Some(args.timeout))?,
+        limits: Some(limits).filter(|limits| *limits != Limits::default()),
+        parent_run_id: args.parent_run.clone().unwrap_or_default(),
+        retry_of_run_id: args.retry.clone().unwrap_or_default(),
+        ..Default::default()
+    };
     Ok(field::required("run", api.runs().create_run(request).await?.into_inner().run)?)
 }
 
-fn variable(name: &str, value: Value) -> Variable {
-    Variable { name: name.to_owned(), source: Some(value) }
-}
-
-/// The same three always give the same name, so repeated runs share one binding.
-fn binding(agent_id: &str, secret_id: String, env_name: &str) -> Binding {
-    let digest = paddock_keys::digest(&[agent_id.as_bytes(), secret_id.as_bytes(), env_name.as_bytes()]);
-    Binding {
-        name: format!("run-{}", hex::encode(&digest[..8])),
-        secret_id,
-        owner: Owner::Agent.into(),
-        target_id: agent_id.into(),
-        mode: Mode::Injected.into(),
-        env_name: env_name.into(),
+/// What the new issue grants. Below an agent that is contained itself, a list could only take away what the
+/// agent was declared with, so none is stated.
+fn grants(args: &Args, agent: &AgentConfig, secrets: &Secrets) -> Boundary {
+    if agent
+        .policy
+        .as_ref()
+        .is_some_and(|policy| policy.boundary.is_some() || policy.preset() == Preset::LowTrustReview)
+    {
+        return Boundary::default();
+    }
+    let list = |items: Vec<String>| Some(List { items }).filter(|list| !list.items.is_empty());
+    let classes = [vec![WORKSPACE_TOOLS.to_owned()], args.tool_class.clone()].concat();
+    Boundary {
+        allowed_secret_binding_ids: list(secrets.bindings.clone()),
+        allowed_tool_classes: list(classes),
         ..Default::default()
     }
 }
 
 /// Titles name commits by id. A branch name or a commit message is the outsider's text, and a title is trusted.
-async fn issue(api: &Channel, args: &Args, source: &Source, granted: Vec<String>) -> Result<String> {
+async fn issue(api: &Channel, args: &Args, source: &Source, grants: Boundary) -> Result<String> {
     let create = async |request| {
         anyhow::Ok(api.issues().create_issue(request).await?.into_inner().issue.unwrap_or_default().id)
     };
@@ -113,33 +197,29 @@ async fn issue(api: &Channel, args: &Args, source: &Source, granted: Vec<String>
     let project_id = names::project(api, args.project.clone()).await?;
     let folder = source.root.file_name().unwrap_or_default().to_string_lossy();
     let repository: String = inert_line(&folder).chars().take(MAX_NAME_IN_TITLE).collect();
-    let parent_id = match &args.parent {
-        Some(parent) => parent.clone(),
-        None => {
-            let title = format!("Decide on {:.12} of {repository}", source.commit);
-            create(CreateIssueRequest {
-                title,
-                project_id: project_id.clone(),
-                backlog: true,
-                ..Default::default()
-            })
-            .await?
-        }
-    };
+    let parent_id =
+        match args.parent.clone().or(get_run(api, args.parent_run.clone()).await?.map(|run| run.issue_id)) {
+            Some(parent) => parent,
+            None => {
+                let title = format!("Decide on {:.12} of {repository}", source.commit);
+                create(CreateIssueRequest {
+                    title,
+                    project_id: project_id.clone(),
+                    backlog: true,
+                    ..Default::default()
+                })
+                .await?
+            }
+        };
 
     let contain = args.preset == Preset::LowTrustReview;
-    // With no list, a contained agent keeps the bindings that its own policy grants.
-    let boundary = Boundary {
-        allowed_secret_binding_ids: (!granted.is_empty()).then_some(List { items: granted }),
-        ..Default::default()
-    };
     let against = source.base.as_ref().map(|base| format!(" against {base:.12}")).unwrap_or_default();
     create(CreateIssueRequest {
         title: format!("Review {:.12}{against}", source.commit),
         description,
         parent_id,
         project_id,
-        policy: contain.then(|| Policy { boundary: Some(boundary), ..Default::default() }),
+        policy: contain.then(|| Policy { boundary: Some(grants), ..Default::default() }),
         contain,
         ..Default::default()
     })

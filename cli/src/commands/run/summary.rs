@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use paddock_api::runs::{Findings, Run, StopReason, Verdict};
+use paddock_api::runs::{Findings, Run, Step, StepState, StopReason, Verdict};
 use paddock_text::inert_line;
 use paddock_trust::Reason;
 use serde_json::{Value, json};
+use strum::VariantArray;
 
 use crate::{failure, json, print::note};
 
@@ -19,6 +20,7 @@ pub struct Summary {
     pub findings: Option<Findings>,
     pub withheld_files: Vec<String>,
     pub quarantined: usize,
+    pub steps: Vec<Step>,
     pub patch: Option<PathBuf>,
     pub problem: Option<anyhow::Error>,
 }
@@ -81,6 +83,17 @@ impl Summary {
                 &(shown.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }),
             );
         }
+        if !self.steps.is_empty() {
+            let count = |state: &StepState| {
+                Some(self.steps.iter().filter(|step| step.state() == *state).count())
+                    .filter(|count| *count > 0)
+            };
+            let counts: Vec<_> = StepState::VARIANTS
+                .iter()
+                .filter_map(|state| Some(format!("{} {state}", count(state)?)))
+                .collect();
+            row("steps", &format!("{}: paddock explain {}", counts.join(", "), run.id));
+        }
         if self.quarantined > 0 {
             row(
                 "wrote",
@@ -98,10 +111,10 @@ impl Summary {
 
     fn verdict(&self, run: &Run) -> String {
         let Some(Findings { critical, high, medium, low }) = self.findings else {
-            return if run.verdict() == Verdict::Unspecified {
-                "none".into()
-            } else {
-                format!("{} (the agent gave none)", run.verdict())
+            return match run.verdict() {
+                Verdict::Unspecified => "none".into(),
+                Verdict::Inconclusive => "inconclusive (the agent gave none)".into(),
+                verdict => verdict.to_string(),
             };
         };
         let counts = [(critical, "critical"), (high, "high"), (medium, "medium"), (low, "low")];

@@ -1,4 +1,4 @@
-//! Projects, environments, skills and agents.
+//! Projects, environments, skills, agents, tools and guardrails.
 
 use paddock_api::{
     Result, field,
@@ -51,20 +51,32 @@ impl ConfigService for PolicyRoom {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ChangeConfig).await?;
         let company = permit.company();
-        let count =
-            request.projects.len() + request.environments.len() + request.skills.len() + request.agents.len();
+        let count = request.projects.len()
+            + request.environments.len()
+            + request.skills.len()
+            + request.agents.len()
+            + request.tools.len()
+            + request.guardrails.len();
         field::count("request", count, MAX_APPLIED)?;
         let (projects, environments) =
             (check_all(company, &request.projects)?, check_all(company, &request.environments)?);
         let (skills, agents) = (check_all(company, &request.skills)?, check_all(company, &request.agents)?);
 
+        let (tools, guardrails) =
+            (check_all(company, &request.tools)?, check_all(company, &request.guardrails)?);
+
         let mut tx = begin!(permit, request);
         lock_company(&mut tx, company).await?;
+        for id in field::ids("remove_ids", &request.remove_ids)? {
+            resources::remove(&mut tx, id).await?;
+        }
         let mut applied = Vec::new();
         put_all(&mut tx, &projects, &mut applied).await?;
         put_all(&mut tx, &environments, &mut applied).await?;
         put_all(&mut tx, &skills, &mut applied).await?;
         put_all(&mut tx, &agents, &mut applied).await?;
+        put_all(&mut tx, &tools, &mut applied).await?;
+        put_all(&mut tx, &guardrails, &mut applied).await?;
         for agent in &agents {
             check_references(&mut tx, &agent.rest).await.map_err(|error| error.about(agent.label()))?;
         }
@@ -92,6 +104,23 @@ impl ConfigService for PolicyRoom {
             environments: page.items,
             next_page_token: page.next_token,
         }))
+    }
+
+    async fn list_tools(&self, request: Request<ListToolsRequest>) -> Reply<ListToolsResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.check(&call, ReadPolicy).await?;
+        let page = resources::list(&permit, ("", request.page_size, &request.page_token), Some).await?;
+        Ok(Response::new(ListToolsResponse { tools: page.items, next_page_token: page.next_token }))
+    }
+
+    async fn list_guardrails(
+        &self,
+        request: Request<ListGuardrailsRequest>,
+    ) -> Reply<ListGuardrailsResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.check(&call, ReadPolicy).await?;
+        let page = resources::list(&permit, ("", request.page_size, &request.page_token), Some).await?;
+        Ok(Response::new(ListGuardrailsResponse { guardrails: page.items, next_page_token: page.next_token }))
     }
 
     async fn list_skills(&self, request: Request<ListSkillsRequest>) -> Reply<ListSkillsResponse> {

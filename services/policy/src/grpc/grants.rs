@@ -10,15 +10,15 @@ use paddock_guard::{Authority, Call, Credentials, Permit, Reply};
 use paddock_store::Conn;
 use paddock_trust::{
     self as trust, Id, Reason, Run, RunId, RunKind,
-    table::{ClaimRun, CreateIssue, EndRun, HoldRun},
+    table::{ClaimRun, CreateIssue, EndRun, HoldRun, TakeStep, Upkeep},
 };
 use prost::Message;
 use tonic::{Request, Response};
 
 use crate::{
     PolicyRoom,
-    rules::{launch::Setup, policies},
-    store::{grants, issues, resources, sources},
+    rules::{catalog, config::Resource, launch::Setup, policies},
+    store::{grants, issues, people, resources, sources},
 };
 
 const MAX_DEPTH: usize = 64;
@@ -49,24 +49,29 @@ async fn setup(permit: &Permit<ClaimRun>) -> Result<Setup> {
             Error::new(Reason::ActionNotPermitted, "the agent is disabled").next("have an admin enable it")
         );
     }
-    let (mut project, mut environment, mut skills) = (Project::default(), Environment::default(), Vec::new());
+    let (mut project, mut environment) = (Project::default(), Environment::default());
     if let Some(id) = permit.target()?.project {
         project = resources::get(conn, company, id.any()).await?;
     }
     if let Some(id) = field::optional_id("environment_id", &agent.environment_id)? {
         environment = resources::get(conn, company, id).await?;
     }
+    Ok(Setup { skills: skills(conn, company, &agent).await?, agent, project, environment })
+}
+
+async fn skills(conn: &mut Conn, company: trust::CompanyId, agent: &AgentConfig) -> Result<Vec<Skill>> {
+    let mut skills = Vec::new();
     for id in field::ids("skill_ids", &agent.skill_ids)? {
         skills.push(resources::get(conn, company, id).await?);
     }
-    Ok(Setup { agent, project, environment, skills })
+    Ok(skills)
 }
 
 #[tonic::async_trait]
 impl GrantService for PolicyRoom {
     async fn identify(&self, request: Request<IdentifyRequest>) -> Reply<IdentifyResponse> {
         let (call, request) = Call::split(request)?;
-        self.guard.identify(&call, None).await?.vouch_for_lookup()?;
+        self.guard.recheck(&call, trust::table::Identify).await?;
         let credentials = Credentials {
             caller: field::given(&request.credential).map(Into::into),
             service: field::given(&request.service_credential).map(Into::into),
@@ -113,8 +118,14 @@ impl GrantService for PolicyRoom {
         let policy = policies::storable(company, request.policy.as_ref())?;
         let policy = policies::for_new_issue(creator, id, policy, request.contain)?;
 
-        issues::register(&permit, &lineage, &policy, paddock_keys::digest(&[&request.encode_to_vec()]))
-            .await?;
+        issues::register(
+            &permit,
+            &lineage,
+            &policy,
+            request.tainted,
+            paddock_keys::digest(&[&request.encode_to_vec()]),
+        )
+        .await?;
         Ok(Response::new(RegisterIssueResponse { lineage: Some((&lineage).into()) }))
     }
 
@@ -125,8 +136,10 @@ impl GrantService for PolicyRoom {
         let (conn, issue, lease) = (&mut permit.reader(), permit.target()?, lease(request.lease)?);
 
         let setup = setup(&permit).await?;
+        let (inherited, tainted) =
+            grants::legacy(conn, field::ids("forebear_run_ids", &request.forebear_run_ids)?).await?;
         let snapshot =
-            sources::resolution(conn, issue.company, action.agent, Some(issue.issue), None).await?;
+            sources::resolution(conn, issue.company, action.agent, Some(issue.issue), &inherited).await?;
         let run = Run {
             id: field::id("run_id", &request.run_id)?,
             kind: request.kind().known().unwrap_or(RunKind::Task),
@@ -136,11 +149,12 @@ impl GrantService for PolicyRoom {
             project: issue.project,
             started_contained: snapshot.containment().is_some(),
             environment: field::optional_id("environment_id", &setup.environment.id)?,
-            tainted: request.tainted || issues::is_tainted(conn, Some(issue.issue)).await?,
+            tainted: tainted || request.tainted || issues::is_tainted(conn, Some(issue.issue)).await?,
         };
         let is_runner = matches!(permit.standing().identity, trust::Identity::Service { .. });
-        let admitted =
-            setup.admit(&run, issue, &snapshot, &request, request.runtime.as_ref().filter(|_| is_runner))?;
+        let admitted = setup
+            .admit(&run, issue, &snapshot, &request, request.runtime.as_ref().filter(|_| is_runner))
+            .inspect_err(|refusal| permit.amend(|summary| summary.reason = Some(refusal.reason)))?;
         grants::insert(&permit, &run, snapshot.containment(), admitted.sandboxed, lease).await?;
 
         // Read back, because an earlier grant or a tombstone wins over this one.
@@ -178,6 +192,46 @@ impl GrantService for PolicyRoom {
         permit.concerns(run.any());
         let token = self.signer.sign(&mut tx, run).await?;
         tx.reply(RenewGrantResponse { token }).await
+    }
+
+    async fn describe_tools(&self, request: Request<DescribeToolsRequest>) -> Reply<DescribeToolsResponse> {
+        let (call, mut request) = Call::split(request)?;
+        let permit = self.guard.recheck(&call, TakeStep).await?;
+        let (conn, company) = (&mut permit.reader(), permit.company());
+        field::count("names", request.names.len(), field::MAX_LIST)?;
+        request.names.retain(|name| Tool::check_name(name).is_ok());
+
+        let mut tools: Vec<Tool> = resources::named(conn, company, Some(&request.names)).await?;
+        request.names.retain(|name| tools.iter().all(|tool| tool.name != *name));
+        tools.extend(request.names.iter().filter_map(|name| catalog::built_in(name)));
+        let agent =
+            resources::get(conn, company, permit.standing().agent().unwrap_or(Id::UNKNOWN).any()).await?;
+        let skills = skills(conn, company, &agent)
+            .await?
+            .into_iter()
+            .map(|skill| Skill { instructions: String::new(), ..skill });
+        let mut response = DescribeToolsResponse { tools, skills: skills.collect(), ..Default::default() };
+        if response.tools.iter().any(|tool| !tool.shell_argument.is_empty() || !tool.path_argument.is_empty())
+        {
+            response.guardrails = resources::named(conn, company, None).await?;
+            response.sandboxed = grants::is_sandboxed(&permit).await?;
+        }
+        Ok(Response::new(response))
+    }
+
+    async fn taint_run(&self, request: Request<TaintRunRequest>) -> Reply<TaintRunResponse> {
+        let (call, _) = Call::split(request)?;
+        grants::taint(&self.guard.check(&call, TakeStep).await?).await?;
+        Ok(Response::new(TaintRunResponse {}))
+    }
+
+    async fn check_approver(&self, request: Request<CheckApproverRequest>) -> Reply<CheckApproverResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.recheck(&call, Upkeep).await?;
+        let allowed =
+            people::is_approver(&permit, Id::target(&request.company_id), Id::target(&request.person_id))
+                .await?;
+        Ok(Response::new(CheckApproverResponse { allowed }))
     }
 
     async fn end_grant(&self, request: Request<EndGrantRequest>) -> Reply<EndGrantResponse> {

@@ -84,7 +84,7 @@ async fn imagine(permit: &Permit<ReadPolicy>, agent: &str, issue: &str) -> Resul
     resources::get::<AgentConfig>(conn, company, agent.any()).await?;
     let issue = lineage(permit, "issue_id", issue).await?;
     let id = issue.as_ref().map(|issue| issue.issue);
-    let resolution = sources::resolution(conn, company, agent, id, None).await?;
+    let resolution = sources::resolution(conn, company, agent, id, &[]).await?;
     let run = Run {
         id: Id::UNKNOWN,
         kind: RunKind::Task,

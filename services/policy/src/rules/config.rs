@@ -33,6 +33,10 @@ pub trait Resource: Message + Default + Clone + PartialEq {
 
     fn header(&mut self) -> Header<'_>;
 
+    fn check_name(name: &str) -> Result<&str> {
+        field::name("name", name)
+    }
+
     /// Checks the fields outside the header.
     fn check(&self) -> Result<()>;
 
@@ -61,7 +65,7 @@ pub fn check_all<R: Resource>(company: CompanyId, resources: &[R]) -> Result<Vec
     let check = |resource: &R| {
         let mut rest = resource.clone();
         let header = rest.header();
-        let name = field::name("name", header.name).map_err(|error| error.about(R::KIND))?.to_owned();
+        let name = R::check_name(header.name).map_err(|error| error.about(R::KIND))?.to_owned();
         header.name.clear();
         let (id, etag, policy) = (take(header.id), take(header.etag), header.policy.and_then(take));
         let label = format!("{} `{name}`", R::KIND);
@@ -89,6 +93,8 @@ macro_rules! header {
         }
     };
 }
+
+pub(super) use header;
 
 impl Resource for Project {
     const KIND: &'static str = "project";
@@ -122,6 +128,7 @@ impl Resource for Skill {
     header!();
 
     fn check(&self) -> Result<()> {
+        super::catalog::check_manifest(self)?;
         field::text("description", &self.description, MAX_DESCRIPTION)?;
         field::text("instructions", &self.instructions, MAX_SIZE).map(drop)
     }

@@ -42,7 +42,7 @@ impl Setup {
             sandboxed: stated.is_some_and(|stated| stated.driver == "sandbox"),
             issue: Some(issue.clone()),
             env: self.variables(&request.env)?,
-            bindings: bindings(run, issue, request)?,
+            bindings: prefer_granted(bindings(run, issue, request)?, resolution),
             runtime_services: self.environment.services.len(),
             distrusted: run.tainted || run.kind == RunKind::SkillTest,
         };
@@ -112,4 +112,16 @@ fn bindings(run: &Run, issue: &Lineage, request: &GrantRunRequest) -> Result<Vec
         }
     }
     Ok(bindings)
+}
+
+/// Drops a binding that is not granted where a granted one does the same job, so that it spoils nothing.
+fn prefer_granted(bindings: Vec<Binding>, resolution: &Resolution) -> Vec<Binding> {
+    let is_granted =
+        |binding: &Binding| resolution.containment().is_none_or(|own| own.bindings.contains(&binding.id));
+    let is_twin =
+        |a: &Binding, b: &Binding| (a.secret, a.owner, &a.config_path) == (b.secret, b.owner, &b.config_path);
+    let is_needed = |binding: &&Binding| {
+        is_granted(binding) || !bindings.iter().any(|other| is_granted(other) && is_twin(binding, other))
+    };
+    bindings.iter().filter(is_needed).cloned().collect()
 }

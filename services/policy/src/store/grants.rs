@@ -7,7 +7,7 @@ use paddock_guard::{Permit, Write};
 use paddock_store::{Conn, Json, sql};
 use paddock_trust::{
     Actor, AgentId, Containment, Identity, IssueId, Reason, Run, RunId, Standing,
-    table::{ClaimRun, EndRun, HoldRun},
+    table::{ClaimRun, EndRun, HoldRun, TakeStep},
 };
 
 use super::sources;
@@ -48,7 +48,7 @@ pub async fn live(conn: &mut Conn, run: RunId) -> Result<Live> {
         started_contained: snapshot.is_some(),
     };
     let resolution =
-        sources::resolution(conn, company, run.agent, Some(run.issue), snapshot.as_ref()).await?;
+        sources::resolution(conn, company, run.agent, Some(run.issue), snapshot.as_slice()).await?;
     let standing = Standing { company: Some(company), identity: Identity::Run(run), resolution };
     Ok(Live { standing, holder: row.json("holder")?, sandboxed: row.get("sandboxed")? })
 }
@@ -108,5 +108,35 @@ pub async fn end(permit: &Permit<EndRun>, run: RunId) -> Result<()> {
         ON CONFLICT (run_id) DO UPDATE SET ended_at = COALESCE(grants.ended_at, excluded.ended_at)";
     sql!(tombstone, run, agent, issue, Time::now()).execute(&mut tx).await?;
     permit.concerns(run.any());
+    tx.commit().await
+}
+
+/// The snapshots of those of `runs` that were contained, and whether any was tainted.
+pub async fn legacy(
+    conn: &mut Conn,
+    runs: impl IntoIterator<Item = RunId>,
+) -> Result<(Vec<Containment>, bool)> {
+    let (mut snapshots, mut tainted) = (Vec::new(), false);
+    for run in runs {
+        if let Some(row) =
+            sql!("SELECT snapshot, tainted FROM grants WHERE run_id = $1", run).optional(conn).await?
+        {
+            snapshots.extend(row.json::<Option<Containment>>("snapshot")?);
+            tainted |= row.get::<bool>("tainted")?;
+        }
+    }
+    Ok((snapshots, tainted))
+}
+
+pub async fn is_sandboxed(permit: &Permit<TakeStep>) -> Result<bool> {
+    sql!("SELECT sandboxed FROM grants WHERE run_id = $1", permit.actor().id)
+        .one(&mut permit.reader())
+        .await?
+        .get("sandboxed")
+}
+
+pub async fn taint(permit: &Permit<TakeStep>) -> Result<()> {
+    let mut tx = permit.write().await?;
+    sql!("UPDATE grants SET tainted = TRUE WHERE run_id = $1", permit.actor().id).execute(&mut tx).await?;
     tx.commit().await
 }

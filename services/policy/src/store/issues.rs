@@ -37,10 +37,11 @@ pub async fn register(
     permit: &Permit<CreateIssue>,
     issue: &Lineage,
     policy: &Policy,
+    mut tainted: bool,
     digest: [u8; 32],
 ) -> Result<()> {
     let creator = permit.standing();
-    let tainted = creator.run().is_some_and(|run| run.tainted)
+    tainted |= creator.run().is_some_and(|run| run.tainted)
         || is_tainted(&mut permit.reader(), issue.parent()).await?;
     let mut tx = permit.write().await?;
     // A retry finds its own row, and adds what its creator has lost in the meantime.

@@ -90,7 +90,7 @@ pub async fn standing(conn: &mut Conn, token: &SecretString) -> Result<Standing>
             Identity::Person { id, role: row.parse("role")?, operator: row.get("operator")? }
         }
         Owner::Agent(agent) => {
-            resolution = sources::resolution(conn, row.parse("company_id")?, agent, None, None).await?;
+            resolution = sources::resolution(conn, row.parse("company_id")?, agent, None, &[]).await?;
             Identity::AgentKey { key, agent }
         }
         Owner::Bridge(scope) => Identity::Bridge { key, scope },

@@ -5,7 +5,7 @@ use paddock_guard::{Permit, Write};
 use paddock_store::{Conn, Page, Row, Select, sql};
 use paddock_trust::{
     CompanyId, Id, PersonId, Reason, Role,
-    table::{ManageAccess, ReadPolicy},
+    table::{ManageAccess, ReadPolicy, Upkeep},
 };
 
 const FIRST_ADMIN: &str = "admin";
@@ -93,4 +93,12 @@ fn message(row: &Row) -> Result<pb::Person> {
         operator: row.get("operator")?,
         etag: row.get::<i64>("version")?.to_string(),
     })
+}
+
+/// Whether the person may answer cards now.
+pub async fn is_approver(permit: &Permit<Upkeep>, company: CompanyId, person: PersonId) -> Result<bool> {
+    let query =
+        sql!("SELECT role FROM people WHERE id = $1 AND company_id = $2 AND NOT disabled", person, company);
+    Ok(query.optional(&mut permit.reader()).await?.map(|row| row.parse("role")).transpose()?
+        >= Some(Role::Approver))
 }

@@ -1,4 +1,4 @@
-//! Projects, environments, skills and agents, which share one table.
+//! Projects, environments, skills, agents, tools and guardrails, which share one table.
 
 use paddock_api::{
     Error, Result, Time, field,
@@ -95,4 +95,25 @@ fn read<R: Resource>(row: &Row) -> Result<R> {
         *policy = Some(pb::Policy::from(&stored_policy(row)?));
     }
     Ok(resource)
+}
+
+/// Those with one of `names`, or all of the kind.
+pub async fn named<R: Resource>(
+    conn: &mut Conn,
+    company: CompanyId,
+    names: Option<&[String]>,
+) -> Result<Vec<R>> {
+    let wanted = match names {
+        Some(names) => {
+            of_kind::<R>(company).require_any([("name IN (?)", names.iter().map(Into::into).collect())])
+        }
+        None => of_kind::<R>(company),
+    };
+    wanted.all(conn, "ORDER BY name").await?.iter().map(read).collect()
+}
+
+/// Only tools and guardrails can go, since nothing refers to them.
+pub async fn remove(tx: &mut Write<'_, ChangeConfig>, id: AnyId) -> Result<()> {
+    let delete = "DELETE FROM resources WHERE id = $1 AND company_id = $2 AND kind IN ('tool', 'guardrail')";
+    sql!(delete, id, tx.permit().company()).execute(tx).await.map(drop)
 }

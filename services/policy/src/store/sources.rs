@@ -27,13 +27,13 @@ struct Stored {
     inherited: Option<Containment>,
 }
 
-/// The trust that `agent` has on `issue` now, within `snapshot`.
+/// The trust that `agent` has on `issue` now, within `snapshots`.
 pub async fn resolution(
     conn: &mut Conn,
     company: CompanyId,
     agent: AgentId,
     issue: Option<IssueId>,
-    snapshot: Option<&Containment>,
+    snapshots: &[Containment],
 ) -> Result<Resolution> {
     let mut stored = Vec::new();
     for row in sql!(SOURCES, agent, issue).all(conn).await? {
@@ -52,7 +52,7 @@ pub async fn resolution(
             policy,
         }])
     });
-    Ok(resolve(company, &layers.chain(snapshot.map(Layer::Resolved)).collect::<Vec<_>>()))
+    Ok(resolve(company, &layers.chain(snapshots.iter().map(Layer::Resolved)).collect::<Vec<_>>()))
 }
 
 /// A policy as its column holds it: null when it says nothing.

@@ -15,7 +15,7 @@ pub enum Error {
     NoCommand,
     #[error("program `{}` was not found; install it, or give its path", .0.display())]
     ProgramNotFound(PathBuf),
-    #[error("`{}` is not an executable file; run `chmod +x` on it, or put its interpreter first", .0.display())]
+    #[error("`{}` is not an executable file; run `chmod +x` on it, and give a script a `#!` line", .0.display())]
     NotExecutable(PathBuf),
     #[error("`{}` needs the interpreter {interpreter:?}, which was not found; install it, or fix the `#!` line", script.display())]
     InterpreterNotFound { script: PathBuf, interpreter: PathBuf },

@@ -13,8 +13,8 @@ pub enum Error {
     #[error("`{}` is not in a git repository; give one with `--repo`", .0.display())]
     NotARepository(PathBuf),
     #[error(
-        "the repository at `{}` belongs to another user; if you trust it, add it with \
-         `git config --global --add safe.directory`", .0.display()
+        "the repository at `{path}` belongs to another user; if you trust it, add it with \
+         `git config --global --add safe.directory '{path}'`", path = .0.display()
     )]
     ForeignOwner(PathBuf),
     #[error("the repository at `{}` has no commit on its current branch; commit something first", .0.display())]

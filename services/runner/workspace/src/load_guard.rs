@@ -77,6 +77,16 @@ pub(crate) fn classify(entry: Entry<'_>) -> Option<Kind> {
     (entry.is_symlink() && NESTED_NAMES.iter().any(|(outer, ..)| is(parent, outer))).then_some(Settings)
 }
 
+/// Each guarded file's mode, object id and path. A link or a submodule can lead anywhere in the commit, so with
+/// one of those, the content is the whole commit.
+pub(crate) fn content(guarded: &[Entry<'_>], commit: &str) -> Vec<u8> {
+    let leads_elsewhere = guarded.iter().any(|entry| entry.is_symlink() || entry.is_submodule());
+    let files = guarded
+        .iter()
+        .flat_map(|entry| [entry.mode.as_bytes(), b" ", entry.id.as_bytes(), b" ", entry.path, b"\0"]);
+    files.chain(leads_elsewhere.then_some(commit.as_bytes())).collect::<Vec<_>>().concat()
+}
+
 /// The name under which the `number`th withheld file is offered as data: flat, short and plain, and
 /// with an ending that no agent loads.
 pub(crate) fn data_name(number: usize, path: &[u8]) -> String {

@@ -23,13 +23,15 @@ pub struct Options {
     /// Put the base revision's instruction files where agents load them. Its settings and hooks stay
     /// withheld. Without a base this does nothing.
     pub load_base_instructions: bool,
+    /// Withhold nothing. Only a standard run may be given such a workspace.
+    pub load_guarded: bool,
     /// A larger patch is reported as too large, never cut short.
     pub max_patch_bytes: u64,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { load_base_instructions: false, max_patch_bytes: 32 << 20 }
+        Self { load_base_instructions: false, load_guarded: false, max_patch_bytes: 32 << 20 }
     }
 }
 
@@ -38,6 +40,10 @@ impl Default for Options {
 pub struct Workspace {
     /// What the load guard keeps out, relative to the repository's root. These names are untrusted text.
     pub withheld_files: Vec<String>,
+    /// Stands for the exact content of what is withheld, and for nothing else of the commit.
+    pub guarded_content: Vec<u8>,
+    /// Whether the load guard was lifted.
+    pub loads_guarded: bool,
     /// The base revision's instruction files that are loaded in their place.
     pub loaded_from_base: Vec<String>,
     /// One line for each thing that the person should know about what this run covers.
@@ -83,13 +89,15 @@ impl Source {
         let (tree, stand_ins, notes) = staged.map_err(|error| self.explain(error, staging_dir))?;
 
         let (withheld, shown): (Vec<_>, Vec<_>) =
-            tree.files().partition(|e| load_guard::classify(*e).is_some());
+            tree.files().partition(|e| !options.load_guarded && load_guard::classify(*e).is_some());
         layout::write_lists(&staging, &shown, &withheld, &stand_ins)?;
         staging.share("input")?;
 
         let text = |path: &[u8]| String::from_utf8_lossy(path).into_owned();
         Ok(Workspace {
             withheld_files: withheld.iter().map(|entry| text(entry.path)).collect(),
+            guarded_content: load_guard::content(&withheld, &self.commit),
+            loads_guarded: options.load_guarded,
             loaded_from_base: stand_ins.iter().map(|file| text(&file.path)).collect(),
             notes: [checkout_notes, notes].concat(),
             hidden: [self.root.clone(), self.common_dir.clone(), staging.path("..")],

@@ -1,31 +1,42 @@
 //! The handlers for issues and comments.
 
 use paddock_api::{
-    Error, Result, Time, field,
+    Error, Result, field,
+    interactions::Expiry,
     policy::{GetAgentRequest, RegisterIssueRequest},
     runs::{issue_service_server::IssueService, *},
 };
-use paddock_guard::{Call, Reply, Write, begin};
+use paddock_guard::{Call, Reply, Stamped, Write, begin};
 use paddock_trust::{
-    AgentId, AnyId, Id, Identity, IssueId, Lineage, ProjectId,
+    AgentId, AnyId, Id, Identity, IssueId, ProjectId,
     table::{self, Assign, ChangeIssue, ListIssues, ListWakes, ReadIssue},
 };
 use tonic::{Request, Response};
 
-use super::{comments, rules, store, wakes};
-use crate::{RunsRoom, quarantine::store::Author, runs};
+use super::{comments, create, rules, store, wakes};
+use crate::{RunsRoom, cards::outbox, quarantine::store::Author, runs};
 
 /// Saves a change, and wakes whoever must hear of the status that it led to.
 async fn save<A>(tx: &mut Write<'_, A>, mut issue: rules::Issue, was: IssueStatus) -> Result<Option<Issue>> {
     store::save(tx, &mut issue).await?;
     if issue.status != was {
         if issue.is_open() {
-            wakes::assigned(tx, &issue).await?
+            wakes::assigned(tx, &issue).await?;
         } else {
-            wakes::child_closed(tx, &issue).await?
+            wakes::child_closed(tx, &issue).await?;
+            outbox::post(tx, issue.id, Expiry::IssueClosed, None).await?;
         }
     }
     issue.message(tx.permit().standing())
+}
+
+impl RunsRoom {
+    /// Commits, and expires the cards that the change has made void before the caller hears of it.
+    async fn settle<R: prost::Message>(&self, tx: Write<'_, ChangeIssue>, response: R) -> Reply<R> {
+        let (issue, reply) = (tx.permit().action().0, tx.reply(response).await?);
+        self.hurry_outbox(issue).await;
+        Ok(reply)
+    }
 }
 
 #[tonic::async_trait]
@@ -48,34 +59,20 @@ impl IssueService for RunsRoom {
             assignee_agent_id: request.assignee_agent_id.clone(),
             policy: request.policy.clone(),
             contain: request.contain,
+            tainted: false,
         };
-        let registered = call.forward(&self.onward).grants().register_issue(registration).await?.into_inner();
-        let lineage = Lineage::try_from(field::required("lineage", registered.lineage)?)?;
+        let lineage = self.register(&call, registration).await?;
 
         let mut tx = begin!(permit, request);
-        runs::store::fence(&mut tx).await?;
-        let (author, now) = (Author::of(&permit, id, lineage.parent()), Time::now());
-        let issue = rules::Issue {
-            id,
-            project: lineage.project,
-            parent: lineage.parent(),
-            title: author.write(&mut tx, AnyId::generate(), ArtifactKind::Title, title).await?,
-            description: author
-                .write(&mut tx, AnyId::generate(), ArtifactKind::Description, description)
-                .await?,
-            status: if request.backlog { IssueStatus::Backlog } else { IssueStatus::Todo },
-            assignee: action.assignee,
-            checkout: None,
-            verdict: None,
-            findings: Findings::default(),
-            creator: permit.actor(),
-            version: 1,
-            created: now,
-            updated: now,
-        };
-        store::insert(&mut tx, &issue, &lineage).await?;
-        wakes::assigned(&mut tx, &issue).await?;
+        let stamp = |text| Stamped::by(permit.standing(), id, text);
+        let issue =
+            create::insert(&mut tx, &lineage, stamp(title), stamp(description), request.backlog).await?;
         tx.reply(CreateIssueResponse { issue: issue.message(permit.standing())? }).await
+    }
+
+    async fn accept_tasks(&self, request: Request<AcceptTasksRequest>) -> Reply<AcceptTasksResponse> {
+        let (call, request) = Call::split(request)?;
+        Ok(Response::new(AcceptTasksResponse { card: Some(self.accept_suggested(&call, request).await?) }))
     }
 
     async fn get_issue(&self, request: Request<GetIssueRequest>) -> Reply<GetIssueResponse> {
@@ -120,8 +117,9 @@ impl IssueService for RunsRoom {
                 .write(&mut tx, AnyId::generate(), ArtifactKind::Description, rules::description(text)?)
                 .await?;
         }
+        outbox::post(&mut tx, issue.id, Expiry::StaleTarget, None).await?;
         let issue = save(&mut tx, issue, was).await?;
-        tx.reply(UpdateIssueResponse { issue }).await
+        self.settle(tx, UpdateIssueResponse { issue }).await
     }
 
     async fn assign_issue(&self, request: Request<AssignIssueRequest>) -> Reply<AssignIssueResponse> {
@@ -153,7 +151,7 @@ impl IssueService for RunsRoom {
         let was = issue.status;
         issue.move_to(request.status())?;
         let issue = save(&mut tx, issue, was).await?;
-        tx.reply(MoveIssueResponse { issue }).await
+        self.settle(tx, MoveIssueResponse { issue }).await
     }
 
     async fn finish_issue(&self, request: Request<FinishIssueRequest>) -> Reply<FinishIssueResponse> {
@@ -171,7 +169,7 @@ impl IssueService for RunsRoom {
             runs::store::record_verdict(&mut tx, verdict).await?;
         }
         let issue = save(&mut tx, issue, was).await?;
-        tx.reply(FinishIssueResponse { issue }).await
+        self.settle(tx, FinishIssueResponse { issue }).await
     }
 
     async fn reopen_issue(&self, request: Request<ReopenIssueRequest>) -> Reply<ReopenIssueResponse> {

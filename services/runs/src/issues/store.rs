@@ -32,7 +32,10 @@ pub async fn insert(tx: &mut Write<'_, CreateIssue>, issue: &Issue, lineage: &Li
     .execute(tx)
     .await?;
     let roots = lineage.ancestors.iter().chain([&issue.id]).map(|root| [(*root).into(), issue.id.into()]);
-    Query::insert_all("INSERT INTO subtrees (root_id, issue_id)", roots.collect()).execute(tx).await.map(drop)
+    Query::with_rows("INSERT INTO subtrees (root_id, issue_id) VALUES ?", roots.collect())
+        .execute(tx)
+        .await
+        .map(drop)
 }
 
 /// Policy may know of an issue whose creation never finished here.
@@ -117,4 +120,8 @@ pub fn read(row: &Row) -> Result<Issue> {
 pub async fn assignee(conn: &mut Conn, id: IssueId) -> Result<Option<AgentId>> {
     let row = sql!("SELECT assignee_id FROM issues WHERE id = $1", id).optional(conn).await?;
     row.map_or(Ok(None), |row| row.maybe_parse("assignee_id"))
+}
+
+pub async fn exists(conn: &mut Conn, id: IssueId) -> Result<bool> {
+    Ok(sql!("SELECT id FROM issues WHERE id = $1", id).optional(conn).await?.is_some())
 }

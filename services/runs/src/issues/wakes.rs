@@ -1,12 +1,16 @@
 //! Reasons for an agent to look at an issue. Each commits with its cause, and holds no text.
 
 use paddock_api::{
-    Result, Time,
+    Result, Time, field,
+    interactions::Ending,
     runs::{IssueStatus, Verdict, Wake, WakeReason},
 };
 use paddock_guard::{Permit, Write};
-use paddock_store::{Row, Select, sql};
-use paddock_trust::{AnyId, Id, table::ListWakes};
+use paddock_store::{Conn, Row, Select, sql};
+use paddock_trust::{
+    AgentId, AnyId, CompanyId, Id, IssueId,
+    table::{ListWakes, Upkeep},
+};
 
 use super::{rules::Issue, store};
 use crate::visibility;
@@ -47,21 +51,44 @@ async fn wake<A>(
 ) -> Result<()> {
     let is_own_write = tx.permit().standing().run().is_some_and(|run| issue.checkout == Some(run.id));
     let Some(agent) = issue.assignee.filter(|_| !is_own_write) else { return Ok(()) };
-    sql!(
-        "INSERT INTO wakes (id, company_id, agent_id, issue_id, reason, cause_id, verdict, created_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
-        AnyId::generate(),
-        tx.permit().company(),
-        agent,
-        issue.id,
-        reason.to_string(),
-        cause,
-        verdict.map(|verdict| verdict.to_string()),
-        Time::now(),
-    )
-    .execute(tx)
-    .await
-    .map(drop)
+    let company = tx.permit().company();
+    insert(tx, company, agent, issue.id, reason, cause, verdict).await
+}
+
+/// Wakes the assignee of an open issue, unless it ended the card itself or the card asked for quiet.
+pub async fn card_ended(tx: &mut Write<'_, Upkeep>, ending: &Ending) -> Result<()> {
+    let issue: IssueId = field::id("issue_id", &ending.issue_id)?;
+    let open =
+        sql!("SELECT assignee_id FROM issues WHERE id = $1 AND status NOT IN ('done', 'cancelled')", issue)
+            .optional(tx)
+            .await?;
+    let assignee: Option<AgentId> = open.map_or(Ok(None), |row| row.maybe_parse("assignee_id"))?;
+    let Some(agent) = assignee.filter(|agent| !ending.quiet && agent.to_string() != ending.resolver_agent_id)
+    else {
+        return Ok(());
+    };
+    let (company, card) =
+        (field::id("company_id", &ending.company_id)?, field::id("card_id", &ending.card_id)?);
+    insert(tx, company, agent, issue, WakeReason::InteractionResolved, Some(card), None).await
+}
+
+async fn insert(
+    tx: &mut Conn,
+    company: CompanyId,
+    agent: AgentId,
+    issue: IssueId,
+    reason: WakeReason,
+    cause: Option<AnyId>,
+    verdict: Option<Verdict>,
+) -> Result<()> {
+    let insert = "
+        INSERT INTO wakes (id, company_id, agent_id, issue_id, reason, cause_id, verdict, created_at)
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
+    let verdict = verdict.map(|verdict| verdict.to_string());
+    sql!(insert, AnyId::generate(), company, agent, issue, reason.to_string(), cause, verdict, Time::now())
+        .execute(tx)
+        .await
+        .map(drop)
 }
 
 pub fn visible(permit: &Permit<ListWakes>) -> Select {

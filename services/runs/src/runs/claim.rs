@@ -3,55 +3,60 @@
 use paddock_api::{
     Channel, Error, Result, Time, convert, field,
     policy::{GrantRunRequest, GrantRunResponse, InjectableBinding},
-    runs::{ClaimRunRequest, ClaimRunResponse, RuntimeServiceState, StopReason},
+    runs::{ClaimRunRequest, ClaimRunResponse, Ruling, RuntimeServiceState, StopReason},
     secrets::MatchBindingsRequest,
 };
-use paddock_guard::Permit;
-use paddock_trust::{Class, Reason, RunId, table::ClaimRun};
+use paddock_guard::{Call, Permit};
+use paddock_trust::{Class, Reason, table::ClaimRun};
 
 use super::{
-    ending,
     rules::{DEFAULT_LEASE, LEASES, Run},
-    store,
+    store::{self, Facts},
 };
-use crate::{issues, quarantine::store::promotion_target};
+use crate::{RunsRoom, budgets, issues, quarantine::store::promotion_target};
 
-pub async fn claim(
-    onward: &Channel,
-    permit: &Permit<ClaimRun>,
-    id: RunId,
-    request: ClaimRunRequest,
-) -> Result<ClaimRunResponse> {
-    let mut run = store::get(permit, id).await?;
-    run.lease = field::duration("lease", request.lease, LEASES)?.unwrap_or(DEFAULT_LEASE);
-    run.check_claimable(permit.actor())?;
-    // A trial, so that a run whose issue is not free stays queued.
-    if run.takes_checkout() {
-        issues::store::get(permit).await?.check_out(run.id, run.agent)?;
-    }
+impl RunsRoom {
+    pub(super) async fn claim(
+        &self,
+        call: &Call,
+        permit: &Permit<ClaimRun>,
+        facts: Facts,
+        request: ClaimRunRequest,
+    ) -> Result<ClaimRunResponse> {
+        let mut run = store::get(permit, facts.id).await?;
+        run.lease = field::duration("lease", request.lease, LEASES)?.unwrap_or(DEFAULT_LEASE);
+        run.check_claimable(permit.actor())?;
+        // Trials, so that a run whose issue is not free, or whose budget has no room, stays queued.
+        if run.takes_checkout() {
+            issues::store::get(permit).await?.check_out(run.id, run.agent)?;
+        }
+        if run.started.is_none() {
+            let mut ledger = budgets::store::peek(permit, run.company, &run.payers()).await?;
+            run.timeout = ledger.admit(&run.payer(), run.details.limits, run.timeout).map_err(no_room)?;
+        }
 
-    let (error, reason) = match grant(onward, &run, request).await {
-        Err(error) if error.reason.class() == Class::Denied => (error, StopReason::AdmissionRefused),
-        Err(error) => return Err(error),
-        Ok(granted) => match start(permit, &run, granted).await {
-            // It lost a race for the issue. A grant is given only once, so the run cannot wait for another.
-            Err(error) if matches!(error.reason, Reason::IssueCheckedOut | Reason::IllegalTransition) => {
-                (error, StopReason::LaunchFailed)
-            }
-            started => return started,
-        },
-    };
-    if run.started.is_none() {
-        ending::end(
-            onward,
-            permit,
-            store::Facts { id, issue: run.issue, agent: run.agent, holder: None },
-            Some(reason),
-            None,
-        )
-        .await?;
+        let (error, reason) = match grant(&call.forward(&self.onward), &run, request).await {
+            Err(error) if error.reason.class() == Class::Denied => (error, StopReason::AdmissionRefused),
+            Err(error) => return Err(error),
+            Ok(granted) => match start(permit, &run, granted).await {
+                // It lost a race. A grant is given only once, so the run cannot wait for another.
+                Err(error) if error.reason.class() == Class::Precondition => {
+                    (error, StopReason::LaunchFailed)
+                }
+                started => return started,
+            },
+        };
+        permit.amend(|summary| summary.reason = Some(error.reason));
+        if run.started.is_none() {
+            self.end_run(call, permit, facts, Some(reason), None).await?;
+        }
+        Err(error)
     }
-    Err(error)
+}
+
+fn no_room(ruling: Ruling) -> Error {
+    Error::new(ruling.reason.parse().unwrap_or(Reason::BudgetExhausted), ruling.message)
+        .next("see `paddock budget list`")
 }
 
 async fn grant(onward: &Channel, run: &Run, request: ClaimRunRequest) -> Result<GrantRunResponse> {
@@ -73,7 +78,8 @@ async fn grant(onward: &Channel, run: &Run, request: ClaimRunRequest) -> Result<
         issue_id,
         kind: run.kind.into(),
         runtime: request.runtime,
-        env: run.lists.env.clone(),
+        env: run.details.env.clone(),
+        forebear_run_ids: run.details.forebears.clone(),
         bindings: bindings.collect(),
         lease: run.next_lease(Time::now()).try_into().ok(),
         tainted: run.tainted,
@@ -89,6 +95,7 @@ async fn start(
     let standing = convert::read_standing(granted.identity, granted.resolution).map_err(Error::internal)?;
     let mut tx = permit.write().await?;
     let mut run = store::lock(&mut tx, wanted.id).await?;
+    permit.concerns(run.id.any());
     run.check_claimable(permit.actor())?;
     let mut issue = issues::store::lock(&mut tx, run.issue).await?;
     if run.started.is_none() {
@@ -96,12 +103,15 @@ async fn start(
             issue.check_out(run.id, run.agent)?;
             issues::store::save(&mut tx, &mut issue).await?;
         }
+        let mut ledger = budgets::store::lock(&mut tx, run.company, run.payers()).await?;
+        run.timeout = ledger.admit(&run.payer(), run.details.limits, run.timeout).map_err(no_room)?;
+        budgets::store::save(&mut tx, run.company, &ledger).await?;
         run.lease = wanted.lease;
         run.preset = standing.resolution.preset().map(Into::into);
         run.tainted = standing.run().is_none_or(|granted| granted.tainted);
         run.promote_to = Some(promotion_target(&standing, issue.id, issue.parent));
         let services = granted.launch.iter().flat_map(|launch| &launch.services);
-        run.lists.services = services
+        run.details.services = services
             .map(|service| RuntimeServiceState { name: service.name.clone(), running: true })
             .collect();
         run.start(permit.actor(), Time::now());

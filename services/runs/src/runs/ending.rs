@@ -1,71 +1,73 @@
-//! Ends runs. The token dies at policy first, and then one transaction ends the run and frees its issue.
+//! Ends runs. The token dies at policy first. Then one transaction ends the run, frees its issue, voids its
+//! approvals and settles its reservations.
 
 use paddock_api::{
-    Channel, Result, Time,
+    Result, Time,
+    interactions::Expiry,
     policy::EndGrantRequest,
     runs::{ArtifactKind, FinishRunRequest, StopReason},
 };
-use paddock_guard::{Call, Permit, Stamped};
+use paddock_guard::{Call, Permit, Stamped, Write};
 use paddock_trust::{AnyId, Id, table::EndRun};
 
 use super::{
     rules::Run,
     store::{self, Facts},
 };
-use crate::{RunsRoom, issues, quarantine::store::Author};
+use crate::{RunsRoom, budgets, cards::outbox, issues, quarantine::store::Author, steps};
 
 const CANCEL_RUN: &str = "/paddock.runs.v1.RunService/CancelRun";
 
-/// The holder's `report` is kept even when the run has been ended for it.
-pub async fn end<A>(
-    onward: &Channel,
-    permit: &Permit<A>,
-    facts: Facts,
-    reason: Option<StopReason>,
-    report: Option<FinishRunRequest>,
-) -> Result<Run> {
-    let grant = EndGrantRequest {
-        run_id: facts.id.to_string(),
-        agent_id: facts.agent.to_string(),
-        issue_id: facts.issue.to_string(),
-    };
-    onward.grants().end_grant(grant).await?;
-
-    let mut tx = permit.write().await?;
-    let mut run = store::lock(&mut tx, facts.id).await?;
-    if let Some(report) = report.filter(|_| !run.reported) {
-        (run.reported, run.exit_code, run.lists.refusals) = (true, report.exit_code, report.refusals);
-        if let Some(stamp) = run.stamp() {
-            let author = Author {
-                company: run.company,
-                issue: run.issue,
-                promote_to: run.promote_to.unwrap_or(run.issue),
-            };
-            author
-                .keep(
-                    &mut tx,
-                    AnyId::generate(),
-                    ArtifactKind::Patch,
-                    &Stamped::from_run(stamp, report.patch),
-                )
-                .await?;
-        }
-    }
-    run.end(reason, Time::now());
-    store::save(&mut tx, &run).await?;
-
-    let mut issue = issues::store::lock(&mut tx, run.issue).await?;
-    if issue.checkout == Some(run.id) {
-        issue.release(run.id);
-        issues::store::save(&mut tx, &mut issue).await?;
-    }
-    tx.commit().await?;
-    Ok(run)
-}
-
 impl RunsRoom {
-    /// Ends the runs whose lease has lapsed. Any number of replicas may do this at once.
-    pub async fn sweep(&self) -> Result<()> {
+    /// The holder's `report` is kept even when the run has been ended for it.
+    pub(crate) async fn end_run<A>(
+        &self,
+        call: &Call,
+        permit: &Permit<A>,
+        facts: Facts,
+        reason: Option<StopReason>,
+        report: Option<FinishRunRequest>,
+    ) -> Result<Run> {
+        let grant = EndGrantRequest {
+            run_id: facts.id.to_string(),
+            agent_id: facts.agent.to_string(),
+            issue_id: facts.issue.to_string(),
+        };
+        call.forward(&self.onward).grants().end_grant(grant).await?;
+
+        let mut tx = permit.write().await?;
+        let mut run = store::lock(&mut tx, facts.id).await?;
+        permit.concerns(run.id.any());
+        if let Some(report) = report.filter(|_| !run.reported) {
+            (run.reported, run.exit_code, run.details.refusals) = (true, report.exit_code, report.refusals);
+            if let Some(stamp) = run.stamp() {
+                let author = Author {
+                    company: run.company,
+                    issue: run.issue,
+                    promote_to: run.promote_to.unwrap_or(run.issue),
+                };
+                author
+                    .keep(
+                        &mut tx,
+                        AnyId::generate(),
+                        ArtifactKind::Patch,
+                        &Stamped::from_run(stamp, report.patch),
+                    )
+                    .await?;
+            }
+        }
+        let had_cards = !run.has_ended() && wind_up(&mut tx, &run).await?;
+        run.end(reason, Time::now());
+        store::save(&mut tx, &run).await?;
+        tx.commit().await?;
+        if had_cards {
+            self.hurry_outbox(run.issue).await;
+        }
+        self.announce();
+        Ok(run)
+    }
+
+    pub(crate) async fn end_lapsed_runs(&self) -> Result<()> {
         for id in store::lapsed(&mut self.guard.facts()).await? {
             let (call, facts) = (
                 Call::background(CANCEL_RUN, &self.token)?,
@@ -77,8 +79,31 @@ impl RunsRoom {
             let Some(lapsed) = run.lease_expires.filter(|expires| *expires <= Time::now()) else { continue };
             let reason =
                 if run.is_overdue(lapsed) { StopReason::DeadlineExceeded } else { StopReason::ProcessLost };
-            end(&call.forward(&self.onward), &permit, facts, Some(reason), None).await?;
+            self.end_run(&call, &permit, facts, Some(reason), None).await?;
         }
         Ok(())
     }
+}
+
+/// Gives back all that a live run holds. Says whether any of its steps' cards was still open.
+async fn wind_up<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<bool> {
+    let Some(started) = run.started else { return Ok(false) };
+    let mut issue = issues::store::lock(tx, run.issue).await?;
+    if issue.checkout == Some(run.id) {
+        issue.release(run.id);
+        issues::store::save(tx, &mut issue).await?;
+    }
+    let had_cards = steps::close_all(tx, run).await?;
+    if had_cards {
+        outbox::post(tx, run.issue, Expiry::RunEnded, Some(run.id)).await?;
+    }
+    let lived = run
+        .lease_expires
+        .map_or(Time::now(), |expires| expires.min(Time::now()))
+        .since(started)
+        .min(run.timeout);
+    let mut ledger = budgets::store::lock(tx, run.company, run.payers()).await?;
+    ledger.settle(budgets::rules::time(run.timeout), budgets::rules::time(lived));
+    budgets::store::save(tx, run.company, &ledger).await?;
+    Ok(had_cards)
 }

@@ -15,8 +15,7 @@ use paddock_trust::{
 use tonic::{Request, Response};
 
 use super::{
-    claim, ending,
-    rules::{self, Lists},
+    open, rules,
     store::{self, Facts},
 };
 use crate::{RunsRoom, issues};
@@ -49,34 +48,13 @@ impl RunService for RunsRoom {
             issue,
             agent: Id::target(&request.agent_id),
             assignee: issues::store::assignee(&mut self.guard.facts(), issue).await?,
-            customised: request.kind > RunKind::Task.into() || !request.env.is_empty() || request.tainted,
+            customised: request.kind > RunKind::Task.into()
+                || !request.env.is_empty()
+                || request.tainted
+                || request.limits.is_some(),
         };
         let permit = self.guard.check(&call, action).await?;
-        field::variables("env", &request.env)?;
-        let run = rules::Run {
-            id: RunId::generate(),
-            company: permit.company(),
-            agent: action.agent,
-            issue,
-            kind: field::choice("kind", request.kind)?.unwrap_or(RunKind::Task),
-            status: RunStatus::Queued,
-            stop_reason: None,
-            preset: None,
-            tainted: request.tainted,
-            exit_code: None,
-            verdict: None,
-            lists: Lists { env: request.env.clone(), ..Lists::default() },
-            holder: None,
-            reported: false,
-            promote_to: None,
-            timeout: field::duration("timeout", request.timeout, rules::TIMEOUTS)?
-                .unwrap_or(rules::DEFAULT_TIMEOUT),
-            lease: rules::DEFAULT_LEASE,
-            created: Time::now(),
-            started: None,
-            lease_expires: None,
-            ended: None,
-        };
+        let run = open::queued(&permit, &request).await?;
         call.forward(&self.onward)
             .config()
             .get_agent(GetAgentRequest { agent_id: request.agent_id.clone() })
@@ -89,9 +67,10 @@ impl RunService for RunsRoom {
 
     async fn claim_run(&self, request: Request<ClaimRunRequest>) -> Reply<ClaimRunResponse> {
         let (call, request) = Call::split(request)?;
-        let Facts { id, issue, agent, .. } = self.facts(&request.run_id).await?;
-        let permit = self.guard.check(&call, table::ClaimRun { issue, agent }).await?;
-        Ok(Response::new(claim::claim(&call.forward(&self.onward), &permit, id, request).await?))
+        let facts = self.facts(&request.run_id).await?;
+        let permit =
+            self.guard.check(&call, table::ClaimRun { issue: facts.issue, agent: facts.agent }).await?;
+        Ok(Response::new(self.claim(&call, &permit, facts, request).await?))
     }
 
     async fn renew_lease(&self, request: Request<RenewLeaseRequest>) -> Reply<RenewLeaseResponse> {
@@ -101,7 +80,8 @@ impl RunService for RunsRoom {
         let (onward, run) = (call.forward(&self.onward), store::get(&permit, facts.id).await?);
         run.check_running()?;
         if run.is_overdue(Time::now()) {
-            return Err(ending::end(&onward, &permit, facts, Some(StopReason::DeadlineExceeded), None)
+            return Err(self
+                .end_run(&call, &permit, facts, Some(StopReason::DeadlineExceeded), None)
                 .await?
                 .illegal_move()
                 .into());
@@ -112,6 +92,7 @@ impl RunService for RunsRoom {
 
         let mut tx = permit.write().await?;
         let mut run = store::lock(&mut tx, facts.id).await?;
+        permit.concerns(run.id.any());
         run.check_running()?;
         run.lease_expires = Some(Time::now() + lease);
         store::save(&mut tx, &run).await?;
@@ -127,7 +108,7 @@ impl RunService for RunsRoom {
         if request.patch.len() > MAX_PATCH {
             return Err(Error::too_large("patch", MAX_PATCH, "bytes").into());
         }
-        let run = ending::end(&call.forward(&self.onward), &permit, facts, reason, Some(request)).await?;
+        let run = self.end_run(&call, &permit, facts, reason, Some(request)).await?;
         Ok(Response::new(FinishRunResponse { run: run.message() }))
     }
 
@@ -135,9 +116,21 @@ impl RunService for RunsRoom {
         let (call, request) = Call::split(request)?;
         let facts = self.facts(&request.run_id).await?;
         let permit = self.guard.check(&call, EndRun { issue: facts.issue, agent: facts.agent }).await?;
-        let run = ending::end(&call.forward(&self.onward), &permit, facts, Some(StopReason::Cancelled), None)
-            .await?;
+        let run = self.end_run(&call, &permit, facts, Some(StopReason::Cancelled), None).await?;
         Ok(Response::new(CancelRunResponse { run: run.message() }))
+    }
+
+    async fn resume_run(&self, request: Request<ResumeRunRequest>) -> Reply<ResumeRunResponse> {
+        let (call, request) = Call::split(request)?;
+        let facts = self.facts(&request.run_id).await?;
+        let permit = self.guard.check(&call, table::SettleStep(facts.issue)).await?;
+        let mut tx = permit.write().await?;
+        let mut run = store::lock(&mut tx, facts.id).await?;
+        run.check_running().map_err(|error| error.next("retry it with `paddock run --retry`"))?;
+        run.details.halt = None;
+        permit.concerns(run.id.any());
+        store::save(&mut tx, &run).await?;
+        tx.reply(ResumeRunResponse { run: run.message() }).await.inspect(|_| self.announce())
     }
 
     async fn get_run(&self, request: Request<GetRunRequest>) -> Reply<GetRunResponse> {
@@ -176,7 +169,7 @@ impl RunService for RunsRoom {
         let mut tx = begin!(permit, request);
         let mut run = store::lock(&mut tx, facts.id).await?;
         run.check_running()?;
-        let service = run.lists.services.iter_mut().find(|service| service.name == wanted.name);
+        let service = run.details.services.iter_mut().find(|service| service.name == wanted.name);
         service.ok_or_else(|| Error::not_found("runtime service in the run's environment"))?.running =
             wanted.running;
         store::save(&mut tx, &run).await?;

@@ -3,5 +3,6 @@
 mod claim;
 mod ending;
 mod grpc;
-mod rules;
+mod open;
+pub mod rules;
 pub mod store;

@@ -6,21 +6,31 @@ use paddock_api::{
     Error, METHODS, Result, Time,
     common::{Disposition, Preset, RunKind, SourceTrust, Variable},
     field,
-    runs::{self as pb, Refusal, RunStatus as Status, RuntimeServiceState, StopReason, Verdict},
+    runs::{
+        self as pb, Decision, Level, Limits, Payer, Refusal, Ruling, RunStatus as Status,
+        RuntimeServiceState, StopReason, Verdict,
+    },
 };
-use paddock_trust::{Actor, AgentId, CompanyId, IssueId, Reason, RunId};
+use paddock_trust::{Actor, AgentId, CompanyId, IssueId, ProjectId, Reason, RunId};
+
+use crate::budgets::rules::payer;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 pub const TIMEOUTS: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(7 * 86_400);
 pub const DEFAULT_LEASE: Duration = Duration::from_secs(60);
 pub const LEASES: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(600);
 const MAX_REFUSALS: usize = 100;
+const MAX_SAME_SETBACKS: usize = 5;
+const MAX_SETBACKS: usize = 100;
 
 pub struct Run {
     pub id: RunId,
     pub company: CompanyId,
     pub agent: AgentId,
     pub issue: IssueId,
+    pub project: Option<ProjectId>,
+    pub retry_of: Option<RunId>,
+    pub creator: Actor,
     pub kind: RunKind,
     pub status: Status,
     pub stop_reason: Option<StopReason>,
@@ -28,7 +38,7 @@ pub struct Run {
     pub tainted: bool,
     pub exit_code: Option<i32>,
     pub verdict: Option<Verdict>,
-    pub lists: Lists,
+    pub details: Details,
     pub holder: Option<Actor>,
     /// The holder has said how the agent ended.
     pub reported: bool,
@@ -43,13 +53,30 @@ pub struct Run {
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
-pub struct Lists {
+pub struct Details {
     #[prost(message, repeated, tag = "1")]
     pub env: Vec<Variable>,
     #[prost(message, repeated, tag = "2")]
     pub refusals: Vec<Refusal>,
     #[prost(message, repeated, tag = "3")]
     pub services: Vec<RuntimeServiceState>,
+    /// The limits that were asked for.
+    #[prost(message, optional, tag = "4")]
+    pub limits: Option<Limits>,
+    /// The runs whose budgets it draws on, the nearest first.
+    #[prost(string, repeated, tag = "5")]
+    pub parents: Vec<String>,
+    /// The runs whose boundaries and taint it keeps.
+    #[prost(string, repeated, tag = "6")]
+    pub forebears: Vec<String>,
+    #[prost(uint32, tag = "7")]
+    pub attempt: u32,
+    /// The answer that every step gets, until a person resumes the run.
+    #[prost(message, optional, tag = "8")]
+    pub halt: Option<Ruling>,
+    /// The start of the digest of each step that has failed or been denied since one last succeeded.
+    #[prost(fixed64, repeated, tag = "9")]
+    pub setbacks: Vec<u64>,
 }
 
 impl Run {
@@ -66,6 +93,43 @@ impl Run {
         self.deadline()
             .map_or(self.timeout, |deadline| deadline.since(now))
             .clamp(*LEASES.start(), self.lease)
+    }
+
+    pub fn payer(&self) -> Payer {
+        payer(Level::Run, self.id)
+    }
+
+    /// Everyone whose budget the run draws on.
+    pub fn payers(&self) -> Vec<Payer> {
+        let above = [payer(Level::Agent, self.agent), payer(Level::Company, self.company)];
+        let parents = self.details.parents.iter().map(|parent| payer(Level::Run, parent));
+        parents
+            .chain([self.payer()])
+            .chain(self.project.map(|project| payer(Level::Project, project)))
+            .chain(above)
+            .collect()
+    }
+
+    pub fn note_progress(&mut self) {
+        self.details.setbacks.clear();
+    }
+
+    /// Halts the run when one step keeps going wrong, or very many do, with no success in between.
+    pub fn note_setback(&mut self, action: &[u8]) {
+        let (mark, setbacks) = (u64::from_be_bytes(paddock_keys::array(action)), &mut self.details.setbacks);
+        setbacks.push(mark);
+        if setbacks.len() >= MAX_SETBACKS
+            || setbacks.iter().filter(|other| **other == mark).count() >= MAX_SAME_SETBACKS
+        {
+            setbacks.clear();
+            self.details.halt.get_or_insert(Ruling {
+                decision: Decision::Stop.into(),
+                reason: Reason::NoProgress.to_string(),
+                stop_reason: StopReason::NoProgress.into(),
+                message: "your steps keep failing or being denied; report what you have, and exit".into(),
+                ..Ruling::default()
+            });
+        }
     }
 
     pub fn has_ended(&self) -> bool {
@@ -102,21 +166,22 @@ impl Run {
             return;
         }
         let lacks_verdict = self.preset == Some(Preset::LowTrustReview) && self.verdict.is_none();
-        let reason = reason.unwrap_or(match self.exit_code {
-            Some(0) if lacks_verdict => StopReason::NoVerdict,
-            Some(0) => StopReason::Completed,
-            _ => StopReason::AgentFailed,
-        });
+        let reason =
+            reason.or(self.details.halt.as_ref().map(Ruling::stop_reason)).unwrap_or(match self.exit_code {
+                Some(0) if lacks_verdict => StopReason::NoVerdict,
+                Some(0) => StopReason::Completed,
+                _ => StopReason::AgentFailed,
+            });
         self.status = match reason {
             StopReason::Completed | StopReason::NoVerdict => Status::Succeeded,
-            StopReason::Cancelled => Status::Cancelled,
+            StopReason::Cancelled | StopReason::Paused => Status::Cancelled,
             StopReason::DeadlineExceeded => Status::TimedOut,
             _ => Status::Failed,
         };
         self.verdict = self.verdict.or(lacks_verdict.then_some(Verdict::Inconclusive));
         (self.stop_reason, self.ended, self.lease_expires) = (Some(reason), Some(now), None);
-        self.lists.env.clear();
-        self.lists.services.iter_mut().for_each(|service| service.running = false);
+        self.details.env.clear();
+        self.details.services.iter_mut().for_each(|service| service.running = false);
     }
 
     /// The stamp for what this run left behind, if it was not trusted.
@@ -143,13 +208,19 @@ impl Run {
             tainted: self.tainted,
             exit_code: self.exit_code,
             verdict: self.verdict.unwrap_or_default().into(),
-            refusals: self.lists.refusals.clone(),
-            services: self.lists.services.clone(),
+            refusals: self.details.refusals.clone(),
+            services: self.details.services.clone(),
             create_time: Some(self.created.into()),
             start_time: self.started.map(Into::into),
             lease_expire_time: self.lease_expires.map(Into::into),
             deadline: self.deadline().map(Into::into),
             end_time: self.ended.map(Into::into),
+            halt: self.details.halt.as_ref().map_or(0, |halt| halt.stop_reason),
+            halted_by: self.details.halt.as_ref().and_then(|halt| halt.payer.clone()),
+            parent_run_id: field::or_empty(self.details.parents.first()),
+            retry_of_run_id: field::or_empty(self.retry_of),
+            attempt: self.details.attempt,
+            creator: Some(self.creator.into()),
         })
     }
 }

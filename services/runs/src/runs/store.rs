@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use paddock_api::{Error, Result, Time, runs::Verdict};
+use paddock_api::{
+    Error, Result, Time,
+    runs::{Payer, Verdict},
+};
 use paddock_guard::{Permit, Write};
 use paddock_store::{Conn, Json, Proto, Row, Select, sql};
 use paddock_trust::{
     Actor, AgentId, Id, IssueId, Reason, RunId,
-    table::{ListRuns, OpenRun},
+    table::{ListRuns, OpenRun, TakeStep},
 };
 
 use super::rules::Run;
@@ -25,14 +28,17 @@ pub struct Facts {
 }
 
 pub async fn facts(conn: &mut Conn, id: RunId) -> Result<Facts> {
-    Ok(match sql!("SELECT issue_id, agent_id, holder FROM runs WHERE id = $1", id).optional(conn).await? {
-        Some(row) => Facts {
-            id,
-            issue: row.parse("issue_id")?,
-            agent: row.parse("agent_id")?,
-            holder: row.json("holder")?,
-        },
-        None => Facts { id, issue: Id::UNKNOWN, agent: Id::UNKNOWN, holder: None },
+    let row =
+        sql!("SELECT id, issue_id, agent_id, holder FROM runs WHERE id = $1", id).optional(conn).await?;
+    row.as_ref().map_or(Ok(Facts { id, issue: Id::UNKNOWN, agent: Id::UNKNOWN, holder: None }), read_facts)
+}
+
+fn read_facts(row: &Row) -> Result<Facts> {
+    Ok(Facts {
+        id: row.parse("id")?,
+        issue: row.parse("issue_id")?,
+        agent: row.parse("agent_id")?,
+        holder: row.json("holder")?,
     })
 }
 
@@ -58,12 +64,12 @@ pub async fn record_verdict<A>(tx: &mut Write<'_, A>, verdict: Option<Verdict>) 
     update.execute(tx).await.map(drop)
 }
 
-pub(super) async fn insert(tx: &mut Write<'_, OpenRun>, run: &Run) -> Result<()> {
+pub async fn insert(tx: &mut Write<'_, OpenRun>, run: &Run) -> Result<()> {
     tx.permit().concerns(run.id.any());
     sql!(
-        "INSERT INTO runs (id, company_id, agent_id, issue_id, kind, status, tainted, lists, reported, timeout_micros,
-                           lease_micros, created_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, FALSE, $9, $10, $11)",
+        "INSERT INTO runs (id, company_id, agent_id, issue_id, kind, status, tainted, details, reported, timeout_micros,
+                           lease_micros, created_at, project_id, retry_of, creator)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, FALSE, $9, $10, $11, $12, $13, $14)",
         run.id,
         run.company,
         run.agent,
@@ -71,34 +77,68 @@ pub(super) async fn insert(tx: &mut Write<'_, OpenRun>, run: &Run) -> Result<()>
         run.kind.to_string(),
         run.status.to_string(),
         run.tainted,
-        Proto(&run.lists),
+        Proto(&run.details),
         Time(0) + run.timeout,
         Time(0) + run.lease,
         run.created,
+        run.project,
+        run.retry_of,
+        Json(run.creator),
     )
     .execute(tx)
     .await
     .map(drop)
+    .map_err(|error| match error.reason {
+        Reason::AlreadyExists => Error::new(error.reason, "that run has been retried already").next("retry its latest attempt"),
+        _ => error,
+    })
 }
 
-pub(super) async fn get<A>(permit: &Permit<A>, id: RunId) -> Result<Run> {
+pub async fn get<A>(permit: &Permit<A>, id: RunId) -> Result<Run> {
     read(&sql!("SELECT * FROM runs WHERE id = $1", id).one(&mut permit.reader()).await?)
 }
 
+/// A run of the permit's company.
+pub async fn find<A>(permit: &Permit<A>, id: RunId) -> Result<Option<Run>> {
+    let query = sql!("SELECT * FROM runs WHERE id = $1 AND company_id = $2", id, permit.company());
+    query.optional(&mut permit.reader()).await?.as_ref().map(read).transpose()
+}
+
+fn own_id(permit: &Permit<TakeStep>) -> RunId {
+    permit.standing().run().map_or(RunId::UNKNOWN, |run| run.id)
+}
+
+pub async fn get_own(permit: &Permit<TakeStep>) -> Result<Run> {
+    get(permit, own_id(permit)).await
+}
+
+/// Locks the calling run, as [`fence`] does, and reads it.
+pub async fn lock_own(tx: &mut Write<'_, TakeStep>) -> Result<Run> {
+    let run = lock(tx, own_id(tx.permit())).await?;
+    if run.lease_expires > Some(Time::now()) { Ok(run) } else { Err(Error::plain(Reason::CheckoutLost)) }
+}
+
+/// The queued and running runs that draw on `payer`.
+pub async fn live<A>(permit: &Permit<A>, payer: &Payer) -> Result<Vec<Facts>> {
+    let query = "
+        SELECT id, issue_id, agent_id, holder FROM runs
+        WHERE company_id = $1 AND ended_at IS NULL AND $2 IN (agent_id, project_id, company_id)";
+    sql!(query, permit.company(), &payer.id).all(&mut permit.reader()).await?.iter().map(read_facts).collect()
+}
+
 /// Reads the run and keeps every other writer off it until `tx` ends.
-pub(super) async fn lock<A>(tx: &mut Write<'_, A>, id: RunId) -> Result<Run> {
-    tx.permit().concerns(id.any());
+pub async fn lock<A>(tx: &mut Write<'_, A>, id: RunId) -> Result<Run> {
     read(&sql!("UPDATE runs SET reported = reported WHERE id = $1 RETURNING *", id).one(tx).await?)
 }
 
-pub(super) async fn save<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<()> {
+pub async fn save<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<()> {
     fn word(value: Option<impl ToString>) -> Option<String> {
         value.map(|value| value.to_string())
     }
     sql!(
-        "UPDATE runs SET status = $2, stop_reason = $3, preset = $4, tainted = $5, exit_code = $6, verdict = $7, lists = $8,
+        "UPDATE runs SET status = $2, stop_reason = $3, preset = $4, tainted = $5, exit_code = $6, verdict = $7, details = $8,
                          holder = $9, reported = $10, promotion_issue_id = $11, lease_micros = $12, started_at = $13,
-                         lease_expires_at = $14, ended_at = $15
+                         lease_expires_at = $14, ended_at = $15, timeout_micros = $16
          WHERE id = $1",
         run.id,
         run.status.to_string(),
@@ -107,7 +147,7 @@ pub(super) async fn save<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<()> {
         run.tainted,
         run.exit_code,
         word(run.verdict),
-        Proto(&run.lists),
+        Proto(&run.details),
         Json(run.holder),
         run.reported,
         run.promote_to,
@@ -115,6 +155,7 @@ pub(super) async fn save<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<()> {
         run.started,
         run.lease_expires,
         run.ended,
+        Time(0) + run.timeout,
     )
     .execute(tx)
     .await
@@ -122,7 +163,7 @@ pub(super) async fn save<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<()> {
 }
 
 /// Runs whose lease has lapsed.
-pub(super) async fn lapsed(conn: &mut Conn) -> Result<Vec<RunId>> {
+pub async fn lapsed(conn: &mut Conn) -> Result<Vec<RunId>> {
     let query = sql!(
         "SELECT id FROM runs WHERE lease_expires_at <= $1 ORDER BY lease_expires_at LIMIT $2",
         Time::now(),
@@ -131,12 +172,12 @@ pub(super) async fn lapsed(conn: &mut Conn) -> Result<Vec<RunId>> {
     query.all(conn).await?.iter().map(|row| row.parse("id")).collect()
 }
 
-pub(super) fn visible(permit: &Permit<ListRuns>) -> Select {
+pub fn visible(permit: &Permit<ListRuns>) -> Select {
     let company = Select::new(sql!("SELECT * FROM runs WHERE company_id = $1", permit.company()));
     visibility::narrow(company, permit, visibility::ON_ISSUES)
 }
 
-pub(super) fn read(row: &Row) -> Result<Run> {
+pub fn read(row: &Row) -> Result<Run> {
     let duration = |column| Ok::<Duration, Error>(row.get::<Time>(column)?.since(Time(0)));
     Ok(Run {
         id: row.parse("id")?,
@@ -150,7 +191,10 @@ pub(super) fn read(row: &Row) -> Result<Run> {
         tainted: row.get("tainted")?,
         exit_code: row.maybe::<i64>("exit_code")?.and_then(|code| code.try_into().ok()),
         verdict: row.maybe_parse("verdict")?,
-        lists: row.proto("lists")?,
+        details: row.proto("details")?,
+        project: row.maybe_parse("project_id")?,
+        retry_of: row.maybe_parse("retry_of")?,
+        creator: row.json("creator")?,
         holder: row.json("holder")?,
         reported: row.get("reported")?,
         promote_to: row.maybe_parse("promotion_issue_id")?,

@@ -48,3 +48,24 @@ impl crate::common::Owner {
         }
     }
 }
+
+impl From<&crate::policy::Guardrail> for paddock_guardrails::Rule {
+    fn from(guardrail: &crate::policy::Guardrail) -> Self {
+        let given = |text| crate::field::given(text).map(str::to_owned);
+        Self {
+            name: guardrail.name.clone(),
+            decision: guardrail.decision().to_string(),
+            reason: given(&guardrail.reason),
+            command: given(&guardrail.command),
+            path: given(&guardrail.path),
+            access: guardrail.access.clone(),
+        }
+    }
+}
+
+impl crate::interactions::Payload {
+    /// What a resolver echoes, and what runs compares an answer against.
+    pub fn digest(&self) -> String {
+        hex::encode(paddock_keys::digest(&[&prost::Message::encode_to_vec(self)]))
+    }
+}

@@ -1,14 +1,17 @@
 //! What is kept of a decision. The audit record and the span are both made from it.
 
+use std::borrow::Cow;
+
 use paddock_trust::{Actor, AgentId, AnyId, CompanyId, IssueId, Preset, Reason, RunId, Service, Source};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tracing::{Span, field::Empty};
 
-/// Every field is an id, an enum, a number or text fixed at compile time, so no payload fits in.
-#[derive(Clone, Debug, Default, Serialize)]
+/// Every field is an id, an enum, a number, or a name that the code or an operator declared, so no payload
+/// fits in.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Summary {
-    pub method: &'static str,
-    pub action: &'static str,
+    pub method: Cow<'static, str>,
+    pub action: Cow<'static, str>,
     /// Why it was refused. `None` means that it was allowed.
     pub reason: Option<Reason>,
     pub source: Option<Source>,
@@ -23,8 +26,18 @@ pub struct Summary {
     pub issue: Option<IssueId>,
     /// What a write made or changed, when that is not the issue.
     pub subject: Option<AnyId>,
+    pub step: Option<StepSummary>,
     pub micros: u64,
     pub trace_id: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StepSummary {
+    /// Set only when the operator declared it.
+    pub tool: Option<String>,
+    pub decision: String,
+    pub rule: Option<String>,
+    pub budget_percent: u32,
 }
 
 impl Summary {
@@ -33,7 +46,7 @@ impl Summary {
         tracing::info_span!(
             "decision",
             otel.name = format!("decide {action}"),
-            paddock.action = action,
+            paddock.action = Empty,
             paddock.outcome = Empty,
             paddock.reason = Empty,
             paddock.source = Empty,
@@ -44,6 +57,10 @@ impl Summary {
             paddock.agent.id = Empty,
             paddock.run.id = Empty,
             paddock.issue.id = Empty,
+            paddock.step.decision = Empty,
+            paddock.step.rule = Empty,
+            paddock.budget.percent = Empty,
+            gen_ai.tool.name = Empty,
         )
     }
 
@@ -54,6 +71,7 @@ impl Summary {
         if span.is_disabled() {
             return;
         }
+        let step = self.step.as_ref();
         let attributes = [
             ("paddock.outcome", text(Some(if self.reason.is_none() { "allowed" } else { "refused" }))),
             ("paddock.reason", text(self.reason)),
@@ -65,7 +83,12 @@ impl Summary {
             ("paddock.agent.id", text(self.agent)),
             ("paddock.run.id", text(self.run)),
             ("paddock.issue.id", text(self.issue)),
+            ("paddock.action", text(Some(&self.action))),
+            ("paddock.step.decision", text(step.map(|step| &step.decision))),
+            ("paddock.step.rule", step.and_then(|step| step.rule.clone())),
+            ("gen_ai.tool.name", step.and_then(|step| step.tool.clone())),
         ];
+        span.record("paddock.budget.percent", step.map(|step| i64::from(step.budget_percent)));
         for (name, value) in attributes {
             span.record(name, value);
         }

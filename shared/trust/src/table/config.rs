@@ -43,6 +43,16 @@ company_wide!(
 );
 
 company_wide!(
+    /// Runs keeps its records in step with those of the other services.
+    Upkeep, "service.upkeep", |_, column| match column {
+        Column::Service(crate::Service::Runs) => Ok(()),
+        _ => never(column),
+    }
+);
+
+company_wide!(ReadAudit, "audit.read", |_, column| people_only(Role::Viewer, column));
+
+company_wide!(
     /// Read the company's projects, environments, people and policies, and ask what-if questions about them.
     ReadPolicy, "policy.read", |_, column| people_only(Role::Viewer, column)
 );

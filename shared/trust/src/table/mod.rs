@@ -8,12 +8,14 @@ mod config;
 mod issues;
 mod runs;
 mod secrets;
+mod steps;
 
 pub use cards::*;
 pub use config::*;
 pub use issues::*;
 pub use runs::*;
 pub use secrets::*;
+pub use steps::*;
 
 use crate::{
     AgentId, BridgeScope, Containment, Identity, IssueId, Lineage, Reason, Refusal, Resolution, Role, Run,

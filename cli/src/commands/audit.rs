@@ -1,0 +1,149 @@
+//! `paddock audit`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use paddock_api::{
+    Channel, Room, Time,
+    common::{AuditCheck, AuditPage, AuditQuery, AuditRecord},
+    interactions, policy, runs, secrets,
+};
+use serde_json::json;
+use strum::VariantArray;
+
+use crate::{input, json, print::line, session::Session};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List decisions, oldest first [default: those of the last day]
+    List(Filter),
+    /// Print every record as a line of JSON, one service after another
+    Export(Filter),
+    /// Check every service's chain. Exits with 1, naming the first break
+    Verify,
+}
+
+#[derive(clap::Args)]
+pub struct Filter {
+    /// Only calls made by this run
+    #[arg(long, value_name = "ID")]
+    run: Option<String>,
+    /// Only policy, secrets, interactions or runs
+    #[arg(long, value_name = "NAME")]
+    service: Option<Room>,
+    #[arg(long)]
+    refused: bool,
+    /// Only this far back, such as 2h or 30d
+    #[arg(long, value_parser = input::duration, value_name = "TIME")]
+    since: Option<Duration>,
+}
+
+/// Makes the same call on whichever service `$room` is.
+macro_rules! call {
+    ($api:expr, $room:expr, $method:ident, $request:ident { $($fields:tt)* }.$reply:ident) => {
+        call!(@each $api, $room, $method, $request { $($fields)* }.$reply, Policy policy, Secrets secrets, Interactions interactions, Runs runs)
+    };
+    (@each $api:expr, $room:expr, $method:ident, $request:ident $fields:tt.$reply:ident, $($name:ident $package:ident),*) => {
+        match $room {$(
+            Room::$name => {
+                let mut client = $package::audit_service_client::AuditServiceClient::new($api.clone());
+                client.$method($package::$request $fields).await?.into_inner().$reply.unwrap_or_default()
+            }
+        )*}
+    };
+}
+
+async fn each(
+    api: &Channel,
+    rooms: &[Room],
+    query: AuditQuery,
+    mut take: impl FnMut(AuditRecord) -> Result<()>,
+) -> Result<()> {
+    for room in rooms {
+        let mut query = AuditQuery { page_size: 200, ..query.clone() };
+        loop {
+            let page: AuditPage =
+                call!(api, room, list_audit, ListAuditRequest { query: Some(query.clone()) }.page);
+            page.records.into_iter().try_for_each(&mut take)?;
+            query.page_token = page.next_page_token;
+            if query.page_token.is_empty() {
+                break;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The records of several services, in the order of their times.
+pub async fn merged(api: &Channel, rooms: &[Room], query: AuditQuery) -> Result<Vec<AuditRecord>> {
+    let mut records = Vec::new();
+    each(api, rooms, query, |record| {
+        records.push(record);
+        Ok(())
+    })
+    .await?;
+    records.sort_by_key(|record| record.time.map(Time::from));
+    Ok(records)
+}
+
+impl Filter {
+    fn split(self) -> (Vec<Room>, AuditQuery) {
+        let since = self.since.map(|since| (Time::now() - since).into());
+        let query = AuditQuery {
+            run_id: self.run.unwrap_or_default(),
+            refused_only: self.refused,
+            since,
+            ..Default::default()
+        };
+        (self.service.map_or(Room::VARIANTS.to_vec(), |room| vec![room]), query)
+    }
+}
+
+impl Command {
+    pub async fn execute(self, Session { api, print, .. }: &Session) -> Result<i32> {
+        match self {
+            Self::List(mut filter) => {
+                filter.since = filter.since.or(filter.run.is_none().then_some(Duration::from_secs(86_400)));
+                let (rooms, query) = filter.split();
+                print.table(
+                    &merged(api, &rooms, query).await?,
+                    &["time", "service", "action", "reason", "caller/kind", "caller/id"],
+                )?;
+            }
+            Self::Export(filter) => {
+                let (rooms, query) = filter.split();
+                each(api, &rooms, query, |record| line(json::of(&record)?)).await?;
+            }
+            Self::Verify => return verify(api, print.json).await,
+        }
+        Ok(0)
+    }
+}
+
+async fn verify(api: &Channel, as_json: bool) -> Result<i32> {
+    let mut checks = Vec::new();
+    for room in Room::VARIANTS {
+        let mut check = AuditCheck::default();
+        while !check.complete && check.fault.is_empty() {
+            check = call!(api, room, verify_audit, VerifyAuditRequest { after: check.sequence }.check);
+        }
+        if !as_json && check.complete {
+            line(format_args!(
+                "{room}: whole up to record {}, whose link is {}",
+                check.sequence, check.link
+            ))?;
+        }
+        checks.push((room, check));
+    }
+    let broken: Vec<_> = checks.iter().filter(|(_, check)| !check.complete).collect();
+    broken.iter().for_each(|(room, check)| {
+        crate::print::note(format_args!("paddock: the audit chain of {room} is broken: {}", check.fault))
+    });
+    if as_json {
+        let services = checks.iter().map(|(room, check)| Ok((room.to_string(), json::of(check)?)));
+        line(
+            json!({"ok": broken.is_empty(), "services": services.collect::<Result<serde_json::Map<_, _>>>()?}),
+        )?;
+    }
+    Ok((!broken.is_empty()).into())
+}

@@ -1,0 +1,173 @@
+//! `paddock budget`.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::Result;
+use paddock_api::{Channel, all, money, policy, runs::*};
+
+use super::{
+    Once,
+    amounts::{self, Spend},
+};
+use crate::{
+    input, names,
+    print::{line, note},
+    session::Session,
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show what has been spent and reserved, against which limits
+    List {
+        /// Only this run's
+        #[arg(long, value_name = "ID")]
+        run: Option<String>,
+    },
+    /// Add to limits that exist. With --run, the run also resumes
+    #[command(group = clap::ArgGroup::new("by").args(["steps", "tokens", "money", "tool_cost", "time"]).required(true).multiple(true))]
+    Raise {
+        #[arg(long, value_name = "ID", group = "who")]
+        run: Option<String>,
+        #[command(flatten)]
+        who: Who,
+        #[arg(long, value_name = "N")]
+        steps: Option<u64>,
+        #[command(flatten)]
+        spend: Spend,
+        #[arg(long, value_name = "N")]
+        tool_cost: Option<u64>,
+        #[arg(long, value_parser = input::duration)]
+        time: Option<Duration>,
+        #[command(flatten)]
+        once: Once,
+    },
+    /// Cancel all the runs of an agent, a project or the company, and admit no more
+    Pause(Who),
+    /// Admit runs again
+    Unpause(Who),
+}
+
+#[derive(clap::Args)]
+#[group(id = "who", required = true, multiple = false)]
+pub struct Who {
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    #[arg(long, value_name = "NAME")]
+    project: Option<String>,
+    #[arg(long)]
+    company: bool,
+}
+
+fn payer(level: Level, id: String) -> Option<Payer> {
+    Some(Payer { level: level.into(), id })
+}
+
+impl Who {
+    async fn payer(self, api: &Channel) -> Result<Option<Payer>> {
+        Ok(match (self.agent, self.project) {
+            (Some(agent), _) => payer(Level::Agent, names::agent(api, agent).await?),
+            (_, Some(project)) => payer(Level::Project, names::project(api, project).await?),
+            _ => payer(Level::Company, String::new()),
+        })
+    }
+}
+
+pub async fn accounts(api: &Channel, run: Option<String>) -> Result<Vec<Account>> {
+    let payer = run.and_then(|run| payer(Level::Run, run));
+    Ok(all!(api.budgets(), list_budgets, ListBudgetsRequest { payer, ..Default::default() }, accounts))
+}
+
+impl Command {
+    pub async fn execute(self, session: &Session) -> Result<()> {
+        let (Session { api, print, .. }, paused) = (session, matches!(self, Self::Pause(_)));
+        match self {
+            Self::List { run } => show(session, &accounts(api, run).await?).await,
+            Self::Raise { run, who, steps, spend, tool_cost, time, once } => {
+                let by = Some(Usage {
+                    steps: steps.unwrap_or_default(),
+                    tool_cost: tool_cost.unwrap_or_default(),
+                    time_millis: time.unwrap_or_default().as_millis().try_into()?,
+                    ..spend.usage().unwrap_or_default()
+                });
+                let payer = if let Some(run) = &run {
+                    payer(Level::Run, run.clone())
+                } else {
+                    who.payer(api).await?
+                };
+                let raised = api
+                    .budgets()
+                    .raise_budget(RaiseBudgetRequest { request_id: once.request_id, payer, by })
+                    .await?;
+                show(session, raised.into_inner().account.as_slice()).await?;
+                match run {
+                    Some(run_id) => Ok(api.runs().resume_run(ResumeRunRequest { run_id }).await.map(drop)?),
+                    None => {
+                        note("A run that this budget stopped goes on after `paddock runs resume ID`.");
+                        Ok(())
+                    }
+                }
+            }
+            Self::Pause(who) | Self::Unpause(who) => {
+                let done = api
+                    .budgets()
+                    .set_paused(SetPausedRequest { payer: who.payer(api).await?, paused })
+                    .await?
+                    .into_inner();
+                print.value(&serde_json::json!({"state": if paused { "paused" } else { "active" }, "cancelled_runs": done.cancelled_runs}))
+            }
+        }
+    }
+}
+
+async fn show(Session { api, print, .. }: &Session, accounts: &[Account]) -> Result<()> {
+    if print.json || accounts.is_empty() {
+        return print.table(accounts, &[]);
+    }
+    let agents = all!(api.config(), list_agents, policy::ListAgentsRequest::default(), agents);
+    let projects = all!(api.config(), list_projects, policy::ListProjectsRequest::default(), projects);
+    let names: BTreeMap<_, _> = agents
+        .into_iter()
+        .map(|a| (a.id, a.name))
+        .chain(projects.into_iter().map(|p| (p.id, p.name)))
+        .collect();
+    for account in accounts {
+        let Budget { payer, lifetime, monthly, .. } = account.budget.clone().unwrap_or_default();
+        let payer = payer.unwrap_or_default();
+        let state = [
+            (account.paused, "  PAUSED".to_owned()),
+            (account.warning, format!("  WARNING: {}% used", account.percent)),
+        ];
+        let state: String = state.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text).collect();
+        line(format_args!("{} {}{state}", payer.level(), names.get(&payer.id).unwrap_or(&payer.id)))?;
+        for (label, spent, limits) in
+            [("in all", account.spent, lifetime), ("this month", account.spent_this_month, monthly)]
+        {
+            line(format_args!(
+                "  {label:10}  {}",
+                against(spent.unwrap_or_default(), limits.unwrap_or_default())
+            ))?;
+        }
+        line(format_args!("  {:10}  {}", "reserved", amounts::describe(account.reserved)))?;
+    }
+    Ok(())
+}
+
+/// What was spent, with each limit that it has.
+pub fn against(spent: Usage, limits: Limits) -> String {
+    let count: fn(u64) -> String = |count| count.to_string();
+    let amounts = [
+        ("steps", spent.steps, limits.steps, count),
+        ("tokens", spent.tokens, limits.tokens, count),
+        ("tool cost", spent.tool_cost, limits.tool_cost, count),
+        ("money", spent.money_micros, limits.money_micros, money::show),
+        ("time", spent.time_millis, limits.time_millis, amounts::time),
+    ];
+    let words = |(name, spent, limit, show): (&str, u64, Option<u64>, fn(u64) -> String)| {
+        format!(
+            "{name} {}{}",
+            show(spent),
+            limit.map(|limit| format!(" of {}", show(limit))).unwrap_or_default()
+        )
+    };
+    amounts.map(words).join(", ")
+}

@@ -1,0 +1,95 @@
+//! What has happened to cards, numbered in commit order.
+
+use paddock_api::{Result, interactions::CardState};
+use paddock_guard::Permit;
+use paddock_store::{Conn, Query, Row, Select, sql};
+use paddock_trust::{
+    CardId, CompanyId, IssueId,
+    table::{ListCards, Upkeep},
+};
+
+use super::cards;
+use crate::rules::Card;
+
+pub const HEAD: &str = "SELECT value FROM event_counter";
+const EVENTS: &str = "SELECT c.*, e.cursor, e.state AS event_state FROM events e JOIN cards c ON c.id = e.card_id WHERE e.cursor > $1 AND e.cursor <= $2";
+const NEXT_FEW: &str = "ORDER BY e.cursor LIMIT 100";
+
+pub struct Event {
+    pub company: CompanyId,
+    pub issue: IssueId,
+    pub card: CardId,
+    pub state: CardState,
+}
+
+/// Some events, each with its cursor and its card as it is now, and the cursor to go on from.
+pub struct Batch {
+    pub events: Vec<(i64, CardState, Card)>,
+    pub cursor: i64,
+}
+
+impl From<&Card> for Event {
+    fn from(card: &Card) -> Self {
+        Self { company: card.company, issue: card.issue, card: card.id, state: card.state }
+    }
+}
+
+pub async fn head(conn: &mut Conn) -> Result<i64> {
+    sql!(HEAD).one(conn).await?.get("value")
+}
+
+pub async fn append(tx: &mut Conn, events: Vec<Event>) -> Result<()> {
+    if events.is_empty() {
+        return Ok(());
+    }
+    let count = events.len() as i64;
+    let last: i64 = sql!("UPDATE event_counter SET value = value + $1 RETURNING value", count)
+        .one(tx)
+        .await?
+        .get("value")?;
+    let rows = (last - count + 1..).zip(events).map(|(cursor, event)| {
+        [
+            cursor.into(),
+            event.company.into(),
+            event.issue.into(),
+            event.card.into(),
+            event.state.to_string().into(),
+        ]
+    });
+    Query::with_rows(
+        "INSERT INTO events (cursor, company_id, issue_id, card_id, state) VALUES ?",
+        rows.collect(),
+    )
+    .execute(tx)
+    .await
+    .map(drop)
+}
+
+/// The next events that the caller may see.
+pub async fn visible(permit: &Permit<ListCards>, issue: Option<IssueId>, after: i64) -> Result<Batch> {
+    let narrow = |select: Select| {
+        select
+            .filter("e.company_id = ?", Some(permit.company()))
+            .filter("e.issue_id = ?", issue)
+            .filter("e.issue_id = ?", cards::only_issue(permit))
+    };
+    next(permit, after, narrow).await
+}
+
+pub async fn endings(permit: &Permit<Upkeep>, after: i64) -> Result<Batch> {
+    next(permit, after, |select| select.filter("e.state <> ?", Some(CardState::Pending.to_string()))).await
+}
+
+async fn next<A>(permit: &Permit<A>, after: i64, narrow: impl FnOnce(Select) -> Select) -> Result<Batch> {
+    let conn = &mut permit.reader();
+    let head = head(conn).await?;
+    let read =
+        |row: &Row| Ok((row.get("cursor")?, row.parse("event_state")?, cards::read(row, permit.keys())?));
+    let events: Vec<_> = narrow(Select::new(sql!(EVENTS, after, head)))
+        .all(conn, NEXT_FEW)
+        .await?
+        .iter()
+        .map(read)
+        .collect::<Result<_>>()?;
+    Ok(Batch { cursor: events.last().map_or(head.max(after), |(cursor, ..)| *cursor), events })
+}

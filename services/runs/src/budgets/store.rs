@@ -1,0 +1,60 @@
+//! The table of accounts. Whoever changes some holds their locks, so a check and its reservation are one step.
+
+use paddock_api::{Result, Time, runs::Payer};
+use paddock_guard::{Permit, Write};
+use paddock_store::{Proto, Query, Row, Select, Value, sql};
+use paddock_trust::CompanyId;
+
+use super::rules::{Account, Ledger, payer};
+
+fn row(company: CompanyId, payer: &Payer, state: Value) -> [Value; 5] {
+    [company.into(), (&payer.id).into(), payer.level().to_string().into(), state, Time::now().into()]
+}
+
+/// Makes the accounts that are new, and keeps every other writer off all of them until `tx` ends.
+pub async fn lock<A>(tx: &mut Write<'_, A>, company: CompanyId, mut payers: Vec<Payer>) -> Result<Ledger> {
+    // In one order for everyone, so that no two transactions wait for each other.
+    payers.sort_by(|a, b| a.id.cmp(&b.id));
+    payers.dedup_by(|a, b| a.id == b.id);
+    let lock = "
+        INSERT INTO accounts (company_id, id, level, state, created_at) VALUES ?
+        ON CONFLICT (company_id, id) DO UPDATE SET state = accounts.state RETURNING *";
+    let rows = payers.iter().map(|payer| row(company, payer, None::<Vec<u8>>.into())).collect();
+    ledger(&Query::with_rows(lock, rows).all(tx).await?)
+}
+
+pub async fn save<A>(tx: &mut Write<'_, A>, company: CompanyId, ledger: &Ledger) -> Result<()> {
+    let save = "
+        INSERT INTO accounts (company_id, id, level, state, created_at) VALUES ?
+        ON CONFLICT (company_id, id) DO UPDATE SET state = excluded.state";
+    let rows = ledger.0.iter().map(|account| row(company, &account.payer(), Proto(account).into())).collect();
+    Query::with_rows(save, rows).execute(tx).await.map(drop)
+}
+
+/// The accounts as they are now, for a trial that changes nothing.
+pub async fn peek<A>(permit: &Permit<A>, company: CompanyId, payers: &[Payer]) -> Result<Ledger> {
+    let ids = payers.iter().map(|payer| (&payer.id).into()).collect();
+    ledger(&of_company(company).require_any([("id IN (?)", ids)]).all(&mut permit.reader(), "").await?)
+}
+
+pub fn of_company(company: CompanyId) -> Select {
+    Select::new(sql!("SELECT * FROM accounts WHERE company_id = $1", company))
+}
+
+pub fn of_all_but_runs(company: CompanyId) -> Select {
+    Select::new(sql!("SELECT * FROM accounts WHERE company_id = $1 AND level <> 'run'", company))
+}
+
+/// From the run outwards, so that the narrowest budget is the one that a refusal names.
+fn ledger(rows: &[Row]) -> Result<Ledger> {
+    let mut accounts: Vec<_> = rows.iter().map(read).collect::<Result<_>>()?;
+    accounts.sort_by_key(|account| account.payer().level);
+    Ok(Ledger(accounts))
+}
+
+pub fn read(row: &Row) -> Result<Account> {
+    let mut account: Account = row.proto("state")?;
+    account.budget.payer = Some(payer(row.parse("level")?, row.text("id")?));
+    account.roll(Time::now());
+    Ok(account)
+}

@@ -1,0 +1,344 @@
+//! Decides one judged step, in one transaction, under its run's lock.
+
+use paddock_api::{
+    Error, Result, Time,
+    field::{self, or_empty},
+    interactions::{Confirmation, Payload, payload::Kind},
+    policy::Tool,
+    runs::{BeginStepResponse, Decision, Replay, Ruling, StepState as State},
+};
+use paddock_guard::{Permit, Stamped, Write};
+use paddock_store::audit::StepSummary;
+use paddock_trust::{Id, Identity, Reason, Standing, StepId, table::TakeStep};
+
+use super::{
+    judge::{Judgement, confirm, deny, proceed},
+    proposal::Proposal,
+    record::{Details, Step},
+    store,
+};
+use crate::{
+    budgets,
+    runs::{self, rules::Run},
+};
+
+/// A card must show the exact action, so a larger one cannot be approved.
+const MAX_SHOWN: usize = 200 << 10;
+
+pub struct Decided {
+    pub response: BeginStepResponse,
+    /// The card that is still to be opened for the step.
+    pub card: Option<Confirmation>,
+    /// Policy must hear that the run is tainted before the response goes out.
+    pub taints: bool,
+}
+
+struct Gate<'a> {
+    tx: Write<'a, TakeStep>,
+    run: Run,
+    proposal: &'a Proposal,
+    judgement: &'a Judgement,
+    tool: Tool,
+    now: Time,
+    decided: Decided,
+    budget_percent: u32,
+}
+
+/// What is known of a step's key.
+enum Key {
+    /// The step may take it, after the one that had it last, if any did.
+    Free(Option<StepId>),
+    /// It was done, and the caller asks to do it again.
+    Again(StepId),
+    Answered,
+}
+
+pub async fn decide(
+    permit: &Permit<TakeStep>,
+    request_id: &str,
+    proposal: &Proposal,
+    judgement: &Judgement,
+) -> Result<Decided> {
+    let request = permit.request_key(request_id)?.map(Vec::from);
+    let mut tx = permit.write().await?;
+    let run = runs::store::lock_own(&mut tx).await?;
+    let (tool, decided) = (
+        judgement.tool.clone().unwrap_or_default(),
+        Decided { response: Default::default(), card: None, taints: false },
+    );
+    let mut gate = Gate { tx, run, proposal, judgement, tool, now: Time::now(), decided, budget_percent: 0 };
+    let before = (gate.run.details.clone(), gate.run.tainted);
+    gate.pass(request).await?;
+
+    let Gate { mut tx, run, decided, budget_percent, .. } = gate;
+    if (&run.details, run.tainted) != (&before.0, before.1) {
+        runs::store::save(&mut tx, &run).await?;
+    }
+    let ruling = decided.response.ruling.clone().unwrap_or_default();
+    permit.amend(|summary| {
+        let (tool, rule) = (
+            judgement.tool.as_ref().map(|tool| tool.name.clone()),
+            field::given(&ruling.rule).map(str::to_owned),
+        );
+        summary.step =
+            Some(StepSummary { tool, decision: ruling.decision().to_string(), rule, budget_percent });
+        (summary.reason, summary.subject) =
+            (ruling.reason.parse().ok(), decided.response.step_id.parse().ok());
+    });
+    tx.commit().await.map(|()| decided)
+}
+
+impl Gate<'_> {
+    async fn pass(&mut self, request: Option<Vec<u8>>) -> Result<()> {
+        if let Some(request) = &request
+            && let Some(first) = store::by_request(&mut self.tx, request).await?
+        {
+            return self.repeat_answer(&first);
+        }
+        if let Some(halt) = self.run.details.halt.clone() {
+            self.decided.response.ruling = Some(halt);
+            return Ok(());
+        }
+        let judged = self.judgement.ruling.clone();
+        if judged.decision() == Decision::Deny {
+            return self.refuse(self.new_step(), judged).await;
+        }
+
+        let (after, held) = match self.look_up_key().await? {
+            Key::Answered => return Ok(()),
+            Key::Again(first) => (
+                Some(first),
+                Some(confirm("repeat", "this step has been done before, and the run asks to do it again")),
+            ),
+            Key::Free(after) => (after, Some(judged).filter(|judged| judged.decision() == Decision::Confirm)),
+        };
+        let step = match held {
+            Some(held) => self.approved_step(held, after).await?,
+            None => Some(self.new_step()),
+        };
+        let Some(step) = step else { return Ok(()) };
+        self.admit(step, request, after).await
+    }
+
+    fn standing(&self) -> &Standing {
+        self.tx.permit().standing()
+    }
+
+    fn new_step(&self) -> Step {
+        let (Run { id: run, company, issue, .. }, asked) = (&self.run, &self.proposal.asked);
+        let stamp = |text: &str| Stamped::by(self.standing(), *issue, text.to_owned());
+        Step {
+            id: StepId::generate(),
+            company: *company,
+            run: *run,
+            issue: *issue,
+            state: State::Unspecified,
+            request: None,
+            approval: None,
+            tool: self
+                .judgement
+                .tool
+                .as_ref()
+                .map_or_else(|| stamp(&asked.tool), |tool| Stamped::declared(tool.name.clone())),
+            intent: stamp(&asked.intent),
+            details: Details {
+                action: self.proposal.action().into(),
+                outside_effect: self.tool.outside_effect,
+                ..Details::default()
+            },
+            result: None,
+            created: self.now,
+        }
+    }
+
+    fn answer_with(&mut self, step: &Step) {
+        let (response, shown) = (&mut self.decided.response, &step.details.shown);
+        (response.ruling, response.step_id, response.card_id) =
+            (shown.ruling.clone(), step.id.to_string(), shown.card_id.clone());
+    }
+
+    async fn record(&mut self, mut step: Step, state: State, ruling: Ruling) -> Result<()> {
+        step.rule(state, ruling, self.now);
+        self.answer_with(&step);
+        store::save(&mut self.tx, &step).await
+    }
+
+    async fn refuse(&mut self, step: Step, ruling: Ruling) -> Result<()> {
+        if !ruling.retryable {
+            self.run.note_setback(&step.details.action);
+        }
+        self.record(step, State::Denied, ruling).await
+    }
+
+    /// The answer to a call whose reply was lost. A finished effect is never granted again, even so.
+    fn repeat_answer(&mut self, first: &Step) -> Result<()> {
+        if first.details.action != self.proposal.action() {
+            return Err(Error::plain(Reason::RequestIdReused));
+        }
+        self.answer_with(first);
+        self.take_in_result();
+        self.decided.response.ruling = Some(match first.state {
+            State::Succeeded | State::Failed if first.details.outside_effect => self.replay(first)?,
+            State::Unknown | State::NotDone => {
+                return Err(Error::new(Reason::IllegalTransition, format!("that step is {}", first.state)));
+            }
+            _ => proceed(),
+        });
+        Ok(())
+    }
+
+    async fn look_up_key(&mut self) -> Result<Key> {
+        if !self.tool.outside_effect {
+            return Ok(Key::Free(None));
+        }
+        let Some(first) = store::by_key(&mut self.tx, self.run.issue, self.proposal.key()).await? else {
+            return Ok(Key::Free(None));
+        };
+        if first.details.action != self.proposal.action() {
+            return Err(Error::plain(Reason::StepKeyReused).next("give a new key for a new action"));
+        }
+        let mut step = self.new_step();
+        step.details.shown.original_step_id = first.id.to_string();
+        let not_yet = |reason, message| Ruling { retryable: true, ..deny(reason, "", message) };
+        match first.state {
+            State::NotDone => return Ok(Key::Free(Some(first.id))),
+            State::Succeeded | State::Failed if self.proposal.asked.repeat => {
+                return Ok(Key::Again(first.id));
+            }
+            State::Succeeded | State::Failed => {
+                self.take_in_result();
+                let ruling = self.replay(&first)?;
+                self.record(step, State::Replayed, ruling).await?;
+            }
+            State::Running => {
+                self.refuse(step, not_yet(Reason::StepInProgress, "this step has begun already; wait for it"))
+                    .await?
+            }
+            _ => {
+                let message = format!(
+                    "this step may or may not have happened; a person must run `paddock step settle {}`",
+                    first.id
+                );
+                self.refuse(
+                    step,
+                    Ruling { retryable: true, ..deny(Reason::StepOutcomeUnknown, "", message) },
+                )
+                .await?;
+            }
+        }
+        Ok(Key::Answered)
+    }
+
+    /// A standard run is tainted before it can have a result that is an outsider's text.
+    fn take_in_result(&mut self) {
+        let standing = self.tx.permit().standing();
+        if self.tool.untrusted_output && !standing.is_exposed_run() {
+            (self.run.tainted, self.decided.taints) = (true, true);
+        }
+    }
+
+    fn replay(&mut self, first: &Step) -> Result<Ruling> {
+        let mut reader = self.standing().clone();
+        if let Identity::Run(run) = &mut reader.identity {
+            run.tainted |= self.decided.taints;
+        }
+        self.decided.response.replay = Some(Replay {
+            step_id: first.id.to_string(),
+            state: first.state.into(),
+            result: first.result.as_ref().map_or(Ok(None), |result| result.text(&reader))?,
+            truncated: first.details.truncated,
+        });
+        let message = "this step was done before, and this is its recorded result".into();
+        Ok(Ruling { decision: Decision::Replay.into(), message, ..Ruling::default() })
+    }
+
+    /// The step that a person has agreed to. With none, the answer has been given here.
+    async fn approved_step(&mut self, held: Ruling, after: Option<StepId>) -> Result<Option<Step>> {
+        let approval = self.proposal.approval(self.run.id, after);
+        let mut fresh = self.new_step();
+        (fresh.details.shown.held_for, fresh.details.shown.original_step_id) =
+            (Some(held.clone()), or_empty(after));
+
+        if let Some(mut asked) = store::by_approval(&mut self.tx, approval).await? {
+            if asked.has_lapsed(self.now) {
+                asked.expire(self.now);
+            }
+            let earlier = &asked.details.shown;
+            match asked.state {
+                State::Approved => return Ok(Some(asked)),
+                State::AwaitingApproval if earlier.card_id.is_empty() => {
+                    return self.ask(asked, held).await.map(|()| None);
+                }
+                State::AwaitingApproval => {
+                    self.answer_with(&asked);
+                    return Ok(None);
+                }
+                State::Denied if asked.details.untold => {
+                    asked.details.untold = false;
+                    let ruling = earlier.ruling.clone().unwrap_or_default();
+                    return self.refuse(asked, ruling).await.map(|()| None);
+                }
+                _ if asked.was_rejected() || asked.details.for_rest_of_run => {
+                    (fresh.details.shown.card_id, fresh.details.shown.decided_by) =
+                        (earlier.card_id.clone(), earlier.decided_by.clone());
+                    if asked.details.for_rest_of_run {
+                        return Ok(Some(fresh));
+                    }
+                    return self
+                        .refuse(fresh, earlier.ruling.clone().unwrap_or_default())
+                        .await
+                        .map(|()| None);
+                }
+                _ => {}
+            }
+        }
+        if self.proposal.canonical.len() > MAX_SHOWN {
+            let message = "this step needs a person, and is too large to show to one; split it";
+            return self.refuse(fresh, deny(Reason::LimitExceeded, &held.rule, message)).await.map(|()| None);
+        }
+        fresh.approval = Some(approval.into());
+        self.ask(fresh, held).await.map(|()| None)
+    }
+
+    async fn ask(&mut self, mut step: Step, held: Ruling) -> Result<()> {
+        let mut details = format!("Held by the rule `{}`: {}", held.rule, held.message);
+        if let Some(part) = self.judgement.part.as_deref().and_then(field::given) {
+            details += &format!("\nThe part: {part}");
+        }
+        if !self.tool.shell_argument.is_empty() || !self.tool.path_argument.is_empty() {
+            details += &format!("\nIn: {}", self.proposal.place.cwd);
+        }
+        let card = Confirmation {
+            prompt: format!("Allow the tool `{}`?", self.tool.name),
+            details,
+            target: self.proposal.canonical.clone(),
+        };
+        step.details.card_digest = Payload { kind: Some(Kind::RequestConfirmation(card.clone())) }.digest();
+        self.decided.card = Some(card);
+        self.record(step, State::AwaitingApproval, held).await
+    }
+
+    /// Uses up the approval, claims the key and reserves the budget, or does none of that.
+    async fn admit(&mut self, mut step: Step, request: Option<Vec<u8>>, after: Option<StepId>) -> Result<()> {
+        let wanted = self.proposal.reservation(self.tool.cost);
+        let mut ledger = budgets::store::lock(&mut self.tx, self.run.company, self.run.payers()).await?;
+        let stop = ledger.refusal(wanted);
+        if stop.is_none() {
+            ledger.reserve(wanted);
+        }
+        (self.budget_percent, self.decided.response.warnings) = (ledger.percent(), ledger.warnings());
+        if let Some(stop) = stop {
+            self.run.details.halt = Some(stop.clone()).filter(|stop| !stop.retryable);
+            // An approval keeps, for after the budget has been raised.
+            return self.record(self.new_step(), State::Stopped, stop).await;
+        }
+
+        budgets::store::save(&mut self.tx, self.run.company, &ledger).await?;
+        if self.tool.outside_effect {
+            store::claim_key(&mut self.tx, &step, self.proposal.key(), after).await?;
+        }
+        (step.request, step.details.shown.usage) = (request, Some(wanted));
+        self.take_in_result();
+        self.record(step, State::Running, proceed()).await
+    }
+}

@@ -1,0 +1,216 @@
+//! The handlers for steps.
+
+use std::{sync::Arc, time::Duration};
+
+use paddock_api::{
+    Error, Result, field,
+    interactions::OpenStepCardRequest,
+    policy::{DescribeToolsRequest, TaintRunRequest},
+    runs::{step_service_server::StepService, *},
+};
+use paddock_guard::{Call, Permit, Reply, begin};
+use paddock_trust::{
+    Id, Reason, RunId, StepId,
+    table::{self, ListRuns, TakeStep},
+};
+use tokio::time::{Instant, timeout_at};
+use tonic::{Request, Response};
+
+use super::{
+    finish::finish,
+    gate,
+    judge::{Judgement, judge},
+    proposal,
+    record::APPROVAL_LASTS,
+    store,
+};
+use crate::{RunsRoom, budgets, runs};
+
+const MAX_PLAN: usize = 200;
+/// Twice within the second in which a revocation must end a call that waits.
+const RECHECK_EVERY: Duration = Duration::from_millis(500);
+
+type Proposals = Arc<[proposal::Proposal]>;
+
+impl RunsRoom {
+    async fn judge_all(
+        &self,
+        call: &Call,
+        permit: &Permit<TakeStep>,
+        proposals: &Proposals,
+    ) -> Result<Vec<Judgement>> {
+        let names = proposals.iter().map(|proposal| proposal.asked.tool.clone()).collect();
+        let catalog = call
+            .forward(&self.onward)
+            .grants()
+            .describe_tools(DescribeToolsRequest { names })
+            .await?
+            .into_inner();
+        let (parses_shell, proposals, run) = (
+            catalog.tools.iter().any(|tool| !tool.shell_argument.is_empty()),
+            proposals.clone(),
+            permit.standing().clone(),
+        );
+        let judge_all = move || proposals.iter().map(|proposal| judge(proposal, &catalog, &run)).collect();
+        // A hostile script can keep the parser busy for a while, which must not stall other calls.
+        if parses_shell {
+            tokio::task::spawn_blocking(judge_all).await.map_err(Error::internal)
+        } else {
+            Ok(judge_all())
+        }
+    }
+
+    /// One pass through the gate, with what must follow it in the other services.
+    async fn attempt(
+        &self,
+        call: &Call,
+        permit: Permit<TakeStep>,
+        request_id: &str,
+        step: &Proposals,
+    ) -> Result<BeginStepResponse> {
+        let (onward, judgements) = (call.forward(&self.onward), self.judge_all(call, &permit, step).await?);
+        let decide = || gate::decide(&permit, request_id, &step[0], &judgements[0]);
+        let gate::Decided { mut response, card, taints } = match decide().await {
+            // Another run took the key in between. A second look finds its step.
+            Err(error) if error.reason == Reason::StepInProgress => decide().await,
+            decided => decided,
+        }?;
+        if taints {
+            onward.grants().taint_run(TaintRunRequest {}).await?;
+        }
+        if let (Some(card), Some(run)) = (card, permit.standing().run()) {
+            let (step_id, issue_id, ttl) =
+                (response.step_id.clone(), run.issue.to_string(), APPROVAL_LASTS.try_into().ok());
+            let opened = onward
+                .cards()
+                .open_step_card(OpenStepCardRequest { step_id, issue_id, confirmation: Some(card), ttl })
+                .await?;
+            response.card_id = opened.into_inner().card.unwrap_or_default().id;
+
+            let mut tx = permit.write().await?;
+            runs::store::lock(&mut tx, run.id).await?;
+            let mut step = store::of_run(&mut tx, run.id, StepId::target(&response.step_id)).await?;
+            step.details.shown.card_id.clone_from(&response.card_id);
+            store::save(&mut tx, &step).await?;
+            tx.commit().await?;
+        }
+        Ok(response)
+    }
+
+    /// Holds the call until a person has acted on `answer`. It is false if none did in time.
+    async fn wait_for_person(&self, call: &Call, answer: &BeginStepResponse, until: Instant) -> Result<bool> {
+        let (ruling, mut news) = (answer.ruling.clone().unwrap_or_default(), self.news.subscribe());
+        let is_halt = ruling.decision() == Decision::Stop && !ruling.retryable;
+        while (is_halt || ruling.decision() == Decision::Confirm)
+            && Instant::now() < until
+            && *news.borrow_and_update()
+        {
+            let permit = self.guard.recheck(call, TakeStep).await?;
+            let is_unchanged = match is_halt {
+                true => runs::store::get_own(&permit).await?.details.halt.is_some(),
+                false => store::is_awaiting(&mut permit.reader(), StepId::target(&answer.step_id)).await?,
+            };
+            if !is_unchanged {
+                return Ok(true);
+            }
+            let _ = timeout_at(until.min(Instant::now() + RECHECK_EVERY), news.changed()).await;
+        }
+        Ok(false)
+    }
+}
+
+#[tonic::async_trait]
+impl StepService for RunsRoom {
+    async fn validate_plan(&self, request: Request<ValidatePlanRequest>) -> Reply<ValidatePlanResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.check(&call, TakeStep).await?;
+        field::count("steps", request.steps.len(), MAX_PLAN)?;
+        let read = |(number, step)| {
+            proposal::Proposal::read(step).map_err(|error| error.about(format_args!("step {number}")))
+        };
+        let plan: Proposals = (1..).zip(request.steps).map(read).collect::<Result<_>>()?;
+        let judgements = self.judge_all(&call, &permit, &plan).await?;
+
+        let costs = plan
+            .iter()
+            .zip(&judgements)
+            .map(|(step, judged)| step.reservation(judged.tool.as_ref().map_or(0, |tool| tool.cost)));
+        let (total, run) =
+            (costs.fold(Usage::default(), budgets::rules::sum), runs::store::get_own(&permit).await?);
+        let ledger = budgets::store::peek(&permit, run.company, &run.payers()).await?;
+        let budget = run.details.halt.or_else(|| ledger.refusal(total));
+        let rulings: Vec<_> = judgements.into_iter().map(|judgement| judgement.ruling).collect();
+        let valid = budget.is_none() && rulings.iter().all(|ruling| ruling.decision() != Decision::Deny);
+        Ok(Response::new(ValidatePlanResponse { valid, rulings, total: Some(total), budget }))
+    }
+
+    async fn begin_step(&self, request: Request<BeginStepRequest>) -> Reply<BeginStepResponse> {
+        let (call, request) = Call::split(request)?;
+        let mut permit = self.guard.check(&call, TakeStep).await?;
+        let until = Instant::now() + field::wait(request.wait)?;
+        let step: Proposals = [proposal::Proposal::read(field::required("step", request.step)?)?].into();
+        loop {
+            let answer = self.attempt(&call, permit, &request.request_id, &step).await?;
+            if !self.wait_for_person(&call, &answer, until).await? {
+                return Ok(Response::new(answer));
+            }
+            permit = self.guard.check(&call, TakeStep).await?;
+        }
+    }
+
+    async fn finish_step(&self, request: Request<FinishStepRequest>) -> Reply<FinishStepResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.check(&call, TakeStep).await?;
+        let state = request.state();
+        if !matches!(state, StepState::Succeeded | StepState::Failed | StepState::Unknown) {
+            return Err(Error::invalid("state", "must be `succeeded`, `failed` or `unknown`").into());
+        }
+        let mut tx = permit.write().await?;
+        let mut run = runs::store::lock_own(&mut tx).await?;
+        let mut step = store::of_run(&mut tx, run.id, StepId::target(&request.step_id)).await?;
+        // Only a person settles what is unknown, so after the first report this changes nothing.
+        if step.state == StepState::Running || step.details.shown.start_time.is_none() {
+            finish(&mut tx, &run, &mut step, state, &request.result, request.used).await?;
+            let before = run.details.clone();
+            if state == StepState::Succeeded {
+                run.note_progress()
+            } else {
+                run.note_setback(&step.details.action)
+            }
+            if run.details != before {
+                runs::store::save(&mut tx, &run).await?;
+            }
+        }
+        tx.reply(FinishStepResponse { step: step.message(permit.standing())? }).await
+    }
+
+    async fn settle_step(&self, request: Request<SettleStepRequest>) -> Reply<SettleStepResponse> {
+        let (call, request) = Call::split(request)?;
+        let id = StepId::target(&request.step_id);
+        let (run, issue) = store::facts(&mut self.guard.facts(), id).await?;
+        let permit = self.guard.check(&call, table::SettleStep(issue)).await?;
+        let mut tx = begin!(permit, request);
+        let run = runs::store::lock(&mut tx, run).await?;
+        let mut step = store::of_run(&mut tx, run.id, id).await?;
+        step.details.shown.decided_by = Some(permit.actor().into());
+        let state = if request.happened { StepState::Succeeded } else { StepState::NotDone };
+        finish(&mut tx, &run, &mut step, state, &request.result, None).await?;
+        tx.reply(SettleStepResponse { step: step.message(permit.standing())? }).await
+    }
+
+    async fn list_steps(&self, request: Request<ListStepsRequest>) -> Reply<ListStepsResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.check(&call, ListRuns).await?;
+        let page = store::visible(&permit)
+            .filter("run_id = ?", field::optional_id::<RunId>("run_id", &request.run_id)?)
+            .filter(
+                "state = ?",
+                field::choice::<StepState>("state", request.state)?.map(|state| state.to_string()),
+            )
+            .page(&mut permit.reader(), request.page_size, &request.page_token, |row| {
+                store::read(row, permit.keys())?.message(permit.standing())
+            })
+            .await?;
+        Ok(Response::new(ListStepsResponse { steps: page.items, next_page_token: page.next_token }))
+    }
+}

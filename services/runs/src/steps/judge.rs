@@ -1,0 +1,190 @@
+//! Whether a step is permitted, and whether a person must agree to it. No I/O.
+
+use paddock_api::{
+    field,
+    policy::{DescribeToolsResponse as Catalog, Effect, Risk, Skill, Tool, ToolAction},
+    runs::{Decision, Ruling},
+};
+use paddock_guardrails::{self as guardrails, Call, Context};
+use paddock_trust::{Reason, Standing};
+use serde_json::Value;
+use wildmatch::WildMatchPattern;
+
+use super::proposal::Proposal;
+
+/// `?` is an ordinary character, as it is in a URL.
+type Pattern = WildMatchPattern<'*', '\0'>;
+
+pub struct Judgement {
+    /// `None` when it is not declared.
+    pub tool: Option<Tool>,
+    /// `proceed`, `confirm` or `deny`.
+    pub ruling: Ruling,
+    /// The part of the arguments that a guardrail held. It is a payload, and only for the card.
+    pub part: Option<String>,
+}
+
+pub fn deny(reason: Reason, rule: &str, message: impl Into<String>) -> Ruling {
+    Ruling {
+        decision: Decision::Deny.into(),
+        reason: reason.to_string(),
+        rule: rule.into(),
+        message: message.into(),
+        ..Ruling::default()
+    }
+}
+
+pub fn confirm(rule: &str, message: impl Into<String>) -> Ruling {
+    Ruling {
+        decision: Decision::Confirm.into(),
+        retryable: true,
+        ..deny(Reason::ApprovalRequired, rule, message)
+    }
+}
+
+pub fn proceed() -> Ruling {
+    Ruling { decision: Decision::Proceed.into(), ..Ruling::default() }
+}
+
+pub fn judge(proposal: &Proposal, catalog: &Catalog, run: &Standing) -> Judgement {
+    let seen = field::given(&proposal.asked.schema_digest);
+    let is_same = |tool: &&Tool| {
+        tool.name == proposal.asked.tool
+            && field::given(&tool.schema_digest).zip(seen).is_none_or(|(a, b)| a == b)
+    };
+    let Some(tool) = catalog.tools.iter().find(is_same) else {
+        let ruling =
+            deny(Reason::ToolNotDeclared, "", "that tool is not declared, or has changed since; use another");
+        return Judgement { tool: None, ruling, part: None };
+    };
+
+    let (guarded, part) = guard(proposal, tool, catalog).unzip();
+    let is_outbound = tool.action() == ToolAction::External || tool.outside_effect;
+    let is_high = tool.risk() == Risk::High
+        || (tool.risk() == Risk::Unspecified && tool.action() == ToolAction::External);
+    let findings = [
+        run.resolution.containment().filter(|granted| !granted.tool_classes.contains(&tool.class)).map(
+            |_| {
+                deny(
+                    Reason::ToolClassNotAllowed,
+                    &tool.class,
+                    "your boundary does not grant that tool's class; do without it",
+                )
+            },
+        ),
+        manifest(proposal, tool, &catalog.skills),
+        guarded,
+        is_high.then(|| confirm("high_risk", "this tool is of high risk")),
+        (is_outbound && run.run().is_some_and(|run| run.tainted))
+            .then(|| confirm("tainted", "the run has read untrusted text, and this step reaches outside")),
+    ];
+    // Deny beats confirm, and of equals the first is named.
+    let strictest = findings.into_iter().flatten().min_by_key(|ruling| ruling.decision() != Decision::Deny);
+    Judgement { tool: Some(tool.clone()), ruling: strictest.unwrap_or_else(proceed), part }
+}
+
+fn manifest(proposal: &Proposal, tool: &Tool, skills: &[Skill]) -> Option<Ruling> {
+    let refuse = |rule: &str, why: &str| Some(deny(Reason::ManifestDenied, rule, why));
+    let named =
+        field::given(&proposal.asked.skill).map(|name| skills.iter().find(|skill| skill.name == name));
+    let counted: Vec<_> = match named {
+        Some(None) => return refuse("", "that is not one of your skills"),
+        Some(Some(skill)) if !skill.manifest.is_empty() => vec![skill],
+        // Naming a skill that has no manifest must not lift the others'.
+        _ => skills.iter().filter(|skill| !skill.manifest.is_empty()).collect(),
+    };
+    counted.first()?;
+
+    let mut held = None;
+    for entity in entities(proposal, tool) {
+        // A pattern cannot see where `..` leads, so such an entity is permitted only by `*` itself.
+        let climbs = entity.split(['/', '\\']).any(|segment| segment == "..");
+        let rules = counted.iter().flat_map(|skill| skill.manifest.iter().map(move |rule| (skill, rule)));
+        let matching = rules.filter(|(_, rule)| match (rule.effect(), climbs) {
+            _ if rule.action != tool.action => false,
+            (Effect::Deny, true) => true,
+            (_, true) => rule.entity == "*",
+            (Effect::Deny | Effect::Confirm, _) => {
+                Pattern::new_case_insensitive(&rule.entity).matches(&entity)
+            }
+            _ => Pattern::new(&rule.entity).matches(&entity),
+        });
+        let effect = |(skill, rule): (&&Skill, &paddock_api::policy::ManifestRule)| {
+            let is_risky = skill.risk() == Risk::High && tool.action() != ToolAction::Read;
+            (rule.effect().max(if is_risky { Effect::Confirm } else { Effect::Allow }), skill.name.clone())
+        };
+        match matching.map(effect).max() {
+            None => return refuse("", "no skill of yours permits that action on that entity"),
+            Some((Effect::Deny, skill)) => {
+                return refuse(&skill, "your skill's manifest denies that action on that entity");
+            }
+            Some((Effect::Confirm, skill)) => {
+                held = Some(confirm(&skill, "the skill's manifest asks for a person"))
+            }
+            Some(_) => {}
+        }
+    }
+    held
+}
+
+/// What the step acts on. With none, it acts on the empty entity, which only `*` matches.
+fn entities(proposal: &Proposal, tool: &Tool) -> Vec<String> {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let values = tool
+        .entity_arguments
+        .iter()
+        .filter_map(|name| proposal.arguments.get(name))
+        .filter(|value| !value.is_null());
+    let mut entities: Vec<_> = values
+        .flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
+        .map(text)
+        .collect();
+    if !tool.path_argument.is_empty() {
+        // One file has one name, which is relative to the workspace if it is in it.
+        for path in &mut entities {
+            let whole: std::path::PathBuf =
+                std::path::Path::new(&proposal.place.cwd).join(&*path).components().collect();
+            *path = whole
+                .strip_prefix(&proposal.place.workspace)
+                .unwrap_or(&whole)
+                .to_string_lossy()
+                .into_owned();
+        }
+    }
+    if entities.is_empty() { vec![String::new()] } else { entities }
+}
+
+/// The guardrails' finding, and the part that it is about. This service cannot see the run's file system, so
+/// it follows no link; the sandbox holds that line.
+fn guard(proposal: &Proposal, tool: &Tool, catalog: &Catalog) -> Option<(Ruling, String)> {
+    let (place, rules): (_, Vec<_>) = (&proposal.place, catalog.guardrails.iter().map(Into::into).collect());
+    let context = Context {
+        cwd: &place.cwd,
+        workspace: &place.workspace,
+        home: &place.home,
+        sandboxed: catalog.sandboxed,
+        links: None,
+    };
+    let on_path: fn(&str) -> Call<'_> =
+        if tool.action() == ToolAction::Read { |path| Call::Read(path) } else { |path| Call::Write(path) };
+    let judged: [(_, fn(&str) -> Call<'_>); 2] =
+        [(&tool.shell_argument, |script| Call::Shell(script)), (&tool.path_argument, on_path)];
+
+    let findings = judged.into_iter().filter(|(name, _)| !name.is_empty()).filter_map(|(name, call)| {
+        let Some(text) = proposal.arguments.get(name).and_then(Value::as_str) else {
+            return Some((
+                confirm("unparsed", format!("its argument `{name}` is missing or is not text")),
+                String::new(),
+            ));
+        };
+        let verdict = guardrails::check(call(text), &context, &rules);
+        let finding = verdict.finding?;
+        Some(match verdict.decision {
+            guardrails::Decision::Deny => {
+                (deny(Reason::GuardrailDenied, &finding.rule, finding.reason), finding.part)
+            }
+            _ => (confirm(&finding.rule, finding.reason), finding.part),
+        })
+    });
+    findings.min_by_key(|(ruling, _)| ruling.decision() != Decision::Deny)
+}

@@ -1,0 +1,16 @@
+//! The step gate.
+//!
+//! ```text
+//! live? -> permission -> key seen? -> needs a person? -> one transaction: approval, budget, key, record
+//! guard    `judge`       `gate`       `judge`, `gate`    `gate`
+//! ```
+
+mod finish;
+mod gate;
+mod grpc;
+mod judge;
+mod proposal;
+pub mod record;
+pub mod store;
+
+pub use finish::close_all;

@@ -1,0 +1,128 @@
+//! A step's record, and the moves that it can make. No I/O.
+
+use std::time::Duration;
+
+use paddock_api::{
+    Result, Time,
+    interactions::{CardState, Ending},
+    runs::{self as pb, Ruling, StepState as State},
+};
+use paddock_guard::Stamped;
+use paddock_trust::{CompanyId, IssueId, Reason, RunId, Standing, StepId};
+
+use super::judge::deny;
+
+/// How long a card stays open, and then how long a yes stays good.
+pub const APPROVAL_LASTS: Duration = Duration::from_secs(15 * 60);
+
+pub struct Step {
+    pub id: StepId,
+    pub company: CompanyId,
+    pub run: RunId,
+    pub issue: IssueId,
+    pub state: State,
+    pub request: Option<Vec<u8>>,
+    pub approval: Option<Vec<u8>>,
+    pub tool: Stamped,
+    pub intent: Stamped,
+    pub details: Details,
+    pub result: Option<Stamped>,
+    pub created: Time,
+}
+
+#[derive(Clone, prost::Message)]
+pub struct Details {
+    /// The fields of the public record that have no column.
+    #[prost(message, required, tag = "1")]
+    pub shown: pb::Step,
+    /// The digest of its tool and arguments.
+    #[prost(bytes = "vec", tag = "2")]
+    pub action: Vec<u8>,
+    #[prost(bool, tag = "3")]
+    pub outside_effect: bool,
+    /// What an answer must echo in order to count.
+    #[prost(string, tag = "4")]
+    pub card_digest: String,
+    /// When the wait for a person, or their yes, runs out.
+    #[prost(int64, tag = "5")]
+    pub lapses_at: i64,
+    #[prost(bool, tag = "6")]
+    pub for_rest_of_run: bool,
+    /// Its approval expired, and the run has not been told.
+    #[prost(bool, tag = "7")]
+    pub untold: bool,
+    #[prost(bool, tag = "8")]
+    pub truncated: bool,
+}
+
+impl Step {
+    pub fn rule(&mut self, state: State, ruling: Ruling, now: Time) {
+        (self.state, self.details.shown.ruling) = (state, Some(ruling));
+        match state {
+            State::Running => self.details.shown.start_time = Some(now.into()),
+            State::AwaitingApproval => self.details.lapses_at = (now + APPROVAL_LASTS).0,
+            _ => self.details.shown.end_time = Some(now.into()),
+        }
+    }
+
+    pub fn waits_on_approval(&self) -> bool {
+        matches!(self.state, State::AwaitingApproval | State::Approved)
+    }
+
+    pub fn has_lapsed(&self, now: Time) -> bool {
+        self.waits_on_approval() && !self.details.for_rest_of_run && Time(self.details.lapses_at) <= now
+    }
+
+    /// Silence is a no.
+    pub fn expire(&mut self, now: Time) {
+        self.rule(
+            State::Denied,
+            deny(Reason::ApprovalExpired, "", "nobody agreed to this step in time; go on without it"),
+            now,
+        );
+        self.details.untold = true;
+    }
+
+    pub fn was_rejected(&self) -> bool {
+        self.details
+            .shown
+            .ruling
+            .as_ref()
+            .is_some_and(|ruling| ruling.reason.parse() == Ok(Reason::ApprovalRejected))
+    }
+
+    /// The card only supplies the answer. It counts if it is about this very step, and if whoever gave it
+    /// still has the right.
+    pub fn take_answer(&mut self, ending: &Ending, resolver_may: bool, now: Time) {
+        if self.state != State::AwaitingApproval {
+            return;
+        }
+        self.details.shown.decided_by.clone_from(&ending.resolver);
+        match ending.state() {
+            CardState::Accepted if resolver_may && ending.target_digest == self.details.card_digest => {
+                (self.state, self.details.lapses_at) = (State::Approved, (now + APPROVAL_LASTS).0);
+                self.details.for_rest_of_run = ending.for_rest_of_run;
+            }
+            CardState::Rejected => {
+                self.rule(
+                    State::Denied,
+                    deny(Reason::ApprovalRejected, "", "a person said no to this step; do not try it again"),
+                    now,
+                );
+            }
+            _ => self.expire(now),
+        }
+    }
+
+    pub fn message(&self, reader: &Standing) -> Result<Option<pb::Step>> {
+        Ok(Some(pb::Step {
+            id: self.id.to_string(),
+            run_id: self.run.to_string(),
+            tool: self.tool.text(reader)?,
+            intent: if self.intent.is_empty() { None } else { self.intent.text(reader)? },
+            state: self.state.into(),
+            create_time: Some(self.created.into()),
+            ..self.details.shown.clone()
+        }))
+    }
+}

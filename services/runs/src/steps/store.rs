@@ -1,0 +1,144 @@
+//! The tables of steps and of their keys.
+
+use paddock_api::{Error, Result};
+use paddock_guard::{Permit, Stamped, Write};
+use paddock_keys::Keyring;
+use paddock_store::{Conn, Proto, Query, Row, Select, Value, sql};
+use paddock_trust::{Id, IssueId, Reason, RunId, StepId, table::ListRuns};
+
+use super::record::Step;
+use crate::visibility;
+
+/// The caller holds the lock of the step's run.
+pub async fn save<A>(tx: &mut Write<'_, A>, step: &Step) -> Result<()> {
+    let result =
+        step.result.as_ref().map(|result| result.seal(tx.permit().keys(), step.id.any())).transpose()?;
+    sql!(
+        "INSERT INTO steps (id, company_id, run_id, issue_id, state, request_id, approval, tool, intent, details, result, created_at)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+         ON CONFLICT (id) DO UPDATE
+         SET state = excluded.state, request_id = excluded.request_id, details = excluded.details, result = excluded.result",
+        step.id,
+        step.company,
+        step.run,
+        step.issue,
+        step.state.to_string(),
+        step.request.clone(),
+        step.approval.clone(),
+        &step.tool,
+        &step.intent,
+        Proto(&step.details),
+        result.unwrap_or(Value::from(None::<Vec<u8>>)),
+        step.created,
+    )
+    .execute(tx)
+    .await
+    .map(drop)
+}
+
+async fn several<A>(tx: &mut Write<'_, A>, query: Query) -> Result<Vec<Step>> {
+    let keys = tx.permit().keys();
+    query.all(tx).await?.iter().map(|row| read(row, keys)).collect()
+}
+
+pub async fn of_run<A>(tx: &mut Write<'_, A>, run: RunId, id: StepId) -> Result<Step> {
+    several(tx, sql!("SELECT * FROM steps WHERE id = $1 AND run_id = $2", id, run))
+        .await?
+        .pop()
+        .ok_or_else(|| Error::not_found("step"))
+}
+
+pub async fn by_request<A>(tx: &mut Write<'_, A>, request: &[u8]) -> Result<Option<Step>> {
+    Ok(several(tx, sql!("SELECT * FROM steps WHERE request_id = $1", request)).await?.pop())
+}
+
+/// The last step for which a person was asked exactly this.
+pub async fn by_approval<A>(tx: &mut Write<'_, A>, approval: [u8; 32]) -> Result<Option<Step>> {
+    Ok(several(
+        tx,
+        sql!("SELECT * FROM steps WHERE approval = $1 ORDER BY created_at DESC LIMIT 1", approval),
+    )
+    .await?
+    .pop())
+}
+
+/// The step that was last granted the key.
+pub async fn by_key<A>(tx: &mut Write<'_, A>, issue: IssueId, key: [u8; 32]) -> Result<Option<Step>> {
+    let query = sql!(
+        "SELECT * FROM steps WHERE id = (SELECT step_id FROM step_keys WHERE issue_id = $1 AND digest = $2)",
+        issue,
+        key
+    );
+    Ok(several(tx, query).await?.pop())
+}
+
+/// Grants `step` the key, provided that `after` is still the last to have had it. Only another run on the same
+/// issue can get in between.
+pub async fn claim_key<A>(
+    tx: &mut Write<'_, A>,
+    step: &Step,
+    key: [u8; 32],
+    after: Option<StepId>,
+) -> Result<()> {
+    let claim = "
+        INSERT INTO step_keys (issue_id, digest, step_id) VALUES ($1, $2, $3)
+        ON CONFLICT (issue_id, digest) DO UPDATE SET step_id = excluded.step_id WHERE step_keys.step_id = $4";
+    if sql!(claim, step.issue, key, step.id, after).execute(tx).await? == 1 {
+        Ok(())
+    } else {
+        Err(Error::plain(Reason::StepInProgress))
+    }
+}
+
+/// The run's steps that are running, or that hold or wait for an approval.
+pub async fn open<A>(tx: &mut Write<'_, A>, run: RunId) -> Result<Vec<Step>> {
+    several(
+        tx,
+        sql!(
+            "SELECT * FROM steps WHERE run_id = $1 AND state IN ('running', 'awaiting_approval', 'approved')",
+            run
+        ),
+    )
+    .await
+}
+
+/// The step's run and issue. For a step that does not exist, they match nothing.
+pub async fn facts(conn: &mut Conn, id: StepId) -> Result<(RunId, IssueId)> {
+    match sql!("SELECT run_id, issue_id FROM steps WHERE id = $1", id).optional(conn).await? {
+        Some(row) => Ok((row.parse("run_id")?, row.parse("issue_id")?)),
+        None => Ok((Id::UNKNOWN, Id::UNKNOWN)),
+    }
+}
+
+pub async fn is_awaiting(conn: &mut Conn, id: StepId) -> Result<bool> {
+    Ok(sql!("SELECT id FROM steps WHERE id = $1 AND state = 'awaiting_approval'", id)
+        .optional(conn)
+        .await?
+        .is_some())
+}
+
+pub fn visible(permit: &Permit<ListRuns>) -> Select {
+    let company = Select::new(sql!("SELECT * FROM steps WHERE company_id = $1", permit.company()));
+    visibility::narrow(company, permit, visibility::ON_ISSUES)
+}
+
+pub fn read(row: &Row, keys: &Keyring) -> Result<Step> {
+    let id: StepId = row.parse("id")?;
+    Ok(Step {
+        id,
+        company: row.parse("company_id")?,
+        run: row.parse("run_id")?,
+        issue: row.parse("issue_id")?,
+        state: row.parse("state")?,
+        request: row.maybe("request_id")?,
+        approval: row.maybe("approval")?,
+        tool: row.get("tool")?,
+        intent: row.get("intent")?,
+        details: row.proto("details")?,
+        result: row
+            .maybe::<Vec<u8>>("result")?
+            .map(|sealed| Stamped::unseal(&sealed, keys, id.any()))
+            .transpose()?,
+        created: row.get("created_at")?,
+    })
+}

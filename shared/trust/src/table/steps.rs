@@ -1,0 +1,32 @@
+//! The rows for steps and budgets.
+
+use super::{
+    Action, Case, Column, Ruling,
+    config::{company_wide, people_only},
+    issues::on_issue,
+    never,
+};
+use crate::Role;
+
+company_wide!(
+    /// Put one of the run's own steps to the gate, or report on it.
+    TakeStep, "step.take", |_, column| match column {
+        Column::StandardRun(_) | Column::ContainedRun(..) | Column::SkillTest(_) | Column::Watchdog(_) => Ok(()),
+        _ => never(column),
+    }
+);
+
+on_issue!(
+    /// Settle a step on this issue, or resume a run on it.
+    SettleStep, "step.settle", |case, column| match column {
+        Column::Person(role) => case.person_on_issue(role, Role::Approver),
+        _ => never(column),
+    }
+);
+
+company_wide!(ChangeBudget, "budget.write", |_, column| people_only(Role::Admin, column));
+
+company_wide!(
+    /// Pause an agent, a project or the company. Lifting a pause widens, so that takes an admin.
+    Pause, "run.pause", |_, column| people_only(Role::Approver, column)
+);
