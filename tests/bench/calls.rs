@@ -9,8 +9,16 @@ use crate::{
 };
 
 const RUNS: usize = 100;
-const JOBS: [&str; 8] =
-    ["authorize", "issue_read", "comment", "secret_fetch", "card", "step", "step with an effect", "step in a shell"];
+const JOBS: [&str; 8] = [
+    "authorize",
+    "issue_read",
+    "comment",
+    "secret_fetch",
+    "card",
+    "step",
+    "step with an effect",
+    "step in a shell",
+];
 
 pub async fn run(report: &mut Report) {
     if !JOBS.iter().any(|job| report.wants(job)) {
@@ -41,7 +49,11 @@ async fn jobs(report: &mut Report, shape: &str, world: &World, reviews: &[(Run, 
     let authorize = async || {
         let ((lead, reviewer), inside) = (pick(), fastrand::bool());
         let issue_id = if inside { &reviewer.issue } else { &lead.issue }.clone();
-        let question = Some(paddock_api::policy::Question { action: Action::IssueRead.into(), issue_id, ..Default::default() });
+        let question = Some(paddock_api::policy::Question {
+            action: Action::IssueRead.into(),
+            issue_id,
+            ..Default::default()
+        });
         assert_eq!(
             reviewer
                 .0
@@ -104,11 +116,16 @@ async fn jobs(report: &mut Report, shape: &str, world: &World, reviews: &[(Run, 
     };
     let step = async |tool: &str, arguments: serde_json::Value| {
         let mut steps = pick().0.0.steps();
-        let step = Some(Proposal { tool: tool.into(), arguments: arguments.to_string(), ..Default::default() });
-        let begun = steps.begin_step(BeginStepRequest { step, ..Default::default() }).await.unwrap().into_inner();
+        let step =
+            Some(Proposal { tool: tool.into(), arguments: arguments.to_string(), ..Default::default() });
+        let begun =
+            steps.begin_step(BeginStepRequest { step, ..Default::default() }).await.unwrap().into_inner();
         assert_eq!(begun.ruling.unwrap().decision(), paddock_api::runs::Decision::Proceed);
         let (step_id, state) = (begun.step_id, StepState::Succeeded.into());
-        steps.finish_step(FinishStepRequest { step_id, state, result: "done".into(), used: None }).await.unwrap();
+        steps
+            .finish_step(FinishStepRequest { step_id, state, result: "done".into(), used: None })
+            .await
+            .unwrap();
     };
     let script = || format!("cd src && grep -rn w{} . | sort | head > /tmp/found", fastrand::u64(..));
     report.calls("authorize", shape, authorize).await;
@@ -117,6 +134,8 @@ async fn jobs(report: &mut Report, shape: &str, world: &World, reviews: &[(Run, 
     report.calls("secret_fetch", shape, fetch).await;
     report.calls("card", shape, card).await;
     report.calls("step", shape, async || step("model", json!({})).await).await;
-    report.calls("step with an effect", shape, async || step("post", json!({"n": fastrand::u64(..)})).await).await;
+    report
+        .calls("step with an effect", shape, async || step("post", json!({"n": fastrand::u64(..)})).await)
+        .await;
     report.calls("step in a shell", shape, async || step("shell", json!({"command": script()})).await).await;
 }

@@ -6,7 +6,7 @@ use paddock_api::Error;
 use paddock_trust::Reason;
 use strum::IntoEnumIterator;
 
-use crate::rig::assert_current;
+use crate::rig::{Paddock, assert_current};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
@@ -28,4 +28,49 @@ fn every_reason_is_in_the_manual() {
             Reason::iter().map(row).collect::<String>()
         ),
     );
+}
+
+fn pages() -> Vec<(std::path::PathBuf, String)> {
+    let docs = fs::read_dir(format!("{ROOT}/docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages =
+        docs.chain([format!("{ROOT}/README.md").into()]).filter(|path| path.extension().unwrap() == "md");
+    pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+}
+
+#[test]
+fn every_link_leads_somewhere() {
+    let anchor = |heading: &str| {
+        heading
+            .trim()
+            .to_lowercase()
+            .replace(|c: char| !c.is_alphanumeric() && !" -".contains(c), "")
+            .replace(' ', "-")
+    };
+    for (page, text) in pages() {
+        let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, section) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            assert!(target.exists(), "{}: {link}", page.display());
+            if !section.is_empty() {
+                let text = fs::read_to_string(target).unwrap();
+                let mut headings = text.lines().filter_map(|line| line.strip_prefix('#'));
+                let exists = headings.any(|heading| anchor(heading.trim_start_matches('#')) == section);
+                assert!(exists, "{}: {link}", page.display());
+            }
+        }
+    }
+}
+
+#[test]
+fn every_yaml_example_applies() {
+    let mut applied = 0;
+    for (_, text) in pages() {
+        for example in text.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()) {
+            let paddock = Paddock::new();
+            paddock.run(&["apply", "-f", paddock.file("example.yaml", example)]).exits(0);
+            applied += 1;
+        }
+    }
+    assert!(applied >= 3);
 }

@@ -58,7 +58,10 @@ async fn a_run_is_one_trace_across_four_processes_and_each_decision_is_recorded_
         let refused = records.iter().filter(|record| record["run"] == run && record["reason"].is_string());
         refusals.extend(refused.map(|record| (record["action"].text(), record["preset"].text())));
     }
-    assert_eq!(refusals.keys().collect::<Vec<_>>(), ["card.read", "card.resolve", "issue.read", "secret.list"]);
+    assert_eq!(
+        refusals.keys().collect::<Vec<_>>(),
+        ["card.read", "card.resolve", "issue.read", "secret.list"]
+    );
     assert!(refusals.values().all(|preset| preset == "low_trust_review"));
 }
 

@@ -236,6 +236,9 @@ fn why(step: &Step) -> String {
         StepState::Unknown => {
             format!("{allowed}; its outcome is unknown until `paddock step settle {}`", step.id)
         }
+        StepState::Unfinished => {
+            format!("{allowed}; its outcome was never reported, and it was charged {}", cost(step))
+        }
         StepState::NotDone => format!("allowed; it was found not to have happened{by}"),
         StepState::Replayed => {
             format!("replayed from step {}, which had the same key", step.original_step_id)

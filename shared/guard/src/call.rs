@@ -39,7 +39,8 @@ impl Call {
     /// Work that a service starts by itself. It is checked and recorded like a call to the method at `path`.
     pub fn background(path: &str, service_token: &SecretString) -> Result<Self> {
         let method = Method::find(path).ok_or_else(|| Error::plain(Reason::MethodNotDeclared))?;
-        let credentials = Credentials { caller: Some(service_token.clone()), service: Some(service_token.clone()) };
+        let credentials =
+            Credentials { caller: Some(service_token.clone()), service: Some(service_token.clone()) };
         Ok(Self { credentials, info: CallInfo::new(method, None), arrived: Instant::now() })
     }
 

@@ -157,8 +157,8 @@ fn the_guardrail_command_answers_the_vectors_and_takes_rules_from_an_apply_file(
         field(vectors, "expect")
     );
 
-    let rules = paddock
-        .file("rules.yaml", "guardrails:\n  - {name: no-make, decision: deny, command: make clean}\n");
+    let rules =
+        paddock.file("rules.yaml", "guardrails:\n  - {name: no-make, decision: deny, command: make clean}\n");
     paddock.run(&["guardrail", "check", "make clean"]).exits(0);
     assert!(
         paddock

@@ -179,7 +179,9 @@ impl Ledger {
         let short = self.0.iter().flat_map(|account| account.gauges().map(move |gauge| (account, gauge))).filter_map(|(account, gauge)| {
             let Gauge { counted, limit, spent, reserved } = gauge;
             let (at_least, room) = (u128::from(spent) + wanted[counted], u128::from(limit));
-            let is_firm = at_least > room;
+            // A step and its tool's cost are charged whatever happens, so their reservations never come back.
+            let is_kept = matches!(COUNTED[counted].1, StopReason::StepLimit | StopReason::ToolBudgetExceeded);
+            let is_firm = at_least + if is_kept { u128::from(reserved) } else { 0 } > room;
             (is_firm || (wanted[counted] > 0 && at_least + u128::from(reserved) > room)).then(|| {
                 let ((name, stop), level) = (COUNTED[counted], account.payer().level());
                 let [limit, spent, reserved, needed] = [limit, spent, reserved, asked[counted]].map(|amount| match stop {
@@ -275,6 +277,17 @@ mod tests {
         }
         ledger.0[0].roll(at("2027-02-01T00:00:00Z"));
         assert_eq!([50, 51].map(|wanted| ledger.refusal(money(wanted)).is_some()), [false, true]);
+    }
+
+    #[test]
+    fn only_a_reservation_that_can_come_back_is_worth_waiting_for() {
+        for (counted, comes_back) in [false, true, false, true, true].into_iter().enumerate() {
+            let budget = Budget { lifetime: limits(|i| (i == counted).then_some(1)), ..Budget::default() };
+            let one = Usage { steps: 1, tokens: 1, tool_cost: 1, money_micros: 1, time_millis: 1 };
+            let mut ledger = Ledger(vec![Account { budget, ..Account::default() }]);
+            ledger.reserve(one);
+            assert_eq!(ledger.refusal(one).unwrap().retryable, comes_back);
+        }
     }
 
     #[test]

@@ -24,8 +24,11 @@ fn charge(step: &mut Step, ledger: &mut Ledger, state: State, used: Option<Usage
         ..reserved
     });
     ledger.settle(reserved, used);
-    // Without an outside effect, there is nothing that could have happened unseen.
-    step.state = if state == State::Unknown && !step.details.outside_effect { State::Failed } else { state };
+    step.state = state;
+    // Without an outside effect, there is nothing for a person to settle.
+    if state == State::Unknown && !step.details.outside_effect {
+        step.state = State::Unfinished;
+    }
     (step.details.shown.usage, step.details.shown.end_time) = (Some(used), Some(Time::now().into()));
 }
 
