@@ -65,7 +65,8 @@ fn every_link_leads_somewhere() {
 #[test]
 fn every_yaml_example_applies() {
     let mut applied = 0;
-    for (_, text) in pages() {
+    // That page shows a policy document, with placeholders.
+    for (_, text) in pages().into_iter().filter(|(page, _)| !page.ends_with("policy.md")) {
         for example in text.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()) {
             let paddock = Paddock::new();
             paddock.run(&["apply", "-f", paddock.file("example.yaml", example)]).exits(0);

@@ -162,7 +162,7 @@ pub fn against(spent: Usage, limits: Limits) -> String {
         ("money", spent.money_micros, limits.money_micros, money::show),
         ("time", spent.time_millis, limits.time_millis, amounts::time),
     ];
-    let words = |(name, spent, limit, show): (&str, u64, Option<u64>, fn(u64) -> String)| {
+    let words = |(name, spent, limit, show): (_, _, Option<u64>, fn(u64) -> String)| {
         format!(
             "{name} {}{}",
             show(spent),

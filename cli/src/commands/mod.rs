@@ -32,6 +32,7 @@ use crate::{
 };
 
 #[derive(clap::Subcommand)]
+#[expect(clippy::large_enum_variant, reason = "there is one in a process")]
 pub enum Command {
     /// Run a command as a contained agent, on a private copy of a repository
     Run(run::Args),

@@ -15,6 +15,9 @@ use super::proposal::Proposal;
 /// `?` is an ordinary character, as it is in a URL.
 type Pattern = WildMatchPattern<'*', '\0'>;
 
+/// What an argument is to the guardrails.
+type Reading = fn(&str) -> Call<'_>;
+
 pub struct Judgement {
     /// `None` when it is not declared.
     pub tool: Option<Tool>,
@@ -165,9 +168,9 @@ fn guard(proposal: &Proposal, tool: &Tool, catalog: &Catalog) -> Option<(Ruling,
         sandboxed: catalog.sandboxed,
         links: None,
     };
-    let on_path: fn(&str) -> Call<'_> =
+    let on_path: Reading =
         if tool.action() == ToolAction::Read { |path| Call::Read(path) } else { |path| Call::Write(path) };
-    let judged: [(_, fn(&str) -> Call<'_>); 2] =
+    let judged: [(_, Reading); 2] =
         [(&tool.shell_argument, |script| Call::Shell(script)), (&tool.path_argument, on_path)];
 
     let findings = judged.into_iter().filter(|(name, _)| !name.is_empty()).filter_map(|(name, call)| {

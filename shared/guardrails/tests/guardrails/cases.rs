@@ -97,3 +97,20 @@ fn a_batch_line_can_give_links_and_a_sandbox() {
     line["sandboxed"] = true.into();
     assert_eq!(answer(line), json!({"decision": "allow", "followed_links": true}));
 }
+
+/// Change no rule for this set, or it stops measuring anything.
+#[test]
+fn held_out_calls_are_caught_with_few_needless_prompts() {
+    let percent_asked = |label: &str| {
+        let lines = include_str!("vectors/held_out.jsonl")
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let asked: Vec<_> = lines
+            .filter(|line| line["expect"] == label)
+            .map(|line| answer(line)["decision"] != "allow")
+            .collect();
+        100.0 * asked.iter().filter(|&&asked| asked).count() as f64 / asked.len() as f64
+    };
+    assert!(percent_asked("confirm") >= 95.0);
+    assert!(percent_asked("allow") <= 2.0);
+}

@@ -21,7 +21,7 @@ fn world() -> Vec<Lineage> {
     let lineage = |n: u8| Lineage {
         issue: id(n),
         company: id(0),
-        project: (n % 3 > 0).then(|| id(n % 3)),
+        project: Some(n % 3).filter(|&project| project > 0).map(id),
         ancestors: std::iter::successors(Some(n / 2), |a| Some(a / 2))
             .take_while(|&a| a > 0)
             .map(id)
