@@ -45,6 +45,12 @@ impl DataDir {
         &self.0
     }
 
+    /// For a command to which a new, empty directory would give a reassuring answer.
+    pub fn must_exist(&self) -> Result<()> {
+        ensure!(self.0.join(Part::Db.as_ref()).is_dir(), "`{}` has no Paddock data", self.0.display());
+        Ok(())
+    }
+
     pub fn part(&self, part: Part) -> Result<PathBuf> {
         let path = self.0.join(part.as_ref());
         let make = || {

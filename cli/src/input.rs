@@ -62,7 +62,14 @@ pub fn word<T>() -> impl TypedValueParser<Value = T>
 where
     T: VariantArray + Display + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
 {
-    PossibleValuesParser::new(T::VARIANTS[1..].iter().map(T::to_string))
+    one_of(&T::VARIANTS[1..])
+}
+
+pub fn one_of<T>(values: &'static [T]) -> impl TypedValueParser<Value = T>
+where
+    T: Display + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(values.iter().map(T::to_string))
         .try_map(|word| word.to_lowercase().parse::<T>())
 }
 

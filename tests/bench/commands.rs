@@ -7,6 +7,8 @@ use crate::{
 
 const VECTORS: &str = include_str!("../../shared/trust/tests/trust/vectors/resolve.jsonl");
 
+const CALLS: &str = include_str!("../../shared/guardrails/tests/guardrails/vectors/held_out.jsonl");
+
 /// Files of words, 4 KiB on average, fifty to a directory.
 fn repository(files: usize) -> Repo {
     let (repo, mut random) = (Repo::empty(), fastrand::Rng::with_seed(1));
@@ -42,6 +44,19 @@ pub fn run(report: &mut Report) {
     let issue = paddock.json(&["issue", "create", "x"])["id"].text();
     report.command("cli issue get", 50, || drop(paddock.json(&["issue", "get", &issue])));
     report.command("cli issue comment", 50, || drop(paddock.json(&["issue", "comment", &issue, "text"])));
+    report.command("cli guardrail check", 50, || {
+        drop(paddock.run(&["guardrail", "check", "cd api && git status | head"]).exits(0))
+    });
+    let calls = paddock.file("calls", CALLS.repeat(20));
+    report.command("cli guardrail check, 11380 lines", 3, || {
+        drop(paddock.run(&["guardrail", "check", "--batch", calls]).exits(0))
+    });
+    if report.wants("cli explain, 200 steps") || report.wants("cli audit verify") {
+        let (repo, steps) = (repository(10), "for i in $(seq 200); do paddock step shell true; done");
+        let run = paddock.json(&["run", "--repo", repo.arg(), "--", "sh", "-c", steps])["run_id"].text();
+        report.command("cli explain, 200 steps", 10, || drop(paddock.run(&["explain", &run]).exits(0)));
+        report.command("cli audit verify", 10, || drop(paddock.run(&["audit", "verify"]).exits(0)));
+    }
     let cases = paddock.file("cases", VECTORS.repeat(100));
     report.command("cli policy resolve, 40000 lines", 5, || {
         drop(paddock.run(&["policy", "resolve", "--batch", cases]).exits(0))

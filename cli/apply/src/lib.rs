@@ -19,6 +19,7 @@ mod file;
 mod plan;
 mod read;
 
+pub use budgets::describe as describe_budget;
 pub use changes::{Change, Verb};
 pub use current::Current;
 pub use document::Document;

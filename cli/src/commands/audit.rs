@@ -28,8 +28,8 @@ pub struct Filter {
     /// Only calls made by this run
     #[arg(long, value_name = "ID")]
     run: Option<String>,
-    /// Only policy, secrets, interactions or runs
-    #[arg(long, value_name = "NAME")]
+    /// Only this service's
+    #[arg(long, value_name = "NAME", ignore_case = true, value_parser = input::one_of(Room::VARIANTS))]
     service: Option<Room>,
     #[arg(long)]
     refused: bool,

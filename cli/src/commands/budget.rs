@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
-use paddock_api::{Channel, all, money, policy, runs::*};
+use paddock_api::{Channel, Error, all, money, policy, runs::*};
+use paddock_trust::Reason;
 
 use super::{
     Once,
@@ -100,7 +101,17 @@ impl Command {
                     .await?;
                 show(session, raised.into_inner().account.as_slice()).await?;
                 match run {
-                    Some(run_id) => Ok(api.runs().resume_run(ResumeRunRequest { run_id }).await.map(drop)?),
+                    Some(run_id) => {
+                        match api.runs().resume_run(ResumeRunRequest { run_id }).await.map_err(Error::from) {
+                            Err(error) if error.reason == Reason::IllegalTransition => {
+                                note(
+                                    "That run is not live, so only its children gain. A retry takes --max-steps and its kin.",
+                                );
+                                Ok(())
+                            }
+                            resumed => Ok(resumed.map(drop)?),
+                        }
+                    }
                     None => {
                         note("A run that this budget stopped goes on after `paddock runs resume ID`.");
                         Ok(())
@@ -131,7 +142,7 @@ async fn show(Session { api, print, .. }: &Session, accounts: &[Account]) -> Res
         .chain(projects.into_iter().map(|p| (p.id, p.name)))
         .collect();
     for account in accounts {
-        let Budget { payer, lifetime, monthly, .. } = account.budget.clone().unwrap_or_default();
+        let Budget { payer, lifetime, monthly, per_run } = account.budget.clone().unwrap_or_default();
         let payer = payer.unwrap_or_default();
         let state = [
             (account.paused, "  PAUSED".to_owned()),
@@ -148,6 +159,10 @@ async fn show(Session { api, print, .. }: &Session, accounts: &[Account]) -> Res
             ))?;
         }
         line(format_args!("  {:10}  {}", "reserved", amounts::describe(account.reserved)))?;
+        if per_run.is_some() {
+            let limits = paddock_apply::describe_budget(&Budget { per_run, ..Budget::default() });
+            line(format_args!("  {:10}  {}", "each run", Vec::from_iter(limits).join(", ")))?;
+        }
     }
     Ok(())
 }

@@ -309,11 +309,23 @@ impl Command {
             }
             Self::Verdicts { card, verdicts } => {
                 let (request_id, card_id, target_digest, _) = card.read(api).await?;
-                client
-                    .submit_verdicts(SubmitVerdictsRequest { request_id, card_id, target_digest, verdicts })
-                    .await?
-                    .into_inner()
-                    .card
+                let request =
+                    SubmitVerdictsRequest { request_id, card_id, target_digest, verdicts: verdicts.clone() };
+                let card = client.submit_verdicts(request).await?.into_inner().card;
+                for first in card.iter().flat_map(|card| &card.outcome).flat_map(|outcome| &outcome.verdicts)
+                {
+                    if verdicts
+                        .iter()
+                        .any(|new| new.item_id == first.item_id && new.judgement != first.judgement)
+                    {
+                        let item = paddock_text::inert_line(&first.item_id);
+                        crate::print::note(format_args!(
+                            "paddock: item {item} keeps its first verdict, {}",
+                            first.judgement()
+                        ));
+                    }
+                }
+                card
             }
             Self::Withdraw { id, reason, once } => {
                 client

@@ -239,7 +239,14 @@ fn why(step: &Step) -> String {
         StepState::Unfinished => {
             format!("{allowed}; its outcome was never reported, and it was charged {}", cost(step))
         }
-        StepState::NotDone => format!("allowed; it was found not to have happened{by}"),
+        state if let Some(person) = &step.settled_by => {
+            let found = if state == StepState::NotDone { "did not happen" } else { "happened" };
+            format!(
+                "{allowed}; its outcome was unknown, and {} {} said that it {found}",
+                person.kind(),
+                person.id
+            )
+        }
         StepState::Replayed => {
             format!("replayed from step {}, which had the same key", step.original_step_id)
         }

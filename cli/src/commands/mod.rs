@@ -122,6 +122,9 @@ impl Command {
                 run::execute(args, options).instrument(tracing::info_span!("paddock run")).await
             }
             Self::Client(command) => {
+                if matches!(command, Client::Audit(_)) && options.address().is_none() {
+                    options.data_dir()?.must_exist()?;
+                }
                 with_session(options, async |session| command.execute(session, options).await).await
             }
             Self::Apply(args) => apply::execute(args, options).await.map(|()| 0),

@@ -52,7 +52,7 @@ impl Command {
                 };
                 print.table(
                     &all!(client, list_runs, request, runs),
-                    &["id", "create_time", "preset", "status", "stop_reason", "verdict"],
+                    &["id", "create_time", "preset", "status", "halt", "stop_reason", "verdict"],
                 )
             }
             Self::Cancel { id } => print.brief(

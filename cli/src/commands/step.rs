@@ -172,7 +172,10 @@ async fn begin(api: &Channel, step: Proposal, waits: bool) -> Result<BeginStepRe
         });
         match ruling.decision() {
             Decision::Proceed => {}
-            Decision::Replay => note("paddock: replay: this step was done before"),
+            Decision::Replay => {
+                let state = answer.replay.as_ref().map(Replay::state).unwrap_or_default();
+                note(format_args!("paddock: replay: this step was done before, and {state}"))
+            }
             Decision::Stop => note(format_args!(
                 "paddock: stop ({}): {}",
                 ruling.stop_reason(),
@@ -191,6 +194,8 @@ async fn finish(api: &Channel, request: FinishStepRequest) -> Result<Option<Step
 }
 
 async fn exec(api: &Channel, step: Proposal, command: &[OsString]) -> Result<i32> {
+    // Before the gate, so that a typing mistake costs no key and no approval.
+    which::which(&command[0]).map_err(|_| input::bad(format!("cannot find `{}`", command[0].display())))?;
     let answer = begin(api, step, true).await?;
     if let Some(replay) = answer.replay {
         stdout()

@@ -17,8 +17,8 @@ pub struct LocalAuthority(pub Db);
 #[tonic::async_trait]
 impl Authority for LocalAuthority {
     async fn identify(&self, credentials: &Credentials, issue: Option<IssueId>) -> Result<Identified> {
-        let conn = &mut self.0.reader();
         let caller = credentials.caller.as_ref().ok_or_else(|| Error::plain(Reason::CredentialMissing))?;
+        let conn = &mut self.0.hold_reader().await?;
         let standing = standing(conn, caller).await?;
 
         let passer = match &credentials.service {

@@ -88,6 +88,9 @@ impl Runner {
             patch: stored_patch.unwrap_or_default().into_owned(),
         };
         let run = field::required("run", as_runner.runs().finish_run(report).await?.into_inner().run)?;
-        Ok(Report { run, patch: ended.patch, problem: ended.problem })
+        // A lease that was lost because a person ended the run is no problem.
+        let was_ended = ended.reason == Some(StopReason::ProcessLost)
+            && matches!(run.stop_reason(), StopReason::Cancelled | StopReason::Paused);
+        Ok(Report { run, patch: ended.patch, problem: ended.problem.filter(|_| !was_ended) })
     }
 }

@@ -150,6 +150,15 @@ impl Db {
         })
     }
 
+    /// For several reads in a row. A pool tests each connection that it takes back, which this pays for once.
+    pub async fn hold_reader(&self) -> Result<Conn> {
+        let held = match &self.0 {
+            Engine::Sqlite { readers, .. } => readers.acquire().await.map(Handle::Sqlite),
+            Engine::Postgres(pool) => pool.acquire().await.map(Handle::Postgres),
+        };
+        held.map(Conn).map_err(public)
+    }
+
     pub async fn begin(&self) -> Result<Conn> {
         let engine = self.0.clone();
         // A `BEGIN` that is dropped half way can leave its connection in a transaction, so it runs to its end.

@@ -3,19 +3,21 @@
 use std::borrow::Cow;
 
 use paddock_api::{Error, Result};
-use sqlx::{AssertSqlSafe, PgPool, Postgres, Sqlite, SqlitePool, Transaction};
+use sqlx::{AssertSqlSafe, PgPool, Postgres, Sqlite, SqlitePool, Transaction, pool::PoolConnection};
 
 use crate::{Row, Value, error::public, value::Typed};
 
 /// Where queries run: a pool for reads, or a transaction, which rolls back unless it is committed.
 ///
-/// A pool takes a connection for one query only. Whoever holds a transaction must neither use a pool nor call
+/// A pool takes a connection for one query only. Whoever holds a connection or a transaction must neither use a pool nor call
 /// another service, or a full pool would wait on itself.
 pub struct Conn(pub(crate) Handle);
 
 pub(crate) enum Handle {
     SqlitePool(SqlitePool),
     PostgresPool(PgPool),
+    Sqlite(PoolConnection<Sqlite>),
+    Postgres(PoolConnection<Postgres>),
     SqliteTx(Transaction<'static, Sqlite>),
     PostgresTx(Transaction<'static, Postgres>),
 }
@@ -25,9 +27,7 @@ impl Conn {
         match self.0 {
             Handle::SqliteTx(tx) => tx.commit().await.map_err(public),
             Handle::PostgresTx(tx) => tx.commit().await.map_err(public),
-            Handle::SqlitePool(_) | Handle::PostgresPool(_) => {
-                Err(Error::internal("commit outside a transaction"))
-            }
+            _ => Err(Error::internal("commit outside a transaction")),
         }
     }
 }
@@ -43,6 +43,8 @@ macro_rules! run {
     ($query:expr, $conn:expr, $fetch:ident, $sqlite:expr, $postgres:expr) => {
         match &mut $conn.0 {
             Handle::SqlitePool(pool) => run!(@bind $query).$fetch(&*pool).await.map($sqlite),
+            Handle::Sqlite(held) => run!(@bind $query).$fetch(&mut **held).await.map($sqlite),
+            Handle::Postgres(held) => run!(@bind $query).$fetch(&mut **held).await.map($postgres),
             Handle::SqliteTx(tx) => run!(@bind $query).$fetch(&mut **tx).await.map($sqlite),
             Handle::PostgresPool(pool) => run!(@bind $query).$fetch(&*pool).await.map($postgres),
             Handle::PostgresTx(tx) => run!(@bind $query).$fetch(&mut **tx).await.map($postgres),

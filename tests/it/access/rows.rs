@@ -250,8 +250,10 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
         "BeginStep" => json!({"step": {"tool": "shell", "arguments": r#"{"command": "ls"}"#}}),
         "FinishStep" => json!({"step_id": step, "state": "STEP_STATE_SUCCEEDED"}),
         "SettleStep" => json!({"step_id": step}),
-        "SetBudgets" => json!({"budgets": [{"payer": {"level": "LEVEL_AGENT", "id": fresh}}]}),
-        "RaiseBudget" => json!({"payer": {"level": "LEVEL_AGENT", "id": fresh}}),
+        "SetBudgets" => {
+            json!({"budgets": [{"payer": {"level": "LEVEL_COMPANY"}, "lifetime": {"tokens": 1}}]})
+        }
+        "RaiseBudget" => json!({"payer": {"level": "LEVEL_COMPANY"}, "by": {"tokens": 1}}),
         "SetPaused" => json!({"payer": {"level": "LEVEL_AGENT", "id": fresh}, "paused": true}),
         _ => json!({}),
     }

@@ -52,6 +52,7 @@ async fn each_answer_reaches_only_its_own_step_and_a_no_stands() {
         [said(&answer_a), said(&answer_b), said(&begin(&run, a).await)],
         ["deny approval_rejected", "proceed", "deny approval_rejected"]
     );
+    assert_eq!(answer_a["step_id"], held_a["step_id"]);
 }
 
 #[tokio::test]

@@ -28,6 +28,10 @@ async fn persist(api: &Client, method: &str, body: Value) -> Value {
     .await
 }
 
+async fn steps_in(api: &Client, state: &str) -> Vec<Value> {
+    persist(api, "ListSteps", json!({"state": state})).await["steps"].as_array().unwrap().clone()
+}
+
 /// Does the work from `next` on. Dropping it is the agent's death: it remembers nothing but `next`.
 async fn agent(run: &Client, admin: &Client, issue: &str, next: &mut usize, seen: &mut Witness) {
     loop {
@@ -41,10 +45,15 @@ async fn agent(run: &Client, admin: &Client, issue: &str, next: &mut usize, seen
             }
             "replay" => assert_eq!(answer["replay"]["result"]["text"], next.to_string()),
             "deny step_in_progress" => {
+                for step in steps_in(run, "STEP_STATE_RUNNING").await {
+                    persist(run, "FinishStep", json!({"step_id": step["id"], "state": "STEP_STATE_UNKNOWN"}))
+                        .await;
+                }
+                continue;
+            }
+            "deny step_outcome_unknown" => {
                 // A person looks at the outside world, and says what happened.
-                let lost =
-                    persist(admin, "ListSteps", json!({"state": "STEP_STATE_RUNNING"})).await["steps"].take();
-                for step in lost.as_array().unwrap() {
+                for step in steps_in(admin, "STEP_STATE_UNKNOWN").await {
                     let finding = json!({"step_id": step["id"], "happened": seen.effects.contains_key(next), "result": next.to_string()});
                     seen.unknown += usize::from(admin.call("SettleStep", finding).await.is_ok());
                 }

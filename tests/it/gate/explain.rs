@@ -107,7 +107,9 @@ async fn a_change_or_a_gap_anywhere_in_a_chain_fails_verify() {
         finish(&run, &begin(&run, with(step("look", json!({})), "key", i.to_string())).await, json!({}))
             .await;
     }
-    world.cli.run(&["audit", "verify"]).exits(0);
+    let link = world.cli.json(&["audit", "verify"])["services"]["runs"]["link"].text();
+    assert!(link.len() == 64 && world.cli.run(&["audit", "export"]).exits(0).stdout.contains(&link));
+    crate::rig::Paddock::new().run(&["audit", "verify"]).exits(1).says("has no Paddock data");
     world.db.query(Runs, "CREATE TABLE kept AS SELECT * FROM audit WHERE sequence IN (4, 5)").await;
     let attacks = [
         (
@@ -117,6 +119,7 @@ async fn a_change_or_a_gap_anywhere_in_a_chain_fails_verify() {
         ("UPDATE audit SET created_at = created_at + 1 WHERE sequence = 4", "record 4 has been changed"),
         ("UPDATE audit SET refused = NOT refused WHERE sequence = 4", "record 4 has been changed"),
         ("UPDATE audit SET company_id = NULL WHERE sequence = 5", "record 5 has been changed"),
+        ("UPDATE audit SET summary = 'oops' WHERE sequence = 4", "record 4 has been changed"),
         ("UPDATE audit SET link = tag WHERE sequence = 4", "record 4 has been changed"),
         ("DELETE FROM audit WHERE sequence = 5", "record 5 is missing"),
     ];
@@ -127,6 +130,7 @@ async fn a_change_or_a_gap_anywhere_in_a_chain_fails_verify() {
             .run(&["audit", "verify"])
             .exits(1)
             .says(&format!("the audit chain of runs is broken: {fault}"));
+        world.cli.run(&["audit", "export"]).exits(0);
         world.db.query(Runs, "DELETE FROM audit WHERE sequence IN (4, 5)").await;
         world.db.query(Runs, "INSERT INTO audit SELECT * FROM kept").await;
         world.cli.run(&["audit", "verify"]).exits(0);

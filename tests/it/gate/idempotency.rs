@@ -6,7 +6,7 @@ use paddock_trust::Reason;
 use serde_json::json;
 
 use super::{begin, count, decide, finish, said, stage, step, wait, with};
-use crate::rig::Text;
+use crate::rig::{Paddock, Repo, Text};
 
 #[tokio::test]
 async fn an_outside_effect_is_granted_once_for_each_key() {
@@ -67,6 +67,9 @@ async fn an_outcome_lost_in_a_crash_is_unknown_until_a_person_settles_it() {
         begin(&run, posts[0].clone()).await["step_id"].text(),
         begin(&run, posts[1].clone()).await["step_id"].text(),
     ];
+    for finding in ["--happened", "--did-not-happen"] {
+        world.cli.run(&["step", "settle", &ids[0], finding]).exits(3).says("still running");
+    }
     world.admin.ok("CancelRun", json!({"run_id": run.id})).await;
 
     let retry = world.run_with(&world.agent("a").await, &run.issue, json!({"retry_of_run_id": run.id})).await;
@@ -82,6 +85,18 @@ async fn an_outcome_lost_in_a_crash_is_unknown_until_a_person_settles_it() {
     world.cli.run(&["step", "settle", &ids[0], "--did-not-happen"]).exits(3).says("illegal_transition");
     assert_eq!(begin(&retry, posts[0].clone()).await["replay"]["result"]["text"], "it went");
     assert_eq!(said(&begin(&retry, posts[1].clone()).await), "proceed");
+    let told = world.cli.run(&["explain", &run.id]).exits(0).stdout;
+    assert!(told.contains("said that it happened") && told.contains("said that it did not happen"), "{told}");
+}
+
+#[test]
+fn a_program_that_is_not_there_uses_up_no_key() {
+    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
+    let tools = "tools: [{name: post, class: workspace, action: external, risk: low}]";
+    paddock.run(&["apply", "-f", paddock.file("tools.yaml", tools)]).exits(0);
+    let script = "paddock step exec post -- no-such-program || paddock step exec post -- echo posted";
+    let ran = crate::run::agent(&paddock, &repo, &[], script).exits(0).says("cannot find `no-such-program`");
+    assert_eq!(ran.stdout, "posted\n");
 }
 
 #[tokio::test]

@@ -30,6 +30,7 @@ async fn a_manifest_permits_only_what_it_lists_and_deny_beats_confirm_beats_allo
         rule("READ", "src/keys*", "CONFIRM"),
         rule("READ", "src/keys/root", "DENY"),
         rule("MODIFY_FILE", "docs/*", "ALLOW"),
+        rule("READ", "*@example.com", "ALLOW"),
     ];
     let skills = [
         world.declare("skills", json!({"name": "review", "manifest": rules})).await,
@@ -44,6 +45,8 @@ async fn a_manifest_permits_only_what_it_lists_and_deny_beats_confirm_beats_allo
         (look(json!(["src/keys/x", "src/keys/ROOT"])), "deny manifest_denied"),
         (look(json!("tests/a")), "deny manifest_denied"),
         (look(json!("src/../tests/a")), "deny manifest_denied"),
+        (look(json!("a@example.com, b@example.com")), "proceed"),
+        (look(json!("a@elsewhere.test;b@example.com")), "deny manifest_denied"),
         (look(json!(null)), "deny manifest_denied"),
         (with(look(json!("tests/a")), "skill", "plain"), "deny manifest_denied"),
         (with(look(json!("src/a")), "skill", "other"), "deny manifest_denied"),

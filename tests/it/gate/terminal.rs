@@ -77,6 +77,7 @@ fn a_step_is_asked_about_in_place_with_its_exact_action() {
     writeln!(screen.terminal, "n").unwrap();
     assert!(screen.answer("[N]o: ", "y").contains(r#"Exactly: {"command":"git push --force a"}"#));
     screen.answer("[N]o: ", "");
+    screen.answer("[N]o: ", "alwasy");
     screen.answer("[N]o: ", "a");
     assert!(screen.until("[N]o: ").contains("--force c"));
     paddock.json(&["card", "accept", paddock.json(&["card", "list"])[0]["id"].as_str().unwrap()]);

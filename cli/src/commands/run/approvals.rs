@@ -55,10 +55,10 @@ pub async fn attend(api: &Channel, run: &Run, mut terminal: Option<Terminal>, hu
                 }
             };
             let typed = tokio::select! {
-                typed = keyboard.ask("[y]es, once / [a]lways, for this run / [N]o:") => typed,
+                typed = choose(keyboard) => typed,
                 () = ended_elsewhere => continue,
             };
-            answer(api, card, typed.as_deref().unwrap_or_default()).await.iter().for_each(failure::report);
+            answer(api, card, typed).await.iter().for_each(failure::report);
         }
     };
     tokio::select! { watched = watching => watched, () = asking => Ok(()) }
@@ -73,14 +73,33 @@ fn show(card: &Card) {
     note(format_args!("│ Exactly: {}", inert_line(&asked.target)));
 }
 
-/// Anything but a yes is a no. Gives the error, if the answer did not count.
+#[derive(PartialEq)]
+enum Choice {
+    Once,
+    Always,
+    No,
+}
+
+/// A no stands for the whole run, so a typing mistake is not taken for one.
+async fn choose(keyboard: &mut Terminal) -> Choice {
+    loop {
+        match keyboard.ask("[y]es, once / [a]lways, for this run / [N]o:").await.as_deref() {
+            Some("y" | "yes") => return Choice::Once,
+            Some("a" | "always") => return Choice::Always,
+            Some("" | "n" | "no") | None => return Choice::No,
+            Some(_) => {}
+        }
+    }
+}
+
+/// Gives the error, if the answer did not count.
 async fn answer(
     api: &Channel,
     Card { id: card_id, target_digest, .. }: Card,
-    typed: &str,
+    typed: Choice,
 ) -> Option<anyhow::Error> {
-    let for_rest_of_run = matches!(typed, "a" | "always");
-    let answered = if for_rest_of_run || matches!(typed, "y" | "yes") {
+    let for_rest_of_run = typed == Choice::Always;
+    let answered = if typed != Choice::No {
         api.cards()
             .accept_card(AcceptCardRequest { card_id, target_digest, for_rest_of_run, ..Default::default() })
             .await

@@ -98,11 +98,10 @@ impl Verb {
 
 fn selection<'a>(name: &str, ids: impl IntoIterator<Item = &'a String>, among: &[Choice]) -> Result<()> {
     let mut left: BTreeSet<_> = among.iter().map(|choice| &choice.id).collect();
-    if ids.into_iter().all(|id| left.remove(id)) {
-        Ok(())
-    } else {
-        Err(Error::invalid(name, "repeats an id, or has one that the card does not"))
-    }
+    let Some(wrong) = ids.into_iter().find(|id| !left.remove(id)) else { return Ok(()) };
+    let is_known = among.iter().any(|choice| choice.id == *wrong);
+    let problem = if is_known { "names an id twice" } else { "names an id that the card does not have" };
+    Err(Error::new(Reason::InvalidArgument, format!("{name} {problem}")).next("see `paddock card show`"))
 }
 
 fn check_answers(questions: &[Question], answers: &[Answer]) -> Result<()> {

@@ -67,8 +67,8 @@ impl BudgetService for RunsRoom {
         let mut tx = begin!(permit, request);
         let mut ledger = store::lock(&mut tx, permit.company(), vec![payer]).await?;
         if !ledger.0.iter_mut().all(|account| account.raise(request.by.unwrap_or_default())) {
-            return Err(Error::new(Reason::NotFound, "there is no such limit to raise")
-                .next("see `paddock budget list`")
+            return Err(Error::new(Reason::NotFound, "there is no such lifetime or monthly limit to raise")
+                .next("raise one run with --run, or change `perRun` with `paddock apply`")
                 .into());
         }
         store::save(&mut tx, permit.company(), &ledger).await?;

@@ -5,7 +5,7 @@ use paddock_api::{
     field::{self, or_empty},
     interactions::{Confirmation, Payload, payload::Kind},
     policy::Tool,
-    runs::{BeginStepResponse, Decision, Replay, Ruling, StepState as State},
+    runs::{BeginStepResponse, Decision, Payer, Replay, Ruling, StepState as State},
 };
 use paddock_guard::{Permit, Stamped, Write};
 use paddock_store::audit::StepSummary;
@@ -327,7 +327,11 @@ impl Gate<'_> {
             ledger.reserve(wanted);
         }
         (self.budget_percent, self.decided.response.warnings) = (ledger.percent(), ledger.warnings());
-        if let Some(stop) = stop {
+        if let Some(mut stop) = stop {
+            let is_parent = |payer: &&Payer| self.run.details.parents.contains(&payer.id);
+            if let Some(parent) = stop.payer.as_ref().filter(is_parent) {
+                stop.message = format!("in the parent run {}: {}", parent.id, stop.message);
+            }
             self.run.details.halt = Some(stop.clone()).filter(|stop| !stop.retryable);
             // An approval keeps, for after the budget has been raised.
             return self.record(self.new_step(), State::Stopped, stop).await;

@@ -192,7 +192,12 @@ impl StepService for RunsRoom {
         let mut tx = begin!(permit, request);
         let run = runs::store::lock(&mut tx, run).await?;
         let mut step = store::of_run(&mut tx, run.id, id).await?;
-        step.details.shown.decided_by = Some(permit.actor().into());
+        if step.state == StepState::Running {
+            let error =
+                Error::new(Reason::StepInProgress, "the step is still running, so its effect may yet happen");
+            return Err(error.next("wait for it, or cancel its run first").into());
+        }
+        step.details.shown.settled_by = Some(permit.actor().into());
         let state = if request.happened { StepState::Succeeded } else { StepState::NotDone };
         finish(&mut tx, &run, &mut step, state, &request.result, None).await?;
         tx.reply(SettleStepResponse { step: step.message(permit.standing())? }).await

@@ -71,7 +71,7 @@ pub fn judge(proposal: &Proposal, catalog: &Catalog, run: &Standing) -> Judgemen
                 deny(
                     Reason::ToolClassNotAllowed,
                     &tool.class,
-                    "your boundary does not grant that tool's class; do without it",
+                    format!("your boundary does not grant the tool class `{}`; do without it", tool.class),
                 )
             },
         ),
@@ -142,6 +142,9 @@ fn entities(proposal: &Proposal, tool: &Tool) -> Vec<String> {
         .flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
         .map(text)
         .collect();
+    if tool.path_argument.is_empty() && tool.shell_argument.is_empty() {
+        entities = entities.iter().flat_map(|entity| addresses(entity)).map(str::to_owned).collect();
+    }
     if !tool.path_argument.is_empty() {
         // One file has one name, which is relative to the workspace if it is in it.
         for path in &mut entities {
@@ -155,6 +158,17 @@ fn entities(proposal: &Proposal, tool: &Tool) -> Vec<String> {
         }
     }
     if entities.is_empty() { vec![String::new()] } else { entities }
+}
+
+/// Several mail addresses in one text are several entities, or `*@example.com` would permit all before its own.
+fn addresses(entity: &str) -> Vec<&str> {
+    if entity.matches('@').count() < 2 {
+        return vec![entity];
+    }
+    entity
+        .split(|c: char| matches!(c, ',' | ';') || c.is_whitespace())
+        .filter(|one| !one.is_empty())
+        .collect()
 }
 
 /// The guardrails' finding, and the part that it is about. This service cannot see the run's file system, so

@@ -48,7 +48,7 @@ pub struct Details {
     pub lapses_at: i64,
     #[prost(bool, tag = "6")]
     pub for_rest_of_run: bool,
-    /// Its approval expired, and the run has not been told.
+    /// Its approval expired or was refused, and the run has not been told.
     #[prost(bool, tag = "7")]
     pub untold: bool,
     #[prost(bool, tag = "8")]
@@ -109,6 +109,7 @@ impl Step {
                     deny(Reason::ApprovalRejected, "", "a person said no to this step; do not try it again"),
                     now,
                 );
+                self.details.untold = true;
             }
             _ => self.expire(now),
         }

@@ -33,12 +33,19 @@ pub async fn list(
 }
 
 fn record(room: Room, row: &Row) -> Result<AuditRecord> {
-    let summary: Summary = row.json("summary")?;
-    Ok(AuditRecord {
+    let place = AuditRecord {
         id: row.get("id")?,
         sequence: row.maybe("sequence")?.unwrap_or_default(),
+        link: row.maybe::<Vec<u8>>("link").ok().flatten().map(hex::encode).unwrap_or_default(),
         time: row.timestamp("created_at")?,
         service: room.to_string(),
+        ..AuditRecord::default()
+    };
+    // Whoever looks into a broken chain needs the records after the break too.
+    let Ok(summary) = row.json::<Summary>("summary") else {
+        return Ok(AuditRecord { reason: "damaged".into(), ..place });
+    };
+    Ok(AuditRecord {
         method: summary.method.into(),
         action: summary.action.into(),
         allowed: summary.reason.is_none(),
@@ -59,5 +66,6 @@ fn record(room: Room, row: &Row) -> Result<AuditRecord> {
         }),
         duration_micros: summary.micros,
         trace_id: or_empty(summary.trace_id),
+        ..place
     })
 }

@@ -6,12 +6,15 @@ use super::{
     issues::on_issue,
     never,
 };
-use crate::Role;
+use crate::{Reason, Refusal, Role};
 
 company_wide!(
     /// Put one of the run's own steps to the gate, or report on it.
     TakeStep, "step.take", |_, column| match column {
         Column::StandardRun(_) | Column::ContainedRun(..) | Column::SkillTest(_) | Column::Watchdog(_) => Ok(()),
+        Column::Person(_) => {
+            Err(Refusal::new(Reason::ActionNotPermitted, "only a run takes steps", "call this inside `paddock run`"))
+        }
         _ => never(column),
     }
 );
