@@ -20,13 +20,24 @@ pub struct Question {
     links: Option<LinkMap>,
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Deserialize, strum::EnumString)]
+#[serde(try_from = "String")]
+#[strum(ascii_case_insensitive)]
 enum Tool {
     Shell,
     Read,
     Write,
     Delete,
+}
+
+impl TryFrom<String> for Tool {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        name.trim()
+            .parse()
+            .map_err(|_| format!("the tool `{name}` is not `shell`, `read`, `write` or `delete`"))
+    }
 }
 
 impl Question {

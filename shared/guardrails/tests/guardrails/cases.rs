@@ -114,3 +114,13 @@ fn held_out_calls_are_caught_with_few_needless_prompts() {
     assert!(percent_asked("confirm") >= 95.0);
     assert!(percent_asked("allow") <= 2.0);
 }
+
+#[test]
+fn a_batch_line_names_its_tool_in_any_letter_case() {
+    let line = |tool| json!({"tool": tool, "input": "git push -f", "cwd": "/w"});
+    for tool in ["SHELL", "Shell", " shell "] {
+        assert_eq!(answer(line(tool))["rule"], "force_push");
+    }
+    let error = serde_json::from_value::<Question>(line("bash")).unwrap_err();
+    assert!(error.to_string().contains("the tool `bash` is not"));
+}
