@@ -2,17 +2,20 @@
 
 import asyncio
 import subprocess
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pytest
-from rig import Server
+from rig import Server, until
 
 from paddock import (
     Denied,
     FailedBefore,
     Gate,
+    Granted,
+    Outcome,
     OutcomeUnknown,
     Pending,
     Proposal,
@@ -176,7 +179,18 @@ def test_a_cancelled_wait_does_not_use_up_the_approval(server: Server, run: Run)
     with pytest.raises(asyncio.TimeoutError):
         asyncio.run(asyncio.wait_for(run.abegin(MAIL), 0.5))
     server.answer(run.issue_id, "accept")
+    until(lambda: server.states(run.run_id) != ["awaiting_approval"])
+    # A call that was still held would take the step within this time.
+    time.sleep(0.7)
     assert run.call(MAIL, lambda: "sent") == "sent"
+
+
+def test_a_cancelled_report_still_arrives(server: Server, run: Run) -> None:
+    step = run.begin(POST)
+    assert isinstance(step, Granted)
+    with server.muted(), pytest.raises(asyncio.TimeoutError):
+        asyncio.run(asyncio.wait_for(run.afinish(step, Outcome.returned("sent")), 0.2))
+    until(lambda: server.states(run.run_id) == ["succeeded"])
 
 
 def test_a_person_settles_an_unknown_step(server: Server, run: Run) -> None:

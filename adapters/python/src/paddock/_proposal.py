@@ -14,7 +14,6 @@ from ._errors import Denied
 from .runs.v1 import step_service_pb2 as pb
 
 _SANDBOX_DOOR = Path("/run/paddock/api.sock")
-_MAX_ARGUMENTS = 1 << 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,8 +35,7 @@ def to_message(proposal: Proposal) -> pb.Proposal:
         arguments = json.dumps(
             proposal.arguments, default=_as_json, allow_nan=False, ensure_ascii=False, separators=(",", ":")
         )
-        size = len(arguments.encode())
-        message = pb.Proposal(
+        return pb.Proposal(
             tool=proposal.tool,
             arguments=arguments,
             key=proposal.key,
@@ -49,10 +47,6 @@ def to_message(proposal: Proposal) -> pb.Proposal:
         )
     except (TypeError, ValueError, RecursionError) as error:
         raise Denied("invalid_argument", f"the step cannot be shown to the gate: {error}") from error
-    # Past its own limit the server may just drop the stream, which would look like an outage.
-    if size > _MAX_ARGUMENTS:
-        raise Denied("limit_exceeded", "the arguments are larger than 1 MiB")
-    return message
 
 
 def _as_json(value: object) -> object:
