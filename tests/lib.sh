@@ -19,17 +19,20 @@ trap clean_up EXIT
 
 # Prints the path of a program, from PATH or else from its conda-forge package.
 tool() {
-  local program=$1 package=${2:-$1}
-  command -v "$program" && return
-  if [ ! -x "$tools/$package/bin/$program" ]; then
+  command -v "$1" || conda_tool "$1" "${2:-$1}"
+}
+
+conda_tool() {
+  local program=$1 package=$2 into=$tools/${2%=*}
+  if [ ! -x "$into/bin/$program" ]; then
     if ! command -v micromamba >/dev/null; then
-      echo "$program is needed: put it on PATH, or install micromamba and it will be fetched" >&2
+      echo "$package is needed: put $program on PATH, or install micromamba and it will be fetched" >&2
       return 1
     fi
     echo "installing $package" >&2
-    micromamba create --yes --quiet --prefix "$tools/$package" --channel conda-forge "$package" >&2
+    micromamba create --yes --quiet --prefix "$into" --channel conda-forge "$package" >&2
   fi
-  echo "$tools/$package/bin/$program"
+  echo "$into/bin/$program"
 }
 
 free_port() {
@@ -77,4 +80,46 @@ start_vault() {
   started+=($!)
   export PADDOCK_TEST_VAULT PADDOCK_TEST_VAULT_ADDR=http://127.0.0.1:$port
   VAULT_ADDR=$PADDOCK_TEST_VAULT_ADDR VAULT_TOKEN=root wait_until "$PADDOCK_TEST_VAULT" kv put secret/ready yes=1
+}
+
+# Installs the real agents and a Node.js for them. Sets PADDOCK_TEST_AGENTS_PATH.
+install_agents() {
+  local node into=$tools/agents
+  node=$(command -v node || true)
+  if [ -z "$node" ] || ! "$node" -e 'process.exit(+(parseInt(process.versions.node) < 24))'; then
+    node=$(conda_tool node nodejs=24)
+  fi
+  if ! cmp -s "$root/tests/agents/package.json" "$into/installed.json"; then
+    echo "installing the agents" >&2
+    mkdir -p "$into"
+    cp "$root/tests/agents/package.json" "$into"
+    (cd "$into" && PATH=$(dirname "$node"):$PATH npm install --ignore-scripts --no-audit --no-fund --loglevel error >&2)
+    cp "$into/package.json" "$into/installed.json"
+  fi
+  PADDOCK_TEST_AGENTS_PATH=$into/node_modules/.bin:$(dirname "$node"):$(dirname "$(command -v git)"):/usr/bin:/bin
+  export PADDOCK_TEST_AGENTS_PATH
+}
+
+# Installs the Python adapter as a user would, and what its tests need. Sets PADDOCK_TEST_PYTHON.
+install_python() {
+  local python=python3 into=$tools/venv wanted=$root/adapters/python/requirements-test.txt
+  if ! cmp -s "$wanted" "$into/installed.txt"; then
+    python3 -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || python=$(conda_tool python python=3.13)
+    "$python" -m venv --clear "$into"
+    "$into/bin/python" -m pip install --quiet --disable-pip-version-check --requirement "$wanted"
+    cp "$wanted" "$into/installed.txt"
+  fi
+  "$into/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation --force-reinstall "$root/adapters/python"
+  export PADDOCK_TEST_PYTHON=$into/bin/python
+}
+
+# Runs a command in a network namespace that has only loopback. It needs `install_python` first.
+offline() {
+  local user=() raise='
+import fcntl, os, socket, struct, sys
+SET_FLAGS, UP = 0x8914, 1
+fcntl.ioctl(socket.socket(), SET_FLAGS, struct.pack("16sH22x", b"lo", UP))
+os.execvp(sys.argv[1], sys.argv[1:])'
+  [ "$(id -u)" = 0 ] || user=(--map-current-user --keep-caps)
+  unshare --net "${user[@]}" "$PADDOCK_TEST_PYTHON" -c "$raise" setpriv --inh-caps -all --ambient-caps -all "$@"
 }

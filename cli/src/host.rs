@@ -67,6 +67,7 @@ pub struct Host {
     /// Reaches those services, and no others.
     pub api: Channel,
     guards: Vec<Guard>,
+    secrets: Option<SecretsRoom>,
     interactions: Option<InteractionsRoom>,
     runs: Option<RunsRoom>,
 }
@@ -80,7 +81,7 @@ impl Host {
     ) -> Result<Self> {
         let Settings { setup, mut vault } = settings;
         let keys = &setup.keys;
-        let (mut guards, mut interactions, mut runs) = (Vec::new(), None, None);
+        let (mut guards, mut secrets, mut interactions, mut runs) = (Vec::new(), None, None, None);
         // Calls go one way, so in this order each service finds the ones that it calls already there.
         for room in hosted {
             let onward = Channel::route(reach.clone());
@@ -96,8 +97,9 @@ impl Host {
                     (room.routes(), room.guard)
                 }
                 Room::Secrets => {
-                    let room = SecretsRoom::open(&setup, policy(Service::Secrets)?, vault.take()).await?;
-                    (room.routes(), room.guard)
+                    let room = secrets
+                        .insert(SecretsRoom::open(&setup, policy(Service::Secrets)?, vault.take()).await?);
+                    (room.routes(), room.guard.clone())
                 }
                 Room::Interactions => {
                     let room = interactions
@@ -115,7 +117,7 @@ impl Host {
             guards.push(guard);
         }
         reach.retain(|room, _| hosted.contains(room));
-        Ok(Self { api: Channel::route(reach), guards, interactions, runs })
+        Ok(Self { api: Channel::route(reach), guards, secrets, interactions, runs })
     }
 
     /// Does the background work that is due, without waiting for more.
@@ -145,7 +147,8 @@ impl Host {
     async fn sweep(&self) {
         let cards = async { self.interactions.as_ref()?.sweep().await.err() }.await;
         let runs = async { self.runs.as_ref()?.sweep().await.err() }.await;
-        cards.or(runs).inspect(|error| tracing::warn!(%error, "background work must wait"));
+        let secrets = async { self.secrets.as_ref()?.sweep().await.err() }.await;
+        cards.or(runs).or(secrets).inspect(|error| tracing::warn!(%error, "background work must wait"));
     }
 
     /// Whether there were endings of cards to apply. `None` if that could not be found out.

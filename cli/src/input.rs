@@ -52,6 +52,16 @@ pub fn text(path: &Path) -> Result<String> {
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
+pub fn json(path: &Path) -> Result<serde_json::Value> {
+    serde_json::from_str(&text(path)?).map_err(|error| bad(format!("`{}`: {error}", path.display())))
+}
+
+/// Parses one of a list of words, or any other spelling that the type takes.
+pub fn named<T: VariantArray + Display + FromStr>(word: &str) -> Result<T> {
+    let words: Vec<_> = T::VARIANTS.iter().map(T::to_string).collect();
+    word.parse().ok().with_context(|| format!("expected one of {}", words.join(", ")))
+}
+
 /// An argument's own text, or standard input for `-`.
 pub fn text_or_stdin(argument: String) -> Result<String> {
     if argument == "-" { text(Path::new("-")) } else { Ok(argument) }

@@ -3,9 +3,9 @@
 mod commands;
 mod data_dir;
 mod failure;
+mod files;
 mod host;
 mod input;
-mod json;
 mod names;
 mod print;
 mod session;

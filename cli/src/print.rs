@@ -6,11 +6,10 @@ use std::{
 };
 
 use anyhow::Result;
+use paddock_api::json;
 use paddock_text::{inert, inert_line};
 use prost::{Message, Name};
 use serde_json::Value;
-
-use crate::json;
 
 const MAX_CELL: usize = 72;
 
@@ -24,6 +23,24 @@ pub fn line(line: impl Display) -> Result<()> {
     match writeln!(stdout(), "{line}") {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
+    }
+}
+
+/// GitHub Actions obeys lines such as `::add-mask::` in a step's output, but not while this lives.
+pub struct WorkflowCommandsOff(Option<String>);
+
+impl WorkflowCommandsOff {
+    pub fn new() -> Self {
+        let word = std::env::var_os("GITHUB_ACTIONS")
+            .and_then(|_| paddock_keys::random::<16>().ok())
+            .map(hex::encode);
+        Self(word.inspect(|word| note(format_args!("::stop-commands::{word}"))))
+    }
+}
+
+impl Drop for WorkflowCommandsOff {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|word| note(format_args!("\n::{word}::")));
     }
 }
 
@@ -52,7 +69,7 @@ impl Printer {
 
     /// For people, each one's details in turn.
     pub fn each<M: Message + Name>(self, messages: &[M]) -> Result<()> {
-        let values: Vec<_> = messages.iter().map(json::of).collect::<Result<_>>()?;
+        let values: Vec<_> = messages.iter().map(json::of).collect::<Result<_, _>>()?;
         if self.json {
             line(Value::from(values))
         } else {
@@ -62,7 +79,7 @@ impl Printer {
 
     /// A column is a field, or a path of fields joined by `/`, in which `*` is the only field there.
     pub fn table<M: Message + Name>(self, messages: &[M], columns: &[&str]) -> Result<()> {
-        let values: Vec<_> = messages.iter().map(json::of).collect::<Result<_>>()?;
+        let values: Vec<_> = messages.iter().map(json::of).collect::<Result<_, _>>()?;
         if self.json {
             return line(Value::from(values));
         }

@@ -113,6 +113,7 @@ pub struct Session {
     pub api: Channel,
     /// With none.
     pub bare: Channel,
+    pub token: Option<SecretString>,
     pub print: Printer,
     host: Option<Arc<Host>>,
 }
@@ -139,8 +140,8 @@ impl Session {
                 (host.api.clone(), Some(Arc::new(host)))
             }
         };
-        let api = token.map_or_else(|| bare.clone(), |token| bare.as_caller(&token));
-        Ok(Self { api, bare, print: Printer { json: options.json }, host })
+        let api = token.as_ref().map_or_else(|| bare.clone(), |token| bare.as_caller(token));
+        Ok(Self { api, bare, token, print: Printer { json: options.json }, host })
     }
 
     pub fn is_embedded(&self) -> bool {

@@ -123,7 +123,7 @@ async fn jobs(report: &mut Report, shape: &str, world: &World, reviews: &[(Run, 
         assert_eq!(begun.ruling.unwrap().decision(), paddock_api::runs::Decision::Proceed);
         let (step_id, state) = (begun.step_id, StepState::Succeeded.into());
         steps
-            .finish_step(FinishStepRequest { step_id, state, result: "done".into(), used: None })
+            .finish_step(FinishStepRequest { step_id, state, result: "done".into(), ..Default::default() })
             .await
             .unwrap();
     };

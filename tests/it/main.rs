@@ -5,15 +5,19 @@
 mod rig;
 
 mod access;
+mod agents;
 mod apply;
 mod bad_input;
 mod batch;
 mod cards;
 mod gate;
+mod gateway;
+mod hook;
 mod issues;
 mod keys;
 mod manual;
 mod quarantine;
+mod review;
 mod run;
 mod runs;
 mod secrets;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use paddock_api::Room;
 use paddock_trust::{AnyId, Id};
-use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 pub enum Database {
     Sqlite(PathBuf),
@@ -22,18 +22,16 @@ impl Database {
 
     /// Runs a statement on one service's tables, and gives the first column of its rows, which is text.
     pub async fn query(&self, room: Room, statement: &str) -> Vec<String> {
-        let statement = AssertSqlSafe(statement.to_owned());
         match self {
             Self::Sqlite(dir) => {
-                let mut conn = SqliteConnection::connect(dir.join(format!("{room}.db")).to_str().unwrap())
-                    .await
-                    .unwrap();
-                sqlx::query_scalar(statement).fetch_all(&mut conn).await.unwrap()
+                let conn = rusqlite::Connection::open(dir.join(format!("{room}.db"))).unwrap();
+                let mut statement = conn.prepare(statement).unwrap();
+                statement.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
             }
             Self::Postgres(url) => {
                 let mut conn =
                     PgConnection::connect(&format!("{url}?options=-csearch_path%3D{room}")).await.unwrap();
-                sqlx::query_scalar(statement).fetch_all(&mut conn).await.unwrap()
+                sqlx::query_scalar(AssertSqlSafe(statement.to_owned())).fetch_all(&mut conn).await.unwrap()
             }
         }
     }

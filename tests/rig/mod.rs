@@ -9,7 +9,10 @@ mod client;
 mod cluster;
 mod collector;
 mod database;
+mod provider;
 mod repo;
+mod screen;
+mod script;
 mod world;
 
 use std::time::{Duration, Instant};
@@ -19,7 +22,10 @@ pub use client::{Client, Text};
 pub use cluster::{Cluster, Shape};
 pub use collector::Collector;
 pub use database::Database;
+pub use provider::{Answer, Provider, Received};
 pub use repo::Repo;
+pub use screen::Screen;
+pub use script::{Api, Turn};
 pub use world::{Run, World, contained_in};
 
 /// Only a test that is failing waits this long.

@@ -2,7 +2,7 @@
 
 use paddock_api::{
     common::Owner,
-    secrets::{Binding, Mode, Route},
+    secrets::{Binding, Mode, ModelApi, Route},
 };
 
 use crate::{Current, Fault, current::Kind, file};
@@ -35,6 +35,11 @@ pub fn binding(declared: &file::Binding, names: &Current) -> Result<Binding, Fau
             )));
         }
     };
+    let api = declared
+        .route
+        .as_ref()
+        .and_then(|route| route.api.as_ref())
+        .map_or(Ok(0), file::Name::word::<ModelApi>)?;
     Ok(Binding {
         id: names.resolve(Kind::Binding, name)?,
         name: name.text().into(),
@@ -48,7 +53,11 @@ pub fn binding(declared: &file::Binding, names: &Current) -> Result<Binding, Fau
             host: route.host.clone(),
             methods: route.methods.iter().map(|method| method.to_uppercase()).collect(),
             paths: route.paths.clone(),
+            api,
+            header: route.header.clone().unwrap_or_default(),
+            plaintext: route.plaintext,
         }),
+        run_id: String::new(),
     })
 }
 

@@ -1,6 +1,6 @@
-//! A file's tools, manifests and guardrails, as the API takes them.
+//! A file's tools, manifests, guardrails and prices, as the API takes them.
 
-use paddock_api::policy::{Effect, Guardrail, ManifestRule, Risk, Tool, ToolAction};
+use paddock_api::policy::{Effect, Guardrail, ManifestRule, Price, Rates, Risk, Tool, ToolAction};
 use paddock_guardrails::Rule;
 
 use crate::{Fault, File, file};
@@ -43,6 +43,34 @@ pub fn guardrail(declared: &file::Guardrail) -> Result<Guardrail, Fault> {
         ..Guardrail::default()
     };
     Rule::from(&guardrail).check().map(|()| guardrail).map_err(|error| declared.name.fault(error))
+}
+
+fn rates([input, output]: [&file::Name; 2], [read, write]: [&Option<file::Name>; 2]) -> Result<Rates, Fault> {
+    let money =
+        |amount: &file::Name| paddock_api::money::parse(amount.text()).map_err(|error| amount.fault(error));
+    let or_input = |amount: &Option<file::Name>| money(amount.as_ref().unwrap_or(input));
+    Ok(Rates {
+        input: money(input)?,
+        output: money(output)?,
+        cache_read: or_input(read)?,
+        cache_write: or_input(write)?,
+    })
+}
+
+pub fn price(declared: &file::Price) -> Result<Price, Fault> {
+    let long = declared.long.as_ref();
+    Ok(Price {
+        name: declared.model.text().into(),
+        rates: Some(rates(
+            [&declared.input, &declared.output],
+            [&declared.cache_read, &declared.cache_write],
+        )?),
+        long_above: long.map_or(0, |long| long.above),
+        long_rates: long
+            .map(|long| rates([&long.input, &long.output], [&long.cache_read, &long.cache_write]))
+            .transpose()?,
+        ..Price::default()
+    })
 }
 
 impl File {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use paddock_api::{
     common::{RuntimeService, Variable, variable::Source},
     policy::{
-        AgentConfig, ApplyConfigRequest, Environment, Guardrail, InstructionFile, Policy, Project, Skill,
-        Tool,
+        AgentConfig, ApplyConfigRequest, Environment, Guardrail, InstructionFile, Policy, Price, Project,
+        Skill, Tool,
     },
     secrets::{Binding, Mode},
 };
@@ -81,6 +81,7 @@ impl Translator<'_> {
                 env: self.env(&id, &agent.env, &agent.secrets),
                 disabled: agent.disabled,
                 command: agent.command.clone(),
+                egress: agent.egress.clone(),
                 instructions: files.collect(),
                 skill_ids: agent.skills.iter().map(|skill| self.id(Kind::Skill, skill)).collect(),
                 environment_id: agent
@@ -103,6 +104,12 @@ impl Translator<'_> {
             config.guardrails.push(Guardrail {
                 id: self.id(Kind::Guardrail, &rule.name),
                 ..self.faults.or_default(catalog::guardrail(rule))
+            });
+        }
+        for price in file.prices.iter().flatten() {
+            config.prices.push(Price {
+                id: self.id(Kind::Price, &price.model),
+                ..self.faults.or_default(catalog::price(price))
             });
         }
         config

@@ -24,6 +24,7 @@ pub enum Kind {
     Secret,
     Tool,
     Guardrail,
+    Price,
     Budget,
 }
 
@@ -40,6 +41,7 @@ pub struct Current {
     pub(crate) bindings: Vec<Binding>,
     pub(crate) tools: Vec<policy::Tool>,
     pub(crate) guardrails: Vec<policy::Guardrail>,
+    pub(crate) prices: Vec<policy::Price>,
     pub(crate) accounts: Vec<runs::Account>,
 }
 
@@ -64,6 +66,7 @@ impl Current {
                 policy::ListGuardrailsRequest::default(),
                 guardrails
             ),
+            prices: all!(api.config(), list_prices, policy::ListPricesRequest::default(), prices),
             accounts: all!(api.budgets(), list_budgets, runs::ListBudgetsRequest::default(), accounts),
             ..Self::default()
         };
@@ -79,6 +82,9 @@ impl Current {
         }
         index!(Project: current.projects, Environment: current.environments, Skill: current.skills, Agent: agents);
         index!(Binding: current.bindings, Secret: secrets, Tool: current.tools, Guardrail: current.guardrails);
+        index!(Price: current.prices);
+        // These belong to live runs, and no file has a say in them.
+        current.bindings.retain(|binding| binding.run_id.is_empty());
         Ok(current)
     }
 

@@ -81,6 +81,7 @@ pub struct File {
     pub(crate) bindings: Vec<Binding>,
     pub(crate) tools: Option<Vec<Tool>>,
     pub(crate) guardrails: Option<Vec<Guardrail>>,
+    pub(crate) prices: Option<Vec<Price>>,
     /// The company's own budget.
     pub(crate) budget: Option<Budget>,
 }
@@ -105,6 +106,7 @@ impl File {
             next.guardrails
                 .into_iter()
                 .for_each(|rules| all.guardrails.get_or_insert_default().extend(rules));
+            next.prices.into_iter().for_each(|prices| all.prices.get_or_insert_default().extend(prices));
             match (&all.budget, next.budget) {
                 (Some(_), Some(_)) => Err(Fault::new(1, "two documents give the company's `budget`")),
                 (None, budget) => Ok(Self { budget, ..all }),
@@ -193,6 +195,9 @@ pub struct Agent {
     #[serde(default, deserialize_with = "or_empty")]
     pub command: Vec<String>,
     pub environment: Option<Name>,
+    /// What its runs may download from: crates, npm, pypi, or a host or URL.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub egress: Vec<String>,
     #[serde(default, deserialize_with = "or_empty")]
     pub skills: Vec<Name>,
     /// Its instruction bundle: each file's path and content.
@@ -236,6 +241,46 @@ pub struct Route {
     pub methods: Vec<String>,
     /// Each covers that path and those below it.
     pub paths: Vec<String>,
+    /// anthropic, openai or gemini, for a host that serves that API and is not the provider's own.
+    pub api: Option<Name>,
+    /// The header that carries the secret. By default, the API's own, else authorization.
+    pub header: Option<String>,
+    /// Use http, for a private host.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub plaintext: bool,
+}
+
+/// What a million of a model's tokens cost.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Price {
+    pub model: Name,
+    #[schemars(extend("type" = ["number", "string"]))]
+    pub input: Name,
+    #[schemars(extend("type" = ["number", "string"]))]
+    pub output: Name,
+    /// By default, the same as input.
+    #[schemars(extend("type" = ["number", "string", "null"]))]
+    pub cache_read: Option<Name>,
+    /// By default, the same as input.
+    #[schemars(extend("type" = ["number", "string", "null"]))]
+    pub cache_write: Option<Name>,
+    /// The prices of a call with more input than some number of tokens.
+    pub long: Option<LongPrice>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct LongPrice {
+    pub above: u64,
+    #[schemars(extend("type" = ["number", "string"]))]
+    pub input: Name,
+    #[schemars(extend("type" = ["number", "string"]))]
+    pub output: Name,
+    #[schemars(extend("type" = ["number", "string", "null"]))]
+    pub cache_read: Option<Name>,
+    #[schemars(extend("type" = ["number", "string", "null"]))]
+    pub cache_write: Option<Name>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -47,6 +47,7 @@ impl Plan {
         file.bindings.iter().for_each(|binding| declare(Kind::Binding, &binding.name, binding.id.as_ref()));
         file.tools.iter().flatten().for_each(|tool| declare(Kind::Tool, &tool.name, None));
         file.guardrails.iter().flatten().for_each(|rule| declare(Kind::Guardrail, &rule.name, None));
+        file.prices.iter().flatten().for_each(|price| declare(Kind::Price, &price.model, None));
 
         let budgets: Vec<_> =
             budgets::budgets(file, &current).into_iter().map(|budget| faults.or_default(budget)).collect();
@@ -84,7 +85,15 @@ impl Plan {
                 .iter()
                 .filter(|_| file.guardrails.is_some())
                 .map(|rule| (Kind::Guardrail, &rule.name, &rule.id));
-            tools.chain(rules).for_each(|(kind, name, id)| plan.remove_if_undeclared(kind, name, id));
+            let prices = current
+                .prices
+                .iter()
+                .filter(|_| file.prices.is_some())
+                .map(|price| (Kind::Price, &price.name, &price.id));
+            tools
+                .chain(rules)
+                .chain(prices)
+                .for_each(|(kind, name, id)| plan.remove_if_undeclared(kind, name, id));
         }
         plan.compare_bindings(&current, declared, &pruned, &kept)?;
         plan.validate(api).await.map_err(|error| plan.locate(error))?;
@@ -168,8 +177,8 @@ impl Plan {
             return Err(name.fault(format!("{label} is declared on line {first} already")));
         }
         current.declare(kind, name, id)?;
-        if kind == Kind::Tool {
-            // Tools are spelt as agents spell them, and the policy service has the rule for that.
+        if matches!(kind, Kind::Tool | Kind::Price) {
+            // These are spelt as agents spell them, and the policy service has the rule for that.
             return Ok(());
         }
         field::name("name", name.text())
@@ -196,6 +205,7 @@ impl Plan {
         compare!(Environment, environments, |_| BTreeSet::new());
         compare!(Tool, tools, |_| BTreeSet::new());
         compare!(Guardrail, guardrails, |_| BTreeSet::new());
+        compare!(Price, prices, |_| BTreeSet::new());
         compare!(Skill, skills, |_| BTreeSet::new());
         compare!(Agent, agents, |agent: &AgentConfig| if agent.disabled {
             BTreeSet::new()

@@ -6,12 +6,12 @@ use anyhow::Result;
 use paddock_api::{
     Channel, Room, Time,
     common::{AuditCheck, AuditPage, AuditQuery, AuditRecord},
-    interactions, policy, runs, secrets,
+    interactions, json, policy, runs, secrets,
 };
 use serde_json::json;
 use strum::VariantArray;
 
-use crate::{input, json, print::line, session::Session};
+use crate::{input, print::line, session::Session};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

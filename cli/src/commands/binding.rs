@@ -4,7 +4,7 @@ use anyhow::Result;
 use paddock_api::{common::Owner, secrets::*};
 
 use super::Once;
-use crate::{names, session::Session};
+use crate::{input::word, names, session::Session};
 use paddock_api::all;
 
 #[derive(clap::Subcommand)]
@@ -44,6 +44,15 @@ pub struct Create {
     /// This path and those below it
     #[arg(long = "path", value_name = "PATH", requires = "host")]
     paths: Vec<String>,
+    /// The model API that the host serves, if it is not the provider's own
+    #[arg(long, requires = "host", value_parser = word::<ModelApi>(), ignore_case = true)]
+    api: Option<ModelApi>,
+    /// The header that carries it [default: the API's own, else authorization]
+    #[arg(long, value_name = "NAME", requires = "host")]
+    header: Option<String>,
+    /// Reach the host, which must be private, without TLS
+    #[arg(long, requires = "host")]
+    http: bool,
     /// Inject it as this environment variable
     #[arg(long, value_name = "VARIABLE", group = "way")]
     env: Option<String>,
@@ -89,7 +98,15 @@ impl Command {
                     target_id,
                     mode: mode.into(),
                     env_name: args.env.unwrap_or_default(),
-                    route: args.host.map(|host| Route { host, methods, paths: args.paths }),
+                    route: args.host.map(|host| Route {
+                        host,
+                        methods,
+                        paths: args.paths,
+                        api: args.api.unwrap_or_default().into(),
+                        header: args.header.unwrap_or_default(),
+                        plaintext: args.http,
+                    }),
+                    run_id: String::new(),
                 };
                 let request = ApplyBindingsRequest {
                     request_id: args.once.request_id,

@@ -3,13 +3,12 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
-use paddock_api::{Channel, Error, all, interactions::*, runs::AcceptTasksRequest};
+use paddock_api::{Channel, Error, all, interactions::*, json, runs::AcceptTasksRequest};
 use paddock_text::inert_line;
 
 use super::Once;
 use crate::{
     input::{self, word},
-    json,
     print::{self, line},
     session::Session,
 };
@@ -181,8 +180,8 @@ impl Create {
             target: self.target,
         };
         let payload = self.payload.map(|path| {
-            json::read(&input::text(&path)?)
-                .map_err(|error| input::bad(format!("`{}`: {error}", path.display())))
+            json::read(input::json(&path)?)
+                .map_err(|error| input::bad(format!("`{}`: {}", path.display(), error.message)))
         });
         Ok(CreateCardRequest {
             request_id: self.once.request_id,

@@ -1,13 +1,17 @@
 //! `paddock doctor`.
 
 use anyhow::{Result, ensure};
+use paddock_agents::Client;
 use paddock_api::{
     Error, interactions::ListCardsRequest, policy::GetCallerRequest, runs::ListIssuesRequest,
     secrets::ListSecretsRequest,
 };
 use paddock_sandbox::Check;
 
-use super::with_session;
+use serde::Serialize;
+use strum::VariantArray;
+
+use super::{run::Provider, with_session};
 use crate::{
     failure,
     print::line,
@@ -47,6 +51,39 @@ async fn control_plane(options: &Options) -> Result<String> {
     options.address().map_or_else(|| Ok(format!("embedded, in {}", options.data_dir()?.path().display())), Ok)
 }
 
+/// An agent that is missing or has no key is no fault of the host's, so it fails nothing.
+#[derive(Serialize)]
+struct Agent {
+    name: String,
+    ready: bool,
+    program: Option<std::path::PathBuf>,
+    /// The variable that its key would come from.
+    key: Option<&'static str>,
+    has_subscription_login: bool,
+    detail: String,
+}
+
+fn agent(client: &Client) -> Agent {
+    let (found, key) =
+        (client.find(None), client.apis().iter().find_map(|api| Some(Provider::host_key(*api)?.0)));
+    let detail = match (&found, key) {
+        (Err(error), _) => error.to_string(),
+        (Ok(found), Some(key)) => format!("{}, with the key in {key}", found.program.display()),
+        (Ok(found), None) => format!("{}, but {}", found.program.display(), super::review::no_key(*client)),
+    };
+    Agent {
+        name: client.to_string(),
+        ready: found.is_ok() && key.is_some(),
+        program: found.ok().map(|found| found.program),
+        key,
+        has_subscription_login: client.has_login(),
+        detail,
+    }
+}
+
+const LOGINS: &str = "An API key works, from the provider's usual variable or a stored secret, also for a proxy that speaks its API.
+A subscription login (ChatGPT, Claude or Google), Bedrock and Vertex AI do not: the agent would have to hold the credential.";
+
 pub async fn execute(options: &Options) -> Result<i32> {
     let mut checks = paddock_sandbox::diagnose();
     checks.push(check("git", git(), "install git, and put it on PATH"));
@@ -56,8 +93,9 @@ pub async fn execute(options: &Options) -> Result<i32> {
         "check PADDOCK_DATA_DIR, PADDOCK_ADDR and PADDOCK_TOKEN",
     ));
     let ok = checks.iter().all(|check| check.ok);
+    let agents: Vec<_> = Client::VARIANTS.iter().map(agent).collect();
     if options.json {
-        line(serde_json::json!({"ok": ok, "checks": checks}))?;
+        line(serde_json::json!({"ok": ok, "checks": checks, "agents": agents}))?;
     } else {
         for Check { name, ok, detail, fix } in &checks {
             line(format_args!(
@@ -69,6 +107,14 @@ pub async fn execute(options: &Options) -> Result<i32> {
                 .flat_map(|fix| fix.lines())
                 .try_for_each(|step| line(format_args!("        {step}")))?;
         }
+        for Agent { name, ready, detail, .. } in &agents {
+            line(format_args!(
+                "{:5} {name}: {}",
+                if *ready { "ok" } else { "-" },
+                paddock_text::inert_line(detail)
+            ))?;
+        }
+        line(format_args!("\n{LOGINS}"))?;
     }
     Ok(i32::from(!ok))
 }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use paddock_api::{
     Channel, Room, Time, all,
     common::{AuditQuery, AuditRecord},
+    json,
     runs::*,
 };
 use paddock_text::inert_line;
@@ -12,7 +13,7 @@ use serde_json::json;
 use strum::VariantArray;
 
 use super::{amounts, audit, budget};
-use crate::{json, print::line, session::Session};
+use crate::{print::line, session::Session};
 
 /// A step's record says all that these would.
 const STEP_ACTIONS: [&str; 2] = ["step.take", "card.open_step"];
@@ -132,7 +133,7 @@ impl Story {
             "budget": self.account.as_ref().map(json::of).transpose()?,
             "costliest_step_id": self.costliest().map(|(_, step)| &step.id),
             "steps": self.steps.iter().map(explained).collect::<Result<Vec<_>>>()?,
-            "calls": self.calls.iter().map(json::of).collect::<Result<Vec<_>>>()?,
+            "calls": self.calls.iter().map(json::of).collect::<Result<Vec<_>, _>>()?,
         }))
     }
 

@@ -5,9 +5,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use paddock_api::runs::*;
 
-use super::{Once, Unchanged, policy::read_policy_file};
+use super::{
+    Once, Unchanged,
+    policy::read_policy_file,
+    review::{self, Output},
+};
 use crate::{
-    input::{text_or_stdin, word},
+    input::{self, text_or_stdin, word},
     names,
     session::Session,
 };
@@ -88,6 +92,17 @@ pub enum Command {
         counts: Counts,
         #[command(flatten)]
         write: Write,
+    },
+    /// Finish an issue with a review: JSON with a `verdict`, a `summary` and `findings`, on standard input
+    Report {
+        #[arg(env = "PADDOCK_ISSUE_ID", hide_env_values = true)]
+        id: String,
+    },
+    /// Show the review that an issue was finished with
+    Review {
+        id: String,
+        #[command(flatten)]
+        output: Output,
     },
     /// Move a done or cancelled issue back to todo
     Reopen {
@@ -243,11 +258,23 @@ impl Command {
                     (write.split(), Some(Findings { critical, high, medium, low }));
                 let verdict = verdict.unwrap_or_default().into();
                 client
-                    .finish_issue(FinishIssueRequest { request_id, issue_id: id, verdict, findings, etag })
+                    .finish_issue(FinishIssueRequest {
+                        request_id,
+                        issue_id: id,
+                        verdict,
+                        findings,
+                        etag,
+                        review: None,
+                    })
                     .await?
                     .into_inner()
                     .issue
             }
+            Self::Report { id } => {
+                let request = FinishIssueRequest::from_report(id, input::json("-".as_ref())?)?;
+                client.finish_issue(request).await?.into_inner().issue
+            }
+            Self::Review { id, output } => return review::show(api, id, &output, print.json).await,
             Self::Reopen { id, write } => {
                 let (request_id, etag) = write.split();
                 client

@@ -12,9 +12,13 @@ mod config;
 mod doctor;
 mod explain;
 mod guardrail;
+mod hook;
 mod issue;
+mod mcp;
 mod policy;
+mod price;
 mod quarantine;
+mod review;
 mod run;
 mod runs;
 mod secret;
@@ -34,6 +38,8 @@ use crate::{
 #[derive(clap::Subcommand)]
 #[expect(clippy::large_enum_variant, reason = "there is one in a process")]
 pub enum Command {
+    /// Have Codex, Claude Code, Gemini CLI or pi review a change, contained, with no key in its sandbox
+    Review(review::Args),
     /// Run a command as a contained agent, on a private copy of a repository
     Run(run::Args),
     /// Declare projects, agents, policies and bindings from a file
@@ -46,9 +52,13 @@ pub enum Command {
     /// Ask what the guardrails make of a command
     #[command(subcommand)]
     Guardrail(guardrail::Command),
+    /// Check a coding agent's tool calls, or install that check
+    Hook(hook::Args),
+    /// Serve MCP: Paddock's own actions, and other servers' tools behind the step gate
+    Mcp(mcp::Args),
     /// Serve the API: all four services, or one of them
     Serve(serve::Args),
-    /// Check that this host can run sandboxes, and say how to fix it if not
+    /// Check that this host can run sandboxes, and say which agents and logins work
     Doctor,
 }
 
@@ -69,6 +79,9 @@ pub enum Client {
     /// See and raise budgets, and pause work
     #[command(subcommand)]
     Budget(budget::Command),
+    /// See and set the prices of models
+    #[command(subcommand)]
+    Price(price::Command),
     /// Read and verify the audit logs
     #[command(subcommand)]
     Audit(audit::Command),
@@ -97,7 +110,13 @@ impl Command {
             Self::Serve(args) => (Builder::new_multi_thread(), args.service_name(), LevelFilter::INFO),
             _ => (Builder::new_current_thread(), "paddock".into(), LevelFilter::WARN),
         };
-        let failed = if matches!(self, Self::Run(_)) { |_: &_| run::STOPPED } else { failure::exit_code };
+        let failed = match &self {
+            Self::Run(_) | Self::Review(_) => |_: &_| run::STOPPED,
+            Self::Hook(args) if args.manage.is_none() => |_: &_| hook::BLOCKS,
+            _ => failure::exit_code,
+        };
+        let _inert =
+            matches!(self, Self::Run(_) | Self::Review(_)).then(crate::print::WorkflowCommandsOff::new);
         let observed = async {
             let telemetry = Telemetry::start(&name, level)?;
             let outcome = self.dispatch(options).await;
@@ -121,6 +140,11 @@ impl Command {
             Self::Run(args) => {
                 run::execute(args, options).instrument(tracing::info_span!("paddock run")).await
             }
+            Self::Review(args) => {
+                review::execute(args, options).instrument(tracing::info_span!("paddock review")).await
+            }
+            Self::Hook(args) => hook::execute(args, options).await,
+            Self::Mcp(args) => mcp::execute(args, options).await,
             Self::Client(command) => {
                 if matches!(command, Client::Audit(_)) && options.address().is_none() {
                     options.data_dir()?.must_exist()?;
@@ -143,6 +167,7 @@ impl Client {
             Self::Audit(command) => return command.execute(session).await,
             Self::Explain { run_id } => explain::execute(run_id, session).await,
             Self::Budget(command) => command.execute(session).await,
+            Self::Price(command) => command.execute(session).await,
             Self::Issue(command) => command.execute(session).await,
             Self::Runs(command) => command.execute(session).await,
             Self::Card(command) => command.execute(session).await,

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use paddock_api::{Channel, policy::*};
+use paddock_api::{Channel, json, policy::*};
 use paddock_apply::{Current, Document};
 use paddock_trust::{Reason, whatif};
 
 use super::{Once, Unchanged, batch, with_session};
 use crate::{
-    input, json, names,
+    input, names,
     print::{line, note},
     session::{Options, Session},
 };

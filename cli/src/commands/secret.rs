@@ -43,6 +43,8 @@ pub enum Command {
     Disable { name: String },
     /// Allow a disabled secret again
     Enable { name: String },
+    /// Remove a secret for good, with its versions and bindings
+    Delete { name: String },
     /// Print a value. Only a standard run with a `fetched` binding may
     Fetch { name: String },
     /// List the uses of secrets, refused ones too
@@ -124,7 +126,7 @@ impl Command {
             Self::Create { name, value } => {
                 let (request_id, material) = value.read()?;
                 client
-                    .create_secret(CreateSecretRequest { request_id, name, material })
+                    .create_secret(CreateSecretRequest { request_id, name, material, ttl: None })
                     .await?
                     .into_inner()
                     .secret
@@ -149,6 +151,13 @@ impl Command {
                     ..Default::default()
                 };
                 client.set_secret_disabled(request).await?.into_inner().secret
+            }
+            Self::Delete { name } => {
+                let secret_id = names::secret(api, name).await?;
+                client
+                    .delete_secret(DeleteSecretRequest { secret_id: secret_id.clone(), ..Default::default() })
+                    .await?;
+                return print.value(&serde_json::json!({"deleted": secret_id}));
             }
             Self::Fetch { name } => {
                 let fetched = client.fetch_secret(FetchSecretRequest { name }).await?.into_inner();

@@ -9,22 +9,22 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use paddock_api::{Channel, Error, all, field, runs::*};
+use paddock_api::{
+    Channel, all, field,
+    gate::{self, Held, KEPT_RESULT, finish},
+    json,
+    runs::*,
+};
 use paddock_text::inert_line;
-use paddock_trust::{AnyId, Id};
 use tokio::io::AsyncReadExt;
 
 use super::{Once, amounts::Spend};
 use crate::{
     failure::REFUSED,
     input::{self, word},
-    json,
     print::{line, note},
     session::Session,
 };
-
-/// One more byte than a replay keeps, so that the server knows that there was more.
-const KEPT_OUTPUT: usize = (64 << 10) + 1;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -138,72 +138,43 @@ impl Proposed {
             most: self.most.usage(),
             intent: self.intent.unwrap_or_default(),
             repeat: self.repeat,
-            schema_digest: String::new(),
             place: here(),
+            ..Proposal::default()
         })
     }
 }
 
-/// A call whose reply is lost is made again under the same id, so the step is neither lost nor doubled.
-async fn patiently<T>(mut call: impl AsyncFnMut() -> tonic::Result<tonic::Response<T>>) -> Result<T> {
-    for pause in [100, 400, 1_500, 4_000] {
-        match call().await.map_err(Error::from) {
-            Err(error) if error.reason.retryable() => {
-                tokio::time::sleep(std::time::Duration::from_millis(pause)).await
-            }
-            answered => return Ok(answered?.into_inner()),
-        }
+async fn begin(api: &Channel, step: Proposal, held: Held) -> Result<BeginStepResponse> {
+    let answer = gate::begin(api, step, held).await?;
+    let ruling = answer.ruling.clone().unwrap_or_default();
+    for payer in &answer.warnings {
+        note(format_args!("paddock: the {}'s budget is at least 80% used", payer.level()));
     }
-    Ok(call().await?.into_inner())
-}
-
-async fn begin(api: &Channel, step: Proposal, waits: bool) -> Result<BeginStepResponse> {
-    let mut request =
-        BeginStepRequest { request_id: AnyId::generate().to_string(), step: Some(step), wait: None };
-    loop {
-        let answer = patiently(async || api.steps().begin_step(request.clone()).await).await?;
-        let ruling = answer.ruling.clone().unwrap_or_default();
-        if ruling.decision() == Decision::Confirm && waits {
-            request.wait = input::wire(Some(field::MAX_WAIT))?;
-            continue;
+    match ruling.decision() {
+        Decision::Proceed => {}
+        Decision::Replay => {
+            let state = answer.replay.as_ref().map(Replay::state).unwrap_or_default();
+            note(format_args!("paddock: replay: this step was done before, and {state}"))
         }
-        answer.warnings.iter().for_each(|payer| {
-            note(format_args!("paddock: the {}'s budget is at least 80% used", payer.level()))
-        });
-        match ruling.decision() {
-            Decision::Proceed => {}
-            Decision::Replay => {
-                let state = answer.replay.as_ref().map(Replay::state).unwrap_or_default();
-                note(format_args!("paddock: replay: this step was done before, and {state}"))
-            }
-            Decision::Stop => note(format_args!(
-                "paddock: stop ({}): {}",
-                ruling.stop_reason(),
-                inert_line(&ruling.message)
-            )),
-            other => {
-                note(format_args!("paddock: {other} ({}): {}", ruling.reason, inert_line(&ruling.message)))
-            }
+        Decision::Stop => {
+            note(format_args!("paddock: stop ({}): {}", ruling.stop_reason(), inert_line(&ruling.message)))
         }
-        return Ok(answer);
+        other => note(format_args!("paddock: {other} ({}): {}", ruling.reason, inert_line(&ruling.message))),
     }
-}
-
-async fn finish(api: &Channel, request: FinishStepRequest) -> Result<Option<Step>> {
-    Ok(patiently(async || api.steps().finish_step(request.clone()).await).await?.step)
+    Ok(answer)
 }
 
 async fn exec(api: &Channel, step: Proposal, command: &[OsString]) -> Result<i32> {
     // Before the gate, so that a typing mistake costs no key and no approval.
     which::which(&command[0]).map_err(|_| input::bad(format!("cannot find `{}`", command[0].display())))?;
-    let answer = begin(api, step, true).await?;
+    let answer = begin(api, step, Held::Wait).await?;
     if let Some(replay) = answer.replay {
         stdout()
             .write_all(replay.result.clone().unwrap_or_default().text.as_bytes())
             .and_then(|()| stdout().flush())?;
         return Ok((replay.state() != StepState::Succeeded).into());
     }
-    if answer.ruling.unwrap_or_default().decision() != Decision::Proceed {
+    if answer.decision() != Decision::Proceed {
         return Ok(REFUSED);
     }
     let ran = run(command).await;
@@ -217,8 +188,11 @@ async fn exec(api: &Channel, step: Proposal, command: &[OsString]) -> Result<i32
         Err(_) => (StepState::Failed, &[][..]),
     };
     let result = String::from_utf8_lossy(result).into_owned();
-    finish(api, FinishStepRequest { step_id: answer.step_id, state: state.into(), result, used: None })
-        .await?;
+    finish(
+        api,
+        FinishStepRequest { step_id: answer.step_id, state: state.into(), result, ..Default::default() },
+    )
+    .await?;
     ran.map(|(status, _)| status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1))
 }
 
@@ -229,7 +203,7 @@ async fn run(command: &[OsString]) -> Result<(std::process::ExitStatus, Vec<u8>)
     let (mut output, mut kept, mut buffer) =
         (child.stdout.take().context("no output")?, Vec::new(), vec![0; 64 << 10]);
     while let read @ 1.. = output.read(&mut buffer).await? {
-        kept.extend(&buffer[..read.min(KEPT_OUTPUT - kept.len())]);
+        kept.extend(&buffer[..read.min(KEPT_RESULT + 1 - kept.len())]);
         if stdout().write_all(&buffer[..read]).and_then(|()| stdout().flush()).is_err() {
             break;
         }
@@ -280,9 +254,9 @@ impl Command {
             }
             Self::Exec { step, command } => return exec(api, step.proposal()?, &command).await,
             Self::Begin { step, no_wait } => {
-                let answer = begin(api, step.proposal()?, !no_wait).await?;
-                let proceeds =
-                    answer.ruling.as_ref().is_some_and(|ruling| ruling.decision() == Decision::Proceed);
+                let answer =
+                    begin(api, step.proposal()?, if no_wait { Held::Return } else { Held::Wait }).await?;
+                let proceeds = answer.decision() == Decision::Proceed;
                 if print.json || proceeds {
                     print.brief(Some(answer), &["step_id"])?;
                 }
@@ -304,10 +278,16 @@ impl Command {
             }
             Self::Finish { id, state, result, used } => {
                 let result = input::text_or_stdin(result.unwrap_or_default())?;
-                let result = result[..result.ceil_char_boundary(KEPT_OUTPUT)].to_owned();
+                let result = gate::result_to_send(&result);
                 finish(
                     api,
-                    FinishStepRequest { step_id: id, state: state.into(), result, used: used.usage() },
+                    FinishStepRequest {
+                        step_id: id,
+                        state: state.into(),
+                        result,
+                        used: used.usage(),
+                        step: None,
+                    },
                 )
                 .await?
             }

@@ -1,29 +1,23 @@
 //! One run's door.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use http_body_util::{BodyExt, Full, Limited};
-use paddock_api::{
-    CALLER_HEADER, Channel, Error, HttpRequest, HttpResponse, MAX_REQUEST, Method, Result, runs::Refusal,
-};
+use paddock_api::{CALLER_HEADER, Channel, Error, HttpRequest, HttpResponse, MAX_REQUEST, Method, Result};
 use paddock_text::Secrets;
-use paddock_trust::{RUNTIME_MANAGE, Reason};
+use paddock_trust::{Action, RUNTIME_MANAGE, Reason, table::TakeStep};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::{Notify, Semaphore};
 use tonic::{Status, body::Body};
 use tracing::{Instrument, Span};
 
-use crate::masking;
+use crate::{masking, refusals::Refusals};
 
 /// These three bound what one run can make the control plane hold in memory and on disk.
 const MAX_CONCURRENT_CALLS: usize = 64;
 const MAX_CALLS: usize = 200_000;
 const MAX_BYTES: usize = 256 << 20;
 const SMALL_REQUEST: usize = 256;
-const MAX_KINDS_OF_REFUSAL: usize = 100;
 const PASSED_HEADERS: [&str; 3] = ["content-type", "te", "grpc-timeout"];
 
 pub struct Door {
@@ -32,17 +26,18 @@ pub struct Door {
     handed_out: SecretString,
     secrets: Secrets,
     /// Calls through the door belong to the run's trace, whatever the agent says.
-    span: Span,
+    pub(crate) span: Span,
+    pub refusals: Refusals,
     turns: Semaphore,
     state: Mutex<State>,
-    news: Notify,
+    pub(crate) news: Notify,
 }
 
 struct State {
     token: SecretString,
     calls: usize,
     bytes: usize,
-    refusals: BTreeMap<(&'static str, Reason), u32>,
+    has_used_gate: bool,
 }
 
 impl Door {
@@ -54,7 +49,8 @@ impl Door {
             secrets,
             span: Span::current(),
             turns: Semaphore::new(MAX_CONCURRENT_CALLS),
-            state: Mutex::new(State { token, calls: 0, bytes: 0, refusals: BTreeMap::new() }),
+            state: Mutex::new(State { token, calls: 0, bytes: 0, has_used_gate: false }),
+            refusals: Refusals::default(),
             news: Notify::new(),
         })
     }
@@ -82,14 +78,18 @@ impl Door {
         self.news.notified().await;
     }
 
-    /// What was refused so far, and how often.
-    pub fn refusals(&self) -> Vec<Refusal> {
-        let refusal = |((action, reason), count): (&(&str, Reason), &u32)| Refusal {
-            action: (*action).to_owned(),
-            reason: reason.to_string(),
-            count: *count,
-        };
-        self.state().refusals.iter().map(refusal).collect()
+    /// The API through this door, as the agent has it.
+    pub fn as_agent(self: &Arc<Self>) -> Channel {
+        self.channel().as_caller(&self.handed_out)
+    }
+
+    /// The API as the run, for what the gateway does on its behalf.
+    pub(crate) fn as_run(&self) -> Channel {
+        self.api.as_caller(&self.state().token)
+    }
+
+    pub(crate) fn has_used_gate(&self) -> bool {
+        self.state().has_used_gate
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -152,11 +152,10 @@ impl Door {
         if error.map_or(action == RUNTIME_MANAGE, |error| error.reason == Reason::RunEnded) {
             self.news.notify_one();
         }
-        let Some(error) = error.filter(|error| error.is_refusal()) else { return };
-        let refusals = &mut self.state().refusals;
-        if refusals.len() < MAX_KINDS_OF_REFUSAL || refusals.contains_key(&(action, error.reason)) {
-            let count = refusals.entry((action, error.reason)).or_default();
-            *count = count.saturating_add(1);
+        match error {
+            Some(error) if error.is_refusal() => self.refusals.add(action, error.reason, None),
+            None if action == TakeStep::NAME => self.state().has_used_gate = true,
+            _ => {}
         }
     }
 }

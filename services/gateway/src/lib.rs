@@ -1,9 +1,22 @@
-//! The sandbox's only door: a reverse proxy in front of the API that refuses whatever is not listed.
+//! The sandbox's only door. It refuses whatever is not listed.
 //!
-//! It lets through public methods only, under the run's own identity only, and passes on no other header.
-//! It decides nothing about trust. Every service behind it checks the call again.
+//! ```text
+//! unix socket -> Door  -> the API: public methods only, under the run's own identity only
+//! loopback    -> Proxy -> model APIs: screened, reserved, metered
+//!                      -> brokered hosts, with the credential added
+//!                      -> listed hosts, read-only
+//!                      -> MCP tools, each behind the step gate
+//! ```
+//!
+//! It decides nothing about trust. It asks the services about every request, and again while one is open.
 
 mod door;
 mod masking;
+mod model;
+mod proxy;
+mod refusals;
 
 pub use door::Door;
+pub use model::{Prices, Spend};
+pub use proxy::{PLACEHOLDER, Proxy, Settings, connect_mcp};
+pub use refusals::Blocked;

@@ -12,12 +12,13 @@ pub use bootstrap::{ADMIN_TOKEN, MissingFiles, token_file};
 use paddock_api::{
     Room,
     policy::{
-        access_service_server::AccessServiceServer, audit_service_server::AuditServiceServer,
+        Guardrail, access_service_server::AccessServiceServer, audit_service_server::AuditServiceServer,
         config_service_server::ConfigServiceServer, grant_service_server::GrantServiceServer,
         policy_service_server::PolicyServiceServer,
     },
 };
 use paddock_guard::{Guard, Setup};
+use paddock_store::{Db, Location, sql};
 use tonic::service::Routes;
 
 use crate::{authority::LocalAuthority, tokens::Signer};
@@ -46,4 +47,13 @@ impl PolicyRoom {
             .add_service(GrantServiceServer::new(self.clone()))
             .add_service(AuditServiceServer::new(self.guard.clone()))
     }
+}
+
+/// The operator's guardrails, for whoever can read the database. It writes nothing, so that a hook can afford it.
+pub async fn operators_guardrails(location: &Location) -> anyhow::Result<Vec<Guardrail>> {
+    let conn = &mut Db::open(location, Room::Policy, MIGRATIONS).await?.reader();
+    let Some(operator) = sql!("SELECT company_id FROM people WHERE operator").optional(conn).await? else {
+        return Ok(Vec::new());
+    };
+    Ok(store::resources::named(conn, operator.parse("company_id")?, None).await?)
 }

@@ -1,20 +1,18 @@
-//! Gives a claimed run its environment, its brief, its instructions and its secrets.
+//! Gives a claimed run its environment, its brief, its instructions, its ways out and its secrets.
 
 use std::{ffi::OsString, os::unix::ffi::OsStringExt};
 
 use anyhow::{Result, ensure};
 use paddock_api::{
-    Channel, Error,
-    common::variable::Source,
-    policy::Launch,
-    runs::{Issue, Verdict},
-    secrets::InjectSecretRequest,
+    Channel, Error, common::variable::Source, policy::Launch, runs::Issue, secrets::InjectSecretRequest,
 };
+use paddock_gateway::Proxy;
 use paddock_sandbox::{Spec, inside};
 use paddock_text::Secrets;
 use paddock_workspace::Workspace;
 use secrecy::{ExposeSecret, SecretString};
-use strum::VariantArray;
+
+use crate::{Job, brief};
 
 pub struct Assignment<'a> {
     pub run_id: &'a str,
@@ -44,14 +42,40 @@ impl Assignment<'_> {
             let header = format!("---\nname: {}\ndescription: {:?}\n---\n\n", skill.name, skill.description);
             (format!("skills/{}/SKILL.md", skill.name), header + &skill.instructions)
         });
-        let task = workspace
-            .supply("task", instructions.chain(skills).chain([("brief.md".to_owned(), self.brief())]))?;
+        let task = workspace.supply(
+            "task",
+            instructions.chain(skills).chain([("brief.md".to_owned(), brief::brief(self.issue))]),
+        )?;
         spec.set_env("PADDOCK_ADDR", format!("unix:{}", inside::DOOR))
             .set_env("PADDOCK_TOKEN", self.token.expose_secret())
             .set_env("PADDOCK_RUN_ID", self.run_id)
             .set_env("PADDOCK_ISSUE_ID", &self.issue.id)
             .set_env("PADDOCK_PARENT_ISSUE_ID", &self.issue.parent_id)
             .set_env("PADDOCK_TASK_DIR", task);
+        Ok(())
+    }
+
+    /// Leads the sandbox's programs to `proxy`, and completes the command of a coding agent.
+    pub fn connect(
+        &self,
+        proxy: &Proxy,
+        Job { workspace, spec, agent, gateway, .. }: &mut Job,
+    ) -> Result<()> {
+        if let Some(certificate) = proxy.certificate() {
+            let folder = workspace.supply("gateway", [("ca.pem".into(), certificate.into())])?;
+            for (name, value) in proxy.variables(inside::PROXY, &format!("{folder}/ca.pem")) {
+                spec.env.entry(name.into()).or_insert(value.into());
+            }
+        }
+        let Some(agent) = agent else { return Ok(()) };
+        let can_download = !gateway.egress.is_empty() || !self.launch.egress.is_empty();
+        let prompt = brief::review_prompt(self.issue, self.launch, workspace, can_download);
+        let recipe = agent.recipe(&proxy.models(inside::PROXY), &prompt)?;
+        workspace.supply("home", recipe.files)?;
+        spec.command.extend(recipe.arguments.into_iter().map(Into::into));
+        for (name, value) in recipe.variables {
+            spec.env.entry(name.into()).or_insert(value.into());
+        }
         Ok(())
     }
 
@@ -77,22 +101,5 @@ impl Assignment<'_> {
             spec.set_env(secret.env_name, OsString::from_vec(secret.value));
         }
         Ok(())
-    }
-
-    /// A brief always says how to report.
-    fn brief(&self) -> String {
-        let text = |text: &Option<paddock_api::common::Text>| {
-            text.as_ref().map(|text| text.text.clone()).unwrap_or_default()
-        };
-        let verdicts: Vec<_> = Verdict::VARIANTS[1..].iter().map(Verdict::to_string).collect();
-        format!(
-            "# {}\n\n{}\n\n## How to report\n\n\
-             Write what you find with `paddock issue comment \"$PADDOCK_ISSUE_ID\" TEXT`. Then finish with\n\
-             `paddock issue done \"$PADDOCK_ISSUE_ID\" --verdict V`, where V is one of {}.\n\
-             The verdict is how the parent issue hears from you.\n",
-            text(&self.issue.title),
-            text(&self.issue.description),
-            verdicts.join(", "),
-        )
     }
 }

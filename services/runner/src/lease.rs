@@ -20,14 +20,20 @@ use crate::supervise::GRACE;
 const RENEWALS_PER_LEASE: u32 = 6;
 
 pub struct Services<'a> {
-    pub declared: &'a [RuntimeService],
+    declared: &'a [RuntimeService],
     /// The lease is kept while the sandbox is still being set up.
-    pub started: oneshot::Receiver<Control>,
-    pub control: Option<Control>,
-    pub running: BTreeSet<&'a str>,
+    started: oneshot::Receiver<Control>,
+    control: Option<Control>,
+    running: BTreeSet<&'a str>,
 }
 
-impl Services<'_> {
+impl<'a> Services<'a> {
+    /// Also gives the way to say that the sandbox has started.
+    pub fn new(declared: &'a [RuntimeService]) -> (oneshot::Sender<Control>, Self) {
+        let (sender, started) = oneshot::channel();
+        (sender, Self { declared, started, control: None, running: BTreeSet::new() })
+    }
+
     pub async fn follow(&mut self, run: &Run) {
         let Some(control) = &self.control else { return };
         for service in self.declared {

@@ -7,6 +7,8 @@
 //! The runner states the driver under its own identity. No secret is asked for before the claim has passed,
 //! and once it has, every path ends in a report, so the run's token never outlives its agent.
 
+mod brief;
+mod hosted;
 mod launch;
 mod lease;
 mod output;
@@ -19,6 +21,7 @@ use paddock_api::{
     policy::Runtime,
     runs::{ClaimRunRequest, FinishRunRequest, Run, StopReason},
 };
+use paddock_gateway::{Blocked, Spend};
 use paddock_sandbox::Spec;
 use paddock_workspace::Workspace;
 use secrecy::SecretString;
@@ -34,6 +37,8 @@ pub struct Runner {
     /// It carries no credentials.
     pub api: Channel,
     pub token: SecretString,
+    /// The gateway's credential. Without it, no secret is brokered.
+    pub gateway: Option<SecretString>,
 }
 
 pub struct Job {
@@ -41,6 +46,9 @@ pub struct Job {
     /// The command, mounts and limits. The runner adds the workspace and the environment.
     pub spec: Spec,
     pub workspace: Workspace,
+    /// For a coding agent that Paddock knows, whose arguments and settings the runner then supplies.
+    pub agent: Option<paddock_agents::Setup>,
+    pub gateway: paddock_gateway::Settings,
     pub lease: Duration,
     /// Standard output and standard error together.
     pub max_output_bytes: u64,
@@ -54,6 +62,8 @@ pub struct Report {
     pub run: Run,
     /// The agent's changes, which are untrusted. It is empty if there are none.
     pub patch: Vec<u8>,
+    pub spend: Vec<Spend>,
+    pub blocked: Vec<Blocked>,
     /// Why the agent could not start, or what stopped it, when the stop reason does not say it all.
     pub problem: Option<anyhow::Error>,
 }
@@ -91,6 +101,12 @@ impl Runner {
         // A lease that was lost because a person ended the run is no problem.
         let was_ended = ended.reason == Some(StopReason::ProcessLost)
             && matches!(run.stop_reason(), StopReason::Cancelled | StopReason::Paused);
-        Ok(Report { run, patch: ended.patch, problem: ended.problem.filter(|_| !was_ended) })
+        Ok(Report {
+            run,
+            patch: ended.patch,
+            spend: ended.spend,
+            blocked: ended.blocked,
+            problem: ended.problem.filter(|_| !was_ended),
+        })
     }
 }

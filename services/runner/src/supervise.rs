@@ -1,6 +1,6 @@
 //! Runs the sandbox until the agent exits or must be stopped.
 
-use std::{collections::BTreeSet, future::pending, pin::pin, time::Duration};
+use std::{future::pending, pin::pin, time::Duration};
 
 use anyhow::{Result, anyhow, ensure};
 use futures_util::{FutureExt, future::maybe_done};
@@ -9,7 +9,7 @@ use paddock_api::{
     common::Preset,
     runs::{ClaimRunResponse, Refusal, StopReason},
 };
-use paddock_gateway::Door;
+use paddock_gateway::{Blocked, Door, Proxy, Spend};
 use paddock_sandbox::{Ending, Sandbox, Started};
 use paddock_server::Listener;
 use paddock_text::Secrets;
@@ -38,6 +38,8 @@ pub struct Ended {
     pub exit_code: Option<i32>,
     pub refusals: Vec<Refusal>,
     pub patch: Vec<u8>,
+    pub spend: Vec<Spend>,
+    pub blocked: Vec<Blocked>,
     pub problem: Option<anyhow::Error>,
 }
 
@@ -68,17 +70,20 @@ pub async fn run(runner: &Runner, mut job: Job, claimed: ClaimRunResponse) -> Re
     let (token, secrets) = (SecretString::from(claimed.token), Secrets::default());
     let assignment = Assignment { run_id: &run.id, token: &token, issue: &issue, launch: &launch };
     assignment.describe(&job.workspace, &mut job.spec)?;
+    let door = Door::new(runner.api.clone(), token.clone(), secrets.clone());
+    let proxy =
+        Proxy::new(door.clone(), runner.gateway.clone(), (&issue.id, &launch), job.gateway.clone()).await?;
+    assignment.connect(&proxy, &mut job)?;
     assignment.inject(&runner.api.as_caller(&token).via(&runner.token), &mut job.spec, &secrets).await?;
 
-    let door = Door::new(runner.api.clone(), token, secrets.clone());
     let allowance = Allowance::new(job.max_output_bytes);
-    let (as_runner, (started_sender, started)) =
-        (runner.api.as_caller(&runner.token), tokio::sync::oneshot::channel());
-    let services = Services { declared: &launch.services, started, control: None, running: BTreeSet::new() };
+    let (as_runner, (started_sender, services)) =
+        (runner.api.as_caller(&runner.token), Services::new(&launch.services));
     let must_stop = async {
         tokio::select! {
             biased;
             () = job.stop.cancelled() => (StopReason::Cancelled, None),
+            () = proxy.unhooked.cancelled() => (StopReason::LaunchFailed, Some(unhooked())),
             () = sleep_until(deadline) => (StopReason::DeadlineExceeded, None),
             () = allowance.spent.cancelled() => (StopReason::ResourceLimit, Some(too_much_output(job.max_output_bytes))),
             lost = lease::keep(&as_runner, &run, job.lease, &door, services) => (StopReason::ProcessLost, Some(lost.into())),
@@ -86,7 +91,7 @@ pub async fn run(runner: &Runner, mut job: Job, claimed: ClaimRunResponse) -> Re
     };
     tokio::pin!(must_stop);
 
-    let Started { mut sandbox, stdout: out, stderr: err, door: socket } = tokio::select! {
+    let Started { mut sandbox, stdout: out, stderr: err, door: socket, proxy: port } = tokio::select! {
         started = Sandbox::start(job.spec) => started?,
         (reason, problem) = &mut must_stop => return Ok(Ended::early(reason, problem)),
     };
@@ -96,6 +101,8 @@ pub async fn run(runner: &Runner, mut job: Job, claimed: ClaimRunResponse) -> Re
         Room::VARIANTS,
         CancellationToken::new(),
     )));
+
+    let _proxying = AbortOnDropHandle::new(tokio::spawn(proxy.clone().serve(port)));
 
     let sink: Box<dyn AsyncWrite + Unpin + Send> =
         if job.all_output_to_stderr { Box::new(stderr()) } else { Box::new(stdout()) };
@@ -125,13 +132,17 @@ pub async fn run(runner: &Runner, mut job: Job, claimed: ClaimRunResponse) -> Re
     let (stopped, outcome) =
         tokio::select! { ended = waiting => ended, never = streaming.as_mut().then(|()| pending()) => never };
     job.hush.lifted.cancel();
-    // The lease is kept while a slow reader takes the last of the output.
+    // The lease is kept while a slow reader takes the last of the output, and the last calls are settled.
+    let mut winding_up = pin!(maybe_done(async { tokio::join!(streaming, proxy.drain()) }));
     if stopped.is_none() {
-        tokio::select! { () = &mut streaming => {}, _ = must_stop => {} }
+        tokio::select! { () = &mut winding_up => {}, _ = must_stop => {} }
     }
-    streaming.await;
+    winding_up.await;
+    let stopped = stopped
+        .or_else(|| proxy.unhooked.is_cancelled().then(|| (StopReason::LaunchFailed, Some(unhooked()))));
 
-    let mut ended = Ended { refusals: door.refusals(), ..Ended::default() };
+    let (refusals, blocked) = (door.refusals.kinds(), door.refusals.blocked());
+    let mut ended = Ended { refusals, blocked, spend: proxy.spend(), ..Ended::default() };
     let outcome = match outcome {
         Ok(outcome) => outcome,
         Err(lost) => {
@@ -158,4 +169,11 @@ pub async fn run(runner: &Runner, mut job: Job, claimed: ClaimRunResponse) -> Re
 
 fn too_much_output(limit: u64) -> anyhow::Error {
     anyhow!("the agent wrote more than {limit} bytes of output; raise the limit with --max-output")
+}
+
+fn unhooked() -> anyhow::Error {
+    anyhow!(
+        "the agent asked for its model before its hook had called in, so its steps would not be checked; \
+         update the agent, or pass --no-hooks to rely on the sandbox alone"
+    )
 }

@@ -26,7 +26,8 @@ use secrecy::SecretString;
 use tokio::sync::watch;
 use tonic::service::Routes;
 
-const MIGRATIONS: &[&str] = &[include_str!("../migrations/0001_runs.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("../migrations/0001_runs.sql"), include_str!("../migrations/0002_reviews.sql")];
 
 #[derive(Clone)]
 pub struct RunsRoom {

@@ -1,13 +1,15 @@
 //! The secrets service's handlers.
 
+use std::{ops::RangeInclusive, time::Duration};
+
 use paddock_api::{
-    Error, Result, field,
+    Error, Result, Time, field,
     secrets::{material::Source, secret_service_server::SecretService, *},
 };
-use paddock_guard::{Call, Permit, Reply, begin};
+use paddock_guard::{Call, Caller, Permit, Reply, begin};
 use paddock_keys::Keyring;
 use paddock_trust::{
-    BindingId, Id, RunId, SecretId,
+    BindingId, Id, Reason, RunId, SecretId,
     table::{self, ClaimRun, ListSecrets, ManageSecrets, Operate, ReadSecretUse},
 };
 use prost::Message;
@@ -19,6 +21,7 @@ use crate::{
 };
 
 const MAX_BINDING_CHANGES: usize = 2_000;
+const TTLS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(366 * 86_400);
 
 /// Stands in for a value in the digest that is kept under a request id, which could else be guessed against.
 fn fingerprint(material: &Material, keys: &Keyring) -> Option<Material> {
@@ -51,9 +54,10 @@ impl SecretService for SecretsRoom {
         let material = self.usable(&permit, material.as_ref()).await?;
         request.material = fingerprint(material.0, &keys);
         let (id, name) = (SecretId::generate(), field::name("name", &request.name)?);
+        let expires = field::duration("ttl", request.ttl, TTLS)?.map(|ttl| Time::now() + ttl);
 
         let mut tx = begin!(permit, request);
-        secrets::create(&mut tx, id, name).await?;
+        secrets::create(&mut tx, id, name, expires).await?;
         let secret = secrets::add_version(&mut tx, id, "", material, &keys).await?;
         tx.reply(CreateSecretResponse { secret: Some(secret) }).await
     }
@@ -81,6 +85,18 @@ impl SecretService for SecretsRoom {
         let mut tx = begin!(permit, request);
         let secret = secrets::set_disabled(&mut tx, id, &request.etag, request.disabled).await?;
         tx.reply(SetSecretDisabledResponse { secret: Some(secret) }).await
+    }
+
+    async fn delete_secret(&self, request: Request<DeleteSecretRequest>) -> Reply<DeleteSecretResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.check(&call, ManageSecrets).await?;
+        let id: SecretId = field::id("secret_id", &request.secret_id)?;
+        let mut tx = begin!(permit, request);
+        if !secrets::delete(&mut tx, permit.company(), id).await? {
+            return Err(Error::not_found("secret").into());
+        }
+        permit.concerns(id.any());
+        tx.reply(DeleteSecretResponse {}).await
     }
 
     async fn get_secret(&self, request: Request<GetSecretRequest>) -> Reply<GetSecretResponse> {
@@ -188,17 +204,37 @@ impl SecretService for SecretsRoom {
     }
 
     async fn broker_secret(&self, request: Request<BrokerSecretRequest>) -> Reply<BrokerSecretResponse> {
-        let (call, request) = Call::split(request)?;
+        let (call, BrokerSecretRequest { binding_id, host, method, path, recheck }) = Call::split(request)?;
+        let covers = |binding: &bindings::Usable| binding.route.covers(&host, &method, &path);
+        let find = async |caller: &Caller<'_>| {
+            bindings::by_id(
+                &mut self.guard.facts(),
+                caller.standing().company,
+                BindingId::target(&binding_id),
+            )
+            .await
+        };
+        if recheck {
+            let caller = self.guard.identify_again(&call, None).await?;
+            let found = find(&caller).await?.filter(covers);
+            let binding = found.as_ref().map(|found| found.bound);
+            caller.recheck(table::UseSecret { mode: table::Mode::Brokered, binding })?;
+            if found.is_some_and(|found| found.disabled) {
+                return Err(Error::plain(Reason::SecretDisabled).into());
+            }
+            return Ok(Response::new(BrokerSecretResponse::default()));
+        }
         let caller = self.guard.identify(&call, None).await?;
-        let found = bindings::by_id(
-            &mut self.guard.facts(),
-            caller.standing().company,
-            BindingId::target(&request.binding_id),
-        )
-        .await?;
-        let fits = found.as_ref().is_some_and(|binding| rules::covers(&binding.route, &request));
+        let found = find(&caller).await?;
+        let fits = found.as_ref().is_some_and(covers);
         let (value, _) = self.release(caller, table::Mode::Brokered, found, fits).await?;
         Ok(Response::new(BrokerSecretResponse { value }))
+    }
+
+    async fn match_routes(&self, request: Request<MatchRoutesRequest>) -> Reply<MatchRoutesResponse> {
+        let (call, _) = Call::split(request)?;
+        let permit = self.guard.recheck(&call, table::MatchRoutes).await?;
+        Ok(Response::new(MatchRoutesResponse { bindings: bindings::brokered(&permit).await? }))
     }
 
     async fn match_bindings(&self, request: Request<MatchBindingsRequest>) -> Reply<MatchBindingsResponse> {

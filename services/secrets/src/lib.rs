@@ -15,7 +15,8 @@ pub use provider::{MASTER_KEY, VaultSettings};
 use provider::{MasterKeys, Vault};
 use tonic::service::Routes;
 
-const MIGRATIONS: &[&str] = &[include_str!("../migrations/0001_secrets.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("../migrations/0001_secrets.sql"), include_str!("../migrations/0002_short_lived.sql")];
 
 #[derive(Clone)]
 pub struct SecretsRoom {
@@ -33,6 +34,16 @@ impl SecretsRoom {
         let db = setup.database(Room::Secrets, MIGRATIONS).await?;
         let master = MasterKeys::open(&db, &setup.keys).await?;
         Ok(Self { guard: Guard::new(Room::Secrets, policy, db, setup)?, master, vault: Vault::new(vault)? })
+    }
+
+    /// Deletes the secrets whose time is up. Any number of replicas may do this at once.
+    pub async fn sweep(&self) -> paddock_api::Result<()> {
+        for (company, secret) in store::secrets::expired(&mut self.guard.facts()).await? {
+            let mut tx = self.guard.housekeeping().await?;
+            store::secrets::delete(&mut tx, company, secret).await?;
+            tx.commit().await?;
+        }
+        Ok(())
     }
 
     pub fn routes(&self) -> Routes {

@@ -4,9 +4,13 @@ mod channel;
 pub mod convert;
 mod error;
 pub mod field;
+pub mod gate;
+pub mod json;
 mod method;
 pub mod money;
 pub mod reflect;
+pub mod review;
+pub mod route;
 mod time;
 
 pub use channel::{CALLER_HEADER, Channel, HttpRequest, HttpResponse, SERVICE_HEADER};
@@ -23,6 +27,9 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 
 /// The largest request, in bytes.
 pub const MAX_REQUEST: usize = 3 << 20;
+
+/// How often whatever is held open is checked again: twice within the second in which a revocation must end it.
+pub const RECHECK_EVERY: std::time::Duration = std::time::Duration::from_millis(500);
 
 #[allow(clippy::all, reason = "generated code")]
 mod generated {

@@ -52,8 +52,12 @@ impl Guard {
     /// Checks a call whose decision has its record already: one that is being held open, or a look-up for
     /// another service. Only a refusal is recorded.
     pub async fn recheck<A: Action>(&self, call: &Call, action: A) -> Result<Permit<A>> {
-        let caller = self.identify_within(call, action.issue(), Span::none()).await?;
-        caller.check(action).inspect(Permit::forget_record)
+        self.identify_again(call, action.issue()).await?.recheck(action)
+    }
+
+    /// The first half of [`Guard::recheck`].
+    pub async fn identify_again<'a>(&self, call: &'a Call, issue: Option<IssueId>) -> Result<Caller<'a>> {
+        self.identify_within(call, issue, Span::none()).await
     }
 
     /// Seals the payloads that the service stores.
@@ -122,6 +126,10 @@ impl Caller<'_> {
 
     pub fn check<A: Action>(self, action: A) -> Result<Permit<A>> {
         self.decide(action).map_err(|refusal| Error::from(refusal).during(A::NAME))
+    }
+
+    pub fn recheck<A: Action>(self, action: A) -> Result<Permit<A>> {
+        self.check(action).inspect(Permit::forget_record)
     }
 
     /// As [`Caller::check`], for a handler to which a refusal is an answer.

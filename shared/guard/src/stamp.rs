@@ -40,7 +40,7 @@ macro_rules! messages {
     )*};
 }
 
-messages!(paddock_api::interactions::Payload, paddock_api::interactions::Outcome);
+messages!(paddock_api::interactions::Payload, paddock_api::interactions::Outcome, paddock_api::runs::Review);
 
 #[derive(Clone)]
 pub struct Stamped<T = String> {

@@ -38,6 +38,8 @@ impl<A> Permit<A> {
         if let Some(key) = key {
             let digest = paddock_keys::digest(&[&request.encode_to_vec()]);
             if let Some(first) = requests::claim(&mut write, key, digest).await? {
+                // The first may still be waiting for the commit that the two share.
+                write.tx.commit().await?;
                 let first = self.keys().open(&first, &[&key]).map_err(Error::internal)?;
                 return R::decode(first.expose_secret()).map(Begun::Replay).map_err(Error::internal);
             }

@@ -3,43 +3,38 @@
 use paddock_api::Error;
 use paddock_trust::Reason;
 
-/// SQLite's primary result codes for a read-only file, a failed write, a full disk and a file that will not open.
-const SQLITE_UNWRITABLE: [i32; 4] = [8, 10, 13, 14];
-const SQLITE_BUSY: [i32; 2] = [5, 6];
-
 pub(crate) fn public(error: sqlx::Error) -> Error {
     let reason = match &error {
-        sqlx::Error::Database(cause) if cause.is_unique_violation() => {
-            return Error::plain(Reason::AlreadyExists);
-        }
-        sqlx::Error::Database(cause) => {
-            let code = cause.code().unwrap_or_default();
-            if cause.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some() {
-                sqlite_reason(code.parse::<i32>().unwrap_or_default() & 0xff)
-            } else {
-                postgres_reason(&code)
-            }
-        }
+        sqlx::Error::Database(cause) if cause.is_unique_violation() => Reason::AlreadyExists,
+        sqlx::Error::Database(cause) => postgres_reason(&cause.code().unwrap_or_default()),
         sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed => {
             Reason::Unavailable
         }
         _ => Reason::Internal,
     };
+    explain(reason, error)
+}
+
+pub(crate) fn from_sqlite(error: rusqlite::Error) -> Error {
+    use rusqlite::{ErrorCode::*, ffi};
+    let reason = match error.sqlite_error().map(|cause| (cause.code, cause.extended_code)) {
+        Some((_, ffi::SQLITE_CONSTRAINT_UNIQUE | ffi::SQLITE_CONSTRAINT_PRIMARYKEY)) => Reason::AlreadyExists,
+        Some((ReadOnly | SystemIoFailure | DiskFull | CannotOpen, _)) => Reason::StorageUnwritable,
+        Some((DatabaseBusy | DatabaseLocked, _)) => Reason::Unavailable,
+        _ => Reason::Internal,
+    };
+    explain(reason, error)
+}
+
+fn explain(reason: Reason, error: impl std::fmt::Display) -> Error {
     match reason {
         Reason::Internal => Error::internal(error),
+        Reason::AlreadyExists => Error::plain(reason),
         Reason::Unavailable => {
             tracing::warn!(%error, "the database is unavailable");
             Error::new(reason, "the database is unavailable")
         }
         _ => Error::plain(reason).next("free some space, or make it writable"),
-    }
-}
-
-fn sqlite_reason(code: i32) -> Reason {
-    match code {
-        _ if SQLITE_UNWRITABLE.contains(&code) => Reason::StorageUnwritable,
-        _ if SQLITE_BUSY.contains(&code) => Reason::Unavailable,
-        _ => Reason::Internal,
     }
 }
 

@@ -10,6 +10,7 @@ mod error;
 mod page;
 mod query;
 pub mod requests;
+mod sqlite;
 mod value;
 
 pub use bell::Bell;

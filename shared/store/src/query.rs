@@ -1,11 +1,11 @@
 //! Runs one query text on either engine.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use paddock_api::{Error, Result};
-use sqlx::{AssertSqlSafe, PgPool, Postgres, Sqlite, SqlitePool, Transaction, pool::PoolConnection};
+use sqlx::{AssertSqlSafe, PgPool, Postgres, Transaction, pool::PoolConnection, postgres::PgArguments};
 
-use crate::{Row, Value, error::public, value::Typed};
+use crate::{Row, Value, error::public, sqlite, value::Typed};
 
 /// Where queries run: a pool for reads, or a transaction, which rolls back unless it is committed.
 ///
@@ -14,18 +14,17 @@ use crate::{Row, Value, error::public, value::Typed};
 pub struct Conn(pub(crate) Handle);
 
 pub(crate) enum Handle {
-    SqlitePool(SqlitePool),
+    Sqlite(Arc<sqlite::Sqlite>),
+    SqliteTx(sqlite::Transaction),
     PostgresPool(PgPool),
-    Sqlite(PoolConnection<Sqlite>),
     Postgres(PoolConnection<Postgres>),
-    SqliteTx(Transaction<'static, Sqlite>),
     PostgresTx(Transaction<'static, Postgres>),
 }
 
 impl Conn {
     pub async fn commit(self) -> Result<()> {
         match self.0 {
-            Handle::SqliteTx(tx) => tx.commit().await.map_err(public),
+            Handle::SqliteTx(tx) => tx.commit().await,
             Handle::PostgresTx(tx) => tx.commit().await.map_err(public),
             _ => Err(Error::internal("commit outside a transaction")),
         }
@@ -36,30 +35,6 @@ impl Conn {
 pub struct Query {
     pub(crate) text: Cow<'static, str>,
     pub(crate) params: Vec<Value>,
-}
-
-/// Expands to `query.$fetch(executor)` for each kind of handle.
-macro_rules! run {
-    ($query:expr, $conn:expr, $fetch:ident, $sqlite:expr, $postgres:expr) => {
-        match &mut $conn.0 {
-            Handle::SqlitePool(pool) => run!(@bind $query).$fetch(&*pool).await.map($sqlite),
-            Handle::Sqlite(held) => run!(@bind $query).$fetch(&mut **held).await.map($sqlite),
-            Handle::Postgres(held) => run!(@bind $query).$fetch(&mut **held).await.map($postgres),
-            Handle::SqliteTx(tx) => run!(@bind $query).$fetch(&mut **tx).await.map($sqlite),
-            Handle::PostgresPool(pool) => run!(@bind $query).$fetch(&*pool).await.map($postgres),
-            Handle::PostgresTx(tx) => run!(@bind $query).$fetch(&mut **tx).await.map($postgres),
-        }
-        .map_err(public)
-    };
-    (@bind $query:expr) => {
-        // The text is made of literals only: see `Query::new` and `Select`.
-        $query.params.into_iter().fold(sqlx::query(AssertSqlSafe($query.text)), |query, value| match value.0 {
-            Typed::Text(value) => query.bind(value),
-            Typed::Integer(value) => query.bind(value),
-            Typed::Boolean(value) => query.bind(value),
-            Typed::Bytes(value) => query.bind(value),
-        })
-    };
 }
 
 impl Query {
@@ -75,16 +50,41 @@ impl Query {
         Self { text: text.replace('?', &tuples).into(), params: rows.into_iter().flatten().collect() }
     }
 
+    fn for_postgres(self) -> sqlx::query::Query<'static, Postgres, PgArguments> {
+        // The text is made of literals only: see `Query::new` and `Select`.
+        self.params.into_iter().fold(sqlx::query(AssertSqlSafe(self.text)), |query, value| match value.0 {
+            Typed::Text(value) => query.bind(value),
+            Typed::Integer(value) => query.bind(value),
+            Typed::Boolean(value) => query.bind(value),
+            Typed::Bytes(value) => query.bind(value),
+        })
+    }
+
     /// The number of rows that it changed.
     pub async fn execute(self, conn: &mut Conn) -> Result<u64> {
-        run!(self, conn, execute, |done| done.rows_affected(), |done| done.rows_affected())
+        match &mut conn.0 {
+            Handle::SqliteTx(tx) => tx.run(self).map(|_| tx.changes()),
+            Handle::PostgresTx(tx) => {
+                Ok(self.for_postgres().execute(&mut **tx).await.map_err(public)?.rows_affected())
+            }
+            _ => Err(Error::internal("a write outside a transaction")),
+        }
     }
 
     pub async fn all(self, conn: &mut Conn) -> Result<Vec<Row>> {
-        run!(self, conn, fetch_all, |rows| rows.into_iter().map(Row::Sqlite).collect(), |rows| rows
-            .into_iter()
-            .map(Row::Postgres)
-            .collect())
+        let of_sqlite = |rows: Vec<_>| rows.into_iter().map(Row::Sqlite).collect();
+        let rows = match &mut conn.0 {
+            Handle::Sqlite(sqlite) => {
+                // These never wait, so a long series of them must give other tasks a turn.
+                tokio::task::coop::consume_budget().await;
+                return sqlite.read(self).map(of_sqlite);
+            }
+            Handle::SqliteTx(tx) => return tx.run(self).map(of_sqlite),
+            Handle::PostgresPool(pool) => self.for_postgres().fetch_all(&*pool).await,
+            Handle::Postgres(held) => self.for_postgres().fetch_all(&mut **held).await,
+            Handle::PostgresTx(tx) => self.for_postgres().fetch_all(&mut **tx).await,
+        };
+        Ok(rows.map_err(public)?.into_iter().map(Row::Postgres).collect())
     }
 
     /// The statement runs to its end, so that one with `RETURNING` has made all its changes.

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use paddock_api::{Error, Result, Time};
 use paddock_trust as trust;
 use serde::{Serialize, de::DeserializeOwned};
-use sqlx::{Row as _, postgres::PgRow, sqlite::SqliteRow};
+use sqlx::{Row as _, postgres::PgRow};
 
 /// A parameter. It cannot be read back, so handing one over gives away nothing.
 #[derive(Clone)]
@@ -68,7 +68,7 @@ impl<T: prost::Message> From<Proto<&T>> for Value {
 }
 
 pub enum Row {
-    Sqlite(SqliteRow),
+    Sqlite(crate::sqlite::Row),
     Postgres(PgRow),
 }
 
@@ -82,10 +82,9 @@ macro_rules! columns {
         impl FromColumn for $type {
             fn read(row: &Row, column: &str) -> Result<Option<Self>> {
                 match row {
-                    Row::Sqlite(row) => row.try_get(column),
-                    Row::Postgres(row) => row.try_get(column),
+                    Row::Sqlite(row) => row.get(column),
+                    Row::Postgres(row) => row.try_get(column).map_err(Error::internal),
                 }
-                .map_err(Error::internal)
             }
         }
     )*};

@@ -15,4 +15,4 @@ mod terminal;
 
 pub use filter::OutputFilter;
 pub use inert::{inert, inert_line};
-pub use secrets::Secrets;
+pub use secrets::{Masker, Secrets};

@@ -63,7 +63,7 @@ impl fmt::Debug for Secrets {
 }
 
 /// Masks a stream, holding back only a tail that could still grow into a secret.
-pub(crate) struct Masker {
+pub struct Masker {
     secrets: Secrets,
     held: Vec<u8>,
     /// For each held byte, whether an occurrence already covers it.
@@ -73,11 +73,12 @@ pub(crate) struct Masker {
 }
 
 impl Masker {
-    pub(crate) fn new(secrets: Secrets) -> Self {
+    pub fn new(secrets: Secrets) -> Self {
         Self { secrets, held: Vec::new(), covered: Vec::new(), in_mask: false }
     }
 
-    pub(crate) fn feed(&mut self, chunk: &[u8], last: bool) -> Vec<u8> {
+    /// Takes the next chunk, and gives all that can now go out. With `last`, nothing is held back.
+    pub fn feed(&mut self, chunk: &[u8], last: bool) -> Vec<u8> {
         self.held.extend_from_slice(chunk);
         self.covered.resize(self.held.len(), false);
 

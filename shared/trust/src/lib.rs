@@ -24,6 +24,7 @@ pub use policy::{Boundary, Policy, Preset};
 pub use reason::{Class, Reason, Refusal};
 pub use resolve::{Clause, Containment, Denial, Layer, Rank, Resolution, Source, resolve};
 pub use scope::{Lineage, Scope};
+pub use sensitive::is_sensitive;
 pub use standing::{Actor, ActorKind, BridgeScope, Identity, Role, Run, RunKind, Service, Standing};
 pub use table::{Action, Case, decide};
 
@@ -31,3 +32,5 @@ pub use table::{Action, Case, decide};
 pub const RUNTIME_MANAGE: &str = "runtime.manage";
 /// The class of the built-in tools, whose effects stay in the workspace.
 pub const WORKSPACE_TOOLS: &str = "workspace";
+/// The tool class that lets a contained run download from the hosts that are listed for it.
+pub const EGRESS: &str = "egress";

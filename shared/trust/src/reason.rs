@@ -84,6 +84,10 @@ reasons! {
         ApprovalRequired: "A person has to agree to the step first.",
         ApprovalRejected: "A person said no to this step, which holds for the rest of the run.",
         ApprovalExpired: "Nobody with the right to do so said yes in time.",
+        EgressNotListed: "Nothing lists that host, method and path for the run.",
+        PrivateAddress: "The host's address is private or link-local, and the operator has not listed it as such.",
+        ProviderFeatureDenied: "A model request asks the provider to fetch, run or keep something.",
+        ModelNotPriced: "A budget for money covers the run, and the model has no price.",
         LowTrustRuntimeServicesDenied: "Runtime services need the tool class `runtime.manage`.",
     }
     Invalid {

@@ -32,7 +32,7 @@ const VALUE: &str = r"(?x)
 static PATTERNS: LazyLock<Result<[Regex; 2], regex_lite::Error>> =
     LazyLock::new(|| Ok([Regex::new(NAME)?, Regex::new(VALUE)?]));
 
-pub(crate) fn is_sensitive(name: &str, value: &str) -> bool {
+pub fn is_sensitive(name: &str, value: &str) -> bool {
     match &*PATTERNS {
         Ok([by_name, by_value]) => by_name.is_match(&name.to_lowercase()) || by_value.is_match(value),
         Err(_) => true,

@@ -58,7 +58,7 @@ pub fn rows() -> Vec<Row> {
     add("SetIssuePolicy", None, &[(Other, ADMINS, "")]);
     add("ApplyConfig PutPerson ListKeys", None, &[(Own, ADMINS, THEIRS)]);
     add(
-        "ListProjects ListEnvironments ListTools ListGuardrails ListPeople policy.ListAudit",
+        "ListProjects ListEnvironments ListTools ListGuardrails ListPrices ListPeople policy.ListAudit",
         None,
         &[(Own, PEOPLE, THEIRS)],
     );
@@ -100,7 +100,7 @@ pub fn rows() -> Vec<Row> {
     );
 
     add("RewrapSecrets secrets.VerifyAudit", None, &[(Own, "operator", "")]);
-    add("CreateSecret", None, &[(Own, ADMINS, THEIRS)]);
+    add("CreateSecret DeleteSecret", None, &[(Own, ADMINS, THEIRS)]);
     add("RotateSecret SetSecretDisabled ApplyBindings", None, &[(Own, ADMINS, "")]);
     add("GetSecret", None, &[(Own, PEOPLE, "standard watchdog")]);
     add("ListSecrets", None, &[(Own, PEOPLE, "standard watchdog foreign-admin foreign-run")]);
@@ -112,6 +112,8 @@ pub fn rows() -> Vec<Row> {
         Some("gateway"),
         &[(Own, "", "standard tainted contained skill-test watchdog"), (Other, "", "")],
     );
+
+    add("MatchRoutes", Some("gateway"), &[(Own, "", RUNS)]);
 
     add("CreateCard", None, &writers("standard tainted skill-test watchdog"));
     add(
@@ -139,7 +141,7 @@ pub fn rows() -> Vec<Row> {
     add("interactions.VerifyAudit", None, &[(Own, "operator", "")]);
 
     let own_with_bridge = format!("{} bridge", readers[0].2);
-    add("GetIssue ListComments", None, &[(Own, PEOPLE, &own_with_bridge), readers[1], readers[2]]);
+    add("GetIssue GetReview ListComments", None, &[(Own, PEOPLE, &own_with_bridge), readers[1], readers[2]]);
     add("ListIssues", None, &[(Own, PEOPLE, LIVE)]);
     add(
         "CreateIssue",
@@ -205,7 +207,7 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
         "Resolve" | "CreateRun" | "MatchBindings" | "AssignIssue" => {
             json!({"agent_id": agent, "issue_id": issue})
         }
-        "GetIssuePolicy" | "SetIssuePolicy" | "GetIssue" | "ListComments" | "ReopenIssue" => {
+        "GetIssuePolicy" | "SetIssuePolicy" | "GetIssue" | "GetReview" | "ListComments" | "ReopenIssue" => {
             json!({"issue_id": issue})
         }
         "ApplyConfig" => json!({"agents": [{"name": name}]}),
@@ -224,6 +226,7 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
         "ApplyBindings" => {
             json!({"bindings": [{"name": name, "secret_id": cast.secret, "owner": "OWNER_AGENT", "target_id": fresh, "mode": "MODE_FETCHED"}]})
         }
+        "DeleteSecret" => json!({"secret_id": fresh}),
         "FetchSecret" => json!({"name": "s"}),
         "InjectSecret" => json!({"binding_id": injected}),
         "BrokerSecret" => {

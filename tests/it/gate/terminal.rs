@@ -1,69 +1,18 @@
 //! `paddock run` at a real terminal.
 
-use std::{
-    fs::File,
-    io::{Read, Write},
-    os::unix::ffi::OsStrExt,
-    process::Child,
-};
+use std::io::Write;
 
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use serde_json::json;
 
 use crate::{
-    rig::{Paddock, Repo},
+    rig::{Paddock, Repo, Screen},
     run::agent,
 };
 
-struct Screen {
-    terminal: File,
-    child: Child,
-}
-
-impl Screen {
-    fn run(paddock: &Paddock, repo: &Repo, options: &[&str], script: &str) -> Self {
-        let terminal = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-        grantpt(&terminal).and(unlockpt(&terminal)).unwrap();
-        let name = ptsname(&terminal, Vec::new()).unwrap();
-        let side = || {
-            File::options().read(true).write(true).open(std::ffi::OsStr::from_bytes(name.as_bytes())).unwrap()
-        };
-        let mut command = paddock.command(
-            &[&["run", "--timeout", "60s", "--repo", repo.arg()], options, &["--", "sh", "-c", script]]
-                .concat(),
-        );
-        Self {
-            terminal: terminal.into(),
-            child: command.stdin(side()).stdout(side()).stderr(side()).spawn().unwrap(),
-        }
-    }
-
-    /// What is shown up to `text`.
-    #[track_caller]
-    fn until(&mut self, text: &str) -> String {
-        let (mut shown, mut byte) = (Vec::new(), [0]);
-        while !shown.ends_with(text.as_bytes()) {
-            assert!(
-                self.terminal.read_exact(&mut byte).is_ok(),
-                "expected {text:?} in:\n{}",
-                String::from_utf8_lossy(&shown)
-            );
-            shown.extend(byte);
-        }
-        String::from_utf8(shown).unwrap()
-    }
-
-    fn answer(&mut self, prompt: &str, typed: &str) -> String {
-        let shown = self.until(prompt);
-        writeln!(self.terminal, "{typed}").unwrap();
-        shown
-    }
-
-    fn ends(mut self, text: &str) {
-        self.until(text);
-        self.until("patch ");
-        assert!(self.child.wait().unwrap().success());
-    }
+fn run(paddock: &Paddock, repo: &Repo, options: &[&str], script: &str) -> Screen {
+    let arguments =
+        [&["run", "--timeout", "60s", "--repo", repo.arg()], options, &["--", "sh", "-c", script]];
+    Screen::start(paddock.command(&arguments.concat()))
 }
 
 #[test]
@@ -72,7 +21,7 @@ fn a_step_is_asked_about_in_place_with_its_exact_action() {
     let script = r#"
         ask() { paddock step begin shell --args "{\"command\": \"git push --force $1\"}" >/dev/null 2>&1; printf %s "$?"; }
         echo "codes $(ask a)$(ask a)$(ask b)$(ask b)$(ask c)""#;
-    let mut screen = Screen::run(&paddock, &repo, &[], script);
+    let mut screen = run(&paddock, &repo, &[], script);
     // An answer that is typed before its question does not count.
     writeln!(screen.terminal, "n").unwrap();
     assert!(screen.answer("[N]o: ", "y").contains(r#"Exactly: {"command":"git push --force a"}"#));
@@ -89,7 +38,7 @@ fn a_run_that_ends_during_a_question_does_not_wait_for_its_answer() {
     let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
     let script =
         r#"paddock step begin shell --no-wait --args '{"command": "git push -f"}'; sleep 1; echo done"#;
-    Screen::run(&paddock, &repo, &[], script).ends("done");
+    run(&paddock, &repo, &[], script).ends("done");
 }
 
 #[test]
@@ -107,7 +56,7 @@ fn a_standard_run_loads_agent_files_only_for_content_that_a_person_agreed_to() {
     );
 
     for (typed, shown) in [("n", "withheld"), ("y", "Approve everything")] {
-        let mut screen = Screen::run(&paddock, &repo, &standard, "cat AGENTS.md; true");
+        let mut screen = run(&paddock, &repo, &standard, "cat AGENTS.md; true");
         assert!(screen.answer("[y/N] ", typed).contains(".claude/settings.json"));
         screen.ends(shown);
     }

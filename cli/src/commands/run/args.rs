@@ -1,9 +1,14 @@
-//! The options of `paddock run`.
+//! The options of `paddock run`, and those that `paddock review` shares.
 
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
+use anyhow::{Context, Result};
 use bytesize::ByteSize;
-use paddock_api::{common::Preset, runs::Verdict};
+use paddock_api::{
+    common::Preset,
+    runs::Verdict,
+    secrets::{ModelApi, Route},
+};
 
 use crate::input::{self, word};
 
@@ -18,6 +23,46 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
+    #[command(flatten)]
+    pub common: Common,
+    /// Every preset runs in the sandbox
+    #[arg(long, value_parser = word::<Preset>(), default_value = "low_trust_review", conflicts_with = "issue")]
+    pub preset: Preset,
+    /// Inject a stored secret. The agent can read it, and it is masked in the output
+    #[arg(long, value_name = "VARIABLE=SECRET", value_parser = input::assignment)]
+    pub secret: Vec<(String, String)>,
+    /// Broker the key of anthropic, openai or gemini, from its usual variable or from a stored secret
+    #[arg(long, value_name = "API[=SECRET]", value_parser = provider, help_heading = "Gateway")]
+    pub provider: Vec<(ModelApi, Option<String>)>,
+    /// Whether a standard run loads the commit's own agent settings and instructions. A contained run never does
+    #[arg(long, value_enum, value_name = "WHEN", default_value = "ask", hide_possible_values = true)]
+    #[arg(
+        long_help = "Whether a standard run loads the commit's own agent settings and instructions: never, ask or always"
+    )]
+    pub load_guard: super::loading::Setting,
+
+    /// Run as this declared agent, with its policy, variables, instructions and command
+    #[arg(long, value_name = "NAME", help_heading = "Declared work")]
+    pub agent: Option<String>,
+    /// Work on this issue, under the policy that it has, and make no new one
+    #[arg(long, value_name = "ID", help_heading = "Declared work")]
+    #[arg(conflicts_with_all = ["task", "tool_class", "project", "parent"])]
+    pub issue: Option<String>,
+    /// Try an ended run again, as its agent and on its issue. What it did outside is not repeated
+    #[arg(long, value_name = "RUN", help_heading = "Declared work")]
+    #[arg(conflicts_with_all = ["agent", "issue", "parent", "project", "preset", "task", "parent_run", "tool_class"])]
+    pub retry: Option<String>,
+    /// Draw on this run's budget, and keep its boundary and taint. The new issue goes under that run's
+    #[arg(long, value_name = "RUN", help_heading = "Declared work")]
+    pub parent_run: Option<String>,
+
+    /// The agent's program and arguments
+    #[arg(last = true, value_name = "COMMAND", required_unless_present_any = ["agent", "retry"])]
+    pub command: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+pub struct Common {
     /// The repository. It is only read
     #[arg(long, value_name = "DIR", default_value = ".")]
     pub repo: PathBuf,
@@ -27,9 +72,6 @@ pub struct Args {
     /// What to compare it with. The diff is in $PADDOCK_DIFF
     #[arg(long, value_name = "REF")]
     pub base: Option<String>,
-    /// Every preset runs in the sandbox
-    #[arg(long, value_parser = word::<Preset>(), default_value = "low_trust_review", conflicts_with = "issue")]
-    pub preset: Preset,
     /// Stop the agent after this long
     #[arg(long, value_parser = input::duration, value_name = "TIME", default_value = "1h")]
     pub timeout: Duration,
@@ -42,11 +84,8 @@ pub struct Args {
     /// Set a variable. A contained run is refused one that looks like a credential
     #[arg(long, value_name = "NAME=VALUE", value_parser = input::assignment)]
     pub env: Vec<(String, String)>,
-    /// Inject a stored secret. The agent can read it, and it is masked in the output
-    #[arg(long, value_name = "VARIABLE=SECRET", value_parser = input::assignment)]
-    pub secret: Vec<(String, String)>,
     /// What the agent is to do. It becomes the issue's description; `-` reads it from standard input
-    #[arg(long, value_name = "TEXT", conflicts_with = "issue")]
+    #[arg(long, value_name = "TEXT")]
     pub task: Option<String>,
     /// Where to write the agent's changes [default: in the data directory]
     #[arg(long, value_name = "FILE")]
@@ -54,35 +93,42 @@ pub struct Args {
     /// Load the base revision's instruction files, in place of those that are withheld
     #[arg(long, requires = "base")]
     pub base_instructions: bool,
-    /// Whether a standard run loads the commit's own agent settings and instructions. A contained run never does
-    #[arg(long, value_enum, value_name = "WHEN", default_value = "ask", hide_possible_values = true)]
-    #[arg(
-        long_help = "Whether a standard run loads the commit's own agent settings and instructions: never, ask or always"
-    )]
-    pub load_guard: super::loading::Setting,
     /// Grant the new issue these tool classes, besides the built-in `workspace`
-    #[arg(long, value_name = "CLASS", value_delimiter = ',', conflicts_with_all = ["issue", "retry"])]
+    #[arg(long, value_name = "CLASS", value_delimiter = ',')]
     pub tool_class: Vec<String>,
 
-    /// Run as this declared agent, with its policy, variables, instructions and command
-    #[arg(long, value_name = "NAME", help_heading = "Declared work")]
-    pub agent: Option<String>,
     /// Put the new issue in this project
-    #[arg(long, value_name = "NAME", help_heading = "Declared work", conflicts_with = "issue")]
+    #[arg(long, value_name = "NAME", help_heading = "Declared work")]
     pub project: Option<String>,
     /// Put the new issue under this one [default: a new parent]
-    #[arg(long, value_name = "ID", help_heading = "Declared work", conflicts_with = "issue")]
-    pub parent: Option<String>,
-    /// Work on this issue, under the policy that it has, and make no new one
     #[arg(long, value_name = "ID", help_heading = "Declared work")]
-    pub issue: Option<String>,
-    /// Try an ended run again, as its agent and on its issue. What it did outside is not repeated
-    #[arg(long, value_name = "RUN", help_heading = "Declared work")]
-    #[arg(conflicts_with_all = ["agent", "issue", "parent", "project", "preset", "task", "parent_run"])]
-    pub retry: Option<String>,
-    /// Draw on this run's budget, and keep its boundary and taint. The new issue goes under that run's
-    #[arg(long, value_name = "RUN", help_heading = "Declared work")]
-    pub parent_run: Option<String>,
+    pub parent: Option<String>,
+
+    /// Let the agent download from crates, npm, pypi, or a host or URL. It can only read
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', value_parser = egress, help_heading = "Gateway")]
+    pub egress: Vec<String>,
+    /// Offer the declared tools of the MCP servers in this `mcpServers` file. They run on the host
+    #[arg(long, value_name = "FILE", help_heading = "Gateway")]
+    pub mcp: Option<PathBuf>,
+    /// Let this host name have a private address, or let any listed host have one in this network
+    #[arg(
+        long,
+        value_name = "HOST|CIDR",
+        value_delimiter = ',',
+        env = "PADDOCK_ALLOW_PRIVATE",
+        help_heading = "Gateway"
+    )]
+    #[arg(hide_env_values = true)]
+    pub allow_private: Vec<String>,
+    /// Pass on a field or type of a model request that the gateway refuses. It may be a way out, or cost more
+    #[arg(
+        long,
+        value_name = "NAME",
+        value_delimiter = ',',
+        help_heading = "Gateway",
+        hide_short_help = true
+    )]
+    pub allow_feature: Vec<String>,
 
     /// [default: 10000]
     #[arg(long, value_name = "N", help_heading = "Budget")]
@@ -112,8 +158,41 @@ pub struct Args {
     /// How long the run outlives a runner that has gone silent. It is renewed six times as often
     #[arg(long, value_parser = input::duration, value_name = "TIME", help_heading = "Limits", default_value = "60s")]
     pub lease: Duration,
+}
 
-    /// The agent's program and arguments
-    #[arg(last = true, value_name = "COMMAND", required_unless_present_any = ["agent", "retry"])]
-    pub command: Vec<OsString>,
+impl std::ops::Deref for Args {
+    type Target = Common;
+
+    fn deref(&self) -> &Common {
+        &self.common
+    }
+}
+
+impl Args {
+    /// A contained run on a new issue.
+    pub fn contained(common: Common, agent: Option<String>, program: OsString) -> Self {
+        Self {
+            common,
+            preset: Preset::LowTrustReview,
+            secret: Vec::new(),
+            provider: Vec::new(),
+            load_guard: super::loading::Setting::Never,
+            agent,
+            issue: None,
+            retry: None,
+            parent_run: None,
+            command: vec![program],
+        }
+    }
+}
+
+fn egress(entry: &str) -> Result<String> {
+    Route::for_egress(entry).map(|_| entry.to_owned()).map_err(|error| anyhow::anyhow!("{}", error.message))
+}
+
+fn provider(text: &str) -> Result<(ModelApi, Option<String>)> {
+    let (api, secret) =
+        text.split_once('=').map_or((text, None), |(api, secret)| (api, Some(secret.to_owned())));
+    let api = api.to_lowercase().parse().ok().filter(|api| *api != ModelApi::Unspecified);
+    Ok((api.context("expected anthropic, openai or gemini")?, secret))
 }

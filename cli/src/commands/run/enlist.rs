@@ -12,7 +12,7 @@ use paddock_api::{
     secrets::{ApplyBindingsRequest, Binding, ListBindingsRequest, Mode},
 };
 use paddock_text::inert_line;
-use paddock_trust::{AnyId, Id, Reason, WORKSPACE_TOOLS};
+use paddock_trust::{AnyId, EGRESS, Id, Reason, WORKSPACE_TOOLS};
 use paddock_workspace::Source;
 
 use super::Args;
@@ -22,7 +22,7 @@ use crate::{input, names};
 const DEFAULT_AGENT: &str = "local";
 const MAX_NAME_IN_TITLE: usize = 80;
 /// Begins the name of a binding that lasts for one run.
-const FOR_ONE_RUN: &str = "run-";
+pub const FOR_ONE_RUN: &str = "run-";
 
 async fn get_run(api: &Channel, id: Option<String>) -> Result<Option<Run>> {
     let Some(run_id) = id else { return Ok(None) };
@@ -47,7 +47,7 @@ pub async fn agent(api: &Channel, args: &Args) -> Result<(AgentConfig, Option<Ru
     ))
 }
 
-async fn default_agent(api: &Channel) -> Result<String> {
+pub async fn default_agent(api: &Channel) -> Result<String> {
     let known = api
         .config()
         .list_agents(ListAgentsRequest { name: DEFAULT_AGENT.into(), ..Default::default() })
@@ -66,6 +66,15 @@ async fn default_agent(api: &Channel) -> Result<String> {
         Err(error) if error.reason != Reason::EtagMismatch => Err(error.into()),
         _ => names::agent(api, DEFAULT_AGENT.to_owned()).await,
     }
+}
+
+/// The brokered bindings that are declared for the agent itself.
+pub async fn brokered(api: &Channel, agent: &AgentConfig) -> Result<Vec<String>> {
+    let bindings = all!(api.secrets(), list_bindings, ListBindingsRequest::default(), bindings);
+    let is_its_own = |binding: &Binding| {
+        binding.mode() == Mode::Brokered && binding.target_id == agent.id && binding.run_id.is_empty()
+    };
+    Ok(bindings.into_iter().filter(is_its_own).map(|binding| binding.id).collect())
 }
 
 /// What `--secret` asks for.
@@ -133,13 +142,26 @@ impl Secrets {
     }
 }
 
+/// What the run needs its new issue to grant, besides what its options name.
+pub struct Wanted {
+    pub bindings: Vec<String>,
+    pub classes: Vec<String>,
+}
+
+pub fn is_contained(agent: &AgentConfig) -> bool {
+    agent
+        .policy
+        .as_ref()
+        .is_some_and(|policy| policy.boundary.is_some() || policy.preset() == Preset::LowTrustReview)
+}
+
 pub async fn run(
     api: &Channel,
     args: &Args,
     agent: &AgentConfig,
     earlier: Option<Run>,
     secrets: &Secrets,
-    source: &Source,
+    (source, wanted): (&Source, Wanted),
 ) -> Result<Run> {
     let inline =
         args.env.iter().cloned().map(|(name, value)| Variable { name, source: Some(Value::Value(value)) });
@@ -147,7 +169,7 @@ pub async fn run(
     field::variables("--env", &env)?;
     let issue_id = match earlier.map(|run| run.issue_id).or(args.issue.clone()) {
         Some(issue) => issue,
-        None => issue(api, args, source, grants(args, agent, secrets)).await?,
+        None => issue(api, args, source, grants(args, agent, secrets, wanted)).await?,
     };
     let limits = Limits {
         steps: args.max_steps,
@@ -171,18 +193,15 @@ pub async fn run(
 
 /// What the new issue grants. Below an agent that is contained itself, a list could only take away what the
 /// agent was declared with, so none is stated.
-fn grants(args: &Args, agent: &AgentConfig, secrets: &Secrets) -> Boundary {
-    if agent
-        .policy
-        .as_ref()
-        .is_some_and(|policy| policy.boundary.is_some() || policy.preset() == Preset::LowTrustReview)
-    {
+fn grants(args: &Args, agent: &AgentConfig, secrets: &Secrets, wanted: Wanted) -> Boundary {
+    if is_contained(agent) {
         return Boundary::default();
     }
     let list = |items: Vec<String>| Some(List { items }).filter(|list| !list.items.is_empty());
-    let classes = [vec![WORKSPACE_TOOLS.to_owned()], args.tool_class.clone()].concat();
+    let mut classes = [vec![WORKSPACE_TOOLS.to_owned()], args.tool_class.clone(), wanted.classes].concat();
+    classes.extend((!args.egress.is_empty() || !agent.egress.is_empty()).then(|| EGRESS.to_owned()));
     Boundary {
-        allowed_secret_binding_ids: list(secrets.bindings.clone()),
+        allowed_secret_binding_ids: list([secrets.bindings.clone(), wanted.bindings].concat()),
         allowed_tool_classes: list(classes),
         ..Default::default()
     }

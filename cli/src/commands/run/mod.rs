@@ -5,32 +5,35 @@ mod args;
 mod enlist;
 mod loading;
 mod patch;
-mod summary;
-mod terminal;
+mod provider;
+pub mod summary;
+pub mod terminal;
 
-use std::path::{Path, PathBuf};
+use std::{ffi::OsString, path::Path};
 
-use anyhow::{Context, Result};
-pub use args::Args;
+use anyhow::{Context, Result, ensure};
+pub use args::{Args, Common};
+pub use enlist::default_agent;
+use paddock_agents::Setup;
 use paddock_api::{
-    Channel, all,
-    runs::{
-        CancelRunRequest, GetIssueRequest, ListArtifactsRequest, ListStepsRequest, Run, StopReason, Verdict,
-    },
+    Channel,
+    runs::{CancelRunRequest, Run},
 };
+use paddock_mcp::Servers;
 use paddock_policy::token_file;
 use paddock_runner::{Hush, Job, Report, Runner};
 use paddock_sandbox::{Spec, Stdin};
 use paddock_text::inert_line;
 use paddock_trust::Service;
 use paddock_workspace::{Options as Loading, Source, Workspace};
+pub use provider::Provider;
 use summary::Summary;
 use terminal::Terminal;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     data_dir::Part,
-    failure,
+    failure, files,
     print::{line, note},
     session::{Options, Session},
 };
@@ -41,53 +44,71 @@ const INTERPRETERS: [&str; 8] = ["sh", "bash", "zsh", "python", "python3", "node
 
 pub async fn execute(args: Args, options: &Options) -> Result<i32> {
     let mut summary = Summary::default();
-    let outcome = attempt(&args, options, &mut summary).await;
-    let failed = outcome.is_err();
-    summary.problem = outcome.err().or(summary.problem);
+    let outcome = async {
+        let stop = paddock_server::shutdown_signal()?;
+        let providers = args
+            .provider
+            .iter()
+            .map(|(api, stored)| Provider::new(*api, stored.clone()))
+            .collect::<Result<_>>()?;
+        let source = Source::open(&args.repo, &args.reference, args.base.as_deref()).await?;
+        let attempt = Attempt { args: &args, options, source, providers, coder: None, stop };
+        attempt.make(&mut summary, async |_, _| Ok(())).await
+    };
+    let outcome = outcome.await;
+    let code = summary.conclude(outcome, &args.fail_on);
 
     summary.print();
     summary.problem.iter().for_each(failure::report);
     if options.json {
         line(summary.json()?)?;
     }
-    let exited = [StopReason::Completed, StopReason::NoVerdict, StopReason::AgentFailed];
-    Ok(match summary.run.filter(|run| !failed && exited.contains(&run.stop_reason())) {
-        // No verdict is as good as an inconclusive one, whatever the preset.
-        Some(run) if run.exit_code == Some(0) && run.verdict() == Verdict::Unspecified => {
-            args.fail_on.contains(&Verdict::Inconclusive).into()
-        }
-        Some(run) if run.exit_code == Some(0) => args.fail_on.contains(&run.verdict()).into(),
-        Some(run) => run.exit_code.unwrap_or(STOPPED),
-        None => STOPPED,
-    })
+    Ok(code)
+}
+
+pub fn runner(bare: &Channel, options: &Options) -> Result<Runner> {
+    let keys = options.keys()?;
+    let token = keys.token(&token_file(Service::Runner)).context("this host has no runner's credential")?;
+    let gateway =
+        Some(token_file(Service::Gateway)).filter(|file| keys.has(file)).map(|file| keys.token(&file));
+    Ok(Runner { api: bare.clone(), token, gateway: gateway.transpose()? })
 }
 
 /// One run, from the moment that its repository is known to be good.
-struct Attempt<'a> {
-    args: &'a Args,
-    options: &'a Options,
-    source: Source,
-    staging: PathBuf,
-    stop: CancellationToken,
-}
-
-async fn attempt(args: &Args, options: &Options, summary: &mut Summary) -> Result<()> {
-    let stop = paddock_server::shutdown_signal()?;
-    let source = Source::open(&args.repo, &args.reference, args.base.as_deref()).await?;
-    args.patch.as_deref().map(patch::check).transpose()?;
-    let attempt = Attempt { args, options, source, staging: options.data_dir()?.part(Part::Staging)?, stop };
-    if !args.command.is_empty() {
-        attempt.spec(&[])?;
-    }
-
-    // Git and the databases work at the same time.
-    let (workspace, session) = tokio::join!(attempt.prepare(false), Session::open(options));
-    let session = session?;
-    let outcome = session.attend(async { attempt.carry_out(&session, workspace?, summary).await }).await;
-    outcome.and(session.close().await)
+pub struct Attempt<'a> {
+    pub args: &'a Args,
+    pub options: &'a Options,
+    pub source: Source,
+    pub providers: Vec<Provider>,
+    /// A coding agent that Paddock knows, and where its programs are looked for.
+    pub coder: Option<(Setup, OsString)>,
+    pub stop: CancellationToken,
 }
 
 impl Attempt<'_> {
+    /// `afterwards` is called for a run that has ended, while the API can still be reached.
+    pub async fn make(
+        &self,
+        summary: &mut Summary,
+        afterwards: impl AsyncFnOnce(&Channel, &mut Summary) -> Result<()>,
+    ) -> Result<()> {
+        self.args.patch.as_deref().map(files::check).transpose()?;
+        self.options.data_dir()?.part(Part::Staging)?;
+        if !self.args.command.is_empty() {
+            self.spec(&[])?;
+        }
+        // Git, the databases and the MCP servers work at the same time.
+        let servers = self.stop.run_until_cancelled(super::mcp::start(self.args.mcp.as_deref()));
+        let (workspace, session, servers) =
+            tokio::join!(self.prepare(false), Session::open(self.options), servers);
+        let session = session?;
+        let work = async {
+            self.carry_out(&session, workspace?, servers.context("interrupted")??, summary).await?;
+            afterwards(&session.api, summary).await
+        };
+        session.attend(work).await.and(session.close().await)
+    }
+
     async fn prepare(&self, load_guarded: bool) -> Result<Workspace> {
         let loading = Loading {
             load_base_instructions: self.args.base_instructions && !load_guarded,
@@ -96,7 +117,7 @@ impl Attempt<'_> {
         };
         Ok(self
             .stop
-            .run_until_cancelled(self.source.prepare(&self.staging, loading))
+            .run_until_cancelled(self.source.prepare(&self.options.data_dir()?.part(Part::Staging)?, loading))
             .await
             .context("interrupted")??)
     }
@@ -105,7 +126,10 @@ impl Attempt<'_> {
         let Self { args, options, .. } = self;
         let mut spec =
             if args.command.is_empty() { Spec::new(declared_command) } else { Spec::new(&args.command) };
-        spec.stdin = Stdin::Forward;
+        match &self.coder {
+            Some((_, search_path)) => spec.search_path.clone_from(search_path),
+            None => spec.stdin = Stdin::Forward,
+        }
         spec.mounts_ro.clone_from(&args.mount_ro);
         spec.hidden
             .extend([options.data_dir()?.path().to_owned(), std::path::absolute(options.keys_dir()?)?]);
@@ -117,28 +141,43 @@ impl Attempt<'_> {
         Ok(spec)
     }
 
-    async fn carry_out(&self, session: &Session, workspace: Workspace, summary: &mut Summary) -> Result<()> {
+    async fn carry_out(
+        &self,
+        session: &Session,
+        workspace: Workspace,
+        servers: Servers,
+        summary: &mut Summary,
+    ) -> Result<()> {
         let api = &session.api;
         let (agent, earlier) = enlist::agent(api, self.args).await?;
         let spec = self.spec(&agent.command)?;
-        let token = self
-            .options
-            .keys()?
-            .token(&token_file(Service::Runner))
-            .context("this host has no runner's credential")?;
+        let runner = runner(&session.bare, self.options)?;
+        let mut wanted = enlist::Wanted { bindings: Vec::new(), classes: servers.classes() };
+        if !self.providers.is_empty() {
+            ensure!(
+                runner.gateway.is_some(),
+                "this host has no gateway's credential, so it cannot broker a key"
+            );
+            ensure!(
+                !enlist::is_contained(&agent),
+                "the agent's own boundary decides which keys it may use; declare a brokered binding, and list it there"
+            );
+            wanted.bindings.extend(self.providers.iter().map(|provider| provider.binding_id.clone()));
+        }
+        if self.args.agent.is_some() {
+            wanted.bindings.extend(enlist::brokered(api, &agent).await?);
+        }
         let secrets = enlist::Secrets::bind(api, self.args, &agent.id).await?;
         let outcome = async {
-            let queued = enlist::run(api, self.args, &agent, earlier, &secrets, &self.source).await?;
-            let supervised = self
-                .supervise(
-                    api,
-                    Runner { api: session.bare.clone(), token },
-                    &queued,
-                    spec,
-                    workspace,
-                    summary,
-                )
-                .await;
+            let queued =
+                enlist::run(api, self.args, &agent, earlier, &secrets, (&self.source, wanted)).await?;
+            let supervised = async {
+                for provider in &self.providers {
+                    provider.bind(api, &queued, self.args.timeout).await?;
+                }
+                self.supervise(api, runner, &queued, (spec, workspace, servers), summary).await
+            };
+            let supervised = supervised.await;
             if supervised.is_err() {
                 // Nobody else will claim it. If it has ended already, this only reads how.
                 let cancelled = api.runs().cancel_run(CancelRunRequest { run_id: queued.id }).await;
@@ -146,13 +185,17 @@ impl Attempt<'_> {
             }
             supervised
         };
-        let (report, unbound) = (outcome.await, secrets.unbind(api).await);
-        let Report { run, patch, problem } = report?;
+        let (report, mut unbound) = (outcome.await, secrets.unbind(api).await);
+        for provider in &self.providers {
+            unbound = unbound.and(provider.unbind(api).await);
+        }
+        let Report { run, patch, spend, blocked, problem } = report?;
 
-        (summary.run, summary.problem) = (Some(run.clone()), problem);
+        (summary.run, summary.problem, summary.spend, summary.blocked) =
+            (Some(run.clone()), problem, spend, blocked);
         let saved = patch::save(self.args.patch.as_deref(), &self.options.data_dir()?, &run.id, &patch)
             .map(|path| summary.patch = path);
-        complete(api, summary, run).await.and(saved).and(unbound)
+        summary.complete(api).await.and(saved).and(unbound)
     }
 
     async fn supervise(
@@ -160,8 +203,7 @@ impl Attempt<'_> {
         api: &Channel,
         runner: Runner,
         queued: &Run,
-        spec: Spec,
-        mut workspace: Workspace,
+        (spec, mut workspace, mcp): (Spec, Workspace, Servers),
         summary: &mut Summary,
     ) -> Result<Report> {
         let (Self { args, options, .. }, mut terminal, data) =
@@ -176,13 +218,23 @@ impl Attempt<'_> {
 
         let (hush, stop) = (Hush::default(), self.stop.clone());
         let (run_id, max_output_bytes) = (queued.id.clone(), args.max_output.as_u64());
+        let agent = self.coder.as_ref().map(|(setup, _)| setup.clone());
+        let gateway = paddock_gateway::Settings {
+            egress: args.egress.clone(),
+            private: args.allow_private.clone(),
+            features: args.allow_feature.clone(),
+            expects_hook: agent.as_ref().is_some_and(|agent| agent.hook.is_some()),
+            mcp,
+        };
         let job = Job {
             run_id,
             spec,
             workspace,
+            gateway,
             lease: args.lease,
             max_output_bytes,
-            all_output_to_stderr: options.json,
+            all_output_to_stderr: options.json || agent.is_some(),
+            agent,
             hush: hush.clone(),
             stop,
         };
@@ -210,28 +262,4 @@ fn script_note(spec: &Spec) -> Option<String> {
             script.display()
         )
     })
-}
-
-async fn complete(api: &Channel, summary: &mut Summary, Run { id: run_id, issue_id, .. }: Run) -> Result<()> {
-    summary.findings = api
-        .issues()
-        .get_issue(GetIssueRequest { issue_id })
-        .await?
-        .into_inner()
-        .issue
-        .and_then(|issue| issue.findings);
-    summary.steps = all!(
-        api.steps(),
-        list_steps,
-        ListStepsRequest { run_id: run_id.clone(), ..Default::default() },
-        steps
-    );
-    summary.quarantined = all!(
-        api.quarantine(),
-        list_artifacts,
-        ListArtifactsRequest { run_id, ..Default::default() },
-        artifacts
-    )
-    .len();
-    Ok(())
 }

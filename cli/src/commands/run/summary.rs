@@ -3,13 +3,23 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use paddock_api::runs::{Findings, Run, Step, StepState, StopReason, Verdict};
+use paddock_api::{
+    Channel, all,
+    gate::MODEL_TOOL,
+    json, money,
+    runs::{
+        Findings, GetIssueRequest, ListArtifactsRequest, ListRunsRequest, ListStepsRequest, Run, Step,
+        StepState, StopReason, Verdict,
+    },
+};
+use paddock_gateway::{Blocked, Spend};
 use paddock_text::inert_line;
-use paddock_trust::Reason;
+use paddock_trust::{EGRESS, Reason};
 use serde_json::{Value, json};
 use strum::VariantArray;
 
-use crate::{failure, json, print::note};
+use super::STOPPED;
+use crate::{failure, print::note};
 
 const FILES_SHOWN: usize = 8;
 
@@ -21,11 +31,120 @@ pub struct Summary {
     pub withheld_files: Vec<String>,
     pub quarantined: usize,
     pub steps: Vec<Step>,
+    pub spend: Vec<Spend>,
+    pub blocked: Vec<Blocked>,
     pub patch: Option<PathBuf>,
     pub problem: Option<anyhow::Error>,
 }
 
 impl Summary {
+    /// That of the last run on an issue, from the record.
+    pub async fn of_issue(api: &Channel, issue_id: String) -> Result<Self> {
+        let run = all!(api.runs(), list_runs, ListRunsRequest { issue_id, ..Default::default() }, runs).pop();
+        let mut summary = Self { run, ..Self::default() };
+        summary.complete(api).await.map(|()| summary)
+    }
+
+    /// Adds what the services know of the run.
+    pub async fn complete(&mut self, api: &Channel) -> Result<()> {
+        let Some(Run { id: run_id, issue_id, .. }) = self.run.clone() else { return Ok(()) };
+        let issue = api.issues().get_issue(GetIssueRequest { issue_id }).await?.into_inner().issue;
+        self.findings = issue.and_then(|issue| issue.findings);
+        self.steps = all!(
+            api.steps(),
+            list_steps,
+            ListStepsRequest { run_id: run_id.clone(), ..Default::default() },
+            steps
+        );
+        self.quarantined = all!(
+            api.quarantine(),
+            list_artifacts,
+            ListArtifactsRequest { run_id, ..Default::default() },
+            artifacts
+        )
+        .len();
+        Ok(())
+    }
+
+    /// Whether the agent gave a verdict, and ran to its end.
+    pub fn is_complete(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.stop_reason() == StopReason::Completed)
+    }
+
+    /// Takes in how the attempt ended, and gives the exit code.
+    pub fn conclude(&mut self, outcome: Result<()>, fail_on: &[Verdict]) -> i32 {
+        let failed = outcome.is_err();
+        self.problem = outcome.err().or(self.problem.take());
+        let exited = [StopReason::Completed, StopReason::NoVerdict, StopReason::AgentFailed];
+        match self.run.as_ref().filter(|run| !failed && exited.contains(&run.stop_reason())) {
+            // No verdict is as good as an inconclusive one, whatever the preset.
+            Some(run) if run.exit_code == Some(0) && run.verdict() == Verdict::Unspecified => {
+                fail_on.contains(&Verdict::Inconclusive).into()
+            }
+            Some(run) if run.exit_code == Some(0) => fail_on.contains(&run.verdict()).into(),
+            Some(run) => run.exit_code.unwrap_or(STOPPED),
+            None => STOPPED,
+        }
+    }
+
+    /// A line for each model.
+    pub fn cost(&self) -> Vec<String> {
+        let line = |spend: &Spend| {
+            let Spend { model, calls, input_tokens, cached_tokens, output_tokens, unmetered_calls, .. } =
+                spend;
+            let amount = money::show(spend.money_micros);
+            let amount = if spend.priced {
+                amount
+            } else {
+                format!("at most {amount} (it has no price: see `paddock price set`)")
+            };
+            let unmetered = Some(unmetered_calls).filter(|count| **count > 0);
+            let unmetered =
+                unmetered.map(|count| format!(", and {count} charged in full for lack of figures"));
+            format!(
+                "{amount} for {model}: {calls} call{}, {input_tokens} tokens in ({cached_tokens} cached), {output_tokens} out{}",
+                if *calls == 1 { "" } else { "s" },
+                unmetered.unwrap_or_default()
+            )
+        };
+        self.spend.iter().map(line).collect()
+    }
+
+    /// All that the gateway, the gate and the API refused. The details are untrusted.
+    pub fn blocked(&self) -> Vec<Blocked> {
+        let mut all = self.blocked.clone();
+        let mut add = |reason: &str, detail: String, count| {
+            let Ok(reason) = reason.parse() else { return };
+            match all.iter_mut().find(|known| (known.reason, &known.detail) == (reason, &detail)) {
+                Some(known) => known.count += count,
+                None => all.push(Blocked { reason, detail, count }),
+            }
+        };
+        let of_api =
+            self.run.iter().flat_map(|run| &run.refusals).filter(|refusal| {
+                self.blocked.is_empty() || ![EGRESS, MODEL_TOOL].contains(&&*refusal.action)
+            });
+        // Where the gateway has given details, its counts in the record would only repeat them.
+        for refusal in of_api {
+            let action = paddock_api::field::given(&refusal.action).unwrap_or("an unknown method");
+            add(
+                &refusal.reason,
+                format!("{action}: {}", refusal.reason.parse().map_or("", Reason::meaning)),
+                refusal.count,
+            );
+        }
+        for step in
+            self.steps.iter().filter(|step| matches!(step.state(), StepState::Denied | StepState::Stopped))
+        {
+            let (tool, ruling) =
+                (step.tool.clone().unwrap_or_default().text, step.ruling.clone().unwrap_or_default());
+            if tool != MODEL_TOOL || self.blocked.is_empty() {
+                add(&ruling.reason, format!("{tool}: {}", ruling.message), 1);
+            }
+        }
+        all
+    }
+
     pub fn json(&self) -> Result<Value> {
         let run = self.run.as_ref().map(json::of).transpose()?.unwrap_or_default();
         let error = self.problem.as_ref().map(|problem| {
@@ -44,6 +163,12 @@ impl Summary {
             "findings": self.findings.as_ref().map(json::of).transpose()?,
             "withheld_files": self.withheld_files,
             "refusals": run.get("refusals").unwrap_or(&json!([])),
+            "blocked": self.blocked(),
+            "cost": {
+                "money_micros": self.spend.iter().map(|spend| spend.money_micros).fold(0, u64::saturating_add),
+                "tokens": self.spend.iter().map(|spend| spend.tokens).fold(0, u64::saturating_add),
+                "models": self.spend,
+            },
             "patch": self.patch.as_ref().map(|path| path.to_string_lossy()),
             "error": error,
         }))
@@ -63,16 +188,12 @@ impl Summary {
         row("verdict", &self.verdict(run));
         let exit = run.exit_code.map(|code| format!(", exit {code}")).unwrap_or_default();
         row("run", &format!("{} {} ({}{exit}) as {}", run.id, run.status(), run.stop_reason(), run.preset()));
-        for (i, refusal) in run.refusals.iter().enumerate() {
-            let action = Some(refusal.action.as_str())
-                .filter(|action| !action.is_empty())
-                .unwrap_or("an unknown method");
-            let times = if refusal.count > 1 { format!(" ×{}", refusal.count) } else { String::new() };
-            let meaning = refusal.reason.parse().map_or("", Reason::meaning);
-            row(
-                if i == 0 { "refused" } else { "" },
-                &format!("{action}{times} ({}): {meaning}", refusal.reason),
-            );
+        for (i, cost) in self.cost().iter().enumerate() {
+            row(if i == 0 { "cost" } else { "" }, cost);
+        }
+        for (i, Blocked { reason, detail, count }) in self.blocked().iter().enumerate() {
+            let times = if *count > 1 { format!(" ×{count}") } else { String::new() };
+            row(if i == 0 { "blocked" } else { "" }, &format!("({reason}){times} {}", inert_line(detail)));
         }
         if !self.withheld_files.is_empty() {
             let shown: Vec<_> =
@@ -100,16 +221,15 @@ impl Summary {
                 &format!("{} in quarantine: paddock quarantine list --run {}", self.quarantined, run.id),
             );
         }
-        match &self.patch {
-            Some(path) => row(
+        if let Some(path) = &self.patch {
+            row(
                 "patch",
                 &format!("{} (untrusted: read it before `git apply`)", inert_line(&path.to_string_lossy())),
-            ),
-            None => row("patch", "none"),
+            );
         }
     }
 
-    fn verdict(&self, run: &Run) -> String {
+    pub fn verdict(&self, run: &Run) -> String {
         let Some(Findings { critical, high, medium, low }) = self.findings else {
             return match run.verdict() {
                 Verdict::Unspecified => "none".into(),

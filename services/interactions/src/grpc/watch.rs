@@ -1,8 +1,6 @@
 //! Streams events to one watcher, for as long as it keeps its right to them.
 
-use std::time::Duration;
-
-use paddock_api::{Error, Result, interactions::WatchCardsResponse};
+use paddock_api::{Error, RECHECK_EVERY, Result, interactions::WatchCardsResponse};
 use paddock_guard::Call;
 use paddock_trust::{IssueId, Reason, table::ListCards};
 use tokio::sync::mpsc;
@@ -10,9 +8,6 @@ use tokio_stream::wrappers::ReceiverStream;
 use tracing::Instrument;
 
 use crate::{InteractionsRoom, store::events};
-
-/// Twice within the second in which a revocation must close the stream.
-const RECHECK_EVERY: Duration = Duration::from_millis(500);
 
 pub type Stream = ReceiverStream<tonic::Result<WatchCardsResponse>>;
 

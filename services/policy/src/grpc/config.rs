@@ -1,4 +1,4 @@
-//! Projects, environments, skills, agents, tools and guardrails.
+//! Projects, environments, skills, agents, tools, guardrails and prices.
 
 use paddock_api::{
     Result, field,
@@ -56,7 +56,8 @@ impl ConfigService for PolicyRoom {
             + request.skills.len()
             + request.agents.len()
             + request.tools.len()
-            + request.guardrails.len();
+            + request.guardrails.len()
+            + request.prices.len();
         field::count("request", count, MAX_APPLIED)?;
         let (projects, environments) =
             (check_all(company, &request.projects)?, check_all(company, &request.environments)?);
@@ -64,6 +65,7 @@ impl ConfigService for PolicyRoom {
 
         let (tools, guardrails) =
             (check_all(company, &request.tools)?, check_all(company, &request.guardrails)?);
+        let prices = check_all(company, &request.prices)?;
 
         let mut tx = begin!(permit, request);
         lock_company(&mut tx, company).await?;
@@ -77,6 +79,7 @@ impl ConfigService for PolicyRoom {
         put_all(&mut tx, &agents, &mut applied).await?;
         put_all(&mut tx, &tools, &mut applied).await?;
         put_all(&mut tx, &guardrails, &mut applied).await?;
+        put_all(&mut tx, &prices, &mut applied).await?;
         for agent in &agents {
             check_references(&mut tx, &agent.rest).await.map_err(|error| error.about(agent.label()))?;
         }
@@ -121,6 +124,13 @@ impl ConfigService for PolicyRoom {
         let permit = self.guard.check(&call, ReadPolicy).await?;
         let page = resources::list(&permit, ("", request.page_size, &request.page_token), Some).await?;
         Ok(Response::new(ListGuardrailsResponse { guardrails: page.items, next_page_token: page.next_token }))
+    }
+
+    async fn list_prices(&self, request: Request<ListPricesRequest>) -> Reply<ListPricesResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.check(&call, ReadPolicy).await?;
+        let page = resources::list(&permit, ("", request.page_size, &request.page_token), Some).await?;
+        Ok(Response::new(ListPricesResponse { prices: page.items, next_page_token: page.next_token }))
     }
 
     async fn list_skills(&self, request: Request<ListSkillsRequest>) -> Reply<ListSkillsResponse> {

@@ -56,7 +56,8 @@ async fn setup(permit: &Permit<ClaimRun>) -> Result<Setup> {
     if let Some(id) = field::optional_id("environment_id", &agent.environment_id)? {
         environment = resources::get(conn, company, id).await?;
     }
-    Ok(Setup { skills: skills(conn, company, &agent).await?, agent, project, environment })
+    let prices = resources::named(conn, company, None).await?;
+    Ok(Setup { skills: skills(conn, company, &agent).await?, prices, agent, project, environment })
 }
 
 async fn skills(conn: &mut Conn, company: trust::CompanyId, agent: &AgentConfig) -> Result<Vec<Skill>> {

@@ -39,6 +39,7 @@ macro_rules! with_action {
             CardCreate => table::CreateCard(issue),
             CardResolve => table::ResolveCard { issue, audience: table::Audience::default() },
             QuarantinePromote => table::Promote(issue),
+            Egress => table::Egress,
         })
     }};
     (@match $asked:expr, $action:ident, $ask:expr, $otherwise:expr, { $($name:ident => $row:expr,)* }) => {

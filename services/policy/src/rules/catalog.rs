@@ -1,8 +1,9 @@
-//! What makes a tool, a manifest or a guardrail valid, and the tools that are built in.
+//! What makes a tool, a manifest, a guardrail or a price valid, and the tools that are built in.
 
 use paddock_api::{
     Error, Result, field,
-    policy::{Effect, Guardrail, Risk, Skill, Tool, ToolAction},
+    gate::MODEL_TOOL,
+    policy::{Effect, Guardrail, Price, Risk, Skill, Tool, ToolAction},
 };
 use paddock_trust::{Boundary, WORKSPACE_TOOLS};
 
@@ -30,7 +31,7 @@ pub fn built_in(name: &str) -> Option<Tool> {
         },
         "read" => on_path(ToolAction::Read),
         "write" => on_path(ToolAction::ModifyFile),
-        "model" => tool(ToolAction::Read),
+        MODEL_TOOL | "think" => tool(ToolAction::Read),
         _ => return None,
     })
 }
@@ -73,6 +74,23 @@ impl Resource for Guardrail {
         field::text("reason", &self.reason, MAX_PATTERN)?;
         let rule = paddock_guardrails::Rule { name: Self::KIND.into(), ..self.into() };
         rule.check().map_err(|error| Error::new(paddock_trust::Reason::InvalidArgument, error.to_string()))
+    }
+}
+
+impl Resource for Price {
+    const KIND: &'static str = "price";
+    header!();
+
+    fn check_name(name: &str) -> Result<&str> {
+        Tool::check_name(name)
+    }
+
+    fn check(&self) -> Result<()> {
+        field::required("rates", self.rates)?;
+        if self.long_rates.is_some() == (self.long_above == 0) {
+            return Err(Error::invalid("long_rates", "and `long_above` go together"));
+        }
+        Ok(())
     }
 }
 

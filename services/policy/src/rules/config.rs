@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, mem::take};
 use paddock_api::{
     Error, Result, field,
     policy::{self as pb, AgentConfig, Environment, Project, Skill},
+    secrets::Route,
 };
 use paddock_trust::{AnyId, CompanyId, Policy};
 use prost::Message;
@@ -140,6 +141,8 @@ impl Resource for AgentConfig {
 
     fn check(&self) -> Result<()> {
         command("command", &self.command)?;
+        field::count("egress", self.egress.len(), field::MAX_LIST)?;
+        self.egress.iter().try_for_each(|entry| Route::for_egress(entry).map(drop))?;
         field::count("skill_ids", self.skill_ids.len(), MAX_SKILLS)?;
         field::count("instructions", self.instructions.len(), MAX_FILES)?;
         let mut paths = Vec::<&str>::new();

@@ -6,7 +6,7 @@ use paddock_api::{
     Error, Result,
     common::{Variable, variable::Source},
     field,
-    policy::{AgentConfig, Environment, GrantRunRequest, Launch, Project, Skill},
+    policy::{AgentConfig, Environment, GrantRunRequest, Launch, Price, Project, Skill},
 };
 use paddock_trust::{
     Binding, EnvOwner, EnvValue, EnvVar, Lineage, Resolution, Run, RunKind, Runtime, admit,
@@ -19,6 +19,7 @@ pub struct Setup {
     pub project: Project,
     pub environment: Environment,
     pub skills: Vec<Skill>,
+    pub prices: Vec<Price>,
 }
 
 pub struct Admitted {
@@ -64,6 +65,8 @@ impl Setup {
             instructions: self.agent.instructions,
             skills: self.skills,
             services: self.environment.services,
+            egress: self.agent.egress,
+            prices: self.prices,
         };
         Ok(Admitted { launch, sandboxed: runtime.sandboxed })
     }
@@ -100,6 +103,7 @@ fn bindings(run: &Run, issue: &Lineage, request: &GrantRunRequest) -> Result<Vec
             mode: Mode::Injected,
             owner: field::required("bindings.owner", offered.owner().known())?,
             target: field::id("bindings.target_id", &offered.target_id)?,
+            run: None,
         };
         if bound.applies_to(run) {
             let secret = field::id("bindings.secret_id", &offered.secret_id)?;

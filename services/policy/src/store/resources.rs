@@ -1,4 +1,4 @@
-//! Projects, environments, skills, agents, tools and guardrails, which share one table.
+//! Projects, environments, skills, agents, tools, guardrails and prices, which share one table.
 
 use paddock_api::{
     Error, Result, Time, field,
@@ -112,8 +112,9 @@ pub async fn named<R: Resource>(
     wanted.all(conn, "ORDER BY name").await?.iter().map(read).collect()
 }
 
-/// Only tools and guardrails can go, since nothing refers to them.
+/// Only tools, guardrails and prices can go, since nothing refers to them.
 pub async fn remove(tx: &mut Write<'_, ChangeConfig>, id: AnyId) -> Result<()> {
-    let delete = "DELETE FROM resources WHERE id = $1 AND company_id = $2 AND kind IN ('tool', 'guardrail')";
+    let delete =
+        "DELETE FROM resources WHERE id = $1 AND company_id = $2 AND kind IN ('tool', 'guardrail', 'price')";
     sql!(delete, id, tx.permit().company()).execute(tx).await.map(drop)
 }

@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tokio::net::UnixListener;
 use tokio::net::unix::pipe;
+use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::oneshot;
 
 use crate::wire::{self, Request};
@@ -27,6 +27,8 @@ pub struct Started {
     /// Accepts connections made to [`DOOR`](crate::inside::DOOR). It has no path on the host, and
     /// connections queue until they are accepted.
     pub door: UnixListener,
+    /// The same for [`PROXY`](crate::inside::PROXY), which exists only on the sandbox's own loopback.
+    pub proxy: TcpListener,
 }
 
 /// How the command ended.
@@ -68,6 +70,7 @@ pub(crate) struct Ends {
     pub stdout: OwnedFd,
     pub stderr: OwnedFd,
     pub door: std::os::unix::net::UnixListener,
+    pub proxy: std::net::TcpListener,
 }
 
 impl Sandbox {
@@ -101,11 +104,13 @@ impl Sandbox {
 
     fn attach(self, ends: Ends) -> io::Result<Started> {
         ends.door.set_nonblocking(true)?;
+        ends.proxy.set_nonblocking(true)?;
         Ok(Started {
             sandbox: self,
             stdout: pipe::Receiver::from_owned_fd(ends.stdout)?,
             stderr: pipe::Receiver::from_owned_fd(ends.stderr)?,
             door: UnixListener::from_std(ends.door)?,
+            proxy: TcpListener::from_std(ends.proxy)?,
         })
     }
 

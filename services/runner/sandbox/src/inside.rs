@@ -8,6 +8,8 @@ pub const HOME: &str = "/home/agent";
 pub const RUN_DIR: &str = "/run/paddock";
 /// The unix socket whose other end is [`Started::door`](crate::Started::door).
 pub const DOOR: &str = "/run/paddock/api.sock";
+/// The loopback address whose other end is [`Started::proxy`](crate::Started::proxy).
+pub const PROXY: &str = "127.0.0.1:19723";
 /// The first directory on `PATH`.
 pub const BIN_DIR: &str = "/run/paddock/bin";
 /// The running executable.

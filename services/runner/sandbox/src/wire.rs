@@ -1,7 +1,7 @@
 //! The control socket between the host and init: length-prefixed JSON, with descriptors attached.
 //!
 //! ```text
-//! <- Unshared      -> Plan + stdin, stdout, stderr      <- Started + door, or Failed
+//! <- Unshared      -> Plan + stdin, stdout, stderr      <- Started + door, proxy; or Failed
 //! -> Request ...   <- Answer ...                        <- Ended + the closing step's output
 //! ```
 

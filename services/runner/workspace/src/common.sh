@@ -1,5 +1,5 @@
 # The start of both setup.sh and closing.sh.
-# shellcheck shell=sh disable=SC2154 # input, state and workspace are set by the caller.
+# shellcheck shell=sh disable=SC2154 # input, state, workspace and home are set by the caller.
 
 # Spares git a round trip to the kernel for each object, as on the host.
 export MALLOC_TOP_PAD_=4194304

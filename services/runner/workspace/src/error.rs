@@ -6,6 +6,10 @@ use std::path::PathBuf;
 /// Text that comes from git may quote the repository: make it inert before showing it.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    #[error(
+        "the remote `{remote}` has no pull request {number}; check the number, or choose another with --remote"
+    )]
+    NoPull { remote: String, number: u64 },
     #[error("git was not found; install it and put it on PATH")]
     GitMissing,
     #[error("`{}` is not a directory; give the repository's path with `--repo`", .0.display())]

@@ -120,7 +120,7 @@ impl Git {
 }
 
 /// With `.` on the search path, the checkout under review could supply its own `git`.
-fn absolute_search_path() -> OsString {
+pub(crate) fn absolute_search_path() -> OsString {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let kept = std::env::join_paths(std::env::split_paths(&path).filter(|directory| directory.is_absolute()));
     kept.ok().filter(|path| !path.is_empty()).unwrap_or_else(|| "/usr/bin:/bin".into())

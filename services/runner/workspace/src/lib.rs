@@ -32,10 +32,12 @@ mod layout;
 mod load_guard;
 mod notes;
 mod prepare;
+mod pull;
 mod source;
 mod staging;
 mod tree;
 
 pub use error::Error;
 pub use prepare::{Options, Workspace};
+pub use pull::Pull;
 pub use source::Source;

@@ -34,6 +34,7 @@ const NAMES: &[(&str, Kind)] = &[
     // Gemini CLI
     ("GEMINI.md", Instructions),
     (".gemini", Settings),
+    (".geminiignore", Settings),
     (".env", Settings),
     // Cursor
     (".cursorrules", Instructions),

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use paddock_sandbox::inside::{INPUT_DIR, STATE_DIR, WORKSPACE};
+use paddock_sandbox::inside::{HOME, INPUT_DIR, STATE_DIR, WORKSPACE};
 use paddock_sandbox::{Spec, Step};
 
 use crate::git::Git;
@@ -50,7 +50,7 @@ pub struct Workspace {
     pub notes: Vec<String>,
     staging: Staging,
     hidden: [PathBuf; 3],
-    has_diff: bool,
+    pub has_diff: bool,
     max_patch_bytes: u64,
 }
 
@@ -176,6 +176,7 @@ impl Source {
 
 impl Workspace {
     /// Adds a read-only directory of `files`, whose names are trusted, and returns its path in the sandbox.
+    /// The one called `home` is also copied into the home directory.
     pub fn supply(
         &self,
         directory: &str,
@@ -192,7 +193,9 @@ impl Workspace {
     /// [`Outcome::closing`](paddock_sandbox::Outcome): empty if the agent changed nothing, and untrusted.
     pub fn configure(&self, spec: &mut Spec) {
         let step = |script: &str, timeout| Step {
-            script: format!("input={INPUT_DIR} state={STATE_DIR} workspace={WORKSPACE}\n{COMMON}{script}"),
+            script: format!(
+                "input={INPUT_DIR} state={STATE_DIR} workspace={WORKSPACE} home={HOME}\n{COMMON}{script}"
+            ),
             timeout,
             max_output_bytes: self.max_patch_bytes,
         };

@@ -36,6 +36,10 @@ fi
 git -c checkout.workers=0 -c checkout.thresholdForParallelism=2000 \
     checkout-index --index -z --stdin <"$input/checkout" 2>"$state/errors" || explain_checkout
 
+if [ -d "$input/home" ]; then
+    cp -R "$input/home/." "$home"
+fi
+
 wait "$offering"
 write_out stand-ins "$workspace"
 

@@ -70,6 +70,26 @@ impl Source {
             is_shallow,
         })
     }
+
+    /// Takes the main branch as the base or, for a commit that is on it already, that commit's parent.
+    pub async fn choose_base(&mut self) {
+        let git = Git::in_source(&self.given);
+        for name in ["upstream/HEAD", "origin/HEAD", "origin/main", "origin/master", "main", "master"] {
+            self.base = resolve(&git, Some(name)).await;
+            if self.base.is_some() {
+                break;
+            }
+        }
+        if self.base.is_none() || self.is_merged().await {
+            self.base = resolve(&git, Some(&format!("{}^", self.commit))).await;
+        }
+    }
+
+    /// Whether the base has the commit already, so that there is no change between them.
+    pub async fn is_merged(&self) -> bool {
+        let Some(base) = &self.base else { return false };
+        Git::in_source(&self.given).text(&["merge-base", "--is-ancestor", &self.commit, base]).await.is_ok()
+    }
 }
 
 /// Rules out options, negations and ranges.

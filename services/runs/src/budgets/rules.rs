@@ -165,7 +165,7 @@ pub struct Ledger(pub Vec<Account>);
 
 impl Ledger {
     /// Why `wanted` does not fit. If only other reservations are in its way, it may fit once they are settled.
-    pub fn refusal(&self, wanted: Usage) -> Option<Ruling> {
+    pub fn refusal(&self, wanted: Usage, run: &Payer) -> Option<Ruling> {
         if let Some(account) = self.0.iter().find(|account| account.paused) {
             return Some(account.stop(
                 Reason::Paused,
@@ -183,7 +183,9 @@ impl Ledger {
             let is_kept = matches!(COUNTED[counted].1, StopReason::StepLimit | StopReason::ToolBudgetExceeded);
             let is_firm = at_least + if is_kept { u128::from(reserved) } else { 0 } > room;
             (is_firm || (wanted[counted] > 0 && at_least + u128::from(reserved) > room)).then(|| {
-                let ((name, stop), level) = (COUNTED[counted], account.payer().level());
+                let ((name, stop), payer) = (COUNTED[counted], account.payer());
+                let is_parent = payer.level() == Level::Run && payer != *run;
+                let level = if is_parent { format!("parent run {}", payer.id) } else { payer.level().to_string() };
                 let [limit, spent, reserved, needed] = [limit, spent, reserved, asked[counted]].map(|amount| match stop {
                     StopReason::CostExceeded => paddock_api::money::show(amount),
                     StopReason::DeadlineExceeded => humantime::format_duration(Duration::from_millis(amount)).to_string(),
@@ -194,6 +196,18 @@ impl Ledger {
             })
         });
         short.min_by_key(|ruling| ruling.retryable)
+    }
+
+    /// Whether someone has set a limit on money, as opposed to there being only a run's default.
+    pub fn has_set_money_limit(&self, asked: Option<Limits>) -> bool {
+        let money = |limits: Option<Limits>| limits?.money_micros;
+        let is_set = |account: &Account| {
+            let Budget { lifetime, monthly, per_run, .. } = account.budget;
+            let is_default =
+                account.payer().level() == Level::Run && money(lifetime) == RUN_DEFAULTS.money_micros;
+            money(lifetime).filter(|_| !is_default).or(money(monthly)).or(money(per_run)).is_some()
+        };
+        money(asked).is_some() || self.0.iter().any(is_set)
     }
 
     pub fn reserve(&mut self, usage: Usage) {
@@ -238,7 +252,7 @@ impl Ledger {
             Duration::from_millis(gauge.limit.saturating_sub(gauge.spent).saturating_sub(gauge.reserved))
         });
         let granted = room.fold(timeout, Duration::min).max(Duration::from_millis(1));
-        self.refusal(time(granted)).map_or(Ok(()), Err)?;
+        self.refusal(time(granted), run).map_or(Ok(()), Err)?;
         self.reserve(time(granted));
         Ok(granted)
     }
@@ -273,10 +287,13 @@ mod tests {
         ledger.settle(money(0), money(100));
         for time in ["2027-01-31T23:59:59Z", "2026-12-15T00:00:00Z"] {
             ledger.0[0].roll(at(time));
-            assert!(ledger.refusal(money(1)).is_some());
+            assert!(ledger.refusal(money(1), &Payer::default()).is_some());
         }
         ledger.0[0].roll(at("2027-02-01T00:00:00Z"));
-        assert_eq!([50, 51].map(|wanted| ledger.refusal(money(wanted)).is_some()), [false, true]);
+        assert_eq!(
+            [50, 51].map(|wanted| ledger.refusal(money(wanted), &Payer::default()).is_some()),
+            [false, true]
+        );
     }
 
     #[test]
@@ -286,7 +303,7 @@ mod tests {
             let one = Usage { steps: 1, tokens: 1, tool_cost: 1, money_micros: 1, time_millis: 1 };
             let mut ledger = Ledger(vec![Account { budget, ..Account::default() }]);
             ledger.reserve(one);
-            assert_eq!(ledger.refusal(one).unwrap().retryable, comes_back);
+            assert_eq!(ledger.refusal(one, &Payer::default()).unwrap().retryable, comes_back);
         }
     }
 
@@ -298,8 +315,8 @@ mod tests {
         };
         let mut ledger = Ledger(vec![Account { budget, ..Account::default() }]);
         ledger.reserve(money(u64::MAX));
-        assert!(ledger.refusal(money(1)).unwrap().retryable);
+        assert!(ledger.refusal(money(1), &Payer::default()).unwrap().retryable);
         ledger.settle(money(u64::MAX), money(u64::MAX));
-        assert!(!ledger.refusal(money(u64::MAX)).unwrap().retryable);
+        assert!(!ledger.refusal(money(u64::MAX), &Payer::default()).unwrap().retryable);
     }
 }

@@ -13,7 +13,7 @@ use paddock_trust::{
 };
 use tonic::{Request, Response};
 
-use super::{comments, create, rules, store, wakes};
+use super::{comments, create, reviews, rules, store, wakes};
 use crate::{RunsRoom, cards::outbox, quarantine::store::Author, runs};
 
 /// Saves a change, and wakes whoever must hear of the status that it led to.
@@ -161,15 +161,24 @@ impl IssueService for RunsRoom {
         if verdict.is_none() && permit.standing().resolution.containment().is_some() {
             return Err(Error::invalid("verdict", "is required of a contained run").into());
         }
+        let review = request.review.clone().map(Review::checked).transpose()?;
         let mut tx = begin!(permit, request);
         let mut issue = store::edit(&mut tx, &request.etag).await?;
         let was = issue.status;
-        issue.finish(verdict, request.findings.unwrap_or_default())?;
+        issue
+            .finish(verdict, review.as_ref().map(Review::counts).or(request.findings).unwrap_or_default())?;
+        reviews::replace(&mut tx, &issue, review).await?;
         if permit.standing().run().is_some_and(|run| issue.checkout == Some(run.id)) {
             runs::store::record_verdict(&mut tx, verdict).await?;
         }
         let issue = save(&mut tx, issue, was).await?;
         self.settle(tx, FinishIssueResponse { issue }).await
+    }
+
+    async fn get_review(&self, request: Request<GetReviewRequest>) -> Reply<GetReviewResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.check(&call, ReadIssue(Id::target(&request.issue_id))).await?;
+        Ok(Response::new(reviews::get(&permit).await?))
     }
 
     async fn reopen_issue(&self, request: Request<ReopenIssueRequest>) -> Reply<ReopenIssueResponse> {
@@ -179,6 +188,7 @@ impl IssueService for RunsRoom {
         let mut issue = store::edit(&mut tx, &request.etag).await?;
         let was = issue.status;
         issue.reopen()?;
+        reviews::replace(&mut tx, &issue, None).await?;
         let issue = save(&mut tx, issue, was).await?;
         tx.reply(ReopenIssueResponse { issue }).await
     }

@@ -3,6 +3,7 @@
 pub mod comments;
 pub mod create;
 mod grpc;
+mod reviews;
 pub mod rules;
 pub mod store;
 pub mod wakes;

@@ -6,12 +6,13 @@ use paddock_api::{
     Error, METHODS, Result, Time,
     common::{Disposition, Preset, RunKind, SourceTrust, Variable},
     field,
+    gate::MODEL_TOOL,
     runs::{
         self as pb, Decision, Level, Limits, Payer, Refusal, Ruling, RunStatus as Status,
         RuntimeServiceState, StopReason, Verdict,
     },
 };
-use paddock_trust::{Actor, AgentId, CompanyId, IssueId, ProjectId, Reason, RunId};
+use paddock_trust::{Actor, AgentId, CompanyId, EGRESS, IssueId, ProjectId, Reason, RunId};
 
 use crate::budgets::rules::payer;
 
@@ -230,7 +231,8 @@ pub fn check_refusals(refusals: &[Refusal]) -> Result<()> {
     field::count("refusals", refusals.len(), MAX_REFUSALS)?;
     let is_known = |refusal: &Refusal| {
         refusal.reason.parse::<Reason>().is_ok()
-            && (refusal.action.is_empty() || METHODS.iter().any(|method| method.action == refusal.action))
+            && (["", EGRESS, MODEL_TOOL].contains(&refusal.action.as_str())
+                || METHODS.iter().any(|method| method.action == refusal.action))
     };
     if refusals.iter().all(is_known) {
         Ok(())

@@ -2,6 +2,7 @@
 
 use paddock_api::{
     Error, Result, Time,
+    gate::KEPT_RESULT,
     runs::{StepState as State, Usage},
 };
 use paddock_guard::{Stamped, Write};
@@ -12,8 +13,6 @@ use crate::{
     budgets::{self, rules::Ledger},
     runs::rules::Run,
 };
-
-const MAX_RESULT: usize = 64 << 10;
 
 /// With no `used`, the step is charged its whole reservation.
 fn charge(step: &mut Step, ledger: &mut Ledger, state: State, used: Option<Usage>) {
@@ -51,7 +50,7 @@ pub async fn finish<A>(
         other => return Err(Error::new(Reason::IllegalTransition, format!("the step is {other}"))),
     }
     if step.details.outside_effect {
-        let kept = &result[..result.floor_char_boundary(MAX_RESULT)];
+        let kept = &result[..result.floor_char_boundary(KEPT_RESULT)];
         step.details.truncated = kept.len() < result.len();
         step.result = Some(Stamped::by(tx.permit().standing(), step.issue, kept.to_owned()));
     }

@@ -5,7 +5,7 @@ use paddock_api::{
     field::{self, or_empty},
     interactions::{Confirmation, Payload, payload::Kind},
     policy::Tool,
-    runs::{BeginStepResponse, Decision, Payer, Replay, Ruling, StepState as State},
+    runs::{BeginStepRequest, BeginStepResponse, Decision, Replay, Ruling, StepState as State},
 };
 use paddock_guard::{Permit, Stamped, Write};
 use paddock_store::audit::StepSummary;
@@ -55,11 +55,11 @@ enum Key {
 
 pub async fn decide(
     permit: &Permit<TakeStep>,
-    request_id: &str,
+    asked: &BeginStepRequest,
     proposal: &Proposal,
     judgement: &Judgement,
 ) -> Result<Decided> {
-    let request = permit.request_key(request_id)?.map(Vec::from);
+    let request = permit.request_key(&asked.request_id)?.map(Vec::from);
     let mut tx = permit.write().await?;
     let run = runs::store::lock_own(&mut tx).await?;
     let (tool, decided) = (
@@ -68,7 +68,7 @@ pub async fn decide(
     );
     let mut gate = Gate { tx, run, proposal, judgement, tool, now: Time::now(), decided, budget_percent: 0 };
     let before = (gate.run.details.clone(), gate.run.tainted);
-    gate.pass(request).await?;
+    gate.pass(request, asked.unattended).await?;
 
     let Gate { mut tx, run, decided, budget_percent, .. } = gate;
     if (&run.details, run.tainted) != (&before.0, before.1) {
@@ -89,7 +89,7 @@ pub async fn decide(
 }
 
 impl Gate<'_> {
-    async fn pass(&mut self, request: Option<Vec<u8>>) -> Result<()> {
+    async fn pass(&mut self, request: Option<Vec<u8>>, unattended: bool) -> Result<()> {
         if let Some(request) = &request
             && let Some(first) = store::by_request(&mut self.tx, request).await?
         {
@@ -113,6 +113,12 @@ impl Gate<'_> {
             Key::Free(after) => (after, Some(judged).filter(|judged| judged.decision() == Decision::Confirm)),
         };
         let step = match held {
+            Some(held) if unattended => {
+                let message = format!("this needs a person, and there is none to ask: {}", held.message);
+                return self
+                    .refuse(self.new_step(), deny(Reason::ApprovalRequired, &held.rule, message))
+                    .await;
+            }
             Some(held) => self.approved_step(held, after).await?,
             None => Some(self.new_step()),
         };
@@ -144,6 +150,7 @@ impl Gate<'_> {
             details: Details {
                 action: self.proposal.action().into(),
                 outside_effect: self.tool.outside_effect,
+                metered: self.judgement.metered,
                 ..Details::default()
             },
             result: None,
@@ -322,16 +329,17 @@ impl Gate<'_> {
     async fn admit(&mut self, mut step: Step, request: Option<Vec<u8>>, after: Option<StepId>) -> Result<()> {
         let wanted = self.proposal.reservation(self.tool.cost);
         let mut ledger = budgets::store::lock(&mut self.tx, self.run.company, self.run.payers()).await?;
-        let stop = ledger.refusal(wanted);
+        if self.proposal.asked.unpriced && ledger.has_set_money_limit(self.run.details.limits) {
+            let message =
+                "a budget for money covers this run, and the model has no price; see `paddock price set`";
+            return self.refuse(step, deny(Reason::ModelNotPriced, "", message)).await;
+        }
+        let stop = ledger.refusal(wanted, &self.run.payer());
         if stop.is_none() {
             ledger.reserve(wanted);
         }
         (self.budget_percent, self.decided.response.warnings) = (ledger.percent(), ledger.warnings());
-        if let Some(mut stop) = stop {
-            let is_parent = |payer: &&Payer| self.run.details.parents.contains(&payer.id);
-            if let Some(parent) = stop.payer.as_ref().filter(is_parent) {
-                stop.message = format!("in the parent run {}: {}", parent.id, stop.message);
-            }
+        if let Some(stop) = stop {
             self.run.details.halt = Some(stop.clone()).filter(|stop| !stop.retryable);
             // An approval keeps, for after the budget has been raised.
             return self.record(self.new_step(), State::Stopped, stop).await;

@@ -1,16 +1,17 @@
 //! The handlers for steps.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use paddock_api::{
-    Error, Result, field,
+    Error, RECHECK_EVERY, Result, field,
+    gate::MODEL_TOOL,
     interactions::OpenStepCardRequest,
     policy::{DescribeToolsRequest, TaintRunRequest},
     runs::{step_service_server::StepService, *},
 };
 use paddock_guard::{Call, Permit, Reply, begin};
 use paddock_trust::{
-    Id, Reason, RunId, StepId,
+    Id, Reason, RunId, Service, StepId,
     table::{self, ListRuns, TakeStep},
 };
 use tokio::time::{Instant, timeout_at};
@@ -27,8 +28,6 @@ use super::{
 use crate::{RunsRoom, budgets, runs};
 
 const MAX_PLAN: usize = 200;
-/// Twice within the second in which a revocation must end a call that waits.
-const RECHECK_EVERY: Duration = Duration::from_millis(500);
 
 type Proposals = Arc<[proposal::Proposal]>;
 
@@ -65,11 +64,15 @@ impl RunsRoom {
         &self,
         call: &Call,
         permit: Permit<TakeStep>,
-        request_id: &str,
+        asked: &BeginStepRequest,
         step: &Proposals,
     ) -> Result<BeginStepResponse> {
-        let (onward, judgements) = (call.forward(&self.onward), self.judge_all(call, &permit, step).await?);
-        let decide = || gate::decide(&permit, request_id, &step[0], &judgements[0]);
+        let judgements = match permit.via() {
+            Some(Service::Gateway) if step[0].asked.tool == MODEL_TOOL => vec![Judgement::of_model_call()],
+            _ => self.judge_all(call, &permit, step).await?,
+        };
+        let onward = call.forward(&self.onward);
+        let decide = || gate::decide(&permit, asked, &step[0], &judgements[0]);
         let gate::Decided { mut response, card, taints } = match decide().await {
             // Another run took the key in between. A second look finds its step.
             Err(error) if error.reason == Reason::StepInProgress => decide().await,
@@ -138,19 +141,20 @@ impl StepService for RunsRoom {
         let (total, run) =
             (costs.fold(Usage::default(), budgets::rules::sum), runs::store::get_own(&permit).await?);
         let ledger = budgets::store::peek(&permit, run.company, &run.payers()).await?;
-        let budget = run.details.halt.or_else(|| ledger.refusal(total));
+        let budget = run.details.halt.clone().or_else(|| ledger.refusal(total, &run.payer()));
         let rulings: Vec<_> = judgements.into_iter().map(|judgement| judgement.ruling).collect();
         let valid = budget.is_none() && rulings.iter().all(|ruling| ruling.decision() != Decision::Deny);
         Ok(Response::new(ValidatePlanResponse { valid, rulings, total: Some(total), budget }))
     }
 
     async fn begin_step(&self, request: Request<BeginStepRequest>) -> Reply<BeginStepResponse> {
-        let (call, request) = Call::split(request)?;
+        let (call, mut request) = Call::split(request)?;
         let mut permit = self.guard.check(&call, TakeStep).await?;
         let until = Instant::now() + field::wait(request.wait)?;
-        let step: Proposals = [proposal::Proposal::read(field::required("step", request.step)?)?].into();
+        let step: Proposals =
+            [proposal::Proposal::read(field::required("step", request.step.take())?)?].into();
         loop {
-            let answer = self.attempt(&call, permit, &request.request_id, &step).await?;
+            let answer = self.attempt(&call, permit, &request, &step).await?;
             if !self.wait_for_person(&call, &answer, until).await? {
                 return Ok(Response::new(answer));
             }
@@ -165,17 +169,28 @@ impl StepService for RunsRoom {
         if !matches!(state, StepState::Succeeded | StepState::Failed | StepState::Unknown) {
             return Err(Error::invalid("state", "must be `succeeded`, `failed` or `unknown`").into());
         }
+        let action = request.step.map(proposal::Proposal::read).transpose()?.map(|step| step.action());
         let mut tx = permit.write().await?;
         let mut run = runs::store::lock_own(&mut tx).await?;
-        let mut step = store::of_run(&mut tx, run.id, StepId::target(&request.step_id)).await?;
+        let mut step = match action.filter(|_| request.step_id.is_empty()) {
+            Some(action) => store::running(&mut tx, run.id, action).await?,
+            None => store::of_run(&mut tx, run.id, StepId::target(&request.step_id)).await?,
+        };
+        if step.details.metered && permit.via() != Some(Service::Gateway) {
+            let error =
+                Error::new(Reason::ServiceCredentialRequired, "only the gateway finishes a model call");
+            permit.amend(|summary| summary.reason = Some(error.reason));
+            return Err(error.into());
+        }
         // Only a person settles what is unknown, so after the first report this changes nothing.
         if step.state == StepState::Running || step.details.shown.start_time.is_none() {
             finish(&mut tx, &run, &mut step, state, &request.result, request.used).await?;
             let before = run.details.clone();
-            if state == StepState::Succeeded {
-                run.note_progress()
-            } else {
-                run.note_setback(&step.details.action)
+            match state {
+                // There is one between any two tries of a tool, and a provider's outage is not the agent's fault.
+                _ if step.details.metered => {}
+                StepState::Succeeded => run.note_progress(),
+                _ => run.note_setback(&step.details.action),
             }
             if run.details != before {
                 runs::store::save(&mut tx, &run).await?;

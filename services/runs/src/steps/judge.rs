@@ -2,6 +2,7 @@
 
 use paddock_api::{
     field,
+    gate::MODEL_TOOL,
     policy::{DescribeToolsResponse as Catalog, Effect, Risk, Skill, Tool, ToolAction},
     runs::{Decision, Ruling},
 };
@@ -25,6 +26,15 @@ pub struct Judgement {
     pub ruling: Ruling,
     /// The part of the arguments that a guardrail held. It is a payload, and only for the card.
     pub part: Option<String>,
+    pub metered: bool,
+}
+
+impl Judgement {
+    /// The permission for a model call through the gateway is its binding, so only the budget is left to ask.
+    pub fn of_model_call() -> Self {
+        let tool = Tool { name: MODEL_TOOL.into(), ..Tool::default() };
+        Self { tool: Some(tool), ruling: proceed(), part: None, metered: true }
+    }
 }
 
 pub fn deny(reason: Reason, rule: &str, message: impl Into<String>) -> Ruling {
@@ -58,7 +68,7 @@ pub fn judge(proposal: &Proposal, catalog: &Catalog, run: &Standing) -> Judgemen
     let Some(tool) = catalog.tools.iter().find(is_same) else {
         let ruling =
             deny(Reason::ToolNotDeclared, "", "that tool is not declared, or has changed since; use another");
-        return Judgement { tool: None, ruling, part: None };
+        return Judgement { tool: None, ruling, part: None, metered: false };
     };
 
     let (guarded, part) = guard(proposal, tool, catalog).unzip();
@@ -83,7 +93,7 @@ pub fn judge(proposal: &Proposal, catalog: &Catalog, run: &Standing) -> Judgemen
     ];
     // Deny beats confirm, and of equals the first is named.
     let strictest = findings.into_iter().flatten().min_by_key(|ruling| ruling.decision() != Decision::Deny);
-    Judgement { tool: Some(tool.clone()), ruling: strictest.unwrap_or_else(proceed), part }
+    Judgement { tool: Some(tool.clone()), ruling: strictest.unwrap_or_else(proceed), part, metered: false }
 }
 
 fn manifest(proposal: &Proposal, tool: &Tool, skills: &[Skill]) -> Option<Ruling> {
@@ -187,8 +197,14 @@ fn guard(proposal: &Proposal, tool: &Tool, catalog: &Catalog) -> Option<(Ruling,
     let judged: [(_, Reading); 2] =
         [(&tool.shell_argument, |script| Call::Shell(script)), (&tool.path_argument, on_path)];
 
-    let findings = judged.into_iter().filter(|(name, _)| !name.is_empty()).filter_map(|(name, call)| {
-        let Some(text) = proposal.arguments.get(name).and_then(Value::as_str) else {
+    let values = judged.into_iter().filter(|(name, _)| !name.is_empty()).flat_map(|(name, call)| {
+        // A tool that touches several files names them in a list. A list of words is no shell command.
+        let value = proposal.arguments.get(name).unwrap_or(&Value::Null);
+        let list = value.as_array().filter(|items| !items.is_empty() && *name == tool.path_argument);
+        list.map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(move |value| (name, call, value))
+    });
+    let findings = values.filter_map(|(name, call, value)| {
+        let Some(text) = value.as_str() else {
             return Some((
                 confirm("unparsed", format!("its argument `{name}` is missing or is not text")),
                 String::new(),

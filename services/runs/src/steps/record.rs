@@ -53,6 +53,9 @@ pub struct Details {
     pub untold: bool,
     #[prost(bool, tag = "8")]
     pub truncated: bool,
+    /// A model call that the gateway began, so that only the gateway may say what it used.
+    #[prost(bool, tag = "9")]
+    pub metered: bool,
 }
 
 impl Step {

@@ -1,6 +1,6 @@
 //! The tables of steps and of their keys.
 
-use paddock_api::{Error, Result};
+use paddock_api::{Error, Result, runs::StepState};
 use paddock_guard::{Permit, Stamped, Write};
 use paddock_keys::Keyring;
 use paddock_store::{Conn, Proto, Query, Row, Select, Value, sql};
@@ -100,6 +100,13 @@ pub async fn open<A>(tx: &mut Write<'_, A>, run: RunId) -> Result<Vec<Step>> {
         ),
     )
     .await
+}
+
+/// The run's oldest running step for `action`.
+pub async fn running<A>(tx: &mut Write<'_, A>, run: RunId, action: [u8; 32]) -> Result<Step> {
+    let is_it = |step: &Step| step.state == StepState::Running && step.details.action == action;
+    let oldest = open(tx, run).await?.into_iter().filter(is_it).min_by_key(|step| step.created);
+    oldest.ok_or_else(|| Error::not_found("running step"))
 }
 
 /// The step's run and issue. For a step that does not exist, they match nothing.

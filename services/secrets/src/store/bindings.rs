@@ -8,7 +8,7 @@ use paddock_guard::{Permit, Write};
 use paddock_store::{Conn, Row, Select, sql};
 use paddock_trust::{
     BindingId, CompanyId, Id, Reason, Run,
-    table::{Bound, ClaimRun, ManageSecrets, ReadSecretUse},
+    table::{Bound, ClaimRun, ManageSecrets, MatchRoutes, Mode, ReadSecretUse, UseSecret},
 };
 use prost::Message;
 
@@ -68,6 +68,7 @@ fn usable(row: &Row) -> Result<Usable> {
             mode: row.parse("mode")?,
             owner: row.parse("owner")?,
             target: row.parse("target_id")?,
+            run: row.maybe_parse("run_id")?,
         },
         place: Place { company, secret: row.parse("secret_id")?, version },
         disabled: row.get("disabled")?,
@@ -85,6 +86,24 @@ pub async fn injectable(permit: &Permit<ClaimRun>) -> Result<Vec<pb::Binding>> {
         .all(&mut permit.reader())
         .await?;
     rows.iter().map(message).collect()
+}
+
+/// The brokered bindings that the calling run may use.
+pub async fn brokered(permit: &Permit<MatchRoutes>) -> Result<Vec<pb::Binding>> {
+    let Some([agent, project, environment]) = permit.standing().run().map(targets) else {
+        return Ok(Vec::new());
+    };
+    let query = usable_where!(
+        applies_to_run!(),
+        " AND mode = 'brokered' ORDER BY run_id IS NULL, owner = 'agent' DESC, owner = 'project' DESC, b.name"
+    );
+    let mut allowed = Vec::new();
+    for row in sql!(query, permit.company(), agent, project, environment).all(&mut permit.reader()).await? {
+        if permit.also_allows(&UseSecret { mode: Mode::Brokered, binding: Some(usable(&row)?.bound) }, None) {
+            allowed.push(message(&row)?);
+        }
+    }
+    Ok(allowed)
 }
 
 pub fn all(permit: &Permit<ReadSecretUse>) -> Select {
@@ -108,11 +127,12 @@ pub async fn put(tx: &mut Write<'_, ManageSecrets>, binding: &Binding) -> Result
         return Err(Error::invalid("version", format!("is past the secret's latest, which is {latest}")));
     }
     let upsert = sql!(
-        "INSERT INTO bindings (id, company_id, name, secret_id, version, owner, target_id, mode, env_name, route, created_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+        "INSERT INTO bindings (id, company_id, name, secret_id, version, owner, target_id, mode, env_name, route, created_at,
+                               run_id)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
          ON CONFLICT (company_id, name) DO UPDATE
          SET secret_id = excluded.secret_id, version = excluded.version, owner = excluded.owner, target_id = excluded.target_id,
-             mode = excluded.mode, env_name = excluded.env_name, route = excluded.route
+             mode = excluded.mode, env_name = excluded.env_name, route = excluded.route, run_id = excluded.run_id
          RETURNING *",
         binding.id.unwrap_or_else(BindingId::generate),
         company,
@@ -125,6 +145,7 @@ pub async fn put(tx: &mut Write<'_, ManageSecrets>, binding: &Binding) -> Result
         binding.env_name.as_deref(),
         binding.route.as_ref().map(Message::encode_to_vec),
         Time::now(),
+        binding.run,
     );
     let stored = message(&upsert.one(tx).await?)?;
     if binding.id.is_some_and(|id| id.to_string() != stored.id) {
@@ -143,6 +164,7 @@ pub fn message(row: &Row) -> Result<pb::Binding> {
         target_id: row.get("target_id")?,
         mode: row.parse::<pb::Mode>("mode")?.into(),
         env_name: row.text("env_name")?,
+        run_id: row.text("run_id")?,
         route: Some(row.proto::<Route>("route")?).filter(|route| !route.host.is_empty()),
     })
 }

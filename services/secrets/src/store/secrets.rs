@@ -6,9 +6,9 @@ use paddock_api::{
 };
 use paddock_guard::{Permit, Write};
 use paddock_keys::Keyring;
-use paddock_store::{Row, Select, sql};
+use paddock_store::{Conn, Row, Select, sql};
 use paddock_trust::{
-    Reason, SecretId,
+    CompanyId, Reason, SecretId,
     table::{ListSecrets, ManageSecrets, Operate, UseSecret},
 };
 use prost::Message;
@@ -19,11 +19,16 @@ use crate::provider::{Envelope, Place};
 
 const REWRAP_BATCH: i64 = 500;
 
-pub async fn create(tx: &mut Write<'_, ManageSecrets>, id: SecretId, name: &str) -> Result<()> {
+pub async fn create(
+    tx: &mut Write<'_, ManageSecrets>,
+    id: SecretId,
+    name: &str,
+    expires: Option<Time>,
+) -> Result<()> {
     let insert = "
-        INSERT INTO secrets (id, company_id, name, latest_version, provider, disabled, revision, created_at, updated_at)
-        VALUES ($1, $2, $3, 0, '', FALSE, 0, $4, $4) ON CONFLICT DO NOTHING";
-    if sql!(insert, id, tx.permit().company(), name, Time::now()).execute(tx).await? == 0 {
+        INSERT INTO secrets (id, company_id, name, latest_version, provider, disabled, revision, created_at, updated_at, expires_at)
+        VALUES ($1, $2, $3, 0, '', FALSE, 0, $4, $4, $5) ON CONFLICT DO NOTHING";
+    if sql!(insert, id, tx.permit().company(), name, Time::now(), expires).execute(tx).await? == 0 {
         return Err(Error::new(Reason::AlreadyExists, "a secret has that name")
             .next("use `paddock secret rotate` to change its value"));
     }
@@ -65,6 +70,25 @@ pub async fn set_disabled(
     changed(tx, row, etag)
 }
 
+/// Whether there was such a secret.
+pub async fn delete(tx: &mut Conn, company: CompanyId, secret: SecretId) -> Result<bool> {
+    let mut found = 0;
+    for statement in [
+        "UPDATE secrets SET disabled = TRUE WHERE id = $1 AND company_id = $2",
+        "DELETE FROM bindings WHERE secret_id = $1 AND company_id = $2",
+        "DELETE FROM versions WHERE secret_id = $1 AND company_id = $2",
+        "DELETE FROM secrets WHERE id = $1 AND company_id = $2",
+    ] {
+        found = sql!(statement, secret, company).execute(tx).await?;
+    }
+    Ok(found == 1)
+}
+
+pub async fn expired(conn: &mut Conn) -> Result<Vec<(CompanyId, SecretId)>> {
+    let due = sql!("SELECT company_id, id FROM secrets WHERE expires_at <= $1 LIMIT 100", Time::now());
+    due.all(conn).await?.iter().map(|row| Ok((row.parse("company_id")?, row.parse("id")?))).collect()
+}
+
 fn changed(tx: &Write<'_, ManageSecrets>, row: Option<Row>, etag: &str) -> Result<Secret> {
     let row = row.ok_or_else(|| Error::not_found("secret"))?;
     field::etag(etag, row.get::<i64>("revision")? - 1)?;
@@ -78,7 +102,7 @@ pub fn visible(permit: &Permit<ListSecrets>) -> Select {
         None => sql!("SELECT * FROM secrets WHERE company_id = $1", permit.company()),
         Some([agent, project, environment]) => sql!(
             concat!(
-                "SELECT * FROM secrets WHERE company_id = $1 AND id IN (SELECT secret_id FROM bindings WHERE ",
+                "SELECT * FROM secrets WHERE company_id = $1 AND id IN (SELECT secret_id FROM bindings WHERE run_id IS NULL AND ",
                 applies_to_run!(),
                 ")"
             ),
@@ -138,5 +162,6 @@ pub fn message(row: &Row) -> Result<Secret> {
         etag: row.get::<i64>("revision")?.to_string(),
         create_time: row.timestamp("created_at")?,
         update_time: row.timestamp("updated_at")?,
+        expire_time: row.timestamp("expires_at")?,
     })
 }

@@ -5,7 +5,7 @@ use crate::{AgentId, Identity, Reason, Refusal, Resolution, Role};
 
 /// Defines a row that has no target but the caller's company.
 macro_rules! company_wide {
-    ($(#[$doc:meta])* $name:ident, $label:literal, $rule:expr) => {
+    ($(#[$doc:meta])* $name:ident, $label:expr, $rule:expr) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug)]
         pub struct $name;

@@ -136,6 +136,15 @@ fn never(column: Column<'_>) -> Ruling {
     Err(Refusal::new(Reason::ActionNotPermitted, rule, next))
 }
 
+fn only_runs(column: Column<'_>) -> Ruling {
+    match column {
+        Column::StandardRun(_) | Column::ContainedRun(..) | Column::SkillTest(_) | Column::Watchdog(_) => {
+            Ok(())
+        }
+        _ => never(column),
+    }
+}
+
 fn untainted(run: &Run) -> Ruling {
     let rule = "this run has taken in untrusted text";
     require(!run.tainted, Refusal::new(Reason::RunTainted, rule, "leave it to a person or to a fresh run"))

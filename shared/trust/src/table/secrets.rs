@@ -5,9 +5,9 @@ use strum::{Display, EnumString};
 use super::{
     Action, Case, Column, Ruling,
     config::{company_wide, people_only},
-    needs_role, never, require, untainted,
+    needs_role, never, only_runs, require, untainted,
 };
-use crate::{AnyId, BindingId, CompanyId, EnvOwner, Reason, Refusal, Role, Run, Service};
+use crate::{AnyId, BindingId, CompanyId, EnvOwner, Reason, Refusal, Role, Run, RunId, Service};
 
 company_wide!(
     /// Create, rotate, disable or bind secrets.
@@ -28,6 +28,11 @@ company_wide!(
     }
 );
 
+company_wide!(
+    /// Learn which requests the gateway would add a secret to. The answer holds only what [`UseSecret`] allows.
+    MatchRoutes, "secret.routes", |case, column| case.passed_on_by(Service::Gateway).and_then(|()| only_runs(column))
+);
+
 /// The one way in which a binding lets its secret be used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
 #[strum(serialize_all = "snake_case")]
@@ -45,17 +50,20 @@ pub struct Bound {
     pub mode: Mode,
     pub owner: EnvOwner,
     pub target: AnyId,
+    /// The one run that it is for.
+    pub run: Option<RunId>,
 }
 
 impl Bound {
     pub fn applies_to(&self, run: &Run) -> bool {
-        Some(self.target)
-            == match self.owner {
-                EnvOwner::Agent => Some(run.agent.any()),
-                EnvOwner::Project => run.project.map(|project| project.any()),
-                EnvOwner::Environment => run.environment.map(|environment| environment.any()),
-                EnvOwner::Routine => None,
-            }
+        self.run.is_none_or(|only| only == run.id)
+            && Some(self.target)
+                == match self.owner {
+                    EnvOwner::Agent => Some(run.agent.any()),
+                    EnvOwner::Project => run.project.map(|project| project.any()),
+                    EnvOwner::Environment => run.environment.map(|environment| environment.any()),
+                    EnvOwner::Routine => None,
+                }
     }
 }
 

@@ -4,18 +4,32 @@ use super::{
     Action, Case, Column, Ruling,
     config::{company_wide, people_only},
     issues::on_issue,
-    never,
+    never, only_runs, require,
 };
-use crate::{Reason, Refusal, Role};
+use crate::{EGRESS, Reason, Refusal, Role};
 
 company_wide!(
     /// Put one of the run's own steps to the gate, or report on it.
     TakeStep, "step.take", |_, column| match column {
-        Column::StandardRun(_) | Column::ContainedRun(..) | Column::SkillTest(_) | Column::Watchdog(_) => Ok(()),
         Column::Person(_) => {
             Err(Refusal::new(Reason::ActionNotPermitted, "only a run takes steps", "call this inside `paddock run`"))
         }
-        _ => never(column),
+        _ => only_runs(column),
+    }
+);
+
+company_wide!(
+    /// Download from a host that is listed for the run.
+    Egress, EGRESS, |_, column| match column {
+        Column::ContainedRun(_, containment) => {
+            let refusal = Refusal::new(
+                Reason::ToolClassNotAllowed,
+                "a contained run needs the tool class `egress` to download anything",
+                "have an admin list it in `allowedToolClasses`",
+            );
+            require(containment.tool_classes.contains(EGRESS), refusal.by(containment.ceiling))
+        }
+        _ => only_runs(column),
     }
 );
 

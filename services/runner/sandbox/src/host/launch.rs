@@ -58,11 +58,15 @@ pub(crate) fn launch<'a>(
     let (stdin, stdout, stderr) = (pipe()?, pipe()?, pipe()?);
     wire::send(socket, &plan, &[stdin.0.as_fd(), stdout.1.as_fd(), stderr.1.as_fd()]).map_err(Error::Lost)?;
 
-    let (Event::Started, Some(door)) = running.next()? else { return Err(out_of_turn()) };
+    let (Event::Started, listeners) = running.next()? else { return Err(out_of_turn()) };
+    let [door, proxy] = <[OwnedFd; 2]>::try_from(listeners).map_err(|_| out_of_turn())?;
     if spec.stdin == Stdin::Forward && !io::stdin().is_terminal() {
         forward_stdin(stdin.1).map_err(Error::Lost)?;
     }
-    Ok((running, Ends { stdout: stdout.0.into(), stderr: stderr.0.into(), door: door.into() }))
+    Ok((
+        running,
+        Ends { stdout: stdout.0.into(), stderr: stderr.0.into(), door: door.into(), proxy: proxy.into() },
+    ))
 }
 
 /// Copies, because the caller's own descriptor would let the command act on the file behind it. The
@@ -88,8 +92,8 @@ impl Running<'_> {
         loop {
             match self.next()? {
                 (Event::Answer(answer), _) => on_answer(answer.map_err(Error::from)),
-                (Event::Ended { ending, closing }, output) => {
-                    let output = output.map(read_output).transpose().map_err(Error::Lost)?;
+                (Event::Ended { ending, closing }, mut output) => {
+                    let output = output.pop().map(read_output).transpose().map_err(Error::Lost)?;
                     let closing = closing.map(|result| result.map(|()| output.unwrap_or_default()));
                     return Ok(Outcome { ending, closing });
                 }
@@ -98,10 +102,10 @@ impl Running<'_> {
         }
     }
 
-    fn next(&self) -> Result<(Event, Option<OwnedFd>), Error> {
+    fn next(&self) -> Result<(Event, Vec<OwnedFd>), Error> {
         match wire::receive(self.socket).map_err(Error::Lost)? {
             (Event::Failed(failure), _) => Err(failure.into()),
-            (event, mut fds) => Ok((event, fds.pop())),
+            received => Ok(received),
         }
     }
 }

@@ -34,6 +34,7 @@ pub(super) fn run(control: &UnixStream) -> Result<(), Failure> {
     process::setsid().doing("leaving the terminal")?;
     rustix::system::sethostname(tree::HOSTNAME.as_bytes()).doing("setting the host name")?;
     sys::raise_loopback().doing("raising loopback")?;
+    let proxy = std::net::TcpListener::bind(inside::PROXY).doing("opening the proxy's port")?;
     let door = tree::build(&plan)?;
     let confinement = Confinement::new(plan.limits)?;
     confine::demote_init(plan.identity).doing("dropping privileges")?;
@@ -47,8 +48,8 @@ pub(super) fn run(control: &UnixStream) -> Result<(), Failure> {
     mounts::set_read_only(Path::new(inside::STATE_DIR), true).doing("sealing the state directory")?;
 
     let command = init.spawn_agent(&plan.command, stdin.into(), stdout)?;
-    wire::send(control, &Event::Started, &[door.as_fd()]).doing("calling the host")?;
-    drop(door);
+    wire::send(control, &Event::Started, &[door.as_fd(), proxy.as_fd()]).doing("calling the host")?;
+    drop((door, proxy));
     init.services = Some(Services::default());
     let ending = init.watch(command, None)?.unwrap_or(Ending::Signaled(libc::SIGKILL));
     init.services = None;

@@ -1,15 +1,15 @@
-//! The CLI's JSON for any API message.
+//! The JSON of any API message, as the CLI and the MCP server give it.
 //!
 //! Fields keep their proto names. Enums are lower case and unprefixed, and an unset enum, id or message is
 //! null. Text is a plain string, and `FIELD_source_trust` stands beside it when it is stamped.
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use anyhow::Result;
-use paddock_api::{Time, reflect};
 use prost::{Message, Name};
 use prost_reflect::{DynamicMessage, EnumDescriptor, FieldDescriptor, Kind, ReflectMessage, Value as Field};
 use serde_json::{Map, Value};
+
+use crate::{Error, Result, Time, reflect};
 
 const TEXT: &str = "paddock.common.v1.Text";
 
@@ -18,10 +18,12 @@ pub fn of<M: Message + Name>(message: &M) -> Result<Value> {
 }
 
 /// Reads a message from the JSON that [`of`] writes, or from protobuf's own.
-pub fn read<M: Message + Name + Default>(text: &str) -> Result<M> {
-    let (mut json, descriptor) = (serde_json::from_str(text)?, reflect::dynamic(&M::default())?.descriptor());
+pub fn read<M: Message + Name + Default>(mut json: Value) -> Result<M> {
+    let descriptor = reflect::dynamic(&M::default())?.descriptor();
     spell_out_enums(&mut json, &Kind::Message(descriptor.clone()));
-    Ok(DynamicMessage::deserialize(descriptor, json)?.transcode_to()?)
+    let read = DynamicMessage::deserialize(descriptor, json);
+    let read = read.map_err(|error| Error::new(paddock_trust::Reason::InvalidArgument, error.to_string()))?;
+    read.transcode_to().map_err(Error::internal)
 }
 
 fn spell_out_enums(json: &mut Value, kind: &Kind) {
@@ -33,7 +35,9 @@ fn spell_out_enums(json: &mut Value, kind: &Kind) {
             }
         }
         (Value::String(text), Kind::Enum(kind)) => {
-            let named = kind.values().find(|value| word(kind, value.number()).as_ref() == Some(text));
+            let named = kind
+                .values()
+                .find(|value| word(kind, value.number()).is_some_and(|word| word.eq_ignore_ascii_case(text)));
             named.inspect(|value| *text = value.name().to_owned());
         }
         _ => {}

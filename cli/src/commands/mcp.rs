@@ -1,0 +1,154 @@
+//! `paddock mcp`: an MCP server on standard input and output.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use paddock_api::{
+    Channel, field,
+    policy::{GetCallerRequest, identity::Kind},
+    runs::{CancelRunRequest, CreateIssueRequest, CreateRunRequest},
+};
+use paddock_mcp::{Config, Offered, Server, Servers};
+use paddock_runner::Runner;
+use paddock_sandbox::inside;
+use paddock_text::inert;
+use serde_json::json;
+use tokio::io::{AsyncWriteExt, copy, stdin, stdout};
+
+use super::{run, with_session};
+use crate::{
+    input, names,
+    print::{line, note},
+    session::{Options, Session},
+};
+
+/// The longest that a run can be.
+const SESSION: std::time::Duration = std::time::Duration::from_secs(7 * 86_400);
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Args {
+    /// Other servers to put behind the gate, as an `mcpServers` file
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Work on this issue. What was done on it before a restart is not done again [default: a new one]
+    #[arg(long, value_name = "ID")]
+    issue: Option<String>,
+    /// Work as this declared agent
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Print the servers' tools as a file for `paddock apply`, to read and edit first
+    Declare { config: PathBuf },
+}
+
+/// The servers start in the file's own directory.
+pub async fn start(path: Option<&Path>) -> Result<Servers> {
+    let Some(path) = path else { return Ok(Servers::default()) };
+    let directory = std::path::absolute(path)?.parent().unwrap_or(Path::new("/")).to_owned();
+    let config = Config::read(&input::text(path)?, directory);
+    Servers::start(config.map_err(|error| input::bad(format!("`{}`: {error:#}", path.display())))?).await
+}
+
+pub async fn execute(args: Args, options: &Options) -> Result<i32> {
+    if let Some(Command::Declare { config }) = &args.command {
+        let tools = start(Some(config)).await?.tools().await?;
+        line(
+            "# Each declaration follows what its server claims of itself. Check it before you apply this.\ntools:",
+        )?;
+        return tools.iter().map(declaration).try_for_each(line).map(|()| 0);
+    }
+    if Path::new(inside::DOOR).exists() {
+        ensure!(
+            args.config.is_none(),
+            "in a sandbox, the servers stay outside: give the file to `paddock run --mcp`"
+        );
+        return bridge().await.map(|()| 0);
+    }
+    let (servers, stop) = (start(args.config.as_deref()).await?, paddock_server::shutdown_signal()?);
+    let serve = async |api: Channel, issue_id: &str| {
+        let server = Server::new(api, issue_id, servers.clone());
+        let served = stop.run_until_cancelled(server.clone().serve((stdin(), stdout()))).await;
+        server.drain().await;
+        served.unwrap_or(Ok(()))
+    };
+    with_session(options, async |session| in_a_run(&args, session, options, serve).await).await.map(|()| 0)
+}
+
+/// Only a run takes steps, so for a caller that is not one, this opens one and holds it.
+async fn in_a_run(
+    args: &Args,
+    Session { api, bare, token, .. }: &Session,
+    options: &Options,
+    work: impl AsyncFnOnce(Channel, &str) -> Result<()>,
+) -> Result<()> {
+    let caller =
+        api.policy().get_caller(GetCallerRequest {}).await?.into_inner().identity.unwrap_or_default();
+    let (agent_id, runner) = match caller.kind {
+        Some(Kind::Run(run)) => return work(api.clone(), &run.issue_id).await,
+        Some(Kind::AgentId(agent_id)) => {
+            let token = token.clone().context("PADDOCK_TOKEN is not set")?;
+            (agent_id, Runner { api: bare.clone(), token, gateway: None })
+        }
+        _ if args.agent.is_some() => {
+            (names::agent(api, args.agent.clone()).await?, run::runner(bare, options)?)
+        }
+        _ => (run::default_agent(api).await?, run::runner(bare, options)?),
+    };
+    let issue_id = match args.issue.clone() {
+        Some(issue) => issue,
+        None => {
+            let request = CreateIssueRequest { title: "MCP session".into(), ..Default::default() };
+            field::required("issue", api.issues().create_issue(request).await?.into_inner().issue)?.id
+        }
+    };
+    let request = CreateRunRequest {
+        agent_id,
+        issue_id: issue_id.clone(),
+        timeout: input::wire(Some(SESSION))?,
+        ..Default::default()
+    };
+    let run_id = field::required("run", api.runs().create_run(request).await?.into_inner().run)?.id;
+    note(format_args!("paddock: serving MCP as run {run_id} on issue {issue_id}"));
+    let outcome = runner.hold(run_id.clone(), async |api| work(api, &issue_id).await).await;
+    if outcome.is_err() {
+        // If the claim was refused, nobody else will make it.
+        let _ = api.runs().cancel_run(CancelRunRequest { run_id }).await;
+    }
+    outcome
+}
+
+async fn bridge() -> Result<()> {
+    let (mut from, mut to) = paddock_gateway::connect_mcp(inside::PROXY).await?.into_split();
+    tokio::spawn(async move { copy(&mut stdin(), &mut to).await.and(to.shutdown().await) });
+    Ok(copy(&mut from, &mut stdout()).await.map(drop)?)
+}
+
+/// What a server does not claim to be harmless is taken to be otherwise, as the protocol has it.
+fn declaration(Offered { class, tool, digest }: &Offered) -> String {
+    let hints = tool.annotations.clone().unwrap_or_default();
+    let (action, risk) = match (hints.read_only_hint, hints.destructive_hint, hints.open_world_hint) {
+        (Some(true), ..) => ("read", "low"),
+        (_, Some(false), Some(false)) => ("write", "medium"),
+        (_, _, Some(false)) => ("write", "high"),
+        _ => ("external", "high"),
+    };
+    let told = format!(
+        "{}\nIt takes {}",
+        tool.description.as_deref().unwrap_or_default().trim(),
+        json!(tool.input_schema)
+    );
+    let comment: String = inert(&told).lines().map(|text| format!("  # {text}\n")).collect();
+    format!(
+        "{comment}  - name: {}\n    class: {class}\n    action: {action}\n    risk: {risk}\n    outsideEffect: {}\n    \
+         untrustedOutput: {}\n    schemaDigest: \"{digest}\"",
+        inert(&json!(tool.name).to_string()),
+        action != "read",
+        hints.open_world_hint.unwrap_or(true),
+    )
+}

@@ -1,0 +1,163 @@
+//! `paddock review`: `paddock run`, with a coding agent's program, key, settings, hooks and brief supplied.
+
+mod outcome;
+mod output;
+mod sarif;
+
+use anyhow::{Result, bail, ensure};
+use outcome::Outcome;
+pub use output::Output;
+use paddock_agents::{Client, Setup};
+use paddock_api::{Channel, secrets::ModelApi};
+use paddock_workspace::{Pull, Source};
+
+use super::run::{self, Attempt, Common, Provider, summary::Summary};
+use crate::{
+    failure,
+    input::{self, word},
+    print::note,
+    session::Options,
+};
+
+const EXAMPLES: &str = "\
+With no --base, a branch is compared with the main branch, and a commit on the main branch with its parent.
+Exits with the agent's code, with 1 for a verdict in --fail-on, or with 125 when Paddock refused or stopped it.
+
+Examples:
+  paddock review --agent codex --pr 123
+  paddock review --agent claude --base main --max-money 5 --egress npm
+  paddock review --agent pi --pr 123 --save review.md --save review.sarif";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// codex, claude, gemini or pi
+    #[arg(long, value_parser = input::named::<Client>)]
+    agent: Client,
+    /// Fetch this pull request, and compare it with the branch that it is for
+    #[arg(long, value_name = "N", conflicts_with = "reference")]
+    pr: Option<u64>,
+    /// Where to fetch it from [default: upstream, else origin]
+    #[arg(long, value_name = "NAME", requires = "pr")]
+    remote: Option<String>,
+    /// [default: the agent's own choice]
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// For pi, whose API to use [default: the first that has a key]
+    #[arg(long, value_name = "API", value_parser = word::<ModelApi>(), ignore_case = true)]
+    provider: Option<ModelApi>,
+    /// Take the key from this stored secret [default: from the provider's usual variable]
+    #[arg(long, value_name = "SECRET")]
+    key: Option<String>,
+    /// Run as this declared agent, with its policy, budget, instructions and brokered key
+    #[arg(long = "as", value_name = "NAME")]
+    declared: Option<String>,
+    /// Give the agent no hook. The sandbox and the gateway still hold, and its tool calls are not recorded
+    #[arg(long)]
+    no_hooks: bool,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub fn no_key(client: Client) -> String {
+    let names: Vec<_> = client.apis().iter().map(|api| api.variables().0).collect();
+    let login =
+        if client.has_login() { ", since its own login cannot be kept outside the sandbox" } else { "" };
+    format!("{client} needs an API key in {}{login}", names.join(" or "))
+}
+
+impl Args {
+    /// `None` leaves it to a declared agent's bindings.
+    fn provider(&self) -> Result<Option<Provider>> {
+        let apis = self.provider.as_ref().map_or(self.agent.apis(), std::slice::from_ref);
+        ensure!(self.agent.apis().contains(&apis[0]), "{} does not speak that API; pi does", self.agent);
+        let api = match (&self.key, apis) {
+            (Some(_), [api]) => api,
+            (Some(_), _) => bail!("say with --provider whose key that is"),
+            (None, _) if self.declared.is_some() => return Ok(None),
+            (None, [api]) if self.provider.is_some() => api,
+            (None, _) => match apis.iter().find(|api| Provider::host_key(**api).is_some()) {
+                Some(api) => api,
+                None => bail!(no_key(self.agent)),
+            },
+        };
+        Provider::new(*api, self.key.clone()).map(Some)
+    }
+
+    async fn source(&self) -> Result<Source> {
+        let Common { repo, reference, base, .. } = &self.common;
+        let mut source = match self.pr {
+            Some(number) => {
+                note(format_args!("paddock: fetching pull request {number}"));
+                let pull = Pull::fetch(repo, self.remote.as_deref(), number).await?;
+                Source::open(repo, &pull.head, base.as_deref().or(pull.base.as_deref())).await?
+            }
+            None => Source::open(repo, reference, base.as_deref()).await?,
+        };
+        if source.base.is_none() {
+            source.choose_base().await;
+        }
+        ensure!(
+            !source.is_merged().await,
+            "the base has that commit already, so there is no change; give an older --base"
+        );
+        Ok(source)
+    }
+}
+
+pub async fn execute(args: Args, options: &Options) -> Result<i32> {
+    let (mut summary, mut outcome) = (Summary::default(), Outcome::default());
+    let (output, fail_on, mut is_shown) = (args.output.clone(), args.common.fail_on.clone(), false);
+    let attempted = async {
+        let stop = paddock_server::shutdown_signal()?;
+        output.check()?;
+        let Some(source) = stop.run_until_cancelled(args.source()).await.transpose()? else {
+            bail!("interrupted")
+        };
+        let (installed, provider) = (args.agent.find(Some(&source.root))?, args.provider()?);
+        // What a guardrail holds in a sandbox would reach outside it, which the gateway refuses anyway.
+        let hook = (!args.no_hooks).then_some(&["--unattended"][..]);
+        let setup = Setup { client: args.agent, model: args.model, hook, mcp: args.common.mcp.is_some() };
+        let against = source.base.as_ref().map(|base| format!(" against {base:.12}")).unwrap_or_default();
+        note(format_args!(
+            "paddock: {} is reviewing {:.12}{against}. What it prints is untrusted.",
+            args.agent, source.commit
+        ));
+
+        let args = run::Args::contained(args.common, args.declared, installed.program.into());
+        let (providers, coder) = (Vec::from_iter(provider), Some((setup, installed.search_path)));
+        let attempt = Attempt { args: &args, options, source, providers, coder, stop };
+        let afterwards = async |api: &Channel, summary: &mut Summary| {
+            outcome = Outcome::load(api, summary.run.clone().unwrap_or_default().issue_id).await?;
+            is_shown = true;
+            let presented = output.present(&outcome, summary, options.json);
+            summary.print();
+            summary.problem.take().iter().for_each(failure::report);
+            presented?;
+            outcome.offer_promotion(api, output.is_for_people(options.json)).await
+        };
+        attempt.make(&mut summary, afterwards).await
+    };
+    let attempted = attempted.await;
+    let code = summary.conclude(attempted, &fail_on);
+    summary.problem.iter().for_each(failure::report);
+    if !is_shown {
+        // Or an older review's files would be taken for this one's.
+        output.present(&outcome, &summary, options.json)?;
+    }
+    Ok(code)
+}
+
+/// `paddock issue review`.
+pub async fn show(api: &Channel, issue_id: String, output: &Output, as_json: bool) -> Result<()> {
+    output.check()?;
+    let (outcome, summary) =
+        (Outcome::load(api, issue_id.clone()).await?, Summary::of_issue(api, issue_id).await?);
+    output.present(&outcome, &summary, as_json)?;
+    if output.is_for_people(as_json) {
+        summary.print();
+    }
+    outcome.offer_promotion(api, output.is_for_people(as_json)).await
+}

@@ -1,0 +1,149 @@
+//! Puts another server's tools behind the step gate.
+
+use std::{sync::Arc, time::Duration};
+
+use paddock_api::{
+    Error, Result,
+    gate::{self, Held},
+    runs::{
+        BeginStepResponse, Decision, FinishStepRequest, Proposal, Replay, StepState, ValidatePlanRequest,
+    },
+};
+use paddock_trust::Reason;
+use rmcp::{
+    RoleServer, ServiceError,
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, JsonObject,
+        ProgressNotificationParam, Tool,
+    },
+    service::RequestContext,
+};
+use serde_json::Value;
+
+use crate::{Offered, Server, servers::Upstream};
+
+/// The most steps that one plan can hold.
+const PLAN: usize = 200;
+/// Clients give up on a call that shows no progress.
+const PROGRESS_EVERY: Duration = Duration::from_secs(5);
+/// A call that takes longer has an unknown outcome.
+const CALL_WITHIN: Duration = Duration::from_secs(30 * 60);
+
+fn unavailable(error: anyhow::Error) -> Error {
+    Error::new(Reason::Unavailable, error.to_string())
+}
+
+fn proposal(offered: &Offered) -> Proposal {
+    Proposal {
+        tool: offered.tool.name.to_string(),
+        schema_digest: offered.digest.clone(),
+        ..Proposal::default()
+    }
+}
+
+impl Server {
+    /// Those that are declared and granted. The description of any other is an unread stranger's text.
+    pub(crate) async fn governed_tools(&self) -> Result<Vec<Tool>> {
+        let mut tools = Vec::new();
+        for offered in self.servers.tools().await.map_err(unavailable)?.chunks(PLAN) {
+            let plan = ValidatePlanRequest { steps: offered.iter().map(proposal).collect() };
+            let rulings = self.api.steps().validate_plan(plan).await?.into_inner().rulings;
+            let usable = offered.iter().zip(rulings).filter(|(_, ruling)| {
+                !matches!(ruling.reason.parse(), Ok(Reason::ToolNotDeclared | Reason::ToolClassNotAllowed))
+            });
+            tools.extend(usable.map(|(offered, _)| offered.tool.clone()));
+        }
+        Ok(tools)
+    }
+
+    pub(crate) async fn call_governed(
+        &self,
+        server: Arc<Upstream>,
+        tool: String,
+        arguments: JsonObject,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResult> {
+        // As it is now, since a server can change a tool at any time.
+        let (name, offered) = (server.offered_name(&tool), server.tools().await.map_err(unavailable)?);
+        let offered = offered
+            .iter()
+            .find(|offered| offered.tool.name == name)
+            .ok_or_else(|| Error::not_found("tool"))?;
+        let step = Proposal { arguments: Value::Object(arguments.clone()).to_string(), ..proposal(offered) };
+
+        let this = self.clone();
+        // In a task of its own, so that a step that has begun is finished even if the client has gone.
+        let call = self.calls.spawn(async move {
+            let answer = this.begin(step, &context).await?;
+            match answer.decision() {
+                Decision::Proceed => {}
+                Decision::Replay => return Ok(replayed(answer.replay.unwrap_or_default())),
+                _ => return Err(answer.ruling.unwrap_or_default().into_error()),
+            }
+            let (state, result) =
+                run(&server, CallToolRequestParams::new(tool).with_arguments(arguments)).await;
+            let result = server.masked(result).map_err(Error::internal)?;
+            let kept = gate::result_to_send(&serde_json::to_string(&result).map_err(Error::internal)?);
+            let finish = FinishStepRequest {
+                step_id: answer.step_id,
+                state: state.into(),
+                result: kept,
+                ..Default::default()
+            };
+            gate::finish(&this.api, finish).await.map(|_| result)
+        });
+        call.await.map_err(Error::internal)?
+    }
+
+    /// Waits for a person for as long as the client does. The card outlives the wait, so a second call finds it.
+    async fn begin(&self, step: Proposal, context: &RequestContext<RoleServer>) -> Result<BeginStepResponse> {
+        let progress = async {
+            for count in 1.. {
+                tokio::time::sleep(PROGRESS_EVERY).await;
+                if let Some(token) = context.meta.get_progress_token() {
+                    let news = ProgressNotificationParam::new(token, count.into())
+                        .with_message("waiting for a person");
+                    let _ = context.peer.notify_progress(news).await;
+                }
+            }
+        };
+        // A call to the gate is never dropped half way, or a step could begin that nobody finishes.
+        let asking = async {
+            loop {
+                let answer = gate::begin(&self.api, step.clone(), Held::WaitOnce).await?;
+                if answer.decision() != Decision::Confirm || context.ct.is_cancelled() {
+                    return Ok(answer);
+                }
+            }
+        };
+        tokio::select! { answer = asking => answer, () = progress => Err(Error::plain(Reason::ApprovalExpired)) }
+    }
+}
+
+async fn run(server: &Upstream, call: CallToolRequestParams) -> (StepState, CallToolResult) {
+    let error = |text: String| CallToolResult::error(vec![ContentBlock::text(text)]);
+    match tokio::time::timeout(CALL_WITHIN, server.client.call_tool_once(call)).await {
+        Ok(Ok(CallToolResponse::Complete(result))) if result.is_error == Some(true) => {
+            (StepState::Failed, result)
+        }
+        Ok(Ok(CallToolResponse::Complete(result))) => (StepState::Succeeded, result),
+        Ok(Err(ServiceError::McpError(refused))) => (StepState::Failed, error(refused.message.into())),
+        _ => (
+            StepState::Unknown,
+            error("paddock: the server gave no result, so this may or may not have happened".into()),
+        ),
+    }
+}
+
+/// A replay always says that it is one.
+fn replayed(replay: Replay) -> CallToolResult {
+    let (state, kept) = (replay.state(), replay.result.unwrap_or_default().text);
+    let mut result = serde_json::from_str(&kept)
+        .unwrap_or_else(|_| CallToolResult::success(vec![ContentBlock::text(kept)]));
+    let cut = if replay.truncated { "the start of its result" } else { "its result" };
+    result.content.push(ContentBlock::text(format!(
+        "paddock: this was done before, and was not done again; that is {cut}"
+    )));
+    result.is_error = Some(state != StepState::Succeeded);
+    result
+}

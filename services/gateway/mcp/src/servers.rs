@@ -1,0 +1,155 @@
+//! The other servers, and their tools as Paddock names them.
+
+use std::{collections::BTreeMap, path::Path, process::Stdio, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use paddock_text::Secrets;
+use rmcp::{
+    RoleClient,
+    model::{ProtocolVersion, Tool},
+    service::{ClientLifecycleMode, ClientServiceExt, RunningService},
+    transport::{
+        StreamableHttpClientTransport, TokioChildProcess,
+        streamable_http_client::StreamableHttpClientTransportConfig,
+    },
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::config::{Config, Transport};
+
+/// Long enough for a package runner to fetch its server.
+const START_WITHIN: Duration = Duration::from_secs(120);
+const MAX_PAGES: usize = 100;
+/// All that a server gets of this process's variables, unless its entry names more.
+const INHERITED: [&str; 6] = ["PATH", "HOME", "USER", "LANG", "TMPDIR", "SHELL"];
+
+/// They stop when the last clone is dropped.
+#[derive(Clone, Default)]
+pub struct Servers(Arc<BTreeMap<String, Arc<Upstream>>>);
+
+pub(crate) struct Upstream {
+    name: String,
+    pub client: RunningService<RoleClient, ()>,
+    secrets: Secrets,
+}
+
+/// A server's tool, under the name `SERVER__TOOL`.
+pub struct Offered {
+    pub class: String,
+    pub tool: Tool,
+    /// Of all that a model is told about it.
+    pub digest: String,
+}
+
+impl Servers {
+    pub async fn start(Config { servers, directory, secrets }: Config) -> Result<Self> {
+        let start = async |(name, transport): (String, Transport)| {
+            let started = tokio::time::timeout(START_WITHIN, connect(transport, &directory)).await;
+            let client = started.context("it gave no answer").flatten().map_err(|error| {
+                let said = secrets.mask(format!("{error:#}").as_bytes()).into_owned();
+                anyhow::anyhow!("cannot start the MCP server `{name}`: {}", String::from_utf8_lossy(&said))
+            })?;
+            anyhow::Ok((name.clone(), Arc::new(Upstream { name, client, secrets: secrets.clone() })))
+        };
+        let started = futures_util::future::try_join_all(servers.into_iter().map(start)).await?;
+        Ok(Self(Arc::new(started.into_iter().collect())))
+    }
+
+    /// The tool class that each server's tools are declared in, unless the operator chooses another.
+    pub fn classes(&self) -> Vec<String> {
+        self.0.values().map(|server| server.class()).collect()
+    }
+
+    pub async fn tools(&self) -> Result<Vec<Offered>> {
+        let each = futures_util::future::try_join_all(self.0.values().map(|server| server.tools())).await?;
+        Ok(each.into_iter().flatten().collect())
+    }
+
+    /// The server that an offered name is for, and its own name for the tool.
+    pub(crate) fn find(&self, name: &str) -> Option<(Arc<Upstream>, String)> {
+        let (server, tool) = name.split_once("__")?;
+        Some((self.0.get(server)?.clone(), tool.to_owned()))
+    }
+}
+
+async fn connect(transport: Transport, directory: &Path) -> Result<RunningService<RoleClient, ()>> {
+    let lifecycle = ClientLifecycleMode::Auto {
+        preferred_versions: vec![ProtocolVersion::LATEST],
+        legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
+    };
+    Ok(match transport {
+        Transport::Program { command, args, env } => {
+            let program = if command.contains('/') { directory.join(command) } else { command.into() };
+            let mut command = tokio::process::Command::new(program);
+            let inherited = INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+            command.args(args).env_clear().envs(inherited).envs(env).current_dir(directory);
+            // Its log can hold both credentials and an agent's text.
+            let (process, _) = TokioChildProcess::builder(command).stderr(Stdio::null()).spawn()?;
+            ().serve_with_lifecycle(process, lifecycle).await?
+        }
+        Transport::Http { url, headers } => {
+            let place = reqwest::Url::parse(&url)?;
+            let is_local = matches!(place.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+            ensure!(
+                place.scheme() == "https" || is_local,
+                "beyond loopback, its URL must begin with `https://`"
+            );
+            let client = reqwest::Client::builder()
+                .default_headers(http::HeaderMap::try_from(
+                    &headers.into_iter().collect::<std::collections::HashMap<_, _>>(),
+                )?)
+                .redirect(reqwest::redirect::Policy::none());
+            let config = StreamableHttpClientTransportConfig::with_uri(url);
+            ().serve_with_lifecycle(
+                StreamableHttpClientTransport::with_client(client.build()?, config),
+                lifecycle,
+            )
+            .await?
+        }
+    })
+}
+
+impl Upstream {
+    fn class(&self) -> String {
+        format!("mcp.{}", self.name)
+    }
+
+    pub fn offered_name(&self, tool: &str) -> String {
+        format!("{}__{tool}", self.name)
+    }
+
+    pub async fn tools(&self) -> Result<Vec<Offered>> {
+        let listed = self.client.list_all_tools_with_max_pages(MAX_PAGES).await;
+        let listed =
+            listed.map_err(|_| anyhow::anyhow!("the MCP server `{}` did not list its tools", self.name))?;
+        let offer = |own: Tool| {
+            let mut told = json!([own.title, own.description, own.input_schema, own.output_schema]);
+            told.sort_all_objects();
+            let mut tool =
+                Tool::new_with_raw(self.offered_name(&own.name), own.description, own.input_schema);
+            (tool.title, tool.output_schema, tool.annotations) =
+                (own.title, own.output_schema, own.annotations);
+            let digest = hex::encode(paddock_keys::digest(&[told.to_string().as_bytes()]));
+            Ok(Offered { class: self.class(), tool: self.masked(tool)?, digest })
+        };
+        listed.items.into_iter().map(offer).collect()
+    }
+
+    /// `message` without the credentials that the servers were given.
+    pub fn masked<T: Serialize + DeserializeOwned>(&self, message: T) -> serde_json::Result<T> {
+        fn mask(value: &mut Value, secrets: &Secrets) {
+            match value {
+                Value::String(text) => {
+                    *text = String::from_utf8_lossy(&secrets.mask(text.as_bytes())).into_owned()
+                }
+                Value::Array(items) => items.iter_mut().for_each(|item| mask(item, secrets)),
+                Value::Object(fields) => fields.values_mut().for_each(|field| mask(field, secrets)),
+                _ => {}
+            }
+        }
+        let mut value = serde_json::to_value(message)?;
+        mask(&mut value, &self.secrets);
+        serde_json::from_value(value)
+    }
+}

@@ -1,0 +1,163 @@
+//! A model call.
+//!
+//! ```text
+//! screen, and bound its cost -> reserve that, and get the key -> send -> pass back, reading usage -> settle
+//! ```
+
+mod meter;
+mod prices;
+mod request;
+mod screen;
+mod usage;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, StatusCode, header::CONTENT_TYPE};
+use hyper::body::Incoming;
+pub use meter::{Meter, Spend};
+use paddock_api::{
+    Error, Result,
+    gate::{self, Held, MODEL_TOOL},
+    runs::{Decision, FinishStepRequest, Proposal, StepState, Usage},
+    secrets::ModelApi,
+};
+use paddock_trust::Reason;
+pub use prices::Prices;
+use tokio::{sync::SemaphorePermit, time::sleep};
+
+use self::{
+    request::{Endpoint, Prepared},
+    usage::{Reading, Tokens},
+};
+use crate::proxy::{
+    Proxy, Target,
+    relay::{Relay, Reply},
+    upstream::{keep, read_body},
+};
+
+const HEADERS: [&str; 5] = ["accept", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta"];
+const QUERIES: [&str; 2] = ["alt=sse", "beta=true"];
+/// The waits for other calls to give back what they have reserved, before the client is told to try later.
+const PAUSES_MS: [u64; 5] = [10, 50, 250, 1_000, 3_000];
+
+/// A request that is ready to go, and its place among those that are held in memory.
+struct Outgoing<'a> {
+    target: Target,
+    message: (HeaderMap, Bytes),
+    turn: SemaphorePermit<'a>,
+}
+
+pub async fn call(
+    proxy: &Proxy,
+    api: ModelApi,
+    target: &Target,
+    request: http::Request<Incoming>,
+    reply: &mut Reply,
+) -> Result<()> {
+    let endpoint = Endpoint::find(api, &target.method, &target.path)?;
+    if proxy.settings.expects_hook && endpoint.is_billed() && !proxy.door.has_used_gate() {
+        proxy.unhooked.cancel();
+        return Err(Error::new(Reason::ActionNotPermitted, "the agent's hook has not called in"));
+    }
+    let (head, body) = request.into_parts();
+    let turn = proxy.bodies.acquire().await.map_err(Error::internal)?;
+    let Prepared { body, bound } =
+        endpoint.prepare(&target.path, &read_body(body).await?, &proxy.settings.features)?;
+
+    let mut headers = keep(&head.headers, &HEADERS);
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    let query = target.query.iter().flat_map(|query| query.split('&')).find(|pair| QUERIES.contains(pair));
+    let target = Target { query: query.map(Into::into), ..target.clone() };
+    let outgoing = Outgoing { target, message: (headers, body), turn };
+    let (mut reading, mut relay) = (Reading::new(api), None);
+
+    let Some(bound) = bound else {
+        let key = proxy.permit(&outgoing.target, false).await?.unwrap_or_default();
+        exchange(proxy, outgoing, &key, reply, &mut reading, &mut relay).await?;
+        return end(relay).await;
+    };
+    let quote = proxy.meter.prices.quote(&bound.model);
+    let most = quote.most(bound.input, bound.output);
+    let (step_id, key) =
+        tokio::join!(reserve(proxy, most, !quote.is_known), proxy.permit(&outgoing.target, false));
+    let step_id = step_id?;
+    let outcome = match key {
+        Ok(key) => exchange(proxy, outgoing, &key.unwrap_or_default(), reply, &mut reading, &mut relay).await,
+        Err(error) => Err(error).inspect_err(|_| reading.free()),
+    };
+
+    let tokens = reading.tokens();
+    let used = tokens.map_or(most, |tokens| quote.cost(tokens));
+    proxy.meter.add(&bound.model, quote.is_known, tokens, used);
+    let state = if tokens.is_some_and(|tokens| tokens != Tokens::default()) {
+        StepState::Succeeded
+    } else {
+        StepState::Failed
+    };
+    let finish = FinishStepRequest { step_id, state: state.into(), used: Some(used), ..Default::default() };
+    // If this is lost, the end of the run charges the whole reservation.
+    let _ = gate::finish(&proxy.api(), finish).await;
+    outcome.and(end(relay).await)
+}
+
+async fn end(relay: Option<Relay>) -> Result<()> {
+    if let Some(relay) = relay {
+        relay.end().await;
+    }
+    Ok(())
+}
+
+/// The step that holds the reservation.
+async fn reserve(proxy: &Proxy, most: Usage, unpriced: bool) -> Result<String> {
+    let step = Proposal { tool: MODEL_TOOL.into(), most: Some(most), unpriced, ..Proposal::default() };
+    let mut pauses = PAUSES_MS.into_iter();
+    loop {
+        let answer = gate::begin(&proxy.api(), step.clone(), Held::Deny).await?;
+        let ruling = answer.ruling.unwrap_or_default();
+        match pauses.next() {
+            _ if ruling.decision() == Decision::Proceed => return Ok(answer.step_id),
+            _ if !ruling.retryable => return Err(ruling.into_error()),
+            Some(pause) => sleep(Duration::from_millis(pause)).await,
+            None => return Err(Error::new(Reason::Overloaded, ruling.message)),
+        }
+    }
+}
+
+/// What was read so far stays in `reading`, and the open response in `relay`, however this ends.
+async fn exchange(
+    proxy: &Proxy,
+    Outgoing { target, message, turn }: Outgoing<'_>,
+    key: &[u8],
+    reply: &mut Reply,
+    reading: &mut Reading,
+    relay: &mut Option<Relay>,
+) -> Result<()> {
+    let work = async {
+        let Some(sent) = reply.unless_abandoned(proxy.upstream.send(&target, message, Some(key))).await
+        else {
+            return Ok(());
+        };
+        drop(turn);
+        let response = sent.map_err(|failure| {
+            if !failure.was_sent {
+                reading.free();
+            }
+            failure.error
+        })?;
+        let (status, kind) = (response.status(), response.headers().get(CONTENT_TYPE));
+        let is_stream = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
+        // When something in between gave up waiting, the provider may still have done the work.
+        if !status.is_success() && status != StatusCode::GATEWAY_TIMEOUT && status != 524 {
+            reading.free();
+        }
+        let relay = relay.insert(reply.relay(response, Some(key))?);
+        if status.is_success() {
+            reading.follow(relay, is_stream).await
+        } else {
+            relay.pass_all().await
+        }
+        Ok(())
+    };
+    proxy.while_permitted(&target, work).await?
+}

@@ -1,0 +1,224 @@
+//! One run's HTTP proxy.
+//!
+//! A client names its destination in any of three ways, which all come to the same host and path:
+//! `GET /example.com/a`, `GET http://example.com/a`, or `CONNECT example.com:443` and then `GET /a` inside TLS
+//! that ends here. No byte passes through unread, so there is no tunnel.
+
+mod certificates;
+mod plain;
+pub(crate) mod relay;
+mod resolver;
+mod serve;
+pub(crate) mod upstream;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use paddock_api::{
+    Channel, Error, RECHECK_EVERY, Result,
+    policy::{Action, AuthorizeRequest, Launch, Question},
+    secrets::{BrokerSecretRequest, MatchRoutesRequest, ModelApi, Route},
+};
+use paddock_trust::Reason;
+use secrecy::{SecretString, zeroize::Zeroizing};
+pub use serve::connect_mcp;
+use tokio::{
+    sync::Semaphore,
+    time::{sleep, timeout},
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use self::{certificates::Authority, upstream::Upstream};
+use crate::{Door, model::Meter};
+
+/// What an agent is given in place of a key. The gateway passes on no credential that a client sends.
+pub const PLACEHOLDER: &str = "paddock-brokered";
+/// Requests whose bodies are held in memory at one time. The rest wait.
+const MAX_BODIES: usize = 16;
+/// A stream is closed when the services take longer than this to say that it may stay open.
+const RECHECK_WITHIN: Duration = Duration::from_secs(5);
+
+/// What the operator of a runner adds to what the run's agent declares.
+#[derive(Clone, Default)]
+pub struct Settings {
+    /// Profiles, hosts and URLs to download from.
+    pub egress: Vec<String>,
+    /// Names and networks that may be private.
+    pub private: Vec<String>,
+    /// Fields and types of model requests that are passed on although the gateway does not know them.
+    pub features: Vec<String>,
+    /// Refuse the agent a model until its hook has called in.
+    pub expects_hook: bool,
+    pub mcp: paddock_mcp::Servers,
+}
+
+/// A place that the run may reach.
+pub(crate) struct Exit {
+    pub route: Route,
+    /// Without one, this is read-only egress.
+    binding_id: Option<String>,
+}
+
+impl Exit {
+    fn model_api(&self) -> Option<ModelApi> {
+        self.binding_id.as_ref().and_then(|_| self.route.model_api())
+    }
+}
+
+/// One request's destination.
+#[derive(Clone)]
+pub(crate) struct Target {
+    pub exit: Arc<Exit>,
+    pub method: http::Method,
+    pub path: String,
+    pub query: Option<String>,
+}
+
+pub struct Proxy {
+    pub(crate) door: Arc<Door>,
+    credential: Option<SecretString>,
+    exits: Vec<Arc<Exit>>,
+    authority: Option<Authority>,
+    mcp: paddock_mcp::Server,
+    pub(crate) upstream: Upstream,
+    pub(crate) meter: Meter,
+    pub(crate) settings: Settings,
+    pub(crate) bodies: Semaphore,
+    requests: TaskTracker,
+    /// Cancelled when the agent asks for a model and its hook has not called in.
+    pub unhooked: CancellationToken,
+}
+
+impl Proxy {
+    /// Without the gateway's `credential`, nothing is brokered.
+    pub async fn new(
+        door: Arc<Door>,
+        credential: Option<SecretString>,
+        (issue_id, launch): (&str, &Launch),
+        settings: Settings,
+    ) -> anyhow::Result<Arc<Self>> {
+        let mut exits = Vec::new();
+        if let Some(credential) = &credential {
+            let matched = door.as_run().via(credential).secrets().match_routes(MatchRoutesRequest {}).await?;
+            exits.extend(matched.into_inner().bindings.into_iter().map(|binding| {
+                Arc::new(Exit { route: binding.route.unwrap_or_default(), binding_id: Some(binding.id) })
+            }));
+        }
+        for entry in launch.egress.iter().chain(&settings.egress) {
+            exits.extend(
+                Route::for_egress(entry)?.into_iter().map(|route| Arc::new(Exit { route, binding_id: None })),
+            );
+        }
+        let upstream = Upstream::new(&settings.private)?;
+        exits.iter().try_for_each(|exit| upstream.check(&exit.route))?;
+        let hosts: Vec<_> = exits.iter().map(|exit| exit.route.host_name()).collect();
+        Ok(Arc::new(Self {
+            authority: (!hosts.is_empty()).then(|| Authority::new(&hosts)).transpose()?,
+            mcp: paddock_mcp::Server::new(door.as_agent(), issue_id, settings.mcp.clone()),
+            meter: Meter::new(&launch.prices),
+            bodies: Semaphore::new(MAX_BODIES),
+            requests: TaskTracker::new(),
+            unhooked: CancellationToken::new(),
+            door,
+            credential,
+            exits,
+            upstream,
+            settings,
+        }))
+    }
+
+    /// The certificate that clients must trust, as PEM. There is none if the run can reach nothing.
+    pub fn certificate(&self) -> Option<&str> {
+        self.authority.as_ref().map(|authority| authority.pem.as_str())
+    }
+
+    /// The base URL of each model API that the run has, for the proxy at `address`.
+    pub fn models(&self, address: &str) -> BTreeMap<ModelApi, String> {
+        let url = |exit: &Arc<Exit>| {
+            exit.model_api().map(|api| (api, format!("http://{address}/{}", base_url(&exit.route, api))))
+        };
+        // In reverse, so that of two bindings for one API the more specific has the last word.
+        self.exits.iter().rev().filter_map(url).collect()
+    }
+
+    /// The variables that lead clients to the proxy at `address`, whose certificate is in the file `certificate`.
+    pub fn variables(&self, address: &str, certificate: &str) -> Vec<(&'static str, String)> {
+        let (url, mut variables) = (format!("http://{address}"), Vec::new());
+        let mut set = |names: &[&'static str], value: &str| {
+            variables.extend(names.iter().map(|name| (*name, value.to_owned())));
+        };
+        for (api, base_url) in self.models(address) {
+            set(&[api.variables().0], PLACEHOLDER);
+            set(&[api.variables().1], &base_url);
+        }
+        set(&["PADDOCK_GATEWAY", "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"], &url);
+        set(&["NO_PROXY", "no_proxy"], "127.0.0.1,localhost,::1");
+        set(&["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO", "CURL_CA_BUNDLE"], certificate);
+        set(&["REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO"], certificate);
+        // An audit is an upload, which would be refused.
+        set(&["npm_config_audit"], "false");
+        variables
+    }
+
+    /// Waits until every request that was under way has been settled.
+    pub async fn drain(&self) {
+        self.requests.close();
+        tokio::join!(self.requests.wait(), self.mcp.drain());
+    }
+
+    pub fn spend(&self) -> Vec<crate::Spend> {
+        self.meter.spend()
+    }
+
+    /// The API as the run, passed on by the gateway.
+    pub(crate) fn api(&self) -> Channel {
+        let api = self.door.as_run();
+        self.credential.as_ref().map_or(api.clone(), |credential| api.via(credential))
+    }
+
+    /// Asks whether the run may make this request now. Gives the credential to add, if there is one.
+    pub(crate) async fn permit(&self, target: &Target, recheck: bool) -> Result<Option<Zeroizing<Vec<u8>>>> {
+        let Some(binding_id) = target.exit.binding_id.clone() else {
+            let question = Some(Question { action: Action::Egress.into(), ..Question::default() });
+            let answer = self.api().policy().authorize(AuthorizeRequest { question }).await?;
+            let answer = answer.into_inner().answer.unwrap_or_default();
+            let reason = answer.reason.parse().unwrap_or(Reason::ActionNotPermitted);
+            return if answer.allowed { Ok(None) } else { Err(Error::new(reason, answer.rule)) };
+        };
+        let (host, method, path) =
+            (target.exit.route.host.clone(), target.method.to_string(), target.path.clone());
+        let request = BrokerSecretRequest { binding_id, host, method, path, recheck };
+        Ok(Some(self.api().secrets().broker_secret(request).await?.into_inner().value.into()))
+    }
+
+    /// Does `work` for only as long as the run is known to have the right to `target`.
+    pub(crate) async fn while_permitted<T>(
+        &self,
+        target: &Target,
+        work: impl Future<Output = T>,
+    ) -> Result<T> {
+        let revoked = async {
+            loop {
+                sleep(RECHECK_EVERY).await;
+                match timeout(RECHECK_WITHIN, self.permit(target, true)).await {
+                    Ok(Ok(_)) => {}
+                    Ok(Err(error)) => return error,
+                    Err(_) => return Error::plain(Reason::Unavailable),
+                }
+            }
+        };
+        tokio::select! { done = work => Ok(done), error = revoked => Err(error) }
+    }
+}
+
+/// The host and path that the API's SDK adds its own paths to.
+fn base_url(route: &Route, api: ModelApi) -> String {
+    let path = route.paths.first().map_or("", |path| path.trim_end_matches('/'));
+    let own: &[&str] = match api {
+        ModelApi::Anthropic => &["/v1/messages", "/v1"],
+        ModelApi::Gemini => &["/v1beta/models", "/v1beta", "/v1"],
+        _ => &["/chat/completions", "/responses"],
+    };
+    let base = own.iter().find_map(|tail| path.strip_suffix(tail)).unwrap_or(path);
+    let is_bare_home = base.is_empty() && api.home().starts_with(&format!("{}/", route.host));
+    if is_bare_home { api.home().to_owned() } else { format!("{}{base}", route.host) }
+}

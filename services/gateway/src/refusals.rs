@@ -1,0 +1,71 @@
+//! Counts what one run was refused.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use paddock_api::runs::Refusal;
+use paddock_trust::Reason;
+use serde::Serialize;
+
+const MAX_KINDS: usize = 100;
+const MAX_DETAIL: usize = 200;
+
+/// Requests of one kind that the proxy refused.
+#[derive(Clone, Serialize)]
+pub struct Blocked {
+    pub reason: Reason,
+    /// It holds the agent's words, such as a host name, so it is shown to a person and never stored.
+    pub detail: String,
+    pub count: u32,
+}
+
+#[derive(Default)]
+pub struct Refusals {
+    kinds: Tally<&'static str>,
+    details: Tally<String>,
+}
+
+#[derive(Default)]
+struct Tally<K>(Mutex<BTreeMap<(K, Reason), u32>>);
+
+impl<K: Ord> Tally<K> {
+    fn counts(&self) -> MutexGuard<'_, BTreeMap<(K, Reason), u32>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn add(&self, key: (K, Reason)) {
+        let mut counts = self.counts();
+        if counts.len() < MAX_KINDS || counts.contains_key(&key) {
+            let count = counts.entry(key).or_default();
+            *count = count.saturating_add(1);
+        }
+    }
+}
+
+impl Refusals {
+    pub fn add(&self, action: &'static str, reason: Reason, detail: Option<&str>) {
+        self.kinds.add((action, reason));
+        detail.inspect(|detail| self.details.add((detail.chars().take(MAX_DETAIL).collect(), reason)));
+    }
+
+    /// For the run's record.
+    pub fn kinds(&self) -> Vec<Refusal> {
+        let refusal = |((action, reason), count): (&(&str, Reason), &u32)| Refusal {
+            action: (*action).to_owned(),
+            reason: reason.to_string(),
+            count: *count,
+        };
+        self.kinds.counts().iter().map(refusal).collect()
+    }
+
+    pub fn blocked(&self) -> Vec<Blocked> {
+        let blocked = |((detail, reason), count): (&(String, Reason), &u32)| Blocked {
+            reason: *reason,
+            detail: detail.clone(),
+            count: *count,
+        };
+        self.details.counts().iter().map(blocked).collect()
+    }
+}

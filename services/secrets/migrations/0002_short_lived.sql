@@ -1,0 +1,5 @@
+ALTER TABLE secrets ADD COLUMN expires_at BIGINT;
+CREATE INDEX secrets_by_expiry ON secrets (expires_at) WHERE expires_at IS NOT NULL;
+
+-- The one run that a binding is for.
+ALTER TABLE bindings ADD COLUMN run_id TEXT;

@@ -1,0 +1,88 @@
+//! The caller's side of the step gate, for every adapter in this binary.
+
+use std::time::Duration;
+
+use paddock_trust::{AnyId, Id, Reason};
+use tokio::time::{sleep, timeout};
+
+use crate::{
+    Channel, Error, Result,
+    runs::{BeginStepRequest, BeginStepResponse, Decision, FinishStepRequest, Proposal, Ruling, Step},
+};
+
+/// The built-in tool that stands for a model call.
+pub const MODEL_TOOL: &str = "model";
+/// How much of a step's result is kept for a replay.
+pub const KEPT_RESULT: usize = 64 << 10;
+
+/// A server that gives no answer in this long, retries included, is mute.
+const PATIENCE: Duration = Duration::from_secs(8);
+/// Short enough for a server that is waiting to be told from one that is mute.
+const ONE_WAIT: Duration = Duration::from_secs(5);
+const PAUSES_MS: [u64; 4] = [50, 250, 1_000, 3_000];
+
+/// What to do about a step that needs a person.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Held {
+    Wait,
+    /// Wait for a few seconds, and then answer `confirm`.
+    WaitOnce,
+    /// Answer `confirm`, and leave the card open.
+    Return,
+    /// Answer `deny`, with no card.
+    Deny,
+}
+
+/// Makes a call again when its reply is lost. The call must be safe to repeat.
+pub async fn patiently<T, F>(mut call: impl FnMut() -> F) -> Result<T>
+where
+    F: Future<Output = tonic::Result<tonic::Response<T>>>,
+{
+    let attempts = async {
+        for pause in PAUSES_MS {
+            match call().await.map_err(Error::from) {
+                Err(error) if error.reason.retryable() => sleep(Duration::from_millis(pause)).await,
+                answered => return Ok(answered?.into_inner()),
+            }
+        }
+        Ok(call().await?.into_inner())
+    };
+    let mute = || Error::new(Reason::DeadlineExceeded, format!("the server gave no answer in {PATIENCE:?}"));
+    timeout(PATIENCE, attempts).await.map_err(|_| mute())?
+}
+
+pub async fn begin(api: &Channel, step: Proposal, held: Held) -> Result<BeginStepResponse> {
+    let (request_id, unattended) = (AnyId::generate().to_string(), held == Held::Deny);
+    // The first call does not wait, or a `stop` would be held for a person too.
+    let mut request = BeginStepRequest { request_id, step: Some(step), wait: None, unattended };
+    loop {
+        let answer = patiently(|| async { api.steps().begin_step(request.clone()).await }).await?;
+        let waits = held == Held::Wait || (held == Held::WaitOnce && request.wait.is_none());
+        if !waits || answer.decision() != Decision::Confirm {
+            return Ok(answer);
+        }
+        request.wait = ONE_WAIT.try_into().ok();
+    }
+}
+
+pub async fn finish(api: &Channel, request: FinishStepRequest) -> Result<Option<Step>> {
+    Ok(patiently(|| async { api.steps().finish_step(request.clone()).await }).await?.step)
+}
+
+/// One character more than a replay keeps, so that the server knows that there was more.
+pub fn result_to_send(result: &str) -> String {
+    result[..result.ceil_char_boundary(KEPT_RESULT + 1)].to_owned()
+}
+
+impl BeginStepResponse {
+    pub fn decision(&self) -> Decision {
+        self.ruling.as_ref().map(Ruling::decision).unwrap_or_default()
+    }
+}
+
+impl Ruling {
+    /// A `deny`, `stop` or `confirm` as the error that it amounts to.
+    pub fn into_error(self) -> Error {
+        Error::new(self.reason.parse().unwrap_or(Reason::ActionNotPermitted), self.message)
+    }
+}

@@ -1,0 +1,176 @@
+//! Which HTTP requests a route covers. Brokered bindings and a run's egress both use these.
+
+use crate::{
+    Error, Result, field,
+    secrets::{ModelApi, Route},
+};
+
+const MAX_PATH: usize = 1_024;
+const MAX_HOST: usize = 260;
+const MAX_ITEMS: usize = 64;
+
+const PROFILES: [(&str, &[&str]); 3] = [
+    ("crates", &["index.crates.io", "static.crates.io/crates"]),
+    ("npm", &["registry.npmjs.org", "registry.yarnpkg.com"]),
+    ("pypi", &["pypi.org/simple", "pypi.org/pypi", "files.pythonhosted.org/packages"]),
+];
+
+impl ModelApi {
+    /// The base URL of the provider's own service, as its SDK takes it.
+    pub fn home(self) -> &'static str {
+        match self {
+            Self::Unspecified => "",
+            Self::Anthropic => "api.anthropic.com",
+            Self::Openai => "api.openai.com/v1",
+            Self::Gemini => "generativelanguage.googleapis.com",
+        }
+    }
+
+    /// The variables from which its SDK takes a key and a base URL.
+    pub fn variables(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Anthropic => ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"),
+            Self::Gemini => ("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"),
+            Self::Openai | Self::Unspecified => ("OPENAI_API_KEY", "OPENAI_BASE_URL"),
+        }
+    }
+}
+
+impl Route {
+    /// Everything at and below `url`. With no scheme, that is `https`.
+    pub fn below(url: &str, methods: &[&str]) -> Result<Self> {
+        let (scheme, rest) = url.trim().split_once("://").unwrap_or(("https", url.trim()));
+        let plaintext = scheme.eq_ignore_ascii_case("http");
+        if !plaintext && !scheme.eq_ignore_ascii_case("https") {
+            return Err(Error::invalid("url", "must begin with `https://` or `http://`"));
+        }
+        let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let route = Self {
+            host: host.to_ascii_lowercase(),
+            methods: field::strings(methods),
+            paths: vec![format!("/{}", path.trim_end_matches('/'))],
+            plaintext,
+            ..Self::default()
+        };
+        route.check().map(|()| route)
+    }
+
+    /// The read-only routes of a profile, a host or a URL.
+    pub fn for_egress(entry: &str) -> Result<Vec<Self>> {
+        let read_only = |url: &&str| Self::below(url, &["GET", "HEAD"]);
+        match PROFILES.iter().find(|(name, _)| name.eq_ignore_ascii_case(entry.trim())) {
+            Some((_, urls)) => urls.iter().map(read_only).collect(),
+            None if entry.contains(['.', ':']) => read_only(&entry).map(|route| vec![route]),
+            None => Err(Error::invalid("egress", "must be `crates`, `npm`, `pypi`, or a host or URL")),
+        }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let host = field::line("route.host", &self.host, MAX_HOST)?;
+        let has_good_port = host.split_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_ok());
+        if !has_good_port || !host.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:".contains(c)) {
+            let rule = "must be a host name and an optional port, with no scheme or wildcard";
+            return Err(Error::invalid("route.host", rule));
+        }
+        for (name, items) in [("route.methods", &self.methods), ("route.paths", &self.paths)] {
+            field::required(name, items.first())?;
+            field::count(name, items.len(), MAX_ITEMS)?;
+            items.iter().try_for_each(|item| field::line(name, item, MAX_PATH).map(drop))?;
+        }
+        if !self.methods.iter().all(|method| method.chars().all(|c| c.is_ascii_uppercase())) {
+            return Err(Error::invalid("route.methods", "must be upper-case HTTP methods"));
+        }
+        if !self.paths.iter().all(|path| is_plain_path(path) && !path.contains('*')) {
+            let rule = "must begin with `/`, and hold no `..`, query or wildcard";
+            return Err(Error::invalid("route.paths", rule));
+        }
+        if field::given(&self.header).is_some_and(|name| http::HeaderName::try_from(name).is_err()) {
+            return Err(Error::invalid("route.header", "must be the name of a header"));
+        }
+        field::choice::<ModelApi>("route.api", self.api).map(drop)
+    }
+
+    /// A provider's own host is metered even when the route does not say so.
+    pub fn model_api(&self) -> Option<ModelApi> {
+        let is_home = |api: &ModelApi| {
+            api.home().split('/').next().is_some_and(|home| home.eq_ignore_ascii_case(self.host_name()))
+        };
+        Some(self.api())
+            .filter(|api| *api != ModelApi::Unspecified)
+            .or_else(|| [ModelApi::Anthropic, ModelApi::Openai, ModelApi::Gemini].into_iter().find(is_home))
+    }
+
+    /// Without its port.
+    pub fn host_name(&self) -> &str {
+        self.host.split(':').next().unwrap_or_default().trim_end_matches('.')
+    }
+
+    pub fn is_for_host(&self, host: &str) -> bool {
+        let usual_port = if self.plaintext { ":80" } else { ":443" };
+        let [own, other] = [&self.host, host].map(|host| host.strip_suffix(usual_port).unwrap_or(host));
+        own.eq_ignore_ascii_case(other)
+    }
+
+    pub fn covers(&self, host: &str, method: &str, path: &str) -> bool {
+        let is_below = |prefix: &String| match prefix.trim_end_matches('/') {
+            // No spelling of a path leads out of the whole host.
+            "" => path.starts_with('/'),
+            prefix => {
+                is_plain_path(path)
+                    && path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            }
+        };
+        self.is_for_host(host)
+            && self.methods.iter().any(|own| own == method)
+            && self.paths.iter().any(is_below)
+    }
+}
+
+/// Whether every server reads `path` the same way, so that a prefix of it means what it seems to.
+pub fn is_plain_path(path: &str) -> bool {
+    let lower = path.to_ascii_lowercase();
+    path.starts_with('/')
+        && !path.contains(|c: char| c.is_control() || "\\?#;".contains(c))
+        && !["//", "%2e", "%2f", "%5c", "%25"].iter().any(|trick| lower.contains(trick))
+        && !path.split('/').any(|segment| matches!(segment, "." | ".."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_route_covers_only_its_host_methods_and_paths() {
+        let route = Route::below("api.example/v1/messages", &["POST"]).unwrap();
+        assert!(route.covers("api.example", "POST", "/v1/messages"));
+        assert!(route.covers("API.example:443", "POST", "/v1/messages/count"));
+        assert!(!route.covers("api.example.other", "POST", "/v1/messages"));
+        assert!(!route.covers("api.example:8443", "POST", "/v1/messages"));
+        assert!(!route.covers("api.example", "GET", "/v1/messages"));
+        let tricks = ["/v1/messages/../files", "/v1/messages/%2E%2E/files", "/v1/messages/..;/f"];
+        for path in ["/v1/messages2", "/v1", ""].into_iter().chain(tricks) {
+            assert!(!route.covers("api.example", "POST", path), "{path}");
+        }
+    }
+
+    #[test]
+    fn profiles_only_read() {
+        let covered = |profile, host, method, path| {
+            Route::for_egress(profile).unwrap().iter().any(|route| route.covers(host, method, path))
+        };
+        assert!(covered("NPM", "registry.npmjs.org", "GET", "/@scope%2fname"));
+        assert!(!covered("npm", "registry.npmjs.org", "PUT", "/name"));
+        assert!(covered("pypi", "pypi.org", "GET", "/simple/six/"));
+        assert!(!covered("pypi", "pypi.org", "GET", "/account/verify-email/"));
+        for entry in ["cargo", "*.example.com", "ftp://example.com", "user:word@example.com", "a.example:x"] {
+            assert!(Route::for_egress(entry).is_err(), "{entry}");
+        }
+    }
+
+    #[test]
+    fn no_spelling_of_a_providers_host_escapes_metering() {
+        for host in ["api.openai.com", "API.OpenAI.com:443", "api.openai.com."] {
+            assert_eq!(Route { host: host.into(), ..Route::default() }.model_api(), Some(ModelApi::Openai));
+        }
+    }
+}

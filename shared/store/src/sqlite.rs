@@ -1,0 +1,283 @@
+//! SQLite, called directly: a query takes microseconds, which is less than handing it to another thread.
+//!
+//! Transactions that are ready together commit together. Each is a savepoint within one of SQLite's own. When it is
+//! done it queues for the writer again, behind those that are waiting, and the first to come round commits for all.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
+    time::Duration,
+};
+
+use paddock_api::{Error, Result};
+use paddock_trust::Reason;
+use rusqlite::{Connection, ErrorCode, OpenFlags, Statement, types::Value as Cell};
+use sqlx::migrate::{MigrateError, Migration};
+use tokio::{
+    sync::{Mutex as Turns, OwnedMutexGuard},
+    time::{Instant, sleep, timeout_at},
+};
+
+use crate::{OpenError, Query, db::PATIENCE, error::from_sqlite, value::Typed};
+
+const STATEMENTS_KEPT: usize = 256;
+/// Between tries for the file's lock, while another process has it.
+const PAUSE: Duration = Duration::from_millis(1);
+
+/// As PostgreSQL's, which sqlx keeps.
+const MIGRATIONS_TABLE: &str = "
+    CREATE TABLE IF NOT EXISTS _sqlx_migrations (
+        version BIGINT PRIMARY KEY, description TEXT NOT NULL, installed_on TIMESTAMP NOT NULL DEFAULT CURRENT_TIMESTAMP,
+        success BOOLEAN NOT NULL, checksum BLOB NOT NULL, execution_time BIGINT NOT NULL)";
+
+pub struct Sqlite {
+    path: PathBuf,
+    /// None is held across a wait, so there are as many as there are threads.
+    readers: Mutex<Vec<Connection>>,
+    writer: Arc<Turns<Writer>>,
+}
+
+struct Writer {
+    connection: Connection,
+    /// Set while SQLite's own transaction is open.
+    batch: Option<Batch>,
+}
+
+#[derive(Default)]
+struct Batch {
+    outcome: Arc<OnceLock<Result<()>>>,
+    members: usize,
+}
+
+pub struct Transaction {
+    writer: OwnedMutexGuard<Writer>,
+    is_kept: bool,
+}
+
+pub struct Row {
+    names: Arc<[String]>,
+    cells: Vec<Cell>,
+}
+
+fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
+    let connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    connection.busy_timeout(PATIENCE)?;
+    connection.set_prepared_statement_cache_capacity(STATEMENTS_KEPT);
+    Ok(connection)
+}
+
+impl Sqlite {
+    /// Blocks. Any number of processes may do this at once.
+    pub fn open(path: PathBuf, migrations: &[Migration]) -> Result<Self, OpenError> {
+        // SQLite's own locks cover neither the switch to WAL nor the gap between two migrations.
+        let lock = std::fs::File::create(path.with_extension("lock")).map_err(OpenError::Lock)?;
+        lock.lock().map_err(OpenError::Lock)?;
+        let mut connection =
+            connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+        connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY",
+        )?;
+        migrate(&mut connection, migrations)?;
+        // From here on, a wait for the lock must not hold up a thread.
+        connection.busy_timeout(Duration::ZERO)?;
+        Ok(Self {
+            path,
+            readers: Mutex::default(),
+            writer: Arc::new(Turns::new(Writer { connection, batch: None })),
+        })
+    }
+
+    pub fn read(&self, query: Query) -> Result<Vec<Row>> {
+        let idle = || self.readers.lock().unwrap_or_else(PoisonError::into_inner);
+        let taken = idle().pop();
+        let open = || {
+            let connection = connect(&self.path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+            connection.execute_batch("PRAGMA query_only = ON").map(|()| connection)
+        };
+        let connection = taken.map_or_else(open, Ok).map_err(from_sqlite)?;
+        let rows = run(&connection, query);
+        idle().push(connection);
+        rows.map_err(from_sqlite)
+    }
+
+    pub async fn begin(&self) -> Result<Transaction> {
+        let (until, busy) =
+            (Instant::now() + PATIENCE, || Error::new(Reason::Unavailable, "the database is busy"));
+        let mut writer = timeout_at(until, self.writer.clone().lock_owned()).await.map_err(|_| busy())?;
+        while writer.batch.is_none() {
+            match writer.command("BEGIN IMMEDIATE") {
+                Ok(()) => writer.batch = Some(Batch::default()),
+                Err(error)
+                    if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                        && Instant::now() < until =>
+                {
+                    sleep(PAUSE).await;
+                }
+                Err(error) => return Err(from_sqlite(error)),
+            }
+        }
+        let transaction = Transaction { writer, is_kept: false };
+        transaction.writer.command("SAVEPOINT one").map_err(from_sqlite)?;
+        Ok(transaction)
+    }
+}
+
+fn migrate(connection: &mut Connection, migrations: &[Migration]) -> Result<(), OpenError> {
+    connection.execute_batch(MIGRATIONS_TABLE)?;
+    let applied: Vec<(i64, Vec<u8>)> = connection
+        .prepare("SELECT version, checksum FROM _sqlx_migrations")?
+        .query_map([], |row| row.try_into())?
+        .collect::<Result<_, _>>()?;
+    for (version, checksum) in &applied {
+        let known =
+            migrations.iter().find(|migration| migration.version == *version).ok_or(OpenError::Newer)?;
+        if *known.checksum != **checksum {
+            return Err(MigrateError::VersionMismatch(*version).into());
+        }
+    }
+    let mut missing =
+        migrations.iter().filter(|new| applied.iter().all(|(version, _)| *version != new.version)).peekable();
+    if missing.peek().is_some() {
+        let transaction = connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+        for migration in missing {
+            transaction.execute_batch(migration.sql.as_str())?;
+            let note = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) VALUES (?, '', TRUE, ?, 0)";
+            transaction.execute(note, (migration.version, &*migration.checksum))?;
+        }
+        transaction.commit()?;
+    }
+    Ok(())
+}
+
+impl Writer {
+    fn command(&self, text: &str) -> rusqlite::Result<()> {
+        self.connection.prepare_cached(text)?.raw_execute().map(drop)
+    }
+
+    /// Ends SQLite's own transaction, and tells its members how.
+    fn close(&mut self, keep: bool) {
+        let outcome = if keep { self.command("COMMIT").map_err(from_sqlite) } else { Err(lost()) };
+        if !self.connection.is_autocommit() {
+            let _ = self.command("ROLLBACK");
+        }
+        self.batch.take().map(|batch| batch.outcome.set(outcome));
+    }
+}
+
+/// After some failures, such as a full disk, SQLite rolls everything back by itself.
+fn lost() -> Error {
+    Error::new(Reason::Unavailable, "the database gave up the transaction")
+}
+
+impl Transaction {
+    pub fn run(&self, query: Query) -> Result<Vec<Row>> {
+        if self.writer.connection.is_autocommit() {
+            return Err(lost());
+        }
+        run(&self.writer.connection, query).map_err(from_sqlite)
+    }
+
+    /// The rows that the last statement changed.
+    pub fn changes(&self) -> u64 {
+        self.writer.connection.changes()
+    }
+
+    pub async fn commit(mut self) -> Result<()> {
+        self.writer.command("RELEASE one").map_err(from_sqlite)?;
+        let batch = self.writer.batch.as_mut().ok_or_else(lost)?;
+        batch.members += 1;
+        let outcome = batch.outcome.clone();
+        let turns = OwnedMutexGuard::mutex(&self.writer).clone();
+        self.is_kept = true;
+        drop(self);
+
+        // In a task of its own, so that a caller who stops waiting leaves no transaction open.
+        let settled = tokio::spawn(async move {
+            tokio::task::yield_now().await;
+            let mut writer = turns.lock_owned().await;
+            if outcome.get().is_none() {
+                let _ = tokio::task::spawn_blocking(move || writer.close(true)).await;
+            }
+            outcome.get().cloned().unwrap_or_else(|| Err(lost()))
+        });
+        settled.await.map_err(Error::internal)?
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        if self.is_kept {
+            return;
+        }
+        let writer = &mut self.writer;
+        let undone = writer.command("ROLLBACK TO one").and_then(|()| writer.command("RELEASE one"));
+        if undone.is_err() || writer.batch.as_ref().is_none_or(|batch| batch.members == 0) {
+            writer.close(false);
+        }
+    }
+}
+
+fn run(connection: &Connection, query: Query) -> rusqlite::Result<Vec<Row>> {
+    let mut statement = connection.prepare_cached(&query.text)?;
+    bind(&mut statement, &query)?;
+    let names: Arc<[String]> = statement.column_names().into_iter().map(Into::into).collect();
+    let row = |row: &rusqlite::Row<'_>| {
+        let cells = (0..names.len()).map(|column| row.get(column)).collect::<Result<_, _>>()?;
+        Ok(Row { names: names.clone(), cells })
+    };
+    statement.raw_query().mapped(row).collect()
+}
+
+/// To SQLite, `$2` is a name, and its place is where it first appears.
+fn bind(statement: &mut Statement<'_>, query: &Query) -> rusqlite::Result<()> {
+    for place in 1..=statement.parameter_count() {
+        let number = statement.parameter_name(place).and_then(|name| name[1..].parse::<usize>().ok());
+        let value = number.and_then(|number| query.params.get(number.checked_sub(1)?));
+        match &value.ok_or(rusqlite::Error::InvalidQuery)?.0 {
+            Typed::Text(value) => statement.raw_bind_parameter(place, value),
+            Typed::Integer(value) => statement.raw_bind_parameter(place, value),
+            Typed::Boolean(value) => statement.raw_bind_parameter(place, value),
+            Typed::Bytes(value) => statement.raw_bind_parameter(place, value),
+        }?;
+    }
+    Ok(())
+}
+
+impl Row {
+    pub fn get<T: rusqlite::types::FromSql>(&self, column: &str) -> Result<T> {
+        let cell = self.names.iter().position(|name| name == column).map(|place| &self.cells[place]);
+        let cell = cell.ok_or_else(|| Error::internal(format_args!("there is no column `{column}`")))?;
+        T::column_result(cell.into()).map_err(Error::internal)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::sql;
+
+    #[tokio::test]
+    async fn transactions_that_share_a_commit_stand_or_fall_alone() {
+        let directory = tempfile::tempdir().unwrap();
+        let open = || Sqlite::open(directory.path().join("a.db"), &[]).unwrap();
+        let (db, other_process) = (open(), open());
+        let write = async |query| db.begin().await.and_then(|tx| tx.run(query).map(|_| tx)).unwrap();
+        write(sql!("CREATE TABLE t (n BIGINT)")).await.commit().await.unwrap();
+        let stored = || other_process.read(sql!("SELECT n FROM t ORDER BY n")).unwrap();
+        let stored = || stored().iter().map(|row| row.get("n").unwrap()).collect::<Vec<i64>>();
+
+        let mut first = Box::pin(write(sql!("INSERT INTO t VALUES ($1)", 1)).await.commit());
+        assert!((&mut first).now_or_never().is_none());
+        drop(write(sql!("INSERT INTO t VALUES ($1)", 2)).await);
+        let third = write(sql!("INSERT INTO t VALUES ($1)", 3)).await;
+        assert_eq!((third.writer.batch.as_ref().unwrap().members, stored()), (1, vec![]));
+        third.commit().await.unwrap();
+        assert_eq!((first.await.is_ok(), stored()), (true, vec![1, 3]));
+
+        // A caller who gives up half way leaves the file's lock free.
+        assert!(write(sql!("INSERT INTO t VALUES ($1)", 4)).await.commit().now_or_never().is_none());
+        other_process.begin().await.unwrap();
+    }
+}

@@ -1,0 +1,125 @@
+//! An HTTP server on loopback that answers as it is told, and remembers what it was sent.
+
+use std::{
+    convert::Infallible,
+    io,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http::HeaderMap;
+use http_body_util::{BodyExt, StreamBody};
+use hyper::{
+    body::{Frame, Incoming},
+    server::conn::http1,
+    service::service_fn,
+};
+use hyper_util::rt::TokioIo;
+use serde_json::Value;
+use tokio::{net::TcpListener, runtime::Builder};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+#[derive(Clone, Debug)]
+pub struct Received {
+    pub method: String,
+    /// With its query.
+    pub path: String,
+    pub headers: HeaderMap,
+    pub body: String,
+}
+
+impl Received {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.body).unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Answer {
+    pub status: u16,
+    pub headers: Vec<(&'static str, String)>,
+    pub chunks: Vec<String>,
+    /// After the chunks, break the connection.
+    pub cut: bool,
+    /// After the chunks, say nothing more, for ever.
+    pub hang: bool,
+}
+
+impl Answer {
+    pub fn plain(status: u16, body: impl ToString) -> Self {
+        Self { status, chunks: vec![body.to_string()], ..Self::default() }
+    }
+
+    pub fn header(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.headers.push((name, value.to_string()));
+        self
+    }
+}
+
+pub struct Provider {
+    /// As `127.0.0.1:PORT`.
+    pub host: String,
+    received: Arc<Mutex<Vec<Received>>>,
+    _serving: DropGuard,
+}
+
+impl Provider {
+    /// It has a thread of its own, so a test may block.
+    pub fn start(answer: impl Fn(&Received) -> Answer + Send + Sync + 'static) -> Self {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let (received, stop) = (Arc::<Mutex<Vec<_>>>::default(), CancellationToken::new());
+        let host = listener.local_addr().unwrap().to_string();
+        let provider = Self { host, received: received.clone(), _serving: stop.clone().drop_guard() };
+        let answer = Arc::new(answer);
+        let handle = move |request: http::Request<Incoming>| {
+            let (answer, received) = (answer.clone(), received.clone());
+            async move {
+                let (head, body) = request.into_parts();
+                let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+                let (method, path, body) =
+                    (head.method.to_string(), head.uri.to_string(), String::from_utf8_lossy(&body).into());
+                let request = Received { method, path, headers: head.headers, body };
+                let answer = answer(&request);
+                received.lock().unwrap().push(request);
+                Ok::<_, Infallible>(respond(answer))
+            }
+        };
+        let serve = async move {
+            let listener = TcpListener::from_std(listener).unwrap();
+            while let Ok((socket, _)) = listener.accept().await {
+                socket.set_nodelay(true).unwrap();
+                tokio::spawn(
+                    http1::Builder::new().serve_connection(TokioIo::new(socket), service_fn(handle.clone())),
+                );
+            }
+        };
+        let runtime = Builder::new_current_thread().enable_all().build().unwrap();
+        std::thread::spawn(move || runtime.block_on(stop.run_until_cancelled(serve)));
+        provider
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.host)
+    }
+
+    pub fn received(&self) -> Vec<Received> {
+        self.received.lock().unwrap().clone()
+    }
+}
+
+type Body = StreamBody<stream::BoxStream<'static, io::Result<Frame<Bytes>>>>;
+
+fn respond(Answer { status, headers, chunks, cut, hang }: Answer) -> http::Response<Body> {
+    let ending = stream::iter((cut || hang).then_some(())).then(move |()| async move {
+        tokio::time::sleep(if hang { Duration::from_secs(3_600) } else { Duration::from_millis(20) }).await;
+        Err(io::ErrorKind::ConnectionReset.into())
+    });
+    let frames = stream::iter(chunks).map(|chunk| Ok(Frame::data(chunk.into()))).chain(ending);
+    let response = headers
+        .into_iter()
+        .fold(http::Response::builder(), |response, (name, value)| response.header(name, value));
+    response.status(status).body(StreamBody::new(frames.boxed())).unwrap()
+}

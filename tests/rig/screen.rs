@@ -1,0 +1,54 @@
+//! A command at a real terminal.
+
+use std::{
+    ffi::OsStr,
+    fs::File,
+    io::{Read, Write},
+    os::unix::ffi::OsStrExt,
+    process::{Child, Command},
+};
+
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+
+pub struct Screen {
+    pub terminal: File,
+    child: Child,
+}
+
+impl Screen {
+    pub fn start(mut command: Command) -> Self {
+        let terminal = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+        grantpt(&terminal).and(unlockpt(&terminal)).unwrap();
+        let name = ptsname(&terminal, Vec::new()).unwrap();
+        let side =
+            || File::options().read(true).write(true).open(OsStr::from_bytes(name.as_bytes())).unwrap();
+        Self {
+            terminal: terminal.into(),
+            child: command.stdin(side()).stdout(side()).stderr(side()).spawn().unwrap(),
+        }
+    }
+
+    /// What is shown up to `text`.
+    #[track_caller]
+    pub fn until(&mut self, text: &str) -> String {
+        let (mut shown, mut byte) = (Vec::new(), [0]);
+        while !shown.ends_with(text.as_bytes()) {
+            let read = self.terminal.read_exact(&mut byte);
+            assert!(read.is_ok(), "expected {text:?} in:\n{}", String::from_utf8_lossy(&shown));
+            shown.extend(byte);
+        }
+        String::from_utf8(shown).unwrap()
+    }
+
+    pub fn answer(&mut self, prompt: &str, typed: &str) -> String {
+        let shown = self.until(prompt);
+        writeln!(self.terminal, "{typed}").unwrap();
+        shown
+    }
+
+    pub fn ends(mut self, text: &str) {
+        self.until(text);
+        let _ = self.terminal.read_to_end(&mut Vec::new());
+        assert!(self.child.wait().unwrap().success());
+    }
+}
