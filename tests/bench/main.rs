@@ -4,6 +4,7 @@
 #[path = "../rig/mod.rs"]
 mod rig;
 
+mod agents;
 mod calls;
 mod commands;
 mod measure;
@@ -11,6 +12,7 @@ mod measure;
 fn main() {
     let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
     let mut report = measure::Report::new(filter);
+    agents::run(&mut report);
     commands::run(&mut report);
     tokio::runtime::Runtime::new().unwrap().block_on(calls::run(&mut report));
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use serde_json::json;
+use serde_json::{Value, json};
 
 const WARM_UP: Duration = Duration::from_millis(300);
 const SPAN: Duration = Duration::from_secs(3);
@@ -36,18 +36,21 @@ impl Report {
 
     /// Times a whole command, `count` times after one that is not counted.
     pub fn command(&mut self, job: &str, count: usize, mut work: impl FnMut()) {
-        if !self.wants(job) {
-            return;
-        }
-        work();
         let timed = |_| {
             let began = Instant::now();
             work();
             began.elapsed()
         };
-        let times: Vec<_> = (0..count).map(timed).collect();
-        let total = times.iter().sum();
-        self.record(job, "embedded", 1, times, total);
+        self.timed(job, || (0..=count).map(timed).collect::<Vec<_>>().split_off(1));
+    }
+
+    /// For a job that takes its own times, one after another.
+    pub fn timed(&mut self, job: &str, measure: impl FnOnce() -> Vec<Duration>) {
+        if self.wants(job) {
+            let times = measure();
+            let total = times.iter().sum();
+            self.record(job, "embedded", 1, times, total);
+        }
     }
 
     /// A closed loop: each caller makes its next call when its last has returned.
@@ -72,7 +75,13 @@ impl Report {
         times.sort();
         let percentile = |p: usize| times[times.len() * p / 100].as_secs_f64() * 1e3;
         let (per_s, p50, p99) = (times.len() as f64 / total.as_secs_f64(), percentile(50), percentile(99));
+        self.write(json!({"job": job, "shape": shape, "callers": callers, "per_s": per_s, "p50_ms": p50, "p99_ms": p99}));
+    }
+
+    pub fn write(&mut self, result: Value) {
+        let [job, shape] = ["job", "shape"].map(|name| result[name].as_str().unwrap_or("embedded"));
+        let [callers, per_s, p50, p99] = ["callers", "per_s", "p50_ms", "p99_ms"].map(|name| result[name].as_f64().unwrap_or(1.0));
         println!("{job:44} {shape:9} {callers:7} {per_s:9.1} {p50:9.2} {p99:9.2}");
-        writeln!(self.lines, "{}", json!({"job": job, "shape": shape, "callers": callers, "per_s": per_s, "p50_ms": p50, "p99_ms": p99})).unwrap();
+        writeln!(self.lines, "{result}").unwrap();
     }
 }

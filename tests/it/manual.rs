@@ -69,6 +69,9 @@ fn every_yaml_example_applies() {
     for (_, text) in pages().into_iter().filter(|(page, _)| !page.ends_with("policy.md")) {
         for example in text.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()) {
             let paddock = Paddock::new();
+            for secret in example.lines().filter_map(|line| line.trim().strip_prefix("secret: ")) {
+                paddock.pipe("value", &["secret", "create", secret]).exits(0);
+            }
             paddock.run(&["apply", "-f", paddock.file("example.yaml", example)]).exits(0);
             applied += 1;
         }

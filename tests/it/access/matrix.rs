@@ -53,7 +53,7 @@ fn got_through(row: &Row, member: &Member, outcome: &Result<Value, Error>) -> bo
         Class::Denied => !error.violations.is_empty(),
         Class::Unauthenticated => false,
         Class::NotFound => {
-            ["runtime service", "such step", "such limit"].iter().any(|what| error.message.contains(what))
+            ["runtime service", "such step", "such limit", "such secret"].iter().any(|what| error.message.contains(what))
         }
         Class::Precondition => true,
         // The card is of another kind, which is looked at only once the caller has been let in.
