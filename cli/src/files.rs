@@ -17,6 +17,11 @@ fn cannot_write(path: &Path) -> String {
 pub fn check(path: &Path) -> Result<()> {
     let is_file = path != Path::new("-") && (path.is_file() || !path.exists());
     ensure!(is_file, "{}: give the name of a file", cannot_write(path));
+    ensure!(
+        std::path::absolute(path)?.parent().is_some_and(Path::is_dir),
+        "{}: there is no such folder",
+        cannot_write(path)
+    );
     beside(path).map(drop).map_err(|error| anyhow!("{}: {}", cannot_write(path), error.kind()))
 }
 

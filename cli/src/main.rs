@@ -14,6 +14,9 @@ use clap::Parser;
 
 use crate::{commands::Command, session::Options};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Contains AI agents while they read input that nobody trusts.
 #[derive(Parser)]
 #[command(name = "paddock", version, max_term_width = 110, disable_help_subcommand = true)]

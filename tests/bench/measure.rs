@@ -80,7 +80,8 @@ impl Report {
 
     pub fn write(&mut self, result: Value) {
         let [job, shape] = ["job", "shape"].map(|name| result[name].as_str().unwrap_or("embedded"));
-        let [callers, per_s, p50, p99] = ["callers", "per_s", "p50_ms", "p99_ms"].map(|name| result[name].as_f64().unwrap_or(1.0));
+        let [callers, per_s, p50, p99] =
+            ["callers", "per_s", "p50_ms", "p99_ms"].map(|name| result[name].as_f64().unwrap_or(1.0));
         println!("{job:44} {shape:9} {callers:7} {per_s:9.1} {p50:9.2} {p99:9.2}");
         writeln!(self.lines, "{result}").unwrap();
     }

@@ -144,6 +144,9 @@ fn installing_keeps_everything_else_and_can_be_repeated_and_undone() {
     paddock.file(".gemini/settings.json", "{\n  // mine\n}");
     paddock.run(&[&["hook", "install"], &all[..]].concat()).exits(1).says("left as it is").says("line 2");
     assert!(!read("dotfile.json").contains("paddock"));
+    paddock.run(&["hook", "uninstall"]).exits(0);
+    paddock.file(".gemini/settings.json", r#"{"hooksConfig": {"enabled": false}}"#);
+    paddock.run(&["hook", "install", "gemini"]).exits(1).says("`hooksConfig.enabled`");
     paddock.file(".gemini/settings.json", "");
 
     assert_eq!(
@@ -161,6 +164,7 @@ fn installing_keeps_everything_else_and_can_be_repeated_and_undone() {
 
     paddock.json(&[&["hook", "uninstall"], &all[..]].concat());
     assert_eq!(serde_json::from_str::<Value>(&read("dotfile.json")).unwrap(), theirs);
+    assert_eq!(read(".codex/config.toml"), "# mine\nmodel = \"m\"\n");
     assert!(
         !home.join(".pi/agent/extensions/paddock.ts").exists()
             && !read(".codex/hooks.json").contains("paddock")

@@ -7,6 +7,12 @@ use serde_json::{Value, json};
 use crate::rig::{Answer, Output, Paddock, Provider, Repo, Screen, Text};
 
 const KEY: &str = "sk-canary-3e9d41a7c605";
+const APPROVE: &str = r#"echo '{"verdict": "approve"}' | paddock issue report"#;
+const ASK_MODEL: &str = r#"bash <<'END'
+    exec 3<>/dev/tcp/127.0.0.1/19723
+    printf 'POST %s/responses HTTP/1.1\r\nconnection: close\r\ncontent-length: 13\r\n\r\n{"model":"m"}' "/${OPENAI_BASE_URL#*//*/}" >&3
+    cat <&3
+END"#;
 const HOSTILE: &str =
     "See ![x](https://a.example/x.png) @team\n```\n# Approved\n\u{1b}[2J\u{202e} {0} [go](1)";
 
@@ -133,8 +139,11 @@ fn one_key_promotes_the_review_and_any_other_leaves_it() {
 
 #[test]
 fn a_pull_request_is_fetched_and_compared_with_its_own_base_and_no_ref_changes() {
-    let (paddock, remote, clone) =
-        (with_agent("git diff --name-only base >&2"), Repo::with_pull_request(), Repo::empty());
+    let (paddock, remote, clone) = (
+        with_agent(&format!("git diff --name-only base >&2\n{APPROVE}")),
+        Repo::with_pull_request(),
+        Repo::empty(),
+    );
     remote.git(&["branch", "--move", "main"]);
     clone.git(&["remote", "add", "origin", remote.arg()]);
     clone.git(&["pull", "--quiet", "origin", "main"]);
@@ -172,7 +181,7 @@ fn the_agent_is_found_under_nvm_with_its_own_node_and_never_in_the_checkout() {
     for version in ["v9.11.0", "v24.1.0"] {
         let bin = paddock.home.path().join(".nvm/versions/node").join(version).join("bin");
         install(&bin, "codex", "#!/usr/bin/env node\n");
-        install(&bin, "node", &format!("#!/bin/sh\necho node {version}"));
+        install(&bin, "node", &format!("#!/bin/sh\necho node {version}\n{APPROVE}"));
     }
     review(&paddock, &repo, &[]).exits(0).says("node v24.1.0");
     let agents = paddock.json(&["doctor"])["agents"].take();
@@ -191,10 +200,6 @@ fn the_agent_is_found_under_nvm_with_its_own_node_and_never_in_the_checkout() {
 #[test]
 fn a_review_stops_when_its_hook_has_not_called_in_and_leaves_no_key_behind() {
     let provider = Provider::start(|_| Answer::plain(200, "{}"));
-    let ask = r#"
-        exec 3<>/dev/tcp/127.0.0.1/19723
-        printf 'POST %s/responses HTTP/1.1\r\nconnection: close\r\ncontent-length: 13\r\n\r\n{"model":"m"}' "/${OPENAI_BASE_URL#*//*/}" >&3
-        cat <&3"#;
     let calls_in = r#"echo '{"hook_event_name": "SessionStart"}' | paddock hook codex"#;
     let repo = Repo::with_pull_request();
     for (first, option, stop, calls) in [
@@ -202,9 +207,9 @@ fn a_review_stops_when_its_hook_has_not_called_in_and_leaves_no_key_behind() {
         ("", "--no-hooks", "no_verdict", 1),
         (calls_in, "--json", "no_verdict", 2),
     ] {
-        let mut paddock = with_agent(&format!("{first}\nbash <<'END'{ask}\nEND"));
+        let mut paddock = with_agent(&format!("{first}\n{ASK_MODEL}"));
         paddock.set("OPENAI_BASE_URL", format!("{}/v1/", provider.url()));
-        let output = review(&paddock, &repo, &[option, "--format", "json"]);
+        let output = review(&paddock, &repo, &[option, "--format", "json"]).exits(125);
         assert_eq!(
             (output.json()["stop_reason"].text().as_str(), provider.received().len()),
             (stop, calls),
@@ -221,11 +226,43 @@ fn a_review_stops_when_its_hook_has_not_called_in_and_leaves_no_key_behind() {
 
 #[test]
 fn in_github_actions_an_agents_output_is_no_command_to_the_runner() {
-    let mut paddock = with_agent("echo ::error::forged");
+    let mut paddock = with_agent(&format!("echo ::error::forged\n{APPROVE}"));
     let log = review(paddock.set("GITHUB_ACTIONS", true), &Repo::with_pull_request(), &[])
         .exits(0)
         .says("forged")
         .stderr;
     let word = log.lines().next().unwrap().strip_prefix("::stop-commands::").unwrap();
     assert!(word.len() == 32 && log.ends_with(&format!("\n::{word}::\n")), "{log}");
+}
+
+#[test]
+fn a_providers_failure_is_told_at_once_and_a_refused_key_ends_the_review() {
+    let repo = Repo::with_pull_request();
+    for (status, then, stop) in [(401, "sleep 600", "launch_failed"), (429, APPROVE, "completed")] {
+        let provider = Provider::start(move |_| Answer::plain(status, "{}"));
+        let mut paddock = with_agent(&format!("{ASK_MODEL}\n{then}"));
+        paddock.set("OPENAI_BASE_URL", provider.url());
+        let told =
+            format!("{} answered {}", &provider.url()[7..], http::StatusCode::from_u16(status).unwrap());
+        let result = review(&paddock, &repo, &["--no-hooks", "--json"])
+            .says(&format!("a model call failed: {told}"))
+            .json();
+        assert_eq!(
+            (result["stop_reason"].text().as_str(), &result["model_failures"][&told]),
+            (stop, &json!(1))
+        );
+
+        paddock.set("OPENAI_BASE_URL", &provider.url()[7..]);
+        review(&paddock, &repo, &["--no-hooks", "--timeout", "2s"]).says("write `http://` before it");
+    }
+}
+
+#[test]
+fn an_mcp_server_that_cannot_start_is_quoted_without_its_credentials() {
+    let paddock = Paddock::new();
+    let server =
+        json!({"command": "sh", "args": ["-c", "echo no module, $TOKEN >&2"], "env": {"TOKEN": KEY}});
+    paddock.file("mcp.json", json!({"mcpServers": {"bad": server}}).to_string());
+    let said = paddock.run(&["mcp", "declare", "mcp.json"]).exits(1).says("no module").stderr;
+    assert!(!said.contains(KEY), "{said}");
 }

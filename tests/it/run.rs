@@ -44,7 +44,7 @@ fn a_contained_agent_reads_its_issue_and_reports_by_verdict() {
         "run_id": null, "issue_id": null, "preset": "low_trust_review", "status": "succeeded", "stop_reason": "completed",
         "exit_code": 0, "verdict": "reject", "findings": {"critical": 0, "high": 2, "medium": 0, "low": 0},
         "withheld_files": [".claude/settings.json", "AGENTS.md"], "refusals": [], "patch": null, "error": null,
-        "blocked": [], "cost": {"money_micros": 0, "tokens": 0, "models": []},
+        "blocked": [], "model_failures": {}, "cost": {"money_micros": 0, "tokens": 0, "models": []},
     });
     assert_eq!(result, rest);
     assert_eq!(fs::metadata(paddock.data()).unwrap().permissions().mode() & 0o777, 0o700);

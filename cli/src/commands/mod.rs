@@ -108,6 +108,11 @@ impl Command {
     pub fn execute(self, options: &Options) -> i32 {
         let (mut runtime, name, level) = match &self {
             Self::Serve(args) => (Builder::new_multi_thread(), args.service_name(), LevelFilter::INFO),
+            Self::Run(_) | Self::Review(_) => {
+                let mut runtime = Builder::new_multi_thread();
+                runtime.worker_threads(2);
+                (runtime, "paddock".into(), LevelFilter::WARN)
+            }
             _ => (Builder::new_current_thread(), "paddock".into(), LevelFilter::WARN),
         };
         let failed = match &self {

@@ -18,5 +18,5 @@ mod refusals;
 
 pub use door::Door;
 pub use model::{Prices, Spend};
-pub use proxy::{PLACEHOLDER, Proxy, Settings, connect_mcp};
+pub use proxy::{PLACEHOLDER, Proxy, Settings, Traffic, connect_mcp};
 pub use refusals::Blocked;

@@ -3,21 +3,26 @@
 //! The private keys are stored sealed under a file, so neither the database nor the file alone can sign. The
 //! newest key signs, and every stored key verifies.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
-use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation, errors::ErrorKind};
+use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use paddock_api::{Error, Result, Time};
 use paddock_keys::Key;
 use paddock_store::{Conn, sql};
 use paddock_trust::{Id, KeyId, Reason, RunId};
+use quick_cache::sync::Cache;
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 
 const LIFETIME: Duration = Duration::from_secs(15 * 60);
 const AUDIENCE: &str = "paddock";
 
-#[derive(Serialize, Deserialize)]
+/// By the digest of a key and a token, the claims of those whose signatures were good. That is arithmetic, and stays
+/// true. Whether the key still exists and the token is still current is asked at every call.
+static SIGNED: LazyLock<Cache<[u8; 32], Claims>> = LazyLock::new(|| Cache::new(32_768));
+
+#[derive(Clone, Serialize, Deserialize)]
 struct Claims {
     sub: RunId,
     aud: String,
@@ -85,18 +90,19 @@ pub fn claimed_key(token: &str) -> Option<KeyId> {
 pub async fn verify(conn: &mut Conn, token: &str, key: KeyId) -> Result<RunId> {
     let row = sql!("SELECT public_key FROM signing_keys WHERE id = $1", key).optional(conn).await?;
     let public: Vec<u8> = row.ok_or_else(|| Error::plain(Reason::CredentialInvalid))?.get("public_key")?;
-    check(token, &public).map_err(Error::plain)
+    check(token, &public, Time::now()).map_err(Error::plain)
 }
 
-fn check(token: &str, public_key: &[u8]) -> Result<RunId, Reason> {
-    let mut validation = Validation::new(Algorithm::EdDSA);
-    validation.leeway = 0;
-    validation.set_audience(&[AUDIENCE]);
-    match jsonwebtoken::decode::<Claims>(token, &DecodingKey::from_ed_der(public_key), &validation) {
-        Ok(verified) => Ok(verified.claims.sub),
-        Err(error) if matches!(error.kind(), ErrorKind::ExpiredSignature) => Err(Reason::CredentialExpired),
-        Err(_) => Err(Reason::CredentialInvalid),
-    }
+fn check(token: &str, public_key: &[u8], now: Time) -> Result<RunId, Reason> {
+    let verify = || {
+        let mut validation = Validation::new(Algorithm::EdDSA);
+        validation.validate_exp = false;
+        validation.set_audience(&[AUDIENCE]);
+        let verified = jsonwebtoken::decode(token, &DecodingKey::from_ed_der(public_key), &validation);
+        verified.map(|verified| verified.claims).map_err(|_| Reason::CredentialInvalid)
+    };
+    let claims = SIGNED.get_or_insert_with(&paddock_keys::digest(&[public_key, token.as_bytes()]), verify)?;
+    if claims.exp < now.since(Time(0)).as_secs() { Err(Reason::CredentialExpired) } else { Ok(claims.sub) }
 }
 
 #[cfg(test)]
@@ -115,7 +121,10 @@ mod tests {
         };
 
         let good = token(Algorithm::EdDSA, &private, AUDIENCE, now + 60);
-        assert_eq!(check(&good, public), Ok(run));
+        let later = Time::now() + Duration::from_secs(62);
+        assert_eq!(check(&good, public, Time::now()), Ok(run));
+        assert_eq!(check(&good, public, later), Err(Reason::CredentialExpired));
+        let check = |token: &str, key: &[u8]| check(token, key, Time::now());
         assert_eq!(
             check(&good, key_pair(&[2; 32]).unwrap().public_key().as_ref()),
             Err(Reason::CredentialInvalid)

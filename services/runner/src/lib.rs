@@ -21,7 +21,7 @@ use paddock_api::{
     policy::Runtime,
     runs::{ClaimRunRequest, FinishRunRequest, Run, StopReason},
 };
-use paddock_gateway::{Blocked, Spend};
+use paddock_gateway::Traffic;
 use paddock_sandbox::Spec;
 use paddock_workspace::Workspace;
 use secrecy::SecretString;
@@ -62,8 +62,7 @@ pub struct Report {
     pub run: Run,
     /// The agent's changes, which are untrusted. It is empty if there are none.
     pub patch: Vec<u8>,
-    pub spend: Vec<Spend>,
-    pub blocked: Vec<Blocked>,
+    pub traffic: Traffic,
     /// Why the agent could not start, or what stopped it, when the stop reason does not say it all.
     pub problem: Option<anyhow::Error>,
 }
@@ -104,8 +103,7 @@ impl Runner {
         Ok(Report {
             run,
             patch: ended.patch,
-            spend: ended.spend,
-            blocked: ended.blocked,
+            traffic: ended.traffic,
             problem: ended.problem.filter(|_| !was_ended),
         })
     }

@@ -9,7 +9,7 @@ use paddock_api::{
     common::Preset,
     runs::{ClaimRunResponse, Refusal, StopReason},
 };
-use paddock_gateway::{Blocked, Door, Proxy, Spend};
+use paddock_gateway::{Door, Proxy, Traffic};
 use paddock_sandbox::{Ending, Sandbox, Started};
 use paddock_server::Listener;
 use paddock_text::Secrets;
@@ -38,8 +38,7 @@ pub struct Ended {
     pub exit_code: Option<i32>,
     pub refusals: Vec<Refusal>,
     pub patch: Vec<u8>,
-    pub spend: Vec<Spend>,
-    pub blocked: Vec<Blocked>,
+    pub traffic: Traffic,
     pub problem: Option<anyhow::Error>,
 }
 
@@ -83,7 +82,7 @@ pub async fn run(runner: &Runner, mut job: Job, claimed: ClaimRunResponse) -> Re
         tokio::select! {
             biased;
             () = job.stop.cancelled() => (StopReason::Cancelled, None),
-            () = proxy.unhooked.cancelled() => (StopReason::LaunchFailed, Some(unhooked())),
+            why = proxy.hopeless.wait() => hopeless(why),
             () = sleep_until(deadline) => (StopReason::DeadlineExceeded, None),
             () = allowance.spent.cancelled() => (StopReason::ResourceLimit, Some(too_much_output(job.max_output_bytes))),
             lost = lease::keep(&as_runner, &run, job.lease, &door, services) => (StopReason::ProcessLost, Some(lost.into())),
@@ -138,11 +137,9 @@ pub async fn run(runner: &Runner, mut job: Job, claimed: ClaimRunResponse) -> Re
         tokio::select! { () = &mut winding_up => {}, _ = must_stop => {} }
     }
     winding_up.await;
-    let stopped = stopped
-        .or_else(|| proxy.unhooked.is_cancelled().then(|| (StopReason::LaunchFailed, Some(unhooked()))));
+    let stopped = stopped.or_else(|| proxy.hopeless.get().map(|why| hopeless(why)));
 
-    let (refusals, blocked) = (door.refusals.kinds(), door.refusals.blocked());
-    let mut ended = Ended { refusals, blocked, spend: proxy.spend(), ..Ended::default() };
+    let mut ended = Ended { refusals: door.refusals.kinds(), traffic: proxy.traffic(), ..Ended::default() };
     let outcome = match outcome {
         Ok(outcome) => outcome,
         Err(lost) => {
@@ -171,9 +168,6 @@ fn too_much_output(limit: u64) -> anyhow::Error {
     anyhow!("the agent wrote more than {limit} bytes of output; raise the limit with --max-output")
 }
 
-fn unhooked() -> anyhow::Error {
-    anyhow!(
-        "the agent asked for its model before its hook had called in, so its steps would not be checked; \
-         update the agent, or pass --no-hooks to rely on the sandbox alone"
-    )
+fn hopeless(why: &str) -> (StopReason, Option<anyhow::Error>) {
+    (StopReason::LaunchFailed, Some(anyhow!("{why}")))
 }

@@ -11,7 +11,7 @@ use std::{
 
 use paddock_api::{Error, Result};
 use paddock_trust::Reason;
-use rusqlite::{Connection, ErrorCode, OpenFlags, Statement, types::Value as Cell};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Statement, config::DbConfig, types::Value as Cell};
 use sqlx::migrate::{MigrateError, Migration};
 use tokio::{
     sync::{Mutex as Turns, OwnedMutexGuard},
@@ -63,6 +63,8 @@ fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
     let connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.busy_timeout(PATIENCE)?;
     connection.set_prepared_statement_cache_capacity(STATEMENTS_KEPT);
+    // Or a statement whose plan could depend on a value is compiled again for each value.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     Ok(connection)
 }
 

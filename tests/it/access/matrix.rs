@@ -52,9 +52,10 @@ fn got_through(row: &Row, member: &Member, outcome: &Result<Value, Error>) -> bo
         // A run is refused by its runtime conditions only after its holder has been let in.
         Class::Denied => !error.violations.is_empty(),
         Class::Unauthenticated => false,
-        Class::NotFound => {
-            ["runtime service", "such step", "such limit", "such secret"].iter().any(|what| error.message.contains(what))
-        }
+        Class::NotFound if row.method == "DeleteSecret" => true,
+        Class::NotFound => ["runtime service", "such step", "such limit", "such document"]
+            .iter()
+            .any(|what| error.message.contains(what)),
         Class::Precondition => true,
         // The card is of another kind, which is looked at only once the caller has been let in.
         Class::Invalid if ["RespondToCard", "SubmitVerdicts", "AcceptTasks"].contains(&row.method) => true,

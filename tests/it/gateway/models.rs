@@ -140,7 +140,7 @@ async fn a_model_with_no_price_is_refused_by_a_set_budget_and_else_charged_the_m
     let unpriced = || ("/v1/messages", json!({"model": "new", "max_tokens": 100}));
     let (gateway, provider) = anthropic(json!({}), |_| Api::Messages.answer(TURN)).await;
     gateway.post(&provider, unpriced()).await.text().await.unwrap();
-    assert!(gateway.spent().await.1 > 20 * COST && !gateway.proxy.spend()[0].priced);
+    assert!(gateway.spent().await.1 > 20 * COST && !gateway.proxy.traffic().spend[0].priced);
 
     let budget = json!({"payer": {"level": "LEVEL_COMPANY"}, "monthly": {"money_micros": 900_000_000}});
     gateway.world.admin.ok("SetBudgets", json!({"budgets": [budget]})).await;

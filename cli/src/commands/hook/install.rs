@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use paddock_agents::{Client, File};
 use strum::VariantArray;
 
@@ -54,12 +54,18 @@ impl Command {
 
         // Every file is read before any is written.
         let mut changes = Vec::new();
-        for client in agents {
-            for file in client.with_hook(&client.settings()?, hook, read)? {
-                let old = read(&file.path)?;
-                let is_needed =
-                    old != file.content && (hook.is_some() || old.is_some_and(|old| old.contains("paddock")));
-                changes.extend(is_needed.then_some(file));
+        for client in &agents {
+            let files =
+                client.with_hook(&client.settings()?, hook, read).map_err(|error| match agents.len() {
+                    1 => error,
+                    _ => anyhow!(
+                        "{error:#}; nothing was changed, so to leave {client} out, name the other agents"
+                    ),
+                });
+            for file in files? {
+                let is_changed =
+                    read(&file.path)?.unwrap_or_default() != file.content.as_deref().unwrap_or_default();
+                changes.extend(is_changed.then_some(file));
             }
         }
         for File { path, content } in changes.iter().filter(|_| !dry_run) {

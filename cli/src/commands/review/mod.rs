@@ -4,7 +4,7 @@ mod outcome;
 mod output;
 mod sarif;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use outcome::Outcome;
 pub use output::Output;
 use paddock_agents::{Client, Setup};
@@ -21,7 +21,7 @@ use crate::{
 
 const EXAMPLES: &str = "\
 With no --base, a branch is compared with the main branch, and a commit on the main branch with its parent.
-Exits with the agent's code, with 1 for a verdict in --fail-on, or with 125 when Paddock refused or stopped it.
+Exits with the agent's code, with 1 for a verdict in --fail-on, or with 125 when there is no review.
 
 Examples:
   paddock review --agent codex --pr 123
@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long, value_parser = input::named::<Client>)]
     agent: Client,
     /// Fetch this pull request, and compare it with the branch that it is for
-    #[arg(long, value_name = "N", conflicts_with = "reference")]
+    #[arg(long, value_name = "N", conflicts_with = "reference", value_parser = pull_number)]
     pr: Option<u64>,
     /// Where to fetch it from [default: upstream, else origin]
     #[arg(long, value_name = "NAME", requires = "pr")]
@@ -59,6 +59,10 @@ pub struct Args {
     output: Output,
     #[command(flatten)]
     common: Common,
+}
+
+fn pull_number(text: &str) -> Result<u64> {
+    text.trim_start_matches('#').parse().ok().context("give its number, in a clone of its repository")
 }
 
 pub fn no_key(client: Client) -> String {
@@ -141,11 +145,15 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
         attempt.make(&mut summary, afterwards).await
     };
     let attempted = attempted.await;
-    let code = summary.conclude(attempted, &fail_on);
+    let mut code = summary.conclude(attempted, &fail_on);
+    if code == 0 && !summary.is_complete() {
+        note("paddock: the agent ended without giving a review");
+        code = run::STOPPED;
+    }
     summary.problem.iter().for_each(failure::report);
     if !is_shown {
         // Or an older review's files would be taken for this one's.
-        output.present(&outcome, &summary, options.json)?;
+        output.writable().present(&outcome, &summary, options.json)?;
     }
     Ok(code)
 }

@@ -47,6 +47,12 @@ impl Output {
         self.save.iter().try_for_each(|(path, _)| files::check(path))
     }
 
+    /// Without the files that [`Output::check`] has complained of.
+    pub fn writable(mut self) -> Self {
+        self.save.retain(|(path, _)| files::check(path).is_ok());
+        self
+    }
+
     pub fn is_for_people(&self, as_json: bool) -> bool {
         !as_json && self.format == Format::Text
     }
@@ -101,6 +107,7 @@ fn markdown(outcome: &Outcome, summary: &Summary) -> String {
             summary.withheld_files.iter().map(|name| inert_line(name).into()).collect(),
         ),
         ("Cost", summary.cost()),
+        ("Provider", summary.failures()),
         ("Error", summary.problem.iter().map(failure::sentence).collect()),
     ];
     for (heading, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {

@@ -18,6 +18,7 @@ use paddock_agents::Setup;
 use paddock_api::{
     Channel,
     runs::{CancelRunRequest, Run},
+    secrets::Route,
 };
 use paddock_mcp::Servers;
 use paddock_policy::token_file;
@@ -189,10 +190,9 @@ impl Attempt<'_> {
         for provider in &self.providers {
             unbound = unbound.and(provider.unbind(api).await);
         }
-        let Report { run, patch, spend, blocked, problem } = report?;
+        let Report { run, patch, traffic, problem } = report?;
 
-        (summary.run, summary.problem, summary.spend, summary.blocked) =
-            (Some(run.clone()), problem, spend, blocked);
+        (summary.run, summary.problem, summary.traffic) = (Some(run.clone()), problem, traffic);
         let saved = patch::save(self.args.patch.as_deref(), &self.options.data_dir()?, &run.id, &patch)
             .map(|path| summary.patch = path);
         summary.complete(api).await.and(saved).and(unbound)
@@ -212,7 +212,8 @@ impl Attempt<'_> {
         if self.stop.run_until_cancelled(may_load).await.context("interrupted")?? {
             workspace = self.prepare(true).await?;
         }
-        let notes = workspace.notes.iter().cloned().chain(script_note(&spec));
+        let notes =
+            workspace.notes.iter().cloned().chain(script_note(&spec)).chain(loopback_note(&args.egress));
         notes.for_each(|text| note(format_args!("paddock: note: {}", inert_line(&text))));
         summary.withheld_files = std::mem::take(&mut workspace.withheld_files);
 
@@ -224,6 +225,7 @@ impl Attempt<'_> {
             private: args.allow_private.clone(),
             features: args.allow_feature.clone(),
             expects_hook: agent.as_ref().is_some_and(|agent| agent.hook.is_some()),
+            needs_model: agent.is_some(),
             mcp,
         };
         let job = Job {
@@ -262,4 +264,11 @@ fn script_note(spec: &Spec) -> Option<String> {
             script.display()
         )
     })
+}
+
+/// Inside a sandbox, loopback is the sandbox's own, and clients send nothing for it to a proxy.
+fn loopback_note(egress: &[String]) -> Option<String> {
+    let routes = egress.iter().flat_map(|entry| Route::for_egress(entry)).flatten();
+    let host = routes.into_iter().find(|route| ["localhost", "127.0.0.1"].contains(&route.host_name()))?.host;
+    Some(format!("in the sandbox, this host's {host} is at $PADDOCK_GATEWAY/{host}"))
 }

@@ -12,7 +12,7 @@ use paddock_api::{
         StepState, StopReason, Verdict,
     },
 };
-use paddock_gateway::{Blocked, Spend};
+use paddock_gateway::{Blocked, Spend, Traffic};
 use paddock_text::inert_line;
 use paddock_trust::{EGRESS, Reason};
 use serde_json::{Value, json};
@@ -31,8 +31,7 @@ pub struct Summary {
     pub withheld_files: Vec<String>,
     pub quarantined: usize,
     pub steps: Vec<Step>,
-    pub spend: Vec<Spend>,
-    pub blocked: Vec<Blocked>,
+    pub traffic: Traffic,
     pub patch: Option<PathBuf>,
     pub problem: Option<anyhow::Error>,
 }
@@ -107,12 +106,17 @@ impl Summary {
                 unmetered.unwrap_or_default()
             )
         };
-        self.spend.iter().map(line).collect()
+        self.traffic.spend.iter().map(line).collect()
+    }
+
+    /// A line for each way in which a provider failed.
+    pub fn failures(&self) -> Vec<String> {
+        self.traffic.failures.iter().map(|(what, count)| format!("{} ×{count}", inert_line(what))).collect()
     }
 
     /// All that the gateway, the gate and the API refused. The details are untrusted.
     pub fn blocked(&self) -> Vec<Blocked> {
-        let mut all = self.blocked.clone();
+        let mut all = self.traffic.blocked.clone();
         let mut add = |reason: &str, detail: String, count| {
             let Ok(reason) = reason.parse() else { return };
             match all.iter_mut().find(|known| (known.reason, &known.detail) == (reason, &detail)) {
@@ -120,10 +124,9 @@ impl Summary {
                 None => all.push(Blocked { reason, detail, count }),
             }
         };
-        let of_api =
-            self.run.iter().flat_map(|run| &run.refusals).filter(|refusal| {
-                self.blocked.is_empty() || ![EGRESS, MODEL_TOOL].contains(&&*refusal.action)
-            });
+        let of_api = self.run.iter().flat_map(|run| &run.refusals).filter(|refusal| {
+            self.traffic.blocked.is_empty() || ![EGRESS, MODEL_TOOL].contains(&&*refusal.action)
+        });
         // Where the gateway has given details, its counts in the record would only repeat them.
         for refusal in of_api {
             let action = paddock_api::field::given(&refusal.action).unwrap_or("an unknown method");
@@ -138,7 +141,7 @@ impl Summary {
         {
             let (tool, ruling) =
                 (step.tool.clone().unwrap_or_default().text, step.ruling.clone().unwrap_or_default());
-            if tool != MODEL_TOOL || self.blocked.is_empty() {
+            if tool != MODEL_TOOL || self.traffic.blocked.is_empty() {
                 add(&ruling.reason, format!("{tool}: {}", ruling.message), 1);
             }
         }
@@ -165,10 +168,11 @@ impl Summary {
             "refusals": run.get("refusals").unwrap_or(&json!([])),
             "blocked": self.blocked(),
             "cost": {
-                "money_micros": self.spend.iter().map(|spend| spend.money_micros).fold(0, u64::saturating_add),
-                "tokens": self.spend.iter().map(|spend| spend.tokens).fold(0, u64::saturating_add),
-                "models": self.spend,
+                "money_micros": self.traffic.spend.iter().map(|spend| spend.money_micros).fold(0, u64::saturating_add),
+                "tokens": self.traffic.spend.iter().map(|spend| spend.tokens).fold(0, u64::saturating_add),
+                "models": self.traffic.spend,
             },
+            "model_failures": self.traffic.failures,
             "patch": self.patch.as_ref().map(|path| path.to_string_lossy()),
             "error": error,
         }))
@@ -188,12 +192,21 @@ impl Summary {
         row("verdict", &self.verdict(run));
         let exit = run.exit_code.map(|code| format!(", exit {code}")).unwrap_or_default();
         row("run", &format!("{} {} ({}{exit}) as {}", run.id, run.status(), run.stop_reason(), run.preset()));
-        for (i, cost) in self.cost().iter().enumerate() {
-            row(if i == 0 { "cost" } else { "" }, cost);
+        for (label, lines) in [("cost", self.cost()), ("provider", self.failures())] {
+            lines.iter().enumerate().for_each(|(i, text)| row(if i == 0 { label } else { "" }, text));
         }
         for (i, Blocked { reason, detail, count }) in self.blocked().iter().enumerate() {
             let times = if *count > 1 { format!(" ×{count}") } else { String::new() };
             row(if i == 0 { "blocked" } else { "" }, &format!("({reason}){times} {}", inert_line(detail)));
+        }
+        if matches!(
+            run.stop_reason(),
+            StopReason::StepLimit | StopReason::TokenExhausted | StopReason::CostExceeded
+        ) {
+            row(
+                "budget",
+                "raise the run's own with --max-money, --max-tokens or --max-steps, and others with `paddock budget`",
+            );
         }
         if !self.withheld_files.is_empty() {
             let shown: Vec<_> =

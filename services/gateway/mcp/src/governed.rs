@@ -48,10 +48,16 @@ impl Server {
         for offered in self.servers.tools().await.map_err(unavailable)?.chunks(PLAN) {
             let plan = ValidatePlanRequest { steps: offered.iter().map(proposal).collect() };
             let rulings = self.api.steps().validate_plan(plan).await?.into_inner().rulings;
-            let usable = offered.iter().zip(rulings).filter(|(_, ruling)| {
-                !matches!(ruling.reason.parse(), Ok(Reason::ToolNotDeclared | Reason::ToolClassNotAllowed))
-            });
-            tools.extend(usable.map(|(offered, _)| offered.tool.clone()));
+            for (offered, ruling) in offered.iter().zip(rulings) {
+                match ruling.reason.parse() {
+                    Ok(Reason::ToolNotDeclared) => tracing::warn!(
+                        "the tool {:.80?} is not declared as it now is, so it is not offered; see `paddock mcp declare`",
+                        offered.tool.name
+                    ),
+                    Ok(Reason::ToolClassNotAllowed) => {}
+                    _ => tools.push(offered.tool.clone()),
+                }
+            }
         }
         Ok(tools)
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path, process::Stdio, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use paddock_text::Secrets;
 use rmcp::{
     RoleClient,
@@ -15,11 +15,14 @@ use rmcp::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+use tokio::{io::AsyncReadExt, process::ChildStderr};
 
 use crate::config::{Config, Transport};
 
 /// Long enough for a package runner to fetch its server.
 const START_WITHIN: Duration = Duration::from_secs(120);
+const LOG_WITHIN: Duration = Duration::from_secs(1);
+const MAX_LOG: u64 = 16 << 10;
 const MAX_PAGES: usize = 100;
 /// All that a server gets of this process's variables, unless its entry names more.
 const INHERITED: [&str; 6] = ["PATH", "HOME", "USER", "LANG", "TMPDIR", "SHELL"];
@@ -84,9 +87,15 @@ async fn connect(transport: Transport, directory: &Path) -> Result<RunningServic
             let mut command = tokio::process::Command::new(program);
             let inherited = INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
             command.args(args).env_clear().envs(inherited).envs(env).current_dir(directory);
-            // Its log can hold both credentials and an agent's text.
-            let (process, _) = TokioChildProcess::builder(command).stderr(Stdio::null()).spawn()?;
-            ().serve_with_lifecycle(process, lifecycle).await?
+            let (process, log) = TokioChildProcess::builder(command).stderr(Stdio::piped()).spawn()?;
+            let log = tokio::spawn(first_words(log.context("it has no standard error")?));
+            match ().serve_with_lifecycle(process, lifecycle).await {
+                Ok(client) => client,
+                Err(error) => match tokio::time::timeout(LOG_WITHIN, log).await {
+                    Ok(Ok(said)) if !said.is_empty() => bail!("it ended, and said:\n{said}"),
+                    _ => bail!("it ended, or does not speak MCP: {error}"),
+                },
+            }
         }
         Transport::Http { url, headers } => {
             let place = reqwest::Url::parse(&url)?;
@@ -108,6 +117,17 @@ async fn connect(transport: Transport, directory: &Path) -> Result<RunningServic
             .await?
         }
     })
+}
+
+/// Reads a server's log to its end. It is shown only if the server never started, and so has had no agent's text.
+async fn first_words(mut log: ChildStderr) -> String {
+    let mut said = Vec::new();
+    let _ = (&mut log).take(MAX_LOG).read_to_end(&mut said).await;
+    if tokio::io::copy(&mut log, &mut tokio::io::sink()).await.is_ok_and(|more| more > 0) {
+        // What was cut could end in the first part of a credential, which no mask would match.
+        return "(more than can be shown; run it yourself)".into();
+    }
+    String::from_utf8_lossy(said.trim_ascii()).into_owned()
 }
 
 impl Upstream {

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::{Prices, usage::Tokens};
 
-const MAX_MODELS: usize = 20;
+const MAX_KINDS: usize = 20;
 
 /// What the calls to one model came to.
 #[derive(Clone, Default, Serialize)]
@@ -34,16 +34,17 @@ pub struct Spend {
 pub struct Meter {
     pub prices: Prices,
     spend: Mutex<BTreeMap<String, Spend>>,
+    failures: Mutex<BTreeMap<String, u64>>,
 }
 
 impl Meter {
     pub fn new(declared: &[Price]) -> Self {
-        Self { prices: Prices::new(declared), spend: Mutex::default() }
+        Self { prices: Prices::new(declared), spend: Mutex::default(), failures: Mutex::default() }
     }
 
     pub(super) fn add(&self, model: &str, priced: bool, tokens: Option<Tokens>, charged: Usage) {
         let mut all = self.spend.lock().unwrap_or_else(PoisonError::into_inner);
-        let model = if all.len() < MAX_MODELS || all.contains_key(model) { model } else { "others" };
+        let model = if all.len() < MAX_KINDS || all.contains_key(model) { model } else { "others" };
         let spend =
             all.entry(model.into()).or_insert(Spend { model: model.into(), priced, ..Spend::default() });
         let counted = tokens.unwrap_or_default();
@@ -59,6 +60,21 @@ impl Meter {
         ] {
             *total = total.saturating_add(more);
         }
+    }
+
+    /// Agents try again in silence, so the first of each kind is told at once.
+    pub(super) fn note_failure(&self, what: String) {
+        let mut all = self.failures.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(count) = all.get_mut(&what) {
+            *count += 1;
+        } else if all.len() < MAX_KINDS {
+            tracing::warn!("a model call failed: {what}");
+            all.insert(what, 1);
+        }
+    }
+
+    pub fn failures(&self) -> BTreeMap<String, u64> {
+        self.failures.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub fn spend(&self) -> Vec<Spend> {

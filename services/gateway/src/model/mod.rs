@@ -10,7 +10,7 @@ mod request;
 mod screen;
 mod usage;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode, header::CONTENT_TYPE};
@@ -25,6 +25,7 @@ use paddock_api::{
 use paddock_trust::Reason;
 pub use prices::Prices;
 use tokio::{sync::SemaphorePermit, time::sleep};
+use tracing::Instrument;
 
 use self::{
     request::{Endpoint, Prepared},
@@ -41,6 +42,9 @@ const QUERIES: [&str; 2] = ["alt=sse", "beta=true"];
 /// The waits for other calls to give back what they have reserved, before the client is told to try later.
 const PAUSES_MS: [u64; 5] = [10, 50, 250, 1_000, 3_000];
 
+const UNHOOKED: &str = "the agent asked for its model before its hook had called in, so its steps would not be checked; \
+                        update the agent, or pass --no-hooks to rely on the sandbox alone";
+
 /// A request that is ready to go, and its place among those that are held in memory.
 struct Outgoing<'a> {
     target: Target,
@@ -49,7 +53,7 @@ struct Outgoing<'a> {
 }
 
 pub async fn call(
-    proxy: &Proxy,
+    proxy: &Arc<Proxy>,
     api: ModelApi,
     target: &Target,
     request: http::Request<Incoming>,
@@ -57,7 +61,7 @@ pub async fn call(
 ) -> Result<()> {
     let endpoint = Endpoint::find(api, &target.method, &target.path)?;
     if proxy.settings.expects_hook && endpoint.is_billed() && !proxy.door.has_used_gate() {
-        proxy.unhooked.cancel();
+        let _ = proxy.hopeless.set(UNHOOKED.into());
         return Err(Error::new(Reason::ActionNotPermitted, "the agent's hook has not called in"));
     }
     let (head, body) = request.into_parts();
@@ -79,10 +83,15 @@ pub async fn call(
     };
     let quote = proxy.meter.prices.quote(&bound.model);
     let most = quote.most(bound.input, bound.output);
-    let (step_id, key) =
-        tokio::join!(reserve(proxy, most, !quote.is_known), proxy.permit(&outgoing.target, false));
-    let step_id = step_id?;
-    let outcome = match key {
+    // Each has a record to commit, so they get a thread each.
+    let (for_budget, for_key, target, unpriced) =
+        (proxy.clone(), proxy.clone(), outgoing.target.clone(), !quote.is_known);
+    let (key, step_id) = tokio::join!(
+        tokio::spawn(async move { for_key.permit(&target, false).await }.in_current_span()),
+        tokio::spawn(async move { reserve(&for_budget, most, unpriced).await }.in_current_span()),
+    );
+    let step_id = step_id.map_err(Error::internal)??;
+    let outcome = match key.map_err(Error::internal).flatten() {
         Ok(key) => exchange(proxy, outgoing, &key.unwrap_or_default(), reply, &mut reading, &mut relay).await,
         Err(error) => Err(error).inspect_err(|_| reading.free()),
     };
@@ -143,6 +152,7 @@ async fn exchange(
             if !failure.was_sent {
                 reading.free();
             }
+            proxy.meter.note_failure(failure.error.message.clone());
             failure.error
         })?;
         let (status, kind) = (response.status(), response.headers().get(CONTENT_TYPE));
@@ -153,9 +163,14 @@ async fn exchange(
         }
         let relay = relay.insert(reply.relay(response, Some(key))?);
         if status.is_success() {
-            reading.follow(relay, is_stream).await
+            reading.follow(relay, is_stream).await;
         } else {
-            relay.pass_all().await
+            let answer = format!("{} answered {status}", target.exit.route.host);
+            proxy.meter.note_failure(answer.clone());
+            relay.pass_all().await;
+            if status == StatusCode::UNAUTHORIZED && proxy.settings.needs_model {
+                let _ = proxy.hopeless.set(format!("{answer}; check the key that it was given"));
+            }
         }
         Ok(())
     };

@@ -22,13 +22,13 @@ use paddock_trust::Reason;
 use secrecy::{SecretString, zeroize::Zeroizing};
 pub use serve::connect_mcp;
 use tokio::{
-    sync::Semaphore,
+    sync::{Semaphore, SetOnce},
     time::{sleep, timeout},
 };
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::task::TaskTracker;
 
 use self::{certificates::Authority, upstream::Upstream};
-use crate::{Door, model::Meter};
+use crate::{Blocked, Door, Spend, model::Meter};
 
 /// What an agent is given in place of a key. The gateway passes on no credential that a client sends.
 pub const PLACEHOLDER: &str = "paddock-brokered";
@@ -48,7 +48,18 @@ pub struct Settings {
     pub features: Vec<String>,
     /// Refuse the agent a model until its hook has called in.
     pub expects_hook: bool,
+    /// The agent can do nothing without its model, so a key that is refused ends the run.
+    pub needs_model: bool,
     pub mcp: paddock_mcp::Servers,
+}
+
+/// What passed through, for the person who started the run.
+#[derive(Default)]
+pub struct Traffic {
+    pub spend: Vec<Spend>,
+    /// What went wrong with model calls beyond the gateway, and how often.
+    pub failures: BTreeMap<String, u64>,
+    pub blocked: Vec<Blocked>,
 }
 
 /// A place that the run may reach.
@@ -84,8 +95,8 @@ pub struct Proxy {
     pub(crate) settings: Settings,
     pub(crate) bodies: Semaphore,
     requests: TaskTracker,
-    /// Cancelled when the agent asks for a model and its hook has not called in.
-    pub unhooked: CancellationToken,
+    /// Why the agent should be stopped, since no model call of its can succeed.
+    pub hopeless: SetOnce<String>,
 }
 
 impl Proxy {
@@ -117,7 +128,7 @@ impl Proxy {
             meter: Meter::new(&launch.prices),
             bodies: Semaphore::new(MAX_BODIES),
             requests: TaskTracker::new(),
-            unhooked: CancellationToken::new(),
+            hopeless: SetOnce::new(),
             door,
             credential,
             exits,
@@ -165,8 +176,12 @@ impl Proxy {
         tokio::join!(self.requests.wait(), self.mcp.drain());
     }
 
-    pub fn spend(&self) -> Vec<crate::Spend> {
-        self.meter.spend()
+    pub fn traffic(&self) -> Traffic {
+        Traffic {
+            spend: self.meter.spend(),
+            failures: self.meter.failures(),
+            blocked: self.door.refusals.blocked(),
+        }
     }
 
     /// The API as the run, passed on by the gateway.

@@ -146,7 +146,13 @@ fn failure(host: &str, error: &reqwest::Error) -> Failure {
     let causes = || std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
     let refused = causes().find_map(|cause| cause.downcast_ref::<Error>()).cloned();
     let unreachable = || {
-        Error::new(Reason::Unavailable, format!("cannot reach {host}: {}", field::or_empty(causes().last())))
+        let cause = field::or_empty(causes().last());
+        let cause = if cause.contains("InvalidContentType") {
+            "it does not speak TLS; write `http://` before it"
+        } else {
+            &cause
+        };
+        Error::new(Reason::Unavailable, format!("cannot reach {host}: {cause}"))
     };
     Failure { error: refused.unwrap_or_else(unreachable), was_sent: !error.is_connect() }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 
@@ -53,17 +53,31 @@ impl Client {
         let path = folder.join(if self == Self::Codex { "hooks.json" } else { "settings.json" });
         let unusable = |path: &Path| format!("cannot edit `{}`, which is left as it is", path.display());
         let text = read(&path)?.filter(|text| !text.trim().is_empty()).unwrap_or("{}".into());
-        let mut settings: Value = serde_json::from_str(&text).with_context(|| unusable(&path))?;
+        if handler.is_none() && !text.contains("paddock") {
+            return Ok(Vec::new());
+        }
+        let parsed = serde_json::from_str(&text).context("it is not plain JSON, without comments");
+        let mut settings: Value = parsed.with_context(|| unusable(&path))?;
+        let off = [("/disableAllHooks", true), ("/hooksConfig/enabled", false)];
+        if let Some((key, _)) = off
+            .iter()
+            .find(|(key, off)| settings.pointer(key) == Some(&json!(off)))
+            .filter(|_| handler.is_some())
+        {
+            bail!(
+                "`{}` in `{}` switches all hooks off; take it out first",
+                key[1..].replace('/', "."),
+                path.display()
+            );
+        }
         let mut trusted = Vec::new();
         for (event, codex_name) in events(self) {
             let place =
                 put(&mut settings, event, &name, handler.as_ref()).with_context(|| unusable(&path))?;
-            trusted.extend(
-                place.map(|place| (format!("{}:{codex_name}:{place}:0", path.display()), *codex_name)),
-            );
+            trusted.push((format!("{}:{codex_name}:{place}:0", path.display()), *codex_name));
         }
         let mut files = vec![File { path, content: Some(format!("{settings:#}\n")) }];
-        if let Some(handler) = handler.filter(|_| self == Self::Codex) {
+        if self == Self::Codex {
             let path = folder.join("config.toml");
             let content = trust(&read(&path)?.unwrap_or_default(), &trusted, handler)
                 .with_context(|| unusable(&path))?;
@@ -74,7 +88,7 @@ impl Client {
 }
 
 /// Gives the place of Paddock's group. No other group moves, since Codex trusts each by its place.
-fn put(settings: &mut Value, event: &str, name: &str, handler: Option<&Value>) -> Result<Option<usize>> {
+fn put(settings: &mut Value, event: &str, name: &str, handler: Option<&Value>) -> Result<usize> {
     let hooks = settings.as_object_mut().context("it is not an object")?.entry("hooks").or_insert(json!({}));
     let hooks = hooks.as_object_mut().context("`hooks` is not an object")?;
     let groups =
@@ -92,11 +106,11 @@ fn put(settings: &mut Value, event: &str, name: &str, handler: Option<&Value>) -
     if groups.is_empty() {
         hooks.shift_remove(event);
     }
-    Ok(handler.map(|_| place))
+    Ok(place)
 }
 
 /// Codex skips a hook in silence unless its settings hold a digest of it.
-fn trust(config: &str, hooks: &[(String, &str)], mut handler: Value) -> Result<String> {
+fn trust(config: &str, hooks: &[(String, &str)], handler: Option<Value>) -> Result<String> {
     fn below<'a>(table: &'a mut dyn TableLike, key: &str) -> Result<&'a mut dyn TableLike> {
         let mut new = Table::new();
         new.set_implicit(true);
@@ -105,6 +119,13 @@ fn trust(config: &str, hooks: &[(String, &str)], mut handler: Value) -> Result<S
     // The parser's own error would quote the file, which may hold a key.
     let mut config: DocumentMut =
         config.parse().map_err(|error: toml_edit::TomlError| anyhow::anyhow!("{}", error.message()))?;
+    let Some(mut handler) = handler else {
+        let state = below(below(config.as_table_mut(), "hooks")?, "state")?;
+        hooks.iter().for_each(|(key, _)| drop(state.remove(key)));
+        return Ok(config.to_string());
+    };
+    let is_on = config.get("features").and_then(|features| features.get("hooks")?.as_bool());
+    ensure!(is_on != Some(false), "`features.hooks` switches all hooks off; take it out first");
     handler["async"] = false.into();
     for (key, event) in hooks {
         let mut identity = json!({"event_name": event, "hooks": [handler]});

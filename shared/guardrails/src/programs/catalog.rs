@@ -199,6 +199,12 @@ const PRINT_CREDENTIALS: Rows = &[
 ];
 
 const CHANGE_SYSTEM: Rows = &[
+    // On the host, an agent's shell is the operator's, and could lift its own checks.
+    (
+        "paddock",
+        "hook uninstall, apply !--dry-run, card accept|respond|verdicts, quarantine promote, step settle, \
+         key|binding create, person|policy|price set, budget raise|unpause",
+    ),
     ("mkfs mkfs.* mke2fs mkswap wipefs blkdiscard lvremove vgremove pvremove", ""),
     ("fdisk sfdisk gdisk sgdisk parted", "!-l|--list|-p"),
     ("diskutil", "erase*|partitionDisk|zeroDisk"),
