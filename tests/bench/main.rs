@@ -8,11 +8,14 @@ mod agents;
 mod calls;
 mod commands;
 mod measure;
+mod trees;
 
 fn main() {
     let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
     let mut report = measure::Report::new(filter);
     agents::run(&mut report);
     commands::run(&mut report);
-    tokio::runtime::Runtime::new().unwrap().block_on(calls::run(&mut report));
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    runtime.block_on(trees::run(&mut report));
+    runtime.block_on(calls::run(&mut report));
 }

@@ -71,7 +71,14 @@ impl Report {
         }
     }
 
-    fn record(&mut self, job: &str, shape: &str, callers: usize, mut times: Vec<Duration>, total: Duration) {
+    pub fn record(
+        &mut self,
+        job: &str,
+        shape: &str,
+        callers: usize,
+        mut times: Vec<Duration>,
+        total: Duration,
+    ) {
         times.sort();
         let percentile = |p: usize| times[times.len() * p / 100].as_secs_f64() * 1e3;
         let (per_s, p50, p99) = (times.len() as f64 / total.as_secs_f64(), percentile(50), percentile(99));

@@ -24,4 +24,5 @@ mod secrets;
 mod stack;
 mod stock_client;
 mod telemetry;
+mod trees;
 mod vault;

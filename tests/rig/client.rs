@@ -76,6 +76,8 @@ impl Client {
             }
         }
         match status {
+            // A stream that had nothing to say.
+            Some(status) if status.code() == tonic::Code::Ok => Ok(Bytes::new()),
             Some(status) => Err(status.into()),
             None => Ok(Bytes::from(received.split_off(5)).split_to((&received[1..]).get_u32() as usize)),
         }
@@ -84,12 +86,17 @@ impl Client {
     pub async fn send(&self, name: &str, request: &DynamicMessage) -> Result<Value, Error> {
         let method = Self::method(name);
         let reply = self.raw(method.path, &[], &request.encode_to_vec()).await?;
-        let reply = reflect::decode(reflect::method(method).unwrap().output(), &reply).unwrap();
+        Ok(Self::json(name, &reply))
+    }
+
+    /// A response of the method `name`.
+    pub fn json(name: &str, reply: &[u8]) -> Value {
+        let reply = reflect::decode(reflect::method(Self::method(name)).unwrap().output(), reply).unwrap();
         let options = SerializeOptions::new()
             .use_proto_field_name(true)
             .skip_default_fields(false)
             .stringify_64_bit_integers(false);
-        Ok(reply.serialize_with_options(serde_json::value::Serializer, &options).unwrap())
+        reply.serialize_with_options(serde_json::value::Serializer, &options).unwrap()
     }
 
     pub async fn call(&self, name: &str, body: Value) -> Result<Value, Error> {

@@ -1,21 +1,30 @@
 //! The services as separate processes, with a gateway in front.
 
 use std::{
-    fs::File,
+    fs::{DirBuilder, File},
     io::{BufRead, BufReader},
+    os::unix::fs::DirBuilderExt,
     process::Child,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
     },
+    time::Duration,
 };
 
-use paddock_api::{Channel, Room};
+use paddock_api::{Channel, Room, Time};
+use paddock_guard::Setup;
+use paddock_keys::KeyDir;
 use paddock_server::{Tls, connect};
+use paddock_store::Location;
 use serde_json::Value;
 use strum::VariantArray;
 
-use super::{Client, Paddock, database::Database};
+use super::{
+    Client, Paddock,
+    database::Database,
+    host::{Host, Settings},
+};
 
 #[derive(Clone)]
 pub struct Shape {
@@ -62,6 +71,7 @@ pub struct Cluster {
     pub bare: Client,
     pub admin: Client,
     shape: Shape,
+    host: Option<Host>,
 }
 
 impl Cluster {
@@ -84,6 +94,7 @@ impl Cluster {
             bare: nobody.clone(),
             admin: nobody,
             shape: shape.clone(),
+            host: None,
         };
 
         let roles: Vec<_> = if shape.embedded {
@@ -114,6 +125,42 @@ impl Cluster {
         let (front, token) = (cluster.processes.last().unwrap().address.clone(), cluster.token("admin"));
         cluster.cli.set("PADDOCK_ADDR", front).set("PADDOCK_TOKEN", token);
         cluster
+    }
+
+    /// The services in this very process. On a runtime of one thread, their background work and their clock move only
+    /// when [`Cluster::pass`] says.
+    pub async fn here() -> Self {
+        let cli = Paddock::new();
+        let (db, keys) = (Database::create(&cli.data()).await, cli.data().join("keys"));
+        let mut private = DirBuilder::new();
+        private.recursive(true).mode(0o700).create(&keys).and(private.create(cli.data().join("db"))).unwrap();
+        let location = match &db {
+            Database::Sqlite(dir) => Location::Sqlite(dir.clone()),
+            Database::Postgres(url) => Location::Postgres(url.as_str().into()),
+        };
+        let setup =
+            Setup { location, keys: KeyDir::new(keys), audit_retention: Duration::from_secs(400 * 86_400) };
+        let host = Host::start(Room::VARIANTS, [].into(), Settings { setup, vault: None }).await.unwrap();
+        let bare = Client(host.api.clone());
+        let mut cluster = Self {
+            processes: Vec::new(),
+            cli,
+            db,
+            admin: bare.clone(),
+            bare,
+            shape: Shape::default(),
+            host: Some(host),
+        };
+        cluster.admin = cluster.bare.as_caller(&cluster.token("admin"));
+        cluster
+    }
+
+    pub async fn pass(&self, seconds: u64) {
+        Time::skip(Duration::from_secs(seconds));
+        // Each round can leave something for the next to look at.
+        for _ in 0..3 {
+            self.host.as_ref().unwrap().catch_up().await;
+        }
     }
 
     fn spawn(&self, role: &str, address: &str, peers: &[String]) -> Child {

@@ -9,6 +9,8 @@ mod client;
 mod cluster;
 mod collector;
 mod database;
+#[path = "../../cli/src/host.rs"]
+mod host;
 mod provider;
 mod repo;
 mod screen;

@@ -1,8 +1,17 @@
 //! Makes agents, issues, runs, keys and secrets in a cluster, as its admin.
 
-use std::ops::{Deref, DerefMut};
+use std::{
+    ops::{Deref, DerefMut},
+    time::Duration,
+};
 
-use paddock_api::{Error, secrets};
+use paddock_api::{
+    Error,
+    policy::Runtime,
+    runs::{ClaimRunsRequest, claim_runs_response::Event},
+    secrets,
+};
+use prost::Message;
 use serde_json::{Value, json};
 
 use super::{Client, Cluster, Shape, Text};
@@ -55,6 +64,10 @@ impl World {
         Self(Cluster::start(shape).await)
     }
 
+    pub async fn here() -> Self {
+        Self(Cluster::here().await)
+    }
+
     /// Calls as one of Paddock's own services.
     pub fn service(&self, name: &str) -> Client {
         self.bare.as_caller(&self.token(name))
@@ -88,14 +101,36 @@ impl World {
             .service("runner")
             .call("ClaimRun", json!({"run_id": id, "runtime": Self::sandbox(), "lease": lease}))
             .await?;
-        let token = claimed["token"].text();
-        Ok(Run {
-            id: id.into(),
-            issue: claimed["run"]["issue_id"].text(),
-            api: self.bare.as_caller(&token),
-            token,
-            claimed,
-        })
+        Ok(self.claimed(claimed))
+    }
+
+    pub fn claimed(&self, claimed: Value) -> Run {
+        let [id, issue, token] =
+            [&claimed["run"]["id"], &claimed["run"]["issue_id"], &claimed["token"]].map(Text::text);
+        Run { id, issue, api: self.bare.as_caller(&token), token, claimed }
+    }
+
+    /// What `caller` is given when it asks for the runs that are ready.
+    pub async fn dispatch_to(&self, caller: &Client, slots: u32) -> Vec<Run> {
+        let (runtime, lease) = (Some(Runtime::sandbox()), Duration::from_secs(600).try_into().ok());
+        let request = ClaimRunsRequest { runtime, lease, slots, only_ready: true, ..Default::default() };
+        let (mut events, mut runs) =
+            (caller.0.runs().claim_runs(request).await.unwrap().into_inner(), Vec::new());
+        while let Some(message) = events.message().await.unwrap() {
+            if let Some(Event::Claimed(claimed)) = message.event {
+                runs.push(self.claimed(Client::json("ClaimRun", &claimed.encode_to_vec())));
+            }
+        }
+        runs
+    }
+
+    pub async fn dispatch(&self) -> Vec<Run> {
+        self.dispatch_to(&self.service("runner"), 1_000).await
+    }
+
+    pub async fn exit(&self, run: &Run, code: i32) -> Value {
+        self.service("runner").ok("FinishRun", json!({"run_id": run.id, "exit_code": code})).await["run"]
+            .take()
     }
 
     pub async fn run_with(&self, agent: &str, issue: &str, fields: Value) -> Run {

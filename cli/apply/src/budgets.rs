@@ -34,12 +34,13 @@ pub fn budgets(file: &file::File, names: &Current) -> Vec<Result<Budget, Fault>>
     projects.chain(agents).chain(company).map(budget).collect()
 }
 
+pub fn millis(time: &file::Name) -> Result<u64, Fault> {
+    let millis =
+        humantime::parse_duration(time.text()).ok().and_then(|time| u64::try_from(time.as_millis()).ok());
+    millis.ok_or_else(|| time.fault("expected a time such as 30m or 10h"))
+}
+
 fn limits(declared: &file::Limits) -> Result<Limits, Fault> {
-    let time = |time: &file::Name| {
-        let millis =
-            humantime::parse_duration(time.text()).ok().and_then(|time| u64::try_from(time.as_millis()).ok());
-        millis.ok_or_else(|| time.fault("expected a time such as 30m or 10h"))
-    };
     Ok(Limits {
         steps: declared.steps,
         tokens: declared.tokens,
@@ -49,7 +50,7 @@ fn limits(declared: &file::Limits) -> Result<Limits, Fault> {
             .as_ref()
             .map(|amount| money::parse(amount.text()).map_err(|error| amount.fault(error)))
             .transpose()?,
-        time_millis: declared.time.as_ref().map(time).transpose()?,
+        time_millis: declared.time.as_ref().map(millis).transpose()?,
     })
 }
 

@@ -76,12 +76,18 @@ impl Translator<'_> {
                 .instructions
                 .iter()
                 .map(|(path, content)| InstructionFile { path: path.clone(), content: content.clone() });
+            let timeout =
+                self.faults.or_default(agent.timeout.as_ref().map_or(Ok(0), crate::budgets::millis));
             config.agents.push(AgentConfig {
                 policy: self.policy(&agent.name, &agent.policy),
                 env: self.env(&id, &agent.env, &agent.secrets),
                 disabled: agent.disabled,
                 command: agent.command.clone(),
                 egress: agent.egress.clone(),
+                timeout_seconds: timeout.div_ceil(1_000).try_into().unwrap_or(u32::MAX),
+                client: agent.client.clone().unwrap_or_default(),
+                model: agent.model.clone().unwrap_or_default(),
+                concurrency: agent.concurrency.map_or(0, Into::into),
                 instructions: files.collect(),
                 skill_ids: agent.skills.iter().map(|skill| self.id(Kind::Skill, skill)).collect(),
                 environment_id: agent

@@ -195,6 +195,14 @@ pub struct Agent {
     #[serde(default, deserialize_with = "or_empty")]
     pub command: Vec<String>,
     pub environment: Option<Name>,
+    /// In place of a command, the coding agent that a runner starts: codex, claude, gemini or pi.
+    pub client: Option<String>,
+    /// For that client.
+    pub model: Option<String>,
+    /// The most of its runs at one time. By default, a runner starts 4.
+    pub concurrency: Option<std::num::NonZeroU32>,
+    /// How long each run that a runner starts may take, such as 30m. By default, an hour.
+    pub timeout: Option<Name>,
     /// What its runs may download from: crates, npm, pypi, or a host or URL.
     #[serde(default, deserialize_with = "or_empty")]
     pub egress: Vec<String>,

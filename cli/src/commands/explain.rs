@@ -77,13 +77,8 @@ impl Story {
     fn why_retried(&self) -> Option<String> {
         let (earlier, by) = (self.earlier.as_ref()?, self.run.creator.clone().unwrap_or_default());
         let ended = format!("ended {} ({})", earlier.status(), earlier.stop_reason());
-        Some(format!(
-            "attempt {}: {} {} retried run {}, which {ended}",
-            self.run.attempt,
-            by.kind(),
-            by.id,
-            earlier.id
-        ))
+        let by = if self.run.woken { "Paddock".into() } else { format!("{} {}", by.kind(), by.id) };
+        Some(format!("attempt {}: {by} retried run {}, which {ended}", self.run.attempt, earlier.id))
     }
 
     fn why_stopped(&self) -> Option<String> {
@@ -101,6 +96,7 @@ impl Story {
             Completed | AgentFailed => format!("the agent exited with {}", run.exit_code.unwrap_or(-1)),
             NoVerdict => "the agent exited and gave no verdict".into(),
             Cancelled => "it was cancelled".into(),
+            Superseded => "it was no longer needed, and never started".into(),
             Paused => "its agent, project or company was paused".into(),
             DeadlineExceeded => {
                 format!("its time of {} ran out", amounts::time(millis(run.start_time, run.deadline)))

@@ -22,9 +22,6 @@ use crate::{
     session::{Options, Session},
 };
 
-/// The longest that a run can be.
-const SESSION: std::time::Duration = std::time::Duration::from_secs(7 * 86_400);
-
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
 pub struct Args {
@@ -110,7 +107,7 @@ async fn in_a_run(
     let request = CreateRunRequest {
         agent_id,
         issue_id: issue_id.clone(),
-        timeout: input::wire(Some(SESSION))?,
+        timeout: input::wire(Some(field::LONGEST_RUN))?,
         ..Default::default()
     };
     let run_id = field::required("run", api.runs().create_run(request).await?.into_inner().run)?.id;

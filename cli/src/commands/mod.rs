@@ -14,16 +14,19 @@ mod explain;
 mod guardrail;
 mod hook;
 mod issue;
+mod logs;
 mod mcp;
 mod policy;
 mod price;
 mod quarantine;
 mod review;
 mod run;
+mod runner;
 mod runs;
 mod secret;
 mod serve;
 mod step;
+mod watchdog;
 
 use anyhow::Result;
 use paddock_server::Telemetry;
@@ -42,6 +45,8 @@ pub enum Command {
     Review(review::Args),
     /// Run a command as a contained agent, on a private copy of a repository
     Run(run::Args),
+    /// Run agents, each in a sandbox, as their issues wake them
+    Runner(runner::Args),
     /// Declare projects, agents, policies and bindings from a file
     Apply(apply::Args),
     #[command(flatten)]
@@ -71,6 +76,11 @@ pub enum Client {
     /// List and cancel runs
     #[command(subcommand)]
     Runs(runs::Command),
+    /// Show what a run printed
+    Logs(logs::Args),
+    /// Have an agent look at a tree of issues when all its work has stopped
+    #[command(subcommand)]
+    Watchdog(watchdog::Command),
     /// Say why each of a run's steps and calls was allowed or refused, why it stopped, and what cost most
     Explain { run_id: String },
     /// Put tool calls to the step gate, and settle those with unknown outcomes
@@ -108,6 +118,7 @@ impl Command {
     pub fn execute(self, options: &Options) -> i32 {
         let (mut runtime, name, level) = match &self {
             Self::Serve(args) => (Builder::new_multi_thread(), args.service_name(), LevelFilter::INFO),
+            Self::Runner(_) => (Builder::new_multi_thread(), "paddock-runner".into(), LevelFilter::WARN),
             Self::Run(_) | Self::Review(_) => {
                 let mut runtime = Builder::new_multi_thread();
                 runtime.worker_threads(2);
@@ -148,6 +159,7 @@ impl Command {
             Self::Review(args) => {
                 review::execute(args, options).instrument(tracing::info_span!("paddock review")).await
             }
+            Self::Runner(args) => runner::execute(args, options).await,
             Self::Hook(args) => hook::execute(args, options).await,
             Self::Mcp(args) => mcp::execute(args, options).await,
             Self::Client(command) => {
@@ -175,6 +187,8 @@ impl Client {
             Self::Price(command) => command.execute(session).await,
             Self::Issue(command) => command.execute(session).await,
             Self::Runs(command) => command.execute(session).await,
+            Self::Logs(args) => logs::execute(args, session).await,
+            Self::Watchdog(command) => command.execute(session).await,
             Self::Card(command) => command.execute(session).await,
             Self::Quarantine(command) => command.execute(session).await,
             Self::Secret(command) => command.execute(session, options).await,

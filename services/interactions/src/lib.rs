@@ -28,7 +28,7 @@ impl InteractionsRoom {
     pub async fn open(setup: &Setup, policy: RemotePolicy) -> anyhow::Result<Self> {
         let db = setup.database(Room::Interactions, MIGRATIONS).await?;
         Ok(Self {
-            bell: Bell::new(db.clone(), store::events::HEAD),
+            bell: Bell::new(db.clone(), store::events::HEAD, std::time::Duration::from_millis(100)),
             guard: Guard::new(Room::Interactions, policy, db, setup)?,
         })
     }

@@ -4,7 +4,7 @@ use std::{ffi::OsString, os::unix::ffi::OsStringExt};
 
 use anyhow::{Result, ensure};
 use paddock_api::{
-    Channel, Error, common::variable::Source, policy::Launch, runs::Issue, secrets::InjectSecretRequest,
+    Channel, Error, common::variable::Source, json, policy::Launch, secrets::InjectSecretRequest,
 };
 use paddock_gateway::Proxy;
 use paddock_sandbox::{Spec, inside};
@@ -12,12 +12,11 @@ use paddock_text::Secrets;
 use paddock_workspace::Workspace;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::{Job, brief};
+use crate::{Job, brief::Task};
 
 pub struct Assignment<'a> {
-    pub run_id: &'a str,
+    pub task: Task<'a>,
     pub token: &'a SecretString,
-    pub issue: &'a Issue,
     pub launch: &'a Launch,
 }
 
@@ -42,15 +41,19 @@ impl Assignment<'_> {
             let header = format!("---\nname: {}\ndescription: {:?}\n---\n\n", skill.name, skill.description);
             (format!("skills/{}/SKILL.md", skill.name), header + &skill.instructions)
         });
+        let wakes: serde_json::Value = self.task.wakes.iter().map(json::of).collect::<Result<_, _>>()?;
         let task = workspace.supply(
             "task",
-            instructions.chain(skills).chain([("brief.md".to_owned(), brief::brief(self.issue))]),
+            instructions
+                .chain(skills)
+                .chain([("brief.md".into(), self.task.brief()), ("wakes.json".into(), wakes.to_string())]),
         )?;
         spec.set_env("PADDOCK_ADDR", format!("unix:{}", inside::DOOR))
             .set_env("PADDOCK_TOKEN", self.token.expose_secret())
-            .set_env("PADDOCK_RUN_ID", self.run_id)
-            .set_env("PADDOCK_ISSUE_ID", &self.issue.id)
-            .set_env("PADDOCK_PARENT_ISSUE_ID", &self.issue.parent_id)
+            .set_env("PADDOCK_RUN_ID", &self.task.run.id)
+            .set_env("PADDOCK_ISSUE_ID", &self.task.issue.id)
+            .set_env("PADDOCK_PARENT_ISSUE_ID", &self.task.issue.parent_id)
+            .set_env("PADDOCK_WAKE_REASONS", self.task.reasons())
             .set_env("PADDOCK_TASK_DIR", task);
         Ok(())
     }
@@ -69,7 +72,7 @@ impl Assignment<'_> {
         }
         let Some(agent) = agent else { return Ok(()) };
         let can_download = !gateway.egress.is_empty() || !self.launch.egress.is_empty();
-        let prompt = brief::review_prompt(self.issue, self.launch, workspace, can_download);
+        let prompt = self.task.prompt(self.launch, workspace, can_download);
         let recipe = agent.recipe(&proxy.models(inside::PROXY), &prompt)?;
         workspace.supply("home", recipe.files)?;
         spec.command.extend(recipe.arguments.into_iter().map(Into::into));

@@ -8,16 +8,18 @@
 //! and once it has, every path ends in a report, so the run's token never outlives its agent.
 
 mod brief;
+mod dispatch;
 mod hosted;
 mod launch;
 mod lease;
+mod log;
 mod output;
 mod supervise;
 
 use std::time::Duration;
 
 use paddock_api::{
-    Channel, field,
+    Channel, Error, field,
     policy::Runtime,
     runs::{ClaimRunRequest, FinishRunRequest, Run, StopReason},
 };
@@ -25,14 +27,20 @@ use paddock_gateway::Traffic;
 use paddock_sandbox::Spec;
 use paddock_workspace::Workspace;
 use secrecy::SecretString;
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-pub use crate::output::Hush;
-use crate::supervise::Ended;
+pub use crate::{
+    dispatch::{Operator, Shift},
+    output::{Echo, Hush},
+};
+use crate::{log::Log, supervise::Ended};
 
 /// The largest patch that is also kept as a quarantined artifact.
 const MAX_STORED_PATCH: usize = 1 << 20;
+const REPORT_AGAIN_AFTER: Duration = Duration::from_millis(250);
 
+#[derive(Clone)]
 pub struct Runner {
     /// It carries no credentials.
     pub api: Channel,
@@ -42,7 +50,6 @@ pub struct Runner {
 }
 
 pub struct Job {
-    pub run_id: String,
     /// The command, mounts and limits. The runner adds the workspace and the environment.
     pub spec: Spec,
     pub workspace: Workspace,
@@ -52,8 +59,7 @@ pub struct Job {
     pub lease: Duration,
     /// Standard output and standard error together.
     pub max_output_bytes: u64,
-    /// Leave this process's standard output to its caller.
-    pub all_output_to_stderr: bool,
+    pub echo: Echo,
     pub hush: Hush,
     pub stop: CancellationToken,
 }
@@ -69,24 +75,34 @@ pub struct Report {
 
 impl Runner {
     /// An error means that the claim was refused, or that the report could not be made.
-    pub async fn carry_out(&self, job: Job) -> paddock_api::Result<Report> {
-        let as_runner = self.api.as_caller(&self.token);
-        let runtime = Runtime {
-            driver: "sandbox".into(),
-            workspace_mode: "isolated_workspace".into(),
-            can_isolate: true,
-        };
+    pub async fn carry_out(&self, run_id: String, job: Job) -> paddock_api::Result<Report> {
+        let (as_runner, lease) = (self.api.as_caller(&self.token), job.lease);
         let claim = ClaimRunRequest {
-            run_id: job.run_id.clone(),
-            runtime: Some(runtime),
-            lease: job.lease.try_into().ok(),
+            run_id: run_id.clone(),
+            runtime: Some(Runtime::sandbox()),
+            lease: lease.try_into().ok(),
         };
         let claimed = as_runner.runs().claim_run(claim).await?.into_inner();
+        let log = Log::new(as_runner, &run_id);
+        let ended = supervise::run(self, job, claimed, &log).await;
+        self.report(run_id, ended, &log, lease).await
+    }
 
-        let run_id = job.run_id.clone();
-        let ended = supervise::run(self, job, claimed)
-            .await
-            .unwrap_or_else(|problem| Ended::early(StopReason::LaunchFailed, Some(problem)));
+    /// It is tried for as long as the lease could last, so that a short outage does not have good work done again.
+    async fn report(
+        &self,
+        run_id: String,
+        ended: Ended,
+        log: &Log,
+        lease: Duration,
+    ) -> paddock_api::Result<Report> {
+        ended.traffic.failures.iter().for_each(|(what, count)| log.note(format_args!("{what} ×{count}")));
+        ended
+            .traffic
+            .blocked
+            .iter()
+            .for_each(|blocked| log.note(format_args!("blocked: {} ×{}", blocked.detail, blocked.count)));
+        ended.problem.iter().for_each(|problem| log.note(format_args!("{problem:#}")));
         let stored_patch =
             Some(String::from_utf8_lossy(&ended.patch)).filter(|patch| patch.len() <= MAX_STORED_PATCH);
         let report = FinishRunRequest {
@@ -96,7 +112,19 @@ impl Runner {
             refusals: ended.refusals,
             patch: stored_patch.unwrap_or_default().into_owned(),
         };
-        let run = field::required("run", as_runner.runs().finish_run(report).await?.into_inner().run)?;
+        // With its lease lost, the run has been ended already, or is about to be.
+        let until = Instant::now()
+            + if ended.reason == Some(StopReason::ProcessLost) { Duration::ZERO } else { lease };
+        let run = loop {
+            let _ = log.flush().await;
+            match self.api.as_caller(&self.token).runs().finish_run(report.clone()).await.map_err(Error::from)
+            {
+                Err(error) if error.reason.retryable() && Instant::now() < until => {
+                    sleep(REPORT_AGAIN_AFTER).await
+                }
+                reply => break field::required("run", reply?.into_inner().run)?,
+            }
+        };
         // A lease that was lost because a person ended the run is no problem.
         let was_ended = ended.reason == Some(StopReason::ProcessLost)
             && matches!(run.stop_reason(), StopReason::Cancelled | StopReason::Paused);

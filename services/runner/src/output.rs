@@ -7,12 +7,35 @@ use std::sync::{
 
 use paddock_text::{OutputFilter, Secrets};
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, sink, stderr, stdout},
     sync::RwLock,
 };
 use tokio_util::sync::CancellationToken;
 
+use crate::log::Log;
+
 const CHUNK: usize = 64 << 10;
+
+type Stream = Box<dyn AsyncWrite + Unpin + Send>;
+
+/// Where a run's output goes, besides its log.
+#[derive(Clone, Copy)]
+pub enum Echo {
+    Nowhere,
+    Both,
+    /// This process's standard output is left to its caller.
+    AllToStderr,
+}
+
+impl Echo {
+    pub(crate) fn streams(self) -> (Stream, Stream) {
+        match self {
+            Self::Nowhere => (Box::new(sink()), Box::new(sink())),
+            Self::Both => (Box::new(stdout()), Box::new(stderr())),
+            Self::AllToStderr => (Box::new(stderr()), Box::new(stderr())),
+        }
+    }
+}
 
 /// What is left of the output that a run's streams may have between them.
 pub struct Allowance {
@@ -56,13 +79,14 @@ impl Hush {
 /// When `to` is closed, so is `from`, and the agent meets a broken pipe as it would with no Paddock between.
 pub async fn pump(
     mut from: impl AsyncRead + Unpin,
-    mut to: impl AsyncWrite + Unpin,
+    (mut to, log): (Stream, &Log),
     secrets: Secrets,
     allowance: &Allowance,
     hush: &Hush,
 ) {
     let (mut filter, mut buffer) = (OutputFilter::new(secrets), vec![0; CHUNK]);
     let mut write = async |bytes: Vec<u8>| {
+        log.push(&bytes);
         let _turn = hush.lifted.run_until_cancelled(hush.turns.read()).await;
         to.write_all(&bytes).await.and(to.flush().await)
     };

@@ -15,16 +15,15 @@ use paddock_server::Listener;
 use paddock_text::Secrets;
 use secrecy::SecretString;
 use strum::VariantArray;
-use tokio::{
-    io::{AsyncWrite, stderr, stdout},
-    time::{Instant, sleep, sleep_until},
-};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
     Job, Runner,
+    brief::Task,
     launch::Assignment,
     lease::{self, Services},
+    log::Log,
     output::{Allowance, mask_patch, pump},
 };
 
@@ -49,7 +48,14 @@ impl Ended {
     }
 }
 
-pub async fn run(runner: &Runner, mut job: Job, claimed: ClaimRunResponse) -> Result<Ended> {
+pub async fn run(runner: &Runner, job: Job, claimed: ClaimRunResponse, log: &Log) -> Ended {
+    tokio::select! {
+        ended = attempt(runner, job, claimed, log) => ended.unwrap_or_else(|problem| Ended::early(StopReason::LaunchFailed, Some(problem))),
+        never = log.keep_flushing() => match never {},
+    }
+}
+
+async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: &Log) -> Result<Ended> {
     let (run, issue, launch) = (
         claimed.run.unwrap_or_default(),
         claimed.issue.unwrap_or_default(),
@@ -67,7 +73,16 @@ pub async fn run(runner: &Runner, mut job: Job, claimed: ClaimRunResponse) -> Re
     );
 
     let (token, secrets) = (SecretString::from(claimed.token), Secrets::default());
-    let assignment = Assignment { run_id: &run.id, token: &token, issue: &issue, launch: &launch };
+    let assignment = Assignment {
+        task: Task {
+            run: &run,
+            issue: &issue,
+            wakes: &claimed.wakes,
+            watching: claimed.watchdog_instructions.as_ref(),
+        },
+        token: &token,
+        launch: &launch,
+    };
     assignment.describe(&job.workspace, &mut job.spec)?;
     let door = Door::new(runner.api.clone(), token.clone(), secrets.clone());
     let proxy =
@@ -81,7 +96,8 @@ pub async fn run(runner: &Runner, mut job: Job, claimed: ClaimRunResponse) -> Re
     let must_stop = async {
         tokio::select! {
             biased;
-            () = job.stop.cancelled() => (StopReason::Cancelled, None),
+            // Whoever stops a runner has not asked for its work to be given up.
+            () = job.stop.cancelled() => (if run.woken { StopReason::ProcessLost } else { StopReason::Cancelled }, None),
             why = proxy.hopeless.wait() => hopeless(why),
             () = sleep_until(deadline) => (StopReason::DeadlineExceeded, None),
             () = allowance.spent.cancelled() => (StopReason::ResourceLimit, Some(too_much_output(job.max_output_bytes))),
@@ -103,13 +119,12 @@ pub async fn run(runner: &Runner, mut job: Job, claimed: ClaimRunResponse) -> Re
 
     let _proxying = AbortOnDropHandle::new(tokio::spawn(proxy.clone().serve(port)));
 
-    let sink: Box<dyn AsyncWrite + Unpin + Send> =
-        if job.all_output_to_stderr { Box::new(stderr()) } else { Box::new(stdout()) };
+    let (to_out, to_err) = job.echo.streams();
     let streaming = async {
         let both = async {
             tokio::join!(
-                pump(out, sink, secrets.clone(), &allowance, &job.hush),
-                pump(err, stderr(), secrets.clone(), &allowance, &job.hush)
+                pump(out, (to_out, log), secrets.clone(), &allowance, &job.hush),
+                pump(err, (to_err, log), secrets.clone(), &allowance, &job.hush)
             )
         };
         // A reader that has stalled must not keep a cancelled run waiting.

@@ -1,15 +1,20 @@
 //! The runs service: issues, the runs that work on them, their steps and budgets, and quarantine.
 //!
 //! Whatever bears on trust goes to policy first and is committed here second. A transaction takes its locks in
-//! this order: the run, issues from child to parent, accounts, and a step's key.
+//! this order: the company's graph, a running run, issues, accounts, and a step's key. Without the graph's lock,
+//! it locks at most one issue.
 
 mod budgets;
 mod cards;
+mod dispatch;
+mod documents;
 mod issues;
+mod logs;
 mod quarantine;
 mod runs;
 mod steps;
 mod visibility;
+mod watchdog;
 
 use std::sync::Arc;
 
@@ -17,17 +22,23 @@ use paddock_api::{
     Channel, Result, Room,
     runs::{
         audit_service_server::AuditServiceServer, budget_service_server::BudgetServiceServer,
-        issue_service_server::IssueServiceServer, quarantine_service_server::QuarantineServiceServer,
-        run_service_server::RunServiceServer, step_service_server::StepServiceServer,
+        document_service_server::DocumentServiceServer, issue_service_server::IssueServiceServer,
+        quarantine_service_server::QuarantineServiceServer, run_service_server::RunServiceServer,
+        step_service_server::StepServiceServer, watchdog_service_server::WatchdogServiceServer,
     },
 };
-use paddock_guard::{Guard, RemotePolicy, Setup};
+use paddock_guard::{Call, Guard, Permit, RemotePolicy, Setup};
+use paddock_store::Bell;
+use paddock_trust::table::Upkeep;
 use secrecy::SecretString;
 use tokio::sync::watch;
 use tonic::service::Routes;
 
-const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/0001_runs.sql"), include_str!("../migrations/0002_reviews.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/0001_runs.sql"),
+    include_str!("../migrations/0002_reviews.sql"),
+    include_str!("../migrations/0003_trees.sql"),
+];
 
 #[derive(Clone)]
 pub struct RunsRoom {
@@ -37,18 +48,23 @@ pub struct RunsRoom {
     token: SecretString,
     /// Changes when a step that waits may have its answer. It is false once the server is shutting down.
     news: Arc<watch::Sender<bool>>,
+    /// Rings when a run may have become ready, or has ended.
+    work: Bell,
 }
 
 impl RunsRoom {
     pub async fn open(setup: &Setup, onward: &Channel, token: SecretString) -> anyhow::Result<Self> {
         let db = setup.database(Room::Runs, MIGRATIONS).await?;
+        let work = Bell::new(db.clone(), dispatch::queue::LAST_CHANGE, dispatch::LOOK_EVERY);
         let guard = Guard::new(Room::Runs, RemotePolicy::new(onward, &token), db, setup)?;
-        Ok(Self { guard, onward: onward.via(&token), token, news: Arc::new(watch::Sender::new(true)) })
+        Ok(Self { guard, onward: onward.via(&token), token, news: Arc::new(watch::Sender::new(true)), work })
     }
 
     pub fn routes(&self) -> Routes {
         Routes::new(IssueServiceServer::new(self.clone()))
             .add_service(RunServiceServer::new(self.clone()))
+            .add_service(DocumentServiceServer::new(self.clone()))
+            .add_service(WatchdogServiceServer::new(self.clone()))
             .add_service(StepServiceServer::new(self.clone()))
             .add_service(BudgetServiceServer::new(self.clone()))
             .add_service(QuarantineServiceServer::new(self.clone()))
@@ -58,16 +74,31 @@ impl RunsRoom {
     /// Does the background work that is due. Any number of replicas may do this at once.
     pub async fn sweep(&self) -> Result<()> {
         self.end_lapsed_runs().await?;
-        self.deliver_outbox(None).await
+        self.deliver_outbox(None).await?;
+        self.check_liveness().await?;
+        self.check_watchdogs().await?;
+        self.forget_old_logs().await
     }
 
     /// Lets the calls that are being held open return.
     pub fn close(&self) {
         self.news.send_replace(false);
+        self.work.close();
     }
 
     fn announce(&self) {
         self.news.send_modify(|_| ());
+        self.work.ring();
+    }
+
+    /// The right to work that no caller asked for.
+    async fn upkeep(&self) -> Result<Permit<Upkeep>> {
+        self.guard
+            .recheck(
+                &Call::background("/paddock.interactions.v1.CardService/FollowEndings", &self.token)?,
+                Upkeep,
+            )
+            .await
     }
 
     /// The other services, with this one as the caller.

@@ -239,8 +239,15 @@ impl SecretService for SecretsRoom {
 
     async fn match_bindings(&self, request: Request<MatchBindingsRequest>) -> Reply<MatchBindingsResponse> {
         let (call, request) = Call::split(request)?;
-        let action = ClaimRun { issue: Id::target(&request.issue_id), agent: Id::target(&request.agent_id) };
-        let permit = self.guard.check(&call, action).await?;
-        Ok(Response::new(MatchBindingsResponse { bindings: bindings::injectable(&permit).await? }))
+        let (issue, agent) = (Id::target(&request.issue_id), Id::target(&request.agent_id));
+        let bindings = match request.preview {
+            true => {
+                bindings::injectable(&self.guard.recheck(&call, table::PreviewRun(issue)).await?, agent).await
+            }
+            false => {
+                bindings::injectable(&self.guard.check(&call, ClaimRun { issue, agent }).await?, agent).await
+            }
+        };
+        Ok(Response::new(MatchBindingsResponse { bindings: bindings? }))
     }
 }

@@ -130,6 +130,8 @@ clients! {
     secrets: secrets::secret_service_client::SecretServiceClient,
     cards: interactions::card_service_client::CardServiceClient,
     issues: runs::issue_service_client::IssueServiceClient,
+    documents: runs::document_service_client::DocumentServiceClient,
+    watchdogs: runs::watchdog_service_client::WatchdogServiceClient,
     quarantine: runs::quarantine_service_client::QuarantineServiceClient,
     runs: runs::run_service_client::RunServiceClient,
     steps: runs::step_service_client::StepServiceClient,

@@ -9,6 +9,9 @@ use crate::{Error, Result, common};
 /// The most items in one list of ids or names.
 pub const MAX_LIST: usize = 1_000;
 pub const MAX_WAIT: Duration = Duration::from_secs(25);
+/// The coding agents that a runner can start by name.
+pub const CLIENTS: [&str; 4] = ["codex", "claude", "gemini", "pi"];
+pub const LONGEST_RUN: Duration = Duration::from_secs(7 * 86_400);
 const MAX_NAME: usize = 64;
 const MAX_VARIABLES: usize = 256;
 const MAX_VARIABLE_NAME: usize = 128;

@@ -9,13 +9,25 @@ use prost_types::Timestamp;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time(pub i64);
 
+#[cfg(feature = "controlled-clock")]
+thread_local!(static SKIPPED: std::cell::Cell<Duration> = const { std::cell::Cell::new(Duration::ZERO) });
+
 fn micros(duration: Duration) -> i64 {
     duration.as_micros().try_into().unwrap_or(i64::MAX)
 }
 
 impl Time {
     pub fn now() -> Self {
-        Self(micros(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()))
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        #[cfg(feature = "controlled-clock")]
+        let now = now + SKIPPED.get();
+        Self(micros(now))
+    }
+
+    /// Moves this thread's clock on, for a simulation whose services all run on it.
+    #[cfg(feature = "controlled-clock")]
+    pub fn skip(duration: Duration) {
+        SKIPPED.set(SKIPPED.get() + duration);
     }
 
     /// How long after `earlier` this is, or zero.

@@ -10,8 +10,6 @@ use tokio::sync::{Notify, watch};
 
 use crate::{Db, sql};
 
-const LOOK_EVERY: Duration = Duration::from_millis(100);
-
 #[derive(Clone)]
 pub struct Bell {
     /// `None` once the server is shutting down.
@@ -21,7 +19,7 @@ pub struct Bell {
 
 impl Bell {
     /// `query` gives one row, with the counter as `value`.
-    pub fn new(db: Db, query: &'static str) -> Self {
+    pub fn new(db: Db, query: &'static str, look_every: Duration) -> Self {
         let bell = Self { value: watch::Sender::new(Some(0)), look: Arc::default() };
         let Self { value, look } = bell.clone();
         tokio::spawn(async move {
@@ -29,7 +27,7 @@ impl Bell {
                 let is_awaited = value.receiver_count() > 0;
                 tokio::select! {
                     () = look.notified() => {}
-                    () = tokio::time::sleep(LOOK_EVERY), if is_awaited => {}
+                    () = tokio::time::sleep(look_every), if is_awaited => {}
                 }
                 if value.receiver_count() == 0 {
                     continue;
@@ -55,12 +53,18 @@ impl Bell {
         self.value.send_replace(None);
     }
 
-    /// Waits until the counter is past `seen`, for at most `patience`. It is false if the bell has closed.
-    pub async fn wait_past(&self, seen: i64, patience: Duration) -> bool {
-        let mut values = self.value.subscribe();
+    /// Hears of every change from now on. It holds `None` once the bell has closed.
+    pub fn listen(&self) -> watch::Receiver<Option<i64>> {
+        let values = self.value.subscribe();
         if self.value.receiver_count() == 1 {
             self.ring();
         }
+        values
+    }
+
+    /// Waits until the counter is past `seen`, for at most `patience`. It is false if the bell has closed.
+    pub async fn wait_past(&self, seen: i64, patience: Duration) -> bool {
+        let mut values = self.listen();
         let moved =
             tokio::time::timeout(patience, values.wait_for(|value| value.is_none_or(|value| value > seen)));
         drop(moved.await);

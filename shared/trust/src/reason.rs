@@ -104,6 +104,10 @@ reasons! {
     Precondition {
         IllegalTransition: "The issue, run or card cannot make that move from its current state.",
         IssueCheckedOut: "Another run holds the issue. The message names it.",
+        IssueBlocked: "The issue has blockers that are not done.",
+        BlockerCycle: "The issue would wait, directly or through others, for itself.",
+        AgentAtCapacity: "The agent has as many runs as its `concurrency` allows.",
+        SubtreeChanged: "The subtree is no longer as the watchdog was woken to find it, or it is not its watchdog.",
         CheckoutLost: "The run no longer holds its issue.",
         StaleTarget: "The digest given is not that of the card's target.",
         SecretDisabled: "The secret is disabled.",

@@ -92,6 +92,7 @@ pub fn rows() -> Vec<Row> {
     );
     add("DescribeTools", Some("runs"), &[(Own, "", RUNS)]);
     add("CheckApprover", Some("runs"), &[(Own, "", "runs")]);
+    add("PreviewRun DescribeAgents", Some("runs"), &[(Own, "", "runs")]);
     add("RenewGrant", Some("runs"), &[(Own, "", "runner")]);
     add(
         "EndGrant",
@@ -141,8 +142,12 @@ pub fn rows() -> Vec<Row> {
     add("interactions.VerifyAudit", None, &[(Own, "operator", "")]);
 
     let own_with_bridge = format!("{} bridge", readers[0].2);
-    add("GetIssue GetReview ListComments", None, &[(Own, PEOPLE, &own_with_bridge), readers[1], readers[2]]);
-    add("ListIssues", None, &[(Own, PEOPLE, LIVE)]);
+    add(
+        "GetIssue GetReview ListComments GetDocument ListDocuments GetWatchdog",
+        None,
+        &[(Own, PEOPLE, &own_with_bridge), readers[1], readers[2]],
+    );
+    add("ListIssues ListSituations", None, &[(Own, PEOPLE, LIVE)]);
     add(
         "CreateIssue",
         None,
@@ -152,9 +157,13 @@ pub fn rows() -> Vec<Row> {
             (Other, APPROVERS, ""),
         ],
     );
+    add("DelegateIssue", None, &writers("standard tainted contained bridge watchdog"));
+    add("SetBlockers", None, &writers("standard tainted bridge skill-test watchdog"));
+    add("SetWatchdog", None, &writers("standard"));
+    add("WakeIssue", None, &writers(""));
     add("AcceptTasks", None, &writers("standard tainted watchdog"));
     add(
-        "UpdateIssue MoveIssue FinishIssue",
+        "PutDocument RepairSubtree UpdateIssue MoveIssue FinishIssue",
         None,
         &writers("standard tainted contained bridge skill-test watchdog"),
     );
@@ -168,7 +177,7 @@ pub fn rows() -> Vec<Row> {
         &[(Own, PEOPLE, "key contained-key standard tainted watchdog foreign-admin foreign-run")],
     );
     add("ListArtifacts", None, &[(Own, PEOPLE, THEIRS)]);
-    add("GetArtifact", None, &[(Own, PEOPLE, "")]);
+    add("GetArtifact ReadLog", None, &[(Own, PEOPLE, "")]);
     add("PromoteArtifact", None, &[(Own, APPROVERS, "")]);
 
     add("CreateRun", None, &[(Own, ADMINS, "key contained-key"), (Other, ADMINS, "")]);
@@ -178,7 +187,7 @@ pub fn rows() -> Vec<Row> {
         &[(Own, APPROVERS, "key contained-key runner runs"), (Other, APPROVERS, "runner runs")],
     );
     add("ClaimRun", None, &[(Own, "", "key contained-key runner"), (Other, "", "runner")]);
-    add("RenewLease", None, &[(Own, "", "runner")]);
+    add("RenewLease AppendLog", None, &[(Own, "", "runner")]);
     add("GetRun", None, &readers);
     add("ListRuns ListSteps", None, &[(Own, PEOPLE, &LIVE.replace("bridge", ""))]);
     add("SetRuntimeService", None, &[(Own, APPROVERS, "standard tainted"), (Other, APPROVERS, "")]);
@@ -190,6 +199,7 @@ pub fn rows() -> Vec<Row> {
     add("runs.VerifyAudit", None, &[(Own, "operator", "")]);
     // These change the runs that the rows above depend on, so they come last.
     add("TaintRun", Some("runs"), &[(Own, "", RUNS)]);
+    add("ClaimRuns", None, &[(Own, "", "key contained-key runner")]);
     add("FinishRun", None, &[(Other, "", "runner")]);
     rows
 }
@@ -204,12 +214,20 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
     match method {
         "Authorize" => json!({"question": question}),
         "Explain" => json!({"agent_id": agent, "issue_id": issue, "question": question}),
-        "Resolve" | "CreateRun" | "MatchBindings" | "AssignIssue" => {
+        "Resolve" | "PreviewRun" | "CreateRun" | "MatchBindings" | "AssignIssue" => {
             json!({"agent_id": agent, "issue_id": issue})
         }
         "GetIssuePolicy" | "SetIssuePolicy" | "GetIssue" | "GetReview" | "ListComments" | "ReopenIssue" => {
             json!({"issue_id": issue})
         }
+        "ListDocuments" | "GetWatchdog" | "SetWatchdog" | "RepairSubtree" | "SetBlockers" | "WakeIssue" => {
+            json!({"issue_id": issue})
+        }
+        "PutDocument" | "GetDocument" => json!({"issue_id": issue, "name": "plan"}),
+        "DelegateIssue" => {
+            json!({"issue": {"title": "child", "parent_id": issue, "assignee_agent_id": agent}, "non_blocking": true})
+        }
+        "ClaimRuns" => json!({"only_ready": true}),
         "ApplyConfig" => json!({"agents": [{"name": name}]}),
         "GetAgent" | "GetAgentConfig" => json!({"agent_id": agent}),
         "CreateCompany" => json!({"name": name}),
@@ -246,7 +264,9 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
         "GetArtifact" => json!({"artifact_id": cast.artifact}),
         "PromoteArtifact" => json!({"artifact_id": cast.artifact, "text": "cleaned"}),
         "ClaimRun" | "CancelRun" => json!({"run_id": spare_run}),
-        "RenewLease" | "FinishRun" | "GetRun" | "ResumeRun" => json!({"run_id": run}),
+        "RenewLease" | "AppendLog" | "ReadLog" | "FinishRun" | "GetRun" | "ResumeRun" => {
+            json!({"run_id": run})
+        }
         "SetRuntimeService" => json!({"run_id": run, "service": {"name": "none"}}),
         "AcceptTasks" => json!({"issue_id": issue, "card_id": card["id"]}),
         "ExpireCards" => json!({"issue_id": fresh, "expiry": "EXPIRY_ISSUE_CLOSED"}),

@@ -9,7 +9,7 @@ use outcome::Outcome;
 pub use output::Output;
 use paddock_agents::{Client, Setup};
 use paddock_api::{Channel, secrets::ModelApi};
-use paddock_workspace::{Pull, Source};
+use paddock_workspace::Source;
 
 use super::run::{self, Attempt, Common, Provider, summary::Summary};
 use crate::{
@@ -95,8 +95,7 @@ impl Args {
         let mut source = match self.pr {
             Some(number) => {
                 note(format_args!("paddock: fetching pull request {number}"));
-                let pull = Pull::fetch(repo, self.remote.as_deref(), number).await?;
-                Source::open(repo, &pull.head, base.as_deref().or(pull.base.as_deref())).await?
+                Source::of_pull(repo, self.remote.as_deref(), number, base.as_deref()).await?
             }
             None => Source::open(repo, reference, base.as_deref()).await?,
         };
@@ -123,7 +122,8 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
         let (installed, provider) = (args.agent.find(Some(&source.root))?, args.provider()?);
         // What a guardrail holds in a sandbox would reach outside it, which the gateway refuses anyway.
         let hook = (!args.no_hooks).then_some(&["--unattended"][..]);
-        let setup = Setup { client: args.agent, model: args.model, hook, mcp: args.common.mcp.is_some() };
+        let setup =
+            Setup { client: args.agent, model: args.model, hook, mcp: args.common.sandbox.mcp.is_some() };
         let against = source.base.as_ref().map(|base| format!(" against {base:.12}")).unwrap_or_default();
         note(format_args!(
             "paddock: {} is reviewing {:.12}{against}. What it prints is untrusted.",

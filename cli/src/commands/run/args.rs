@@ -3,13 +3,9 @@
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
-use bytesize::ByteSize;
-use paddock_api::{
-    common::Preset,
-    runs::Verdict,
-    secrets::{ModelApi, Route},
-};
+use paddock_api::{common::Preset, runs::Verdict, secrets::ModelApi};
 
+use super::Sandboxing;
 use crate::input::{self, word};
 
 const EXAMPLES: &str = "\
@@ -78,9 +74,6 @@ pub struct Common {
     /// Exit with 1 if the verdict is one of these
     #[arg(long, value_name = "VERDICT", value_parser = word::<Verdict>(), value_delimiter = ',', ignore_case = true)]
     pub fail_on: Vec<Verdict>,
-    /// Show a host file or directory, read-only. Its `bin` joins PATH
-    #[arg(long, value_name = "PATH")]
-    pub mount_ro: Vec<PathBuf>,
     /// Set a variable. A contained run is refused one that looks like a credential
     #[arg(long, value_name = "NAME=VALUE", value_parser = input::assignment)]
     pub env: Vec<(String, String)>,
@@ -104,32 +97,6 @@ pub struct Common {
     #[arg(long, value_name = "ID", help_heading = "Declared work")]
     pub parent: Option<String>,
 
-    /// Let the agent download from crates, npm, pypi, or a host or URL. It can only read
-    #[arg(long, value_name = "WHAT", value_delimiter = ',', value_parser = egress, help_heading = "Gateway")]
-    pub egress: Vec<String>,
-    /// Offer the declared tools of the MCP servers in this `mcpServers` file. They run on the host
-    #[arg(long, value_name = "FILE", help_heading = "Gateway")]
-    pub mcp: Option<PathBuf>,
-    /// Let this host name have a private address, or let any listed host have one in this network
-    #[arg(
-        long,
-        value_name = "HOST|CIDR",
-        value_delimiter = ',',
-        env = "PADDOCK_ALLOW_PRIVATE",
-        help_heading = "Gateway"
-    )]
-    #[arg(hide_env_values = true)]
-    pub allow_private: Vec<String>,
-    /// Pass on a field or type of a model request that the gateway refuses. It may be a way out, or cost more
-    #[arg(
-        long,
-        value_name = "NAME",
-        value_delimiter = ',',
-        help_heading = "Gateway",
-        hide_short_help = true
-    )]
-    pub allow_feature: Vec<String>,
-
     /// [default: 10000]
     #[arg(long, value_name = "N", help_heading = "Budget")]
     pub max_steps: Option<u64>,
@@ -143,21 +110,8 @@ pub struct Common {
     #[arg(long, value_name = "AMOUNT", value_parser = paddock_api::money::parse, help_heading = "Budget")]
     pub max_money: Option<u64>,
 
-    /// For all of the agent's processes, such as 2GiB [default: 8GiB, or half of the host's]
-    #[arg(long, value_name = "SIZE", help_heading = "Limits")]
-    pub memory: Option<ByteSize>,
-    /// For the workspace, the home directory and /tmp [default: 8GiB, or a quarter of the host's memory]
-    #[arg(long, value_name = "SIZE", help_heading = "Limits")]
-    pub disk: Option<ByteSize>,
-    /// Processes and threads [default: 4096]
-    #[arg(long, value_name = "N", help_heading = "Limits", value_parser = clap::value_parser!(u64).range(16..))]
-    pub max_processes: Option<u64>,
-    /// Standard output and standard error together
-    #[arg(long, value_name = "SIZE", help_heading = "Limits", default_value = "256MiB")]
-    pub max_output: ByteSize,
-    /// How long the run outlives a runner that has gone silent. It is renewed six times as often
-    #[arg(long, value_parser = input::duration, value_name = "TIME", help_heading = "Limits", default_value = "60s")]
-    pub lease: Duration,
+    #[command(flatten)]
+    pub sandbox: Sandboxing,
 }
 
 impl std::ops::Deref for Args {
@@ -184,10 +138,6 @@ impl Args {
             command: vec![program],
         }
     }
-}
-
-fn egress(entry: &str) -> Result<String> {
-    Route::for_egress(entry).map(|_| entry.to_owned()).map_err(|error| anyhow::anyhow!("{}", error.message))
 }
 
 fn provider(text: &str) -> Result<(ModelApi, Option<String>)> {

@@ -199,7 +199,7 @@ fn grants(args: &Args, agent: &AgentConfig, secrets: &Secrets, wanted: Wanted) -
     }
     let list = |items: Vec<String>| Some(List { items }).filter(|list| !list.items.is_empty());
     let mut classes = [vec![WORKSPACE_TOOLS.to_owned()], args.tool_class.clone(), wanted.classes].concat();
-    classes.extend((!args.egress.is_empty() || !agent.egress.is_empty()).then(|| EGRESS.to_owned()));
+    classes.extend((!args.sandbox.egress.is_empty() || !agent.egress.is_empty()).then(|| EGRESS.to_owned()));
     Boundary {
         allowed_secret_binding_ids: list([secrets.bindings.clone(), wanted.bindings].concat()),
         allowed_tool_classes: list(classes),

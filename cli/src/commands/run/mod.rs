@@ -4,8 +4,9 @@ mod approvals;
 mod args;
 mod enlist;
 mod loading;
-mod patch;
+pub mod patch;
 mod provider;
+mod sandboxing;
 pub mod summary;
 pub mod terminal;
 
@@ -22,12 +23,13 @@ use paddock_api::{
 };
 use paddock_mcp::Servers;
 use paddock_policy::token_file;
-use paddock_runner::{Hush, Job, Report, Runner};
+use paddock_runner::{Echo, Job, Report, Runner};
 use paddock_sandbox::{Spec, Stdin};
 use paddock_text::inert_line;
 use paddock_trust::Service;
 use paddock_workspace::{Options as Loading, Source, Workspace};
 pub use provider::Provider;
+pub use sandboxing::Sandboxing;
 use summary::Summary;
 use terminal::Terminal;
 use tokio_util::sync::CancellationToken;
@@ -99,7 +101,7 @@ impl Attempt<'_> {
             self.spec(&[])?;
         }
         // Git, the databases and the MCP servers work at the same time.
-        let servers = self.stop.run_until_cancelled(super::mcp::start(self.args.mcp.as_deref()));
+        let servers = self.stop.run_until_cancelled(super::mcp::start(self.args.sandbox.mcp.as_deref()));
         let (workspace, session, servers) =
             tokio::join!(self.prepare(false), Session::open(self.options), servers);
         let session = session?;
@@ -131,15 +133,7 @@ impl Attempt<'_> {
             Some((_, search_path)) => spec.search_path.clone_from(search_path),
             None => spec.stdin = Stdin::Forward,
         }
-        spec.mounts_ro.clone_from(&args.mount_ro);
-        spec.hidden
-            .extend([options.data_dir()?.path().to_owned(), std::path::absolute(options.keys_dir()?)?]);
-        let limits = &mut spec.limits;
-        limits.memory_bytes = args.memory.map_or(limits.memory_bytes, |size| size.as_u64());
-        limits.disk_bytes = args.disk.map_or(limits.disk_bytes, |size| size.as_u64());
-        limits.processes = args.max_processes.unwrap_or(limits.processes);
-        spec.check()?;
-        Ok(spec)
+        args.sandbox.confine(spec, Sandboxing::hidden(options)?)
     }
 
     async fn carry_out(
@@ -151,6 +145,12 @@ impl Attempt<'_> {
     ) -> Result<()> {
         let api = &session.api;
         let (agent, earlier) = enlist::agent(api, self.args).await?;
+        ensure!(
+            !self.args.command.is_empty() || agent.client.is_empty(),
+            "that agent is a `client`; use `paddock review --agent {} --as {}`, or `paddock runner`",
+            agent.client,
+            agent.name
+        );
         let spec = self.spec(&agent.command)?;
         let runner = runner(&session.bare, self.options)?;
         let mut wanted = enlist::Wanted { bindings: Vec::new(), classes: servers.classes() };
@@ -212,41 +212,26 @@ impl Attempt<'_> {
         if self.stop.run_until_cancelled(may_load).await.context("interrupted")?? {
             workspace = self.prepare(true).await?;
         }
-        let notes =
-            workspace.notes.iter().cloned().chain(script_note(&spec)).chain(loopback_note(&args.egress));
+        let notes = workspace
+            .notes
+            .iter()
+            .cloned()
+            .chain(script_note(&spec))
+            .chain(loopback_note(&args.sandbox.egress));
         notes.for_each(|text| note(format_args!("paddock: note: {}", inert_line(&text))));
         summary.withheld_files = std::mem::take(&mut workspace.withheld_files);
 
-        let (hush, stop) = (Hush::default(), self.stop.clone());
-        let (run_id, max_output_bytes) = (queued.id.clone(), args.max_output.as_u64());
         let agent = self.coder.as_ref().map(|(setup, _)| setup.clone());
-        let gateway = paddock_gateway::Settings {
-            egress: args.egress.clone(),
-            private: args.allow_private.clone(),
-            features: args.allow_feature.clone(),
-            expects_hook: agent.as_ref().is_some_and(|agent| agent.hook.is_some()),
-            needs_model: agent.is_some(),
-            mcp,
-        };
-        let job = Job {
-            run_id,
-            spec,
-            workspace,
-            gateway,
-            lease: args.lease,
-            max_output_bytes,
-            all_output_to_stderr: options.json || agent.is_some(),
-            agent,
-            hush: hush.clone(),
-            stop,
-        };
+        let echo = if options.json || agent.is_some() { Echo::AllToStderr } else { Echo::Both };
+        let job = Job { echo, ..args.sandbox.job((spec, workspace, mcp), agent, self.stop.clone()) };
+        let hush = job.hush.clone();
         let asking = async {
             if let Err(error) = approvals::attend(api, queued, terminal, &hush).await {
                 tracing::warn!(%error, "cards will not be shown here; see `paddock card list`");
             }
             std::future::pending().await
         };
-        tokio::select! { report = runner.carry_out(job) => Ok(report?), never = asking => never }
+        tokio::select! { report = runner.carry_out(queued.id.clone(), job) => Ok(report?), never = asking => never }
     }
 }
 

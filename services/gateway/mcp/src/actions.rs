@@ -5,8 +5,8 @@ use paddock_api::{
     interactions::{Audience, CreateCardRequest, GetCardRequest, Payload, payload::Kind},
     json,
     runs::{
-        AddCommentRequest, CreateIssueRequest, FinishIssueRequest, GetIssueRequest, ListCommentsRequest,
-        ListIssuesRequest,
+        AddCommentRequest, CreateIssueRequest, DelegateIssueRequest, FinishIssueRequest, GetIssueRequest,
+        ListCommentsRequest, ListIssuesRequest,
     },
 };
 use rmcp::model::{CallToolResult, JsonObject, Tool, ToolAnnotations};
@@ -33,9 +33,16 @@ pub fn tools() -> Vec<Tool> {
     });
     let child =
         json!({"title": text("One line"), "description": text("What is to be done"), "parent_id": issue});
+    let delegation = json!({
+        "title": text("One line"),
+        "description": text("What is to be done"),
+        "assignee_agent_id": text("The id of the agent that is to do it"),
+        "idempotency_key": text("With the same key, a later run gets the same child back"),
+        "workspace": {"type": "object", "properties": {"pull": {"type": "integer"}, "ref": text("Or a commit"), "base": text("What to compare it with")}},
+    });
     let question =
         json!({"prompt": text("A question that takes yes or no"), "details": text("What they need to know")});
-    let tools: [(_, _, _, &[&str]); 8] = [
+    let tools: [(_, _, _, &[&str]); 9] = [
         ("get_issue", "Read an issue.", json!({"issue_id": issue}), &[]),
         (
             "list_issues",
@@ -51,6 +58,12 @@ pub fn tools() -> Vec<Tool> {
             &["body"],
         ),
         ("create_issue", "Create an issue below another.", child, &["title"]),
+        (
+            "delegate",
+            "Hand a contained child issue to another agent. Then exit: you are run again with its verdict.",
+            delegation,
+            &["title", "assignee_agent_id"],
+        ),
         ("report", "Finish your own issue, with a verdict and findings.", report, &["verdict"]),
         (
             "ask_person",
@@ -102,6 +115,11 @@ pub async fn call(
         "create_issue" => json::of(
             issues.create_issue(json::read::<CreateIssueRequest>(on_own("parent_id"))?).await?.get_ref(),
         ),
+        "delegate" => {
+            let request =
+                DelegateIssueRequest { issue: Some(json::read(on_own("parent_id"))?), ..Default::default() };
+            json::of(issues.delegate_issue(request).await?.get_ref())
+        }
         "report" => json::of(
             issues.finish_issue(FinishIssueRequest::from_report(own_issue.into(), given)?).await?.get_ref(),
         ),

@@ -199,8 +199,12 @@ impl CardService for InteractionsRoom {
                 Error::new(paddock_trust::Reason::Unavailable, "this replica is shutting down").into()
             );
         }
-        let batch = events::endings(&permit, request.cursor).await?;
-        let endings = batch.events.iter().map(|(.., card)| card.ending()).collect();
+        let batch = events::every(&permit, request.cursor).await?;
+        let endings = batch
+            .events
+            .iter()
+            .map(|(cursor, state, card)| Ending { cursor: *cursor, state: (*state).into(), ..card.ending() })
+            .collect();
         Ok(Response::new(FollowEndingsResponse { endings, cursor: batch.cursor }))
     }
 

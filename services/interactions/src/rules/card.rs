@@ -191,6 +191,7 @@ impl Card {
     /// How it ended, for runs.
     pub fn ending(&self) -> pb::Ending {
         pb::Ending {
+            cursor: 0,
             card_id: self.id.to_string(),
             company_id: self.company.to_string(),
             issue_id: self.issue.to_string(),

@@ -76,8 +76,8 @@ pub async fn visible(permit: &Permit<ListCards>, issue: Option<IssueId>, after: 
     next(permit, after, narrow).await
 }
 
-pub async fn endings(permit: &Permit<Upkeep>, after: i64) -> Result<Batch> {
-    next(permit, after, |select| select.filter("e.state <> ?", Some(CardState::Pending.to_string()))).await
+pub async fn every(permit: &Permit<Upkeep>, after: i64) -> Result<Batch> {
+    next(permit, after, |select| select).await
 }
 
 async fn next<A>(permit: &Permit<A>, after: i64, narrow: impl FnOnce(Select) -> Select) -> Result<Batch> {

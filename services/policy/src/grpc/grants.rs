@@ -9,8 +9,8 @@ use paddock_api::{
 use paddock_guard::{Authority, Call, Credentials, Permit, Reply};
 use paddock_store::Conn;
 use paddock_trust::{
-    self as trust, Id, Reason, Run, RunId, RunKind,
-    table::{ClaimRun, CreateIssue, EndRun, HoldRun, TakeStep, Upkeep},
+    self as trust, AgentId, Id, Reason, Run, RunId, RunKind,
+    table::{ClaimRun, CreateIssue, EndRun, HoldRun, PreviewRun, TakeStep, Upkeep},
 };
 use prost::Message;
 use tonic::{Request, Response};
@@ -41,9 +41,9 @@ async fn held(conn: &mut Conn, run: RunId, holder: trust::Actor) -> Result<grant
     }
 }
 
-async fn setup(permit: &Permit<ClaimRun>) -> Result<Setup> {
+async fn setup<A>(permit: &Permit<A>, agent: AgentId) -> Result<Setup> {
     let (conn, company) = (&mut permit.reader(), permit.company());
-    let agent: AgentConfig = resources::get(conn, company, permit.action().agent.any()).await?;
+    let agent: AgentConfig = resources::get(conn, company, agent.any()).await?;
     if agent.disabled {
         return Err(
             Error::new(Reason::ActionNotPermitted, "the agent is disabled").next("have an admin enable it")
@@ -58,6 +58,21 @@ async fn setup(permit: &Permit<ClaimRun>) -> Result<Setup> {
     }
     let prices = resources::named(conn, company, None).await?;
     Ok(Setup { skills: skills(conn, company, &agent).await?, prices, agent, project, environment })
+}
+
+/// An untainted run of the agent on `issue`, with no id yet.
+fn task(setup: &Setup, issue: &trust::Lineage, resolution: &trust::Resolution) -> Result<Run> {
+    Ok(Run {
+        id: Id::UNKNOWN,
+        kind: RunKind::Task,
+        agent: field::id("agent_id", &setup.agent.id)?,
+        issue: issue.issue,
+        parent: issue.parent(),
+        project: issue.project,
+        started_contained: resolution.containment().is_some(),
+        environment: field::optional_id("environment_id", &setup.environment.id)?,
+        tainted: false,
+    })
 }
 
 async fn skills(conn: &mut Conn, company: trust::CompanyId, agent: &AgentConfig) -> Result<Vec<Skill>> {
@@ -136,7 +151,7 @@ impl GrantService for PolicyRoom {
         let permit = self.guard.check(&call, action).await?;
         let (conn, issue, lease) = (&mut permit.reader(), permit.target()?, lease(request.lease)?);
 
-        let setup = setup(&permit).await?;
+        let setup = setup(&permit, action.agent).await?;
         let (inherited, tainted) =
             grants::legacy(conn, field::ids("forebear_run_ids", &request.forebear_run_ids)?).await?;
         let snapshot =
@@ -144,13 +159,8 @@ impl GrantService for PolicyRoom {
         let run = Run {
             id: field::id("run_id", &request.run_id)?,
             kind: request.kind().known().unwrap_or(RunKind::Task),
-            agent: action.agent,
-            issue: issue.issue,
-            parent: issue.parent(),
-            project: issue.project,
-            started_contained: snapshot.containment().is_some(),
-            environment: field::optional_id("environment_id", &setup.environment.id)?,
             tainted: tainted || request.tainted || issues::is_tainted(conn, Some(issue.issue)).await?,
+            ..task(&setup, issue, &snapshot)?
         };
         let is_runner = matches!(permit.standing().identity, trust::Identity::Service { .. });
         let admitted = setup
@@ -166,6 +176,60 @@ impl GrantService for PolicyRoom {
             resolution: Some((&standing.resolution).into()),
             launch: Some(admitted.launch),
         }))
+    }
+
+    async fn preview_run(&self, request: Request<PreviewRunRequest>) -> Reply<PreviewRunResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.recheck(&call, PreviewRun(Id::target(&request.issue_id))).await?;
+        let (conn, issue, agent) =
+            (&mut permit.reader(), permit.target()?, AgentId::target(&request.agent_id));
+        let resolution = sources::resolution(conn, issue.company, agent, Some(issue.issue), &[]).await?;
+        let trial = async {
+            let setup = setup(&permit, agent).await?;
+            let run = Run {
+                tainted: issues::is_tainted(conn, Some(issue.issue)).await?,
+                ..task(&setup, issue, &resolution)?
+            };
+            let asked = GrantRunRequest { bindings: request.bindings, ..Default::default() };
+            let is_toolless = resolution
+                .containment()
+                .is_some_and(|granted| !granted.tool_classes.contains(trust::WORKSPACE_TOOLS));
+            let is_idle = is_toolless && !setup.agent.client.is_empty();
+            setup.admit(&run, issue, &resolution, &asked, Some(&Runtime::sandbox()))?;
+            let idle = "every tool of its client would be denied; list `workspace` in the agent's `allowedToolClasses`";
+            if is_idle { Err(Error::new(Reason::ToolClassNotAllowed, idle)) } else { Ok(()) }
+        };
+        let fault = |reason: Reason, detail: &str| preview_run_response::Fault {
+            reason: reason.to_string(),
+            detail: detail.into(),
+        };
+        let faults = match trial.await.err().filter(|_| !request.agent_id.is_empty()) {
+            None => Vec::new(),
+            Some(error) if !error.is_refusal() && error.reason != Reason::NotFound => {
+                return Err(error.into());
+            }
+            Some(error) if error.violations.is_empty() => vec![fault(error.reason, &error.message)],
+            Some(error) => {
+                error.violations.iter().map(|violation| fault(violation.reason, &violation.detail)).collect()
+            }
+        };
+        Ok(Response::new(PreviewRunResponse { contained: resolution != trust::Resolution::Standard, faults }))
+    }
+
+    async fn describe_agents(
+        &self,
+        request: Request<DescribeAgentsRequest>,
+    ) -> Reply<DescribeAgentsResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.recheck(&call, Upkeep).await?;
+        let agents = resources::agents(&permit, field::ids("agent_ids", &request.agent_ids)?).await?;
+        let describe =
+            |AgentConfig { id, command, client, concurrency, .. }| describe_agents_response::Agent {
+                id,
+                startable: !command.is_empty() || !client.is_empty(),
+                concurrency,
+            };
+        Ok(Response::new(DescribeAgentsResponse { agents: agents.into_iter().map(describe).collect() }))
     }
 
     async fn renew_grant(&self, request: Request<RenewGrantRequest>) -> Reply<RenewGrantResponse> {

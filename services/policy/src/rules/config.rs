@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, mem::take};
 
+use std::time::Duration;
+
 use paddock_api::{
     Error, Result, field,
     policy::{self as pb, AgentConfig, Environment, Project, Skill},
@@ -141,6 +143,20 @@ impl Resource for AgentConfig {
 
     fn check(&self) -> Result<()> {
         command("command", &self.command)?;
+        if !self.client.is_empty()
+            && (!field::CLIENTS.contains(&self.client.as_str()) || !self.command.is_empty())
+        {
+            return Err(Error::invalid(
+                "client",
+                format!("must be one of {}, and stands in for a `command`", field::CLIENTS.join(", ")),
+            ));
+        }
+        if !field::text("model", &self.model, MAX_PATH)?.is_empty() && self.client.is_empty() {
+            return Err(Error::invalid("model", "is for an agent with a `client`"));
+        }
+        if Duration::from_secs(self.timeout_seconds.into()) > field::LONGEST_RUN {
+            return Err(Error::invalid("timeout", "must be at most 7 days"));
+        }
         field::count("egress", self.egress.len(), field::MAX_LIST)?;
         self.egress.iter().try_for_each(|entry| Route::for_egress(entry).map(drop))?;
         field::count("skill_ids", self.skill_ids.len(), MAX_SKILLS)?;

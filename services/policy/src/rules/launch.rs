@@ -66,6 +66,10 @@ impl Setup {
             skills: self.skills,
             services: self.environment.services,
             egress: self.agent.egress,
+            client: self.agent.client,
+            model: self.agent.model,
+            concurrency: self.agent.concurrency,
+            timeout_seconds: self.agent.timeout_seconds,
             prices: self.prices,
         };
         Ok(Admitted { launch, sandboxed: runtime.sandboxed })

@@ -6,7 +6,10 @@ use paddock_api::{
 };
 use paddock_guard::{Permit, Write};
 use paddock_store::{Conn, Page, Proto, Row, Select, sql};
-use paddock_trust::{AnyId, CompanyId, Id, Policy, Reason, table::ChangeConfig};
+use paddock_trust::{
+    AnyId, CompanyId, Id, Policy, Reason,
+    table::{ChangeConfig, Upkeep},
+};
 
 use super::sources;
 use crate::rules::config::{Checked, Resource};
@@ -110,6 +113,16 @@ pub async fn named<R: Resource>(
         None => of_kind::<R>(company),
     };
     wanted.all(conn, "ORDER BY name").await?.iter().map(read).collect()
+}
+
+/// Those of any company.
+pub async fn agents(
+    permit: &Permit<Upkeep>,
+    ids: impl IntoIterator<Item = AnyId>,
+) -> Result<Vec<pb::AgentConfig>> {
+    let agents = Select::new(sql!("SELECT * FROM resources WHERE kind = 'agent'"));
+    let wanted = agents.require_any([("id IN (?)", ids.into_iter().map(Into::into).collect())]);
+    wanted.all(&mut permit.reader(), "").await?.iter().map(read).collect()
 }
 
 /// Only tools, guardrails and prices can go, since nothing refers to them.

@@ -39,5 +39,5 @@ mod tree;
 
 pub use error::Error;
 pub use prepare::{Options, Workspace};
-pub use pull::Pull;
 pub use source::Source;
+pub use staging::remove_abandoned;

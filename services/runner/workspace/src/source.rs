@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::Error;
 use crate::git::Git;
+use crate::pull::Pull;
 
 /// A repository whose refs have been resolved. Moving them afterwards does not change the run.
 #[derive(Clone, Debug)]
@@ -69,6 +70,45 @@ impl Source {
             common_dir,
             is_shallow,
         })
+    }
+
+    /// One commit with no files, for work that is about no repository. It is kept in `directory`.
+    pub async fn empty(directory: &Path) -> Result<Self, Error> {
+        let place = directory.join("empty.git");
+        if !place.exists() {
+            let failed = |cause| Error::Staging { path: directory.into(), cause };
+            let draft = tempfile::tempdir_in(directory).map_err(failed)?;
+            let git = Git::in_scratch(draft.path(), &draft.path().join("objects"));
+            git.text(&["init", "--quiet", "--bare", "--template="]).await?;
+            let tree = git.text(&["mktree"]).await?;
+            let commit = git
+                .text(&[
+                    "-c",
+                    "user.name=Paddock",
+                    "-c",
+                    "user.email=paddock@paddock.invalid",
+                    "commit-tree",
+                    "-m",
+                    "Nothing",
+                    &tree,
+                ])
+                .await?;
+            git.text(&["update-ref", "HEAD", &commit]).await?;
+            // If this fails, another runner was first.
+            let _ = std::fs::rename(draft.path(), &place);
+        }
+        Self::open(&place, "HEAD", None).await
+    }
+
+    /// Fetches pull request `number`, and compares it with `base`, or else with the branch that it is for.
+    pub async fn of_pull(
+        directory: &Path,
+        remote: Option<&str>,
+        number: u64,
+        base: Option<&str>,
+    ) -> Result<Self, Error> {
+        let pull = Pull::fetch(directory, remote, number).await?;
+        Self::open(directory, &pull.head, base.or(pull.base.as_deref())).await
     }
 
     /// Takes the main branch as the base or, for a commit that is on it already, that commit's parent.

@@ -61,6 +61,11 @@ impl Staging {
     }
 }
 
+/// Removes what killed runs left in `parent`.
+pub fn remove_abandoned(parent: &Path) -> Result<(), Error> {
+    Staging::create(parent).map(drop)
+}
+
 fn sweep(parent: &Path) -> io::Result<()> {
     for entry in fs::read_dir(parent)? {
         let entry = entry?;

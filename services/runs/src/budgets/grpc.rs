@@ -111,6 +111,7 @@ impl RunsRoom {
         let mut ledger = store::lock(&mut tx, permit.company(), vec![payer.clone()]).await?;
         ledger.0.iter_mut().for_each(|account| account.paused = request.paused);
         store::save(&mut tx, permit.company(), &ledger).await?;
+        store::note_pause(&mut tx, permit.company(), &payer, request.paused).await?;
         tx.commit().await?;
 
         let live = if request.paused { runs::store::live(permit, &payer).await? } else { Vec::new() };

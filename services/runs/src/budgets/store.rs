@@ -58,3 +58,16 @@ pub fn read(row: &Row) -> Result<Account> {
     account.roll(Time::now());
     Ok(account)
 }
+
+pub async fn note_pause<A>(
+    tx: &mut Write<'_, A>,
+    company: CompanyId,
+    payer: &Payer,
+    paused: bool,
+) -> Result<()> {
+    let statement = match paused {
+        true => "INSERT INTO pauses (company_id, id) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+        false => "DELETE FROM pauses WHERE company_id = $1 AND id = $2",
+    };
+    sql!(statement, company, &payer.id).execute(tx).await.map(drop)
+}

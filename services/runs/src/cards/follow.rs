@@ -1,25 +1,41 @@
-//! Applies the endings of cards, each exactly once, from a cursor that commits with their effects.
+//! Applies the openings and endings of cards, each exactly once, from a cursor that commits with their effects.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use paddock_api::{
-    Result, Time, field,
+    Result, Time,
+    common::ActorKind,
+    field,
     interactions::{CardState, Ending, FollowEndingsRequest},
     policy::CheckApproverRequest,
+    runs::WakeReason,
 };
-use paddock_guard::{Call, Write};
+use paddock_guard::Write;
 use paddock_store::sql;
-use paddock_trust::{StepId, table::Upkeep};
+use paddock_trust::{AnyId, IssueId, StepId, table::Upkeep};
 
-use crate::{RunsRoom, issues, runs, steps};
-
-const FOLLOW_ENDINGS: &str = "/paddock.interactions.v1.CardService/FollowEndings";
+use crate::{
+    RunsRoom,
+    issues::{self, wakes::Cause},
+    runs, steps,
+};
 
 impl RunsRoom {
+    /// Returns once every card that has been made or ended so far is known here.
+    pub(crate) async fn catch_up_on_cards(&self) -> Result<()> {
+        // Bounded, or a steady flow of cards could keep a caller here. Each round takes a hundred.
+        for _ in 0..100 {
+            if !self.follow_cards(Duration::ZERO).await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// Applies the next endings, and waits up to `wait` for one. Says whether the cursor moved.
     pub async fn follow_cards(&self, wait: Duration) -> Result<bool> {
-        let from: i64 =
-            sql!("SELECT value FROM card_cursor").one(&mut self.guard.facts()).await?.get("value")?;
+        let cursor = sql!("SELECT * FROM card_cursor").one(&mut self.guard.facts()).await?;
+        let (from, replayed_until): (i64, i64) = (cursor.get("value")?, cursor.get("replayed_until")?);
         let request = FollowEndingsRequest { cursor: from, wait: wait.try_into().ok() };
         let next = self.as_itself().cards().follow_endings(request).await?.into_inner();
         if next.cursor == from {
@@ -30,7 +46,7 @@ impl RunsRoom {
             rights.push(self.resolver_may_approve(ending).await?);
         }
 
-        let permit = self.guard.recheck(&Call::background(FOLLOW_ENDINGS, &self.token)?, Upkeep).await?;
+        let permit = self.upkeep().await?;
         let mut tx = permit.write().await?;
         // Of replicas that read the same endings, one moves the cursor, and only that one applies them.
         if sql!("UPDATE card_cursor SET value = $2 WHERE value = $1", from, next.cursor)
@@ -38,8 +54,19 @@ impl RunsRoom {
             .await?
             == 1
         {
-            for (ending, resolver_may) in next.endings.iter().zip(rights) {
-                apply(&mut tx, ending, resolver_may).await?;
+            for company in next.endings.iter().map(|ending| &ending.company_id).collect::<BTreeSet<_>>() {
+                issues::graph::lock(&mut tx, field::id("company_id", company)?).await?;
+            }
+            // Runs before issues, as everyone else locks them.
+            let (of_steps, of_issues): (Vec<_>, Vec<_>) =
+                next.endings.iter().zip(rights).partition(|(ending, _)| !ending.step_id.is_empty());
+            for (ending, resolver_may) in
+                of_steps.into_iter().filter(|(ending, _)| ending.cursor > replayed_until)
+            {
+                answer_step(&mut tx, ending, resolver_may).await?;
+            }
+            for (ending, _) in of_issues {
+                note_on_issue(&mut tx, ending, ending.cursor > replayed_until).await?;
             }
         }
         tx.commit().await?;
@@ -59,10 +86,37 @@ impl RunsRoom {
     }
 }
 
-async fn apply(tx: &mut Write<'_, Upkeep>, ending: &Ending, resolver_may: bool) -> Result<()> {
-    let Some(id) = field::optional_id::<StepId>("step_id", &ending.step_id)? else {
-        return issues::wakes::card_ended(tx, ending).await;
-    };
+/// An ending wakes the assignee, unless it ended the card itself or the card asked for quiet.
+async fn note_on_issue(tx: &mut Write<'_, Upkeep>, ending: &Ending, is_news: bool) -> Result<()> {
+    let (card, id): (AnyId, IssueId) =
+        (field::id("card_id", &ending.card_id)?, field::id("issue_id", &ending.issue_id)?);
+    if ending.state() == CardState::Pending {
+        return sql!("INSERT INTO pending_cards (card_id, issue_id) VALUES ($1, $2)", card, id)
+            .execute(tx)
+            .await
+            .map(drop);
+    }
+    sql!("DELETE FROM pending_cards WHERE card_id = $1", card).execute(tx).await?;
+    if !is_news || issues::store::find(tx, id).await?.is_none_or(|issue| !issue.is_active()) {
+        return Ok(());
+    }
+    let mut issue = issues::store::lock(tx, id).await?;
+    if ending.resolver.as_ref().is_some_and(|resolver| resolver.kind() == ActorKind::Person) {
+        issue.note_person();
+    }
+    issue.check_at = Some(Time::now());
+    issues::store::save(tx, &issue).await?;
+    if ending.quiet || field::or_empty(issue.assignee) == ending.resolver_agent_id {
+        return Ok(());
+    }
+    issues::wakes::assignee(tx, &issue, WakeReason::InteractionResolved, Cause::once(card)).await
+}
+
+async fn answer_step(tx: &mut Write<'_, Upkeep>, ending: &Ending, resolver_may: bool) -> Result<()> {
+    if ending.state() == CardState::Pending {
+        return Ok(());
+    }
+    let id: StepId = field::id("step_id", &ending.step_id)?;
     let (run, issue) = steps::store::facts(tx, id).await?;
     if issue.to_string() != ending.issue_id {
         return Ok(());

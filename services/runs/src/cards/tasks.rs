@@ -3,8 +3,7 @@
 use paddock_api::{
     Error, Result, field,
     interactions::{AcceptCardRequest, Card, CardState, GetCardRequest, payload::Kind},
-    policy::RegisterIssueRequest,
-    runs::AcceptTasksRequest,
+    runs::{AcceptTasksRequest, CreateIssueRequest},
 };
 use paddock_guard::{Call, Stamped};
 use paddock_trust::{Id, IssueId, table::CreateIssue};
@@ -63,24 +62,22 @@ impl RunsRoom {
         for task in tasks.into_iter().filter(|task| selected.contains(&task.id)) {
             let (id, parent) = (issue_of(&task.id), field::given(&task.parent_id).map_or(root, issue_of));
             let permit = self.guard.check(call, under(parent)).await?;
-            // Accepting a task is not promoting its text: the copy keeps the stamp, and the issue the taint.
-            let stamp = |text| match &card.source_trust {
-                Some(stamp) => Stamped::from_run(stamp.clone(), text),
-                None => Stamped::by(permit.standing(), id, text),
+            let (title, description) = (task.title.clone(), task.description.clone());
+            let request = CreateIssueRequest {
+                title,
+                description,
+                parent_id: parent.to_string(),
+                ..Default::default()
             };
-            let (issue_id, parent_issue_id, tainted) =
-                (id.to_string(), parent.to_string(), card.source_trust.is_some());
-            let lineage = self
-                .register(
-                    call,
-                    RegisterIssueRequest { issue_id, parent_issue_id, tainted, ..Default::default() },
-                )
-                .await?;
-            let mut tx = permit.write().await?;
-            if !issues::store::exists(&mut tx, id).await? {
-                issues::create::insert(&mut tx, &lineage, stamp(task.title), stamp(task.description), false)
-                    .await?;
+            let mut draft = self.draft(call, &permit, (id, card.source_trust.is_some()), &request).await?;
+            // Accepting a task is not promoting its text: the copy keeps the stamp, and the issue the taint.
+            if let Some(stamp) = &card.source_trust {
+                draft.title = Stamped::from_run(stamp.clone(), task.title);
+                draft.description = Stamped::from_run(stamp.clone(), task.description);
             }
+            let mut tx = permit.write().await?;
+            issues::graph::enter(&mut tx).await?;
+            draft.insert(&mut tx).await?;
             tx.commit().await?;
         }
         Ok(card)

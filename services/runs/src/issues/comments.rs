@@ -2,30 +2,52 @@
 
 use paddock_api::{
     Result, Time,
-    runs::{Comment, Promotion},
+    runs::{Comment, Promotion, WakeReason},
 };
 use paddock_guard::{Permit, Stamped, Write};
-use paddock_store::{Json, Page, Row, Select, sql};
-use paddock_trust::{Actor, AnyId, Standing, table::ReadIssue};
+use paddock_store::{Conn, Json, Page, Row, Select, sql};
+use paddock_trust::{Actor, AnyId, IssueId, Standing, table::ReadIssue};
 
-use super::{rules::Issue, wakes};
+use super::{
+    rules::Issue,
+    store,
+    wakes::{self, Cause},
+};
 
 /// Adds the caller's comment to a locked issue, and wakes its assignee.
 pub async fn add<A>(
     tx: &mut Write<'_, A>,
     id: AnyId,
-    issue: &Issue,
+    issue: &mut Issue,
     body: &Stamped,
     promoted_from: Option<AnyId>,
-) -> Result<Comment> {
-    let permit = tx.permit();
+) -> Result<Option<Comment>> {
+    let (permit, caller) = (tx.permit(), tx.permit().standing());
     permit.concerns(id);
+    let row = insert(tx, id, issue.id, (permit.actor(), body), promoted_from).await?;
+    if caller.is_person() {
+        issue.note_person();
+        store::save(tx, issue).await?;
+    }
+    // An agent's own comment does not wake it, whichever of its runs wrote it.
+    if caller.agent() != issue.assignee {
+        wakes::assignee(tx, issue, WakeReason::IssueCommented, Cause::once(id)).await?;
+    }
+    row.map(|row| message(&row, caller)).transpose()
+}
+
+/// `None` if there is a comment with that id already.
+pub async fn insert(
+    tx: &mut Conn,
+    id: AnyId,
+    issue: IssueId,
+    (author, body): (Actor, &Stamped),
+    promoted_from: Option<AnyId>,
+) -> Result<Option<Row>> {
     let insert = "
-        INSERT INTO comments (id, issue_id, body, author, artifact_id, created_at) VALUES ($1, $2, $3, $4, $5, $6) RETURNING *";
-    let row =
-        sql!(insert, id, issue.id, body, Json(permit.actor()), promoted_from, Time::now()).one(tx).await?;
-    wakes::commented(tx, issue, id).await?;
-    message(&row, permit.standing())
+        INSERT INTO comments (id, issue_id, body, author, artifact_id, created_at) VALUES ($1, $2, $3, $4, $5, $6)
+        ON CONFLICT DO NOTHING RETURNING *";
+    sql!(insert, id, issue, body, Json(author), promoted_from, Time::now()).optional(tx).await
 }
 
 pub async fn list(permit: &Permit<ReadIssue>, size: i32, token: &str) -> Result<Page<Comment>> {

@@ -1,52 +1,161 @@
 //! Makes an issue: policy records its lineage first, and its row is committed here second.
 
 use paddock_api::{
-    Result, Time, field,
+    Error, Result, Time, field,
     policy::RegisterIssueRequest,
-    runs::{ArtifactKind, Findings, IssueStatus},
+    runs::{ArtifactKind, CreateIssueRequest, Findings, IssueStatus, Priority, Workspace},
 };
-use paddock_guard::{Call, Stamped, Write};
-use paddock_trust::{AnyId, Id, Lineage, table::CreateIssue};
+use paddock_guard::{Call, Permit, Stamped, Write};
+use paddock_trust::{AgentId, AnyId, Id, IssueId, Lineage, Reason, table::CreateIssue};
 
-use super::{rules::Issue, store, wakes};
-use crate::{RunsRoom, quarantine::store::Author, runs};
+use super::{
+    advice::Advice,
+    graph::{self, By},
+    rules::{self, Details, Issue, Mark},
+    store,
+};
+use crate::{RunsRoom, quarantine::store::Author};
 
-impl RunsRoom {
-    pub(crate) async fn register(&self, call: &Call, registration: RegisterIssueRequest) -> Result<Lineage> {
-        let registered = call.forward(&self.onward).grants().register_issue(registration).await?.into_inner();
-        field::required("lineage", registered.lineage)?.try_into()
+/// Of the issues that runs make, and that those issues' runs make, and so on, from one that no run made.
+const MAX_MADE_BY_RUNS: i64 = 2_000;
+const MAX_KEY: usize = 256;
+
+/// An issue that policy knows of, and that is still to be stored.
+pub struct Draft {
+    pub lineage: Lineage,
+    pub title: Stamped,
+    pub description: Stamped,
+    pub advice: Advice,
+    assignee: Option<AgentId>,
+    backlog: bool,
+    priority: Option<Priority>,
+    workspace: Option<Workspace>,
+    key: Option<[u8; 32]>,
+}
+
+pub fn action(request: &CreateIssueRequest) -> CreateIssue {
+    CreateIssue {
+        parent: field::optional_target(&request.parent_id),
+        project: field::optional_target(&request.project_id),
+        assignee: field::optional_target(&request.assignee_agent_id),
     }
 }
 
-pub async fn insert(
-    tx: &mut Write<'_, CreateIssue>,
-    lineage: &Lineage,
-    title: Stamped,
-    description: Stamped,
-    backlog: bool,
-) -> Result<Issue> {
-    runs::store::fence(tx).await?;
-    let (permit, now) = (tx.permit(), Time::now());
-    let author = Author::of(permit, lineage.issue, lineage.parent());
-    author.keep(tx, AnyId::generate(), ArtifactKind::Title, &title).await?;
-    author.keep(tx, AnyId::generate(), ArtifactKind::Description, &description).await?;
-    let issue = Issue {
-        id: lineage.issue,
-        project: lineage.project,
-        parent: lineage.parent(),
-        title,
-        description,
-        status: if backlog { IssueStatus::Backlog } else { IssueStatus::Todo },
-        assignee: permit.action().assignee,
-        checkout: None,
-        verdict: None,
-        findings: Findings::default(),
-        creator: permit.actor(),
-        version: 1,
-        created: now,
-        updated: now,
-    };
-    store::insert(tx, &issue, lineage).await?;
-    wakes::assigned(tx, &issue).await?;
-    Ok(issue)
+impl RunsRoom {
+    /// With `tainted`, its text came from an untrusted run, whoever is making it.
+    pub(crate) async fn draft(
+        &self,
+        call: &Call,
+        permit: &Permit<CreateIssue>,
+        (id, tainted): (IssueId, bool),
+        request: &CreateIssueRequest,
+    ) -> Result<Draft> {
+        let (caller, stamp) = (permit.standing(), |text| Stamped::by(permit.standing(), id, text));
+        let (title, description) = (rules::title(&request.title)?, rules::description(&request.description)?);
+        let priority = field::choice("priority", request.priority)?;
+        request.workspace.iter().try_for_each(rules::workspace)?;
+        if request.workspace.is_some() && caller.writes_untrusted_text() {
+            let error = Error::new(
+                Reason::ActionNotPermitted,
+                "an untrusted caller cannot choose what is checked out",
+            );
+            return Err(error.next("leave the workspace out, and the issue has its parent's"));
+        }
+        let (maker, parent) =
+            (caller.agent().map_or(permit.actor().id, AgentId::any), field::or_empty(permit.action().parent));
+        let key =
+            field::given(field::text("idempotency_key", &request.idempotency_key, MAX_KEY)?).map(|key| {
+                paddock_keys::digest(&[maker.to_string().as_bytes(), parent.as_bytes(), key.as_bytes()])
+            });
+
+        let registration = RegisterIssueRequest {
+            issue_id: id.to_string(),
+            parent_issue_id: request.parent_id.clone(),
+            project_id: request.project_id.clone(),
+            assignee_agent_id: request.assignee_agent_id.clone(),
+            policy: request.policy.clone(),
+            contain: request.contain,
+            tainted,
+        };
+        let registered = call.forward(&self.onward).grants().register_issue(registration).await?.into_inner();
+        let assignee = permit.action().assignee;
+        Ok(Draft {
+            lineage: field::required("lineage", registered.lineage)?.try_into()?,
+            advice: self.advise(caller, id, assignee, &description).await?,
+            title: stamp(title),
+            description: stamp(description),
+            assignee,
+            backlog: request.backlog,
+            priority,
+            workspace: request.workspace.clone(),
+            key,
+        })
+    }
+}
+
+impl Draft {
+    /// The caller has entered the graph. Also says whether the issue is new.
+    pub async fn insert<A>(self, tx: &mut Write<'_, A>) -> Result<(Issue, bool)> {
+        let Self { lineage, title, description, assignee, key, .. } = self;
+        let earlier = match key {
+            Some(key) => store::by_key(tx, key).await?,
+            None => store::find(tx, lineage.issue).await?,
+        };
+        if let Some(earlier) = earlier {
+            return Ok((earlier, false));
+        }
+        let (permit, now) = (tx.permit(), Time::now());
+        let parent = store::find(tx, lineage.parent().unwrap_or(Id::UNKNOWN)).await?;
+        let source = store::find(tx, permit.standing().run().map_or(Id::UNKNOWN, |run| run.issue)).await?;
+        let origin = source.map(|source| source.origin.unwrap_or(source.id));
+        if let Some(origin) = origin
+            && store::count_from(tx, origin).await? >= MAX_MADE_BY_RUNS
+        {
+            return Err(Error::too_large(
+                "the issues that runs have made from one",
+                MAX_MADE_BY_RUNS as usize,
+                "issues",
+            ));
+        }
+
+        let author = Author::of(permit, lineage.issue, lineage.parent());
+        author.keep(tx, AnyId::generate(), ArtifactKind::Title, &title).await?;
+        author.keep(tx, AnyId::generate(), ArtifactKind::Description, &description).await?;
+        let inherited = parent.as_ref().map_or(Priority::Medium, |parent| parent.priority);
+        let above = parent.and_then(|parent| parent.details.workspace);
+        let workspace = match (self.workspace, above) {
+            (Some(own), Some(Workspace { repository, .. })) if own.repository.is_empty() => {
+                Some(Workspace { repository, ..own })
+            }
+            (own, above) => own.or(above),
+        };
+        let mut issue = Issue {
+            id: lineage.issue,
+            company: lineage.company,
+            project: lineage.project,
+            parent: lineage.parent(),
+            title,
+            description,
+            status: if self.backlog { IssueStatus::Backlog } else { IssueStatus::Todo },
+            assignee,
+            checkout: None,
+            verdict: None,
+            findings: Findings::default(),
+            creator: permit.actor(),
+            version: 0,
+            created: now,
+            updated: now,
+            priority: rules::priority(self.priority, inherited, permit.standing()),
+            details: Details { workspace, contained: self.advice.contained, ..Details::default() },
+            action: None,
+            borrowed: false,
+            rest_until: Time(0),
+            check_at: None,
+            origin,
+            before: Mark::default(),
+        };
+        store::insert(tx, &issue, &lineage, key).await?;
+        graph::save(tx, &mut issue, By::Caller).await?;
+        Ok((issue, true))
+    }
 }

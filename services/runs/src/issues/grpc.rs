@@ -1,39 +1,34 @@
 //! The handlers for issues and comments.
 
 use paddock_api::{
-    Error, Result, field,
+    Error, field,
     interactions::Expiry,
-    policy::{GetAgentRequest, RegisterIssueRequest},
     runs::{issue_service_server::IssueService, *},
 };
-use paddock_guard::{Call, Reply, Stamped, Write, begin};
+use paddock_guard::{Call, Reply, Write, begin};
 use paddock_trust::{
-    AgentId, AnyId, Id, Identity, IssueId, ProjectId,
-    table::{self, Assign, ChangeIssue, ListIssues, ListWakes, ReadIssue},
+    AgentId, AnyId, Id, IssueId, ProjectId, Reason, RunId,
+    table::{self, ChangeIssue, ListIssues, ListWakes, ReadIssue},
 };
 use tonic::{Request, Response};
 
-use super::{comments, create, reviews, rules, store, wakes};
+use super::{
+    comments, create, edits,
+    graph::{self, By},
+    reviews, rules, situation, store,
+    wakes::{self, Cause},
+};
 use crate::{RunsRoom, cards::outbox, quarantine::store::Author, runs};
 
-/// Saves a change, and wakes whoever must hear of the status that it led to.
-async fn save<A>(tx: &mut Write<'_, A>, mut issue: rules::Issue, was: IssueStatus) -> Result<Option<Issue>> {
-    store::save(tx, &mut issue).await?;
-    if issue.status != was {
-        if issue.is_open() {
-            wakes::assigned(tx, &issue).await?;
-        } else {
-            wakes::child_closed(tx, &issue).await?;
-            outbox::post(tx, issue.id, Expiry::IssueClosed, None).await?;
-        }
-    }
-    issue.message(tx.permit().standing())
-}
-
 impl RunsRoom {
-    /// Commits, and expires the cards that the change has made void before the caller hears of it.
+    /// Commits, and tells those who wait for work.
+    pub(crate) async fn publish<A, R: prost::Message>(&self, tx: Write<'_, A>, response: R) -> Reply<R> {
+        tx.reply(response).await.inspect(|_| self.work.ring())
+    }
+
+    /// Also expires the cards that the change has made void, before the caller hears of it.
     async fn settle<R: prost::Message>(&self, tx: Write<'_, ChangeIssue>, response: R) -> Reply<R> {
-        let (issue, reply) = (tx.permit().action().0, tx.reply(response).await?);
+        let (issue, reply) = (tx.permit().action().0, self.publish(tx, response).await?);
         self.hurry_outbox(issue).await;
         Ok(reply)
     }
@@ -43,31 +38,38 @@ impl RunsRoom {
 impl IssueService for RunsRoom {
     async fn create_issue(&self, request: Request<CreateIssueRequest>) -> Reply<CreateIssueResponse> {
         let (call, request) = Call::split(request)?;
-        let action = table::CreateIssue {
-            parent: field::optional_target(&request.parent_id),
-            project: field::optional_target(&request.project_id),
-            assignee: field::optional_target(&request.assignee_agent_id),
-        };
-        let permit = self.guard.check(&call, action).await?;
-        let (title, description) = (rules::title(&request.title)?, rules::description(&request.description)?);
-        let id: IssueId = permit.new_id(&request.request_id)?;
+        let permit = self.guard.check(&call, create::action(&request)).await?;
+        let draft =
+            self.draft(&call, &permit, (permit.new_id(&request.request_id)?, false), &request).await?;
+        let (mut tx, warnings) = (begin!(permit, request), draft.advice.warnings.clone());
+        graph::enter(&mut tx).await?;
+        let (issue, _) = draft.insert(&mut tx).await?;
+        self.publish(tx, CreateIssueResponse { issue: issue.message(permit.standing())?, warnings }).await
+    }
 
-        let registration = RegisterIssueRequest {
-            issue_id: id.to_string(),
-            parent_issue_id: request.parent_id.clone(),
-            project_id: request.project_id.clone(),
-            assignee_agent_id: request.assignee_agent_id.clone(),
-            policy: request.policy.clone(),
-            contain: request.contain,
-            tainted: false,
-        };
-        let lineage = self.register(&call, registration).await?;
-
-        let mut tx = begin!(permit, request);
-        let stamp = |text| Stamped::by(permit.standing(), id, text);
-        let issue =
-            create::insert(&mut tx, &lineage, stamp(title), stamp(description), request.backlog).await?;
-        tx.reply(CreateIssueResponse { issue: issue.message(permit.standing())? }).await
+    async fn delegate_issue(&self, request: Request<DelegateIssueRequest>) -> Reply<DelegateIssueResponse> {
+        let (call, request) = Call::split(request)?;
+        let child =
+            CreateIssueRequest { contain: !request.standard, ..request.issue.clone().unwrap_or_default() };
+        let permit = self.guard.check(&call, create::action(&child)).await?;
+        let parent = field::required("issue.parent_id", permit.action().parent)?;
+        field::required("issue.assignee_agent_id", permit.action().assignee)?;
+        if !request.non_blocking {
+            self.guard.recheck(&call, ChangeIssue(parent)).await?;
+        }
+        let draft = self.draft(&call, &permit, (permit.new_id(&request.request_id)?, false), &child).await?;
+        let (mut tx, warnings) = (begin!(permit, request), draft.advice.warnings.clone());
+        graph::enter(&mut tx).await?;
+        let (child, is_new) = draft.insert(&mut tx).await?;
+        if is_new && !request.non_blocking {
+            let (issue_id, add_issue_ids) = (parent.to_string(), vec![child.id.to_string()]);
+            edits::set_blockers(
+                &mut tx,
+                &SetBlockersRequest { issue_id, add_issue_ids, ..Default::default() },
+            )
+            .await?;
+        }
+        self.publish(tx, DelegateIssueResponse { issue: child.message(permit.standing())?, warnings }).await
     }
 
     async fn accept_tasks(&self, request: Request<AcceptTasksRequest>) -> Reply<AcceptTasksResponse> {
@@ -102,55 +104,82 @@ impl IssueService for RunsRoom {
         Ok(Response::new(ListIssuesResponse { issues: page.items, next_page_token: page.next_token }))
     }
 
+    async fn list_situations(
+        &self,
+        request: Request<ListSituationsRequest>,
+    ) -> Reply<ListSituationsResponse> {
+        let (call, request) = Call::split(request)?;
+        let (permit, mut issues) = (self.guard.check(&call, ListIssues).await?, Vec::new());
+        let root = field::optional_id::<IssueId>("root_id", &request.root_id)?;
+        let page = store::visible(&permit)
+            .filter("id = ?", field::optional_id::<IssueId>("issue_id", &request.issue_id)?)
+            .filter("id IN (SELECT issue_id FROM subtrees WHERE root_id = ?)", root)
+            .filter("for_person AND ?", request.for_people.then_some(true))
+            .page(&mut permit.reader(), request.page_size, &request.page_token, |row| {
+                issues.push(store::read(row)?);
+                issues.last().map_or(Ok(None), |issue| issue.message(permit.standing()))
+            })
+            .await?;
+        let mut situations = Vec::new();
+        for issue in issues.iter().take(page.items.len()) {
+            let mut situation = situation::describe(&permit, issue).await?;
+            if !request.issue_id.is_empty() && issue.is_open() {
+                situation.warnings = self.advise_on(permit.standing(), issue, issue.assignee).await?.warnings;
+            }
+            situations.push(situation);
+        }
+        Ok(Response::new(ListSituationsResponse { situations, next_page_token: page.next_token }))
+    }
+
     async fn update_issue(&self, request: Request<UpdateIssueRequest>) -> Reply<UpdateIssueResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ChangeIssue(Id::target(&request.issue_id))).await?;
+        let (caller, description) =
+            (permit.standing(), request.description.as_deref().map(rules::description).transpose()?);
+        let mut warnings = Vec::new();
+        if let Some(description) = &description {
+            warnings = self
+                .advise(caller, permit.action().0, store::get(&permit).await?.assignee, description)
+                .await?
+                .warnings;
+        }
         let mut tx = begin!(permit, request);
-        let mut issue = store::edit(&mut tx, &request.etag).await?;
-        let (author, was) = (Author::of(&permit, issue.id, issue.parent), issue.status);
+        let mut issue = graph::enter_one(&mut tx, &request.etag).await?;
+        let author = Author::of(&permit, issue.id, issue.parent);
         if let Some(title) = &request.title {
             issue.title =
                 author.write(&mut tx, AnyId::generate(), ArtifactKind::Title, rules::title(title)?).await?;
         }
-        if let Some(text) = &request.description {
-            issue.description = author
-                .write(&mut tx, AnyId::generate(), ArtifactKind::Description, rules::description(text)?)
-                .await?;
+        if let Some(text) = description {
+            issue.description =
+                author.write(&mut tx, AnyId::generate(), ArtifactKind::Description, text).await?;
         }
-        outbox::post(&mut tx, issue.id, Expiry::StaleTarget, None).await?;
-        let issue = save(&mut tx, issue, was).await?;
-        self.settle(tx, UpdateIssueResponse { issue }).await
+        if request.title.is_some() || request.description.is_some() {
+            outbox::post(&mut tx, issue.id, Expiry::StaleTarget, None).await?;
+        }
+        issue.priority =
+            rules::priority(field::choice("priority", request.priority)?, issue.priority, caller);
+        graph::save(&mut tx, &mut issue, By::Caller).await?;
+        self.settle(tx, UpdateIssueResponse { issue: issue.message(caller)?, warnings }).await
     }
 
     async fn assign_issue(&self, request: Request<AssignIssueRequest>) -> Reply<AssignIssueResponse> {
         let (call, request) = Call::split(request)?;
-        let action =
-            Assign { issue: Id::target(&request.issue_id), agent: field::optional_target(&request.agent_id) };
-        let permit = self.guard.check(&call, action).await?;
-        // A bridge cannot read agents. Those in its scope were looked up when its key was made.
-        if action.agent.is_some() && !matches!(permit.standing().identity, Identity::Bridge { .. }) {
-            call.forward(&self.onward)
-                .config()
-                .get_agent(GetAgentRequest { agent_id: request.agent_id.clone() })
-                .await?;
-        }
+        let permit = self.guard.check(&call, edits::assignment(&request)).await?;
+        let advice = self.prepare_assign(&call, &permit).await?;
         let mut tx = begin!(permit, request);
-        let mut issue = store::edit(&mut tx, &request.etag).await?;
-        if issue.assign(action.agent)? {
-            store::save(&mut tx, &mut issue).await?;
-            wakes::assigned(&mut tx, &issue).await?;
-        }
-        tx.reply(AssignIssueResponse { issue: issue.message(permit.standing())? }).await
+        graph::enter(&mut tx).await?;
+        let issue = edits::assign(&mut tx, &request, &advice).await?.message(permit.standing())?;
+        self.publish(tx, AssignIssueResponse { issue, warnings: advice.warnings }).await
     }
 
     async fn move_issue(&self, request: Request<MoveIssueRequest>) -> Reply<MoveIssueResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ChangeIssue(Id::target(&request.issue_id))).await?;
+        self.prepare_move(&call, &permit, &request).await?;
         let mut tx = begin!(permit, request);
-        let mut issue = store::edit(&mut tx, &request.etag).await?;
-        let was = issue.status;
-        issue.move_to(request.status())?;
-        let issue = save(&mut tx, issue, was).await?;
+        graph::enter(&mut tx).await?;
+        let issue = edits::move_to(&mut tx, &request).await?.message(permit.standing())?;
         self.settle(tx, MoveIssueResponse { issue }).await
     }
 
@@ -163,16 +192,16 @@ impl IssueService for RunsRoom {
         }
         let review = request.review.clone().map(Review::checked).transpose()?;
         let mut tx = begin!(permit, request);
-        let mut issue = store::edit(&mut tx, &request.etag).await?;
-        let was = issue.status;
+        graph::enter(&mut tx).await?;
+        let mut issue = store::edit(&mut tx, permit.action().0, &request.etag).await?;
         issue
             .finish(verdict, review.as_ref().map(Review::counts).or(request.findings).unwrap_or_default())?;
         reviews::replace(&mut tx, &issue, review).await?;
         if permit.standing().run().is_some_and(|run| issue.checkout == Some(run.id)) {
             runs::store::record_verdict(&mut tx, verdict).await?;
         }
-        let issue = save(&mut tx, issue, was).await?;
-        self.settle(tx, FinishIssueResponse { issue }).await
+        graph::save(&mut tx, &mut issue, By::Caller).await?;
+        self.settle(tx, FinishIssueResponse { issue: issue.message(permit.standing())? }).await
     }
 
     async fn get_review(&self, request: Request<GetReviewRequest>) -> Reply<GetReviewResponse> {
@@ -185,26 +214,49 @@ impl IssueService for RunsRoom {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, table::ReopenIssue(Id::target(&request.issue_id))).await?;
         let mut tx = begin!(permit, request);
-        let mut issue = store::edit(&mut tx, &request.etag).await?;
-        let was = issue.status;
-        issue.reopen()?;
-        reviews::replace(&mut tx, &issue, None).await?;
-        let issue = save(&mut tx, issue, was).await?;
-        tx.reply(ReopenIssueResponse { issue }).await
+        graph::enter(&mut tx).await?;
+        let issue = edits::reopen(&mut tx, &request).await?.message(permit.standing())?;
+        self.publish(tx, ReopenIssueResponse { issue }).await
+    }
+
+    async fn set_blockers(&self, request: Request<SetBlockersRequest>) -> Reply<SetBlockersResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.check(&call, table::ChangeBlockers(Id::target(&request.issue_id))).await?;
+        self.prepare_blockers(&call, &request).await?;
+        let mut tx = begin!(permit, request);
+        graph::enter(&mut tx).await?;
+        let issue = edits::set_blockers(&mut tx, &request).await?.message(permit.standing())?;
+        self.publish(tx, SetBlockersResponse { issue }).await
+    }
+
+    async fn wake_issue(&self, request: Request<WakeIssueRequest>) -> Reply<WakeIssueResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.check(&call, table::SettleStep(Id::target(&request.issue_id))).await?;
+        let mut tx = begin!(permit, request);
+        graph::enter(&mut tx).await?;
+        let mut issue = store::edit(&mut tx, permit.action().0, "").await?;
+        let Some(agent) = issue.helper().or(issue.assignee).filter(|_| issue.is_active()) else {
+            let error = Error::new(
+                Reason::IllegalTransition,
+                format!("the issue is {}, and no agent is at work on it", issue.status),
+            );
+            return Err(error.next("assign it, and move it to `todo` or reopen it").into());
+        };
+        if issue.is_escalated() {
+            issue.move_to(IssueStatus::Todo, None, None, Default::default())?;
+        }
+        graph::save(&mut tx, &mut issue, By::Caller).await?;
+        wakes::tell(&mut tx, &issue, Some(agent), WakeReason::Manual, Cause::change(&issue)).await?;
+        self.publish(tx, WakeIssueResponse { issue: issue.message(permit.standing())? }).await
     }
 
     async fn add_comment(&self, request: Request<AddCommentRequest>) -> Reply<AddCommentResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, table::Comment(Id::target(&request.issue_id))).await?;
-        let (id, body) =
-            (AnyId::generate(), field::filled("body", &request.body, rules::MAX_TEXT)?.to_owned());
         let mut tx = begin!(permit, request);
-        let issue = store::edit(&mut tx, "").await?;
-        let body = Author::of(&permit, issue.id, issue.parent)
-            .write(&mut tx, id, ArtifactKind::Comment, body)
-            .await?;
-        let comment = comments::add(&mut tx, id, &issue, &body, None).await?;
-        tx.reply(AddCommentResponse { comment: Some(comment) }).await
+        let mut issue = graph::enter_one(&mut tx, "").await?;
+        let comment = edits::comment(&mut tx, &mut issue, &request).await?;
+        self.publish(tx, AddCommentResponse { comment }).await
     }
 
     async fn list_comments(&self, request: Request<ListCommentsRequest>) -> Reply<ListCommentsResponse> {
@@ -220,6 +272,7 @@ impl IssueService for RunsRoom {
         let page = wakes::visible(&permit)
             .filter("issue_id = ?", field::optional_id::<IssueId>("issue_id", &request.issue_id)?)
             .filter("agent_id = ?", field::optional_id::<AgentId>("agent_id", &request.agent_id)?)
+            .filter("run_id = ?", field::optional_id::<RunId>("run_id", &request.run_id)?)
             .page(&mut permit.reader(), request.page_size, &request.page_token, |row| {
                 wakes::message(row).map(Some)
             })

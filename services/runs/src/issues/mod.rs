@@ -1,9 +1,21 @@
-//! Issues, their comments, and the wakes that they cause.
+//! Issues, and how they stand to each other.
+//!
+//! ```text
+//! grpc -> edits (one change) -> graph::save -> wakes, the relay, dependents
+//! liveness: whatever `save` has touched is looked at again, until it has a next step
+//! ```
 
+pub mod advice;
+pub mod blockers;
 pub mod comments;
 pub mod create;
+pub mod edits;
+pub mod graph;
 mod grpc;
+mod liveness;
+pub mod pace;
 mod reviews;
 pub mod rules;
+mod situation;
 pub mod store;
 pub mod wakes;

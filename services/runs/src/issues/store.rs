@@ -1,22 +1,25 @@
 //! The table of issues.
 
-use paddock_api::{Error, Result, Time, field};
+use paddock_api::{Error, Result, field, runs::Priority};
 use paddock_guard::{Permit, Write};
-use paddock_store::{Conn, Json, Proto, Query, Row, Select, sql};
-use paddock_trust::{
-    AgentId, IssueId, Lineage,
-    table::{CreateIssue, ListIssues},
-};
+use paddock_store::{Conn, Json, Proto, Query, Row, Select, Value, sql};
+use paddock_trust::{Actor, ActorKind, AgentId, IssueId, Lineage, table::ListIssues};
 
-use super::rules::Issue;
+use super::rules::{Issue, Mark};
 use crate::visibility;
 
-pub async fn insert(tx: &mut Write<'_, CreateIssue>, issue: &Issue, lineage: &Lineage) -> Result<()> {
+/// What can change is left to [`save`].
+pub async fn insert<A>(
+    tx: &mut Write<'_, A>,
+    issue: &Issue,
+    lineage: &Lineage,
+    key: Option<[u8; 32]>,
+) -> Result<()> {
     tx.permit().concerns(issue.id.any());
     sql!(
         "INSERT INTO issues (id, company_id, project_id, parent_id, title, description, status, assignee_id, creator, version,
-                             created_at, updated_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $11)",
+                             created_at, updated_at, origin_id, idempotency_key)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $11, $12, $13)",
         issue.id,
         lineage.company,
         issue.project,
@@ -28,6 +31,8 @@ pub async fn insert(tx: &mut Write<'_, CreateIssue>, issue: &Issue, lineage: &Li
         Json(issue.creator),
         issue.version,
         issue.created,
+        issue.origin,
+        key,
     )
     .execute(tx)
     .await?;
@@ -57,20 +62,19 @@ pub async fn lock<A>(tx: &mut Write<'_, A>, id: IssueId) -> Result<Issue> {
     found(sql!("UPDATE issues SET version = version WHERE id = $1 RETURNING *", id).optional(tx).await?)
 }
 
-/// Locks the permit's issue for a change by its caller.
-pub async fn edit<A>(tx: &mut Write<'_, A>, etag: &str) -> Result<Issue> {
-    crate::runs::store::fence(tx).await?;
-    let issue = lock(tx, tx.permit().target()?.issue).await?;
+/// Locks an issue that the caller has been allowed to change.
+pub async fn edit<A>(tx: &mut Write<'_, A>, id: IssueId, etag: &str) -> Result<Issue> {
+    let issue = lock(tx, id).await?;
     field::etag(etag, issue.version)?;
     Ok(issue)
 }
 
-/// Stores a locked issue under its next version.
-pub async fn save<A>(tx: &mut Write<'_, A>, issue: &mut Issue) -> Result<()> {
-    (issue.version, issue.updated) = (issue.version + 1, Time::now());
+/// Stores a locked issue as it is. [`super::graph::save`] is for a change that others must hear of.
+pub async fn save<A>(tx: &mut Write<'_, A>, issue: &Issue) -> Result<()> {
     sql!(
         "UPDATE issues SET title = $2, description = $3, status = $4, assignee_id = $5, checkout_run_id = $6, verdict = $7,
-                           findings = $8, version = $9, updated_at = $10
+                           findings = $8, version = $9, updated_at = $10, details = $11, action = $12, priority = $13,
+                           for_person = $14, borrowed = $15, rest_until = $16, check_at = $17
          WHERE id = $1",
         issue.id,
         &issue.title,
@@ -82,10 +86,48 @@ pub async fn save<A>(tx: &mut Write<'_, A>, issue: &mut Issue) -> Result<()> {
         Proto(&issue.findings),
         issue.version,
         issue.updated,
+        Proto(&issue.details),
+        issue.action.as_ref().map_or(Value::from(None::<Vec<u8>>), Value::from),
+        i32::from(issue.priority),
+        issue.is_for_person(),
+        issue.borrowed,
+        issue.rest_until,
+        issue.check_at,
     )
     .execute(tx)
     .await
     .map(drop)
+}
+
+pub async fn find(conn: &mut Conn, id: IssueId) -> Result<Option<Issue>> {
+    sql!("SELECT * FROM issues WHERE id = $1", id).optional(conn).await?.as_ref().map(read).transpose()
+}
+
+pub async fn by_key(conn: &mut Conn, key: [u8; 32]) -> Result<Option<Issue>> {
+    sql!("SELECT * FROM issues WHERE idempotency_key = $1", key)
+        .optional(conn)
+        .await?
+        .as_ref()
+        .map(read)
+        .transpose()
+}
+
+pub async fn count_from(conn: &mut Conn, origin: IssueId) -> Result<i64> {
+    sql!("SELECT COUNT(*) AS made FROM issues WHERE origin_id = $1", origin).one(conn).await?.get("made")
+}
+
+/// The person who made the issue, else the one who made its nearest ancestor or its origin.
+pub async fn nearest_person(conn: &mut Conn, issue: &Issue) -> Result<Option<Actor>> {
+    let above = "
+        SELECT creator FROM issues WHERE id IN (SELECT root_id FROM subtrees WHERE issue_id = $1) OR id = $2
+        ORDER BY created_at DESC";
+    let creators: Vec<Actor> = sql!(above, issue.id, issue.origin)
+        .all(conn)
+        .await?
+        .iter()
+        .map(|row| row.json("creator"))
+        .collect::<Result<_>>()?;
+    Ok(creators.into_iter().find(|creator| creator.kind == ActorKind::Person))
 }
 
 pub async fn has_open_children<A>(tx: &mut Write<'_, A>, parent: IssueId) -> Result<bool> {
@@ -99,8 +141,9 @@ pub fn visible(permit: &Permit<ListIssues>) -> Select {
 }
 
 pub fn read(row: &Row) -> Result<Issue> {
-    Ok(Issue {
+    let issue = Issue {
         id: row.parse("id")?,
+        company: row.parse("company_id")?,
         project: row.maybe_parse("project_id")?,
         parent: row.maybe_parse("parent_id")?,
         title: row.get("title")?,
@@ -114,14 +157,19 @@ pub fn read(row: &Row) -> Result<Issue> {
         version: row.get("version")?,
         created: row.get("created_at")?,
         updated: row.get("updated_at")?,
-    })
+        priority: Priority::try_from(row.get::<u32>("priority")?.cast_signed()).map_err(Error::internal)?,
+        details: row.proto("details")?,
+        action: row.maybe("action")?,
+        borrowed: row.get("borrowed")?,
+        rest_until: row.get("rest_until")?,
+        check_at: row.maybe("check_at")?,
+        origin: row.maybe_parse("origin_id")?,
+        before: Mark::default(),
+    };
+    Ok(Issue { before: issue.mark(), ..issue })
 }
 
 pub async fn assignee(conn: &mut Conn, id: IssueId) -> Result<Option<AgentId>> {
     let row = sql!("SELECT assignee_id FROM issues WHERE id = $1", id).optional(conn).await?;
     row.map_or(Ok(None), |row| row.maybe_parse("assignee_id"))
-}
-
-pub async fn exists(conn: &mut Conn, id: IssueId) -> Result<bool> {
-    Ok(sql!("SELECT id FROM issues WHERE id = $1", id).optional(conn).await?.is_some())
 }

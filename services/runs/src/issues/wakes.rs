@@ -1,94 +1,119 @@
-//! Reasons for an agent to look at an issue. Each commits with its cause, and holds no text.
+//! Reasons for an agent or a person to look at an issue. Each commits with its cause, once, and holds no text.
 
 use paddock_api::{
-    Result, Time, field,
-    interactions::Ending,
-    runs::{IssueStatus, Verdict, Wake, WakeReason},
+    Result, Time,
+    runs::{Outcome, Verdict, Wake, WakeReason as Reason},
 };
 use paddock_guard::{Permit, Write};
-use paddock_store::{Conn, Row, Select, sql};
-use paddock_trust::{
-    AgentId, AnyId, CompanyId, Id, IssueId,
-    table::{ListWakes, Upkeep},
-};
+use paddock_store::{Conn, Proto, Row, Select, sql};
+use paddock_trust::{AgentId, AnyId, Id, RunId, table::ListWakes};
 
-use super::{rules::Issue, store};
-use crate::visibility;
+use super::rules::Issue;
+use crate::{dispatch::queue, visibility};
 
-pub async fn assigned<A>(tx: &mut Write<'_, A>, issue: &Issue) -> Result<()> {
-    if issue.status == IssueStatus::Todo {
-        wake(tx, issue, WakeReason::IssueAssigned, None, None).await
-    } else {
-        Ok(())
+#[derive(Clone)]
+pub struct Cause {
+    /// An issue, a comment or a card.
+    pub id: AnyId,
+    /// Tells one time that it caused a wake from the next.
+    pub occasion: i64,
+    pub verdict: Option<Verdict>,
+    pub outcomes: Vec<Outcome>,
+}
+
+#[derive(prost::Message)]
+struct Outcomes {
+    #[prost(message, repeated, tag = "1")]
+    all: Vec<Outcome>,
+}
+
+impl Cause {
+    /// Something that happens only once.
+    pub fn once(id: AnyId) -> Self {
+        Self { id, occasion: 0, verdict: None, outcomes: Vec::new() }
+    }
+
+    pub fn change(issue: &Issue) -> Self {
+        Self { occasion: issue.version, ..Self::once(issue.id.any()) }
+    }
+
+    pub fn outcome(other: &Issue) -> Self {
+        Self { verdict: other.verdict, outcomes: vec![other.outcome()], ..Self::change(other) }
     }
 }
 
-pub async fn commented<A>(tx: &mut Write<'_, A>, issue: &Issue, comment: AnyId) -> Result<()> {
-    // An agent's own comment does not wake it, whichever of its runs wrote it.
-    if tx.permit().standing().agent() == issue.assignee {
+pub fn derived_id(parts: &[&str]) -> AnyId {
+    let parts: Vec<_> = parts.iter().map(|part| part.as_bytes()).collect();
+    AnyId::derived(paddock_keys::array(&paddock_keys::digest(&parts)))
+}
+
+pub async fn assignee<A>(tx: &mut Write<'_, A>, issue: &Issue, reason: Reason, cause: Cause) -> Result<()> {
+    if issue.assignee.is_some() { owner(tx, issue, reason, cause).await } else { Ok(()) }
+}
+
+/// The assignee or, with none, a person. A run is not woken by what it has just done itself.
+pub async fn owner<A>(tx: &mut Write<'_, A>, issue: &Issue, reason: Reason, cause: Cause) -> Result<()> {
+    let caller = tx.permit().standing().run();
+    if caller.is_some_and(|run| issue.checkout == Some(run.id) && issue.assignee == Some(run.agent)) {
         return Ok(());
     }
-    wake(tx, issue, WakeReason::IssueCommented, Some(comment), None).await
+    tell(tx, issue, issue.assignee, reason, cause).await
 }
 
-/// Wakes the parent's assignee if `child` was its last open one. The parent's lock orders siblings that close
-/// together, so exactly one of them is the last.
-pub async fn child_closed<A>(tx: &mut Write<'_, A>, child: &Issue) -> Result<()> {
-    let Some(parent) = child.parent else { return Ok(()) };
-    let parent = store::lock(tx, parent).await?;
-    if !parent.is_open() || store::has_open_children(tx, parent.id).await? {
-        return Ok(());
-    }
-    wake(tx, &parent, WakeReason::IssueChildrenCompleted, Some(child.id.any()), child.verdict).await
-}
-
-async fn wake<A>(
+/// Wakes `agent`, or with none a person, on a locked issue.
+pub async fn tell<A>(
     tx: &mut Write<'_, A>,
     issue: &Issue,
-    reason: WakeReason,
-    cause: Option<AnyId>,
-    verdict: Option<Verdict>,
+    agent: Option<AgentId>,
+    reason: Reason,
+    cause: Cause,
 ) -> Result<()> {
-    let is_own_write = tx.permit().standing().run().is_some_and(|run| issue.checkout == Some(run.id));
-    let Some(agent) = issue.assignee.filter(|_| !is_own_write) else { return Ok(()) };
-    let company = tx.permit().company();
-    insert(tx, company, agent, issue.id, reason, cause, verdict).await
-}
-
-/// Wakes the assignee of an open issue, unless it ended the card itself or the card asked for quiet.
-pub async fn card_ended(tx: &mut Write<'_, Upkeep>, ending: &Ending) -> Result<()> {
-    let issue: IssueId = field::id("issue_id", &ending.issue_id)?;
-    let open =
-        sql!("SELECT assignee_id FROM issues WHERE id = $1 AND status NOT IN ('done', 'cancelled')", issue)
-            .optional(tx)
-            .await?;
-    let assignee: Option<AgentId> = open.map_or(Ok(None), |row| row.maybe_parse("assignee_id"))?;
-    let Some(agent) = assignee.filter(|agent| !ending.quiet && agent.to_string() != ending.resolver_agent_id)
-    else {
+    let is_watchdog = reason == Reason::TaskWatchdogStoppedSubtree;
+    if !issue.is_active() && !is_watchdog {
         return Ok(());
+    }
+    let key = [issue.id.to_string(), reason.to_string(), cause.id.to_string(), cause.occasion.to_string()];
+    let id = derived_id(&key.each_ref().map(String::as_str));
+    if sql!("SELECT id FROM wakes WHERE id = $1", id).optional(tx).await?.is_some() {
+        return Ok(());
+    }
+    // The others ask for the work itself, which cannot go on while it has blockers.
+    let urgent = !matches!(
+        reason,
+        Reason::IssueAssigned | Reason::IssueBlockersResolved | Reason::IssueChildrenCompleted
+    );
+    let run = match agent {
+        Some(agent) => Some(queue::join(tx, issue, agent, is_watchdog, urgent).await?),
+        None => None,
     };
-    let (company, card) =
-        (field::id("company_id", &ending.company_id)?, field::id("card_id", &ending.card_id)?);
-    insert(tx, company, agent, issue, WakeReason::InteractionResolved, Some(card), None).await
+    sql!(
+        "INSERT INTO wakes (id, company_id, agent_id, issue_id, reason, cause_id, verdict, created_at, run_id, outcomes)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+        id,
+        issue.company,
+        agent,
+        issue.id,
+        reason.to_string(),
+        Some(cause.id).filter(|cause| *cause != issue.id.any()),
+        cause.verdict.map(|verdict| verdict.to_string()),
+        Time::now(),
+        run,
+        Proto(&Outcomes { all: cause.outcomes }),
+    )
+    .execute(tx)
+    .await
+    .map(drop)
 }
 
-async fn insert(
-    tx: &mut Conn,
-    company: CompanyId,
-    agent: AgentId,
-    issue: IssueId,
-    reason: WakeReason,
-    cause: Option<AnyId>,
-    verdict: Option<Verdict>,
-) -> Result<()> {
-    let insert = "
-        INSERT INTO wakes (id, company_id, agent_id, issue_id, reason, cause_id, verdict, created_at)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
-    let verdict = verdict.map(|verdict| verdict.to_string());
-    sql!(insert, AnyId::generate(), company, agent, issue, reason.to_string(), cause, verdict, Time::now())
-        .execute(tx)
-        .await
-        .map(drop)
+pub async fn hand_on(tx: &mut Conn, from: RunId, to: RunId) -> Result<()> {
+    sql!("UPDATE wakes SET run_id = $2 WHERE run_id = $1", from, to).execute(tx).await.map(drop)
+}
+
+/// The last ones, oldest first.
+pub async fn of_run(conn: &mut Conn, run: RunId) -> Result<Vec<Wake>> {
+    let query =
+        sql!("SELECT * FROM wakes WHERE run_id = $1 ORDER BY created_at DESC, id DESC LIMIT 200", run);
+    query.all(conn).await?.iter().rev().map(message).collect()
 }
 
 pub fn visible(permit: &Permit<ListWakes>) -> Select {
@@ -103,11 +128,13 @@ pub fn visible(permit: &Permit<ListWakes>) -> Select {
 pub fn message(row: &Row) -> Result<Wake> {
     Ok(Wake {
         id: row.get("id")?,
-        agent_id: row.get("agent_id")?,
+        agent_id: row.text("agent_id")?,
         issue_id: row.get("issue_id")?,
-        reason: row.parse::<WakeReason>("reason")?.into(),
+        reason: row.parse::<Reason>("reason")?.into(),
         cause_id: row.text("cause_id")?,
         verdict: row.maybe_parse::<Verdict>("verdict")?.unwrap_or_default().into(),
         create_time: row.timestamp("created_at")?,
+        run_id: row.text("run_id")?,
+        outcomes: row.proto::<Outcomes>("outcomes")?.all,
     })
 }

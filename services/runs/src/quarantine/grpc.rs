@@ -56,12 +56,17 @@ impl QuarantineService for RunsRoom {
             (AnyId::generate(), field::filled("text", &request.text, issues::rules::MAX_TEXT)?.to_owned());
 
         let mut tx = begin!(permit, request);
-        let issue = issues::store::edit(&mut tx, "").await?;
+        let mut issue = issues::graph::enter_one(&mut tx, "").await?;
         let original =
             store::mark_promoted(&mut tx, artifact, id).await?.ok_or_else(|| Error::not_found("artifact"))?;
-        let comment =
-            issues::comments::add(&mut tx, id, &issue, &original.promote(&permit, cleaned), Some(artifact))
-                .await?;
-        tx.reply(PromoteArtifactResponse { comment: Some(comment) }).await
+        let comment = issues::comments::add(
+            &mut tx,
+            id,
+            &mut issue,
+            &original.promote(&permit, cleaned),
+            Some(artifact),
+        )
+        .await?;
+        tx.reply(PromoteArtifactResponse { comment }).await.inspect(|_| self.work.ring())
     }
 }

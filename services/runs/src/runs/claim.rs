@@ -4,31 +4,46 @@ use paddock_api::{
     Channel, Error, Result, Time, convert, field,
     policy::{GrantRunRequest, GrantRunResponse, InjectableBinding},
     runs::{ClaimRunRequest, ClaimRunResponse, Ruling, RuntimeServiceState, StopReason},
-    secrets::MatchBindingsRequest,
+    secrets::{Binding, MatchBindingsRequest},
 };
 use paddock_guard::{Call, Permit};
+use paddock_store::Conn;
 use paddock_trust::{Class, Reason, table::ClaimRun};
 
 use super::{
     rules::{DEFAULT_LEASE, LEASES, Run},
     store::{self, Facts},
 };
-use crate::{RunsRoom, budgets, issues, quarantine::store::promotion_target};
+use crate::{
+    RunsRoom, budgets,
+    dispatch::queue,
+    issues::{
+        self,
+        graph::{self, By},
+        wakes,
+    },
+    quarantine::store::promotion_target,
+    watchdog,
+};
 
 impl RunsRoom {
-    pub(super) async fn claim(
+    /// With `only_once`, not even its holder may repeat it. Runners can share a credential.
+    pub(crate) async fn claim(
         &self,
         call: &Call,
         permit: &Permit<ClaimRun>,
         facts: Facts,
         request: ClaimRunRequest,
+        only_once: bool,
     ) -> Result<ClaimRunResponse> {
         let mut run = store::get(permit, facts.id).await?;
         run.lease = field::duration("lease", request.lease, LEASES)?.unwrap_or(DEFAULT_LEASE);
-        run.check_claimable(permit.actor())?;
+        let holder = Some(permit.actor()).filter(|_| !only_once);
+        run.check_claimable(holder)?;
         // Trials, so that a run whose issue is not free, or whose budget has no room, stays queued.
         if run.takes_checkout() {
             issues::store::get(permit).await?.check_out(run.id, run.agent)?;
+            check_blockers(&mut permit.reader(), &run).await?;
         }
         if run.started.is_none() {
             let mut ledger = budgets::store::peek(permit, run.company, &run.payers()).await?;
@@ -37,8 +52,10 @@ impl RunsRoom {
 
         let (error, reason) = match grant(&call.forward(&self.onward), &run, request).await {
             Err(error) if error.reason.class() == Class::Denied => (error, StopReason::AdmissionRefused),
+            // An earlier claim got its grant and no further, and that grant has lapsed.
+            Err(error) if error.reason.class() == Class::Precondition => (error, StopReason::LaunchFailed),
             Err(error) => return Err(error),
-            Ok(granted) => match start(permit, &run, granted).await {
+            Ok(granted) => match start(permit, (&run, holder), granted).await {
                 // It lost a race. A grant is given only once, so the run cannot wait for another.
                 Err(error) if error.reason.class() == Class::Precondition => {
                     (error, StopReason::LaunchFailed)
@@ -47,11 +64,34 @@ impl RunsRoom {
             },
         };
         permit.amend(|summary| summary.reason = Some(error.reason));
-        if run.started.is_none() {
+        if store::get(permit, run.id).await?.started.is_none() {
             self.end_run(call, permit, facts, Some(reason), None).await?;
         }
         Err(error)
     }
+}
+
+/// Only a wake that cannot wait starts a run while its issue has blockers.
+async fn check_blockers(conn: &mut Conn, run: &Run) -> Result<()> {
+    if run.started.is_some() || !graph::waits(conn, run.issue).await?.blockers {
+        return Ok(());
+    }
+    if queue::of_issue(conn, run.issue).await?.iter().any(|entry| entry.urgent && entry.agent == run.agent) {
+        return Ok(());
+    }
+    Err(Error::plain(Reason::IssueBlocked)
+        .next("see `paddock issue why`, or start it anyway with `paddock issue wake`"))
+}
+
+pub fn injectable(bindings: Vec<Binding>) -> Vec<InjectableBinding> {
+    let offer = |Binding { id, secret_id, owner, target_id, env_name, .. }| InjectableBinding {
+        id,
+        secret_id,
+        owner,
+        target_id,
+        env_name,
+    };
+    bindings.into_iter().map(offer).collect()
 }
 
 fn no_room(ruling: Ruling) -> Error {
@@ -63,15 +103,12 @@ async fn grant(onward: &Channel, run: &Run, request: ClaimRunRequest) -> Result<
     let (agent_id, issue_id) = (run.agent.to_string(), run.issue.to_string());
     let matched = onward
         .secrets()
-        .match_bindings(MatchBindingsRequest { agent_id: agent_id.clone(), issue_id: issue_id.clone() })
+        .match_bindings(MatchBindingsRequest {
+            agent_id: agent_id.clone(),
+            issue_id: issue_id.clone(),
+            preview: false,
+        })
         .await?;
-    let bindings = matched.into_inner().bindings.into_iter().map(|binding| InjectableBinding {
-        id: binding.id,
-        secret_id: binding.secret_id,
-        owner: binding.owner,
-        target_id: binding.target_id,
-        env_name: binding.env_name,
-    });
     let request = GrantRunRequest {
         run_id: run.id.to_string(),
         agent_id,
@@ -80,7 +117,7 @@ async fn grant(onward: &Channel, run: &Run, request: ClaimRunRequest) -> Result<
         runtime: request.runtime,
         env: run.details.env.clone(),
         forebear_run_ids: run.details.forebears.clone(),
-        bindings: bindings.collect(),
+        bindings: injectable(matched.into_inner().bindings),
         lease: run.next_lease(Time::now()).try_into().ok(),
         tainted: run.tainted,
     };
@@ -89,19 +126,36 @@ async fn grant(onward: &Channel, run: &Run, request: ClaimRunRequest) -> Result<
 
 async fn start(
     permit: &Permit<ClaimRun>,
-    wanted: &Run,
+    (wanted, holder): (&Run, Option<paddock_trust::Actor>),
     granted: GrantRunResponse,
 ) -> Result<ClaimRunResponse> {
     let standing = convert::read_standing(granted.identity, granted.resolution).map_err(Error::internal)?;
     let mut tx = permit.write().await?;
+    graph::lock(&mut tx, wanted.company).await?;
     let mut run = store::lock(&mut tx, wanted.id).await?;
     permit.concerns(run.id.any());
-    run.check_claimable(permit.actor())?;
+    run.check_claimable(holder)?;
     let mut issue = issues::store::lock(&mut tx, run.issue).await?;
     if run.started.is_none() {
+        let limit = granted.launch.as_ref().map_or(0, |launch| launch.concurrency);
+        if limit > 0 && store::count_running(&mut tx, run.agent).await? >= limit {
+            return Err(Error::plain(Reason::AgentAtCapacity).next("wait for one of them to end"));
+        }
         if run.takes_checkout() {
+            check_blockers(&mut tx, &run).await?;
             issue.check_out(run.id, run.agent)?;
-            issues::store::save(&mut tx, &mut issue).await?;
+            issue.details.contained |= standing.resolution.containment().is_some();
+        } else {
+            run.details.fingerprint = watchdog::fingerprint(&mut tx, issue.id).await?.into();
+        }
+        queue::start(&mut tx, &run).await?;
+        if run.takes_checkout() {
+            graph::save(&mut tx, &mut issue, By::System).await?;
+        }
+        if let Some(launch) =
+            granted.launch.as_ref().filter(|launch| run.details.woken && launch.timeout_seconds > 0)
+        {
+            run.timeout = std::time::Duration::from_secs(launch.timeout_seconds.into());
         }
         let mut ledger = budgets::store::lock(&mut tx, run.company, run.payers()).await?;
         run.timeout = ledger.admit(&run.payer(), run.details.limits, run.timeout).map_err(no_room)?;
@@ -117,6 +171,8 @@ async fn start(
         run.start(permit.actor(), Time::now());
         store::save(&mut tx, &run).await?;
     }
+    let wakes = wakes::of_run(&mut tx, run.id).await?;
+    let watchdog = if run.takes_checkout() { None } else { watchdog::store::get(&mut tx, issue.id).await? };
     tx.commit().await?;
     // The task is shown as the run may see it, not as its holder may.
     Ok(ClaimRunResponse {
@@ -124,5 +180,7 @@ async fn start(
         token: granted.token,
         issue: issue.message(&standing)?,
         launch: granted.launch,
+        wakes,
+        watchdog_instructions: watchdog.map_or(Ok(None), |watchdog| watchdog.instructions.text(&standing))?,
     })
 }

@@ -8,13 +8,13 @@ use paddock_api::{
     runs::{ArtifactKind, FinishRunRequest, StopReason},
 };
 use paddock_guard::{Call, Permit, Stamped, Write};
-use paddock_trust::{AnyId, Id, table::EndRun};
+use paddock_trust::{AnyId, Id, RunId, table::EndRun};
 
 use super::{
     rules::Run,
     store::{self, Facts},
 };
-use crate::{RunsRoom, budgets, cards::outbox, issues, quarantine::store::Author, steps};
+use crate::{RunsRoom, budgets, cards::outbox, dispatch::sequel, issues, quarantine::store::Author, steps};
 
 const CANCEL_RUN: &str = "/paddock.runs.v1.RunService/CancelRun";
 
@@ -36,6 +36,7 @@ impl RunsRoom {
         call.forward(&self.onward).grants().end_grant(grant).await?;
 
         let mut tx = permit.write().await?;
+        issues::graph::lock(&mut tx, facts.company).await?;
         let mut run = store::lock(&mut tx, facts.id).await?;
         permit.concerns(run.id.any());
         if let Some(report) = report.filter(|_| !run.reported) {
@@ -56,9 +57,10 @@ impl RunsRoom {
                     .await?;
             }
         }
-        let had_cards = !run.has_ended() && wind_up(&mut tx, &run).await?;
+        let (was_live, lease) = (!run.has_ended(), run.lease_expires);
         run.end(reason, Time::now());
         store::save(&mut tx, &run).await?;
+        let had_cards = was_live && wind_up(&mut tx, &run, lease).await?;
         tx.commit().await?;
         if had_cards {
             self.hurry_outbox(run.issue).await;
@@ -67,41 +69,45 @@ impl RunsRoom {
         Ok(run)
     }
 
+    /// Ends a run on nobody's word, if `reason` still finds one when the run is read again.
+    pub(crate) async fn end_by_itself(
+        &self,
+        id: RunId,
+        reason: impl FnOnce(&Run) -> Option<StopReason>,
+    ) -> Result<()> {
+        let (call, facts) =
+            (Call::background(CANCEL_RUN, &self.token)?, store::facts(&mut self.guard.facts(), id).await?);
+        let permit = self.guard.check(&call, EndRun { issue: facts.issue, agent: facts.agent }).await?;
+        let Some(reason) = reason(&store::get(&permit, id).await?) else { return Ok(()) };
+        self.end_run(&call, &permit, facts, Some(reason), None).await.map(drop)
+    }
+
     pub(crate) async fn end_lapsed_runs(&self) -> Result<()> {
         for id in store::lapsed(&mut self.guard.facts()).await? {
-            let (call, facts) = (
-                Call::background(CANCEL_RUN, &self.token)?,
-                store::facts(&mut self.guard.facts(), id).await?,
-            );
-            let permit = self.guard.check(&call, EndRun { issue: facts.issue, agent: facts.agent }).await?;
-            let run = store::get(&permit, id).await?;
-            // A renewal may have got in since the list was read.
-            let Some(lapsed) = run.lease_expires.filter(|expires| *expires <= Time::now()) else { continue };
-            let reason =
-                if run.is_overdue(lapsed) { StopReason::DeadlineExceeded } else { StopReason::ProcessLost };
-            self.end_run(&call, &permit, facts, Some(reason), None).await?;
+            self.end_by_itself(id, |run| {
+                // A renewal may have got in since the list was read.
+                let lapsed = run.lease_expires.filter(|expires| *expires <= Time::now())?;
+                Some(if run.is_overdue(lapsed) {
+                    StopReason::DeadlineExceeded
+                } else {
+                    StopReason::ProcessLost
+                })
+            })
+            .await?;
         }
         Ok(())
     }
 }
 
-/// Gives back all that a live run holds. Says whether any of its steps' cards was still open.
-async fn wind_up<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<bool> {
+/// Gives back all that a run held. Says whether any of its steps' cards was still open.
+async fn wind_up<A>(tx: &mut Write<'_, A>, run: &Run, lease: Option<Time>) -> Result<bool> {
+    sequel::follow(tx, run).await?;
     let Some(started) = run.started else { return Ok(false) };
-    let mut issue = issues::store::lock(tx, run.issue).await?;
-    if issue.checkout == Some(run.id) {
-        issue.release(run.id);
-        issues::store::save(tx, &mut issue).await?;
-    }
     let had_cards = steps::close_all(tx, run).await?;
     if had_cards {
         outbox::post(tx, run.issue, Expiry::RunEnded, Some(run.id)).await?;
     }
-    let lived = run
-        .lease_expires
-        .map_or(Time::now(), |expires| expires.min(Time::now()))
-        .since(started)
-        .min(run.timeout);
+    let lived = lease.map_or(Time::now(), |expires| expires.min(Time::now())).since(started).min(run.timeout);
     let mut ledger = budgets::store::lock(tx, run.company, run.payers()).await?;
     ledger.settle(budgets::rules::time(run.timeout), budgets::rules::time(lived));
     budgets::store::save(tx, run.company, &ledger).await?;

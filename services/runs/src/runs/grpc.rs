@@ -18,7 +18,7 @@ use super::{
     open, rules,
     store::{self, Facts},
 };
-use crate::{RunsRoom, issues};
+use crate::{RunsRoom, dispatch, issues, logs};
 
 const MAX_PATCH: usize = 1 << 20;
 
@@ -41,6 +41,8 @@ fn reported_reason(number: i32) -> Result<Option<StopReason>> {
 
 #[tonic::async_trait]
 impl RunService for RunsRoom {
+    type ClaimRunsStream = dispatch::Stream;
+
     async fn create_run(&self, request: Request<CreateRunRequest>) -> Reply<CreateRunResponse> {
         let (call, request) = Call::split(request)?;
         let issue = IssueId::target(&request.issue_id);
@@ -61,6 +63,7 @@ impl RunService for RunsRoom {
             .await?;
 
         let mut tx = begin!(permit, request);
+        permit.concerns(run.id.any());
         store::insert(&mut tx, &run).await?;
         tx.reply(CreateRunResponse { run: run.message() }).await
     }
@@ -70,7 +73,26 @@ impl RunService for RunsRoom {
         let facts = self.facts(&request.run_id).await?;
         let permit =
             self.guard.check(&call, table::ClaimRun { issue: facts.issue, agent: facts.agent }).await?;
-        Ok(Response::new(self.claim(&call, &permit, facts, request).await?))
+        Ok(Response::new(self.claim(&call, &permit, facts, request, false).await?))
+    }
+
+    async fn claim_runs(&self, request: Request<ClaimRunsRequest>) -> Reply<Self::ClaimRunsStream> {
+        let (call, request) = Call::split(request)?;
+        self.guard.check(&call, table::Dispatch).await?;
+        Ok(Response::new(dispatch::stream(self.clone(), call, request)?))
+    }
+
+    async fn append_log(&self, request: Request<AppendLogRequest>) -> Reply<AppendLogResponse> {
+        let (call, request) = Call::split(request)?;
+        let facts = self.facts(&request.run_id).await?;
+        logs::append(&self.guard.recheck(&call, HoldRun { holder: facts.holder }).await?, facts.id, request)
+            .await?;
+        Ok(Response::new(AppendLogResponse {}))
+    }
+
+    async fn read_log(&self, request: Request<ReadLogRequest>) -> Reply<ReadLogResponse> {
+        let (call, request) = Call::split(request)?;
+        Ok(Response::new(self.follow_log(&call, request).await?))
     }
 
     async fn renew_lease(&self, request: Request<RenewLeaseRequest>) -> Reply<RenewLeaseResponse> {

@@ -1,6 +1,6 @@
 //! Runs: queued, claimed, kept alive by a lease, and ended exactly once.
 
-mod claim;
+pub mod claim;
 mod ending;
 mod grpc;
 mod open;

@@ -1,16 +1,11 @@
 //! Queues a run, with what it takes over from its parent or from the attempt before it.
 
-use paddock_api::{
-    Error, Result, Time,
-    common::RunKind,
-    field,
-    runs::{CreateRunRequest, RunStatus},
-};
+use paddock_api::{Error, Result, common::RunKind, field, runs::CreateRunRequest};
 use paddock_guard::Permit;
-use paddock_trust::{Id, Reason, RunId, table::OpenRun};
+use paddock_trust::{Reason, table::OpenRun};
 
 use super::{
-    rules::{DEFAULT_LEASE, DEFAULT_TIMEOUT, Details, Run, TIMEOUTS},
+    rules::{DEFAULT_TIMEOUT, Run, TIMEOUTS},
     store,
 };
 use crate::budgets;
@@ -22,36 +17,13 @@ pub async fn queued(permit: &Permit<OpenRun>, request: &CreateRunRequest) -> Res
     field::variables("env", &request.env)?;
     let issue = permit.target()?;
     let mut run = Run {
-        id: RunId::generate(),
-        company: issue.company,
-        agent: permit.action().agent,
-        issue: issue.issue,
-        project: issue.project,
         retry_of: field::optional_id("retry_of_run_id", &request.retry_of_run_id)?,
-        creator: permit.actor(),
         kind: field::choice("kind", request.kind)?.unwrap_or(RunKind::Task),
-        status: RunStatus::Queued,
-        stop_reason: None,
-        preset: None,
         tainted: request.tainted,
-        exit_code: None,
-        verdict: None,
-        details: Details {
-            env: request.env.clone(),
-            limits: request.limits,
-            attempt: 1,
-            ..Details::default()
-        },
-        holder: None,
-        reported: false,
-        promote_to: None,
         timeout: field::duration("timeout", request.timeout, TIMEOUTS)?.unwrap_or(DEFAULT_TIMEOUT),
-        lease: DEFAULT_LEASE,
-        created: Time::now(),
-        started: None,
-        lease_expires: None,
-        ended: None,
+        ..Run::queued(issue.company, (issue.issue, issue.project), permit.action().agent, permit.actor())
     };
+    (run.details.env, run.details.limits) = (request.env.clone(), request.limits);
 
     match (run.retry_of, field::optional_id("parent_run_id", &request.parent_run_id)?) {
         (Some(_), Some(_)) => {
@@ -71,7 +43,7 @@ pub async fn queued(permit: &Permit<OpenRun>, request: &CreateRunRequest) -> Res
             (run.kind, run.details.attempt) = (earlier.kind, earlier.details.attempt + 1);
             run.details.limits = run.details.limits.or(earlier.details.limits);
             run.details.parents.clone_from(&earlier.details.parents);
-            inherit(&mut run, earlier);
+            run.inherit(&earlier);
         }
         (None, Some(parent)) => {
             // An agent key draws only on its own agent's runs.
@@ -94,14 +66,9 @@ pub async fn queued(permit: &Permit<OpenRun>, request: &CreateRunRequest) -> Res
                     Some(budgets::rules::within(deadline.since(run.created))),
                 );
             }
-            inherit(&mut run, parent);
+            run.inherit(&parent);
         }
         (None, None) => {}
     }
     Ok(run)
-}
-
-fn inherit(run: &mut Run, from: Run) {
-    run.tainted |= from.tainted;
-    run.details.forebears = [vec![from.id.to_string()], from.details.forebears].concat();
 }

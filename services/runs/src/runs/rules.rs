@@ -12,12 +12,12 @@ use paddock_api::{
         RuntimeServiceState, StopReason, Verdict,
     },
 };
-use paddock_trust::{Actor, AgentId, CompanyId, EGRESS, IssueId, ProjectId, Reason, RunId};
+use paddock_trust::{Actor, AgentId, CompanyId, EGRESS, Id, IssueId, ProjectId, Reason, RunId};
 
 use crate::budgets::rules::payer;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
-pub const TIMEOUTS: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(7 * 86_400);
+pub const TIMEOUTS: RangeInclusive<Duration> = Duration::from_millis(1)..=field::LONGEST_RUN;
 pub const DEFAULT_LEASE: Duration = Duration::from_secs(60);
 pub const LEASES: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(600);
 const MAX_REFUSALS: usize = 100;
@@ -78,9 +78,56 @@ pub struct Details {
     /// The start of the digest of each step that has failed or been denied since one last succeeded.
     #[prost(fixed64, repeated, tag = "9")]
     pub setbacks: Vec<u64>,
+    /// A wake queued it.
+    #[prost(bool, tag = "10")]
+    pub woken: bool,
+    /// For a watchdog, how its subtree stood when it started.
+    #[prost(bytes = "vec", tag = "11")]
+    pub fingerprint: Vec<u8>,
 }
 
 impl Run {
+    pub fn queued(
+        company: CompanyId,
+        (issue, project): (IssueId, Option<ProjectId>),
+        agent: AgentId,
+        creator: Actor,
+    ) -> Self {
+        Self {
+            id: RunId::generate(),
+            company,
+            agent,
+            issue,
+            project,
+            retry_of: None,
+            creator,
+            kind: RunKind::Task,
+            status: Status::Queued,
+            stop_reason: None,
+            preset: None,
+            tainted: false,
+            exit_code: None,
+            verdict: None,
+            details: Details { attempt: 1, ..Details::default() },
+            holder: None,
+            reported: false,
+            promote_to: None,
+            timeout: DEFAULT_TIMEOUT,
+            lease: DEFAULT_LEASE,
+            created: Time::now(),
+            started: None,
+            lease_expires: None,
+            ended: None,
+        }
+    }
+
+    /// Keeps the boundary and taint of `from`. One that has started has those of its own forebears in its snapshot.
+    pub fn inherit(&mut self, from: &Self) {
+        self.tainted |= from.tainted;
+        let older = if from.started.is_some() { &[][..] } else { &from.details.forebears };
+        self.details.forebears.extend(older.iter().cloned().chain([from.id.to_string()]));
+    }
+
     pub fn deadline(&self) -> Option<Time> {
         self.started.map(|started| started + self.timeout)
     }
@@ -146,8 +193,8 @@ impl Run {
         Error::new(Reason::IllegalTransition, format!("the run is {}{why}", self.status))
     }
 
-    pub fn check_claimable(&self, by: Actor) -> Result<()> {
-        let is_repeat = self.status == Status::Running && self.holder == Some(by);
+    pub fn check_claimable(&self, repeated_by: Option<Actor>) -> Result<()> {
+        let is_repeat = self.status == Status::Running && self.holder == repeated_by;
         if self.status == Status::Queued || is_repeat { Ok(()) } else { Err(self.illegal_move()) }
     }
 
@@ -175,7 +222,7 @@ impl Run {
             });
         self.status = match reason {
             StopReason::Completed | StopReason::NoVerdict => Status::Succeeded,
-            StopReason::Cancelled | StopReason::Paused => Status::Cancelled,
+            StopReason::Cancelled | StopReason::Paused | StopReason::Superseded => Status::Cancelled,
             StopReason::DeadlineExceeded => Status::TimedOut,
             _ => Status::Failed,
         };
@@ -222,6 +269,7 @@ impl Run {
             retry_of_run_id: field::or_empty(self.retry_of),
             attempt: self.details.attempt,
             creator: Some(self.creator.into()),
+            woken: self.details.woken,
         })
     }
 }

@@ -9,8 +9,8 @@ use paddock_api::{
 use paddock_guard::{Permit, Write};
 use paddock_store::{Conn, Json, Proto, Row, Select, sql};
 use paddock_trust::{
-    Actor, AgentId, Id, IssueId, Reason, RunId,
-    table::{ListRuns, OpenRun, TakeStep},
+    Actor, AgentId, CompanyId, Id, IssueId, Reason, RunId,
+    table::{ListRuns, TakeStep},
 };
 
 use super::rules::Run;
@@ -22,20 +22,26 @@ const SWEEP_BATCH: i64 = 100;
 #[derive(Clone, Copy)]
 pub struct Facts {
     pub id: RunId,
+    pub company: CompanyId,
     pub issue: IssueId,
     pub agent: AgentId,
     pub holder: Option<Actor>,
 }
 
 pub async fn facts(conn: &mut Conn, id: RunId) -> Result<Facts> {
-    let row =
-        sql!("SELECT id, issue_id, agent_id, holder FROM runs WHERE id = $1", id).optional(conn).await?;
-    row.as_ref().map_or(Ok(Facts { id, issue: Id::UNKNOWN, agent: Id::UNKNOWN, holder: None }), read_facts)
+    let row = sql!("SELECT id, company_id, issue_id, agent_id, holder FROM runs WHERE id = $1", id)
+        .optional(conn)
+        .await?;
+    row.as_ref().map_or(
+        Ok(Facts { id, company: Id::UNKNOWN, issue: Id::UNKNOWN, agent: Id::UNKNOWN, holder: None }),
+        read_facts,
+    )
 }
 
 fn read_facts(row: &Row) -> Result<Facts> {
     Ok(Facts {
         id: row.parse("id")?,
+        company: row.parse("company_id")?,
         issue: row.parse("issue_id")?,
         agent: row.parse("agent_id")?,
         holder: row.json("holder")?,
@@ -44,14 +50,11 @@ fn read_facts(row: &Row) -> Result<Facts> {
 
 /// If the caller is a run, holds it still until `tx` ends. A call that was admitted just before its run ended
 /// is stopped here, so a run that has lost its issue cannot write.
-pub async fn fence<A>(tx: &mut Write<'_, A>) -> Result<()> {
-    let Some(run) = tx.permit().standing().run() else { return Ok(()) };
-    let hold = "UPDATE runs SET reported = reported WHERE id = $1 AND lease_expires_at > $2";
-    if sql!(hold, run.id, Time::now()).execute(tx).await? == 1 {
-        Ok(())
-    } else {
-        Err(Error::plain(Reason::CheckoutLost))
-    }
+pub async fn fence<A>(tx: &mut Write<'_, A>) -> Result<Option<Run>> {
+    let Some(run) = tx.permit().standing().run() else { return Ok(None) };
+    let hold = "UPDATE runs SET reported = reported WHERE id = $1 AND lease_expires_at > $2 RETURNING *";
+    let held = sql!(hold, run.id, Time::now()).optional(tx).await?;
+    read(&held.ok_or_else(|| Error::plain(Reason::CheckoutLost))?).map(Some)
 }
 
 /// Notes the verdict of the calling run.
@@ -64,8 +67,7 @@ pub async fn record_verdict<A>(tx: &mut Write<'_, A>, verdict: Option<Verdict>) 
     update.execute(tx).await.map(drop)
 }
 
-pub async fn insert(tx: &mut Write<'_, OpenRun>, run: &Run) -> Result<()> {
-    tx.permit().concerns(run.id.any());
+pub async fn insert(tx: &mut Conn, run: &Run) -> Result<()> {
     sql!(
         "INSERT INTO runs (id, company_id, agent_id, issue_id, kind, status, tainted, details, reported, timeout_micros,
                            lease_micros, created_at, project_id, retry_of, creator)
@@ -100,8 +102,28 @@ pub async fn get<A>(permit: &Permit<A>, id: RunId) -> Result<Run> {
 
 /// A run of the permit's company.
 pub async fn find<A>(permit: &Permit<A>, id: RunId) -> Result<Option<Run>> {
-    let query = sql!("SELECT * FROM runs WHERE id = $1 AND company_id = $2", id, permit.company());
-    query.optional(&mut permit.reader()).await?.as_ref().map(read).transpose()
+    Ok(find_any(&mut permit.reader(), id).await?.filter(|run| run.company == permit.company()))
+}
+
+pub async fn find_any(conn: &mut Conn, id: RunId) -> Result<Option<Run>> {
+    sql!("SELECT * FROM runs WHERE id = $1", id).optional(conn).await?.as_ref().map(read).transpose()
+}
+
+pub async fn last_started(conn: &mut Conn, issue: IssueId, agent: AgentId) -> Result<Option<Run>> {
+    let query = "SELECT * FROM runs WHERE issue_id = $1 AND agent_id = $2 AND kind = 'task' AND started_at IS NOT NULL ORDER BY started_at DESC LIMIT 1";
+    sql!(query, issue, agent).optional(conn).await?.as_ref().map(read).transpose()
+}
+
+/// The last time at which one of the agent's runs was running.
+pub async fn last_seen(conn: &mut Conn, agent: AgentId) -> Result<Time> {
+    let query =
+        "SELECT MAX(COALESCE(ended_at, $2)) AS seen FROM runs WHERE agent_id = $1 AND started_at IS NOT NULL";
+    Ok(sql!(query, agent, Time::now()).one(conn).await?.maybe("seen")?.unwrap_or(Time(0)))
+}
+
+pub async fn count_running(conn: &mut Conn, agent: AgentId) -> Result<u32> {
+    let query = "SELECT COUNT(*) AS running FROM runs WHERE agent_id = $1 AND lease_expires_at IS NOT NULL";
+    sql!(query, agent).one(conn).await?.get("running")
 }
 
 fn own_id(permit: &Permit<TakeStep>) -> RunId {
@@ -112,17 +134,16 @@ pub async fn get_own(permit: &Permit<TakeStep>) -> Result<Run> {
     get(permit, own_id(permit)).await
 }
 
-/// Locks the calling run, as [`fence`] does, and reads it.
 pub async fn lock_own(tx: &mut Write<'_, TakeStep>) -> Result<Run> {
-    let run = lock(tx, own_id(tx.permit())).await?;
-    if run.lease_expires > Some(Time::now()) { Ok(run) } else { Err(Error::plain(Reason::CheckoutLost)) }
+    fence(tx).await?.ok_or_else(|| Error::plain(Reason::CheckoutLost))
 }
 
-/// The queued and running runs that draw on `payer`.
+/// The queued and running runs that draw on `payer`. Those that wakes have queued only wait.
 pub async fn live<A>(permit: &Permit<A>, payer: &Payer) -> Result<Vec<Facts>> {
     let query = "
-        SELECT id, issue_id, agent_id, holder FROM runs
-        WHERE company_id = $1 AND ended_at IS NULL AND $2 IN (agent_id, project_id, company_id)";
+        SELECT id, company_id, issue_id, agent_id, holder FROM runs
+        WHERE company_id = $1 AND ended_at IS NULL AND $2 IN (agent_id, project_id, company_id)
+          AND id NOT IN (SELECT run_id FROM queue)";
     sql!(query, permit.company(), &payer.id).all(&mut permit.reader()).await?.iter().map(read_facts).collect()
 }
 
@@ -138,7 +159,7 @@ pub async fn save<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<()> {
     sql!(
         "UPDATE runs SET status = $2, stop_reason = $3, preset = $4, tainted = $5, exit_code = $6, verdict = $7, details = $8,
                          holder = $9, reported = $10, promotion_issue_id = $11, lease_micros = $12, started_at = $13,
-                         lease_expires_at = $14, ended_at = $15, timeout_micros = $16
+                         lease_expires_at = $14, ended_at = $15, timeout_micros = $16, retry_of = $17
          WHERE id = $1",
         run.id,
         run.status.to_string(),
@@ -156,6 +177,7 @@ pub async fn save<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<()> {
         run.lease_expires,
         run.ended,
         Time(0) + run.timeout,
+        run.retry_of,
     )
     .execute(tx)
     .await

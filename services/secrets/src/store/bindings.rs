@@ -7,8 +7,8 @@ use paddock_api::{
 use paddock_guard::{Permit, Write};
 use paddock_store::{Conn, Row, Select, sql};
 use paddock_trust::{
-    BindingId, CompanyId, Id, Reason, Run,
-    table::{Bound, ClaimRun, ManageSecrets, MatchRoutes, Mode, ReadSecretUse, UseSecret},
+    AgentId, BindingId, CompanyId, Id, Reason, Run,
+    table::{Bound, ManageSecrets, MatchRoutes, Mode, ReadSecretUse, UseSecret},
 };
 use prost::Message;
 
@@ -78,13 +78,12 @@ fn usable(row: &Row) -> Result<Usable> {
 }
 
 /// Only policy knows the agent's environment, so it gets every environment's bindings and picks.
-pub async fn injectable(permit: &Permit<ClaimRun>) -> Result<Vec<pb::Binding>> {
+pub async fn injectable<A>(permit: &Permit<A>, agent: AgentId) -> Result<Vec<pb::Binding>> {
     let query = "
         SELECT * FROM bindings
         WHERE company_id = $1 AND mode = 'injected' AND (owner = 'environment' OR target_id IN ($2, $3)) ORDER BY name";
-    let rows = sql!(query, permit.company(), permit.action().agent, permit.target()?.project)
-        .all(&mut permit.reader())
-        .await?;
+    let rows =
+        sql!(query, permit.company(), agent, permit.target()?.project).all(&mut permit.reader()).await?;
     rows.iter().map(message).collect()
 }
 

@@ -69,3 +69,10 @@ impl crate::interactions::Payload {
         hex::encode(paddock_keys::digest(&[&prost::Message::encode_to_vec(self)]))
     }
 }
+
+impl crate::policy::Runtime {
+    /// The one that contains.
+    pub fn sandbox() -> Self {
+        Self { driver: "sandbox".into(), workspace_mode: "isolated_workspace".into(), can_isolate: true }
+    }
+}

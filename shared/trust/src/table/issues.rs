@@ -1,6 +1,6 @@
 //! The rows for issues, comments and quarantine.
 
-use super::{Action, Case, Column, REPORT_BY_VERDICT, Ruling, needs_role, never, require};
+use super::{Action, Case, Column, REPORT_BY_VERDICT, Ruling, needs_role, never, require, untainted};
 use crate::{
     Actor, AgentId, Id, Identity, IssueId, Lineage, ProjectId, Reason, Refusal, Resolution, Role, RunKind,
     Scope, Standing,
@@ -71,6 +71,21 @@ on_issue!(ReopenIssue, "issue.reopen", |case, column| match column {
     Column::ContainedRun(..) => never(column),
     _ => may_change(case, column),
 });
+
+on_issue!(ChangeBlockers, "issue.block", |case, column| match column {
+    Column::ContainedRun(..) => never(column),
+    _ => may_change(case, column),
+});
+
+on_issue!(
+    /// Give an issue a watchdog, or take it away.
+    ChangeWatchdog, "issue.watch", |case, column| match column {
+        Column::Person(_) => may_change(case, column),
+        // The watchdog's runs would not have the taint.
+        Column::StandardRun(run) => untainted(run).and_then(|()| may_change(case, column)),
+        _ => never(column),
+    }
+);
 
 on_issue!(Comment, "issue.comment", |case, column| {
     let is_parent = |parent| case.target.is_some_and(|target| Some(target.issue) == parent);

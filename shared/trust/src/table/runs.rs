@@ -89,6 +89,22 @@ impl Action for ClaimRun {
     }
 }
 
+company_wide!(
+    /// Wait for runs to claim. Each is then checked as [`ClaimRun`].
+    Dispatch, "run.dispatch", |_, column| match column {
+        Column::Service(Service::Runner) | Column::AgentKey(_) => Ok(()),
+        _ => never(column),
+    }
+);
+
+on_issue!(
+    /// Runs asks what would become of a run on this issue.
+    PreviewRun, "run.preview", |case, column| match column {
+        Column::Service(Service::Runs) => case.known_target().map(drop),
+        _ => never(column),
+    }
+);
+
 /// Renew a run's lease, or report how it ended.
 #[derive(Clone, Copy, Debug)]
 pub struct HoldRun {

@@ -1,21 +1,23 @@
 //! `paddock issue`.
 
-use std::path::PathBuf;
+mod documents;
+mod new;
+mod situation;
 
 use anyhow::Result;
-use paddock_api::runs::*;
+use paddock_api::{Channel, all, runs::*};
+use paddock_text::inert_line;
 
 use super::{
     Once, Unchanged,
-    policy::read_policy_file,
     review::{self, Output},
 };
 use crate::{
     input::{self, text_or_stdin, word},
     names,
+    print::note,
     session::Session,
 };
-use paddock_api::all;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -32,31 +34,29 @@ pub enum Command {
         #[arg(long, value_parser = word::<IssueStatus>(), ignore_case = true)]
         status: Option<IssueStatus>,
     },
-    /// Create an issue
-    Create {
-        title: String,
-        /// `-` reads it from standard input
-        #[arg(long, allow_hyphen_values = true)]
-        description: Option<String>,
-        #[arg(long, value_name = "ID")]
-        parent: Option<String>,
-        #[arg(long, value_name = "NAME")]
-        project: Option<String>,
-        #[arg(long, value_name = "AGENT")]
-        assignee: Option<String>,
-        /// Contain every run on it to the issue and its descendants
-        #[arg(long)]
-        contain: bool,
-        /// A policy document for the issue
-        #[arg(long, value_name = "FILE")]
-        policy: Option<PathBuf>,
-        /// Start in `backlog`, which wakes nobody
-        #[arg(long)]
-        backlog: bool,
-        #[command(flatten)]
-        once: Once,
+    /// Show trees of issues, with each one's state and what it waits for
+    Tree {
+        /// [default: every tree with work under way]
+        id: Option<String>,
     },
-    /// Change an issue's title or description
+    /// Say what an issue is waiting for, and what would move it on
+    Why { id: String },
+    /// List the issues that wait for a person
+    Inbox,
+    /// Create an issue
+    Create(new::Create),
+    /// Hand a contained child to another agent. Its parent waits for its verdict
+    Delegate(new::Delegate),
+    /// Have an issue wait until others are done
+    Block(Blockers),
+    /// Stop an issue from waiting for others
+    Unblock(Blockers),
+    /// Run an issue's agent now, whatever it was resting or held for
+    Wake { id: String },
+    /// Keep documents, such as a plan, on an issue
+    #[command(subcommand)]
+    Doc(documents::Command),
+    /// Change an issue's title, description or priority
     #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
     Edit {
         id: String,
@@ -65,6 +65,8 @@ pub enum Command {
         /// `-` reads it from standard input
         #[arg(long, group = "change", allow_hyphen_values = true)]
         description: Option<String>,
+        #[arg(long, group = "change", value_parser = word::<Priority>(), ignore_case = true)]
+        priority: Option<Priority>,
         #[command(flatten)]
         write: Write,
     },
@@ -75,11 +77,13 @@ pub enum Command {
         #[command(flatten)]
         write: Write,
     },
-    /// Move an open issue to backlog, todo or cancelled
+    /// Move an open issue to backlog, todo, in_review, blocked or cancelled
     Move {
         id: String,
         #[arg(value_parser = word::<IssueStatus>(), ignore_case = true, hide_possible_values = true)]
         status: IssueStatus,
+        #[command(flatten)]
+        handoff: Handing,
         #[command(flatten)]
         write: Write,
     },
@@ -131,6 +135,45 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
+pub struct Blockers {
+    id: String,
+    #[arg(required = true, value_name = "BLOCKER")]
+    blockers: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Handing {
+    /// What has to be done before it goes on. It is for any person, unless one is named
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    action: Option<String>,
+    /// The person who is to review or unblock it
+    #[arg(long, value_name = "NAME")]
+    person: Option<String>,
+    /// The agent that is to review or unblock it
+    #[arg(long, value_name = "NAME", conflicts_with = "person")]
+    agent: Option<String>,
+}
+
+impl Handing {
+    async fn split(self, api: &Channel) -> Result<(Option<Party>, String)> {
+        let who = match (self.person, self.agent) {
+            (Some(person), _) => Some(party::Who::PersonId(names::person(api, person).await?)),
+            (_, Some(agent)) => Some(party::Who::AgentId(names::agent(api, agent).await?)),
+            _ => None,
+        };
+        Ok((
+            (who.is_some() || self.action.is_some()).then_some(Party { who }),
+            self.action.unwrap_or_default(),
+        ))
+    }
+}
+
+fn warn(issue: Option<Issue>, warnings: &[String]) -> Option<Issue> {
+    warnings.iter().for_each(|warning| note(format_args!("paddock: warning: {}", inert_line(warning))));
+    issue
+}
+
+#[derive(clap::Args)]
 pub struct Write {
     #[command(flatten)]
     once: Once,
@@ -155,7 +198,8 @@ pub struct Counts {
 }
 
 impl Command {
-    pub async fn execute(self, Session { api, print, .. }: &Session) -> Result<()> {
+    pub async fn execute(self, session: &Session) -> Result<()> {
+        let Session { api, print, .. } = session;
         let mut client = api.issues();
         let changed = match self {
             Self::Get { id } => {
@@ -201,57 +245,51 @@ impl Command {
                 );
                 return print.table(&wakes, &["create_time", "agent_id", "issue_id", "reason", "verdict"]);
             }
-            Self::Create {
-                title,
-                description,
-                parent,
-                project,
-                assignee,
-                contain,
-                policy,
-                backlog,
-                once,
-            } => {
-                let request = CreateIssueRequest {
-                    request_id: once.request_id,
-                    title,
-                    description: text_or_stdin(description.unwrap_or_default())?,
-                    parent_id: parent.unwrap_or_default(),
-                    project_id: names::project(api, project).await?,
-                    assignee_agent_id: names::agent(api, assignee).await?,
-                    policy: match policy {
-                        Some(path) => Some(read_policy_file(api, &path).await?),
-                        None => None,
-                    },
-                    contain,
-                    backlog,
-                };
-                return print.brief(client.create_issue(request).await?.into_inner().issue, &["id"]);
+            Self::Tree { id } => return situation::tree(id, session).await,
+            Self::Why { id } => return situation::why(id, session).await,
+            Self::Inbox => return situation::inbox(session).await,
+            Self::Create(args) => return args.execute(session).await,
+            Self::Delegate(args) => return args.execute(session).await,
+            Self::Doc(command) => return command.execute(session).await,
+            Self::Block(Blockers { id, blockers }) => {
+                let request =
+                    SetBlockersRequest { issue_id: id, add_issue_ids: blockers, ..Default::default() };
+                client.set_blockers(request).await?.into_inner().issue
             }
-            Self::Edit { id, title, description, write } => {
-                let ((request_id, etag), description) =
-                    (write.split(), description.map(text_or_stdin).transpose()?);
+            Self::Unblock(Blockers { id, blockers }) => {
+                let request =
+                    SetBlockersRequest { issue_id: id, remove_issue_ids: blockers, ..Default::default() };
+                client.set_blockers(request).await?.into_inner().issue
+            }
+            Self::Wake { id } => {
                 client
-                    .update_issue(UpdateIssueRequest { request_id, issue_id: id, title, description, etag })
+                    .wake_issue(WakeIssueRequest { issue_id: id, ..Default::default() })
                     .await?
                     .into_inner()
                     .issue
+            }
+            Self::Edit { id, title, description, priority, write } => {
+                let ((request_id, etag), description) =
+                    (write.split(), description.map(text_or_stdin).transpose()?);
+                let priority = priority.unwrap_or_default().into();
+                let request =
+                    UpdateIssueRequest { request_id, issue_id: id, title, description, etag, priority };
+                let reply = client.update_issue(request).await?.into_inner();
+                warn(reply.issue, &reply.warnings)
             }
             Self::Assign { id, agent, write } => {
                 let ((request_id, etag), agent_id) = (write.split(), names::agent(api, agent).await?);
-                client
+                let reply = client
                     .assign_issue(AssignIssueRequest { request_id, issue_id: id, agent_id, etag })
                     .await?
-                    .into_inner()
-                    .issue
+                    .into_inner();
+                warn(reply.issue, &reply.warnings)
             }
-            Self::Move { id, status, write } => {
-                let (request_id, etag) = write.split();
-                client
-                    .move_issue(MoveIssueRequest { request_id, issue_id: id, status: status.into(), etag })
-                    .await?
-                    .into_inner()
-                    .issue
+            Self::Move { id, status, handoff, write } => {
+                let ((request_id, etag), (owner, action)) = (write.split(), handoff.split(api).await?);
+                let request =
+                    MoveIssueRequest { request_id, issue_id: id, status: status.into(), etag, owner, action };
+                client.move_issue(request).await?.into_inner().issue
             }
             Self::Done { id, verdict, counts: Counts { critical, high, medium, low }, write } => {
                 let ((request_id, etag), findings) =

@@ -1,0 +1,125 @@
+//! Makes sure that every issue that an agent owns has a next step, or a person who has been told.
+//!
+//! Whatever changes an issue, its blockers or its cards sets its `check_at`. So a sweep reads only those, and any
+//! number of replicas can sweep: each issue is judged afresh, under the graph's lock.
+
+use std::time::Duration;
+
+use paddock_api::{
+    Result, Time,
+    runs::{IssueStatus, Need, NextStep, StopReason, WakeReason},
+};
+use paddock_guard::Write;
+use paddock_store::sql;
+use paddock_trust::{IssueId, RunId, table::Upkeep};
+
+use super::{
+    graph::{self, By},
+    pace::HELD,
+    rules::{Issue, Waits},
+    situation::Facts,
+    store,
+    wakes::{self, Cause},
+};
+use crate::{RunsRoom, dispatch::queue, runs, watchdog};
+
+const BATCH: i64 = 200;
+/// How long a run may be ready while no run of its agent starts.
+const UNCLAIMED_AFTER: Duration = Duration::from_secs(60 * 60);
+
+impl RunsRoom {
+    pub(crate) async fn check_liveness(&self) -> Result<()> {
+        loop {
+            let due_by = Time::now();
+            let due = "SELECT id, company_id FROM issues WHERE check_at <= $1 ORDER BY check_at LIMIT $2";
+            let due = sql!(due, due_by, BATCH).all(&mut self.guard.facts()).await?;
+            if due.is_empty() {
+                return Ok(());
+            }
+            // A card that was made before any of these fell due is a next step.
+            self.catch_up_on_cards().await?;
+            let permit = self.upkeep().await?;
+            for row in &due {
+                let mut tx = permit.write().await?;
+                graph::lock(&mut tx, row.parse("company_id")?).await?;
+                let evicted = check(&mut tx, row.parse("id")?, due_by).await?;
+                tx.commit().await?;
+                if let Some(run) = evicted {
+                    self.end_by_itself(run, |_| Some(StopReason::Cancelled)).await?;
+                }
+            }
+            self.work.ring();
+            if due.len() < BATCH as usize {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// Gives a dispatched run that is still working on the issue although it was cancelled.
+async fn check(tx: &mut Write<'_, Upkeep>, id: IssueId, due_by: Time) -> Result<Option<RunId>> {
+    let mut issue = store::lock(tx, id).await?;
+    if issue.check_at.take_if(|due| *due <= due_by).is_none() {
+        return Ok(None);
+    }
+    watchdog::stir(tx, id).await?;
+    let facts = Facts::of(tx, &issue).await?;
+    issue.drop_idle_status(Waits { blockers: !facts.blockers.is_empty(), cards: facts.cards > 0 });
+
+    let mut recover = None;
+    match facts.next_step(&issue) {
+        NextStep::NoneNeeded | NextStep::Running | NextStep::Person => {}
+        NextStep::Queued => watch_queue(tx, &mut issue, &facts).await?,
+        _ if issue.rest_until == HELD && facts.wanting_to_run().is_some() => {
+            graph::escalate(tx, &mut issue, Need::NoProgress).await?
+        }
+        NextStep::Stranded if issue.borrowed && facts.blockers.is_empty() && issue.helper().is_none() => {
+            issue.assign(None)?;
+        }
+        NextStep::Stranded => {
+            match issue.helper().or(issue.assignee).filter(|_| !issue.details.pace.recovered) {
+                Some(agent) => (issue.details.pace.recovered, recover) = (true, Some(agent)),
+                None => {
+                    let need = if facts.blockers.is_empty() { Need::Stranded } else { Need::BlockerStalled };
+                    graph::escalate(tx, &mut issue, need).await?;
+                }
+            }
+        }
+        _ => {}
+    }
+    if issue.mark() != issue.before || recover.is_some() {
+        graph::save(tx, &mut issue, By::System).await?;
+    } else {
+        store::save(tx, &issue).await?;
+    }
+    if let Some(agent) = recover {
+        wakes::tell(tx, &issue, Some(agent), WakeReason::IssueAssignmentRecovery, Cause::change(&issue))
+            .await?;
+        if let Some(last) = runs::store::last_started(tx, id, agent).await? {
+            let next = queue::join(tx, &issue, agent, false, true).await?;
+            queue::inherit(tx, next, &last, false).await?;
+        }
+    }
+    match issue.checkout.filter(|_| issue.status == IssueStatus::Cancelled) {
+        Some(run) => {
+            Ok(runs::store::find_any(tx, run).await?.filter(|run| run.details.woken).map(|run| run.id))
+        }
+        None => Ok(None),
+    }
+}
+
+/// A long queue is no fault, as long as something is working through it.
+async fn watch_queue(tx: &mut Write<'_, Upkeep>, issue: &mut Issue, facts: &Facts) -> Result<()> {
+    let Some(entry) = facts.wanting_to_run().filter(|_| !issue.is_for_person()) else {
+        return Ok(());
+    };
+    let (now, mut since) = (Time::now(), entry.created.max(issue.rest_until).max(issue.updated));
+    if since + UNCLAIMED_AFTER <= now {
+        since = since.max(runs::store::last_seen(tx, entry.agent).await?);
+    }
+    if since + UNCLAIMED_AFTER <= now {
+        return graph::escalate(tx, issue, Need::Unclaimed).await;
+    }
+    issue.check_at = Some(since + UNCLAIMED_AFTER);
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! What agents printed. It is a payload, so it is sealed, and only people read it.
+
+use std::time::Duration;
+
+use paddock_api::{
+    Error, Result, Time, field,
+    runs::{AppendLogRequest, ReadLogRequest, ReadLogResponse},
+};
+use paddock_guard::{Call, Permit, Stamped};
+use paddock_store::sql;
+use paddock_trust::{
+    Id, RunId,
+    table::{HoldRun, ReadQuarantine},
+};
+use tokio::time::{Instant, sleep};
+
+use crate::{RunsRoom, runs};
+
+const MAX_PIECE: usize = 256 << 10;
+/// The end is what says why a run failed.
+const KEPT_BYTES: i64 = 4 << 20;
+const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
+const MAX_READ: usize = 512 << 10;
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+/// How long after a run has been ended for it its holder may still be sending the last of its log.
+const LAST_WORDS: Duration = Duration::from_secs(15);
+
+pub async fn append(permit: &Permit<HoldRun>, id: RunId, request: AppendLogRequest) -> Result<()> {
+    let run = runs::store::get(permit, id).await?;
+    if run.reported {
+        return Err(run.illegal_move());
+    }
+    let length = field::text("text", &request.text, MAX_PIECE)?.len() as i64;
+    let first = i64::try_from(request.offset).ok().filter(|first| first.checked_add(length).is_some());
+    let first = first.ok_or_else(|| Error::invalid("offset", "is too large"))?;
+    let text = match run.stamp() {
+        Some(stamp) => Stamped::from_run(stamp, request.text),
+        None => Stamped::declared(request.text),
+    };
+    let mut tx = permit.write().await?;
+    let insert = "
+        INSERT INTO logs (run_id, first_byte, next_byte, content, created_at) SELECT $1, $2, $3, $4, $5
+        WHERE $3 > $2 AND NOT EXISTS (SELECT 1 FROM logs WHERE run_id = $1 AND next_byte > $2) ON CONFLICT DO NOTHING";
+    sql!(insert, id, first, first + length, text.seal(permit.keys(), id.any())?, Time::now())
+        .execute(&mut tx)
+        .await?;
+    sql!("DELETE FROM logs WHERE run_id = $1 AND first_byte < $2", id, first + length - KEPT_BYTES)
+        .execute(&mut tx)
+        .await?;
+    tx.commit().await
+}
+
+async fn read(permit: &Permit<ReadQuarantine>, id: RunId, offset: u64) -> Result<ReadLogResponse> {
+    // Before the log, so that an end is never reported ahead of the last piece.
+    let run = runs::store::find(permit, id).await?.ok_or_else(|| Error::not_found("run"))?;
+    let is_over = run
+        .ended
+        .is_some_and(|ended| run.reported || run.started.is_none() || ended + LAST_WORDS < Time::now());
+    let query = "SELECT * FROM logs WHERE run_id = $1 AND first_byte >= $2 ORDER BY first_byte LIMIT 64";
+    let rows = sql!(query, id, i64::try_from(offset).unwrap_or(i64::MAX)).all(&mut permit.reader()).await?;
+    let mut response =
+        ReadLogResponse { next_offset: offset, ended: is_over && rows.is_empty(), ..Default::default() };
+    for row in rows {
+        let gap = row.get::<i64>("first_byte")?.unsigned_abs() - response.next_offset;
+        let piece = Stamped::<String>::unseal(&row.get::<Vec<u8>>("content")?, permit.keys(), id.any())?;
+        let piece = piece.text(permit.standing())?.unwrap_or_default();
+        match &mut response.text {
+            Some(text)
+                if gap > 0 || text.text.len() > MAX_READ || text.source_trust != piece.source_trust =>
+            {
+                break;
+            }
+            Some(text) => text.text += &piece.text,
+            None => (response.text, response.skipped) = (Some(piece), gap),
+        }
+        response.next_offset = row.get::<i64>("next_byte")?.unsigned_abs();
+    }
+    Ok(response)
+}
+
+impl RunsRoom {
+    pub(crate) async fn follow_log(&self, call: &Call, request: ReadLogRequest) -> Result<ReadLogResponse> {
+        let mut permit = self.guard.check(call, ReadQuarantine).await?;
+        let until = Instant::now() + field::wait(request.wait)?;
+        loop {
+            let response = read(&permit, RunId::target(&request.run_id), request.offset).await?;
+            if response.text.is_some() || response.ended || Instant::now() >= until || !*self.news.borrow() {
+                return Ok(response);
+            }
+            sleep(LOOK_EVERY).await;
+            permit = self.guard.recheck(call, ReadQuarantine).await?;
+        }
+    }
+
+    pub(crate) async fn forget_old_logs(&self) -> Result<()> {
+        let old = "SELECT DISTINCT run_id FROM logs WHERE created_at < $1 LIMIT 20";
+        for row in sql!(old, Time::now() - KEPT_FOR).all(&mut self.guard.facts()).await? {
+            let mut tx = self.guard.housekeeping().await?;
+            sql!("DELETE FROM logs WHERE run_id = $1", row.text("run_id")?).execute(&mut tx).await?;
+            tx.commit().await?;
+        }
+        Ok(())
+    }
+}
