@@ -90,8 +90,9 @@ fn a_run_gets_its_wakes_and_its_commit_and_its_log_is_masked_and_inert() {
     let script = r#"
         echo "$PADDOCK_WAKE_REASONS $TOKEN"; printf '\033[2J'; cat "$PADDOCK_TASK_DIR/wakes.json"; ls
         paddock issue done "$PADDOCK_ISSUE_ID""#;
-    declare(&paddock, json!({"secrets": {"TOKEN": "token"}}), script);
+    declare(&paddock, json!({}), script);
     paddock.json(&["binding", "create", "b", "--secret", "token", "--agent", "worker", "--env", "TOKEN"]);
+    declare(&paddock, json!({"secrets": {"TOKEN": "token"}}), script);
     let (old, new) = (assign(&paddock, &["--ref", "HEAD~1"]), assign(&paddock, &["--repository", "app"]));
     paddock.json(&["issue", "comment", &old, "Soon, please."]);
     paddock.run(&["runner", "--until-idle", "--repo", &format!("app={}", repo.arg())]).exits(0);
