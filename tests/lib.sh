@@ -51,11 +51,16 @@ wait_until() {
   return 1
 }
 
+postgres_bin() {
+  local found
+  found=$(find /usr/lib/postgresql -name initdb 2>/dev/null | sort -V | tail -n 1) || true
+  dirname "$(readlink -f "${found:-$(tool initdb postgresql)}")"
+}
+
 # A throwaway server on loopback, with its default durability. Sets PADDOCK_TEST_POSTGRES.
 start_postgres() {
   local bin port as=()
-  bin=$(find /usr/lib/postgresql -name initdb 2>/dev/null | sort -V | tail -n 1) || true
-  bin=$(dirname "$(readlink -f "${bin:-$(tool initdb postgresql)}")")
+  bin=$(postgres_bin)
   port=$(free_port)
   mkdir "$scratch/postgres"
   if [ "$(id -u)" = 0 ]; then
@@ -122,4 +127,38 @@ fcntl.ioctl(socket.socket(), SET_FLAGS, struct.pack("16sH22x", b"lo", UP))
 os.execvp(sys.argv[1], sys.argv[1:])'
   [ "$(id -u)" = 0 ] || user=(--map-current-user --keep-caps)
   unshare --net "${user[@]}" "$PADDOCK_TEST_PYTHON" -c "$raise" setpriv --inh-caps -all --ambient-caps -all "$@"
+}
+
+# An image of this host's PostgreSQL, which has no git and so also stands in for an agent's own image.
+postgres_image() {
+  local bin into=$scratch/postgres-image program part
+  bin=$(postgres_bin)
+  mkdir -p "$into"/{bin,etc,tmp}
+  for part in "${bin%/bin}" /usr/share/postgresql /usr/share/zoneinfo; do
+    [ ! -e "$part" ] || cp -a --parents "$part" "$into"
+  done
+  for program in postgres initdb pg_isready; do
+    ldd "$bin/$program" | grep -o '/[^ ]*' | xargs cp -L --parents -t "$into"
+  done
+  cp "$(command -v busybox)" "$into/bin"
+  for program in sh rm mv chmod; do ln -s busybox "$into/bin/$program"; done
+  echo 'postgres:x:999:999::/tmp:/bin/sh' >"$into/etc/passwd"
+  chmod -R a+rX "$into"
+  "$root/deploy/image/pack.sh" "$into" localhost/postgres:dev "{\"Env\": [\"PATH=$bin:/bin\", \"FROM_IMAGE=yes\"]}"
+}
+
+# A one-node cluster that has the image of $1, a paddock binary. It needs root and Debian. Sets PADDOCK_TEST_KUBE.
+start_cluster() {
+  export KUBE_RIG_DIR=${KUBE_RIG_DIR:-${TMPDIR:-/tmp}/paddock-kube} PADDOCK_TEST_KUBE=$root/tests/cluster/kube
+  "$PADDOCK_TEST_KUBE" install 2>"$scratch/install.log" || { cat "$scratch/install.log" >&2; return 1; }
+  [ ! -e "$KUBE_RIG_DIR/init.pid" ] || "$PADDOCK_TEST_KUBE" down
+  trap '"$PADDOCK_TEST_KUBE" down; clean_up' EXIT
+  "$PADDOCK_TEST_KUBE" up >"$scratch/kube.log" 2>&1 || { cat "$scratch/kube.log" >&2; return 1; }
+  (
+    PATH=$KUBE_RIG_DIR/deb/bin:$KUBE_RIG_DIR/deb/usr/bin:$PATH
+    "$root/deploy/image/build.sh" localhost/paddock:dev /dev/stdout "$1" | "$PADDOCK_TEST_KUBE" import
+    postgres_image | "$PADDOCK_TEST_KUBE" import
+  )
+  PADDOCK_TEST_POSTGRES_BIN=$(postgres_bin) PADDOCK_TEST_PROMTOOL=$(tool promtool prometheus)
+  export PADDOCK_TEST_POSTGRES_BIN PADDOCK_TEST_PROMTOOL
 }

@@ -10,11 +10,12 @@ use paddock_keys::KeyDir;
 use paddock_policy::{MissingFiles, PolicyRoom, token_file};
 use paddock_runs::RunsRoom;
 use paddock_secrets::{SecretsRoom, VaultSettings};
-use paddock_server::{stack, untraced};
+use paddock_server::{stack, trace::untraced};
 use paddock_trust::{Reason, Service};
 use tokio::time::sleep;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(2);
+const MEASURE_EVERY: Duration = Duration::from_secs(15);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 
 /// Where the secrets service finds Vault.
@@ -60,6 +61,7 @@ impl VaultOptions {
 pub struct Settings {
     pub setup: Setup,
     pub vault: Option<VaultSettings>,
+    pub max_in_flight: usize,
 }
 
 /// The services that run here.
@@ -79,7 +81,7 @@ impl Host {
         mut reach: BTreeMap<Room, Channel>,
         settings: Settings,
     ) -> Result<Self> {
-        let Settings { setup, mut vault } = settings;
+        let Settings { setup, mut vault, max_in_flight } = settings;
         let keys = &setup.keys;
         let (mut guards, mut secrets, mut interactions, mut runs) = (Vec::new(), None, None, None);
         // Calls go one way, so in this order each service finds the ones that it calls already there.
@@ -113,7 +115,7 @@ impl Host {
                     (room.routes(), room.guard.clone())
                 }
             };
-            reach.insert(*room, stack(routes));
+            reach.insert(*room, stack(routes, max_in_flight));
             guards.push(guard);
         }
         reach.retain(|room, _| hosted.contains(room));
@@ -144,11 +146,22 @@ impl Host {
         tokio::join!(sweeping, following).0
     }
 
+    /// Keeps the gauges current, for as long as this is polled.
+    pub async fn measure(&self) {
+        while let Some(runs) = &self.runs {
+            let _ = runs.measure().await;
+            sleep(MEASURE_EVERY).await;
+        }
+    }
+
     async fn sweep(&self) {
         let cards = async { self.interactions.as_ref()?.sweep().await.err() }.await;
         let runs = async { self.runs.as_ref()?.sweep().await.err() }.await;
         let secrets = async { self.secrets.as_ref()?.sweep().await.err() }.await;
-        cards.or(runs).or(secrets).inspect(|error| tracing::warn!(%error, "background work must wait"));
+        if let Some(error) = cards.or(runs).or(secrets) {
+            metrics::counter!("paddock_sweep_failures_total").increment(1);
+            tracing::warn!(%error, "background work must wait");
+        }
     }
 
     /// Whether there were endings of cards to apply. `None` if that could not be found out.

@@ -69,6 +69,19 @@ pub struct Options {
     #[arg(long, env = "PADDOCK_AUDIT_RETENTION", global = true, value_name = "TIME", hide = true)]
     #[arg(value_parser = crate::input::duration, default_value = "400d")]
     audit_retention: std::time::Duration,
+    /// The calls in a second that one identity may make to one replica of a service
+    #[arg(
+        long,
+        env = "PADDOCK_RATE_LIMIT",
+        global = true,
+        value_name = "N",
+        hide = true,
+        default_value = "50000"
+    )]
+    rate_limit: std::num::NonZeroU32,
+    /// The calls that one replica of a service works on at a time. More are refused
+    #[arg(long, env = "PADDOCK_MAX_IN_FLIGHT", global = true, value_name = "N", hide = true, default_value_t = paddock_server::MAX_IN_FLIGHT)]
+    max_in_flight: usize,
     #[command(flatten)]
     vault: VaultOptions,
 }
@@ -87,7 +100,7 @@ impl Options {
     }
 
     pub fn tls(&self) -> Tls {
-        Tls { identity: None, authority: self.tls_ca.clone(), allow_plaintext: self.plaintext }
+        Tls { authority: self.tls_ca.clone(), allow_plaintext: self.plaintext, ..Tls::default() }
     }
 
     /// Without a PostgreSQL URL, the services keep SQLite files in the data directory.
@@ -98,7 +111,16 @@ impl Options {
         )?;
         let keys = self.keys()?;
         let vault = self.vault.settings(&keys, self.plaintext);
-        Ok(Settings { setup: Setup { location, keys, audit_retention: self.audit_retention }, vault })
+        Ok(Settings {
+            setup: Setup {
+                location,
+                keys,
+                audit_retention: self.audit_retention,
+                rate_limit: self.rate_limit,
+            },
+            vault,
+            max_in_flight: self.max_in_flight,
+        })
     }
 
     /// Inside a sandbox there is no data directory, only the door.

@@ -60,7 +60,11 @@ fn method_table(pool: &DescriptorPool) -> Result<String> {
                 only_for.as_list().into_iter().flatten().filter_map(Value::as_enum_number).collect();
             let path = format!("/{}/{}", service.full_name(), method.name());
             let action = action.as_str().unwrap_or_default();
-            writeln!(table, "Method {{ path: {path:?}, action: {action:?}, only_for: &{only_for:?} }},")?;
+            let is_repeatable = options.has_field_by_name("idempotency_level");
+            writeln!(
+                table,
+                "Method {{ path: {path:?}, action: {action:?}, only_for: &{only_for:?}, is_repeatable: {is_repeatable} }},"
+            )?;
         }
     }
     Ok(table + "]")

@@ -78,3 +78,24 @@ fn every_yaml_example_applies() {
     }
     assert!(applied >= 3);
 }
+
+#[test]
+fn every_figure_in_the_alerts_and_the_dashboard_is_one_that_is_kept_and_every_alert_is_explained() {
+    let read = |path: &str| fs::read_to_string(format!("{ROOT}/{path}")).unwrap();
+    let (alerts, page) = (read("deploy/chart/files/alerts.yaml"), read("docs/operations.md"));
+    let both = alerts.clone() + &read("deploy/chart/files/dashboard.json");
+    for name in regex_lite::Regex::new("paddock_[a-z_]+")
+        .unwrap()
+        .find_iter(&both)
+        .map(|name| name.as_str().trim_end_matches("_bucket"))
+    {
+        let mut search = std::process::Command::new("grep");
+        search
+            .args(["-rqF", "--include=*.rs", &format!("\"{name}\""), "shared", "services", "cli"])
+            .current_dir(ROOT);
+        assert!(search.status().unwrap().success(), "{name}");
+    }
+    for alert in alerts.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")) {
+        assert!(page.contains(&format!("| `{alert}` |")), "{alert}");
+    }
+}

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use paddock_api::Room;
+use serde_json::json;
 use strum::VariantArray;
 
 use crate::{
-    rig::{Collector, Paddock, Repo, Shape, Text, World},
+    rig::{Api, Client, Collector, Paddock, Provider, Repo, Shape, Text, Turn, World, eventually},
     run::agent,
 };
 
@@ -77,5 +78,86 @@ async fn spans_are_exported_only_when_asked_for() {
     paddock.set("OTEL_SERVICE_NAME", "mine").json(&["issue", "list"]);
     assert!(
         collector.spans().iter().any(|(service, span)| service == "mine" && span.name == "decide issue.list")
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_run_elsewhere_is_one_trace_with_its_model_calls_and_wakes_and_cards_link_theirs() {
+    let (collector, repo) = (Collector::start(), Repo::with_pull_request());
+    let provider = Provider::start(|_| Api::Messages.answer(Turn { output: 5, ..Turn::default() }));
+    let mut world = World::shaped(Shape { env: collector.env(), ..Shape::default() }).await;
+    let mut runner = crate::trees::Runner::start(&world.cli, &[]);
+    world.cli.set("ANTHROPIC_BASE_URL", provider.url()).set("ANTHROPIC_API_KEY", "sk-canary-77d1e0b94a");
+    let ask = r#"bash -c 'exec 3<>/dev/tcp/127.0.0.1/19723
+        printf "POST /${ANTHROPIC_BASE_URL#*//*/}/v1/messages HTTP/1.1\r\nconnection: close\r\ncontent-length: 28\r\n\r\n%s" "$0" >&3; cat <&3' \
+        '{"model":"claude-haiku-4-5"}'"#;
+    agent(&world.cli, &repo, &["--on-server", "--provider", "anthropic"], ask).exits(0);
+
+    let issue = world.issue(json!({"backlog": true})).await;
+    let card = World::card(&world.admin, &issue, json!({"allow_creator": true})).await;
+    world
+        .admin
+        .ok("AcceptCard", json!({"card_id": card["id"], "target_digest": card["target_digest"]}))
+        .await;
+    let woken = world
+        .declare(
+            "agents",
+            json!({"name": "woken", "command": ["sh", "-c", "paddock issue done $PADDOCK_ISSUE_ID"]}),
+        )
+        .await;
+    let task = world.issue(json!({"assignee_agent_id": woken})).await;
+    eventually("it is done", async || {
+        (world.cli.json(&["issue", "get", &task])["status"] == "done").then_some(())
+    })
+    .await;
+    runner.stop().await;
+    world.shut_down().await;
+
+    let spans: Vec<_> = collector.spans().into_iter().map(|(_, span)| span).collect();
+    let named = |name: &'static str| spans.iter().filter(move |span| span.name.ends_with(name));
+    let (root, chat) = (named("paddock run").next().unwrap(), named("chat").next().unwrap());
+    let attribute = |name| Collector::attribute(&chat.attributes, name).unwrap();
+    assert_eq!(
+        (&chat.trace_id, attribute("gen_ai.request.model"), attribute("gen_ai.usage.output_tokens")),
+        (&root.trace_id, "claude-haiku-4-5".into(), "IntValue(5)".into())
+    );
+    for (later, earlier) in [("/AcceptCard", "/CreateCard"), ("invoke_agent", "/CreateIssue")] {
+        assert!(
+            named(later)
+                .flat_map(|span| &span.links)
+                .any(|link| named(earlier).any(|cause| cause.span_id == link.span_id)),
+            "{later}"
+        );
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_mute_collector_holds_up_no_call_and_a_log_line_names_its_trace() {
+    let mute = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoint = format!("http://{}", mute.local_addr().unwrap());
+    let env = [
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", &*endpoint),
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", "3600000"),
+        ("OTEL_BSP_MAX_QUEUE_SIZE", "8"),
+        ("PADDOCK_LOG_FORMAT", "json"),
+    ];
+    let mut world = World::shaped(Shape {
+        env: env.map(|(name, value)| (name.into(), value.into())).into(),
+        ..Shape::default()
+    })
+    .await;
+    for _ in 0..50 {
+        world.admin.ok("ListIssues", json!({})).await;
+    }
+    world.kill(0);
+    let trace = "0af7651916cd43dd8448eb211c80319c";
+    let headers = [("traceparent", &*format!("00-{trace}-b7ad6b7169203331-01"))];
+    world.admin.raw(Client::method("ListIssues").path, &headers, b"").await.unwrap_err();
+    let lines: Vec<serde_json::Value> = world.logs().lines().map(|line| line.parse().unwrap()).collect();
+    assert!(
+        lines.iter().any(|line| line["trace_id"] == trace
+            && line["service"] == "paddock-runs"
+            && line["level"] == "warn"),
+        "{lines:?}"
     );
 }

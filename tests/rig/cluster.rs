@@ -138,9 +138,19 @@ impl Cluster {
             Database::Sqlite(dir) => Location::Sqlite(dir.clone()),
             Database::Postgres(url) => Location::Postgres(url.as_str().into()),
         };
-        let setup =
-            Setup { location, keys: KeyDir::new(keys), audit_retention: Duration::from_secs(400 * 86_400) };
-        let host = Host::start(Room::VARIANTS, [].into(), Settings { setup, vault: None }).await.unwrap();
+        let setup = Setup {
+            location,
+            keys: KeyDir::new(keys),
+            audit_retention: Duration::from_secs(400 * 86_400),
+            rate_limit: std::num::NonZeroU32::MAX,
+        };
+        let host = Host::start(
+            Room::VARIANTS,
+            [].into(),
+            Settings { setup, vault: None, max_in_flight: paddock_server::MAX_IN_FLIGHT },
+        )
+        .await
+        .unwrap();
         let bare = Client(host.api.clone());
         let mut cluster = Self {
             processes: Vec::new(),

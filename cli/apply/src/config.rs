@@ -84,6 +84,7 @@ impl Translator<'_> {
                 disabled: agent.disabled,
                 command: agent.command.clone(),
                 egress: agent.egress.clone(),
+                image: agent.image.clone().unwrap_or_default(),
                 timeout_seconds: timeout.div_ceil(1_000).try_into().unwrap_or(u32::MAX),
                 client: agent.client.clone().unwrap_or_default(),
                 model: agent.model.clone().unwrap_or_default(),

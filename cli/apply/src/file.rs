@@ -203,6 +203,8 @@ pub struct Agent {
     pub concurrency: Option<std::num::NonZeroU32>,
     /// How long each run that a runner starts may take, such as 30m. By default, an hour.
     pub timeout: Option<Name>,
+    /// On Kubernetes, the image that it runs in. By default, the runner's.
+    pub image: Option<String>,
     /// What its runs may download from: crates, npm, pypi, or a host or URL.
     #[serde(default, deserialize_with = "or_empty")]
     pub egress: Vec<String>,

@@ -39,6 +39,16 @@ pub async fn execute(Args { id, follow }: Args, Session { api, print, .. }: &Ses
         let part = api.runs().read_log(request.clone()).await?.into_inner();
         request.offset = part.next_offset;
         let Some(text) = &part.text else {
+            if follow && part.ended && !print.json {
+                let run = api
+                    .runs()
+                    .get_run(GetRunRequest { run_id: request.run_id.clone() })
+                    .await?
+                    .into_inner()
+                    .run
+                    .unwrap_or_default();
+                note(format_args!("paddock: run {} {} ({})", run.id, run.status(), run.stop_reason()));
+            }
             if part.ended || !follow {
                 return Ok(());
             }

@@ -90,7 +90,7 @@ async fn in_a_run(
         Some(Kind::Run(run)) => return work(api.clone(), &run.issue_id).await,
         Some(Kind::AgentId(agent_id)) => {
             let token = token.clone().context("PADDOCK_TOKEN is not set")?;
-            (agent_id, Runner { api: bare.clone(), token, gateway: None })
+            (agent_id, Runner { api: bare.clone(), token, gateway: None, driver: Default::default() })
         }
         _ if args.agent.is_some() => {
             (names::agent(api, args.agent.clone()).await?, run::runner(bare, options)?)

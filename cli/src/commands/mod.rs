@@ -9,6 +9,7 @@ mod binding;
 mod budget;
 mod card;
 mod config;
+mod database;
 mod doctor;
 mod explain;
 mod guardrail;
@@ -63,6 +64,12 @@ pub enum Command {
     Mcp(mcp::Args),
     /// Serve the API: all four services, or one of them
     Serve(serve::Args),
+    /// Prepare a PostgreSQL database for separate services
+    #[command(subcommand)]
+    Database(database::Command),
+    /// The first process of a run's pod
+    #[command(hide = true)]
+    Pod,
     /// Check that this host can run sandboxes, and say which agents and logins work
     Doctor,
 }
@@ -172,6 +179,8 @@ impl Command {
             Self::Guardrail(command) => command.execute(options.json),
             Self::Policy(command) => command.execute(options).await,
             Self::Serve(args) => serve::execute(args, options).await,
+            Self::Database(command) => command.execute(options).await,
+            Self::Pod => paddock_pod::inside::run().await.map(|()| 0),
             Self::Doctor => doctor::execute(options).await,
         }
     }

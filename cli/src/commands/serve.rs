@@ -1,16 +1,18 @@
 //! `paddock serve`.
 
-use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use paddock_api::{Channel, Room};
-use paddock_server::{Listener, Tls, connect, shutdown_signal};
+use paddock_server::{Listener, Tls, shutdown_signal};
 use strum::VariantArray;
+use tokio_util::sync::CancellationToken;
 
-use crate::{host::Host, print, session::Options};
+use crate::{host::Host, input, member::Member, print, session::Options};
 
 /// The whole API's port. The four services have the next four.
 const FIRST_PORT: u16 = 7410;
+const FLUSH_WITHIN: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, clap::ValueEnum, strum::Display)]
 #[strum(serialize_all = "snake_case")]
@@ -33,20 +35,17 @@ pub struct Args {
     /// A PostgreSQL URL [default: SQLite files in the data directory]
     #[arg(long, env = "PADDOCK_DATABASE_URL", value_name = "URL", hide_env_values = true)]
     database_url: Option<String>,
-    #[arg(long, env = "PADDOCK_POLICY_ADDR", value_name = "ADDRESS", default_value = "127.0.0.1:7411")]
-    policy_addr: String,
-    #[arg(long, env = "PADDOCK_SECRETS_ADDR", value_name = "ADDRESS", default_value = "127.0.0.1:7412")]
-    secrets_addr: String,
-    #[arg(long, env = "PADDOCK_INTERACTIONS_ADDR", value_name = "ADDRESS", default_value = "127.0.0.1:7413")]
-    interactions_addr: String,
-    #[arg(long, env = "PADDOCK_RUNS_ADDR", value_name = "ADDRESS", default_value = "127.0.0.1:7414")]
-    runs_addr: String,
-    /// This server's certificate chain. Any address beyond loopback needs one
-    #[arg(long, env = "PADDOCK_TLS_CERT", value_name = "PEM", requires = "tls_key")]
-    tls_cert: Option<PathBuf>,
-    /// Its private key
-    #[arg(long, env = "PADDOCK_TLS_KEY", value_name = "PEM", requires = "tls_cert")]
-    tls_key: Option<PathBuf>,
+    /// Admit only clients whose certificates this authority signed
+    #[arg(long, env = "PADDOCK_TLS_CLIENT_CA", value_name = "PEM", requires = "tls_cert")]
+    tls_client_ca: Option<PathBuf>,
+    /// Ask clients to connect again after this long, so that new replicas get their share
+    #[arg(long, env = "PADDOCK_MAX_CONNECTION_AGE", value_name = "TIME", value_parser = input::duration, default_value = "2m")]
+    max_connection_age: Duration,
+    /// After SIGTERM, turn unready and go on serving for this long, while load balancers catch up
+    #[arg(long, env = "PADDOCK_DRAIN_DELAY", value_name = "TIME", value_parser = input::duration)]
+    drain_delay: Option<Duration>,
+    #[command(flatten)]
+    member: Member,
 }
 
 impl Args {
@@ -65,45 +64,56 @@ impl Args {
             Some(Role::Gateway) => (&[], Room::VARIANTS),
         }
     }
-
-    fn address_of(&self, room: Room) -> &str {
-        match room {
-            Room::Policy => &self.policy_addr,
-            Room::Secrets => &self.secrets_addr,
-            Room::Interactions => &self.interactions_addr,
-            Room::Runs => &self.runs_addr,
-        }
-    }
 }
 
 pub async fn execute(args: Args, options: &Options) -> Result<i32> {
-    let (stop, (hosted, remote)) = (shutdown_signal()?, args.rooms());
-    let tls = Tls { identity: args.tls_cert.clone().zip(args.tls_key.clone()), ..options.tls() };
+    let (signal, stop, (hosted, remote)) = (shutdown_signal()?, CancellationToken::new(), args.rooms());
+    let tls = Tls { client_authority: args.tls_client_ca.clone(), ..args.member.tls(options) };
     let port = FIRST_PORT + if let [room] = hosted { *room as u16 + 1 } else { 0 };
-    let listener = Listener::tcp(args.listen.unwrap_or(([127, 0, 0, 1], port).into()), &tls).await?;
-    let reach = remote
-        .iter()
-        .map(|room| Ok((*room, connect(args.address_of(*room), &tls)?)))
-        .collect::<Result<BTreeMap<_, _>>>()?;
-    let announce = |listener: &Listener| {
-        listener.address().map_or(Ok(()), |address| print::line(format_args!("listening on {address}")))
+    let listener =
+        Listener::tcp(args.listen.unwrap_or(([127, 0, 0, 1], port).into()), &tls, args.max_connection_age)
+            .await?;
+    let (reach, ops, address) =
+        (args.member.reach(remote, options)?, args.member.ops().await?, listener.address());
+    let serve = async |api, rooms| {
+        address.map_or(Ok(()), |address| print::line(format_args!("listening on {address}")))?;
+        let draining = async {
+            if let Some(ops) = &ops {
+                ops.set_ready(true).await;
+                signal.cancelled().await;
+                ops.set_ready(false).await;
+            }
+            signal.cancelled().await;
+            tokio::time::sleep(args.drain_delay.unwrap_or_default()).await;
+            stop.cancel();
+            Ok(())
+        };
+        tokio::try_join!(listener.serve(api, rooms, stop.clone()), draining)
     };
-
     if hosted.is_empty() {
-        announce(&listener)?;
-        return listener.serve(Channel::route(reach), remote, stop).await.map(|()| 0);
+        return serve(Channel::route(reach), remote).await.map(|_| 0);
     }
-    let settings = options.settings(args.database_url.map(Into::into))?;
-    let host = Host::start(hosted, reach, settings).await.context("cannot start")?;
-    announce(&listener)?;
+
+    let start = async || {
+        Host::start(hosted, reach.clone(), options.settings(args.database_url.clone().map(Into::into))?).await
+    };
+    let Some(host) = signal.run_until_cancelled(args.member.patience.retry(start)).await else {
+        return Ok(0);
+    };
+    let host = host.context("cannot start")?;
     if hosted.contains(&Room::Policy) {
         tracing::info!(file = %options.keys()?.path(paddock_policy::ADMIN_TOKEN).display(), "the operator's token is in a file");
     }
     let background = async {
-        stop.run_until_cancelled(host.work()).await;
+        let measuring = futures_util::future::OptionFuture::from(ops.as_ref().map(|_| host.measure()));
+        stop.run_until_cancelled(async { tokio::join!(host.work(), measuring) }).await;
         host.release_waiters();
         Ok(())
     };
-    tokio::try_join!(listener.serve(host.api.clone(), hosted, stop.clone()), background)?;
-    host.flush().await.map(|()| 0)
+    tokio::try_join!(serve(host.api.clone(), hosted), background)?;
+    // With the database away, this would wait for it without end.
+    tokio::time::timeout(FLUSH_WITHIN, host.flush())
+        .await
+        .context("the last audit records could not be stored")?
+        .map(|()| 0)
 }

@@ -11,7 +11,7 @@ use crate::{
     session::Session,
 };
 
-const REPAIRS: &str = r#"Each repair is one of these:
+const REPAIRS: &str = r#"Each repair is one of these. `paddock agent list` has agents' ids.
   {"comment":  {"issue_id": ID, "body": TEXT}}
   {"reopen":   {"issue_id": ID}}
   {"assign":   {"issue_id": ID, "agent_id": ID}}

@@ -7,13 +7,13 @@ use std::{
 
 use paddock_api::runs::Refusal;
 use paddock_trust::Reason;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 const MAX_KINDS: usize = 100;
 const MAX_DETAIL: usize = 200;
 
 /// Requests of one kind that the proxy refused.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Blocked {
     pub reason: Reason,
     /// It holds the agent's words, such as a host name, so it is shown to a person and never stored.

@@ -15,7 +15,8 @@ use paddock_guard::{Guard, RemotePolicy, Setup};
 use paddock_store::Bell;
 use tonic::service::Routes;
 
-const MIGRATIONS: &[&str] = &[include_str!("../migrations/0001_cards.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("../migrations/0001_cards.sql"), include_str!("../migrations/0002_traces.sql")];
 
 #[derive(Clone)]
 pub struct InteractionsRoom {

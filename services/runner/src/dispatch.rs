@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use paddock_api::{
     Error,
     policy::Runtime,
-    runs::{ClaimRunResponse, ClaimRunsRequest, Run, StopReason, claim_runs_response::Event},
+    runs::{ClaimRunResponse, ClaimRunsRequest, Parcel, Run, StopReason, claim_runs_response::Event},
 };
 use paddock_gateway::Door;
 use paddock_trust::Reason;
@@ -21,6 +21,7 @@ use crate::{
     Job, Report, Runner,
     lease::{self, Services},
     log::Log,
+    parcel,
     supervise::{self, Ended},
 };
 
@@ -31,10 +32,11 @@ const PREPARE_WITHIN: Duration = Duration::from_secs(10 * 60);
 
 /// What the runner's operator has decided.
 pub trait Operator: Send + Sync + 'static {
-    /// Gets a claimed run's workspace and command ready.
+    /// Gets a claimed run's workspace and command ready. `input` is the workspace of one that was submitted.
     fn prepare(
         &self,
         claimed: &ClaimRunResponse,
+        input: Option<std::fs::File>,
         stop: CancellationToken,
     ) -> impl Future<Output = Result<Job>> + Send;
     fn started(&self, run: &Run);
@@ -45,6 +47,7 @@ pub struct Shift {
     pub slots: u32,
     pub lease: Duration,
     pub until_idle: bool,
+    pub repositories: Vec<String>,
     /// Once this is cancelled, runs have `grace` to end. The rest are stopped, and tried again elsewhere.
     pub over: CancellationToken,
     pub grace: Duration,
@@ -77,6 +80,9 @@ impl Runner {
             is_cut_off: false,
         };
         let outcome = over.run_until_cancelled(dispatcher.claim_all()).await.unwrap_or(Ok(()));
+        if over.is_cancelled() && !held(&dispatcher.held).is_empty() {
+            tracing::warn!("stopping; the runs that are going have {grace:?} to end");
+        }
         let stopping = async {
             sleep(grace).await;
             held(&dispatcher.held).values().for_each(CancellationToken::cancel);
@@ -97,8 +103,17 @@ impl Runner {
             Log::new(as_runner.clone(), &run.id),
             Door::new(self.api.clone(), claimed.token.clone().into(), Default::default()),
         );
+        let is_submitted = claimed.submission.is_some();
+        let preparing = async {
+            let input = if is_submitted {
+                Some(parcel::fetch(&as_runner, &run.id, Parcel::Input).await?)
+            } else {
+                None
+            };
+            operator.prepare(&claimed, input, stop.clone()).await
+        };
         let prepared = tokio::select! {
-            job = timeout(PREPARE_WITHIN, operator.prepare(&claimed, stop.clone())) => {
+            job = timeout(PREPARE_WITHIN, preparing) => {
                 job.context("its workspace was not ready in time").flatten().map_err(|problem| Ended::early(StopReason::LaunchFailed, Some(problem)))
             }
             () = stop.cancelled() => Err(Ended::early(StopReason::ProcessLost, None)),
@@ -108,6 +123,9 @@ impl Runner {
             Ok(job) => supervise::run(self, job, claimed, &log).await,
             Err(ended) => ended,
         };
+        if !is_submitted || parcel::put_output(&as_runner, &run.id, &ended).await.is_err() {
+            ended.add_to(&log);
+        }
         self.report(run.id, ended, &log, lease).await
     }
 }
@@ -138,6 +156,7 @@ impl<S: Operator> Dispatcher<S> {
             held_run_ids: held(&self.held).keys().cloned().collect(),
             only_ready: false,
             until_idle: self.shift.until_idle,
+            repositories: self.shift.repositories.clone(),
         };
         let mut events =
             self.runner.api.as_caller(&self.runner.token).runs().claim_runs(request).await?.into_inner();
@@ -163,7 +182,7 @@ impl<S: Operator> Dispatcher<S> {
         self.operator.started(&run);
         let (runner, operator, all, lease) =
             (self.runner.clone(), self.operator.clone(), self.held.clone(), self.shift.lease);
-        let span = tracing::info_span!(parent: None, "paddock runner");
+        let span = supervise::span(&claimed);
         let work = async move {
             let report = runner.take_on(&*operator, claimed, lease, stop).await;
             held(&all).remove(&run.id);

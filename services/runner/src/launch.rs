@@ -84,14 +84,6 @@ impl Assignment<'_> {
 
     /// `delegated` presents the run's token, passed on by the runner.
     pub async fn inject(&self, delegated: &Channel, spec: &mut Spec, issued: &Secrets) -> Result<()> {
-        // A start would fail anyway, but only after the secrets had been decrypted for it.
-        if !self.launch.binding_ids.is_empty() {
-            let checks = tokio::task::spawn_blocking(paddock_sandbox::diagnose).await?;
-            checks
-                .into_iter()
-                .find(|check| !check.ok)
-                .map_or(Ok(()), |failed| Err(paddock_sandbox::Error::Unavailable(failed.detail)))?;
-        }
         for binding in &self.launch.binding_ids {
             let request = InjectSecretRequest { binding_id: binding.clone() };
             let secret = delegated.secrets().inject_secret(request).await.map_err(Error::from)?.into_inner();

@@ -8,13 +8,12 @@ use paddock_api::{
     runs::{RenewLeaseRequest, Run},
 };
 use paddock_gateway::Door;
-use paddock_sandbox::Control;
 use tokio::{
     sync::oneshot,
     time::{Instant, sleep, timeout_at},
 };
 
-use crate::supervise::GRACE;
+use crate::{driver::Control, supervise::GRACE};
 
 /// A lease of 60 s is renewed every 10 s.
 const RENEWALS_PER_LEASE: u32 = 6;

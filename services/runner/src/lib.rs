@@ -9,11 +9,14 @@
 
 mod brief;
 mod dispatch;
+mod driver;
 mod hosted;
 mod launch;
 mod lease;
 mod log;
 mod output;
+mod parcel;
+mod remote;
 mod supervise;
 
 use std::time::Duration;
@@ -29,16 +32,20 @@ use paddock_workspace::Workspace;
 use secrecy::SecretString;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 pub use crate::{
     dispatch::{Operator, Shift},
+    driver::{Driver, check_host},
     output::{Echo, Hush},
+    remote::submit,
 };
 use crate::{log::Log, supervise::Ended};
 
 /// The largest patch that is also kept as a quarantined artifact.
 const MAX_STORED_PATCH: usize = 1 << 20;
-const REPORT_AGAIN_AFTER: Duration = Duration::from_millis(250);
+const PATIENCE: Duration = Duration::from_secs(60);
+const RETRY_AFTER: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
 pub struct Runner {
@@ -47,11 +54,14 @@ pub struct Runner {
     pub token: SecretString,
     /// The gateway's credential. Without it, no secret is brokered.
     pub gateway: Option<SecretString>,
+    pub driver: Driver,
 }
 
 pub struct Job {
     /// The command, mounts and limits. The runner adds the workspace and the environment.
     pub spec: Spec,
+    /// For a pod. Empty for the runner's own choice.
+    pub image: String,
     pub workspace: Workspace,
     /// For a coding agent that Paddock knows, whose arguments and settings the runner then supplies.
     pub agent: Option<paddock_agents::Setup>,
@@ -73,6 +83,19 @@ pub struct Report {
     pub problem: Option<anyhow::Error>,
 }
 
+/// For a call that is safe to repeat. It outlasts a short outage, such as a restart of the database.
+async fn patiently<T, F: Future<Output = tonic::Result<tonic::Response<T>>>>(
+    mut call: impl FnMut() -> F,
+) -> paddock_api::Result<T> {
+    let until = Instant::now() + PATIENCE;
+    loop {
+        match call().await.map_err(Error::from) {
+            Err(error) if error.reason.retryable() && Instant::now() < until => sleep(RETRY_AFTER).await,
+            reply => return reply.map(tonic::Response::into_inner),
+        }
+    }
+}
+
 impl Runner {
     /// An error means that the claim was refused, or that the report could not be made.
     pub async fn carry_out(&self, run_id: String, job: Job) -> paddock_api::Result<Report> {
@@ -84,7 +107,9 @@ impl Runner {
         };
         let claimed = as_runner.runs().claim_run(claim).await?.into_inner();
         let log = Log::new(as_runner, &run_id);
-        let ended = supervise::run(self, job, claimed, &log).await;
+        let span = supervise::span(&claimed);
+        let ended = supervise::run(self, job, claimed, &log).instrument(span).await;
+        ended.add_to(&log);
         self.report(run_id, ended, &log, lease).await
     }
 
@@ -96,13 +121,6 @@ impl Runner {
         log: &Log,
         lease: Duration,
     ) -> paddock_api::Result<Report> {
-        ended.traffic.failures.iter().for_each(|(what, count)| log.note(format_args!("{what} ×{count}")));
-        ended
-            .traffic
-            .blocked
-            .iter()
-            .for_each(|blocked| log.note(format_args!("blocked: {} ×{}", blocked.detail, blocked.count)));
-        ended.problem.iter().for_each(|problem| log.note(format_args!("{problem:#}")));
         let stored_patch =
             Some(String::from_utf8_lossy(&ended.patch)).filter(|patch| patch.len() <= MAX_STORED_PATCH);
         let report = FinishRunRequest {
@@ -119,9 +137,7 @@ impl Runner {
             let _ = log.flush().await;
             match self.api.as_caller(&self.token).runs().finish_run(report.clone()).await.map_err(Error::from)
             {
-                Err(error) if error.reason.retryable() && Instant::now() < until => {
-                    sleep(REPORT_AGAIN_AFTER).await
-                }
+                Err(error) if error.reason.retryable() && Instant::now() < until => sleep(RETRY_AFTER).await,
                 reply => break field::required("run", reply?.into_inner().run)?,
             }
         };

@@ -91,7 +91,9 @@ impl Log {
         loop {
             sleep(SEND_EVERY.max(taken * 4)).await;
             let began = Instant::now();
-            taken = self.flush().await.map_or(Duration::ZERO, |()| began.elapsed());
+            taken = paddock_server::trace::untraced(self.flush())
+                .await
+                .map_or(Duration::ZERO, |()| began.elapsed());
         }
     }
 }

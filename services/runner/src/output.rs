@@ -70,6 +70,10 @@ pub struct Hush {
 }
 
 impl Hush {
+    pub(crate) async fn turn(&self) -> impl Sized {
+        self.lifted.run_until_cancelled(self.turns.read()).await
+    }
+
     /// Output goes on when the result is dropped.
     pub async fn hold(&self) -> impl Sized {
         self.turns.write().await
@@ -87,7 +91,7 @@ pub async fn pump(
     let (mut filter, mut buffer) = (OutputFilter::new(secrets), vec![0; CHUNK]);
     let mut write = async |bytes: Vec<u8>| {
         log.push(&bytes);
-        let _turn = hush.lifted.run_until_cancelled(hush.turns.read()).await;
+        let _turn = hush.turn().await;
         to.write_all(&bytes).await.and(to.flush().await)
     };
     while let Ok(read @ 1..) = from.read(&mut buffer).await {

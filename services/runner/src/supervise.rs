@@ -10,17 +10,19 @@ use paddock_api::{
     runs::{ClaimRunResponse, Refusal, StopReason},
 };
 use paddock_gateway::{Door, Proxy, Traffic};
-use paddock_sandbox::{Ending, Sandbox, Started};
-use paddock_server::Listener;
+use paddock_sandbox::Ending;
+use paddock_server::{Listener, trace};
 use paddock_text::Secrets;
 use secrecy::SecretString;
 use strum::VariantArray;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tracing::{Instrument, Span};
 
 use crate::{
     Job, Runner,
     brief::Task,
+    driver::Started,
     launch::Assignment,
     lease::{self, Services},
     log::Log,
@@ -42,15 +44,43 @@ pub struct Ended {
 }
 
 impl Ended {
+    pub fn add_to(&self, log: &Log) {
+        self.traffic.failures.iter().for_each(|(what, count)| log.note(format_args!("{what} ×{count}")));
+        self.traffic
+            .blocked
+            .iter()
+            .for_each(|blocked| log.note(format_args!("blocked: {} ×{}", blocked.detail, blocked.count)));
+        self.problem.iter().for_each(|problem| log.note(format_args!("{problem:#}")));
+    }
+
     /// The agent never started.
     pub fn early(reason: StopReason, problem: Option<anyhow::Error>) -> Self {
         Self { reason: Some(reason), problem, ..Self::default() }
     }
 }
 
+/// It continues the trace of whoever submitted the run, and is linked to whatever woke it.
+pub fn span(claimed: &ClaimRunResponse) -> Span {
+    let run = claimed.run.clone().unwrap_or_default();
+    let span = tracing::info_span!(
+        "invoke_agent",
+        gen_ai.operation.name = "invoke_agent",
+        gen_ai.agent.id = run.agent_id,
+        paddock.run.id = run.id,
+        paddock.issue.id = run.issue_id,
+        paddock.preset = %run.preset(),
+    );
+    claimed.submission.iter().for_each(|submission| trace::set_parent(&span, &submission.trace_parent));
+    claimed.trace_links.iter().for_each(|cause| trace::link(&span, cause));
+    span
+}
+
 pub async fn run(runner: &Runner, job: Job, claimed: ClaimRunResponse, log: &Log) -> Ended {
     tokio::select! {
-        ended = attempt(runner, job, claimed, log) => ended.unwrap_or_else(|problem| Ended::early(StopReason::LaunchFailed, Some(problem))),
+        ended = attempt(runner, job, claimed, log) => ended.unwrap_or_else(|problem| {
+            let reason = if problem.is::<paddock_pod::Unfenced>() { StopReason::AdmissionRefused } else { StopReason::LaunchFailed };
+            Ended::early(reason, Some(problem))
+        }),
         never = log.keep_flushing() => match never {},
     }
 }
@@ -88,7 +118,6 @@ async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: 
     let proxy =
         Proxy::new(door.clone(), runner.gateway.clone(), (&issue.id, &launch), job.gateway.clone()).await?;
     assignment.connect(&proxy, &mut job)?;
-    assignment.inject(&runner.api.as_caller(&token).via(&runner.token), &mut job.spec, &secrets).await?;
 
     let allowance = Allowance::new(job.max_output_bytes);
     let (as_runner, (started_sender, services)) =
@@ -97,7 +126,10 @@ async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: 
         tokio::select! {
             biased;
             // Whoever stops a runner has not asked for its work to be given up.
-            () = job.stop.cancelled() => (if run.woken { StopReason::ProcessLost } else { StopReason::Cancelled }, None),
+            () = job.stop.cancelled() => match run.woken || claimed.submission.is_some() {
+                true => (StopReason::ProcessLost, Some(anyhow!("the runner stopped it: the run had been ended, or the runner was shutting down"))),
+                false => (StopReason::Cancelled, None),
+            },
             why = proxy.hopeless.wait() => hopeless(why),
             () = sleep_until(deadline) => (StopReason::DeadlineExceeded, None),
             () = allowance.spent.cancelled() => (StopReason::ResourceLimit, Some(too_much_output(job.max_output_bytes))),
@@ -106,17 +138,25 @@ async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: 
     };
     tokio::pin!(must_stop);
 
-    let Started { mut sandbox, stdout: out, stderr: err, door: socket, proxy: port } = tokio::select! {
-        started = Sandbox::start(job.spec) => started?,
+    let starting = async {
+        let image = paddock_api::field::given(&job.image).unwrap_or(&launch.image);
+        let place = runner
+            .driver
+            .reserve(&run.id, (&job.spec, image), timeout.unwrap_or_default(), !launch.binding_ids.is_empty())
+            .await?;
+        assignment.inject(&runner.api.as_caller(&token).via(&runner.token), &mut job.spec, &secrets).await?;
+        place.start(job.spec).await
+    };
+    let Started { control, mut outcome, stdout: out, stderr: err, door: socket, proxy: port } = tokio::select! {
+        started = starting.instrument(tracing::info_span!("start sandbox")) => started?,
         (reason, problem) = &mut must_stop => return Ok(Ended::early(reason, problem)),
     };
-    let _ = started_sender.send(sandbox.control());
-    let _serving = AbortOnDropHandle::new(tokio::spawn(Listener::unix(socket).serve(
+    let _ = started_sender.send(control.clone());
+    let _serving = AbortOnDropHandle::new(tokio::spawn(Listener::new(socket).serve(
         door.channel(),
         Room::VARIANTS,
         CancellationToken::new(),
     )));
-
     let _proxying = AbortOnDropHandle::new(tokio::spawn(proxy.clone().serve(port)));
 
     let (to_out, to_err) = job.echo.streams();
@@ -136,11 +176,11 @@ async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: 
     };
     let waiting = async {
         let stopped = tokio::select! {
-            outcome = sandbox.wait() => return (None, outcome),
+            outcome = &mut outcome => return (None, outcome),
             stopped = &mut must_stop => stopped,
         };
-        sandbox.stop(GRACE);
-        (Some(stopped), sandbox.wait().await)
+        control.stop(GRACE);
+        (Some(stopped), outcome.await)
     };
     let mut streaming = pin!(maybe_done(streaming));
     let (stopped, outcome) =
@@ -158,7 +198,7 @@ async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: 
     let outcome = match outcome {
         Ok(outcome) => outcome,
         Err(lost) => {
-            return Ok(Ended { reason: Some(StopReason::ProcessLost), problem: Some(lost.into()), ..ended });
+            return Ok(Ended { reason: Some(StopReason::ProcessLost), problem: Some(lost), ..ended });
         }
     };
     let over_limit = match outcome.ending {

@@ -4,6 +4,9 @@ ALTER TABLE issues ADD COLUMN action BYTEA;
 -- 1 is the most urgent.
 ALTER TABLE issues ADD COLUMN priority BIGINT NOT NULL DEFAULT 3;
 ALTER TABLE issues ADD COLUMN for_person BOOLEAN NOT NULL DEFAULT FALSE;
+-- Someone has been asked to review or unblock it.
+ALTER TABLE issues ADD COLUMN handed_on BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE issues ADD COLUMN repository TEXT NOT NULL DEFAULT '';
 -- It has an assignee only because someone started a run on it by hand.
 ALTER TABLE issues ADD COLUMN borrowed BOOLEAN NOT NULL DEFAULT FALSE;
 -- No run is dispatched on it before this.
@@ -67,7 +70,7 @@ CREATE TABLE queue (
     issue_id     TEXT NOT NULL,
     agent_id     TEXT NOT NULL,
     is_watchdog  BOOLEAN NOT NULL,
-    -- One of its wakes cannot wait for the issue's blockers.
+    -- One of its wakes cannot wait for the issue's blockers, or for whoever it was handed to.
     urgent       BOOLEAN NOT NULL,
     -- While this is ahead, a dispatcher is claiming it, or it is a watchdog's retry that must wait.
     taken_until  BIGINT NOT NULL,

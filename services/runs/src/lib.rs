@@ -8,8 +8,10 @@ mod budgets;
 mod cards;
 mod dispatch;
 mod documents;
+mod gauges;
 mod issues;
 mod logs;
+mod parcels;
 mod quarantine;
 mod runs;
 mod steps;
@@ -38,6 +40,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0001_runs.sql"),
     include_str!("../migrations/0002_reviews.sql"),
     include_str!("../migrations/0003_trees.sql"),
+    include_str!("../migrations/0004_remote.sql"),
 ];
 
 #[derive(Clone)]
@@ -77,6 +80,7 @@ impl RunsRoom {
         self.deliver_outbox(None).await?;
         self.check_liveness().await?;
         self.check_watchdogs().await?;
+        self.forget_old_parcels().await?;
         self.forget_old_logs().await
     }
 

@@ -25,6 +25,10 @@ const LOOK_EVERY: Duration = Duration::from_millis(200);
 /// How long after a run has been ended for it its holder may still be sending the last of its log.
 const LAST_WORDS: Duration = Duration::from_secs(15);
 
+const INSERT: &str = "
+    INSERT INTO logs (run_id, first_byte, next_byte, content, created_at) SELECT $1, $2, $3, $4, $5
+    WHERE $3 > $2 AND NOT EXISTS (SELECT 1 FROM logs WHERE run_id = $1 AND next_byte > $2) ON CONFLICT DO NOTHING";
+
 pub async fn append(permit: &Permit<HoldRun>, id: RunId, request: AppendLogRequest) -> Result<()> {
     let run = runs::store::get(permit, id).await?;
     if run.reported {
@@ -38,10 +42,7 @@ pub async fn append(permit: &Permit<HoldRun>, id: RunId, request: AppendLogReque
         None => Stamped::declared(request.text),
     };
     let mut tx = permit.write().await?;
-    let insert = "
-        INSERT INTO logs (run_id, first_byte, next_byte, content, created_at) SELECT $1, $2, $3, $4, $5
-        WHERE $3 > $2 AND NOT EXISTS (SELECT 1 FROM logs WHERE run_id = $1 AND next_byte > $2) ON CONFLICT DO NOTHING";
-    sql!(insert, id, first, first + length, text.seal(permit.keys(), id.any())?, Time::now())
+    sql!(INSERT, id, first, first + length, text.seal(permit.keys(), id.any())?, Time::now())
         .execute(&mut tx)
         .await?;
     sql!("DELETE FROM logs WHERE run_id = $1 AND first_byte < $2", id, first + length - KEPT_BYTES)
@@ -88,15 +89,55 @@ impl RunsRoom {
                 return Ok(response);
             }
             sleep(LOOK_EVERY).await;
-            permit = self.guard.recheck(call, ReadQuarantine).await?;
+            permit = paddock_server::trace::untraced(self.guard.recheck(call, ReadQuarantine)).await?;
         }
     }
 
+    /// The whole log of a run that never started.
+    pub(crate) async fn log_refusal(&self, run: RunId, error: &Error) -> Result<()> {
+        let more: String = error
+            .violations
+            .iter()
+            .skip(1)
+            .map(|also| format!("  also ({}): {}\n", also.reason, also.detail))
+            .collect();
+        let (text, mut tx) = (
+            format!("paddock: refused ({}): {}\n{more}", error.reason, error.message),
+            self.guard.housekeeping().await?,
+        );
+        let length = text.len() as i64;
+        sql!(
+            INSERT,
+            run,
+            0,
+            length,
+            Stamped::declared(text).seal(self.guard.keys(), run.any())?,
+            Time::now()
+        )
+        .execute(&mut tx)
+        .await?;
+        tx.commit().await
+    }
+
     pub(crate) async fn forget_old_logs(&self) -> Result<()> {
-        let old = "SELECT DISTINCT run_id FROM logs WHERE created_at < $1 LIMIT 20";
-        for row in sql!(old, Time::now() - KEPT_FOR).all(&mut self.guard.facts()).await? {
+        self.forget_runs(
+            "SELECT DISTINCT run_id FROM logs WHERE created_at < $1 LIMIT 20",
+            "DELETE FROM logs WHERE run_id = $1",
+            KEPT_FOR,
+        )
+        .await
+    }
+
+    /// Applies `delete` to each run that `old` finds, in a transaction of its own.
+    pub(crate) async fn forget_runs(
+        &self,
+        old: &'static str,
+        delete: &'static str,
+        kept_for: Duration,
+    ) -> Result<()> {
+        for row in sql!(old, Time::now() - kept_for).all(&mut self.guard.facts()).await? {
             let mut tx = self.guard.housekeeping().await?;
-            sql!("DELETE FROM logs WHERE run_id = $1", row.text("run_id")?).execute(&mut tx).await?;
+            sql!(delete, row.text("run_id")?).execute(&mut tx).await?;
             tx.commit().await?;
         }
         Ok(())

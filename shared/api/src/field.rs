@@ -12,6 +12,10 @@ pub const MAX_WAIT: Duration = Duration::from_secs(25);
 /// The coding agents that a runner can start by name.
 pub const CLIENTS: [&str; 4] = ["codex", "claude", "gemini", "pi"];
 pub const LONGEST_RUN: Duration = Duration::from_secs(7 * 86_400);
+pub const PARCEL_PIECE: usize = 1 << 20;
+pub const PARCEL_PIECES: u32 = 512;
+/// The name of the repository that has no files.
+pub const NO_REPOSITORY: &str = "none";
 const MAX_NAME: usize = 64;
 const MAX_VARIABLES: usize = 256;
 const MAX_VARIABLE_NAME: usize = 128;

@@ -34,6 +34,8 @@ pub struct Method {
     pub path: &'static str,
     pub action: &'static str,
     only_for: &'static [i32],
+    /// Making the call twice is the same as making it once.
+    pub is_repeatable: bool,
 }
 
 pub static METHODS: &[Method] = include!(concat!(env!("OUT_DIR"), "/methods.rs"));

@@ -11,7 +11,7 @@ use paddock_store::{
 use paddock_trust::{Action, Case, IssueId, Reason, Refusal, Standing, decide};
 use tracing::{Instrument, Span};
 
-use crate::{Authority, Call, Identified, Permit, Setup, permit::Record};
+use crate::{Authority, Call, Identified, Permit, Setup, permit::Record, rate::Rates};
 
 /// A service's guard. It owns the service's database.
 #[derive(Clone)]
@@ -20,6 +20,7 @@ pub struct Guard {
     pub(crate) db: Db,
     pub(crate) keys: Arc<Keyring>,
     log: Log,
+    rates: Arc<Rates>,
 }
 
 /// A verified caller on whom nothing has been decided yet.
@@ -46,7 +47,13 @@ impl Guard {
     ) -> Result<Self, paddock_keys::Error> {
         let keys = setup.keyring(room)?;
         let log = Log::start(db.clone(), keys.clone(), setup.audit_retention);
-        Ok(Self { authority: Arc::new(authority), db, keys: Arc::new(keys), log })
+        Ok(Self {
+            authority: Arc::new(authority),
+            db,
+            keys: Arc::new(keys),
+            log,
+            rates: Rates::new(setup.rate_limit).into(),
+        })
     }
 
     /// Checks a call whose decision has its record already: one that is being held open, or a look-up for
@@ -71,7 +78,8 @@ impl Guard {
 
     /// The first half of [`Guard::check`], for an action whose facts depend on who is calling.
     pub async fn identify<'a>(&self, call: &'a Call, issue: Option<IssueId>) -> Result<Caller<'a>> {
-        self.identify_within(call, issue, Summary::span(call.info.method.action)).await
+        let caller = self.identify_within(call, issue, Summary::span(call.info.method.action)).await?;
+        self.rates.admit(&caller.identified).map(|()| caller)
     }
 
     async fn identify_within<'a>(

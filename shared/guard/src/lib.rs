@@ -13,6 +13,7 @@ mod authority;
 mod call;
 mod check;
 mod permit;
+mod rate;
 mod setup;
 mod stamp;
 mod write;

@@ -11,6 +11,8 @@ pub struct Setup {
     pub location: Location,
     pub keys: KeyDir,
     pub audit_retention: Duration,
+    /// The calls in a second that one identity may make to one replica of a service.
+    pub rate_limit: std::num::NonZeroU32,
 }
 
 /// The file whose keys tag a service's audit records and seal the payloads that it stores.

@@ -1,40 +1,127 @@
 //! Reaches a service in another process.
 
-use std::{net::IpAddr, time::Duration};
+use std::{
+    net::IpAddr,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, ensure};
-use paddock_api::{Channel, Error};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use paddock_api::{Channel, Error, HttpRequest, HttpResponse, MAX_REQUEST, Method};
 use paddock_trust::Reason;
-use tonic::transport::Endpoint;
+use tonic::{
+    body::Body,
+    transport::{self, Endpoint},
+};
 use tower::ServiceExt;
 
-use crate::{Tls, stack::MAX_DEADLINE, telemetry};
+use crate::{Tls, retry, stack::MAX_DEADLINE, trace};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
+/// A Kubernetes Service spreads connections, not calls. So calls are spread over this many.
+const BALANCED: usize = 8;
+/// After this, up to twice this, new calls take a new connection, which may lead to a new replica.
+const LIFETIME: Duration = Duration::from_secs(15);
+
+struct Pool {
+    address: String,
+    tls: Tls,
+    state: Mutex<State>,
+}
+
+struct State {
+    endpoint: Endpoint,
+    /// Each connection, and when it is replaced.
+    slots: Vec<Option<(transport::Channel, Instant)>>,
+    turn: usize,
+}
 
 /// `address` is `https://host:port`, `http://host:port` or `unix:PATH`. With no scheme, loopback is plain
 /// text and any other host is TLS. The connection is made at the first call, and again when it is lost.
 pub fn connect(address: &str, tls: &Tls) -> Result<Channel> {
+    pooled(address, tls, 1)
+}
+
+/// For a process that lives long, and an address that may stand for many replicas.
+pub fn connect_balanced(address: &str, tls: &Tls) -> Result<Channel> {
+    pooled(address, tls, BALANCED)
+}
+
+fn pooled(address: &str, tls: &Tls, size: usize) -> Result<Channel> {
     let endpoint =
         endpoint(address, tls).with_context(|| format!("cannot use the server address `{address}`"))?;
-    let transport =
-        endpoint.connect_timeout(CONNECT_TIMEOUT).http2_keep_alive_interval(KEEP_ALIVE).connect_lazy();
-    let address: std::sync::Arc<str> = address.into();
+    let state = Mutex::new(State { endpoint, slots: vec![None; size], turn: 0 });
+    let pool = Arc::new(Pool { address: address.into(), tls: tls.clone(), state });
     Ok(Channel::new(move |mut request| {
-        telemetry::propagate(&mut request);
-        let (response, address) = (transport.clone().oneshot(request), address.clone());
+        trace::propagate(&mut request);
+        let pool = pool.clone();
         async move {
-            let answered = tokio::time::timeout(MAX_DEADLINE + CONNECT_TIMEOUT, response).await;
-            answered.map_err(|_| Error::plain(Reason::DeadlineExceeded))?.map_err(|error| {
-                let error = anyhow::Error::new(error);
-                if error.chain().any(|cause| cause.is::<tonic::TimeoutExpired>()) {
-                    return Error::plain(Reason::DeadlineExceeded);
-                }
-                Error::new(Reason::Unavailable, format!("cannot reach `{address}`: {}", error.root_cause()))
-            })
+            let answered = tokio::time::timeout(MAX_DEADLINE + CONNECT_TIMEOUT, pool.send(request)).await;
+            answered.map_err(|_| Error::plain(Reason::DeadlineExceeded))?
         }
     }))
+}
+
+impl Pool {
+    /// A connection that is replaced lasts until its calls have ended.
+    fn take(&self, must_be_new: bool) -> transport::Channel {
+        let State { endpoint: current, slots, turn } =
+            &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        // In runs of a few calls, so that a busy connection still writes them in batches.
+        *turn = turn.wrapping_add(1);
+        let place = *turn / 16 % slots.len();
+        match &slots[place] {
+            Some((connection, until)) if !must_be_new && Instant::now() < *until => {
+                return connection.clone();
+            }
+            // The certificates may have been renewed. If they are half way there, the old ones still do.
+            Some(_) => endpoint(&self.address, &self.tls).into_iter().for_each(|new| *current = new),
+            None => {}
+        }
+        let connection = current
+            .clone()
+            .connect_timeout(CONNECT_TIMEOUT)
+            .http2_keep_alive_interval(KEEP_ALIVE)
+            .connect_lazy();
+        slots[place].insert((connection, Instant::now() + LIFETIME.mul_f32(1.0 + fastrand::f32()))).0.clone()
+    }
+
+    async fn send(&self, request: HttpRequest) -> paddock_api::Result<HttpResponse> {
+        let (head, body) = request.into_parts();
+        let body = Limited::new(body, MAX_REQUEST).collect().await.map_err(|error| match error
+            .is::<LengthLimitError>(
+        ) {
+            true => Error::too_large("request", MAX_REQUEST, "bytes"),
+            false => Error::new(Reason::Unavailable, "the request was cut short"),
+        })?;
+        let (body, began, mut pauses) = (body.to_bytes(), Instant::now(), retry::PAUSES.into_iter());
+        let mut connection = self.take(false);
+        loop {
+            let error = match connection
+                .oneshot(HttpRequest::from_parts(head.clone(), Body::new(Full::new(body.clone()))))
+                .await
+            {
+                Ok(response) => return Ok(response),
+                Err(error) => anyhow::Error::new(error),
+            };
+            if error.chain().any(|cause| cause.is::<tonic::TimeoutExpired>()) {
+                return Err(Error::plain(Reason::DeadlineExceeded));
+            }
+            let may_retry = retry::is_safe(Method::find(head.uri.path()), &error)
+                && began.elapsed() < CONNECT_TIMEOUT * 2;
+            let Some(pause) = pauses.next().filter(|_| may_retry) else {
+                return Err(Error::new(
+                    Reason::Unavailable,
+                    format!("cannot reach `{}`: {}", self.address, error.root_cause()),
+                ));
+            };
+            metrics::counter!("paddock_rpc_retries_total").increment(1);
+            tokio::time::sleep(pause).await;
+            connection = self.take(true);
+        }
+    }
 }
 
 fn endpoint(address: &str, tls: &Tls) -> Result<Endpoint> {

@@ -5,12 +5,18 @@
 
 mod connect;
 mod listen;
+mod logs;
+mod ops;
+mod retry;
+pub mod sockets;
 mod stack;
 mod telemetry;
 mod tls;
+pub mod trace;
 
-pub use connect::connect;
+pub use connect::{connect, connect_balanced};
 pub use listen::{Listener, shutdown_signal};
-pub use stack::stack;
-pub use telemetry::{Telemetry, untraced};
+pub use ops::Ops;
+pub use stack::{MAX_IN_FLIGHT, stack};
+pub use telemetry::Telemetry;
 pub use tls::Tls;

@@ -3,21 +3,21 @@
 use std::{collections::BTreeSet, net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+use futures_util::StreamExt;
 use paddock_api::{Channel, DESCRIPTORS, METHODS, Method, Room};
 use tokio::{
-    net::{TcpListener, UnixListener},
+    net::TcpListener,
     signal::unix::{SignalKind, signal},
 };
-use tokio_stream::wrappers::UnixListenerStream;
 use tokio_util::sync::CancellationToken;
-use tonic::{
-    service::Routes,
-    transport::{Server, server::TcpIncoming},
-};
+use tonic::{service::Routes, transport::Server};
 use tonic_health::ServingStatus;
 use tower::ServiceExt;
 
-use crate::Tls;
+use crate::{
+    Tls,
+    sockets::{self, Sockets},
+};
 
 /// How long calls in flight have to finish once shutdown begins.
 const DRAIN: Duration = Duration::from_secs(10);
@@ -25,49 +25,37 @@ const MAX_STREAMS_PER_CONNECTION: u32 = 1_024;
 const KEEP_ALIVE: Duration = Duration::from_secs(30);
 
 pub struct Listener {
-    socket: Socket,
+    sockets: Sockets,
+    address: Option<SocketAddr>,
     server: Server,
 }
 
-enum Socket {
-    Tcp(TcpListener),
-    Unix(UnixListener),
-}
-
-fn server() -> Server {
-    Server::builder()
-        .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
-        .http2_keepalive_interval(Some(KEEP_ALIVE))
-}
-
 impl Listener {
-    pub async fn tcp(address: SocketAddr, tls: &Tls) -> Result<Self> {
-        let server = match tls.server()? {
-            Some(config) => server().tls_config(config).context("cannot use the TLS certificate and key")?,
-            None => {
-                let advice = "give --tls-cert and --tls-key, or --plaintext if a mesh encrypts for you";
-                ensure!(
-                    address.ip().is_loopback() || tls.allow_plaintext,
-                    "{address} is not loopback: {advice}"
-                );
-                server()
-            }
-        };
-        let socket =
-            TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-        Ok(Self { socket: Socket::Tcp(socket), server })
+    pub fn new(sockets: Sockets) -> Self {
+        let server = Server::builder()
+            .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
+            .http2_keepalive_interval(Some(KEEP_ALIVE));
+        Self { sockets, address: None, server }
     }
 
-    pub fn unix(socket: UnixListener) -> Self {
-        Self { socket: Socket::Unix(socket), server: server() }
+    /// After `max_age`, a client is asked to make its next calls on a new connection.
+    pub async fn tcp(address: SocketAddr, tls: &Tls, max_age: Duration) -> Result<Self> {
+        let advice = "give --tls-cert and --tls-key, or --plaintext if a mesh encrypts for you";
+        ensure!(
+            tls.identity.is_some() || address.ip().is_loopback() || tls.allow_plaintext,
+            "{address} is not loopback: {advice}"
+        );
+        let socket =
+            TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        let (address, plain) = (socket.local_addr().ok(), sockets::of_tcp(socket));
+        let listener = Self::new(if tls.identity.is_some() { tls.secure(plain)? } else { plain });
+        // With a grace period too, tonic would cut the connection at its end, and never ask first.
+        Ok(Self { address, server: listener.server.max_connection_age(max_age), ..listener })
     }
 
     /// The TCP address, with the port that was chosen if 0 was asked for.
     pub fn address(&self) -> Option<SocketAddr> {
-        match &self.socket {
-            Socket::Tcp(socket) => socket.local_addr().ok(),
-            Socket::Unix(_) => None,
-        }
+        self.address
     }
 
     /// Serves `api`, which answers for `rooms`, until `stop`. Then it turns unready and drains.
@@ -114,19 +102,8 @@ impl Listener {
             stop.cancelled().await;
             report(ServingStatus::NotServing).await;
         };
-        let serving = async {
-            match self.socket {
-                Socket::Tcp(socket) => {
-                    let incoming = TcpIncoming::from(socket).with_nodelay(Some(true));
-                    self.server.serve_with_incoming_shutdown(all, incoming, stopping).await
-                }
-                Socket::Unix(socket) => {
-                    self.server
-                        .serve_with_incoming_shutdown(all, UnixListenerStream::new(socket), stopping)
-                        .await
-                }
-            }
-        };
+        let serving =
+            self.server.serve_with_incoming_shutdown(all, self.sockets.map(std::io::Result::Ok), stopping);
         // A silent client would hold a graceful shutdown open for ever.
         let overdue = async {
             stop.cancelled().await;

@@ -1,7 +1,10 @@
 //! The layers around every handler, outermost first: declared methods only, a span, load shedding, a
 //! deadline, a size limit, and a last look at the response.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use paddock_api::{CallInfo, Channel, Error, HttpRequest, HttpResponse, MAX_REQUEST, Method, Result};
@@ -11,35 +14,42 @@ use tonic::{Code, Status, body::Body, service::Routes};
 use tower::ServiceExt;
 use tracing::{Instrument, Span};
 
-use crate::telemetry;
+use crate::trace;
 
-const MAX_IN_FLIGHT: usize = 4_096;
+pub const MAX_IN_FLIGHT: usize = 4_096;
 /// The deadline of a call that brings none, or a later one.
 pub(crate) const MAX_DEADLINE: Duration = Duration::from_secs(30);
 /// Lets this layer's answer, which has a reason, beat the transport's own timer.
 const DEADLINE_MARGIN: Duration = Duration::from_millis(2);
 
-pub fn stack(routes: Routes) -> Channel {
+pub fn stack(routes: Routes, max_in_flight: usize) -> Channel {
     let routes = routes.prepare();
-    let in_flight = Arc::new(Semaphore::new(MAX_IN_FLIGHT));
+    let in_flight = Arc::new(Semaphore::new(max_in_flight));
     Channel::new(move |request| {
         let (routes, in_flight) = (routes.clone(), in_flight.clone());
-        let method = Method::find(request.uri().path())
-            .map(|method| (method, telemetry::server_span(method, &request)));
+        let method =
+            Method::find(request.uri().path()).map(|method| (method, trace::server_span(method, &request)));
         async move {
             let (method, span) = method.ok_or_else(|| Error::plain(Reason::MethodNotDeclared))?;
+            let began = Instant::now();
             let outcome = match in_flight.try_acquire() {
                 Ok(_admitted) => handle(routes, method, request).instrument(span.clone()).await,
-                Err(_) => Err(Error::plain(Reason::Overloaded)),
+                Err(_) => {
+                    metrics::counter!("paddock_rpc_shed_total", "cause" => "in_flight").increment(1);
+                    Err(Error::plain(Reason::Overloaded))
+                }
             };
-            telemetry::record_outcome(&span, outcome.as_ref().err());
+            let name = &method.path[1..];
+            metrics::counter!("paddock_rpc_calls_total", "method" => name, "code" => trace::code(outcome.as_ref().err())).increment(1);
+            metrics::histogram!("paddock_rpc_duration_seconds", "method" => name).record(began.elapsed());
+            trace::record_outcome(&span, outcome.as_ref().err());
             outcome.map_err(|error| error.during(method.action))
         }
     })
 }
 
 async fn handle(routes: Routes, method: &'static Method, mut request: HttpRequest) -> Result<HttpResponse> {
-    let info = CallInfo::new(method, telemetry::trace_id(&Span::current()));
+    let info = CallInfo::new(method, trace::trace_id(&Span::current()));
     request.extensions_mut().insert(info.clone());
     let deadline = requested_deadline(&request).map_or(MAX_DEADLINE, |asked| asked.min(MAX_DEADLINE));
 

@@ -1,23 +1,17 @@
 //! Logs and traces. Spans are exported only when an `OTEL_*` variable asks for it.
 
-use std::{collections::HashMap, env, time::Duration};
+use std::{env, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use opentelemetry::{
-    propagation::TextMapPropagator,
-    trace::{SpanContext, SpanId, TraceContextExt, TraceFlags, TraceId, TraceState, TracerProvider},
-};
-use opentelemetry_sdk::{Resource, propagation::TraceContextPropagator, trace::SdkTracerProvider};
-use paddock_api::{Error, HttpRequest, Method};
-use paddock_trust::Class;
-use tracing::{Instrument, Level, Span, field::Empty, level_filters::LevelFilter};
-use tracing_opentelemetry::OpenTelemetrySpanExt;
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
+use tracing::{Level, level_filters::LevelFilter};
 use tracing_subscriber::{Layer, filter::filter_fn, layer::SubscriberExt, util::SubscriberInitExt};
 
-/// The only trace header that is read. `tracestate` and baggage are free text, and callers are not trusted.
-const TRACEPARENT: &str = "traceparent";
+use crate::logs::JsonLines;
+
 /// How long an exit waits for a collector.
-const FLUSH: Duration = Duration::from_secs(2);
+const FLUSH: Duration = Duration::from_secs(1);
 
 pub struct Telemetry(Option<SdkTracerProvider>);
 
@@ -35,10 +29,13 @@ impl Telemetry {
             let ours = item.target().starts_with("paddock");
             item.is_event() && *item.level() <= level && (ours || *item.level() == Level::ERROR)
         });
-        let logs = tracing_subscriber::fmt::layer()
-            .with_writer(std::io::stderr)
-            .with_target(false)
-            .with_filter(logged);
+        let logs = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+        let logs = match setting("PADDOCK_LOG_FORMAT").as_deref() {
+            None | Some("text") => logs.boxed(),
+            Some("json") => logs.event_format(JsonLines(service.into())).boxed(),
+            Some(_) => bail!("PADDOCK_LOG_FORMAT must be text or json"),
+        };
+        let logs = logs.with_filter(logged);
 
         let provider = is_export_wanted()?.then(|| provider(service)).transpose()?;
         let spans = provider.as_ref().map(|provider| {
@@ -90,55 +87,4 @@ fn provider(service: &str) -> Result<SdkTracerProvider> {
         Resource::builder().with_service_name(service.to_owned())
     };
     Ok(SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource.build()).build())
-}
-
-/// A call's span. Its parent is the one in the request's header, else the current one.
-pub(crate) fn server_span(method: &Method, request: &HttpRequest) -> Span {
-    let span = tracing::info_span!(
-        "rpc",
-        otel.name = &method.path[1..],
-        otel.kind = "server",
-        otel.status_code = Empty,
-        rpc.system.name = "grpc",
-        rpc.method = &method.path[1..],
-        error.type = Empty,
-    );
-    if let Some(header) = request.headers().get(TRACEPARENT).and_then(|value| value.to_str().ok()) {
-        let carrier = HashMap::from([(TRACEPARENT.to_owned(), header.to_owned())]);
-        // This fails only when tracing is off.
-        let _ = span.set_parent(TraceContextPropagator::new().extract(&carrier));
-    }
-    span
-}
-
-/// A refusal is the service working as it should, so only its own failures mark the span as an error.
-pub(crate) fn record_outcome(span: &Span, error: Option<&Error>) {
-    let Some(error) = error else { return };
-    span.record("error.type", <&str>::from(error.reason));
-    if matches!(error.reason.class(), Class::Internal | Class::Unavailable | Class::Deadline) {
-        span.record("otel.status_code", "error");
-    }
-}
-
-pub(crate) fn trace_id(span: &Span) -> Option<String> {
-    let context = span.context();
-    Some(context.span().span_context()).filter(|span| span.is_valid()).map(|span| span.trace_id().to_string())
-}
-
-/// Makes the current span the parent of a call to another process.
-pub(crate) fn propagate(request: &mut HttpRequest) {
-    let mut carrier = HashMap::new();
-    TraceContextPropagator::new().inject_context(&Span::current().context(), &mut carrier);
-    if let Some(value) = carrier.get(TRACEPARENT).and_then(|text| text.parse().ok()) {
-        request.headers_mut().insert(TRACEPARENT, value);
-    }
-}
-
-/// Runs `work`, and the calls that it makes, outside every trace. It is for a loop that only waits for news.
-pub async fn untraced<T>(work: impl Future<Output = T>) -> T {
-    let span = tracing::info_span!(parent: None, "untraced");
-    let unsampled =
-        SpanContext::new(TraceId::from(1), SpanId::from(1), TraceFlags::NOT_SAMPLED, true, TraceState::NONE);
-    let _ = span.set_parent(opentelemetry::Context::new().with_remote_span_context(unsampled));
-    work.instrument(span).await
 }

@@ -16,6 +16,7 @@ use crate::{Conn, error::public, query::Handle, sqlite::Sqlite};
 const SHARED_MIGRATIONS: &[&str] = &[include_str!("../migrations/0001_records.sql")];
 const FIRST_OWN_VERSION: i64 = 1001;
 
+pub(crate) const LOCK_SCHEMAS: &str = "SELECT pg_advisory_xact_lock(hashtext('paddock.schemas'))";
 const POSTGRES_CONNECTIONS: u32 = 10;
 /// How long a query waits for a connection, or for another process's write.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
@@ -60,6 +61,16 @@ impl From<MigrateError> for OpenError {
     }
 }
 
+pub(crate) async fn connect(options: &PgConnectOptions) -> Result<sqlx::PgConnection, OpenError> {
+    let (place, options) = (
+        format!("{}:{}", options.get_host(), options.get_port()),
+        options.clone().disable_statement_logging(),
+    );
+    let connected = tokio::time::timeout(PATIENCE, options.connect()).await;
+    let connected = connected.unwrap_or_else(|_| Err(sqlx::Error::Io(std::io::ErrorKind::TimedOut.into())));
+    connected.map_err(|cause| OpenError::Connect { place, cause: Box::new(cause.into()) })
+}
+
 #[derive(Clone)]
 pub struct Db(Engine);
 
@@ -95,13 +106,9 @@ impl Db {
         let options: PgConnectOptions = url.expose_secret().parse()?;
         let options = options.options([("search_path", room.to_string())]).disable_statement_logging();
 
-        let place = format!("{}:{}", options.get_host(), options.get_port());
-        let mut setup = options
-            .connect()
-            .await
-            .map_err(|cause| OpenError::Connect { place, cause: Box::new(cause.into()) })?;
+        let mut setup = connect(&options).await?;
         let mut tx = setup.begin().await?;
-        sqlx::query("SELECT pg_advisory_xact_lock(hashtext('paddock.schemas'))").execute(&mut *tx).await?;
+        sqlx::query(LOCK_SCHEMAS).execute(&mut *tx).await?;
         // A role that was given its schema need not have the right to create one.
         let (current,): (Option<String>,) =
             sqlx::query_as("SELECT current_schema()::text").fetch_one(&mut *tx).await?;

@@ -10,6 +10,7 @@ mod error;
 mod page;
 mod query;
 pub mod requests;
+mod roles;
 mod sqlite;
 mod value;
 
@@ -17,6 +18,7 @@ pub use bell::Bell;
 pub use db::{Db, Location, OpenError};
 pub use page::{Page, Select};
 pub use query::{Conn, Query};
+pub use roles::set_up_roles;
 pub use value::{FromColumn, Json, Proto, Row, Value};
 
 /// A query with `$1`, `$2`... and its parameters. The text is a literal, so no value can become SQL.

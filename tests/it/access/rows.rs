@@ -186,8 +186,9 @@ pub fn rows() -> Vec<Row> {
         None,
         &[(Own, APPROVERS, "key contained-key runner runs"), (Other, APPROVERS, "runner runs")],
     );
+    add("PutParcel SubmitRun", None, &[(Own, ADMINS, ""), (Other, ADMINS, "")]);
     add("ClaimRun", None, &[(Own, "", "key contained-key runner"), (Other, "", "runner")]);
-    add("RenewLease AppendLog", None, &[(Own, "", "runner")]);
+    add("RenewLease AppendLog ReadParcel", None, &[(Own, "", "runner")]);
     add("GetRun", None, &readers);
     add("ListRuns ListSteps", None, &[(Own, PEOPLE, &LIVE.replace("bridge", ""))]);
     add("SetRuntimeService", None, &[(Own, APPROVERS, "standard tainted"), (Other, APPROVERS, "")]);
@@ -227,6 +228,8 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
         "DelegateIssue" => {
             json!({"issue": {"title": "child", "parent_id": issue, "assignee_agent_id": agent}, "non_blocking": true})
         }
+        "PutParcel" | "ReadParcel" => json!({"run_id": run, "parcel": "PARCEL_INPUT"}),
+        "SubmitRun" => json!({"run_id": run, "submission": {"command": ["true"]}}),
         "ClaimRuns" => json!({"only_ready": true}),
         "ApplyConfig" => json!({"agents": [{"name": name}]}),
         "GetAgent" | "GetAgentConfig" => json!({"agent_id": agent}),

@@ -64,7 +64,7 @@ impl Gateway {
             .unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
-        tokio::spawn(proxy.clone().serve(listener));
+        tokio::spawn(proxy.clone().serve(paddock_server::sockets::of_tcp(listener)));
         (proxy, address)
     }
 

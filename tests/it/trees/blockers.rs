@@ -95,10 +95,6 @@ async fn a_cancelled_blocker_holds_and_its_dependent_is_told_once_and_then_reach
     assert_eq!(woken_for(&told), ["issue_assigned", "issue_unblock_requested"]);
     assert_eq!(told.claimed["wakes"][1]["outcomes"][0]["status"], "ISSUE_STATUS_CANCELLED");
     farm.exit(&told, 0).await;
-    farm.pass(0).await;
-    let recovery = farm.next().await;
-    assert_eq!(woken_for(&recovery), ["issue_assignment_recovery"]);
-    farm.exit(&recovery, 0).await;
     farm.stays_quiet().await;
     assert_eq!(farm.state(&waiting).await, "blocked: blocker_stalled");
 
@@ -129,4 +125,40 @@ async fn documents_keep_every_revision_each_with_its_writers_stamp() {
     assert_eq!(get(&farm.admin, 0).await["text"], MARKER);
     let listed = lead.list("ListDocuments", json!({"issue_id": reviewer.issue})).await.unwrap();
     assert!(listed.len() == 2 && !json!(listed).to_string().contains(MARKER), "{listed:?}");
+}
+
+#[tokio::test]
+async fn what_a_person_has_blocked_does_not_run_until_they_say() {
+    let farm = Farm::new().await;
+    let (held, waiting, nobodys) =
+        (farm.task(&farm.lead).await, farm.task(&farm.lead).await, farm.issue(json!({})).await);
+    farm.say(&held).await;
+    farm.admin.ok("MoveIssue", stuck(&held, "Wait for the lawyers.")).await;
+    farm.admin.ok("SetBlockers", json!({"issue_id": waiting, "add_issue_ids": [nobodys]})).await;
+    farm.stays_quiet().await;
+    assert_eq!(
+        [farm.state(&held).await, farm.state(&waiting).await],
+        ["blocked: unblock", "blocked: blocker_stalled"]
+    );
+
+    farm.admin.ok("MoveIssue", moving(&held, "todo")).await;
+    assert_eq!(farm.next().await.issue, held);
+    farm.admin.ok("AssignIssue", json!({"issue_id": nobodys, "agent_id": farm.reviewer})).await;
+    farm.pass(0).await;
+    assert_eq!((farm.state(&waiting).await, farm.next().await.issue), ("blocked".into(), nobodys));
+}
+
+#[tokio::test]
+async fn a_lead_cannot_finish_ahead_of_its_review() {
+    let farm = Farm::new().await;
+    let parent = farm.task(&farm.lead).await;
+    let lead = farm.next().await;
+    let child = delegate(&lead, &parent, &farm.reviewer).await;
+    assert_eq!(lead.fails("FinishIssue", json!({"issue_id": parent})).await, Reason::IssueBlocked);
+    assert_eq!(
+        lead.fails("SetBlockers", json!({"issue_id": child, "remove_issue_ids": [parent]})).await,
+        Reason::NotFound
+    );
+    lead.ok("SetBlockers", json!({"issue_id": parent, "remove_issue_ids": [child]})).await;
+    lead.ok("FinishIssue", json!({"issue_id": parent})).await;
 }

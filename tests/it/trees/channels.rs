@@ -119,6 +119,7 @@ async fn an_issue_that_its_agent_cannot_work_on_or_report_from_is_warned_of() {
         [make(&farm.reviewer, false, asks).await, make(&farm.reviewer, true, "Review it.").await],
         ["[]", "[]"]
     );
+    assert!(make(&farm.agent("bare").await, false, "").await.contains("nothing will start it"));
     let coder = farm.declare("agents", json!({"name": "coder", "client": "codex"})).await;
     assert!(make(&coder, true, "").await.contains("list `workspace`"));
 }

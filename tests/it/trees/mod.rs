@@ -12,6 +12,7 @@ mod watchdog;
 
 use std::ops::Deref;
 
+pub use runner::Runner;
 use serde_json::{Value, json};
 
 use crate::rig::{Client, Run, Text, World};

@@ -95,7 +95,7 @@ fn a_run_gets_its_wakes_and_its_commit_and_its_log_is_masked_and_inert() {
     declare(&paddock, json!({"secrets": {"TOKEN": "token"}}), script);
     let (old, new) = (assign(&paddock, &["--ref", "HEAD~1"]), assign(&paddock, &["--repository", "app"]));
     paddock.json(&["issue", "comment", &old, "Soon, please."]);
-    paddock.run(&["runner", "--until-idle", "--repo", &format!("app={}", repo.arg())]).exits(0);
+    paddock.run(&["runner", "--until-idle", "--repo", &format!("app=file://{}", repo.arg())]).exits(0);
 
     let log = |issue: &str| paddock.run(&["logs", issue]).exits(0).stdout;
     assert!(
@@ -120,11 +120,18 @@ async fn a_failure_to_start_and_a_timeout_are_in_the_log_and_in_why() {
     declare(&paddock, json!({"timeout": "1s"}), "sleep 600");
     let planted =
         paddock.json(&["issue", "create", "work", "--assignee", "planted", "--contain"])["id"].text();
-    let (elsewhere, slow) = (assign(&paddock, &["--repository", "other"]), assign(&paddock, &[]));
-    let _runner = Runner::start(&paddock, &["--repo", repo.arg()]);
+    let (elsewhere, unnamed, slow) =
+        (assign(&paddock, &["--repository", "other"]), assign(&paddock, &[]), assign(&paddock, &[]));
+    for (issue, repository) in [(&planted, "a"), (&slow, "none")] {
+        paddock.json(&["issue", "edit", issue, "--repository", repository]);
+    }
+    let _runner = Runner::start(
+        &paddock,
+        &["--repo", &format!("a={}", repo.arg()), "--repo", &format!("b=file://{}", repo.arg())],
+    );
     for (issue, reason, cause) in [
         (planted, "launch_failed", "there is no `./install.sh`"),
-        (elsewhere, "launch_failed", "--repo other=DIR"),
+        (unnamed, "launch_failed", "one of a, b, or `none`"),
         (slow, "deadline_exceeded", ""),
     ] {
         let why = async || {
@@ -134,6 +141,8 @@ async fn a_failure_to_start_and_a_timeout_are_in_the_log_and_in_why() {
         let first = paddock.json(&["runs", "list", "--issue", &issue])[0]["id"].text();
         assert!(paddock.run(&["logs", &first]).exits(0).stdout.contains(cause));
     }
+    assert!(paddock.run(&["issue", "why", &elsewhere]).stdout.contains("that has the repository `other`"));
+    assert_eq!(paddock.json(&["runs", "list", "--issue", &elsewhere])[0]["status"], "queued");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -151,7 +160,16 @@ async fn logs_follow_a_run_until_it_is_cancelled_and_a_stopped_runners_work_is_t
     let (cancelled, interrupted) = (begun(&assign(&world.cli, &[])).await, assign(&world.cli, &[]));
     let following = world.cli.command(&["logs", "-f", &cancelled]).spawn().unwrap();
     world.cli.json(&["runs", "cancel", &cancelled]);
-    assert_eq!(Output::from(following.wait_with_output().unwrap()).exits(0).stdout, "begun\nstopping\n");
+    assert_eq!(
+        Output::from(following.wait_with_output().unwrap())
+            .exits(0)
+            .says("cancelled")
+            .stdout
+            .lines()
+            .take(2)
+            .collect::<Vec<_>>(),
+        ["begun", "stopping"]
+    );
 
     begun(&interrupted).await;
     runner.stop().await;

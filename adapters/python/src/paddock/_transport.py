@@ -1,6 +1,7 @@
 """Plays scripts, blocking or on asyncio, over one channel."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -57,7 +58,7 @@ class Transport:
         if isinstance(need, Sleep):
             time.sleep(need.seconds)
             return b""
-        return self._method(need.method)(need.request, need.timeout, _credential(need))
+        return self._method(need.method)(need.request, need.timeout, _metadata(need))
 
     async def _ado(self, need: Send | Sleep) -> bytes:
         if isinstance(need, Sleep):
@@ -70,7 +71,7 @@ class Transport:
             with suppress(RuntimeError):
                 loop.call_soon_threadsafe(done.set)
 
-        call = self._method(need.method).future(need.request, need.timeout, _credential(need))
+        call = self._method(need.method).future(need.request, need.timeout, _metadata(need))
         call.add_done_callback(wake)
         try:
             await done.wait()
@@ -88,5 +89,14 @@ class Transport:
         return PaddockError("gate_closed", str(failure))
 
 
-def _credential(send: Send) -> tuple[tuple[str, str]]:
-    return (("authorization", f"Bearer {send.token}"),)
+def _metadata(send: Send) -> tuple[tuple[str, str], ...]:
+    return (("authorization", f"Bearer {send.token}"), *_trace_context())
+
+
+def _trace_context() -> list[tuple[str, str]]:
+    # A program that has not imported OpenTelemetry has no span for a call to belong to.
+    trace = sys.modules.get("opentelemetry.trace")
+    span = trace.get_current_span().get_span_context() if trace else None
+    if span is None or not span.is_valid:
+        return []
+    return [("traceparent", f"00-{span.trace_id:032x}-{span.span_id:016x}-{span.trace_flags:02x}")]

@@ -14,7 +14,7 @@ pub enum Command {
     Put {
         issue: String,
         name: String,
-        /// `-` reads it from standard input
+        /// The text itself. For a file, give `-` and `< FILE`
         #[arg(allow_hyphen_values = true)]
         text: String,
         /// Fail unless this is the latest revision. 0 means that there is none

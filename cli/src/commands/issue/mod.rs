@@ -5,9 +5,10 @@ mod new;
 mod situation;
 
 use anyhow::Result;
-use paddock_api::{Channel, all, runs::*};
+use paddock_api::{Channel, Error, all, runs::*};
 use paddock_text::inert_line;
 
+pub use self::situation::say_what_is_left;
 use super::{
     Once, Unchanged,
     review::{self, Output},
@@ -56,8 +57,8 @@ pub enum Command {
     /// Keep documents, such as a plan, on an issue
     #[command(subcommand)]
     Doc(documents::Command),
-    /// Change an issue's title, description or priority
-    #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
+    /// Change an issue's title, description, priority or, as a whole, what is checked out
+    #[command(group = clap::ArgGroup::new("change").required(true).multiple(true).args(["repository", "reference", "pr", "base"]))]
     Edit {
         id: String,
         #[arg(long, group = "change")]
@@ -67,6 +68,8 @@ pub enum Command {
         description: Option<String>,
         #[arg(long, group = "change", value_parser = word::<Priority>(), ignore_case = true)]
         priority: Option<Priority>,
+        #[command(flatten)]
+        checkout: new::Checkout,
         #[command(flatten)]
         write: Write,
     },
@@ -268,12 +271,19 @@ impl Command {
                     .into_inner()
                     .issue
             }
-            Self::Edit { id, title, description, priority, write } => {
+            Self::Edit { id, title, description, priority, checkout, write } => {
                 let ((request_id, etag), description) =
                     (write.split(), description.map(text_or_stdin).transpose()?);
                 let priority = priority.unwrap_or_default().into();
-                let request =
-                    UpdateIssueRequest { request_id, issue_id: id, title, description, etag, priority };
+                let request = UpdateIssueRequest {
+                    request_id,
+                    issue_id: id,
+                    title,
+                    description,
+                    etag,
+                    priority,
+                    workspace: checkout.workspace(),
+                };
                 let reply = client.update_issue(request).await?.into_inner();
                 warn(reply.issue, &reply.warnings)
             }
@@ -286,10 +296,21 @@ impl Command {
                 warn(reply.issue, &reply.warnings)
             }
             Self::Move { id, status, handoff, write } => {
+                anyhow::ensure!(
+                    status != IssueStatus::Done,
+                    input::bad("finish an issue with `paddock issue done`")
+                );
                 let ((request_id, etag), (owner, action)) = (write.split(), handoff.split(api).await?);
                 let request =
                     MoveIssueRequest { request_id, issue_id: id, status: status.into(), etag, owner, action };
-                client.move_issue(request).await?.into_inner().issue
+                let hint = |error: Error| {
+                    if error.message.contains("`owner`") {
+                        error.next("give --action, and --person or --agent if it is for one")
+                    } else {
+                        error
+                    }
+                };
+                client.move_issue(request).await.map_err(Error::from).map_err(hint)?.into_inner().issue
             }
             Self::Done { id, verdict, counts: Counts { critical, high, medium, low }, write } => {
                 let ((request_id, etag), findings) =

@@ -71,7 +71,13 @@ struct New {
     key: Option<String>,
     #[command(flatten)]
     once: Once,
-    /// The name that the runner has for the repository
+    #[command(flatten)]
+    checkout: Checkout,
+}
+
+#[derive(clap::Args)]
+pub struct Checkout {
+    /// The name that the runner has for the repository, or `none`
     #[arg(long, value_name = "NAME", help_heading = WORKSPACE)]
     repository: Option<String>,
     /// A commit, branch or tag
@@ -86,6 +92,18 @@ struct New {
     base: Option<String>,
 }
 
+impl Checkout {
+    pub fn workspace(self) -> Option<Workspace> {
+        let workspace = Workspace {
+            repository: self.repository.unwrap_or_default(),
+            r#ref: self.reference.unwrap_or_default(),
+            base: self.base.unwrap_or_default(),
+            pull: self.pr.unwrap_or_default(),
+        };
+        Some(workspace).filter(|workspace| *workspace != Workspace::default())
+    }
+}
+
 impl New {
     async fn request(
         self,
@@ -93,12 +111,6 @@ impl New {
         parent: Option<String>,
         assignee: Option<String>,
     ) -> Result<CreateIssueRequest> {
-        let workspace = Workspace {
-            repository: self.repository.unwrap_or_default(),
-            r#ref: self.reference.unwrap_or_default(),
-            base: self.base.unwrap_or_default(),
-            pull: self.pr.unwrap_or_default(),
-        };
         Ok(CreateIssueRequest {
             request_id: self.once.request_id,
             title: self.title,
@@ -110,7 +122,7 @@ impl New {
                 None => None,
             },
             priority: self.priority.unwrap_or_default().into(),
-            workspace: Some(workspace).filter(|workspace| *workspace != Workspace::default()),
+            workspace: self.checkout.workspace(),
             idempotency_key: self.key.unwrap_or_default(),
             ..Default::default()
         })

@@ -7,7 +7,8 @@ use paddock_api::{
     Channel, Error, all, json,
     policy::ListAgentsRequest,
     runs::{
-        Issue, IssueStatus, ListRunsRequest, ListSituationsRequest, NextStep, Situation, Verdict, party::Who,
+        Handoff, Issue, IssueStatus, ListRunsRequest, ListSituationsRequest, Need, NextStep, Situation,
+        Verdict, party::Who,
     },
 };
 use paddock_text::inert;
@@ -180,11 +181,28 @@ pub async fn why(issue_id: String, Session { api, print, .. }: &Session) -> Resu
     };
     let runs = runs.await.unwrap_or_default();
     for run in &runs[runs.len().saturating_sub(RUNS_SHOWN)..] {
-        let reason = run.end_time.map(|_| format!(" ({})", run.stop_reason())).unwrap_or_default();
+        let exit = run.exit_code.map(|code| format!(", exit {code}")).unwrap_or_default();
+        let reason = match (run.start_time.or(run.end_time), run.end_time) {
+            (None, _) if situation.next_step() != NextStep::Queued => ", and held".into(),
+            (_, None) => String::new(),
+            _ => format!(" ({}{exit})", run.stop_reason()),
+        };
         out += &format!("run      {} by {}: {}{reason}\n", run.id, names.of(&run.agent_id), run.status());
     }
     out.extend(situation.warnings.iter().map(|warning| format!("fault    {}\n", inert(warning))));
+    let repository = issue.workspace.clone().unwrap_or_default().repository;
+    let elsewhere =
+        format!("it starts when a `paddock runner` that has the repository `{repository}` has a free slot");
     let next = match situation.next_step() {
+        NextStep::Queued if situation.rest_time.is_some() => {
+            "it rests until then; paddock logs ID has its last run's output"
+        }
+        NextStep::Queued if !repository.is_empty() => &elsewhere,
+        NextStep::Person
+            if matches!(issue.handoff.as_ref().map(Handoff::need), Some(Need::Unblock | Need::Review)) =>
+        {
+            "do that, and then paddock issue move ID todo"
+        }
         NextStep::Running => "paddock logs -f ID",
         NextStep::Queued => {
             "it starts when a `paddock runner` has a free slot, and its agent is not paused or at its limit"
@@ -197,4 +215,12 @@ pub async fn why(issue_id: String, Session { api, print, .. }: &Session) -> Resu
     };
     out.extend((!next.is_empty()).then(|| format!("next     {}", next.replace("ID", &issue.id))));
     line(out.trim_end())
+}
+
+pub async fn say_what_is_left(api: &Channel) -> Result<()> {
+    let for_people = list(api, ListSituationsRequest { for_people: true, ..Default::default() }).await?.len();
+    if for_people > 0 {
+        note(format_args!("paddock: issues that wait for a person: {for_people}; see `paddock issue inbox`"));
+    }
+    Ok(())
 }

@@ -119,7 +119,10 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
         let Some(source) = stop.run_until_cancelled(args.source()).await.transpose()? else {
             bail!("interrupted")
         };
-        let (installed, provider) = (args.agent.find(Some(&source.root))?, args.provider()?);
+        if options.address().is_none() {
+            args.agent.find(Some(&source.root))?;
+        }
+        let provider = args.provider()?;
         // What a guardrail holds in a sandbox would reach outside it, which the gateway refuses anyway.
         let hook = (!args.no_hooks).then_some(&["--unattended"][..]);
         let setup =
@@ -130,8 +133,8 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
             args.agent, source.commit
         ));
 
-        let args = run::Args::contained(args.common, args.declared, installed.program.into());
-        let (providers, coder) = (Vec::from_iter(provider), Some((setup, installed.search_path)));
+        let args = run::Args::contained(args.common, args.declared, setup.client.to_string().into());
+        let (providers, coder) = (Vec::from_iter(provider), Some(setup));
         let attempt = Attempt { args: &args, options, source, providers, coder, stop };
         let afterwards = async |api: &Channel, summary: &mut Summary| {
             outcome = Outcome::load(api, summary.run.clone().unwrap_or_default().issue_id).await?;

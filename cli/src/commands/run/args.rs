@@ -110,6 +110,13 @@ pub struct Common {
     #[arg(long, value_name = "AMOUNT", value_parser = paddock_api::money::parse, help_heading = "Budget")]
     pub max_money: Option<u64>,
 
+    /// Have one of the server's runners carry it out [default: if this host has no runner's credential for it]
+    #[arg(long, help_heading = "On a server")]
+    pub on_server: bool,
+    /// On Kubernetes, the image to run in [default: the agent's, or the runner's]
+    #[arg(long, value_name = "NAME", help_heading = "On a server")]
+    pub image: Option<String>,
+
     #[command(flatten)]
     pub sandbox: Sandboxing,
 }

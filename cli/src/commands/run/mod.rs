@@ -6,11 +6,12 @@ mod enlist;
 mod loading;
 pub mod patch;
 mod provider;
+mod remote;
 mod sandboxing;
 pub mod summary;
 pub mod terminal;
 
-use std::{ffi::OsString, path::Path};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 pub use args::{Args, Common};
@@ -74,7 +75,13 @@ pub fn runner(bare: &Channel, options: &Options) -> Result<Runner> {
     let token = keys.token(&token_file(Service::Runner)).context("this host has no runner's credential")?;
     let gateway =
         Some(token_file(Service::Gateway)).filter(|file| keys.has(file)).map(|file| keys.token(&file));
-    Ok(Runner { api: bare.clone(), token, gateway: gateway.transpose()? })
+    Ok(Runner { api: bare.clone(), token, gateway: gateway.transpose()?, driver: Default::default() })
+}
+
+/// The coding agent's program, as this host has it.
+pub fn installed(setup: &Setup, checkout: Option<&Path>) -> Result<Spec> {
+    let installed = setup.client.find(checkout)?;
+    Ok(Spec { search_path: installed.search_path, ..Spec::new([installed.program]) })
 }
 
 /// One run, from the moment that its repository is known to be good.
@@ -83,8 +90,8 @@ pub struct Attempt<'a> {
     pub options: &'a Options,
     pub source: Source,
     pub providers: Vec<Provider>,
-    /// A coding agent that Paddock knows, and where its programs are looked for.
-    pub coder: Option<(Setup, OsString)>,
+    /// A coding agent that Paddock knows.
+    pub coder: Option<Setup>,
     pub stop: CancellationToken,
 }
 
@@ -97,8 +104,8 @@ impl Attempt<'_> {
     ) -> Result<()> {
         self.args.patch.as_deref().map(files::check).transpose()?;
         self.options.data_dir()?.part(Part::Staging)?;
-        if !self.args.command.is_empty() {
-            self.spec(&[])?;
+        if !self.args.command.is_empty() && self.options.address().is_none() {
+            self.spec(&[], true)?;
         }
         // Git, the databases and the MCP servers work at the same time.
         let servers = self.stop.run_until_cancelled(super::mcp::start(self.args.sandbox.mcp.as_deref()));
@@ -125,15 +132,19 @@ impl Attempt<'_> {
             .context("interrupted")??)
     }
 
-    fn spec(&self, declared_command: &[String]) -> Result<Spec> {
+    fn spec(&self, declared_command: &[String], is_here: bool) -> Result<Spec> {
         let Self { args, options, .. } = self;
         let mut spec =
             if args.command.is_empty() { Spec::new(declared_command) } else { Spec::new(&args.command) };
+        if !is_here {
+            return Ok(spec);
+        }
         match &self.coder {
-            Some((_, search_path)) => spec.search_path.clone_from(search_path),
+            Some(setup) => spec = installed(setup, Some(&self.source.root))?,
             None => spec.stdin = Stdin::Forward,
         }
-        args.sandbox.confine(spec, Sandboxing::hidden(options)?)
+        let spec = args.sandbox.confine(spec, Sandboxing::hidden(options)?);
+        Ok(spec.check().map(|()| spec)?)
     }
 
     async fn carry_out(
@@ -151,12 +162,12 @@ impl Attempt<'_> {
             agent.client,
             agent.name
         );
-        let spec = self.spec(&agent.command)?;
-        let runner = runner(&session.bare, self.options)?;
+        let runner = remote::own_runner(self.args, session, self.options).await?;
+        let spec = self.spec(&agent.command, runner.is_some())?;
         let mut wanted = enlist::Wanted { bindings: Vec::new(), classes: servers.classes() };
         if !self.providers.is_empty() {
             ensure!(
-                runner.gateway.is_some(),
+                runner.as_ref().is_none_or(|runner| runner.gateway.is_some()),
                 "this host has no gateway's credential, so it cannot broker a key"
             );
             ensure!(
@@ -201,7 +212,7 @@ impl Attempt<'_> {
     async fn supervise(
         &self,
         api: &Channel,
-        runner: Runner,
+        runner: Option<Runner>,
         queued: &Run,
         (spec, mut workspace, mcp): (Spec, Workspace, Servers),
         summary: &mut Summary,
@@ -219,9 +230,9 @@ impl Attempt<'_> {
             .chain(script_note(&spec))
             .chain(loopback_note(&args.sandbox.egress));
         notes.for_each(|text| note(format_args!("paddock: note: {}", inert_line(&text))));
-        summary.withheld_files = std::mem::take(&mut workspace.withheld_files);
+        summary.withheld_files = workspace.withheld_files.clone();
 
-        let agent = self.coder.as_ref().map(|(setup, _)| setup.clone());
+        let agent = self.coder.clone();
         let echo = if options.json || agent.is_some() { Echo::AllToStderr } else { Echo::Both };
         let job = Job { echo, ..args.sandbox.job((spec, workspace, mcp), agent, self.stop.clone()) };
         let hush = job.hush.clone();
@@ -231,7 +242,13 @@ impl Attempt<'_> {
             }
             std::future::pending().await
         };
-        tokio::select! { report = runner.carry_out(queued.id.clone(), job) => Ok(report?), never = asking => never }
+        let work = async {
+            match runner {
+                Some(runner) => Ok(runner.carry_out(queued.id.clone(), job).await?),
+                None => paddock_runner::submit(api, &queued.id, remote::submission(args, &job)?, job).await,
+            }
+        };
+        tokio::select! { report = work => report, never = asking => never }
     }
 }
 

@@ -72,15 +72,14 @@ impl Sandboxing {
         Ok([options.data_dir()?.path().to_owned(), std::path::absolute(options.keys_dir()?)?])
     }
 
-    pub fn confine(&self, mut spec: Spec, hidden: [PathBuf; 2]) -> Result<Spec> {
+    pub fn confine(&self, mut spec: Spec, hidden: [PathBuf; 2]) -> Spec {
         spec.mounts_ro.clone_from(&self.mount_ro);
         spec.hidden.extend(hidden);
         let limits = &mut spec.limits;
         limits.memory_bytes = self.memory.map_or(limits.memory_bytes, |size| size.as_u64());
         limits.disk_bytes = self.disk.map_or(limits.disk_bytes, |size| size.as_u64());
         limits.processes = self.max_processes.unwrap_or(limits.processes);
-        spec.check()?;
-        Ok(spec)
+        spec
     }
 
     pub fn job(
@@ -100,6 +99,7 @@ impl Sandboxing {
         let (lease, max_output_bytes) = (self.lease, self.max_output.as_u64());
         Job {
             spec,
+            image: String::new(),
             workspace,
             agent,
             gateway,

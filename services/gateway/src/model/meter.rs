@@ -6,14 +6,14 @@ use std::{
 };
 
 use paddock_api::{policy::Price, runs::Usage};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Prices, usage::Tokens};
 
 const MAX_KINDS: usize = 20;
 
 /// What the calls to one model came to.
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Spend {
     /// As the agent spelt it.
     pub model: String,

@@ -5,6 +5,7 @@
 //! ```
 
 mod meter;
+pub mod observe;
 mod prices;
 mod request;
 mod screen;
@@ -99,6 +100,7 @@ pub async fn call(
     let tokens = reading.tokens();
     let used = tokens.map_or(most, |tokens| quote.cost(tokens));
     proxy.meter.add(&bound.model, quote.is_known, tokens, used);
+    observe::settled(api, quote.name(), tokens, used);
     let state = if tokens.is_some_and(|tokens| tokens != Tokens::default()) {
         StepState::Succeeded
     } else {

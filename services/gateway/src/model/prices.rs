@@ -75,6 +75,10 @@ impl Prices {
 }
 
 impl Quote {
+    pub(super) fn name(&self) -> Option<&str> {
+        self.is_known.then_some(&self.price.name)
+    }
+
     fn rates(&self, input: u64) -> impl Iterator<Item = Rates> {
         self.price.rates.into_iter().chain(self.price.long_rates.filter(|_| input > self.price.long_above))
     }

@@ -54,7 +54,7 @@ pub struct Settings {
 }
 
 /// What passed through, for the person who started the run.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Traffic {
     pub spend: Vec<Spend>,
     /// What went wrong with model calls beyond the gateway, and how often.

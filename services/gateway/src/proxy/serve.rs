@@ -2,6 +2,7 @@
 
 use std::{convert::Infallible, io, sync::Arc};
 
+use futures_util::{Stream, StreamExt};
 use http::{Method, StatusCode};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
@@ -9,7 +10,7 @@ use paddock_api::{Error, Result, gate::MODEL_TOOL, secrets::ModelApi};
 use paddock_trust::{Class, EGRESS, Reason};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
-    net::{TcpListener, TcpStream},
+    net::TcpStream,
     sync::{OwnedSemaphorePermit, Semaphore, oneshot},
 };
 use tracing::Instrument;
@@ -36,17 +37,16 @@ struct Connection {
 }
 
 impl Proxy {
-    pub async fn serve(self: Arc<Self>, listener: TcpListener) {
+    pub async fn serve(
+        self: Arc<Self>,
+        mut sockets: impl Stream<Item: AsyncRead + AsyncWrite + Unpin + Send + 'static> + Unpin,
+    ) {
         if !self.exits.is_empty() {
             self.upstream.warm_up();
         }
         let turns = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         while let Ok(turn) = turns.clone().acquire_owned().await {
-            let Ok((socket, _)) = listener.accept().await else {
-                tokio::time::sleep(paddock_api::RECHECK_EVERY).await;
-                continue;
-            };
-            let _ = socket.set_nodelay(true);
+            let Some(socket) = sockets.next().await else { return };
             Connection { proxy: self.clone(), host: None, _turn: turn.into() }.serve(socket);
         }
     }
@@ -96,7 +96,11 @@ impl Connection {
             let mut reply = Reply::new(sender);
             let api = target.exit.model_api();
             let outcome = match api {
-                Some(api) => model::call(&proxy, api, &target, request, &mut reply).await,
+                Some(api) => {
+                    model::call(&proxy, api, &target, request, &mut reply)
+                        .instrument(model::observe::span(api))
+                        .await
+                }
                 None => plain::call(&proxy, &target, request, &mut reply).await,
             };
             if let Err(error) = outcome {

@@ -58,6 +58,7 @@ pub async fn answer<A>(
     let (permit, mut card) = (tx.permit(), cards::lock(tx, CardId::target(id)).await?);
     card.answer(verb, permit.standing(), seen, reason, Time::now())?;
     permit.concerns(card.id.any());
+    paddock_server::trace::link(&tracing::Span::current(), &card.trace_parent);
     cards::save_answer(tx, &card).await?;
     events::append(tx, vec![(&card).into()]).await?;
     card.message(permit.standing())

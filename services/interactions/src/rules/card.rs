@@ -36,6 +36,7 @@ pub struct Card {
     pub expires: Option<Time>,
     pub resolved: Option<Time>,
     pub ending: Option<Ending>,
+    pub trace_parent: String,
 }
 
 /// Who ended a card, if anyone did.
@@ -92,6 +93,7 @@ impl Card {
             expires: field::duration("ttl", draft.ttl, LIFETIMES)?.map(|ttl| now + ttl),
             resolved: None,
             ending: None,
+            trace_parent: String::new(),
         })
     }
 
@@ -192,6 +194,7 @@ impl Card {
     pub fn ending(&self) -> pb::Ending {
         pb::Ending {
             cursor: 0,
+            trace_parent: self.trace_parent.clone(),
             card_id: self.id.to_string(),
             company_id: self.company.to_string(),
             issue_id: self.issue.to_string(),

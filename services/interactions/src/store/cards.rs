@@ -6,6 +6,7 @@ use paddock_api::{
 };
 use paddock_guard::{Permit, Stamped, Write};
 use paddock_keys::Keyring;
+use paddock_server::trace;
 use paddock_store::{Conn, Json, Row, Select, sql};
 use paddock_trust::{
     Actor, CardId, Id, IssueId, RunKind,
@@ -29,8 +30,8 @@ pub async fn insert<A>(tx: &mut Write<'_, A>, card: &Card, keys: Keys) -> Result
     let sealing = tx.permit().keys();
     let inserted = sql!(
         "INSERT INTO cards (id, company_id, issue_id, kind, state, payload, outcome, digest, idempotency_key, target_key, step_id,
-                            quiet, creator, creator_agent, human_only, allow_creator, addressee, created_at, expires_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19)
+                            quiet, creator, creator_agent, human_only, allow_creator, addressee, created_at, expires_at, trace_parent)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20)
          ON CONFLICT (issue_id, idempotency_key) DO NOTHING",
         card.id,
         card.company,
@@ -51,6 +52,7 @@ pub async fn insert<A>(tx: &mut Write<'_, A>, card: &Card, keys: Keys) -> Result
         card.audience.addressee,
         card.created,
         card.expires,
+        trace::current(),
     );
     if inserted.execute(tx).await? == 1 {
         return Ok(None);
@@ -87,7 +89,8 @@ pub async fn lock<A>(tx: &mut Write<'_, A>, id: CardId) -> Result<Card> {
 pub async fn save_answer<A>(tx: &mut Write<'_, A>, card: &Card) -> Result<()> {
     let ending = card.ending.as_ref();
     sql!(
-        "UPDATE cards SET state = $2, outcome = $3, resolver = $4, resolver_agent = $5, reason = $6, resolved_at = $7 WHERE id = $1",
+        "UPDATE cards SET state = $2, outcome = $3, resolver = $4, resolver_agent = $5, reason = $6, resolved_at = $7,
+                          trace_parent = $8 WHERE id = $1",
         card.id,
         card.state.to_string(),
         card.outcome.seal(tx.permit().keys(), card.id.any())?,
@@ -95,6 +98,7 @@ pub async fn save_answer<A>(tx: &mut Write<'_, A>, card: &Card) -> Result<()> {
         ending.and_then(|ending| ending.agent),
         ending.map_or(None::<Vec<u8>>.into(), |ending| paddock_store::Value::from(&ending.reason)),
         card.resolved,
+        trace::current(),
     )
     .execute(tx)
     .await
@@ -181,6 +185,7 @@ pub fn read(row: &Row, keys: &Keyring) -> Result<Card> {
         digest: row.get("digest")?,
         step: row.maybe_parse("step_id")?,
         quiet: row.get("quiet")?,
+        trace_parent: row.text("trace_parent")?,
         audience: audience(row)?,
         created: row.get("created_at")?,
         expires: row.maybe("expires_at")?,

@@ -184,8 +184,12 @@ impl GrantService for PolicyRoom {
         let (conn, issue, agent) =
             (&mut permit.reader(), permit.target()?, AgentId::target(&request.agent_id));
         let resolution = sources::resolution(conn, issue.company, agent, Some(issue.issue), &[]).await?;
+        let mut only_by_hand = false;
         let trial = async {
             let setup = setup(&permit, agent).await?;
+            only_by_hand = setup.agent.command.is_empty()
+                && setup.agent.client.is_empty()
+                && !crate::store::keys::any_for(conn, agent).await?;
             let run = Run {
                 tainted: issues::is_tainted(conn, Some(issue.issue)).await?,
                 ..task(&setup, issue, &resolution)?
@@ -213,7 +217,11 @@ impl GrantService for PolicyRoom {
                 error.violations.iter().map(|violation| fault(violation.reason, &violation.detail)).collect()
             }
         };
-        Ok(Response::new(PreviewRunResponse { contained: resolution != trust::Resolution::Standard, faults }))
+        Ok(Response::new(PreviewRunResponse {
+            contained: resolution != trust::Resolution::Standard,
+            faults,
+            only_by_hand,
+        }))
     }
 
     async fn describe_agents(

@@ -157,6 +157,7 @@ impl Resource for AgentConfig {
         if Duration::from_secs(self.timeout_seconds.into()) > field::LONGEST_RUN {
             return Err(Error::invalid("timeout", "must be at most 7 days"));
         }
+        field::text("image", &self.image, MAX_PATH)?;
         field::count("egress", self.egress.len(), field::MAX_LIST)?;
         self.egress.iter().try_for_each(|entry| Route::for_egress(entry).map(drop))?;
         field::count("skill_ids", self.skill_ids.len(), MAX_SKILLS)?;

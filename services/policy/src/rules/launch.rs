@@ -69,6 +69,7 @@ impl Setup {
             client: self.agent.client,
             model: self.agent.model,
             concurrency: self.agent.concurrency,
+            image: self.agent.image,
             timeout_seconds: self.agent.timeout_seconds,
             prices: self.prices,
         };

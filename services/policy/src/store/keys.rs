@@ -162,3 +162,10 @@ fn message(row: &Row) -> Result<pb::Key> {
         revoke_time: row.timestamp("revoked_at")?,
     })
 }
+
+pub async fn any_for(conn: &mut Conn, agent: paddock_trust::AgentId) -> Result<bool> {
+    Ok(sql!("SELECT id FROM keys WHERE agent_id = $1 AND revoked_at IS NULL LIMIT 1", agent)
+        .optional(conn)
+        .await?
+        .is_some())
+}

@@ -18,3 +18,5 @@ pub const PADDOCK: &str = "/run/paddock/bin/paddock";
 pub const INPUT_DIR: &str = "/run/paddock/input";
 /// Writable by the set-up and closing steps, and read-only to everything that runs between them.
 pub const STATE_DIR: &str = "/run/paddock/state";
+/// In a container, Paddock's own programs, which work in any image.
+pub const TOOLS: &str = "/opt/paddock";

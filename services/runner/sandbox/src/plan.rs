@@ -19,6 +19,7 @@ pub(crate) struct Plan {
     pub setup: Option<Step>,
     pub closing: Option<Step>,
     pub limits: Limits,
+    pub in_container: bool,
 }
 
 /// Whom the command runs as. The ids are the same inside and outside.

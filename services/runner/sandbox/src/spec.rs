@@ -35,6 +35,9 @@ pub struct Spec {
     pub closing: Option<Step>,
     pub stdin: Stdin,
     pub limits: Limits,
+    /// This process is the first of a container that is the boundary, and that has the directories of
+    /// [`inside`](crate::inside) already. Nothing is mounted, and programs are the container's own.
+    pub in_container: bool,
 }
 
 impl Spec {
@@ -53,6 +56,7 @@ impl Spec {
             closing: None,
             stdin: Stdin::Null,
             limits: Limits::default(),
+            in_container: false,
         }
     }
 

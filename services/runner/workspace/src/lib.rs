@@ -25,11 +25,13 @@
 //! # Ok(()) }
 //! ```
 
+pub mod archive;
 mod error;
 mod git;
 mod history;
 mod layout;
 mod load_guard;
+mod mirror;
 mod notes;
 mod prepare;
 mod pull;
@@ -38,6 +40,7 @@ mod staging;
 mod tree;
 
 pub use error::Error;
+pub use mirror::Mirror;
 pub use prepare::{Options, Workspace};
 pub use source::Source;
 pub use staging::remove_abandoned;

@@ -12,7 +12,7 @@ use crate::history::History;
 use crate::load_guard::{self, StandIn};
 use crate::staging::Staging;
 use crate::tree::Tree;
-use crate::{Error, Source, layout, notes};
+use crate::{Error, Source, archive, layout, notes};
 
 const COMMON: &str = include_str!("common.sh");
 const SETUP_TIMEOUT: Duration = Duration::from_secs(600);
@@ -49,7 +49,7 @@ pub struct Workspace {
     /// One line for each thing that the person should know about what this run covers.
     pub notes: Vec<String>,
     staging: Staging,
-    hidden: [PathBuf; 3],
+    hidden: Vec<PathBuf>,
     pub has_diff: bool,
     max_patch_bytes: u64,
 }
@@ -100,7 +100,7 @@ impl Source {
             loads_guarded: options.load_guarded,
             loaded_from_base: stand_ins.iter().map(|file| text(&file.path)).collect(),
             notes: [checkout_notes, notes].concat(),
-            hidden: [self.root.clone(), self.common_dir.clone(), staging.path("..")],
+            hidden: vec![self.root.clone(), self.common_dir.clone(), staging.path("..")],
             has_diff: self.base.is_some(),
             max_patch_bytes: options.max_patch_bytes,
             staging,
@@ -174,7 +174,64 @@ impl Source {
     }
 }
 
+/// What a runner elsewhere must know, besides the files.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Label {
+    withheld_files: Vec<String>,
+    loaded_from_base: Vec<String>,
+    loads_guarded: bool,
+    has_diff: bool,
+}
+
+const LABEL: &str = "input/label.json";
+
 impl Workspace {
+    /// Everything that [`Workspace::receive`] needs, in a file with no name.
+    pub fn send(&self) -> std::io::Result<fs::File> {
+        let (withheld_files, loaded_from_base) = (self.withheld_files.clone(), self.loaded_from_base.clone());
+        let label = Label {
+            withheld_files,
+            loaded_from_base,
+            loads_guarded: self.loads_guarded,
+            has_diff: self.has_diff,
+        };
+        fs::write(self.staging.path(LABEL), serde_json::to_vec(&label)?)?;
+        let mut file = tempfile::tempfile_in(self.staging.path(""))?;
+        archive::pack(&self.staging.path("input"), &file)?;
+        std::io::Seek::rewind(&mut file).map(|()| file)
+    }
+
+    pub fn receive(sent: impl std::io::Read, staging_dir: &Path) -> Result<Self, Error> {
+        let staging = Staging::create(staging_dir)?;
+        let read = || {
+            archive::unpack(sent, &staging.path("input"))?;
+            Ok(serde_json::from_slice(&fs::read(staging.path(LABEL))?)?)
+        };
+        let Label { withheld_files, loaded_from_base, loads_guarded, has_diff } =
+            read().map_err(|cause| Error::Staging { path: staging_dir.into(), cause })?;
+        staging.share("input")?;
+        Ok(Self {
+            withheld_files,
+            guarded_content: Vec::new(),
+            loads_guarded,
+            loaded_from_base,
+            notes: Vec::new(),
+            hidden: vec![staging_dir.into()],
+            has_diff,
+            max_patch_bytes: Options::default().max_patch_bytes,
+            staging,
+        })
+    }
+
+    /// Adds a copy of a host's program, and returns its path in the sandbox.
+    pub fn supply_program(&self, program: &Path) -> Result<String, Error> {
+        let name = format!("program/{}", program.file_name().unwrap_or_default().to_string_lossy());
+        self.staging.make_directory("input/program")?;
+        fs::copy(program, self.staging.path(&format!("input/{name}")))
+            .map_err(|cause| Error::Staging { path: program.into(), cause })?;
+        Ok(format!("{INPUT_DIR}/{name}"))
+    }
+
     /// Adds a read-only directory of `files`, whose names are trusted, and returns its path in the sandbox.
     /// The one called `home` is also copied into the home directory.
     pub fn supply(

@@ -14,7 +14,7 @@ pub struct Pull {
 }
 
 /// With the user's own environment, which is where their credentials and proxy are.
-async fn git(repository: &Path, arguments: &[&str]) -> Result<String, Error> {
+pub(crate) async fn git(repository: &Path, arguments: &[&str]) -> Result<String, Error> {
     let failed = |message| Error::Git { command: arguments[0].into(), message };
     let mut command = Command::new("git");
     command.arg("-C").arg(repository).args(arguments).env("PATH", absolute_search_path());
@@ -33,7 +33,14 @@ async fn git(repository: &Path, arguments: &[&str]) -> Result<String, Error> {
 impl Pull {
     /// By default, the remote is `upstream` if there is one, as in a fork, and else `origin`.
     pub async fn fetch(repository: &Path, remote: Option<&str>, number: u64) -> Result<Self, Error> {
-        let has_upstream = git(repository, &["remote"]).await?.lines().any(|name| name == "upstream");
+        let remotes = git(repository, &["remote"]).await?;
+        if remote.is_none() && !remotes.lines().any(|name| ["upstream", "origin"].contains(&name)) {
+            return Err(Error::Git {
+                command: "fetch".into(),
+                message: "the repository has no remote `origin` to fetch a pull request from".into(),
+            });
+        }
+        let has_upstream = remotes.lines().any(|name| name == "upstream");
         let remote = remote.unwrap_or(if has_upstream { "upstream" } else { "origin" });
         // GitHub's and Gitea's name, then GitLab's.
         let names = |end| ["pull", "merge-requests"].map(|kind| format!("refs/{kind}/{number}/{end}"));

@@ -80,7 +80,8 @@ fn sweep(parent: &Path) -> io::Result<()> {
 
 fn make_readable(path: &Path) -> io::Result<()> {
     if !path.is_dir() {
-        return fs::set_permissions(path, Permissions::from_mode(0o644));
+        let is_program = path.metadata()?.permissions().mode() & 0o100 != 0;
+        return fs::set_permissions(path, Permissions::from_mode(if is_program { 0o755 } else { 0o644 }));
     }
     fs::set_permissions(path, Permissions::from_mode(0o755))?;
     fs::read_dir(path)?.try_for_each(|entry| make_readable(&entry?.path()))

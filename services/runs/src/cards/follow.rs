@@ -109,7 +109,13 @@ async fn note_on_issue(tx: &mut Write<'_, Upkeep>, ending: &Ending, is_news: boo
     if ending.quiet || field::or_empty(issue.assignee) == ending.resolver_agent_id {
         return Ok(());
     }
-    issues::wakes::assignee(tx, &issue, WakeReason::InteractionResolved, Cause::once(card)).await
+    issues::wakes::assignee(
+        tx,
+        &issue,
+        WakeReason::InteractionResolved,
+        Cause { trace_parent: field::given(&ending.trace_parent).map(Into::into), ..Cause::once(card) },
+    )
+    .await
 }
 
 async fn answer_step(tx: &mut Write<'_, Upkeep>, ending: &Ending, resolver_may: bool) -> Result<()> {

@@ -7,6 +7,7 @@
 mod pick;
 pub mod queue;
 pub mod sequel;
+pub mod submit;
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -34,11 +35,13 @@ type Sender = mpsc::Sender<tonic::Result<ClaimRunsResponse>>;
 
 pub fn stream(room: RunsRoom, call: Call, request: ClaimRunsRequest) -> Result<Stream> {
     field::count("slots", request.slots as usize, field::MAX_LIST)?;
+    field::count("repositories", request.repositories.len(), field::MAX_LIST)?;
     field::duration("lease", request.lease, LEASES)?;
     let (held, (sender, receiver)) = (field::ids("held_run_ids", &request.held_run_ids)?, mpsc::channel(1));
     // A claim is never dropped half way, so this is not tied to the stream.
     tokio::spawn(async move {
-        if let Err(error) = serve(&room, &call, request, held, &sender).await {
+        if let Err(error) = paddock_server::trace::untraced(serve(&room, &call, request, held, &sender)).await
+        {
             let _ = sender.send(Err(error.into())).await;
         }
     });
@@ -73,14 +76,16 @@ async fn serve(
         let event = match held.difference(&live).next().copied() {
             Some(ended) => held.take(&ended).map(|ended| Event::EndedRunId(ended.to_string())),
             None if held.len() >= request.slots.max(1) as usize => None,
-            None => room.claim_next(call, &permit, &claim).await?.map(|claimed| {
+            None => room.claim_next(call, &permit, (&claim, &request.repositories)).await?.map(|claimed| {
                 held.extend(claimed.run.as_ref().map(|run| RunId::target(&run.id)));
                 Event::Claimed(claimed)
             }),
         };
         if event.is_none()
             && (request.only_ready
-                || (request.until_idle && held.is_empty() && room.is_idle(&permit).await?))
+                || (request.until_idle
+                    && held.is_empty()
+                    && room.is_idle(&permit, &request.repositories).await?))
         {
             break;
         }

@@ -13,6 +13,7 @@ use paddock_trust::{
     AgentId, Class, CompanyId, Reason, RunId,
     table::{ClaimRun, Dispatch},
 };
+use tracing::Instrument;
 
 use crate::{
     RunsRoom,
@@ -30,12 +31,13 @@ const LONGEST_REST: Duration = Duration::from_secs(10 * 60);
 const READY: &str = "
     SELECT head.*, (SELECT COUNT(*) FROM runs WHERE agent_id = head.agent_id AND lease_expires_at IS NOT NULL) AS running
     FROM (
-        SELECT q.run_id, q.company_id, q.agent_id, q.created_at, i.priority, i.details,
-               ROW_NUMBER() OVER (PARTITION BY q.agent_id ORDER BY i.priority, q.created_at) AS place
+        SELECT q.run_id, q.company_id, q.agent_id, q.created_at, q.submitted, i.priority, i.details, i.repository,
+               ROW_NUMBER() OVER (PARTITION BY i.repository, q.agent_id, q.submitted ORDER BY i.priority, q.created_at) AS place
         FROM queue q JOIN issues i ON i.id = q.issue_id
         WHERE q.taken_until <= $1 AND q.agent_id = COALESCE($2, q.agent_id)
-          AND NOT EXISTS (SELECT 1 FROM pauses p WHERE p.id IN (q.agent_id, q.company_id, i.project_id) AND p.company_id = q.company_id)
-          AND (q.is_watchdog OR (i.checkout_run_id IS NULL AND i.rest_until <= $1 AND (q.urgent OR NOT EXISTS (
+          AND (q.submitted OR NOT EXISTS (
+              SELECT 1 FROM pauses p WHERE p.id IN (q.agent_id, q.company_id, i.project_id) AND p.company_id = q.company_id))
+          AND (q.is_watchdog OR q.submitted OR (i.checkout_run_id IS NULL AND i.rest_until <= $1 AND (q.urgent OR NOT i.handed_on AND NOT EXISTS (
               SELECT 1 FROM blockers b JOIN issues x ON x.id = b.blocker_id WHERE b.issue_id = i.id AND x.status <> 'done'))))
     ) head
     LEFT JOIN graphs g ON g.company_id = head.company_id
@@ -44,31 +46,69 @@ const READY: &str = "
     WHERE head.place = 1
     ORDER BY COALESCE(c.going, 0), COALESCE(g.served_at, 0), head.priority, head.created_at";
 
+/// An adapter makes its own workspaces. A runner is given none that is in a repository that it does not have.
+async fn ready(permit: &Permit<Dispatch>, by: Time, repositories: &[String]) -> Result<Vec<Row>> {
+    let own = permit.standing().agent();
+    let mut ready = sql!(READY, by, own).all(&mut permit.reader()).await?;
+    let is_here = |name: String| {
+        own.is_some() || ["", field::NO_REPOSITORY].contains(&&*name) || repositories.contains(&name)
+    };
+    ready.retain(|row| row.text("repository").is_ok_and(is_here) || row.get("submitted").unwrap_or(false));
+    Ok(ready)
+}
+
 impl RunsRoom {
     /// `None` when there is nothing for this caller.
     pub(super) async fn claim_next(
         &self,
         call: &Call,
         permit: &Permit<Dispatch>,
-        claim: &ClaimRunRequest,
+        (claim, repositories): (&ClaimRunRequest, &[String]),
     ) -> Result<Option<ClaimRunResponse>> {
         let own = permit.standing().agent();
         loop {
-            let ready = sql!(READY, Time::now(), own).all(&mut permit.reader()).await?;
+            let ready = ready(permit, Time::now(), repositories).await?;
             let Some(run) = self.take_one(&ready, own.is_none()).await? else { return Ok(None) };
-            let facts = runs::store::facts(&mut self.guard.facts(), run).await?;
-            let permit = self.guard.check(call, ClaimRun { issue: facts.issue, agent: facts.agent }).await?;
-            match self.claim(call, &permit, facts, claim.clone(), true).await {
-                Ok(claimed) => return Ok(Some(claimed)),
-                Err(error) if error.reason == Reason::BudgetExhausted => {
-                    self.end_by_itself(run, |run| run.started.is_none().then_some(StopReason::CostExceeded))
-                        .await?;
-                }
-                // That run has ended, or waits. Others can go on.
-                Err(error) if matches!(error.reason.class(), Class::Denied | Class::Precondition) => {}
-                Err(error) => return Err(error),
+            let claimed = self
+                .claim_taken(call, run, claim)
+                .instrument(tracing::info_span!(parent: None, "dispatch"))
+                .await?;
+            if claimed.is_some() {
+                return Ok(claimed);
             }
         }
+    }
+
+    /// `None` if that run has ended instead, or waits. Others can go on.
+    async fn claim_taken(
+        &self,
+        call: &Call,
+        id: RunId,
+        claim: &ClaimRunRequest,
+    ) -> Result<Option<ClaimRunResponse>> {
+        let facts = runs::store::facts(&mut self.guard.facts(), id).await?;
+        let permit = self.guard.check(call, ClaimRun { issue: facts.issue, agent: facts.agent }).await?;
+        let error = match self.claim(call, &permit, facts, claim.clone(), true).await {
+            Ok(claimed) => return Ok(Some(claimed)),
+            Err(error)
+                if matches!(error.reason.class(), Class::Denied | Class::Precondition | Class::Contested) =>
+            {
+                error
+            }
+            Err(error) => return Err(error),
+        };
+        let run = runs::store::get(&permit, id).await?;
+        let ending = match error.reason {
+            _ if run.started.is_some() || error.reason == Reason::AgentAtCapacity => return Ok(None),
+            Reason::BudgetExhausted => StopReason::CostExceeded,
+            // Whoever submitted it is waiting to hear.
+            _ if run.has_ended() || !run.details.woken => StopReason::AdmissionRefused,
+            _ => return Ok(None),
+        };
+        self.log_refusal(id, &error).await?;
+        self.end_by_itself(id, |run| (run.started.is_none() && !run.has_ended()).then_some(ending))
+            .await
+            .map(|()| None)
     }
 
     async fn take_one(&self, ready: &[Row], is_runner: bool) -> Result<Option<RunId>> {
@@ -99,19 +139,22 @@ impl RunsRoom {
             for row in some {
                 let Some(agent) = agents.get(&row.text("agent_id")?) else { continue };
                 // An adapter has no sandbox, so it leaves contained work to a runner that can start its agent.
-                let is_ours = if is_runner {
-                    agent.startable
-                } else {
-                    !(agent.startable && row.proto::<Details>("details")?.contained)
+                let (is_ours, usual_limit) = match (row.get("submitted")?, is_runner) {
+                    (true, _) => (is_runner, u32::MAX),
+                    (false, true) => (agent.startable, DEFAULT_CONCURRENCY),
+                    (false, false) => (
+                        !(agent.startable && row.proto::<Details>("details")?.contained),
+                        DEFAULT_CONCURRENCY,
+                    ),
                 };
-                let limit = if agent.concurrency == 0 { DEFAULT_CONCURRENCY } else { agent.concurrency };
+                let limit = if agent.concurrency == 0 { usual_limit } else { agent.concurrency };
                 suited.extend(is_ours.then_some((row, limit)));
             }
         }
         Ok(suited)
     }
 
-    pub(super) async fn is_idle(&self, permit: &Permit<Dispatch>) -> Result<bool> {
+    pub(super) async fn is_idle(&self, permit: &Permit<Dispatch>, repositories: &[String]) -> Result<bool> {
         let own = permit.standing().agent();
         let going = "SELECT id FROM runs WHERE lease_expires_at IS NOT NULL AND creator = $1 AND agent_id = COALESCE($2, agent_id) LIMIT 1";
         let is_going = async || {
@@ -127,7 +170,7 @@ impl RunsRoom {
         self.check_liveness().await?;
         self.check_liveness().await?;
         self.check_watchdogs().await?;
-        let coming = sql!(READY, Time::now() + LONGEST_REST, own).all(&mut permit.reader()).await?;
+        let coming = ready(permit, Time::now() + LONGEST_REST, repositories).await?;
         Ok(self.suited(&coming, own.is_none()).await?.is_empty() && !is_going().await?)
     }
 

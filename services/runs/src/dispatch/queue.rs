@@ -18,6 +18,7 @@ pub struct Entry {
     pub run: RunId,
     pub agent: AgentId,
     pub urgent: bool,
+    pub submitted: bool,
     pub created: Time,
 }
 
@@ -26,6 +27,7 @@ fn read(row: &Row) -> Result<Entry> {
         run: row.parse("run_id")?,
         agent: row.parse("agent_id")?,
         urgent: row.get("urgent")?,
+        submitted: row.get("submitted")?,
         created: row.get("created_at")?,
     })
 }
@@ -63,6 +65,17 @@ pub async fn join(
     Ok(id)
 }
 
+pub async fn add_submitted(tx: &mut Conn, run: &Run) -> Result<()> {
+    let insert = "
+        INSERT INTO queue (run_id, company_id, issue_id, agent_id, is_watchdog, urgent, submitted, taken_until, created_at, woken_at)
+        VALUES ($1, $2, $3, $4, FALSE, FALSE, TRUE, 0, $5, $5)";
+    sql!(insert, run.id, run.company, run.issue, run.agent, Time::now()).execute(tx).await.map(drop)
+}
+
+pub async fn let_wait(tx: &mut Conn, issue: IssueId) -> Result<()> {
+    sql!("UPDATE queue SET urgent = FALSE WHERE issue_id = $1", issue).execute(tx).await.map(drop)
+}
+
 pub async fn put_off(tx: &mut Conn, run: RunId, until: Time) -> Result<()> {
     sql!("UPDATE queue SET taken_until = $2 WHERE run_id = $1", run, until).execute(tx).await.map(drop)
 }
@@ -83,7 +96,9 @@ pub async fn supersede<A>(tx: &mut Write<'_, A>, id: RunId) -> Result<Run> {
 /// Those of agents that have no more to do with the issue.
 pub async fn drop_stale<A>(tx: &mut Write<'_, A>, issue: &Issue) -> Result<()> {
     for entry in of_issue(tx, issue.id).await? {
-        if !issue.is_active() || ![issue.assignee, issue.helper()].contains(&Some(entry.agent)) {
+        if !issue.is_active()
+            || !(entry.submitted || [issue.assignee, issue.helper()].contains(&Some(entry.agent)))
+        {
             supersede(tx, entry.run).await?;
         }
     }

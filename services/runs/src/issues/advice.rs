@@ -9,6 +9,9 @@ use crate::{RunsRoom, runs::claim::injectable};
 const PARENT_COMMENT: &str = "the description seems to ask for a comment on the parent, which a contained run is refused; \
     ask it to finish its own issue with a verdict";
 
+const ONLY_BY_HAND: &str =
+    "its agent has no `command`, `client` or key, so nothing will start it but `paddock run --issue`";
+
 #[derive(Clone, Default)]
 pub struct Advice {
     pub contained: bool,
@@ -58,6 +61,7 @@ impl RunsRoom {
         warnings.extend(
             (preview.contained && asks_for_parent_comment(description)).then(|| PARENT_COMMENT.into()),
         );
+        warnings.extend(preview.only_by_hand.then(|| ONLY_BY_HAND.into()));
         Ok(Advice { contained: preview.contained, warnings })
     }
 }

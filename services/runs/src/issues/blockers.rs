@@ -30,10 +30,10 @@ pub async fn add(tx: &mut Conn, issue: IssueId, blocker: IssueId) -> Result<bool
 }
 
 pub async fn remove(tx: &mut Conn, issue: IssueId, blocker: IssueId) -> Result<()> {
-    sql!("DELETE FROM blockers WHERE issue_id = $1 AND blocker_id = $2", issue, blocker)
+    let removed = sql!("DELETE FROM blockers WHERE issue_id = $1 AND blocker_id = $2", issue, blocker)
         .execute(tx)
-        .await
-        .map(drop)
+        .await?;
+    if removed == 0 { Err(Error::not_found("blocker of that issue")) } else { Ok(()) }
 }
 
 pub async fn unresolved(conn: &mut Conn, issue: IssueId) -> Result<Vec<Issue>> {

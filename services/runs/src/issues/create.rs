@@ -6,7 +6,7 @@ use paddock_api::{
     runs::{ArtifactKind, CreateIssueRequest, Findings, IssueStatus, Priority, Workspace},
 };
 use paddock_guard::{Call, Permit, Stamped, Write};
-use paddock_trust::{AgentId, AnyId, Id, IssueId, Lineage, Reason, table::CreateIssue};
+use paddock_trust::{AgentId, AnyId, Id, IssueId, Lineage, table::CreateIssue};
 
 use super::{
     advice::Advice,
@@ -53,14 +53,8 @@ impl RunsRoom {
         let (caller, stamp) = (permit.standing(), |text| Stamped::by(permit.standing(), id, text));
         let (title, description) = (rules::title(&request.title)?, rules::description(&request.description)?);
         let priority = field::choice("priority", request.priority)?;
-        request.workspace.iter().try_for_each(rules::workspace)?;
-        if request.workspace.is_some() && caller.writes_untrusted_text() {
-            let error = Error::new(
-                Reason::ActionNotPermitted,
-                "an untrusted caller cannot choose what is checked out",
-            );
-            return Err(error.next("leave the workspace out, and the issue has its parent's"));
-        }
+        let workspace =
+            request.workspace.as_ref().map(|asked| rules::workspace(asked, caller)).transpose()?;
         let (maker, parent) =
             (caller.agent().map_or(permit.actor().id, AgentId::any), field::or_empty(permit.action().parent));
         let key =
@@ -87,7 +81,7 @@ impl RunsRoom {
             assignee,
             backlog: request.backlog,
             priority,
-            workspace: request.workspace.clone(),
+            workspace,
             key,
         })
     }

@@ -65,6 +65,7 @@ pub async fn waits(conn: &mut Conn, issue: IssueId) -> Result<Waits> {
 
 /// Hands an issue that no run holds to a person. The caller saves it.
 pub async fn escalate(conn: &mut Conn, issue: &mut Issue, need: Need) -> Result<()> {
+    metrics::counter!("paddock_issues_escalated_total", "need" => need.to_string()).increment(1);
     issue.escalate(need, store::nearest_person(conn, issue).await?);
     Ok(())
 }
@@ -99,6 +100,10 @@ pub async fn save<A>(tx: &mut Write<'_, A>, issue: &mut Issue, by: By) -> Result
         wakes::assignee(tx, issue, Reason::IssueAssigned, this.clone()).await?;
     }
     if after.handoff.is_some() && after.handoff != before.handoff {
+        // Whoever hands on an issue that is not their run's has overruled the wakes that came before.
+        if by == By::Caller && caller.run().is_none_or(|run| Some(run.id) != issue.checkout) {
+            queue::let_wait(tx, issue.id).await?;
+        }
         wakes::tell(tx, issue, issue.helper(), Reason::IssueUnblockRequested, this).await?;
     }
     if has_stopped && issue.details.contained {

@@ -157,6 +157,9 @@ impl IssueService for RunsRoom {
         if request.title.is_some() || request.description.is_some() {
             outbox::post(&mut tx, issue.id, Expiry::StaleTarget, None).await?;
         }
+        if let Some(workspace) = &request.workspace {
+            issue.details.workspace = Some(rules::workspace(workspace, caller)?);
+        }
         issue.priority =
             rules::priority(field::choice("priority", request.priority)?, issue.priority, caller);
         graph::save(&mut tx, &mut issue, By::Caller).await?;
@@ -194,6 +197,14 @@ impl IssueService for RunsRoom {
         let mut tx = begin!(permit, request);
         graph::enter(&mut tx).await?;
         let mut issue = store::edit(&mut tx, permit.action().0, &request.etag).await?;
+        // A contained run cannot remove a blocker, and must always be able to give its verdict.
+        let is_standard_run =
+            permit.standing().run().is_some() && permit.standing().resolution.containment().is_none();
+        if is_standard_run && graph::waits(&mut tx, issue.id).await?.blockers {
+            return Err(Error::plain(Reason::IssueBlocked)
+                .next("exit, and be woken when they are done; or remove them as blockers")
+                .into());
+        }
         issue
             .finish(verdict, review.as_ref().map(Review::counts).or(request.findings).unwrap_or_default())?;
         reviews::replace(&mut tx, &issue, review).await?;

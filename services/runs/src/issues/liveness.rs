@@ -64,20 +64,27 @@ async fn check(tx: &mut Write<'_, Upkeep>, id: IssueId, due_by: Time) -> Result<
     }
     watchdog::stir(tx, id).await?;
     let facts = Facts::of(tx, &issue).await?;
+    if facts.has_moving_blocker() {
+        issue.note_blocker_moving();
+    }
     issue.drop_idle_status(Waits { blockers: !facts.blockers.is_empty(), cards: facts.cards > 0 });
 
     let mut recover = None;
     match facts.next_step(&issue) {
         NextStep::NoneNeeded | NextStep::Running | NextStep::Person => {}
         NextStep::Queued => watch_queue(tx, &mut issue, &facts).await?,
-        _ if issue.rest_until == HELD && facts.wanting_to_run().is_some() => {
+        _ if issue.rest_until == HELD && facts.wanting_to_run(&issue).is_some() => {
             graph::escalate(tx, &mut issue, Need::NoProgress).await?
         }
         NextStep::Stranded if issue.borrowed && facts.blockers.is_empty() && issue.helper().is_none() => {
             issue.assign(None)?;
         }
         NextStep::Stranded => {
-            match issue.helper().or(issue.assignee).filter(|_| !issue.details.pace.recovered) {
+            match issue
+                .helper()
+                .or(issue.assignee)
+                .filter(|_| !issue.details.pace.recovered && facts.blockers.is_empty())
+            {
                 Some(agent) => (issue.details.pace.recovered, recover) = (true, Some(agent)),
                 None => {
                     let need = if facts.blockers.is_empty() { Need::Stranded } else { Need::BlockerStalled };
@@ -110,7 +117,7 @@ async fn check(tx: &mut Write<'_, Upkeep>, id: IssueId, due_by: Time) -> Result<
 
 /// A long queue is no fault, as long as something is working through it.
 async fn watch_queue(tx: &mut Write<'_, Upkeep>, issue: &mut Issue, facts: &Facts) -> Result<()> {
-    let Some(entry) = facts.wanting_to_run().filter(|_| !issue.is_for_person()) else {
+    let Some(entry) = facts.wanting_to_run(issue).filter(|_| !issue.is_for_person()) else {
         return Ok(());
     };
     let (now, mut since) = (Time::now(), entry.created.max(issue.rest_until).max(issue.updated));

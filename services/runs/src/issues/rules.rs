@@ -87,7 +87,12 @@ pub fn priority(asked: Option<Priority>, current: Priority, caller: &Standing) -
     asked.filter(|asked| *asked > current || !caller.writes_untrusted_text()).unwrap_or(current)
 }
 
-pub fn workspace(workspace: &Workspace) -> Result<()> {
+pub fn workspace(workspace: &Workspace, caller: &Standing) -> Result<Workspace> {
+    if caller.writes_untrusted_text() {
+        let error =
+            Error::new(Reason::ActionNotPermitted, "an untrusted caller cannot choose what is checked out");
+        return Err(error.next("leave the workspace out"));
+    }
     field::optional_name("workspace.repository", &workspace.repository)?;
     for (name, reference) in [("workspace.ref", &workspace.r#ref), ("workspace.base", &workspace.base)] {
         if field::text(name, reference, MAX_REF)?.contains(|c: char| c.is_whitespace() || c.is_control()) {
@@ -97,7 +102,7 @@ pub fn workspace(workspace: &Workspace) -> Result<()> {
     if workspace.pull > 0 && !workspace.r#ref.is_empty() {
         return Err(Error::invalid("workspace.pull", "stands in for a `ref`"));
     }
-    Ok(())
+    Ok(workspace.clone())
 }
 
 /// What a person can do about something that Paddock handed to them.
@@ -115,7 +120,9 @@ fn remedy(need: Need) -> &'static str {
         }
         Need::Budget => "A budget has no room for it. Raise the budget, and wake it.",
         Need::RunCancelled => "Its run was cancelled. Wake it, reassign it or cancel it.",
-        Need::Unclaimed => "Nothing has taken its run. Start `paddock runner`, and give its agent a command.",
+        Need::Unclaimed => {
+            "Nothing has taken its run. Start a `paddock runner` that has its repository, and give its agent a command."
+        }
         Need::BlockerStalled => {
             "What it waits for was cancelled, or is nobody's. Reopen or assign that, or remove it as a blocker."
         }
@@ -145,7 +152,9 @@ impl Issue {
             Status::Done | Status::Cancelled => "have someone who may reopen it do so",
             Status::Backlog => "move it to `todo` first",
             _ if self.status == status => "move it to `todo` first, to give it another reason",
-            _ => "an issue is `done` or `in_review` only after a run has checked it out",
+            _ => {
+                "an issue is `done` or `in_review` only after a run has checked it out; cancel one that no run is to do"
+            }
         };
         Err(Error::new(
             Reason::IllegalTransition,
@@ -182,6 +191,18 @@ impl Issue {
     /// Whether Paddock itself handed it to a person.
     pub fn is_escalated(&self) -> bool {
         self.need().is_some_and(|need| !matches!(need, Need::Unblock | Need::Review))
+    }
+
+    /// Whether a caller has asked someone to review or unblock it.
+    pub fn is_handed_on(&self) -> bool {
+        self.details.handoff.is_some() && !self.is_escalated()
+    }
+
+    /// One of its blockers is someone's again.
+    pub fn note_blocker_moving(&mut self) {
+        if self.need() == Some(Need::BlockerStalled) {
+            self.hand_to(None, None);
+        }
     }
 
     fn hand_to(&mut self, handoff: Option<(Party, Need)>, action: Option<Stamped>) {
@@ -277,9 +298,7 @@ impl Issue {
 
     /// Its last blocker is done, or gone.
     pub fn note_unblocked(&mut self, waits: Waits, now: Time) {
-        if self.need() == Some(Need::BlockerStalled) {
-            self.hand_to(None, None);
-        }
+        self.note_blocker_moving();
         self.note_progress(now);
         self.drop_idle_status(waits);
     }

@@ -30,23 +30,26 @@ impl Facts {
     }
 
     /// The queued run that only a rest or a hold on the issue keeps from starting.
-    pub fn wanting_to_run(&self) -> Option<&Entry> {
-        self.queued.iter().find(|entry| entry.urgent || self.blockers.is_empty())
+    pub fn wanting_to_run(&self, issue: &Issue) -> Option<&Entry> {
+        self.queued.iter().find(|entry| entry.urgent || (self.blockers.is_empty() && !issue.is_handed_on()))
+    }
+
+    /// Each blocker that is someone's has a next step of its own, or is about to get one.
+    pub fn has_moving_blocker(&self) -> bool {
+        self.blockers.iter().any(|blocker| {
+            blocker.is_active() && (blocker.assignee.is_some() || blocker.details.handoff.is_some())
+        })
     }
 
     pub fn next_step(&self, issue: &Issue) -> NextStep {
-        // Each blocker that is someone's has a next step of its own, or is about to get one.
-        let is_someones = |blocker: &Issue| {
-            blocker.is_active() && (blocker.assignee.is_some() || blocker.details.handoff.is_some())
-        };
-        let is_queued = self.wanting_to_run().is_some() && issue.rest_until != HELD;
+        let is_queued = self.wanting_to_run(issue).is_some() && issue.rest_until != HELD;
         let steps = [
             (!issue.is_active(), NextStep::NoneNeeded),
             (issue.checkout.is_some(), NextStep::Running),
             (is_queued, NextStep::Queued),
             (issue.is_for_person(), NextStep::Person),
             (self.cards > 0, NextStep::Card),
-            (self.blockers.iter().any(is_someones), NextStep::Blockers),
+            (self.has_moving_blocker(), NextStep::Blockers),
             (issue.assignee.or(issue.helper()).is_none() && self.blockers.is_empty(), NextStep::Unassigned),
         ];
         steps.into_iter().find(|(applies, _)| *applies).map_or(NextStep::Stranded, |(_, step)| step)
@@ -62,7 +65,7 @@ pub async fn describe(permit: &Permit<ListIssues>, issue: &Issue) -> Result<Situ
         pending_cards: facts.cards,
         ..Situation::default()
     };
-    if let Some(entry) = facts.wanting_to_run().or(facts.queued.first()) {
+    if let Some(entry) = facts.wanting_to_run(issue).or(facts.queued.first()) {
         situation.queued_run_id = entry.run.to_string();
         situation.wake_reasons =
             wakes::of_run(conn, entry.run).await?.iter().map(|wake| wake.reason).collect();

@@ -74,7 +74,7 @@ pub async fn save<A>(tx: &mut Write<'_, A>, issue: &Issue) -> Result<()> {
     sql!(
         "UPDATE issues SET title = $2, description = $3, status = $4, assignee_id = $5, checkout_run_id = $6, verdict = $7,
                            findings = $8, version = $9, updated_at = $10, details = $11, action = $12, priority = $13,
-                           for_person = $14, borrowed = $15, rest_until = $16, check_at = $17
+                           for_person = $14, borrowed = $15, rest_until = $16, check_at = $17, handed_on = $18, repository = $19
          WHERE id = $1",
         issue.id,
         &issue.title,
@@ -93,6 +93,8 @@ pub async fn save<A>(tx: &mut Write<'_, A>, issue: &Issue) -> Result<()> {
         issue.borrowed,
         issue.rest_until,
         issue.check_at,
+        issue.is_handed_on(),
+        issue.details.workspace.as_ref().map_or("", |workspace| &workspace.repository),
     )
     .execute(tx)
     .await

@@ -19,6 +19,8 @@ pub struct Cause {
     pub occasion: i64,
     pub verdict: Option<Verdict>,
     pub outcomes: Vec<Outcome>,
+    /// The call behind it, if that is not the current one.
+    pub trace_parent: Option<String>,
 }
 
 #[derive(prost::Message)]
@@ -30,7 +32,7 @@ struct Outcomes {
 impl Cause {
     /// Something that happens only once.
     pub fn once(id: AnyId) -> Self {
-        Self { id, occasion: 0, verdict: None, outcomes: Vec::new() }
+        Self { id, occasion: 0, verdict: None, outcomes: Vec::new(), trace_parent: None }
     }
 
     pub fn change(issue: &Issue) -> Self {
@@ -87,8 +89,8 @@ pub async fn tell<A>(
         None => None,
     };
     sql!(
-        "INSERT INTO wakes (id, company_id, agent_id, issue_id, reason, cause_id, verdict, created_at, run_id, outcomes)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+        "INSERT INTO wakes (id, company_id, agent_id, issue_id, reason, cause_id, verdict, created_at, run_id, outcomes, trace_parent)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
         id,
         issue.company,
         agent,
@@ -99,6 +101,7 @@ pub async fn tell<A>(
         Time::now(),
         run,
         Proto(&Outcomes { all: cause.outcomes }),
+cause.trace_parent.or_else(paddock_server::trace::current),
     )
     .execute(tx)
     .await
@@ -114,6 +117,14 @@ pub async fn of_run(conn: &mut Conn, run: RunId) -> Result<Vec<Wake>> {
     let query =
         sql!("SELECT * FROM wakes WHERE run_id = $1 ORDER BY created_at DESC, id DESC LIMIT 200", run);
     query.all(conn).await?.iter().rev().map(message).collect()
+}
+
+pub async fn traces(conn: &mut Conn, run: RunId) -> Result<Vec<String>> {
+    let query = sql!(
+        "SELECT DISTINCT trace_parent FROM wakes WHERE run_id = $1 AND trace_parent IS NOT NULL LIMIT 100",
+        run
+    );
+    query.all(conn).await?.iter().map(|row| row.get("trace_parent")).collect()
 }
 
 pub fn visible(permit: &Permit<ListWakes>) -> Select {

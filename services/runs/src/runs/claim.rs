@@ -172,6 +172,8 @@ async fn start(
         store::save(&mut tx, &run).await?;
     }
     let wakes = wakes::of_run(&mut tx, run.id).await?;
+    let is_runner = permit.standing().agent().is_none();
+    let trace_links = if is_runner { wakes::traces(&mut tx, run.id).await? } else { Vec::new() };
     let watchdog = if run.takes_checkout() { None } else { watchdog::store::get(&mut tx, issue.id).await? };
     tx.commit().await?;
     // The task is shown as the run may see it, not as its holder may.
@@ -181,6 +183,8 @@ async fn start(
         issue: issue.message(&standing)?,
         launch: granted.launch,
         wakes,
+        trace_links,
+        submission: crate::dispatch::submit::open(permit.keys(), &run)?.filter(|_| is_runner),
         watchdog_instructions: watchdog.map_or(Ok(None), |watchdog| watchdog.instructions.text(&standing))?,
     })
 }

@@ -61,7 +61,13 @@ impl RunsRoom {
         run.end(reason, Time::now());
         store::save(&mut tx, &run).await?;
         let had_cards = was_live && wind_up(&mut tx, &run, lease).await?;
+        if !run.details.submission.is_empty() {
+            crate::parcels::forget_input(&mut tx, run.id).await?;
+        }
         tx.commit().await?;
+        if let Some(reason) = run.stop_reason.filter(|_| was_live) {
+            metrics::counter!("paddock_runs_ended_total", "stop_reason" => reason.to_string()).increment(1);
+        }
         if had_cards {
             self.hurry_outbox(run.issue).await;
         }

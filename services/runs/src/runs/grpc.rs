@@ -18,7 +18,7 @@ use super::{
     open, rules,
     store::{self, Facts},
 };
-use crate::{RunsRoom, dispatch, issues, logs};
+use crate::{RunsRoom, dispatch, issues, logs, parcels};
 
 const MAX_PATCH: usize = 1 << 20;
 
@@ -30,13 +30,20 @@ impl RunsRoom {
 
 /// The endings that a holder can report. The others are the server's to decide.
 fn reported_reason(number: i32) -> Result<Option<StopReason>> {
-    use StopReason::{Cancelled, DeadlineExceeded, LaunchFailed, ProcessLost, ResourceLimit};
+    use StopReason::{
+        AdmissionRefused, Cancelled, DeadlineExceeded, LaunchFailed, ProcessLost, ResourceLimit,
+    };
     match field::choice("stop_reason", number)? {
-        reason @ (None | Some(Cancelled | DeadlineExceeded | LaunchFailed | ProcessLost | ResourceLimit)) => {
-            Ok(reason)
-        }
+        reason @ (None
+        | Some(
+            AdmissionRefused | Cancelled | DeadlineExceeded | LaunchFailed | ProcessLost | ResourceLimit,
+        )) => Ok(reason),
         Some(_) => Err(Error::invalid("stop_reason", "must be left out when the agent exited by itself")),
     }
+}
+
+fn submitting(facts: &store::Facts) -> OpenRun {
+    OpenRun { issue: facts.issue, agent: facts.agent, assignee: None, customised: true }
 }
 
 #[tonic::async_trait]
@@ -93,6 +100,51 @@ impl RunService for RunsRoom {
     async fn read_log(&self, request: Request<ReadLogRequest>) -> Reply<ReadLogResponse> {
         let (call, request) = Call::split(request)?;
         Ok(Response::new(self.follow_log(&call, request).await?))
+    }
+
+    async fn put_parcel(&self, request: Request<PutParcelRequest>) -> Reply<PutParcelResponse> {
+        let (call, request) = Call::split(request)?;
+        let facts = self.facts(&request.run_id).await?;
+        match request.parcel() {
+            Parcel::Output => {
+                parcels::put(
+                    &self.guard.recheck(&call, HoldRun { holder: facts.holder }).await?,
+                    facts.id,
+                    request,
+                )
+                .await
+            }
+            _ => parcels::put(&self.guard.recheck(&call, submitting(&facts)).await?, facts.id, request).await,
+        }?;
+        Ok(Response::new(PutParcelResponse {}))
+    }
+
+    async fn read_parcel(&self, request: Request<ReadParcelRequest>) -> Reply<ReadParcelResponse> {
+        let (call, request) = Call::split(request)?;
+        let facts = self.facts(&request.run_id).await?;
+        let content = match request.parcel() {
+            Parcel::Output => {
+                parcels::read(&self.guard.check(&call, table::ReadQuarantine).await?, facts.id, request).await
+            }
+            _ => {
+                parcels::read(
+                    &self.guard.recheck(&call, HoldRun { holder: facts.holder }).await?,
+                    facts.id,
+                    request,
+                )
+                .await
+            }
+        }?;
+        Ok(Response::new(ReadParcelResponse { content }))
+    }
+
+    async fn submit_run(&self, request: Request<SubmitRunRequest>) -> Reply<SubmitRunResponse> {
+        let (call, request) = Call::split(request)?;
+        let facts = self.facts(&request.run_id).await?;
+        let permit = self.guard.check(&call, submitting(&facts)).await?;
+        let mut tx = permit.write().await?;
+        dispatch::submit::submit(&mut tx, facts.id, request.submission.unwrap_or_default()).await?;
+        self.publish(tx, SubmitRunResponse {}).await
     }
 
     async fn renew_lease(&self, request: Request<RenewLeaseRequest>) -> Reply<RenewLeaseResponse> {

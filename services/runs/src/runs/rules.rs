@@ -84,6 +84,9 @@ pub struct Details {
     /// For a watchdog, how its subtree stood when it started.
     #[prost(bytes = "vec", tag = "11")]
     pub fingerprint: Vec<u8>,
+    /// Sealed, since a command can hold anything.
+    #[prost(bytes = "vec", tag = "12")]
+    pub submission: Vec<u8>,
 }
 
 impl Run {

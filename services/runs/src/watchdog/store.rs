@@ -44,7 +44,7 @@ pub async fn is_moving(conn: &mut Conn, root: IssueId) -> Result<bool> {
             i.check_at <= $2
             OR EXISTS (SELECT 1 FROM runs r WHERE r.issue_id = i.id AND r.lease_expires_at IS NOT NULL)
             OR (i.rest_until <> $3 AND EXISTS (
-                SELECT 1 FROM queue q WHERE q.issue_id = i.id AND NOT q.is_watchdog AND (q.urgent OR NOT EXISTS (
+                SELECT 1 FROM queue q WHERE q.issue_id = i.id AND NOT q.is_watchdog AND (q.urgent OR NOT i.handed_on AND NOT EXISTS (
                     SELECT 1 FROM blockers b JOIN issues x ON x.id = b.blocker_id WHERE b.issue_id = i.id AND x.status <> 'done')))))
         LIMIT 1";
     Ok(sql!(query, root, Time::now(), HELD).optional(conn).await?.is_some())

@@ -118,6 +118,7 @@ impl Writer {
                 match self.write(&rows, tidy).await {
                     Ok(has_more) => (rows, is_pending) = (Vec::new(), has_more),
                     Err(error) => {
+                        metrics::counter!("paddock_audit_write_failures_total").increment(1);
                         flush.take().map(|done| done.send(Err(error)));
                         tokio::time::sleep(RETRY).await;
                     }

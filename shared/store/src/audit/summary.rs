@@ -60,14 +60,19 @@ impl Summary {
             paddock.step.decision = Empty,
             paddock.step.rule = Empty,
             paddock.budget.percent = Empty,
+            gen_ai.operation.name = Empty,
             gen_ai.tool.name = Empty,
         )
     }
 
+    /// Also counts the decision.
     pub fn describe(&self, span: &Span) {
         fn text(value: Option<impl ToString>) -> Option<String> {
             value.map(|value| value.to_string())
         }
+        let reason = self.reason.map_or("allowed", <&str>::from);
+        metrics::counter!("paddock_decisions_total", "action" => self.action.clone(), "outcome" => reason)
+            .increment(1);
         if span.is_disabled() {
             return;
         }
@@ -86,6 +91,13 @@ impl Summary {
             ("paddock.action", text(Some(&self.action))),
             ("paddock.step.decision", text(step.map(|step| &step.decision))),
             ("paddock.step.rule", step.and_then(|step| step.rule.clone())),
+            (
+                "gen_ai.operation.name",
+                text(
+                    step.filter(|step| step.tool.as_deref() != Some(paddock_api::gate::MODEL_TOOL))
+                        .map(|_| "execute_tool"),
+                ),
+            ),
             ("gen_ai.tool.name", step.and_then(|step| step.tool.clone())),
         ];
         span.record("paddock.budget.percent", step.map(|step| i64::from(step.budget_percent)));

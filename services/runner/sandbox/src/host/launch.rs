@@ -32,6 +32,7 @@ pub(crate) fn launch<'a>(
     let launcher = Command::new("/proc/self/exe")
         .arg0("paddock")
         .arg(stage::ARGUMENT)
+        .args(plan.in_container.then_some(stage::IN_CONTAINER))
         .env_clear()
         .current_dir("/")
         .stdin(OwnedFd::from(theirs))
@@ -44,7 +45,10 @@ pub(crate) fn launch<'a>(
     let running = Running { socket, launcher };
 
     let (Event::Unshared, _) = running.next()? else { return Err(out_of_turn()) };
-    identity::write_maps(running.launcher.id(), plan.identity).map_err(unavailable("mapping user ids"))?;
+    if !plan.in_container {
+        identity::write_maps(running.launcher.id(), plan.identity)
+            .map_err(unavailable("mapping user ids"))?;
+    }
 
     let pipe = || {
         let (reader, writer) = io::pipe()?;

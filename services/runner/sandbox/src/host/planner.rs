@@ -24,6 +24,9 @@ const CREDENTIALS: &[&str] = &[
 
 pub(super) fn plan(spec: &Spec) -> Result<Plan, Error> {
     let (name, arguments) = spec.command.split_first().ok_or(Error::NoCommand)?;
+    if spec.in_container {
+        return plan_in_container(spec);
+    }
 
     let mut view = View::of_system();
     for path in spec.hidden.iter().chain(&view::home()) {
@@ -54,11 +57,32 @@ pub(super) fn plan(spec: &Spec) -> Result<Plan, Error> {
         identity: identity::choose()?,
         nodes: view.nodes(),
         command: [program].into_iter().chain(arguments.iter().cloned()).collect(),
-        env: environment(spec, &view),
+        env: environment(spec, view.search_path(), view.env.clone()),
+        in_container: false,
         step_path: step_view.search_path(),
         setup: spec.setup.clone(),
         closing: spec.closing.clone(),
         limits: spec.limits,
+    })
+}
+
+fn plan_in_container(spec: &Spec) -> Result<Plan, Error> {
+    // Init ends by killing every process that it can, which anywhere else would be all of the user's.
+    if std::process::id() != 1 {
+        return Err(Error::Unavailable("this is not the first process of a container".into()));
+    }
+    let tools = format!("{}/bin", inside::TOOLS);
+    let path = [inside::BIN_DIR.as_ref(), spec.search_path.as_os_str(), tools.as_ref()].join(":".as_ref());
+    Ok(Plan {
+        identity: identity::choose()?,
+        nodes: Vec::new(),
+        command: spec.command.clone(),
+        env: environment(spec, path, []),
+        step_path: tools.into(),
+        setup: spec.setup.clone(),
+        closing: spec.closing.clone(),
+        limits: spec.limits,
+        in_container: true,
     })
 }
 
@@ -87,7 +111,11 @@ fn show_mount(path: &Path, view: &mut View) -> Result<(), String> {
     Ok(())
 }
 
-fn environment(spec: &Spec, view: &View) -> Vec<(OsString, OsString)> {
+fn environment(
+    spec: &Spec,
+    path: OsString,
+    more: impl IntoIterator<Item = (OsString, OsString)>,
+) -> Vec<(OsString, OsString)> {
     let fixed = [
         ("HOME", inside::HOME),
         ("USER", "agent"),
@@ -96,8 +124,8 @@ fn environment(spec: &Spec, view: &View) -> Vec<(OsString, OsString)> {
         ("TERM", "dumb"),
     ];
     let mut env: BTreeMap<OsString, OsString> = fixed.map(|(name, value)| (name.into(), value.into())).into();
-    env.insert("PATH".into(), view.search_path());
-    env.extend(view.env.clone());
+    env.insert("PATH".into(), path);
+    env.extend(more);
     env.extend(spec.env.clone());
     env.into_iter().collect()
 }

@@ -48,7 +48,8 @@ fn keep_only(kept: CapabilitySet) -> io::Result<()> {
 
 /// The restrictions on every child of init.
 pub(super) struct Confinement {
-    landlock: RulesetCreated,
+    /// `None` in a container, whose own mounts and limit on processes hold.
+    landlock: Option<RulesetCreated>,
     seccomp: seccomp::Filters,
     limits: Limits,
 }
@@ -57,23 +58,31 @@ impl Confinement {
     /// Made before anything untrusted runs, while every path is still what the tree put there.
     pub(super) fn new(limits: Limits) -> Result<Self, Failure> {
         Ok(Self {
-            landlock: landlock_rules().doing("setting up landlock")?,
-            seccomp: seccomp::Filters::compile().doing("setting up seccomp")?,
-            limits,
+            landlock: Some(landlock_rules().doing("setting up landlock")?),
+            ..Self::in_container(limits)?
         })
+    }
+
+    pub(super) fn in_container(limits: Limits) -> Result<Self, Failure> {
+        Ok(Self { landlock: None, seccomp: seccomp::Filters::compile().doing("setting up seccomp")?, limits })
     }
 
     /// Arranges that `command` either runs confined, in a session of its own, or does not run.
     pub(super) fn apply_to(&self, command: &mut Command) -> io::Result<()> {
-        let (landlock, seccomp, limits) = (self.landlock.try_clone()?, self.seccomp.clone(), self.limits);
+        let (landlock, seccomp, limits) = (
+            self.landlock.as_ref().map(RulesetCreated::try_clone).transpose()?,
+            self.seccomp.clone(),
+            self.limits,
+        );
         sys::before_exec(command, move || {
             rustix::process::setsid()?;
-            lower(Resource::Nproc, limits.processes)?;
             lower(Resource::Nofile, limits.open_files)?;
             // At 0 the kernel would still pipe a core dump to the host's crash handler. At 1 it does not.
             lower(Resource::Core, 1)?;
             keep_only(CapabilitySet::empty())?;
             thread::set_no_new_privs(true)?;
+            let Some(landlock) = &landlock else { return seccomp.install() };
+            lower(Resource::Nproc, limits.processes)?;
             match landlock.try_clone()?.restrict_self() {
                 Ok(status) if status.ruleset != RulesetStatus::NotEnforced => seccomp.install(),
                 _ => Err(Errno::NOTSUP.into()),

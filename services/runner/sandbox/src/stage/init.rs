@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -31,13 +31,19 @@ pub(super) fn run(control: &UnixStream) -> Result<(), Failure> {
         <[OwnedFd; 3]>::try_from(fds).or(Err("none came")).doing("taking the pipes")?;
 
     sys::reset_signals();
-    process::setsid().doing("leaving the terminal")?;
-    rustix::system::sethostname(tree::HOSTNAME.as_bytes()).doing("setting the host name")?;
-    sys::raise_loopback().doing("raising loopback")?;
+    let (door, confinement) = if plan.in_container {
+        process::set_dumpable_behavior(process::DumpableBehavior::NotDumpable)
+            .doing("hiding init's memory")?;
+        (UnixListener::bind(inside::DOOR).doing("opening the door")?, Confinement::in_container(plan.limits)?)
+    } else {
+        process::setsid().doing("leaving the terminal")?;
+        rustix::system::sethostname(tree::HOSTNAME.as_bytes()).doing("setting the host name")?;
+        sys::raise_loopback().doing("raising loopback")?;
+        let built = (tree::build(&plan)?, Confinement::new(plan.limits)?);
+        confine::demote_init(plan.identity).doing("dropping privileges")?;
+        built
+    };
     let proxy = std::net::TcpListener::bind(inside::PROXY).doing("opening the proxy's port")?;
-    let door = tree::build(&plan)?;
-    let confinement = Confinement::new(plan.limits)?;
-    confine::demote_init(plan.identity).doing("dropping privileges")?;
     // After the change of user, which would clear it.
     process::set_parent_process_death_signal(Some(Signal::KILL)).doing("following the launcher")?;
 
@@ -45,7 +51,7 @@ pub(super) fn run(control: &UnixStream) -> Result<(), Failure> {
     if let Some(step) = &plan.setup {
         init.run_step(step)?.map_err(Failure::Setup)?;
     }
-    mounts::set_read_only(Path::new(inside::STATE_DIR), true).doing("sealing the state directory")?;
+    init.seal_state(true)?;
 
     let command = init.spawn_agent(&plan.command, stdin.into(), stdout)?;
     wire::send(control, &Event::Started, &[door.as_fd(), proxy.as_fd()]).doing("calling the host")?;
@@ -54,7 +60,7 @@ pub(super) fn run(control: &UnixStream) -> Result<(), Failure> {
     let ending = init.watch(command, None)?.unwrap_or(Ending::Signaled(libc::SIGKILL));
     init.services = None;
 
-    mounts::set_read_only(Path::new(inside::STATE_DIR), false).doing("opening the state directory")?;
+    init.seal_state(false)?;
     let result = plan.closing.as_ref().map(|step| init.run_step(step)).transpose()?;
     let output = result.iter().flatten().map(File::as_fd).collect::<Vec<_>>();
     let closing = result.as_ref().map(|result| result.as_ref().map(drop).map_err(StepError::clone));
@@ -71,6 +77,15 @@ struct Init<'a> {
 }
 
 impl Init<'_> {
+    /// In a container it stays open. All that the closing step makes of it is a patch, which is untrusted anyway.
+    fn seal_state(&self, sealed: bool) -> Result<(), Failure> {
+        if self.plan.in_container {
+            return Ok(());
+        }
+        mounts::set_read_only(Path::new(inside::STATE_DIR), sealed)
+            .doing("sealing or opening the state directory")
+    }
+
     /// Starts the command or a runtime service.
     fn spawn_agent(&self, argv: &[OsString], stdin: Stdio, stdout: OwnedFd) -> Result<Pid, Failure> {
         let mut command = Command::new(argv.first().map_or(OsStr::new(""), OsString::as_os_str));
@@ -84,6 +99,9 @@ impl Init<'_> {
         child.map(|child| Pid::from_child(&child)).map_err(|error| {
             let program = Path::new(command.get_program());
             let reason = match error.kind() {
+                io::ErrorKind::NotFound if self.plan.in_container => {
+                    "it, or its interpreter, is not in the image; choose another with `--image`".into()
+                }
                 io::ErrorKind::NotFound if !Path::new(inside::WORKSPACE).join(program).exists() => {
                     "there is no such file on the host or in the workspace; check the path".into()
                 }
@@ -101,7 +119,7 @@ impl Init<'_> {
     fn run_step(&mut self, step: &Step) -> Result<Result<File, StepError>, Failure> {
         let (output, shared_output) = capture().doing("capturing a step's output")?;
         let (errors, shared_errors) = capture().doing("capturing a step's output")?;
-        let mut command = Command::new("/bin/sh");
+        let mut command = Command::new(if self.plan.in_container { "sh" } else { "/bin/sh" });
         command.args(["-euc", &step.script]).current_dir(inside::STATE_DIR).env("PATH", &self.plan.step_path);
         command.envs([("HOME", inside::STATE_DIR), ("TMPDIR", inside::STATE_DIR)]);
         command.stdin(Stdio::null()).stdout(shared_output).stderr(shared_errors);

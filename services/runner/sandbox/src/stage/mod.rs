@@ -23,6 +23,8 @@ use crate::wire::{self, Event, Failure};
 /// Marks a process as a stage. An option, so that a `main` without `enter` refuses it and stops.
 pub(crate) const ARGUMENT: &str = "--sandbox-stage";
 
+pub(crate) const IN_CONTAINER: &str = "in-container";
+
 pub(crate) fn run() -> ! {
     let control = sys::close_inherited().and_then(|()| io::stdin().as_fd().try_clone_to_owned());
     let Ok(control) = control.map(UnixStream::from) else { std::process::exit(1) };
@@ -35,6 +37,15 @@ pub(crate) fn run() -> ! {
 }
 
 fn launch(control: &UnixStream) -> Result<(), Failure> {
+    if std::env::args_os().nth(2).is_some_and(|argument| argument == IN_CONTAINER) {
+        rustix::process::getppid()
+            .filter(|parent| parent.is_init())
+            .ok_or("it is not")
+            .doing("being a container's second process")?;
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid())).doing("adopting orphans")?;
+        wire::send(control, &Event::Unshared, &[]).doing("calling the host")?;
+        return init::run(control);
+    }
     sys::unshare_all().doing("creating namespaces")?;
     wire::send(control, &Event::Unshared, &[]).doing("calling the host")?;
     // Only a child enters the new pid namespace.

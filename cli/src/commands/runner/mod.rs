@@ -1,0 +1,111 @@
+//! `paddock runner`.
+
+mod host;
+mod kubernetes;
+mod repositories;
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use paddock_api::{Channel, Room};
+use paddock_pod::Pods;
+use paddock_runner::{Driver, Runner, Shift};
+use paddock_sandbox::Spec;
+use paddock_workspace::remove_abandoned;
+use strum::VariantArray;
+
+use self::{host::Host, kubernetes::Kubernetes, repositories::Repositories};
+use super::{
+    run::{self, Sandboxing},
+    with_session,
+};
+use crate::{data_dir::Part, input, member::Member, print::note, session::Options};
+
+const EXAMPLES: &str = "\
+Examples:
+  paddock runner --repo .
+  paddock runner --repo api=../api --repo web=../web --slots 16
+  paddock runner --until-idle";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A repository to check out, with the name that issues know it by. With none, workspaces are empty
+    #[arg(long, value_name = "[NAME=]DIR|URL", value_parser = repositories::named)]
+    repo: Vec<(String, String)>,
+    /// The most runs at one time
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..=1_000))]
+    slots: u32,
+    /// Exit once all work is done, or waits for a person
+    #[arg(long)]
+    until_idle: bool,
+    /// How long runs may go on after SIGTERM or Ctrl-C. Those that are stopped are tried again
+    #[arg(long, value_name = "TIME", value_parser = input::duration, default_value = "5s")]
+    grace: Duration,
+    /// Let standard, untainted runs on a repository's own HEAD load its agent settings and instructions
+    #[arg(long)]
+    load_agent_files: bool,
+    #[command(flatten)]
+    sandbox: Sandboxing,
+    #[command(flatten)]
+    kubernetes: Kubernetes,
+    #[command(flatten)]
+    member: Member,
+}
+
+pub async fn execute(args: Args, options: &Options) -> Result<i32> {
+    let (over, data, ops) =
+        (paddock_server::shutdown_signal()?, options.data_dir()?, args.member.ops().await?);
+    let (staging, hidden) = (data.part(Part::Staging)?, Sandboxing::hidden(options)?);
+    let cluster = match &args.kubernetes.namespace {
+        Some(namespace) => {
+            ensure!(args.sandbox.mount_ro.is_empty(), "a pod has its image in place of --mount-ro");
+            let pods = args
+                .member
+                .patience
+                .retry(async || Pods::open(args.kubernetes.settings(namespace)?).await)
+                .await?;
+            Some((pods, Channel::route(args.member.reach(Room::VARIANTS, options)?)))
+        }
+        None => {
+            // Or each run that it claimed would fail, and use up its attempts.
+            paddock_runner::check_host().await?;
+            args.sandbox.confine(Spec::new(["/bin/sh"]), hidden.clone()).check()?;
+            None
+        }
+    };
+    remove_abandoned(&staging)?;
+    let repositories = Repositories::open(&args.repo, &staging).await?;
+    let servers = super::mcp::start(args.sandbox.mcp.as_deref()).await?;
+    let shift = Shift {
+        slots: args.slots,
+        lease: args.sandbox.lease,
+        until_idle: args.until_idle,
+        repositories: repositories.names(),
+        over,
+        grace: args.grace,
+    };
+    let host = Host { args, repositories, servers, data, hidden, as_json: options.json };
+    if let Some(ops) = &ops {
+        ops.set_ready(true).await;
+    }
+
+    if let Some((pods, api)) = cluster {
+        let runner = Runner { driver: Driver::Kubernetes(pods.clone()), ..run::runner(&api, options)? };
+        let worked = runner.dispatch(host, shift).await;
+        pods.close().await;
+        return worked.map(|()| 0);
+    }
+    with_session(options, async |session| {
+        let runner = run::runner(&session.bare, options)?;
+        if !shift.until_idle {
+            note("paddock: waiting for work");
+        }
+        runner.dispatch(host, shift).await?;
+        // A runner's own credential cannot read issues, so this is only for an operator who has one that can.
+        let _ = super::issue::say_what_is_left(&session.api).await;
+        Ok(())
+    })
+    .await?;
+    Ok(remove_abandoned(&staging).map(|()| 0)?)
+}

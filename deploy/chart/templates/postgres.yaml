@@ -1,0 +1,61 @@
+{{- if .Values.database.trial.enabled }}
+{{- $it := list . "postgres" }}{{ $trial := .Values.database.trial }}
+apiVersion: v1
+kind: Service
+metadata: {{ include "paddock.metadata" $it }}
+spec:
+  selector: {{ include "paddock.labels" $it }}
+  ports: [{name: postgres, port: 5432}]
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {{ include "paddock.metadata" $it }}
+spec:
+  serviceName: {{ .Release.Name }}-postgres
+  selector: {matchLabels: {{ include "paddock.labels" $it }}}
+  volumeClaimTemplates:
+    - metadata: {name: data}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources: {requests: {storage: {{ $trial.storage }}}}
+        {{- with $trial.storageClass }}
+        storageClassName: {{ . }}
+        {{- end }}
+  template:
+    metadata:
+      labels: {{ include "paddock.labels" $it }}
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext: {runAsNonRoot: true, runAsUser: 999, runAsGroup: 999, fsGroup: 999, seccompProfile: {type: RuntimeDefault}}
+      volumes:
+        - {name: tmp, emptyDir: {}}
+        - name: files
+          projected:
+            defaultMode: 0440
+            sources:
+              - secret: {name: {{ .Release.Name }}-postgres-tls}
+              - secret: {name: {{ include "paddock.keys" . }}, items: [{key: postgres.password, path: password}]}
+      containers:
+        - name: postgres
+          image: {{ $trial.image }}
+          securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+          resources: {requests: {cpu: 250m, memory: 256Mi}}
+          volumeMounts: [{name: data, mountPath: /data}, {name: tmp, mountPath: /tmp}, {name: files, mountPath: /files, readOnly: true}]
+          readinessProbe: {exec: {command: [pg_isready, -h, 127.0.0.1]}, periodSeconds: 2, timeoutSeconds: 3}
+          # The services' pools never hang up, and SIGTERM alone would wait for that.
+          lifecycle: {preStop: {exec: {command: [sh, -c, kill -INT 1]}}}
+          command:
+            - sh
+            - -ec
+            - |
+              if [ ! -d /data/main ]; then
+                rm -rf /data/new
+                initdb -U postgres --pwfile /files/password --auth scram-sha-256 --encoding UTF8 --no-locale /data/new
+                echo 'CREATE DATABASE "{{ .Values.database.name }}"' | postgres --single -D /data/new postgres
+                echo 'hostssl all all all scram-sha-256' >/data/new/pg_hba.conf
+                mv /data/new /data/main
+              fi
+              chmod 700 /data/main
+              exec postgres -D /data/main -h '*' -k /tmp -N 300 -c ssl=on -c ssl_cert_file=/files/tls.crt -c ssl_key_file=/files/tls.key
+{{- end }}

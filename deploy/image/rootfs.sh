@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# Assembles the image's files in a new directory:  rootfs.sh PADDOCK DIRECTORY
+#
+# It takes git, a static busybox and the public certificate authorities from this host, and needs patchelf.
+# All that a run's pod needs is in /opt/paddock, with its own loader and libraries, so it works in any other image.
+set -euo pipefail
+paddock=${1:?give the paddock binary} root=${2:?give a new directory}
+for program in git busybox patchelf strip; do
+  command -v $program >/dev/null || { echo "$program is needed" >&2; exit 1; }
+done
+! ldd "$(command -v busybox)" >/dev/null 2>&1 || { echo "busybox must be static, as Debian's busybox-static is" >&2; exit 1; }
+
+# Copies a program to PREFIX/bin/NAME, and its libraries to PREFIX/lib.
+bundle() {
+  local program=$1 prefix=$2 copy=$root$2/bin/$3 loader
+  loader=$(patchelf --print-interpreter "$program")
+  mkdir -p "$root$prefix"/{bin,lib}
+  strip -o "$copy" "$program"
+  ldd "$program" | awk '$3 ~ /^\// { print $3 }' | xargs cp -L -t "$root$prefix/lib" "$loader"
+  patchelf --set-interpreter "$prefix/lib/${loader##*/}" "$copy"
+  patchelf --force-rpath --set-rpath "$prefix/lib" "$copy"
+}
+
+mkdir "$root"
+bundle "$paddock" /opt/paddock paddock
+bundle "$(command -v git)" /opt/paddock git
+cp "$(command -v busybox)" "$root/opt/paddock/bin"
+for applet in $(busybox --list | grep -vx busybox); do ln -s busybox "$root/opt/paddock/bin/$applet"; done
+# Only the runner fetches, so this stays out of what pods are given.
+bundle "$(git --exec-path)/git-remote-http" /opt/git git-remote-http
+ln -s git-remote-http "$root/opt/git/bin/git-remote-https"
+
+mkdir -p "$root"/{etc/ssl/certs,tmp,usr}
+ln -s /opt/paddock/bin "$root/bin"
+ln -s /opt/paddock/bin "$root/usr/bin"
+cp -L /etc/ssl/certs/ca-certificates.crt "$root/etc/ssl/certs"
+echo 'paddock:x:10001:10001::/tmp:/bin/sh' >"$root/etc/passwd"
+echo 'paddock:x:10001:' >"$root/etc/group"
+chmod -R u=rwX,go=rX "$root"
+chmod 1777 "$root/tmp"
