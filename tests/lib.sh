@@ -135,7 +135,7 @@ postgres_image() {
   bin=$(postgres_bin)
   mkdir -p "$into"/{bin,etc,tmp}
   for part in "${bin%/bin}" /usr/share/postgresql /usr/share/zoneinfo; do
-    [ ! -e "$part" ] || cp -a --parents "$part" "$into"
+    [ ! -e "$part" ] || tar -C / -c "${part#/}" | tar -C "$into" -x
   done
   for program in postgres initdb pg_isready; do
     ldd "$bin/$program" | grep -o '/[^ ]*' | xargs cp -L --parents -t "$into"
@@ -159,6 +159,6 @@ start_cluster() {
     "$root/deploy/image/build.sh" localhost/paddock:dev /dev/stdout "$1" | "$PADDOCK_TEST_KUBE" import
     postgres_image | "$PADDOCK_TEST_KUBE" import
   )
-  PADDOCK_TEST_POSTGRES_BIN=$(postgres_bin) PADDOCK_TEST_PROMTOOL=$(tool promtool prometheus)
+  PADDOCK_TEST_POSTGRES_BIN=$(postgres_bin) PADDOCK_TEST_PROMTOOL=$KUBE_RIG_DIR/deb/usr/bin/promtool
   export PADDOCK_TEST_POSTGRES_BIN PADDOCK_TEST_PROMTOOL
 }

@@ -69,7 +69,14 @@ pub(crate) async fn run(db: &Db, dir: &KeyDir, missing: MissingFiles) -> Result<
 
     // Never later: a service that got a new key could no longer open what it has stored.
     if is_first_start {
-        Room::VARIANTS.iter().try_for_each(|room| dir.ensure(&key_file(*room)))?;
+        for room in Room::VARIANTS {
+            match dir.ensure(&key_file(*room)) {
+                // It is a mounted Secret, and the other services have their own.
+                Err(paddock_keys::Error::File { cause, .. })
+                    if cause.kind() == std::io::ErrorKind::ReadOnlyFilesystem => {}
+                made => made?,
+            }
+        }
     }
     let signer = Signer::new(dir.keyring(&key_file(Room::Policy))?.newest().clone());
     signer.ensure_key(&mut tx).await?;

@@ -45,15 +45,17 @@ pub async fn check_host() -> Result<()> {
 impl Driver {
     pub(crate) async fn reserve(
         &self,
-        run_id: &str,
+        log: &crate::log::Log,
         (spec, image): (&Spec, &str),
         time: Duration,
         has_secrets: bool,
     ) -> Result<Place> {
         match self {
-            Self::Kubernetes(pods) => {
-                pods.reserve(run_id, image, spec.limits, time).await.map(Some).map(Place)
-            }
+            Self::Kubernetes(pods) => pods
+                .reserve(&log.run_id, image, spec.limits, time, |news| log.note(news))
+                .await
+                .map(Some)
+                .map(Place),
             // A start would fail anyway, but only after the secrets had been decrypted for it.
             Self::Local if has_secrets => check_host().await.map(|()| Place(None)),
             Self::Local => Ok(Place(None)),

@@ -18,7 +18,7 @@ const SEND_EVERY: Duration = Duration::from_millis(200);
 #[derive(Clone)]
 pub struct Log {
     as_runner: Channel,
-    run_id: String,
+    pub run_id: String,
     waiting: Arc<Mutex<Waiting>>,
 }
 

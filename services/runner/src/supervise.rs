@@ -142,7 +142,7 @@ async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: 
         let image = paddock_api::field::given(&job.image).unwrap_or(&launch.image);
         let place = runner
             .driver
-            .reserve(&run.id, (&job.spec, image), timeout.unwrap_or_default(), !launch.binding_ids.is_empty())
+            .reserve(log, (&job.spec, image), timeout.unwrap_or_default(), !launch.binding_ids.is_empty())
             .await?;
         assignment.inject(&runner.api.as_caller(&token).via(&runner.token), &mut job.spec, &secrets).await?;
         place.start(job.spec).await

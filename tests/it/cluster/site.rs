@@ -122,7 +122,7 @@ impl Site {
             "api": {"clusterIP": API},
             "services": {"resources": small, "drainSeconds": 3},
             "runner": {"resources": small, "graceSeconds": 30, "args": ["--lease=12s"]},
-            "runs": small,
+            "runs": {"requests": {"cpu": "10m", "ephemeral-storage": "0"}},
             "clusterDns": false,
         });
         values.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());

@@ -26,6 +26,7 @@ use crate::{
 
 /// Long enough for a new node to come up and pull an image.
 const START_WITHIN: Duration = Duration::from_secs(10 * 60);
+const SLOW_AFTER: Duration = Duration::from_secs(15);
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 /// After a stop, for the closing step.
 const END_WITHIN: Duration = Duration::from_secs(150);
@@ -126,13 +127,14 @@ impl Pods {
         self.removals.wait().await;
     }
 
-    /// `time` is all that the run has left. An empty `image` is the default one.
+    /// `time` is all that the run has left. An empty `image` is the default one. A slow start is explained to `tell`.
     pub async fn reserve(
         self: &Arc<Self>,
         run_id: &str,
         image: &str,
         limits: Limits,
         time: Duration,
+        tell: impl Fn(&str),
     ) -> Result<Pod> {
         let (began, (ticket, [mut controls])) = (Instant::now(), self.hub.expect([Channel::Control])?);
         let Hub { address: runner, canary, certificate, .. } = &*self.hub;
@@ -152,7 +154,7 @@ impl Pods {
 
         let mut line = tokio::select! {
             Some(socket) = controls.next() => Line::new(socket),
-            why = self.failure_to_start(run_id) => bail!("the run's pod did not start: {why}"),
+            why = self.failure_to_start(run_id, tell) => bail!("the run's pod did not start: {why}"),
         };
         let FromPod::Fenced(is_fenced) = line.receive().await? else {
             bail!("the run's pod did not try the canary")
@@ -166,12 +168,16 @@ impl Pods {
         Ok(Pod { pods: self.clone(), line, _job: owned, _ticket: ticket })
     }
 
-    async fn failure_to_start(&self, run_id: &str) -> String {
+    async fn failure_to_start(&self, run_id: &str, tell: impl Fn(&str)) -> String {
         let (until, own) =
             (Instant::now() + START_WITHIN, ListParams::default().labels(&format!("{RUN_LABEL}={run_id}")));
         let mut state = "none was made; look at the events in its namespace".to_owned();
+        let (quiet_until, mut told) = (Instant::now() + SLOW_AFTER, String::new());
         while Instant::now() < until {
             sleep(LOOK_EVERY).await;
+            if Instant::now() > quiet_until && std::mem::replace(&mut told, state.clone()) != state {
+                tell(&format!("waiting for the run's pod: {state}"));
+            }
             let Some(status) =
                 self.pods.list(&own).await.ok().and_then(|mut found| found.items.pop()?.status)
             else {
@@ -192,7 +198,7 @@ impl Pods {
             }
             let condition =
                 status.conditions.into_iter().flatten().filter_map(|condition| condition.message).next_back();
-            state = status.message.or(condition).unwrap_or("it did not call in".into());
+            state = status.message.or(condition).unwrap_or("it has not called in".into());
             if status.phase.as_deref() == Some("Failed") {
                 break;
             }
