@@ -103,7 +103,7 @@ impl Story {
             }
             ProcessLost => "its holder stopped renewing the lease".into(),
             AdmissionRefused => {
-                "a runtime condition did not hold; `paddock audit list --refused` has which".into()
+                "a runtime condition did not hold; `paddock logs` or `paddock audit list --refused` has which".into()
             }
             LaunchFailed => "its workspace, secrets or sandbox could not be set up".into(),
             ResourceLimit => "it went past its limit on memory or output".into(),

@@ -40,7 +40,6 @@ use crate::{
 };
 
 #[derive(clap::Subcommand)]
-#[expect(clippy::large_enum_variant, reason = "there is one in a process")]
 pub enum Command {
     /// Have Codex, Claude Code, Gemini CLI or pi review a change, contained, with no key in its sandbox
     Review(review::Args),

@@ -18,7 +18,7 @@ setup: [policy.password, secrets.password, interactions.password, runs.password]
 {{- end }}
 
 {{- define "paddock.image" -}}
-{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{ required "set image.repository to where you pushed the image" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
 
 {{- define "paddock.keys" -}}

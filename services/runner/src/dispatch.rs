@@ -125,6 +125,8 @@ impl Runner {
         };
         if !is_submitted || parcel::put_output(&as_runner, &run.id, &ended).await.is_err() {
             ended.add_to(&log);
+        } else if let Some(problem) = &ended.problem {
+            log.note(format_args!("{problem:#}"));
         }
         self.report(run.id, ended, &log, lease).await
     }

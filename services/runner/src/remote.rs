@@ -12,6 +12,7 @@ use tokio::io::AsyncWriteExt;
 
 use crate::{Job, Report, parcel, patiently};
 
+static LOST: std::sync::Once = std::sync::Once::new();
 const SAY_WAITING_AFTER: Duration = Duration::from_secs(10);
 
 /// Of `job`, only the workspace, and how to show output and to stop, count here.
@@ -49,7 +50,14 @@ async fn follow(api: &Channel, run_id: &str, job: &Job) -> Result<()> {
     let mut request =
         ReadLogRequest { run_id: run_id.into(), offset: 0, wait: field::MAX_WAIT.try_into().ok() };
     loop {
-        let part = untraced(patiently(async || api.runs().read_log(request.clone()).await)).await?;
+        let read = async || {
+            let read = api.runs().read_log(request.clone()).await;
+            if read.as_ref().is_err_and(|status| status.code() == tonic::Code::Unavailable) {
+                LOST.call_once(|| tracing::warn!("lost the server; the run goes on there, and this tries again for a minute"));
+            }
+            read
+        };
+        let part = untraced(patiently(read)).await?;
         if part.ended {
             return Ok(());
         }

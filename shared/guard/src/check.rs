@@ -96,7 +96,7 @@ impl Guard {
                     Summary { reason: Some(error.reason), ..outline(call, call.info.method.action) };
                 summary.describe(&span);
                 slot.fill(summary);
-                Err(if error.is_refusal() { error.next("use a live key or run token") } else { error })
+                Err(if error.is_refusal() { error.next("use a live key or run token: set PADDOCK_TOKEN, or run `paddock login`") } else { error })
             }
         }
     }

@@ -114,7 +114,7 @@ impl Pool {
             let Some(pause) = pauses.next().filter(|_| may_retry) else {
                 return Err(Error::new(
                     Reason::Unavailable,
-                    format!("cannot reach `{}`: {}", self.address, error.root_cause()),
+                    format!("cannot reach `{}`: {}", self.address, advised(error.root_cause().to_string())),
                 ));
             };
             metrics::counter!("paddock_rpc_retries_total").increment(1);
@@ -143,4 +143,12 @@ fn endpoint(address: &str, tls: &Tls) -> Result<Endpoint> {
         "tokens would cross the network unencrypted: use `https://`, or pass --plaintext"
     );
     Ok(endpoint)
+}
+
+fn advised(cause: String) -> String {
+    match cause {
+        _ if cause.contains("UnknownIssuer") => format!("{cause}; set PADDOCK_TLS_CA to the authority that signed it"),
+        _ if cause.contains("frame with invalid size") => format!("{cause}; if it speaks TLS, use `https://`"),
+        _ => cause,
+    }
 }

@@ -222,7 +222,7 @@ impl Drop for Transaction {
 fn run(connection: &Connection, query: Query) -> rusqlite::Result<Vec<Row>> {
     let mut statement = connection.prepare_cached(&query.text)?;
     bind(&mut statement, &query)?;
-    let names: Arc<[String]> = statement.column_names().into_iter().map(Into::into).collect();
+    let names: Arc<[String]> = statement.column_names().map(Into::into).collect();
     let row = |row: &rusqlite::Row<'_>| {
         let cells = (0..names.len()).map(|column| row.get(column)).collect::<Result<_, _>>()?;
         Ok(Row { names: names.clone(), cells })

@@ -45,9 +45,11 @@ async fn the_chart_contains_runs_and_survives_faults() {
         (&refused["stop_reason"], &refused["verdict"]),
         (&json!("admission_refused"), &json!("inconclusive"))
     );
+    assert!(site.cli.run(&["logs", &refused["run_id"].text()]).stdout.contains("not enforcing"));
     let _fence = Fence::raise();
     a_review_runs_in_a_pod_of_its_own(&site, &repo);
     done("reviewed");
+    nothing_outlives_its_run(&site, &repo).await;
     each_service_has_only_its_own(&site).await;
     nothing_is_left().await;
     if scale(0, 1) == 0 {
@@ -234,6 +236,20 @@ async fn each_service_has_only_its_own(site: &Site) {
         logs.lines().all(|line| line.starts_with("listening on") || line.parse::<Value>().is_ok()),
         "{logs}"
     );
+}
+
+async fn nothing_outlives_its_run(site: &Site, repo: &Repo) {
+    review(site, repo, &["--timeout", "60s", "--", "sh", "-c", "sleep 600 &"]).exits(0);
+    let stubborn = "trap '' TERM; echo begun; while :; do sleep 1; done";
+    let waiting = site.cli.command(&["run", "--repo", repo.arg(), "--", "sh", "-c", stubborn]).spawn().unwrap();
+    let run = eventually("it begins", async || {
+        let run = site.cli.json(&["runs", "list", "--status", "running"])[0]["id"].as_str()?.to_owned();
+        site.cli.run(&["logs", &run]).stdout.contains("begun").then_some(run)
+    })
+    .await;
+    site.cli.run(&["runs", "cancel", &run]).exits(0);
+    nothing_is_left().await;
+    Output::from(waiting.wait_with_output().unwrap()).exits(125);
 }
 
 async fn a_runner_that_dies_leaves_nothing(site: &Site) {

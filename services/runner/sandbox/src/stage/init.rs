@@ -100,7 +100,7 @@ impl Init<'_> {
             let program = Path::new(command.get_program());
             let reason = match error.kind() {
                 io::ErrorKind::NotFound if self.plan.in_container => {
-                    "it, or its interpreter, is not in the image; choose another with `--image`".into()
+                    "it, or its interpreter, is not in the image; choose another with `--image` or the agent's `image`".into()
                 }
                 io::ErrorKind::NotFound if !Path::new(inside::WORKSPACE).join(program).exists() => {
                     "there is no such file on the host or in the workspace; check the path".into()

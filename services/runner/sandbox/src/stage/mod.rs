@@ -42,6 +42,7 @@ fn launch(control: &UnixStream) -> Result<(), Failure> {
             .filter(|parent| parent.is_init())
             .ok_or("it is not")
             .doing("being a container's second process")?;
+        sys::OWNS_CONTAINER.get_or_init(|| ());
         rustix::process::set_child_subreaper(Some(rustix::process::getpid())).doing("adopting orphans")?;
         wire::send(control, &Event::Unshared, &[]).doing("calling the host")?;
         return init::run(control);

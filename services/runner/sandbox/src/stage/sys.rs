@@ -110,9 +110,12 @@ pub(crate) fn landlock_version() -> io::Result<i64> {
     })
 }
 
+/// Set where init is the second process of a container that holds nothing else.
+pub(super) static OWNS_CONTAINER: std::sync::OnceLock<()> = std::sync::OnceLock::new();
+
 /// Signals every other process in the sandbox. Anywhere but in its init, this does nothing.
 pub(super) fn signal_all(signal: Signal) {
-    if rustix::process::getpid().is_init() {
+    if rustix::process::getpid().is_init() || OWNS_CONTAINER.get().is_some() {
         // SAFETY: it takes no pointer. It fails only when there is no other process.
         unsafe { libc::kill(-1, signal.as_raw()) };
     }
