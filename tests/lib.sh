@@ -87,22 +87,39 @@ start_vault() {
   VAULT_ADDR=$PADDOCK_TEST_VAULT_ADDR VAULT_TOKEN=root wait_until "$PADDOCK_TEST_VAULT" kv put secret/ready yes=1
 }
 
-# Installs the real agents and a Node.js for them. Sets PADDOCK_TEST_AGENTS_PATH.
-install_agents() {
-  local node into=$tools/agents
+# Installs the packages of tests/NAME/package.json, and a Node.js for them. Sets node_bin.
+install_node() {
+  local node into=$tools/$1
   node=$(command -v node || true)
   if [ -z "$node" ] || ! "$node" -e 'process.exit(+(parseInt(process.versions.node) < 24))'; then
     node=$(conda_tool node nodejs=24)
   fi
-  if ! cmp -s "$root/tests/agents/package.json" "$into/installed.json"; then
-    echo "installing the agents" >&2
+  node_bin=$(dirname "$node")
+  if ! cmp -s "$root/tests/$1/package.json" "$into/installed.json"; then
+    echo "installing the packages of tests/$1" >&2
     mkdir -p "$into"
-    cp "$root/tests/agents/package.json" "$into"
-    (cd "$into" && PATH=$(dirname "$node"):$PATH npm install --ignore-scripts --no-audit --no-fund --loglevel error >&2)
+    cp "$root/tests/$1/package.json" "$into"
+    (cd "$into" && PATH=$node_bin:$PATH npm install --ignore-scripts --no-audit --no-fund --loglevel error >&2)
     cp "$into/package.json" "$into/installed.json"
   fi
-  PADDOCK_TEST_AGENTS_PATH=$into/node_modules/.bin:$(dirname "$node"):$(dirname "$(command -v git)"):/usr/bin:/bin
+}
+
+# Installs the real agents. Sets PADDOCK_TEST_AGENTS_PATH.
+install_agents() {
+  install_node agents
+  PADDOCK_TEST_AGENTS_PATH=$tools/agents/node_modules/.bin:$node_bin:$(dirname "$(command -v git)"):/usr/bin:/bin
   export PADDOCK_TEST_AGENTS_PATH
+}
+
+# Finds Chromium or, as root on Debian, installs it. Sets PADDOCK_TEST_CHROMIUM.
+install_chromium() {
+  local find=(command -v chromium chromium-browser google-chrome)
+  if ! "${find[@]}" >/dev/null; then
+    echo "installing Chromium" >&2
+    apt-get -qq update && apt-get -qq install --yes --no-install-recommends chromium fonts-dejavu-core >"$scratch/apt.log"
+  fi
+  PADDOCK_TEST_CHROMIUM=$("${find[@]}" | head -n 1)
+  export PADDOCK_TEST_CHROMIUM
 }
 
 # Installs the Python adapter as a user would, and what its tests need. Sets PADDOCK_TEST_PYTHON.
@@ -118,7 +135,7 @@ install_python() {
   export PADDOCK_TEST_PYTHON=$into/bin/python
 }
 
-# Runs a command in a network namespace that has only loopback. It needs `install_python` first.
+# Runs a command in a network namespace that has only loopback.
 offline() {
   local user=() raise='
 import fcntl, os, socket, struct, sys
@@ -126,7 +143,7 @@ SET_FLAGS, UP = 0x8914, 1
 fcntl.ioctl(socket.socket(), SET_FLAGS, struct.pack("16sH22x", b"lo", UP))
 os.execvp(sys.argv[1], sys.argv[1:])'
   [ "$(id -u)" = 0 ] || user=(--map-current-user --keep-caps)
-  unshare --net "${user[@]}" "$PADDOCK_TEST_PYTHON" -c "$raise" setpriv --inh-caps -all --ambient-caps -all "$@"
+  unshare --net "${user[@]}" "${PADDOCK_TEST_PYTHON:-$(tool python3 python=3.13)}" -c "$raise" setpriv --inh-caps -all --ambient-caps -all "$@"
 }
 
 # An image of this host's PostgreSQL, which has no git and so also stands in for an agent's own image.

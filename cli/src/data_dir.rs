@@ -16,6 +16,8 @@ const PRIVATE: u32 = 0o700;
 pub enum Part {
     Db,
     Keys,
+    /// The session that `paddock login` got from each server.
+    Logins,
     /// Each run's patch.
     Patches,
     /// What live sandboxes are reading.

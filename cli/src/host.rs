@@ -7,7 +7,7 @@ use paddock_api::{Channel, Room, field::MAX_WAIT};
 use paddock_guard::{Guard, RemotePolicy, Setup};
 use paddock_interactions::InteractionsRoom;
 use paddock_keys::KeyDir;
-use paddock_policy::{MissingFiles, PolicyRoom, token_file};
+use paddock_policy::{MissingFiles, OidcSettings, PolicyRoom, token_file};
 use paddock_runs::RunsRoom;
 use paddock_secrets::{SecretsRoom, VaultSettings};
 use paddock_server::{stack, trace::untraced};
@@ -16,6 +16,8 @@ use tokio::time::sleep;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(2);
 const MEASURE_EVERY: Duration = Duration::from_secs(15);
+const NOTIFY_EVERY: Duration = Duration::from_millis(500);
+const LAST_WORDS: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 
 /// Where the secrets service finds Vault.
@@ -61,6 +63,7 @@ impl VaultOptions {
 pub struct Settings {
     pub setup: Setup,
     pub vault: Option<VaultSettings>,
+    pub oidc: Option<OidcSettings>,
     pub max_in_flight: usize,
 }
 
@@ -81,7 +84,7 @@ impl Host {
         mut reach: BTreeMap<Room, Channel>,
         settings: Settings,
     ) -> Result<Self> {
-        let Settings { setup, mut vault, max_in_flight } = settings;
+        let Settings { setup, mut vault, mut oidc, max_in_flight } = settings;
         let keys = &setup.keys;
         let (mut guards, mut secrets, mut interactions, mut runs) = (Vec::new(), None, None, None);
         // Calls go one way, so in this order each service finds the ones that it calls already there.
@@ -95,7 +98,7 @@ impl Host {
                     } else {
                         MissingFiles::CreateOnFirstStart
                     };
-                    let room = PolicyRoom::open(&setup, missing).await?;
+                    let room = PolicyRoom::open(&setup, missing, oidc.take()).await?;
                     (room.routes(), room.guard)
                 }
                 Room::Secrets => {
@@ -143,7 +146,31 @@ impl Host {
                 }
             }
         };
-        tokio::join!(sweeping, following).0
+        let notifying = async {
+            while self.runs.as_ref().is_some_and(RunsRoom::has_webhooks) {
+                sleep(NOTIFY_EVERY).await;
+                self.notify().await;
+            }
+        };
+        tokio::join!(sweeping, following, notifying).0
+    }
+
+    /// Sends the notifications that are due.
+    pub async fn notify(&self) {
+        if let Some(Err(error)) =
+            futures_util::future::OptionFuture::from(self.runs.as_ref().map(|runs| untraced(runs.notify())))
+                .await
+        {
+            tracing::warn!(%error, "notifications must wait");
+        }
+    }
+
+    /// For a process that is about to exit, and may have been the last to know of something.
+    pub async fn last_words(&self) {
+        if self.runs.as_ref().is_some_and(RunsRoom::has_webhooks) {
+            self.follow(Duration::ZERO).await;
+            let _ = tokio::time::timeout(LAST_WORDS, self.notify()).await;
+        }
     }
 
     /// Keeps the gauges current, for as long as this is polled.

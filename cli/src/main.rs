@@ -6,6 +6,7 @@ mod failure;
 mod files;
 mod host;
 mod input;
+mod logins;
 mod member;
 mod names;
 mod print;

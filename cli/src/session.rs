@@ -29,7 +29,7 @@ pub struct Options {
     /// Print JSON
     #[arg(long, global = true)]
     pub json: bool,
-    /// A deployment's address. The caller is PADDOCK_TOKEN [default: the data directory, as its operator]
+    /// A deployment's address. The caller is PADDOCK_TOKEN, else `paddock login` [default: the data directory, as its operator]
     #[arg(long, env = "PADDOCK_ADDR", global = true, value_name = "ADDRESS", hide_env_values = true)]
     pub server: Option<String>,
     /// [default: ~/.local/share/paddock]
@@ -65,6 +65,17 @@ pub struct Options {
     /// Allow connections without TLS beyond loopback, for a mesh that encrypts by itself
     #[arg(long, env = "PADDOCK_PLAINTEXT", global = true, hide_env_values = true, hide_short_help = true)]
     plaintext: bool,
+    /// Where people find the console, for links to it [default: http://127.0.0.1:7400]
+    #[arg(
+        long,
+        env = "PADDOCK_CONSOLE_URL",
+        global = true,
+        value_name = "URL",
+        hide_env_values = true,
+        hide_short_help = true
+    )]
+    #[arg(value_parser = paddock_console::origin)]
+    pub console_url: Option<String>,
     /// How long audit records are kept
     #[arg(long, env = "PADDOCK_AUDIT_RETENTION", global = true, value_name = "TIME", hide = true)]
     #[arg(value_parser = crate::input::duration, default_value = "400d")]
@@ -115,10 +126,15 @@ impl Options {
             setup: Setup {
                 location,
                 keys,
+                console_url: self
+                    .console_url
+                    .clone()
+                    .unwrap_or_else(|| format!("http://{}", paddock_console::ADDRESS)),
                 audit_retention: self.audit_retention,
                 rate_limit: self.rate_limit,
             },
             vault,
+            oidc: None,
             max_in_flight: self.max_in_flight,
         })
     }
@@ -145,7 +161,10 @@ impl Session {
         let mut token =
             std::env::var_os("PADDOCK_TOKEN").map(|token| SecretString::from(token.to_string_lossy().trim()));
         let (bare, host) = match options.address() {
-            Some(address) => (paddock_server::connect(&address, &options.tls())?, None),
+            Some(address) => {
+                token = token.or_else(|| crate::logins::find(options, &address));
+                (paddock_server::connect(&address, &options.tls())?, None)
+            }
             None => {
                 ensure!(
                     std::env::var_os("PADDOCK_DATABASE_URL").is_none(),
@@ -181,6 +200,7 @@ impl Session {
 
     pub async fn close(self) -> Result<()> {
         let Some(host) = self.host else { return Ok(()) };
+        host.last_words().await;
         host.flush().await.context("the audit records could not be stored")
     }
 }

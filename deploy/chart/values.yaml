@@ -49,7 +49,33 @@ api:
   # NetworkPolicy peers that may reach it. Empty means any.
   from: []
 
-# These apply to policy, secrets, interactions, runs and the gateway.
+# The web pages. They are served over TLS, on port 7400 of the Service RELEASE-console.
+console:
+  # The address that people open, such as that of your ingress. The default suits `kubectl port-forward`.
+  url: https://localhost:7400
+  serviceType: ClusterIP
+  serviceAnnotations: {}
+  # NetworkPolicy peers that may reach it. Empty means any.
+  from: []
+
+# Single sign-on. At the provider, allow the redirect URI CONSOLE_URL/sign-in/callback.
+oidc:
+  issuer: ""
+  clientId: ""
+  # A Secret whose `secret` is the client's, if it has one.
+  clientSecret: ""
+  # A Secret whose `ca.crt` signed the provider's certificate, if that is not publicly trusted.
+  caSecret: ""
+  scopes: openid profile email
+  groupsClaim: groups
+  # Such as {platform: admin, developers: approver, staff: viewer}. Whoever is in none of these cannot sign in.
+  roles: {}
+
+notifications:
+  # A Secret that has a `webhooks.json`.
+  secret: ""
+
+# These apply to policy, secrets, interactions, runs, the gateway and the console.
 services:
   replicas: 2
   # With this, `replicas` is the least number. It needs the cluster's metrics server.
@@ -101,6 +127,8 @@ tracing:
   # An OTLP endpoint, such as http://collector.monitoring:4318.
   endpoint: ""
   protocol: http/protobuf
+  # For the console: a trace's page, such as https://jaeger.example.com/trace/{id}.
+  link: ""
 
 monitoring:
   # For the Prometheus operator: a PodMonitor, and the alerts as a PrometheusRule.

@@ -7,6 +7,7 @@ mod rig;
 mod agents;
 mod calls;
 mod commands;
+mod console;
 mod measure;
 mod trees;
 
@@ -17,5 +18,6 @@ fn main() {
     commands::run(&mut report);
     let runtime = tokio::runtime::Runtime::new().unwrap();
     runtime.block_on(trees::run(&mut report));
+    runtime.block_on(console::run(&mut report));
     runtime.block_on(calls::run(&mut report));
 }

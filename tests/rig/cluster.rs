@@ -51,6 +51,8 @@ pub struct Process {
     /// Empty for all four services.
     pub role: String,
     pub address: String,
+    /// Its console's URL, if it has one.
+    pub console: String,
     pub child: Child,
     peers: Vec<String>,
 }
@@ -141,13 +143,14 @@ impl Cluster {
         let setup = Setup {
             location,
             keys: KeyDir::new(keys),
+            console_url: String::new(),
             audit_retention: Duration::from_secs(400 * 86_400),
             rate_limit: std::num::NonZeroU32::MAX,
         };
         let host = Host::start(
             Room::VARIANTS,
             [].into(),
-            Settings { setup, vault: None, max_in_flight: paddock_server::MAX_IN_FLIGHT },
+            Settings { setup, vault: None, oidc: None, max_in_flight: paddock_server::MAX_IN_FLIGHT },
         )
         .await
         .unwrap();
@@ -176,18 +179,20 @@ impl Cluster {
     fn spawn(&self, role: &str, address: &str, peers: &[String]) -> Child {
         let log =
             File::options().create(true).append(true).open(self.cli.home.path().join("servers.log")).unwrap();
-        let mut command = self.cli.command(&["serve", "--listen", address]);
+        let mut command = self.cli.command(&["serve", "--listen", address, "--console-listen=127.0.0.1:0"]);
         command.args(Some(role).filter(|role| !role.is_empty())).args(peers).stderr(log).spawn().unwrap()
     }
 
     fn ready(&self, role: &str, mut child: Child, peers: Vec<String>) -> Process {
-        let mut line = String::new();
-        BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
+        let mut said = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let line = said.next().unwrap_or_default();
         let address = line
             .trim()
             .strip_prefix("listening on ")
             .unwrap_or_else(|| panic!("{role} did not start:\n{}", self.logs()));
-        Process { role: role.into(), address: address.into(), child, peers }
+        let console =
+            if role.is_empty() { said.next().unwrap().replace("console at ", "") } else { String::new() };
+        Process { role: role.into(), address: address.into(), console, child, peers }
     }
 
     fn balanced(&self, room: Room) -> Channel {

@@ -1,6 +1,4 @@
-//! Budget amounts on the command line and on the screen.
-
-use std::time::Duration;
+//! Budget amounts on the command line.
 
 use paddock_api::{money, runs::Usage};
 
@@ -22,28 +20,4 @@ impl Spend {
         };
         self.tokens.or(self.money).map(|_| usage)
     }
-}
-
-/// To the second, unless it is less than one.
-pub fn time(millis: u64) -> String {
-    humantime::format_duration(Duration::from_millis(if millis < 1_000 {
-        millis
-    } else {
-        millis / 1_000 * 1_000
-    }))
-    .to_string()
-}
-
-/// The amounts that are not zero.
-pub fn describe(usage: Option<Usage>) -> String {
-    let Usage { steps, tokens, tool_cost, money_micros, time_millis } = usage.unwrap_or_default();
-    let parts = [
-        (steps, format!("{steps} step{}", if steps == 1 { "" } else { "s" })),
-        (tokens, format!("{tokens} tokens")),
-        (tool_cost, format!("tool cost {tool_cost}")),
-        (money_micros, format!("money {}", money::show(money_micros))),
-        (time_millis, time(time_millis)),
-    ];
-    let said: Vec<_> = parts.into_iter().filter(|(amount, _)| *amount > 0).map(|(_, words)| words).collect();
-    if said.is_empty() { "nothing".into() } else { said.join(", ") }
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use paddock_api::{
     Channel, Room, Time,
-    common::{AuditCheck, AuditPage, AuditQuery, AuditRecord},
-    interactions, json, policy, runs, secrets,
+    common::{AuditCheck, AuditQuery, AuditRecord},
+    json,
 };
 use serde_json::json;
 use strum::VariantArray;
@@ -38,21 +38,6 @@ pub struct Filter {
     since: Option<Duration>,
 }
 
-/// Makes the same call on whichever service `$room` is.
-macro_rules! call {
-    ($api:expr, $room:expr, $method:ident, $request:ident { $($fields:tt)* }.$reply:ident) => {
-        call!(@each $api, $room, $method, $request { $($fields)* }.$reply, Policy policy, Secrets secrets, Interactions interactions, Runs runs)
-    };
-    (@each $api:expr, $room:expr, $method:ident, $request:ident $fields:tt.$reply:ident, $($name:ident $package:ident),*) => {
-        match $room {$(
-            Room::$name => {
-                let mut client = $package::audit_service_client::AuditServiceClient::new($api.clone());
-                client.$method($package::$request $fields).await?.into_inner().$reply.unwrap_or_default()
-            }
-        )*}
-    };
-}
-
 async fn each(
     api: &Channel,
     rooms: &[Room],
@@ -62,8 +47,7 @@ async fn each(
     for room in rooms {
         let mut query = AuditQuery { page_size: 200, ..query.clone() };
         loop {
-            let page: AuditPage =
-                call!(api, room, list_audit, ListAuditRequest { query: Some(query.clone()) }.page);
+            let page = api.list_audit(*room, query.clone()).await?;
             page.records.into_iter().try_for_each(&mut take)?;
             query.page_token = page.next_page_token;
             if query.page_token.is_empty() {
@@ -125,7 +109,7 @@ async fn verify(api: &Channel, as_json: bool) -> Result<i32> {
     for room in Room::VARIANTS {
         let mut check = AuditCheck::default();
         while !check.complete && check.fault.is_empty() {
-            check = call!(api, room, verify_audit, VerifyAuditRequest { after: check.sequence }.check);
+            check = api.verify_audit(*room, check.sequence).await?;
         }
         if !as_json && check.complete {
             line(format_args!(

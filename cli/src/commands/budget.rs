@@ -3,13 +3,11 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
-use paddock_api::{Channel, Error, all, money, policy, runs::*};
+use paddock_api::{Channel, Error, all, policy, runs::*};
 use paddock_trust::Reason;
+use paddock_words::amounts::{self, against};
 
-use super::{
-    Once,
-    amounts::{self, Spend},
-};
+use super::{Once, amounts::Spend};
 use crate::{
     input, names,
     print::{line, note},
@@ -165,24 +163,4 @@ async fn show(Session { api, print, .. }: &Session, accounts: &[Account]) -> Res
         }
     }
     Ok(())
-}
-
-/// What was spent, with each limit that it has.
-pub fn against(spent: Usage, limits: Limits) -> String {
-    let count: fn(u64) -> String = |count| count.to_string();
-    let amounts = [
-        ("steps", spent.steps, limits.steps, count),
-        ("tokens", spent.tokens, limits.tokens, count),
-        ("tool cost", spent.tool_cost, limits.tool_cost, count),
-        ("money", spent.money_micros, limits.money_micros, money::show),
-        ("time", spent.time_millis, limits.time_millis, amounts::time),
-    ];
-    let words = |(name, spent, limit, show): (_, _, Option<u64>, fn(u64) -> String)| {
-        format!(
-            "{name} {}{}",
-            show(spent),
-            limit.map(|limit| format!(" of {}", show(limit))).unwrap_or_default()
-        )
-    };
-    amounts.map(words).join(", ")
 }

@@ -8,15 +8,15 @@ use paddock_api::{
     runs::*,
 };
 use paddock_text::inert_line;
-use paddock_trust::Reason;
+use paddock_words::{
+    amounts,
+    run::{adds_to_steps, call_story, cost, millis, why_stopped},
+};
 use serde_json::json;
 use strum::VariantArray;
 
-use super::{amounts, audit, budget};
+use super::{audit, budget};
 use crate::{print::line, session::Session};
-
-/// A step's record says all that these would.
-const STEP_ACTIONS: [&str; 2] = ["step.take", "card.open_step"];
 
 struct Story {
     run: Run,
@@ -44,11 +44,7 @@ impl Story {
         let mut calls =
             audit::merged(api, Room::VARIANTS, AuditQuery { run_id: run.id.clone(), ..Default::default() })
                 .await?;
-        // What runs passed on is the same call again, seen by the next service.
-        calls.retain(|call| {
-            call.step.is_none()
-                && !(call.allowed && (STEP_ACTIONS.contains(&call.action.as_str()) || call.via == "runs"))
-        });
+        calls.retain(adds_to_steps);
         Ok(Self {
             earlier: attempts.iter().find(|other| other.id == run.retry_of_run_id).cloned(),
             later: attempts.into_iter().find(|other| other.retry_of_run_id == run.id),
@@ -81,40 +77,6 @@ impl Story {
         Some(format!("attempt {}: {by} retried run {}, which {ended}", self.run.attempt, earlier.id))
     }
 
-    fn why_stopped(&self) -> Option<String> {
-        use StopReason::*;
-        let run = &self.run;
-        let said = self
-            .steps
-            .iter()
-            .rev()
-            .filter_map(|step| step.ruling.as_ref())
-            .find(|ruling| ruling.decision() == Decision::Stop && !ruling.retryable);
-        let reason = if run.stop_reason() == Unspecified { run.halt() } else { run.stop_reason() };
-        let why = match reason {
-            Unspecified => return None,
-            Completed | AgentFailed => format!("the agent exited with {}", run.exit_code.unwrap_or(-1)),
-            NoVerdict => "the agent exited and gave no verdict".into(),
-            Cancelled => "it was cancelled".into(),
-            Superseded => "it was no longer needed, and never started".into(),
-            Paused => "its agent, project or company was paused".into(),
-            DeadlineExceeded => {
-                format!("its time of {} ran out", amounts::time(millis(run.start_time, run.deadline)))
-            }
-            ProcessLost => "its holder stopped renewing the lease".into(),
-            AdmissionRefused => {
-                "a runtime condition did not hold; `paddock logs` or `paddock audit list --refused` has which".into()
-            }
-            LaunchFailed => "its workspace, secrets or sandbox could not be set up".into(),
-            ResourceLimit => "it went past its limit on memory or output".into(),
-            NoProgress => "its steps kept failing or being denied".into(),
-            StepLimit | TokenExhausted | ToolBudgetExceeded | CostExceeded => {
-                said.map(|ruling| ruling.message.clone()).unwrap_or_default()
-            }
-        };
-        Some(format!("{reason}: {why}"))
-    }
-
     fn json(&self) -> Result<serde_json::Value> {
         let explained = |step: &Step| {
             let mut value = json::of(step)?;
@@ -123,7 +85,7 @@ impl Story {
         };
         Ok(json!({
             "run": json::of(&self.run)?,
-            "why_stopped": self.why_stopped(),
+            "why_stopped": why_stopped(&self.run, &self.steps),
             "why_retried": self.why_retried(),
             "retried_as": self.later.as_ref().map(|later| &later.id),
             "budget": self.account.as_ref().map(json::of).transpose()?,
@@ -170,7 +132,7 @@ impl Story {
         }
 
         line("")?;
-        self.why_stopped().map_or(Ok(()), |why| row("stopped", &why))?;
+        why_stopped(&self.run, &self.steps).map_or(Ok(()), |why| row("stopped", &why))?;
         self.later.as_ref().map_or(Ok(()), |later| row("retried", &format!("as run {}", later.id)))?;
         if run.verdict() != Verdict::Unspecified {
             row("verdict", &run.verdict().to_string())?;
@@ -178,7 +140,7 @@ impl Story {
         if let Some(account) = &self.account {
             row(
                 "spent",
-                &budget::against(
+                &amounts::against(
                     account.spent.unwrap_or_default(),
                     account.budget.as_ref().and_then(|b| b.lifetime).unwrap_or_default(),
                 ),
@@ -190,12 +152,6 @@ impl Story {
     }
 }
 
-fn millis(from: Option<prost_types::Timestamp>, to: Option<prost_types::Timestamp>) -> u64 {
-    from.zip(to)
-        .and_then(|(from, to)| Time::from(to).since(from.into()).as_millis().try_into().ok())
-        .unwrap_or(0)
-}
-
 fn tool(step: &Step) -> String {
     let tool = step.tool.clone().unwrap_or_default();
     format!(
@@ -205,63 +161,6 @@ fn tool(step: &Step) -> String {
     )
 }
 
-fn cost(step: &Step) -> String {
-    amounts::describe(step.usage.map(|usage| Usage {
-        steps: 0,
-        time_millis: millis(step.start_time, step.end_time).max(1),
-        ..usage
-    }))
-}
-
 fn why(step: &Step) -> String {
-    let (ruling, person) = (
-        step.ruling.clone().unwrap_or_default(),
-        step.decided_by.as_ref().map(|by| format!("{} {}", by.kind(), by.id)),
-    );
-    let by = person.map(|person| format!(" by {person}")).unwrap_or_default();
-    let held = step
-        .held_for
-        .as_ref()
-        .map(|held| format!("held for a person by the rule `{}` ({}), then ", held.rule, held.message));
-    let allowed = if held.is_some() { format!("approved{by}") } else { "allowed".into() };
-    let rule =
-        if ruling.rule.is_empty() { String::new() } else { format!(", by the rule `{}`", ruling.rule) };
-    let outcome = match step.state() {
-        StepState::AwaitingApproval => format!("left waiting on card {}", step.card_id),
-        StepState::Approved => format!("{allowed}, and not taken yet"),
-        StepState::Running => format!("{allowed}, and still running"),
-        StepState::Unknown => {
-            format!("{allowed}; its outcome is unknown until `paddock step settle {}`", step.id)
-        }
-        StepState::Unfinished => {
-            format!("{allowed}; its outcome was never reported, and it was charged {}", cost(step))
-        }
-        state if let Some(person) = &step.settled_by => {
-            let found = if state == StepState::NotDone { "did not happen" } else { "happened" };
-            format!(
-                "{allowed}; its outcome was unknown, and {} {} said that it {found}",
-                person.kind(),
-                person.id
-            )
-        }
-        StepState::Replayed => {
-            format!("replayed from step {}, which had the same key", step.original_step_id)
-        }
-        StepState::Denied => format!("denied{by} ({}{rule}): {}", ruling.reason, ruling.message),
-        StepState::Stopped => format!("stopped ({}): {}", ruling.stop_reason(), ruling.message),
-        state => format!("{allowed}; it {state}, and cost {}", cost(step)),
-    };
-    held.unwrap_or_default() + &outcome
-}
-
-fn call_story(call: &AuditRecord) -> String {
-    let within = if call.source.is_empty() {
-        "the built-in rules".into()
-    } else {
-        format!("the policy of {}", call.source)
-    };
-    match call.reason.parse::<Reason>() {
-        Ok(reason) => format!("call {}: refused ({reason}) by {within}: {}", call.action, reason.meaning()),
-        Err(_) => format!("call {}: allowed by {within}", call.action),
-    }
+    paddock_words::run::why(step, |actor| format!("{} {}", actor.kind(), actor.id))
 }

@@ -34,7 +34,7 @@ async fn run_of(api: &Channel, id: String) -> Result<String> {
 pub async fn execute(Args { id, follow }: Args, Session { api, print, .. }: &Session) -> Result<()> {
     let wait = input::wire(follow.then_some(MAX_WAIT))?;
     let (mut request, mut has_warned) =
-        (ReadLogRequest { run_id: run_of(api, id).await?, offset: 0, wait }, false);
+        (ReadLogRequest { run_id: run_of(api, id).await?, wait, ..Default::default() }, false);
     loop {
         let part = api.runs().read_log(request.clone()).await?.into_inner();
         request.offset = part.next_offset;

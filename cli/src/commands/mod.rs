@@ -9,12 +9,14 @@ mod binding;
 mod budget;
 mod card;
 mod config;
+mod console;
 mod database;
 mod doctor;
 mod explain;
 mod guardrail;
 mod hook;
 mod issue;
+mod login;
 mod logs;
 mod mcp;
 mod policy;
@@ -47,6 +49,12 @@ pub enum Command {
     Run(run::Args),
     /// Run agents, each in a sandbox, as their issues wake them
     Runner(runner::Args),
+    /// Open the web console, where people approve, promote and understand
+    Console(console::Args),
+    /// Sign in to a server, with a code from its console
+    Login,
+    /// End the session that `paddock login` began
+    Logout,
     /// Declare projects, agents, policies and bindings from a file
     Apply(apply::Args),
     #[command(flatten)]
@@ -125,7 +133,7 @@ impl Command {
         let (mut runtime, name, level) = match &self {
             Self::Serve(args) => (Builder::new_multi_thread(), args.service_name(), LevelFilter::INFO),
             Self::Runner(_) => (Builder::new_multi_thread(), "paddock-runner".into(), LevelFilter::WARN),
-            Self::Run(_) | Self::Review(_) => {
+            Self::Run(_) | Self::Review(_) | Self::Console(_) => {
                 let mut runtime = Builder::new_multi_thread();
                 runtime.worker_threads(2);
                 (runtime, "paddock".into(), LevelFilter::WARN)
@@ -174,6 +182,13 @@ impl Command {
                 }
                 with_session(options, async |session| command.execute(session, options).await).await
             }
+            Self::Console(args) => {
+                with_session(options, async |session| console::execute(args, session, options).await)
+                    .await
+                    .map(|()| 0)
+            }
+            Self::Login => login::login(options).await.map(|()| 0),
+            Self::Logout => login::logout(options).await.map(|()| 0),
             Self::Apply(args) => apply::execute(args, options).await.map(|()| 0),
             Self::Guardrail(command) => command.execute(options.json),
             Self::Policy(command) => command.execute(options).await,

@@ -1,10 +1,11 @@
 {{/* Each role's port, and who calls it. The NetworkPolicies are made from this. */}}
 {{- define "paddock.roles" -}}
-policy: {port: 7411, callers: [secrets, interactions, runs, gateway, runner]}
-secrets: {port: 7412, callers: [runs, gateway, runner]}
-interactions: {port: 7413, callers: [runs, gateway, runner]}
-runs: {port: 7414, callers: [gateway, runner]}
+policy: {port: 7411, callers: [secrets, interactions, runs, gateway, console, runner]}
+secrets: {port: 7412, callers: [runs, gateway, console, runner]}
+interactions: {port: 7413, callers: [runs, gateway, console, runner]}
+runs: {port: 7414, callers: [gateway, console, runner]}
 gateway: {port: 7410}
+console: {port: 7400}
 {{- end }}
 
 {{/* The files of the key directory that each role is given. */}}
@@ -89,6 +90,15 @@ volumes:
       {{- if $databaseCa }}
         - secret: {name: {{ $databaseCa }}, items: [{key: ca.crt, path: database/ca.crt}]}
       {{- end }}
+      {{- if and (eq $role "policy") $values.oidc.clientSecret }}
+        - secret: {name: {{ $values.oidc.clientSecret }}, items: [{key: secret, path: keys/oidc.secret}]}
+      {{- end }}
+      {{- if and (eq $role "policy") $values.oidc.caSecret }}
+        - secret: {name: {{ $values.oidc.caSecret }}, items: [{key: ca.crt, path: oidc/ca.crt}]}
+      {{- end }}
+      {{- if and (eq $role "runs") $values.notifications.secret }}
+        - secret: {name: {{ $values.notifications.secret }}, items: [{key: webhooks.json, path: keys/webhooks.json}]}
+      {{- end }}
       {{- if and (eq $role "runner") $values.runner.gitSecret }}
         - secret: {name: {{ $values.runner.gitSecret }}, items: [{key: netrc, path: home/.netrc}]}
       {{- end }}
@@ -118,6 +128,7 @@ containers:
       - {name: PADDOCK_TLS_CERT, value: /etc/paddock/tls/tls.crt}
       - {name: PADDOCK_TLS_KEY, value: /etc/paddock/tls/tls.key}
       - {name: PADDOCK_TLS_CA, value: /etc/paddock/tls/ca.crt}
+      - {name: PADDOCK_CONSOLE_URL, value: {{ quote $values.console.url }}}
       - {name: PADDOCK_TLS_DOMAIN, value: paddock.internal}
       {{- range $callee, $facts := include "paddock.roles" $root | fromYaml }}
       {{- if has $role ($facts.callers | default list) }}

@@ -20,9 +20,10 @@ data: {tls.crt: {{ b64enc $authority.Cert }}, tls.key: {{ b64enc $authority.Key 
 {{- $service := print $.Release.Name "-" $role }}
 {{- $names := list (print $role ".paddock.internal") (print $service "." $.Release.Namespace ".svc") }}
 {{- $addresses := list }}
-{{- if eq $role "gateway" }}
+{{- $public := get (dict "gateway" (append $.Values.api.hosts $.Values.api.clusterIP) "console" (list (urlParse $.Values.console.url).hostname)) $role }}
+{{- if $public }}
 {{- $names = append $names (print $service "." $.Release.Namespace) }}
-{{- range concat (list "localhost" "127.0.0.1" $.Values.api.clusterIP) $.Values.api.hosts | compact }}
+{{- range concat (list "localhost" "127.0.0.1") $public | compact | uniq }}
 {{- if regexMatch "^[0-9.]+$|:" . }}{{ $addresses = append $addresses . }}{{ else }}{{ $names = append $names . }}{{ end }}
 {{- end }}
 {{- end }}

@@ -16,6 +16,8 @@ spec:
     - {ports: [{port: 7419}], from: {{ toJson $.Values.monitoring.from }}}
   {{- if eq $role "gateway" }}
     - {ports: [{port: {{ $facts.port }}}], from: {{ toJson $.Values.api.from }}}
+  {{- else if eq $role "console" }}
+    - {ports: [{port: {{ $facts.port }}}], from: {{ toJson $.Values.console.from }}}
   {{- else if eq $role "runner" }}
     # 7421 is the canary. It is open here, so that only the runs' own policy can be what shuts it.
     - ports: [{port: 7420}, {port: 7421}]

@@ -61,7 +61,12 @@ impl Door {
             let (door, span) = (door.clone(), door.span.clone());
             async move {
                 let method = Method::find(request.uri().path());
-                let outcome = door.pass(method.filter(|method| !method.is_internal()), request).await;
+                let outcome = door
+                    .pass(
+                        method.filter(|method| !method.is_internal() && !method.is_for_signing_in()),
+                        request,
+                    )
+                    .await;
                 door.observe(method, outcome.as_ref().err());
                 outcome
             }

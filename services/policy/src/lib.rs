@@ -4,17 +4,21 @@
 mod authority;
 mod bootstrap;
 mod grpc;
+mod oidc;
 mod rules;
 mod store;
 mod tokens;
 
+use std::sync::Arc;
+
 pub use bootstrap::{ADMIN_TOKEN, MissingFiles, token_file};
+pub use oidc::OidcSettings;
 use paddock_api::{
     Room,
     policy::{
         Guardrail, access_service_server::AccessServiceServer, audit_service_server::AuditServiceServer,
         config_service_server::ConfigServiceServer, grant_service_server::GrantServiceServer,
-        policy_service_server::PolicyServiceServer,
+        policy_service_server::PolicyServiceServer, session_service_server::SessionServiceServer,
     },
 };
 use paddock_guard::{Guard, Setup};
@@ -23,27 +27,48 @@ use tonic::service::Routes;
 
 use crate::{authority::LocalAuthority, tokens::Signer};
 
-const MIGRATIONS: &[&str] = &[include_str!("../migrations/0001_policy.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("../migrations/0001_policy.sql"), include_str!("../migrations/0002_sessions.sql")];
 
 #[derive(Clone)]
 pub struct PolicyRoom {
     pub guard: Guard,
     authority: LocalAuthority,
     signer: Signer,
+    sign_in: Arc<SignIn>,
+}
+
+struct SignIn {
+    console_url: String,
+    provider: Option<oidc::Provider>,
 }
 
 impl PolicyRoom {
-    pub async fn open(setup: &Setup, missing: MissingFiles) -> anyhow::Result<Self> {
+    pub async fn open(
+        setup: &Setup,
+        missing: MissingFiles,
+        oidc: Option<OidcSettings>,
+    ) -> anyhow::Result<Self> {
+        let provider = oidc
+            .map(|settings| oidc::Provider::new(settings, &setup.console_url, &setup.keys))
+            .transpose()?;
+        let sign_in = Arc::new(SignIn { console_url: setup.console_url.clone(), provider });
         let db = setup.database(Room::Policy, MIGRATIONS).await?;
         let signer = bootstrap::run(&db, &setup.keys, missing).await?;
         let authority = LocalAuthority(db.clone());
-        Ok(Self { guard: Guard::new(Room::Policy, authority.clone(), db, setup)?, authority, signer })
+        Ok(Self {
+            guard: Guard::new(Room::Policy, authority.clone(), db, setup)?,
+            authority,
+            signer,
+            sign_in,
+        })
     }
 
     pub fn routes(&self) -> Routes {
         Routes::new(PolicyServiceServer::new(self.clone()))
             .add_service(ConfigServiceServer::new(self.clone()))
             .add_service(AccessServiceServer::new(self.clone()))
+            .add_service(SessionServiceServer::new(self.clone()))
             .add_service(GrantServiceServer::new(self.clone()))
             .add_service(AuditServiceServer::new(self.guard.clone()))
     }

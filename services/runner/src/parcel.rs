@@ -28,6 +28,11 @@ pub async fn put(api: &Channel, run_id: &str, parcel: Parcel, mut from: impl Rea
     Ok(())
 }
 
+pub async fn put_diff(api: &Channel, run_id: &str, diff: Option<std::fs::File>) -> Result<()> {
+    let Some(diff) = diff else { return Ok(()) };
+    put(api, run_id, Parcel::Diff, diff.take(PARCEL_PIECE as u64)).await
+}
+
 /// Into a file with no name, which is empty if there is no such parcel.
 pub async fn fetch(api: &Channel, run_id: &str, parcel: Parcel) -> Result<std::fs::File> {
     let mut file = tempfile::tempfile()?;

@@ -48,12 +48,16 @@ pub async fn submit(api: &Channel, run_id: &str, submission: Submission, job: Jo
 async fn follow(api: &Channel, run_id: &str, job: &Job) -> Result<()> {
     let (mut out, _) = job.echo.streams();
     let mut request =
-        ReadLogRequest { run_id: run_id.into(), offset: 0, wait: field::MAX_WAIT.try_into().ok() };
+        ReadLogRequest { run_id: run_id.into(), wait: field::MAX_WAIT.try_into().ok(), ..Default::default() };
     loop {
         let read = async || {
             let read = api.runs().read_log(request.clone()).await;
             if read.as_ref().is_err_and(|status| status.code() == tonic::Code::Unavailable) {
-                LOST.call_once(|| tracing::warn!("lost the server; the run goes on there, and this tries again for a minute"));
+                LOST.call_once(|| {
+                    tracing::warn!(
+                        "lost the server; the run goes on there, and this tries again for a minute"
+                    )
+                });
             }
             read
         };

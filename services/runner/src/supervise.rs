@@ -76,6 +76,18 @@ pub fn span(claimed: &ClaimRunResponse) -> Span {
 }
 
 pub async fn run(runner: &Runner, job: Job, claimed: ClaimRunResponse, log: &Log) -> Ended {
+    let (diff, run_id) =
+        (job.workspace.diff(), claimed.run.as_ref().map(|run| run.id.clone()).unwrap_or_default());
+    let as_runner = runner.api.as_caller(&runner.token);
+    let keeping = tokio::time::timeout(GRACE * 5, crate::parcel::put_diff(&as_runner, &run_id, diff));
+    let (ended, kept) = tokio::join!(watch(runner, job, claimed, log), keeping);
+    if !matches!(kept, Ok(Ok(()))) {
+        log.note(format_args!("the diff could not be stored, so the console will not show it"));
+    }
+    ended
+}
+
+async fn watch(runner: &Runner, job: Job, claimed: ClaimRunResponse, log: &Log) -> Ended {
     tokio::select! {
         ended = attempt(runner, job, claimed, log) => ended.unwrap_or_else(|problem| {
             let reason = if problem.is::<paddock_pod::Unfenced>() { StopReason::AdmissionRefused } else { StopReason::LaunchFailed };

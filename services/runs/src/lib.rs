@@ -11,6 +11,7 @@ mod documents;
 mod gauges;
 mod issues;
 mod logs;
+mod notices;
 mod parcels;
 mod quarantine;
 mod runs;
@@ -41,6 +42,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0002_reviews.sql"),
     include_str!("../migrations/0003_trees.sql"),
     include_str!("../migrations/0004_remote.sql"),
+    include_str!("../migrations/0005_notices.sql"),
 ];
 
 #[derive(Clone)]
@@ -53,14 +55,26 @@ pub struct RunsRoom {
     news: Arc<watch::Sender<bool>>,
     /// Rings when a run may have become ready, or has ended.
     work: Bell,
+    webhooks: Arc<notices::Webhooks>,
 }
 
 impl RunsRoom {
     pub async fn open(setup: &Setup, onward: &Channel, token: SecretString) -> anyhow::Result<Self> {
         let db = setup.database(Room::Runs, MIGRATIONS).await?;
+        let webhooks = Arc::new(notices::Webhooks::load(setup)?);
+        if !webhooks.are_stored(&mut db.reader()).await? {
+            webhooks.store(db.begin().await?).await?;
+        }
         let work = Bell::new(db.clone(), dispatch::queue::LAST_CHANGE, dispatch::LOOK_EVERY);
         let guard = Guard::new(Room::Runs, RemotePolicy::new(onward, &token), db, setup)?;
-        Ok(Self { guard, onward: onward.via(&token), token, news: Arc::new(watch::Sender::new(true)), work })
+        Ok(Self {
+            guard,
+            onward: onward.via(&token),
+            token,
+            news: Arc::new(watch::Sender::new(true)),
+            work,
+            webhooks,
+        })
     }
 
     pub fn routes(&self) -> Routes {

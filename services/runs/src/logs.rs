@@ -19,7 +19,7 @@ use crate::{RunsRoom, runs};
 const MAX_PIECE: usize = 256 << 10;
 /// The end is what says why a run failed.
 const KEPT_BYTES: i64 = 4 << 20;
-const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
+pub const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
 const MAX_READ: usize = 512 << 10;
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 /// How long after a run has been ended for it its holder may still be sending the last of its log.
@@ -51,14 +51,22 @@ pub async fn append(permit: &Permit<HoldRun>, id: RunId, request: AppendLogReque
     tx.commit().await
 }
 
-async fn read(permit: &Permit<ReadQuarantine>, id: RunId, offset: u64) -> Result<ReadLogResponse> {
+async fn read(
+    permit: &Permit<ReadQuarantine>,
+    id: RunId,
+    request: &ReadLogRequest,
+) -> Result<ReadLogResponse> {
     // Before the log, so that an end is never reported ahead of the last piece.
     let run = runs::store::find(permit, id).await?.ok_or_else(|| Error::not_found("run"))?;
     let is_over = run
         .ended
         .is_some_and(|ended| run.reported || run.started.is_none() || ended + LAST_WORDS < Time::now());
-    let query = "SELECT * FROM logs WHERE run_id = $1 AND first_byte >= $2 ORDER BY first_byte LIMIT 64";
-    let rows = sql!(query, id, i64::try_from(offset).unwrap_or(i64::MAX)).all(&mut permit.reader()).await?;
+    let (offset, tail) = (request.offset, Some(request.tail).filter(|tail| *tail > 0));
+    let query = "
+        SELECT * FROM logs WHERE run_id = $1 AND first_byte >= $2
+        AND next_byte > COALESCE((SELECT MAX(next_byte) FROM logs WHERE run_id = $1) - $3, 0) ORDER BY first_byte LIMIT 64";
+    let rows =
+        sql!(query, id, i64::try_from(offset).unwrap_or(i64::MAX), tail).all(&mut permit.reader()).await?;
     let mut response =
         ReadLogResponse { next_offset: offset, ended: is_over && rows.is_empty(), ..Default::default() };
     for row in rows {
@@ -84,7 +92,7 @@ impl RunsRoom {
         let mut permit = self.guard.check(call, ReadQuarantine).await?;
         let until = Instant::now() + field::wait(request.wait)?;
         loop {
-            let response = read(&permit, RunId::target(&request.run_id), request.offset).await?;
+            let response = read(&permit, RunId::target(&request.run_id), &request).await?;
             if response.text.is_some() || response.ended || Instant::now() >= until || !*self.news.borrow() {
                 return Ok(response);
             }

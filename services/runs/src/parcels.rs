@@ -1,4 +1,4 @@
-//! What travels between `paddock run` and a runner elsewhere. It is a payload, so it is sealed.
+//! What travels between `paddock run` and a runner elsewhere, and the change under review. These are payloads, so they are sealed.
 
 use std::time::Duration;
 
@@ -29,6 +29,7 @@ pub async fn put<A>(permit: &Permit<A>, id: RunId, request: PutParcelRequest) ->
         return Err(Error::too_large("the workspace", PARCEL_PIECES as usize, "pieces of 1 MiB"));
     }
     let is_open = match request.parcel() {
+        Parcel::Diff => !run.reported && request.number == 0,
         Parcel::Output => !run.reported && !run.details.submission.is_empty(),
         _ => {
             run.started.is_none()
@@ -75,11 +76,9 @@ pub async fn forget_input(tx: &mut Conn, run: RunId) -> Result<()> {
 
 impl RunsRoom {
     pub(crate) async fn forget_old_parcels(&self) -> Result<()> {
-        self.forget_runs(
-            "SELECT DISTINCT run_id FROM parcels WHERE created_at < $1 LIMIT 20",
-            "DELETE FROM parcels WHERE run_id = $1",
-            KEPT_FOR,
-        )
-        .await
+        let old = "SELECT DISTINCT run_id FROM parcels WHERE created_at < $1 AND parcel <> 'diff' LIMIT 20";
+        self.forget_runs(old, "DELETE FROM parcels WHERE run_id = $1 AND parcel <> 'diff'", KEPT_FOR).await?;
+        let old = "SELECT run_id FROM parcels WHERE created_at < $1 LIMIT 20";
+        self.forget_runs(old, "DELETE FROM parcels WHERE run_id = $1", crate::logs::KEPT_FOR).await
     }
 }

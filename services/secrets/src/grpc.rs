@@ -159,6 +159,8 @@ impl SecretService for SecretsRoom {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ReadSecretUse).await?;
         let page = access::all(&permit)
+            .only("reason IS NOT NULL", request.refused_only)
+            .newest_first(request.newest_first)
             .filter("secret_id = ?", field::optional_id::<SecretId>("secret_id", &request.secret_id)?)
             .filter("actor_id = ?", field::optional_id::<RunId>("run_id", &request.run_id)?)
             .page(&mut permit.reader(), request.page_size, &request.page_token, |row| {

@@ -126,6 +126,7 @@ clients! {
     access: policy::access_service_client::AccessServiceClient,
     config: policy::config_service_client::ConfigServiceClient,
     grants: policy::grant_service_client::GrantServiceClient,
+    sessions: policy::session_service_client::SessionServiceClient,
     policy: policy::policy_service_client::PolicyServiceClient,
     secrets: secrets::secret_service_client::SecretServiceClient,
     cards: interactions::card_service_client::CardServiceClient,

@@ -1,5 +1,6 @@
 //! Paddock's wire API: the generated code, the method table, errors, and conversion to the trust types.
 
+mod audit;
 mod channel;
 pub mod convert;
 mod error;

@@ -49,6 +49,11 @@ impl Method {
         !self.only_for.is_empty()
     }
 
+    /// It takes no credential, and leads to a person's.
+    pub fn is_for_signing_in(&self) -> bool {
+        self.action == "session.begin"
+    }
+
     /// Whether a call may reach this method when `via` passes it on.
     pub fn admits(&self, via: Option<Service>) -> bool {
         !self.is_internal()

@@ -44,6 +44,10 @@ impl Call {
         Ok(Self { credentials, info: CallInfo::new(method, None), arrived: Instant::now() })
     }
 
+    pub fn token(&self) -> Option<&SecretString> {
+        self.credentials.caller.as_ref()
+    }
+
     /// `channel` with this call's caller, so that a call made through it has no more rights than the caller.
     pub fn forward(&self, channel: &Channel) -> Channel {
         channel.as_caller(&self.credentials.caller.clone().unwrap_or_else(|| MALFORMED.into()))

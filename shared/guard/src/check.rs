@@ -8,7 +8,7 @@ use paddock_store::{
     Conn, Db,
     audit::{Log, Slot, Summary},
 };
-use paddock_trust::{Action, Case, IssueId, Reason, Refusal, Standing, decide};
+use paddock_trust::{Action, Actor, Case, CompanyId, IssueId, Reason, Refusal, Standing, decide};
 use tracing::{Instrument, Span};
 
 use crate::{Authority, Call, Identified, Permit, Setup, permit::Record, rate::Rates};
@@ -96,9 +96,29 @@ impl Guard {
                     Summary { reason: Some(error.reason), ..outline(call, call.info.method.action) };
                 summary.describe(&span);
                 slot.fill(summary);
-                Err(if error.is_refusal() { error.next("use a live key or run token: set PADDOCK_TOKEN, or run `paddock login`") } else { error })
+                Err(if error.is_refusal() {
+                    error.next("use a live key or run token: set PADDOCK_TOKEN, or run `paddock login`")
+                } else {
+                    error
+                })
             }
         }
+    }
+
+    /// Records how a call that takes no credential came out: refused, or with whom it signed in, if anyone.
+    pub async fn note_sign_in(
+        &self,
+        call: &Call,
+        outcome: Result<Option<(CompanyId, Actor)>, Reason>,
+    ) -> Result<()> {
+        if !call.info.method.is_for_signing_in() {
+            return Err(Error::plain(Reason::CredentialMissing));
+        }
+        call.info.mark_decided();
+        let ((company, caller), reason) = (outcome.ok().flatten().unzip(), outcome.err());
+        let summary = Summary { company, caller, reason, ..outline(call, call.info.method.action) };
+        summary.describe(&Summary::span(call.info.method.action));
+        self.log.reserve().await.map(|slot| slot.fill(summary))
     }
 
     /// For looking up the facts that a decision needs. Nothing read here may go into a response.

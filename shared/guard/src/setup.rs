@@ -10,6 +10,8 @@ use paddock_store::{Db, Location, OpenError};
 pub struct Setup {
     pub location: Location,
     pub keys: KeyDir,
+    /// Where people find the console, with no `/` at the end.
+    pub console_url: String,
     pub audit_retention: Duration,
     /// The calls in a second that one identity may make to one replica of a service.
     pub rate_limit: std::num::NonZeroU32,

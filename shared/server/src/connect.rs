@@ -1,7 +1,6 @@
 //! Reaches a service in another process.
 
 use std::{
-    net::IpAddr,
     sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant},
 };
@@ -130,8 +129,7 @@ fn endpoint(address: &str, tls: &Tls) -> Result<Endpoint> {
     }
     let uri: http::Uri = address.parse()?;
     let authority = uri.authority().context("it has no host")?;
-    let host = authority.host().trim_matches(['[', ']']);
-    let local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    let local = crate::web::is_loopback(authority.host());
     let scheme = uri.scheme_str().unwrap_or(if local && tls.authority.is_none() { "http" } else { "https" });
     let endpoint = Endpoint::from_shared(format!("{scheme}://{authority}"))?;
     if scheme == "https" {
@@ -147,8 +145,12 @@ fn endpoint(address: &str, tls: &Tls) -> Result<Endpoint> {
 
 fn advised(cause: String) -> String {
     match cause {
-        _ if cause.contains("UnknownIssuer") => format!("{cause}; set PADDOCK_TLS_CA to the authority that signed it"),
-        _ if cause.contains("frame with invalid size") => format!("{cause}; if it speaks TLS, use `https://`"),
+        _ if cause.contains("UnknownIssuer") => {
+            format!("{cause}; set PADDOCK_TLS_CA to the authority that signed it")
+        }
+        _ if cause.contains("frame with invalid size") => {
+            format!("{cause}; if it speaks TLS, use `https://`")
+        }
         _ => cause,
     }
 }

@@ -13,6 +13,7 @@ mod stack;
 mod telemetry;
 mod tls;
 pub mod trace;
+pub mod web;
 
 pub use connect::{connect, connect_balanced};
 pub use listen::{Listener, shutdown_signal};

@@ -102,6 +102,20 @@ impl Listener {
             stop.cancelled().await;
             report(ServingStatus::NotServing).await;
         };
+        self.until(all, stopping, &stop).await
+    }
+
+    /// Serves web pages, over HTTP/1 too, until `stop`.
+    pub async fn serve_pages(self, pages: Channel, stop: CancellationToken) -> Result<()> {
+        Self { server: self.server.accept_http1(true), ..self }.until(pages, stop.cancelled(), &stop).await
+    }
+
+    async fn until(
+        self,
+        all: Channel,
+        stopping: impl Future<Output = ()>,
+        stop: &CancellationToken,
+    ) -> Result<()> {
         let serving =
             self.server.serve_with_incoming_shutdown(all, self.sockets.map(std::io::Result::Ok), stopping);
         // A silent client would hold a graceful shutdown open for ever.

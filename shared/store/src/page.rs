@@ -17,6 +17,7 @@ pub struct Select {
     query: Query,
     /// Describes the caller's own filters, so that a page token fits no other list.
     filters: String,
+    is_reversed: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -37,7 +38,22 @@ pub struct Page<T> {
 impl Select {
     /// `query` ends in a `WHERE` clause, and its rows have the columns `created_at` and `id`.
     pub fn new(query: Query) -> Self {
-        Self { filters: query.text.to_string(), query }
+        Self { filters: query.text.to_string(), query, is_reversed: false }
+    }
+
+    pub fn newest_first(mut self, is_wanted: bool) -> Self {
+        self.is_reversed = is_wanted;
+        self.filters += if is_wanted { "reversed" } else { "" };
+        self
+    }
+
+    /// Adds `AND condition` if it is wanted.
+    pub fn only(mut self, condition: &'static str, is_wanted: bool) -> Self {
+        if is_wanted {
+            self.filters += condition;
+            self.query.text.to_mut().push_str(&format!(" AND {condition}"));
+        }
+        self
     }
 
     /// Adds `AND condition` if the caller gave a value. `?` stands for the value.
@@ -106,9 +122,16 @@ impl Select {
     }
 
     fn after(self, position: &Token, limit: usize) -> Query {
-        let position = vec![position.created_at.into(), (&position.id).into()];
-        let mut query = self.require_any([("(created_at, id) > (?)", position)]).query;
-        query.text.to_mut().push_str(&format!(" ORDER BY created_at, id LIMIT {limit}"));
+        let (beyond, order) = if self.is_reversed {
+            ("(created_at, id) < (?)", "DESC")
+        } else {
+            ("(created_at, id) > (?)", "")
+        };
+        let mut query = match position.id.as_str() {
+            "" => self.query,
+            id => self.require_any([(beyond, vec![position.created_at.into(), id.into()])]).query,
+        };
+        query.text.to_mut().push_str(&format!(" ORDER BY created_at {order}, id {order} LIMIT {limit}"));
         query
     }
 }

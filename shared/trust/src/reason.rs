@@ -50,6 +50,7 @@ reasons! {
         CredentialMissing: "The call carried no credential.",
         CredentialInvalid: "The credential is malformed, unknown or wrongly signed.",
         CredentialExpired: "The key or token is past its expiry.",
+        SignInRefused: "The code is wrong, used or too old, or the identity provider gives the person no role.",
         CredentialRevoked: "The key was revoked, or its owner was disabled.",
         RunEnded: "The token's run has ended, or its lease has lapsed.",
     }

@@ -29,8 +29,8 @@ page, and fails if a method has no row or an answer differs from the rules. `●
 | foreign-admin, foreign-run | Another company's admin and run. Where they are allowed, they act only on their own company. |
 | services | A service's credential with no caller behind it. |
 
-Also called, for every row: no credential, an expired key, a revoked key and an ended run's token, which are always
-`UNAUTHENTICATED`; and each of the five services acting for the contained run, which gains nothing by it but the methods
+Also called, for every row: no credential, an expired key, a revoked key and an ended run's token, which are
+`UNAUTHENTICATED` everywhere but at the two methods for signing in; and each of the five services acting for the contained run, which gains nothing by it but the methods
 marked *via* that service. Those methods refuse everyone who comes without that service's credential.
 
 The target is the caller's *own* issue, agent, run, card or binding, the *parent* of its issue, or an unrelated *other* one.
@@ -39,6 +39,10 @@ The target is the caller's *own* issue, agent, run, card or binding, the *parent
 /// Whether the guard let the call through. What it then made of the target's state does not matter here.
 fn got_through(row: &Row, member: &Member, outcome: &Result<Value, Error>) -> bool {
     let Err(error) = outcome else { return true };
+    // It looks at no credential, and its own proof is left out here.
+    if row.method == "SignIn" {
+        return error.reason == Reason::InvalidArgument;
+    }
     let is_dead = ["anonymous", "expired", "revoked", "ended"].contains(&member.name.as_str());
     assert_eq!(
         error.reason.class() == Class::Unauthenticated,
@@ -144,7 +148,7 @@ fn draw(row: &Row, cast: &Cast, through: &[bool]) -> String {
         "| {}{via} | {target} | {} | {} |\n",
         row.method,
         marks.join(" | "),
-        if services.len() == 5 { "all".into() } else { services.join(", ") }
+        if services.len() >= 5 { "all".into() } else { services.join(", ") }
     )
 }
 

@@ -77,6 +77,12 @@ pub fn rows() -> Vec<Row> {
         ],
     );
     add("GetAgentConfig", None, &[(Own, PEOPLE, "key standard tainted watchdog"), (Other, PEOPLE, "")]);
+    add("CreateSignInCode SignOut", None, &[(Own, PEOPLE, THEIRS)]);
+    add(
+        "DescribeSignIn SignIn",
+        None,
+        &[(Own, PEOPLE, &format!("{everyone} anonymous expired revoked ended"))],
+    );
     add("CreateKey RevokeKey", None, &[(Own, ADMINS, "")]);
     add("CreateCompany RotateSigningKey policy.VerifyAudit", None, &[(Own, "operator", "")]);
     add("Identify", Some("runs"), &[(Own, "", SERVICES)]);

@@ -13,7 +13,7 @@ use site::{CHART, RUNS, Site, items, kubectl, pods, run, scrape, secret, settle}
 
 use crate::rig::{Output, Repo, Text, eventually, provided, scale};
 
-const SERVICES: [&str; 5] = ["policy", "secrets", "interactions", "runs", "gateway"];
+const SERVICES: [&str; 6] = ["policy", "secrets", "interactions", "runs", "gateway", "console"];
 const REVIEWER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/reviewer.sh");
 
 fn review(site: &Site, repo: &Repo, rest: &[&str]) -> Output {
@@ -50,6 +50,7 @@ async fn the_chart_contains_runs_and_survives_faults() {
     a_review_runs_in_a_pod_of_its_own(&site, &repo);
     done("reviewed");
     nothing_outlives_its_run(&site, &repo).await;
+    the_console_signs_in_on_one_replica_and_is_read_on_another(&site).await;
     each_service_has_only_its_own(&site).await;
     nothing_is_left().await;
     if scale(0, 1) == 0 {
@@ -135,7 +136,8 @@ fn the_chart_refuses_bad_values_and_renders_its_options() {
         render(values).exits(1).says(cause);
     }
     let all = "database.host=h,database.adminSecret=a,keys.existingSecret=k,tls.issuerRef.name=i,services.autoscaling.enabled=true,\
-               monitoring.operator=true,monitoring.dashboard=true,runs.runtimeClassName=gvisor";
+               monitoring.operator=true,monitoring.dashboard=true,runs.runtimeClassName=gvisor,\
+               oidc.issuer=https://i,oidc.clientId=c,oidc.clientSecret=s,oidc.roles.a=admin,oidc.roles.b=viewer,notifications.secret=n";
     let rendered = render(all).exits(0).stdout;
     for part in [
         "kind: Certificate",
@@ -143,6 +145,8 @@ fn the_chart_refuses_bad_values_and_renders_its_options() {
         "PaddockFenceOpen",
         "grafana_dashboard",
         "gvisor",
+        "a=admin;b=viewer",
+        "keys/webhooks.json",
         "sslmode=verify-full",
     ] {
         assert!(rendered.contains(part), "{part}");
@@ -238,10 +242,40 @@ async fn each_service_has_only_its_own(site: &Site) {
     );
 }
 
+async fn the_console_signs_in_on_one_replica_and_is_read_on_another(site: &Site) {
+    let [first, second] = [0, 1].map(|replica| {
+        let address =
+            (pods("console")[replica]["status"]["podIP"].text().parse::<std::net::IpAddr>().unwrap(), 7400)
+                .into();
+        let authority = reqwest::Certificate::from_pem(secret("console-tls", "ca.crt").as_bytes()).unwrap();
+        let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+        client.tls_certs_only([authority]).resolve("localhost", address).build().unwrap()
+    });
+    let link = site.cli.run(&["console", "--link"]).exits(0).stdout;
+    let (url, code) = link.trim().split_once("/sign-in#").unwrap();
+    let signed_in = first
+        .post(format!("{url}/sign-in"))
+        .header("origin", url)
+        .form(&[("code", code)])
+        .send()
+        .await
+        .unwrap();
+    let cookie = signed_in.headers()["set-cookie"].to_str().unwrap();
+    assert!(cookie.starts_with("__Host-") && cookie.contains("Secure"), "{cookie}");
+    let runs = second
+        .get(format!("{url}/runs"))
+        .header("cookie", cookie.split(';').next().unwrap())
+        .send()
+        .await
+        .unwrap();
+    assert!(runs.text().await.unwrap().contains("admission refused"));
+}
+
 async fn nothing_outlives_its_run(site: &Site, repo: &Repo) {
     review(site, repo, &["--timeout", "60s", "--", "sh", "-c", "sleep 600 &"]).exits(0);
     let stubborn = "trap '' TERM; echo begun; while :; do sleep 1; done";
-    let waiting = site.cli.command(&["run", "--repo", repo.arg(), "--", "sh", "-c", stubborn]).spawn().unwrap();
+    let waiting =
+        site.cli.command(&["run", "--repo", repo.arg(), "--", "sh", "-c", stubborn]).spawn().unwrap();
     let run = eventually("it begins", async || {
         let run = site.cli.json(&["runs", "list", "--status", "running"])[0]["id"].as_str()?.to_owned();
         site.cli.run(&["logs", &run]).stdout.contains("begun").then_some(run)

@@ -8,7 +8,7 @@ use paddock_api::{
     policy::ListAgentsRequest,
     runs::{
         Handoff, Issue, IssueStatus, ListRunsRequest, ListSituationsRequest, Need, NextStep, Situation,
-        Verdict, party::Who,
+        Verdict,
     },
 };
 use paddock_text::inert;
@@ -42,44 +42,13 @@ impl Names {
         self.0.get(id).map_or(id, String::as_str)
     }
 
-    fn waits_for(&self, situation: &Situation) -> String {
-        let issue = issue(situation);
-        let handoff = issue.handoff.clone().unwrap_or_default();
-        let agent = match handoff.owner.as_ref().and_then(|owner| owner.who.as_ref()) {
-            Some(Who::AgentId(helper)) => self.of(helper),
-            _ => self.of(&issue.assignee_agent_id),
-        };
-        let counted = |count: usize, thing: &str| {
-            format!("waits for {count} {thing}{}", if count == 1 { "" } else { "s" })
-        };
-        match situation.next_step() {
-            NextStep::Unspecified | NextStep::NoneNeeded => String::new(),
-            NextStep::Running => format!("{agent} is running"),
-            NextStep::Queued => {
-                let reasons: Vec<_> = situation.wake_reasons().map(|reason| reason.to_string()).collect();
-                let rest = situation
-                    .rest_time
-                    .map(|time| format!(", from {}", prost_types::Timestamp { nanos: 0, ..time }))
-                    .unwrap_or_default();
-                format!("{agent} is queued ({}){rest}", reasons.join(", "))
-            }
-            NextStep::Person => format!("waits for a person ({})", handoff.need()),
-            NextStep::Card => counted(situation.pending_cards as usize, "card"),
-            NextStep::Blockers => {
-                counted(situation.blockers.len() + situation.hidden_blockers as usize, "blocker")
-            }
-            NextStep::Unassigned => "no agent has it".into(),
-            NextStep::Stranded => "has no next step, and is about to be recovered".into(),
-        }
-    }
-
     fn headline(&self, situation: &Situation) -> Result<String> {
         let issue = issue(situation);
         let state = match issue.verdict() {
             Verdict::Unspecified => issue.status().to_string(),
             verdict => format!("{}: {verdict}", issue.status()),
         };
-        let waits = Some(self.waits_for(situation))
+        let waits = Some(paddock_words::issue::waits_for(situation, |id| self.of(id).into()))
             .filter(|waits| !waits.is_empty())
             .map(|waits| format!("; {waits}"));
         // The title comes last, so that it cannot pass for the state.

@@ -203,6 +203,7 @@ impl CardService for InteractionsRoom {
         let endings = batch
             .events
             .iter()
+            .filter(|(cursor, ..)| !batch.partial_answers.contains(cursor))
             .map(|(cursor, state, card)| Ending { cursor: *cursor, state: (*state).into(), ..card.ending() })
             .collect();
         Ok(Response::new(FollowEndingsResponse { endings, cursor: batch.cursor }))

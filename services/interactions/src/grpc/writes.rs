@@ -60,6 +60,10 @@ pub async fn answer<A>(
     permit.concerns(card.id.any());
     paddock_server::trace::link(&tracing::Span::current(), &card.trace_parent);
     cards::save_answer(tx, &card).await?;
-    events::append(tx, vec![(&card).into()]).await?;
+    events::append(
+        tx,
+        vec![events::Event { is_partial: card.state == pb::CardState::Pending, ..(&card).into() }],
+    )
+    .await?;
     card.message(permit.standing())
 }

@@ -194,6 +194,7 @@ impl Card {
     pub fn ending(&self) -> pb::Ending {
         pb::Ending {
             cursor: 0,
+            creator_agent_id: or_empty(self.audience.creator_agent),
             trace_parent: self.trace_parent.clone(),
             card_id: self.id.to_string(),
             company_id: self.company.to_string(),

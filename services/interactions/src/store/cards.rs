@@ -137,6 +137,7 @@ pub async fn expire(tx: &mut Conn, cards: Vec<CardId>, expiry: Expiry) -> Result
                 issue: row.parse("issue_id")?,
                 card,
                 state: CardState::Expired,
+                is_partial: false,
             });
         }
     }

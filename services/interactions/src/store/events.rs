@@ -12,7 +12,7 @@ use super::cards;
 use crate::rules::Card;
 
 pub const HEAD: &str = "SELECT value FROM event_counter";
-const EVENTS: &str = "SELECT c.*, e.cursor, e.state AS event_state FROM events e JOIN cards c ON c.id = e.card_id WHERE e.cursor > $1 AND e.cursor <= $2";
+const EVENTS: &str = "SELECT c.*, e.cursor, e.state AS event_state, e.is_partial FROM events e JOIN cards c ON c.id = e.card_id WHERE e.cursor > $1 AND e.cursor <= $2";
 const NEXT_FEW: &str = "ORDER BY e.cursor LIMIT 100";
 
 pub struct Event {
@@ -20,17 +20,20 @@ pub struct Event {
     pub issue: IssueId,
     pub card: CardId,
     pub state: CardState,
+    pub is_partial: bool,
 }
 
 /// Some events, each with its cursor and its card as it is now, and the cursor to go on from.
 pub struct Batch {
     pub events: Vec<(i64, CardState, Card)>,
     pub cursor: i64,
+    /// The cursors of those that left a card pending, and did not open it.
+    pub partial_answers: Vec<i64>,
 }
 
 impl From<&Card> for Event {
     fn from(card: &Card) -> Self {
-        Self { company: card.company, issue: card.issue, card: card.id, state: card.state }
+        Self { company: card.company, issue: card.issue, card: card.id, state: card.state, is_partial: false }
     }
 }
 
@@ -54,10 +57,11 @@ pub async fn append(tx: &mut Conn, events: Vec<Event>) -> Result<()> {
             event.issue.into(),
             event.card.into(),
             event.state.to_string().into(),
+            event.is_partial.into(),
         ]
     });
     Query::with_rows(
-        "INSERT INTO events (cursor, company_id, issue_id, card_id, state) VALUES ?",
+        "INSERT INTO events (cursor, company_id, issue_id, card_id, state, is_partial) VALUES ?",
         rows.collect(),
     )
     .execute(tx)
@@ -85,11 +89,13 @@ async fn next<A>(permit: &Permit<A>, after: i64, narrow: impl FnOnce(Select) -> 
     let head = head(conn).await?;
     let read =
         |row: &Row| Ok((row.get("cursor")?, row.parse("event_state")?, cards::read(row, permit.keys())?));
-    let events: Vec<_> = narrow(Select::new(sql!(EVENTS, after, head)))
-        .all(conn, NEXT_FEW)
-        .await?
-        .iter()
-        .map(read)
-        .collect::<Result<_>>()?;
-    Ok(Batch { cursor: events.last().map_or(head.max(after), |(cursor, ..)| *cursor), events })
+    let rows = narrow(Select::new(sql!(EVENTS, after, head))).all(conn, NEXT_FEW).await?;
+    let events: Vec<_> = rows.iter().map(read).collect::<Result<_>>()?;
+    let partial = rows.iter().filter(|row| row.get("is_partial").unwrap_or(false));
+    let partial_answers = partial.map(|row| row.get("cursor")).collect::<Result<_>>()?;
+    Ok(Batch {
+        cursor: events.last().map_or(head.max(after), |(cursor, ..)| *cursor),
+        events,
+        partial_answers,
+    })
 }

@@ -42,7 +42,7 @@ fn read_owner(owner: Option<&KeyOwner>) -> Result<Owner> {
 async fn check_owner(tx: &mut Write<'_, ManageAccess>, owner: &Owner) -> Result<()> {
     let company = tx.permit().company();
     let is_for_operators = match owner {
-        Owner::Person(person) => people::get(tx, *person).await?.operator,
+        Owner::Person(person) => people::find(tx, company, *person).await?.operator,
         Owner::Service(_) => true,
         Owner::Agent(agent) => {
             resources::get::<AgentConfig>(tx, company, agent.any()).await.map(|_| false)?

@@ -232,8 +232,9 @@ impl GrantService for PolicyRoom {
         let permit = self.guard.recheck(&call, Upkeep).await?;
         let agents = resources::agents(&permit, field::ids("agent_ids", &request.agent_ids)?).await?;
         let describe =
-            |AgentConfig { id, command, client, concurrency, .. }| describe_agents_response::Agent {
+            |AgentConfig { id, name, command, client, concurrency, .. }| describe_agents_response::Agent {
                 id,
+                name,
                 startable: !command.is_empty() || !client.is_empty(),
                 concurrency,
             };

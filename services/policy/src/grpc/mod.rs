@@ -4,3 +4,4 @@ mod access;
 mod config;
 mod grants;
 mod policy;
+mod sessions;

@@ -30,7 +30,7 @@ pub struct NewKey<'a> {
     pub expires: Option<Time>,
 }
 
-fn digest(token: &SecretString) -> [u8; 32] {
+pub fn digest(token: &SecretString) -> [u8; 32] {
     paddock_keys::digest(&[token.expose_secret().as_bytes()])
 }
 
@@ -138,14 +138,15 @@ pub async fn list(
     keys.page(&mut permit.reader(), size, token, |row| message(row).map(Some)).await
 }
 
+/// With the sessions that came from it.
 pub async fn revoke(tx: &mut Write<'_, ManageAccess>, id: KeyId) -> Result<()> {
-    sql!("UPDATE keys SET revoked_at = $2 WHERE id = $1 AND revoked_at IS NULL", id, Time::now())
-        .execute(tx)
-        .await
-        .map(drop)
+    let revoke = "
+        WITH RECURSIVE family AS (SELECT id FROM keys WHERE id = $1 UNION SELECT k.id FROM keys k JOIN family ON k.maker_id = family.id)
+        UPDATE keys SET revoked_at = $2 WHERE id IN (SELECT id FROM family) AND revoked_at IS NULL";
+    sql!(revoke, id, Time::now()).execute(tx).await.map(drop)
 }
 
-fn message(row: &Row) -> Result<pb::Key> {
+pub fn message(row: &Row) -> Result<pb::Key> {
     let kind = match owner(row)? {
         Owner::Person(person) => Kind::PersonId(person.to_string()),
         Owner::Agent(agent) => Kind::AgentId(agent.to_string()),

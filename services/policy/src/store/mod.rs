@@ -5,6 +5,7 @@ pub mod issues;
 pub mod keys;
 pub mod people;
 pub mod resources;
+pub mod sessions;
 pub mod sources;
 
 use paddock_api::Result;

@@ -57,9 +57,30 @@ pub async fn put(
     message(&row)
 }
 
-pub async fn get(tx: &mut Write<'_, ManageAccess>, id: PersonId) -> Result<pb::Person> {
-    let query = sql!("SELECT * FROM people WHERE id = $1 AND company_id = $2", id, tx.permit().company());
-    message(&query.optional(tx).await?.ok_or_else(|| Error::not_found("person"))?)
+pub async fn find(conn: &mut Conn, company: CompanyId, id: PersonId) -> Result<pb::Person> {
+    let query = sql!("SELECT * FROM people WHERE id = $1 AND company_id = $2", id, company);
+    message(&query.optional(conn).await?.ok_or_else(|| Error::not_found("person"))?)
+}
+
+/// The person in the operator's company whom a provider knows as `subject`, now with `role`. A name never leads to
+/// someone who exists already, since people can often choose their own names at a provider.
+pub async fn enrol(tx: &mut Conn, subject: &str, name: &str, role: Role) -> Result<(CompanyId, PersonId)> {
+    let company = sql!("SELECT company_id FROM people WHERE operator").one(tx).await?.parse("company_id")?;
+    super::lock_company(tx, company).await?;
+    let update = "UPDATE people SET role = $2, version = version + 1 WHERE subject = $1 RETURNING id";
+    if let Some(known) = sql!(update, subject, role.to_string()).optional(tx).await? {
+        return Ok((company, known.parse("id")?));
+    }
+    let id = PersonId::generate();
+    let insert = "
+        INSERT INTO people (id, company_id, name, role, operator, disabled, version, created_at, subject)
+        VALUES ($1, $2, $3, $4, FALSE, FALSE, 1, $5, $6) ON CONFLICT DO NOTHING";
+    for name in [name.to_owned(), format!("{name}-{}", &id.to_string()[28..])] {
+        if sql!(insert, id, company, name, role.to_string(), Time::now(), subject).execute(tx).await? == 1 {
+            return Ok((company, id));
+        }
+    }
+    Err(Error::plain(Reason::AlreadyExists))
 }
 
 pub async fn list(
@@ -78,7 +99,7 @@ pub async fn keep_an_admin(tx: &mut Write<'_, ManageAccess>) -> Result<()> {
     let any = "
         SELECT k.id FROM keys k JOIN people p ON p.id = k.person_id
         WHERE k.company_id = $1 AND p.role = 'admin' AND NOT p.disabled
-          AND k.revoked_at IS NULL AND (k.expires_at IS NULL OR k.expires_at > $2)
+          AND NOT k.is_session AND k.revoked_at IS NULL AND (k.expires_at IS NULL OR k.expires_at > $2)
         LIMIT 1";
     let found = sql!(any, tx.permit().company(), Time::now()).optional(tx).await?;
     found.map(drop).ok_or_else(|| Error::plain(Reason::LastAdmin).next("make another admin key first"))

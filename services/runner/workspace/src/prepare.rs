@@ -186,6 +186,11 @@ struct Label {
 const LABEL: &str = "input/label.json";
 
 impl Workspace {
+    /// The change under review, if there is a base.
+    pub fn diff(&self) -> Option<fs::File> {
+        self.has_diff.then(|| fs::File::open(self.staging.path("input/review.diff")).ok()).flatten()
+    }
+
     /// Everything that [`Workspace::receive`] needs, in a file with no name.
     pub fn send(&self) -> std::io::Result<fs::File> {
         let (withheld_files, loaded_from_base) = (self.withheld_files.clone(), self.loaded_from_base.clone());

@@ -86,6 +86,9 @@ pub struct Account {
     month: String,
     #[prost(bool, tag = "6")]
     pub paused: bool,
+    /// What [`Account::is_nearly_spent`] said when it was last stored.
+    #[prost(bool, tag = "7")]
+    pub warned: bool,
 }
 
 /// How one limit stands.
@@ -132,6 +135,13 @@ impl Account {
             (u128::from(gauge.spent) + u128::from(gauge.reserved)) * 100 / u128::from(gauge.limit.max(1))
         };
         self.gauges().map(percent).max().unwrap_or(0).try_into().unwrap_or(u32::MAX)
+    }
+
+    /// Reservations come and go, so they do not count here.
+    pub fn is_nearly_spent(&self) -> bool {
+        self.gauges().any(|gauge| {
+            gauge.spent > 0 && u128::from(gauge.spent) * 100 >= u128::from(gauge.limit) * u128::from(WARN_AT)
+        })
     }
 
     /// Says whether there was a limit to add to.

@@ -1,11 +1,15 @@
 //! The table of accounts. Whoever changes some holds their locks, so a check and its reservation are one step.
 
-use paddock_api::{Result, Time, runs::Payer};
+use paddock_api::{
+    Result, Time,
+    runs::{Level, Payer},
+};
 use paddock_guard::{Permit, Write};
 use paddock_store::{Proto, Query, Row, Select, Value, sql};
-use paddock_trust::CompanyId;
+use paddock_trust::{AnyId, CompanyId, Id};
 
 use super::rules::{Account, Ledger, payer};
+use crate::notices::{Event, Notice};
 
 fn row(company: CompanyId, payer: &Payer, state: Value) -> [Value; 5] {
     [company.into(), (&payer.id).into(), payer.level().to_string().into(), state, Time::now().into()]
@@ -27,7 +31,20 @@ pub async fn save<A>(tx: &mut Write<'_, A>, company: CompanyId, ledger: &Ledger)
     let save = "
         INSERT INTO accounts (company_id, id, level, state, created_at) VALUES ?
         ON CONFLICT (company_id, id) DO UPDATE SET state = excluded.state";
-    let rows = ledger.0.iter().map(|account| row(company, &account.payer(), Proto(account).into())).collect();
+    let mut rows = Vec::new();
+    for account in &ledger.0 {
+        let (payer, warned) = (account.payer(), account.is_nearly_spent());
+        if warned && !account.warned {
+            let agent = payer.id.parse().ok().filter(|_| payer.level() == Level::Agent);
+            Notice::new(Event::BudgetWarning, company, AnyId::target(&payer.id), payer.level())
+                .on(None, agent)
+                .post(tx)
+                .await?;
+        }
+        let mut account = account.clone();
+        account.warned = warned;
+        rows.push(row(company, &payer, Proto(&account).into()));
+    }
     Query::with_rows(save, rows).execute(tx).await.map(drop)
 }
 

@@ -17,6 +17,7 @@ use paddock_trust::{AnyId, IssueId, StepId, table::Upkeep};
 use crate::{
     RunsRoom,
     issues::{self, wakes::Cause},
+    notices::{Asked, Event, Notice},
     runs, steps,
 };
 
@@ -57,6 +58,13 @@ impl RunsRoom {
             for company in next.endings.iter().map(|ending| &ending.company_id).collect::<BTreeSet<_>>() {
                 issues::graph::lock(&mut tx, field::id("company_id", company)?).await?;
             }
+            for opened in next
+                .endings
+                .iter()
+                .filter(|ending| ending.state() == CardState::Pending && ending.cursor > replayed_until)
+            {
+                notice(opened)?.post(&mut tx).await?;
+            }
             // Runs before issues, as everyone else locks them.
             let (of_steps, of_issues): (Vec<_>, Vec<_>) =
                 next.endings.iter().zip(rights).partition(|(ending, _)| !ending.step_id.is_empty());
@@ -86,15 +94,30 @@ impl RunsRoom {
     }
 }
 
+fn notice(opened: &Ending) -> Result<Notice> {
+    let asked = if opened.step_id.is_empty() { Asked::Question } else { Asked::Approval };
+    let notice = Notice::new(
+        Event::CardOpened,
+        field::id("company_id", &opened.company_id)?,
+        field::id("card_id", &opened.card_id)?,
+        asked,
+    );
+    Ok(notice.on(opened.issue_id.parse().ok(), opened.creator_agent_id.parse().ok()))
+}
+
 /// An ending wakes the assignee, unless it ended the card itself or the card asked for quiet.
 async fn note_on_issue(tx: &mut Write<'_, Upkeep>, ending: &Ending, is_news: bool) -> Result<()> {
     let (card, id): (AnyId, IssueId) =
         (field::id("card_id", &ending.card_id)?, field::id("issue_id", &ending.issue_id)?);
     if ending.state() == CardState::Pending {
-        return sql!("INSERT INTO pending_cards (card_id, issue_id) VALUES ($1, $2)", card, id)
-            .execute(tx)
-            .await
-            .map(drop);
+        return sql!(
+            "INSERT INTO pending_cards (card_id, issue_id) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+            card,
+            id
+        )
+        .execute(tx)
+        .await
+        .map(drop);
     }
     sql!("DELETE FROM pending_cards WHERE card_id = $1", card).execute(tx).await?;
     if !is_news || issues::store::find(tx, id).await?.is_none_or(|issue| !issue.is_active()) {

@@ -2,7 +2,7 @@
 
 use paddock_api::{
     Result, Time,
-    runs::{Comment, Promotion, WakeReason},
+    runs::{Comment, ListCommentsRequest, Promotion, WakeReason},
 };
 use paddock_guard::{Permit, Stamped, Write};
 use paddock_store::{Conn, Json, Page, Row, Select, sql};
@@ -50,10 +50,13 @@ pub async fn insert(
     sql!(insert, id, issue, body, Json(author), promoted_from, Time::now()).optional(tx).await
 }
 
-pub async fn list(permit: &Permit<ReadIssue>, size: i32, token: &str) -> Result<Page<Comment>> {
+pub async fn list(permit: &Permit<ReadIssue>, request: &ListCommentsRequest) -> Result<Page<Comment>> {
     Select::new(sql!("SELECT * FROM comments WHERE TRUE"))
         .filter("issue_id = ?", Some(permit.action().0))
-        .page(&mut permit.reader(), size, token, |row| message(row, permit.standing()).map(Some))
+        .newest_first(request.newest_first)
+        .page(&mut permit.reader(), request.page_size, &request.page_token, |row| {
+            message(row, permit.standing()).map(Some)
+        })
         .await
 }
 

@@ -15,7 +15,12 @@ use super::{
     store,
     wakes::{self, Cause},
 };
-use crate::{cards::outbox, dispatch::queue, runs, watchdog};
+use crate::{
+    cards::outbox,
+    dispatch::queue,
+    notices::{Event, Notice},
+    runs, watchdog,
+};
 
 /// The author of what Paddock itself writes.
 pub const SYSTEM: Actor = Actor { kind: ActorKind::Service, id: Id::UNKNOWN };
@@ -105,6 +110,12 @@ pub async fn save<A>(tx: &mut Write<'_, A>, issue: &mut Issue, by: By) -> Result
             queue::let_wait(tx, issue.id).await?;
         }
         wakes::tell(tx, issue, issue.helper(), Reason::IssueUnblockRequested, this).await?;
+        if let Some(handoff) = issue.details.handoff.as_ref().filter(|_| issue.is_for_person()) {
+            Notice::new(Event::IssueWaiting, issue.company, issue.id.any(), handoff.need())
+                .on(Some(issue.id), issue.assignee)
+                .post(tx)
+                .await?;
+        }
     }
     if has_stopped && issue.details.contained {
         relay(tx, issue, was_restarted).await?;

@@ -114,7 +114,9 @@ impl IssueService for RunsRoom {
         let page = store::visible(&permit)
             .filter("id = ?", field::optional_id::<IssueId>("issue_id", &request.issue_id)?)
             .filter("id IN (SELECT issue_id FROM subtrees WHERE root_id = ?)", root)
-            .filter("for_person AND ?", request.for_people.then_some(true))
+            .only("for_person", request.for_people)
+            .only("parent_id IS NULL", request.roots_only)
+            .newest_first(request.newest_first)
             .page(&mut permit.reader(), request.page_size, &request.page_token, |row| {
                 issues.push(store::read(row)?);
                 issues.last().map_or(Ok(None), |issue| issue.message(permit.standing()))
@@ -273,7 +275,7 @@ impl IssueService for RunsRoom {
     async fn list_comments(&self, request: Request<ListCommentsRequest>) -> Reply<ListCommentsResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ReadIssue(Id::target(&request.issue_id))).await?;
-        let page = comments::list(&permit, request.page_size, &request.page_token).await?;
+        let page = comments::list(&permit, &request).await?;
         Ok(Response::new(ListCommentsResponse { comments: page.items, next_page_token: page.next_token }))
     }
 

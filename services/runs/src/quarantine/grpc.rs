@@ -24,7 +24,8 @@ impl QuarantineService for RunsRoom {
         let page = store::all(&permit)
             .filter("issue_id = ?", field::optional_id::<IssueId>("issue_id", &request.issue_id)?)
             .filter("run_id = ?", field::optional_id::<RunId>("run_id", &request.run_id)?)
-            .filter("(promoted_comment_id IS NULL) = ?", request.unpromoted_only.then_some(true))
+            .only("promoted_comment_id IS NULL", request.unpromoted_only)
+            .newest_first(request.newest_first)
             .page(&mut permit.reader(), request.page_size, &request.page_token, |row| {
                 let mut artifact = store::message(row, permit.standing())?;
                 if let Some(content) = &mut artifact.content {

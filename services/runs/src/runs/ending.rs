@@ -5,7 +5,7 @@ use paddock_api::{
     Result, Time,
     interactions::Expiry,
     policy::EndGrantRequest,
-    runs::{ArtifactKind, FinishRunRequest, StopReason},
+    runs::{ArtifactKind, FinishRunRequest, RunStatus, StopReason},
 };
 use paddock_guard::{Call, Permit, Stamped, Write};
 use paddock_trust::{AnyId, Id, RunId, table::EndRun};
@@ -108,6 +108,11 @@ impl RunsRoom {
 /// Gives back all that a run held. Says whether any of its steps' cards was still open.
 async fn wind_up<A>(tx: &mut Write<'_, A>, run: &Run, lease: Option<Time>) -> Result<bool> {
     sequel::follow(tx, run).await?;
+    if let Some(reason) =
+        run.stop_reason.filter(|_| matches!(run.status, RunStatus::Failed | RunStatus::TimedOut))
+    {
+        run.notice(crate::notices::Event::RunStopped, reason).post(tx).await?;
+    }
     let Some(started) = run.started else { return Ok(false) };
     let had_cards = steps::close_all(tx, run).await?;
     if had_cards {

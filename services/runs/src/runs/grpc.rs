@@ -106,7 +106,7 @@ impl RunService for RunsRoom {
         let (call, request) = Call::split(request)?;
         let facts = self.facts(&request.run_id).await?;
         match request.parcel() {
-            Parcel::Output => {
+            Parcel::Output | Parcel::Diff => {
                 parcels::put(
                     &self.guard.recheck(&call, HoldRun { holder: facts.holder }).await?,
                     facts.id,
@@ -123,7 +123,7 @@ impl RunService for RunsRoom {
         let (call, request) = Call::split(request)?;
         let facts = self.facts(&request.run_id).await?;
         let content = match request.parcel() {
-            Parcel::Output => {
+            Parcel::Output | Parcel::Diff => {
                 parcels::read(&self.guard.check(&call, table::ReadQuarantine).await?, facts.id, request).await
             }
             _ => {
@@ -218,6 +218,7 @@ impl RunService for RunsRoom {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ListRuns).await?;
         let page = store::visible(&permit)
+            .newest_first(request.newest_first)
             .filter("issue_id = ?", field::optional_id::<IssueId>("issue_id", &request.issue_id)?)
             .filter("agent_id = ?", field::optional_id::<AgentId>("agent_id", &request.agent_id)?)
             .filter(

@@ -14,7 +14,10 @@ use paddock_api::{
 };
 use paddock_trust::{Actor, AgentId, CompanyId, EGRESS, Id, IssueId, ProjectId, Reason, RunId};
 
-use crate::budgets::rules::payer;
+use crate::{
+    budgets::rules::payer,
+    notices::{Event, Notice},
+};
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 pub const TIMEOUTS: RangeInclusive<Duration> = Duration::from_millis(1)..=field::LONGEST_RUN;
@@ -159,6 +162,10 @@ impl Run {
             .chain(self.project.map(|project| payer(Level::Project, project)))
             .chain(above)
             .collect()
+    }
+
+    pub fn notice(&self, event: Event, reason: StopReason) -> Notice {
+        Notice::new(event, self.company, self.id.any(), reason).on(Some(self.issue), Some(self.agent))
     }
 
     pub fn note_progress(&mut self) {

@@ -184,6 +184,14 @@ pub async fn save<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<()> {
     .map(drop)
 }
 
+/// Saves a run that a step has changed. `was_halted` is how it stood before.
+pub async fn save_after_step<A>(tx: &mut Write<'_, A>, run: &Run, was_halted: bool) -> Result<()> {
+    if let Some(halt) = run.details.halt.as_ref().filter(|_| !was_halted) {
+        run.notice(crate::notices::Event::RunHalted, halt.stop_reason()).post(tx).await?;
+    }
+    save(tx, run).await
+}
+
 /// Runs whose lease has lapsed.
 pub async fn lapsed(conn: &mut Conn) -> Result<Vec<RunId>> {
     let query = sql!(

@@ -72,7 +72,7 @@ pub async fn decide(
 
     let Gate { mut tx, run, decided, budget_percent, .. } = gate;
     if (&run.details, run.tainted) != (&before.0, before.1) {
-        runs::store::save(&mut tx, &run).await?;
+        runs::store::save_after_step(&mut tx, &run, before.0.halt.is_some()).await?;
     }
     let ruling = decided.response.ruling.clone().unwrap_or_default();
     permit.amend(|summary| {

@@ -193,7 +193,7 @@ impl StepService for RunsRoom {
                 _ => run.note_setback(&step.details.action),
             }
             if run.details != before {
-                runs::store::save(&mut tx, &run).await?;
+                runs::store::save_after_step(&mut tx, &run, before.halt.is_some()).await?;
             }
         }
         tx.reply(FinishStepResponse { step: step.message(permit.standing())? }).await
@@ -222,6 +222,7 @@ impl StepService for RunsRoom {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ListRuns).await?;
         let page = store::visible(&permit)
+            .newest_first(request.newest_first)
             .filter("run_id = ?", field::optional_id::<RunId>("run_id", &request.run_id)?)
             .filter(
                 "state = ?",

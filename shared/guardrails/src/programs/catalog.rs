@@ -203,7 +203,7 @@ const CHANGE_SYSTEM: Rows = &[
     (
         "paddock",
         "hook uninstall, apply !--dry-run, card accept|respond|verdicts, quarantine promote, step settle, \
-         key|binding create, person|policy|price set, budget raise|unpause",
+         key|binding create, person|policy|price set, budget raise|unpause, console",
     ),
     ("mkfs mkfs.* mke2fs mkswap wipefs blkdiscard lvremove vgremove pvremove", ""),
     ("fdisk sfdisk gdisk sgdisk parted", "!-l|--list|-p"),

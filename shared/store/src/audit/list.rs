@@ -19,16 +19,15 @@ pub async fn list(
     query: &AuditQuery,
 ) -> Result<AuditPage> {
     let run = field::optional_id::<RunId>("run_id", &query.run_id)?;
-    let page = Select::new(sql!(
-        "SELECT * FROM audit WHERE (company_id = $1 OR (company_id IS NULL AND $2))",
-        company,
-        unowned
-    ))
-    .filter("run_id = ?", run)
-    .filter("refused = ?", query.refused_only.then_some(true))
-    .filter("created_at >= ?", query.since.map(Time::from))
-    .page(conn, query.page_size, &query.page_token, |row| record(room, row).map(Some))
-    .await?;
+    let page = Select::new(sql!("SELECT * FROM audit WHERE COALESCE(company_id = $1, $2)", company, unowned))
+        .filter("run_id = ?", run)
+        .only("refused", query.refused_only)
+        .only("run_id IS NOT NULL", query.runs_only)
+        .filter("created_at <= ?", query.until.map(Time::from))
+        .newest_first(query.newest_first)
+        .filter("created_at >= ?", query.since.map(Time::from))
+        .page(conn, query.page_size, &query.page_token, |row| record(room, row).map(Some))
+        .await?;
     Ok(AuditPage { records: page.items, next_page_token: page.next_token })
 }
 

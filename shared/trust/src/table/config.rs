@@ -50,6 +50,13 @@ company_wide!(
     }
 );
 
+company_wide!(
+    /// Pass one's own rights on to a browser or a terminal, or end such a session.
+    ManageSession,
+    "session.manage",
+    |_, column| people_only(Role::Viewer, column)
+);
+
 company_wide!(ReadAudit, "audit.read", |_, column| people_only(Role::Viewer, column));
 
 company_wide!(

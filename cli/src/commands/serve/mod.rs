@@ -1,14 +1,24 @@
 //! `paddock serve`.
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+mod oidc;
+
+use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
+use futures_util::{FutureExt, future::OptionFuture};
 use paddock_api::{Channel, Room};
 use paddock_server::{Listener, Tls, shutdown_signal};
 use strum::VariantArray;
 use tokio_util::sync::CancellationToken;
 
-use crate::{host::Host, input, member::Member, print, session::Options};
+use super::console;
+use crate::{
+    host::{Host, Settings},
+    input,
+    member::Member,
+    print,
+    session::Options,
+};
 
 /// The whole API's port. The four services have the next four.
 const FIRST_PORT: u16 = 7410;
@@ -23,11 +33,13 @@ enum Role {
     Runs,
     /// One address in front of the four. It holds no state and no credential
     Gateway,
+    /// The web pages. It holds no state and no credential
+    Console,
 }
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The one role to run [default: all four services]
+    /// The one role to run [default: all four services, and the console]
     role: Option<Role>,
     /// [default: 127.0.0.1:7410, or 7411 to 7414 for one service]
     #[arg(long, env = "PADDOCK_LISTEN", value_name = "IP:PORT")]
@@ -46,6 +58,10 @@ pub struct Args {
     drain_delay: Option<Duration>,
     #[command(flatten)]
     member: Member,
+    #[command(flatten)]
+    pages: console::Pages,
+    #[command(flatten)]
+    oidc: oidc::Oidc,
 }
 
 impl Args {
@@ -61,7 +77,7 @@ impl Args {
             Some(Role::Secrets) => (&[Room::Secrets], &[Room::Policy]),
             Some(Role::Interactions) => (&[Room::Interactions], &[Room::Policy]),
             Some(Role::Runs) => (&[Room::Runs], &[Room::Policy, Room::Secrets, Room::Interactions]),
-            Some(Role::Gateway) => (&[], Room::VARIANTS),
+            Some(Role::Gateway | Role::Console) => (&[], Room::VARIANTS),
         }
     }
 }
@@ -70,13 +86,32 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
     let (signal, stop, (hosted, remote)) = (shutdown_signal()?, CancellationToken::new(), args.rooms());
     let tls = Tls { client_authority: args.tls_client_ca.clone(), ..args.member.tls(options) };
     let port = FIRST_PORT + if let [room] = hosted { *room as u16 + 1 } else { 0 };
-    let listener =
-        Listener::tcp(args.listen.unwrap_or(([127, 0, 0, 1], port).into()), &tls, args.max_connection_age)
-            .await?;
-    let (reach, ops, address) =
-        (args.member.reach(remote, options)?, args.member.ops().await?, listener.address());
-    let serve = async |api, rooms| {
-        address.map_or(Ok(()), |address| print::line(format_args!("listening on {address}")))?;
+    let listener = match args.role {
+        Some(Role::Console) => None,
+        _ => Some(
+            Listener::tcp(
+                args.listen.unwrap_or(([127, 0, 0, 1], port).into()),
+                &tls,
+                args.max_connection_age,
+            )
+            .await?,
+        ),
+    };
+    let pages = match args.role {
+        None | Some(Role::Console) => Some(args.pages.bind(&tls, options.console_url.clone()).await?),
+        _ => None,
+    };
+    let (reach, ops, url) = (
+        args.member.reach(remote, options)?,
+        args.member.ops().await?,
+        pages.as_ref().map(|pages| pages.url.clone()),
+    );
+    let serve = async |api: Channel, rooms| {
+        listener
+            .as_ref()
+            .and_then(Listener::address)
+            .map_or(Ok(()), |address| print::line(format_args!("listening on {address}")))?;
+        url.as_ref().map_or(Ok(()), |url| print::line(format_args!("console at {url}")))?;
         let draining = async {
             if let Some(ops) = &ops {
                 ops.set_ready(true).await;
@@ -88,14 +123,22 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
             stop.cancel();
             Ok(())
         };
-        tokio::try_join!(listener.serve(api, rooms, stop.clone()), draining)
+        let calls =
+            OptionFuture::from(listener.map(|listener| listener.serve(api.clone(), rooms, stop.clone())));
+        let pages = OptionFuture::from(pages.map(|pages| pages.serve(api, stop.clone())));
+        tokio::try_join!(calls.map(Option::transpose), pages.map(Option::transpose), draining)
     };
     if hosted.is_empty() {
         return serve(Channel::route(reach), remote).await.map(|_| 0);
     }
 
     let start = async || {
-        Host::start(hosted, reach.clone(), options.settings(args.database_url.clone().map(Into::into))?).await
+        let mut settings = Settings {
+            oidc: args.oidc.settings(),
+            ..options.settings(args.database_url.clone().map(Into::into))?
+        };
+        settings.setup.console_url = url.clone().unwrap_or(settings.setup.console_url);
+        Host::start(hosted, reach.clone(), settings).await
     };
     let Some(host) = signal.run_until_cancelled(args.member.patience.retry(start)).await else {
         return Ok(0);
@@ -104,8 +147,15 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
     if hosted.contains(&Room::Policy) {
         tracing::info!(file = %options.keys()?.path(paddock_policy::ADMIN_TOKEN).display(), "the operator's token is in a file");
     }
+    // A log is no place for it.
+    if let Some(url) = url.as_ref().filter(|_| std::io::stderr().is_terminal())
+        && let Ok(token) = options.keys()?.token(paddock_policy::ADMIN_TOKEN)
+        && let Ok(link) = console::link(&host.api.as_caller(&token), url, String::new()).await
+    {
+        print::note(format_args!("This link signs you in to the console, once: {link}"));
+    }
     let background = async {
-        let measuring = futures_util::future::OptionFuture::from(ops.as_ref().map(|_| host.measure()));
+        let measuring = OptionFuture::from(ops.as_ref().map(|_| host.measure()));
         stop.run_until_cancelled(async { tokio::join!(host.work(), measuring) }).await;
         host.release_waiters();
         Ok(())

@@ -1,0 +1,202 @@
+//! Signing in and out. The cookie holds the session's token, and policy says whether that is good.
+
+use std::sync::Arc;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use axum::{
+    Form,
+    extract::{Query, State},
+    http::{HeaderMap, header},
+    response::{AppendHeaders, IntoResponse, Redirect, Response},
+};
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use cookie::{Cookie, SameSite, time::Duration};
+use maud::html;
+use paddock_api::{
+    Error, Time,
+    policy::{sign_in_request::Proof, *},
+};
+use paddock_trust::Reason;
+use secrecy::SecretString;
+
+use crate::{
+    Site,
+    fault::{Fault, Page},
+    fields::Fields,
+    frame,
+    parts::{heading, prose},
+    visit::Visit,
+};
+
+const SESSION: &str = "paddock-session";
+/// What a sign-in at the provider began with.
+const FLOW: &str = "paddock-flow";
+const FLOW_LASTS: Duration = Duration::minutes(10);
+
+impl Site {
+    fn is_secure(&self) -> bool {
+        self.url.starts_with("https:")
+    }
+
+    /// The prefix keeps a sibling host from setting it. The port keeps two consoles on one host apart.
+    fn cookie_name(&self, name: &str) -> String {
+        let port = self.url.rsplit(':').next().filter(|port| port.parse::<u16>().is_ok()).unwrap_or_default();
+        format!("{}{name}{port}", if self.is_secure() { "__Host-" } else { "" })
+    }
+
+    fn cookie(&self, headers: &HeaderMap, name: &str) -> Option<String> {
+        let (name, sent) = (self.cookie_name(name), headers.get_all(header::COOKIE));
+        let mut all =
+            sent.iter().filter_map(|line| line.to_str().ok()).flat_map(Cookie::split_parse).flatten();
+        all.find(|cookie| cookie.name() == name).map(|cookie| cookie.value().into())
+    }
+
+    fn set(&self, name: &str, value: &str, lasts: Duration) -> (header::HeaderName, String) {
+        let cookie =
+            Cookie::build((self.cookie_name(name), value)).path("/").http_only(true).same_site(SameSite::Lax);
+        (header::SET_COOKIE, cookie.secure(self.is_secure()).max_age(lasts).to_string())
+    }
+
+    async fn admit(&self, proof: Proof, next: &str) -> Page {
+        let session = self.api.sessions().sign_in(SignInRequest { proof: Some(proof) }).await?.into_inner();
+        let lasts =
+            Time::from(session.key.and_then(|key| key.expire_time).unwrap_or_default()).since(Time::now());
+        let cookies = [
+            self.set(SESSION, &session.token, lasts.try_into().unwrap_or_default()),
+            self.set(FLOW, "", Duration::ZERO),
+        ];
+        Ok((AppendHeaders(cookies), Redirect::to(own_page(next))).into_response())
+    }
+
+    async fn form(&self, next: &str, fault: Option<Fault>) -> Response {
+        let described = self.api.sessions().describe_sign_in(DescribeSignInRequest {}).await;
+        let has_provider =
+            described.as_ref().is_ok_and(|reply| !reply.get_ref().authorization_url.is_empty());
+        let fault = fault.or(described.err().map(Fault::from));
+        let content = html! {
+            @if let Some(fault) = &fault { (fault.note()) }
+            @if has_provider { p { a.button.primary href={ (self.url) "/sign-in/start" (Fields::default().with("next", next)) } { "Sign in with single sign-on" } } }
+            form #sign-in method="post" action="/sign-in" {
+                input type="hidden" name="next" value=(next);
+                p.quiet { (prose("`paddock console --link` prints a link that signs you in. Open it, or paste it here.")) }
+                div.field { label for="code" { "Sign-in link" } input #code name="code" type="password" required autocomplete="one-time-code"; }
+                button.primary[!has_provider] { "Continue" }
+            }
+        };
+        (fault.map(|fault| fault.status()).unwrap_or_default(), frame::alone("Sign in", content))
+            .into_response()
+    }
+
+    async fn or_form(&self, admitted: Page, next: &str) -> Response {
+        match admitted {
+            Ok(response) => response,
+            Err(fault) => self.form(next, Some(fault)).await,
+        }
+    }
+}
+
+pub fn session(site: &Site, headers: &HeaderMap) -> Option<SecretString> {
+    site.cookie(headers, SESSION).map(Into::into)
+}
+
+/// Signing in never leads to another site.
+fn own_page(next: &str) -> &str {
+    let is_plain = next.chars().all(|c| c.is_ascii_alphanumeric() || "/?&=%-_.+".contains(c));
+    if is_plain && next.len() <= 1_024 && next.starts_with('/') && !next.contains("//") { next } else { "/" }
+}
+
+pub async fn show(State(site): State<Arc<Site>>, Query(query): Query<Fields>) -> Response {
+    site.form(&query.get("next"), None).await
+}
+
+pub async fn with_code(State(site): State<Arc<Site>>, Form(form): Form<Fields>) -> Response {
+    let (code, next) = (form.get("code").rsplit('#').next().unwrap_or_default().into(), form.get("next"));
+    site.or_form(site.admit(Proof::Code(code), &next).await, &next).await
+}
+
+pub async fn start(State(site): State<Arc<Site>>, Query(query): Query<Fields>) -> Page {
+    let provider =
+        site.api.sessions().describe_sign_in(DescribeSignInRequest {}).await?.into_inner().authorization_url;
+    paddock_api::field::given(&provider).ok_or_else(|| Error::not_found("identity provider"))?;
+    let random =
+        || paddock_keys::random::<32>().map(|bytes| URL_SAFE_NO_PAD.encode(bytes)).map_err(Error::internal);
+    let (state, nonce, verifier) = (random()?, random()?, random()?);
+    let challenge = URL_SAFE_NO_PAD.encode(digest(&SHA256, verifier.as_bytes()));
+    let flow =
+        site.set(FLOW, &format!("{state}~{nonce}~{verifier}~{}", own_page(&query.get("next"))), FLOW_LASTS);
+    let to = format!(
+        "{provider}&state={state}&nonce={nonce}&code_challenge={challenge}&code_challenge_method=S256"
+    );
+    Ok(([flow], Redirect::to(&to)).into_response())
+}
+
+pub async fn callback(
+    State(site): State<Arc<Site>>,
+    headers: HeaderMap,
+    Query(query): Query<Fields>,
+) -> Response {
+    let flow = site.cookie(&headers, FLOW).unwrap_or_default();
+    let refused = |why| Some(Fault(Error::new(Reason::SignInRefused, why).next("try again")));
+    match flow.split('~').collect::<Vec<_>>()[..] {
+        [state, .., next] if state == query.get("state") && query.get("code").is_empty() => {
+            site.form(next, refused("the identity provider did not sign you in")).await
+        }
+        [state, nonce, verifier, next] if state == query.get("state") => {
+            let proof =
+                ProviderCode { code: query.get("code"), code_verifier: verifier.into(), nonce: nonce.into() };
+            site.or_form(site.admit(Proof::ProviderCode(proof), next).await, next).await
+        }
+        _ => site.form("/", refused("that sign-in did not begin in this browser, or took too long")).await,
+    }
+}
+
+pub async fn out(State(site): State<Arc<Site>>, headers: HeaderMap) -> Page {
+    let api = site.api.as_caller(&session(&site, &headers).unwrap_or_default());
+    match api.sessions().sign_out(SignOutRequest {}).await.map_err(Error::from) {
+        Err(error) if !error.is_refusal() => Err(error.into()),
+        _ => Ok(([site.set(SESSION, "", Duration::ZERO)], Redirect::to("/sign-in")).into_response()),
+    }
+}
+
+fn terminal_page(visit: &Visit, code: Option<String>) -> Response {
+    let content = html! {
+        (heading("Sign a terminal in", "The terminal gets your rights, until this session would end."))
+        section.panel {
+            p { (prose("Run `paddock login --server ADDRESS`, and paste the code when it asks. Give the code to nobody else.")) }
+            @match code {
+                Some(code) => { p #code .exact.copy { (code) } p.quiet { "It works once, within 10 minutes." } },
+                None => form method="post" { button.primary { "Make a code" } },
+            }
+        }
+    };
+    visit.page("Sign a terminal in", content)
+}
+
+pub async fn terminal(visit: Visit) -> Response {
+    terminal_page(&visit, None)
+}
+
+pub async fn terminal_code(visit: Visit) -> Page {
+    let made = visit.api.sessions().create_sign_in_code(CreateSignInCodeRequest::default()).await?;
+    Ok(terminal_page(&visit, Some(made.into_inner().code)))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn signing_in_leads_only_to_the_console() {
+        for next in [
+            "//example.com",
+            "/\\example.com",
+            "https://example.com",
+            "/\t/example.com",
+            "",
+            "/a\r\nb: c",
+            "/a;b",
+            "/a~b",
+        ] {
+            assert_eq!(super::own_page(next), "/", "{next:?}");
+        }
+        assert_eq!(super::own_page("/runs?status=failed"), "/runs?status=failed");
+    }
+}

@@ -1,0 +1,106 @@
+//! Sign-in codes, and the short-lived keys that signing in gives.
+
+use std::time::Duration;
+
+use paddock_api::{Error, Result, Time, policy::SignInResponse};
+use paddock_guard::{Permit, Write};
+use paddock_store::{Conn, sql};
+use paddock_trust::{CompanyId, Id, KeyId, PersonId, Reason, table::ManageSession};
+use secrecy::{ExposeSecret, SecretString};
+
+use super::{
+    keys::{self, NewKey, Owner},
+    lock_company, people,
+};
+
+const CODE_LASTS: Duration = Duration::from_secs(10 * 60);
+const SESSION_LASTS: Duration = Duration::from_secs(12 * 60 * 60);
+
+pub struct Session {
+    pub company: CompanyId,
+    pub person: PersonId,
+    pub response: SignInResponse,
+}
+
+/// `maker` is the caller's token.
+pub async fn add_code(
+    tx: &mut Write<'_, ManageSession>,
+    person: PersonId,
+    maker: &SecretString,
+) -> Result<SecretString> {
+    let (code, company, now) =
+        (paddock_keys::new_token().map_err(Error::internal)?, tx.permit().company(), Time::now());
+    sql!("DELETE FROM sign_in_codes WHERE expires_at < $1", now).execute(tx).await?;
+    let insert = "
+        INSERT INTO sign_in_codes (digest, company_id, person_id, maker_id, expires_at)
+        SELECT $1, $2, $3, id, $4 FROM keys WHERE digest = $5";
+    sql!(insert, keys::digest(&code), company, person, now + CODE_LASTS, keys::digest(maker))
+        .execute(tx)
+        .await?;
+    Ok(code)
+}
+
+pub async fn redeem(tx: &mut Conn, code: &SecretString) -> Result<Session> {
+    let spent = || {
+        Error::new(Reason::SignInRefused, "that code is wrong, has been used, or is too old")
+            .next("make another with `paddock console`")
+    };
+    let take = "DELETE FROM sign_in_codes WHERE digest = $1 AND expires_at > $2 RETURNING *";
+    let code = sql!(take, keys::digest(code), Time::now()).optional(tx).await?.ok_or_else(spent)?;
+    let (company, maker): (CompanyId, KeyId) = (code.parse("company_id")?, code.parse("maker_id")?);
+    // Or the maker could be revoked between the look at it and the commit, and miss this session.
+    lock_company(tx, company).await?;
+    let query = "SELECT k.revoked_at, k.expires_at, p.disabled FROM keys k JOIN people p ON p.id = k.person_id WHERE k.id = $1";
+    let made_by = sql!(query, maker).optional(tx).await?.ok_or_else(spent)?;
+    keys::check_live(made_by.maybe("revoked_at")?, made_by.maybe("expires_at")?, made_by.get("disabled")?)
+        .map_err(|_| spent())?;
+    open(tx, (company, code.parse("person_id")?), Some(maker), made_by.maybe("expires_at")?).await
+}
+
+pub async fn open(
+    tx: &mut Conn,
+    (company, person): (CompanyId, PersonId),
+    maker: Option<KeyId>,
+    not_after: Option<Time>,
+) -> Result<Session> {
+    let who = people::find(tx, company, person).await?;
+    if who.disabled {
+        return Err(Error::new(Reason::SignInRefused, "this person is disabled").next("ask an admin"));
+    }
+    let (now, token) = (Time::now(), paddock_keys::new_token().map_err(Error::internal)?);
+    sql!("DELETE FROM keys WHERE is_session AND expires_at < $1", now).execute(tx).await?;
+    let expires = not_after.into_iter().chain([now + SESSION_LASTS]).min();
+    let key =
+        NewKey { id: KeyId::generate(), company, name: "session", owner: Owner::Person(person), expires };
+    keys::insert(tx, &key, &token).await?;
+    let stored =
+        sql!("UPDATE keys SET is_session = TRUE, maker_id = $2 WHERE id = $1 RETURNING *", key.id, maker)
+            .one(tx)
+            .await?;
+    let response = SignInResponse {
+        person: Some(who),
+        key: Some(keys::message(&stored)?),
+        token: token.expose_secret().into(),
+    };
+    Ok(Session { company, person, response })
+}
+
+pub async fn close(permit: &Permit<ManageSession>, token: &SecretString) -> Result<()> {
+    let mut tx = permit.write().await?;
+    sql!(
+        "UPDATE keys SET revoked_at = $2 WHERE digest = $1 AND is_session",
+        keys::digest(token),
+        Time::now()
+    )
+    .execute(&mut tx)
+    .await?;
+    tx.commit().await
+}
+
+/// Ends every session of the person whom a provider knows as `subject`.
+pub async fn close_all(tx: &mut Conn, subject: &str) -> Result<()> {
+    let revoke = "
+        UPDATE keys SET revoked_at = $2
+        WHERE is_session AND revoked_at IS NULL AND person_id = (SELECT id FROM people WHERE subject = $1)";
+    sql!(revoke, subject, Time::now()).execute(tx).await.map(drop)
+}

@@ -1,0 +1,29 @@
+//! HTTP to the places that an operator has named.
+
+use std::{net::IpAddr, path::Path, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use reqwest::{Certificate, Client, Url, redirect};
+
+pub fn is_loopback(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost")
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+/// A URL at which nobody on the way can listen in. The error does not repeat it, since it may be a secret.
+pub fn private_url(text: &str) -> Result<Url> {
+    let url = Url::parse(text.trim()).context("it is not a URL")?;
+    let is_local = url.scheme() == "http" && url.host_str().is_some_and(is_loopback);
+    ensure!(url.scheme() == "https" || is_local, "it must begin with `https://`, unless it is on loopback");
+    Ok(url)
+}
+
+/// It follows no redirect. With an `authority`, it trusts no other.
+pub fn client(timeout: Duration, authority: Option<&Path>) -> Result<Client> {
+    let mut client = Client::builder().timeout(timeout).redirect(redirect::Policy::none());
+    if let Some(path) = authority {
+        let pem = std::fs::read(path).with_context(|| format!("cannot read `{}`", path.display()))?;
+        client = client.tls_certs_only(Certificate::from_pem_bundle(&pem)?);
+    }
+    Ok(client.build()?)
+}
