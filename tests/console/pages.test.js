@@ -61,7 +61,7 @@ test("the other pages say what the services know", async () => {
   const expected = {
     run: ["Reading src/auth.js", "parent_comment_denied", "1.20 of 5.00", "Completed", "Read the change"],
     issues: ["waits for a person (unblock)", "reviewer is running"],
-    policy: ["No.", "outside_trust_boundary", "takes away git.read"],
+    policy: ["No.", "outside_trust_boundary", "takes away git.read", "cannot add tests.local"],
     spend: ["9.75 of 12.00", "81% of a budget", "11.85 of 50.00"],
     secrets: ["registry", "allowed", "refused"],
     audit: ["card.create"],

@@ -45,6 +45,7 @@ export async function fill(paddock, mark = (text) => text) {
     bindings: [{ name: "lead-registry", secret: "registry", agent: "lead", fetched: true }],
   });
   const parent = paddock.json(["issue", "create", "Review this week's outside pull requests", "--project", "payments"]).id;
+  const child = (title) => paddock.json(["issue", "create", title, "--parent", parent]).id;
   const spend = (money, tokens) => `paddock step finish "$(paddock step begin model --money ${money} --tokens ${tokens} --intent ${say("Read the change")})"`;
 
   const file = mark("notes.txt").replaceAll("/", "_").replaceAll("\n", " ").slice(0, 200);
@@ -68,13 +69,17 @@ export async function fill(paddock, mark = (text) => text) {
   if (reviewed.code !== 0) throw new Error(reviewed.stderr);
   const { run_id: run, issue_id: issue } = JSON.parse(reviewed.stdout);
 
+  const boundary = { mode: "low_trust_review", rootIssueId: issue, allowedToolClasses: ["workspace", "tests.local"] };
+  paddock.cli(["policy", "set", issue, "-f", "-"], JSON.stringify({ authorizationPolicy: { trustBoundary: boundary } }));
+
   const stuck = `${spend(0.4, 9000)}; paddock issue move "$PADDOCK_ISSUE_ID" blocked --action ${say("The ticket's attachment is missing.")}`;
   await paddock.run(stuck, "--agent=triager", "--project=website").ended;
   await paddock.run("paddock step begin send_mail; exit 1", "--agent=lead", "--preset=standard", "--parent", parent).ended;
-  paddock.run(`${spend(0.9, 31000)}; paddock step shell ${quote(`git push --force origin main # ${mark("rebased")}`)}`, "--agent=reviewer", "--parent", parent);
+  const contained = paddock.json(["issue", "create", "Pull request 412: rework the release script", "--parent", parent, "--contain"]).id;
+  paddock.run(`${spend(0.9, 31000)}; paddock step shell ${quote(`git push --force origin main # ${mark("rebased")}`)}`, "--agent=reviewer", "--issue", contained);
   await eventually(() => paddock.json(["card", "list"]).length === 1);
   const asks = Object.values(cards(mark)).map((card) => ask(card).split("\n")[1]);
-  paddock.run(`${spend(9.75, 410000)}; paddock secret fetch registry >/dev/null; paddock secret fetch other || true\n${asks.join("\n")}\nsleep 600`, "--agent=lead", "--preset=standard", "--parent", parent);
+  paddock.run(`${spend(9.75, 410000)}; paddock secret fetch registry >/dev/null; paddock secret fetch other || true\n${asks.join("\n")}\nsleep 600`, "--agent=lead", "--issue", child("Prepare the 1.4 release"));
   const pending = await eventually(() => [paddock.json(["card", "list"])].find((all) => all.length === 6));
 
   const artifacts = paddock.json(["quarantine", "list"]);

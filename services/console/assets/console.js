@@ -27,7 +27,7 @@ function tellTime() {
       time.dataset.until ??= String(Date.now() + Number(time.dataset.left) * 1000);
       const left = Math.floor((Number(time.dataset.until) - Date.now()) / 1000);
       const exact = `${Math.floor(left / 60)}:${String(left % 60).padStart(2, "0")}`;
-      text = left <= 0 ? "out of time" : `${left < 7200 ? exact : rough(left)} left`;
+      text = left <= 0 ? "out of time" : `${left < 3600 ? exact : rough(left)} left`;
     }
     if (time.textContent !== text) time.textContent = text;
   }

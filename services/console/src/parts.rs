@@ -43,7 +43,7 @@ pub fn is_untrusted(stamp: Option<&SourceTrust>) -> bool {
 /// On one line, with its mark.
 pub fn line(text: &Option<Text>) -> Markup {
     let Text { text, source_trust, .. } = text.clone().unwrap_or_default();
-    html! { @if is_untrusted(source_trust.as_ref()) { (tag("warn", "untrusted")) " " } (words(&text)) }
+    html! { @if is_untrusted(source_trust.as_ref()) { (tag("warn", "untrusted")) } (words(&text)) }
 }
 
 /// In a box that says whether it can be trusted.
@@ -122,7 +122,7 @@ pub fn trust(preset: Preset, tainted: bool) -> Markup {
 }
 
 pub fn outcome(allowed: bool, reason: &str) -> Markup {
-    html! { @if allowed { (tag("good", "allowed")) } @else { (tag("bad", "refused")) " " code { (reason) } } }
+    html! { @if allowed { (tag("good", "allowed")) } @else if reason == "approval_required" { (tag("warn", "held for a person")) } @else { (tag("bad", "refused")) " " code { (reason) } } }
 }
 
 fn iso(time: Timestamp) -> String {
@@ -145,11 +145,20 @@ pub fn left(until: Timestamp) -> Markup {
     html! { time datetime=(iso(until)) data-left=(seconds) { (humantime::format_duration(Duration::from_secs(seconds))) " left" } }
 }
 
+/// With the thousands set apart.
+pub fn figures(gauge: &Gauge) -> String {
+    let grouped = |word: &str| match word.parse::<u64>() {
+        Ok(_) => word.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect::<Vec<_>>().join(","),
+        Err(_) => word.into(),
+    };
+    gauge.to_string().split(' ').map(grouped).collect::<Vec<_>>().join(" ")
+}
+
 pub fn gauge(gauge: &Gauge) -> Markup {
     let percent = gauge.limit.map(|limit| u128::from(gauge.spent) * 100 / u128::from(limit.max(1)));
     html! {
         div.gauge {
-            span { (capital(gauge.name)) } span.quiet { (gauge) }
+            span { (capital(gauge.name)) } span.quiet { (figures(gauge)) }
             @if let Some(percent) = percent { (bar(match percent { 100.. => "bad", 80.. => "warn", _ => "busy" }, gauge.spent, gauge.limit.unwrap_or(0))) }
         }
     }

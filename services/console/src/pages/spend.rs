@@ -66,7 +66,7 @@ fn chart(
                     li {
                         span.clip { strong { (name) } @if account.warning { " " (tag("warn", format!("{}% of a budget", account.percent))) } }
                         (bar(if account.warning { "warn" } else { "busy" }, gauge.spent, most))
-                        span.figure { (gauge) }
+                        span.figure { (figures(gauge)) }
                         span.figure { (switch(visit, account, &name)) }
                     }
                 }

@@ -32,7 +32,7 @@ fn step(visit: &Visit, step: &Step) -> (&'static str, Markup) {
 
 pub fn draw(visit: &Visit, run: &Run, steps: &[Step], refused: &[AuditRecord]) -> Markup {
     let calls =
-        refused.iter().map(|call| (call.time, ("bad", html! { p { (sentence(&call_story(call))) } })));
+        refused.iter().map(|call| (call.time, ("bad", html! { p { (sentence(&call_story(call).replace(&run.agent_id, &visit.names.of(&run.agent_id)))) } })));
     let mut events: Vec<_> =
         steps.iter().map(|own| (own.create_time, step(visit, own))).chain(calls).collect();
     events.sort_by_key(|(time, _)| time.map(Time::from));
