@@ -155,6 +155,10 @@ impl Host {
         tokio::join!(sweeping, following, notifying).0
     }
 
+    pub fn webhook_fault(&self) -> Option<&str> {
+        self.runs.as_ref()?.webhook_fault()
+    }
+
     /// Sends the notifications that are due.
     pub async fn notify(&self) {
         if let Some(Err(error)) =

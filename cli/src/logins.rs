@@ -3,9 +3,11 @@
 use std::io::Write;
 
 use anyhow::Result;
-use secrecy::SecretString;
 
 use crate::{data_dir::Part, session::Options};
+
+/// Under this name is kept where the data directory's console was last served.
+pub const OWN_CONSOLE: &str = "";
 
 fn file(address: &str) -> String {
     hex::encode(paddock_keys::digest(&[address
@@ -14,9 +16,9 @@ fn file(address: &str) -> String {
         .as_bytes()]))
 }
 
-pub fn find(options: &Options, address: &str) -> Option<SecretString> {
+pub fn find(options: &Options, address: &str) -> Option<String> {
     let path = options.data_dir().ok()?.path().join(Part::Logins.as_ref()).join(file(address));
-    std::fs::read_to_string(path).ok().map(Into::into)
+    std::fs::read_to_string(path).ok()
 }
 
 pub fn save(options: &Options, address: &str, token: &str) -> Result<()> {

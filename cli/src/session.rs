@@ -129,6 +129,7 @@ impl Options {
                 console_url: self
                     .console_url
                     .clone()
+                    .or_else(|| crate::logins::find(self, crate::logins::OWN_CONSOLE))
                     .unwrap_or_else(|| format!("http://{}", paddock_console::ADDRESS)),
                 audit_retention: self.audit_retention,
                 rate_limit: self.rate_limit,
@@ -162,7 +163,7 @@ impl Session {
             std::env::var_os("PADDOCK_TOKEN").map(|token| SecretString::from(token.to_string_lossy().trim()));
         let (bare, host) = match options.address() {
             Some(address) => {
-                token = token.or_else(|| crate::logins::find(options, &address));
+                token = token.or_else(|| crate::logins::find(options, &address).map(Into::into));
                 (paddock_server::connect(&address, &options.tls())?, None)
             }
             None => {
@@ -174,6 +175,13 @@ impl Session {
                 let host = Host::start(Room::VARIANTS, BTreeMap::new(), settings)
                     .await
                     .map_err(|cause| data.unusable(&cause))?;
+                // It must not keep anyone from pausing a run.
+                host.webhook_fault().inspect(|fault| {
+                    crate::print::note(format_args!(
+                        "paddock: no notification is being sent: {}",
+                        paddock_text::inert_line(fault)
+                    ))
+                });
                 host.catch_up().await;
                 if token.is_none() {
                     token = Some(options.keys()?.token(ADMIN_TOKEN)?);

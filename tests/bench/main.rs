@@ -5,19 +5,33 @@
 mod rig;
 
 mod agents;
-mod calls;
 mod commands;
 mod console;
+mod echo;
+mod jobs;
 mod measure;
+mod peer;
+mod stage;
+mod strain;
 mod trees;
+mod versus;
+
+/// As the product's, for the load and for the echo.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
+    if std::env::args().any(|argument| argument == echo::ARGUMENT) {
+        return echo::serve();
+    }
     let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
     let mut report = measure::Report::new(filter);
-    agents::run(&mut report);
-    commands::run(&mut report);
-    let runtime = tokio::runtime::Runtime::new().unwrap();
+    // One thread makes all the load, for Paddock and for its peers.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(versus::run(&mut report));
+    runtime.block_on(strain::run(&mut report));
     runtime.block_on(trees::run(&mut report));
     runtime.block_on(console::run(&mut report));
-    runtime.block_on(calls::run(&mut report));
+    agents::run(&mut report);
+    commands::run(&mut report);
 }

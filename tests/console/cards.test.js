@@ -66,6 +66,7 @@ test("questions, whose answers outlast a new card", async () => {
   await card.getByLabel("In your own words").fill("Not on a Friday");
   const other = paddock.json(["card", "create", paddock.json(["issue", "create", "other"]).id, "And this?"]).id;
   await says(card.last(), "And this?");
+  await page.reload();
   await press(card.first(), "Send answers");
   assert.deepEqual((await answer()).outcome.answers, [
     { question_id: "db", option_ids: ["c1"], text: "" },

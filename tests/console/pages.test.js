@@ -51,6 +51,7 @@ test("a review is shown beside its diff, and only the edited copy is promoted", 
   assert.equal(await finding.locator(".here mark").textContent(), "\\u202e");
   await page.getByLabel("Your copy").fill("The signature check is gone.\nAsk for it back.");
   await press(page, "Promote");
+  assert.equal(await page.getByRole("button", { name: "Promote" }).count(), 0);
   await page.getByRole("link", { name: "Read it" }).click();
   await says(page.locator("li:target"), "Ask for it back.");
   const comments = paddock.json(["issue", "comments", paths.tree.split("/").pop()]);
@@ -59,7 +60,7 @@ test("a review is shown beside its diff, and only the edited copy is promoted", 
 
 test("the other pages say what the services know", async () => {
   const expected = {
-    run: ["Reading src/auth.js", "parent_comment_denied", "1.20 of 5.00", "Completed", "Read the change"],
+    run: ["Reading src/auth.js", "parent_comment_denied", "1.20 of 5.00", "exited with 0", "Read the change"],
     issues: ["waits for a person (unblock)", "reviewer is running"],
     policy: ["No.", "outside_trust_boundary", "takes away git.read", "cannot add tests.local"],
     spend: ["9.75 of 12.00", "81% of a budget", "11.85 of 50.00"],
@@ -101,4 +102,13 @@ test("a run's page follows it, and settles, cancels and pauses", async () => {
   await press(page, "Cancel run");
   await says(page.locator("#stopped"), "cancelled");
   assert.equal((await run.ended).code, 125);
+});
+
+test("a halted run is in the inbox, and goes on once its limit is raised", async () => {
+  const run = paddock.run("paddock step shell true; until paddock step shell 'echo went on' 2>/dev/null; do sleep 0.3; done", "--agent=triager", "--max-steps=1");
+  await eventually(() => paddock.json(["runs", "list", "--status", "running"])[0]?.halt);
+  await page.goto("/");
+  await page.getByRole("region", { name: "Runs" }).getByRole("link", { name: "triager" }).click();
+  await press(page, "Double the limit and resume");
+  assert.match((await run.ended).stdout, /went on/);
 });

@@ -7,6 +7,7 @@ mod rig;
 mod access;
 mod agents;
 mod apply;
+mod audit;
 mod bad_input;
 mod batch;
 mod cards;

@@ -67,7 +67,11 @@ fn a_faulty_file_of_webhooks_is_named_and_its_secrets_are_not() {
     ] {
         std::fs::write(paddock.data().join("keys/webhooks.json"), file).unwrap();
         assert!(
-            !paddock.run(&["whoami"]).exits(1).says("webhooks.json").says(cause).stderr.contains("HIDDEN")
+            !paddock.run(&["whoami"]).exits(0).says("webhooks.json").says(cause).stderr.contains("HIDDEN")
         );
     }
+    paddock
+        .run(&["serve", "--listen=127.0.0.1:0", "--console-listen=127.0.0.1:0"])
+        .exits(1)
+        .says("webhooks.json");
 }

@@ -34,7 +34,10 @@ async fn the_workspace_and_the_script_go_there_and_the_verdict_the_output_and_th
     );
     repo.git(&["apply", &result["patch"].text()]);
     assert_eq!(std::fs::read(repo.path.join("binary")).unwrap(), [255, 0]);
-    assert_eq!(world.db.query(paddock_api::Room::Runs, "SELECT parcel FROM parcels").await, ["output"]);
+    assert_eq!(
+        world.db.query(paddock_api::Room::Runs, "SELECT parcel FROM parcels ORDER BY parcel").await,
+        ["diff", "output"]
+    );
 
     let run = |options: &[&str]| {
         laptop.run(&[&["run", "--repo", repo.arg()], options, &["--", "true"]].concat()).exits(125)

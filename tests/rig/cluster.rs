@@ -236,8 +236,24 @@ impl Cluster {
 
     /// The summaries in one service's audit log.
     pub async fn audit(&self, room: Room) -> Vec<Value> {
-        let stored = self.db.query(room, "SELECT summary FROM audit ORDER BY created_at").await;
-        stored.iter().map(|summary| serde_json::from_str(summary).unwrap()).collect()
+        let hex = if matches!(self.db, Database::Sqlite(_)) { "hex(pack)" } else { "encode(pack, 'hex')" };
+        let of = |table| format!("SELECT CASE WHEN pack IS NULL THEN summary ELSE {hex} END FROM {table}");
+        let lines = |stored: String| match hex::decode(&stored) {
+            Ok(pack) => paddock_store::audit::unpack(&pack).unwrap(),
+            Err(_) => format!("0 {stored}"),
+        };
+        let stored: Vec<_> = self
+            .db
+            .query(room, &format!("{} UNION ALL {}", of("audit"), of("audit_new")))
+            .await
+            .into_iter()
+            .map(lines)
+            .collect();
+        stored
+            .iter()
+            .flat_map(|lines| lines.lines())
+            .map(|line| line.split_once(' ').unwrap().1.parse().unwrap())
+            .collect()
     }
 
     /// Asks every process to stop, and waits until each has stored its records and sent its spans.

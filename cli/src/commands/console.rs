@@ -26,7 +26,7 @@ pub struct Pages {
     #[arg(long, env = "PADDOCK_CONSOLE_LISTEN", value_name = "IP:PORT")]
     console_listen: Option<SocketAddr>,
     /// A trace's page in your tracing backend, with {id} for its id
-    #[arg(long, env = "PADDOCK_TRACE_URL", value_name = "URL")]
+    #[arg(long, env = "PADDOCK_TRACE_URL", value_name = "URL", value_parser = trace_url)]
     trace_url: Option<String>,
 }
 
@@ -40,6 +40,14 @@ pub struct Args {
     person: Option<String>,
     #[command(flatten)]
     pages: Pages,
+}
+
+fn trace_url(text: &str) -> Result<String> {
+    anyhow::ensure!(
+        text.starts_with("http") && text.contains("{id}"),
+        "expected an HTTP URL with {{id}} in it"
+    );
+    Ok(text.into())
 }
 
 /// A console that has its port.
@@ -100,10 +108,19 @@ pub async fn execute(args: Args, session: &Session, options: &Options) -> Result
             Some(url) => url,
             None => api.sessions().describe_sign_in(DescribeSignInRequest {}).await?.into_inner().console_url,
         };
+        if session.is_embedded()
+            && tokio::net::TcpStream::connect(url.trim_start_matches("http://")).await.is_err()
+            && url.starts_with("http://")
+        {
+            note(format_args!("paddock: no console is running at {url}; start one with `paddock console`"));
+        }
         return show(link(api, &url, person).await?);
     }
     let (stop, console) = (shutdown_signal()?, args.pages.bind(&Tls::default(), None).await?);
     let link = link(api, &console.url, person).await?;
+    if session.is_embedded() {
+        crate::logins::save(options, crate::logins::OWN_CONSOLE, &console.url)?;
+    }
     note("The console is running, until Ctrl-C. This link signs in once, within 10 minutes:");
     show(link)?;
     console.serve(session.bare.clone(), stop).await

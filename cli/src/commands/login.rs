@@ -35,6 +35,7 @@ pub async fn login(options: &Options) -> Result<()> {
     // A whole sign-in link does as well.
     let proof = Some(Proof::Code(code.rsplit('#').next().unwrap_or_default().trim().into()));
     let mut session = api.sessions().sign_in(SignInRequest { proof }).await?.into_inner();
+    end_saved(options, &address, &api).await?;
     logins::save(options, &address, &std::mem::take(&mut session.token))?;
     if std::env::var_os("PADDOCK_TOKEN").is_some() {
         note("paddock: PADDOCK_TOKEN is set, and is used in place of this login until you unset it");
@@ -53,14 +54,21 @@ pub async fn login(options: &Options) -> Result<()> {
     Ok(())
 }
 
+/// Says whether there was one.
+async fn end_saved(options: &Options, address: &str, api: &Channel) -> Result<bool> {
+    let Some(token) = logins::find(options, address) else { return Ok(false) };
+    match api.as_caller(&token.into()).sessions().sign_out(SignOutRequest {}).await.map_err(Error::from) {
+        Err(error) if !error.is_refusal() => Err(error.into()),
+        _ => logins::forget(options, address).map(|()| true),
+    }
+}
+
 pub async fn logout(options: &Options) -> Result<()> {
     let (address, api) = server(options)?;
-    let Some(token) = logins::find(options, &address) else {
-        note("You are not signed in there.");
-        return Ok(());
-    };
-    match api.as_caller(&token).sessions().sign_out(SignOutRequest {}).await.map_err(Error::from) {
-        Err(error) if !error.is_refusal() => Err(error.into()),
-        _ => logins::forget(options, &address).inspect(|()| note("Signed out.")),
-    }
+    note(if end_saved(options, &address, &api).await? {
+        "Signed out."
+    } else {
+        "You are not signed in there."
+    });
+    Ok(())
 }

@@ -49,7 +49,7 @@ function keep(old, fresh) {
   for (const card of all(".card:not(.gone)", old).filter((card) => !cards.some(({ id }) => id === card.id))) {
     card.classList.add("gone");
     card.querySelector("fieldset")?.setAttribute("disabled", "");
-    card.querySelector("header > :last-child")?.replaceWith(Object.assign(document.createElement("span"), { className: "tag plain", textContent: "no longer waiting" }));
+    card.querySelector("header > :last-child")?.replaceWith(Object.assign(document.createElement("a"), { href: `/cards/${card.id.slice(5)}`, textContent: "It is no longer waiting" }));
   }
   for (const card of cards.filter(({ id }) => !document.getElementById(id))) {
     settle(card);
@@ -127,9 +127,29 @@ document.addEventListener("keydown", (event) => {
   cards[Math.max(0, cards.findIndex((card) => card.contains(active)) + step)]?.focus();
 });
 
+/** @type {(card: HTMLElement) => (HTMLInputElement | HTMLTextAreaElement)[]} */
+const inputs = (card) => all("fieldset:enabled :is(input, textarea)", card).filter((one) => one instanceof HTMLInputElement || one instanceof HTMLTextAreaElement);
+
+/** What is typed on one card outlasts a reload, and the answering of another. */
+function keepDrafts() {
+  document.addEventListener("input", ({ target }) => {
+    const card = target instanceof HTMLElement ? target.closest(".card") : null;
+    if (!(card instanceof HTMLElement)) return;
+    const draft = inputs(card).map((one) => [one.name + one.getAttribute("value"), one instanceof HTMLInputElement ? one.checked : one.value]);
+    sessionStorage.setItem(card.id, JSON.stringify(Object.fromEntries(draft)));
+  });
+  for (const card of all(".card")) {
+    const draft = JSON.parse(sessionStorage.getItem(card.id) ?? "{}");
+    for (const one of inputs(card)) {
+      const kept = draft[one.name + one.getAttribute("value")];
+      if (kept !== undefined) Object.assign(one, one instanceof HTMLInputElement ? { checked: kept } : { value: kept });
+    }
+  }
+}
+
 function signIn() {
   const code = document.querySelector("#sign-in #code");
-  if (!(code instanceof HTMLInputElement) || location.hash.length < 2) return;
+  if (!(code instanceof HTMLInputElement) || !location.hash.startsWith("#pdk_")) return;
   code.value = location.hash.slice(1);
   history.replaceState(null, "", location.pathname);
   code.form?.submit();
@@ -140,5 +160,6 @@ document.addEventListener("visibilitychange", tend);
 document.querySelector("nav [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
 setInterval(tend, 1000);
 signIn();
+keepDrafts();
 settle(document);
 tend();

@@ -9,7 +9,9 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
+use paddock_api::Error;
 use paddock_server::web;
+use paddock_trust::Reason;
 
 use crate::Site;
 
@@ -58,6 +60,15 @@ fn check(site: &Site, request: &Request) -> Result<(), (StatusCode, &'static str
 }
 
 pub async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+    if request
+        .headers()
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"))
+    {
+        let error = Error::new(Reason::MethodNotDeclared, "that address is the console's")
+            .next("give the API's, whose port is usually 7410");
+        return tonic::Status::from(error).into_http();
+    }
     let mut response = match check(&site, &request) {
         Ok(()) => next.run(request).await,
         Err(refusal) => refusal.into_response(),

@@ -10,6 +10,7 @@ use crate::parts::short;
 
 pub struct Names {
     pub agents: Vec<(String, String)>,
+    pub people: Vec<(String, String)>,
     pub projects: Vec<Project>,
     known: std::collections::HashMap<String, String>,
 }
@@ -23,11 +24,10 @@ impl Names {
         )?;
         let mut agents: Vec<_> = agents.into_iter().map(|agent| (agent.id, agent.name)).collect();
         agents.sort_by(|a, b| a.1.cmp(&b.1));
-        let others = projects
-            .iter()
-            .map(|project| (project.id.clone(), project.name.clone()))
-            .chain(people.into_iter().map(|person| (person.id, person.name)));
-        Ok(Self { known: others.chain(agents.clone()).collect(), agents, projects })
+        let people: Vec<_> = people.into_iter().map(|person| (person.id, person.name)).collect();
+        let others =
+            projects.iter().map(|project| (project.id.clone(), project.name.clone())).chain(people.clone());
+        Ok(Self { known: others.chain(agents.clone()).collect(), agents, people, projects })
     }
 
     pub fn extend(&mut self, more: impl IntoIterator<Item = (String, String)>) {

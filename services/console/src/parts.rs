@@ -219,7 +219,7 @@ pub fn variants<T: VariantArray + Display>() -> impl Iterator<Item = (String, St
 }
 
 pub fn id_field(query: &Fields, name: &str, label: &str) -> Markup {
-    html! { div.field { label for=(name) { (label) } input id=(name) name=(name) value=(query.get(name)) placeholder="Its whole id" spellcheck="false" autocomplete="off"; } }
+    html! { div.field { label for=(name) { (label) } input id=(name) name=(name) value=(query.get(name)) placeholder="Its whole id" pattern=r"\s*[0-9a-fA-F\-]{36}\s*" title="The whole id, which is on its own page" spellcheck="false" autocomplete="off"; } }
 }
 
 /// Makes a form that is sent twice count once.

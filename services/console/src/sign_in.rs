@@ -109,9 +109,20 @@ pub async fn show(State(site): State<Arc<Site>>, Query(query): Query<Fields>) ->
     site.form(&query.get("next"), None).await
 }
 
-pub async fn with_code(State(site): State<Arc<Site>>, Form(form): Form<Fields>) -> Response {
+pub async fn with_code(
+    State(site): State<Arc<Site>>,
+    headers: HeaderMap,
+    Form(form): Form<Fields>,
+) -> Response {
     let (code, next) = (form.get("code").rsplit('#').next().unwrap_or_default().into(), form.get("next"));
-    site.or_form(site.admit(Proof::Code(code), &next).await, &next).await
+    let admitted = site.admit(Proof::Code(code), &next).await;
+    // The link that signed this browser in has been opened again.
+    if let Some(token) = session(&site, &headers).filter(|_| admitted.is_err())
+        && site.api.as_caller(&token).policy().get_caller(GetCallerRequest {}).await.is_ok()
+    {
+        return Redirect::to(own_page(&next)).into_response();
+    }
+    site.or_form(admitted, &next).await
 }
 
 pub async fn start(State(site): State<Arc<Site>>, Query(query): Query<Fields>) -> Page {
@@ -162,7 +173,7 @@ fn terminal_page(visit: &Visit, code: Option<String>) -> Response {
     let content = html! {
         (heading("Sign a terminal in", "The terminal gets your rights, until this session would end."))
         section.panel {
-            p { (prose("Run `paddock login --server ADDRESS`, and paste the code when it asks. Give the code to nobody else.")) }
+            p { (prose("Run `paddock login --server ADDRESS`, with the address of the API, and paste the code when it asks. Give the code to nobody else.")) }
             @match code {
                 Some(code) => { p #code .exact.copy { (code) } p.quiet { "It works once, within 10 minutes." } },
                 None => form method="post" { button.primary { "Make a code" } },

@@ -5,13 +5,15 @@ mod grpc;
 mod rules;
 mod store;
 
+use std::sync::Arc;
+
 use paddock_api::{
     Result, Room, Time,
     interactions::{
         Expiry, audit_service_server::AuditServiceServer, card_service_server::CardServiceServer,
     },
 };
-use paddock_guard::{Guard, RemotePolicy, Setup};
+use paddock_guard::{Errands, Guard, RemotePolicy, Setup};
 use paddock_store::Bell;
 use tonic::service::Routes;
 
@@ -23,15 +25,15 @@ pub struct InteractionsRoom {
     pub guard: Guard,
     /// Rings for each event.
     pub bell: Bell,
+    writes: Arc<Errands<grpc::Write>>,
 }
 
 impl InteractionsRoom {
     pub async fn open(setup: &Setup, policy: RemotePolicy) -> anyhow::Result<Self> {
         let db = setup.database(Room::Interactions, MIGRATIONS).await?;
-        Ok(Self {
-            bell: Bell::new(db.clone(), store::events::HEAD, std::time::Duration::from_millis(100)),
-            guard: Guard::new(Room::Interactions, policy, db, setup)?,
-        })
+        let bell = Bell::new(db.clone(), store::events::HEAD, std::time::Duration::from_millis(100));
+        let guard = Guard::new(Room::Interactions, policy, db, setup)?;
+        Ok(Self { bell, writes: Errands::new(&guard), guard })
     }
 
     pub fn routes(&self) -> Routes {
@@ -44,6 +46,7 @@ impl InteractionsRoom {
         let overdue = store::cards::overdue(&mut self.guard.facts(), Time::now()).await?;
         if !overdue.is_empty() {
             let mut tx = self.guard.housekeeping().await?;
+            store::events::lock(&mut tx).await?;
             let expired = store::cards::expire(&mut tx, overdue, Expiry::Deadline).await?;
             store::events::append(&mut tx, expired).await?;
             tx.commit().await?;

@@ -1,29 +1,46 @@
 //! Turns a credential into a standing, from what is stored now.
 
-use paddock_api::{Error, Result};
-use paddock_guard::{Authority, Credentials, Identified};
+use paddock_api::{Error, Result, Time, policy::ChangeCursor};
+use paddock_guard::{Authority, Changes, Credentials, Fact, Identified};
 use paddock_store::{Conn, Db};
-use paddock_trust::{Identity, IssueId, Reason, Standing};
+use paddock_trust::{AnyId, Identity, IssueId, Lineage, Reason, Standing};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
-    store::{grants, issues, keys},
+    store::{changes, grants, issues, keys},
     tokens,
 };
 
-#[derive(Clone)]
 pub struct LocalAuthority(pub Db);
+
+/// What a standing was read from, and when the first of that runs out.
+pub struct Basis {
+    ids: Vec<AnyId>,
+    until: Time,
+}
+
+impl Default for Basis {
+    fn default() -> Self {
+        Self { ids: Vec::new(), until: Time(i64::MAX) }
+    }
+}
+
+impl Basis {
+    pub fn add(&mut self, ids: impl IntoIterator<Item = AnyId>, until: Option<Time>) {
+        self.ids.extend(ids);
+        self.until = until.map_or(self.until, |until| until.min(self.until));
+    }
+}
 
 #[tonic::async_trait]
 impl Authority for LocalAuthority {
-    async fn identify(&self, credentials: &Credentials, issue: Option<IssueId>) -> Result<Identified> {
+    async fn identify(&self, credentials: &Credentials) -> Result<Fact<Identified>> {
         let caller = credentials.caller.as_ref().ok_or_else(|| Error::plain(Reason::CredentialMissing))?;
-        let conn = &mut self.0.hold_reader().await?;
-        let standing = standing(conn, caller).await?;
-
+        let (conn, mut basis) = (&mut self.0.hold_reader().await?, Basis::default());
+        let standing = standing(conn, caller, &mut basis).await?;
         let passer = match &credentials.service {
             Some(token) if token.expose_secret() == caller.expose_secret() => Some(standing.identity.clone()),
-            Some(token) => Some(keys::standing(conn, token).await?.identity),
+            Some(token) => Some(keys::standing(conn, token, &mut basis).await?.identity),
             None => None,
         };
         let via = match passer {
@@ -31,20 +48,29 @@ impl Authority for LocalAuthority {
             Some(_) => return Err(Error::plain(Reason::CredentialInvalid)),
             None => None,
         };
-        let target = match issue {
-            Some(issue) => issues::lineage(conn, issue).await?,
-            None => None,
-        };
-        Ok(Identified { standing, via, target })
+        let bytes = prost::Message::encoded_len(&paddock_api::policy::Resolution::from(&standing.resolution));
+        Ok(Fact {
+            value: Identified { standing: standing.into(), via, target: None },
+            depends_on: basis.ids,
+            good_until: basis.until,
+            bytes,
+        })
+    }
+
+    async fn lineage(&self, _: &Credentials, issue: IssueId) -> Result<Option<Lineage>> {
+        issues::lineage(&mut self.0.reader(), issue).await
+    }
+
+    async fn changes(&self, after: ChangeCursor) -> Result<Changes> {
+        changes::since(&mut self.0.reader(), after).await
     }
 }
 
-async fn standing(conn: &mut Conn, token: &SecretString) -> Result<Standing> {
-    match tokens::claimed_key(token.expose_secret()) {
-        Some(key) => {
-            let run = tokens::verify(conn, token.expose_secret(), key).await?;
-            grants::live(conn, run).await.map(|grant| grant.standing)
-        }
-        None => keys::standing(conn, token).await,
-    }
+async fn standing(conn: &mut Conn, token: &SecretString, basis: &mut Basis) -> Result<Standing> {
+    let Some(key) = tokens::claimed_key(token.expose_secret()) else {
+        return keys::standing(conn, token, basis).await;
+    };
+    let (run, expires) = tokens::verify(conn, token.expose_secret(), key).await?;
+    basis.add([], Some(expires));
+    grants::live(conn, run, basis).await.map(|grant| grant.standing)
 }

@@ -27,13 +27,15 @@ use tonic::service::Routes;
 
 use crate::{authority::LocalAuthority, tokens::Signer};
 
-const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/0001_policy.sql"), include_str!("../migrations/0002_sessions.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/0001_policy.sql"),
+    include_str!("../migrations/0002_sessions.sql"),
+    include_str!("../migrations/0003_changes.sql"),
+];
 
 #[derive(Clone)]
 pub struct PolicyRoom {
     pub guard: Guard,
-    authority: LocalAuthority,
     signer: Signer,
     sign_in: Arc<SignIn>,
 }
@@ -56,12 +58,7 @@ impl PolicyRoom {
         let db = setup.database(Room::Policy, MIGRATIONS).await?;
         let signer = bootstrap::run(&db, &setup.keys, missing).await?;
         let authority = LocalAuthority(db.clone());
-        Ok(Self {
-            guard: Guard::new(Room::Policy, authority.clone(), db, setup)?,
-            authority,
-            signer,
-            sign_in,
-        })
+        Ok(Self { guard: Guard::new(Room::Policy, authority, db, setup)?, signer, sign_in })
     }
 
     pub fn routes(&self) -> Routes {

@@ -3,7 +3,7 @@
 //! The private keys are stored sealed under a file, so neither the database nor the file alone can sign. The
 //! newest key signs, and every stored key verifies.
 
-use std::{sync::LazyLock, time::Duration};
+use std::time::Duration;
 
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
@@ -11,16 +11,11 @@ use paddock_api::{Error, Result, Time};
 use paddock_keys::Key;
 use paddock_store::{Conn, sql};
 use paddock_trust::{Id, KeyId, Reason, RunId};
-use quick_cache::sync::Cache;
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 
 const LIFETIME: Duration = Duration::from_secs(15 * 60);
 const AUDIENCE: &str = "paddock";
-
-/// By the digest of a key and a token, the claims of those whose signatures were good. That is arithmetic, and stays
-/// true. Whether the key still exists and the token is still current is asked at every call.
-static SIGNED: LazyLock<Cache<[u8; 32], Claims>> = LazyLock::new(|| Cache::new(32_768));
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Claims {
@@ -61,6 +56,7 @@ impl Signer {
     pub async fn rotate(&self, tx: &mut Conn, revoke_previous: bool) -> Result<KeyId> {
         if revoke_previous {
             sql!("DELETE FROM signing_keys").execute(tx).await?;
+            crate::store::changes::note(tx, vec![Id::UNKNOWN]).await?;
         }
         let id = KeyId::generate();
         let seed = paddock_keys::random::<32>().map_err(Error::internal)?;
@@ -87,22 +83,25 @@ pub fn claimed_key(token: &str) -> Option<KeyId> {
     jsonwebtoken::decode_header(token).ok()?.kid?.parse().ok()
 }
 
-pub async fn verify(conn: &mut Conn, token: &str, key: KeyId) -> Result<RunId> {
+/// The run, and when the token expires.
+pub async fn verify(conn: &mut Conn, token: &str, key: KeyId) -> Result<(RunId, Time)> {
     let row = sql!("SELECT public_key FROM signing_keys WHERE id = $1", key).optional(conn).await?;
     let public: Vec<u8> = row.ok_or_else(|| Error::plain(Reason::CredentialInvalid))?.get("public_key")?;
     check(token, &public, Time::now()).map_err(Error::plain)
 }
 
-fn check(token: &str, public_key: &[u8], now: Time) -> Result<RunId, Reason> {
-    let verify = || {
-        let mut validation = Validation::new(Algorithm::EdDSA);
-        validation.validate_exp = false;
-        validation.set_audience(&[AUDIENCE]);
-        let verified = jsonwebtoken::decode(token, &DecodingKey::from_ed_der(public_key), &validation);
-        verified.map(|verified| verified.claims).map_err(|_| Reason::CredentialInvalid)
-    };
-    let claims = SIGNED.get_or_insert_with(&paddock_keys::digest(&[public_key, token.as_bytes()]), verify)?;
-    if claims.exp < now.since(Time(0)).as_secs() { Err(Reason::CredentialExpired) } else { Ok(claims.sub) }
+fn check(token: &str, public_key: &[u8], now: Time) -> Result<(RunId, Time), Reason> {
+    let mut validation = Validation::new(Algorithm::EdDSA);
+    validation.validate_exp = false;
+    validation.set_audience(&[AUDIENCE]);
+    let claims: Claims = jsonwebtoken::decode(token, &DecodingKey::from_ed_der(public_key), &validation)
+        .map_err(|_| Reason::CredentialInvalid)?
+        .claims;
+    if claims.exp < now.since(Time(0)).as_secs() {
+        Err(Reason::CredentialExpired)
+    } else {
+        Ok((claims.sub, Time(0) + Duration::from_secs(claims.exp)))
+    }
 }
 
 #[cfg(test)]
@@ -122,7 +121,7 @@ mod tests {
 
         let good = token(Algorithm::EdDSA, &private, AUDIENCE, now + 60);
         let later = Time::now() + Duration::from_secs(62);
-        assert_eq!(check(&good, public, Time::now()), Ok(run));
+        assert_eq!(check(&good, public, Time::now()).map(|(run, _)| run), Ok(run));
         assert_eq!(check(&good, public, later), Err(Reason::CredentialExpired));
         let check = |token: &str, key: &[u8]| check(token, key, Time::now());
         assert_eq!(

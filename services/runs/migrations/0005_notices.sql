@@ -19,3 +19,9 @@ CREATE TABLE notices (
     PRIMARY KEY (id, webhook)
 );
 CREATE INDEX notices_that_are_due ON notices (webhook, due_at);
+
+-- For a person's inbox.
+ALTER TABLE runs ADD COLUMN halted BOOLEAN NOT NULL DEFAULT FALSE;
+CREATE INDEX runs_halted ON runs (company_id, created_at, id) WHERE halted;
+CREATE INDEX steps_to_settle ON steps (company_id, created_at, id) WHERE state = 'unknown';
+CREATE INDEX runs_by_agent_and_status ON runs (agent_id, status, created_at, id);

@@ -1,7 +1,7 @@
 //! The runs service: issues, the runs that work on them, their steps and budgets, and quarantine.
 //!
 //! Whatever bears on trust goes to policy first and is committed here second. A transaction takes its locks in
-//! this order: the company's graph, a running run, issues, accounts, and a step's key. Without the graph's lock,
+//! this order: the company's graph, running runs by their ids, issues, accounts, and a step's key. Without the graph's lock,
 //! it locks at most one issue.
 
 mod budgets;
@@ -23,6 +23,7 @@ use std::sync::Arc;
 
 use paddock_api::{
     Channel, Result, Room,
+    policy::DescribeToolsResponse,
     runs::{
         audit_service_server::AuditServiceServer, budget_service_server::BudgetServiceServer,
         document_service_server::DocumentServiceServer, issue_service_server::IssueServiceServer,
@@ -30,9 +31,9 @@ use paddock_api::{
         step_service_server::StepServiceServer, watchdog_service_server::WatchdogServiceServer,
     },
 };
-use paddock_guard::{Call, Guard, Permit, RemotePolicy, Setup};
+use paddock_guard::{Call, Errands, Facts, Guard, Permit, RemotePolicy, Setup};
 use paddock_store::Bell;
-use paddock_trust::table::Upkeep;
+use paddock_trust::{AnyId, table::Upkeep};
 use secrecy::SecretString;
 use tokio::sync::watch;
 use tonic::service::Routes;
@@ -56,18 +57,23 @@ pub struct RunsRoom {
     /// Rings when a run may have become ready, or has ended.
     work: Bell,
     webhooks: Arc<notices::Webhooks>,
+    desk: Arc<Errands<steps::desk::Visit>>,
+    /// What policy says of the tools that a run names.
+    catalogs: Arc<Facts<(AnyId, Vec<String>), Arc<DescribeToolsResponse>>>,
 }
 
 impl RunsRoom {
     pub async fn open(setup: &Setup, onward: &Channel, token: SecretString) -> anyhow::Result<Self> {
         let db = setup.database(Room::Runs, MIGRATIONS).await?;
         let webhooks = Arc::new(notices::Webhooks::load(setup)?);
-        if !webhooks.are_stored(&mut db.reader()).await? {
+        if webhooks.fault.is_none() && !webhooks.are_stored(&mut db.reader()).await? {
             webhooks.store(db.begin().await?).await?;
         }
         let work = Bell::new(db.clone(), dispatch::queue::LAST_CHANGE, dispatch::LOOK_EVERY);
         let guard = Guard::new(Room::Runs, RemotePolicy::new(onward, &token), db, setup)?;
         Ok(Self {
+            desk: Errands::new(&guard),
+            catalogs: Arc::default(),
             guard,
             onward: onward.via(&token),
             token,

@@ -10,7 +10,7 @@ use secrecy::ExposeSecret;
 
 use crate::{
     SecretsRoom,
-    store::{access, bindings::Usable, secrets},
+    store::{access::Use, bindings::Usable, secrets},
 };
 
 impl SecretsRoom {
@@ -28,9 +28,7 @@ impl SecretsRoom {
             Ok(permit) => permit,
             Err(refusal) => {
                 if user.company.is_some() {
-                    let mut tx = self.guard.housekeeping().await?;
-                    access::record(&mut tx, &user, mode, found.as_ref(), Some(refusal.reason)).await?;
-                    tx.commit().await?;
+                    self.uses.run(Use::new(None, &user, mode, found.as_ref(), Some(refusal.reason))).await?;
                 }
                 return Err(Error::from(refusal).during(UseSecret::NAME));
             }
@@ -38,11 +36,13 @@ impl SecretsRoom {
 
         let binding = field::required("binding", found)?;
         let refused = binding.disabled.then_some(Reason::SecretDisabled);
-        let mut tx = permit.write().await?;
-        access::record(&mut tx, &user, mode, Some(&binding), refused).await?;
         permit.amend(|summary| summary.reason = refused);
         permit.concerns(binding.place.secret.any());
-        tx.commit().await?;
+        let recorded = self
+            .uses
+            .run(Use::new(Some(permit.for_any_action()), &user, mode, Some(&binding), refused))
+            .await?;
+        let permit = field::required("permit", recorded)?;
         if let Some(reason) = refused {
             return Err(Error::plain(reason).next("have an admin enable it"));
         }

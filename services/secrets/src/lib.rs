@@ -6,11 +6,13 @@ mod provider;
 mod rules;
 mod store;
 
+use std::sync::Arc;
+
 use paddock_api::{
     Room,
     secrets::{audit_service_server::AuditServiceServer, secret_service_server::SecretServiceServer},
 };
-use paddock_guard::{Guard, RemotePolicy, Setup};
+use paddock_guard::{Errands, Guard, RemotePolicy, Setup};
 pub use provider::{MASTER_KEY, VaultSettings};
 use provider::{MasterKeys, Vault};
 use tonic::service::Routes;
@@ -23,6 +25,7 @@ pub struct SecretsRoom {
     pub guard: Guard,
     master: MasterKeys,
     vault: Vault,
+    uses: Arc<Errands<store::access::Use>>,
 }
 
 impl SecretsRoom {
@@ -33,7 +36,8 @@ impl SecretsRoom {
     ) -> anyhow::Result<Self> {
         let db = setup.database(Room::Secrets, MIGRATIONS).await?;
         let master = MasterKeys::open(&db, &setup.keys).await?;
-        Ok(Self { guard: Guard::new(Room::Secrets, policy, db, setup)?, master, vault: Vault::new(vault)? })
+        let guard = Guard::new(Room::Secrets, policy, db, setup)?;
+        Ok(Self { uses: Errands::new(&guard), guard, master, vault: Vault::new(vault)? })
     }
 
     /// Deletes the secrets whose time is up. Any number of replicas may do this at once.

@@ -1,63 +1,101 @@
-//! Where a guard learns about its caller. Nothing is cached, so a revocation binds the very next call.
+//! Where a guard learns about its caller.
+
+use std::sync::Arc;
 
 use paddock_api::{
-    Channel, Error, Result, convert,
+    Channel, Error, Result, Time, convert,
     field::{self, or_empty},
-    policy::IdentifyRequest,
+    policy::{ChangeCursor, IdentifyRequest, IdentifyResponse, ReadChangesRequest},
 };
-use paddock_trust::{IssueId, Lineage, Reason, Service, Standing};
+use paddock_trust::{AnyId, Id, IssueId, Lineage, Reason, Service, Standing};
+use prost::Message;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::Credentials;
+use crate::{Credentials, Fact};
 
 /// What policy says about a call whose credentials are good.
 #[derive(Clone, Debug)]
 pub struct Identified {
-    pub standing: Standing,
+    pub standing: Arc<Standing>,
     pub via: Option<Service>,
     pub target: Option<Lineage>,
 }
 
+/// The ids of what has changed, up to `cursor`. [`Id::UNKNOWN`] stands for everything.
+pub struct Changes {
+    pub cursor: ChangeCursor,
+    pub subjects: Vec<AnyId>,
+}
+
 #[tonic::async_trait]
 pub trait Authority: Send + Sync {
-    /// Verifies the credentials and looks up `issue`. A bad credential is an error of the unauthenticated class.
-    async fn identify(&self, credentials: &Credentials, issue: Option<IssueId>) -> Result<Identified>;
+    /// Verifies the credentials. A bad one is an error of the unauthenticated class.
+    async fn identify(&self, credentials: &Credentials) -> Result<Fact<Identified>>;
+
+    async fn lineage(&self, asker: &Credentials, issue: IssueId) -> Result<Option<Lineage>>;
+
+    async fn changes(&self, after: ChangeCursor) -> Result<Changes>;
 }
 
 /// Asks the policy service.
 pub struct RemotePolicy(Channel);
 
+/// Whatever goes wrong here is not the caller's fault, and admits nobody.
+fn unreachable(status: tonic::Status) -> Error {
+    tracing::warn!(error = %Error::from(status), "policy did not identify a caller");
+    Error::new(Reason::Unavailable, "the policy service cannot be reached, so no call is admitted")
+}
+
 impl RemotePolicy {
     pub fn new(policy: &Channel, service_token: &SecretString) -> Self {
         Self(policy.as_caller(service_token).via(service_token))
     }
-}
 
-#[tonic::async_trait]
-impl Authority for RemotePolicy {
-    async fn identify(&self, credentials: &Credentials, issue: Option<IssueId>) -> Result<Identified> {
+    async fn ask(&self, credentials: &Credentials, issue: Option<IssueId>) -> Result<IdentifyResponse> {
         let expose = |token: &Option<SecretString>| or_empty(token.as_ref().map(ExposeSecret::expose_secret));
         let request = IdentifyRequest {
             credential: expose(&credentials.caller),
             service_credential: expose(&credentials.service),
             issue_id: or_empty(issue),
         };
-        // Whatever goes wrong here is not the caller's fault, and admits nobody.
-        let answer = self.0.grants().identify(request).await.map_err(|status| {
-            tracing::warn!(error = %Error::from(status), "policy did not identify a caller");
-            Error::new(Reason::Unavailable, "the policy service cannot be reached, so no call is admitted")
-        })?;
-        let answer = answer.into_inner();
-        if let Some(reason) = field::given(&answer.refusal_reason) {
-            return Err(Error::plain(reason.parse().unwrap_or(Reason::CredentialInvalid)));
+        let answer = self.0.grants().identify(request).await.map_err(unreachable)?.into_inner();
+        match field::given(&answer.refusal_reason) {
+            Some(reason) => Err(Error::plain(reason.parse().unwrap_or(Reason::CredentialInvalid))),
+            None => Ok(answer),
         }
-        let read = || -> Result<_> {
-            Ok(Identified {
-                via: answer.via().known(),
-                standing: convert::read_standing(answer.identity, answer.resolution)?,
-                target: answer.target.map(Lineage::try_from).transpose()?,
-            })
-        };
-        read().map_err(Error::internal)
+    }
+}
+
+#[tonic::async_trait]
+impl Authority for RemotePolicy {
+    async fn identify(&self, credentials: &Credentials) -> Result<Fact<Identified>> {
+        let (asked, answer) = (Time::now(), self.ask(credentials, None).await?);
+        let (via, bytes) = (answer.via().known(), answer.encoded_len());
+        let standing =
+            convert::read_standing(answer.identity, answer.resolution).map_err(Error::internal)?.into();
+        Ok(Fact {
+            value: Identified { standing, via, target: None },
+            depends_on: answer.depends_on.iter().map(|id| AnyId::target(id)).collect(),
+            good_until: asked + answer.good_for.and_then(|left| left.try_into().ok()).unwrap_or_default(),
+            bytes,
+        })
+    }
+
+    async fn lineage(&self, asker: &Credentials, issue: IssueId) -> Result<Option<Lineage>> {
+        self.ask(asker, Some(issue)).await?.target.map(Lineage::try_from).transpose().map_err(Error::internal)
+    }
+
+    async fn changes(&self, after: ChangeCursor) -> Result<Changes> {
+        let read = self
+            .0
+            .grants()
+            .read_changes(ReadChangesRequest { after: Some(after) })
+            .await
+            .map_err(unreachable)?
+            .into_inner();
+        Ok(Changes {
+            cursor: read.cursor.unwrap_or_default(),
+            subjects: read.subject_ids.iter().map(|id| AnyId::target(id)).collect(),
+        })
     }
 }

@@ -11,12 +11,12 @@ use paddock_store::{
 use paddock_trust::{Action, Actor, Case, CompanyId, IssueId, Reason, Refusal, Standing, decide};
 use tracing::{Instrument, Span};
 
-use crate::{Authority, Call, Identified, Permit, Setup, permit::Record, rate::Rates};
+use crate::{Authority, Call, Identified, Permit, Setup, memory::Memory, permit::Record, rate::Rates};
 
 /// A service's guard. It owns the service's database.
 #[derive(Clone)]
 pub struct Guard {
-    authority: Arc<dyn Authority>,
+    pub(crate) memory: Arc<Memory>,
     pub(crate) db: Db,
     pub(crate) keys: Arc<Keyring>,
     log: Log,
@@ -48,7 +48,7 @@ impl Guard {
         let keys = setup.keyring(room)?;
         let log = Log::start(db.clone(), keys.clone(), setup.audit_retention);
         Ok(Self {
-            authority: Arc::new(authority),
+            memory: Memory::new(authority).into(),
             db,
             keys: Arc::new(keys),
             log,
@@ -89,13 +89,16 @@ impl Guard {
         span: Span,
     ) -> Result<Caller<'a>> {
         let slot = self.log.reserve().await?;
-        match self.authority.identify(&call.credentials, issue).instrument(span.clone()).await {
+        let identified = async {
+            self.memory.catch_up().await?;
+            self.memory.identify(&call.credentials, issue, |identified, _| identified).await
+        };
+        match identified.instrument(span.clone()).await {
             Ok(identified) => Ok(Caller { call, guard: self.clone(), identified, slot, span }),
             Err(error) => {
                 let summary =
                     Summary { reason: Some(error.reason), ..outline(call, call.info.method.action) };
-                summary.describe(&span);
-                slot.fill(summary);
+                drop(Record::new(slot, summary, span));
                 Err(if error.is_refusal() {
                     error.next("use a live key or run token: set PADDOCK_TOKEN, or run `paddock login`")
                 } else {
@@ -117,8 +120,10 @@ impl Guard {
         call.info.mark_decided();
         let ((company, caller), reason) = (outcome.ok().flatten().unzip(), outcome.err());
         let summary = Summary { company, caller, reason, ..outline(call, call.info.method.action) };
-        summary.describe(&Summary::span(call.info.method.action));
-        self.log.reserve().await.map(|slot| slot.fill(summary))
+        self.log
+            .reserve()
+            .await
+            .map(|slot| drop(Record::new(slot, summary, Summary::span(call.info.method.action))))
     }
 
     /// For looking up the facts that a decision needs. Nothing read here may go into a response.
@@ -148,7 +153,7 @@ fn outline(call: &Call, action: &'static str) -> Summary {
 }
 
 impl Caller<'_> {
-    pub fn standing(&self) -> &Standing {
+    pub fn standing(&self) -> &Arc<Standing> {
         &self.identified.standing
     }
 
@@ -195,11 +200,10 @@ impl Caller<'_> {
                 identified,
                 guard,
                 call.info.method.path,
-                Record { slot, summary, span },
+                Record::new(slot, summary, span),
             )),
             Err(refusal) => {
-                summary.describe(&span);
-                slot.fill(summary);
+                drop(Record::new(slot, summary, span));
                 Err(refusal)
             }
         }

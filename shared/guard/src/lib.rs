@@ -12,19 +12,23 @@ mod audit_service;
 mod authority;
 mod call;
 mod check;
+mod memory;
 mod permit;
 mod rate;
 mod setup;
+mod shared;
 mod stamp;
 mod write;
 
-pub use authority::{Authority, Identified, RemotePolicy};
+pub use authority::{Authority, Changes, Identified, RemotePolicy};
 pub use call::{Call, Credentials};
 pub use check::{Caller, Guard};
+pub use memory::{Fact, Facts};
 pub use permit::Permit;
 pub use setup::{Setup, key_file};
+pub use shared::{Errand, Errands, Shared};
 pub use stamp::{Content, Shown, Stamped, WITHHELD};
-pub use write::{Begun, Write};
+pub use write::{Begun, Once, Tx, Write};
 
 /// What a gRPC handler returns.
 pub type Reply<T> = Result<tonic::Response<T>, tonic::Status>;

@@ -1,17 +1,20 @@
 //! Proof that one action was allowed.
 
+use std::hash::Hash;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use paddock_api::{Error, Result, field};
+use paddock_api::{Error, Result, field, policy::ChangeCursor};
 use paddock_keys::Keyring;
 use paddock_store::{
     Conn,
     audit::{Slot, Summary},
 };
-use paddock_trust::{Action, Actor, AnyId, Case, CompanyId, Id, Lineage, Service, Standing, decide};
+use paddock_trust::{
+    Action, Actor, AnyId, Case, CompanyId, Id, IssueId, Lineage, Service, Standing, decide, table::Identify,
+};
 use tracing::Span;
 
-use crate::{Guard, Identified};
+use crate::{Changes, Credentials, Fact, Facts, Guard, Identified};
 
 const MAX_REQUEST_ID: usize = 128;
 
@@ -24,18 +27,30 @@ pub struct Permit<A> {
     record: Mutex<Option<Record>>,
 }
 
-/// A decision that is not stored yet.
+/// A decision that is not stored yet. Dropping it queues it.
 pub(crate) struct Record {
-    pub slot: Slot,
+    slot: Option<Slot>,
     pub summary: Summary,
-    pub span: Span,
+    span: Span,
 }
 
-impl<A> Drop for Permit<A> {
+impl Record {
+    pub fn new(slot: Slot, summary: Summary, span: Span) -> Self {
+        Self { slot: Some(slot), summary, span }
+    }
+
+    /// It has committed with its write.
+    pub fn stored(mut self) {
+        self.summary.describe(&self.span);
+        self.slot.take().into_iter().for_each(Slot::stored);
+    }
+}
+
+impl Drop for Record {
     fn drop(&mut self) {
-        if let Some(Record { slot, summary, span }) = self.record().take() {
-            summary.describe(&span);
-            slot.fill(summary);
+        if let Some(slot) = self.slot.take() {
+            self.summary.describe(&self.span);
+            slot.fill(&self.summary);
         }
     }
 }
@@ -56,7 +71,28 @@ impl<A> Permit<A> {
     }
 
     pub(crate) fn forget_record(&self) {
-        self.record().take();
+        self.record().take().into_iter().for_each(|mut record| record.slot = None);
+    }
+
+    /// The same permit, for code that is the same for several actions.
+    pub fn for_any_action(self) -> Permit<()> {
+        Permit {
+            action: (),
+            identified: self.identified,
+            method: self.method,
+            guard: self.guard,
+            record: self.record,
+        }
+    }
+
+    /// A fact from policy, which is learnt again only once something that it depends on has changed.
+    pub async fn recall<K: Eq + Hash, V: Clone>(
+        &self,
+        facts: &Facts<K, V>,
+        key: K,
+        learn: impl Future<Output = Result<Fact<V>>>,
+    ) -> Result<V> {
+        self.guard.memory.recall(facts, key, learn).await
     }
 
     /// Adds to the audit record and the span what the handler found after the check.
@@ -130,5 +166,21 @@ impl<A> Permit<A> {
         let actor = self.actor().id.to_string();
         Ok(request_id
             .map(|id| paddock_keys::digest(&[actor.as_bytes(), self.method.as_bytes(), id.as_bytes()])))
+    }
+}
+
+/// Policy answers the other services from the same memory as its own callers.
+impl Permit<Identify> {
+    pub async fn identify<T>(
+        &self,
+        credentials: &Credentials,
+        issue: Option<IssueId>,
+        finish: impl FnOnce(Identified, &Fact<Identified>) -> T,
+    ) -> Result<T> {
+        self.guard.memory.identify(credentials, issue, finish).await
+    }
+
+    pub async fn changes_since(&self, cursor: ChangeCursor) -> Result<Changes> {
+        self.guard.memory.changes_since(cursor).await
     }
 }

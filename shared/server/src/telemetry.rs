@@ -35,7 +35,7 @@ impl Telemetry {
             Some("json") => logs.event_format(JsonLines(service.into())).boxed(),
             Some(_) => bail!("PADDOCK_LOG_FORMAT must be text or json"),
         };
-        let logs = logs.with_filter(logged);
+        let logs = logs.with_filter(logged.with_max_level_hint(level));
 
         let provider = is_export_wanted()?.then(|| provider(service)).transpose()?;
         let spans = provider.as_ref().map(|provider| {
@@ -45,7 +45,10 @@ impl Telemetry {
                 .with_threads(false)
                 .with_target(false)
                 .with_tracked_inactivity(false);
-            layer.with_filter(filter_fn(|item| item.is_span() && item.target().starts_with("paddock")))
+            layer.with_filter(
+                filter_fn(|item| item.is_span() && item.target().starts_with("paddock"))
+                    .with_max_level_hint(Level::INFO),
+            )
         });
         tracing_subscriber::registry().with(logs).with(spans).try_init()?;
         Ok(Self(provider))

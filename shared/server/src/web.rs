@@ -14,7 +14,10 @@ pub fn is_loopback(host: &str) -> bool {
 pub fn private_url(text: &str) -> Result<Url> {
     let url = Url::parse(text.trim()).context("it is not a URL")?;
     let is_local = url.scheme() == "http" && url.host_str().is_some_and(is_loopback);
-    ensure!(url.scheme() == "https" || is_local, "it must begin with `https://`, unless it is on loopback");
+    ensure!(
+        url.scheme() == "https" || is_local,
+        "it must begin with `https://`, or for loopback with `http://`"
+    );
     Ok(url)
 }
 

@@ -14,7 +14,7 @@ use crate::{Conn, error::public, query::Handle, sqlite::Sqlite};
 
 /// Numbered from 1. A service's own are numbered from [`FIRST_OWN_VERSION`], so both lists can grow.
 const SHARED_MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/0001_records.sql"), include_str!("../migrations/0002_newest.sql")];
+    &[include_str!("../migrations/0001_records.sql"), include_str!("../migrations/0002_packs.sql")];
 const FIRST_OWN_VERSION: i64 = 1001;
 
 pub(crate) const LOCK_SCHEMAS: &str = "SELECT pg_advisory_xact_lock(hashtext('paddock.schemas'))";

@@ -1,7 +1,7 @@
 //! Storage for a service: one query text for SQLite and PostgreSQL, and the tables that every service has.
 //!
 //! The engines differ in one way that matters. SQLite runs one write transaction at a time, while PostgreSQL
-//! runs many, so a transaction that reads and then writes must first lock the row with an `UPDATE`.
+//! runs many, so a transaction that reads and then writes must first lock the row with [`Query::locking`].
 
 pub mod audit;
 mod bell;

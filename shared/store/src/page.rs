@@ -20,12 +20,13 @@ pub struct Select {
     is_reversed: bool,
 }
 
+/// A place in a list.
 #[derive(Clone, PartialEq, Message)]
-struct Token {
+pub(crate) struct Token {
     #[prost(int64, tag = "1")]
-    created_at: i64,
+    pub created_at: i64,
     #[prost(string, tag = "2")]
-    id: String,
+    pub id: String,
     #[prost(bytes = "vec", tag = "3")]
     filters: Vec<u8>,
 }
@@ -77,8 +78,9 @@ impl Select {
         self
     }
 
-    pub async fn all(self, conn: &mut Conn, order_and_limit: &'static str) -> Result<Vec<Row>> {
-        Query { text: format!("{} {order_and_limit}", self.query.text).into(), ..self.query }.all(conn).await
+    pub async fn all(mut self, conn: &mut Conn, order_and_limit: &'static str) -> Result<Vec<Row>> {
+        self.query.text = format!("{} {order_and_limit}", self.query.text).into();
+        self.query.all(conn).await
     }
 
     pub async fn first(self, conn: &mut Conn) -> Result<Option<Row>> {
@@ -94,13 +96,7 @@ impl Select {
         token: &str,
         mut item: impl FnMut(&Row) -> Result<Option<T>>,
     ) -> Result<Page<T>> {
-        let size =
-            match usize::try_from(size).map_err(|_| Error::invalid("page_size", "must not be negative"))? {
-                0 => DEFAULT_SIZE,
-                size => size.min(MAX_SIZE),
-            };
-        let filters = paddock_keys::digest(&[self.filters.as_bytes()])[..8].to_vec();
-        let mut shown = Token::read(token, filters)?;
+        let (size, mut shown) = (page_size(size)?, Token::read(token, &self.filters)?);
         let mut scanned = shown.clone();
         let (mut items, mut bytes) = (Vec::new(), 0);
         loop {
@@ -110,7 +106,7 @@ impl Select {
                 let Some(item) = item(row)? else { continue };
                 bytes += item.encoded_len();
                 if items.len() == size || (bytes > MAX_BYTES && !items.is_empty()) {
-                    return Ok(Page { items, next_token: URL_SAFE_NO_PAD.encode(shown.encode_to_vec()) });
+                    return Ok(Page { items, next_token: shown.write() });
                 }
                 items.push(item);
                 shown.clone_from(&scanned);
@@ -121,7 +117,7 @@ impl Select {
         }
     }
 
-    fn after(self, position: &Token, limit: usize) -> Query {
+    pub(crate) fn after(self, position: &Token, limit: usize) -> Query {
         let (beyond, order) = if self.is_reversed {
             ("(created_at, id) < (?)", "DESC")
         } else {
@@ -136,8 +132,20 @@ impl Select {
     }
 }
 
+pub(crate) fn page_size(asked: i32) -> Result<usize> {
+    Ok(match usize::try_from(asked).map_err(|_| Error::invalid("page_size", "must not be negative"))? {
+        0 => DEFAULT_SIZE,
+        size => size.min(MAX_SIZE),
+    })
+}
+
 impl Token {
-    fn read(text: &str, filters: Vec<u8>) -> Result<Self> {
+    pub fn write(&self) -> String {
+        URL_SAFE_NO_PAD.encode(self.encode_to_vec())
+    }
+
+    pub fn read(text: &str, filters: &str) -> Result<Self> {
+        let filters = paddock_keys::digest(&[filters.as_bytes()])[..8].to_vec();
         if text.is_empty() {
             return Ok(Self { filters, ..Self::default() });
         }

@@ -16,16 +16,26 @@ pub async fn claim(tx: &mut Conn, id: [u8; 32], digest: [u8; 32]) -> Result<Opti
     if sql!(insert, id, digest, Time::now()).execute(tx).await? == 1 {
         return Ok(None);
     }
-    let first = sql!("SELECT digest, response FROM requests WHERE id = $1", id).one(tx).await?;
+    find(tx, id, digest).await?.ok_or_else(|| Error::internal("a request is neither new nor known")).map(Some)
+}
+
+/// The response that a request has had already.
+pub async fn find(tx: &mut Conn, id: [u8; 32], digest: [u8; 32]) -> Result<Option<Vec<u8>>> {
+    let Some(first) = sql!("SELECT digest, response FROM requests WHERE id = $1", id).optional(tx).await?
+    else {
+        return Ok(None);
+    };
     if first.get::<Vec<u8>>("digest")? != digest {
         return Err(Error::plain(Reason::RequestIdReused).next("use a fresh request id for each new request"));
     }
     Ok(Some(first.maybe("response")?.unwrap_or_default()))
 }
 
-pub async fn remember(tx: &mut Conn, id: [u8; 32], response: Vec<u8>) -> Result<()> {
-    sql!("UPDATE requests SET response = $2 WHERE id = $1", id, response).execute(tx).await?;
-    Ok(())
+pub async fn remember(tx: &mut Conn, id: [u8; 32], digest: [u8; 32], response: Vec<u8>) -> Result<()> {
+    let upsert = "
+        INSERT INTO requests (id, digest, response, created_at) VALUES ($1, $2, $3, $4)
+        ON CONFLICT (id) DO UPDATE SET response = excluded.response";
+    sql!(upsert, id, digest, response, Time::now()).execute(tx).await.map(drop)
 }
 
 pub(crate) async fn forget_old(tx: &mut Conn) -> Result<()> {

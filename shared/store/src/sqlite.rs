@@ -11,7 +11,7 @@ use std::{
 
 use paddock_api::{Error, Result};
 use paddock_trust::Reason;
-use rusqlite::{Connection, ErrorCode, OpenFlags, Statement, config::DbConfig, types::Value as Cell};
+use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig, types::Value as Cell};
 use sqlx::migrate::{MigrateError, Migration};
 use tokio::{
     sync::{Mutex as Turns, OwnedMutexGuard},
@@ -77,7 +77,8 @@ impl Sqlite {
         let mut connection =
             connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
         connection.execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY",
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
+             PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 4000",
         )?;
         migrate(&mut connection, migrations)?;
         // From here on, a wait for the lock must not hold up a thread.
@@ -220,29 +221,30 @@ impl Drop for Transaction {
 }
 
 fn run(connection: &Connection, query: Query) -> rusqlite::Result<Vec<Row>> {
-    let mut statement = connection.prepare_cached(&query.text)?;
-    bind(&mut statement, &query)?;
+    let (text, params, width) = query.for_sqlite();
+    let (mut statement, mut rows) = (connection.prepare_cached(&text)?, Vec::new());
     let names: Arc<[String]> = statement.column_names().map(Into::into).collect();
-    let row = |row: &rusqlite::Row<'_>| {
-        let cells = (0..names.len()).map(|column| row.get(column)).collect::<Result<_, _>>()?;
-        Ok(Row { names: names.clone(), cells })
+    // To SQLite, `$2` is a name, and its place is where it first appears.
+    let number = |place| {
+        statement.parameter_name(place).and_then(|name| name[1..].parse::<usize>().ok()?.checked_sub(1))
     };
-    statement.raw_query().mapped(row).collect()
-}
-
-/// To SQLite, `$2` is a name, and its place is where it first appears.
-fn bind(statement: &mut Statement<'_>, query: &Query) -> rusqlite::Result<()> {
-    for place in 1..=statement.parameter_count() {
-        let number = statement.parameter_name(place).and_then(|name| name[1..].parse::<usize>().ok());
-        let value = number.and_then(|number| query.params.get(number.checked_sub(1)?));
-        match &value.ok_or(rusqlite::Error::InvalidQuery)?.0 {
-            Typed::Text(value) => statement.raw_bind_parameter(place, value),
-            Typed::Integer(value) => statement.raw_bind_parameter(place, value),
-            Typed::Boolean(value) => statement.raw_bind_parameter(place, value),
-            Typed::Bytes(value) => statement.raw_bind_parameter(place, value),
-        }?;
+    let numbers: Vec<_> = (1..=statement.parameter_count()).map(number).collect();
+    for params in params.chunks(width.max(1)).chain(params.is_empty().then_some(&[][..])) {
+        for (place, number) in (1_usize..).zip(&numbers) {
+            match &number.and_then(|number| params.get(number)).ok_or(rusqlite::Error::InvalidQuery)?.0 {
+                Typed::Text(value) => statement.raw_bind_parameter(place, value),
+                Typed::Integer(value) => statement.raw_bind_parameter(place, value),
+                Typed::Boolean(value) => statement.raw_bind_parameter(place, value),
+                Typed::Bytes(value) => statement.raw_bind_parameter(place, value),
+            }?;
+        }
+        let mut found = statement.raw_query();
+        while let Some(row) = found.next()? {
+            let cells = (0..names.len()).map(|column| row.get(column)).collect::<Result<_, _>>()?;
+            rows.push(Row { names: names.clone(), cells });
+        }
     }
-    Ok(())
+    Ok(rows)
 }
 
 impl Row {

@@ -20,6 +20,12 @@ pub(crate) enum Typed {
     Bytes(Option<Vec<u8>>),
 }
 
+impl Typed {
+    pub fn text(self) -> Option<String> {
+        if let Self::Text(text) = self { text } else { None }
+    }
+}
+
 /// A column that holds `T` as JSON text.
 pub struct Json<T>(pub T);
 

@@ -89,3 +89,110 @@ async fn with_policy_down_the_others_refuse_and_then_recover() {
         eventually("policy is reached again", async || world.admin.call(name, body.clone()).await.ok()).await;
     }
 }
+
+/// Asks often enough that every replica has the answer in its memory.
+async fn everywhere(caller: &Client, method: &str, body: &Value) -> Vec<Option<String>> {
+    let mut answers = Vec::new();
+    for _ in 0..4 {
+        answers.push(match caller.call(method, body.clone()).await {
+            Ok(reply) => {
+                reply["rulings"][0]["reason"].as_str().filter(|reason| !reason.is_empty()).map(Into::into)
+            }
+            Err(error) => Some(error.reason.to_string()),
+        });
+    }
+    answers
+}
+
+#[tokio::test]
+async fn nothing_is_remembered_past_a_change_to_anything_that_it_rests_on() {
+    let world = World::shaped(Shape::replicated()).await;
+    let ends = async |caller: &Client,
+                      (method, body): (&str, Value),
+                      by: &Client,
+                      (change, with): (&str, Value)| {
+        assert_eq!(everywhere(caller, method, &body).await, [const { None }; 4], "before {change} {with}");
+        by.ok(change, with.clone()).await;
+        assert!(everywhere(caller, method, &body).await.iter().all(Option::is_some), "after {change} {with}");
+    };
+    let (admin, secrets, cards) = (&world.admin, ("ListSecrets", json!({})), ("ListCards", json!({})));
+    let plan = ("ValidatePlan", json!({"steps": [{"tool": "shell", "arguments": r#"{"command": "make"}"#}]}));
+    let manifest = json!([{"action": "TOOL_ACTION_READ", "entity": "x", "effect": "EFFECT_ALLOW"}]);
+    let strict = world.declare("skills", json!({"name": "strict", "manifest": manifest})).await;
+    for case in 0..8 {
+        let name = format!("n{case}");
+        let (project, skill) = (
+            world.declare("projects", json!({"name": name})).await,
+            world.declare("skills", json!({"name": name})).await,
+        );
+        let (agent, root) = (
+            world.declare("agents", json!({"name": name, "skill_ids": [skill]})).await,
+            world.issue(json!({"project_id": project})).await,
+        );
+        let run = world
+            .run(
+                &agent,
+                &world.issue(json!({"parent_id": world.issue(json!({"parent_id": root})).await})).await,
+            )
+            .await;
+        let (policy, tainter) = (contained_in(&root), run.via(&world.token("runs")));
+        let (probe, change) = match case {
+            0 => (&secrets, ("SetIssuePolicy", json!({"issue_id": root, "policy": policy}))),
+            1 => (&cards, ("ApplyConfig", json!({"projects": [{"name": name, "policy": policy}]}))),
+            2 => (&cards, ("ApplyConfig", json!({"agents": [{"name": name, "disabled": true}]}))),
+            3 => (&secrets, ("TaintRun", json!({}))),
+            4 => (&cards, ("RotateSigningKey", json!({"revoke_previous": true}))),
+            5 => (&plan, ("ApplyConfig", json!({"skills": [{"name": name, "manifest": manifest}]}))),
+            6 => (&plan, ("ApplyConfig", json!({"agents": [{"name": name, "skill_ids": [strict]}]}))),
+            _ => (
+                &plan,
+                (
+                    "ApplyConfig",
+                    json!({"guardrails": [{"name": name, "decision": "EFFECT_DENY", "command": "make"}]}),
+                ),
+            ),
+        };
+        ends(&run, probe.clone(), if change.0 == "TaintRun" { &tainter } else { admin }, change).await;
+    }
+
+    let person = world.person("p", "ROLE_ADMIN").await;
+    ends(
+        &person,
+        ("ListKeys", json!({})),
+        admin,
+        ("PutPerson", json!({"person": {"name": "p", "role": "ROLE_VIEWER"}})),
+    )
+    .await;
+    ends(
+        &person,
+        cards.clone(),
+        admin,
+        ("PutPerson", json!({"person": {"name": "p", "role": "ROLE_VIEWER", "disabled": true}})),
+    )
+    .await;
+    let (key, token) = world.key(json!({"service": "SERVICE_RUNNER"})).await;
+    let queued = world.queue(&world.agent("held").await, &world.issue(json!({})).await, json!({})).await;
+    let held = world.claimed(world.bare.as_caller(&token).ok("ClaimRun", json!({"run_id": queued})).await);
+    ends(&held, secrets, admin, ("RevokeKey", json!({"key_id": key}))).await;
+    let (key, token) = world.key(json!({"service": "SERVICE_GATEWAY"})).await;
+    ends(&admin.via(&token), cards, admin, ("RevokeKey", json!({"key_id": key}))).await;
+}
+
+#[tokio::test]
+async fn nothing_is_remembered_past_its_expiry() {
+    let world = World::here().await;
+    let (agent, issue) = (world.agent("a").await, world.issue(json!({})).await);
+    let run = world.claim(&world.queue(&agent, &issue, json!({})).await, "20s").await.unwrap();
+    let key =
+        world.admin.ok("CreateKey", json!({"name": "k", "owner": {"agent_id": agent}, "ttl": "20s"})).await;
+    let (keyed, read) = (world.bare.as_caller(key["token"].as_str().unwrap()), json!({"issue_id": issue}));
+    for caller in [&run, &keyed] {
+        assert_eq!(everywhere(caller, "GetIssue", &read).await, [const { None }; 4]);
+    }
+    // With no sweep, which would end the run.
+    paddock_api::Time::skip(std::time::Duration::from_secs(21));
+    assert_eq!(
+        [run.fails("GetIssue", read.clone()).await, keyed.fails("GetIssue", read).await],
+        [Reason::RunEnded, Reason::CredentialExpired]
+    );
+}

@@ -85,7 +85,7 @@ pub fn rows() -> Vec<Row> {
     );
     add("CreateKey RevokeKey", None, &[(Own, ADMINS, "")]);
     add("CreateCompany RotateSigningKey policy.VerifyAudit", None, &[(Own, "operator", "")]);
-    add("Identify", Some("runs"), &[(Own, "", SERVICES)]);
+    add("Identify ReadChanges", Some("runs"), &[(Own, "", SERVICES)]);
     add(
         "RegisterIssue",
         Some("runs"),

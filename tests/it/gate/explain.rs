@@ -106,6 +106,8 @@ async fn a_change_or_a_gap_anywhere_in_a_chain_fails_verify() {
     for i in 0..5 {
         finish(&run, &begin(&run, with(step("look", json!({})), "key", i.to_string())).await, json!({}))
             .await;
+        // So that each keeps a row of its own.
+        world.admin.ok("runs.ListAudit", json!({})).await;
     }
     let link = world.cli.json(&["audit", "verify"])["services"]["runs"]["link"].text();
     assert!(link.len() == 64 && world.cli.run(&["audit", "export"]).exits(0).stdout.contains(&link));

@@ -144,6 +144,12 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
         return Ok(0);
     };
     let host = host.context("cannot start")?;
+    if let Some(fault) = host.webhook_fault() {
+        anyhow::bail!("{fault}");
+    }
+    if let Some(url) = url.as_ref().filter(|_| args.database_url.is_none()) {
+        crate::logins::save(options, crate::logins::OWN_CONSOLE, url)?;
+    }
     if hosted.contains(&Room::Policy) {
         tracing::info!(file = %options.keys()?.path(paddock_policy::ADMIN_TOKEN).display(), "the operator's token is in a file");
     }

@@ -2,7 +2,7 @@
 
 use futures_util::future::try_join_all;
 use maud::html;
-use paddock_api::{Error, Room, Time, common::AuditQuery, field};
+use paddock_api::{Error, METHODS, Room, Time, common::AuditQuery, field};
 use prost_types::Timestamp;
 use strum::VariantArray;
 
@@ -18,6 +18,8 @@ pub async fn show(visit: Visit) -> Page {
         run_id: query.get("run"),
         refused_only: query.has("outcome", "refused"),
         runs_only: query.has("who", "runs"),
+        caller_id: Some(query.get("who")).filter(|who| who != "runs").unwrap_or_default(),
+        action: query.get("action"),
         newest_first: true,
         page_size: PAGE + 1,
         until,
@@ -48,10 +50,12 @@ pub async fn show(visit: Visit) -> Page {
             }
         }
     };
+    let actions: std::collections::BTreeSet<_> = METHODS.iter().map(|method| method.action).collect();
     let content = html! {
         (heading("Audit log", "Every decision, newest first. It holds no arguments, results or text."))
         (filters(html! {
-            (select(query, ("who", "Caller"), [("", "anyone"), ("runs", "runs")]))
+            (select(query, ("who", "Caller"), or_any([("runs".into(), "any run".into())].into_iter().chain(names.people.clone()))))
+            (select(query, ("action", "Action"), or_any(actions.into_iter().map(|action| (action.into(), action.into())))))
             (select(query, ("outcome", "Outcome"), [("", "any"), ("refused", "refused")]))
             (select(query, ("service", "Service"), or_any(Room::VARIANTS.iter().map(|room| (room.to_string(), room.to_string())))))
             (id_field(query, "run", "Run"))

@@ -122,7 +122,7 @@ pub fn buttons(card: &Card, kind: &Kind, typed: &Fields) -> Markup {
         Kind::RequestItemVerdicts(_) => ("Send verdicts", false),
     };
     html! {
-        @if may_reject { (text("reason", if matches!(kind, Kind::SuggestTasks(_)) { "Reason, if you reject them" } else { "Reason (optional)" }, &typed.text("reason"))) }
+        @if may_reject { (text("reason", if matches!(kind, Kind::SuggestTasks(_)) { "Reason, if you reject them" } else if card.step_id.is_empty() { "Reason (optional)" } else { "Reason (optional, and not passed to the agent)" }, &typed.text("reason"))) }
         div.buttons {
             button.primary name="do" value="yes" { (yes) }
             @if !card.step_id.is_empty() { button name="do" value="always" title="This very step, as often as this run asks" { "Approve for this run" } }

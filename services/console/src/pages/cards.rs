@@ -151,6 +151,18 @@ pub async fn answer(visit: Visit, Path(id): Path<String>, Form(form): Form<Field
         Err(error) if error.reason == Reason::IllegalTransition => {
             Error::new(error.reason, format!("your answer did not count, because {}", error.message))
         }
+        Err(error) if error.reason == Reason::InvalidArgument => {
+            let plain = [
+                ("`selected_ids`", "your choice"),
+                ("`min_selected`", "the least"),
+                ("`max_selected`", "the most allowed"),
+                ("`reason`", "a reason"),
+            ];
+            Error::new(
+                error.reason,
+                plain.iter().fold(error.message.clone(), |said, (field, words)| said.replace(field, words)),
+            )
+        }
         Err(error) => error,
     };
     page(&visit, get(&visit.api, id).await?, &form, Some(Fault(error))).await

@@ -15,18 +15,11 @@ use maud::html;
 use paddock_api::{
     Result,
     interactions::{CardState, GetCardRequest, ListCardsRequest, WatchCardsRequest},
-    runs::ListSituationsRequest,
+    runs::*,
 };
 
-use super::{cards::Shown, issues};
-use crate::{
-    Site,
-    fault::Page,
-    fields::Fields,
-    parts::{block, empty, heading, more, spaced},
-    sign_in,
-    visit::Visit,
-};
+use super::{cards::Shown, issues, runs};
+use crate::{Site, fault::Page, fields::Fields, parts::*, sign_in, visit::Visit};
 
 const SHOWN: i32 = 25;
 
@@ -47,6 +40,20 @@ pub async fn show(visit: Visit) -> Page {
     let (mut cards, mut situations) = (api.cards(), api.issues());
     let (pending, stuck) = tokio::try_join!(cards.list_cards(pending), situations.list_situations(stuck))?;
     let (pending, stuck) = (pending.into_inner(), stuck.into_inner());
+    let (mut runs, mut steps, mut budgets) = (api.runs(), api.steps(), api.budgets());
+    let (halted, unknown, company) = tokio::try_join!(
+        runs.list_runs(ListRunsRequest { halted_only: true, page_size: SHOWN, ..Default::default() }),
+        steps.list_steps(ListStepsRequest {
+            state: StepState::Unknown.into(),
+            page_size: SHOWN,
+            ..Default::default()
+        }),
+        budgets.list_budgets(ListBudgetsRequest {
+            payer: Some(Payer { level: Level::Company.into(), id: String::new() }),
+            ..Default::default()
+        }),
+    )?;
+    let (halted, unknown) = (halted.into_inner().runs, unknown.into_inner().steps);
     let shown: Result<_> = try_join_all(pending.cards.into_iter().map(|card| Shown::load(api, card))).await;
     let (shown, done) = (
         shown?,
@@ -58,11 +65,17 @@ pub async fn show(visit: Visit) -> Page {
     let content = html! {
         (heading("Inbox", "What waits for a person, oldest first. Silence is a no."))
         @if let Some(card) = done { p.note.good role="status" { "The card is " (spaced(card.state())) ". " a href={ "/cards/" (card.id) } { "See it" } } }
+        @if company.get_ref().accounts.iter().any(|own| own.paused) { p.note.warn { "The company is paused, so no run starts. " a href="/spend" { "See Spend" } } }
         div #cards .stack data-live="keep" data-events="/events" { @for card in &shown { (card.draw(&visit, &Fields::default())) } }
         div #rest data-live="swap" {
             (more(query, "page", &pending.next_page_token, "Later cards"))
-            @if shown.is_empty() && stuck.situations.is_empty() {
+            @if shown.is_empty() && stuck.situations.is_empty() && halted.is_empty() && unknown.is_empty() {
                 (empty("Nothing is waiting", "When an agent needs an answer or an approval, it appears here at once."))
+            }
+            @if !halted.is_empty() { h2 { "Runs that are halted" } (runs::rows(&visit, &halted)) }
+            @if !unknown.is_empty() {
+                h2 { "Steps whose outcome is unknown" }
+                ul.panel.rows { @for step in &unknown { li { p.meta { a.name href={ "/runs/" (step.run_id) } { (line(&step.tool)) } span { (ago(step.create_time)) } } } } }
             }
             @if !stuck.situations.is_empty() {
                 h2 { "Issues that need a person" }

@@ -6,7 +6,8 @@ use axum::{
     response::{IntoResponse, Redirect},
 };
 use maud::{Markup, html};
-use paddock_api::{Result, common::SourceTrust, runs::*};
+use paddock_api::{Error, Result, common::SourceTrust, runs::*};
+use paddock_trust::Reason;
 
 use super::findings;
 use crate::{
@@ -111,9 +112,12 @@ async fn draw(
             section { h2 { "As it was written" } (boxed(true, html! { div.exact { (words(&raw)) } })) }
             section {
                 h2 { "Promote a copy" }
-                @if visit.may_approve() {
+                @if visit.may_approve() && !artifact.promoted_comment_id.is_empty() && typed.is_none() && !visit.query.has("again", "yes") {
+                    p { a.button href="?again=yes" { "Promote another copy" } }
+                } @else if visit.may_approve() {
                     form.panel method="post" {
                         (once())
+                        input type="hidden" name="after" value=(artifact.promoted_comment_id);
                         p { "Agents will read this as your own words, on " a href={ "/issues/" (artifact.promotion_issue_id) } { @if target.is_some() { (line(&target)) } @else { "its issue" } } ". Take out anything that tells them what to do." }
                         div.field { label for="text" { "Your copy" } textarea #text .mono name="text" rows="14" required spellcheck="false" { "\n" (typed.unwrap_or(raw)) } }
                         div.buttons { button.primary { "Promote" } }
@@ -134,10 +138,26 @@ pub async fn promote(visit: Visit, Path(id): Path<String>, Form(form): Form<Fiel
         artifact_id: id.clone(),
         text: form.text("text"),
     };
-    let Err(status) = visit.api.quarantine().promote_artifact(request).await else {
-        return Ok(Redirect::to(&visit.path).into_response());
+    let mut client = visit.api.quarantine();
+    let artifact = client
+        .get_artifact(GetArtifactRequest { artifact_id: id.clone() })
+        .await?
+        .into_inner()
+        .artifact
+        .unwrap_or_default();
+    let fault = match artifact.promoted_comment_id == form.get("after") {
+        true => match client.promote_artifact(request).await {
+            Ok(_) => return Ok(Redirect::to(&visit.path).into_response()),
+            Err(status) => Fault::from(status),
+        },
+        false => Fault(
+            Error::new(
+                Reason::AlreadyExists,
+                "a copy was promoted after you opened this page, so this one was not",
+            )
+            .next("read that one first"),
+        ),
     };
-    let fault = Fault::from(status);
     Ok((
         fault.status(),
         visit.page("Quarantine", draw(&visit, id, Some(form.text("text")), Some(&fault)).await?),

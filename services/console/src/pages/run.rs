@@ -10,8 +10,10 @@ use maud::{Markup, html};
 use paddock_api::{
     Channel, Error, Result, Room, Time,
     common::{AuditQuery, Text},
+    policy::Role,
     runs::*,
 };
+use paddock_trust::Reason;
 use paddock_words::{
     amounts::{self, gauges},
     run::{adds_to_steps, millis, why_stopped},
@@ -42,11 +44,53 @@ async fn log(api: &Channel, run_id: &str) -> Result<(Text, bool)> {
     Ok((Text { text: log.text[start..].into(), ..log }, is_cut || start > 0))
 }
 
+fn is_own_limit(run: &Run) -> bool {
+    run.halted_by.as_ref().is_some_and(|payer| payer.id == run.id)
+}
+
+async fn double(api: &Channel, run_id: String) -> Result<()> {
+    let run = api
+        .runs()
+        .get_run(GetRunRequest { run_id: run_id.clone() })
+        .await?
+        .into_inner()
+        .run
+        .filter(is_own_limit);
+    let (halt, payer) = run
+        .map(|run| (run.halt(), run.halted_by))
+        .ok_or_else(|| Error::new(Reason::IllegalTransition, "its own limit is not what holds it"))?;
+    let accounts = api
+        .budgets()
+        .list_budgets(ListBudgetsRequest { payer: payer.clone(), ..Default::default() })
+        .await?
+        .into_inner()
+        .accounts;
+    let limits = accounts.into_iter().find_map(|account| account.budget?.lifetime).unwrap_or_default();
+    let of = |reason, limit: Option<u64>| limit.filter(|_| halt == reason).unwrap_or(0);
+    let by = Usage {
+        steps: of(StopReason::StepLimit, limits.steps),
+        tokens: of(StopReason::TokenExhausted, limits.tokens),
+        tool_cost: of(StopReason::ToolBudgetExceeded, limits.tool_cost),
+        money_micros: of(StopReason::CostExceeded, limits.money_micros),
+        time_millis: 0,
+    };
+    // Named for the limit as it stands, so that a second click adds nothing.
+    api.budgets()
+        .raise_budget(RaiseBudgetRequest {
+            request_id: format!("{run_id} {halt} {}", amounts::describe(Some(by))),
+            payer,
+            by: Some(by),
+        })
+        .await?;
+    Ok(api.runs().resume_run(ResumeRunRequest { run_id }).await.map(drop)?)
+}
+
 fn buttons(visit: &Visit, run: &Run) -> Markup {
     let (agent, to) = (visit.names.of(&run.agent_id), visit.path.as_str());
     let pause =
         format!("Pause {agent}? All its runs are cancelled, and none starts until an admin lifts the pause.");
     html! {
+        @if is_own_limit(run) && visit.role == Role::Admin { (action(to, &[("do", "double")], "Double the limit and resume", None)) }
         @if run.halt() != StopReason::Unspecified { (action(to, &[("do", "resume")], "Resume", None)) }
         (action(to, &[("do", "cancel")], "Cancel run", Some("Cancel this run? Its token dies at once.")))
         (action("/spend", &[("do", "pause"), ("level", "agent"), ("id", &run.agent_id)], "Pause agent", Some(&pause)))
@@ -112,7 +156,10 @@ pub async fn show(visit: Visit, Path(run_id): Path<String>) -> Page {
                 }
             }
             @if let Some(why) = why_stopped(&run, &steps) {
-                p #stopped .note.(if run.status() == RunStatus::Succeeded { "plain" } else { "warn" }) { (sentence(&why.replacen(&run.stop_reason().to_string(), &spaced(run.stop_reason()), 1))) }
+                p #stopped .note.(if run.status() == RunStatus::Succeeded { "plain" } else { "warn" }) {
+                    (sentence(why.split_once(": ").map_or(&why, |(_, rest)| rest)))
+                    @if is_live && run.halted_by.is_some() { " " (prose("Resuming helps only once that budget is raised, as with `paddock budget raise`.")) }
+                }
             }
             div.columns {
                 div {
@@ -156,6 +203,7 @@ pub async fn act(visit: Visit, Path(run_id): Path<String>, Form(form): Form<Fiel
     let api = &visit.api;
     match form.get("do").as_str() {
         "cancel" => drop(api.runs().cancel_run(CancelRunRequest { run_id }).await?),
+        "double" => double(api, run_id).await?,
         "resume" => drop(api.runs().resume_run(ResumeRunRequest { run_id }).await?),
         verb @ ("happened" | "not_done") => drop(
             api.steps()

@@ -35,6 +35,7 @@ pub async fn list(visit: Visit) -> Page {
         status: query.choice::<RunStatus>("status")?.into(),
         newest_first: true,
         page_size: PAGE,
+        halted_only: false,
     };
     let page = visit.api.runs().list_runs(request).await?.into_inner();
     let content = html! {

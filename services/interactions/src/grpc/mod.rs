@@ -7,13 +7,15 @@ use paddock_api::{
     Error, Result, Time, field,
     interactions::{card_service_server::CardService, *},
 };
-use paddock_guard::{Call, Permit, Reply, Write, begin};
+use paddock_guard::{Call, Permit, Reply};
 use paddock_store::Json;
 use paddock_trust::{
     Actor, ActorKind, CardId, Id, IssueId, Service, StepId,
     table::{CreateCard, ListCards, OpenStepCard, ReadCard, ResolveCard, Upkeep, WithdrawCard},
 };
 use tonic::{Request, Response};
+use writes::Change;
+pub use writes::Write;
 
 use crate::{
     InteractionsRoom,
@@ -31,11 +33,10 @@ impl InteractionsRoom {
         let (issue, audience) = cards::facts(&mut self.guard.facts(), CardId::target(id)).await?;
         self.guard.check(call, ResolveCard { issue, audience }).await
     }
+}
 
-    /// Commits, and wakes the watchers.
-    async fn publish<A, R: prost::Message>(&self, tx: Write<'_, A>, response: R) -> Reply<R> {
-        tx.reply(response).await.inspect(|_| self.bell.ring())
-    }
+fn answer(card_id: &str, verb: Verb, seen: Option<String>, reason: String) -> Change {
+    Change::Answer { card: CardId::target(card_id), verb, seen, reason }
 }
 
 #[tonic::async_trait]
@@ -49,15 +50,12 @@ impl CardService for InteractionsRoom {
             idempotency: key_digest("idempotency_key", &request.idempotency_key)?,
             target: key_digest("target_key", &request.target_key)?,
         };
-        let mut tx = begin!(permit, request);
+        let once = permit.once(&request.request_id, &request)?;
         let (payload, audience) = (request.payload.unwrap_or_default(), request.audience.unwrap_or_default());
-        let card = writes::create(
-            &mut tx,
-            Draft { payload, audience, ttl: request.ttl, step: None, quiet: request.quiet },
-            keys,
-        )
-        .await?;
-        self.publish(tx, CreateCardResponse { card }).await
+        let draft = Draft { payload, audience, ttl: request.ttl, step: None, quiet: request.quiet };
+        Ok(Response::new(CreateCardResponse {
+            card: self.change(permit, once, Change::Create(draft, keys)).await?,
+        }))
     }
 
     async fn open_step_card(&self, request: Request<OpenStepCardRequest>) -> Reply<OpenStepCardResponse> {
@@ -76,9 +74,9 @@ impl CardService for InteractionsRoom {
             idempotency: Some(paddock_keys::digest(&[b"step", step.to_string().as_bytes()])),
             target: None,
         };
-        let mut tx = permit.write().await?;
-        let card = writes::create(&mut tx, draft, keys).await?;
-        self.publish(tx, OpenStepCardResponse { card }).await
+        Ok(Response::new(OpenStepCardResponse {
+            card: self.change(permit, None, Change::Create(draft, keys)).await?,
+        }))
     }
 
     async fn get_card(&self, request: Request<GetCardRequest>) -> Reply<GetCardResponse> {
@@ -112,43 +110,36 @@ impl CardService for InteractionsRoom {
             return Err(Error::invalid("issue_ids", "is set by IssueService.AcceptTasks").into());
         }
         field::ids::<IssueId>("issue_ids", &request.issue_ids)?;
-        let mut tx = begin!(permit, request);
+        let once = permit.once(&request.request_id, &request)?;
         let AcceptCardRequest { selected_ids, issue_ids, for_rest_of_run, .. } = request;
         let verb = Verb::Accept(Outcome { selected_ids, issue_ids, for_rest_of_run, ..Outcome::default() });
-        let card =
-            writes::answer(&mut tx, &request.card_id, verb, Some(&request.target_digest), &request.reason)
-                .await?;
-        self.publish(tx, AcceptCardResponse { card }).await
+        let change = answer(&request.card_id, verb, Some(request.target_digest), request.reason);
+        Ok(Response::new(AcceptCardResponse { card: self.change(permit, once, change).await? }))
     }
 
     async fn reject_card(&self, request: Request<RejectCardRequest>) -> Reply<RejectCardResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.may_resolve(&call, &request.card_id).await?;
-        let mut tx = begin!(permit, request);
-        let card = writes::answer(
-            &mut tx,
-            &request.card_id,
-            Verb::Reject,
-            Some(&request.target_digest),
-            &request.reason,
-        )
-        .await?;
-        self.publish(tx, RejectCardResponse { card }).await
+        let (once, change) = (
+            permit.once(&request.request_id, &request)?,
+            answer(&request.card_id, Verb::Reject, Some(request.target_digest), request.reason),
+        );
+        Ok(Response::new(RejectCardResponse { card: self.change(permit, once, change).await? }))
     }
 
     async fn respond_to_card(&self, request: Request<RespondToCardRequest>) -> Reply<RespondToCardResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.may_resolve(&call, &request.card_id).await?;
-        let mut tx = begin!(permit, request);
-        let card = writes::answer(
-            &mut tx,
-            &request.card_id,
-            Verb::Respond(request.answers),
-            Some(&request.target_digest),
-            "",
-        )
-        .await?;
-        self.publish(tx, RespondToCardResponse { card }).await
+        let (once, change) = (
+            permit.once(&request.request_id, &request)?,
+            answer(
+                &request.card_id,
+                Verb::Respond(request.answers),
+                Some(request.target_digest),
+                String::new(),
+            ),
+        );
+        Ok(Response::new(RespondToCardResponse { card: self.change(permit, once, change).await? }))
     }
 
     async fn submit_verdicts(
@@ -157,16 +148,16 @@ impl CardService for InteractionsRoom {
     ) -> Reply<SubmitVerdictsResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.may_resolve(&call, &request.card_id).await?;
-        let mut tx = begin!(permit, request);
-        let card = writes::answer(
-            &mut tx,
-            &request.card_id,
-            Verb::Judge(request.verdicts),
-            Some(&request.target_digest),
-            "",
-        )
-        .await?;
-        self.publish(tx, SubmitVerdictsResponse { card }).await
+        let (once, change) = (
+            permit.once(&request.request_id, &request)?,
+            answer(
+                &request.card_id,
+                Verb::Judge(request.verdicts),
+                Some(request.target_digest),
+                String::new(),
+            ),
+        );
+        Ok(Response::new(SubmitVerdictsResponse { card: self.change(permit, once, change).await? }))
     }
 
     async fn withdraw_card(&self, request: Request<WithdrawCardRequest>) -> Reply<WithdrawCardResponse> {
@@ -174,9 +165,11 @@ impl CardService for InteractionsRoom {
         let (issue, audience) =
             cards::facts(&mut self.guard.facts(), CardId::target(&request.card_id)).await?;
         let permit = self.guard.check(&call, WithdrawCard { issue, audience }).await?;
-        let mut tx = begin!(permit, request);
-        let card = writes::answer(&mut tx, &request.card_id, Verb::Withdraw, None, &request.reason).await?;
-        self.publish(tx, WithdrawCardResponse { card }).await
+        let (once, change) = (
+            permit.once(&request.request_id, &request)?,
+            answer(&request.card_id, Verb::Withdraw, None, request.reason),
+        );
+        Ok(Response::new(WithdrawCardResponse { card: self.change(permit, once, change).await? }))
     }
 
     async fn watch_cards(&self, request: Request<WatchCardsRequest>) -> Reply<watch::Stream> {
@@ -229,9 +222,11 @@ impl CardService for InteractionsRoom {
         };
         while let found @ [_, ..] = cards::ids(&mut permit.reader(), affected.clone()).await?.as_slice() {
             let mut tx = permit.write().await?;
+            events::lock(&mut tx).await?;
             let expired = cards::expire(&mut tx, found.to_vec(), request.expiry()).await?;
             events::append(&mut tx, expired).await?;
-            self.publish(tx, ()).await?;
+            tx.commit().await?;
+            self.bell.ring();
         }
         Ok(Response::new(ExpireCardsResponse {}))
     }

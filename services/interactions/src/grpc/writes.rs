@@ -1,69 +1,164 @@
-//! Makes and answers cards. Each change commits with its event.
+//! Makes and answers cards. Each change commits with its event, and events take their numbers under one lock, so changes
+//! that arrive together share a transaction.
+
+use std::collections::BTreeMap;
 
 use paddock_api::{
     Error, Result, Time,
-    interactions::{self as pb, Expiry},
+    interactions::{self as pb, CreateCardResponse, Expiry},
 };
-use paddock_guard::Write;
+use paddock_guard::{Errand, Once, Permit, Shared, Tx};
+use paddock_server::trace;
 use paddock_store::Json;
-use paddock_trust::{CardId, Id, Reason};
+use paddock_trust::{AnyId, CardId, Id, Reason};
+use tracing::Span;
 
 use crate::{
+    InteractionsRoom,
     rules::{Card, Draft, Verb},
     store::{
         cards::{self, Keys},
-        events,
+        events::{self, Event},
     },
 };
 
-pub async fn create<A>(tx: &mut Write<'_, A>, draft: Draft, keys: Keys) -> Result<Option<pb::Card>> {
-    let (permit, now) = (tx.permit(), Time::now());
-    let card = Card::new(CardId::generate(), permit.target()?, permit.standing(), draft, now)?;
-    if let Some(first) = cards::insert(tx, &card, keys).await? {
-        if !first.is_repeated_by(&card) || first.step != card.step {
-            return Err(Error::new(
-                Reason::AlreadyExists,
-                "another card on the issue has that idempotency key",
-            )
-            .next("use a new key"));
-        }
-        return first.message(permit.standing());
-    }
-    permit.concerns(card.id.any());
-
-    let mut happened = Vec::new();
-    if keys.target.is_some() {
-        // A creator supersedes only its own cards, or anyone could expire anyone's.
-        let own = match card.audience.creator_agent {
-            Some(agent) => ("creator_agent = ?", vec![agent.into()]),
-            None => ("creator = ?", vec![Json(card.audience.creator).into()]),
-        };
-        let same_target =
-            cards::pending_on(card.issue, now).filter("target_key = ?", keys.target).require_any([own]);
-        let stale = cards::ids(tx, same_target.filter("digest <> ?", Some(&card.digest))).await?;
-        happened = cards::expire(tx, stale, Expiry::StaleTarget).await?;
-    }
-    happened.push((&card).into());
-    events::append(tx, happened).await?;
-    card.message(permit.standing())
+pub enum Change {
+    Create(Draft, Keys),
+    /// `seen` is the digest of what the resolver was shown.
+    Answer {
+        card: CardId,
+        verb: Verb,
+        seen: Option<String>,
+        reason: String,
+    },
 }
 
-pub async fn answer<A>(
-    tx: &mut Write<'_, A>,
-    id: &str,
-    verb: Verb,
-    seen: Option<&str>,
-    reason: &str,
-) -> Result<Option<pb::Card>> {
-    let (permit, mut card) = (tx.permit(), cards::lock(tx, CardId::target(id)).await?);
-    card.answer(verb, permit.standing(), seen, reason, Time::now())?;
-    permit.concerns(card.id.any());
-    paddock_server::trace::link(&tracing::Span::current(), &card.trace_parent);
-    cards::save_answer(tx, &card).await?;
-    events::append(
-        tx,
-        vec![events::Event { is_partial: card.state == pb::CardState::Pending, ..(&card).into() }],
-    )
-    .await?;
-    card.message(permit.standing())
+pub struct Write {
+    permit: Permit<()>,
+    once: Option<Once>,
+    change: Change,
+    span: Span,
+}
+
+impl InteractionsRoom {
+    /// Gives the card as it then is.
+    pub(super) async fn change<A>(
+        &self,
+        permit: Permit<A>,
+        once: Option<Once>,
+        change: Change,
+    ) -> Result<Option<pb::Card>> {
+        let write = Write { permit: permit.for_any_action(), once, change, span: Span::current() };
+        self.writes.run(write).await.inspect(|_| self.bell.ring())
+    }
+}
+
+/// What one transaction has read, and has yet to store.
+struct Desk<'a> {
+    tx: &'a mut Shared,
+    stored: BTreeMap<CardId, Card>,
+    rows: Vec<cards::Columns>,
+    events: Vec<Event>,
+}
+
+impl Errand for Write {
+    type Done = Option<pb::Card>;
+
+    fn subject(&self) -> Option<AnyId> {
+        self.permit.lineage().map(|target| target.issue.any())
+    }
+
+    async fn run_all(tx: &mut Shared, all: Vec<Self>) -> Result<Vec<Result<Self::Done>>> {
+        events::lock(tx).await?;
+        let answered: Vec<_> = all
+            .iter()
+            .filter_map(
+                |write| if let Change::Answer { card, .. } = write.change { Some(card) } else { None },
+            )
+            .collect();
+        let stored = cards::several(tx, answered).await?.into_iter().map(|card| (card.id, card)).collect();
+        let (mut desk, mut outcomes) =
+            (Desk { tx, stored, rows: Vec::new(), events: Vec::new() }, Vec::new());
+        for Self { permit, once, change, span } in all {
+            let outcome = desk.apply(&permit, once, change, &span).await;
+            outcomes.push(desk.tx.conclude(&permit, outcome)?);
+        }
+        cards::save(desk.tx, desk.rows).await?;
+        events::append(desk.tx, desk.events).await.map(|()| outcomes)
+    }
+}
+
+impl Desk<'_> {
+    /// Every method's response is a card and nothing else, so one type stands for all that are remembered.
+    async fn apply(
+        &mut self,
+        permit: &Permit<()>,
+        once: Option<Once>,
+        change: Change,
+        span: &Span,
+    ) -> Result<Option<pb::Card>> {
+        if let Some(once) = once
+            && let Some(CreateCardResponse { card }) = self.tx.replay(once).await?
+        {
+            return Ok(card);
+        }
+        let trace_parent = span.in_scope(trace::current).unwrap_or_default();
+        let card = match change {
+            Change::Create(draft, keys) => {
+                let card =
+                    Card::new(CardId::generate(), permit.target()?, permit.standing(), draft, Time::now())?;
+                self.create(Card { trace_parent, ..card }, keys).await?
+            }
+            Change::Answer { card, verb, seen, reason } => {
+                let issue = permit.target()?.issue;
+                let mut card = self
+                    .stored
+                    .remove(&card)
+                    .filter(|card| card.issue == issue)
+                    .ok_or_else(|| Error::not_found("card"))?;
+                card.answer(verb, permit.standing(), seen.as_deref(), &reason, Time::now())?;
+                trace::link(span, &std::mem::replace(&mut card.trace_parent, trace_parent));
+                self.rows.push(cards::columns(&card, None, self.tx.keys())?);
+                self.events
+                    .push(Event { is_partial: card.state == pb::CardState::Pending, ..(&card).into() });
+                card
+            }
+        };
+        permit.concerns(card.id.any());
+        let response = CreateCardResponse { card: card.message(permit.standing())? };
+        if let Some(once) = once {
+            once.remember(self.tx, &response).await?;
+        }
+        Ok(response.card)
+    }
+
+    async fn create(&mut self, card: Card, keys: Keys) -> Result<Card> {
+        if let Some(key) = keys.idempotency
+            && let Some(first) = cards::by_key(self.tx, card.issue, key).await?
+        {
+            if !first.is_repeated_by(&card) || first.step != card.step {
+                return Err(Error::new(
+                    Reason::AlreadyExists,
+                    "another card on the issue has that idempotency key",
+                )
+                .next("use a new key"));
+            }
+            return Ok(first);
+        }
+        if keys.target.is_some() {
+            // A creator supersedes only its own cards, or anyone could expire anyone's.
+            let own = match card.audience.creator_agent {
+                Some(agent) => ("creator_agent = ?", vec![agent.into()]),
+                None => ("creator = ?", vec![Json(card.audience.creator).into()]),
+            };
+            let same_target = cards::pending_on(card.issue, card.created)
+                .filter("target_key = ?", keys.target)
+                .require_any([own]);
+            let stale = cards::ids(self.tx, same_target.filter("digest <> ?", Some(&card.digest))).await?;
+            self.events.extend(cards::expire(self.tx, stale, Expiry::StaleTarget).await?);
+        }
+        self.rows.push(cards::columns(&card, Some(keys), self.tx.keys())?);
+        self.events.push((&card).into());
+        Ok(card)
+    }
 }

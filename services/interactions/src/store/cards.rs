@@ -1,13 +1,12 @@
 //! The table of cards.
 
 use paddock_api::{
-    Error, Result, Time,
+    Error, Result, Time, field,
     interactions::{CardState, Expiry},
 };
-use paddock_guard::{Permit, Stamped, Write};
+use paddock_guard::{Permit, Stamped, Tx};
 use paddock_keys::Keyring;
-use paddock_server::trace;
-use paddock_store::{Conn, Json, Row, Select, sql};
+use paddock_store::{Conn, Json, Query, Row, Select, Value, sql};
 use paddock_trust::{
     Actor, CardId, Id, IssueId, RunKind,
     table::{Audience, ListCards},
@@ -25,44 +24,66 @@ pub struct Keys {
     pub target: Option<[u8; 32]>,
 }
 
-/// Gives the card that has the same idempotency key, if there is one, and then stores nothing.
-pub async fn insert<A>(tx: &mut Write<'_, A>, card: &Card, keys: Keys) -> Result<Option<Card>> {
-    let sealing = tx.permit().keys();
-    let inserted = sql!(
-        "INSERT INTO cards (id, company_id, issue_id, kind, state, payload, outcome, digest, idempotency_key, target_key, step_id,
-                            quiet, creator, creator_agent, human_only, allow_creator, addressee, created_at, expires_at, trace_parent)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20)
-         ON CONFLICT (issue_id, idempotency_key) DO NOTHING",
-        card.id,
-        card.company,
-        card.issue,
-        &card.kind,
-        card.state.to_string(),
-        card.payload.seal(sealing, card.id.any())?,
+pub type Columns = [Value; 25];
+
+/// `new` has the keys of a card that is not stored yet. Of any other, only what an answer changes counts.
+pub fn columns(card: &Card, new: Option<Keys>, sealing: &Keyring) -> Result<Columns> {
+    let (ending, keys) = (card.ending.as_ref(), new.unwrap_or_default());
+    Ok([
+        card.id.into(),
+        card.company.into(),
+        card.issue.into(),
+        (&card.kind).into(),
+        card.state.to_string().into(),
+        if new.is_some() { card.payload.seal(sealing, card.id.any())? } else { Vec::new().into() },
         card.outcome.seal(sealing, card.id.any())?,
-        &card.digest,
-        keys.idempotency,
-        keys.target,
-        card.step,
-        card.quiet,
-        Json(card.audience.creator),
-        card.audience.creator_agent,
-        card.audience.human_only,
-        card.audience.allow_creator,
-        card.audience.addressee,
-        card.created,
-        card.expires,
-        trace::current(),
-    );
-    if inserted.execute(tx).await? == 1 {
-        return Ok(None);
-    }
-    let first = sql!(
-        "SELECT * FROM cards WHERE issue_id = $1 AND idempotency_key = $2",
-        card.issue,
-        keys.idempotency
-    );
-    read(&first.one(tx).await?, sealing).map(Some)
+        (&card.digest).into(),
+        keys.idempotency.into(),
+        keys.target.into(),
+        card.step.into(),
+        card.quiet.into(),
+        Json(card.audience.creator).into(),
+        card.audience.creator_agent.into(),
+        card.audience.human_only.into(),
+        card.audience.allow_creator.into(),
+        card.audience.addressee.into(),
+        card.created.into(),
+        card.expires.into(),
+        field::given(&card.trace_parent).into(),
+        Json(ending.map(|ending| ending.by)).into(),
+        ending.and_then(|ending| ending.agent).into(),
+        ending.map_or(None::<Vec<u8>>.into(), |ending| Value::from(&ending.reason)),
+        card.resolved.into(),
+        card.expiry.map(|expiry| expiry.to_string()).into(),
+    ])
+}
+
+pub async fn save(tx: &mut impl Tx, rows: Vec<Columns>) -> Result<()> {
+    let upsert = "
+        INSERT INTO cards (id, company_id, issue_id, kind, state, payload, outcome, digest, idempotency_key, target_key, step_id, quiet,
+                           creator, creator_agent, human_only, allow_creator, addressee, created_at, expires_at, trace_parent, resolver,
+                           resolver_agent, reason, resolved_at, expiry)
+        VALUES ?
+        ON CONFLICT (id) DO UPDATE SET state = excluded.state, outcome = excluded.outcome, resolver = excluded.resolver,
+            resolver_agent = excluded.resolver_agent, reason = excluded.reason, resolved_at = excluded.resolved_at, trace_parent = excluded.trace_parent";
+    Query::with_rows(upsert, rows).execute(tx).await.map(drop)
+}
+
+pub async fn by_key(tx: &mut impl Tx, issue: IssueId, key: [u8; 32]) -> Result<Option<Card>> {
+    let found = sql!("SELECT * FROM cards WHERE issue_id = $1 AND idempotency_key = $2", issue, key)
+        .optional(tx)
+        .await?;
+    found.map(|row| read(&row, tx.keys())).transpose()
+}
+
+pub async fn several(tx: &mut impl Tx, ids: Vec<CardId>) -> Result<Vec<Card>> {
+    sql!("SELECT * FROM cards WHERE id IN (?)")
+        .among(ids)
+        .all(tx)
+        .await?
+        .iter()
+        .map(|row| read(row, tx.keys()))
+        .collect()
 }
 
 /// The card's issue and audience. For a card that does not exist, they match nothing.
@@ -77,32 +98,6 @@ pub async fn facts(conn: &mut Conn, id: CardId) -> Result<(IssueId, Audience)> {
 pub async fn get<A>(permit: &Permit<A>, id: CardId) -> Result<Card> {
     let query = sql!("SELECT * FROM cards WHERE id = $1 AND issue_id = $2", id, permit.target()?.issue);
     read(&query.one(&mut permit.reader()).await?, permit.keys())
-}
-
-/// Reads the card and keeps every other writer off it until `tx` ends.
-pub async fn lock<A>(tx: &mut Write<'_, A>, id: CardId) -> Result<Card> {
-    let permit = tx.permit();
-    let lock = "UPDATE cards SET quiet = quiet WHERE id = $1 AND issue_id = $2 RETURNING *";
-    read(&sql!(lock, id, permit.target()?.issue).one(tx).await?, permit.keys())
-}
-
-pub async fn save_answer<A>(tx: &mut Write<'_, A>, card: &Card) -> Result<()> {
-    let ending = card.ending.as_ref();
-    sql!(
-        "UPDATE cards SET state = $2, outcome = $3, resolver = $4, resolver_agent = $5, reason = $6, resolved_at = $7,
-                          trace_parent = $8 WHERE id = $1",
-        card.id,
-        card.state.to_string(),
-        card.outcome.seal(tx.permit().keys(), card.id.any())?,
-        Json(ending.map(|ending| ending.by)),
-        ending.and_then(|ending| ending.agent),
-        ending.map_or(None::<Vec<u8>>.into(), |ending| paddock_store::Value::from(&ending.reason)),
-        card.resolved,
-        trace::current(),
-    )
-    .execute(tx)
-    .await
-    .map(drop)
 }
 
 /// The pending cards on an issue that were made before `before`.

@@ -41,6 +41,11 @@ pub async fn head(conn: &mut Conn) -> Result<i64> {
     sql!(HEAD).one(conn).await?.get("value")
 }
 
+/// Whoever changes any card takes this first.
+pub async fn lock(tx: &mut Conn) -> Result<()> {
+    sql!(HEAD).locking().all(tx).await.map(drop)
+}
+
 pub async fn append(tx: &mut Conn, events: Vec<Event>) -> Result<()> {
     if events.is_empty() {
         return Ok(());

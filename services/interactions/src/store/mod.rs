@@ -1,4 +1,4 @@
-//! The tables of cards and of their events. A transaction locks its cards first, and the event counter last.
+//! The tables of cards and of their events. The lock of the event counter covers them all.
 
 pub mod cards;
 pub mod events;

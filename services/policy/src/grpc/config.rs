@@ -14,7 +14,7 @@ use tonic::{Request, Response};
 use crate::{
     PolicyRoom,
     rules::config::{Checked, Resource, check_all},
-    store::{lock_company, resources},
+    store::{changes, lock_company, resources},
 };
 
 const MAX_APPLIED: usize = 2_000;
@@ -83,6 +83,10 @@ impl ConfigService for PolicyRoom {
         for agent in &agents {
             check_references(&mut tx, &agent.rest).await.map_err(|error| error.about(agent.label()))?;
         }
+        let changes_catalog = tools.len() + skills.len() + guardrails.len() + request.remove_ids.len() > 0;
+        // The company's id stands for its tools, skills and guardrails.
+        let changed = applied.iter().filter(|one| one.changed).map(|one| Id::target(&one.id));
+        changes::note(&mut tx, changed.chain(changes_catalog.then_some(company.any())).collect()).await?;
         let response = ApplyConfigResponse { applied };
         if request.validate_only { Ok(Response::new(response)) } else { tx.reply(response).await }
     }

@@ -6,7 +6,7 @@ use paddock_api::{
     Error, Result, common, convert, field,
     policy::{grant_service_server::GrantService, *},
 };
-use paddock_guard::{Authority, Call, Credentials, Permit, Reply};
+use paddock_guard::{Call, Credentials, Fact, Identified, Permit, Reply};
 use paddock_store::Conn;
 use paddock_trust::{
     self as trust, AgentId, Id, Reason, Run, RunId, RunKind,
@@ -34,7 +34,7 @@ fn ended() -> Error {
 
 /// The run's grant, for its holder. That the run is dead is no fault in the holder's own credential.
 async fn held(conn: &mut Conn, run: RunId, holder: trust::Actor) -> Result<grants::Live> {
-    match grants::live(conn, run).await {
+    match grants::live(conn, run, &mut Default::default()).await {
         Ok(grant) if grant.holder == Some(holder) => Ok(grant),
         Err(error) if !error.is_refusal() => Err(error),
         _ => Err(ended()),
@@ -87,26 +87,38 @@ async fn skills(conn: &mut Conn, company: trust::CompanyId, agent: &AgentConfig)
 impl GrantService for PolicyRoom {
     async fn identify(&self, request: Request<IdentifyRequest>) -> Reply<IdentifyResponse> {
         let (call, request) = Call::split(request)?;
-        self.guard.recheck(&call, trust::table::Identify).await?;
+        let permit = self.guard.recheck(&call, trust::table::Identify).await?;
         let credentials = Credentials {
             caller: field::given(&request.credential).map(Into::into),
             service: field::given(&request.service_credential).map(Into::into),
         };
+        let answer = |found: Identified, fact: &Fact<Identified>| IdentifyResponse {
+            refusal_reason: String::new(),
+            identity: Some(convert::write_identity(&found.standing)),
+            resolution: Some((&found.standing.resolution).into()),
+            via: found.via.map(common::Service::from).unwrap_or_default().into(),
+            target: found.target.as_ref().map(Into::into),
+            good_for: fact.good_until.since(paddock_api::Time::now()).try_into().ok(),
+            depends_on: field::strings(&fact.depends_on),
+        };
         Ok(Response::new(
-            match self.authority.identify(&credentials, field::optional_target(&request.issue_id)).await {
-                Ok(found) => IdentifyResponse {
-                    refusal_reason: String::new(),
-                    identity: Some(convert::write_identity(&found.standing)),
-                    resolution: Some((&found.standing.resolution).into()),
-                    via: found.via.map(common::Service::from).unwrap_or_default().into(),
-                    target: found.target.as_ref().map(Into::into),
-                },
+            match permit.identify(&credentials, field::optional_target(&request.issue_id), answer).await {
                 Err(error) if error.is_refusal() => {
                     IdentifyResponse { refusal_reason: error.reason.to_string(), ..Default::default() }
                 }
-                Err(error) => return Err(error.into()),
+                answered => answered?,
             },
         ))
+    }
+
+    async fn read_changes(&self, request: Request<ReadChangesRequest>) -> Reply<ReadChangesResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.recheck(&call, trust::table::Identify).await?;
+        let changes = permit.changes_since(request.after.unwrap_or_default()).await?;
+        Ok(Response::new(ReadChangesResponse {
+            cursor: Some(changes.cursor),
+            subject_ids: field::strings(&changes.subjects),
+        }))
     }
 
     async fn register_issue(&self, request: Request<RegisterIssueRequest>) -> Reply<RegisterIssueResponse> {

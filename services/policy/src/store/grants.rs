@@ -10,7 +10,8 @@ use paddock_trust::{
     table::{ClaimRun, EndRun, HoldRun, TakeStep},
 };
 
-use super::sources;
+use super::{changes, sources};
+use crate::authority::Basis;
 
 pub struct Live {
     pub standing: Standing,
@@ -19,10 +20,10 @@ pub struct Live {
 }
 
 /// The run's standing now. A run lives only while its agent and its holder's key do.
-pub async fn live(conn: &mut Conn, run: RunId) -> Result<Live> {
+pub async fn live(conn: &mut Conn, run: RunId, basis: &mut Basis) -> Result<Live> {
     let query = sql!(
         "SELECT g.agent_id, g.issue_id, g.kind, g.environment_id, g.snapshot, g.tainted, g.sandboxed, g.holder,
-                i.company_id, i.project_id, i.parent_id, a.disabled, k.revoked_at, k.expires_at AS key_expires_at
+                i.company_id, i.project_id, i.parent_id, i.ancestors, g.expires_at, g.holder_key_id, a.disabled, k.revoked_at, k.expires_at AS key_expires_at
          FROM grants g
          JOIN issues i ON i.id = g.issue_id
          JOIN resources a ON a.id = g.agent_id
@@ -47,6 +48,14 @@ pub async fn live(conn: &mut Conn, run: RunId) -> Result<Live> {
         tainted: row.get("tainted")?,
         started_contained: snapshot.is_some(),
     };
+    basis.add(
+        [run.id.any(), run.agent.any(), run.issue.any(), row.parse("holder_key_id")?],
+        Some(row.get("expires_at")?),
+    );
+    basis.add(
+        row.json::<Vec<_>>("ancestors")?.into_iter().chain(run.project.map(|project| project.any())),
+        row.maybe("key_expires_at")?,
+    );
     let resolution =
         sources::resolution(conn, company, run.agent, Some(run.issue), snapshot.as_slice()).await?;
     let standing = Standing { company: Some(company), identity: Identity::Run(run), resolution };
@@ -91,11 +100,12 @@ pub async fn insert(
     tx.commit().await
 }
 
-/// Whether the grant was still live.
+/// Whether the grant was still live. It is never shortened, so what is remembered of it stays true.
 pub async fn renew(tx: &mut Write<'_, HoldRun>, run: RunId, lease: Duration) -> Result<bool> {
     let now = Time::now();
-    let renew =
-        "UPDATE grants SET expires_at = $3 WHERE run_id = $1 AND ended_at IS NULL AND expires_at > $2";
+    let renew = "
+        UPDATE grants SET expires_at = CASE WHEN expires_at > $3 THEN expires_at ELSE $3 END
+        WHERE run_id = $1 AND ended_at IS NULL AND expires_at > $2";
     Ok(sql!(renew, run, now, now + lease).execute(tx).await? == 1)
 }
 
@@ -107,6 +117,7 @@ pub async fn end(permit: &Permit<EndRun>, run: RunId) -> Result<()> {
         VALUES ($1, $2, $3, FALSE, FALSE, $4, $4)
         ON CONFLICT (run_id) DO UPDATE SET ended_at = COALESCE(grants.ended_at, excluded.ended_at)";
     sql!(tombstone, run, agent, issue, Time::now()).execute(&mut tx).await?;
+    changes::note(&mut tx, vec![run.any()]).await?;
     permit.concerns(run.any());
     tx.commit().await
 }
@@ -137,6 +148,10 @@ pub async fn is_sandboxed(permit: &Permit<TakeStep>) -> Result<bool> {
 
 pub async fn taint(permit: &Permit<TakeStep>) -> Result<()> {
     let mut tx = permit.write().await?;
-    sql!("UPDATE grants SET tainted = TRUE WHERE run_id = $1", permit.actor().id).execute(&mut tx).await?;
+    changes::apply(
+        &mut tx,
+        sql!("UPDATE grants SET tainted = TRUE WHERE run_id = $1 RETURNING run_id AS id", permit.actor().id),
+    )
+    .await?;
     tx.commit().await
 }

@@ -8,7 +8,7 @@ use paddock_trust::{
     table::{ChangeIssuePolicy, CreateIssue, ReadIssuePolicy},
 };
 
-use super::sources;
+use super::{changes, sources};
 
 pub async fn lineage(conn: &mut Conn, issue: IssueId) -> Result<Option<Lineage>> {
     let row = sql!("SELECT id, company_id, project_id, ancestors, creator FROM issues WHERE id = $1", issue)
@@ -44,13 +44,12 @@ pub async fn register(
     tainted |= creator.run().is_some_and(|run| run.tainted)
         || is_tainted(&mut permit.reader(), issue.parent()).await?;
     let mut tx = permit.write().await?;
-    // A retry finds its own row, and adds what its creator has lost in the meantime.
-    let registered = sql!(
-        "INSERT INTO issues (id, company_id, project_id, parent_id, ancestors, creator, policy, inherited, tainted, digest, version)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 1)
-         ON CONFLICT (id) DO UPDATE
-         SET tainted = issues.tainted OR excluded.tainted, inherited = COALESCE(excluded.inherited, issues.inherited)
-         WHERE issues.digest = excluded.digest AND issues.creator = excluded.creator",
+    let inherited = creator.resolution.containment();
+    let insert = "
+        INSERT INTO issues (id, company_id, project_id, parent_id, ancestors, creator, policy, inherited, tainted, digest, version)
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 1) ON CONFLICT DO NOTHING";
+    let insert = sql!(
+        insert,
         issue.issue,
         issue.company,
         issue.project,
@@ -58,12 +57,21 @@ pub async fn register(
         Json(&issue.ancestors),
         Json(issue.creator),
         sources::column(policy),
-        Json(creator.resolution.containment()),
+        Json(inherited),
         tainted,
-        digest,
+        digest
     );
-    if registered.execute(&mut tx).await? == 0 {
-        return Err(Error::plain(Reason::RequestIdReused));
+    if insert.execute(&mut tx).await? == 0 {
+        // A retry finds its own row, and adds what its creator has lost in the meantime.
+        let narrow = "UPDATE issues SET tainted = tainted OR $2, inherited = COALESCE($3, inherited) WHERE id = $1 AND digest = $4 AND creator = $5";
+        if sql!(narrow, issue.issue, tainted, Json(inherited), digest, Json(issue.creator))
+            .execute(&mut tx)
+            .await?
+            == 0
+        {
+            return Err(Error::plain(Reason::RequestIdReused));
+        }
+        changes::note(&mut tx, vec![issue.issue.any()]).await?;
     }
     permit.concerns(issue.issue.any());
     tx.commit().await
@@ -81,5 +89,7 @@ pub async fn set_policy(tx: &mut Write<'_, ChangeIssuePolicy>, policy: &Policy, 
     let version: i64 =
         sql!(update, tx.permit().action().0, sources::column(policy)).one(tx).await?.get("version")?;
     field::etag(etag, version - 1)?;
+    let changed = vec![tx.permit().action().0.any()];
+    changes::note(tx, changed).await?;
     Ok(version)
 }

@@ -13,7 +13,8 @@ use paddock_trust::{
 };
 use secrecy::{ExposeSecret, SecretString};
 
-use super::sources;
+use super::{changes, sources};
+use crate::authority::Basis;
 
 pub enum Owner {
     Person(PersonId),
@@ -73,7 +74,7 @@ pub fn check_live(revoked: Option<Time>, expires: Option<Time>, owner_disabled: 
     }
 }
 
-pub async fn standing(conn: &mut Conn, token: &SecretString) -> Result<Standing> {
+pub async fn standing(conn: &mut Conn, token: &SecretString, basis: &mut Basis) -> Result<Standing> {
     let query = sql!(
         "SELECT k.id, k.company_id, k.kind, k.person_id, k.agent_id, k.scope, k.service, k.expires_at, k.revoked_at,
                 p.role, p.operator, COALESCE(p.disabled, a.disabled, FALSE) AS disabled
@@ -84,6 +85,12 @@ pub async fn standing(conn: &mut Conn, token: &SecretString) -> Result<Standing>
     let row = query.optional(conn).await?.ok_or_else(|| Error::plain(Reason::CredentialInvalid))?;
     check_live(row.maybe("revoked_at")?, row.maybe("expires_at")?, row.get("disabled")?)?;
 
+    basis.add(
+        [row.maybe_parse("id")?, row.maybe_parse("person_id")?, row.maybe_parse("agent_id")?]
+            .into_iter()
+            .flatten(),
+        row.maybe("expires_at")?,
+    );
     let (key, mut resolution) = (row.parse("id")?, Resolution::Standard);
     let identity = match owner(&row)? {
         Owner::Person(id) => {
@@ -142,8 +149,8 @@ pub async fn list(
 pub async fn revoke(tx: &mut Write<'_, ManageAccess>, id: KeyId) -> Result<()> {
     let revoke = "
         WITH RECURSIVE family AS (SELECT id FROM keys WHERE id = $1 UNION SELECT k.id FROM keys k JOIN family ON k.maker_id = family.id)
-        UPDATE keys SET revoked_at = $2 WHERE id IN (SELECT id FROM family) AND revoked_at IS NULL";
-    sql!(revoke, id, Time::now()).execute(tx).await.map(drop)
+        UPDATE keys SET revoked_at = $2 WHERE id IN (SELECT id FROM family) AND revoked_at IS NULL RETURNING id";
+    changes::apply(tx, sql!(revoke, id, Time::now())).await
 }
 
 pub fn message(row: &Row) -> Result<pb::Key> {

@@ -1,5 +1,6 @@
 //! Policy's tables.
 
+pub mod changes;
 pub mod grants;
 pub mod issues;
 pub mod keys;

@@ -54,6 +54,7 @@ pub async fn put(
     let row = upsert(tx, company, name, role, false, disabled).await?;
     field::etag(etag, row.get::<i64>("version")? - 1)?;
     tx.permit().concerns(row.parse("id")?);
+    super::changes::note(tx, vec![row.parse("id")?]).await?;
     message(&row)
 }
 
@@ -69,6 +70,7 @@ pub async fn enrol(tx: &mut Conn, subject: &str, name: &str, role: Role) -> Resu
     super::lock_company(tx, company).await?;
     let update = "UPDATE people SET role = $2, version = version + 1 WHERE subject = $1 RETURNING id";
     if let Some(known) = sql!(update, subject, role.to_string()).optional(tx).await? {
+        super::changes::note(tx, vec![known.parse("id")?]).await?;
         return Ok((company, known.parse("id")?));
     }
     let id = PersonId::generate();

@@ -9,6 +9,7 @@ use paddock_trust::{CompanyId, Id, KeyId, PersonId, Reason, table::ManageSession
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{
+    changes,
     keys::{self, NewKey, Owner},
     lock_company, people,
 };
@@ -70,8 +71,8 @@ pub async fn open(
     let (now, token) = (Time::now(), paddock_keys::new_token().map_err(Error::internal)?);
     sql!("DELETE FROM keys WHERE is_session AND expires_at < $1", now).execute(tx).await?;
     let expires = not_after.into_iter().chain([now + SESSION_LASTS]).min();
-    let key =
-        NewKey { id: KeyId::generate(), company, name: "session", owner: Owner::Person(person), expires };
+    let name = format!("session.{:.56}", who.name);
+    let key = NewKey { id: KeyId::generate(), company, name: &name, owner: Owner::Person(person), expires };
     keys::insert(tx, &key, &token).await?;
     let stored =
         sql!("UPDATE keys SET is_session = TRUE, maker_id = $2 WHERE id = $1 RETURNING *", key.id, maker)
@@ -87,13 +88,8 @@ pub async fn open(
 
 pub async fn close(permit: &Permit<ManageSession>, token: &SecretString) -> Result<()> {
     let mut tx = permit.write().await?;
-    sql!(
-        "UPDATE keys SET revoked_at = $2 WHERE digest = $1 AND is_session",
-        keys::digest(token),
-        Time::now()
-    )
-    .execute(&mut tx)
-    .await?;
+    let revoke = "UPDATE keys SET revoked_at = $2 WHERE digest = $1 AND is_session RETURNING id";
+    changes::apply(&mut tx, sql!(revoke, keys::digest(token), Time::now())).await?;
     tx.commit().await
 }
 
@@ -101,6 +97,6 @@ pub async fn close(permit: &Permit<ManageSession>, token: &SecretString) -> Resu
 pub async fn close_all(tx: &mut Conn, subject: &str) -> Result<()> {
     let revoke = "
         UPDATE keys SET revoked_at = $2
-        WHERE is_session AND revoked_at IS NULL AND person_id = (SELECT id FROM people WHERE subject = $1)";
-    sql!(revoke, subject, Time::now()).execute(tx).await.map(drop)
+        WHERE is_session AND revoked_at IS NULL AND person_id = (SELECT id FROM people WHERE subject = $1) RETURNING id";
+    changes::apply(tx, sql!(revoke, subject, Time::now())).await
 }

@@ -174,6 +174,12 @@ impl Account {
 pub struct Ledger(pub Vec<Account>);
 
 impl Ledger {
+    /// From the run outwards, so that the narrowest budget is the one that a refusal names.
+    pub fn new(mut accounts: Vec<Account>) -> Self {
+        accounts.sort_by_key(|account| account.budget.payer.as_ref().map(|payer| payer.level));
+        Self(accounts)
+    }
+
     /// Why `wanted` does not fit. If only other reservations are in its way, it may fit once they are settled.
     pub fn refusal(&self, wanted: Usage, run: &Payer) -> Option<Ruling> {
         if let Some(account) = self.0.iter().find(|account| account.paused) {

@@ -1,10 +1,12 @@
 //! The table of accounts. Whoever changes some holds their locks, so a check and its reservation are one step.
 
+use std::collections::BTreeSet;
+
 use paddock_api::{
     Result, Time,
     runs::{Level, Payer},
 };
-use paddock_guard::{Permit, Write};
+use paddock_guard::{Permit, Tx, Write};
 use paddock_store::{Proto, Query, Row, Select, Value, sql};
 use paddock_trust::{AnyId, CompanyId, Id};
 
@@ -27,7 +29,22 @@ pub async fn lock<A>(tx: &mut Write<'_, A>, company: CompanyId, mut payers: Vec<
     ledger(&Query::with_rows(lock, rows).all(tx).await?)
 }
 
-pub async fn save<A>(tx: &mut Write<'_, A>, company: CompanyId, ledger: &Ledger) -> Result<()> {
+/// As [`lock`], for the accounts of runs that have started, which all exist.
+pub async fn lock_known(tx: &mut impl Tx, company: CompanyId, ids: BTreeSet<String>) -> Result<Ledger> {
+    let count = ids.len();
+    let rows = sql!("SELECT * FROM accounts WHERE company_id = $1 AND id IN (?) ORDER BY id", company)
+        .among(ids)
+        .locking()
+        .all(tx)
+        .await?;
+    if rows.len() == count {
+        ledger(&rows)
+    } else {
+        Err(paddock_api::Error::internal("a running run lacks an account"))
+    }
+}
+
+pub async fn save(tx: &mut impl Tx, company: CompanyId, ledger: &Ledger) -> Result<()> {
     let save = "
         INSERT INTO accounts (company_id, id, level, state, created_at) VALUES ?
         ON CONFLICT (company_id, id) DO UPDATE SET state = excluded.state";
@@ -62,11 +79,8 @@ pub fn of_all_but_runs(company: CompanyId) -> Select {
     Select::new(sql!("SELECT * FROM accounts WHERE company_id = $1 AND level <> 'run'", company))
 }
 
-/// From the run outwards, so that the narrowest budget is the one that a refusal names.
 fn ledger(rows: &[Row]) -> Result<Ledger> {
-    let mut accounts: Vec<_> = rows.iter().map(read).collect::<Result<_>>()?;
-    accounts.sort_by_key(|account| account.payer().level);
-    Ok(Ledger(accounts))
+    rows.iter().map(read).collect::<Result<_>>().map(Ledger::new)
 }
 
 pub fn read(row: &Row) -> Result<Account> {

@@ -11,14 +11,15 @@ use paddock_api::{
     runs::WakeReason,
 };
 use paddock_guard::Write;
-use paddock_store::sql;
-use paddock_trust::{AnyId, IssueId, StepId, table::Upkeep};
+use paddock_store::{Query, sql};
+use paddock_trust::{AnyId, Id, IssueId, Reason, StepId, table::Upkeep};
 
 use crate::{
     RunsRoom,
     issues::{self, wakes::Cause},
     notices::{Asked, Event, Notice},
-    runs, steps,
+    runs,
+    steps::{self, record::Step},
 };
 
 impl RunsRoom {
@@ -58,23 +59,28 @@ impl RunsRoom {
             for company in next.endings.iter().map(|ending| &ending.company_id).collect::<BTreeSet<_>>() {
                 issues::graph::lock(&mut tx, field::id("company_id", company)?).await?;
             }
+            let is_news = |ending: &&Ending| ending.cursor > replayed_until;
             for opened in next
                 .endings
                 .iter()
-                .filter(|ending| ending.state() == CardState::Pending && ending.cursor > replayed_until)
+                .filter(is_news)
+                .filter(|ending| self.has_webhooks() && ending.state() == CardState::Pending)
             {
                 notice(opened)?.post(&mut tx).await?;
             }
             // Runs before issues, as everyone else locks them.
-            let (of_steps, of_issues): (Vec<_>, Vec<_>) =
-                next.endings.iter().zip(rights).partition(|(ending, _)| !ending.step_id.is_empty());
-            for (ending, resolver_may) in
-                of_steps.into_iter().filter(|(ending, _)| ending.cursor > replayed_until)
-            {
-                answer_step(&mut tx, ending, resolver_may).await?;
-            }
-            for (ending, _) in of_issues {
-                note_on_issue(&mut tx, ending, ending.cursor > replayed_until).await?;
+            let answers = next.endings.iter().zip(rights).filter(|(ending, _)| {
+                is_news(ending) && !ending.step_id.is_empty() && ending.state() != CardState::Pending
+            });
+            answer_steps(&mut tx, answers.collect()).await?;
+            let (opened, ended): (Vec<_>, Vec<_>) = next
+                .endings
+                .iter()
+                .filter(|ending| ending.step_id.is_empty())
+                .partition(|ending| ending.state() == CardState::Pending);
+            count_pending(&mut tx, &opened, &ended).await?;
+            for ending in ended.into_iter().filter(is_news) {
+                note_on_issue(&mut tx, ending).await?;
             }
         }
         tx.commit().await?;
@@ -105,25 +111,24 @@ fn notice(opened: &Ending) -> Result<Notice> {
     Ok(notice.on(opened.issue_id.parse().ok(), opened.creator_agent_id.parse().ok()))
 }
 
+async fn count_pending(tx: &mut Write<'_, Upkeep>, opened: &[&Ending], ended: &[&Ending]) -> Result<()> {
+    let rows = opened.iter().map(|card| [(&card.card_id).into(), (&card.issue_id).into()]).collect();
+    Query::with_rows("INSERT INTO pending_cards (card_id, issue_id) VALUES ? ON CONFLICT DO NOTHING", rows)
+        .execute(tx)
+        .await?;
+    let ended: Vec<_> = ended.iter().map(|card| card.card_id.clone()).collect();
+    sql!("DELETE FROM pending_cards WHERE card_id IN (?)").among(ended).execute(tx).await.map(drop)
+}
+
 /// An ending wakes the assignee, unless it ended the card itself or the card asked for quiet.
-async fn note_on_issue(tx: &mut Write<'_, Upkeep>, ending: &Ending, is_news: bool) -> Result<()> {
+async fn note_on_issue(tx: &mut Write<'_, Upkeep>, ending: &Ending) -> Result<()> {
     let (card, id): (AnyId, IssueId) =
         (field::id("card_id", &ending.card_id)?, field::id("issue_id", &ending.issue_id)?);
-    if ending.state() == CardState::Pending {
-        return sql!(
-            "INSERT INTO pending_cards (card_id, issue_id) VALUES ($1, $2) ON CONFLICT DO NOTHING",
-            card,
-            id
-        )
-        .execute(tx)
-        .await
-        .map(drop);
-    }
-    sql!("DELETE FROM pending_cards WHERE card_id = $1", card).execute(tx).await?;
-    if !is_news || issues::store::find(tx, id).await?.is_none_or(|issue| !issue.is_active()) {
-        return Ok(());
-    }
-    let mut issue = issues::store::lock(tx, id).await?;
+    let mut issue = match issues::store::lock(tx, id).await {
+        Ok(issue) if issue.is_active() => issue,
+        Err(error) if error.reason != Reason::NotFound => return Err(error),
+        _ => return Ok(()),
+    };
     if ending.resolver.as_ref().is_some_and(|resolver| resolver.kind() == ActorKind::Person) {
         issue.note_person();
     }
@@ -141,17 +146,17 @@ async fn note_on_issue(tx: &mut Write<'_, Upkeep>, ending: &Ending, is_news: boo
     .await
 }
 
-async fn answer_step(tx: &mut Write<'_, Upkeep>, ending: &Ending, resolver_may: bool) -> Result<()> {
-    if ending.state() == CardState::Pending {
-        return Ok(());
+/// Each ending comes with whether its resolver still has the right.
+async fn answer_steps(tx: &mut Write<'_, Upkeep>, answers: Vec<(&Ending, bool)>) -> Result<()> {
+    let ids: Vec<_> = answers.iter().map(|(ending, _)| StepId::target(&ending.step_id)).collect();
+    let runs: Vec<_> = steps::store::by_ids(tx, ids.clone()).await?.iter().map(|step| step.run).collect();
+    runs::store::lock_all(tx, runs).await?;
+    let mut steps = steps::store::by_ids(tx, ids).await?;
+    for (ending, resolver_may) in answers {
+        let is_it = |step: &&mut Step| {
+            step.id == StepId::target(&ending.step_id) && step.issue == IssueId::target(&ending.issue_id)
+        };
+        steps.iter_mut().filter(is_it).for_each(|step| step.take_answer(ending, resolver_may, Time::now()));
     }
-    let id: StepId = field::id("step_id", &ending.step_id)?;
-    let (run, issue) = steps::store::facts(tx, id).await?;
-    if issue.to_string() != ending.issue_id {
-        return Ok(());
-    }
-    runs::store::lock(tx, run).await?;
-    let mut step = steps::store::of_run(tx, run, id).await?;
-    step.take_answer(ending, resolver_may, Time::now());
-    steps::store::save(tx, &step).await
+    steps::store::save(tx, &steps).await
 }

@@ -59,7 +59,7 @@ pub async fn get<A>(permit: &Permit<A>) -> Result<Issue> {
 
 /// Reads the issue and keeps every other writer off it until `tx` ends.
 pub async fn lock<A>(tx: &mut Write<'_, A>, id: IssueId) -> Result<Issue> {
-    found(sql!("UPDATE issues SET version = version WHERE id = $1 RETURNING *", id).optional(tx).await?)
+    found(sql!("SELECT * FROM issues WHERE id = $1", id).locking().optional(tx).await?)
 }
 
 /// Locks an issue that the caller has been allowed to change.

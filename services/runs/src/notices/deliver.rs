@@ -22,7 +22,11 @@ const TRIED_FOR: Duration = Duration::from_secs(3 * 86_400);
 
 impl RunsRoom {
     pub fn has_webhooks(&self) -> bool {
-        self.webhooks.client.is_some()
+        self.webhooks.client.is_some() || self.webhooks.fault.is_some()
+    }
+
+    pub fn webhook_fault(&self) -> Option<&str> {
+        self.webhooks.fault.as_deref()
     }
 
     pub async fn notify(&self) -> Result<()> {

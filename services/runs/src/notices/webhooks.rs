@@ -45,6 +45,8 @@ pub struct Webhooks {
     pub(super) all: Vec<Webhook>,
     pub(super) client: Option<Client>,
     pub(super) console_url: String,
+    /// What is wrong with the file. Then notices are still queued, as it last said, and none is sent.
+    pub fault: Option<String>,
 }
 
 impl Declared {
@@ -103,13 +105,13 @@ fn read(path: &Path) -> Result<Vec<Webhook>> {
 impl Webhooks {
     pub fn load(setup: &Setup) -> Result<Self> {
         let path = setup.keys.path(FILE);
-        let all = if setup.keys.has(FILE) {
-            read(&path).with_context(|| format!("cannot use `{}`", path.display()))?
-        } else {
-            Vec::new()
-        };
+        let read = if setup.keys.has(FILE) { read(&path) } else { Ok(Vec::new()) };
+        let (fault, all) = (
+            read.as_ref().err().map(|cause| format!("cannot use `{}`: {cause:#}", path.display())),
+            read.unwrap_or_default(),
+        );
         let client = all.first().map(|_| web::client(TIMEOUT, None)).transpose()?;
-        Ok(Self { all, client, console_url: setup.console_url.clone() })
+        Ok(Self { all, client, fault, console_url: setup.console_url.clone() })
     }
 
     fn subscriptions(&self) -> BTreeSet<(String, String, Option<CompanyId>)> {

@@ -219,6 +219,7 @@ impl RunService for RunsRoom {
         let permit = self.guard.check(&call, ListRuns).await?;
         let page = store::visible(&permit)
             .newest_first(request.newest_first)
+            .only("halted", request.halted_only)
             .filter("issue_id = ?", field::optional_id::<IssueId>("issue_id", &request.issue_id)?)
             .filter("agent_id = ?", field::optional_id::<AgentId>("agent_id", &request.agent_id)?)
             .filter(

@@ -6,7 +6,7 @@ use paddock_api::{
     Error, Result, Time,
     runs::{Payer, Verdict},
 };
-use paddock_guard::{Permit, Write};
+use paddock_guard::{Permit, Tx, Write};
 use paddock_store::{Conn, Json, Proto, Row, Select, sql};
 use paddock_trust::{
     Actor, AgentId, CompanyId, Id, IssueId, Reason, RunId,
@@ -52,9 +52,23 @@ fn read_facts(row: &Row) -> Result<Facts> {
 /// is stopped here, so a run that has lost its issue cannot write.
 pub async fn fence<A>(tx: &mut Write<'_, A>) -> Result<Option<Run>> {
     let Some(run) = tx.permit().standing().run() else { return Ok(None) };
-    let hold = "UPDATE runs SET reported = reported WHERE id = $1 AND lease_expires_at > $2 RETURNING *";
-    let held = sql!(hold, run.id, Time::now()).optional(tx).await?;
-    read(&held.ok_or_else(|| Error::plain(Reason::CheckoutLost))?).map(Some)
+    still_held(lock_all(tx, [run.id]).await?.pop()).map(Some)
+}
+
+pub fn still_held(run: Option<Run>) -> Result<Run> {
+    run.filter(|run| run.lease_expires > Some(Time::now())).ok_or_else(|| Error::plain(Reason::CheckoutLost))
+}
+
+/// In one order for everyone, so that no two transactions wait for each other.
+pub async fn lock_all(tx: &mut impl Tx, ids: impl IntoIterator<Item = RunId>) -> Result<Vec<Run>> {
+    sql!("SELECT * FROM runs WHERE id IN (?) ORDER BY id")
+        .among(ids)
+        .locking()
+        .all(tx)
+        .await?
+        .iter()
+        .map(read)
+        .collect()
 }
 
 /// Notes the verdict of the calling run.
@@ -134,10 +148,6 @@ pub async fn get_own(permit: &Permit<TakeStep>) -> Result<Run> {
     get(permit, own_id(permit)).await
 }
 
-pub async fn lock_own(tx: &mut Write<'_, TakeStep>) -> Result<Run> {
-    fence(tx).await?.ok_or_else(|| Error::plain(Reason::CheckoutLost))
-}
-
 /// The queued and running runs that draw on `payer`. Those that wakes have queued only wait.
 pub async fn live<A>(permit: &Permit<A>, payer: &Payer) -> Result<Vec<Facts>> {
     let query = "
@@ -149,18 +159,17 @@ pub async fn live<A>(permit: &Permit<A>, payer: &Payer) -> Result<Vec<Facts>> {
 
 /// Reads the run and keeps every other writer off it until `tx` ends.
 pub async fn lock<A>(tx: &mut Write<'_, A>, id: RunId) -> Result<Run> {
-    read(&sql!("UPDATE runs SET reported = reported WHERE id = $1 RETURNING *", id).one(tx).await?)
+    read(&sql!("SELECT * FROM runs WHERE id = $1", id).locking().one(tx).await?)
 }
 
-pub async fn save<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<()> {
+pub async fn save(tx: &mut impl Tx, run: &Run) -> Result<()> {
     fn word(value: Option<impl ToString>) -> Option<String> {
         value.map(|value| value.to_string())
     }
     sql!(
         "UPDATE runs SET status = $2, stop_reason = $3, preset = $4, tainted = $5, exit_code = $6, verdict = $7, details = $8,
                          holder = $9, reported = $10, promotion_issue_id = $11, lease_micros = $12, started_at = $13,
-                         lease_expires_at = $14, ended_at = $15, timeout_micros = $16, retry_of = $17
-         WHERE id = $1",
+                         lease_expires_at = $14, ended_at = $15, timeout_micros = $16, retry_of = $17, halted = $18 WHERE id = $1",
         run.id,
         run.status.to_string(),
         word(run.stop_reason),
@@ -178,6 +187,7 @@ pub async fn save<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<()> {
         run.ended,
         Time(0) + run.timeout,
         run.retry_of,
+        run.details.halt.is_some() && !run.has_ended(),
     )
     .execute(tx)
     .await
@@ -185,7 +195,7 @@ pub async fn save<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<()> {
 }
 
 /// Saves a run that a step has changed. `was_halted` is how it stood before.
-pub async fn save_after_step<A>(tx: &mut Write<'_, A>, run: &Run, was_halted: bool) -> Result<()> {
+pub async fn save_after_step(tx: &mut impl Tx, run: &Run, was_halted: bool) -> Result<()> {
     if let Some(halt) = run.details.halt.as_ref().filter(|_| !was_halted) {
         run.notice(crate::notices::Event::RunHalted, halt.stop_reason()).post(tx).await?;
     }

@@ -3,12 +3,12 @@
 use paddock_api::{
     Error, Result, Time,
     gate::KEPT_RESULT,
-    runs::{StepState as State, Usage},
+    runs::{self as pb, FinishStepRequest, StepState as State, Usage},
 };
-use paddock_guard::{Stamped, Write};
-use paddock_trust::Reason;
+use paddock_guard::{Permit, Stamped, Write};
+use paddock_trust::{Reason, Service, table::TakeStep};
 
-use super::{record::Step, store};
+use super::{desk::Papers, record::Step, store};
 use crate::{
     budgets::{self, rules::Ledger},
     runs::rules::Run,
@@ -31,31 +31,52 @@ fn charge(step: &mut Step, ledger: &mut Ledger, state: State, used: Option<Usage
     (step.details.shown.usage, step.details.shown.end_time) = (Some(used), Some(Time::now().into()));
 }
 
-/// Ends a step that is running, or settles one whose outcome is unknown. The caller holds `run`'s lock.
-pub async fn finish<A>(
-    tx: &mut Write<'_, A>,
-    run: &Run,
+/// Ends a step that is running, or settles one whose outcome is unknown.
+pub fn finish<A>(
+    permit: &Permit<A>,
+    ledger: &mut Ledger,
     step: &mut Step,
-    state: State,
-    result: &str,
+    (state, result): (State, &str),
     used: Option<Usage>,
 ) -> Result<()> {
     match step.state {
-        State::Running => {
-            let mut ledger = budgets::store::lock(tx, run.company, run.payers()).await?;
-            charge(step, &mut ledger, state, used);
-            budgets::store::save(tx, run.company, &ledger).await?;
-        }
+        State::Running => charge(step, ledger, state, used),
         State::Unknown => step.state = state,
         other => return Err(Error::new(Reason::IllegalTransition, format!("the step is {other}"))),
     }
     if step.details.outside_effect {
         let kept = &result[..result.floor_char_boundary(KEPT_RESULT)];
         step.details.truncated = kept.len() < result.len();
-        step.result = Some(Stamped::by(tx.permit().standing(), step.issue, kept.to_owned()));
+        step.result = Some(Stamped::by(permit.standing(), step.issue, kept.to_owned()));
     }
-    tx.permit().concerns(step.id.any());
-    store::save(tx, step).await
+    permit.concerns(step.id.any());
+    Ok(())
+}
+
+/// Takes a run's word for how its step ended.
+pub fn report(
+    permit: &Permit<TakeStep>,
+    papers: &mut Papers,
+    mut step: Step,
+    request: &FinishStepRequest,
+) -> Result<Option<pb::Step>> {
+    if step.details.metered && permit.via() != Some(Service::Gateway) {
+        let error = Error::new(Reason::ServiceCredentialRequired, "only the gateway finishes a model call");
+        permit.amend(|summary| summary.reason = Some(error.reason));
+        return Err(error);
+    }
+    // Only a person settles what is unknown, so after the first report this changes nothing.
+    if step.state != State::Running && step.details.shown.start_time.is_some() {
+        return step.message(permit.standing());
+    }
+    finish(permit, &mut papers.ledger, &mut step, (request.state(), &request.result), request.used)?;
+    match request.state() {
+        // There is one between any two tries of a tool, and a provider's outage is not the agent's fault.
+        _ if step.details.metered => {}
+        State::Succeeded => papers.run.note_progress(),
+        _ => papers.run.note_setback(&step.details.action),
+    }
+    papers.step.insert(step).message(permit.standing())
 }
 
 /// What an ended run leaves: its approvals lapse, and a step that it never finished is charged in full. Says
@@ -74,7 +95,6 @@ pub async fn close_all<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<bool> {
         if step.waits_on_approval() {
             step.expire(Time::now());
         }
-        store::save(tx, step).await?;
     }
-    Ok(had_cards)
+    store::save(tx, &open).await.map(|()| had_cards)
 }

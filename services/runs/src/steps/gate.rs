@@ -1,26 +1,26 @@
-//! Decides one judged step, in one transaction, under its run's lock.
+//! Decides one judged step, under the locks of its run and its accounts.
+
+use std::sync::Arc;
 
 use paddock_api::{
     Error, Result, Time,
     field::{self, or_empty},
     interactions::{Confirmation, Payload, payload::Kind},
     policy::Tool,
-    runs::{BeginStepRequest, BeginStepResponse, Decision, Replay, Ruling, StepState as State},
+    runs::{BeginStepResponse, Decision, Replay, Ruling, StepState as State},
 };
-use paddock_guard::{Permit, Stamped, Write};
+use paddock_guard::{Permit, Shared, Stamped};
 use paddock_store::audit::StepSummary;
 use paddock_trust::{Id, Identity, Reason, Standing, StepId, table::TakeStep};
 
 use super::{
+    desk::Papers,
     judge::{Judgement, confirm, deny, proceed},
     proposal::Proposal,
     record::{Details, Step},
     store,
 };
-use crate::{
-    budgets,
-    runs::{self, rules::Run},
-};
+use crate::{budgets::rules::Ledger, runs::rules::Run};
 
 /// A card must show the exact action, so a larger one cannot be approved.
 const MAX_SHOWN: usize = 200 << 10;
@@ -33,9 +33,20 @@ pub struct Decided {
     pub taints: bool,
 }
 
+pub struct Asked {
+    /// The digest of the request's id.
+    pub request: Option<Vec<u8>>,
+    pub unattended: bool,
+    pub proposal: Arc<Proposal>,
+    pub judgement: Judgement,
+}
+
 struct Gate<'a> {
-    tx: Write<'a, TakeStep>,
-    run: Run,
+    tx: &'a mut Shared,
+    permit: &'a Permit<TakeStep>,
+    run: &'a mut Run,
+    ledger: &'a mut Ledger,
+    step: &'a mut Option<Step>,
     proposal: &'a Proposal,
     judgement: &'a Judgement,
     tool: Tool,
@@ -53,27 +64,38 @@ enum Key {
     Answered,
 }
 
+/// `first` is the step that the same request has begun already.
 pub async fn decide(
+    tx: &mut Shared,
     permit: &Permit<TakeStep>,
-    asked: &BeginStepRequest,
-    proposal: &Proposal,
-    judgement: &Judgement,
+    papers: &mut Papers,
+    asked: &Asked,
+    first: Option<Step>,
 ) -> Result<Decided> {
-    let request = permit.request_key(&asked.request_id)?.map(Vec::from);
-    let mut tx = permit.write().await?;
-    let run = runs::store::lock_own(&mut tx).await?;
+    let (Papers { run, ledger, step }, Asked { proposal, judgement, .. }) = (papers, asked);
     let (tool, decided) = (
         judgement.tool.clone().unwrap_or_default(),
         Decided { response: Default::default(), card: None, taints: false },
     );
-    let mut gate = Gate { tx, run, proposal, judgement, tool, now: Time::now(), decided, budget_percent: 0 };
-    let before = (gate.run.details.clone(), gate.run.tainted);
-    gate.pass(request, asked.unattended).await?;
-
-    let Gate { mut tx, run, decided, budget_percent, .. } = gate;
-    if (&run.details, run.tainted) != (&before.0, before.1) {
-        runs::store::save_after_step(&mut tx, &run, before.0.halt.is_some()).await?;
+    let mut gate = Gate {
+        tx,
+        permit,
+        run,
+        ledger,
+        step,
+        proposal,
+        judgement,
+        tool,
+        now: Time::now(),
+        decided,
+        budget_percent: 0,
+    };
+    match first {
+        Some(first) => gate.repeat_answer(&first)?,
+        None => gate.pass(asked.request.clone(), asked.unattended).await?,
     }
+
+    let Gate { decided, budget_percent, .. } = gate;
     let ruling = decided.response.ruling.clone().unwrap_or_default();
     permit.amend(|summary| {
         let (tool, rule) = (
@@ -85,23 +107,18 @@ pub async fn decide(
         (summary.reason, summary.subject) =
             (ruling.reason.parse().ok(), decided.response.step_id.parse().ok());
     });
-    tx.commit().await.map(|()| decided)
+    Ok(decided)
 }
 
 impl Gate<'_> {
     async fn pass(&mut self, request: Option<Vec<u8>>, unattended: bool) -> Result<()> {
-        if let Some(request) = &request
-            && let Some(first) = store::by_request(&mut self.tx, request).await?
-        {
-            return self.repeat_answer(&first);
-        }
         if let Some(halt) = self.run.details.halt.clone() {
             self.decided.response.ruling = Some(halt);
             return Ok(());
         }
         let judged = self.judgement.ruling.clone();
         if judged.decision() == Decision::Deny {
-            return self.refuse(self.new_step(), judged).await;
+            return self.refuse(self.new_step(), judged);
         }
 
         let (after, held) = match self.look_up_key().await? {
@@ -115,23 +132,21 @@ impl Gate<'_> {
         let step = match held {
             Some(held) if unattended => {
                 let message = format!("this needs a person, and there is none to ask: {}", held.message);
-                return self
-                    .refuse(self.new_step(), deny(Reason::ApprovalRequired, &held.rule, message))
-                    .await;
+                return self.refuse(self.new_step(), deny(Reason::ApprovalRequired, &held.rule, message));
             }
             Some(held) => self.approved_step(held, after).await?,
             None => Some(self.new_step()),
         };
         let Some(step) = step else { return Ok(()) };
-        self.admit(step, request, after).await
+        self.admit(step, request).await
     }
 
     fn standing(&self) -> &Standing {
-        self.tx.permit().standing()
+        self.permit.standing()
     }
 
     fn new_step(&self) -> Step {
-        let (Run { id: run, company, issue, .. }, asked) = (&self.run, &self.proposal.asked);
+        let (Run { id: run, company, issue, .. }, asked) = (&*self.run, &self.proposal.asked);
         let stamp = |text: &str| Stamped::by(self.standing(), *issue, text.to_owned());
         Step {
             id: StepId::generate(),
@@ -164,17 +179,18 @@ impl Gate<'_> {
             (shown.ruling.clone(), step.id.to_string(), shown.card_id.clone());
     }
 
-    async fn record(&mut self, mut step: Step, state: State, ruling: Ruling) -> Result<()> {
+    fn record(&mut self, mut step: Step, state: State, ruling: Ruling) -> Result<()> {
         step.rule(state, ruling, self.now);
         self.answer_with(&step);
-        store::save(&mut self.tx, &step).await
+        *self.step = Some(step);
+        Ok(())
     }
 
-    async fn refuse(&mut self, step: Step, ruling: Ruling) -> Result<()> {
+    fn refuse(&mut self, step: Step, ruling: Ruling) -> Result<()> {
         if !ruling.retryable {
             self.run.note_setback(&step.details.action);
         }
-        self.record(step, State::Denied, ruling).await
+        self.record(step, State::Denied, ruling)
     }
 
     /// The answer to a call whose reply was lost. A finished effect is never granted again, even so.
@@ -198,7 +214,7 @@ impl Gate<'_> {
         if !self.tool.outside_effect {
             return Ok(Key::Free(None));
         }
-        let Some(first) = store::by_key(&mut self.tx, self.run.issue, self.proposal.key()).await? else {
+        let Some(first) = store::by_key(self.tx, self.run.issue, self.proposal.key()).await? else {
             return Ok(Key::Free(None));
         };
         if first.details.action != self.proposal.action() {
@@ -215,12 +231,10 @@ impl Gate<'_> {
             State::Succeeded | State::Failed => {
                 self.take_in_result();
                 let ruling = self.replay(&first)?;
-                self.record(step, State::Replayed, ruling).await?;
+                self.record(step, State::Replayed, ruling)?;
             }
-            State::Running => {
-                self.refuse(step, not_yet(Reason::StepInProgress, "this step has begun already; wait for it"))
-                    .await?
-            }
+            State::Running => self
+                .refuse(step, not_yet(Reason::StepInProgress, "this step has begun already; wait for it"))?,
             _ => {
                 let message = format!(
                     "this step may or may not have happened; a person must run `paddock step settle {}`",
@@ -229,8 +243,7 @@ impl Gate<'_> {
                 self.refuse(
                     step,
                     Ruling { retryable: true, ..deny(Reason::StepOutcomeUnknown, "", message) },
-                )
-                .await?;
+                )?;
             }
         }
         Ok(Key::Answered)
@@ -238,7 +251,7 @@ impl Gate<'_> {
 
     /// A standard run is tainted before it can have a result that is an outsider's text.
     fn take_in_result(&mut self) {
-        let standing = self.tx.permit().standing();
+        let standing = self.permit.standing();
         if self.tool.untrusted_output && !standing.is_exposed_run() {
             (self.run.tainted, self.decided.taints) = (true, true);
         }
@@ -266,7 +279,7 @@ impl Gate<'_> {
         (fresh.details.shown.held_for, fresh.details.shown.original_step_id) =
             (Some(held.clone()), or_empty(after));
 
-        if let Some(mut asked) = store::by_approval(&mut self.tx, approval).await? {
+        if let Some(mut asked) = store::by_approval(self.tx, approval).await? {
             if asked.has_lapsed(self.now) {
                 asked.expire(self.now);
             }
@@ -274,7 +287,7 @@ impl Gate<'_> {
             match asked.state {
                 State::Approved => return Ok(Some(asked)),
                 State::AwaitingApproval if earlier.card_id.is_empty() => {
-                    return self.ask(asked, held).await.map(|()| None);
+                    return self.ask(asked, held).map(|()| None);
                 }
                 State::AwaitingApproval => {
                     self.answer_with(&asked);
@@ -283,7 +296,7 @@ impl Gate<'_> {
                 State::Denied if asked.details.untold => {
                     asked.details.untold = false;
                     let ruling = earlier.ruling.clone().unwrap_or_default();
-                    return self.refuse(asked, ruling).await.map(|()| None);
+                    return self.refuse(asked, ruling).map(|()| None);
                 }
                 _ if asked.was_rejected() || asked.details.for_rest_of_run => {
                     (fresh.details.shown.card_id, fresh.details.shown.decided_by) =
@@ -291,23 +304,20 @@ impl Gate<'_> {
                     if asked.details.for_rest_of_run {
                         return Ok(Some(fresh));
                     }
-                    return self
-                        .refuse(fresh, earlier.ruling.clone().unwrap_or_default())
-                        .await
-                        .map(|()| None);
+                    return self.refuse(fresh, earlier.ruling.clone().unwrap_or_default()).map(|()| None);
                 }
                 _ => {}
             }
         }
         if self.proposal.canonical.len() > MAX_SHOWN {
             let message = "this step needs a person, and is too large to show to one; split it";
-            return self.refuse(fresh, deny(Reason::LimitExceeded, &held.rule, message)).await.map(|()| None);
+            return self.refuse(fresh, deny(Reason::LimitExceeded, &held.rule, message)).map(|()| None);
         }
         fresh.approval = Some(approval.into());
-        self.ask(fresh, held).await.map(|()| None)
+        self.ask(fresh, held).map(|()| None)
     }
 
-    async fn ask(&mut self, mut step: Step, held: Ruling) -> Result<()> {
+    fn ask(&mut self, mut step: Step, held: Ruling) -> Result<()> {
         let mut details = format!("Held by the rule `{}`: {}", held.rule, held.message);
         if let Some(part) = self.judgement.part.as_deref().and_then(field::given) {
             details += &format!("\nThe part: {part}");
@@ -322,17 +332,17 @@ impl Gate<'_> {
         };
         step.details.card_digest = Payload { kind: Some(Kind::RequestConfirmation(card.clone())) }.digest();
         self.decided.card = Some(card);
-        self.record(step, State::AwaitingApproval, held).await
+        self.record(step, State::AwaitingApproval, held)
     }
 
     /// Uses up the approval, claims the key and reserves the budget, or does none of that.
-    async fn admit(&mut self, mut step: Step, request: Option<Vec<u8>>, after: Option<StepId>) -> Result<()> {
+    async fn admit(&mut self, mut step: Step, request: Option<Vec<u8>>) -> Result<()> {
         let wanted = self.proposal.reservation(self.tool.cost);
-        let mut ledger = budgets::store::lock(&mut self.tx, self.run.company, self.run.payers()).await?;
+        let ledger = &mut *self.ledger;
         if self.proposal.asked.unpriced && ledger.has_set_money_limit(self.run.details.limits) {
             let message =
                 "a budget for money covers this run, and the model has no price; see `paddock price set`";
-            return self.refuse(step, deny(Reason::ModelNotPriced, "", message)).await;
+            return self.refuse(step, deny(Reason::ModelNotPriced, "", message));
         }
         let stop = ledger.refusal(wanted, &self.run.payer());
         if stop.is_none() {
@@ -342,15 +352,14 @@ impl Gate<'_> {
         if let Some(stop) = stop {
             self.run.details.halt = Some(stop.clone()).filter(|stop| !stop.retryable);
             // An approval keeps, for after the budget has been raised.
-            return self.record(self.new_step(), State::Stopped, stop).await;
+            return self.record(self.new_step(), State::Stopped, stop);
         }
 
-        budgets::store::save(&mut self.tx, self.run.company, &ledger).await?;
         if self.tool.outside_effect {
-            store::claim_key(&mut self.tx, &step, self.proposal.key(), after).await?;
+            store::claim_key(self.tx, &step, self.proposal.key()).await?;
         }
         (step.request, step.details.shown.usage) = (request, Some(wanted));
         self.take_in_result();
-        self.record(step, State::Running, proceed()).await
+        self.record(step, State::Running, proceed())
     }
 }

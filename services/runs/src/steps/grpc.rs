@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use paddock_api::{
-    Error, RECHECK_EVERY, Result, field,
+    Error, RECHECK_EVERY, Result, Time, field,
     gate::MODEL_TOOL,
     interactions::OpenStepCardRequest,
     policy::{DescribeToolsRequest, TaintRunRequest},
     runs::{step_service_server::StepService, *},
 };
-use paddock_guard::{Call, Permit, Reply, begin};
+use paddock_guard::{Call, Fact, Permit, Reply, begin};
 use paddock_trust::{
     Id, Reason, RunId, Service, StepId,
     table::{self, ListRuns, TakeStep},
 };
+use prost::Message;
 use tokio::time::{Instant, timeout_at};
 use tonic::{Request, Response};
 
@@ -25,11 +26,15 @@ use super::{
     record::APPROVAL_LASTS,
     store,
 };
-use crate::{RunsRoom, budgets, runs};
+use crate::{
+    RunsRoom,
+    budgets::{self, rules::Ledger},
+    runs,
+};
 
 const MAX_PLAN: usize = 200;
 
-type Proposals = Arc<[proposal::Proposal]>;
+type Proposals = Vec<Arc<proposal::Proposal>>;
 
 impl RunsRoom {
     async fn judge_all(
@@ -38,13 +43,25 @@ impl RunsRoom {
         permit: &Permit<TakeStep>,
         proposals: &Proposals,
     ) -> Result<Vec<Judgement>> {
-        let names = proposals.iter().map(|proposal| proposal.asked.tool.clone()).collect();
-        let catalog = call
-            .forward(&self.onward)
-            .grants()
-            .describe_tools(DescribeToolsRequest { names })
-            .await?
-            .into_inner();
+        let names: Vec<_> = proposals.iter().map(|proposal| proposal.asked.tool.clone()).collect();
+        let describe = async {
+            let request = DescribeToolsRequest { names: names.clone() };
+            let catalog = call.forward(&self.onward).grants().describe_tools(request).await?.into_inner();
+            let bytes = catalog.encoded_len() + names.concat().len();
+            Ok(Fact {
+                value: Arc::new(catalog),
+                depends_on: permit
+                    .standing()
+                    .agent()
+                    .map(|agent| agent.any())
+                    .into_iter()
+                    .chain([permit.company().any()])
+                    .collect(),
+                good_until: Time(i64::MAX),
+                bytes,
+            })
+        };
+        let catalog = permit.recall(&self.catalogs, (permit.actor().id, names.clone()), describe).await?;
         let (parses_shell, proposals, run) = (
             catalog.tools.iter().any(|tool| !tool.shell_argument.is_empty()),
             proposals.clone(),
@@ -67,17 +84,19 @@ impl RunsRoom {
         asked: &BeginStepRequest,
         step: &Proposals,
     ) -> Result<BeginStepResponse> {
-        let judgements = match permit.via() {
+        let mut judgements = match permit.via() {
             Some(Service::Gateway) if step[0].asked.tool == MODEL_TOOL => vec![Judgement::of_model_call()],
             _ => self.judge_all(call, &permit, step).await?,
         };
         let onward = call.forward(&self.onward);
-        let decide = || gate::decide(&permit, asked, &step[0], &judgements[0]);
-        let gate::Decided { mut response, card, taints } = match decide().await {
-            // Another run took the key in between. A second look finds its step.
-            Err(error) if error.reason == Reason::StepInProgress => decide().await,
-            decided => decided,
-        }?;
+        let (request, permit) = (permit.request_key(&asked.request_id)?.map(Vec::from), Arc::new(permit));
+        let asked = gate::Asked {
+            request,
+            unattended: asked.unattended,
+            proposal: step[0].clone(),
+            judgement: judgements.remove(0),
+        };
+        let gate::Decided { mut response, card, taints } = self.decide(permit.clone(), asked).await?;
         if taints {
             onward.grants().taint_run(TaintRunRequest {}).await?;
         }
@@ -94,7 +113,7 @@ impl RunsRoom {
             runs::store::lock(&mut tx, run.id).await?;
             let mut step = store::of_run(&mut tx, run.id, StepId::target(&response.step_id)).await?;
             step.details.shown.card_id.clone_from(&response.card_id);
-            store::save(&mut tx, &step).await?;
+            store::save(&mut tx, &[step]).await?;
             tx.commit().await?;
         }
         Ok(response)
@@ -129,7 +148,9 @@ impl StepService for RunsRoom {
         let permit = self.guard.check(&call, TakeStep).await?;
         field::count("steps", request.steps.len(), MAX_PLAN)?;
         let read = |(number, step)| {
-            proposal::Proposal::read(step).map_err(|error| error.about(format_args!("step {number}")))
+            proposal::Proposal::read(step)
+                .map(Arc::new)
+                .map_err(|error| error.about(format_args!("step {number}")))
         };
         let plan: Proposals = (1..).zip(request.steps).map(read).collect::<Result<_>>()?;
         let judgements = self.judge_all(&call, &permit, &plan).await?;
@@ -152,7 +173,7 @@ impl StepService for RunsRoom {
         let mut permit = self.guard.check(&call, TakeStep).await?;
         let until = Instant::now() + field::wait(request.wait)?;
         let step: Proposals =
-            [proposal::Proposal::read(field::required("step", request.step.take())?)?].into();
+            vec![proposal::Proposal::read(field::required("step", request.step.take())?)?.into()];
         loop {
             let answer = self.attempt(&call, permit, &request, &step).await?;
             if !self.wait_for_person(&call, &answer, until).await? {
@@ -163,40 +184,14 @@ impl StepService for RunsRoom {
     }
 
     async fn finish_step(&self, request: Request<FinishStepRequest>) -> Reply<FinishStepResponse> {
-        let (call, request) = Call::split(request)?;
+        let (call, mut request) = Call::split(request)?;
         let permit = self.guard.check(&call, TakeStep).await?;
         let state = request.state();
         if !matches!(state, StepState::Succeeded | StepState::Failed | StepState::Unknown) {
             return Err(Error::invalid("state", "must be `succeeded`, `failed` or `unknown`").into());
         }
-        let action = request.step.map(proposal::Proposal::read).transpose()?.map(|step| step.action());
-        let mut tx = permit.write().await?;
-        let mut run = runs::store::lock_own(&mut tx).await?;
-        let mut step = match action.filter(|_| request.step_id.is_empty()) {
-            Some(action) => store::running(&mut tx, run.id, action).await?,
-            None => store::of_run(&mut tx, run.id, StepId::target(&request.step_id)).await?,
-        };
-        if step.details.metered && permit.via() != Some(Service::Gateway) {
-            let error =
-                Error::new(Reason::ServiceCredentialRequired, "only the gateway finishes a model call");
-            permit.amend(|summary| summary.reason = Some(error.reason));
-            return Err(error.into());
-        }
-        // Only a person settles what is unknown, so after the first report this changes nothing.
-        if step.state == StepState::Running || step.details.shown.start_time.is_none() {
-            finish(&mut tx, &run, &mut step, state, &request.result, request.used).await?;
-            let before = run.details.clone();
-            match state {
-                // There is one between any two tries of a tool, and a provider's outage is not the agent's fault.
-                _ if step.details.metered => {}
-                StepState::Succeeded => run.note_progress(),
-                _ => run.note_setback(&step.details.action),
-            }
-            if run.details != before {
-                runs::store::save_after_step(&mut tx, &run, before.halt.is_some()).await?;
-            }
-        }
-        tx.reply(FinishStepResponse { step: step.message(permit.standing())? }).await
+        let action = request.step.take().map(proposal::Proposal::read).transpose()?.map(|step| step.action());
+        Ok(Response::new(FinishStepResponse { step: self.report(permit, request, action).await? }))
     }
 
     async fn settle_step(&self, request: Request<SettleStepRequest>) -> Reply<SettleStepResponse> {
@@ -214,7 +209,8 @@ impl StepService for RunsRoom {
         }
         step.details.shown.settled_by = Some(permit.actor().into());
         let state = if request.happened { StepState::Succeeded } else { StepState::NotDone };
-        finish(&mut tx, &run, &mut step, state, &request.result, None).await?;
+        finish(&permit, &mut Ledger(Vec::new()), &mut step, (state, &request.result), None)?;
+        store::save(&mut tx, std::slice::from_ref(&step)).await?;
         tx.reply(SettleStepResponse { step: step.message(permit.standing())? }).await
     }
 
@@ -223,6 +219,8 @@ impl StepService for RunsRoom {
         let permit = self.guard.check(&call, ListRuns).await?;
         let page = store::visible(&permit)
             .newest_first(request.newest_first)
+            // Spelt out, so that its index is used.
+            .only("state = 'unknown'", request.state() == StepState::Unknown)
             .filter("run_id = ?", field::optional_id::<RunId>("run_id", &request.run_id)?)
             .filter(
                 "state = ?",

@@ -5,6 +5,7 @@
 //! guard    `judge`       `gate`       `judge`, `gate`    `gate`
 //! ```
 
+pub mod desk;
 mod finish;
 mod gate;
 mod grpc;

@@ -1,59 +1,63 @@
 //! The tables of steps and of their keys.
 
 use paddock_api::{Error, Result, runs::StepState};
-use paddock_guard::{Permit, Stamped, Write};
+use paddock_guard::{Permit, Stamped, Tx};
 use paddock_keys::Keyring;
 use paddock_store::{Conn, Proto, Query, Row, Select, Value, sql};
-use paddock_trust::{Id, IssueId, Reason, RunId, StepId, table::ListRuns};
+use paddock_trust::{Id, IssueId, RunId, StepId, table::ListRuns};
 
 use super::record::Step;
 use crate::visibility;
 
-/// The caller holds the lock of the step's run.
-pub async fn save<A>(tx: &mut Write<'_, A>, step: &Step) -> Result<()> {
-    let result =
-        step.result.as_ref().map(|result| result.seal(tx.permit().keys(), step.id.any())).transpose()?;
-    sql!(
-        "INSERT INTO steps (id, company_id, run_id, issue_id, state, request_id, approval, tool, intent, details, result, created_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
-         ON CONFLICT (id) DO UPDATE
-         SET state = excluded.state, request_id = excluded.request_id, details = excluded.details, result = excluded.result",
-        step.id,
-        step.company,
-        step.run,
-        step.issue,
-        step.state.to_string(),
-        step.request.clone(),
-        step.approval.clone(),
-        &step.tool,
-        &step.intent,
-        Proto(&step.details),
-        result.unwrap_or(Value::from(None::<Vec<u8>>)),
-        step.created,
-    )
-    .execute(tx)
-    .await
-    .map(drop)
+/// The caller holds the lock of each step's run.
+pub async fn save(tx: &mut impl Tx, steps: &[Step]) -> Result<()> {
+    let columns = |step: &Step| {
+        let result = step.result.as_ref().map(|result| result.seal(tx.keys(), step.id.any())).transpose()?;
+        Ok([
+            step.id.into(),
+            step.company.into(),
+            step.run.into(),
+            step.issue.into(),
+            step.state.to_string().into(),
+            step.request.clone().into(),
+            step.approval.clone().into(),
+            (&step.tool).into(),
+            (&step.intent).into(),
+            Proto(&step.details).into(),
+            result.unwrap_or(Value::from(None::<Vec<u8>>)),
+            step.created.into(),
+        ])
+    };
+    let upsert = "
+        INSERT INTO steps (id, company_id, run_id, issue_id, state, request_id, approval, tool, intent, details, result, created_at)
+        VALUES ?
+        ON CONFLICT (id) DO UPDATE SET state = excluded.state, request_id = excluded.request_id, details = excluded.details, result = excluded.result";
+    let rows = steps.iter().map(columns).collect::<Result<_>>()?;
+    Query::with_rows(upsert, rows).execute(tx).await.map(drop)
 }
 
-async fn several<A>(tx: &mut Write<'_, A>, query: Query) -> Result<Vec<Step>> {
-    let keys = tx.permit().keys();
-    query.all(tx).await?.iter().map(|row| read(row, keys)).collect()
+async fn several(tx: &mut impl Tx, query: Query) -> Result<Vec<Step>> {
+    query.all(tx).await?.iter().map(|row| read(row, tx.keys())).collect()
 }
 
-pub async fn of_run<A>(tx: &mut Write<'_, A>, run: RunId, id: StepId) -> Result<Step> {
+pub async fn by_ids(tx: &mut impl Tx, ids: Vec<StepId>) -> Result<Vec<Step>> {
+    several(tx, sql!("SELECT * FROM steps WHERE id IN (?)").among(ids)).await
+}
+
+pub async fn of_run(tx: &mut impl Tx, run: RunId, id: StepId) -> Result<Step> {
     several(tx, sql!("SELECT * FROM steps WHERE id = $1 AND run_id = $2", id, run))
         .await?
         .pop()
         .ok_or_else(|| Error::not_found("step"))
 }
 
-pub async fn by_request<A>(tx: &mut Write<'_, A>, request: &[u8]) -> Result<Option<Step>> {
-    Ok(several(tx, sql!("SELECT * FROM steps WHERE request_id = $1", request)).await?.pop())
+pub async fn by_requests(tx: &mut impl Tx, requests: Vec<Vec<u8>>) -> Result<Vec<Step>> {
+    let query = "SELECT steps.* FROM (VALUES ?) AS asked JOIN steps ON steps.request_id = asked.column1";
+    several(tx, Query::with_rows(query, requests.into_iter().map(|request| [request.into()]).collect())).await
 }
 
 /// The last step for which a person was asked exactly this.
-pub async fn by_approval<A>(tx: &mut Write<'_, A>, approval: [u8; 32]) -> Result<Option<Step>> {
+pub async fn by_approval(tx: &mut impl Tx, approval: [u8; 32]) -> Result<Option<Step>> {
     Ok(several(
         tx,
         sql!("SELECT * FROM steps WHERE approval = $1 ORDER BY created_at DESC LIMIT 1", approval),
@@ -63,7 +67,7 @@ pub async fn by_approval<A>(tx: &mut Write<'_, A>, approval: [u8; 32]) -> Result
 }
 
 /// The step that was last granted the key.
-pub async fn by_key<A>(tx: &mut Write<'_, A>, issue: IssueId, key: [u8; 32]) -> Result<Option<Step>> {
+pub async fn by_key(tx: &mut impl Tx, issue: IssueId, key: [u8; 32]) -> Result<Option<Step>> {
     let query = sql!(
         "SELECT * FROM steps WHERE id = (SELECT step_id FROM step_keys WHERE issue_id = $1 AND digest = $2)",
         issue,
@@ -72,26 +76,16 @@ pub async fn by_key<A>(tx: &mut Write<'_, A>, issue: IssueId, key: [u8; 32]) -> 
     Ok(several(tx, query).await?.pop())
 }
 
-/// Grants `step` the key, provided that `after` is still the last to have had it. Only another run on the same
-/// issue can get in between.
-pub async fn claim_key<A>(
-    tx: &mut Write<'_, A>,
-    step: &Step,
-    key: [u8; 32],
-    after: Option<StepId>,
-) -> Result<()> {
+/// Grants `step` the key. The lock of the company's account covers it.
+pub async fn claim_key(tx: &mut impl Tx, step: &Step, key: [u8; 32]) -> Result<()> {
     let claim = "
         INSERT INTO step_keys (issue_id, digest, step_id) VALUES ($1, $2, $3)
-        ON CONFLICT (issue_id, digest) DO UPDATE SET step_id = excluded.step_id WHERE step_keys.step_id = $4";
-    if sql!(claim, step.issue, key, step.id, after).execute(tx).await? == 1 {
-        Ok(())
-    } else {
-        Err(Error::plain(Reason::StepInProgress))
-    }
+        ON CONFLICT (issue_id, digest) DO UPDATE SET step_id = excluded.step_id";
+    sql!(claim, step.issue, key, step.id).execute(tx).await.map(drop)
 }
 
 /// The run's steps that are running, or that hold or wait for an approval.
-pub async fn open<A>(tx: &mut Write<'_, A>, run: RunId) -> Result<Vec<Step>> {
+pub async fn open(tx: &mut impl Tx, run: RunId) -> Result<Vec<Step>> {
     several(
         tx,
         sql!(
@@ -103,7 +97,7 @@ pub async fn open<A>(tx: &mut Write<'_, A>, run: RunId) -> Result<Vec<Step>> {
 }
 
 /// The run's oldest running step for `action`.
-pub async fn running<A>(tx: &mut Write<'_, A>, run: RunId, action: [u8; 32]) -> Result<Step> {
+pub async fn running(tx: &mut impl Tx, run: RunId, action: [u8; 32]) -> Result<Step> {
     let is_it = |step: &Step| step.state == StepState::Running && step.details.action == action;
     let oldest = open(tx, run).await?.into_iter().filter(is_it).min_by_key(|step| step.created);
     oldest.ok_or_else(|| Error::not_found("running step"))

@@ -4,8 +4,8 @@ use paddock_api::{
     Result, Time, common,
     secrets::{self as pb, AccessRecord},
 };
-use paddock_guard::Permit;
-use paddock_store::{Conn, Row, Select, sql};
+use paddock_guard::{Errand, Permit, Shared};
+use paddock_store::{Query, Row, Select, Value, sql};
 use paddock_trust::{
     AnyId, Id, Reason, Standing,
     table::{Mode, ReadSecretUse},
@@ -13,33 +13,53 @@ use paddock_trust::{
 
 use super::bindings::Usable;
 
-/// `refused` is `None` for a use that was allowed.
-pub async fn record(
-    tx: &mut Conn,
-    user: &Standing,
-    mode: Mode,
-    binding: Option<&Usable>,
-    refused: Option<Reason>,
-) -> Result<()> {
-    sql!(
-        "INSERT INTO access_records (id, company_id, actor_kind, actor_id, agent_id, mode, secret_id, binding_id, version,
-                                     reason, created_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
-        AnyId::generate(),
-        user.company,
-        user.actor().kind.to_string(),
-        user.actor().id,
-        user.agent(),
-        mode.to_string(),
-        binding.map(|binding| binding.place.secret),
-        binding.map(|binding| binding.bound.id),
-        binding.map(|binding| binding.place.version),
-        refused.map(|reason| reason.to_string()),
-        Time::now(),
-    )
-    .execute(tx)
-    .await
-    .map(drop)
+/// A use that is about to be recorded, with its permit if it has one.
+pub struct Use {
+    permit: Option<Permit<()>>,
+    row: [Value; 11],
+}
+
+impl Use {
+    /// `refused` is `None` for a use that was allowed.
+    pub fn new(
+        permit: Option<Permit<()>>,
+        user: &Standing,
+        mode: Mode,
+        binding: Option<&Usable>,
+        refused: Option<Reason>,
+    ) -> Self {
+        let row = [
+            AnyId::generate().into(),
+            user.company.into(),
+            user.actor().kind.to_string().into(),
+            user.actor().id.into(),
+            user.agent().into(),
+            mode.to_string().into(),
+            binding.map(|binding| binding.place.secret).into(),
+            binding.map(|binding| binding.bound.id).into(),
+            binding.map(|binding| binding.place.version).into(),
+            refused.map(|reason| reason.to_string()).into(),
+            Time::now().into(),
+        ];
+        Self { permit, row }
+    }
+}
+
+impl Errand for Use {
+    /// The permit, back again.
+    type Done = Option<Permit<()>>;
+
+    async fn run_all(tx: &mut Shared, all: Vec<Self>) -> Result<Vec<Result<Self::Done>>> {
+        let (permits, rows): (Vec<_>, Vec<_>) = all.into_iter().map(|one| (one.permit, one.row)).unzip();
+        let insert = "
+            INSERT INTO access_records (id, company_id, actor_kind, actor_id, agent_id, mode, secret_id, binding_id, version, reason, created_at)
+            VALUES ?";
+        Query::with_rows(insert, rows).execute(tx).await?;
+        for permit in permits.iter().flatten() {
+            tx.conclude(permit, Ok(()))??;
+        }
+        Ok(permits.into_iter().map(Ok).collect())
+    }
 }
 
 pub fn all(permit: &Permit<ReadSecretUse>) -> Select {

@@ -9,7 +9,7 @@ use paddock_keys::Keyring;
 use paddock_store::{Conn, Row, Select, sql};
 use paddock_trust::{
     CompanyId, Reason, SecretId,
-    table::{ListSecrets, ManageSecrets, Operate, UseSecret},
+    table::{ListSecrets, ManageSecrets, Operate},
 };
 use prost::Message;
 use secrecy::{ExposeSecret, zeroize::Zeroizing};
@@ -114,7 +114,7 @@ pub fn visible(permit: &Permit<ListSecrets>) -> Select {
     })
 }
 
-pub async fn material(permit: &Permit<UseSecret>, place: Place, keys: &Keyring) -> Result<Material> {
+pub async fn material(permit: &Permit<()>, place: Place, keys: &Keyring) -> Result<Material> {
     let query =
         sql!("SELECT * FROM versions WHERE secret_id = $1 AND version = $2", place.secret, place.version);
     let opened = envelope(&query.one(&mut permit.reader()).await?)?.open(keys, place)?;

@@ -1,25 +1,22 @@
 //! Makes the audit log show tampering to anyone who has its key.
 //!
-//! A record gets a keyed tag as it is stored, so it cannot be changed or forged. Just after it commits, it gets
-//! a number and a link that covers the link before it, so it cannot be removed or moved. Chaining apart from
-//! the write keeps writes from queueing on one lock. The two ends are sealed too, so the chain cannot be cut.
+//! Just after a row commits, it gets a number and a link that covers its tag and the link before it, so it cannot be
+//! removed or moved. Chaining apart from the write keeps writes from queueing on one lock. The two ends are sealed too, so
+//! the chain cannot be cut.
 
 use std::time::Duration;
 
-use paddock_api::{Error, Result, Time, common::AuditCheck, field::or_empty};
+use paddock_api::{Error, Result, Time, common::AuditCheck};
 use paddock_keys::{Key, Keyring};
-use paddock_trust::{AnyId, Id};
 use prost::Message;
 use secrecy::ExposeSecret;
 
-use super::Summary;
-use crate::{Conn, Query, Row, Value, sql};
+use super::entry::Entry;
+use crate::{Conn, Query, Row, sql};
 
 const LINK_BATCH: i64 = 1_000;
-const REMOVE_BATCH: i64 = 10_000;
-const VERIFY_BATCH: i64 = 10_000;
-
-pub type Columns = [Value; 8];
+const REMOVE_BATCH: i64 = 1_000;
+const VERIFY_BATCH: i64 = 1_000;
 
 /// The last record that was removed, and the last that was chained.
 #[derive(Clone, Message)]
@@ -34,35 +31,8 @@ struct Ends {
     end_link: Vec<u8>,
 }
 
-fn tag(key: &Key, time: Time, refused: bool, texts: [&str; 4]) -> [u8; 32] {
-    let [id, company, run, summary] = texts.map(str::as_bytes);
-    key.tag(&[b"record", &time.0.to_be_bytes(), &[refused.into()], id, company, run, summary])
-}
-
 fn link(key: &Key, before: &[u8], sequence: i64, tag: &[u8]) -> Vec<u8> {
     key.tag(&[b"link", before, &sequence.to_be_bytes(), tag]).into()
-}
-
-pub fn columns(keys: &Keyring, time: Time, summary: &Summary) -> Columns {
-    let (id, text) = (AnyId::generate().to_string(), serde_json::to_string(summary).unwrap_or_default());
-    let (key, refused) = (keys.newest(), summary.reason.is_some());
-    let tag = tag(key, time, refused, [&id, &or_empty(summary.company), &or_empty(summary.run), &text]);
-    [
-        id.into(),
-        time.into(),
-        summary.company.into(),
-        summary.run.into(),
-        refused.into(),
-        text.into(),
-        key.id().into(),
-        tag.into(),
-    ]
-}
-
-pub async fn insert(tx: &mut Conn, rows: Vec<Columns>) -> Result<()> {
-    let insert =
-        "INSERT INTO audit (id, created_at, company_id, run_id, refused, summary, key_id, tag) VALUES ?";
-    Query::with_rows(insert, rows).execute(tx).await.map(drop)
 }
 
 /// `None` if they have been tampered with, or were sealed by a key that is gone.
@@ -71,10 +41,19 @@ fn read_ends(keys: &Keyring, row: Option<Row>) -> Option<Ends> {
     Ends::decode(keys.open(&sealed, &[b"ends"]).ok()?.expose_secret()).ok()
 }
 
+/// Keeps every other replica off the chain until `tx` ends.
+pub async fn lock(tx: &mut Conn) -> Result<Option<Row>> {
+    sql!("SELECT ends FROM chain_ends").locking().optional(tx).await
+}
+
 /// Chains the records that have committed, and removes those older than `retention`. Says whether any are left
 /// to chain. Broken ends stop the chain, and not the service: records still get their tags.
-pub async fn extend(tx: &mut Conn, keys: &Keyring, retention: Option<Duration>) -> Result<bool> {
-    let locked = sql!("UPDATE chain_ends SET position = position RETURNING ends").optional(tx).await?;
+pub async fn extend(
+    tx: &mut Conn,
+    locked: Option<Row>,
+    keys: &Keyring,
+    retention: Option<Duration>,
+) -> Result<bool> {
     let Some(mut ends) = read_ends(keys, locked) else { return Ok(false) };
     let loose = sql!(
         "SELECT id, key_id, tag FROM audit WHERE sequence IS NULL ORDER BY created_at LIMIT $1",
@@ -95,10 +74,8 @@ pub async fn extend(tx: &mut Conn, keys: &Keyring, retention: Option<Duration>) 
         ends.end_link = link(key, &ends.end_link, ends.end, &row.get::<Vec<u8>>("tag").unwrap_or_default());
         linked.push([row.text("id")?.into(), ends.end.into(), ends.end_link.clone().into()]);
     }
-    if !linked.is_empty() {
-        let update = "UPDATE audit SET sequence = v.column2, link = v.column3 FROM (VALUES ?) AS v WHERE audit.id = v.column1";
-        Query::with_rows(update, linked).execute(tx).await?;
-    }
+    let update = "UPDATE audit SET sequence = v.column2, link = v.column3 FROM (VALUES ?) AS v WHERE audit.id = v.column1";
+    Query::with_rows(update, linked).execute(tx).await?;
     if let Some(retention) = retention {
         remove_older(tx, keys, &mut ends, Time::now() - retention).await?;
     }
@@ -120,6 +97,7 @@ async fn remove_older(tx: &mut Conn, keys: &Keyring, ends: &mut Ends, cutoff: Ti
         }
         (ends.start, ends.start_link) = (ends.start + 1, link);
     }
+    sql!("DELETE FROM audit_runs WHERE created_at < $1", cutoff - super::STRETCH).execute(tx).await?;
     sql!("DELETE FROM audit WHERE sequence <= $1", ends.start).execute(tx).await.map(drop)
 }
 
@@ -139,10 +117,8 @@ fn check(keys: &Keyring, row: &Row, sequence: i64, before: &[u8]) -> Result<Vec<
         .find(&row.text("key_id").map_err(|_| CHANGED)?)
         .map_err(|_| "names a key that the key file does not have")?;
     let recompute = || -> Result<_> {
-        let texts = [row.text("id")?, row.text("company_id")?, row.text("run_id")?, row.text("summary")?];
-        let tag = tag(key, row.get("created_at")?, row.get("refused")?, texts.each_ref().map(String::as_str));
-        let link = link(key, before, sequence, &tag);
-        Ok((row.get::<Vec<u8>>("tag")? == tag && row.get::<Vec<u8>>("link")? == link).then_some(link))
+        let link = link(key, before, sequence, &row.get::<Vec<u8>>("tag")?);
+        Ok((Entry::read(row)?.is_whole(row, key)? && row.get::<Vec<u8>>("link")? == link).then_some(link))
     };
     recompute().ok().flatten().ok_or(CHANGED)
 }

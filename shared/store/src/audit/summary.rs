@@ -13,21 +13,33 @@ pub struct Summary {
     pub method: Cow<'static, str>,
     pub action: Cow<'static, str>,
     /// Why it was refused. `None` means that it was allowed.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<Reason>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Source>,
     /// `None` when the credential was bad.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub caller: Option<Actor>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub via: Option<Service>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub preset: Option<Preset>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub company: Option<CompanyId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<AgentId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<RunId>,
     /// Set only when the issue exists, because a made-up id could spell a message.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub issue: Option<IssueId>,
     /// What a write made or changed, when that is not the issue.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub subject: Option<AnyId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<StepSummary>,
     pub micros: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub trace_id: Option<String>,
 }
 

@@ -1,0 +1,172 @@
+//! The transaction that a company's steps share, since they all draw on its budget.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use paddock_api::{
+    Error, Result,
+    runs::{self as pb, FinishStepRequest},
+};
+use paddock_guard::{Errand, Permit, Shared};
+use paddock_trust::{AnyId, Id, RunId, StepId, table::TakeStep};
+
+use super::{
+    finish,
+    gate::{self, Asked, Decided},
+    record::Step,
+    store,
+};
+use crate::{
+    RunsRoom,
+    budgets::{
+        self,
+        rules::{Account, Ledger},
+    },
+    runs::{self, rules::Run},
+};
+
+pub struct Visit {
+    permit: Arc<Permit<TakeStep>>,
+    work: Work,
+}
+
+enum Work {
+    Begin(Asked),
+    /// With the digest of the action, if that is what names the step.
+    Finish(FinishStepRequest, Option<[u8; 32]>),
+}
+
+pub enum Done {
+    Decided(Decided),
+    Finished(Option<pb::Step>),
+}
+
+impl RunsRoom {
+    pub(super) async fn decide(&self, permit: Arc<Permit<TakeStep>>, asked: Asked) -> Result<Decided> {
+        match self.desk.run(Visit { permit, work: Work::Begin(asked) }).await? {
+            Done::Decided(decided) => Ok(decided),
+            Done::Finished(_) => Err(Error::internal("a step ended before it began")),
+        }
+    }
+
+    pub(super) async fn report(
+        &self,
+        permit: Permit<TakeStep>,
+        request: FinishStepRequest,
+        action: Option<[u8; 32]>,
+    ) -> Result<Option<pb::Step>> {
+        match self.desk.run(Visit { permit: permit.into(), work: Work::Finish(request, action) }).await? {
+            Done::Finished(step) => Ok(step),
+            Done::Decided(_) => Err(Error::internal("a report began a step")),
+        }
+    }
+}
+
+/// One visit's own copy of what it may change. None of it counts unless the visit succeeds.
+pub struct Papers {
+    pub run: Run,
+    pub ledger: Ledger,
+    /// The step to store.
+    pub step: Option<Step>,
+}
+
+struct Desk<'a> {
+    tx: &'a mut Shared,
+    runs: BTreeMap<RunId, Run>,
+    accounts: BTreeMap<String, Account>,
+    /// The steps that the visits name, by their ids or by their requests.
+    named: Vec<Step>,
+    changed: Vec<Step>,
+}
+
+impl Visit {
+    fn run(&self) -> RunId {
+        self.permit.standing().run().map_or(RunId::UNKNOWN, |run| run.id)
+    }
+}
+
+impl Errand for Visit {
+    type Done = Done;
+
+    fn lane(&self) -> Option<AnyId> {
+        Some(self.permit.company().any())
+    }
+
+    /// A step's key belongs to its issue.
+    fn subject(&self) -> Option<AnyId> {
+        self.permit.standing().run().map(|run| run.issue.any())
+    }
+
+    async fn run_all(tx: &mut Shared, all: Vec<Self>) -> Result<Vec<Result<Done>>> {
+        let (company, mut ids, mut requests) =
+            (all.first().map_or(Id::UNKNOWN, |visit| visit.permit.company()), Vec::new(), Vec::new());
+        for visit in &all {
+            match &visit.work {
+                Work::Begin(asked) => requests.extend(asked.request.clone()),
+                Work::Finish(request, _) => ids.extend(request.step_id.parse::<StepId>()),
+            }
+        }
+        let runs = runs::store::lock_all(tx, all.iter().map(Self::run).collect::<Vec<_>>()).await?;
+        let mut named = store::by_ids(tx, ids).await?;
+        named.extend(store::by_requests(tx, requests).await?);
+        let payers = runs
+            .iter()
+            .filter(|run| run.started.is_some())
+            .flat_map(Run::payers)
+            .map(|payer| payer.id)
+            .collect();
+        let accounts = budgets::store::lock_known(tx, company, payers)
+            .await?
+            .0
+            .into_iter()
+            .map(|account| (account.payer().id, account))
+            .collect();
+
+        let runs = runs.into_iter().map(|run| (run.id, run)).collect();
+        let (mut desk, mut outcomes) = (Desk { tx, runs, accounts, named, changed: Vec::new() }, Vec::new());
+        for visit in all {
+            let outcome = desk.serve(&visit).await;
+            outcomes.push(desk.tx.conclude(&visit.permit, outcome)?);
+        }
+        store::save(desk.tx, &desk.changed).await?;
+        budgets::store::save(desk.tx, company, &Ledger(desk.accounts.into_values().collect()))
+            .await
+            .map(|()| outcomes)
+    }
+}
+
+impl Desk<'_> {
+    fn take(&mut self, run: RunId, is_it: impl Fn(&Step) -> bool) -> Option<Step> {
+        Some(self.named.swap_remove(self.named.iter().position(|step| step.run == run && is_it(step))?))
+    }
+
+    async fn serve(&mut self, visit @ Visit { permit, work }: &Visit) -> Result<Done> {
+        let run = runs::store::still_held(self.runs.remove(&visit.run()))?;
+        let ledger = Ledger::new(
+            run.payers().iter().filter_map(|payer| self.accounts.get(&payer.id).cloned()).collect(),
+        );
+        let (id, before, mut papers) =
+            (run.id, (run.details.clone(), run.tainted), Papers { run, ledger, step: None });
+        let done = match work {
+            Work::Begin(asked) => {
+                let first = self.take(id, |step| asked.request.is_some() && step.request == asked.request);
+                Done::Decided(gate::decide(self.tx, permit, &mut papers, asked, first).await?)
+            }
+            Work::Finish(request, action) => {
+                let step = match action.filter(|_| request.step_id.is_empty()) {
+                    Some(action) => store::running(self.tx, id, action).await?,
+                    None => self
+                        .take(id, |step| step.id == StepId::target(&request.step_id))
+                        .ok_or_else(|| Error::not_found("step"))?,
+                };
+                Done::Finished(finish::report(permit, &mut papers, step, request)?)
+            }
+        };
+        let Papers { run, ledger, step } = papers;
+        if (&run.details, run.tainted) != (&before.0, before.1) {
+            runs::store::save_after_step(self.tx, &run, before.0.halt.is_some()).await?;
+        }
+        self.accounts.extend(ledger.0.into_iter().map(|account| (account.payer().id, account)));
+        self.changed.extend(step);
+        Ok(done)
+    }
+}

@@ -1,0 +1,171 @@
+//! One transaction for many callers.
+//!
+//! Some writes all need one lock, such as that of a company's budget. Taken in turn, they would go no faster than one
+//! commit after another. So those that arrive while a transaction is under way wait for the next, and share its lock, its
+//! statements and its commit. Each is still decided by itself, and none is answered before that commit.
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque, hash_map::Entry},
+    ops::{Deref, DerefMut},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use paddock_api::{Error, Result};
+use paddock_keys::Keyring;
+use paddock_store::{Conn, audit, requests};
+use paddock_trust::{AnyId, Class, Reason};
+use prost::Message;
+use tokio::sync::oneshot;
+
+use crate::{Guard, Once, Permit, Tx, permit::Record};
+
+const MAX_ERRANDS: usize = 128;
+
+/// A write that can share a transaction. It makes all its checks before it changes anything.
+pub trait Errand: Send + Sized + 'static {
+    type Done: Send;
+
+    /// Errands share only within a lane.
+    fn lane(&self) -> Option<AnyId> {
+        None
+    }
+
+    /// No transaction has two errands with one subject. So none needs to see another's rows, and a caller with many
+    /// waits for itself and holds up nobody else.
+    fn subject(&self) -> Option<AnyId> {
+        None
+    }
+
+    /// An outcome for each, in order.
+    fn run_all(
+        tx: &mut Shared,
+        all: Vec<Self>,
+    ) -> impl Future<Output = Result<Vec<Result<Self::Done>>>> + Send;
+}
+
+type Waiting<E> = VecDeque<(E, oneshot::Sender<Result<<E as Errand>::Done>>)>;
+
+/// A lane is here for as long as a task is working through it.
+pub struct Errands<E: Errand> {
+    guard: Guard,
+    lanes: Mutex<HashMap<Option<AnyId>, Waiting<E>>>,
+}
+
+impl<E: Errand> Errands<E> {
+    pub fn new(guard: &Guard) -> Arc<Self> {
+        Arc::new(Self { guard: guard.clone(), lanes: Mutex::default() })
+    }
+
+    fn lanes(&self) -> MutexGuard<'_, HashMap<Option<AnyId>, Waiting<E>>> {
+        self.lanes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub async fn run(self: &Arc<Self>, errand: E) -> Result<E::Done> {
+        let ((sender, outcome), lane) = (oneshot::channel(), errand.lane());
+        match self.lanes().entry(lane) {
+            Entry::Occupied(waiting) => waiting.into_mut().push_back((errand, sender)),
+            Entry::Vacant(idle) => {
+                idle.insert([(errand, sender)].into());
+                tokio::spawn(self.clone().work(lane));
+            }
+        }
+        outcome.await.map_err(Error::internal)?
+    }
+
+    async fn work(self: Arc<Self>, lane: Option<AnyId>) {
+        loop {
+            // In a task of its own, so that the lane outlives a fault in it.
+            let _ = tokio::spawn(self.clone().turn(lane)).await;
+            if let Entry::Occupied(waiting) = self.lanes().entry(lane)
+                && waiting.get().is_empty()
+            {
+                return drop(waiting.remove());
+            }
+        }
+    }
+
+    fn take(&self, lane: Option<AnyId>) -> Waiting<E> {
+        let (mut lanes, mut subjects, mut taken) = (self.lanes(), HashSet::new(), VecDeque::new());
+        let waiting = lanes.entry(lane).or_default();
+        for (errand, sender) in std::mem::take(waiting).into_iter().filter(|(_, sender)| !sender.is_closed())
+        {
+            let has_turn =
+                taken.len() < MAX_ERRANDS && errand.subject().is_none_or(|subject| subjects.insert(subject));
+            if has_turn { &mut taken } else { &mut *waiting }.push_back((errand, sender));
+        }
+        taken
+    }
+
+    async fn turn(self: Arc<Self>, lane: Option<AnyId>) {
+        let begun = self.guard.db.begin().await;
+        let (errands, senders): (Vec<_>, Vec<_>) = self.take(lane).into_iter().unzip();
+        let outcomes = async {
+            let mut shared = Shared { guard: self.guard.clone(), tx: begun?, records: Vec::new() };
+            let outcomes = E::run_all(&mut shared, errands).await?;
+            audit::append(shared.keys(), shared.records.iter().map(|record| &record.summary))
+                .execute(&mut shared)
+                .await?;
+            shared.tx.commit().await?;
+            shared.records.into_iter().for_each(Record::stored);
+            Result::<_>::Ok(outcomes)
+        };
+        match outcomes.await {
+            Ok(outcomes) => {
+                senders.into_iter().zip(outcomes).for_each(|(sender, outcome)| drop(sender.send(outcome)))
+            }
+            Err(error) => senders.into_iter().for_each(|sender| drop(sender.send(Err(error.clone())))),
+        }
+    }
+}
+
+pub struct Shared {
+    guard: Guard,
+    tx: Conn,
+    records: Vec<Record>,
+}
+
+impl Shared {
+    /// Ends one errand. If it succeeded, its record commits with it. A refusal is its own affair, but a failure of the
+    /// database fails them all.
+    pub fn conclude<A, T>(&mut self, permit: &Permit<A>, outcome: Result<T>) -> Result<Result<T>> {
+        match &outcome {
+            Ok(_) => self.records.extend(permit.record().take()),
+            Err(error)
+                if matches!(error.reason.class(), Class::Internal | Class::Unavailable)
+                    || error.reason == Reason::StorageUnwritable =>
+            {
+                return Err(error.clone());
+            }
+            Err(_) => {}
+        }
+        Ok(outcome)
+    }
+
+    /// The response to the first request with that id. The transaction holds a lock that every such request needs.
+    pub async fn replay<R: Message + Default>(&mut self, once: Once) -> Result<Option<R>> {
+        requests::find(&mut self.tx, once.id, once.digest)
+            .await?
+            .map(|first| once.open(self.keys(), &first))
+            .transpose()
+    }
+}
+
+impl Tx for Shared {
+    fn keys(&self) -> &Keyring {
+        self.guard.keys()
+    }
+}
+
+impl Deref for Shared {
+    type Target = Conn;
+
+    fn deref(&self) -> &Conn {
+        &self.tx
+    }
+}
+
+impl DerefMut for Shared {
+    fn deref_mut(&mut self) -> &mut Conn {
+        &mut self.tx
+    }
+}

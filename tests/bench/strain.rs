@@ -1,0 +1,180 @@
+//! One server from idle to overloaded, and from a little data to a hundred times as much.
+
+use std::{
+    cell::Cell,
+    time::{Duration, Instant},
+};
+
+use paddock_api::{Error, runs::GetIssueRequest};
+use paddock_trust::Reason;
+use serde_json::json;
+
+use crate::{
+    jobs::step,
+    measure::{Report, Round},
+    rig::{Shape, World},
+    stage::{Stage, any},
+};
+
+const SPAN: Duration = Duration::from_secs(2);
+const CALLS: [&str; 12] = [
+    "authorize",
+    "issue_read",
+    "comment",
+    "secret_fetch",
+    "step",
+    "card",
+    "list issues",
+    "list issues, contained",
+    "list runs",
+    "list runs, contained",
+    "list a tree",
+    "list a run's audit",
+];
+
+fn proc(world: &World, file: &str) -> String {
+    std::fs::read_to_string(format!("/proc/{}/{file}", world.processes[0].child.id())).unwrap()
+}
+
+fn mebibytes(world: &World) -> f64 {
+    proc(world, "status")
+        .split("VmRSS:")
+        .nth(1)
+        .unwrap()
+        .split_whitespace()
+        .next()
+        .unwrap()
+        .parse::<f64>()
+        .unwrap()
+        / 1024.0
+}
+
+fn cpu_ticks(world: &World) -> f64 {
+    proc(world, "stat").split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum()
+}
+
+pub async fn run(report: &mut Report) {
+    if report.wants("serve") {
+        idle(report).await;
+    }
+    if report.wants("growth") {
+        growth(report).await;
+    }
+    if report.wants("overload") {
+        overload(report).await;
+    }
+}
+
+async fn idle(report: &mut Report) {
+    let (mut world, mut times) =
+        (World::shaped(Shape { embedded: true, ..Shape::default() }).await, Vec::new());
+    for _ in 0..10 {
+        world.kill(0);
+        let began = Instant::now();
+        world.revive(0);
+        times.push(began.elapsed());
+    }
+    report.record("serve is ready", "embedded", 1, times, Duration::from_secs(1));
+    let before = cpu_ticks(&world);
+    tokio::time::sleep(Duration::from_secs(10)).await;
+    report.write(json!({"job": "serve, idle", "mib": mebibytes(&world), "cpu_percent": (cpu_ticks(&world) - before) / 10.0}));
+}
+
+async fn growth(report: &mut Report) {
+    let mut stage = Stage::new(true).await;
+    for runs in [100, 1_000, 10_000] {
+        stage.grow(runs / 2, 10).await;
+        // Every run has called lately, as a live one has.
+        for job in ["authorize", "issue_read", "secret_fetch", "step"] {
+            Round::closed_loop(32, SPAN * (runs as u32 / 5_000), async || stage.perform(job).await, async {})
+                .await;
+        }
+        for job in CALLS {
+            report.write(Round::line(
+                &[stage.round(job, 1, SPAN / 4).await],
+                &format!("growth, {runs} runs: {job}"),
+                "embedded",
+                1,
+            ));
+        }
+        // Any command on the data directory first does every sweep that is due.
+        let sweep = || {
+            assert!(
+                stage
+                    .world
+                    .cli
+                    .command(&["whoami"])
+                    .env_remove("PADDOCK_ADDR")
+                    .output()
+                    .unwrap()
+                    .status
+                    .success()
+            )
+        };
+        report.command(&format!("growth, {runs} runs: a command, with its sweeps"), 15, sweep);
+        report.write(json!({"job": format!("growth, {runs} runs: memory"), "mib": mebibytes(&stage.world)}));
+    }
+}
+
+async fn overload(report: &mut Report) {
+    let mut stage = Stage::new(true).await;
+    stage.grow(500, 2).await;
+    let quiet = async || stage.perform("step").await;
+    for callers in [32, 320] {
+        report.write(Round::line(
+            &[Round::closed_loop(callers, SPAN, quiet, async {}).await],
+            "overload: step",
+            "embedded",
+            callers,
+        ));
+    }
+    let noisy = stage.leads.pop().unwrap();
+    let quiet = async || stage.perform("step").await;
+    let (alone, noise) = (Round::closed_loop(1, SPAN, quiet, async {}).await, async || {
+        step(&noisy, "model", "{}".into()).await
+    });
+    let (beside, _) = tokio::join!(
+        Round::closed_loop(1, SPAN, quiet, async {}),
+        Round::closed_loop(320, SPAN, noise, async {})
+    );
+    report.write(Round::line(&[alone], "overload: one run's step, alone", "embedded", 1));
+    report.write(Round::line(&[beside], "overload: the same, beside a run with 320 calls", "embedded", 1));
+
+    // Ten times as many calls at once as the server takes.
+    let mut shape = Shape { embedded: true, ..Shape::default() };
+    shape.env.push(("PADDOCK_MAX_IN_FLIGHT".into(), "64".into()));
+    let (world, shed, served) = (World::shaped(shape).await, Cell::new(0), Cell::new(0));
+    let mut runs = Vec::new();
+    for _ in 0..20 {
+        runs.push(world.review().await.1);
+    }
+    let began = Instant::now();
+    let call = async || {
+        let run = any(&runs);
+        let comment = paddock_api::runs::AddCommentRequest {
+            issue_id: run.issue.clone(),
+            body: "text".into(),
+            ..Default::default()
+        };
+        match run.0.issues().add_comment(comment).await.map_err(Error::from) {
+            Ok(_) => served.set(served.get() + 1),
+            Err(error) => {
+                assert_eq!(error.reason, Reason::Overloaded, "{error}");
+                shed.set(shed.get() + 1);
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        }
+    };
+    let mut line = Round::line(
+        &[Round::closed_loop(640, SPAN, call, async {}).await],
+        "overload: 640 comments at once, 64 taken",
+        "embedded",
+        640,
+    );
+    (line["served_per_s"], line["shed_per_s"]) = (
+        (f64::from(served.get()) / began.elapsed().as_secs_f64()).into(),
+        (f64::from(shed.get()) / began.elapsed().as_secs_f64()).into(),
+    );
+    report.write(line);
+    runs[0].0.issues().get_issue(GetIssueRequest { issue_id: runs[0].issue.clone() }).await.unwrap();
+}
