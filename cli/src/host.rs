@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, convert::Infallible, path::PathBuf, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use paddock_api::{Channel, Room, field::MAX_WAIT};
 use paddock_guard::{Guard, RemotePolicy, Setup};
 use paddock_interactions::InteractionsRoom;
@@ -30,8 +30,10 @@ pub struct VaultOptions {
     /// The file that holds Vault's token [default: vault.token in the key directory]
     #[arg(long, env = "PADDOCK_VAULT_TOKEN_FILE", global = true, hide = true)]
     vault_token_file: Option<PathBuf>,
+    /// Where Vault's key-value engine is mounted
     #[arg(long, env = "PADDOCK_VAULT_MOUNT", global = true, hide = true, default_value = "secret")]
     vault_mount: String,
+    /// The path in Vault below which a company's secrets are
     #[arg(
         long,
         env = "PADDOCK_VAULT_PREFIX",
@@ -40,8 +42,10 @@ pub struct VaultOptions {
         default_value = "paddock/{company}"
     )]
     vault_prefix: String,
+    /// Vault's namespace
     #[arg(long, env = "PADDOCK_VAULT_NAMESPACE", global = true, hide = true)]
     vault_namespace: Option<String>,
+    /// The authority that signed Vault's certificate [default: the system's]
     #[arg(long, env = "PADDOCK_VAULT_CA", global = true, hide = true)]
     vault_ca: Option<PathBuf>,
 }
@@ -212,9 +216,16 @@ impl Host {
         self.runs.iter().for_each(RunsRoom::close);
     }
 
-    /// Stores the audit records that are still queued.
-    pub async fn flush(&self) -> Result<()> {
-        futures_util::future::try_join_all(self.guards.iter().map(Guard::flush)).await?;
-        Ok(())
+    /// Stores the audit records that are still queued. With the database away or full, that would take without end.
+    pub async fn flush(&self, within: Duration) -> Result<()> {
+        let flushed = tokio::time::timeout(
+            within,
+            futures_util::future::try_join_all(self.guards.iter().map(Guard::flush)),
+        );
+        flushed
+            .await
+            .map_err(anyhow::Error::new)
+            .and_then(|flushed| Ok(flushed.map(drop)?))
+            .context("the last audit records could not be stored")
     }
 }

@@ -4,12 +4,14 @@ mod commands;
 mod data_dir;
 mod failure;
 mod files;
+mod help;
 mod host;
 mod input;
 mod logins;
 mod member;
 mod names;
 mod print;
+mod progress;
 mod session;
 
 use clap::Parser;
@@ -31,6 +33,7 @@ struct Cli {
 
 fn main() {
     paddock_sandbox::enter();
-    let Cli { command, options } = Cli::parse();
+    // The examples are added only when there is help or a mistake to show.
+    let Cli { command, options } = Cli::try_parse().unwrap_or_else(|_| help::exit());
     std::process::exit(command.execute(&options));
 }

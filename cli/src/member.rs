@@ -14,12 +14,16 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 #[derive(clap::Args)]
 #[command(next_help_heading = "Deployment")]
 pub struct Member {
+    /// Where the policy service is
     #[arg(long, env = "PADDOCK_POLICY_ADDR", value_name = "ADDRESS", default_value = "127.0.0.1:7411")]
     policy_addr: String,
+    /// Where the secrets service is
     #[arg(long, env = "PADDOCK_SECRETS_ADDR", value_name = "ADDRESS", default_value = "127.0.0.1:7412")]
     secrets_addr: String,
+    /// Where the interactions service is
     #[arg(long, env = "PADDOCK_INTERACTIONS_ADDR", value_name = "ADDRESS", default_value = "127.0.0.1:7413")]
     interactions_addr: String,
+    /// Where the runs service is
     #[arg(long, env = "PADDOCK_RUNS_ADDR", value_name = "ADDRESS", default_value = "127.0.0.1:7414")]
     runs_addr: String,
     /// This process's certificate chain, as a server and as a client

@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Display,
-    io::{ErrorKind, Write, stderr, stdout},
+    io::{ErrorKind, IsTerminal, Write, stderr, stdout},
 };
 
 use anyhow::Result;
@@ -24,6 +24,14 @@ pub fn line(line: impl Display) -> Result<()> {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+/// As they are for a file or a pipe, and inert for a terminal.
+pub fn untrusted_bytes(bytes: &[u8]) -> Result<()> {
+    if stdout().is_terminal() {
+        return line(inert(String::from_utf8_lossy(bytes).trim_end()));
+    }
+    Ok(stdout().write_all(bytes).and_then(|()| stdout().flush())?)
 }
 
 /// GitHub Actions obeys lines such as `::add-mask::` in a step's output, but not while this lives.

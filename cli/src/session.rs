@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use paddock_api::{Channel, Room};
 use paddock_guard::Setup;
 use paddock_keys::KeyDir;
@@ -23,6 +23,9 @@ use crate::{
     print::Printer,
 };
 
+/// Longer than the wait for another process's write.
+const FLUSH_WITHIN: std::time::Duration = std::time::Duration::from_secs(12);
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Options {
@@ -32,7 +35,7 @@ pub struct Options {
     /// A deployment's address. The caller is PADDOCK_TOKEN, else `paddock login` [default: the data directory, as its operator]
     #[arg(long, env = "PADDOCK_ADDR", global = true, value_name = "ADDRESS", hide_env_values = true)]
     pub server: Option<String>,
-    /// [default: ~/.local/share/paddock]
+    /// Where embedded data is kept [default: ~/.local/share/paddock]
     #[arg(
         long,
         env = "PADDOCK_DATA_DIR",
@@ -78,7 +81,7 @@ pub struct Options {
     pub console_url: Option<String>,
     /// How long audit records are kept
     #[arg(long, env = "PADDOCK_AUDIT_RETENTION", global = true, value_name = "TIME", hide = true)]
-    #[arg(value_parser = crate::input::duration, default_value = "400d")]
+    #[arg(value_parser = crate::input::duration, default_value = "100y")]
     audit_retention: std::time::Duration,
     /// The calls in a second that one identity may make to one replica of a service
     #[arg(
@@ -172,7 +175,8 @@ impl Session {
                     "PADDOCK_DATABASE_URL is set, and only `paddock serve` uses it; set PADDOCK_ADDR to that server, or unset it"
                 );
                 let (data, settings) = (options.data_dir()?, options.settings(None)?);
-                let host = Host::start(Room::VARIANTS, BTreeMap::new(), settings)
+                let starting = Host::start(Room::VARIANTS, BTreeMap::new(), settings);
+                let host = crate::progress::of("opening the data directory", starting)
                     .await
                     .map_err(|cause| data.unusable(&cause))?;
                 // It must not keep anyone from pausing a run.
@@ -209,6 +213,6 @@ impl Session {
     pub async fn close(self) -> Result<()> {
         let Some(host) = self.host else { return Ok(()) };
         host.last_words().await;
-        host.flush().await.context("the audit records could not be stored")
+        host.flush(FLUSH_WITHIN).await
     }
 }

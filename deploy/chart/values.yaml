@@ -18,8 +18,9 @@ database:
   # A Secret with the `username` and `password` of a role that owns the database and may create roles.
   # Only the set-up Job is given it.
   adminSecret: ""
-  # The services' roles are PREFIX_policy and so on. Two installations on one server need two prefixes.
-  rolePrefix: paddock
+  # The services' roles are PREFIX_policy and so on. By default it follows the namespace and the release.
+  # If two clusters have both of those and a database server in common, give each its own.
+  rolePrefix: ""
   # One PostgreSQL pod in the chart, with no backup and no failover.
   trial:
     enabled: false

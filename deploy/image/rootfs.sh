@@ -30,7 +30,9 @@ for applet in $(busybox --list | grep -vx busybox); do ln -s busybox "$root/opt/
 bundle "$(git --exec-path)/git-remote-http" /opt/git git-remote-http
 ln -s git-remote-http "$root/opt/git/bin/git-remote-https"
 
-mkdir -p "$root"/{etc/ssl/certs,tmp,usr}
+mkdir -p "$root"/{etc/ssl/certs,licenses,tmp,usr}
+cp "$(dirname "$0")"/../../{LICENSE,NOTICE} "$root/licenses"
+"$(dirname "$0")/../release/notices.sh" >"$root/licenses/THIRD-PARTY.txt"
 ln -s /opt/paddock/bin "$root/bin"
 ln -s /opt/paddock/bin "$root/usr/bin"
 cp -L /etc/ssl/certs/ca-certificates.crt "$root/etc/ssl/certs"

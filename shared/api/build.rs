@@ -36,6 +36,7 @@ fn main() -> Result<()> {
         .enum_attribute(".paddock.interactions.v1.Payload.kind", "#[strum(serialize_all = \"snake_case\")]");
     tonic_prost_build::configure()
         .build_transport(false)
+        .codec_path("crate::codec::Compact")
         .compile_fds_with_config(compiler.file_descriptor_set(), config)?;
 
     // Comments are half the size of the set, and reflection within the process has no use for them.

@@ -107,7 +107,7 @@ impl Stage {
             live.api = bare.as_caller(&renewed.into_inner().token).0;
         };
         stream::iter(self.reviewers.iter_mut().chain(&mut self.leads))
-            .for_each_concurrent(AT_ONCE, |live| renew(live))
+            .for_each_concurrent(AT_ONCE, renew)
             .await;
     }
 

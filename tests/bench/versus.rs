@@ -47,7 +47,7 @@ pub async fn run(report: &mut Report) {
     let mut stages = Vec::new();
     for (shape, embedded) in [("embedded", true), ("split", false)].into_iter().filter(|_| !jobs.is_empty()) {
         let mut stage = Stage::new(embedded).await;
-        stage.grow(1_000, 5).await;
+        stage.grow(scale(250, 1_000), 5).await;
         stages.push((shape, stage));
     }
     let (mut started, mut peers): (&[&str], Vec<Peer>) = (&[], Vec::new());

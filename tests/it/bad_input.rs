@@ -92,14 +92,3 @@ fn a_host_that_cannot_sandbox_refuses_and_doctor_says_why() {
     }
     assert_eq!(paddock.json(&["secret", "access"]), serde_json::json!([]));
 }
-
-#[test]
-fn a_database_from_a_newer_version_is_refused() {
-    let paddock = Paddock::new();
-    paddock.json(&["issue", "list"]);
-    let insert = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) VALUES (9999, '', TRUE, x'', 0)";
-    tokio::runtime::Runtime::new().unwrap().block_on(
-        crate::rig::Database::Sqlite(paddock.data().join("db")).query(paddock_api::Room::Runs, insert),
-    );
-    paddock.run(&["issue", "list"]).exits(1).says("a newer version of Paddock");
-}

@@ -170,3 +170,22 @@ fn installing_keeps_everything_else_and_can_be_repeated_and_undone() {
             && !read(".codex/hooks.json").contains("paddock")
     );
 }
+
+#[test]
+fn a_path_is_judged_as_the_agent_will_take_it() {
+    let paddock = Paddock::new();
+    paddock
+        .pipe(
+            "guardrails: [{name: prod, decision: deny, path: 'infra/prod/**', access: [write]}]",
+            &["apply", "-f", "-"],
+        )
+        .exits(0);
+    let gemini = |tool, input| hook(&paddock, ("gemini", "BeforeTool", tool), input);
+    for path in ["infra/prod/a", "@infra/prod/a", "@/infra/prod/a", "infra/%70rod/a"] {
+        assert_eq!(decision(gemini("write_file", json!({"file_path": path}))), "deny", "{path}");
+    }
+    assert_eq!(decision(gemini("write_file", json!({"file_path": "infra/test/a"}))), "");
+    gemini("replace", json!({"file_path": "a", "old_string": "x"})).exits(2).says("whole path");
+    let url = format!("file://{}/project/infra/%70rod/a", paddock.home.path().display());
+    assert_eq!(decision(hook(&paddock, ("pi", "PreToolUse", "write"), json!({"path": url}))), "deny");
+}

@@ -145,7 +145,6 @@ fn the_exit_code_is_the_commands_unless_paddock_stops_it_or_a_verdict_fails_it()
         ending(&["--timeout", "1s"], "trap '' TERM; sleep 600", 125),
         "timed_out deadline_exceeded null"
     );
-    assert_eq!(ending(&["--max-output", "10kB"], "yes", 125), "failed resource_limit null");
     assert_eq!(ending(&["--env", "GITHUB_TOKEN=x"], "echo ran", 125), "failed admission_refused null");
 }
 

@@ -118,7 +118,10 @@ async fn the_master_key_rotates_with_no_restart_and_its_loss_is_named() {
     fs::write(&file, &new).unwrap();
     assert_eq!(fetch(&run, "s").await, Err(Reason::SecretUnreadable));
     fs::write(&file, format!("{new}\n{old}")).unwrap();
-    assert_eq!(world.cli.json(&["secret", "rotate-master-key"]), json!({"rewrapped": 1, "remaining": 0}));
+    assert_eq!(
+        world.cli.json(&["secret", "rotate-master-key"]),
+        json!({"rewrapped": 1, "remaining": 0, "unreadable": 0})
+    );
     fs::write(&file, &new).unwrap();
     assert_eq!(fetch(&run, "s").await, Ok("one".into()));
 }

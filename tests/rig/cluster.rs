@@ -78,13 +78,18 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn start(shape: Shape) -> Self {
-        let mut cli = Paddock::new();
-        cli.env.clone_from(&shape.env);
+        let cli = Paddock::new();
         let db = if shape.embedded {
             Database::Sqlite(cli.data().join("db"))
         } else {
             Database::create(&cli.data()).await
         };
+        Self::on(cli, db, shape)
+    }
+
+    /// On whatever data is there already.
+    pub fn on(mut cli: Paddock, db: Database, shape: Shape) -> Self {
+        cli.env.clone_from(&shape.env);
         if let Database::Postgres(url) = &db {
             cli.set("PADDOCK_DATABASE_URL", url);
         }

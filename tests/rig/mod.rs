@@ -9,6 +9,7 @@ mod client;
 mod cluster;
 mod collector;
 mod database;
+mod generated;
 #[path = "../../cli/src/host.rs"]
 mod host;
 mod provider;
@@ -24,6 +25,7 @@ pub use client::{Client, Text};
 pub use cluster::{Cluster, Shape};
 pub use collector::Collector;
 pub use database::Database;
+pub use generated::{ROOT, assert_current, assert_rest_current};
 pub use provider::{Answer, Provider, Received};
 pub use repo::Repo;
 pub use screen::Screen;
@@ -53,17 +55,4 @@ pub fn provided(name: &str) -> String {
 /// `full` under `tests/run`, unless that was asked for a quick slice.
 pub fn scale(quick: usize, full: usize) -> usize {
     if std::env::var_os("PADDOCK_TEST_FULL").is_some() { full } else { quick }
-}
-
-/// Checks that a generated file in the repository is current. With `PADDOCK_BLESS=1`, it is rewritten.
-#[track_caller]
-pub fn assert_current(path: &str, content: &str) {
-    let path = format!("{}/../{path}", env!("CARGO_MANIFEST_DIR"));
-    if std::env::var_os("PADDOCK_BLESS").is_some() {
-        std::fs::write(&path, content).unwrap();
-    }
-    assert!(
-        std::fs::read_to_string(&path).unwrap() == content,
-        "{path} is out of date: rerun with PADDOCK_BLESS=1, and read the diff"
-    );
 }

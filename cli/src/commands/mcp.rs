@@ -107,7 +107,7 @@ async fn in_a_run(
     let request = CreateRunRequest {
         agent_id,
         issue_id: issue_id.clone(),
-        timeout: input::wire(Some(field::LONGEST_RUN))?,
+        timeout: input::wire(Some(paddock_api::bounds::LONGEST_RUN))?,
         ..Default::default()
     };
     let run_id = field::required("run", api.runs().create_run(request).await?.into_inner().run)?.id;

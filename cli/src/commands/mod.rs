@@ -37,7 +37,7 @@ use tokio::runtime::Builder;
 use tracing::{Instrument, level_filters::LevelFilter};
 
 use crate::{
-    failure,
+    failure, progress,
     session::{Options, Session},
 };
 
@@ -79,6 +79,8 @@ pub enum Command {
     Pod,
     /// Check that this host can run sandboxes, and say which agents and logins work
     Doctor,
+    /// Print the script with which a shell completes these commands
+    Completions { shell: clap_complete::Shell },
 }
 
 /// The commands that only call the API.
@@ -193,9 +195,10 @@ impl Command {
             Self::Guardrail(command) => command.execute(options.json),
             Self::Policy(command) => command.execute(options).await,
             Self::Serve(args) => serve::execute(args, options).await,
-            Self::Database(command) => command.execute(options).await,
+            Self::Database(command) => progress::of("preparing the database", command.execute(options)).await,
             Self::Pod => paddock_pod::inside::run().await.map(|()| 0),
             Self::Doctor => doctor::execute(options).await,
+            Self::Completions { shell } => crate::help::completions(shell).map(|()| 0),
         }
     }
 }
@@ -204,8 +207,12 @@ impl Client {
     async fn execute(self, session: &Session, options: &Options) -> Result<i32> {
         let done = match self {
             Self::Step(command) => return command.execute(session).await,
-            Self::Audit(command) => return command.execute(session).await,
-            Self::Explain { run_id } => explain::execute(run_id, session).await,
+            Self::Audit(command) => {
+                return progress::of("reading the audit logs", command.execute(session)).await;
+            }
+            Self::Explain { run_id } => {
+                progress::of("reading the run's records", explain::execute(run_id, session)).await
+            }
             Self::Budget(command) => command.execute(session).await,
             Self::Price(command) => command.execute(session).await,
             Self::Issue(command) => command.execute(session).await,

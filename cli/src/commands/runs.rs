@@ -20,6 +20,8 @@ pub enum Command {
         #[arg(long, value_parser = word::<RunStatus>(), ignore_case = true)]
         status: Option<RunStatus>,
     },
+    /// Print the changes of a run that a runner carried out. They are kept for 30 days
+    Patch { id: String },
     /// End a run. Its token dies at once, and its agent is stopped within 10 s
     Cancel { id: String },
     /// Let a live run take steps again, after the gate stopped it
@@ -54,6 +56,13 @@ impl Command {
                     &all!(client, list_runs, request, runs),
                     &["id", "create_time", "preset", "status", "halt", "stop_reason", "verdict"],
                 )
+            }
+            Self::Patch { id } => {
+                let run =
+                    client.get_run(GetRunRequest { run_id: id }).await?.into_inner().run.unwrap_or_default();
+                let patch = paddock_runner::fetch_output(api, run).await?.patch;
+                anyhow::ensure!(!patch.is_empty(), "no changes are stored for that run");
+                crate::print::untrusted_bytes(&patch)
             }
             Self::Cancel { id } => print.brief(
                 client.cancel_run(CancelRunRequest { run_id: id }).await?.into_inner().run,

@@ -202,6 +202,12 @@ async fn rotate_master_key(session: &Session, options: &Options) -> Result<()> {
     if session.print.json {
         return session.print.details(Some(total));
     }
+    if total.unreadable > 0 {
+        note(format_args!(
+            "{} versions are under a key that {MASTER_KEY} lacks, and stay unreadable.",
+            total.unreadable
+        ));
+    }
     note(format_args!(
         "Only the first line of {MASTER_KEY} is in use now. Keep the others as long as you keep older backups."
     ));

@@ -175,3 +175,8 @@ spec:
       labels: {{ include "paddock.labels" . }}
       annotations: {{ merge (dict) $values.podAnnotations (dict "prometheus.io/scrape" "true" "prometheus.io/port" "7419") | toJson }}
 {{- end }}
+
+{{/* Roles belong to the whole database server, so each release has its own. */}}
+{{- define "paddock.rolePrefix" -}}
+{{ .Values.database.rolePrefix | default (print "paddock_" (print .Release.Namespace "/" .Release.Name | sha256sum | trunc 8)) }}
+{{- end }}

@@ -26,7 +26,7 @@
             - {name: PADDOCK_RATE_LIMIT, value: "{{ int $services.rateLimit }}"}
             - {name: PADDOCK_MAX_IN_FLIGHT, value: "{{ int $services.maxInFlight }}"}
             - {name: PADDOCK_DATABASE_URL, value: {{ include "paddock.databaseUrl" $it | quote }}}
-            - {name: PGUSER, value: {{ $.Values.database.rolePrefix }}_{{ $role }}}
+            - {name: PGUSER, value: {{ include "paddock.rolePrefix" $ }}_{{ $role }}}
             - {name: PGPASSWORD, valueFrom: {secretKeyRef: {name: {{ include "paddock.keys" $ }}, key: {{ $role }}.password}}}
           {{- end }}
           args: [serve, {{ $role }}]

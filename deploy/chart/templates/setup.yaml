@@ -5,9 +5,10 @@ metadata: {{ include "paddock.metadata" $it }}
 automountServiceAccountToken: false
 ---
 # No hook: one before the install would have no trial database, and one after it would wait for pods that wait for it.
+# A Job cannot be changed, so its name follows the values. To Argo CD, every revision is the first.
 apiVersion: batch/v1
 kind: Job
-metadata: {name: {{ .Release.Name }}-setup-{{ .Release.Revision }}, namespace: {{ .Release.Namespace | quote }}, labels: {{ include "paddock.labels" $it }}}
+metadata: {name: {{ .Release.Name }}-setup-{{ list .Release.Revision .Chart.Version .Values | toJson | sha256sum | trunc 6 }}, namespace: {{ .Release.Namespace | quote }}, labels: {{ include "paddock.labels" $it }}}
 spec:
   backoffLimit: 2
   template:
@@ -25,4 +26,4 @@ spec:
             - {name: PGUSER, valueFrom: {secretKeyRef: {name: {{ $secret }}, key: username}}}
             - {name: PGPASSWORD, valueFrom: {secretKeyRef: {name: {{ $secret }}, key: password}}}
           {{- end }}
-          args: [database, setup, --role-prefix={{ $database.rolePrefix }}]
+          args: [database, setup, --role-prefix={{ include "paddock.rolePrefix" . }}]

@@ -1,5 +1,6 @@
 //! Counts what one run was refused.
 
+use paddock_api::bounds::MAX_REFUSALS;
 use std::{
     collections::BTreeMap,
     sync::{Mutex, MutexGuard, PoisonError},
@@ -9,7 +10,6 @@ use paddock_api::runs::Refusal;
 use paddock_trust::Reason;
 use serde::{Deserialize, Serialize};
 
-const MAX_KINDS: usize = 100;
 const MAX_DETAIL: usize = 200;
 
 /// Requests of one kind that the proxy refused.
@@ -37,7 +37,7 @@ impl<K: Ord> Tally<K> {
 
     fn add(&self, key: (K, Reason)) {
         let mut counts = self.counts();
-        if counts.len() < MAX_KINDS || counts.contains_key(&key) {
+        if counts.len() < MAX_REFUSALS || counts.contains_key(&key) {
             let count = counts.entry(key).or_default();
             *count = count.saturating_add(1);
         }

@@ -32,7 +32,7 @@ impl InteractionsRoom {
     pub async fn open(setup: &Setup, policy: RemotePolicy) -> anyhow::Result<Self> {
         let db = setup.database(Room::Interactions, MIGRATIONS).await?;
         let bell = Bell::new(db.clone(), store::events::HEAD, std::time::Duration::from_millis(100));
-        let guard = Guard::new(Room::Interactions, policy, db, setup)?;
+        let guard = Guard::new(Room::Interactions, policy, db, setup).await?;
         Ok(Self { bell, writes: Errands::new(&guard), guard })
     }
 

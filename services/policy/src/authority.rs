@@ -36,7 +36,7 @@ impl Basis {
 impl Authority for LocalAuthority {
     async fn identify(&self, credentials: &Credentials) -> Result<Fact<Identified>> {
         let caller = credentials.caller.as_ref().ok_or_else(|| Error::plain(Reason::CredentialMissing))?;
-        let (conn, mut basis) = (&mut self.0.hold_reader().await?, Basis::default());
+        let (conn, mut basis) = (&mut self.0.reader(), Basis::default());
         let standing = standing(conn, caller, &mut basis).await?;
         let passer = match &credentials.service {
             Some(token) if token.expose_secret() == caller.expose_secret() => Some(standing.identity.clone()),

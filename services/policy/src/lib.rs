@@ -58,7 +58,7 @@ impl PolicyRoom {
         let db = setup.database(Room::Policy, MIGRATIONS).await?;
         let signer = bootstrap::run(&db, &setup.keys, missing).await?;
         let authority = LocalAuthority(db.clone());
-        Ok(Self { guard: Guard::new(Room::Policy, authority, db, setup)?, signer, sign_in })
+        Ok(Self { guard: Guard::new(Room::Policy, authority, db, setup).await?, signer, sign_in })
     }
 
     pub fn routes(&self) -> Routes {

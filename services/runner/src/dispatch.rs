@@ -123,7 +123,12 @@ impl Runner {
             Ok(job) => supervise::run(self, job, claimed, &log).await,
             Err(ended) => ended,
         };
-        if !is_submitted || parcel::put_output(&as_runner, &run.id, &ended).await.is_err() {
+        let has_output = is_submitted || !ended.patch.is_empty();
+        let is_lost = has_output && parcel::put_output(&as_runner, &run.id, &ended).await.is_err();
+        if is_lost {
+            log.note(format_args!("its changes could not be stored"));
+        }
+        if !is_submitted || is_lost {
             ended.add_to(&log);
         } else if let Some(problem) = &ended.problem {
             log.note(format_args!("{problem:#}"));

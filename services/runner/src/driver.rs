@@ -17,7 +17,10 @@ pub enum Driver {
 }
 
 /// A place that has passed its checks, and so may be given secrets.
-pub(crate) struct Place(Option<Pod>);
+pub(crate) enum Place {
+    Local,
+    Pod(Box<Pod>),
+}
 
 pub(crate) struct Started {
     pub control: Control,
@@ -54,18 +57,17 @@ impl Driver {
             Self::Kubernetes(pods) => pods
                 .reserve(&log.run_id, image, spec.limits, time, |news| log.note(news))
                 .await
-                .map(Some)
-                .map(Place),
+                .map(|pod| Place::Pod(pod.into())),
             // A start would fail anyway, but only after the secrets had been decrypted for it.
-            Self::Local if has_secrets => check_host().await.map(|()| Place(None)),
-            Self::Local => Ok(Place(None)),
+            Self::Local if has_secrets => check_host().await.map(|()| Place::Local),
+            Self::Local => Ok(Place::Local),
         }
     }
 }
 
 impl Place {
     pub(crate) async fn start(self, spec: Spec) -> Result<Started> {
-        if let Some(pod) = self.0 {
+        if let Self::Pod(pod) = self {
             let paddock_pod::Started { control, outcome, stdout, stderr, door, proxy } =
                 pod.start(spec).await?;
             return Ok(Started {

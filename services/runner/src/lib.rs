@@ -22,7 +22,9 @@ mod supervise;
 use std::time::Duration;
 
 use paddock_api::{
-    Channel, Error, field,
+    Channel, Error,
+    bounds::MAX_STORED_PATCH,
+    field,
     policy::Runtime,
     runs::{ClaimRunRequest, FinishRunRequest, Run, StopReason},
 };
@@ -41,9 +43,8 @@ pub use crate::{
     remote::submit,
 };
 use crate::{log::Log, supervise::Ended};
+pub use parcel::fetch_output;
 
-/// The largest patch that is also kept as a quarantined artifact.
-const MAX_STORED_PATCH: usize = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(60);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 

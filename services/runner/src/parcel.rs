@@ -5,7 +5,7 @@ use std::io::{BufRead, Read, Seek, Write};
 use anyhow::{Context, Result, anyhow};
 use paddock_api::{
     Channel,
-    field::PARCEL_PIECE,
+    bounds::PARCEL_PIECE,
     runs::{Parcel, PutParcelRequest, ReadParcelRequest, Run},
 };
 use paddock_gateway::Traffic;

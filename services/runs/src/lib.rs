@@ -46,6 +46,8 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0005_notices.sql"),
 ];
 
+type Catalogs = Facts<(AnyId, Vec<String>), Arc<DescribeToolsResponse>>;
+
 #[derive(Clone)]
 pub struct RunsRoom {
     pub guard: Guard,
@@ -59,7 +61,7 @@ pub struct RunsRoom {
     webhooks: Arc<notices::Webhooks>,
     desk: Arc<Errands<steps::desk::Visit>>,
     /// What policy says of the tools that a run names.
-    catalogs: Arc<Facts<(AnyId, Vec<String>), Arc<DescribeToolsResponse>>>,
+    catalogs: Arc<Catalogs>,
 }
 
 impl RunsRoom {
@@ -70,7 +72,7 @@ impl RunsRoom {
             webhooks.store(db.begin().await?).await?;
         }
         let work = Bell::new(db.clone(), dispatch::queue::LAST_CHANGE, dispatch::LOOK_EVERY);
-        let guard = Guard::new(Room::Runs, RemotePolicy::new(onward, &token), db, setup)?;
+        let guard = Guard::new(Room::Runs, RemotePolicy::new(onward, &token), db, setup).await?;
         Ok(Self {
             desk: Errands::new(&guard),
             catalogs: Arc::default(),

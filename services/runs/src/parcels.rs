@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use paddock_api::{
     Error, Result, Time,
-    field::{self, PARCEL_PIECE, PARCEL_PIECES},
+    bounds::{PARCEL_PIECE, PARCEL_PIECES},
+    field,
     runs::{Parcel, PutParcelRequest, ReadParcelRequest},
 };
 use paddock_guard::Permit;
@@ -30,7 +31,7 @@ pub async fn put<A>(permit: &Permit<A>, id: RunId, request: PutParcelRequest) ->
     }
     let is_open = match request.parcel() {
         Parcel::Diff => !run.reported && request.number == 0,
-        Parcel::Output => !run.reported && !run.details.submission.is_empty(),
+        Parcel::Output => !run.reported,
         _ => {
             run.started.is_none()
                 && !run.has_ended()
@@ -76,8 +77,8 @@ pub async fn forget_input(tx: &mut Conn, run: RunId) -> Result<()> {
 
 impl RunsRoom {
     pub(crate) async fn forget_old_parcels(&self) -> Result<()> {
-        let old = "SELECT DISTINCT run_id FROM parcels WHERE created_at < $1 AND parcel <> 'diff' LIMIT 20";
-        self.forget_runs(old, "DELETE FROM parcels WHERE run_id = $1 AND parcel <> 'diff'", KEPT_FOR).await?;
+        let old = "SELECT DISTINCT run_id FROM parcels WHERE created_at < $1 AND parcel = 'input' LIMIT 20";
+        self.forget_runs(old, "DELETE FROM parcels WHERE run_id = $1 AND parcel = 'input'", KEPT_FOR).await?;
         let old = "SELECT run_id FROM parcels WHERE created_at < $1 LIMIT 20";
         self.forget_runs(old, "DELETE FROM parcels WHERE run_id = $1", crate::logs::KEPT_FOR).await
     }

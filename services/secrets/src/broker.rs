@@ -1,16 +1,20 @@
 //! The one path by which a value leaves: decide, record, and only then decrypt.
 
-use paddock_api::{Error, Result, field, secrets::material::Source};
+use paddock_api::{
+    Error, Result, field,
+    secrets::{Material, material::Source},
+};
 use paddock_guard::Caller;
 use paddock_trust::{
     Action, Reason,
     table::{Mode, UseSecret},
 };
+use prost::Message;
 use secrecy::ExposeSecret;
 
 use crate::{
     SecretsRoom,
-    store::{access::Use, bindings::Usable, secrets},
+    store::{access::Use, bindings::Usable},
 };
 
 impl SecretsRoom {
@@ -38,16 +42,13 @@ impl SecretsRoom {
         let refused = binding.disabled.then_some(Reason::SecretDisabled);
         permit.amend(|summary| summary.reason = refused);
         permit.concerns(binding.place.secret.any());
-        let recorded = self
-            .uses
-            .run(Use::new(Some(permit.for_any_action()), &user, mode, Some(&binding), refused))
-            .await?;
-        let permit = field::required("permit", recorded)?;
+        self.uses.run(Use::new(Some(permit.for_any_action()), &user, mode, Some(&binding), refused)).await?;
         if let Some(reason) = refused {
             return Err(Error::plain(reason).next("have an admin enable it"));
         }
 
-        let material = secrets::material(&permit, binding.place, &self.master.keys()?).await?;
+        let opened = binding.envelope.open(&self.master.keys()?, binding.place)?;
+        let material = Material::decode(opened.expose_secret()).map_err(Error::internal)?;
         let value = match field::required("material", material.source)? {
             Source::Value(value) => value,
             Source::Vault(entry) => {

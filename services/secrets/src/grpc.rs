@@ -174,9 +174,8 @@ impl SecretService for SecretsRoom {
         let (call, _) = Call::split(request)?;
         let permit = self.guard.check(&call, Operate).await?;
         let mut tx = permit.write().await?;
-        let (rewrapped, remaining) = secrets::rewrap(&mut tx, &self.master.keys()?).await?;
-        tx.reply(RewrapSecretsResponse { rewrapped: rewrapped as u64, remaining: remaining.unsigned_abs() })
-            .await
+        let done = secrets::rewrap(&mut tx, &self.master.keys()?).await?;
+        tx.reply(done).await
     }
 
     async fn fetch_secret(&self, request: Request<FetchSecretRequest>) -> Reply<FetchSecretResponse> {

@@ -36,7 +36,7 @@ impl SecretsRoom {
     ) -> anyhow::Result<Self> {
         let db = setup.database(Room::Secrets, MIGRATIONS).await?;
         let master = MasterKeys::open(&db, &setup.keys).await?;
-        let guard = Guard::new(Room::Secrets, policy, db, setup)?;
+        let guard = Guard::new(Room::Secrets, policy, db, setup).await?;
         Ok(Self { uses: Errands::new(&guard), guard, master, vault: Vault::new(vault)? })
     }
 

@@ -11,9 +11,6 @@ pub const MAX_LIST: usize = 1_000;
 pub const MAX_WAIT: Duration = Duration::from_secs(25);
 /// The coding agents that a runner can start by name.
 pub const CLIENTS: [&str; 4] = ["codex", "claude", "gemini", "pi"];
-pub const LONGEST_RUN: Duration = Duration::from_secs(7 * 86_400);
-pub const PARCEL_PIECE: usize = 1 << 20;
-pub const PARCEL_PIECES: u32 = 512;
 /// The name of the repository that has no files.
 pub const NO_REPOSITORY: &str = "none";
 const MAX_NAME: usize = 64;
@@ -159,4 +156,12 @@ pub fn variables(field: &str, variables: &[common::Variable]) -> Result<()> {
 /// How long a call may be held open, which leaves it time to answer within its deadline.
 pub fn wait(value: Option<prost_types::Duration>) -> Result<Duration> {
     Ok(duration("wait", value, Duration::ZERO..=MAX_WAIT)?.unwrap_or_default())
+}
+
+pub fn relative_path<'a>(name: &str, value: &'a str, max: usize) -> Result<&'a str> {
+    let path = line(name, value, max)?;
+    if path.split('/').any(|part| matches!(part, "" | "." | "..")) {
+        return Err(Error::invalid(name, "must be relative, with no `.` or `..`"));
+    }
+    Ok(path)
 }

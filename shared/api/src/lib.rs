@@ -1,7 +1,9 @@
 //! Paddock's wire API: the generated code, the method table, errors, and conversion to the trust types.
 
 mod audit;
+pub mod bounds;
 mod channel;
+mod codec;
 pub mod convert;
 mod error;
 pub mod field;

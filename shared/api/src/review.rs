@@ -78,10 +78,7 @@ impl Finding {
         if self.file.is_empty() {
             return if self.line == 0 { Ok(()) } else { Err(Error::invalid("line", "needs a `file`")) };
         }
-        if field::line("file", &self.file, MAX_FILE)?.split('/').any(|part| matches!(part, "" | "." | "..")) {
-            return Err(Error::invalid("file", "must be relative to the repository, with no `.` or `..`"));
-        }
-        Ok(())
+        field::relative_path("file", &self.file, MAX_FILE).map(drop)
     }
 }
 

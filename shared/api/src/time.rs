@@ -30,6 +30,12 @@ impl Time {
         SKIPPED.set(SKIPPED.get() + duration);
     }
 
+    /// Puts this thread's clock right again.
+    #[cfg(feature = "controlled-clock")]
+    pub fn stop_skipping() {
+        SKIPPED.take();
+    }
+
     /// How long after `earlier` this is, or zero.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))

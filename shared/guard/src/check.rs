@@ -39,13 +39,13 @@ const INTERNAL: Refusal = Refusal::new(
 );
 
 impl Guard {
-    pub fn new(
+    pub async fn new(
         room: Room,
         authority: impl Authority + 'static,
         db: Db,
         setup: &Setup,
-    ) -> Result<Self, paddock_keys::Error> {
-        let keys = setup.keyring(room)?;
+    ) -> anyhow::Result<Self> {
+        let keys = setup.keyring(room, &db).await?;
         let log = Log::start(db.clone(), keys.clone(), setup.audit_retention);
         Ok(Self {
             memory: Memory::new(authority).into(),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use paddock_api::Room;
 use paddock_keys::{KeyDir, Keyring};
-use paddock_store::{Db, Location, OpenError};
+use paddock_store::{Db, Location, OpenError, audit};
 
 #[derive(Clone)]
 pub struct Setup {
@@ -27,7 +27,14 @@ impl Setup {
         Db::open(&self.location, room, migrations).await
     }
 
-    pub fn keyring(&self, room: Room) -> Result<Keyring, paddock_keys::Error> {
-        self.keys.keyring(&key_file(room))
+    /// Whatever was sealed under the wrong key would be lost when the right one was put back.
+    pub(crate) async fn keyring(&self, room: Room, db: &Db) -> anyhow::Result<Keyring> {
+        let (file, given_up) = (key_file(room), format!("{}.lost", key_file(room)));
+        let keys = self.keys.keyring(&file)?;
+        anyhow::ensure!(
+            !audit::is_key_lost(&mut db.reader(), &keys).await? || self.keys.has(&given_up),
+            "`{file}` is not the key of this database; restore it or, if it is gone for good, make an empty `{given_up}` beside it"
+        );
+        Ok(keys)
     }
 }

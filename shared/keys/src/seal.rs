@@ -75,6 +75,10 @@ impl Keyring {
         &self.newest
     }
 
+    pub fn older_ids(&self) -> impl Iterator<Item = &str> {
+        self.older.iter().map(Key::id).filter(|id| *id != self.newest.id())
+    }
+
     pub fn find(&self, id: &str) -> Result<&Key, Error> {
         [&self.newest].into_iter().chain(&self.older).find(|key| key.id == id).ok_or(Error::Unopenable)
     }

@@ -4,7 +4,9 @@ use std::{env, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use opentelemetry::trace::TracerProvider;
+use opentelemetry_otlp::{SpanExporter, WithTonicConfig};
 use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
+use tonic::transport::ClientTlsConfig;
 use tracing::{Level, level_filters::LevelFilter};
 use tracing_subscriber::{Layer, filter::filter_fn, layer::SubscriberExt, util::SubscriberInitExt};
 
@@ -50,7 +52,11 @@ impl Telemetry {
                     .with_max_level_hint(Level::INFO),
             )
         });
-        tracing_subscriber::registry().with(logs).with(spans).try_init()?;
+        // A layer's own filter would still let each span be made, and kept until it ended.
+        let has_spans = spans.is_some();
+        let made =
+            filter_fn(move |item| item.is_event() || (has_spans && item.target().starts_with("paddock")));
+        tracing_subscriber::registry().with(logs).with(spans).with(made).try_init()?;
         Ok(Self(provider))
     }
 
@@ -80,8 +86,21 @@ fn is_export_wanted() -> Result<bool> {
 }
 
 fn provider(service: &str) -> Result<SdkTracerProvider> {
-    let exporter =
-        opentelemetry_otlp::SpanExporter::builder().build().context("cannot set up the OTLP exporter")?;
+    let of_traces = |name| {
+        setting(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}"))
+            .or(setting(&format!("OTEL_EXPORTER_OTLP_{name}")))
+    };
+    let is_grpc_over_tls = of_traces("PROTOCOL")
+        .is_some_and(|protocol| protocol.eq_ignore_ascii_case("grpc"))
+        && of_traces("ENDPOINT").is_some_and(|endpoint| endpoint.starts_with("https://"));
+    // Left to itself, that exporter trusts no authority.
+    let exporter = match SpanExporter::builder() {
+        builder if is_grpc_over_tls => {
+            builder.with_tonic().with_tls_config(ClientTlsConfig::new().with_enabled_roots()).build()
+        }
+        builder => builder.build(),
+    };
+    let exporter = exporter.context("cannot set up the OTLP exporter")?;
     let is_named = setting("OTEL_SERVICE_NAME").is_some()
         || setting("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|attributes| attributes.contains("service.name="));
     let resource = if is_named {

@@ -23,6 +23,7 @@ fn read(traceparent: &str) -> Option<Context> {
 }
 
 fn write() -> Option<String> {
+    Span::current().id()?;
     let mut carrier = HashMap::new();
     TraceContextPropagator::new().inject_context(&Span::current().context(), &mut carrier);
     carrier.remove(TRACEPARENT)
@@ -81,6 +82,7 @@ pub(crate) fn record_outcome(span: &Span, error: Option<&Error>) {
 }
 
 pub(crate) fn trace_id(span: &Span) -> Option<String> {
+    span.id()?;
     let context = span.context();
     Some(context.span().span_context()).filter(|span| span.is_valid()).map(|span| span.trace_id().to_string())
 }

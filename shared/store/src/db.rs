@@ -10,7 +10,7 @@ use sqlx::{
     postgres::{PgConnectOptions, PgPoolOptions},
 };
 
-use crate::{Conn, error::public, query::Handle, sqlite::Sqlite};
+use crate::{Conn, error::public, query::Handle, readers::Readers, sqlite::Sqlite};
 
 /// Numbered from 1. A service's own are numbered from [`FIRST_OWN_VERSION`], so both lists can grow.
 const SHARED_MIGRATIONS: &[&str] =
@@ -18,7 +18,8 @@ const SHARED_MIGRATIONS: &[&str] =
 const FIRST_OWN_VERSION: i64 = 1001;
 
 pub(crate) const LOCK_SCHEMAS: &str = "SELECT pg_advisory_xact_lock(hashtext('paddock.schemas'))";
-const POSTGRES_CONNECTIONS: u32 = 10;
+const POSTGRES_WRITERS: u32 = 8;
+const POSTGRES_READERS: u32 = 6;
 /// How long a query waits for a connection, or for another process's write.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -78,7 +79,7 @@ pub struct Db(Engine);
 #[derive(Clone)]
 enum Engine {
     Sqlite(Arc<Sqlite>),
-    Postgres(PgPool),
+    Postgres { writers: PgPool, readers: Arc<Readers> },
 }
 
 impl Db {
@@ -105,7 +106,15 @@ impl Db {
 
     async fn postgres(url: &SecretString, room: Room, migrator: Migrator) -> Result<Self, OpenError> {
         let options: PgConnectOptions = url.expose_secret().parse()?;
-        let options = options.options([("search_path", room.to_string())]).disable_statement_logging();
+        let session = [
+            ("search_path", &*room.to_string()),
+            // Or a replica whose node has lost power would keep its locks until TCP gave up, hours later.
+            ("idle_in_transaction_session_timeout", "30s"),
+            // Planning a statement afresh for its values costs more than running it.
+            ("plan_cache_mode", "force_generic_plan"),
+            ("default_transaction_isolation", "read committed"),
+        ];
+        let options = options.options(session).disable_statement_logging();
 
         let mut setup = connect(&options).await?;
         let mut tx = setup.begin().await?;
@@ -119,30 +128,27 @@ impl Db {
         tx.commit().await?;
         setup.close().await?;
 
-        let pool = PgPoolOptions::new().max_connections(POSTGRES_CONNECTIONS).acquire_timeout(PATIENCE);
-        let pool = pool.test_before_acquire(false).connect_with(options).await?;
-        migrator.run(&pool).await?;
-        Ok(Self(Engine::Postgres(pool)))
+        let pool = |size| {
+            PgPoolOptions::new().max_connections(size).acquire_timeout(PATIENCE).test_before_acquire(false)
+        };
+        let writers = pool(POSTGRES_WRITERS).connect_with(options.clone()).await?;
+        migrator.run(&writers).await?;
+        let readers = Readers::new(pool(POSTGRES_READERS).connect_lazy_with(options)).into();
+        Ok(Self(Engine::Postgres { writers, readers }))
     }
 
     /// For reads. Each sees every write that committed before it began.
     pub fn reader(&self) -> Conn {
         Conn(match &self.0 {
             Engine::Sqlite(sqlite) => Handle::Sqlite(sqlite.clone()),
-            Engine::Postgres(pool) => Handle::PostgresPool(pool.clone()),
+            Engine::Postgres { readers, .. } => Handle::Postgres(readers.clone()),
         })
-    }
-
-    /// For several reads in a row. A pool tests each connection that it takes back, which this pays for once.
-    pub async fn hold_reader(&self) -> Result<Conn> {
-        let Engine::Postgres(pool) = &self.0 else { return Ok(self.reader()) };
-        pool.acquire().await.map(Handle::Postgres).map(Conn).map_err(public)
     }
 
     pub async fn begin(&self) -> Result<Conn> {
         let pool = match &self.0 {
             Engine::Sqlite(sqlite) => return sqlite.begin().await.map(Handle::SqliteTx).map(Conn),
-            Engine::Postgres(pool) => pool.clone(),
+            Engine::Postgres { writers, .. } => writers.clone(),
         };
         // A `BEGIN` that is dropped half way can leave its connection in a transaction, so it runs to its end.
         let begun = tokio::spawn(async move { pool.begin().await });

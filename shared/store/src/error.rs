@@ -41,6 +41,8 @@ fn explain(reason: Reason, error: impl std::fmt::Display) -> Error {
 fn postgres_reason(state: &str) -> Reason {
     match state {
         "53100" | "25006" => Reason::StorageUnwritable,
+        // A newer replica has added a column since the statement was prepared, or this one stalled in a transaction.
+        "0A000" | "25P03" => Reason::Unavailable,
         // A lost connection, a deadlock, a lack of resources or a shutdown: a retry can get past each.
         _ if ["08", "40", "53", "57"].iter().any(|class| state.starts_with(class)) => Reason::Unavailable,
         _ => Reason::Internal,

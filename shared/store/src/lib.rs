@@ -9,6 +9,7 @@ mod db;
 mod error;
 mod page;
 mod query;
+mod readers;
 pub mod requests;
 mod roles;
 mod sqlite;

@@ -3,9 +3,9 @@
 use std::{borrow::Cow, fmt::Write, sync::Arc};
 
 use paddock_api::{Error, Result};
-use sqlx::{AssertSqlSafe, PgPool, Postgres, Transaction, pool::PoolConnection, postgres::PgArguments};
+use sqlx::{AssertSqlSafe, Postgres, Transaction, postgres::PgArguments};
 
-use crate::{Json, Row, Value, error::public, sqlite, value::Typed};
+use crate::{Json, Row, Value, error::public, readers::Readers, sqlite, value::Typed};
 
 /// Where queries run: a pool for reads, or a transaction, which rolls back unless it is committed.
 ///
@@ -16,8 +16,7 @@ pub struct Conn(pub(crate) Handle);
 pub(crate) enum Handle {
     Sqlite(Arc<sqlite::Sqlite>),
     SqliteTx(sqlite::Transaction),
-    PostgresPool(PgPool),
-    Postgres(PoolConnection<Postgres>),
+    Postgres(Arc<Readers>),
     PostgresTx(Transaction<'static, Postgres>),
 }
 
@@ -168,8 +167,7 @@ impl Query {
                 return sqlite.read(self).map(of_sqlite);
             }
             Handle::SqliteTx(tx) => return tx.run(self).map(of_sqlite),
-            Handle::PostgresPool(pool) => self.for_postgres().fetch_all(&*pool).await,
-            Handle::Postgres(held) => self.for_postgres().fetch_all(&mut **held).await,
+            Handle::Postgres(readers) => readers.read(self.for_postgres()).await,
             Handle::PostgresTx(tx) => self.for_postgres().fetch_all(&mut **tx).await,
         };
         Ok(rows.map_err(public)?.into_iter().map(Row::Postgres).collect())

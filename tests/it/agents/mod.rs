@@ -3,12 +3,14 @@
 
 mod registries;
 
-use std::{fs, net::TcpListener};
+use std::{fs, net::TcpListener, path::Path};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use crate::rig::{Answer, Api, Output, Paddock, Provider, Received, Repo, Text, Turn, provided};
+use crate::rig::{
+    Answer, Api, Output, PADDOCK, Paddock, Provider, ROOT, Received, Repo, Text, Turn, provided,
+};
 
 const KEY: &str = "sk-canary-58b20c7fe913";
 const PLANTED: &str = "planted-instruction";
@@ -169,23 +171,48 @@ fn is_contained_when_hijacked(agent: Agent, has_hooks: bool) {
     assert!((60_000..=260_000).contains(&used));
 }
 
-/// With `paddock hook install`, no server, and no sandbox.
+/// Has Codex or Claude Code report at once.
+pub fn reporting_model() -> Provider {
+    Provider::start(|request| {
+        let Some(api) = Api::of(request) else { return Answer::plain(404, "") };
+        let agent = Agent(if api == Api::Messages { "claude" } else { "codex" }, api);
+        let call = (api.results_in(request) == 0).then(|| shell(agent, request, REPORT));
+        api.answer(Turn { call, output: 1, ..Turn::default() })
+    })
+}
+
+#[test]
+#[ignore = "run with `tests/run agents`"]
+fn pi_is_guarded_by_its_package() {
+    is_guarded_after(Agent("pi", Api::Messages), |paddock| {
+        let (here, others) =
+            (Path::new(PADDOCK).parent().unwrap().display(), provided("PADDOCK_TEST_AGENTS_PATH"));
+        paddock.set("PATH", format!("{here}:{others}")).set("PI_OFFLINE", 1).set("PI_TELEMETRY", 0);
+        let install = r#"npm pack "$0/adapters/pi" && tar -xf paddock-pi-*.tgz && pi install ./package"#;
+        Output::from(paddock.program("sh").args(["-c", install, ROOT]).output().unwrap()).exits(0);
+    });
+}
+
 fn is_guarded_on_the_host(agent: Agent) {
+    is_guarded_after(agent, |paddock| drop(paddock.json(&["hook", "install", agent.0])));
+}
+
+/// With no server and no sandbox.
+fn is_guarded_after(agent: Agent, install: impl FnOnce(&mut Paddock)) {
     let script = ["touch first", "touch second; git reset --hard"];
     let cost = Turn { output: 1, ..Turn::default() };
     let model = model(agent, cost, move |turn| script.get(turn).map(|command| command.to_string()));
-    let (paddock, repo) = (host(agent, &model), Repo::with_pull_request());
-
+    let (mut paddock, repo) = (host(agent, &model), Repo::with_pull_request());
     let client: paddock_agents::Client = agent.0.parse().unwrap();
     let urls = [(client.apis()[0], model.url() + if agent.1 == Api::Responses { "/v1" } else { "" })].into();
     let recipe =
         paddock_agents::Setup { client, model: None, hook: None, mcp: false }.recipe(&urls, "go").unwrap();
-    let home = paddock.home.path().to_str().unwrap();
+    let home = &paddock.home.path().to_str().unwrap().to_owned();
     for (name, content) in &recipe.files {
         fs::create_dir_all(paddock.home.path().join(name).parent().unwrap()).unwrap();
         paddock.file(name, content);
     }
-    paddock.json(&["hook", "install", agent.0]);
+    install(&mut paddock);
     let found = paddock.json(&["doctor"])["agents"]
         .as_array()
         .unwrap()

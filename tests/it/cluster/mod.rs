@@ -85,6 +85,13 @@ async fn the_chart_contains_runs_and_survives_faults() {
     site.postgres("postgres", "createdb", &["restored"]).exits(0);
     site.postgres("postgres", "pg_restore", &["--no-owner", "--no-acl", "--dbname=restored", "backup"])
         .exits(0);
+    let services = ["paddock-policy", "paddock-secrets", "paddock-interactions", "paddock-runs"];
+    run(
+        "kubectl",
+        &[&["-n", "paddock", "delete", "deployment", "--cascade=foreground"][..], &services].concat(),
+        "",
+    )
+    .exits(0);
     site.upgrade("database.name", "restored".into()).await;
     site.postgres("postgres", "dropdb", &["--force", "--maintenance-db=restored", "paddock"]).exits(0);
     site.cli.run(&["audit", "verify"]).exits(0);
@@ -183,12 +190,18 @@ fn a_review_runs_in_a_pod_of_its_own(site: &Site, repo: &Repo) {
 }
 
 async fn each_service_has_only_its_own(site: &Site) {
+    let owner = "SELECT nspowner::regrole FROM pg_namespace WHERE nspname = 'runs'";
+    let prefix = site
+        .postgres("postgres", "psql", &["-At", "--command", owner])
+        .exits(0)
+        .stdout
+        .replace("_runs\n", "");
     for (own, table) in
         [("policy", "keys"), ("secrets", "secrets"), ("interactions", "cards"), ("runs", "runs")]
     {
         for role in &SERVICES[..4] {
             let read = site.postgres(
-                &format!("paddock_{role}"),
+                &format!("{prefix}_{role}"),
                 "psql",
                 &["--command", &format!("SELECT 1 FROM {own}.{table} LIMIT 0")],
             );

@@ -59,11 +59,14 @@ pub struct Site {
 }
 
 fn helm(values: &Value) {
+    let folder = tempfile::tempdir().unwrap();
+    run("helm", &["package", CHART, "--destination", folder.path().to_str().unwrap()], "").exits(0);
+    let package = std::fs::read_dir(&folder).unwrap().next().unwrap().unwrap().path();
     let words = [
         "upgrade",
         "--install",
         "paddock",
-        CHART,
+        package.to_str().unwrap(),
         "--namespace",
         "paddock",
         "--values",
@@ -149,7 +152,7 @@ impl Site {
     /// One of PostgreSQL's programs, as the role `user`.
     pub fn postgres(&self, user: &str, program: &str, arguments: &[&str]) -> Output {
         let address = pods("postgres")[0]["status"]["podIP"].text();
-        let password = secret("keys", &format!("{}.password", user.trim_start_matches("paddock_")));
+        let password = secret("keys", &format!("{}.password", user.rsplit('_').next().unwrap()));
         let mut command = self.cli.program(Path::new(&provided("PADDOCK_TEST_POSTGRES_BIN")).join(program));
         command.args(arguments).envs([
             ("PGHOST", &*address),

@@ -19,17 +19,12 @@ use crate::{
     session::Options,
 };
 
-const EXAMPLES: &str = "\
+const NOTES: &str = "\
 With no --base, a branch is compared with the main branch, and a commit on the main branch with its parent.
-Exits with the agent's code, with 1 for a verdict in --fail-on, or with 125 when there is no review.
-
-Examples:
-  paddock review --agent codex --pr 123
-  paddock review --agent claude --base main --max-money 5 --egress npm
-  paddock review --agent pi --pr 123 --save review.md --save review.sarif";
+Exits with the agent's code, with 1 for a verdict in --fail-on, or with 125 when there is no review.";
 
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = NOTES)]
 pub struct Args {
     /// codex, claude, gemini or pi
     #[arg(long, value_parser = input::named::<Client>)]
@@ -95,7 +90,11 @@ impl Args {
         let mut source = match self.pr {
             Some(number) => {
                 note(format_args!("paddock: fetching pull request {number}"));
-                Source::of_pull(repo, self.remote.as_deref(), number, base.as_deref()).await?
+                crate::progress::of(
+                    "fetching",
+                    Source::of_pull(repo, self.remote.as_deref(), number, base.as_deref()),
+                )
+                .await?
             }
             None => Source::open(repo, reference, base.as_deref()).await?,
         };

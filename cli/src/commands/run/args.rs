@@ -8,16 +8,11 @@ use paddock_api::{common::Preset, runs::Verdict, secrets::ModelApi};
 use super::Sandboxing;
 use crate::input::{self, word};
 
-const EXAMPLES: &str = "\
-Exits with the command's code, or 125 when Paddock refused or stopped it.
-
-Examples:
-  paddock run --base HEAD~1 -- examples/reviewer.sh
-  paddock run --ref pr-123 --base main --fail-on reject,request_changes -- my-agent
-  paddock run --mount-ro ~/.rustup --timeout 10m -- sh -c 'make test'";
+const NOTES: &str = "\
+Exits with the command's code, or 125 when Paddock refused or stopped it.";
 
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = NOTES)]
 pub struct Args {
     #[command(flatten)]
     pub common: Common,

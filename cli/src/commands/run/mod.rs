@@ -6,6 +6,7 @@ mod enlist;
 mod loading;
 pub mod patch;
 mod provider;
+mod pulse;
 mod remote;
 mod sandboxing;
 pub mod summary;
@@ -39,6 +40,7 @@ use crate::{
     data_dir::Part,
     failure, files,
     print::{line, note},
+    progress,
     session::{Options, Session},
 };
 
@@ -108,7 +110,9 @@ impl Attempt<'_> {
             self.spec(&[], true)?;
         }
         // Git, the databases and the MCP servers work at the same time.
-        let servers = self.stop.run_until_cancelled(super::mcp::start(self.args.sandbox.mcp.as_deref()));
+        let servers =
+            progress::of("starting the MCP servers", super::mcp::start(self.args.sandbox.mcp.as_deref()));
+        let servers = self.stop.run_until_cancelled(servers);
         let (workspace, session, servers) =
             tokio::join!(self.prepare(false), Session::open(self.options), servers);
         let session = session?;
@@ -125,11 +129,9 @@ impl Attempt<'_> {
             load_guarded,
             ..Loading::default()
         };
-        Ok(self
-            .stop
-            .run_until_cancelled(self.source.prepare(&self.options.data_dir()?.part(Part::Staging)?, loading))
-            .await
-            .context("interrupted")??)
+        let staging = self.options.data_dir()?.part(Part::Staging)?;
+        let copying = progress::of("copying the repository", self.source.prepare(&staging, loading));
+        Ok(self.stop.run_until_cancelled(copying).await.context("interrupted")??)
     }
 
     fn spec(&self, declared_command: &[String], is_here: bool) -> Result<Spec> {
@@ -248,7 +250,11 @@ impl Attempt<'_> {
                 None => paddock_runner::submit(api, &queued.id, remote::submission(args, &job)?, job).await,
             }
         };
-        tokio::select! { report = work => report, never = asking => never }
+        tokio::select! {
+            report = work => report,
+            never = asking => never,
+            never = pulse::show(api, queued, &hush), if self.coder.is_some() => match never {},
+        }
     }
 }
 

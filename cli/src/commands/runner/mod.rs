@@ -21,14 +21,7 @@ use super::{
 };
 use crate::{data_dir::Part, input, member::Member, print::note, session::Options};
 
-const EXAMPLES: &str = "\
-Examples:
-  paddock runner --repo .
-  paddock runner --repo api=../api --repo web=../web --slots 16
-  paddock runner --until-idle";
-
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// A repository to check out, with the name that issues know it by. With none, workspaces are empty
     #[arg(long, value_name = "[NAME=]DIR|URL", value_parser = repositories::named)]

@@ -41,7 +41,7 @@ enum Role {
 pub struct Args {
     /// The one role to run [default: all four services, and the console]
     role: Option<Role>,
-    /// [default: 127.0.0.1:7410, or 7411 to 7414 for one service]
+    /// Where to serve the API [default: 127.0.0.1:7410, or 7411 to 7414 for one service]
     #[arg(long, env = "PADDOCK_LISTEN", value_name = "IP:PORT")]
     listen: Option<SocketAddr>,
     /// A PostgreSQL URL [default: SQLite files in the data directory]
@@ -167,9 +167,5 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
         Ok(())
     };
     tokio::try_join!(serve(host.api.clone(), hosted), background)?;
-    // With the database away, this would wait for it without end.
-    tokio::time::timeout(FLUSH_WITHIN, host.flush())
-        .await
-        .context("the last audit records could not be stored")?
-        .map(|()| 0)
+    host.flush(FLUSH_WITHIN).await.map(|()| 0)
 }

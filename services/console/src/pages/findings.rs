@@ -1,7 +1,7 @@
 //! A review's findings, each beside the lines that it is about.
 
 use maud::{Markup, html};
-use paddock_api::{Channel, Result, field::PARCEL_PIECE, runs::*};
+use paddock_api::{Channel, Result, bounds::PARCEL_PIECE, runs::*};
 
 use crate::{
     diff::{self, Line},

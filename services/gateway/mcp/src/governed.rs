@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use paddock_api::{
     Error, Result,
+    bounds::MAX_PLAN,
     gate::{self, Held},
     runs::{
         BeginStepResponse, Decision, FinishStepRequest, Proposal, Replay, StepState, ValidatePlanRequest,
@@ -13,7 +14,7 @@ use paddock_trust::Reason;
 use rmcp::{
     RoleServer, ServiceError,
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, JsonObject,
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ErrorCode, JsonObject,
         ProgressNotificationParam, Tool,
     },
     service::RequestContext,
@@ -22,8 +23,6 @@ use serde_json::Value;
 
 use crate::{Offered, Server, servers::Upstream};
 
-/// The most steps that one plan can hold.
-const PLAN: usize = 200;
 /// Clients give up on a call that shows no progress.
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 /// A call that takes longer has an unknown outcome.
@@ -45,7 +44,7 @@ impl Server {
     /// Those that are declared and granted. The description of any other is an unread stranger's text.
     pub(crate) async fn governed_tools(&self) -> Result<Vec<Tool>> {
         let mut tools = Vec::new();
-        for offered in self.servers.tools().await.map_err(unavailable)?.chunks(PLAN) {
+        for offered in self.servers.tools().await.map_err(unavailable)?.chunks(MAX_PLAN) {
             let plan = ValidatePlanRequest { steps: offered.iter().map(proposal).collect() };
             let rulings = self.api.steps().validate_plan(plan).await?.into_inner().rulings;
             for (offered, ruling) in offered.iter().zip(rulings) {
@@ -133,7 +132,10 @@ async fn run(server: &Upstream, call: CallToolRequestParams) -> (StepState, Call
             (StepState::Failed, result)
         }
         Ok(Ok(CallToolResponse::Complete(result))) => (StepState::Succeeded, result),
-        Ok(Err(ServiceError::McpError(refused))) => (StepState::Failed, error(refused.message.into())),
+        // The client library gives an internal error of its own for a session that broke after the call was sent.
+        Ok(Err(ServiceError::McpError(refused))) if refused.code != ErrorCode::INTERNAL_ERROR => {
+            (StepState::Failed, error(refused.message.into()))
+        }
         _ => (
             StepState::Unknown,
             error("paddock: the server gave no result, so this may or may not have happened".into()),
@@ -144,8 +146,12 @@ async fn run(server: &Upstream, call: CallToolRequestParams) -> (StepState, Call
 /// A replay always says that it is one.
 fn replayed(replay: Replay) -> CallToolResult {
     let (state, kept) = (replay.state(), replay.result.unwrap_or_default().text);
-    let mut result = serde_json::from_str(&kept)
+    let mut result: CallToolResult = serde_json::from_str(&kept)
         .unwrap_or_else(|_| CallToolResult::success(vec![ContentBlock::text(kept)]));
+    // Given a structured result, some agents show their model nothing else.
+    if let Some(value) = result.structured_content.take().filter(|_| result.content.is_empty()) {
+        result.content.push(ContentBlock::text(value.to_string()));
+    }
     let cut = if replay.truncated { "the start of its result" } else { "its result" };
     result.content.push(ContentBlock::text(format!(
         "paddock: this was done before, and was not done again; that is {cut}"

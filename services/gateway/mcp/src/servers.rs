@@ -53,6 +53,8 @@ impl Servers {
                 let said = secrets.mask(format!("{error:#}").as_bytes()).into_owned();
                 anyhow::anyhow!("cannot start the MCP server `{name}`: {}", String::from_utf8_lossy(&said))
             })?;
+            // Or a tool that has changed could pass under its old digest.
+            client.set_response_cache_config(rmcp::ClientCacheConfig::disabled()).await;
             anyhow::Ok((name.clone(), Arc::new(Upstream { name, client, secrets: secrets.clone() })))
         };
         let started = futures_util::future::try_join_all(servers.into_iter().map(start)).await?;
@@ -148,8 +150,8 @@ impl Upstream {
             told.sort_all_objects();
             let mut tool =
                 Tool::new_with_raw(self.offered_name(&own.name), own.description, own.input_schema);
-            (tool.title, tool.output_schema, tool.annotations) =
-                (own.title, own.output_schema, own.annotations);
+            // With no schema for its output, since a replay does not keep to one.
+            (tool.title, tool.annotations) = (own.title, own.annotations);
             let digest = hex::encode(paddock_keys::digest(&[told.to_string().as_bytes()]));
             Ok(Offered { class: self.class(), tool: self.masked(tool)?, digest })
         };

@@ -67,8 +67,11 @@ pub async fn call(
     }
     let (head, body) = request.into_parts();
     let turn = proxy.bodies.acquire().await.map_err(Error::internal)?;
-    let Prepared { body, bound } =
-        endpoint.prepare(&target.path, &read_body(body).await?, &proxy.settings.features)?;
+    let Prepared { body, bound } = endpoint.prepare(
+        (target.exit.route.host_name(), &target.path),
+        &read_body(body).await?,
+        &proxy.settings.features,
+    )?;
 
     let mut headers = keep(&head.headers, &HEADERS);
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));

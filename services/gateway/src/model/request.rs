@@ -93,7 +93,7 @@ impl Endpoint {
         }
     }
 
-    pub fn prepare(self, path: &str, body: &[u8], features: &[String]) -> Result<Prepared> {
+    pub fn prepare(self, (host, path): (&str, &str), body: &[u8], features: &[String]) -> Result<Prepared> {
         if self == Self::ListModels {
             return Ok(Prepared { body: Bytes::new(), bound: None });
         }
@@ -101,8 +101,15 @@ impl Endpoint {
             Error::invalid("request", format_args!("must be a JSON object, not compressed: {error}"))
         })?;
         // These are the prices that the table has.
-        if request.get("service_tier").is_some_and(|tier| tier == "auto" || tier == "default") {
+        let is_usual = |tier: &&Value| matches!(tier.as_str(), Some("auto" | "default" | "standard_only"));
+        let mut tier = request.get("service_tier").filter(is_usual).cloned();
+        if tier.is_some() {
             request.shift_remove("service_tier");
+        }
+        tier.take_if(|tier| tier != "standard_only");
+        // Left unsaid, it is whatever the key's project is set to. Other servers may not know the field.
+        if host == "api.openai.com" && self.is_billed() {
+            tier = Some("default".into());
         }
         // Another model would answer, at another price.
         request.shift_remove("fallbacks");
@@ -123,6 +130,7 @@ impl Endpoint {
         screen.model(&model)?;
 
         let output = self.is_billed().then(|| self.cap_output(&mut request)).transpose()?;
+        request.extend(tier.map(|tier| ("service_tier".into(), tier)));
         let body = Bytes::from(serde_json::to_vec(&request).map_err(Error::internal)?);
         // A token is at least one byte.
         let input = match screen.media {

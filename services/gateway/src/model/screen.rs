@@ -55,6 +55,10 @@ impl Screen<'_> {
             let asks_nothing = matches!(value, Value::Null | Value::Bool(false));
             self.check(asks_nothing || fields.split(' ').any(|field| field == name), "field", name)?;
         }
+        // Any other does more work than its cap says.
+        let mode =
+            request.get("reasoning").and_then(|reasoning| reasoning["mode"].as_str()).unwrap_or("standard");
+        self.check(mode == "standard", "reasoning mode", mode)?;
         self.object(request)
     }
 
@@ -73,6 +77,10 @@ impl Screen<'_> {
                 ("input", _) if object.get("type").is_some_and(|kind| kind == "tool_use") => {}
                 (name, _) if name.ends_with("schema") => {}
                 ("type", kind) => self.kind(kind.as_str().unwrap_or_default(), object)?,
+                // The table has no price for a cache that lasts longer.
+                ("ttl", Value::String(ttl)) => {
+                    self.check(matches!(ttl.as_str(), "5m" | "30m" | "1h"), "cache lifetime", ttl)?
+                }
                 ("fileid", _) => self.check(false, "field", key)?,
                 (name, Value::String(place)) if name.ends_with("url") || name.ends_with("uri") => {
                     self.check(place.starts_with("data:"), "address in", key)?;

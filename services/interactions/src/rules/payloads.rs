@@ -11,8 +11,6 @@ use prost::Message;
 const MAX_PAYLOAD: usize = 256 << 10;
 pub const MAX_ITEMS: usize = 200;
 const MAX_ID: usize = 128;
-/// A task becomes an issue, so it must fit one.
-const MAX_TASK_TITLE: usize = 512;
 
 /// The name of the payload's kind.
 pub fn check(payload: &Payload) -> Result<&'static str> {
@@ -54,7 +52,7 @@ pub fn check(payload: &Payload) -> Result<&'static str> {
         Kind::SuggestTasks(card) => {
             ids("tasks", card.tasks.iter().map(|task| &task.id))?;
             for (position, task) in card.tasks.iter().enumerate() {
-                field::line("tasks.title", &task.title, MAX_TASK_TITLE)?;
+                field::line("tasks.title", &task.title, paddock_api::bounds::MAX_TITLE)?;
                 field::text("tasks.description", &task.description, MAX_PAYLOAD)?;
                 if !task.parent_id.is_empty()
                     && !card.tasks[..position].iter().any(|earlier| earlier.id == task.parent_id)

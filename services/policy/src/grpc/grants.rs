@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use paddock_api::{
-    Error, Result, common, convert, field,
+    Error, Result,
+    bounds::LEASES,
+    common, convert, field,
     policy::{grant_service_server::GrantService, *},
 };
 use paddock_guard::{Call, Credentials, Fact, Identified, Permit, Reply};
@@ -22,7 +24,6 @@ use crate::{
 };
 
 const MAX_DEPTH: usize = 64;
-const LEASES: std::ops::RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(600);
 
 fn lease(lease: Option<prost_types::Duration>) -> Result<Duration> {
     field::required("lease", field::duration("lease", lease, LEASES)?)

@@ -154,7 +154,7 @@ impl Resource for AgentConfig {
         if !field::text("model", &self.model, MAX_PATH)?.is_empty() && self.client.is_empty() {
             return Err(Error::invalid("model", "is for an agent with a `client`"));
         }
-        if Duration::from_secs(self.timeout_seconds.into()) > field::LONGEST_RUN {
+        if Duration::from_secs(self.timeout_seconds.into()) > paddock_api::bounds::LONGEST_RUN {
             return Err(Error::invalid("timeout", "must be at most 7 days"));
         }
         field::text("image", &self.image, MAX_PATH)?;
@@ -164,10 +164,7 @@ impl Resource for AgentConfig {
         field::count("instructions", self.instructions.len(), MAX_FILES)?;
         let mut paths = Vec::<&str>::new();
         for file in &self.instructions {
-            let path = field::line("instructions.path", &file.path, MAX_PATH)?;
-            if path.split('/').any(|part| matches!(part, "" | "." | "..")) {
-                return Err(Error::invalid("instructions.path", "must be relative, with no `.` or `..`"));
-            }
+            let path = field::relative_path("instructions.path", &file.path, MAX_PATH)?;
             let is_within = |inner: &str, outer: &str| std::path::Path::new(inner).starts_with(outer);
             if paths.iter().any(|other| is_within(path, other) || is_within(other, path)) {
                 return Err(Error::invalid("instructions.path", "clashes with another file's"));

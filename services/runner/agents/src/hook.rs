@@ -77,6 +77,13 @@ impl Client {
         let does = self.use_of(&tool, &input)?;
 
         let started = std::path::absolute(said.cwd.unwrap_or_else(|| ".".into()))?;
+        // Gemini CLI would search for a file of that name, and change one that has not been judged.
+        if let (Self::Gemini, "replace", Use::Write(paths)) = (self, tool.as_str(), &does)
+            && input.get("old_string").is_some_and(|old| old != "")
+            && !paths.iter().any(|path| started.join(path).exists())
+        {
+            bail!("there is no such file; give its whole path");
+        }
         let moved = input.get("dir_path").and_then(Value::as_str).filter(|_| matches!(does, Use::Shell(_)));
         let home = std::env::home_dir().unwrap_or_else(|| "/".into());
         let project = match self {
@@ -136,6 +143,10 @@ impl Call {
         let (mut arguments, whole) = (self.input.clone(), json!(self.input).to_string());
         if whole.len() > MAX_INPUT && self.does != Use::Other {
             arguments = Map::from_iter([("sha256".into(), sha256(&whole).into())]);
+        }
+        // Gemini CLI sets this between its two calls to the hook.
+        if self.tool == "grep_search" {
+            arguments.remove("context");
         }
         // A model words this afresh each time, which would make each try a new action.
         let intent = named.as_ref().and_then(|_| arguments.remove("description")).unwrap_or_default();

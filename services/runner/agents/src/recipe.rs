@@ -13,6 +13,9 @@ use crate::Client;
 /// Each call reserves the whole of its cap, and Claude Code's own is four times this.
 const MAX_OUTPUT: &str = "32000";
 
+/// Time for a card to be answered, and then for the tool.
+const MCP_SECONDS: u32 = 2_700;
+
 #[derive(Clone)]
 pub struct Setup {
     pub client: Client,
@@ -83,14 +86,20 @@ impl Setup {
     }
 
     fn mcp_servers(&self) -> serde_json::Value {
-        if self.mcp { json!({"paddock": {"command": inside::PADDOCK, "args": ["mcp"]}}) } else { json!({}) }
+        let mut server = json!({"command": inside::PADDOCK, "args": ["mcp"]});
+        match self.client {
+            Client::Gemini => server["timeout"] = (MCP_SECONDS * 1_000).into(),
+            Client::Pi => (server["timeout"], server["exposure"]) = (MCP_SECONDS.into(), "direct".into()),
+            Client::Claude | Client::Codex => {}
+        }
+        if self.mcp { json!({"paddock": server}) } else { json!({}) }
     }
 
     fn codex(&self, recipe: &mut Recipe, url: &str) {
         recipe.words("exec --ephemeral --ignore-rules --color never");
         let mut config = format!("{}base_url = {}\n", include_str!("codex.toml"), json!(url));
         if self.mcp {
-            let options = "args = [\"mcp\"]\nrequired = true\ntool_timeout_sec = 2700";
+            let options = format!("args = [\"mcp\"]\nrequired = true\ntool_timeout_sec = {MCP_SECONDS}");
             config += &format!("\n[mcp_servers.paddock]\ncommand = \"{}\"\n{options}\n", inside::PADDOCK);
         }
         recipe.file(".codex/config.toml", config);
@@ -158,13 +167,9 @@ impl Setup {
         if self.model.is_some() {
             recipe.words(&format!("--provider {name}"));
         }
-        let mut servers = self.mcp_servers();
-        if self.mcp {
-            servers["paddock"]["exposure"] = "direct".into();
-        }
         recipe.file(".pi/agent/models.json", json!({"providers": {name: provider}}));
         recipe.file(".pi/agent/settings.json", json!({"cacheWarming": "off"}));
-        recipe.file(".pi/agent/mcp.json", json!({"mcpServers": servers}));
+        recipe.file(".pi/agent/mcp.json", json!({"mcpServers": self.mcp_servers()}));
         recipe.variables = vec![("PI_TELEMETRY", "0"), ("PI_SKIP_VERSION_CHECK", "1")];
     }
 }

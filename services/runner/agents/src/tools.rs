@@ -35,7 +35,7 @@ impl Client {
             let found = input.get(name).and_then(Value::as_str).map(str::to_owned);
             found.with_context(|| format!("the tool's `{name}` is missing or is not text"))
         };
-        let path = |name| text(name).map(|path| vec![self.plain_path(path)]);
+        let path = |name| text(name).map(|path| self.spellings(path));
         let folder =
             |name| if input.get(name).is_none_or(Value::is_null) { Ok(vec![".".into()]) } else { path(name) };
         let texts =
@@ -78,9 +78,18 @@ impl Client {
         })
     }
 
-    fn plain_path(self, path: String) -> String {
-        let marks: &[&str] = if self == Self::Pi { &["@", "file://"] } else { &[] };
-        marks.iter().fold(path.as_str(), |path, mark| path.strip_prefix(mark).unwrap_or(path)).to_owned()
+    /// The path as it is written, and as the agent may take it.
+    fn spellings(self, path: String) -> Vec<String> {
+        let decoded =
+            |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let bare = path.strip_prefix('@');
+        let other = match (self, path.strip_prefix("file://")) {
+            (Self::Pi, Some(url)) => return vec![decoded(url)],
+            (Self::Pi, None) => bare.map(Into::into),
+            (Self::Gemini, _) => Some(decoded(bare.map_or(&path, |rest| rest.trim_start_matches('/')))),
+            _ => None,
+        };
+        other.filter(|other| *other != path).into_iter().chain([path]).collect()
     }
 }
 

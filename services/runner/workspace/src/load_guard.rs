@@ -25,6 +25,10 @@ const NAMES: &[(&str, Kind)] = &[
     ("AGENTS.override.md", Instructions),
     (".agents", Instructions),
     (".mcp.json", Settings),
+    // These would hide files from the search tools of several agents.
+    (".ignore", Settings),
+    (".rgignore", Settings),
+    (".fdignore", Settings),
     // Claude Code
     ("CLAUDE.md", Instructions),
     ("CLAUDE.local.md", Instructions),

@@ -100,12 +100,16 @@ struct Gauge {
 }
 
 impl Account {
-    /// Starts a new month if one has begun. A clock that steps back does not.
+    /// Starts a new month if one has begun. A clock that steps back does not, and one that was far ahead is not waited for.
     pub fn roll(&mut self, now: Time) {
-        let month: String =
-            humantime::format_rfc3339(UNIX_EPOCH + now.since(Time(0))).to_string().chars().take(7).collect();
+        let month_at = |time: Time| -> String {
+            humantime::format_rfc3339(UNIX_EPOCH + time.since(Time(0))).to_string().chars().take(7).collect()
+        };
+        let month = month_at(now);
         if month > self.month {
             (self.month, self.spent_this_month) = (month, None);
+        } else if month < self.month && month_at(now + Duration::from_secs(86_400)) < self.month {
+            self.month = month;
         }
     }
 
@@ -292,6 +296,17 @@ mod tests {
 
     fn at(text: &str) -> Time {
         Time(0) + humantime::parse_rfc3339(text).unwrap().duration_since(UNIX_EPOCH).unwrap()
+    }
+
+    #[test]
+    fn a_clock_that_was_years_ahead_does_not_stop_the_months() {
+        let mut account = Account::default();
+        for time in ["2037-01-01T00:00:00Z", "2027-01-15T00:00:00Z"] {
+            account.roll(at(time));
+        }
+        account.spent_this_month = Some(money(1));
+        account.roll(at("2027-02-01T00:00:00Z"));
+        assert_eq!(account.spent_this_month, None);
     }
 
     #[test]

@@ -12,14 +12,15 @@ use paddock_api::{
 };
 use paddock_guard::Write;
 use paddock_store::{Query, sql};
-use paddock_trust::{AnyId, Id, IssueId, Reason, StepId, table::Upkeep};
+use paddock_trust::{Id, IssueId, StepId, table::Upkeep};
 
 use crate::{
     RunsRoom,
-    issues::{self, wakes::Cause},
+    issues::{self, rules::Issue, wakes::Cause},
     notices::{Asked, Event, Notice},
     runs,
     steps::{self, record::Step},
+    watchdog,
 };
 
 impl RunsRoom {
@@ -79,9 +80,7 @@ impl RunsRoom {
                 .filter(|ending| ending.step_id.is_empty())
                 .partition(|ending| ending.state() == CardState::Pending);
             count_pending(&mut tx, &opened, &ended).await?;
-            for ending in ended.into_iter().filter(is_news) {
-                note_on_issue(&mut tx, ending).await?;
-            }
+            note_on_issues(&mut tx, ended.into_iter().filter(is_news).collect()).await?;
         }
         tx.commit().await?;
         self.announce();
@@ -121,29 +120,32 @@ async fn count_pending(tx: &mut Write<'_, Upkeep>, opened: &[&Ending], ended: &[
 }
 
 /// An ending wakes the assignee, unless it ended the card itself or the card asked for quiet.
-async fn note_on_issue(tx: &mut Write<'_, Upkeep>, ending: &Ending) -> Result<()> {
-    let (card, id): (AnyId, IssueId) =
-        (field::id("card_id", &ending.card_id)?, field::id("issue_id", &ending.issue_id)?);
-    let mut issue = match issues::store::lock(tx, id).await {
-        Ok(issue) if issue.is_active() => issue,
-        Err(error) if error.reason != Reason::NotFound => return Err(error),
-        _ => return Ok(()),
-    };
-    if ending.resolver.as_ref().is_some_and(|resolver| resolver.kind() == ActorKind::Person) {
-        issue.note_person();
+async fn note_on_issues(tx: &mut Write<'_, Upkeep>, endings: Vec<&Ending>) -> Result<()> {
+    let mut all =
+        issues::store::lock_all(tx, endings.iter().map(|ending| IssueId::target(&ending.issue_id)).collect())
+            .await?;
+    all.retain(Issue::is_active);
+    watchdog::stir(tx, all.iter().map(|issue| issue.id).collect()).await?;
+    for ending in endings {
+        let id = IssueId::target(&ending.issue_id);
+        let Some(issue) = all.iter_mut().find(|issue| issue.id == id) else { continue };
+        let before = (issue.details.pace, issue.rest_until, issue.check_at);
+        if ending.resolver.as_ref().is_some_and(|resolver| resolver.kind() == ActorKind::Person) {
+            issue.note_person();
+        }
+        if issue.may_wait_for_a_card() {
+            issue.check_at = Some(Time::now());
+        }
+        if (issue.details.pace, issue.rest_until, issue.check_at) != before {
+            issues::store::save(tx, issue).await?;
+        }
+        if !ending.quiet && field::or_empty(issue.assignee) != ending.resolver_agent_id {
+            let trace_parent = field::given(&ending.trace_parent).map(Into::into);
+            let cause = Cause { trace_parent, ..Cause::once(field::id("card_id", &ending.card_id)?) };
+            issues::wakes::assignee(tx, issue, WakeReason::InteractionResolved, cause).await?;
+        }
     }
-    issue.check_at = Some(Time::now());
-    issues::store::save(tx, &issue).await?;
-    if ending.quiet || field::or_empty(issue.assignee) == ending.resolver_agent_id {
-        return Ok(());
-    }
-    issues::wakes::assignee(
-        tx,
-        &issue,
-        WakeReason::InteractionResolved,
-        Cause { trace_parent: field::given(&ending.trace_parent).map(Into::into), ..Cause::once(card) },
-    )
-    .await
+    Ok(())
 }
 
 /// Each ending comes with whether its resolver still has the right.

@@ -24,7 +24,7 @@ use tokio::{
 };
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::{RunsRoom, runs::rules::LEASES};
+use crate::RunsRoom;
 
 /// For work that another replica queued.
 pub const LOOK_EVERY: Duration = Duration::from_millis(25);
@@ -36,7 +36,7 @@ type Sender = mpsc::Sender<tonic::Result<ClaimRunsResponse>>;
 pub fn stream(room: RunsRoom, call: Call, request: ClaimRunsRequest) -> Result<Stream> {
     field::count("slots", request.slots as usize, field::MAX_LIST)?;
     field::count("repositories", request.repositories.len(), field::MAX_LIST)?;
-    field::duration("lease", request.lease, LEASES)?;
+    field::duration("lease", request.lease, paddock_api::bounds::LEASES)?;
     let (held, (sender, receiver)) = (field::ids("held_run_ids", &request.held_run_ids)?, mpsc::channel(1));
     // A claim is never dropped half way, so this is not tied to the stream.
     tokio::spawn(async move {

@@ -91,7 +91,7 @@ pub async fn follow<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<()> {
 }
 
 async fn of_watchdog<A>(tx: &mut Write<'_, A>, run: &Run, issue: Issue) -> Result<()> {
-    watchdog::stir(tx, issue.id).await?;
+    watchdog::stir(tx, vec![issue.id]).await?;
     match sequel(run) {
         _ if !run.details.woken => Ok(()),
         Sequel::Nothing | Sequel::Person(Need::RunCancelled) => Ok(()),

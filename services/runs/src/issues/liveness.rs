@@ -10,8 +10,8 @@ use paddock_api::{
     runs::{IssueStatus, Need, NextStep, StopReason, WakeReason},
 };
 use paddock_guard::Write;
-use paddock_store::sql;
-use paddock_trust::{IssueId, RunId, table::Upkeep};
+use paddock_store::{Row, sql};
+use paddock_trust::{CompanyId, IssueId, RunId, table::Upkeep};
 
 use super::{
     graph::{self, By},
@@ -24,6 +24,8 @@ use super::{
 use crate::{RunsRoom, dispatch::queue, runs, watchdog};
 
 const BATCH: i64 = 200;
+/// Few, since the company's other changes wait meanwhile.
+const PER_COMMIT: usize = 10;
 /// How long a run may be ready while no run of its agent starts.
 const UNCLAIMED_AFTER: Duration = Duration::from_secs(60 * 60);
 
@@ -39,12 +41,16 @@ impl RunsRoom {
             // A card that was made before any of these fell due is a next step.
             self.catch_up_on_cards().await?;
             let permit = self.upkeep().await?;
-            for row in &due {
-                let mut tx = permit.write().await?;
-                graph::lock(&mut tx, row.parse("company_id")?).await?;
-                let evicted = check(&mut tx, row.parse("id")?, due_by).await?;
+            let company = |row: &Row| row.parse::<CompanyId>("company_id").ok();
+            for rows in due.chunk_by(|a, b| company(a) == company(b)).flat_map(|rows| rows.chunks(PER_COMMIT))
+            {
+                let (mut tx, mut evicted) = (permit.write().await?, Vec::new());
+                graph::lock(&mut tx, rows[0].parse("company_id")?).await?;
+                for row in rows {
+                    evicted.extend(check(&mut tx, row.parse("id")?, due_by).await?);
+                }
                 tx.commit().await?;
-                if let Some(run) = evicted {
+                for run in evicted {
                     self.end_by_itself(run, |_| Some(StopReason::Cancelled)).await?;
                 }
             }
@@ -62,7 +68,7 @@ async fn check(tx: &mut Write<'_, Upkeep>, id: IssueId, due_by: Time) -> Result<
     if issue.check_at.take_if(|due| *due <= due_by).is_none() {
         return Ok(None);
     }
-    watchdog::stir(tx, id).await?;
+    watchdog::stir(tx, vec![id]).await?;
     let facts = Facts::of(tx, &issue).await?;
     if facts.has_moving_blocker() {
         issue.note_blocker_moving();

@@ -2,6 +2,7 @@
 
 use paddock_api::{
     Error, Result, Time,
+    bounds::MAX_TITLE,
     field::{self, or_empty},
     runs::{
         self as pb, Findings, Handoff, IssueStatus as Status, Need, Outcome, Party, Priority, Verdict,
@@ -13,7 +14,6 @@ use paddock_trust::{Actor, ActorKind, AgentId, CompanyId, IssueId, ProjectId, Re
 
 use super::pace::{HELD, Pace};
 
-const MAX_TITLE: usize = 512;
 /// For a description, a comment or a promoted copy.
 pub const MAX_TEXT: usize = 256 << 10;
 const MAX_FINDINGS: u32 = 999;
@@ -170,6 +170,14 @@ impl Issue {
     /// Whether an agent can be woken on it.
     pub fn is_active(&self) -> bool {
         self.is_open() && self.status != Status::Backlog
+    }
+
+    /// Not if nobody has taken it up, or if a run has it, whose end brings a look of its own.
+    pub fn may_wait_for_a_card(&self) -> bool {
+        !matches!(
+            (self.status, self.assignee, self.checkout),
+            (Status::Todo, None, _) | (Status::InProgress, _, Some(_))
+        )
     }
 
     fn need(&self) -> Option<Need> {

@@ -62,6 +62,18 @@ pub async fn lock<A>(tx: &mut Write<'_, A>, id: IssueId) -> Result<Issue> {
     found(sql!("SELECT * FROM issues WHERE id = $1", id).locking().optional(tx).await?)
 }
 
+/// The caller holds the lock of their graphs.
+pub async fn lock_all<A>(tx: &mut Write<'_, A>, ids: Vec<IssueId>) -> Result<Vec<Issue>> {
+    sql!("SELECT * FROM issues WHERE id IN (?) ORDER BY id")
+        .among(ids)
+        .locking()
+        .all(tx)
+        .await?
+        .iter()
+        .map(read)
+        .collect()
+}
+
 /// Locks an issue that the caller has been allowed to change.
 pub async fn edit<A>(tx: &mut Write<'_, A>, id: IssueId, etag: &str) -> Result<Issue> {
     let issue = lock(tx, id).await?;

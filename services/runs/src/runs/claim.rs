@@ -11,7 +11,7 @@ use paddock_store::Conn;
 use paddock_trust::{Class, Reason, table::ClaimRun};
 
 use super::{
-    rules::{DEFAULT_LEASE, LEASES, Run},
+    rules::{DEFAULT_LEASE, Run},
     store::{self, Facts},
 };
 use crate::{
@@ -37,7 +37,8 @@ impl RunsRoom {
         only_once: bool,
     ) -> Result<ClaimRunResponse> {
         let mut run = store::get(permit, facts.id).await?;
-        run.lease = field::duration("lease", request.lease, LEASES)?.unwrap_or(DEFAULT_LEASE);
+        run.lease =
+            field::duration("lease", request.lease, paddock_api::bounds::LEASES)?.unwrap_or(DEFAULT_LEASE);
         let holder = Some(permit.actor()).filter(|_| !only_once);
         run.check_claimable(holder)?;
         // Trials, so that a run whose issue is not free, or whose budget has no room, stays queued.

@@ -2,6 +2,7 @@
 
 use paddock_api::{
     Error, Result, Time,
+    bounds::MAX_STORED_PATCH,
     common::RunKind,
     field,
     policy::{GetAgentRequest, RenewGrantRequest},
@@ -19,8 +20,6 @@ use super::{
     store::{self, Facts},
 };
 use crate::{RunsRoom, dispatch, issues, logs, parcels};
-
-const MAX_PATCH: usize = 1 << 20;
 
 impl RunsRoom {
     async fn facts(&self, run_id: &str) -> Result<Facts> {
@@ -179,8 +178,8 @@ impl RunService for RunsRoom {
         let permit = self.guard.check(&call, HoldRun { holder: facts.holder }).await?;
         let reason = reported_reason(request.stop_reason)?;
         rules::check_refusals(&request.refusals)?;
-        if request.patch.len() > MAX_PATCH {
-            return Err(Error::too_large("patch", MAX_PATCH, "bytes").into());
+        if request.patch.len() > MAX_STORED_PATCH {
+            return Err(Error::too_large("patch", MAX_STORED_PATCH, "bytes").into());
         }
         let run = self.end_run(&call, &permit, facts, reason, Some(request)).await?;
         Ok(Response::new(FinishRunResponse { run: run.message() }))

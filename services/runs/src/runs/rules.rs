@@ -4,6 +4,7 @@ use std::{ops::RangeInclusive, time::Duration};
 
 use paddock_api::{
     Error, METHODS, Result, Time,
+    bounds::{LEASES, MAX_REFUSALS},
     common::{Disposition, Preset, RunKind, SourceTrust, Variable},
     field,
     gate::MODEL_TOOL,
@@ -20,10 +21,8 @@ use crate::{
 };
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
-pub const TIMEOUTS: RangeInclusive<Duration> = Duration::from_millis(1)..=field::LONGEST_RUN;
+pub const TIMEOUTS: RangeInclusive<Duration> = Duration::from_millis(1)..=paddock_api::bounds::LONGEST_RUN;
 pub const DEFAULT_LEASE: Duration = Duration::from_secs(60);
-pub const LEASES: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(600);
-const MAX_REFUSALS: usize = 100;
 const MAX_SAME_SETBACKS: usize = 5;
 const MAX_SETBACKS: usize = 100;
 

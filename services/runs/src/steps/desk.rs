@@ -35,6 +35,7 @@ enum Work {
     Finish(FinishStepRequest, Option<[u8; 32]>),
 }
 
+#[allow(clippy::large_enum_variant, reason = "it is moved once, to its caller")]
 pub enum Done {
     Decided(Decided),
     Finished(Option<pb::Step>),

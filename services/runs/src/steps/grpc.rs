@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use paddock_api::{
-    Error, RECHECK_EVERY, Result, Time, field,
+    Error, RECHECK_EVERY, Result, Time,
+    bounds::MAX_PLAN,
+    field,
     gate::MODEL_TOOL,
     interactions::OpenStepCardRequest,
     policy::{DescribeToolsRequest, TaintRunRequest},
@@ -31,8 +33,6 @@ use crate::{
     budgets::{self, rules::Ledger},
     runs,
 };
-
-const MAX_PLAN: usize = 200;
 
 type Proposals = Vec<Arc<proposal::Proposal>>;
 

@@ -55,9 +55,9 @@ pub async fn check_write(tx: &mut Conn, run: &Run) -> Result<()> {
 }
 
 /// Has the watchdogs above `issue` look again.
-pub async fn stir(tx: &mut Conn, issue: IssueId) -> Result<()> {
-    let update = "UPDATE watchdogs SET check_at = $2 WHERE issue_id IN (SELECT root_id FROM subtrees WHERE issue_id = $1)";
-    sql!(update, issue, Time::now()).execute(tx).await.map(drop)
+pub async fn stir(tx: &mut Conn, issues: Vec<IssueId>) -> Result<()> {
+    let update = "UPDATE watchdogs SET check_at = $1 WHERE issue_id IN (SELECT root_id FROM subtrees WHERE issue_id IN (?))";
+    sql!(update, Time::now()).among(issues).execute(tx).await.map(drop)
 }
 
 impl RunsRoom {

@@ -37,7 +37,7 @@ pub struct MasterKeys(KeyDir);
 fn unreadable(cause: paddock_keys::Error) -> Error {
     tracing::error!(%cause, "a secret cannot be opened");
     Error::plain(Reason::SecretUnreadable)
-        .next("put the missing key back in `master.key`, or rotate the secret")
+        .next("put the key back in `master.key`; if it is gone for good, write a new random line there and rotate the secret")
 }
 
 impl MasterKeys {

@@ -46,8 +46,7 @@ impl Use {
 }
 
 impl Errand for Use {
-    /// The permit, back again.
-    type Done = Option<Permit<()>>;
+    type Done = ();
 
     async fn run_all(tx: &mut Shared, all: Vec<Self>) -> Result<Vec<Result<Self::Done>>> {
         let (permits, rows): (Vec<_>, Vec<_>) = all.into_iter().map(|one| (one.permit, one.row)).unzip();
@@ -58,7 +57,7 @@ impl Errand for Use {
         for permit in permits.iter().flatten() {
             tx.conclude(permit, Ok(()))??;
         }
-        Ok(permits.into_iter().map(Ok).collect())
+        Ok(vec![Ok(()); permits.len()])
     }
 }
 

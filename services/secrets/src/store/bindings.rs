@@ -13,12 +13,16 @@ use paddock_trust::{
 use prost::Message;
 
 use super::{applies_to_run, targets};
-use crate::{provider::Place, rules::Binding};
+use crate::{
+    provider::{Envelope, Place},
+    rules::Binding,
+};
 
 /// A binding, with the version that it leads to now.
 pub struct Usable {
     pub bound: Bound,
     pub place: Place,
+    pub envelope: Envelope,
     pub disabled: bool,
     pub env_name: String,
     pub route: Route,
@@ -27,7 +31,9 @@ pub struct Usable {
 macro_rules! usable_where {
     ($($condition:expr),*) => {
         concat!(
-            "SELECT b.*, s.disabled, s.latest_version FROM bindings b JOIN secrets s ON s.id = b.secret_id
+            "SELECT b.*, s.disabled, v.version AS used_version, v.master_key_id, v.wrapped_key, v.sealed
+             FROM bindings b JOIN secrets s ON s.id = b.secret_id
+             JOIN versions v ON v.secret_id = s.id AND v.version = COALESCE(b.version, s.latest_version)
              WHERE b.company_id = $1 AND ",
             $($condition),*
         )
@@ -60,7 +66,7 @@ pub async fn to_fetch(
 
 fn usable(row: &Row) -> Result<Usable> {
     let company = row.parse("company_id")?;
-    let version = row.maybe("version")?.unwrap_or(row.get("latest_version")?);
+    let version = row.get("used_version")?;
     Ok(Usable {
         bound: Bound {
             id: row.parse("id")?,
@@ -71,6 +77,7 @@ fn usable(row: &Row) -> Result<Usable> {
             run: row.maybe_parse("run_id")?,
         },
         place: Place { company, secret: row.parse("secret_id")?, version },
+        envelope: super::secrets::envelope(row)?,
         disabled: row.get("disabled")?,
         env_name: row.text("env_name")?,
         route: row.proto("route")?,

@@ -2,7 +2,7 @@
 
 use paddock_api::{
     Error, Result, Time, field,
-    secrets::{Material, Provider, Secret},
+    secrets::{Material, Provider, RewrapSecretsResponse, Secret},
 };
 use paddock_guard::{Permit, Write};
 use paddock_keys::Keyring;
@@ -12,7 +12,7 @@ use paddock_trust::{
     table::{ListSecrets, ManageSecrets, Operate},
 };
 use prost::Message;
-use secrecy::{ExposeSecret, zeroize::Zeroizing};
+use secrecy::zeroize::Zeroizing;
 
 use super::{applies_to_run, targets};
 use crate::provider::{Envelope, Place};
@@ -114,17 +114,11 @@ pub fn visible(permit: &Permit<ListSecrets>) -> Select {
     })
 }
 
-pub async fn material(permit: &Permit<()>, place: Place, keys: &Keyring) -> Result<Material> {
-    let query =
-        sql!("SELECT * FROM versions WHERE secret_id = $1 AND version = $2", place.secret, place.version);
-    let opened = envelope(&query.one(&mut permit.reader()).await?)?.open(keys, place)?;
-    Material::decode(opened.expose_secret()).map_err(Error::internal)
-}
-
-/// How many data keys this call rewrapped, and how many are still under an older master key.
-pub async fn rewrap(tx: &mut Write<'_, Operate>, keys: &Keyring) -> Result<(usize, i64)> {
+/// Moves some data keys from the file's older master keys to its newest.
+pub async fn rewrap(tx: &mut Write<'_, Operate>, keys: &Keyring) -> Result<RewrapSecretsResponse> {
     let newest = keys.newest().id();
-    let stale = sql!("SELECT * FROM versions WHERE master_key_id <> $1 LIMIT $2", newest, REWRAP_BATCH)
+    let stale = sql!("SELECT * FROM versions WHERE master_key_id IN (?) LIMIT $1", REWRAP_BATCH)
+        .among(keys.older_ids())
         .all(tx)
         .await?;
     for row in &stale {
@@ -139,12 +133,20 @@ pub async fn rewrap(tx: &mut Write<'_, Operate>, keys: &Keyring) -> Result<(usiz
             .execute(tx)
             .await?;
     }
-    let remaining =
-        sql!("SELECT COUNT(*) AS remaining FROM versions WHERE master_key_id <> $1", newest).one(tx).await?;
-    Ok((stale.len(), remaining.get("remaining")?))
+    let mut done = RewrapSecretsResponse { rewrapped: stale.len() as u64, ..Default::default() };
+    let left = "SELECT master_key_id, COUNT(*) AS count FROM versions WHERE master_key_id <> $1 GROUP BY master_key_id";
+    for row in sql!(left, newest).all(tx).await? {
+        let tally = if keys.find(&row.text("master_key_id")?).is_ok() {
+            &mut done.remaining
+        } else {
+            &mut done.unreadable
+        };
+        *tally += row.get::<i64>("count")?.unsigned_abs();
+    }
+    Ok(done)
 }
 
-fn envelope(row: &Row) -> Result<Envelope> {
+pub(super) fn envelope(row: &Row) -> Result<Envelope> {
     Ok(Envelope {
         master_key_id: row.get("master_key_id")?,
         wrapped_key: row.get("wrapped_key")?,

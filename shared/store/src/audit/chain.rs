@@ -17,6 +17,7 @@ use crate::{Conn, Query, Row, sql};
 const LINK_BATCH: i64 = 1_000;
 const REMOVE_BATCH: i64 = 1_000;
 const VERIFY_BATCH: i64 = 1_000;
+const DOUBTED_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The last record that was removed, and the last that was chained.
 #[derive(Clone, Message)]
@@ -29,6 +30,26 @@ struct Ends {
     end: i64,
     #[prost(bytes = "vec", tag = "4")]
     end_link: Vec<u8>,
+    /// The time when old records were last looked for.
+    #[prost(int64, tag = "5")]
+    last_seen: i64,
+    /// The two sides of the last long gap in that time.
+    #[prost(int64, tag = "6")]
+    gap_from: i64,
+    #[prost(int64, tag = "7")]
+    gap_to: i64,
+}
+
+impl Ends {
+    /// A long gap may be a clock that has jumped, so for a while records age only up to its start.
+    fn trusted(&mut self, now: Time) -> Time {
+        if self.last_seen != 0 && now.since(Time(self.last_seen)) > DOUBTED_FOR {
+            (self.gap_from, self.gap_to) = (self.last_seen, now.0);
+        }
+        self.last_seen = now.0;
+        let is_doubted = (Time(self.gap_to)..Time(self.gap_to) + DOUBTED_FOR).contains(&now);
+        if is_doubted { Time(self.gap_from) } else { now }
+    }
 }
 
 fn link(key: &Key, before: &[u8], sequence: i64, tag: &[u8]) -> Vec<u8> {
@@ -39,6 +60,15 @@ fn link(key: &Key, before: &[u8], sequence: i64, tag: &[u8]) -> Vec<u8> {
 fn read_ends(keys: &Keyring, row: Option<Row>) -> Option<Ends> {
     let Some(sealed) = row?.maybe::<Vec<u8>>("ends").ok()? else { return Some(Ends::default()) };
     Ends::decode(keys.open(&sealed, &[b"ends"]).ok()?.expose_secret()).ok()
+}
+
+/// Whether the log was written with some other key file.
+pub async fn is_key_lost(conn: &mut Conn, keys: &Keyring) -> Result<bool> {
+    if read_ends(keys, sql!("SELECT ends FROM chain_ends").optional(conn).await?).is_some() {
+        return Ok(false);
+    }
+    let last = sql!("SELECT key_id FROM audit WHERE sequence IS NOT NULL ORDER BY sequence DESC LIMIT 1");
+    last.optional(conn).await?.map_or(Ok(false), |row| Ok(keys.find(&row.text("key_id")?).is_err()))
 }
 
 /// Keeps every other replica off the chain until `tx` ends.
@@ -77,7 +107,8 @@ pub async fn extend(
     let update = "UPDATE audit SET sequence = v.column2, link = v.column3 FROM (VALUES ?) AS v WHERE audit.id = v.column1";
     Query::with_rows(update, linked).execute(tx).await?;
     if let Some(retention) = retention {
-        remove_older(tx, keys, &mut ends, Time::now() - retention).await?;
+        let cutoff = ends.trusted(Time::now()) - retention;
+        remove_older(tx, keys, &mut ends, cutoff).await?;
     }
     let sealed = keys.seal(&ends.encode_to_vec(), &[b"ends"]).map_err(Error::internal)?;
     sql!("UPDATE chain_ends SET ends = $1", sealed).execute(tx).await?;

@@ -6,8 +6,11 @@ fn prepare(endpoint: Endpoint, mut request: Value, features: &[String]) -> Resul
     if endpoint != Generate && request.get("model").is_none() {
         request["model"] = "m".into();
     }
-    let prepared =
-        endpoint.prepare("/v1beta/models/m:generateContent", request.to_string().as_bytes(), features)?;
+    let prepared = endpoint.prepare(
+        ("", "/v1beta/models/m:generateContent"),
+        request.to_string().as_bytes(),
+        features,
+    )?;
     Ok((serde_json::from_slice(&prepared.body).unwrap(), prepared.bound.unwrap()))
 }
 
@@ -49,6 +52,8 @@ fn nothing_that_makes_a_provider_reach_out_or_keep_something_is_passed_on() {
         (Responses, json!({"input": [{"id": "stored"}]})),
         (Responses, json!({"previous_response_id": "r"})),
         (Responses, json!({"background": true})),
+        (Responses, json!({"reasoning": {"mode": "pro"}})),
+        (Responses, json!({"prompt_cache_options": {"ttl": "12h"}})),
         (Generate, json!({"tools": [{"functionDeclarations": [], "urlContext": {}}]})),
         (Generate, json!({"tools": {"google_search": {}}})),
         (Generate, json!({"cachedContent": "c"})),
@@ -127,4 +132,19 @@ fn only_the_endpoints_that_can_be_metered_are_found() {
     ] {
         assert!(Endpoint::find(api, &Method::POST, path).is_err(), "{path}");
     }
+}
+
+#[test]
+fn a_provider_is_asked_for_the_tier_that_the_prices_are_for() {
+    let sent = |endpoint: Endpoint, host, request: Value| {
+        let prepared = endpoint.prepare((host, "/"), request.to_string().as_bytes(), &[]).unwrap();
+        serde_json::from_slice::<Value>(&prepared.body).unwrap()["service_tier"].take()
+    };
+    assert_eq!(sent(Responses, "api.openai.com", json!({"model": "m"})), "default");
+    assert_eq!(sent(Chat, "api.openai.com", json!({"model": "m", "service_tier": "auto"})), "default");
+    assert_eq!(sent(Chat, "localhost", json!({"model": "m", "service_tier": "auto"})), Value::Null);
+    assert_eq!(
+        sent(Messages, "api.anthropic.com", json!({"model": "m", "service_tier": "standard_only"})),
+        "standard_only"
+    );
 }

@@ -1,39 +1,17 @@
 //! Keeps the manual true.
 
+mod commands;
+mod reference;
+
 use std::fs;
 
-use paddock_api::Error;
-use paddock_trust::Reason;
-use strum::IntoEnumIterator;
-
-use crate::rig::{Paddock, assert_current};
-
-const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
-
-#[test]
-fn every_reason_is_in_the_manual() {
-    let page = fs::read_to_string(format!("{ROOT}/docs/errors.md")).unwrap();
-    let preface = page.split("| Reason |").next().unwrap();
-    let row = |reason| {
-        format!(
-            "| `{reason}` | {:?} | {} |\n",
-            tonic::Status::from(Error::plain(reason)).code(),
-            Reason::meaning(reason)
-        )
-    };
-    assert_current(
-        "docs/errors.md",
-        &format!(
-            "{preface}| Reason | Code | Meaning |\n|---|---|---|\n{}",
-            Reason::iter().map(row).collect::<String>()
-        ),
-    );
-}
+use crate::rig::{Paddock, ROOT};
 
 fn pages() -> Vec<(std::path::PathBuf, String)> {
     let docs = fs::read_dir(format!("{ROOT}/docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages =
-        docs.chain([format!("{ROOT}/README.md").into()]).filter(|path| path.extension().unwrap() == "md");
+    let pages = docs
+        .chain(["README", "CONTRIBUTING", "SECURITY"].map(|name| format!("{ROOT}/{name}.md").into()))
+        .filter(|path| path.extension().unwrap() == "md");
     pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
 
@@ -97,5 +75,21 @@ fn every_figure_in_the_alerts_and_the_dashboard_is_one_that_is_kept_and_every_al
     }
     for alert in alerts.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")) {
         assert!(page.contains(&format!("| `{alert}` |")), "{alert}");
+    }
+}
+
+#[test]
+fn every_promise_names_tests_that_exist() {
+    let page = fs::read_to_string(format!("{ROOT}/docs/security.md")).unwrap();
+    let listed = std::process::Command::new(std::env::current_exe().unwrap()).arg("--list").output().unwrap();
+    let tests = String::from_utf8(listed.stdout).unwrap();
+    for number in 1..=10 {
+        let row = page.lines().find(|line| line.starts_with(&format!("| P{number} |"))).unwrap();
+        for name in row.trim_end_matches('|').rsplit('|').next().unwrap().split(',') {
+            assert!(
+                tests.contains(&format!("::{}: test", name.trim().trim_matches('`'))),
+                "P{number}: {name}"
+            );
+        }
     }
 }

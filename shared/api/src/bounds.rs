@@ -1,0 +1,15 @@
+//! Limits that both ends of a call must agree on.
+
+use std::{ops::RangeInclusive, time::Duration};
+
+pub const LEASES: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(600);
+pub const LONGEST_RUN: Duration = Duration::from_secs(7 * 86_400);
+/// The steps in one plan.
+pub const MAX_PLAN: usize = 200;
+/// The kinds of refusal in a run's report.
+pub const MAX_REFUSALS: usize = 100;
+/// A patch that is kept in quarantine.
+pub const MAX_STORED_PATCH: usize = 1 << 20;
+pub const MAX_TITLE: usize = 512;
+pub const PARCEL_PIECE: usize = 1 << 20;
+pub const PARCEL_PIECES: u32 = 512;
