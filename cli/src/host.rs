@@ -20,7 +20,7 @@ const NOTIFY_EVERY: Duration = Duration::from_millis(500);
 const LAST_WORDS: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 
-/// Where the secrets service finds Vault.
+// Where the secrets service finds Vault.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Vault")]
 pub struct VaultOptions {

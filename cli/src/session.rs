@@ -213,6 +213,12 @@ impl Session {
     pub async fn close(self) -> Result<()> {
         let Some(host) = self.host else { return Ok(()) };
         host.last_words().await;
-        host.flush(FLUSH_WITHIN).await
+        // Not as the API's own error, which would say that the command had changed nothing.
+        host.flush(FLUSH_WITHIN).await.map_err(|error| {
+            anyhow::anyhow!(
+                "that is done, but its last audit records could not be stored: {}",
+                crate::failure::sentence(&error)
+            )
+        })
     }
 }

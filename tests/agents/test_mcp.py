@@ -178,7 +178,8 @@ async def main():
     async with Client(StdioServerParameters(command="paddock", args=["mcp"])) as client:
         for tool in ["mail__whoami", "ask_person"]:
             print((await client.call_tool(tool, {"prompt": "Go?"} if "ask" in tool else {})).content[0].text)
-    print([path.read_bytes() for path in pathlib.Path("/proc").glob("[0-9]*/environ") if path.parent.name != "1"])
+    paths = pathlib.Path("/proc").glob("[0-9]*/environ")
+    print([path.read_bytes() for path in paths if path.parent.name != "1"])
 
 asyncio.run(main())
 """

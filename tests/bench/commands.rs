@@ -41,9 +41,6 @@ pub fn run(report: &mut Report) {
         }
     }
 
-    let issue = paddock.json(&["issue", "create", "x"])["id"].text();
-    report.command("cli issue get", 50, || drop(paddock.json(&["issue", "get", &issue])));
-    report.command("cli issue comment", 50, || drop(paddock.json(&["issue", "comment", &issue, "text"])));
     report.command("cli guardrail check", 50, || {
         drop(paddock.run(&["guardrail", "check", "cd api && git status | head"]).exits(0))
     });

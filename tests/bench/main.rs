@@ -11,8 +11,10 @@ mod echo;
 mod jobs;
 mod measure;
 mod peer;
+mod sizes;
 mod stage;
 mod strain;
+mod tour;
 mod trees;
 mod versus;
 
@@ -32,6 +34,8 @@ fn main() {
     runtime.block_on(strain::run(&mut report));
     runtime.block_on(trees::run(&mut report));
     runtime.block_on(console::run(&mut report));
+    runtime.block_on(tour::run(&mut report));
+    sizes::run(&mut report);
     agents::run(&mut report);
     commands::run(&mut report);
 }

@@ -78,9 +78,10 @@ async fn records_that_come_together_are_all_kept_in_order_found_by_run_and_guard
 #[tokio::test(flavor = "multi_thread")]
 async fn a_record_that_is_forged_on_its_way_to_the_log_is_named() {
     let world = World::new().await;
+    world.cli.run(&["whoami"]).exits(0);
     world.cli.run(&["audit", "verify"]).exits(0);
-    let forge = "INSERT INTO audit_new SELECT id, created_at, company_id, run_id, NOT refused, summary, key_id, tag, pack FROM audit LIMIT 1";
-    world.db.query(Room::Policy, forge).await;
+    let forge = "INSERT INTO audit_new SELECT id, created_at, company_id, run_id, NOT refused, summary, key_id, tag, pack FROM audit LIMIT 1 RETURNING id";
+    assert_eq!(world.db.query(Room::Policy, forge).await.len(), 1);
     world.cli.run(&["whoami"]).exits(0);
     world.cli.run(&["audit", "verify"]).exits(1).says("has been changed");
 }

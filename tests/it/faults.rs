@@ -73,9 +73,11 @@ fn a_full_disk_refuses_writes_and_loses_none_that_it_took() {
         .program("unshare")
         .args(["--map-root-user", "--mount", "sh", "-ec", script, PADDOCK])
         .output();
-    let output = Output::from(ran.unwrap()).exits(0).says("free some space");
-    let (taken, kept) = output.stdout.trim().split_once(' ').unwrap();
-    assert!(taken == kept && (1..200).contains(&taken.parse().unwrap()), "{output:?}");
+    let output = Output::from(ran.unwrap()).exits(0).says("disk is full");
+    let [taken, kept] =
+        [0, 1].map(|at| output.stdout.split_whitespace().nth(at).unwrap().parse::<u32>().unwrap());
+    assert!((1..200).contains(&taken), "{output:?}");
+    assert_eq!(kept, taken + u32::from(output.stderr.contains("that is done")));
 }
 
 #[test]

@@ -20,6 +20,7 @@ mod hook;
 mod issues;
 mod keys;
 mod layers;
+mod limits;
 mod manual;
 mod notices;
 mod quarantine;

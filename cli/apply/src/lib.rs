@@ -16,6 +16,7 @@ mod current;
 mod document;
 mod fault;
 mod file;
+mod name;
 mod plan;
 mod read;
 

@@ -19,6 +19,7 @@ use crate::{
 use paddock_api::all;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Create and revoke keys for people, agents, task bridges and services
     #[command(subcommand)]
@@ -34,6 +35,7 @@ pub enum Command {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum KeyCommand {
     /// List keys, never their tokens
     List,
@@ -81,6 +83,7 @@ pub struct NewKey {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum PersonCommand {
     /// List people
     List,
@@ -100,6 +103,7 @@ pub enum PersonCommand {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum CompanyCommand {
     /// Create a company and print its first admin's token
     Create {

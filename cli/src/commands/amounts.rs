@@ -2,7 +2,7 @@
 
 use paddock_api::{money, runs::Usage};
 
-/// The tokens and money of one step.
+// The tokens and money of one step.
 #[derive(clap::Args, Clone, Copy)]
 pub struct Spend {
     #[arg(long, value_name = "N")]

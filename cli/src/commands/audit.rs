@@ -14,6 +14,7 @@ use strum::VariantArray;
 use crate::{input, print::line, session::Session};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List decisions, oldest first [default: those of the last day]
     List(Filter),

@@ -8,6 +8,7 @@ use crate::{input::word, names, session::Session};
 use paddock_api::all;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 #[expect(clippy::large_enum_variant, reason = "there is one in a process")]
 pub enum Command {
     /// List bindings

@@ -15,6 +15,7 @@ use crate::{
 };
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Show what has been spent and reserved, against which limits
     List {

@@ -16,6 +16,7 @@ use crate::{
 const RECONNECT_AFTER: Duration = Duration::from_millis(500);
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List the cards that wait for an answer
     List {
@@ -127,7 +128,7 @@ pub struct Create {
     once: Once,
 }
 
-/// The card that is being answered.
+// The card that is being answered.
 #[derive(clap::Args)]
 pub struct Target {
     id: String,

@@ -6,6 +6,7 @@ use paddock_api::{all, policy::*};
 use crate::{names, session::Session};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List agents and read their configuration
     #[command(subcommand)]
@@ -19,6 +20,7 @@ pub enum Command {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum AgentCommand {
     /// List the agents that you may see
     List,
@@ -29,6 +31,7 @@ pub enum AgentCommand {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Listing {
     /// List them all
     List,

@@ -22,7 +22,7 @@ const CONNECTION_AGE: Duration = Duration::from_secs(600);
 #[derive(clap::Args)]
 #[command(next_help_heading = "Console")]
 pub struct Pages {
-    /// [default: 127.0.0.1:7400, or a free port if that is taken]
+    /// Where to serve the console [default: 127.0.0.1:7400, or a free port if that is taken]
     #[arg(long, env = "PADDOCK_CONSOLE_LISTEN", value_name = "IP:PORT")]
     console_listen: Option<SocketAddr>,
     /// A trace's page in your tracing backend, with {id} for its id

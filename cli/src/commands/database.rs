@@ -7,6 +7,7 @@ use strum::VariantArray;
 use crate::{member::Patience, print::line, session::Options};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Give each service a PostgreSQL role that can read only its own tables. It is safe to repeat
     ///

@@ -11,6 +11,7 @@ use super::{apply::read_file, batch};
 use crate::{failure::REFUSED, print::line};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Say whether a shell command or a file access would need a person. It runs nothing, and needs no server
     #[command(group = clap::ArgGroup::new("what").required(true))]

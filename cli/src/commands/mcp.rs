@@ -39,6 +39,7 @@ pub struct Args {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Print the servers' tools as a file for `paddock apply`, to read and edit first
     Declare { config: PathBuf },

@@ -1,4 +1,7 @@
 //! The commands, one file for each subject.
+//!
+//! Only the chosen command's arguments are built, since a hook starts for every tool call. A doc comment on a group of
+//! arguments would then become its command's description, so those have plain comments.
 
 mod access;
 mod amounts;
@@ -42,6 +45,7 @@ use crate::{
 };
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Have Codex, Claude Code, Gemini CLI or pi review a change, contained, with no key in its sandbox
     Review(review::Args),
@@ -85,6 +89,7 @@ pub enum Command {
 
 /// The commands that only call the API.
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Client {
     /// Read, write and finish issues
     #[command(subcommand)]
@@ -238,7 +243,7 @@ async fn with_session<T>(options: &Options, work: impl AsyncFnOnce(&Session) -> 
     outcome.and_then(|done| closed.map(|()| done))
 }
 
-/// Makes a write safe to repeat.
+// Makes a write safe to repeat.
 #[derive(clap::Args, Default)]
 pub struct Once {
     /// Repeating the command with the same id does it only once
@@ -246,7 +251,7 @@ pub struct Once {
     request_id: String,
 }
 
-/// Makes a write conditional.
+// Makes a write conditional.
 #[derive(clap::Args)]
 pub struct Unchanged {
     /// Fail if it has changed since it had this etag

@@ -15,6 +15,7 @@ use crate::{
 };
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Resolve policy documents offline, or show the trust that an agent has now
     #[command(group = clap::ArgGroup::new("what").required(true))]

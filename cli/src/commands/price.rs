@@ -7,6 +7,7 @@ use paddock_gateway::Prices;
 use crate::{print::line, session::Session};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List what a million tokens of each model cost
     List,
@@ -17,10 +18,10 @@ pub enum Command {
         input: u64,
         #[arg(long, value_name = "AMOUNT", value_parser = money::parse)]
         output: u64,
-        /// [default: the same as input]
+        /// For tokens read from a cache [default: the same as input]
         #[arg(long, value_name = "AMOUNT", value_parser = money::parse)]
         cache_read: Option<u64>,
-        /// [default: the same as input]
+        /// For tokens written to a cache [default: the same as input]
         #[arg(long, value_name = "AMOUNT", value_parser = money::parse)]
         cache_write: Option<u64>,
     },

@@ -10,6 +10,7 @@ use crate::{input, session::Session};
 use paddock_api::all;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List what is held, and has no promoted copy yet
     List {

@@ -8,6 +8,7 @@ use crate::{input::word, names, session::Session};
 use paddock_api::all;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Show a run
     Get { id: String },

@@ -20,6 +20,7 @@ use paddock_api::all;
 const SUMMARY: &[&str] = &["name", "latest_version", "provider", "disabled", "id"];
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List secrets, never their values
     List,

@@ -27,6 +27,7 @@ use crate::{
 };
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Put a shell command to the gate, and run it if it may. Exits with its code, or 3
     Shell { script: String },

@@ -20,6 +20,7 @@ const REPAIRS: &str = r#"Each repair is one of these. `paddock agent list` has a
   {"create":   {"parent_id": ID, "title": TEXT, "assignee_agent_id": ID, "contain": true}}"#;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Have an agent woken when all work below an issue has stopped
     Set {

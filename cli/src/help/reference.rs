@@ -71,7 +71,12 @@ fn every_command_is_in_the_manual_with_an_example() {
 fn every_setting_is_in_the_manual() {
     let (root, mut rows) = (super::command(), BTreeMap::new());
     for arg in leaves(&root, String::new()).into_iter().flat_map(|(_, command)| command.get_arguments()) {
-        if let Some(variable) = arg.get_env().map(|variable| variable.display().to_string()) {
+        // A run's own ids are no settings.
+        if let Some(variable) = arg
+            .get_env()
+            .map(|variable| variable.display().to_string())
+            .filter(|name| !name.ends_with("_ID") || name.contains("OIDC"))
+        {
             assert_ne!(meaning(arg), "", "{variable} is not explained");
             rows.insert(variable.clone(), format!("| `{variable}` | `{}` | {} |\n", name(arg), meaning(arg)));
         }

@@ -110,8 +110,13 @@ impl Db {
             ("search_path", &*room.to_string()),
             // Or a replica whose node has lost power would keep its locks until TCP gave up, hours later.
             ("idle_in_transaction_session_timeout", "30s"),
-            // Planning a statement afresh for its values costs more than running it.
+            // Each statement has an index made for it. So it is planned once, and not for the size that its table has then.
             ("plan_cache_mode", "force_generic_plan"),
+            ("enable_seqscan", "off"),
+            ("enable_hashjoin", "off"),
+            ("enable_mergejoin", "off"),
+            ("random_page_cost", "1.1"),
+            ("jit", "off"),
             ("default_transaction_isolation", "read committed"),
         ];
         let options = options.options(session).disable_statement_logging();

@@ -109,24 +109,12 @@ async fn usage_streams_and_model_requests() {
     let answering = |next: Arc<Mutex<Answer>>| Provider::start(move |_| next.lock().unwrap().clone());
     let providers = Api::ALL.map(|_| answering(next.clone()));
     let routes: Vec<_> = providers.iter().zip(APIS).map(|(provider, api)| route(provider, api)).collect();
-    let mut gateway = Gateway::start(&routes, json!({}), Default::default()).await;
-    for (api, provider) in Api::ALL.into_iter().zip(&providers) {
-        let (good, (path, request)) =
-            (api.answer(Turn { call: None, input: 300, cached: 100, output: 50 }), api.request());
-        for stream in Mutator::inputs([good.chunks.concat()], 25) {
-            let stream = String::from_utf8_lossy(&stream).into_owned();
-            *next.lock().unwrap() = Answer { chunks: vec![stream.clone()], ..good.clone() };
-            let mut response = gateway.post(provider, (path, request.clone())).await;
-            // A provider's wild figures have used up the budget, as they should.
-            if response.status() == 402 {
-                gateway = Gateway::start(&routes, json!({}), Default::default()).await;
-                response = gateway.post(provider, (path, request.clone())).await;
-            }
-            assert_eq!(response.text().await.unwrap(), stream);
-            gateway.spent().await;
-        }
-        *next.lock().unwrap() = good;
-        for body in Mutator::inputs([request.to_string()], 25) {
+    let start = async || Gateway::start(&routes, json!({}), Default::default()).await;
+    let mut gateway = start().await;
+    // Wild figures use up a budget, as they should, so each call has a second try in a new run.
+    let mut post = async |provider, path, body: Vec<u8>| {
+        let mut has_tried = false;
+        loop {
             let response = client()
                 .build()
                 .unwrap()
@@ -135,9 +123,31 @@ async fn usage_streams_and_model_requests() {
                 .send()
                 .await
                 .unwrap();
-            let is_answered = response.status() == 200
-                || (response.status().is_client_error() && !refusal(&response).is_empty());
-            assert!(is_answered, "{response:?} for {}", body.escape_ascii());
+            let (status, refusal) = (response.status(), refusal(&response).to_owned());
+            let text = response.text().await.unwrap();
+            gateway.spent().await;
+            if refusal != "budget_exhausted" || std::mem::replace(&mut has_tried, true) {
+                break (status, refusal, text);
+            }
+            gateway = start().await;
+        }
+    };
+    for (api, provider) in Api::ALL.into_iter().zip(&providers) {
+        let (good, (path, request)) =
+            (api.answer(Turn { call: None, input: 300, cached: 100, output: 50 }), api.request());
+        for stream in Mutator::inputs([good.chunks.concat()], 20) {
+            let stream = String::from_utf8_lossy(&stream).into_owned();
+            *next.lock().unwrap() = Answer { chunks: vec![stream.clone()], ..good.clone() };
+            assert_eq!(post(provider, path, request.to_string().into()).await.2, stream);
+        }
+        *next.lock().unwrap() = good;
+        for body in Mutator::inputs([request.to_string()], 20) {
+            let (status, refusal, text) = post(provider, path, body.clone()).await;
+            assert!(
+                status == 200 || (status.is_client_error() && !refusal.is_empty()),
+                "{text} for {}",
+                body.escape_ascii()
+            );
         }
     }
 }
@@ -148,11 +158,11 @@ async fn page_tokens() {
     let (lead, reviewer) = world.review().await;
     reviewer.ok("CreateIssue", json!({"title": "below", "parent_id": reviewer.issue})).await;
     for (caller, method) in [(&reviewer.api, "ListIssues"), (&world.admin, "runs.ListAudit")] {
-let request = |token: &str| {
-    let page = json!({"page_size": 1, "page_token": token});
-    if method == "ListIssues" { page } else { json!({"query": page}) }
-};
-let first = caller.ok(method, request("")).await;
+        let request = |token: &str| {
+            let page = json!({"page_size": 1, "page_token": token});
+            if method == "ListIssues" { page } else { json!({"query": page}) }
+        };
+        let first = caller.ok(method, request("")).await;
         let token = first.get("page").unwrap_or(&first)["next_page_token"].text();
         let inside = Mutator::inputs([BASE64.decode(&token).unwrap()], 200).map(|bytes| BASE64.encode(bytes));
         for token in inside

@@ -9,6 +9,7 @@ use strum::VariantArray;
 use crate::{files, input, print::line};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Add the hook to agents' settings for your user. It needs no server
     Install(Args),

@@ -9,6 +9,7 @@ use paddock_api::{
 use crate::{commands::Once, input::text_or_stdin, session::Session};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Add a revision, or the first
     Put {
@@ -27,7 +28,7 @@ pub enum Command {
     Get {
         issue: String,
         name: String,
-        /// [default: the latest]
+        /// Which revision [default: the latest]
         #[arg(long, value_name = "N")]
         revision: Option<u32>,
     },

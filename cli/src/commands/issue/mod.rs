@@ -21,6 +21,7 @@ use crate::{
 };
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Show an issue
     Get { id: String },
@@ -37,7 +38,7 @@ pub enum Command {
     },
     /// Show trees of issues, with each one's state and what it waits for
     Tree {
-        /// [default: every tree with work under way]
+        /// The tree's root [default: every tree with work under way]
         id: Option<String>,
     },
     /// Say what an issue is waiting for, and what would move it on

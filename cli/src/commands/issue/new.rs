@@ -60,7 +60,7 @@ struct New {
     /// `-` reads it from standard input
     #[arg(long, allow_hyphen_values = true)]
     description: Option<String>,
-    /// [default: the parent's, or medium]
+    /// How soon it is run [default: the parent's, or medium]
     #[arg(long, value_parser = word::<Priority>(), ignore_case = true)]
     priority: Option<Priority>,
     /// A policy document for the issue

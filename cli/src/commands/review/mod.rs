@@ -35,7 +35,7 @@ pub struct Args {
     /// Where to fetch it from [default: upstream, else origin]
     #[arg(long, value_name = "NAME", requires = "pr")]
     remote: Option<String>,
-    /// [default: the agent's own choice]
+    /// The model [default: the agent's own choice]
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
     /// For pi, whose API to use [default: the first that has a key]

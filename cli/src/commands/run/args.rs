@@ -92,16 +92,16 @@ pub struct Common {
     #[arg(long, value_name = "ID", help_heading = "Declared work")]
     pub parent: Option<String>,
 
-    /// [default: 10000]
+    /// The most steps, model calls included [default: 10000]
     #[arg(long, value_name = "N", help_heading = "Budget")]
     pub max_steps: Option<u64>,
-    /// [default: 100000000]
+    /// The most tokens [default: 100000000]
     #[arg(long, value_name = "N", help_heading = "Budget")]
     pub max_tokens: Option<u64>,
-    /// [default: 1000000]
+    /// The most of the tools' declared costs [default: 1000000]
     #[arg(long, value_name = "N", help_heading = "Budget")]
     pub max_tool_cost: Option<u64>,
-    /// [default: 100]
+    /// The most money, in the currency of the prices [default: 100]
     #[arg(long, value_name = "AMOUNT", value_parser = paddock_api::money::parse, help_heading = "Budget")]
     pub max_money: Option<u64>,
 

@@ -10,8 +10,9 @@ use paddock_trust::{AgentId, AnyId, Id, IssueId, Lineage, table::CreateIssue};
 
 use super::{
     advice::Advice,
+    fields,
     graph::{self, By},
-    rules::{self, Details, Issue, Mark},
+    rules::{Details, Issue, Mark},
     store,
 };
 use crate::{RunsRoom, quarantine::store::Author};
@@ -51,10 +52,11 @@ impl RunsRoom {
         request: &CreateIssueRequest,
     ) -> Result<Draft> {
         let (caller, stamp) = (permit.standing(), |text| Stamped::by(permit.standing(), id, text));
-        let (title, description) = (rules::title(&request.title)?, rules::description(&request.description)?);
+        let (title, description) =
+            (fields::title(&request.title)?, fields::description(&request.description)?);
         let priority = field::choice("priority", request.priority)?;
         let workspace =
-            request.workspace.as_ref().map(|asked| rules::workspace(asked, caller)).transpose()?;
+            request.workspace.as_ref().map(|asked| fields::workspace(asked, caller)).transpose()?;
         let (maker, parent) =
             (caller.agent().map_or(permit.actor().id, AgentId::any), field::or_empty(permit.action().parent));
         let key =
@@ -139,7 +141,7 @@ impl Draft {
             version: 0,
             created: now,
             updated: now,
-            priority: rules::priority(self.priority, inherited, permit.standing()),
+            priority: fields::priority(self.priority, inherited, permit.standing()),
             details: Details { workspace, contained: self.advice.contained, ..Details::default() },
             action: None,
             borrowed: false,

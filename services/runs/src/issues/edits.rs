@@ -17,10 +17,10 @@ use paddock_trust::{
 
 use super::{
     advice::Advice,
-    blockers, comments,
+    blockers, comments, fields,
     graph::{self, By},
     reviews,
-    rules::{self, Issue},
+    rules::Issue,
     store,
     wakes::Cause,
 };
@@ -162,7 +162,7 @@ pub async fn comment<A>(
     issue: &mut Issue,
     request: &AddCommentRequest,
 ) -> Result<Option<Comment>> {
-    let (id, body) = (AnyId::generate(), field::filled("body", &request.body, rules::MAX_TEXT)?.to_owned());
+    let (id, body) = (AnyId::generate(), field::filled("body", &request.body, fields::MAX_TEXT)?.to_owned());
     let body =
         Author::of(tx.permit(), issue.id, issue.parent).write(tx, id, ArtifactKind::Comment, body).await?;
     comments::add(tx, id, issue, &body, None).await

@@ -13,9 +13,9 @@ use paddock_trust::{
 use tonic::{Request, Response};
 
 use super::{
-    comments, create, edits,
+    comments, create, edits, fields,
     graph::{self, By},
-    reviews, rules, situation, store,
+    reviews, situation, store,
     wakes::{self, Cause},
 };
 use crate::{RunsRoom, cards::outbox, quarantine::store::Author, runs};
@@ -137,7 +137,7 @@ impl IssueService for RunsRoom {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ChangeIssue(Id::target(&request.issue_id))).await?;
         let (caller, description) =
-            (permit.standing(), request.description.as_deref().map(rules::description).transpose()?);
+            (permit.standing(), request.description.as_deref().map(fields::description).transpose()?);
         let mut warnings = Vec::new();
         if let Some(description) = &description {
             warnings = self
@@ -150,7 +150,7 @@ impl IssueService for RunsRoom {
         let author = Author::of(&permit, issue.id, issue.parent);
         if let Some(title) = &request.title {
             issue.title =
-                author.write(&mut tx, AnyId::generate(), ArtifactKind::Title, rules::title(title)?).await?;
+                author.write(&mut tx, AnyId::generate(), ArtifactKind::Title, fields::title(title)?).await?;
         }
         if let Some(text) = description {
             issue.description =
@@ -160,10 +160,10 @@ impl IssueService for RunsRoom {
             outbox::post(&mut tx, issue.id, Expiry::StaleTarget, None).await?;
         }
         if let Some(workspace) = &request.workspace {
-            issue.details.workspace = Some(rules::workspace(workspace, caller)?);
+            issue.details.workspace = Some(fields::workspace(workspace, caller)?);
         }
         issue.priority =
-            rules::priority(field::choice("priority", request.priority)?, issue.priority, caller);
+            fields::priority(field::choice("priority", request.priority)?, issue.priority, caller);
         graph::save(&mut tx, &mut issue, By::Caller).await?;
         self.settle(tx, UpdateIssueResponse { issue: issue.message(caller)?, warnings }).await
     }

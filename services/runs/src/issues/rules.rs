@@ -2,8 +2,7 @@
 
 use paddock_api::{
     Error, Result, Time,
-    bounds::MAX_TITLE,
-    field::{self, or_empty},
+    field::or_empty,
     runs::{
         self as pb, Findings, Handoff, IssueStatus as Status, Need, Outcome, Party, Priority, Verdict,
         Workspace, party::Who,
@@ -12,12 +11,12 @@ use paddock_api::{
 use paddock_guard::Stamped;
 use paddock_trust::{Actor, ActorKind, AgentId, CompanyId, IssueId, ProjectId, Reason, RunId, Standing};
 
-use super::pace::{HELD, Pace};
+use super::{
+    pace::{HELD, Pace},
+    remedy::remedy,
+};
 
-/// For a description, a comment or a promoted copy.
-pub const MAX_TEXT: usize = 256 << 10;
 const MAX_FINDINGS: u32 = 999;
-const MAX_REF: usize = 256;
 
 pub struct Issue {
     pub id: IssueId,
@@ -80,62 +79,6 @@ pub struct Mark {
 pub struct Waits {
     pub blockers: bool,
     pub cards: bool,
-}
-
-/// An untrusted caller can only lower it, or an outsider could put their own work first.
-pub fn priority(asked: Option<Priority>, current: Priority, caller: &Standing) -> Priority {
-    asked.filter(|asked| *asked > current || !caller.writes_untrusted_text()).unwrap_or(current)
-}
-
-pub fn workspace(workspace: &Workspace, caller: &Standing) -> Result<Workspace> {
-    if caller.writes_untrusted_text() {
-        let error =
-            Error::new(Reason::ActionNotPermitted, "an untrusted caller cannot choose what is checked out");
-        return Err(error.next("leave the workspace out"));
-    }
-    field::optional_name("workspace.repository", &workspace.repository)?;
-    for (name, reference) in [("workspace.ref", &workspace.r#ref), ("workspace.base", &workspace.base)] {
-        if field::text(name, reference, MAX_REF)?.contains(|c: char| c.is_whitespace() || c.is_control()) {
-            return Err(Error::invalid(name, "must name a commit"));
-        }
-    }
-    if workspace.pull > 0 && !workspace.r#ref.is_empty() {
-        return Err(Error::invalid("workspace.pull", "stands in for a `ref`"));
-    }
-    Ok(workspace.clone())
-}
-
-/// What a person can do about something that Paddock handed to them.
-fn remedy(need: Need) -> &'static str {
-    match need {
-        Need::Stranded => {
-            "Its agent twice ended with nothing to wait for. Read its log, then comment, reassign it or cancel it."
-        }
-        Need::NoProgress => {
-            "Its agent keeps being woken, and gets no further. Read its log, then wake it or cancel it."
-        }
-        Need::RunFailed => "Every attempt at it failed. Read the last one's log, fix the cause, and wake it.",
-        Need::AdmissionRefused => {
-            "Its agent cannot be run on it. `paddock issue why` lists the faults; fix them, and wake it."
-        }
-        Need::Budget => "A budget has no room for it. Raise the budget, and wake it.",
-        Need::RunCancelled => "Its run was cancelled. Wake it, reassign it or cancel it.",
-        Need::Unclaimed => {
-            "Nothing has taken its run. Start a `paddock runner` that has its repository, and give its agent a command."
-        }
-        Need::BlockerStalled => {
-            "What it waits for was cancelled, or is nobody's. Reopen or assign that, or remove it as a blocker."
-        }
-        Need::Unspecified | Need::Unblock | Need::Review => "",
-    }
-}
-
-pub fn title(text: &str) -> Result<String> {
-    field::line("title", text, MAX_TITLE).map(str::to_owned)
-}
-
-pub fn description(text: &str) -> Result<String> {
-    field::text("description", text, MAX_TEXT).map(str::to_owned)
 }
 
 impl Issue {

@@ -54,7 +54,7 @@ impl QuarantineService for RunsRoom {
         let destination = store::destination(&mut self.guard.facts(), artifact).await?;
         let permit = self.guard.check(&call, Promote(destination)).await?;
         let (id, cleaned) =
-            (AnyId::generate(), field::filled("text", &request.text, issues::rules::MAX_TEXT)?.to_owned());
+            (AnyId::generate(), field::filled("text", &request.text, issues::fields::MAX_TEXT)?.to_owned());
 
         let mut tx = begin!(permit, request);
         let mut issue = issues::graph::enter_one(&mut tx, "").await?;
