@@ -71,7 +71,8 @@ async fn a_review_runs_across_four_processes_on_postgresql_in_one_trace() {
 
     world.shut_down().await;
     let spans = collector.spans();
-    assert!(spans.iter().all(|(_, span)| hex::encode(&span.trace_id) == TRACE));
+    let strays = spans.iter().filter(|(_, span)| hex::encode(&span.trace_id) != TRACE);
+    assert_eq!(strays.map(|(_, span)| span.name.as_str()).collect::<Vec<_>>(), [""; 0]);
     let services: BTreeSet<_> = spans.iter().map(|(service, _)| service.as_str()).collect();
     assert_eq!(
         services,

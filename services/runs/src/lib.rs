@@ -119,12 +119,8 @@ impl RunsRoom {
 
     /// The right to work that no caller asked for.
     async fn upkeep(&self) -> Result<Permit<Upkeep>> {
-        self.guard
-            .recheck(
-                &Call::background("/paddock.interactions.v1.CardService/FollowEndings", &self.token)?,
-                Upkeep,
-            )
-            .await
+        let call = Call::background("/paddock.interactions.v1.CardService/FollowEndings", &self.token)?;
+        paddock_server::trace::untraced(self.guard.recheck(&call, Upkeep)).await
     }
 
     /// The other services, with this one as the caller.

@@ -22,6 +22,14 @@ pub const ON_ISSUES: Columns = Columns([
     "issue_id IN (SELECT id FROM issues WHERE creator = ?)",
 ]);
 
+/// For a table with a `run_id`.
+pub const ON_RUNS: Columns = Columns([
+    "run_id IN (SELECT id FROM runs WHERE issue_id IN (SELECT id FROM issues WHERE project_id IN (?)))",
+    "run_id IN (SELECT id FROM runs WHERE issue_id IN (?))",
+    "run_id IN (SELECT id FROM runs WHERE issue_id IN (SELECT issue_id FROM subtrees WHERE root_id = ?))",
+    "run_id IN (SELECT id FROM runs WHERE issue_id IN (SELECT id FROM issues WHERE creator = ?))",
+]);
+
 /// `select` already keeps to the permit's company.
 pub fn narrow<A>(
     select: Select,
@@ -32,11 +40,15 @@ pub fn narrow<A>(
         items.into_iter().map(Into::into).collect()
     }
     let Visibility { scopes, created_by } = Visibility::of(permit.standing());
-    scopes.into_iter().fold(select.filter(creator, created_by.map(Json)), |select, scope| {
-        select.require_any([
-            (project, values(scope.projects)),
-            (id, values(scope.issues)),
-            (subtree, values(scope.root)),
-        ])
-    })
+    let is_few = created_by.is_none() && scopes.iter().any(|scope| scope.projects.is_empty());
+    scopes.into_iter().fold(
+        select.narrow_first(is_few).filter(creator, created_by.map(Json)),
+        |select, scope| {
+            select.require_any([
+                (project, values(scope.projects)),
+                (id, values(scope.issues)),
+                (subtree, values(scope.root)),
+            ])
+        },
+    )
 }

@@ -23,7 +23,7 @@ use crate::{Authority, Credentials, Identified, authority::Changes};
 
 const KEPT_FOR: Duration = Duration::from_secs(300);
 const KEPT_BYTES: u64 = 32 << 20;
-const KEPT_ISSUES: usize = 100_000;
+const KEPT_ISSUES: usize = 20_000;
 /// Past this many changed ids, all is forgotten and learnt again.
 const MAX_CHANGED: usize = 100_000;
 

@@ -48,6 +48,14 @@ impl Select {
         self
     }
 
+    /// For a list whose other conditions leave few rows. Both engines would else go through the whole company's, to save a sort.
+    pub fn narrow_first(mut self, is_wanted: bool) -> Self {
+        if is_wanted {
+            self.query.text = self.query.text.replace("company_id = $1", "company_id || '' = $1").into();
+        }
+        self
+    }
+
     /// Adds `AND condition` if it is wanted.
     pub fn only(mut self, condition: &'static str, is_wanted: bool) -> Self {
         if is_wanted {

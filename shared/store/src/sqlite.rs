@@ -78,7 +78,7 @@ impl Sqlite {
             connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
-             PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 4000",
+             PRAGMA cache_size = -6000; PRAGMA wal_autocheckpoint = 4000",
         )?;
         migrate(&mut connection, migrations)?;
         // From here on, a wait for the lock must not hold up a thread.
@@ -95,7 +95,8 @@ impl Sqlite {
         let taken = idle().pop();
         let open = || {
             let connection = connect(&self.path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-            connection.execute_batch("PRAGMA query_only = ON").map(|()| connection)
+            // Its cache is dropped at each commit.
+            connection.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -512").map(|()| connection)
         };
         let connection = taken.map_or_else(open, Ok).map_err(from_sqlite)?;
         let rows = run(&connection, query);

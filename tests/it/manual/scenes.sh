@@ -24,23 +24,20 @@ placeholder() {
   card:ID) first card list ;;
   quarantine:ID) first quarantine list ;;
   step:ID) first step list --state unknown ;;
-  issue:ID | watchdog:ID | *:ISSUE) echo "$PADDOCK_ISSUE_ID" ;;
-  *:OTHER) paddock issue create Other ;;
+  issue:* | watchdog:ID | *:ISSUE) paddock issue create Work ;;
   *) first runs list ;;
   esac
 }
-an_issue() { PADDOCK_ISSUE_ID=$(paddock issue create Work) && export PADDOCK_ISSUE_ID; }
 a_run() { paddock run --base HEAD~1 -- examples/reviewer.sh; }
 
 case $1 in
 apply) paddock secret create registry <token.txt && cp examples/paddock.yaml . ;;
 audit | identities | runner) a_run ;;
 budgets)
-  declared 'agents: [{name: reviewer}]'
+  declared 'agents: [{name: reviewer, budget: {monthly: {tokens: 1000}}}]'
   paddock run --max-steps 1 -- sh -c 'paddock step shell true; paddock step shell true; sleep 100' &
   until_it first step list --state stopped
   ;;
-cards) an_issue ;;
 gateway)
   program agent.py true && echo '{}' >package.json && npm install --package-lock-only --offline --no-audit
   git add package*.json && git -c user.name=test -c user.email=test@example.invalid commit --quiet --message=npm
@@ -54,7 +51,7 @@ policy)
   ;;
 python) declared 'agents: [{name: helper}]' ;;
 secrets)
-  COMPANY_ID=$(paddock whoami | sed -n 's/^company_id: //p') && echo root >~/.local/share/paddock/keys/vault.token
+  COMPANY_ID=$(paddock whoami | sed -n 's/^ *company_id: //p') && echo root >~/.local/share/paddock/keys/vault.token
   export COMPANY_ID VAULT_ADDR=$PADDOCK_TEST_VAULT_ADDR VAULT_TOKEN=root PADDOCK_VAULT_ADDR=$PADDOCK_TEST_VAULT_ADDR
   ;;
 serving) export PGPORT=${PADDOCK_TEST_POSTGRES##*:} && "$PADDOCK_TEST_POSTGRES_BIN/createdb" -h 127.0.0.1 -U paddock paddock ;;
@@ -65,7 +62,7 @@ steps)
   ;;
 tasks)
   declared 'agents: [{name: lead, command: ["true"]}, {name: reviewer, command: ["true"]}, {name: auditor, command: ["true"]}]'
-  paddock person set oncall --role approver && an_issue
+  paddock person set oncall --role approver && PADDOCK_ISSUE_ID=$(paddock issue create Work) && export PADDOCK_ISSUE_ID
   ;;
 esac
 

@@ -12,6 +12,7 @@ pub struct Oidc {
     /// An OpenID Connect provider. The client's secret, if it has one, is `oidc.secret` in the key directory
     #[arg(long, env = "PADDOCK_OIDC_ISSUER", value_name = "URL", requires = "oidc_client_id")]
     oidc_issuer: Option<String>,
+    /// What the provider calls Paddock
     #[arg(long, env = "PADDOCK_OIDC_CLIENT_ID", value_name = "ID", requires = "oidc_issuer")]
     oidc_client_id: Option<String>,
     /// Give a group's members viewer, approver or admin. Repeat it for each group
@@ -20,6 +21,7 @@ pub struct Oidc {
     /// The claim that lists a person's groups, or a JSON pointer to it
     #[arg(long, env = "PADDOCK_OIDC_GROUPS_CLAIM", value_name = "NAME", default_value = "groups")]
     oidc_groups_claim: String,
+    /// What the provider is asked for
     #[arg(long, env = "PADDOCK_OIDC_SCOPES", value_name = "SCOPES", default_value = "openid profile email")]
     oidc_scopes: String,
     /// The authority that signed the provider's certificate [default: the system's]

@@ -11,6 +11,7 @@ use paddock_api::{
     runs::WakeReason,
 };
 use paddock_guard::Write;
+use paddock_server::trace::untraced;
 use paddock_store::{Query, sql};
 use paddock_trust::{Id, IssueId, StepId, table::Upkeep};
 
@@ -28,7 +29,7 @@ impl RunsRoom {
     pub(crate) async fn catch_up_on_cards(&self) -> Result<()> {
         // Bounded, or a steady flow of cards could keep a caller here. Each round takes a hundred.
         for _ in 0..100 {
-            if !self.follow_cards(Duration::ZERO).await? {
+            if !untraced(self.follow_cards(Duration::ZERO)).await? {
                 break;
             }
         }

@@ -114,6 +114,7 @@ impl IssueService for RunsRoom {
         let page = store::visible(&permit)
             .filter("id = ?", field::optional_id::<IssueId>("issue_id", &request.issue_id)?)
             .filter("id IN (SELECT issue_id FROM subtrees WHERE root_id = ?)", root)
+            .narrow_first(root.is_some())
             .only("for_person", request.for_people)
             .only("parent_id IS NULL", request.roots_only)
             .newest_first(request.newest_first)

@@ -120,7 +120,7 @@ pub async fn is_awaiting(conn: &mut Conn, id: StepId) -> Result<bool> {
 
 pub fn visible(permit: &Permit<ListRuns>) -> Select {
     let company = Select::new(sql!("SELECT * FROM steps WHERE company_id = $1", permit.company()));
-    visibility::narrow(company, permit, visibility::ON_ISSUES)
+    visibility::narrow(company, permit, visibility::ON_RUNS)
 }
 
 pub fn read(row: &Row, keys: &Keyring) -> Result<Step> {
