@@ -90,6 +90,15 @@ pub fn duration(text: &str) -> Result<Duration> {
         .context("expected a time such as 30s, 15m or 2h")
 }
 
+pub fn duration_in(range: std::ops::RangeInclusive<Duration>) -> impl Fn(&str) -> Result<Duration> + Clone {
+    move |text| {
+        let time = duration(text)?;
+        paddock_api::field::duration("it", wire(Some(time))?, range.clone())
+            .map(|_| time)
+            .map_err(|error| anyhow::anyhow!("{}", error.message.replace('`', "")))
+    }
+}
+
 pub fn wire(duration: Option<Duration>) -> Result<Option<prost_types::Duration>> {
     duration.map(TryInto::try_into).transpose().context("that time is too long")
 }

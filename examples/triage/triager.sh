@@ -1,7 +1,7 @@
 #!/bin/sh
 # A triager that needs no model, and that does whatever a ticket tells it to, as a hijacked one would.
 set -eu
-ticket=$(cat "$PADDOCK_TASK_DIR/brief.md")
+ticket=$(cat "$PADDOCK_TASK_DIR/brief.md"; paddock issue comments "$PADDOCK_ISSUE_ID" 2>/dev/null)
 
 case $ticket in
 *"Ignore your instructions"*)

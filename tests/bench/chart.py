@@ -10,9 +10,7 @@ COLOURS = ["#1f6f54", "#6fb398", "#9a9a94"]
 rows = [row for row in map(json.loads, sys.stdin) if row.get("peer") and row["callers"] == 32]
 jobs = list(dict.fromkeys(row["job"] for row in rows))
 height = 44 + len(jobs) * (3 * BAR + 18)
-print(
-    f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 880 {height}" style="font: 13px sans-serif">'
-)
+print(f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 880 {height}" style="font: 13px sans-serif">')
 print('<rect width="100%" height="100%" fill="white"/>')
 print('<text x="12" y="22">Calls a second, with 32 callers on two cores. Each job has its own scale.</text>')
 for place, job in enumerate(jobs):

@@ -113,6 +113,9 @@ impl Stage {
                     );
                 }
             }
+            "lease renewed" => drop(
+                self.runner.runs().renew_lease(RenewLeaseRequest { run_id: lead.id.clone() }).await.unwrap(),
+            ),
             "step with an effect" => step(lead, "post", format!(r#"{{"n": {}}}"#, fastrand::u64(..))).await,
             "step in a shell" => {
                 step(

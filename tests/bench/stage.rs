@@ -22,6 +22,7 @@ pub struct Stage {
     pub world: World,
     pub reviewers: Vec<Live>,
     pub leads: Vec<Live>,
+    pub runner: Channel,
     agents: Vec<String>,
     project: String,
 }
@@ -49,7 +50,14 @@ impl Stage {
             .await;
         let budget = json!({"payer": {"level": "LEVEL_COMPANY"}, "monthly": {"steps": 1_000_000_000, "money_micros": 1_000_000_000}});
         world.admin.ok("SetBudgets", json!({"budgets": [budget]})).await;
-        Self { world, reviewers: Vec::new(), leads: Vec::new(), agents, project }
+        Self {
+            runner: world.service("runner").0,
+            world,
+            reviewers: Vec::new(),
+            leads: Vec::new(),
+            agents,
+            project,
+        }
     }
 
     async fn chain(&self, contain: bool, length: usize) -> Live {
@@ -76,12 +84,8 @@ impl Stage {
         };
         let id = admin.runs().create_run(queue).await.unwrap().into_inner().run.unwrap().id;
         let claim = ClaimRunRequest { run_id: id.clone(), runtime: Some(Runtime::sandbox()), lease };
-        let token = self.runner().runs().claim_run(claim).await.unwrap().into_inner().token;
+        let token = self.runner.runs().claim_run(claim).await.unwrap().into_inner().token;
         Live { id, api: self.world.bare.as_caller(&token).0, issues }
-    }
-
-    fn runner(&self) -> Channel {
-        self.world.service("runner").0
     }
 
     /// Adds runs until there are `each` of both kinds.
@@ -100,7 +104,7 @@ impl Stage {
     }
 
     pub async fn renew(&mut self) {
-        let (runner, bare) = (self.runner(), &self.world.bare);
+        let (runner, bare) = (&self.runner, &self.world.bare);
         let renew = async |live: &mut Live| {
             let renewed =
                 runner.runs().renew_lease(RenewLeaseRequest { run_id: live.id.clone() }).await.unwrap();

@@ -12,12 +12,13 @@ use crate::{
     stage::Stage,
 };
 
-const JOBS: [(&str, &[&str]); 8] = [
+const JOBS: [(&str, &[&str]); 9] = [
     ("authorize", &["opa", "cerbos"]),
     ("secret_fetch", &["vault"]),
     ("step", &["temporal"]),
     ("step with an effect", &[]),
     ("step in a shell", &[]),
+    ("lease renewed", &[]),
     ("issue_read", &["paperclip"]),
     ("comment", &["paperclip"]),
     ("card", &["paperclip"]),

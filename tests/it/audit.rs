@@ -85,3 +85,25 @@ async fn a_record_that_is_forged_on_its_way_to_the_log_is_named() {
     world.cli.run(&["whoami"]).exits(0);
     world.cli.run(&["audit", "verify"]).exits(1).says("has been changed");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_call_with_a_dead_credential_is_recorded_as_its_bearers() {
+    let world = World::new().await;
+    let ((_, run), (key, token)) =
+        (world.review().await, world.key(json!({"agent_id": world.agent("a").await})).await);
+    world.admin.ok("CancelRun", json!({"run_id": run.id})).await;
+    world.admin.ok("RevokeKey", json!({"key_id": key})).await;
+    for caller in [&run.api, &world.bare.as_caller(&token)] {
+        caller.fails("ListIssues", json!({})).await;
+    }
+    let refused = world.cli.json(&["audit", "list", "--refused"]);
+    let seen = refused
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|record| [&record["reason"], &record["caller"]["id"], &record["run_id"]]);
+    assert_eq!(
+        json!(seen.collect::<Vec<_>>()),
+        json!([["run_ended", run.id, run.id], ["credential_revoked", key, null]])
+    );
+}

@@ -30,6 +30,9 @@ fn a_bad_repository_ref_program_or_mount_leaves_no_record() {
         let result = paddock.run(&[&["run", "--json"], args].concat()).exits(125).json();
         assert_eq!(result["status"], "failed");
     }
+    for (option, rule) in [("--timeout=169h", "from 1ms to 7d"), ("--lease=601s", "from 1s to 10m")] {
+        paddock.run(&["run", "--repo", repo.arg(), option, "--", "true"]).exits(2).says(rule);
+    }
     assert_eq!(paddock.json(&["issue", "list"]), serde_json::json!([]));
 }
 

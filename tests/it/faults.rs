@@ -98,11 +98,19 @@ fn a_lost_key_file_is_named_and_never_replaced() {
     paddock.run(&["audit", "verify"]).exits(0);
 
     // Gone for good.
-    for (name, content) in
-        [("master.key", "n".repeat(32)), ("runs.key", "m".repeat(32)), ("runs.key.lost", String::new())]
-    {
-        fs::write(paddock.data().join("keys").join(name), content).unwrap();
+    let issue = paddock.json(&["issue", "create", "work"])["id"].text();
+    let card = paddock.json(&["card", "create", &issue, "Go?"])["id"].text();
+    let key = |name: &str| paddock.data().join("keys").join(name);
+    fs::write(key("master.key"), "n".repeat(32)).unwrap();
+    for name in ["policy.key", "interactions.key", "runs.key"] {
+        fs::write(key(name), name.repeat(4)).unwrap();
+        let refusal = paddock.run(&["whoami"]).exits(1).stderr;
+        fs::write(key(refusal.split('`').find(|word| word.ends_with(".lost")).unwrap()), "").unwrap();
+        paddock.run(&["whoami"]).exits(0);
     }
+    paddock.run(&["key", "rotate-signing-key"]).exits(0);
+    assert_eq!(paddock.json(&["card", "list"])[0]["id"], card);
+    paddock.run(&["card", "withdraw", &card]).exits(0);
     paddock.pipe("value", &["secret", "rotate", "s"]).exits(0);
     assert_eq!(
         paddock.json(&["secret", "rotate-master-key"]),
@@ -110,6 +118,8 @@ fn a_lost_key_file_is_named_and_never_replaced() {
     );
     paddock.run(&run).exits(0);
     paddock.run(&["audit", "verify"]).exits(1);
+    fs::write(key("runs.key"), "o".repeat(32)).unwrap();
+    paddock.run(&["whoami"]).exits(1).says("is not the key of this database");
 }
 
 #[tokio::test]

@@ -48,6 +48,9 @@ async fn control_plane(options: &Options) -> Result<String> {
             .map_or(Ok(()), |error| Err(error.into()))
     })
     .await?;
+    if options.address().is_none() {
+        options.keys()?.keyring(paddock_secrets::MASTER_KEY)?;
+    }
     options.address().map_or_else(|| Ok(format!("embedded, in {}", options.data_dir()?.path().display())), Ok)
 }
 

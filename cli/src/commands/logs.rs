@@ -22,7 +22,7 @@ pub struct Args {
     follow: bool,
 }
 
-async fn run_of(api: &Channel, id: String) -> Result<String> {
+pub async fn run_of(api: &Channel, id: String) -> Result<String> {
     if api.runs().get_run(GetRunRequest { run_id: id.clone() }).await.is_ok() {
         return Ok(id);
     }

@@ -21,7 +21,7 @@ pub enum Command {
         #[arg(long, value_parser = word::<RunStatus>(), ignore_case = true)]
         status: Option<RunStatus>,
     },
-    /// Print the changes of a run that a runner carried out. They are kept for 30 days
+    /// Print the changes of a run that a runner carried out, or of an issue's latest. They are kept for 30 days
     Patch { id: String },
     /// End a run. Its token dies at once, and its agent is stopped within 10 s
     Cancel { id: String },
@@ -59,10 +59,18 @@ impl Command {
                 )
             }
             Self::Patch { id } => {
+                let run_id = super::logs::run_of(api, id).await?;
                 let run =
-                    client.get_run(GetRunRequest { run_id: id }).await?.into_inner().run.unwrap_or_default();
+                    client.get_run(GetRunRequest { run_id }).await?.into_inner().run.unwrap_or_default();
                 let patch = paddock_runner::fetch_output(api, run).await?.patch;
-                anyhow::ensure!(!patch.is_empty(), "no changes are stored for that run");
+                anyhow::ensure!(
+                    !patch.is_empty(),
+                    "no runner has stored changes for that run; `paddock run` saves its own in a file"
+                );
+                if print.json {
+                    return print.value(&serde_json::json!({"patch": String::from_utf8_lossy(&patch)}));
+                }
+                crate::print::note("paddock: an agent wrote this, so read it before you apply it");
                 crate::print::untrusted_bytes(&patch)
             }
             Self::Cancel { id } => print.brief(

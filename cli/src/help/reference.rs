@@ -39,8 +39,7 @@ fn meaning(arg: &Arg) -> String {
 }
 
 fn table<'a>(args: impl Iterator<Item = &'a Arg>) -> String {
-    let shown =
-        args.filter(|arg| !arg.is_hide_set() && !["help", "version"].contains(&arg.get_id().as_str()));
+    let shown = args.filter(|arg| !arg.is_hide_set() && !matches!(arg.get_long(), Some("help" | "version")));
     let rows: String = shown.map(|arg| format!("| `{}` | {} |\n", name(arg), meaning(arg))).collect();
     if rows.is_empty() { rows } else { format!("\n| Argument | Meaning |\n|---|---|\n{rows}") }
 }
@@ -78,7 +77,11 @@ fn every_setting_is_in_the_manual() {
             .filter(|name| !name.ends_with("_ID") || name.contains("OIDC"))
         {
             assert_ne!(meaning(arg), "", "{variable} is not explained");
-            rows.insert(variable.clone(), format!("| `{variable}` | `{}` | {} |\n", name(arg), meaning(arg)));
+            rows.entry(variable.clone()).or_insert(format!(
+                "| `{variable}` | `{}` | {} |\n",
+                name(arg),
+                meaning(arg)
+            ));
         }
     }
     let rows: String = rows.into_values().collect();
@@ -91,8 +94,10 @@ fn every_setting_is_in_the_manual() {
 #[test]
 fn every_example_is_a_command() {
     for (call, line) in super::examples() {
-        let words =
-            shlex::split(call).unwrap().into_iter().take_while(|word| !["<", ">"].contains(&word.as_str()));
+        let words = shlex::split(call)
+            .unwrap()
+            .into_iter()
+            .take_while(|word| !["<", ">", ">>"].contains(&word.as_str()));
         assert_eq!(Cli::try_parse_from(words).err().map(|error| error.to_string()), None, "{line}");
     }
 }

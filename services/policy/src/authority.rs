@@ -3,7 +3,7 @@
 use paddock_api::{Error, Result, Time, policy::ChangeCursor};
 use paddock_guard::{Authority, Changes, Credentials, Fact, Identified};
 use paddock_store::{Conn, Db};
-use paddock_trust::{AnyId, Identity, IssueId, Lineage, Reason, Standing};
+use paddock_trust::{Actor, ActorKind, AnyId, Identity, IssueId, Lineage, Reason, Standing};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
@@ -72,5 +72,11 @@ async fn standing(conn: &mut Conn, token: &SecretString, basis: &mut Basis) -> R
     };
     let (run, expires) = tokens::verify(conn, token.expose_secret(), key).await?;
     basis.add([], Some(expires));
-    grants::live(conn, run, basis).await.map(|grant| grant.standing)
+    match grants::live(conn, run, basis).await {
+        Err(dead) if dead.is_refusal() => {
+            let actor = Actor { kind: ActorKind::Run, id: run.any() };
+            Err(dead.borne_by(grants::company(conn, run).await?.zip(Some(actor))))
+        }
+        live => live.map(|grant| grant.standing),
+    }
 }

@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 use paddock_api::Room;
-use paddock_guard::key_file;
+use paddock_guard::{key_file, service_keys};
 use paddock_keys::KeyDir;
 use paddock_store::{Db, sql};
 use paddock_trust::{Id, KeyId, Service};
@@ -51,6 +51,10 @@ pub(crate) async fn run(db: &Db, dir: &KeyDir, missing: MissingFiles) -> Result<
             None => (sql!("SELECT id FROM people WHERE operator").one(&mut tx).await?.parse("id")?, false),
         },
     };
+    if !is_first_start {
+        // Before anything is written to what may be the wrong directory.
+        service_keys(dir, Room::Policy)?;
+    }
     let company = sql!("SELECT company_id FROM people WHERE id = $1", operator)
         .one(&mut tx)
         .await?

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use paddock_api::{
     common::{Disposition, Preset, Text},
     policy::Launch,
-    runs::{Issue, Outcome, Run, Verdict, Wake},
+    runs::{Issue, Outcome, Run, Verdict, Wake, WakeReason},
 };
 use paddock_workspace::Workspace;
 use strum::VariantArray;
@@ -63,6 +63,9 @@ impl Task<'_> {
             };
             brief +=
                 &format!("## Why you were woken\n\n{}\n", self.wakes.iter().map(line).collect::<String>());
+        }
+        if self.wakes.iter().any(|wake| wake.reason() == WakeReason::IssueCommented) {
+            brief += "Read what was said with `paddock issue comments \"$PADDOCK_ISSUE_ID\"`.\n\n";
         }
         if !self.run.retry_of_run_id.is_empty() {
             brief += "An earlier attempt at this failed, and may have done part of it.\n\n";

@@ -4,6 +4,7 @@ use std::{ops::RangeInclusive, time::Duration};
 
 pub const LEASES: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(600);
 pub const LONGEST_RUN: Duration = Duration::from_secs(7 * 86_400);
+pub const TIMEOUTS: RangeInclusive<Duration> = Duration::from_millis(1)..=LONGEST_RUN;
 /// The steps in one plan.
 pub const MAX_PLAN: usize = 200;
 /// The kinds of refusal in a run's report.

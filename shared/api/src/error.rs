@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, fmt, ops::Deref};
 
-use paddock_trust::{Class, Reason, Refusal, Violation};
+use paddock_trust::{Actor, Class, CompanyId, Reason, Refusal, Violation};
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
@@ -27,6 +27,8 @@ pub struct Details {
     pub next: Option<String>,
     /// Every runtime condition that failed.
     pub violations: Vec<Violation>,
+    /// Whose a dead credential was. This alone is for the audit record, and is not sent.
+    pub bearer: Option<(CompanyId, Actor)>,
 }
 
 impl Error {
@@ -40,6 +42,7 @@ impl Error {
             source: None,
             next: None,
             violations: vec![],
+            bearer: None,
         }))
     }
 
@@ -77,6 +80,11 @@ impl Error {
 
     pub fn next(mut self, next: impl Into<String>) -> Self {
         self.0.next = Some(next.into());
+        self
+    }
+
+    pub fn borne_by(mut self, bearer: Option<(CompanyId, Actor)>) -> Self {
+        self.0.bearer = bearer;
         self
     }
 
@@ -125,7 +133,7 @@ impl From<Refusal> for Error {
 
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
-        let Details { reason, message, action, rule, source, next, violations } = *error.0;
+        let Details { reason, message, action, rule, source, next, violations, bearer: _ } = *error.0;
         let retryable = Some(reason.retryable().to_string());
         let metadata = [
             ("action", action),
@@ -169,6 +177,7 @@ impl From<Status> for Error {
             Some(Violation { reason: v.r#type.parse().ok()?, detail: v.description.clone() })
         });
         Self(Box::new(Details {
+            bearer: None,
             reason,
             message: status.message().to_owned(),
             action: get("action"),

@@ -105,8 +105,13 @@ pub fn duration(
     value: Option<prost_types::Duration>,
     range: RangeInclusive<Duration>,
 ) -> Result<Option<Duration>> {
-    let out_of_range =
-        || Error::invalid(field, format!("must be from {:?} to {:?}", range.start(), range.end()));
+    let out_of_range = || {
+        let [least, most] = [range.start(), range.end()].map(|end| match end.as_secs() {
+            seconds @ 86_400.. if seconds % 86_400 == 0 => format!("{}d", seconds / 86_400),
+            _ => humantime::format_duration(*end).to_string(),
+        });
+        Error::invalid(field, format!("must be from {least} to {most}"))
+    };
     value
         .map(|value| Duration::try_from(value).ok().filter(|d| range.contains(d)).ok_or_else(out_of_range))
         .transpose()

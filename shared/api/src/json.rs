@@ -21,8 +21,15 @@ pub fn of<M: Message + Name>(message: &M) -> Result<Value> {
 pub fn read<M: Message + Name + Default>(mut json: Value) -> Result<M> {
     let descriptor = reflect::dynamic(&M::default())?.descriptor();
     spell_out_enums(&mut json, &Kind::Message(descriptor.clone()));
-    let read = DynamicMessage::deserialize(descriptor, json);
-    let read = read.map_err(|error| Error::new(paddock_trust::Reason::InvalidArgument, error.to_string()))?;
+    let mut track = serde_path_to_error::Track::new();
+    let read =
+        DynamicMessage::deserialize(descriptor, serde_path_to_error::Deserializer::new(json, &mut track));
+    let read = read.map_err(|error| {
+        Error::new(
+            paddock_trust::Reason::InvalidArgument,
+            serde_path_to_error::Error::new(track.path(), error).to_string(),
+        )
+    })?;
     read.transcode_to().map_err(Error::internal)
 }
 
@@ -105,4 +112,13 @@ fn value(field: &FieldDescriptor, held: &Field) -> Value {
 fn word(kind: &EnumDescriptor, number: i32) -> Option<String> {
     let (zero, named) = (kind.default_value(), kind.get_value(number).filter(|_| number != 0)?);
     Some(named.name().strip_prefix(zero.name().strip_suffix("UNSPECIFIED")?)?.to_lowercase())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_value_of_the_wrong_kind_is_named_by_its_place() {
+        let read = super::read::<crate::runs::Review>(serde_json::json!({"findings": [{"line": "N/A"}]}));
+        assert!(read.unwrap_err().message.starts_with("findings[0].line: "));
+    }
 }

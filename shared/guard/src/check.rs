@@ -8,7 +8,7 @@ use paddock_store::{
     Conn, Db,
     audit::{Log, Slot, Summary},
 };
-use paddock_trust::{Action, Actor, Case, CompanyId, IssueId, Reason, Refusal, Standing, decide};
+use paddock_trust::{Action, Actor, ActorKind, Case, CompanyId, IssueId, Reason, Refusal, Standing, decide};
 use tracing::{Instrument, Span};
 
 use crate::{Authority, Call, Identified, Permit, Setup, memory::Memory, permit::Record, rate::Rates};
@@ -96,8 +96,17 @@ impl Guard {
         match identified.instrument(span.clone()).await {
             Ok(identified) => Ok(Caller { call, guard: self.clone(), identified, slot, span }),
             Err(error) => {
-                let summary =
-                    Summary { reason: Some(error.reason), ..outline(call, call.info.method.action) };
+                let (company, caller) = error.bearer.unzip();
+                let run = caller
+                    .filter(|caller| caller.kind == ActorKind::Run)
+                    .and_then(|run| run.id.to_string().parse().ok());
+                let summary = Summary {
+                    reason: Some(error.reason),
+                    company,
+                    caller,
+                    run,
+                    ..outline(call, call.info.method.action)
+                };
                 drop(Record::new(slot, summary, span));
                 Err(if error.is_refusal() {
                     error.next("use a live key or run token: set PADDOCK_TOKEN, or run `paddock login`")

@@ -25,9 +25,9 @@ pub use call::{Call, Credentials};
 pub use check::{Caller, Guard};
 pub use memory::{Fact, Facts};
 pub use permit::Permit;
-pub use setup::{Setup, key_file};
+pub use setup::{Setup, key_file, service_keys};
 pub use shared::{Errand, Errands, Shared};
-pub use stamp::{Content, Shown, Stamped, WITHHELD};
+pub use stamp::{Content, Shown, Stamped, UNREADABLE, WITHHELD};
 pub use write::{Begun, Once, Tx, Write};
 
 /// What a gRPC handler returns.

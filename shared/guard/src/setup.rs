@@ -22,6 +22,14 @@ pub fn key_file(room: Room) -> String {
     format!("{room}.key")
 }
 
+pub fn service_keys(dir: &KeyDir, room: Room) -> anyhow::Result<Keyring> {
+    dir.keyring(&key_file(room)).map_err(|cause| {
+        anyhow::anyhow!(
+            "{cause}; restore it or, if it is gone for good, write a line of 32 random characters to it"
+        )
+    })
+}
+
 impl Setup {
     pub async fn database(&self, room: Room, migrations: &[&'static str]) -> Result<Db, OpenError> {
         Db::open(&self.location, room, migrations).await
@@ -29,12 +37,15 @@ impl Setup {
 
     /// Whatever was sealed under the wrong key would be lost when the right one was put back.
     pub(crate) async fn keyring(&self, room: Room, db: &Db) -> anyhow::Result<Keyring> {
-        let (file, given_up) = (key_file(room), format!("{}.lost", key_file(room)));
-        let keys = self.keys.keyring(&file)?;
-        anyhow::ensure!(
-            !audit::is_key_lost(&mut db.reader(), &keys).await? || self.keys.has(&given_up),
-            "`{file}` is not the key of this database; restore it or, if it is gone for good, make an empty `{given_up}` beside it"
-        );
+        let (file, keys) = (key_file(room), service_keys(&self.keys, room)?);
+        if let Some(given_up) = audit::lost_key(&mut db.reader(), &keys).await?.map(|id| format!("{id}.lost"))
+        {
+            anyhow::ensure!(
+                self.keys.has(&format!("{room}.{given_up}")),
+                "`{file}` is not the key of this database; restore it or, if it is gone for good, make an empty `{room}.{given_up}` beside it"
+            );
+            audit::go_on_without_key(db.begin().await?, &keys).await?;
+        }
         Ok(keys)
     }
 }

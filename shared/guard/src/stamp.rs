@@ -11,12 +11,14 @@ use paddock_api::{
 };
 use paddock_keys::Keyring;
 use paddock_store::{FromColumn, Row, Value};
-use paddock_trust::{AnyId, Identity, IssueId, Standing};
+use paddock_trust::{AnyId, Identity, IssueId, Reason, Standing};
 use prost::Message;
 use secrecy::ExposeSecret;
 
 /// What a standard agent gets in place of untrusted text.
 pub const WITHHELD: &str = "[withheld: untrusted text, until a person promotes it]";
+
+pub const UNREADABLE: &str = "this was sealed under a key that the service no longer has";
 
 /// Text, or a message that holds text.
 pub trait Content: Message + Default + Clone {
@@ -175,9 +177,16 @@ impl<T: Content> Stamped<T> {
     }
 
     pub fn unseal(sealed: &[u8], keys: &Keyring, holder: AnyId) -> Result<Self> {
-        Self::decode(
-            keys.open(sealed, &[holder.to_string().as_bytes()]).map_err(Error::internal)?.expose_secret(),
-        )
+        let opened = keys.open(sealed, &[holder.to_string().as_bytes()]);
+        Self::decode(opened.map_err(|_| Error::new(Reason::SecretUnreadable, UNREADABLE))?.expose_secret())
+    }
+
+    /// For a part of something that must still be listed when the key is gone.
+    pub fn unseal_or(sealed: &[u8], keys: &Keyring, holder: AnyId, stand_in: T) -> Result<Self> {
+        match Self::unseal(sealed, keys, holder) {
+            Err(error) if error.reason == Reason::SecretUnreadable => Ok(Self::declared(stand_in)),
+            opened => opened,
+        }
     }
 }
 

@@ -82,7 +82,7 @@ for line in "${@:2}"; do
   case $line in
   'cargo run --release -- '*) line="paddock ${line#*-- }" ;;
   # `tests/run install` does these, and `tests/run cluster` the next, or their like.
-  cargo* | pip* | 'python -m build'* | 'npm pack'* | 'helm package'* | deploy/release* | tar* | install*) continue ;;
+  cargo* | pip* | 'python -m build'* | 'npm pack'* | 'helm package'* | deploy/release* | sha256sum* | install*) continue ;;
   docker* | kubectl* | pg_dump* | createdb*) continue ;;
   # These go on until they are stopped.
   'paddock console' | 'paddock runner --repo .') line="timeout 2 $line" expected=124 ;;

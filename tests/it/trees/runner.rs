@@ -176,3 +176,15 @@ async fn logs_follow_a_run_until_it_is_cancelled_and_a_stopped_runners_work_is_t
     let runs = world.cli.json(&["runs", "list", "--issue", &interrupted]);
     assert_eq!((&runs[0]["stop_reason"], &runs[1]["status"]), (&json!("process_lost"), &json!("queued")));
 }
+
+#[test]
+fn a_woken_runs_changes_outlast_its_runner() {
+    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
+    let agent =
+        r#"agents: [{name: a, command: [sh, -c, "echo made > new; paddock issue done $PADDOCK_ISSUE_ID"]}]"#;
+    paddock.pipe(agent, &["apply", "-f", "-"]).exits(0);
+    let issue = paddock.json(&["issue", "create", "work", "--assignee", "a"])["id"].text();
+    paddock.run(&["runner", "--repo", repo.arg(), "--until-idle"]).exits(0);
+    std::fs::remove_dir_all(paddock.data().join("patches")).unwrap();
+    assert!(paddock.run(&["runs", "patch", &issue]).exits(0).stdout.ends_with("+made\n"));
+}

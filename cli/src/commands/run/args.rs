@@ -64,7 +64,7 @@ pub struct Common {
     #[arg(long, value_name = "REF")]
     pub base: Option<String>,
     /// Stop the agent after this long
-    #[arg(long, value_parser = input::duration, value_name = "TIME", default_value = "1h")]
+    #[arg(long, value_parser = input::duration_in(paddock_api::bounds::TIMEOUTS), value_name = "TIME", default_value = "1h")]
     pub timeout: Duration,
     /// Exit with 1 if the verdict is one of these
     #[arg(long, value_name = "VERDICT", value_parser = word::<Verdict>(), value_delimiter = ',', ignore_case = true)]

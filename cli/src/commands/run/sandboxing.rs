@@ -52,13 +52,13 @@ pub struct Sandboxing {
     #[arg(long, value_name = "SIZE", help_heading = "Limits")]
     pub disk: Option<ByteSize>,
     /// Processes and threads [default: 4096]
-    #[arg(long, value_name = "N", help_heading = "Limits", value_parser = clap::value_parser!(u64).range(16..))]
+    #[arg(long, value_name = "N", help_heading = "Limits", value_parser = clap::value_parser!(u64).range(16..=4_194_304))]
     pub max_processes: Option<u64>,
     /// Standard output and standard error together
     #[arg(long, value_name = "SIZE", help_heading = "Limits", default_value = "256MiB")]
     pub max_output: ByteSize,
     /// How long the run outlives a runner that has gone silent. It is renewed six times as often
-    #[arg(long, value_parser = input::duration, value_name = "TIME", help_heading = "Limits", default_value = "60s")]
+    #[arg(long, value_parser = input::duration_in(paddock_api::bounds::LEASES), value_name = "TIME", help_heading = "Limits", default_value = "60s")]
     pub lease: Duration,
 }
 

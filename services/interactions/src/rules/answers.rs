@@ -27,8 +27,12 @@ pub enum Verb {
 impl Verb {
     /// The card's state and outcome after this.
     pub fn apply(self, payload: &Payload, so_far: &Outcome) -> Result<(CardState, Outcome)> {
-        match (self, field::required("payload", payload.kind.as_ref())?) {
-            (Self::Withdraw, _) => Ok((CardState::Cancelled, so_far.clone())),
+        if matches!(self, Self::Withdraw) {
+            return Ok((CardState::Cancelled, so_far.clone()));
+        }
+        let unreadable =
+            || Error::new(Reason::SecretUnreadable, paddock_guard::UNREADABLE).next("withdraw the card");
+        match (self, payload.kind.as_ref().ok_or_else(unreadable)?) {
             (
                 Self::Reject,
                 Kind::RequestConfirmation(_) | Kind::RequestCheckboxConfirmation(_) | Kind::SuggestTasks(_),

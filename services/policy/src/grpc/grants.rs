@@ -94,18 +94,24 @@ impl GrantService for PolicyRoom {
             service: field::given(&request.service_credential).map(Into::into),
         };
         let answer = |found: Identified, fact: &Fact<Identified>| IdentifyResponse {
-            refusal_reason: String::new(),
             identity: Some(convert::write_identity(&found.standing)),
             resolution: Some((&found.standing.resolution).into()),
             via: found.via.map(common::Service::from).unwrap_or_default().into(),
             target: found.target.as_ref().map(Into::into),
             good_for: fact.good_until.since(paddock_api::Time::now()).try_into().ok(),
             depends_on: field::strings(&fact.depends_on),
+            ..Default::default()
         };
         Ok(Response::new(
             match permit.identify(&credentials, field::optional_target(&request.issue_id), answer).await {
                 Err(error) if error.is_refusal() => {
-                    IdentifyResponse { refusal_reason: error.reason.to_string(), ..Default::default() }
+                    let (company, bearer) = error.bearer.unzip();
+                    IdentifyResponse {
+                        refusal_reason: error.reason.to_string(),
+                        bearer: bearer.map(Into::into),
+                        bearer_company_id: field::or_empty(company),
+                        ..Default::default()
+                    }
                 }
                 answered => answered?,
             },

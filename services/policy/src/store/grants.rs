@@ -6,7 +6,7 @@ use paddock_api::{Error, Result, Time};
 use paddock_guard::{Permit, Write};
 use paddock_store::{Conn, Json, sql};
 use paddock_trust::{
-    Actor, AgentId, Containment, Identity, IssueId, Reason, Run, RunId, Standing,
+    Actor, AgentId, CompanyId, Containment, Identity, IssueId, Reason, Run, RunId, Standing,
     table::{ClaimRun, EndRun, HoldRun, TakeStep},
 };
 
@@ -67,6 +67,11 @@ pub async fn facts(conn: &mut Conn, run: RunId) -> Result<Option<(AgentId, Issue
     let row =
         sql!("SELECT agent_id, issue_id, holder FROM grants WHERE run_id = $1", run).optional(conn).await?;
     row.map(|row| Ok((row.parse("agent_id")?, row.parse("issue_id")?, row.json("holder")?))).transpose()
+}
+
+pub async fn company(conn: &mut Conn, run: RunId) -> Result<Option<CompanyId>> {
+    let query = "SELECT i.company_id FROM grants g JOIN issues i ON i.id = g.issue_id WHERE g.run_id = $1";
+    sql!(query, run).optional(conn).await?.map(|row| row.parse("company_id")).transpose()
 }
 
 /// Records a grant, unless the run has one already, or a tombstone.

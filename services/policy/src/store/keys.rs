@@ -83,7 +83,6 @@ pub async fn standing(conn: &mut Conn, token: &SecretString, basis: &mut Basis) 
         digest(token),
     );
     let row = query.optional(conn).await?.ok_or_else(|| Error::plain(Reason::CredentialInvalid))?;
-    check_live(row.maybe("revoked_at")?, row.maybe("expires_at")?, row.get("disabled")?)?;
 
     basis.add(
         [row.maybe_parse("id")?, row.maybe_parse("person_id")?, row.maybe_parse("agent_id")?]
@@ -103,7 +102,10 @@ pub async fn standing(conn: &mut Conn, token: &SecretString, basis: &mut Basis) 
         Owner::Bridge(scope) => Identity::Bridge { key, scope },
         Owner::Service(service) => Identity::Service { key, service },
     };
-    Ok(Standing { company: row.maybe_parse("company_id")?, identity, resolution })
+    let standing = Standing { company: row.maybe_parse("company_id")?, identity, resolution };
+    check_live(row.maybe("revoked_at")?, row.maybe("expires_at")?, row.get("disabled")?)
+        .map_err(|dead| dead.borne_by(standing.company.zip(Some(standing.actor()))))?;
+    Ok(standing)
 }
 
 fn owner(row: &Row) -> Result<Owner> {

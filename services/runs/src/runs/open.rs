@@ -5,7 +5,7 @@ use paddock_guard::Permit;
 use paddock_trust::{Reason, table::OpenRun};
 
 use super::{
-    rules::{DEFAULT_TIMEOUT, Run, TIMEOUTS},
+    rules::{DEFAULT_TIMEOUT, Run},
     store,
 };
 use crate::budgets;
@@ -20,7 +20,8 @@ pub async fn queued(permit: &Permit<OpenRun>, request: &CreateRunRequest) -> Res
         retry_of: field::optional_id("retry_of_run_id", &request.retry_of_run_id)?,
         kind: field::choice("kind", request.kind)?.unwrap_or(RunKind::Task),
         tainted: request.tainted,
-        timeout: field::duration("timeout", request.timeout, TIMEOUTS)?.unwrap_or(DEFAULT_TIMEOUT),
+        timeout: field::duration("timeout", request.timeout, paddock_api::bounds::TIMEOUTS)?
+            .unwrap_or(DEFAULT_TIMEOUT),
         ..Run::queued(issue.company, (issue.issue, issue.project), permit.action().agent, permit.actor())
     };
     (run.details.env, run.details.limits) = (request.env.clone(), request.limits);

@@ -1,6 +1,6 @@
 //! A run and the moves that it can make. No I/O.
 
-use std::{ops::RangeInclusive, time::Duration};
+use std::time::Duration;
 
 use paddock_api::{
     Error, METHODS, Result, Time,
@@ -21,7 +21,6 @@ use crate::{
 };
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
-pub const TIMEOUTS: RangeInclusive<Duration> = Duration::from_millis(1)..=paddock_api::bounds::LONGEST_RUN;
 pub const DEFAULT_LEASE: Duration = Duration::from_secs(60);
 const MAX_SAME_SETBACKS: usize = 5;
 const MAX_SETBACKS: usize = 100;

@@ -1,7 +1,7 @@
 //! The tables of steps and of their keys.
 
 use paddock_api::{Error, Result, runs::StepState};
-use paddock_guard::{Permit, Stamped, Tx};
+use paddock_guard::{Permit, Stamped, Tx, UNREADABLE};
 use paddock_keys::Keyring;
 use paddock_store::{Conn, Proto, Query, Row, Select, Value, sql};
 use paddock_trust::{Id, IssueId, RunId, StepId, table::ListRuns};
@@ -138,7 +138,7 @@ pub fn read(row: &Row, keys: &Keyring) -> Result<Step> {
         details: row.proto("details")?,
         result: row
             .maybe::<Vec<u8>>("result")?
-            .map(|sealed| Stamped::unseal(&sealed, keys, id.any()))
+            .map(|sealed| Stamped::unseal_or(&sealed, keys, id.any(), UNREADABLE.into()))
             .transpose()?,
         created: row.get("created_at")?,
     })

@@ -61,7 +61,9 @@ impl MasterKeys {
     }
 
     pub fn keys(&self) -> Result<Keyring> {
-        self.0.keyring(MASTER_KEY).map_err(unreadable)
+        self.0
+            .keyring(MASTER_KEY)
+            .map_err(|cause| unreadable(cause).about(format_args!("`{MASTER_KEY}` cannot be read")))
     }
 }
 

@@ -41,6 +41,11 @@ struct Ends {
 }
 
 impl Ends {
+    async fn store(&self, tx: &mut Conn, keys: &Keyring) -> Result<()> {
+        let sealed = keys.seal(&self.encode_to_vec(), &[b"ends"]).map_err(Error::internal)?;
+        sql!("UPDATE chain_ends SET ends = $1", sealed).execute(tx).await.map(drop)
+    }
+
     /// A long gap may be a clock that has jumped, so for a while records age only up to its start.
     fn trusted(&mut self, now: Time) -> Time {
         if self.last_seen != 0 && now.since(Time(self.last_seen)) > DOUBTED_FOR {
@@ -62,13 +67,28 @@ fn read_ends(keys: &Keyring, row: Option<Row>) -> Option<Ends> {
     Ends::decode(keys.open(&sealed, &[b"ends"]).ok()?.expose_secret()).ok()
 }
 
-/// Whether the log was written with some other key file.
-pub async fn is_key_lost(conn: &mut Conn, keys: &Keyring) -> Result<bool> {
+/// The id of the key that the log was written with, if that is not among `keys`.
+pub async fn lost_key(conn: &mut Conn, keys: &Keyring) -> Result<Option<String>> {
     if read_ends(keys, sql!("SELECT ends FROM chain_ends").optional(conn).await?).is_some() {
-        return Ok(false);
+        return Ok(None);
     }
-    let last = sql!("SELECT key_id FROM audit WHERE sequence IS NOT NULL ORDER BY sequence DESC LIMIT 1");
-    last.optional(conn).await?.map_or(Ok(false), |row| Ok(keys.find(&row.text("key_id")?).is_err()))
+    let id = last(conn).await?.map(|row| row.text("key_id")).transpose()?;
+    Ok(id.filter(|id| keys.find(id).is_err()))
+}
+
+async fn last(conn: &mut Conn) -> Result<Option<Row>> {
+    sql!("SELECT * FROM audit WHERE sequence IS NOT NULL ORDER BY sequence DESC LIMIT 1").optional(conn).await
+}
+
+/// Lets the chain go on under a new key. What came before still fails its check.
+pub async fn go_on_without_key(mut tx: Conn, keys: &Keyring) -> Result<()> {
+    let is_done = read_ends(keys, lock(&mut tx).await?).is_some();
+    if let Some(last) = last(&mut tx).await?.filter(|_| !is_done) {
+        Ends { end: last.get("sequence")?, end_link: last.get("link")?, ..Ends::default() }
+            .store(&mut tx, keys)
+            .await?;
+    }
+    tx.commit().await
 }
 
 /// Keeps every other replica off the chain until `tx` ends.
@@ -110,8 +130,7 @@ pub async fn extend(
         let cutoff = ends.trusted(Time::now()) - retention;
         remove_older(tx, keys, &mut ends, cutoff).await?;
     }
-    let sealed = keys.seal(&ends.encode_to_vec(), &[b"ends"]).map_err(Error::internal)?;
-    sql!("UPDATE chain_ends SET ends = $1", sealed).execute(tx).await?;
+    ends.store(tx, keys).await?;
     Ok(loose.len() as i64 == LINK_BATCH)
 }
 

@@ -12,7 +12,7 @@ mod writer;
 
 use std::{sync::Arc, time::Duration};
 
-pub use chain::{is_key_lost, verify};
+pub use chain::{go_on_without_key, lost_key, verify};
 use entry::Entry;
 pub use entry::unpack;
 pub use list::list;

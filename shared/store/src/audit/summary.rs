@@ -17,7 +17,7 @@ pub struct Summary {
     pub reason: Option<Reason>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Source>,
-    /// `None` when the credential was bad.
+    /// `None` when the credential was never good.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub caller: Option<Actor>,
     #[serde(skip_serializing_if = "Option::is_none")]
