@@ -48,7 +48,7 @@ pub fn run(report: &mut Report) {
                 20,
                 "tasks in a card",
                 vec!["card", "create", &issue, "--payload", "-"],
-                json!({"suggest_tasks": {"tasks": tasks}}).to_string(),
+                json!({"suggest_tasks": {"prompt": "These?", "tasks": tasks}}).to_string(),
             ),
             (
                 50,

@@ -36,9 +36,9 @@ fn proc(world: &World, file: &str) -> String {
     std::fs::read_to_string(format!("/proc/{}/{file}", world.processes[0].child.id())).unwrap()
 }
 
-fn mebibytes(world: &World) -> f64 {
+fn mebibytes(world: &World, field: &str) -> f64 {
     proc(world, "status")
-        .split("VmRSS:")
+        .split(field)
         .nth(1)
         .unwrap()
         .split_whitespace()
@@ -77,7 +77,7 @@ async fn idle(report: &mut Report) {
     report.record("serve is ready", "embedded", 1, times, Duration::from_secs(1));
     let before = cpu_ticks(&world);
     tokio::time::sleep(Duration::from_secs(10)).await;
-    report.write(json!({"job": "serve, idle", "mib": mebibytes(&world), "cpu_percent": (cpu_ticks(&world) - before) / 10.0}));
+    report.write(json!({"job": "serve, idle", "mib": mebibytes(&world, "VmRSS:"), "own_mib": mebibytes(&world, "RssAnon:"), "cpu_percent": (cpu_ticks(&world) - before) / 10.0}));
 }
 
 async fn growth(report: &mut Report) {
@@ -112,7 +112,7 @@ async fn growth(report: &mut Report) {
             )
         };
         report.command(&format!("growth, {runs} runs: a command, with its sweeps"), 15, sweep);
-        report.write(json!({"job": format!("growth, {runs} runs: memory"), "mib": mebibytes(&stage.world)}));
+        report.write(json!({"job": format!("growth, {runs} runs: memory"), "mib": mebibytes(&stage.world, "VmRSS:"), "own_mib": mebibytes(&stage.world, "RssAnon:")}));
     }
 }
 

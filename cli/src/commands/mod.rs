@@ -35,6 +35,7 @@ mod step;
 mod watchdog;
 
 use anyhow::Result;
+use futures_util::{FutureExt, future::LocalBoxFuture};
 use paddock_server::Telemetry;
 use tokio::runtime::Builder;
 use tracing::{Instrument, level_filters::LevelFilter};
@@ -172,40 +173,48 @@ impl Command {
         })
     }
 
-    async fn dispatch(self, options: &Options) -> Result<i32> {
+    fn dispatch(self, options: &Options) -> LocalBoxFuture<'_, Result<i32>> {
+        let zero = |done: Result<()>| done.map(|()| 0);
         match self {
             Self::Run(args) => {
-                run::execute(args, options).instrument(tracing::info_span!("paddock run")).await
+                apart(|| run::execute(args, options).instrument(tracing::info_span!("paddock run")))
             }
             Self::Review(args) => {
-                review::execute(args, options).instrument(tracing::info_span!("paddock review")).await
+                apart(|| review::execute(args, options).instrument(tracing::info_span!("paddock review")))
             }
-            Self::Runner(args) => runner::execute(args, options).await,
-            Self::Hook(args) => hook::execute(args, options).await,
-            Self::Mcp(args) => mcp::execute(args, options).await,
-            Self::Client(command) => {
+            Self::Runner(args) => apart(|| runner::execute(args, options)),
+            Self::Hook(args) => apart(|| hook::execute(args, options)),
+            Self::Mcp(args) => apart(|| mcp::execute(args, options)),
+            Self::Client(command) => apart(|| async move {
                 if matches!(command, Client::Audit(_)) && options.address().is_none() {
                     options.data_dir()?.must_exist()?;
                 }
                 with_session(options, async |session| command.execute(session, options).await).await
-            }
-            Self::Console(args) => {
+            }),
+            Self::Console(args) => apart(|| {
                 with_session(options, async |session| console::execute(args, session, options).await)
-                    .await
-                    .map(|()| 0)
+                    .map(zero)
+            }),
+            Self::Login => apart(|| login::login(options).map(zero)),
+            Self::Logout => apart(|| login::logout(options).map(zero)),
+            Self::Apply(args) => apart(|| apply::execute(args, options).map(zero)),
+            Self::Guardrail(command) => apart(|| async move { command.execute(options.json) }),
+            Self::Policy(command) => apart(|| command.execute(options)),
+            Self::Serve(args) => apart(|| serve::execute(args, options)),
+            Self::Database(command) => {
+                apart(|| progress::of("preparing the database", command.execute(options)))
             }
-            Self::Login => login::login(options).await.map(|()| 0),
-            Self::Logout => login::logout(options).await.map(|()| 0),
-            Self::Apply(args) => apply::execute(args, options).await.map(|()| 0),
-            Self::Guardrail(command) => command.execute(options.json),
-            Self::Policy(command) => command.execute(options).await,
-            Self::Serve(args) => serve::execute(args, options).await,
-            Self::Database(command) => progress::of("preparing the database", command.execute(options)).await,
-            Self::Pod => paddock_pod::inside::run().await.map(|()| 0),
-            Self::Doctor => doctor::execute(options).await,
-            Self::Completions { shell } => crate::help::completions(shell).map(|()| 0),
+            Self::Pod => apart(|| paddock_pod::inside::run().map(zero)),
+            Self::Doctor => apart(|| doctor::execute(options)),
+            Self::Completions { shell } => apart(|| async move { zero(crate::help::completions(shell)) }),
         }
     }
+}
+
+/// Or every command would start by making room on the stack for the largest.
+#[inline(never)]
+fn apart<'a, F: Future + 'a>(start: impl FnOnce() -> F) -> LocalBoxFuture<'a, F::Output> {
+    Box::pin(start())
 }
 
 impl Client {

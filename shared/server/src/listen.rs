@@ -1,10 +1,15 @@
 //! Offers a channel on a socket, with health, reflection and a shutdown that ends by a deadline.
 
-use std::{collections::BTreeSet, net::SocketAddr, time::Duration};
+use std::{
+    collections::BTreeSet,
+    net::SocketAddr,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
-use futures_util::StreamExt;
-use paddock_api::{Channel, DESCRIPTORS, METHODS, Method, Room};
+use futures_util::{FutureExt, StreamExt};
+use paddock_api::{Channel, DESCRIPTORS, Error, METHODS, Method, Room};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -12,6 +17,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tonic::{service::Routes, transport::Server};
 use tonic_health::ServingStatus;
+use tonic_reflection::server::Builder;
 use tower::ServiceExt;
 
 use crate::{
@@ -71,33 +77,20 @@ impl Listener {
         };
         report(ServingStatus::Serving).await;
 
-        let reflection = || {
-            let descriptors =
-                [DESCRIPTORS, tonic_health::pb::FILE_DESCRIPTOR_SET, tonic_types::pb::FILE_DESCRIPTOR_SET];
-            let builder = descriptors
-                .into_iter()
-                .fold(tonic_reflection::server::Builder::configure(), |builder, set| {
-                    builder.register_encoded_file_descriptor_set(set)
-                });
-            services
-                .iter()
-                .chain([&"grpc.health.v1.Health"])
-                .fold(builder, |builder, name| builder.with_service_name(*name))
-        };
-        let open = Routes::new(health_service)
-            .add_service(reflection().build_v1()?)
-            .add_service(reflection().build_v1alpha()?);
+        let (checks, names) = (Routes::new(health_service), services.clone());
+        let reflection = Arc::new(LazyLock::new(move || reflection(&names).map_err(Error::internal)));
         let all = Channel::new(move |request| {
-            let (open, api) = (open.clone(), api.clone());
+            let open = match request.uri().path() {
+                path if path.starts_with("/grpc.reflection.") => (**reflection).clone(),
+                path if path.starts_with("/grpc.") => Ok(checks.clone()),
+                _ => return api.send(request).map(Ok).left_future(),
+            };
             async move {
-                if request.uri().path().starts_with("/grpc.") {
-                    let Ok(response) = open.oneshot(request).await;
-                    return Ok(response);
-                }
-                Ok(api.send(request).await)
+                let Ok(response) = open?.oneshot(request).await;
+                Ok(response)
             }
+            .right_future()
         });
-
         let stopping = async {
             stop.cancelled().await;
             report(ServingStatus::NotServing).await;
@@ -128,6 +121,21 @@ impl Listener {
             () = overdue => Ok(()),
         }
     }
+}
+
+/// It takes megabytes, so it is made when it is first asked for.
+fn reflection(services: &BTreeSet<&str>) -> Result<Routes> {
+    let builder = || {
+        let descriptors =
+            [DESCRIPTORS, tonic_health::pb::FILE_DESCRIPTOR_SET, tonic_types::pb::FILE_DESCRIPTOR_SET];
+        let builder =
+            descriptors.into_iter().fold(Builder::configure(), Builder::register_encoded_file_descriptor_set);
+        services
+            .iter()
+            .chain([&"grpc.health.v1.Health"])
+            .fold(builder, |builder, name| builder.with_service_name(*name))
+    };
+    Ok(Routes::new(builder().build_v1()?).add_service(builder().build_v1alpha()?))
 }
 
 /// A token that is cancelled by Ctrl-C, SIGTERM or a closed terminal.

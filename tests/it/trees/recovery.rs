@@ -128,3 +128,19 @@ async fn cancelling_an_issue_stops_its_run() {
     assert_eq!(run.fails("GetCaller", json!({})).await, Reason::RunEnded);
     assert_eq!(farm.comments(&parent).await, [format!("The contained issue {} is cancelled.", run.issue)]);
 }
+
+#[tokio::test]
+async fn an_issue_that_waited_only_for_a_quiet_card_goes_on_when_that_ends() {
+    let farm = Farm::new().await;
+    let issue = farm.task(&farm.lead).await;
+    let (run, payload) = (farm.next().await, json!({"request_confirmation": {"prompt": "Go?"}}));
+    let card =
+        run.ok("CreateCard", json!({"issue_id": issue, "payload": payload, "quiet": true})).await["card"]
+            .take();
+    farm.exit(&run, 0).await;
+    farm.pass(60).await;
+    assert!(farm.dispatch().await.is_empty());
+    farm.admin.ok("AcceptCard", json!({"card_id": card["id"], "target_digest": card["target_digest"]})).await;
+    farm.pass(60).await;
+    assert_eq!(farm.dispatch().await.len(), 1);
+}
