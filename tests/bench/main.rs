@@ -32,6 +32,7 @@ fn main() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(versus::run(&mut report));
     runtime.block_on(strain::run(&mut report));
+    rustix::fs::sync();
     runtime.block_on(trees::run(&mut report));
     runtime.block_on(console::run(&mut report));
     runtime.block_on(tour::run(&mut report));

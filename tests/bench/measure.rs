@@ -99,6 +99,8 @@ impl Round {
         work: impl AsyncFn(),
         afterwards: impl Future<Output = ()>,
     ) -> Self {
+        // Or this round's commits would wait for the logs that the last one's server left unwritten.
+        rustix::fs::sync();
         let start = Instant::now();
         let caller = async |_| {
             let mut times = Vec::new();
