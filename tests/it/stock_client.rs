@@ -72,7 +72,12 @@ async fn a_review_runs_across_four_processes_on_postgresql_in_one_trace() {
     world.shut_down().await;
     let spans = collector.spans();
     let strays = spans.iter().filter(|(_, span)| hex::encode(&span.trace_id) != TRACE);
-    assert_eq!(strays.map(|(_, span)| span.name.as_str()).collect::<Vec<_>>(), [""; 0]);
+    // A sweep may deliver the outbox at the same moment as the call that filled it, and has a trace of its own.
+    let is_a_sweeps = |name: &&str| name.ends_with("/ExpireCards") || *name == "decide service.upkeep";
+    assert_eq!(
+        strays.map(|(_, span)| span.name.as_str()).filter(|name| !is_a_sweeps(name)).collect::<Vec<_>>(),
+        [""; 0]
+    );
     let services: BTreeSet<_> = spans.iter().map(|(service, _)| service.as_str()).collect();
     assert_eq!(
         services,
