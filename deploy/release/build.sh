@@ -14,7 +14,8 @@ top=$scratch/$name
 mkdir -p "$into" "$top"/{bin,completions}
 strip -o "$top/bin/paddock" "$paddock"
 for shell in bash zsh fish; do "$paddock" completions $shell >"$top/completions/paddock.$shell"; done
-git -C "$root" ls-files -z README.md CHANGELOG.md CONTRIBUTING.md SECURITY.md LICENSE NOTICE adapters/pi deploy/chart docs examples proto | tar -C "$root" --null -T - -c | tar -C "$top" -x
+tar -C "$root" --exclude __pycache__ -c README.md CHANGELOG.md CONTRIBUTING.md SECURITY.md LICENSE NOTICE adapters/pi deploy/chart docs examples proto |
+  tar -C "$top" -x
 "$root/deploy/release/notices.sh" >"$top/THIRD-PARTY.txt"
 tar -C "$scratch" --owner 0 --group 0 --mode u=rwX,go=rX --sort name -czf "$into/$name.tar.gz" "$name"
 (cd "$into" && sha256sum "$name.tar.gz" >"$name.tar.gz.sha256")

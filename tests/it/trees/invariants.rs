@@ -133,7 +133,10 @@ impl Records {
             }
             let (run, issue) = (&self.runs[&wake.run_id], &self.issues[&wake.issue_id]);
             assert_eq!((&run.agent_id, &run.issue_id), (&wake.agent_id, &wake.issue_id));
-            let may_wait = self.person_was_told(issue) || self.open_blockers(issue).next().is_some();
+            // An assignment waits for the agent that the issue was handed to, which may itself be waiting for a card.
+            let is_with_another = issue.handoff.is_some() && self.with_cards.contains(&issue.id);
+            let may_wait =
+                self.person_was_told(issue) || self.open_blockers(issue).next().is_some() || is_with_another;
             assert!(run.end_time.is_some() || may_wait, "lost: {wake:?} on {issue:?}");
         }
         let woken = |run: &&Run| {
