@@ -7,7 +7,7 @@ use paddock_api::{
     Channel, Error, all,
     common::Disposition,
     field::MAX_WAIT,
-    runs::{GetRunRequest, ListRunsRequest, ReadLogRequest},
+    runs::{GetRunRequest, ListRunsRequest, ReadLogRequest, Run},
 };
 use paddock_text::inert;
 
@@ -22,19 +22,19 @@ pub struct Args {
     follow: bool,
 }
 
-pub async fn run_of(api: &Channel, id: String) -> Result<String> {
-    if api.runs().get_run(GetRunRequest { run_id: id.clone() }).await.is_ok() {
-        return Ok(id);
+pub async fn run_of(api: &Channel, id: String) -> Result<Run> {
+    if let Ok(found) = api.runs().get_run(GetRunRequest { run_id: id.clone() }).await {
+        return Ok(found.into_inner().run.unwrap_or_default());
     }
     let runs = all!(api.runs(), list_runs, ListRunsRequest { issue_id: id, ..Default::default() }, runs);
     let latest = runs.iter().rfind(|run| run.start_time.is_some()).or(runs.last());
-    Ok(latest.ok_or_else(|| Error::not_found("run, or issue with a run"))?.id.clone())
+    Ok(latest.ok_or_else(|| Error::not_found("run, or issue with a run"))?.clone())
 }
 
 pub async fn execute(Args { id, follow }: Args, Session { api, print, .. }: &Session) -> Result<()> {
     let wait = input::wire(follow.then_some(MAX_WAIT))?;
     let (mut request, mut has_warned) =
-        (ReadLogRequest { run_id: run_of(api, id).await?, wait, ..Default::default() }, false);
+        (ReadLogRequest { run_id: run_of(api, id).await?.id, wait, ..Default::default() }, false);
     loop {
         let part = api.runs().read_log(request.clone()).await?.into_inner();
         request.offset = part.next_offset;

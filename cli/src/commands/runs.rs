@@ -59,9 +59,7 @@ impl Command {
                 )
             }
             Self::Patch { id } => {
-                let run_id = super::logs::run_of(api, id).await?;
-                let run =
-                    client.get_run(GetRunRequest { run_id }).await?.into_inner().run.unwrap_or_default();
+                let run = super::logs::run_of(api, id).await?;
                 let patch = paddock_runner::fetch_output(api, run).await?.patch;
                 anyhow::ensure!(
                     !patch.is_empty(),

@@ -23,6 +23,7 @@ pub use generated::{
     secrets::v1 as secrets,
 };
 pub use method::{CallInfo, METHODS, Method, Room};
+pub use route::is_loopback;
 pub use time::Time;
 
 /// Every proto file with its comments, as an encoded `FileDescriptorSet`.

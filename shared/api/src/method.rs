@@ -54,6 +54,11 @@ impl Method {
         self.action == "session.begin"
     }
 
+    /// One is made for many calls together, so it belongs to the trace of none.
+    pub fn is_shared(&self) -> bool {
+        self.path == "/paddock.policy.v1.GrantService/ReadChanges"
+    }
+
     /// Whether a call may reach this method when `via` passes it on.
     pub fn admits(&self, via: Option<Service>) -> bool {
         !self.is_internal()

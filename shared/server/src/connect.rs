@@ -129,7 +129,7 @@ fn endpoint(address: &str, tls: &Tls) -> Result<Endpoint> {
     }
     let uri: http::Uri = address.parse()?;
     let authority = uri.authority().context("it has no host")?;
-    let local = crate::web::is_loopback(authority.host());
+    let local = paddock_api::is_loopback(authority.host());
     let scheme = uri.scheme_str().unwrap_or(if local && tls.authority.is_none() { "http" } else { "https" });
     let endpoint = Endpoint::from_shared(format!("{scheme}://{authority}"))?;
     if scheme == "https" {

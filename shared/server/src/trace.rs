@@ -45,8 +45,7 @@ pub fn link(span: &Span, traceparent: &str) {
 
 /// A call's span. Its parent is the one in the request's header, else the current one.
 pub(crate) fn server_span(method: &Method, request: &HttpRequest) -> Span {
-    // One is made for many calls together, so it belongs to the trace of none.
-    if method.path.ends_with("/ReadChanges") {
+    if method.is_shared() {
         return Span::none();
     }
     let span = tracing::info_span!(

@@ -1,14 +1,10 @@
 //! HTTP to the places that an operator has named.
 
-use std::{net::IpAddr, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+use paddock_api::is_loopback;
 use reqwest::{Certificate, Client, Url, redirect};
-
-pub fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-}
 
 /// A URL at which nobody on the way can listen in. The error does not repeat it, since it may be a secret.
 pub fn private_url(text: &str) -> Result<Url> {

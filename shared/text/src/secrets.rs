@@ -38,6 +38,12 @@ impl Secrets {
         }
     }
 
+    /// Adds the last word of a header's value, such as `Bearer TOKEN`, unless it is too short to be a credential.
+    pub fn add_credential(&self, value: &[u8]) {
+        let token = value.trim_ascii().rsplit(|byte| *byte == b' ').next();
+        token.filter(|token| token.len() >= SHORTEST_LINE).inspect(|token| self.add(token));
+    }
+
     /// Whether there is nothing to mask.
     pub fn is_empty(&self) -> bool {
         self.read().is_empty()

@@ -6,9 +6,6 @@ use anyhow::{Context, Result, bail, ensure};
 use paddock_text::Secrets;
 use serde::Deserialize;
 
-/// A shorter value is a setting such as `true`, and masking it would spoil results.
-const SHORTEST_MASKED: usize = 8;
-
 pub struct Config {
     pub(crate) servers: BTreeMap<String, Transport>,
     /// Where the servers start.
@@ -69,9 +66,8 @@ fn without_values(error: serde_json::Error) -> anyhow::Error {
 impl Entry {
     fn transport(self, secrets: &Secrets) -> Result<Transport> {
         let keep_secret = |name: &str, value: &str| {
-            let token = value.rsplit(' ').next().unwrap_or_default();
-            if token.len() >= SHORTEST_MASKED && paddock_trust::is_sensitive(&name.replace('-', "_"), value) {
-                secrets.add(token.as_bytes());
+            if paddock_trust::is_sensitive(&name.replace('-', "_"), value) {
+                secrets.add_credential(value.as_bytes());
             }
         };
         let expand = |text: &str| expand(text, keep_secret);

@@ -101,7 +101,7 @@ async fn connect(transport: Transport, directory: &Path) -> Result<RunningServic
         }
         Transport::Http { url, headers } => {
             let place = reqwest::Url::parse(&url)?;
-            let is_local = matches!(place.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+            let is_local = place.host_str().is_some_and(paddock_api::is_loopback);
             ensure!(
                 place.scheme() == "https" || is_local,
                 "beyond loopback, its URL must begin with `https://`"

@@ -21,8 +21,6 @@ pub type Response = http::Response<UnsyncBoxBody<Bytes, io::Error>>;
 const CHUNKS_AHEAD: usize = 8;
 /// Some clients hang up just before the figures of usage, which are worth this much of a wait.
 const LINGER: Duration = Duration::from_secs(1);
-/// A shorter credential, such as a local server's `none`, is everyday text, and masking it would spoil answers.
-const SHORTEST_MASKED: usize = 8;
 const DROPPED_HEADERS: [&str; 8] = [
     "connection",
     "keep-alive",
@@ -70,8 +68,7 @@ impl Reply {
     /// Sends the head of `upstream`. A host can echo the `credential` that it was sent, so that is masked.
     pub fn relay(&mut self, mut upstream: reqwest::Response, credential: Option<&[u8]>) -> Result<Relay> {
         let secrets = Secrets::default();
-        let token = credential.and_then(|value| value.trim_ascii().rsplit(|byte| *byte == b' ').next());
-        token.filter(|token| token.len() >= SHORTEST_MASKED).inspect(|token| secrets.add(token));
+        credential.inspect(|value| secrets.add_credential(value));
 
         let mut headers = std::mem::take(upstream.headers_mut());
         if credential.is_some() {

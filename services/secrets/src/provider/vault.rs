@@ -34,7 +34,7 @@ impl Vault {
     pub fn new(settings: Option<VaultSettings>) -> anyhow::Result<Self> {
         let Some(settings) = settings else { return Ok(Self(None)) };
         let url = Url::parse(&settings.address).context("the Vault address is not a URL")?;
-        let is_local = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        let is_local = url.host_str().is_some_and(paddock_api::is_loopback);
         ensure!(
             url.scheme() == "https" || (url.scheme() == "http" && (is_local || settings.allow_plaintext)),
             "the Vault address must begin with `https://`"
