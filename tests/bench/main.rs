@@ -8,6 +8,7 @@ mod agents;
 mod commands;
 mod console;
 mod echo;
+mod growth;
 mod jobs;
 mod measure;
 mod peer;
@@ -32,6 +33,7 @@ fn main() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(versus::run(&mut report));
     runtime.block_on(strain::run(&mut report));
+    runtime.block_on(growth::run(&mut report));
     rustix::fs::sync();
     runtime.block_on(trees::run(&mut report));
     runtime.block_on(console::run(&mut report));

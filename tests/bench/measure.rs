@@ -10,8 +10,8 @@ use std::{
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-const MORE: [&str; 7] =
-    ["spread", "share_of_echo", "mib", "own_mib", "cpu_percent", "served_per_s", "shed_per_s"];
+const MORE: [&str; 8] =
+    ["spread", "growth", "share_of_echo", "mib", "own_mib", "cpu_percent", "served_per_s", "shed_per_s"];
 
 pub struct Report {
     filter: String,

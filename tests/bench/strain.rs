@@ -1,4 +1,4 @@
-//! One server from idle to overloaded, and from a little data to a hundred times as much.
+//! One server, from idle to overloaded.
 
 use std::{
     cell::Cell,
@@ -17,26 +17,11 @@ use crate::{
 };
 
 const SPAN: Duration = Duration::from_secs(2);
-const CALLS: [&str; 12] = [
-    "authorize",
-    "issue_read",
-    "comment",
-    "secret_fetch",
-    "step",
-    "card",
-    "list issues",
-    "list issues, contained",
-    "list runs",
-    "list runs, contained",
-    "list a tree",
-    "list a run's audit",
-];
-
 fn proc(world: &World, file: &str) -> String {
     std::fs::read_to_string(format!("/proc/{}/{file}", world.processes[0].child.id())).unwrap()
 }
 
-fn mebibytes(world: &World, field: &str) -> f64 {
+pub fn mebibytes(world: &World, field: &str) -> f64 {
     proc(world, "status")
         .split(field)
         .nth(1)
@@ -57,9 +42,6 @@ pub async fn run(report: &mut Report) {
     if report.wants("serve") {
         idle(report).await;
     }
-    if report.wants("growth") {
-        growth(report).await;
-    }
     if report.wants("overload") {
         overload(report).await;
     }
@@ -78,42 +60,6 @@ async fn idle(report: &mut Report) {
     let before = cpu_ticks(&world);
     tokio::time::sleep(Duration::from_secs(10)).await;
     report.write(json!({"job": "serve, idle", "mib": mebibytes(&world, "VmRSS:"), "own_mib": mebibytes(&world, "RssAnon:"), "cpu_percent": (cpu_ticks(&world) - before) / 10.0}));
-}
-
-async fn growth(report: &mut Report) {
-    let mut stage = Stage::new(true).await;
-    for runs in [100, 1_000, 10_000] {
-        stage.grow(runs / 2, 10).await;
-        // Every run has called lately, as a live one has.
-        for job in ["authorize", "issue_read", "secret_fetch", "step"] {
-            Round::closed_loop(32, SPAN * (runs as u32 / 5_000), async || stage.perform(job).await, async {})
-                .await;
-        }
-        for job in CALLS {
-            report.write(Round::line(
-                &[stage.round(job, 1, SPAN / 4).await],
-                &format!("growth, {runs} runs: {job}"),
-                "embedded",
-                1,
-            ));
-        }
-        // Any command on the data directory first does every sweep that is due.
-        let sweep = || {
-            assert!(
-                stage
-                    .world
-                    .cli
-                    .command(&["whoami"])
-                    .env_remove("PADDOCK_ADDR")
-                    .output()
-                    .unwrap()
-                    .status
-                    .success()
-            )
-        };
-        report.command(&format!("growth, {runs} runs: a command, with its sweeps"), 15, sweep);
-        report.write(json!({"job": format!("growth, {runs} runs: memory"), "mib": mebibytes(&stage.world, "VmRSS:"), "own_mib": mebibytes(&stage.world, "RssAnon:")}));
-    }
 }
 
 async fn overload(report: &mut Report) {
