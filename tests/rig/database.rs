@@ -1,6 +1,9 @@
 //! Looks into the services' databases, on either engine.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use paddock_api::Room;
 use paddock_trust::{AnyId, Id};
@@ -34,6 +37,28 @@ impl Database {
                 sqlx::query_scalar(AssertSqlSafe(statement.to_owned())).fetch_all(&mut conn).await.unwrap()
             }
         }
+    }
+
+    /// Makes `calls` while no write of the service can end, so that they pile up and then share a transaction.
+    pub async fn piling_up<T>(&self, room: Room, calls: impl Future<Output = T>) -> T {
+        let lock: Box<dyn Send> = match self {
+            Self::Sqlite(dir) => {
+                let conn = rusqlite::Connection::open(dir.join(format!("{room}.db"))).unwrap();
+                conn.execute_batch("BEGIN IMMEDIATE").unwrap();
+                Box::new(conn)
+            }
+            Self::Postgres(url) => {
+                let mut conn = PgConnection::connect(url).await.unwrap();
+                let lock = format!("BEGIN; LOCK TABLE {room}.audit_new IN EXCLUSIVE MODE");
+                sqlx::raw_sql(AssertSqlSafe(lock)).execute(&mut conn).await.unwrap();
+                Box::new(conn)
+            }
+        };
+        let release = async {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            drop(lock);
+        };
+        tokio::join!(calls, release).0
     }
 
     /// The bytes of the database's own files.

@@ -42,7 +42,7 @@ fn check(site: &Site, request: &Request) -> Result<(), (StatusCode, &'static str
     let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
     let host = request.uri().authority().map(Authority::as_str).or(header(header::HOST)).unwrap_or_default();
     // Another site can point a name of its own at this address, but it cannot be loopback. A forwarded port can.
-    let is_local = host.parse().is_ok_and(|host: Authority| web::is_loopback(host.host()));
+    let is_local = host.parse().is_ok_and(|host: Authority| paddock_api::is_loopback(host.host()));
     if !is_local && !host.eq_ignore_ascii_case(authority(&site.url)) {
         return Err((
             StatusCode::MISDIRECTED_REQUEST,

@@ -60,6 +60,7 @@ pub struct RunsRoom {
     work: Bell,
     webhooks: Arc<notices::Webhooks>,
     desk: Arc<Errands<steps::desk::Visit>>,
+    board: Arc<Errands<issues::board::Posting>>,
     /// What policy says of the tools that a run names.
     catalogs: Arc<Catalogs>,
 }
@@ -75,6 +76,7 @@ impl RunsRoom {
         let guard = Guard::new(Room::Runs, RemotePolicy::new(onward, &token), db, setup).await?;
         Ok(Self {
             desk: Errands::new(&guard),
+            board: Errands::new(&guard),
             catalogs: Arc::default(),
             guard,
             onward: onward.via(&token),

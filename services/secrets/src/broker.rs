@@ -1,10 +1,15 @@
 //! The one path by which a value leaves: decide, record, and only then decrypt.
+//!
+//! Uses that arrive together share a look at the bindings, a commit and a reading of the master keys.
+
+use std::sync::Arc;
 
 use paddock_api::{
     Error, Result, field,
     secrets::{Material, material::Source},
 };
-use paddock_guard::Caller;
+use paddock_guard::{Caller, Errand, Shared};
+use paddock_keys::Keyring;
 use paddock_trust::{
     Action, Reason,
     table::{Mode, UseSecret},
@@ -14,40 +19,38 @@ use secrecy::ExposeSecret;
 
 use crate::{
     SecretsRoom,
-    store::{access::Use, bindings::Usable},
+    provider::MasterKeys,
+    store::{
+        access,
+        bindings::{Fetchable, Usable},
+    },
 };
 
+#[allow(clippy::large_enum_variant, reason = "it is moved once")]
+pub enum Wanted {
+    /// The secret with that name, through whichever `fetched` binding the run has.
+    Named(String),
+    /// The binding that the request names. `fits` is false if the request is not one that it covers.
+    Bound { found: Option<Usable>, fits: bool },
+}
+
+pub struct Use {
+    caller: Caller,
+    mode: Mode,
+    wanted: Wanted,
+    master: MasterKeys,
+}
+
 impl SecretsRoom {
-    /// `found` is the binding that the request names. `fits` is false if the request is not one that it covers.
     pub(crate) async fn release(
         &self,
-        caller: Caller<'_>,
+        caller: Caller,
         mode: Mode,
-        found: Option<Usable>,
-        fits: bool,
+        wanted: Wanted,
     ) -> Result<(Vec<u8>, Usable)> {
-        let user = caller.standing().clone();
-        let action = UseSecret { mode, binding: found.as_ref().filter(|_| fits).map(|found| found.bound) };
-        let permit = match caller.decide(action) {
-            Ok(permit) => permit,
-            Err(refusal) => {
-                if user.company.is_some() {
-                    self.uses.run(Use::new(None, &user, mode, found.as_ref(), Some(refusal.reason))).await?;
-                }
-                return Err(Error::from(refusal).during(UseSecret::NAME));
-            }
-        };
-
-        let binding = field::required("binding", found)?;
-        let refused = binding.disabled.then_some(Reason::SecretDisabled);
-        permit.amend(|summary| summary.reason = refused);
-        permit.concerns(binding.place.secret.any());
-        self.uses.run(Use::new(Some(permit.for_any_action()), &user, mode, Some(&binding), refused)).await?;
-        if let Some(reason) = refused {
-            return Err(Error::plain(reason).next("have an admin enable it"));
-        }
-
-        let opened = binding.envelope.open(&self.master.keys()?, binding.place)?;
+        let (binding, keys) =
+            self.uses.run(Use { caller, mode, wanted, master: self.master.clone() }).await?;
+        let opened = binding.envelope.open(&keys, binding.place)?;
         let material = Material::decode(opened.expose_secret()).map_err(Error::internal)?;
         let value = match field::required("material", material.source)? {
             Source::Value(value) => value,
@@ -56,5 +59,57 @@ impl SecretsRoom {
             }
         };
         Ok((value, binding))
+    }
+}
+
+impl Errand for Use {
+    type Done = (Usable, Arc<Keyring>);
+
+    async fn run_all(tx: &mut Shared, all: Vec<Self>) -> Result<Vec<Result<Self::Done>>> {
+        let named = all.iter().filter_map(|one| match &one.wanted {
+            Wanted::Named(name) => Some((one.caller.standing().run()?, name.as_str())),
+            Wanted::Bound { .. } => None,
+        });
+        let (fetchable, mut keys) = (Fetchable::read(tx, named.collect()).await?, None);
+        let serve = |one: Self| {
+            let master = one.master.clone();
+            Ok(one.decide(tx, &fetchable)?.and_then(|binding| {
+                Ok((binding, keys.get_or_insert_with(|| master.keys().map(Arc::new)).clone()?))
+            }))
+        };
+        all.into_iter().map(serve).collect()
+    }
+}
+
+impl Use {
+    /// A refusal is recorded too, so it fails nobody else.
+    fn decide(self, tx: &mut Shared, fetchable: &Fetchable) -> Result<Result<Usable>> {
+        let Self { caller, mode, wanted, .. } = self;
+        let user = caller.standing().clone();
+        let (found, fits) = match wanted {
+            Wanted::Bound { found, fits } => (found, fits),
+            Wanted::Named(name) => match fetchable.pick(&user, &name).transpose() {
+                Ok(found) => (found, true),
+                Err(unreadable) => return Ok(Err(unreadable)),
+            },
+        };
+        let action = UseSecret { mode, binding: found.as_ref().filter(|_| fits).map(|found| found.bound) };
+        let permit = match caller.decide(action) {
+            Ok(permit) => permit,
+            Err(refusal) => {
+                if user.company.is_some() {
+                    access::record(tx, &user, mode, found.as_ref(), Some(refusal.reason))?;
+                }
+                return Ok(Err(Error::from(refusal).during(UseSecret::NAME)));
+            }
+        };
+
+        let binding = field::required("binding", found)?;
+        let refused = binding.disabled.then_some(Reason::SecretDisabled);
+        permit.amend(|summary| summary.reason = refused);
+        permit.concerns(binding.place.secret.any());
+        access::record(tx, &user, mode, Some(&binding), refused)?;
+        tx.conclude(&permit, Ok(()))??;
+        Ok(refused.map_or(Ok(binding), |reason| Err(Error::plain(reason).next("have an admin enable it"))))
     }
 }

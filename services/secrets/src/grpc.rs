@@ -16,7 +16,9 @@ use prost::Message;
 use tonic::{Request, Response};
 
 use crate::{
-    SecretsRoom, rules,
+    SecretsRoom,
+    broker::Wanted,
+    rules,
     store::{access, bindings, secrets},
 };
 
@@ -181,13 +183,11 @@ impl SecretService for SecretsRoom {
     async fn fetch_secret(&self, request: Request<FetchSecretRequest>) -> Reply<FetchSecretResponse> {
         let (call, request) = Call::split(request)?;
         let caller = self.guard.identify(&call, None).await?;
-        let found = match (caller.standing().run(), field::name("name", &request.name)) {
-            (Some(run), Ok(name)) => {
-                bindings::to_fetch(&mut self.guard.facts(), caller.standing().company, run, name).await?
-            }
-            _ => None,
+        let wanted = match field::name("name", &request.name) {
+            Ok(name) => Wanted::Named(name.to_owned()),
+            Err(_) => Wanted::Bound { found: None, fits: false },
         };
-        let (value, binding) = self.release(caller, table::Mode::Fetched, found, true).await?;
+        let (value, binding) = self.release(caller, table::Mode::Fetched, wanted).await?;
         Ok(Response::new(FetchSecretResponse { value, version: binding.place.version }))
     }
 
@@ -200,14 +200,15 @@ impl SecretService for SecretsRoom {
             BindingId::target(&request.binding_id),
         )
         .await?;
-        let (value, binding) = self.release(caller, table::Mode::Injected, found, true).await?;
+        let (value, binding) =
+            self.release(caller, table::Mode::Injected, Wanted::Bound { found, fits: true }).await?;
         Ok(Response::new(InjectSecretResponse { env_name: binding.env_name, value }))
     }
 
     async fn broker_secret(&self, request: Request<BrokerSecretRequest>) -> Reply<BrokerSecretResponse> {
         let (call, BrokerSecretRequest { binding_id, host, method, path, recheck }) = Call::split(request)?;
         let covers = |binding: &bindings::Usable| binding.route.covers(&host, &method, &path);
-        let find = async |caller: &Caller<'_>| {
+        let find = async |caller: &Caller| {
             bindings::by_id(
                 &mut self.guard.facts(),
                 caller.standing().company,
@@ -228,7 +229,7 @@ impl SecretService for SecretsRoom {
         let caller = self.guard.identify(&call, None).await?;
         let found = find(&caller).await?;
         let fits = found.as_ref().is_some_and(covers);
-        let (value, _) = self.release(caller, table::Mode::Brokered, found, fits).await?;
+        let (value, _) = self.release(caller, table::Mode::Brokered, Wanted::Bound { found, fits }).await?;
         Ok(Response::new(BrokerSecretResponse { value }))
     }
 

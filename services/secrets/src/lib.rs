@@ -25,7 +25,7 @@ pub struct SecretsRoom {
     pub guard: Guard,
     master: MasterKeys,
     vault: Vault,
-    uses: Arc<Errands<store::access::Use>>,
+    uses: Arc<Errands<broker::Use>>,
 }
 
 impl SecretsRoom {

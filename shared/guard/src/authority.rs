@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use paddock_api::{
-    Channel, Error, Result, Time, common, convert,
+    Channel, Error, Result, Time, convert,
     field::{self, or_empty},
     policy::{ChangeCursor, IdentifyRequest, IdentifyResponse, ReadChangesRequest},
 };
-use paddock_trust::{Actor, AnyId, Id, IssueId, Lineage, Reason, Service, Standing};
+use paddock_trust::{AnyId, Id, IssueId, Lineage, Reason, Service, Standing};
 use prost::Message;
 use secrecy::{ExposeSecret, SecretString};
 
@@ -61,10 +61,11 @@ impl RemotePolicy {
         let answer = self.0.grants().identify(request).await.map_err(unreachable)?.into_inner();
         match field::given(&answer.refusal_reason) {
             Some(reason) => {
-                let read = |actor: &common::Actor| {
-                    Some(Actor { kind: actor.kind().to_string().parse().ok()?, id: actor.id.parse().ok()? })
-                };
-                let bearer = answer.bearer_company_id.parse().ok().zip(answer.bearer.as_ref().and_then(read));
+                let bearer = answer
+                    .bearer_company_id
+                    .parse()
+                    .ok()
+                    .zip(answer.bearer.and_then(|actor| actor.try_into().ok()));
                 Err(Error::plain(reason.parse().unwrap_or(Reason::CredentialInvalid)).borne_by(bearer))
             }
             None => Ok(answer),

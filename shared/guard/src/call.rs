@@ -15,8 +15,13 @@ pub struct Credentials {
 
 pub struct Call {
     pub(crate) credentials: Credentials,
-    pub(crate) info: CallInfo,
-    pub(crate) arrived: Instant,
+    pub(crate) arrival: Arrival,
+}
+
+#[derive(Clone)]
+pub(crate) struct Arrival {
+    pub info: CallInfo,
+    pub time: Instant,
 }
 
 impl Call {
@@ -33,7 +38,7 @@ impl Call {
             caller: header(CALLER_HEADER).map(bearer).map(Into::into),
             service: header(SERVICE_HEADER).map(Into::into),
         };
-        Ok((Self { credentials, info, arrived: Instant::now() }, body))
+        Ok((Self { credentials, arrival: Arrival { info, time: Instant::now() } }, body))
     }
 
     /// Work that a service starts by itself. It is checked and recorded like a call to the method at `path`.
@@ -41,7 +46,7 @@ impl Call {
         let method = Method::find(path).ok_or_else(|| Error::plain(Reason::MethodNotDeclared))?;
         let credentials =
             Credentials { caller: Some(service_token.clone()), service: Some(service_token.clone()) };
-        Ok(Self { credentials, info: CallInfo::new(method, None), arrived: Instant::now() })
+        Ok(Self { credentials, arrival: Arrival { info: CallInfo::new(method, None), time: Instant::now() } })
     }
 
     pub fn token(&self) -> Option<&SecretString> {

@@ -1,6 +1,6 @@
 //! Identifies a caller, runs the decision table and records the outcome.
 
-use std::sync::Arc;
+use std::{ops::Deref, sync::Arc};
 
 use paddock_api::{Error, Result, Room};
 use paddock_keys::Keyring;
@@ -11,21 +11,33 @@ use paddock_store::{
 use paddock_trust::{Action, Actor, ActorKind, Case, CompanyId, IssueId, Reason, Refusal, Standing, decide};
 use tracing::{Instrument, Span};
 
-use crate::{Authority, Call, Identified, Permit, Setup, memory::Memory, permit::Record, rate::Rates};
+use crate::{
+    Authority, Call, Identified, Permit, Setup, call::Arrival, memory::Memory, permit::Record, rate::Rates,
+};
 
 /// A service's guard. It owns the service's database.
 #[derive(Clone)]
-pub struct Guard {
-    pub(crate) memory: Arc<Memory>,
+pub struct Guard(Arc<Parts>);
+
+pub struct Parts {
+    pub(crate) memory: Memory,
     pub(crate) db: Db,
-    pub(crate) keys: Arc<Keyring>,
+    keys: Keyring,
     log: Log,
-    rates: Arc<Rates>,
+    rates: Rates,
+}
+
+impl Deref for Guard {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
 }
 
 /// A verified caller on whom nothing has been decided yet.
-pub struct Caller<'a> {
-    call: &'a Call,
+pub struct Caller {
+    arrival: Arrival,
     guard: Guard,
     identified: Identified,
     slot: Slot,
@@ -47,13 +59,10 @@ impl Guard {
     ) -> anyhow::Result<Self> {
         let keys = setup.keyring(room, &db).await?;
         let log = Log::start(db.clone(), keys.clone(), setup.audit_retention);
-        Ok(Self {
-            memory: Memory::new(authority).into(),
-            db,
-            keys: Arc::new(keys),
-            log,
-            rates: Rates::new(setup.rate_limit).into(),
-        })
+        Ok(Self(
+            Parts { memory: Memory::new(authority), db, keys, log, rates: Rates::new(setup.rate_limit) }
+                .into(),
+        ))
     }
 
     /// Checks a call whose decision has its record already: one that is being held open, or a look-up for
@@ -63,7 +72,7 @@ impl Guard {
     }
 
     /// The first half of [`Guard::recheck`].
-    pub async fn identify_again<'a>(&self, call: &'a Call, issue: Option<IssueId>) -> Result<Caller<'a>> {
+    pub async fn identify_again(&self, call: &Call, issue: Option<IssueId>) -> Result<Caller> {
         self.identify_within(call, issue, Span::none()).await
     }
 
@@ -77,24 +86,22 @@ impl Guard {
     }
 
     /// The first half of [`Guard::check`], for an action whose facts depend on who is calling.
-    pub async fn identify<'a>(&self, call: &'a Call, issue: Option<IssueId>) -> Result<Caller<'a>> {
-        let caller = self.identify_within(call, issue, Summary::span(call.info.method.action)).await?;
+    pub async fn identify(&self, call: &Call, issue: Option<IssueId>) -> Result<Caller> {
+        let caller =
+            self.identify_within(call, issue, Summary::span(call.arrival.info.method.action)).await?;
         self.rates.admit(&caller.identified).map(|()| caller)
     }
 
-    async fn identify_within<'a>(
-        &self,
-        call: &'a Call,
-        issue: Option<IssueId>,
-        span: Span,
-    ) -> Result<Caller<'a>> {
+    async fn identify_within(&self, call: &Call, issue: Option<IssueId>, span: Span) -> Result<Caller> {
         let slot = self.log.reserve().await?;
         let identified = async {
             self.memory.catch_up().await?;
             self.memory.identify(&call.credentials, issue, |identified, _| identified).await
         };
         match identified.instrument(span.clone()).await {
-            Ok(identified) => Ok(Caller { call, guard: self.clone(), identified, slot, span }),
+            Ok(identified) => {
+                Ok(Caller { arrival: call.arrival.clone(), guard: self.clone(), identified, slot, span })
+            }
             Err(error) => {
                 let (company, caller) = error.bearer.unzip();
                 let run = caller
@@ -105,7 +112,7 @@ impl Guard {
                     company,
                     caller,
                     run,
-                    ..outline(call, call.info.method.action)
+                    ..outline(&call.arrival, call.arrival.info.method.action)
                 };
                 drop(Record::new(slot, summary, span));
                 Err(if error.is_refusal() {
@@ -123,16 +130,17 @@ impl Guard {
         call: &Call,
         outcome: Result<Option<(CompanyId, Actor)>, Reason>,
     ) -> Result<()> {
-        if !call.info.method.is_for_signing_in() {
+        if !call.arrival.info.method.is_for_signing_in() {
             return Err(Error::plain(Reason::CredentialMissing));
         }
-        call.info.mark_decided();
+        call.arrival.info.mark_decided();
         let ((company, caller), reason) = (outcome.ok().flatten().unzip(), outcome.err());
-        let summary = Summary { company, caller, reason, ..outline(call, call.info.method.action) };
+        let summary =
+            Summary { company, caller, reason, ..outline(&call.arrival, call.arrival.info.method.action) };
         self.log
             .reserve()
             .await
-            .map(|slot| drop(Record::new(slot, summary, Summary::span(call.info.method.action))))
+            .map(|slot| drop(Record::new(slot, summary, Summary::span(call.arrival.info.method.action))))
     }
 
     /// For looking up the facts that a decision needs. Nothing read here may go into a response.
@@ -151,17 +159,17 @@ impl Guard {
     }
 }
 
-fn outline(call: &Call, action: &'static str) -> Summary {
+fn outline(arrival: &Arrival, action: &'static str) -> Summary {
     Summary {
-        method: call.info.method.path.into(),
+        method: arrival.info.method.path.into(),
         action: action.into(),
-        micros: call.arrived.elapsed().as_micros().try_into().unwrap_or(u64::MAX),
-        trace_id: call.info.trace_id.clone(),
+        micros: arrival.time.elapsed().as_micros().try_into().unwrap_or(u64::MAX),
+        trace_id: arrival.info.trace_id.clone(),
         ..Summary::default()
     }
 }
 
-impl Caller<'_> {
+impl Caller {
     pub fn standing(&self) -> &Arc<Standing> {
         &self.identified.standing
     }
@@ -176,15 +184,15 @@ impl Caller<'_> {
 
     /// As [`Caller::check`], for a handler to which a refusal is an answer.
     pub fn decide<A: Action>(self, action: A) -> Result<Permit<A>, Refusal> {
-        let Self { call, guard, mut identified, slot, span } = self;
+        let Self { arrival, guard, mut identified, slot, span } = self;
         identified.target.take_if(|target| Some(target.issue) != action.issue());
         let Identified { standing, via, target } = &identified;
-        let ruling = if call.info.method.admits(*via) {
+        let ruling = if arrival.info.method.admits(*via) {
             decide(Case { standing, via: *via, target: target.as_ref() }, &action)
         } else {
             Err(INTERNAL)
         };
-        call.info.mark_decided();
+        arrival.info.mark_decided();
 
         let target =
             target.as_ref().filter(|target| standing.company.is_none_or(|own| own == target.company));
@@ -201,14 +209,14 @@ impl Caller<'_> {
             agent: standing.agent(),
             run: standing.run().map(|run| run.id),
             issue: target.map(|target| target.issue),
-            ..outline(call, A::NAME)
+            ..outline(&arrival, A::NAME)
         };
         match ruling {
             Ok(()) => Ok(Permit::new(
                 action,
                 identified,
                 guard,
-                call.info.method.path,
+                arrival.info.method.path,
                 Record::new(slot, summary, span),
             )),
             Err(refusal) => {

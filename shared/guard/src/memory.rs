@@ -102,6 +102,8 @@ impl Memory {
         let too_early = self.reads_begun.load(Ordering::SeqCst);
         let mut last = self.last_read.lock().await;
         if last.0 <= too_early {
+            // The calls that arrived with this one have yet to be polled, and could not share a read that had begun.
+            tokio::task::yield_now().await;
             let (number, cursor) = (self.reads_begun.fetch_add(1, Ordering::SeqCst) + 1, self.news().cursor);
             *last = (number, self.authority.changes(cursor).await.map(|changes| self.note(changes)));
         }

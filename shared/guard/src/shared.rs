@@ -12,12 +12,15 @@ use std::{
 
 use paddock_api::{Error, Result};
 use paddock_keys::Keyring;
-use paddock_store::{Conn, audit, requests};
+use paddock_store::{
+    Conn, audit,
+    requests::{self, Answered},
+};
 use paddock_trust::{AnyId, Class, Reason};
 use prost::Message;
 use tokio::sync::oneshot;
 
-use crate::{Guard, Once, Permit, Tx, permit::Record};
+use crate::{Guard, Once, Permit, Tx, Write, permit::Record};
 
 const MAX_ERRANDS: usize = 128;
 
@@ -66,7 +69,7 @@ impl<E: Errand> Errands<E> {
             Entry::Occupied(waiting) => waiting.into_mut().push_back((errand, sender)),
             Entry::Vacant(idle) => {
                 idle.insert([(errand, sender)].into());
-                tokio::spawn(self.clone().work(lane));
+                self.guard.db.spawn_writer(self.clone().work(lane));
             }
         }
         outcome.await.map_err(Error::internal)?
@@ -100,11 +103,18 @@ impl<E: Errand> Errands<E> {
         let begun = self.guard.db.begin().await;
         let (errands, senders): (Vec<_>, Vec<_>) = self.take(lane).into_iter().unzip();
         let outcomes = async {
-            let mut shared = Shared { guard: self.guard.clone(), tx: begun?, records: Vec::new() };
+            let mut shared = Shared {
+                guard: self.guard.clone(),
+                tx: begun?,
+                records: Vec::new(),
+                answered: HashMap::new(),
+            };
             let outcomes = E::run_all(&mut shared, errands).await?;
-            audit::append(shared.keys(), shared.records.iter().map(|record| &record.summary))
-                .execute(&mut shared)
-                .await?;
+            audit::append(
+                &mut shared.tx,
+                self.guard.keys(),
+                shared.records.iter().map(|record| &record.summary),
+            )?;
             shared.tx.commit().await?;
             shared.records.into_iter().for_each(Record::stored);
             Result::<_>::Ok(outcomes)
@@ -122,6 +132,8 @@ pub struct Shared {
     guard: Guard,
     tx: Conn,
     records: Vec<Record>,
+    /// By their request ids.
+    answered: HashMap<Vec<u8>, Answered>,
 }
 
 impl Shared {
@@ -141,12 +153,28 @@ impl Shared {
         Ok(outcome)
     }
 
-    /// The response to the first request with that id. The transaction holds a lock that every such request needs.
-    pub async fn replay<R: Message + Default>(&mut self, once: Once) -> Result<Option<R>> {
-        requests::find(&mut self.tx, once.id, once.digest)
-            .await?
-            .map(|first| once.open(self.keys(), &first))
-            .transpose()
+    /// For code that also runs in a caller's own transaction. It cannot be undone alone, so its error must fail them all.
+    pub fn write_as<'a, A>(&'a mut self, permit: &'a Permit<A>) -> Write<'a, A> {
+        Write::lent(permit, &mut self.tx)
+    }
+
+    /// Comes before any [`Shared::replay`], and after a lock that every such request needs.
+    pub async fn look_up(&mut self, requests: Vec<Once>) -> Result<()> {
+        self.answered = requests::find(&mut self.tx, requests.iter().map(|once| once.id).collect()).await?;
+        Ok(())
+    }
+
+    /// The response to the first request with that id.
+    pub fn replay<R: Message + Default>(&self, once: Option<Once>) -> Result<Option<R>> {
+        once.and_then(|once| Some(once.replay(self.keys(), self.answered.get(&once.id[..])?))).transpose()
+    }
+
+    pub fn remember(&mut self, once: Option<Once>, response: &impl Message) -> Result<()> {
+        if let Some(once) = once {
+            let answered = once.remember(self, response)?;
+            self.answered.insert(once.id.into(), answered);
+        }
+        Ok(())
     }
 }
 

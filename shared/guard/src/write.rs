@@ -4,7 +4,10 @@ use std::ops::{Deref, DerefMut};
 
 use paddock_api::{Error, Result};
 use paddock_keys::Keyring;
-use paddock_store::{Conn, audit, requests};
+use paddock_store::{
+    Conn, audit,
+    requests::{self, Answered},
+};
 use prost::Message;
 use secrecy::ExposeSecret;
 
@@ -17,8 +20,14 @@ pub trait Tx: DerefMut<Target = Conn> {
 
 pub struct Write<'a, A> {
     permit: &'a Permit<A>,
-    tx: Conn,
+    tx: Held<'a>,
     request: Option<Once>,
+}
+
+enum Held<'a> {
+    Own(Conn),
+    /// It is shared, and is not this write's to commit.
+    Lent(&'a mut Conn),
 }
 
 /// A request that has an id, and a digest of its body.
@@ -29,15 +38,16 @@ pub struct Once {
 }
 
 impl Once {
-    pub(crate) fn open<R: Message + Default>(self, keys: &Keyring, sealed: &[u8]) -> Result<R> {
-        R::decode(keys.open(sealed, &[&self.id]).map_err(Error::internal)?.expose_secret())
-            .map_err(Error::internal)
+    pub(crate) fn replay<R: Message + Default>(self, keys: &Keyring, first: &Answered) -> Result<R> {
+        let response = keys.open(first.response_to(self.digest)?, &[&self.id]).map_err(Error::internal)?;
+        R::decode(response.expose_secret()).map_err(Error::internal)
     }
 
     /// A response can hold a payload, such as the text of a card, so it is sealed.
-    pub async fn remember(self, tx: &mut impl Tx, response: &impl Message) -> Result<()> {
-        let sealed = tx.keys().seal(&response.encode_to_vec(), &[&self.id]).map_err(Error::internal)?;
-        requests::remember(tx, self.id, self.digest, sealed).await
+    pub(crate) fn remember(self, tx: &mut impl Tx, response: &impl Message) -> Result<Answered> {
+        let response = tx.keys().seal(&response.encode_to_vec(), &[&self.id]).map_err(Error::internal)?;
+        let answered = Answered { digest: self.digest.into(), response };
+        requests::remember(tx, self.id, &answered).map(|()| answered)
     }
 }
 
@@ -56,7 +66,7 @@ impl<A> Permit<A> {
 
     /// For a write that is safe to repeat by its nature.
     pub async fn write(&self) -> Result<Write<'_, A>> {
-        Ok(Write { permit: self, tx: self.guard.db.begin().await?, request: None })
+        Ok(Write { permit: self, tx: Held::Own(self.guard.db.begin().await?), request: None })
     }
 
     /// For a write that takes a request id. See [`crate::begin!`].
@@ -71,14 +81,26 @@ impl<A> Permit<A> {
             && let Some(first) = requests::claim(&mut write, once.id, once.digest).await?
         {
             // The first may still be waiting for the commit that the two share.
-            write.tx.commit().await?;
-            return once.open(self.keys(), &first).map(Begun::Replay);
+            write.own()?.commit().await?;
+            return once.replay(self.keys(), &first).map(Begun::Replay);
         }
         Ok(Begun::Fresh(write))
     }
 }
 
 impl<'a, A> Write<'a, A> {
+    pub(crate) fn lent(permit: &'a Permit<A>, tx: &'a mut Conn) -> Self {
+        Self { permit, tx: Held::Lent(tx), request: None }
+    }
+
+    fn own(self) -> Result<Conn> {
+        if let Held::Own(tx) = self.tx {
+            Ok(tx)
+        } else {
+            Err(Error::internal("an errand commits for the others"))
+        }
+    }
+
     pub fn permit(&self) -> &'a Permit<A> {
         self.permit
     }
@@ -86,18 +108,17 @@ impl<'a, A> Write<'a, A> {
     /// Commits, and remembers `response` for a retry.
     pub async fn reply<R: Message>(mut self, response: R) -> Reply<R> {
         if let Some(once) = self.request {
-            once.remember(&mut self, &response).await?;
+            once.remember(&mut self, &response)?;
         }
         self.commit().await?;
         Ok(tonic::Response::new(response))
     }
 
-    pub async fn commit(mut self) -> Result<()> {
-        let append =
-            audit::append(self.permit.keys(), self.permit.record().as_ref().map(|record| &record.summary));
-        append.execute(&mut self.tx).await?;
-        self.tx.commit().await?;
-        self.permit.record().take().into_iter().for_each(Record::stored);
+    pub async fn commit(self) -> Result<()> {
+        let (permit, mut tx) = (self.permit, self.own()?);
+        audit::append(&mut tx, permit.keys(), permit.record().as_ref().map(|record| &record.summary))?;
+        tx.commit().await?;
+        permit.record().take().into_iter().for_each(Record::stored);
         Ok(())
     }
 }
@@ -112,12 +133,18 @@ impl<A> Deref for Write<'_, A> {
     type Target = Conn;
 
     fn deref(&self) -> &Conn {
-        &self.tx
+        match &self.tx {
+            Held::Own(tx) => tx,
+            Held::Lent(tx) => tx,
+        }
     }
 }
 
 impl<A> DerefMut for Write<'_, A> {
     fn deref_mut(&mut self) -> &mut Conn {
-        &mut self.tx
+        match &mut self.tx {
+            Held::Own(tx) => tx,
+            Held::Lent(tx) => tx,
+        }
     }
 }

@@ -7,7 +7,7 @@ use opentelemetry::trace::TracerProvider;
 use opentelemetry_otlp::{SpanExporter, WithTonicConfig};
 use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
 use tonic::transport::ClientTlsConfig;
-use tracing::{Level, level_filters::LevelFilter};
+use tracing::{Level, Metadata, level_filters::LevelFilter};
 use tracing_subscriber::{Layer, filter::filter_fn, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::logs::JsonLines;
@@ -21,23 +21,26 @@ fn setting(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+fn is_ours(item: &Metadata<'_>) -> bool {
+    item.target().starts_with("paddock")
+}
+
 impl Telemetry {
     /// `level` is the log level unless `PADDOCK_LOG` gives one.
     pub fn start(service: &str, level: LevelFilter) -> Result<Self> {
         let asked = setting("PADDOCK_LOG").map(|text| text.parse::<LevelFilter>()).transpose();
         let level = asked.context("PADDOCK_LOG must be off, error, warn, info or debug")?.unwrap_or(level);
         // Libraries log requests and queries when asked for detail, so only their errors are shown.
-        let logged = filter_fn(move |item| {
-            let ours = item.target().starts_with("paddock");
-            item.is_event() && *item.level() <= level && (ours || *item.level() == Level::ERROR)
-        });
+        let is_logged = move |item: &Metadata<'_>| {
+            item.is_event() && *item.level() <= level && (is_ours(item) || *item.level() == Level::ERROR)
+        };
         let logs = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
         let logs = match setting("PADDOCK_LOG_FORMAT").as_deref() {
             None | Some("text") => logs.boxed(),
             Some("json") => logs.event_format(JsonLines(service.into())).boxed(),
             Some(_) => bail!("PADDOCK_LOG_FORMAT must be text or json"),
         };
-        let logs = logs.with_filter(logged.with_max_level_hint(level));
+        let logs = logs.with_filter(filter_fn(is_logged));
 
         let provider = is_export_wanted()?.then(|| provider(service)).transpose()?;
         let spans = provider.as_ref().map(|provider| {
@@ -47,15 +50,11 @@ impl Telemetry {
                 .with_threads(false)
                 .with_target(false)
                 .with_tracked_inactivity(false);
-            layer.with_filter(
-                filter_fn(|item| item.is_span() && item.target().starts_with("paddock"))
-                    .with_max_level_hint(Level::INFO),
-            )
+            layer.with_filter(filter_fn(|item| item.is_span() && is_ours(item)))
         });
-        // A layer's own filter would still let each span be made, and kept until it ended.
+        // A layer's own filter would still let each span and each library's event be made, only to drop it.
         let has_spans = spans.is_some();
-        let made =
-            filter_fn(move |item| item.is_event() || (has_spans && item.target().starts_with("paddock")));
+        let made = filter_fn(move |item| is_logged(item) || (has_spans && item.is_span() && is_ours(item)));
         tracing_subscriber::registry().with(logs).with(spans).with(made).try_init()?;
         Ok(Self(provider))
     }

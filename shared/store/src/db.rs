@@ -5,12 +5,17 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use paddock_api::{Result, Room};
 use secrecy::{ExposeSecret, SecretString};
 use sqlx::{
-    AssertSqlSafe, ConnectOptions, Connection, PgPool, SqlSafeStr,
+    AssertSqlSafe, ConnectOptions, Connection, SqlSafeStr,
     migrate::{MigrateError, Migration, MigrationType, Migrator},
-    postgres::{PgConnectOptions, PgPoolOptions},
+    postgres::PgConnectOptions,
 };
 
-use crate::{Conn, error::public, query::Handle, readers::Readers, sqlite::Sqlite};
+use crate::{
+    Conn,
+    conn::Handle,
+    postgres::{Pools, Transaction},
+    sqlite::Sqlite,
+};
 
 /// Numbered from 1. A service's own are numbered from [`FIRST_OWN_VERSION`], so both lists can grow.
 const SHARED_MIGRATIONS: &[&str] =
@@ -18,8 +23,6 @@ const SHARED_MIGRATIONS: &[&str] =
 const FIRST_OWN_VERSION: i64 = 1001;
 
 pub(crate) const LOCK_SCHEMAS: &str = "SELECT pg_advisory_xact_lock(hashtext('paddock.schemas'))";
-const POSTGRES_WRITERS: u32 = 8;
-const POSTGRES_READERS: u32 = 6;
 /// How long a query waits for a connection, or for another process's write.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -79,7 +82,7 @@ pub struct Db(Engine);
 #[derive(Clone)]
 enum Engine {
     Sqlite(Arc<Sqlite>),
-    Postgres { writers: PgPool, readers: Arc<Readers> },
+    Postgres(Arc<Pools>),
 }
 
 impl Db {
@@ -131,32 +134,32 @@ impl Db {
             sqlx::query(AssertSqlSafe(format!("CREATE SCHEMA {room}"))).execute(&mut *tx).await?;
         }
         tx.commit().await?;
+        migrator.run(&mut setup).await?;
         setup.close().await?;
-
-        let pool = |size| {
-            PgPoolOptions::new().max_connections(size).acquire_timeout(PATIENCE).test_before_acquire(false)
-        };
-        let writers = pool(POSTGRES_WRITERS).connect_with(options.clone()).await?;
-        migrator.run(&writers).await?;
-        let readers = Readers::new(pool(POSTGRES_READERS).connect_lazy_with(options)).into();
-        Ok(Self(Engine::Postgres { writers, readers }))
+        Ok(Self(Engine::Postgres(Pools::new(&options))))
     }
 
     /// For reads. Each sees every write that committed before it began.
     pub fn reader(&self) -> Conn {
-        Conn(match &self.0 {
+        Conn::new(match &self.0 {
             Engine::Sqlite(sqlite) => Handle::Sqlite(sqlite.clone()),
-            Engine::Postgres { readers, .. } => Handle::Postgres(readers.clone()),
+            Engine::Postgres(pools) => Handle::Postgres(pools.clone()),
         })
     }
 
-    pub async fn begin(&self) -> Result<Conn> {
-        let pool = match &self.0 {
-            Engine::Sqlite(sqlite) => return sqlite.begin().await.map(Handle::SqliteTx).map(Conn),
-            Engine::Postgres { writers, .. } => writers.clone(),
+    /// Starts a task that does nothing but make long transactions.
+    pub fn spawn_writer(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let scribe = if let Engine::Sqlite(sqlite) = &self.0 { sqlite.scribe() } else { None };
+        match scribe {
+            Some(scribe) => scribe.runtime.spawn(task),
+            None => tokio::spawn(task),
         };
-        // A `BEGIN` that is dropped half way can leave its connection in a transaction, so it runs to its end.
-        let begun = tokio::spawn(async move { pool.begin().await });
-        begun.await.map_err(paddock_api::Error::internal)?.map(Handle::PostgresTx).map(Conn).map_err(public)
+    }
+
+    pub async fn begin(&self) -> Result<Conn> {
+        Ok(Conn::new(match &self.0 {
+            Engine::Sqlite(sqlite) => Handle::SqliteTx(sqlite.begin().await?),
+            Engine::Postgres(pools) => Handle::PostgresTx(Box::new(Transaction::new(pools.clone()))),
+        }))
     }
 }

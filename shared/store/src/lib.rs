@@ -5,20 +5,23 @@
 
 pub mod audit;
 mod bell;
+mod conn;
 mod db;
 mod error;
 mod page;
+mod postgres;
 mod query;
-mod readers;
 pub mod requests;
 mod roles;
+mod scribe;
 mod sqlite;
 mod value;
 
 pub use bell::Bell;
+pub use conn::Conn;
 pub use db::{Db, Location, OpenError};
 pub use page::{Page, Select};
-pub use query::{Conn, Query};
+pub use query::Query;
 pub use roles::set_up_roles;
 pub use value::{FromColumn, Json, Proto, Row, Value};
 

@@ -2,10 +2,12 @@
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use paddock_api::{Error, Result};
+use paddock_trust::CompanyId;
 use prost::Message;
 
 use crate::{Conn, Query, Row, Value};
 
+const OF_COMPANY: &str = "company_id = $1";
 const DEFAULT_SIZE: usize = 50;
 const MAX_SIZE: usize = 200;
 /// Keeps a response under the 4 MiB that gRPC clients accept by default.
@@ -42,16 +44,23 @@ impl Select {
         Self { filters: query.text.to_string(), query, is_reversed: false }
     }
 
+    /// One company's rows of `table`.
+    pub fn of_company(table: &'static str, company: CompanyId) -> Self {
+        let mut query = crate::sql!("", company);
+        query.text = format!("SELECT * FROM {table} WHERE {OF_COMPANY}").into();
+        Self::new(query)
+    }
+
     pub fn newest_first(mut self, is_wanted: bool) -> Self {
         self.is_reversed = is_wanted;
         self.filters += if is_wanted { "reversed" } else { "" };
         self
     }
 
-    /// For a list whose other conditions leave few rows. Both engines would else go through the whole company's, to save a sort.
+    /// For a list [`Select::of_company`] whose other conditions leave few rows. Both engines would else go through the whole company's, to save a sort.
     pub fn narrow_first(mut self, is_wanted: bool) -> Self {
         if is_wanted {
-            self.query.text = self.query.text.replace("company_id = $1", "company_id || '' = $1").into();
+            self.query.text = self.query.text.replace(OF_COMPANY, "company_id || '' = $1").into();
         }
         self
     }

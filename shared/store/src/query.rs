@@ -1,34 +1,11 @@
-//! Runs one query text on either engine.
+//! One query text, and what each engine is given for it.
 
-use std::{borrow::Cow, fmt::Write, sync::Arc};
+use std::{borrow::Cow, fmt::Write, ops::Range};
 
 use paddock_api::{Error, Result};
-use sqlx::{AssertSqlSafe, Postgres, Transaction, postgres::PgArguments};
+use sqlx::{Arguments, AssertSqlSafe, postgres::PgArguments};
 
-use crate::{Json, Row, Value, error::public, readers::Readers, sqlite, value::Typed};
-
-/// Where queries run: a pool for reads, or a transaction, which rolls back unless it is committed.
-///
-/// A pool takes a connection for one query only. Whoever holds a connection or a transaction must neither use a pool nor call
-/// another service, or a full pool would wait on itself.
-pub struct Conn(pub(crate) Handle);
-
-pub(crate) enum Handle {
-    Sqlite(Arc<sqlite::Sqlite>),
-    SqliteTx(sqlite::Transaction),
-    Postgres(Arc<Readers>),
-    PostgresTx(Transaction<'static, Postgres>),
-}
-
-impl Conn {
-    pub async fn commit(self) -> Result<()> {
-        match self.0 {
-            Handle::SqliteTx(tx) => tx.commit().await,
-            Handle::PostgresTx(tx) => tx.commit().await.map_err(public),
-            _ => Err(Error::internal("commit outside a transaction")),
-        }
-    }
-}
+use crate::{Json, Value, postgres::Statement, value::Typed};
 
 #[derive(Clone)]
 pub struct Query {
@@ -48,9 +25,10 @@ enum Shape {
     List(usize),
 }
 
-fn numbers(count: usize) -> String {
-    (1..=count).fold(String::new(), |mut all, number| {
-        let _ = write!(all, "{}${number}", if number > 1 { "," } else { "" });
+/// `$1,$2` for `0..2`.
+fn numbers(prefix: &str, places: Range<usize>) -> String {
+    places.fold(String::new(), |mut all, place| {
+        let _ = write!(all, "{}{prefix}{}", if all.is_empty() { "" } else { "," }, place + 1);
         all
     })
 }
@@ -77,7 +55,15 @@ impl Query {
         Self { locks: true, ..self }
     }
 
-    fn is_void(&self) -> bool {
+    pub(crate) fn has_rows(&self) -> bool {
+        matches!(self.shape, Shape::Rows(_))
+    }
+
+    pub(crate) fn only_reads(&self) -> bool {
+        !self.locks && self.text.trim_start().starts_with("SELECT")
+    }
+
+    pub(crate) fn is_void(&self) -> bool {
         matches!(self.shape, Shape::Rows(_) if self.params.is_empty())
             || matches!(self.shape, Shape::List(from) if from == self.params.len())
     }
@@ -87,7 +73,11 @@ impl Query {
         match self.shape {
             Shape::Plain => {}
             Shape::Rows(width) => {
-                return (self.text.replace('?', &format!("({})", numbers(width))).into(), self.params, width);
+                return (
+                    self.text.replace('?', &format!("({})", numbers("$", 0..width))).into(),
+                    self.params,
+                    width,
+                );
             }
             Shape::List(from) => {
                 let list: Vec<_> = self.params.drain(from..).map(|value| value.0.text()).collect();
@@ -100,20 +90,38 @@ impl Query {
         (self.text, self.params, count)
     }
 
-    fn for_postgres(mut self) -> sqlx::query::Query<'static, Postgres, PgArguments> {
+    /// One statement that does what each does. If there are several, they are writes of rows.
+    pub(crate) fn for_postgres(all: Vec<Self>) -> Result<Statement> {
+        let (mut text, mut arguments, count) = (String::new(), PgArguments::default(), all.len());
+        for (number, query) in (1..).zip(all) {
+            let part = query.bind(&mut arguments).map_err(Error::internal)?;
+            let _ = match number {
+                _ if number == count => write!(text, "{part}"),
+                1 => write!(text, "WITH w1 AS ({part}) "),
+                _ => write!(text, ", w{number} AS ({part}) "),
+            };
+        }
+        // The text is made of literals only: see `Query::new` and `Select`.
+        Ok(sqlx::query_with(AssertSqlSafe(text), arguments))
+    }
+
+    /// Adds its parameters to `arguments`, and gives its text.
+    fn bind(mut self, arguments: &mut PgArguments) -> Result<Cow<'static, str>, sqlx::error::BoxDynError> {
         let mut arrays = Vec::new();
         match self.shape {
             Shape::Plain => {}
             Shape::Rows(width) => {
-                arrays.resize(width, Vec::new());
+                arrays.resize_with(width, || Vec::with_capacity(self.params.len() / width));
                 self.params
                     .drain(..)
                     .enumerate()
                     .for_each(|(place, value)| arrays[place % width].push(value.0));
-                let columns = numbers(width);
-                let rows =
-                    format!("SELECT * FROM unnest({columns}) AS t({})", columns.replace('$', "column"));
-                self.text = self.text.replace("VALUES ?", &rows).into();
+                let (values, names) =
+                    (numbers("$", arguments.len()..arguments.len() + width), numbers("column", 0..width));
+                self.text = self
+                    .text
+                    .replace("VALUES ?", &format!("SELECT * FROM unnest({values}) AS t({names})"))
+                    .into();
             }
             Shape::List(from) => {
                 arrays.push(self.params.drain(from..).map(|value| value.0).collect());
@@ -123,62 +131,22 @@ impl Query {
         if self.locks {
             self.text.to_mut().push_str(" FOR NO KEY UPDATE");
         }
-        // The text is made of literals only: see `Query::new` and `Select`.
-        let query = self.params.into_iter().fold(sqlx::query(AssertSqlSafe(self.text)), |query, value| {
-            match value.0 {
-                Typed::Text(value) => query.bind(value),
-                Typed::Integer(value) => query.bind(value),
-                Typed::Boolean(value) => query.bind(value),
-                Typed::Bytes(value) => query.bind(value),
-            }
-        });
-        arrays.into_iter().fold(query, |query, values| {
-            macro_rules! bind {
-                ($($kind:ident),*) => { match values[0] {$(
-                    Typed::$kind(_) => {
-                        let each = values.into_iter().map(|value| if let Typed::$kind(value) = value { value } else { None });
-                        query.bind(each.collect::<Vec<_>>())
-                    }
-                )*}};
-            }
-            bind!(Text, Integer, Boolean, Bytes)
-        })
-    }
-
-    /// The number of rows that it changed, unless it was made [`Query::with_rows`].
-    pub async fn execute(self, conn: &mut Conn) -> Result<u64> {
-        match &mut conn.0 {
-            _ if self.is_void() => Ok(0),
-            Handle::SqliteTx(tx) => tx.run(self).map(|_| tx.changes()),
-            Handle::PostgresTx(tx) => {
-                Ok(self.for_postgres().execute(&mut **tx).await.map_err(public)?.rows_affected())
-            }
-            _ => Err(Error::internal("a write outside a transaction")),
+        macro_rules! add {
+            ($($kind:ident),*) => {
+                for value in self.params {
+                    match value.0 { $(Typed::$kind(value) => arguments.add(value)?,)* }
+                }
+                for values in arrays {
+                    match values[0] {$(
+                        Typed::$kind(_) => {
+                            let each = values.into_iter().map(|value| if let Typed::$kind(value) = value { value } else { None });
+                            arguments.add(each.collect::<Vec<_>>())?
+                        }
+                    )*}
+                }
+            };
         }
-    }
-
-    pub async fn all(self, conn: &mut Conn) -> Result<Vec<Row>> {
-        let of_sqlite = |rows: Vec<_>| rows.into_iter().map(Row::Sqlite).collect();
-        let rows = match &mut conn.0 {
-            _ if self.is_void() => Ok(Vec::new()),
-            Handle::Sqlite(sqlite) => {
-                // These never wait, so a long series of them must give other tasks a turn.
-                tokio::task::coop::consume_budget().await;
-                return sqlite.read(self).map(of_sqlite);
-            }
-            Handle::SqliteTx(tx) => return tx.run(self).map(of_sqlite),
-            Handle::Postgres(readers) => readers.read(self.for_postgres()).await,
-            Handle::PostgresTx(tx) => self.for_postgres().fetch_all(&mut **tx).await,
-        };
-        Ok(rows.map_err(public)?.into_iter().map(Row::Postgres).collect())
-    }
-
-    /// The statement runs to its end, so that one with `RETURNING` has made all its changes.
-    pub async fn optional(self, conn: &mut Conn) -> Result<Option<Row>> {
-        Ok(self.all(conn).await?.into_iter().next())
-    }
-
-    pub async fn one(self, conn: &mut Conn) -> Result<Row> {
-        self.optional(conn).await?.ok_or_else(|| Error::internal("a row that must exist is missing"))
+        add!(Text, Integer, Boolean, Bytes);
+        Ok(self.text)
     }
 }

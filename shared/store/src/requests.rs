@@ -1,41 +1,61 @@
 //! Remembers each mutation's response under its request id, in the mutation's own transaction.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use paddock_api::{Error, Result, Time};
 use paddock_trust::Reason;
 
-use crate::{Conn, sql};
+use crate::{Conn, Query, Row, sql};
 
 const KEPT_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// Takes `id` for this transaction, or returns the response of the one that took it first. When two race,
-/// the second waits here until the first has ended.
-pub async fn claim(tx: &mut Conn, id: [u8; 32], digest: [u8; 32]) -> Result<Option<Vec<u8>>> {
+/// What is kept of a request that has been answered.
+pub struct Answered {
+    pub digest: Vec<u8>,
+    pub response: Vec<u8>,
+}
+
+impl Answered {
+    /// For a request with the same id.
+    pub fn response_to(&self, digest: [u8; 32]) -> Result<&[u8]> {
+        if self.digest != digest {
+            return Err(
+                Error::plain(Reason::RequestIdReused).next("use a fresh request id for each new request")
+            );
+        }
+        Ok(&self.response)
+    }
+}
+
+/// Takes `id` for this transaction, or returns the request that took it first. When two race, the second waits here
+/// until the first has ended.
+pub async fn claim(tx: &mut Conn, id: [u8; 32], digest: [u8; 32]) -> Result<Option<Answered>> {
     let insert = "INSERT INTO requests (id, digest, created_at) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
     if sql!(insert, id, digest, Time::now()).execute(tx).await? == 1 {
         return Ok(None);
     }
-    find(tx, id, digest).await?.ok_or_else(|| Error::internal("a request is neither new nor known")).map(Some)
+    let first = find(tx, vec![id]).await?.into_values().next();
+    first.ok_or_else(|| Error::internal("a request is neither new nor known")).map(Some)
 }
 
-/// The response that a request has had already.
-pub async fn find(tx: &mut Conn, id: [u8; 32], digest: [u8; 32]) -> Result<Option<Vec<u8>>> {
-    let Some(first) = sql!("SELECT digest, response FROM requests WHERE id = $1", id).optional(tx).await?
-    else {
-        return Ok(None);
+pub async fn find(tx: &mut Conn, ids: Vec<[u8; 32]>) -> Result<HashMap<Vec<u8>, Answered>> {
+    let query = "SELECT requests.* FROM (VALUES ?) AS asked JOIN requests ON requests.id = asked.column1";
+    let rows = Query::with_rows(query, ids.into_iter().map(|id| [id.into()]).collect()).all(tx).await?;
+    let read = |row: &Row| {
+        Ok((
+            row.get("id")?,
+            Answered { digest: row.get("digest")?, response: row.maybe("response")?.unwrap_or_default() },
+        ))
     };
-    if first.get::<Vec<u8>>("digest")? != digest {
-        return Err(Error::plain(Reason::RequestIdReused).next("use a fresh request id for each new request"));
-    }
-    Ok(Some(first.maybe("response")?.unwrap_or_default()))
+    rows.iter().map(read).collect()
 }
 
-pub async fn remember(tx: &mut Conn, id: [u8; 32], digest: [u8; 32], response: Vec<u8>) -> Result<()> {
+pub fn remember(tx: &mut Conn, id: [u8; 32], Answered { digest, response }: &Answered) -> Result<()> {
     let upsert = "
-        INSERT INTO requests (id, digest, response, created_at) VALUES ($1, $2, $3, $4)
+        INSERT INTO requests (id, digest, response, created_at) VALUES ?
         ON CONFLICT (id) DO UPDATE SET response = excluded.response";
-    sql!(upsert, id, digest, response, Time::now()).execute(tx).await.map(drop)
+    Query::with_rows(upsert, vec![[id.into(), digest[..].into(), response[..].into(), Time::now().into()]])
+        .defer(tx)
 }
 
 pub(crate) async fn forget_old(tx: &mut Conn) -> Result<()> {

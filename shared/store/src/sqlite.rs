@@ -1,7 +1,7 @@
 //! SQLite, called directly: a query takes microseconds, which is less than handing it to another thread.
 //!
-//! Transactions that are ready together commit together. Each is a savepoint within one of SQLite's own. When it is
-//! done it queues for the writer again, behind those that are waiting, and the first to come round commits for all.
+//! Transactions that are ready together commit together, as parts of one of SQLite's own. When one is done it queues for
+//! the writer again, behind those that are waiting, and the first to come round commits for all.
 
 use std::{
     path::{Path, PathBuf},
@@ -11,14 +11,18 @@ use std::{
 
 use paddock_api::{Error, Result};
 use paddock_trust::Reason;
-use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig, types::Value as Cell};
+use rusqlite::{
+    Connection, ErrorCode, OpenFlags,
+    config::DbConfig,
+    types::{FromSql, Value as Cell, ValueRef},
+};
 use sqlx::migrate::{MigrateError, Migration};
 use tokio::{
     sync::{Mutex as Turns, OwnedMutexGuard},
     time::{Instant, sleep, timeout_at},
 };
 
-use crate::{OpenError, Query, db::PATIENCE, error::from_sqlite, value::Typed};
+use crate::{OpenError, Query, db::PATIENCE, error::from_sqlite, scribe::Scribe, value::Typed};
 
 const STATEMENTS_KEPT: usize = 256;
 /// Between tries for the file's lock, while another process has it.
@@ -35,6 +39,7 @@ pub struct Sqlite {
     /// None is held across a wait, so there are as many as there are threads.
     readers: Mutex<Vec<Connection>>,
     writer: Arc<Turns<Writer>>,
+    scribe: OnceLock<Option<Scribe>>,
 }
 
 struct Writer {
@@ -84,10 +89,16 @@ impl Sqlite {
         // From here on, a wait for the lock must not hold up a thread.
         connection.busy_timeout(Duration::ZERO)?;
         Ok(Self {
+            writer: Arc::new(Turns::new(Writer { connection, batch: None })),
             path,
             readers: Mutex::default(),
-            writer: Arc::new(Turns::new(Writer { connection, batch: None })),
+            scribe: OnceLock::new(),
         })
+    }
+
+    /// `None` if the system has no thread to spare.
+    pub fn scribe(&self) -> Option<&Scribe> {
+        self.scribe.get_or_init(|| Scribe::start().ok()).as_ref()
     }
 
     pub fn read(&self, query: Query) -> Result<Vec<Row>> {
@@ -121,7 +132,7 @@ impl Sqlite {
             }
         }
         let transaction = Transaction { writer, is_kept: false };
-        transaction.writer.command("SAVEPOINT one").map_err(from_sqlite)?;
+        transaction.writer.beside_others("SAVEPOINT one").map_err(from_sqlite)?;
         Ok(transaction)
     }
 }
@@ -158,6 +169,15 @@ impl Writer {
         self.connection.prepare_cached(text)?.raw_execute().map(drop)
     }
 
+    fn has_members(&self) -> bool {
+        self.batch.as_ref().is_some_and(|batch| batch.members > 0)
+    }
+
+    /// The first transaction needs no savepoint, which would copy each page that it changes.
+    fn beside_others(&self, text: &str) -> rusqlite::Result<()> {
+        if self.has_members() { self.command(text) } else { Ok(()) }
+    }
+
     /// Ends SQLite's own transaction, and tells its members how.
     fn close(&mut self, keep: bool) {
         let outcome = if keep { self.command("COMMIT").map_err(from_sqlite) } else { Err(lost()) };
@@ -187,7 +207,7 @@ impl Transaction {
     }
 
     pub async fn commit(mut self) -> Result<()> {
-        self.writer.command("RELEASE one").map_err(from_sqlite)?;
+        self.writer.beside_others("RELEASE one").map_err(from_sqlite)?;
         let batch = self.writer.batch.as_mut().ok_or_else(lost)?;
         batch.members += 1;
         let outcome = batch.outcome.clone();
@@ -200,7 +220,7 @@ impl Transaction {
             tokio::task::yield_now().await;
             let mut writer = turns.lock_owned().await;
             if outcome.get().is_none() {
-                let _ = tokio::task::spawn_blocking(move || writer.close(true)).await;
+                Scribe::block_on_disk(move || writer.close(true)).await;
             }
             outcome.get().cloned().unwrap_or_else(|| Err(lost()))
         });
@@ -214,8 +234,9 @@ impl Drop for Transaction {
             return;
         }
         let writer = &mut self.writer;
-        let undone = writer.command("ROLLBACK TO one").and_then(|()| writer.command("RELEASE one"));
-        if undone.is_err() || writer.batch.as_ref().is_none_or(|batch| batch.members == 0) {
+        if !writer.has_members()
+            || writer.command("ROLLBACK TO one").and_then(|()| writer.command("RELEASE one")).is_err()
+        {
             writer.close(false);
         }
     }
@@ -249,10 +270,13 @@ fn run(connection: &Connection, query: Query) -> rusqlite::Result<Vec<Row>> {
 }
 
 impl Row {
-    pub fn get<T: rusqlite::types::FromSql>(&self, column: &str) -> Result<T> {
-        let cell = self.names.iter().position(|name| name == column).map(|place| &self.cells[place]);
-        let cell = cell.ok_or_else(|| Error::internal(format_args!("there is no column `{column}`")))?;
-        T::column_result(cell.into()).map_err(Error::internal)
+    pub fn cell(&self, column: &str) -> Result<ValueRef<'_>> {
+        let cell = self.names.iter().position(|name| name == column).map(|place| (&self.cells[place]).into());
+        cell.ok_or_else(|| Error::internal(format_args!("there is no column `{column}`")))
+    }
+
+    pub fn get<T: FromSql>(&self, column: &str) -> Result<T> {
+        T::column_result(self.cell(column)?).map_err(Error::internal)
     }
 }
 

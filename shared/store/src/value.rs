@@ -123,24 +123,34 @@ impl Row {
         T::read(self, column)
     }
 
+    fn str(&self, column: &str) -> Result<Option<&str>> {
+        match self {
+            Self::Sqlite(row) => row.cell(column)?.as_str_or_null().map_err(Error::internal),
+            Self::Postgres(row) => row.try_get(column).map_err(Error::internal),
+        }
+    }
+
     /// An id or an enum, which is stored as its text.
     pub fn parse<T: FromStr>(&self, column: &str) -> Result<T> {
         self.maybe_parse(column)?.ok_or_else(|| corrupt(column))
     }
 
     pub fn maybe_parse<T: FromStr>(&self, column: &str) -> Result<Option<T>> {
-        String::read(self, column)?.map(|text| text.parse().map_err(|_| corrupt(column))).transpose()
+        self.str(column)?.map(|text| text.parse().map_err(|_| corrupt(column))).transpose()
     }
 
     /// Null reads as JSON's null, so it suits an `Option`.
     pub fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
-        serde_json::from_str(String::read(self, column)?.as_deref().unwrap_or("null"))
-            .map_err(|_| corrupt(column))
+        serde_json::from_str(self.str(column)?.unwrap_or("null")).map_err(|_| corrupt(column))
     }
 
     /// Null reads as the empty message.
     pub fn proto<T: prost::Message + Default>(&self, column: &str) -> Result<T> {
-        T::decode(Vec::<u8>::read(self, column)?.unwrap_or_default().as_slice()).map_err(|_| corrupt(column))
+        let bytes = match self {
+            Self::Sqlite(row) => row.cell(column)?.as_blob_or_null().map_err(Error::internal)?,
+            Self::Postgres(row) => row.try_get(column).map_err(Error::internal)?,
+        };
+        T::decode(bytes.unwrap_or_default()).map_err(|_| corrupt(column))
     }
 
     /// An optional text or id as the wire has it: empty for null.

@@ -70,6 +70,7 @@ impl Errand for Write {
 
     async fn run_all(tx: &mut Shared, all: Vec<Self>) -> Result<Vec<Result<Self::Done>>> {
         events::lock(tx).await?;
+        tx.look_up(all.iter().filter_map(|write| write.once).collect()).await?;
         let answered: Vec<_> = all
             .iter()
             .filter_map(
@@ -97,9 +98,7 @@ impl Desk<'_> {
         change: Change,
         span: &Span,
     ) -> Result<Option<pb::Card>> {
-        if let Some(once) = once
-            && let Some(CreateCardResponse { card }) = self.tx.replay(once).await?
-        {
+        if let Some(CreateCardResponse { card }) = self.tx.replay(once)? {
             return Ok(card);
         }
         let trace_parent = span.in_scope(trace::current).unwrap_or_default();
@@ -126,9 +125,7 @@ impl Desk<'_> {
         };
         permit.concerns(card.id.any());
         let response = CreateCardResponse { card: card.message(permit.standing())? };
-        if let Some(once) = once {
-            once.remember(self.tx, &response).await?;
-        }
+        self.tx.remember(once, &response)?;
         Ok(response.card)
     }
 

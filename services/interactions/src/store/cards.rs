@@ -146,12 +146,10 @@ pub fn only_issue(permit: &Permit<ListCards>) -> Option<IssueId> {
 
 /// The cards that the caller may read, and that may be in `state`. Expiry is judged when each is read.
 pub fn visible(permit: &Permit<ListCards>, state: Option<CardState>) -> Select {
-    Select::new(sql!("SELECT * FROM cards WHERE company_id = $1", permit.company()))
-        .filter("issue_id = ?", only_issue(permit))
-        .filter(
-            "state = ?",
-            state.filter(|state| *state != CardState::Expired).map(|state| state.to_string()),
-        )
+    Select::of_company("cards", permit.company()).filter("issue_id = ?", only_issue(permit)).filter(
+        "state = ?",
+        state.filter(|state| *state != CardState::Expired).map(|state| state.to_string()),
+    )
 }
 
 fn audience(row: &Row) -> Result<Audience> {

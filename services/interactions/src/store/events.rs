@@ -69,9 +69,7 @@ pub async fn append(tx: &mut Conn, events: Vec<Event>) -> Result<()> {
         "INSERT INTO events (cursor, company_id, issue_id, card_id, state, is_partial) VALUES ?",
         rows.collect(),
     )
-    .execute(tx)
-    .await
-    .map(drop)
+    .defer(tx)
 }
 
 /// The next events that the caller may see.

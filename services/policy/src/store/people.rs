@@ -91,8 +91,7 @@ pub async fn list(
     size: i32,
     token: &str,
 ) -> Result<Page<pb::Person>> {
-    let people = Select::new(sql!("SELECT * FROM people WHERE company_id = $1", permit.company()))
-        .filter("name = ?", name);
+    let people = Select::of_company("people", permit.company()).filter("name = ?", name);
     people.page(&mut permit.reader(), size, token, |row| message(row).map(Some)).await
 }
 

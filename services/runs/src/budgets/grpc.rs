@@ -89,7 +89,7 @@ impl BudgetService for RunsRoom {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ReadPolicy).await?;
         let accounts = match &request.payer {
-            Some(payer) => store::of_company(permit.company())
+            Some(payer) => paddock_store::Select::of_company("accounts", permit.company())
                 .filter("id = ?", Some(read_payer(&permit, Some(payer))?.id)),
             None => store::of_all_but_runs(permit.company()),
         };

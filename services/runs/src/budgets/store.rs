@@ -31,12 +31,7 @@ pub async fn lock<A>(tx: &mut Write<'_, A>, company: CompanyId, mut payers: Vec<
 
 /// As [`lock`], for the accounts of runs that have started, which all exist.
 pub async fn lock_known(tx: &mut impl Tx, company: CompanyId, ids: BTreeSet<String>) -> Result<Ledger> {
-    let count = ids.len();
-    let rows = sql!("SELECT * FROM accounts WHERE company_id = $1 AND id IN (?) ORDER BY id", company)
-        .among(ids)
-        .locking()
-        .all(tx)
-        .await?;
+    let (count, rows) = (ids.len(), of_payers(company, ids).locking().all(tx).await?);
     if rows.len() == count {
         ledger(&rows)
     } else {
@@ -62,17 +57,23 @@ pub async fn save(tx: &mut impl Tx, company: CompanyId, ledger: &Ledger) -> Resu
         account.warned = warned;
         rows.push(row(company, &payer, Proto(&account).into()));
     }
-    Query::with_rows(save, rows).execute(tx).await.map(drop)
+    Query::with_rows(save, rows).defer(tx)
 }
 
 /// The accounts as they are now, for a trial that changes nothing.
 pub async fn peek<A>(permit: &Permit<A>, company: CompanyId, payers: &[Payer]) -> Result<Ledger> {
-    let ids = payers.iter().map(|payer| (&payer.id).into()).collect();
-    ledger(&of_company(company).require_any([("id IN (?)", ids)]).all(&mut permit.reader(), "").await?)
+    ledger(
+        &of_payers(company, payers.iter().map(|payer| payer.id.clone()).collect())
+            .all(&mut permit.reader())
+            .await?,
+    )
 }
 
-pub fn of_company(company: CompanyId) -> Select {
-    Select::new(sql!("SELECT * FROM accounts WHERE company_id = $1", company))
+/// For `id IN`, PostgreSQL would go through all the company's accounts.
+fn of_payers(company: CompanyId, ids: BTreeSet<String>) -> Query {
+    let query = "
+        SELECT accounts.* FROM (VALUES ?) AS asked JOIN accounts ON company_id = asked.column1 AND id = asked.column2 ORDER BY id";
+    Query::with_rows(query, ids.into_iter().map(|id| [company.into(), id.into()]).collect())
 }
 
 pub fn of_all_but_runs(company: CompanyId) -> Select {

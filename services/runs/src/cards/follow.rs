@@ -161,5 +161,5 @@ async fn answer_steps(tx: &mut Write<'_, Upkeep>, answers: Vec<(&Ending, bool)>)
         };
         steps.iter_mut().filter(is_it).for_each(|step| step.take_answer(ending, resolver_may, Time::now()));
     }
-    steps::store::save(tx, &steps).await
+    steps::store::save(tx, &steps)
 }

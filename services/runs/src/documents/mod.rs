@@ -36,9 +36,12 @@ impl DocumentService for RunsRoom {
         field::etag(&field::or_empty(request.base_revision), latest.into())?;
 
         let name = Stamped::by(permit.standing(), issue.id, request.name.clone());
-        let body = Author::of(&permit, issue.id, issue.parent)
-            .write(&mut tx, id, ArtifactKind::Document, body.into())
-            .await?;
+        let body = Author::of(&permit, issue.id, issue.parent).write(
+            &mut tx,
+            id,
+            ArtifactKind::Document,
+            body.into(),
+        )?;
         let document = store::insert(&mut tx, (id, issue.id, digest), latest + 1, [name, body]).await?;
         tx.reply(PutDocumentResponse { document: Some(document) }).await
     }

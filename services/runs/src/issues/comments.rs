@@ -5,7 +5,7 @@ use paddock_api::{
     runs::{Comment, ListCommentsRequest, Promotion, WakeReason},
 };
 use paddock_guard::{Permit, Stamped, Write};
-use paddock_store::{Conn, Json, Page, Row, Select, sql};
+use paddock_store::{Conn, Json, Page, Query, Row, Select, sql};
 use paddock_trust::{Actor, AnyId, IssueId, Standing, table::ReadIssue};
 
 use super::{
@@ -14,17 +14,29 @@ use super::{
     wakes::{self, Cause},
 };
 
+/// A comment as it is stored.
+pub struct Record {
+    pub id: AnyId,
+    pub issue: IssueId,
+    pub author: Actor,
+    pub body: Stamped,
+    /// The artifact that it is a promoted copy of.
+    pub artifact: Option<AnyId>,
+    pub created: Time,
+}
+
 /// Adds the caller's comment to a locked issue, and wakes its assignee.
 pub async fn add<A>(
     tx: &mut Write<'_, A>,
     id: AnyId,
     issue: &mut Issue,
-    body: &Stamped,
-    promoted_from: Option<AnyId>,
+    body: Stamped,
+    artifact: Option<AnyId>,
 ) -> Result<Option<Comment>> {
     let (permit, caller) = (tx.permit(), tx.permit().standing());
     permit.concerns(id);
-    let row = insert(tx, id, issue.id, (permit.actor(), body), promoted_from).await?;
+    let record = Record { id, issue: issue.id, author: permit.actor(), body, artifact, created: Time::now() };
+    insert(tx, &record)?;
     if caller.is_person() {
         issue.note_person();
         store::save(tx, issue).await?;
@@ -33,21 +45,27 @@ pub async fn add<A>(
     if caller.agent() != issue.assignee {
         wakes::assignee(tx, issue, WakeReason::IssueCommented, Cause::once(id)).await?;
     }
-    row.map(|row| message(&row, caller)).transpose()
+    record.message(caller).map(Some)
 }
 
-/// `None` if there is a comment with that id already.
-pub async fn insert(
-    tx: &mut Conn,
-    id: AnyId,
-    issue: IssueId,
-    (author, body): (Actor, &Stamped),
-    promoted_from: Option<AnyId>,
-) -> Result<Option<Row>> {
-    let insert = "
-        INSERT INTO comments (id, issue_id, body, author, artifact_id, created_at) VALUES ($1, $2, $3, $4, $5, $6)
-        ON CONFLICT DO NOTHING RETURNING *";
-    sql!(insert, id, issue, body, Json(author), promoted_from, Time::now()).optional(tx).await
+pub fn insert(tx: &mut Conn, Record { id, issue, author, body, artifact, created }: &Record) -> Result<()> {
+    let row = [
+        (*id).into(),
+        (*issue).into(),
+        body.into(),
+        Json(author).into(),
+        (*artifact).into(),
+        (*created).into(),
+    ];
+    Query::with_rows(
+        "INSERT INTO comments (id, issue_id, body, author, artifact_id, created_at) VALUES ?",
+        vec![row],
+    )
+    .defer(tx)
+}
+
+pub async fn exists(conn: &mut Conn, id: AnyId) -> Result<bool> {
+    Ok(sql!("SELECT id FROM comments WHERE id = $1", id).optional(conn).await?.is_some())
 }
 
 pub async fn list(permit: &Permit<ReadIssue>, request: &ListCommentsRequest) -> Result<Page<Comment>> {
@@ -55,18 +73,31 @@ pub async fn list(permit: &Permit<ReadIssue>, request: &ListCommentsRequest) -> 
         .filter("issue_id = ?", Some(permit.action().0))
         .newest_first(request.newest_first)
         .page(&mut permit.reader(), request.page_size, &request.page_token, |row| {
-            message(row, permit.standing()).map(Some)
+            read(row)?.message(permit.standing()).map(Some)
         })
         .await
 }
 
-fn message(row: &Row, reader: &Standing) -> Result<Comment> {
-    Ok(Comment {
-        id: row.get("id")?,
-        issue_id: row.get("issue_id")?,
-        body: row.get::<Stamped>("body")?.text(reader)?,
-        author: Some(row.json::<Actor>("author")?.into()),
-        create_time: row.timestamp("created_at")?,
-        promotion: row.maybe("artifact_id")?.map(|artifact_id| Promotion { artifact_id }),
+fn read(row: &Row) -> Result<Record> {
+    Ok(Record {
+        id: row.parse("id")?,
+        issue: row.parse("issue_id")?,
+        author: row.json("author")?,
+        body: row.get("body")?,
+        artifact: row.maybe_parse("artifact_id")?,
+        created: row.get("created_at")?,
     })
+}
+
+impl Record {
+    fn message(&self, reader: &Standing) -> Result<Comment> {
+        Ok(Comment {
+            id: self.id.to_string(),
+            issue_id: self.issue.to_string(),
+            body: self.body.text(reader)?,
+            author: Some(self.author.into()),
+            create_time: Some(self.created.into()),
+            promotion: self.artifact.map(|id| Promotion { artifact_id: id.to_string() }),
+        })
+    }
 }

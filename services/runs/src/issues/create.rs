@@ -115,8 +115,8 @@ impl Draft {
         }
 
         let author = Author::of(permit, lineage.issue, lineage.parent());
-        author.keep(tx, AnyId::generate(), ArtifactKind::Title, &title).await?;
-        author.keep(tx, AnyId::generate(), ArtifactKind::Description, &description).await?;
+        author.keep(tx, AnyId::generate(), ArtifactKind::Title, &title)?;
+        author.keep(tx, AnyId::generate(), ArtifactKind::Description, &description)?;
         let inherited = parent.as_ref().map_or(Priority::Medium, |parent| parent.priority);
         let above = parent.and_then(|parent| parent.details.workspace);
         let workspace = match (self.workspace, above) {

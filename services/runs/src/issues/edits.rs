@@ -111,8 +111,7 @@ pub async fn assign<A>(
 pub async fn move_to<A>(tx: &mut Write<'_, A>, request: &MoveIssueRequest) -> Result<Issue> {
     let mut issue = store::edit(tx, Id::target(&request.issue_id), &request.etag).await?;
     let author = Author::of(tx.permit(), issue.id, issue.parent);
-    let action =
-        author.write(tx, AnyId::generate(), ArtifactKind::Action, request.action.trim().into()).await?;
+    let action = author.write(tx, AnyId::generate(), ArtifactKind::Action, request.action.trim().into())?;
     // An id is the caller's own choice, and no standard agent is shown an untrusted caller's choices.
     let is_untrusted = tx.permit().standing().writes_untrusted_text();
     let is_free_text = |owner: &Party| is_untrusted && matches!(owner.who, Some(Who::PersonId(_)));
@@ -157,13 +156,16 @@ pub async fn set_blockers<A>(tx: &mut Write<'_, A>, request: &SetBlockersRequest
     Ok(issue)
 }
 
+pub fn comment_body(request: &AddCommentRequest) -> Result<&str> {
+    field::filled("body", &request.body, fields::MAX_TEXT)
+}
+
 pub async fn comment<A>(
     tx: &mut Write<'_, A>,
     issue: &mut Issue,
     request: &AddCommentRequest,
 ) -> Result<Option<Comment>> {
-    let (id, body) = (AnyId::generate(), field::filled("body", &request.body, fields::MAX_TEXT)?.to_owned());
-    let body =
-        Author::of(tx.permit(), issue.id, issue.parent).write(tx, id, ArtifactKind::Comment, body).await?;
-    comments::add(tx, id, issue, &body, None).await
+    let (id, body) = (AnyId::generate(), comment_body(request)?.to_owned());
+    let body = Author::of(tx.permit(), issue.id, issue.parent).write(tx, id, ArtifactKind::Comment, body)?;
+    comments::add(tx, id, issue, body, None).await
 }

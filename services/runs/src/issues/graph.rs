@@ -40,12 +40,19 @@ pub async fn lock(tx: &mut Conn, company: CompanyId) -> Result<()> {
     sql!(lock, company, Time::now()).execute(tx).await.map(drop)
 }
 
+/// As [`lock`], for one who changes nothing that a dispatcher need look at.
+pub async fn hold(tx: &mut Conn, company: CompanyId) -> Result<()> {
+    match sql!("SELECT served_at FROM graphs WHERE company_id = $1", company).locking().optional(tx).await? {
+        Some(_) => Ok(()),
+        None => lock(tx, company).await,
+    }
+}
+
 /// Begins a caller's change to statuses, assignees or blockers.
 pub async fn enter<A>(tx: &mut Write<'_, A>) -> Result<()> {
     let company = tx.permit().company();
     lock(tx, company).await?;
-    let run = runs::store::fence(tx).await?;
-    match run.filter(|run| run.kind == RunKind::Watchdog.into()) {
+    match runs::store::fence(tx).await? {
         Some(run) => watchdog::check_write(tx, &run).await,
         None => Ok(()),
     }
@@ -135,7 +142,21 @@ async fn relay<A>(tx: &mut Write<'_, A>, child: &Issue, was_restarted: bool) -> 
     let parent = store::lock(tx, parent).await?;
     let id = wakes::derived_id(&[&child.id.to_string(), &child.status.to_string()]);
     let body = Stamped::declared(format!("The contained issue {} is {}.", child.id, child.status));
-    if comments::insert(tx, id, parent.id, (SYSTEM, &body), None).await?.is_some() || was_restarted {
+    let is_new = !comments::exists(tx, id).await?;
+    if is_new {
+        comments::insert(
+            tx,
+            &comments::Record {
+                id,
+                issue: parent.id,
+                author: SYSTEM,
+                body,
+                artifact: None,
+                created: Time::now(),
+            },
+        )?;
+    }
+    if is_new || was_restarted {
         wakes::assignee(tx, &parent, Reason::IssueCommented, Cause { id, ..Cause::outcome(child) }).await?;
     }
     Ok(())

@@ -151,11 +151,10 @@ impl IssueService for RunsRoom {
         let author = Author::of(&permit, issue.id, issue.parent);
         if let Some(title) = &request.title {
             issue.title =
-                author.write(&mut tx, AnyId::generate(), ArtifactKind::Title, fields::title(title)?).await?;
+                author.write(&mut tx, AnyId::generate(), ArtifactKind::Title, fields::title(title)?)?;
         }
         if let Some(text) = description {
-            issue.description =
-                author.write(&mut tx, AnyId::generate(), ArtifactKind::Description, text).await?;
+            issue.description = author.write(&mut tx, AnyId::generate(), ArtifactKind::Description, text)?;
         }
         if request.title.is_some() || request.description.is_some() {
             outbox::post(&mut tx, issue.id, Expiry::StaleTarget, None).await?;
@@ -267,10 +266,7 @@ impl IssueService for RunsRoom {
     async fn add_comment(&self, request: Request<AddCommentRequest>) -> Reply<AddCommentResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, table::Comment(Id::target(&request.issue_id))).await?;
-        let mut tx = begin!(permit, request);
-        let mut issue = graph::enter_one(&mut tx, "").await?;
-        let comment = edits::comment(&mut tx, &mut issue, &request).await?;
-        self.publish(tx, AddCommentResponse { comment }).await
+        Ok(Response::new(self.post(permit, request).await?))
     }
 
     async fn list_comments(&self, request: Request<ListCommentsRequest>) -> Reply<ListCommentsResponse> {

@@ -7,6 +7,7 @@
 
 pub mod advice;
 pub mod blockers;
+pub mod board;
 pub mod comments;
 pub mod create;
 pub mod edits;

@@ -17,7 +17,7 @@ pub async fn replace<A>(tx: &mut Write<'_, A>, issue: &Issue, review: Option<Rev
     let Some(review) = review else { return Ok(()) };
     let (id, review) = (AnyId::generate(), Stamped::by(tx.permit().standing(), issue.id, review));
     let text = review.derive(|review| Ok(review.markdown()))?;
-    Author::of(tx.permit(), issue.id, issue.parent).keep(tx, id, ArtifactKind::Review, &text).await?;
+    Author::of(tx.permit(), issue.id, issue.parent).keep(tx, id, ArtifactKind::Review, &text)?;
     let artifact = text.quarantine().filter(|_| !text.is_empty()).map(|_| id);
     let insert = "INSERT INTO reviews (issue_id, content, artifact_id) VALUES ($1, $2, $3)";
     sql!(insert, issue.id, &review, artifact).execute(tx).await.map(drop)

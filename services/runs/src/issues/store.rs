@@ -1,7 +1,7 @@
 //! The table of issues.
 
 use paddock_api::{Error, Result, field, runs::Priority};
-use paddock_guard::{Permit, Write};
+use paddock_guard::{Permit, Tx, Write};
 use paddock_store::{Conn, Json, Proto, Query, Row, Select, Value, sql};
 use paddock_trust::{Actor, ActorKind, AgentId, IssueId, Lineage, table::ListIssues};
 
@@ -63,7 +63,7 @@ pub async fn lock<A>(tx: &mut Write<'_, A>, id: IssueId) -> Result<Issue> {
 }
 
 /// The caller holds the lock of their graphs.
-pub async fn lock_all<A>(tx: &mut Write<'_, A>, ids: Vec<IssueId>) -> Result<Vec<Issue>> {
+pub async fn lock_all(tx: &mut impl Tx, ids: Vec<IssueId>) -> Result<Vec<Issue>> {
     sql!("SELECT * FROM issues WHERE id IN (?) ORDER BY id")
         .among(ids)
         .locking()
@@ -150,7 +150,7 @@ pub async fn has_open_children<A>(tx: &mut Write<'_, A>, parent: IssueId) -> Res
 }
 
 pub fn visible(permit: &Permit<ListIssues>) -> Select {
-    let company = Select::new(sql!("SELECT * FROM issues WHERE company_id = $1", permit.company()));
+    let company = Select::of_company("issues", permit.company());
     visibility::narrow(company, permit, visibility::OF_ISSUES)
 }
 

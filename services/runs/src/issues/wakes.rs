@@ -128,7 +128,7 @@ pub async fn traces(conn: &mut Conn, run: RunId) -> Result<Vec<String>> {
 }
 
 pub fn visible(permit: &Permit<ListWakes>) -> Select {
-    let company = Select::new(sql!("SELECT * FROM wakes WHERE company_id = $1", permit.company()));
+    let company = Select::of_company("wakes", permit.company());
     visibility::narrow(
         company.filter("agent_id = ?", permit.standing().agent()),
         permit,

@@ -64,7 +64,7 @@ impl QuarantineService for RunsRoom {
             &mut tx,
             id,
             &mut issue,
-            &original.promote(&permit, cleaned),
+            original.promote(&permit, cleaned),
             Some(artifact),
         )
         .await?;

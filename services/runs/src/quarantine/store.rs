@@ -6,7 +6,7 @@ use paddock_api::{
     runs::{Artifact, ArtifactKind},
 };
 use paddock_guard::{Permit, Stamped, Write};
-use paddock_store::{Conn, Row, Select, sql};
+use paddock_store::{Conn, Query, Row, Select, sql};
 use paddock_trust::{
     AnyId, CompanyId, Id, IssueId, Standing,
     table::{Promote, ReadQuarantine},
@@ -36,7 +36,7 @@ impl Author {
     }
 
     /// Stamps the caller's text and, if that quarantines it, keeps it as an artifact.
-    pub async fn write<A>(
+    pub fn write<A>(
         self,
         tx: &mut Write<'_, A>,
         id: AnyId,
@@ -44,11 +44,11 @@ impl Author {
         text: String,
     ) -> Result<Stamped> {
         let stamped = Stamped::by(tx.permit().standing(), self.issue, text);
-        self.keep(tx, id, kind, &stamped).await?;
+        self.keep(tx, id, kind, &stamped)?;
         Ok(stamped)
     }
 
-    pub async fn keep<A>(
+    pub fn keep<A>(
         self,
         tx: &mut Write<'_, A>,
         id: AnyId,
@@ -58,21 +58,18 @@ impl Author {
         let Some(stamp) = content.quarantine().filter(|_| !content.is_empty()) else { return Ok(()) };
         let insert = "
             INSERT INTO artifacts (id, company_id, issue_id, run_id, kind, content, promotion_issue_id, created_at)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
-        sql!(
-            insert,
-            id,
-            self.company,
-            self.issue,
-            given(&stamp.source_run_id),
-            kind.to_string(),
-            content,
-            self.promote_to,
-            Time::now()
-        )
-        .execute(tx)
-        .await
-        .map(drop)
+            VALUES ?";
+        let row = [
+            id.into(),
+            self.company.into(),
+            self.issue.into(),
+            given(&stamp.source_run_id).into(),
+            kind.to_string().into(),
+            content.into(),
+            self.promote_to.into(),
+            Time::now().into(),
+        ];
+        Query::with_rows(insert, vec![row]).defer(tx)
     }
 }
 
@@ -94,7 +91,7 @@ pub async fn mark_promoted(tx: &mut Write<'_, Promote>, id: AnyId, copy: AnyId) 
 }
 
 pub fn all(permit: &Permit<ReadQuarantine>) -> Select {
-    Select::new(sql!("SELECT * FROM artifacts WHERE company_id = $1", permit.company()))
+    Select::of_company("artifacts", permit.company())
 }
 
 pub fn message(row: &Row, reader: &Standing) -> Result<Artifact> {

@@ -47,14 +47,12 @@ impl RunsRoom {
                     issue: run.issue,
                     promote_to: run.promote_to.unwrap_or(run.issue),
                 };
-                author
-                    .keep(
-                        &mut tx,
-                        AnyId::generate(),
-                        ArtifactKind::Patch,
-                        &Stamped::from_run(stamp, report.patch),
-                    )
-                    .await?;
+                author.keep(
+                    &mut tx,
+                    AnyId::generate(),
+                    ArtifactKind::Patch,
+                    &Stamped::from_run(stamp, report.patch),
+                )?;
             }
         }
         let (was_live, lease) = (!run.has_ended(), run.lease_expires);

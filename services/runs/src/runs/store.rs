@@ -1,6 +1,6 @@
 //! The table of runs.
 
-use std::time::Duration;
+use std::{borrow::Borrow, time::Duration};
 
 use paddock_api::{
     Error, Result, Time,
@@ -55,8 +55,9 @@ pub async fn fence<A>(tx: &mut Write<'_, A>) -> Result<Option<Run>> {
     still_held(lock_all(tx, [run.id]).await?.pop()).map(Some)
 }
 
-pub fn still_held(run: Option<Run>) -> Result<Run> {
-    run.filter(|run| run.lease_expires > Some(Time::now())).ok_or_else(|| Error::plain(Reason::CheckoutLost))
+pub fn still_held<R: Borrow<Run>>(run: Option<R>) -> Result<R> {
+    run.filter(|run| run.borrow().lease_expires > Some(Time::now()))
+        .ok_or_else(|| Error::plain(Reason::CheckoutLost))
 }
 
 /// In one order for everyone, so that no two transactions wait for each other.
@@ -213,7 +214,7 @@ pub async fn lapsed(conn: &mut Conn) -> Result<Vec<RunId>> {
 }
 
 pub fn visible(permit: &Permit<ListRuns>) -> Select {
-    let company = Select::new(sql!("SELECT * FROM runs WHERE company_id = $1", permit.company()));
+    let company = Select::of_company("runs", permit.company());
     visibility::narrow(company, permit, visibility::ON_ISSUES)
 }
 

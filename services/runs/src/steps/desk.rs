@@ -7,13 +7,13 @@ use paddock_api::{
     runs::{self as pb, FinishStepRequest},
 };
 use paddock_guard::{Errand, Permit, Shared};
-use paddock_trust::{AnyId, Id, RunId, StepId, table::TakeStep};
+use paddock_trust::{AnyId, Id, RunId, table::TakeStep};
 
 use super::{
     finish,
     gate::{self, Asked, Decided},
     record::Step,
-    store,
+    store::{self, Names},
 };
 use crate::{
     RunsRoom,
@@ -74,14 +74,20 @@ struct Desk<'a> {
     tx: &'a mut Shared,
     runs: BTreeMap<RunId, Run>,
     accounts: BTreeMap<String, Account>,
-    /// The steps that the visits name, by their ids or by their requests.
-    named: Vec<Step>,
     changed: Vec<Step>,
 }
 
 impl Visit {
     fn run(&self) -> RunId {
         self.permit.standing().run().map_or(RunId::UNKNOWN, |run| run.id)
+    }
+
+    fn names(&self) -> Names {
+        match (&self.work, self.permit.standing().run()) {
+            (Work::Begin(asked), Some(run)) => asked.names(run.issue),
+            (Work::Finish(request, _), _) => Names { id: request.step_id.parse().ok(), ..Names::default() },
+            _ => Names::default(),
+        }
     }
 }
 
@@ -98,17 +104,8 @@ impl Errand for Visit {
     }
 
     async fn run_all(tx: &mut Shared, all: Vec<Self>) -> Result<Vec<Result<Done>>> {
-        let (company, mut ids, mut requests) =
-            (all.first().map_or(Id::UNKNOWN, |visit| visit.permit.company()), Vec::new(), Vec::new());
-        for visit in &all {
-            match &visit.work {
-                Work::Begin(asked) => requests.extend(asked.request.clone()),
-                Work::Finish(request, _) => ids.extend(request.step_id.parse::<StepId>()),
-            }
-        }
+        let company = all.first().map_or(Id::UNKNOWN, |visit| visit.permit.company());
         let runs = runs::store::lock_all(tx, all.iter().map(Self::run).collect::<Vec<_>>()).await?;
-        let mut named = store::by_ids(tx, ids).await?;
-        named.extend(store::by_requests(tx, requests).await?);
         let payers = runs
             .iter()
             .filter(|run| run.started.is_some())
@@ -121,14 +118,16 @@ impl Errand for Visit {
             .into_iter()
             .map(|account| (account.payer().id, account))
             .collect();
+        // Only now, since the lock of the company's account covers the keys.
+        let named = store::named(tx, all.iter().map(Self::names).collect()).await?;
 
         let runs = runs.into_iter().map(|run| (run.id, run)).collect();
-        let (mut desk, mut outcomes) = (Desk { tx, runs, accounts, named, changed: Vec::new() }, Vec::new());
-        for visit in all {
-            let outcome = desk.serve(&visit).await;
+        let (mut desk, mut outcomes) = (Desk { tx, runs, accounts, changed: Vec::new() }, Vec::new());
+        for (visit, named) in all.into_iter().zip(named) {
+            let outcome = desk.serve(&visit, named).await;
             outcomes.push(desk.tx.conclude(&visit.permit, outcome)?);
         }
-        store::save(desk.tx, &desk.changed).await?;
+        store::save(desk.tx, &desk.changed)?;
         budgets::store::save(desk.tx, company, &Ledger(desk.accounts.into_values().collect()))
             .await
             .map(|()| outcomes)
@@ -136,11 +135,7 @@ impl Errand for Visit {
 }
 
 impl Desk<'_> {
-    fn take(&mut self, run: RunId, is_it: impl Fn(&Step) -> bool) -> Option<Step> {
-        Some(self.named.swap_remove(self.named.iter().position(|step| step.run == run && is_it(step))?))
-    }
-
-    async fn serve(&mut self, visit @ Visit { permit, work }: &Visit) -> Result<Done> {
+    async fn serve(&mut self, visit @ Visit { permit, work }: &Visit, named: Option<Step>) -> Result<Done> {
         let run = runs::store::still_held(self.runs.remove(&visit.run()))?;
         let ledger = Ledger::new(
             run.payers().iter().filter_map(|payer| self.accounts.get(&payer.id).cloned()).collect(),
@@ -149,15 +144,12 @@ impl Desk<'_> {
             (run.id, (run.details.clone(), run.tainted), Papers { run, ledger, step: None });
         let done = match work {
             Work::Begin(asked) => {
-                let first = self.take(id, |step| asked.request.is_some() && step.request == asked.request);
-                Done::Decided(gate::decide(self.tx, permit, &mut papers, asked, first).await?)
+                Done::Decided(gate::decide(self.tx, permit, &mut papers, asked, named).await?)
             }
             Work::Finish(request, action) => {
                 let step = match action.filter(|_| request.step_id.is_empty()) {
                     Some(action) => store::running(self.tx, id, action).await?,
-                    None => self
-                        .take(id, |step| step.id == StepId::target(&request.step_id))
-                        .ok_or_else(|| Error::not_found("step"))?,
+                    None => named.filter(|step| step.run == id).ok_or_else(|| Error::not_found("step"))?,
                 };
                 Done::Finished(finish::report(permit, &mut papers, step, request)?)
             }

@@ -96,5 +96,5 @@ pub async fn close_all<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<bool> {
             step.expire(Time::now());
         }
     }
-    store::save(tx, &open).await.map(|()| had_cards)
+    store::save(tx, &open).map(|()| had_cards)
 }

@@ -11,14 +11,14 @@ use paddock_api::{
 };
 use paddock_guard::{Permit, Shared, Stamped};
 use paddock_store::audit::StepSummary;
-use paddock_trust::{Id, Identity, Reason, Standing, StepId, table::TakeStep};
+use paddock_trust::{Id, Identity, IssueId, Reason, Standing, StepId, table::TakeStep};
 
 use super::{
     desk::Papers,
     judge::{Judgement, confirm, deny, proceed},
     proposal::Proposal,
     record::{Details, Step},
-    store,
+    store::{self, Names},
 };
 use crate::{budgets::rules::Ledger, runs::rules::Run};
 
@@ -64,13 +64,20 @@ enum Key {
     Answered,
 }
 
-/// `first` is the step that the same request has begun already.
+impl Asked {
+    pub fn names(&self, issue: IssueId) -> Names {
+        let has_key = self.judgement.tool.as_ref().is_some_and(|tool| tool.outside_effect);
+        Names { id: None, request: self.request.clone(), key: has_key.then(|| (issue, self.proposal.key())) }
+    }
+}
+
+/// `earlier` is the step that [`Asked::names`] leads to.
 pub async fn decide(
     tx: &mut Shared,
     permit: &Permit<TakeStep>,
     papers: &mut Papers,
     asked: &Asked,
-    first: Option<Step>,
+    earlier: Option<Step>,
 ) -> Result<Decided> {
     let (Papers { run, ledger, step }, Asked { proposal, judgement, .. }) = (papers, asked);
     let (tool, decided) = (
@@ -90,9 +97,11 @@ pub async fn decide(
         decided,
         budget_percent: 0,
     };
-    match first {
-        Some(first) => gate.repeat_answer(&first)?,
-        None => gate.pass(asked.request.clone(), asked.unattended).await?,
+    match earlier {
+        Some(first) if asked.request.is_some() && first.request == asked.request => {
+            gate.repeat_answer(&first)?
+        }
+        holder => gate.pass(asked.request.clone(), asked.unattended, holder).await?,
     }
 
     let Gate { decided, budget_percent, .. } = gate;
@@ -111,7 +120,8 @@ pub async fn decide(
 }
 
 impl Gate<'_> {
-    async fn pass(&mut self, request: Option<Vec<u8>>, unattended: bool) -> Result<()> {
+    /// `holder` is the step that was last granted the key.
+    async fn pass(&mut self, request: Option<Vec<u8>>, unattended: bool, holder: Option<Step>) -> Result<()> {
         if let Some(halt) = self.run.details.halt.clone() {
             self.decided.response.ruling = Some(halt);
             return Ok(());
@@ -121,7 +131,7 @@ impl Gate<'_> {
             return self.refuse(self.new_step(), judged);
         }
 
-        let (after, held) = match self.look_up_key().await? {
+        let (after, held) = match self.weigh_key(holder)? {
             Key::Answered => return Ok(()),
             Key::Again(first) => (
                 Some(first),
@@ -138,7 +148,7 @@ impl Gate<'_> {
             None => Some(self.new_step()),
         };
         let Some(step) = step else { return Ok(()) };
-        self.admit(step, request).await
+        self.admit(step, request)
     }
 
     fn standing(&self) -> &Standing {
@@ -210,13 +220,8 @@ impl Gate<'_> {
         Ok(())
     }
 
-    async fn look_up_key(&mut self) -> Result<Key> {
-        if !self.tool.outside_effect {
-            return Ok(Key::Free(None));
-        }
-        let Some(first) = store::by_key(self.tx, self.run.issue, self.proposal.key()).await? else {
-            return Ok(Key::Free(None));
-        };
+    fn weigh_key(&mut self, holder: Option<Step>) -> Result<Key> {
+        let Some(first) = holder else { return Ok(Key::Free(None)) };
         if first.details.action != self.proposal.action() {
             return Err(Error::plain(Reason::StepKeyReused).next("give a new key for a new action"));
         }
@@ -336,7 +341,7 @@ impl Gate<'_> {
     }
 
     /// Uses up the approval, claims the key and reserves the budget, or does none of that.
-    async fn admit(&mut self, mut step: Step, request: Option<Vec<u8>>) -> Result<()> {
+    fn admit(&mut self, mut step: Step, request: Option<Vec<u8>>) -> Result<()> {
         let wanted = self.proposal.reservation(self.tool.cost);
         let ledger = &mut *self.ledger;
         if self.proposal.asked.unpriced && ledger.has_set_money_limit(self.run.details.limits) {
@@ -356,7 +361,7 @@ impl Gate<'_> {
         }
 
         if self.tool.outside_effect {
-            store::claim_key(self.tx, &step, self.proposal.key()).await?;
+            store::claim_key(self.tx, &step, self.proposal.key())?;
         }
         (step.request, step.details.shown.usage) = (request, Some(wanted));
         self.take_in_result();

@@ -113,7 +113,7 @@ impl RunsRoom {
             runs::store::lock(&mut tx, run.id).await?;
             let mut step = store::of_run(&mut tx, run.id, StepId::target(&response.step_id)).await?;
             step.details.shown.card_id.clone_from(&response.card_id);
-            store::save(&mut tx, &[step]).await?;
+            store::save(&mut tx, &[step])?;
             tx.commit().await?;
         }
         Ok(response)
@@ -210,7 +210,7 @@ impl StepService for RunsRoom {
         step.details.shown.settled_by = Some(permit.actor().into());
         let state = if request.happened { StepState::Succeeded } else { StepState::NotDone };
         finish(&permit, &mut Ledger(Vec::new()), &mut step, (state, &request.result), None)?;
-        store::save(&mut tx, std::slice::from_ref(&step)).await?;
+        store::save(&mut tx, std::slice::from_ref(&step))?;
         tx.reply(SettleStepResponse { step: step.message(permit.standing())? }).await
     }
 

@@ -10,9 +10,9 @@ use super::record::Step;
 use crate::visibility;
 
 /// The caller holds the lock of each step's run.
-pub async fn save(tx: &mut impl Tx, steps: &[Step]) -> Result<()> {
-    let columns = |step: &Step| {
-        let result = step.result.as_ref().map(|result| result.seal(tx.keys(), step.id.any())).transpose()?;
+pub fn save(tx: &mut impl Tx, steps: &[Step]) -> Result<()> {
+    let columns = |step: &Step, keys: &Keyring| -> Result<_> {
+        let result = step.result.as_ref().map(|result| result.seal(keys, step.id.any())).transpose()?;
         Ok([
             step.id.into(),
             step.company.into(),
@@ -28,12 +28,22 @@ pub async fn save(tx: &mut impl Tx, steps: &[Step]) -> Result<()> {
             step.created.into(),
         ])
     };
-    let upsert = "
-        INSERT INTO steps (id, company_id, run_id, issue_id, state, request_id, approval, tool, intent, details, result, created_at)
-        VALUES ?
-        ON CONFLICT (id) DO UPDATE SET state = excluded.state, request_id = excluded.request_id, details = excluded.details, result = excluded.result";
-    let rows = steps.iter().map(columns).collect::<Result<_>>()?;
-    Query::with_rows(upsert, rows).execute(tx).await.map(drop)
+    macro_rules! upsert {
+        ($also:literal) => {
+            concat!(
+                "INSERT INTO steps (id, company_id, run_id, issue_id, state, request_id, approval, tool, intent, details, result, created_at)
+                 VALUES ? ON CONFLICT (id) DO UPDATE SET state = excluded.state, details = excluded.details, result = excluded.result",
+                $also
+            )
+        };
+    }
+    // A step gets its request as it begins. SQLite would write that index again even for the same value.
+    for (has_begun, text) in [(true, upsert!(", request_id = excluded.request_id")), (false, upsert!(""))] {
+        let these = steps.iter().filter(|step| (step.state == StepState::Running) == has_begun);
+        Query::with_rows(text, these.map(|step| columns(step, tx.keys())).collect::<Result<_>>()?)
+            .defer(tx)?;
+    }
+    Ok(())
 }
 
 async fn several(tx: &mut impl Tx, query: Query) -> Result<Vec<Step>> {
@@ -51,9 +61,32 @@ pub async fn of_run(tx: &mut impl Tx, run: RunId, id: StepId) -> Result<Step> {
         .ok_or_else(|| Error::not_found("step"))
 }
 
-pub async fn by_requests(tx: &mut impl Tx, requests: Vec<Vec<u8>>) -> Result<Vec<Step>> {
-    let query = "SELECT steps.* FROM (VALUES ?) AS asked JOIN steps ON steps.request_id = asked.column1";
-    several(tx, Query::with_rows(query, requests.into_iter().map(|request| [request.into()]).collect())).await
+/// The ways to name a step. The first that leads to one counts.
+#[derive(Default)]
+pub struct Names {
+    pub id: Option<StepId>,
+    pub request: Option<Vec<u8>>,
+    /// It leads to the step that was last granted it.
+    pub key: Option<(IssueId, [u8; 32])>,
+}
+
+/// An answer for each, in order.
+pub async fn named(tx: &mut impl Tx, all: Vec<Names>) -> Result<Vec<Option<Step>>> {
+    let query = "
+        SELECT asked.column1 AS place, steps.* FROM (VALUES ?) AS asked JOIN steps ON steps.id = COALESCE(
+            asked.column2,
+            (SELECT id FROM steps WHERE request_id = asked.column3 LIMIT 1),
+            (SELECT step_id FROM step_keys WHERE issue_id = asked.column4 AND digest = asked.column5))";
+    let mut found: Vec<_> = all.iter().map(|_| None).collect();
+    let row = |(place, Names { id, request, key }): (u32, Names)| {
+        let (issue, digest) = key.unzip();
+        (id.is_some() || request.is_some() || key.is_some())
+            .then(|| [place.into(), id.into(), request.into(), issue.into(), digest.into()])
+    };
+    for row in Query::with_rows(query, (0..).zip(all).filter_map(row).collect()).all(tx).await? {
+        found[row.get::<u32>("place")? as usize] = Some(read(&row, tx.keys())?);
+    }
+    Ok(found)
 }
 
 /// The last step for which a person was asked exactly this.
@@ -66,22 +99,12 @@ pub async fn by_approval(tx: &mut impl Tx, approval: [u8; 32]) -> Result<Option<
     .pop())
 }
 
-/// The step that was last granted the key.
-pub async fn by_key(tx: &mut impl Tx, issue: IssueId, key: [u8; 32]) -> Result<Option<Step>> {
-    let query = sql!(
-        "SELECT * FROM steps WHERE id = (SELECT step_id FROM step_keys WHERE issue_id = $1 AND digest = $2)",
-        issue,
-        key
-    );
-    Ok(several(tx, query).await?.pop())
-}
-
 /// Grants `step` the key. The lock of the company's account covers it.
-pub async fn claim_key(tx: &mut impl Tx, step: &Step, key: [u8; 32]) -> Result<()> {
+pub fn claim_key(tx: &mut impl Tx, step: &Step, key: [u8; 32]) -> Result<()> {
     let claim = "
-        INSERT INTO step_keys (issue_id, digest, step_id) VALUES ($1, $2, $3)
+        INSERT INTO step_keys (issue_id, digest, step_id) VALUES ?
         ON CONFLICT (issue_id, digest) DO UPDATE SET step_id = excluded.step_id";
-    sql!(claim, step.issue, key, step.id).execute(tx).await.map(drop)
+    Query::with_rows(claim, vec![[step.issue.into(), key.into(), step.id.into()]]).defer(tx)
 }
 
 /// The run's steps that are running, or that hold or wait for an approval.
@@ -119,7 +142,7 @@ pub async fn is_awaiting(conn: &mut Conn, id: StepId) -> Result<bool> {
 }
 
 pub fn visible(permit: &Permit<ListRuns>) -> Select {
-    let company = Select::new(sql!("SELECT * FROM steps WHERE company_id = $1", permit.company()));
+    let company = Select::of_company("steps", permit.company());
     visibility::narrow(company, permit, visibility::ON_RUNS)
 }
 

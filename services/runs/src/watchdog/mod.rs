@@ -43,6 +43,9 @@ pub async fn fingerprint(conn: &mut Conn, root: IssueId) -> Result<[u8; 32]> {
 
 /// What every write by a watchdog's run must pass, under the graph's lock. Its target was checked by its permit.
 pub async fn check_write(tx: &mut Conn, run: &Run) -> Result<()> {
+    if run.kind != paddock_trust::RunKind::Watchdog.into() {
+        return Ok(());
+    }
     if store::get(tx, run.issue).await?.is_none_or(|watchdog| watchdog.agent != run.agent) {
         return Err(Error::new(Reason::SubtreeChanged, "the issue does not have this agent as its watchdog")
             .next("exit"));

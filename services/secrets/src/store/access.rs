@@ -4,8 +4,8 @@ use paddock_api::{
     Result, Time, common,
     secrets::{self as pb, AccessRecord},
 };
-use paddock_guard::{Errand, Permit, Shared};
-use paddock_store::{Query, Row, Select, Value, sql};
+use paddock_guard::{Permit, Shared};
+use paddock_store::{Query, Row, Select};
 use paddock_trust::{
     AnyId, Id, Reason, Standing,
     table::{Mode, ReadSecretUse},
@@ -13,56 +13,35 @@ use paddock_trust::{
 
 use super::bindings::Usable;
 
-/// A use that is about to be recorded, with its permit if it has one.
-pub struct Use {
-    permit: Option<Permit<()>>,
-    row: [Value; 11],
-}
-
-impl Use {
-    /// `refused` is `None` for a use that was allowed.
-    pub fn new(
-        permit: Option<Permit<()>>,
-        user: &Standing,
-        mode: Mode,
-        binding: Option<&Usable>,
-        refused: Option<Reason>,
-    ) -> Self {
-        let row = [
-            AnyId::generate().into(),
-            user.company.into(),
-            user.actor().kind.to_string().into(),
-            user.actor().id.into(),
-            user.agent().into(),
-            mode.to_string().into(),
-            binding.map(|binding| binding.place.secret).into(),
-            binding.map(|binding| binding.bound.id).into(),
-            binding.map(|binding| binding.place.version).into(),
-            refused.map(|reason| reason.to_string()).into(),
-            Time::now().into(),
-        ];
-        Self { permit, row }
-    }
-}
-
-impl Errand for Use {
-    type Done = ();
-
-    async fn run_all(tx: &mut Shared, all: Vec<Self>) -> Result<Vec<Result<Self::Done>>> {
-        let (permits, rows): (Vec<_>, Vec<_>) = all.into_iter().map(|one| (one.permit, one.row)).unzip();
-        let insert = "
-            INSERT INTO access_records (id, company_id, actor_kind, actor_id, agent_id, mode, secret_id, binding_id, version, reason, created_at)
-            VALUES ?";
-        Query::with_rows(insert, rows).execute(tx).await?;
-        for permit in permits.iter().flatten() {
-            tx.conclude(permit, Ok(()))??;
-        }
-        Ok(vec![Ok(()); permits.len()])
-    }
+/// `refused` is `None` for a use that was allowed.
+pub fn record(
+    tx: &mut Shared,
+    user: &Standing,
+    mode: Mode,
+    binding: Option<&Usable>,
+    refused: Option<Reason>,
+) -> Result<()> {
+    let row = [
+        AnyId::generate().into(),
+        user.company.into(),
+        user.actor().kind.to_string().into(),
+        user.actor().id.into(),
+        user.agent().into(),
+        mode.to_string().into(),
+        binding.map(|binding| binding.place.secret).into(),
+        binding.map(|binding| binding.bound.id).into(),
+        binding.map(|binding| binding.place.version).into(),
+        refused.map(|reason| reason.to_string()).into(),
+        Time::now().into(),
+    ];
+    let insert = "
+        INSERT INTO access_records (id, company_id, actor_kind, actor_id, agent_id, mode, secret_id, binding_id, version, reason, created_at)
+        VALUES ?";
+    Query::with_rows(insert, vec![row]).defer(tx)
 }
 
 pub fn all(permit: &Permit<ReadSecretUse>) -> Select {
-    Select::new(sql!("SELECT * FROM access_records WHERE company_id = $1", permit.company()))
+    Select::of_company("access_records", permit.company())
 }
 
 pub fn message(row: &Row) -> Result<AccessRecord> {

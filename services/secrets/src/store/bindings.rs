@@ -1,13 +1,15 @@
 //! Bindings.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use paddock_api::{
     Error, Result, Time, common,
     secrets::{self as pb, Route},
 };
 use paddock_guard::{Permit, Write};
-use paddock_store::{Conn, Row, Select, sql};
+use paddock_store::{Conn, Query, Row, Select, sql};
 use paddock_trust::{
-    AgentId, BindingId, CompanyId, Id, Reason, Run,
+    AgentId, AnyId, BindingId, CompanyId, Id, Reason, Run, Standing,
     table::{Bound, ManageSecrets, MatchRoutes, Mode, ReadSecretUse, UseSecret},
 };
 use prost::Message;
@@ -28,40 +30,61 @@ pub struct Usable {
     pub route: Route,
 }
 
-macro_rules! usable_where {
-    ($($condition:expr),*) => {
+/// Each binding `b` of `$from`, with its secret `s` and the version `v` that it leads to.
+macro_rules! usable {
+    ($from:literal, $($condition:expr),*) => {
         concat!(
-            "SELECT b.*, s.disabled, v.version AS used_version, v.master_key_id, v.wrapped_key, v.sealed
-             FROM bindings b JOIN secrets s ON s.id = b.secret_id
-             JOIN versions v ON v.secret_id = s.id AND v.version = COALESCE(b.version, s.latest_version)
-             WHERE b.company_id = $1 AND ",
+            "SELECT b.*, s.name AS secret_name, s.disabled, v.version AS used_version, v.master_key_id, v.wrapped_key, v.sealed FROM ",
+            $from,
+            " JOIN secrets s ON s.id = b.secret_id
+             JOIN versions v ON v.secret_id = s.id AND v.version = COALESCE(b.version, s.latest_version) WHERE ",
             $($condition),*
         )
     };
+}
+
+macro_rules! usable_where {
+    ($($condition:expr),*) => { usable!("bindings b", "b.company_id = $1 AND ", $($condition),*) };
 }
 
 pub async fn by_id(conn: &mut Conn, company: Option<CompanyId>, id: BindingId) -> Result<Option<Usable>> {
     sql!(usable_where!("b.id = $2"), company, id).optional(conn).await?.as_ref().map(usable).transpose()
 }
 
-/// The `fetched` binding of the named secret for `run`. An agent's own wins over its project's or environment's.
-pub async fn to_fetch(
-    conn: &mut Conn,
-    company: Option<CompanyId>,
-    run: &Run,
-    name: &str,
-) -> Result<Option<Usable>> {
-    let [agent, project, environment] = targets(run);
-    let query = usable_where!(
-        applies_to_run!(),
-        " AND mode = 'fetched' AND s.name = $5 ORDER BY owner = 'agent' DESC, owner = 'project' DESC, b.name LIMIT 1"
-    );
-    sql!(query, company, agent, project, environment, name)
-        .optional(conn)
-        .await?
-        .as_ref()
-        .map(usable)
-        .transpose()
+/// The `fetched` bindings of some secrets, by the names of those and by their targets.
+pub struct Fetchable(BTreeMap<(String, AnyId), Vec<Row>>);
+
+impl Fetchable {
+    /// Those that each run could have for the secret beside it.
+    pub async fn read(conn: &mut Conn, wanted: Vec<(&Run, &str)>) -> Result<Self> {
+        let query = usable!(
+            "(VALUES ?) AS asked JOIN bindings b ON b.target_id = asked.column2",
+            "s.name = asked.column1 AND b.mode = 'fetched' ORDER BY b.name"
+        );
+        let pairs = wanted.iter().flat_map(|(run, name)| {
+            targets(run).into_iter().filter_map(|(_, target)| Some((*name, target?)))
+        });
+        let rows = pairs
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .map(|(name, target)| [name.into(), target.into()])
+            .collect();
+        let mut found = BTreeMap::<_, Vec<_>>::new();
+        for row in Query::with_rows(query, rows).all(conn).await? {
+            found.entry((row.get("secret_name")?, row.parse("target_id")?)).or_default().push(row);
+        }
+        Ok(Self(found))
+    }
+
+    /// An agent's own wins over its project's, and that over its environment's.
+    pub fn pick(&self, user: &Standing, name: &str) -> Option<Result<Usable>> {
+        targets(user.run()?).into_iter().find_map(|(owner, target)| {
+            let is_theirs = |row: &&Row| {
+                row.parse("company_id").ok() == user.company && row.parse("owner").ok() == Some(owner)
+            };
+            self.0.get(&(name.to_owned(), target?))?.iter().find(is_theirs).map(usable)
+        })
+    }
 }
 
 fn usable(row: &Row) -> Result<Usable> {
@@ -96,7 +119,7 @@ pub async fn injectable<A>(permit: &Permit<A>, agent: AgentId) -> Result<Vec<pb:
 
 /// The brokered bindings that the calling run may use.
 pub async fn brokered(permit: &Permit<MatchRoutes>) -> Result<Vec<pb::Binding>> {
-    let Some([agent, project, environment]) = permit.standing().run().map(targets) else {
+    let Some([(_, agent), (_, project), (_, environment)]) = permit.standing().run().map(targets) else {
         return Ok(Vec::new());
     };
     let query = usable_where!(
@@ -113,7 +136,7 @@ pub async fn brokered(permit: &Permit<MatchRoutes>) -> Result<Vec<pb::Binding>> 
 }
 
 pub fn all(permit: &Permit<ReadSecretUse>) -> Select {
-    Select::new(sql!("SELECT * FROM bindings WHERE company_id = $1", permit.company()))
+    Select::of_company("bindings", permit.company())
 }
 
 pub async fn remove(tx: &mut Write<'_, ManageSecrets>, id: BindingId) -> Result<()> {

@@ -4,15 +4,18 @@ pub mod access;
 pub mod bindings;
 pub mod secrets;
 
-use paddock_store::Value;
-use paddock_trust::Run;
+use paddock_trust::{AnyId, EnvOwner, Run};
 
-/// The agent, project and environment whose bindings apply to `run`.
-fn targets(run: &Run) -> [Value; 3] {
-    [run.agent.into(), run.project.into(), run.environment.into()]
+/// Whose bindings apply to `run`, the nearest first.
+fn targets(run: &Run) -> [(EnvOwner, Option<AnyId>); 3] {
+    [
+        (EnvOwner::Agent, Some(run.agent.any())),
+        (EnvOwner::Project, run.project.map(|id| id.any())),
+        (EnvOwner::Environment, run.environment.map(|id| id.any())),
+    ]
 }
 
-/// Holds for a row of `bindings` when `$2`, `$3` and `$4` are [`targets`].
+/// Holds for a row of `bindings` when `$2`, `$3` and `$4` are the ids of [`targets`].
 macro_rules! applies_to_run {
     () => {
         "((owner = 'agent' AND target_id = $2) OR (owner = 'project' AND target_id = $3)

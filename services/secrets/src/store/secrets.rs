@@ -100,7 +100,7 @@ fn changed(tx: &Write<'_, ManageSecrets>, row: Option<Row>, etag: &str) -> Resul
 pub fn visible(permit: &Permit<ListSecrets>) -> Select {
     Select::new(match permit.standing().run().map(targets) {
         None => sql!("SELECT * FROM secrets WHERE company_id = $1", permit.company()),
-        Some([agent, project, environment]) => sql!(
+        Some([(_, agent), (_, project), (_, environment)]) => sql!(
             concat!(
                 "SELECT * FROM secrets WHERE company_id = $1 AND id IN (SELECT secret_id FROM bindings WHERE run_id IS NULL AND ",
                 applies_to_run!(),

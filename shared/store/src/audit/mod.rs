@@ -21,7 +21,7 @@ use paddock_keys::Keyring;
 pub use summary::{StepSummary, Summary};
 use tokio::sync::{Notify, mpsc, oneshot};
 
-use crate::{Db, Query};
+use crate::{Conn, Db, Query};
 
 const QUEUE: usize = 16_384;
 /// For finding a run's records among the packs, time is cut into stretches of this length.
@@ -87,8 +87,13 @@ impl Slot {
     }
 }
 
-/// The query that stores records as part of a transaction.
-pub fn append<'a>(keys: &Keyring, summaries: impl IntoIterator<Item = &'a Summary>) -> Query {
+/// Stores records as part of `tx`.
+pub fn append<'a>(
+    tx: &mut Conn,
+    keys: &Keyring,
+    summaries: impl IntoIterator<Item = &'a Summary>,
+) -> Result<()> {
     let insert = "INSERT INTO audit_new (id, created_at, company_id, run_id, refused, summary, key_id, tag, pack) VALUES ?";
     Query::with_rows(insert, summaries.into_iter().map(|summary| Entry::new(summary).tagged(keys)).collect())
+        .defer(tx)
 }

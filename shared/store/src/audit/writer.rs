@@ -86,11 +86,10 @@ impl Writer {
         let packed = entry::pack(records, |run, time| runs.extend([(stretch(time).0, run.to_owned())]));
         rows.extend(packed.into_iter().map(|row| row.tagged(&self.keys)));
         let insert = "INSERT INTO audit (id, created_at, company_id, run_id, refused, summary, key_id, tag, pack) VALUES ?";
-        Query::with_rows(insert, rows).execute(&mut tx).await?;
+        Query::with_rows(insert, rows).defer(&mut tx)?;
         let new = runs.difference(&self.noted).map(|(time, run)| [run.into(), (*time).into()]).collect();
         Query::with_rows("INSERT INTO audit_runs (run_id, created_at) VALUES ? ON CONFLICT DO NOTHING", new)
-            .execute(&mut tx)
-            .await?;
+            .defer(&mut tx)?;
 
         let has_more = chain::extend(&mut tx, ends, &self.keys, tidy.then_some(self.retention)).await?;
         if tidy {
