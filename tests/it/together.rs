@@ -1,12 +1,15 @@
 //! Calls that share a transaction are each decided as if they had come alone.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use paddock_api::Room;
 use paddock_trust::Reason;
 use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
 
 use crate::{
-    rig::{Client, Text, World},
+    rig::{Client, Text, World, eventually},
     secrets::fetch,
 };
 
@@ -133,4 +136,39 @@ async fn each_fetch_gets_its_own_nearest_binding_and_none_of_another_company() {
     assert_eq!(fetched, expected.map(|outcome| outcome.map(String::from)));
     assert_eq!(count(&world, Room::Secrets, "access_records WHERE reason IS NULL").await, 4);
     assert_eq!(count(&world, Room::Secrets, "access_records WHERE reason IS NOT NULL").await, 3);
+}
+
+#[tokio::test]
+async fn a_replay_that_cannot_be_read_fails_only_its_own_caller() {
+    let world = World::new().await;
+    let issues = join_all((0..3).map(|_| world.issue(json!({})))).await;
+    comment(&world.admin, &issues[1], "text", "old").await.unwrap();
+    world.db.query(Room::Runs, "UPDATE requests SET response = digest").await;
+
+    let calls = issues
+        .iter()
+        .zip(["", "old", ""])
+        .map(|(issue, request_id)| comment(&world.admin, issue, "text", request_id));
+    let made = world.db.piling_up(Room::Runs, join_all(calls)).await;
+    assert_eq!(
+        made.into_iter().map(Result::err).collect::<Vec<_>>(),
+        [None, Some(Reason::RequestIdReused), None]
+    );
+}
+
+#[tokio::test]
+async fn a_try_for_a_secret_is_audited_though_its_caller_leaves_before_its_turn() {
+    let world = World::new().await;
+    let (_, reviewer) = world.review().await;
+    fetch(&reviewer, "s").await.unwrap_err();
+    let leave = async |after| {
+        sleep(Duration::from_millis(after)).await;
+        assert!(timeout(Duration::from_millis(400), fetch(&reviewer, "s")).await.is_err());
+    };
+    world.db.piling_up(Room::Secrets, join_all([0, 200].map(leave))).await;
+    let tries = format!("audit WHERE refused AND run_id = '{}'", reviewer.id);
+    eventually("all three are audited", async || {
+        (count(&world, Room::Secrets, &tries).await == 3).then_some(())
+    })
+    .await;
 }

@@ -22,7 +22,7 @@ use crate::{
     provider::MasterKeys,
     store::{
         access,
-        bindings::{Fetchable, Usable},
+        bindings::{self, Usable},
     },
 };
 
@@ -35,10 +35,19 @@ pub enum Wanted {
 }
 
 pub struct Use {
-    caller: Caller,
+    caller: Undecided,
     mode: Mode,
     wanted: Wanted,
     master: MasterKeys,
+}
+
+/// A try leaves a record even if its caller goes, or the database fails, before its turn.
+struct Undecided(Option<Caller>);
+
+impl Drop for Undecided {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Caller::give_up);
+    }
 }
 
 impl SecretsRoom {
@@ -48,8 +57,10 @@ impl SecretsRoom {
         mode: Mode,
         wanted: Wanted,
     ) -> Result<(Vec<u8>, Usable)> {
-        let (binding, keys) =
-            self.uses.run(Use { caller, mode, wanted, master: self.master.clone() }).await?;
+        let (binding, keys) = self
+            .uses
+            .run(Use { caller: Undecided(Some(caller)), mode, wanted, master: self.master.clone() })
+            .await?;
         let opened = binding.envelope.open(&keys, binding.place)?;
         let material = Material::decode(opened.expose_secret()).map_err(Error::internal)?;
         let value = match field::required("material", material.source)? {
@@ -67,13 +78,21 @@ impl Errand for Use {
 
     async fn run_all(tx: &mut Shared, all: Vec<Self>) -> Result<Vec<Result<Self::Done>>> {
         let named = all.iter().filter_map(|one| match &one.wanted {
-            Wanted::Named(name) => Some((one.caller.standing().run()?, name.as_str())),
+            Wanted::Named(name) => Some((&**one.caller.0.as_ref()?.standing(), name.as_str())),
             Wanted::Bound { .. } => None,
         });
-        let (fetchable, mut keys) = (Fetchable::read(tx, named.collect()).await?, None);
-        let serve = |one: Self| {
-            let master = one.master.clone();
-            Ok(one.decide(tx, &fetchable)?.and_then(|binding| {
+        let (mut named, mut keys) =
+            (bindings::to_fetch(tx, &named.collect::<Vec<_>>()).await?.into_iter(), None);
+        let serve = |Self { mut caller, mode, wanted, master }| {
+            let (found, fits) = match wanted {
+                Wanted::Bound { found, fits } => (found, fits),
+                Wanted::Named(_) => match named.next().flatten().transpose() {
+                    Ok(found) => (found, true),
+                    Err(unreadable) => return Ok(Err(unreadable)),
+                },
+            };
+            let caller = field::required("caller", caller.0.take())?;
+            Ok(decide(tx, caller, mode, found, fits)?.and_then(|binding| {
                 Ok((binding, keys.get_or_insert_with(|| master.keys().map(Arc::new)).clone()?))
             }))
         };
@@ -81,35 +100,31 @@ impl Errand for Use {
     }
 }
 
-impl Use {
-    /// A refusal is recorded too, so it fails nobody else.
-    fn decide(self, tx: &mut Shared, fetchable: &Fetchable) -> Result<Result<Usable>> {
-        let Self { caller, mode, wanted, .. } = self;
-        let user = caller.standing().clone();
-        let (found, fits) = match wanted {
-            Wanted::Bound { found, fits } => (found, fits),
-            Wanted::Named(name) => match fetchable.pick(&user, &name).transpose() {
-                Ok(found) => (found, true),
-                Err(unreadable) => return Ok(Err(unreadable)),
-            },
-        };
-        let action = UseSecret { mode, binding: found.as_ref().filter(|_| fits).map(|found| found.bound) };
-        let permit = match caller.decide(action) {
-            Ok(permit) => permit,
-            Err(refusal) => {
-                if user.company.is_some() {
-                    access::record(tx, &user, mode, found.as_ref(), Some(refusal.reason))?;
-                }
-                return Ok(Err(Error::from(refusal).during(UseSecret::NAME)));
+/// A refusal is recorded too, and fails nobody else.
+fn decide(
+    tx: &mut Shared,
+    caller: Caller,
+    mode: Mode,
+    found: Option<Usable>,
+    fits: bool,
+) -> Result<Result<Usable>> {
+    let user = caller.standing().clone();
+    let action = UseSecret { mode, binding: found.as_ref().filter(|_| fits).map(|found| found.bound) };
+    let permit = match caller.decide(action) {
+        Ok(permit) => permit,
+        Err(refusal) => {
+            if user.company.is_some() {
+                access::record(tx, &user, mode, found.as_ref(), Some(refusal.reason))?;
             }
-        };
+            return Ok(Err(Error::from(refusal).during(UseSecret::NAME)));
+        }
+    };
 
-        let binding = field::required("binding", found)?;
-        let refused = binding.disabled.then_some(Reason::SecretDisabled);
-        permit.amend(|summary| summary.reason = refused);
-        permit.concerns(binding.place.secret.any());
-        access::record(tx, &user, mode, Some(&binding), refused)?;
-        tx.conclude(&permit, Ok(()))??;
-        Ok(refused.map_or(Ok(binding), |reason| Err(Error::plain(reason).next("have an admin enable it"))))
-    }
+    let binding = field::required("binding", found)?;
+    let refused = binding.disabled.then_some(Reason::SecretDisabled);
+    permit.amend(|summary| summary.reason = refused);
+    permit.concerns(binding.place.secret.any());
+    access::record(tx, &user, mode, Some(&binding), refused)?;
+    tx.conclude(&permit, Ok(()))??;
+    Ok(refused.map_or(Ok(binding), |reason| Err(Error::plain(reason).next("have an admin enable it"))))
 }

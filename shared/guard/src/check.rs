@@ -94,11 +94,7 @@ impl Guard {
 
     async fn identify_within(&self, call: &Call, issue: Option<IssueId>, span: Span) -> Result<Caller> {
         let slot = self.log.reserve().await?;
-        let identified = async {
-            self.memory.catch_up().await?;
-            self.memory.identify(&call.credentials, issue, |identified, _| identified).await
-        };
-        match identified.instrument(span.clone()).await {
+        match self.memory.greet(&call.credentials, issue).instrument(span.clone()).await {
             Ok(identified) => {
                 Ok(Caller { arrival: call.arrival.clone(), guard: self.clone(), identified, slot, span })
             }
@@ -169,9 +165,32 @@ fn outline(arrival: &Arrival, action: &'static str) -> Summary {
     }
 }
 
+fn about_caller(
+    arrival: &Arrival,
+    action: &'static str,
+    Identified { standing, via, .. }: &Identified,
+) -> Summary {
+    Summary {
+        caller: Some(standing.actor()),
+        via: *via,
+        preset: standing.agent().and(standing.resolution.preset()),
+        company: standing.company,
+        agent: standing.agent(),
+        run: standing.run().map(|run| run.id),
+        ..outline(arrival, action)
+    }
+}
+
 impl Caller {
     pub fn standing(&self) -> &Arc<Standing> {
         &self.identified.standing
+    }
+
+    /// Records a call that ends before it could be decided.
+    pub fn give_up(self) {
+        let about = about_caller(&self.arrival, self.arrival.info.method.action, &self.identified);
+        let summary = Summary { reason: Some(Reason::Unavailable), ..about };
+        drop(Record::new(self.slot, summary, self.span));
     }
 
     pub fn check<A: Action>(self, action: A) -> Result<Permit<A>> {
@@ -202,14 +221,9 @@ impl Caller {
                 .err()
                 .and_then(|refusal| refusal.source)
                 .or(standing.resolution.containment().map(|c| c.ceiling)),
-            caller: Some(standing.actor()),
-            via: *via,
-            preset: standing.agent().and(standing.resolution.preset()),
             company: standing.company.or(target.map(|target| target.company)),
-            agent: standing.agent(),
-            run: standing.run().map(|run| run.id),
             issue: target.map(|target| target.issue),
-            ..outline(&arrival, A::NAME)
+            ..about_caller(&arrival, A::NAME, &identified)
         };
         match ruling {
             Ok(()) => Ok(Permit::new(

@@ -98,7 +98,7 @@ impl Memory {
     }
 
     /// Returns once every change that had committed when this was called is known.
-    pub async fn catch_up(&self) -> Result<()> {
+    async fn catch_up(&self) -> Result<()> {
         let too_early = self.reads_begun.load(Ordering::SeqCst);
         let mut last = self.last_read.lock().await;
         if last.0 <= too_early {
@@ -172,6 +172,22 @@ impl Memory {
         Ok(self.kept(facts, key, learn).await?.fact.value.clone())
     }
 
+    async fn caller(&self, key: [u8; 32], credentials: &Credentials) -> Result<Arc<Kept<Identified>>> {
+        self.kept(&self.callers, key, async { self.authority.identify(credentials).await }).await
+    }
+
+    async fn lineage(&self, asker: &Credentials, issue: Option<IssueId>) -> Result<Option<Lineage>> {
+        let Some(issue) = issue else { return Ok(None) };
+        if let Some(known) = self.lineages.get(&issue) {
+            return Ok(Some(known));
+        }
+        Ok(self
+            .authority
+            .lineage(asker, issue)
+            .await?
+            .inspect(|found| self.lineages.insert(issue, found.clone())))
+    }
+
     /// For a call that has caught up. `finish` is given the caller, and what that answer depends on.
     pub async fn identify<T>(
         &self,
@@ -179,21 +195,27 @@ impl Memory {
         issue: Option<IssueId>,
         finish: impl FnOnce(Identified, &Fact<Identified>) -> T,
     ) -> Result<T> {
-        let key = [&credentials.caller, &credentials.service]
-            .map(|token| token.as_ref().map_or(&[][..], |token| token.expose_secret().as_bytes()));
-        let kept = self
-            .kept(&self.callers, paddock_keys::digest(&key), async {
-                self.authority.identify(credentials).await
-            })
-            .await?;
-        let mut target = issue.and_then(|issue| self.lineages.get(&issue));
-        if let Some(issue) = issue.filter(|_| target.is_none()) {
-            target = self
-                .authority
-                .lineage(credentials, issue)
-                .await?
-                .inspect(|found| self.lineages.insert(issue, found.clone()));
-        }
+        let kept = self.caller(key_of(credentials), credentials).await?;
+        let target = self.lineage(credentials, issue).await?;
         Ok(finish(Identified { target, ..kept.fact.value.clone() }, &kept.fact))
     }
+
+    /// For a call that has just arrived. No change bears on a lineage, so it is looked up while the changes are read,
+    /// unless the caller is a stranger.
+    pub async fn greet(&self, credentials: &Credentials, issue: Option<IssueId>) -> Result<Identified> {
+        let key = key_of(credentials);
+        let early = issue.filter(|_| self.callers.0.contains_key(&key));
+        let (caught_up, target) = tokio::join!(self.catch_up(), self.lineage(credentials, early));
+        caught_up?;
+        let kept = self.caller(key, credentials).await?;
+        let target = if early.is_some() { target } else { self.lineage(credentials, issue).await };
+        Ok(Identified { target: target?, ..kept.fact.value.clone() })
+    }
+}
+
+fn key_of(credentials: &Credentials) -> [u8; 32] {
+    let tokens = [&credentials.caller, &credentials.service];
+    paddock_keys::digest(
+        &tokens.map(|token| token.as_ref().map_or(&[][..], |token| token.expose_secret().as_bytes())),
+    )
 }

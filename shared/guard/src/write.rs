@@ -8,6 +8,7 @@ use paddock_store::{
     Conn, audit,
     requests::{self, Answered},
 };
+use paddock_trust::Reason;
 use prost::Message;
 use secrecy::ExposeSecret;
 
@@ -39,7 +40,13 @@ pub struct Once {
 
 impl Once {
     pub(crate) fn replay<R: Message + Default>(self, keys: &Keyring, first: &Answered) -> Result<R> {
-        let response = keys.open(first.response_to(self.digest)?, &[&self.id]).map_err(Error::internal)?;
+        // Its key may have been given up. That is no fault of those who share the transaction.
+        let response = keys.open(first.response_to(self.digest)?, &[&self.id]).map_err(|_| {
+            Error::new(
+                Reason::RequestIdReused,
+                "that request has been carried out, and its response can no longer be read",
+            )
+        })?;
         R::decode(response.expose_secret()).map_err(Error::internal)
     }
 

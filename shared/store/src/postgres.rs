@@ -106,18 +106,19 @@ fn failed() -> sqlx::Error {
     sqlx::Error::Protocol("the transaction has failed".into())
 }
 
+/// The server has gone or become a standby, or a newer replica has changed a table that they have statements for.
+fn spoils_connections(error: &sqlx::Error) -> bool {
+    let state = error.as_database_error().and_then(|error| error.code());
+    state.is_none_or(|state| ["08", "57P", "25", "0A000"].iter().any(|kind| state.starts_with(kind)))
+}
+
 impl Lease {
     fn connection(&mut self) -> sqlx::Result<&mut PgConnection> {
         self.held.as_mut().map(|(connection, _)| connection).ok_or_else(failed)
     }
 
-    /// After a fault, no connection is trusted: the server may have restarted, or a newer replica may have changed a table
-    /// that they have statements for.
     fn note<T>(&mut self, outcome: sqlx::Result<T>) -> sqlx::Result<T> {
-        if outcome
-            .as_ref()
-            .is_err_and(|error| !error.as_database_error().is_some_and(|error| error.is_unique_violation()))
-        {
+        if outcome.as_ref().is_err_and(spoils_connections) {
             self.held = None;
             self.pool.idle().clear();
         }

@@ -195,10 +195,12 @@ fn lost() -> Error {
 
 impl Transaction {
     pub fn run(&self, query: Query) -> Result<Vec<Row>> {
-        if self.writer.connection.is_autocommit() {
-            return Err(lost());
-        }
+        self.still_open()?;
         run(&self.writer.connection, query).map_err(from_sqlite)
+    }
+
+    fn still_open(&self) -> Result<()> {
+        if self.writer.connection.is_autocommit() { Err(lost()) } else { Ok(()) }
     }
 
     /// The rows that the last statement changed.
@@ -207,6 +209,7 @@ impl Transaction {
     }
 
     pub async fn commit(mut self) -> Result<()> {
+        self.still_open()?;
         self.writer.beside_others("RELEASE one").map_err(from_sqlite)?;
         let batch = self.writer.batch.as_mut().ok_or_else(lost)?;
         batch.members += 1;
@@ -304,6 +307,9 @@ mod tests {
         assert_eq!((third.writer.batch.as_ref().unwrap().members, stored()), (1, vec![]));
         third.commit().await.unwrap();
         assert_eq!((first.await.is_ok(), stored()), (true, vec![1, 3]));
+
+        // As after a full disk, which the caller has overlooked.
+        assert!(write(sql!("ROLLBACK")).await.commit().now_or_never().unwrap().is_err());
 
         // A caller who gives up half way leaves the file's lock free.
         assert!(write(sql!("INSERT INTO t VALUES ($1)", 4)).await.commit().now_or_never().is_none());

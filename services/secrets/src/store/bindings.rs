@@ -9,7 +9,7 @@ use paddock_api::{
 use paddock_guard::{Permit, Write};
 use paddock_store::{Conn, Query, Row, Select, sql};
 use paddock_trust::{
-    AgentId, AnyId, BindingId, CompanyId, Id, Reason, Run, Standing,
+    AgentId, AnyId, BindingId, CompanyId, Id, Reason, Standing,
     table::{Bound, ManageSecrets, MatchRoutes, Mode, ReadSecretUse, UseSecret},
 };
 use prost::Message;
@@ -32,9 +32,9 @@ pub struct Usable {
 
 /// Each binding `b` of `$from`, with its secret `s` and the version `v` that it leads to.
 macro_rules! usable {
-    ($from:literal, $($condition:expr),*) => {
+    ($also:literal, $from:literal, $($condition:expr),*) => {
         concat!(
-            "SELECT b.*, s.name AS secret_name, s.disabled, v.version AS used_version, v.master_key_id, v.wrapped_key, v.sealed FROM ",
+            "SELECT ", $also, " b.*, s.disabled, v.version AS used_version, v.master_key_id, v.wrapped_key, v.sealed FROM ",
             $from,
             " JOIN secrets s ON s.id = b.secret_id
              JOIN versions v ON v.secret_id = s.id AND v.version = COALESCE(b.version, s.latest_version) WHERE ",
@@ -44,47 +44,47 @@ macro_rules! usable {
 }
 
 macro_rules! usable_where {
-    ($($condition:expr),*) => { usable!("bindings b", "b.company_id = $1 AND ", $($condition),*) };
+    ($($condition:expr),*) => { usable!("", "bindings b", "b.company_id = $1 AND ", $($condition),*) };
 }
 
 pub async fn by_id(conn: &mut Conn, company: Option<CompanyId>, id: BindingId) -> Result<Option<Usable>> {
     sql!(usable_where!("b.id = $2"), company, id).optional(conn).await?.as_ref().map(usable).transpose()
 }
 
-/// The `fetched` bindings of some secrets, by the names of those and by their targets.
-pub struct Fetchable(BTreeMap<(String, AnyId), Vec<Row>>);
+/// A secret's name, and a company, an owner and a target for which it may be bound.
+type Sought<'a> = (&'a str, Option<CompanyId>, String, AnyId);
 
-impl Fetchable {
-    /// Those that each run could have for the secret beside it.
-    pub async fn read(conn: &mut Conn, wanted: Vec<(&Run, &str)>) -> Result<Self> {
-        let query = usable!(
-            "(VALUES ?) AS asked JOIN bindings b ON b.target_id = asked.column2",
-            "s.name = asked.column1 AND b.mode = 'fetched' ORDER BY b.name"
-        );
-        let pairs = wanted.iter().flat_map(|(run, name)| {
-            targets(run).into_iter().filter_map(|(_, target)| Some((*name, target?)))
-        });
-        let rows = pairs
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .map(|(name, target)| [name.into(), target.into()])
-            .collect();
-        let mut found = BTreeMap::<_, Vec<_>>::new();
-        for row in Query::with_rows(query, rows).all(conn).await? {
-            found.entry((row.get("secret_name")?, row.parse("target_id")?)).or_default().push(row);
-        }
-        Ok(Self(found))
-    }
+/// The nearest first: an agent's own binding wins over its project's, and that over its environment's.
+fn sought<'a>(user: &Standing, name: &'a str) -> impl Iterator<Item = Sought<'a>> {
+    let targets = user.run().into_iter().flat_map(targets);
+    targets.filter_map(move |(owner, target)| Some((name, user.company, owner.to_string(), target?)))
+}
 
-    /// An agent's own wins over its project's, and that over its environment's.
-    pub fn pick(&self, user: &Standing, name: &str) -> Option<Result<Usable>> {
-        targets(user.run()?).into_iter().find_map(|(owner, target)| {
-            let is_theirs = |row: &&Row| {
-                row.parse("company_id").ok() == user.company && row.parse("owner").ok() == Some(owner)
-            };
-            self.0.get(&(name.to_owned(), target?))?.iter().find(is_theirs).map(usable)
-        })
+/// The `fetched` binding that each caller has of the secret named beside it, in order.
+pub async fn to_fetch(conn: &mut Conn, wanted: &[(&Standing, &str)]) -> Result<Vec<Option<Result<Usable>>>> {
+    // `|| ''` keeps both engines from going through all the company's bindings to save a sort.
+    let query = usable!(
+        "asked.column1 AS place,",
+        "(VALUES ?) AS asked JOIN bindings b ON b.id = (
+            SELECT one.id FROM bindings one JOIN secrets named ON named.id = one.secret_id
+            WHERE named.name = asked.column2 AND one.company_id || '' = asked.column3 AND one.owner = asked.column4
+              AND one.target_id = asked.column5 AND one.mode = 'fetched'
+            ORDER BY one.name LIMIT 1)",
+        "TRUE"
+    );
+    let all: BTreeSet<_> = wanted.iter().flat_map(|(user, name)| sought(user, name)).collect();
+    let all = Vec::from_iter(all);
+    let row = |(place, (name, company, owner, target)): (u32, &Sought<'_>)| {
+        [place.into(), (*name).into(), (*company).into(), owner.into(), (*target).into()]
+    };
+    let mut found = BTreeMap::new();
+    for row in Query::with_rows(query, (0..).zip(&all).map(row).collect()).all(conn).await? {
+        found.insert(all[row.get::<u32>("place")? as usize].clone(), row);
     }
+    Ok(wanted
+        .iter()
+        .map(|(user, name)| sought(user, name).find_map(|one| found.get(&one)).map(usable))
+        .collect())
 }
 
 fn usable(row: &Row) -> Result<Usable> {
