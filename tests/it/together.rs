@@ -46,7 +46,7 @@ async fn comments_keep_their_own_stamps_wakes_and_refusals() {
         (&lead.api, &lead.issue, " "),
     ];
     let all = join_all(calls.map(|(author, issue, body)| comment(author, issue, body, "")));
-    let outcomes = world.db.piling_up(Room::Runs, all).await;
+    let outcomes = world.db.piling_up(Room::Runs, "comments", all).await;
 
     let refusals: Vec<_> = outcomes.iter().map(|outcome| outcome.clone().err()).collect();
     assert_eq!(
@@ -75,7 +75,7 @@ async fn a_request_id_that_comes_twice_at_once_counts_once_and_fails_nobody_else
 
     let all =
         join_all(calls.map(|(issue, request_id)| comment(&world.admin, &issues[issue], "text", request_id)));
-    let made = world.db.piling_up(Room::Runs, all).await;
+    let made = world.db.piling_up(Room::Runs, "comments", all).await;
     assert!(made[0].is_ok() && made[1].is_ok() && made[5].is_ok(), "{made:?}");
     assert_eq!(made[1], made[2]);
     let refused = |outcomes: &[Result<Value, Reason>]| {
@@ -89,7 +89,7 @@ async fn a_request_id_that_comes_twice_at_once_counts_once_and_fails_nobody_else
         let request = json!({"issue_id": issues[issue], "payload": payload, "request_id": request_id});
         world.admin.call("CreateCard", request).await.map_err(|error| error.reason)
     };
-    let made = world.db.piling_up(Room::Interactions, join_all(calls.map(card))).await;
+    let made = world.db.piling_up(Room::Interactions, "cards", join_all(calls.map(card))).await;
     assert_eq!((&made[1], refused(&made)), (&made[2], vec![Reason::RequestIdReused]));
     assert_eq!(count(&world, Room::Interactions, "cards").await, 4);
 }
@@ -129,8 +129,10 @@ async fn each_fetch_gets_its_own_nearest_binding_and_none_of_another_company() {
         (&own, "s"),
         (&own, "\0"),
     ];
-    let fetched =
-        world.db.piling_up(Room::Secrets, join_all(calls.map(|(run, name)| fetch(run, name)))).await;
+    let fetched = world
+        .db
+        .piling_up(Room::Secrets, "access_records", join_all(calls.map(|(run, name)| fetch(run, name))))
+        .await;
     let missing = Err(Reason::SecretBindingMissing);
     let expected = [Ok("old"), Ok("new"), missing, Ok("other"), missing, Ok("old"), missing];
     assert_eq!(fetched, expected.map(|outcome| outcome.map(String::from)));
@@ -149,7 +151,7 @@ async fn a_replay_that_cannot_be_read_fails_only_its_own_caller() {
         .iter()
         .zip(["", "old", ""])
         .map(|(issue, request_id)| comment(&world.admin, issue, "text", request_id));
-    let made = world.db.piling_up(Room::Runs, join_all(calls)).await;
+    let made = world.db.piling_up(Room::Runs, "comments", join_all(calls)).await;
     assert_eq!(
         made.into_iter().map(Result::err).collect::<Vec<_>>(),
         [None, Some(Reason::RequestIdReused), None]
@@ -165,7 +167,7 @@ async fn a_try_for_a_secret_is_audited_though_its_caller_leaves_before_its_turn(
         sleep(Duration::from_millis(after)).await;
         assert!(timeout(Duration::from_millis(400), fetch(&reviewer, "s")).await.is_err());
     };
-    world.db.piling_up(Room::Secrets, join_all([0, 200].map(leave))).await;
+    world.db.piling_up(Room::Secrets, "access_records", join_all([0, 200].map(leave))).await;
     let tries = format!("audit WHERE refused AND run_id = '{}'", reviewer.id);
     eventually("all three are audited", async || {
         (count(&world, Room::Secrets, &tries).await == 3).then_some(())

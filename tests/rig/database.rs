@@ -39,8 +39,8 @@ impl Database {
         }
     }
 
-    /// Makes `calls` while no write of the service can end, so that they pile up and then share a transaction.
-    pub async fn piling_up<T>(&self, room: Room, calls: impl Future<Output = T>) -> T {
+    /// Makes `calls` while nothing can be written to `table`, so that they pile up and then share a transaction.
+    pub async fn piling_up<T>(&self, room: Room, table: &str, calls: impl Future<Output = T>) -> T {
         let lock: Box<dyn Send> = match self {
             Self::Sqlite(dir) => {
                 let conn = rusqlite::Connection::open(dir.join(format!("{room}.db"))).unwrap();
@@ -49,7 +49,7 @@ impl Database {
             }
             Self::Postgres(url) => {
                 let mut conn = PgConnection::connect(url).await.unwrap();
-                let lock = format!("BEGIN; LOCK TABLE {room}.audit_new IN EXCLUSIVE MODE");
+                let lock = format!("BEGIN; LOCK TABLE {room}.{table} IN EXCLUSIVE MODE");
                 sqlx::raw_sql(AssertSqlSafe(lock)).execute(&mut conn).await.unwrap();
                 Box::new(conn)
             }
