@@ -46,9 +46,11 @@ pub fn bytes(path: &Path) -> Result<Vec<u8>> {
 }
 
 pub fn text(path: &Path) -> Result<String> {
-    let text = String::from_utf8(bytes(path)?).ok().filter(|text| !text.contains('\0'));
-    let text =
-        text.ok_or_else(|| bad(format!("`{}` is not UTF-8 text; save it as UTF-8", path.display())))?;
+    let unfit = |problem| bad(format!("`{}` {problem}; save it as UTF-8", path.display()));
+    let text = String::from_utf8(bytes(path)?).map_err(|_| unfit("is not UTF-8 text"))?;
+    if text.contains('\0') {
+        return Err(unfit("has a NUL byte, as UTF-16 and binary files do"));
+    }
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 

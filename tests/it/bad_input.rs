@@ -95,3 +95,13 @@ fn a_host_that_cannot_sandbox_refuses_and_doctor_says_why() {
     }
     assert_eq!(paddock.json(&["secret", "access"]), serde_json::json!([]));
 }
+
+#[test]
+fn text_with_a_nul_byte_is_refused_for_that() {
+    let paddock = Paddock::new();
+    let issue = paddock.json(&["issue", "create", "Work"]);
+    paddock
+        .pipe("a\0b", &["issue", "comment", issue["id"].as_str().unwrap(), "-"])
+        .exits(2)
+        .says("has a NUL byte");
+}

@@ -100,11 +100,9 @@ async fn a_call_that_is_cut_off_is_sent_again_only_if_that_is_safe() {
             open.lock().unwrap().abort_all();
         };
         let client = Client(connect(&address, &Tls::default()).unwrap());
-        assert_eq!(
-            (tokio::join!(client.fails(method, json!({})), cut).0, calls.load(Ordering::SeqCst)),
-            (reason, times),
-            "{method}"
-        );
+        let error = tokio::join!(client.call(method, json!({})), cut).0.unwrap_err();
+        assert_eq!((error.reason, calls.load(Ordering::SeqCst)), (reason, times), "{method}");
+        assert_eq!(format!("{error:?}").contains("may have taken effect"), times == 1, "{error:?}");
     }
 }
 

@@ -23,6 +23,8 @@ const KEEP_ALIVE: Duration = Duration::from_secs(10);
 const BALANCED: usize = 8;
 /// After this, up to twice this, new calls take a new connection, which may lead to a new replica.
 const LIFETIME: Duration = Duration::from_secs(15);
+const MAY_HAVE_HAPPENED: &str =
+    "the call may have taken effect: look before you repeat it, unless it has a request id";
 
 struct Pool {
     address: String,
@@ -108,13 +110,13 @@ impl Pool {
             if error.chain().any(|cause| cause.is::<tonic::TimeoutExpired>()) {
                 return Err(Error::plain(Reason::DeadlineExceeded));
             }
-            let may_retry = retry::is_safe(Method::find(head.uri.path()), &error)
-                && began.elapsed() < CONNECT_TIMEOUT * 2;
-            let Some(pause) = pauses.next().filter(|_| may_retry) else {
-                return Err(Error::new(
-                    Reason::Unavailable,
-                    format!("cannot reach `{}`: {}", self.address, advised(error.root_cause().to_string())),
-                ));
+            let is_safe = retry::is_safe(Method::find(head.uri.path()), &error);
+            let Some(pause) = pauses.next().filter(|_| is_safe && began.elapsed() < CONNECT_TIMEOUT * 2)
+            else {
+                let cause = advised(error.root_cause().to_string());
+                let error =
+                    Error::new(Reason::Unavailable, format!("cannot reach `{}`: {cause}", self.address));
+                return Err(if is_safe { error } else { error.next(MAY_HAVE_HAPPENED) });
             };
             metrics::counter!("paddock_rpc_retries_total").increment(1);
             tokio::time::sleep(pause).await;
