@@ -72,5 +72,6 @@ def test_across_retries(server: Server, tmp_path: Path) -> None:
         assert agent.wait(PATIENCE) == 0
 
     assert (tmp_path / "outbox").read_text() == "ann\n"
-    last = server.cli("runs", "list", "--issue", issue_id)[-1]
+    # The issue is still open, so a sweep may have queued a fresh run since.
+    last = max(server.cli("runs", "list", "--issue", issue_id), key=lambda run: run["attempt"])
     assert (last["attempt"], last["status"], server.states(last["id"])) == (3, "succeeded", ["replayed"])

@@ -5,6 +5,7 @@ use paddock_api::{
     runs::{budget_service_server::BudgetService, *},
 };
 use paddock_guard::{Call, Permit, Reply, begin};
+use paddock_store::Select;
 use paddock_trust::{
     AnyId, Reason,
     table::{ChangeBudget, Pause, ReadPolicy},
@@ -89,7 +90,7 @@ impl BudgetService for RunsRoom {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ReadPolicy).await?;
         let accounts = match &request.payer {
-            Some(payer) => paddock_store::Select::of_company("accounts", permit.company())
+            Some(payer) => Select::of_company("accounts", permit.company())
                 .filter("id = ?", Some(read_payer(&permit, Some(payer))?.id)),
             None => store::of_all_but_runs(permit.company()),
         };

@@ -9,7 +9,7 @@ use paddock_api::{
 };
 use paddock_guard::Write;
 use paddock_store::{Conn, sql};
-use paddock_trust::{AnyId, Id, IssueId, Reason, table::Upkeep};
+use paddock_trust::{AnyId, Id, IssueId, Reason, RunKind, table::Upkeep};
 
 use crate::{
     RunsRoom,
@@ -43,7 +43,7 @@ pub async fn fingerprint(conn: &mut Conn, root: IssueId) -> Result<[u8; 32]> {
 
 /// What every write by a watchdog's run must pass, under the graph's lock. Its target was checked by its permit.
 pub async fn check_write(tx: &mut Conn, run: &Run) -> Result<()> {
-    if run.kind != paddock_trust::RunKind::Watchdog.into() {
+    if run.kind != RunKind::Watchdog.into() {
         return Ok(());
     }
     if store::get(tx, run.issue).await?.is_none_or(|watchdog| watchdog.agent != run.agent) {
