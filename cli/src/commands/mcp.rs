@@ -4,14 +4,18 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use paddock_api::{
-    Channel, field,
+    Channel, Error, field,
     policy::{GetCallerRequest, identity::Kind},
     runs::{CancelRunRequest, CreateIssueRequest, CreateRunRequest},
 };
-use paddock_mcp::{Config, Offered, Server, Servers};
+use paddock_gateway::{Door, Link};
+use paddock_mcp::{Config, Offered, Servers};
+use paddock_policy::token_file;
 use paddock_runner::Runner;
 use paddock_sandbox::inside;
-use paddock_text::inert;
+use paddock_text::{Secrets, inert};
+use paddock_trust::Service;
+use secrecy::SecretString;
 use serde_json::json;
 use tokio::io::{AsyncWriteExt, copy, stdin, stdout};
 
@@ -69,8 +73,8 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
         return bridge().await.map(|()| 0);
     }
     let (servers, stop) = (start(args.config.as_deref()).await?, paddock_server::shutdown_signal()?);
-    let serve = async |api: Channel, issue_id: &str| {
-        let server = Server::new(api, issue_id, servers.clone());
+    let serve = async |link: Link, issue_id: &str| {
+        let server = link.mcp_server(issue_id, servers.clone());
         let served = stop.run_until_cancelled(server.clone().serve((stdin(), stdout()))).await;
         server.drain().await;
         served.unwrap_or(Ok(()))
@@ -83,15 +87,19 @@ async fn in_a_run(
     args: &Args,
     Session { api, bare, token, .. }: &Session,
     options: &Options,
-    work: impl AsyncFnOnce(Channel, &str) -> Result<()>,
+    work: impl AsyncFnOnce(Link, &str) -> Result<()>,
 ) -> Result<()> {
     let caller =
         api.policy().get_caller(GetCallerRequest {}).await?.into_inner().identity.unwrap_or_default();
+    let own_token = || token.clone().context("PADDOCK_TOKEN is not set");
     let (agent_id, runner) = match caller.kind {
-        Some(Kind::Run(run)) => return work(api.clone(), &run.issue_id).await,
+        Some(Kind::Run(run)) => {
+            let door = Door::new(bare.clone(), own_token()?, Secrets::default());
+            return work(Link::new(door, gateway_credential(bare, options).await?), &run.issue_id).await;
+        }
         Some(Kind::AgentId(agent_id)) => {
-            let token = token.clone().context("PADDOCK_TOKEN is not set")?;
-            (agent_id, Runner { api: bare.clone(), token, gateway: None, driver: Default::default() })
+            let gateway = gateway_credential(bare, options).await?;
+            (agent_id, Runner { api: bare.clone(), token: own_token()?, gateway, driver: Default::default() })
         }
         _ if args.agent.is_some() => {
             (names::agent(api, args.agent.clone()).await?, run::runner(bare, options)?)
@@ -113,12 +121,24 @@ async fn in_a_run(
     };
     let run_id = field::required("run", api.runs().create_run(request).await?.into_inner().run)?.id;
     note(format_args!("paddock: serving MCP as run {run_id} on issue {issue_id}"));
-    let outcome = runner.hold(run_id.clone(), async |api| work(api, &issue_id).await).await;
+    let outcome = runner.hold(run_id.clone(), async |link| work(link, &issue_id).await).await;
     if outcome.is_err() {
         // If the claim was refused, nobody else will make it.
         let _ = api.runs().cancel_run(CancelRunRequest { run_id }).await;
     }
     outcome
+}
+
+/// The gateway's credential, if this host has one that the server knows.
+async fn gateway_credential(bare: &Channel, options: &Options) -> Result<Option<SecretString>> {
+    let Ok(token) = options.keys().and_then(|keys| Ok(keys.token(&token_file(Service::Gateway))?)) else {
+        return Ok(None);
+    };
+    match bare.as_caller(&token).policy().get_caller(GetCallerRequest {}).await.map_err(Error::from) {
+        Ok(_) => Ok(Some(token)),
+        Err(error) if error.is_refusal() => Ok(None),
+        Err(error) => Err(error.into()),
+    }
 }
 
 async fn bridge() -> Result<()> {

@@ -165,6 +165,7 @@ impl Explain {
             action: self.action.into(),
             issue_id: self.issue.clone().unwrap_or_default(),
             agent_id: names::agent(api, other.unwrap_or_else(|| agent_id.clone())).await?,
+            ..Default::default()
         };
         let request = ExplainRequest {
             agent_id,

@@ -24,7 +24,8 @@ pub struct Door {
     api: Channel,
     /// The token in the sandbox's environment. It stands for the current one, which is renewed out here.
     handed_out: SecretString,
-    secrets: Secrets,
+    /// The values that have been issued to the run.
+    pub(crate) secrets: Secrets,
     /// Calls through the door belong to the run's trace, whatever the agent says.
     pub(crate) span: Span,
     pub refusals: Refusals,
@@ -93,6 +94,11 @@ impl Door {
         self.api.as_caller(&self.state().token)
     }
 
+    /// Counts something that the gateway does for the run against the run's limit on calls.
+    pub(crate) fn count_call(&self) -> Result<()> {
+        self.charge(0).map(drop)
+    }
+
     pub(crate) fn has_used_gate(&self) -> bool {
         self.state().has_used_gate
     }
@@ -158,7 +164,9 @@ impl Door {
             self.news.notify_one();
         }
         match error {
-            Some(error) if error.is_refusal() => self.refusals.add(action, error.reason, None),
+            Some(error) if error.is_refusal() => {
+                self.refusals.add(action, error.reason, None);
+            }
             None if action == TakeStep::NAME => self.state().has_used_gate = true,
             _ => {}
         }

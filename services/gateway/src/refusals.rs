@@ -11,6 +11,8 @@ use paddock_trust::Reason;
 use serde::{Deserialize, Serialize};
 
 const MAX_DETAIL: usize = 200;
+/// The audit records for one action and reason. Later refusals are only counted.
+const MAX_RECORDS: u32 = 25;
 
 /// Requests of one kind that the proxy refused.
 #[derive(Clone, Serialize, Deserialize)]
@@ -25,6 +27,7 @@ pub struct Blocked {
 pub struct Refusals {
     kinds: Tally<&'static str>,
     details: Tally<String>,
+    recorded: Tally<&'static str>,
 }
 
 #[derive(Default)]
@@ -35,19 +38,30 @@ impl<K: Ord> Tally<K> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn add(&self, key: (K, Reason)) {
+    /// Gives the key's new count, or `None` if there is no room for another key.
+    fn add(&self, key: (K, Reason)) -> Option<u32> {
         let mut counts = self.counts();
-        if counts.len() < MAX_REFUSALS || counts.contains_key(&key) {
-            let count = counts.entry(key).or_default();
-            *count = count.saturating_add(1);
+        if counts.len() >= MAX_REFUSALS && !counts.contains_key(&key) {
+            return None;
         }
+        let count = counts.entry(key).or_default();
+        *count = count.saturating_add(1);
+        Some(*count)
     }
 }
 
 impl Refusals {
     pub fn add(&self, action: &'static str, reason: Reason, detail: Option<&str>) {
         self.kinds.add((action, reason));
-        detail.inspect(|detail| self.details.add((detail.chars().take(MAX_DETAIL).collect(), reason)));
+        if let Some(detail) = detail {
+            self.details.add((detail.chars().take(MAX_DETAIL).collect(), reason));
+        }
+    }
+
+    /// Takes one of the audit records that the run has for this kind of refusal, if any is left. Each kind has its
+    /// own, so that a flood of one hides no other.
+    pub fn take_record(&self, action: &'static str, reason: Reason) -> bool {
+        self.recorded.add((action, reason)).is_some_and(|count| count <= MAX_RECORDS)
     }
 
     /// For the run's record.

@@ -4,11 +4,8 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use paddock_api::{
-    Channel,
-    runs::{ClaimRunRequest, FinishRunRequest},
-};
-use paddock_gateway::Door;
+use paddock_api::runs::{ClaimRunRequest, FinishRunRequest};
+use paddock_gateway::{Door, Link};
 use paddock_text::Secrets;
 use secrecy::SecretString;
 
@@ -22,14 +19,14 @@ const LEASE: Duration = Duration::from_secs(12);
 
 impl Runner {
     /// Claims the run, and holds it while `work` calls the API as it.
-    pub async fn hold(&self, run_id: String, work: impl AsyncFnOnce(Channel) -> Result<()>) -> Result<()> {
+    pub async fn hold(&self, run_id: String, work: impl AsyncFnOnce(Link) -> Result<()>) -> Result<()> {
         let as_runner = self.api.as_caller(&self.token);
         let claim = ClaimRunRequest { run_id: run_id.clone(), runtime: None, lease: LEASE.try_into().ok() };
         let claimed = as_runner.runs().claim_run(claim).await?.into_inner();
         let door = Door::new(self.api.clone(), SecretString::from(claimed.token), Secrets::default());
         let (run, services) = (claimed.run.unwrap_or_default(), Services::new(&[]).1);
         let outcome = tokio::select! {
-            done = work(door.as_agent()) => done,
+            done = work(Link::new(door.clone(), self.gateway.clone())) => done,
             lost = lease::keep(&as_runner, &run, LEASE, &door, services) => Err(lost.into()),
         };
         let (exit_code, refusals) = (Some(outcome.is_err().into()), door.refusals.kinds());

@@ -206,8 +206,12 @@ impl SecretService for SecretsRoom {
     }
 
     async fn broker_secret(&self, request: Request<BrokerSecretRequest>) -> Reply<BrokerSecretResponse> {
-        let (call, BrokerSecretRequest { binding_id, host, method, path, recheck }) = Call::split(request)?;
-        let covers = |binding: &bindings::Usable| binding.route.covers(&host, &method, &path);
+        let (call, request) = Call::split(request)?;
+        let BrokerSecretRequest { binding_id, host, method, path, recheck, route } = request;
+        let covers = |binding: &bindings::Usable| {
+            binding.route.covers(&host, &method, &path)
+                && route.as_ref().is_none_or(|known| known.is_sent_like(&binding.route))
+        };
         let find = async |caller: &Caller| {
             bindings::by_id(
                 &mut self.guard.facts(),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use paddock_trust::{AnyId, Id, Reason};
+use paddock_trust::{AnyId, EGRESS, Id, Reason};
 use tokio::time::{sleep, timeout};
 
 use crate::{
@@ -12,6 +12,14 @@ use crate::{
 
 /// The built-in tool that stands for a model call.
 pub const MODEL_TOOL: &str = "model";
+/// The tool that stands for a request with a brokered credential that is neither a read nor a model call.
+pub const WRITE_TOOL: &str = "brokered_write";
+/// The argument that a brokered write has in place of a body that no person could read.
+pub const BODY_DIGEST: &str = "body_sha256";
+/// The action of a refused MCP message.
+pub const MCP: &str = "mcp";
+/// The kinds of request that the gateway refuses by itself.
+pub const GATEWAY_ACTIONS: [&str; 4] = [EGRESS, MODEL_TOOL, WRITE_TOOL, MCP];
 /// How much of a step's result is kept for a replay.
 pub const KEPT_RESULT: usize = 64 << 10;
 

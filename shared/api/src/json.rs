@@ -13,6 +13,35 @@ use crate::{Error, Result, Time, reflect};
 
 const TEXT: &str = "paddock.common.v1.Text";
 
+/// A parsed value takes up to this much memory, however short its text is.
+pub const BYTES_PER_VALUE: usize = 300;
+/// A text may hold this many values, and one more for each [`TEXT_PER_VALUE`] bytes.
+const FREE_VALUES: usize = 100_000;
+const TEXT_PER_VALUE: usize = 128;
+
+/// Counts the values in untrusted JSON, and refuses a text whose tree would be many times its own size.
+/// Call it before parsing. It allocates nothing, and does not check the syntax.
+pub fn check_values(name: &str, text: &[u8]) -> Result<usize> {
+    let mut values = 1;
+    let mut in_string = false;
+    let mut bytes = text.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' if in_string => {
+                bytes.next();
+            }
+            b',' | b'[' | b'{' if !in_string => values += 1,
+            _ => {}
+        }
+    }
+    let limit = FREE_VALUES + text.len() / TEXT_PER_VALUE;
+    if values > limit {
+        return Err(Error::too_large(name, limit, "JSON values").next("send bulk data as a string"));
+    }
+    Ok(values)
+}
+
 pub fn of<M: Message + Name>(message: &M) -> Result<Value> {
     Ok(object(&reflect::dynamic(message)?))
 }
@@ -116,6 +145,14 @@ fn word(kind: &EnumDescriptor, number: i32) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn only_values_outside_strings_are_counted() {
+        let count = |text: &str| super::check_values("text", text.as_bytes()).ok();
+        assert_eq!(count(r#"{"a,[{": ["\",,,", "\\", 1]}"#), Some(5));
+        assert_eq!(count(&format!("\"{}\"", ",".repeat(500_000))), Some(1));
+        assert_eq!(count(&format!(r#"["\\"{}]"#, ",0".repeat(500_000))), None);
+    }
+
     #[test]
     fn a_value_of_the_wrong_kind_is_named_by_its_place() {
         let read = super::read::<crate::runs::Review>(serde_json::json!({"findings": [{"line": "N/A"}]}));

@@ -111,6 +111,17 @@ impl Route {
         own.eq_ignore_ascii_case(other)
     }
 
+    /// Whether the gateway screens and sends a request in the same way on both routes.
+    pub fn is_sent_like(&self, other: &Self) -> bool {
+        self.model_api() == other.model_api()
+            && self.plaintext == other.plaintext
+            && self.header.eq_ignore_ascii_case(&other.header)
+    }
+
+    pub fn scheme(&self) -> &'static str {
+        if self.plaintext { "http" } else { "https" }
+    }
+
     pub fn covers(&self, host: &str, method: &str, path: &str) -> bool {
         let is_below = |prefix: &String| match prefix.trim_end_matches('/') {
             // No spelling of a path leads out of the whole host.
@@ -124,6 +135,15 @@ impl Route {
             && self.methods.iter().any(|own| own == method)
             && self.paths.iter().any(is_below)
     }
+}
+
+/// Whether any entry of an `egress` list covers a download of `url`, which has a scheme and no query.
+pub fn lists_download(egress: &[String], url: &str) -> bool {
+    let Some((scheme, rest)) = url.split_once("://") else { return false };
+    let Some(path_start) = rest.find('/') else { return false };
+    let (host, path) = rest.split_at(path_start);
+    let mut routes = egress.iter().flat_map(|entry| Route::for_egress(entry)).flatten();
+    routes.any(|route| route.scheme() == scheme && route.covers(host, "GET", path))
 }
 
 /// Whether every server reads `path` the same way, so that a prefix of it means what it seems to.

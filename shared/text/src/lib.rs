@@ -8,6 +8,7 @@
 //!
 //! Masking catches accidents. A program that holds a secret can always encode it some other way.
 
+mod escapes;
 mod filter;
 mod inert;
 mod secrets;

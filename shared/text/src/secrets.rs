@@ -9,10 +9,15 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use memchr::memmem::Finder;
 
+use crate::escapes::Escaping;
+
 const MASK: &[u8] = b"***";
 
 /// Shorter lines of a multi-line value, such as the braces of a JSON key file, are everyday text.
 const SHORTEST_LINE: usize = 8;
+
+/// Such as JSON in a string of other JSON, in a form's field.
+const ESCAPE_LAYERS: usize = 3;
 
 /// The values to mask. Clones share one set, so a value added during a run is masked from then on.
 #[derive(Clone, Default)]
@@ -47,6 +52,19 @@ impl Secrets {
     /// Whether there is nothing to mask.
     pub fn is_empty(&self) -> bool {
         self.read().is_empty()
+    }
+
+    /// Whether `text` holds any value, as it is or behind the escapes of JSON, a URL or a form.
+    pub fn appear_in(&self, text: &[u8]) -> bool {
+        !self.is_empty() && self.appear_behind(text, ESCAPE_LAYERS)
+    }
+
+    fn appear_behind(&self, text: &[u8], layers: usize) -> bool {
+        if self.read().iter().any(|finder| finder.find(text).is_some()) {
+            return true;
+        }
+        let mut unescaped = Escaping::ALL.into_iter().filter_map(|escaping| escaping.undo(text));
+        layers > 0 && unescaped.any(|plain| self.appear_behind(&plain, layers - 1))
     }
 
     /// Replaces every occurrence of every value with `***`.
@@ -137,6 +155,21 @@ mod tests {
     fn trimmed_values_and_substantial_lines_are_masked() {
         assert_eq!(masked(&[" key\n"], "<key>"), "<***>");
         assert_eq!(masked(&["{\n  first-long-line\r\n}"], "{ first-long-line }"), "{ *** }");
+    }
+
+    #[test]
+    fn a_value_is_found_behind_escapes() {
+        let secrets = Secrets::default();
+        secrets.add("a/\"b\" c+🔑".as_bytes());
+        for text in [
+            r#"\u0061\/\"b\" c+\ud83d\udd11"#,
+            r#"a/\\\"b\\\" c+🔑"#,
+            "a%2f%22b%22%20c+%F0%9F%94%91",
+            "a%2F%5C%22b%5C%22+c%2B🔑",
+        ] {
+            assert!(secrets.appear_in(text.as_bytes()), "{text}");
+        }
+        assert!(!secrets.appear_in(br#"a/"b" c+\ud83d %f \u12 \"#));
     }
 
     #[test]

@@ -88,6 +88,7 @@ reasons! {
         EgressNotListed: "Nothing lists that host, method and path for the run.",
         PrivateAddress: "The host's address is private or link-local, and the operator has not listed it as such.",
         ProviderFeatureDenied: "A model request asks the provider to fetch, run or keep something.",
+        SecretInArguments: "A call that the gateway would carry out holds a secret that was issued to the run.",
         ModelNotPriced: "A budget for money covers the run, and the model has no price.",
         LowTrustRuntimeServicesDenied: "Runtime services need the tool class `runtime.manage`.",
     }

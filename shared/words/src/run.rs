@@ -92,6 +92,7 @@ pub fn why(step: &Step, name: impl Fn(&Actor) -> String) -> String {
             let found = if state == StepState::NotDone { "did not happen" } else { "happened" };
             format!("{allowed}; its outcome was unknown, and {} said that it {found}", name(person))
         }
+        StepState::NotDone => format!("{allowed}; the gateway found that it did not happen"),
         StepState::Replayed => {
             format!("replayed from step {}, which had the same key", step.original_step_id)
         }
@@ -103,6 +104,11 @@ pub fn why(step: &Step, name: impl Fn(&Actor) -> String) -> String {
 }
 
 pub fn call_story(call: &AuditRecord) -> String {
+    if let Ok(reason) = call.reason.parse::<Reason>()
+        && call.method.ends_with("/RecordRefusal")
+    {
+        return format!("call {}: refused ({reason}) by the gateway: {}", call.action, reason.meaning());
+    }
     let within = if call.source.is_empty() {
         "the built-in rules".into()
     } else {

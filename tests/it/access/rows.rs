@@ -199,6 +199,7 @@ pub fn rows() -> Vec<Row> {
     add("ListRuns ListSteps", None, &[(Own, PEOPLE, &LIVE.replace("bridge", ""))]);
     add("SetRuntimeService", None, &[(Own, APPROVERS, "standard tainted"), (Other, APPROVERS, "")]);
     add("ValidatePlan BeginStep FinishStep", None, &[(Own, "", RUNS)]);
+    add("RecordRefusal", Some("gateway"), &[(Own, "", RUNS)]);
     add("SettleStep ResumeRun", None, &[(Other, APPROVERS, "")]);
     add("SetBudgets RaiseBudget", None, &[(Own, ADMINS, THEIRS)]);
     add("SetPaused", None, &[(Own, APPROVERS, THEIRS)]);
@@ -281,6 +282,7 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
         "ExpireCards" => json!({"issue_id": fresh, "expiry": "EXPIRY_ISSUE_CLOSED"}),
         "BeginStep" => json!({"step": {"tool": "shell", "arguments": r#"{"command": "ls"}"#}}),
         "FinishStep" => json!({"step_id": step, "state": "STEP_STATE_SUCCEEDED"}),
+        "RecordRefusal" => json!({"action": "egress", "reason": "egress_not_listed"}),
         "SettleStep" => json!({"step_id": step}),
         "SetBudgets" => {
             json!({"budgets": [{"payer": {"level": "LEVEL_COMPANY"}, "lifetime": {"tokens": 1}}]})

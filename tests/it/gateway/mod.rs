@@ -1,18 +1,35 @@
 //! The proxy of one contained run, in front of the real services.
 
 mod egress;
+mod grants;
+mod mcp;
+mod memory;
 mod models;
+mod narrowing;
+mod refusals;
+mod writes;
 
 use std::sync::Arc;
 
 use paddock_api::policy::{Launch, Price, Rates};
 use paddock_gateway::{Door, Proxy, Settings};
+use paddock_text::Secrets;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use crate::rig::{Provider, Run, Text, World};
 
 pub const KEY: &str = "sk-canary-7c1e0d52b9a4";
+pub const ISSUED: &str = "issued/\"canary\" 5e1f";
+
+/// For a script in a sandbox. `http METHOD URL FILE` sends a request for a URL at the gateway, and prints its status.
+pub const HTTP: &str = r#"
+http() {
+  bash -c 'at=${1#http://}; address=${at%%/*}; exec 3<>"/dev/tcp/${address/://}"
+    printf "$0 /%s HTTP/1.1\r\nhost: h\r\ncontent-length: %s\r\n\r\n" "${at#*/}" "$(wc -c <"$2")" >&3
+    cat "$2" >&3; read -r _ status _ <&3; printf "%s " "$status"' "$@"
+}
+"#;
 
 pub struct Gateway {
     pub world: World,
@@ -58,8 +75,20 @@ impl Gateway {
             prices: vec![Price { name: "m".into(), rates, ..Price::default() }],
             ..Launch::default()
         };
-        let door = Door::new(world.bare.0.clone(), run.token.as_str().into(), Default::default());
-        let proxy = Proxy::new(door, Some(world.token("gateway").into()), (&run.issue, &launch), settings)
+        Self::serve_launch(world, run, &launch, settings).await
+    }
+
+    /// The run has been issued the secret [`ISSUED`].
+    pub async fn serve_launch(
+        world: &World,
+        run: &Run,
+        launch: &Launch,
+        settings: Settings,
+    ) -> (Arc<Proxy>, String) {
+        let issued = Secrets::default();
+        issued.add(ISSUED.as_bytes());
+        let door = Door::new(world.bare.0.clone(), run.token.as_str().into(), issued);
+        let proxy = Proxy::new(door, Some(world.token("gateway").into()), (&run.issue, launch), settings)
             .await
             .unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -92,6 +121,31 @@ impl Gateway {
         };
         let spent = crate::rig::eventually("every call is settled", settled).await;
         (spent["tokens"].as_u64().unwrap(), spent["money_micros"].as_u64().unwrap())
+    }
+
+    pub async fn taint(&self) {
+        self.run.via(&self.world.token("runs")).ok("TaintRun", json!({})).await;
+    }
+
+    pub async fn steps(&self) -> Vec<Value> {
+        self.run.list("ListSteps", json!({})).await.unwrap()
+    }
+
+    /// Waits until the run's last step is held for a person, and gives it.
+    pub async fn held_step(&self) -> Value {
+        let is_held = |step: &Value| step["state"] == "STEP_STATE_AWAITING_APPROVAL" && step["card_id"] != "";
+        crate::rig::eventually("a step is held", async || self.steps().await.pop().filter(is_held)).await
+    }
+
+    /// The arguments that the card of a held step shows.
+    pub async fn shown(&self, held: &Value) -> Value {
+        let card = self.world.admin.ok("GetCard", json!({"card_id": held["card_id"]})).await;
+        card["card"]["payload"]["request_confirmation"]["target"].text().parse().unwrap()
+    }
+
+    /// `method` is `AcceptCard` or `RejectCard`.
+    pub async fn answer(&self, method: &str, held: &Value) {
+        crate::gate::decide(&self.world.admin, method, held, json!({})).await;
     }
 
     pub async fn last_step(&self) -> String {

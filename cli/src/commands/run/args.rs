@@ -37,11 +37,11 @@ pub struct Args {
     pub agent: Option<String>,
     /// Work on this issue, under the policy that it has, and make no new one
     #[arg(long, value_name = "ID", help_heading = "Declared work")]
-    #[arg(conflicts_with_all = ["task", "tool_class", "project", "parent"])]
+    #[arg(conflicts_with_all = ["task", "tool_class", "binding", "project", "parent"])]
     pub issue: Option<String>,
     /// Try an ended run again, as its agent and on its issue. What it did outside is not repeated
     #[arg(long, value_name = "RUN", help_heading = "Declared work")]
-    #[arg(conflicts_with_all = ["agent", "issue", "parent", "project", "preset", "task", "parent_run", "tool_class"])]
+    #[arg(conflicts_with_all = ["agent", "issue", "parent", "project", "preset", "task", "parent_run", "tool_class", "binding"])]
     pub retry: Option<String>,
     /// Draw on this run's budget, and keep its boundary and taint. The new issue goes under that run's
     #[arg(long, value_name = "RUN", help_heading = "Declared work")]
@@ -84,6 +84,9 @@ pub struct Common {
     /// Grant the new issue these tool classes, besides the built-in `workspace`
     #[arg(long, value_name = "CLASS", value_delimiter = ',')]
     pub tool_class: Vec<String>,
+    /// Grant the new issue these brokered bindings, besides the agent's routes to models
+    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Gateway")]
+    pub binding: Vec<String>,
 
     /// Put the new issue in this project
     #[arg(long, value_name = "NAME", help_heading = "Declared work")]

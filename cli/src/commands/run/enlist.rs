@@ -1,6 +1,6 @@
 //! Makes the records for a run: its agent, its issue under a parent, its bindings, and the queued run.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use paddock_api::{
     Channel, Error, all,
     common::{Owner, Preset, Variable, variable::Source as Value},
@@ -16,7 +16,7 @@ use paddock_trust::{AnyId, EGRESS, Id, Reason, WORKSPACE_TOOLS};
 use paddock_workspace::Source;
 
 use super::Args;
-use crate::{input, names};
+use crate::{input, names, print::note};
 
 /// The agent that runs are made as when none is named.
 const DEFAULT_AGENT: &str = "local";
@@ -68,13 +68,49 @@ pub async fn default_agent(api: &Channel) -> Result<String> {
     }
 }
 
-/// The brokered bindings that are declared for the agent itself.
-pub async fn brokered(api: &Channel, agent: &AgentConfig) -> Result<Vec<String>> {
-    let bindings = all!(api.secrets(), list_bindings, ListBindingsRequest::default(), bindings);
-    let is_its_own = |binding: &Binding| {
-        binding.mode() == Mode::Brokered && binding.target_id == agent.id && binding.run_id.is_empty()
-    };
-    Ok(bindings.into_iter().filter(is_its_own).map(|binding| binding.id).collect())
+/// The brokered bindings that the new issue grants: a declared agent's own routes to models, and those that
+/// `--binding` names. Any other route acts with a real credential, so it is never granted unasked.
+pub async fn brokered(api: &Channel, args: &Args, agent: &AgentConfig) -> Result<Vec<String>> {
+    if is_contained(agent) {
+        ensure!(
+            args.binding.is_empty(),
+            "the agent's own boundary decides which bindings it may use; list them there, and leave out --binding"
+        );
+        return Ok(Vec::new());
+    }
+    if args.agent.is_none() && args.binding.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut bindings = all!(api.secrets(), list_bindings, ListBindingsRequest::default(), bindings);
+    bindings.retain(|binding| {
+        let is_another_agents = binding.owner() == Owner::Agent && binding.target_id != agent.id;
+        binding.mode() == Mode::Brokered && binding.run_id.is_empty() && !is_another_agents
+    });
+
+    let mut granted = Vec::new();
+    for name in &args.binding {
+        let named = bindings.iter().find(|binding| binding.name == *name || binding.id == *name);
+        let missing = || {
+            Error::not_found(&format!("brokered binding as `{name}` for the agent `{}`", agent.name))
+                .next("see `paddock binding list`")
+        };
+        granted.push(named.ok_or_else(missing)?.id.clone());
+    }
+    let makes_boundary = args.issue.is_none() && args.preset == Preset::LowTrustReview;
+    for binding in bindings {
+        if args.agent.is_none() || binding.target_id != agent.id || granted.contains(&binding.id) {
+            continue;
+        }
+        if binding.route.is_some_and(|route| route.model_api().is_some()) {
+            granted.push(binding.id);
+        } else if makes_boundary {
+            let name = binding.name;
+            note(format_args!(
+                "paddock: note: the route `{name}` is not granted; to use it, pass --binding {name}"
+            ));
+        }
+    }
+    Ok(granted)
 }
 
 /// What `--secret` asks for.

@@ -178,9 +178,7 @@ impl Attempt<'_> {
             );
             wanted.bindings.extend(self.providers.iter().map(|provider| provider.binding_id.clone()));
         }
-        if self.args.agent.is_some() {
-            wanted.bindings.extend(enlist::brokered(api, &agent).await?);
-        }
+        wanted.bindings.extend(enlist::brokered(api, self.args, &agent).await?);
         let secrets = enlist::Secrets::bind(api, self.args, &agent.id).await?;
         let outcome = async {
             let queued =

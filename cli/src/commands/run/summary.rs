@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use paddock_api::{
     Channel, all,
-    gate::MODEL_TOOL,
+    gate::{GATEWAY_ACTIONS, MODEL_TOOL, WRITE_TOOL},
     json, money,
     runs::{
         Findings, GetIssueRequest, ListArtifactsRequest, ListRunsRequest, ListStepsRequest, Run, Step,
@@ -14,7 +14,7 @@ use paddock_api::{
 };
 use paddock_gateway::{Blocked, Spend, Traffic};
 use paddock_text::inert_line;
-use paddock_trust::{EGRESS, Reason};
+use paddock_trust::Reason;
 use serde_json::{Value, json};
 use strum::VariantArray;
 
@@ -125,7 +125,7 @@ impl Summary {
             }
         };
         let of_api = self.run.iter().flat_map(|run| &run.refusals).filter(|refusal| {
-            self.traffic.blocked.is_empty() || ![EGRESS, MODEL_TOOL].contains(&&*refusal.action)
+            self.traffic.blocked.is_empty() || !GATEWAY_ACTIONS.contains(&&*refusal.action)
         });
         // Where the gateway has given details, its counts in the record would only repeat them.
         for refusal in of_api {
@@ -141,7 +141,7 @@ impl Summary {
         {
             let (tool, ruling) =
                 (step.tool.clone().unwrap_or_default().text, step.ruling.clone().unwrap_or_default());
-            if tool != MODEL_TOOL || self.traffic.blocked.is_empty() {
+            if ![MODEL_TOOL, WRITE_TOOL].contains(&tool.as_str()) || self.traffic.blocked.is_empty() {
                 add(&ruling.reason, format!("{tool}: {}", ruling.message), 1);
             }
         }

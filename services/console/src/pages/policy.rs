@@ -186,8 +186,12 @@ async fn explain(visit: &Visit) -> Result<Markup> {
     if action != Action::Unspecified {
         let target =
             Some(query.get("target")).filter(|target| !target.is_empty()).unwrap_or(issue_id.clone());
-        let question =
-            Some(Question { action: action.into(), issue_id: target, agent_id: query.get("other") });
+        let question = Some(Question {
+            action: action.into(),
+            issue_id: target,
+            agent_id: query.get("other"),
+            ..Default::default()
+        });
         answer =
             api.policy().explain(ExplainRequest { agent_id, issue_id, question }).await?.into_inner().answer;
     }

@@ -24,6 +24,8 @@ use super::{quarantine, timeline};
 use crate::{fault::Page, fields::Fields, parts::*, visit::Visit};
 
 const STEPS: i32 = 100;
+/// From each service. It is several times what the gateway records of one kind, so that one kind hides no other.
+const REFUSALS: i32 = 200;
 const LOG_TAIL: u32 = 64 << 10;
 
 /// The end of the log, and whether there is more before it.
@@ -109,7 +111,7 @@ pub async fn show(visit: Visit, Path(run_id): Path<String>) -> Page {
     let run = api.runs().get_run(GetRunRequest { run_id }).await?.into_inner().run.unwrap_or_default();
     let (id, (mut steps, mut budgets, mut issues, mut held)) =
         (|| run.id.clone(), (api.steps(), api.budgets(), api.issues(), api.quarantine()));
-    let calls = AuditQuery { run_id: id(), newest_first: true, page_size: 20, ..Default::default() };
+    let calls = AuditQuery { run_id: id(), newest_first: true, page_size: REFUSALS, ..Default::default() };
     let (steps, accounts, issue, held) = tokio::try_join!(
         steps.list_steps(ListStepsRequest {
             run_id: id(),

@@ -19,9 +19,11 @@ use rmcp::{
     },
     service::RequestContext,
 };
-use serde_json::Value;
 
-use crate::{Offered, Server, servers::Upstream};
+use crate::{
+    Offered, Server,
+    servers::{Upstream, masked},
+};
 
 /// Clients give up on a call that shows no progress.
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
@@ -36,6 +38,7 @@ fn proposal(offered: &Offered) -> Proposal {
     Proposal {
         tool: offered.tool.name.to_string(),
         schema_digest: offered.digest.clone(),
+        on_host: true,
         ..Proposal::default()
     }
 }
@@ -46,7 +49,7 @@ impl Server {
         let mut tools = Vec::new();
         for offered in self.servers.tools().await.map_err(unavailable)?.chunks(MAX_PLAN) {
             let plan = ValidatePlanRequest { steps: offered.iter().map(proposal).collect() };
-            let rulings = self.api.steps().validate_plan(plan).await?.into_inner().rulings;
+            let rulings = self.run.as_gateway.steps().validate_plan(plan).await?.into_inner().rulings;
             for (offered, ruling) in offered.iter().zip(rulings) {
                 match ruling.reason.parse() {
                     Ok(Reason::ToolNotDeclared) => tracing::warn!(
@@ -68,13 +71,20 @@ impl Server {
         arguments: JsonObject,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResult> {
-        // As it is now, since a server can change a tool at any time.
-        let (name, offered) = (server.offered_name(&tool), server.tools().await.map_err(unavailable)?);
-        let offered = offered
-            .iter()
-            .find(|offered| offered.tool.name == name)
-            .ok_or_else(|| Error::not_found("tool"))?;
-        let step = Proposal { arguments: Value::Object(arguments.clone()).to_string(), ..proposal(offered) };
+        let Some(offered) = server.tool(&tool).await.map_err(unavailable)? else {
+            return Err(self.refuse(Error::not_found("tool")).await);
+        };
+        let step = Proposal {
+            arguments: serde_json::to_string(&arguments).map_err(Error::internal)?,
+            place: Some(server.place.clone()),
+            ..proposal(&offered)
+        };
+        if self.run.issued.appear_in(step.arguments.as_bytes()) {
+            let message = "the arguments hold a secret that was issued to this run";
+            return Err(self
+                .refuse(Error::new(Reason::SecretInArguments, message).next("leave it out"))
+                .await);
+        }
 
         let this = self.clone();
         // In a task of its own, so that a step that has begun is finished even if the client has gone.
@@ -85,19 +95,33 @@ impl Server {
                 Decision::Replay => return Ok(replayed(answer.replay.unwrap_or_default())),
                 _ => return Err(answer.ruling.unwrap_or_default().into_error()),
             }
+            // A person's yes is for the tool as it was, and the server may have changed it during the wait.
+            if !answer.card_id.is_empty()
+                && let Err(error) = this.check_unchanged(&server, &tool, &offered).await
+            {
+                let _ = this.finish(answer.step_id, StepState::NotDone, String::new()).await;
+                return Err(error);
+            }
             let (state, result) =
                 run(&server, CallToolRequestParams::new(tool).with_arguments(arguments)).await;
             let result = server.masked(result).map_err(Error::internal)?;
-            let kept = gate::result_to_send(&serde_json::to_string(&result).map_err(Error::internal)?);
-            let finish = FinishStepRequest {
-                step_id: answer.step_id,
-                state: state.into(),
-                result: kept,
-                ..Default::default()
-            };
-            gate::finish(&this.api, finish).await.map(|_| result)
+            let kept = masked(&result, &this.run.issued).map_err(Error::internal)?;
+            this.finish(answer.step_id, state, gate::result_to_send(&kept.to_string())).await?;
+            Ok(result)
         });
         call.await.map_err(Error::internal)?
+    }
+
+    async fn check_unchanged(&self, server: &Upstream, tool: &str, judged: &Offered) -> Result<()> {
+        match server.tool(tool).await.map_err(unavailable)? {
+            Some(now) if now.digest == judged.digest => Ok(()),
+            _ => Err(self.refuse(Error::plain(Reason::ToolNotDeclared)).await),
+        }
+    }
+
+    async fn finish(&self, step_id: String, state: StepState, result: String) -> Result<()> {
+        let request = FinishStepRequest { step_id, state: state.into(), result, ..Default::default() };
+        gate::finish(&self.run.as_gateway, request).await.map(drop)
     }
 
     /// Waits for a person for as long as the client does. The card outlives the wait, so a second call finds it.
@@ -115,7 +139,7 @@ impl Server {
         // A call to the gate is never dropped half way, or a step could begin that nobody finishes.
         let asking = async {
             loop {
-                let answer = gate::begin(&self.api, step.clone(), Held::WaitOnce).await?;
+                let answer = gate::begin(&self.run.as_gateway, step.clone(), Held::WaitOnce).await?;
                 if answer.decision() != Decision::Confirm || context.ct.is_cancelled() {
                     return Ok(answer);
                 }

@@ -6,12 +6,16 @@
 mod actions;
 mod config;
 mod governed;
+mod line;
 mod servers;
+mod transport;
 
 use std::sync::Arc;
 
 pub use config::Config;
-use paddock_api::Channel;
+use futures_util::future::BoxFuture;
+use paddock_api::{Channel, Error};
+use paddock_text::Secrets;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
@@ -21,24 +25,56 @@ use rmcp::{
     service::RequestContext,
 };
 pub use servers::{Offered, Servers};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    sync::Semaphore,
+};
 use tokio_util::task::TaskTracker;
+
+use crate::transport::{Allowance, Bounded};
 
 /// The name that agents are given this server under.
 pub const NAME: &str = "paddock";
 
+/// More clients of one run wait.
+const MAX_SESSIONS: usize = 16;
+
+/// What the server needs of its run.
+pub struct RunAccess {
+    /// For Paddock's own actions.
+    pub as_agent: Channel,
+    /// For the steps of other servers' tools.
+    pub as_gateway: Channel,
+    /// The secrets that have been issued to the run.
+    pub issued: Secrets,
+    pub refusals: Box<dyn RefusalLog>,
+}
+
+/// Hears of what the server refuses by itself, which no service has a record of.
+pub trait RefusalLog: Send + Sync {
+    fn record<'a>(&'a self, error: &'a Error) -> BoxFuture<'a, ()>;
+}
+
 #[derive(Clone)]
 pub struct Server {
-    /// As the run.
-    api: Channel,
+    run: Arc<RunAccess>,
     issue_id: Arc<str>,
     servers: Servers,
     calls: TaskTracker,
+    sessions: Arc<Semaphore>,
+    allowance: Allowance,
 }
 
 impl Server {
-    pub fn new(api: Channel, issue_id: &str, servers: Servers) -> Self {
-        Self { api, issue_id: issue_id.into(), servers, calls: TaskTracker::new() }
+    pub fn new(run: RunAccess, issue_id: &str, servers: Servers) -> Self {
+        Self {
+            run: Arc::new(run),
+            issue_id: issue_id.into(),
+            servers,
+            calls: TaskTracker::new(),
+            sessions: Arc::new(Semaphore::new(MAX_SESSIONS)),
+            allowance: Allowance::default(),
+        }
     }
 
     /// Serves one client until it hangs up.
@@ -46,7 +82,10 @@ impl Server {
         self,
         streams: (impl AsyncRead + Unpin + Send + 'static, impl AsyncWrite + Unpin + Send + 'static),
     ) -> anyhow::Result<()> {
-        ServiceExt::serve(self, streams).await?.waiting().await?;
+        let _session = self.sessions.clone().acquire_owned().await?;
+        let (reader, writer) = streams;
+        let transport = Bounded::new(reader, writer, self.allowance.clone(), self.run.clone());
+        ServiceExt::serve(self, transport).await?.waiting().await?;
         Ok(())
     }
 
@@ -55,10 +94,16 @@ impl Server {
         self.calls.close();
         let _ = tokio::time::timeout(std::time::Duration::from_secs(5), self.calls.wait()).await;
     }
+
+    /// Records `error`, and gives it back.
+    async fn refuse(&self, error: Error) -> Error {
+        self.run.refusals.record(&error).await;
+        error
+    }
 }
 
 /// As a result, so that the model reads it and can go another way.
-fn failure(error: &paddock_api::Error) -> CallToolResult {
+fn failure(error: &Error) -> CallToolResult {
     let next = error.next.as_ref().map(|next| format!("; {next}")).unwrap_or_default();
     CallToolResult::error(vec![ContentBlock::text(format!("paddock: {error}{next}"))])
 }
@@ -89,7 +134,10 @@ impl ServerHandler for Server {
         let arguments = request.arguments.unwrap_or_default();
         let outcome = match self.servers.find(&request.name) {
             Some((server, tool)) => self.call_governed(server, tool, arguments, context).await,
-            None => actions::call(&self.api, &self.issue_id, &request.name, arguments).await,
+            None if actions::tools().iter().any(|tool| tool.name == request.name) => {
+                actions::call(&self.run.as_agent, &self.issue_id, &request.name, arguments).await
+            }
+            None => Err(self.refuse(Error::not_found("tool")).await),
         };
         Ok(outcome.unwrap_or_else(|error| failure(&error)).into())
     }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, path::Path, process::Stdio, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
+use paddock_api::runs::Place;
 use paddock_text::Secrets;
 use rmcp::{
     RoleClient,
@@ -35,6 +36,8 @@ pub(crate) struct Upstream {
     name: String,
     pub client: RunningService<RoleClient, ()>,
     secrets: Secrets,
+    /// Where its tools act, for the guardrails.
+    pub place: Place,
 }
 
 /// A server's tool, under the name `SERVER__TOOL`.
@@ -48,6 +51,7 @@ pub struct Offered {
 impl Servers {
     pub async fn start(Config { servers, directory, secrets }: Config) -> Result<Self> {
         let start = async |(name, transport): (String, Transport)| {
+            let place = place(&transport, &directory);
             let started = tokio::time::timeout(START_WITHIN, connect(transport, &directory)).await;
             let client = started.context("it gave no answer").flatten().map_err(|error| {
                 let said = secrets.mask(format!("{error:#}").as_bytes()).into_owned();
@@ -55,7 +59,7 @@ impl Servers {
             })?;
             // Or a tool that has changed could pass under its old digest.
             client.set_response_cache_config(rmcp::ClientCacheConfig::disabled()).await;
-            anyhow::Ok((name.clone(), Arc::new(Upstream { name, client, secrets: secrets.clone() })))
+            anyhow::Ok((name.clone(), Arc::new(Upstream { name, client, secrets: secrets.clone(), place })))
         };
         let started = futures_util::future::try_join_all(servers.into_iter().map(start)).await?;
         Ok(Self(Arc::new(started.into_iter().collect())))
@@ -75,6 +79,18 @@ impl Servers {
     pub(crate) fn find(&self, name: &str) -> Option<(Arc<Upstream>, String)> {
         let (server, tool) = name.split_once("__")?;
         Some((self.0.get(server)?.clone(), tool.to_owned()))
+    }
+}
+
+/// Nothing is known of the directories of a server that is reached by URL.
+fn place(transport: &Transport, directory: &Path) -> Place {
+    let Transport::Program { env, .. } = transport else { return Place::default() };
+    let directory = directory.to_string_lossy().into_owned();
+    let home = env.get("HOME").cloned().or_else(|| std::env::var("HOME").ok());
+    Place {
+        cwd: directory.clone(),
+        workspace: directory,
+        home: home.filter(|home| home.starts_with('/')).unwrap_or_default(),
     }
 }
 
@@ -137,8 +153,14 @@ impl Upstream {
         format!("mcp.{}", self.name)
     }
 
-    pub fn offered_name(&self, tool: &str) -> String {
+    fn offered_name(&self, tool: &str) -> String {
         format!("{}__{tool}", self.name)
+    }
+
+    /// The tool as it is now, since a server can change one at any time. `name` is the server's own for it.
+    pub async fn tool(&self, name: &str) -> Result<Option<Offered>> {
+        let name = self.offered_name(name);
+        Ok(self.tools().await?.into_iter().find(|offered| offered.tool.name == name))
     }
 
     pub async fn tools(&self) -> Result<Vec<Offered>> {
@@ -160,18 +182,23 @@ impl Upstream {
 
     /// `message` without the credentials that the servers were given.
     pub fn masked<T: Serialize + DeserializeOwned>(&self, message: T) -> serde_json::Result<T> {
-        fn mask(value: &mut Value, secrets: &Secrets) {
-            match value {
-                Value::String(text) => {
-                    *text = String::from_utf8_lossy(&secrets.mask(text.as_bytes())).into_owned()
-                }
-                Value::Array(items) => items.iter_mut().for_each(|item| mask(item, secrets)),
-                Value::Object(fields) => fields.values_mut().for_each(|field| mask(field, secrets)),
-                _ => {}
-            }
-        }
-        let mut value = serde_json::to_value(message)?;
-        mask(&mut value, &self.secrets);
-        serde_json::from_value(value)
+        serde_json::from_value(masked(message, &self.secrets)?)
     }
+}
+
+/// The JSON of `message`, with `secrets` masked in every string.
+pub(crate) fn masked(message: impl Serialize, secrets: &Secrets) -> serde_json::Result<Value> {
+    fn mask(value: &mut Value, secrets: &Secrets) {
+        match value {
+            Value::String(text) => {
+                *text = String::from_utf8_lossy(&secrets.mask(text.as_bytes())).into_owned()
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| mask(item, secrets)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| mask(field, secrets)),
+            _ => {}
+        }
+    }
+    let mut value = serde_json::to_value(message)?;
+    mask(&mut value, secrets);
+    Ok(value)
 }

@@ -4,6 +4,7 @@
 //! screen, and bound its cost -> reserve that, and get the key -> send -> pass back, reading usage -> settle
 //! ```
 
+mod allowance;
 mod meter;
 pub mod observe;
 mod prices;
@@ -13,6 +14,7 @@ mod usage;
 
 use std::{sync::Arc, time::Duration};
 
+pub use allowance::ReadAllowance;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode, header::CONTENT_TYPE};
 use hyper::body::Incoming;
@@ -23,9 +25,9 @@ use paddock_api::{
     runs::{Decision, FinishStepRequest, Proposal, StepState, Usage},
     secrets::ModelApi,
 };
-use paddock_trust::Reason;
+use paddock_trust::{Action, Reason, table::TakeStep};
 pub use prices::Prices;
-use tokio::{sync::SemaphorePermit, time::sleep};
+use tokio::time::sleep;
 use tracing::Instrument;
 
 use self::{
@@ -35,7 +37,7 @@ use self::{
 use crate::proxy::{
     Proxy, Target,
     relay::{Relay, Reply},
-    upstream::{keep, read_body},
+    upstream::keep,
 };
 
 const HEADERS: [&str; 5] = ["accept", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta"];
@@ -46,11 +48,10 @@ const PAUSES_MS: [u64; 5] = [10, 50, 250, 1_000, 3_000];
 const UNHOOKED: &str = "the agent asked for its model before its hook had called in, so its steps would not be checked; \
                         update the agent, or pass --no-hooks to rely on the sandbox alone";
 
-/// A request that is ready to go, and its place among those that are held in memory.
-struct Outgoing<'a> {
+/// A request that is ready to go.
+struct Outgoing {
     target: Target,
     message: (HeaderMap, Bytes),
-    turn: SemaphorePermit<'a>,
 }
 
 pub async fn call(
@@ -66,18 +67,19 @@ pub async fn call(
         return Err(Error::new(Reason::ActionNotPermitted, "the agent's hook has not called in"));
     }
     let (head, body) = request.into_parts();
-    let turn = proxy.bodies.acquire().await.map_err(Error::internal)?;
-    let Prepared { body, bound } = endpoint.prepare(
+    let mut body = proxy.bodies.read(body).await?;
+    let Prepared { body: rewritten, bound } = endpoint.prepare(
         (target.exit.route.host_name(), &target.path),
-        &read_body(body).await?,
+        &body.bytes,
         &proxy.settings.features,
     )?;
+    body.bytes = rewritten;
 
     let mut headers = keep(&head.headers, &HEADERS);
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     let query = target.query.iter().flat_map(|query| query.split('&')).find(|pair| QUERIES.contains(pair));
     let target = Target { query: query.map(Into::into), ..target.clone() };
-    let outgoing = Outgoing { target, message: (headers, body), turn };
+    let outgoing = Outgoing { target, message: (headers, body.into_bytes()) };
     let (mut reading, mut relay) = (Reading::new(api), None);
 
     let Some(bound) = bound else {
@@ -131,7 +133,7 @@ async fn reserve(proxy: &Proxy, most: Usage, unpriced: bool) -> Result<String> {
         let ruling = answer.ruling.unwrap_or_default();
         match pauses.next() {
             _ if ruling.decision() == Decision::Proceed => return Ok(answer.step_id),
-            _ if !ruling.retryable => return Err(ruling.into_error()),
+            _ if !ruling.retryable => return Err(ruling.into_error().during(TakeStep::NAME)),
             Some(pause) => sleep(Duration::from_millis(pause)).await,
             None => return Err(Error::new(Reason::Overloaded, ruling.message)),
         }
@@ -141,7 +143,7 @@ async fn reserve(proxy: &Proxy, most: Usage, unpriced: bool) -> Result<String> {
 /// What was read so far stays in `reading`, and the open response in `relay`, however this ends.
 async fn exchange(
     proxy: &Proxy,
-    Outgoing { target, message, turn }: Outgoing<'_>,
+    Outgoing { target, message }: Outgoing,
     key: &[u8],
     reply: &mut Reply,
     reading: &mut Reading,
@@ -152,7 +154,6 @@ async fn exchange(
         else {
             return Ok(());
         };
-        drop(turn);
         let response = sent.map_err(|failure| {
             if !failure.was_sent {
                 reading.free();
@@ -168,7 +169,7 @@ async fn exchange(
         }
         let relay = relay.insert(reply.relay(response, Some(key))?);
         if status.is_success() {
-            reading.follow(relay, is_stream).await;
+            reading.follow(relay, is_stream, proxy.responses.share()).await;
         } else {
             let answer = format!("{} answered {status}", target.exit.route.host);
             proxy.meter.note_failure(answer.clone());

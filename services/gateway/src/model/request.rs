@@ -4,7 +4,7 @@
 
 use bytes::Bytes;
 use http::Method;
-use paddock_api::{Error, Result, route::is_plain_path, secrets::ModelApi};
+use paddock_api::{Error, Result, json::check_values, route::is_plain_path, secrets::ModelApi};
 use serde_json::{Map, Value, json};
 
 use super::screen::{Media, Screen, denied, items, plain};
@@ -15,6 +15,8 @@ const PER_IMAGE: u64 = 50_000;
 /// No model reads more, so this also bounds a document, whose size says nothing of its pages.
 const LONGEST_INPUT: u64 = 2_000_000;
 const MAX_MODEL_NAME: usize = 128;
+/// Room for the fields that the gateway adds, so that a large request's buffer need not double for them.
+const ADDED_BYTES: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Endpoint {
@@ -97,6 +99,7 @@ impl Endpoint {
         if self == Self::ListModels {
             return Ok(Prepared { body: Bytes::new(), bound: None });
         }
+        check_values("request", body)?;
         let mut request: Object = serde_json::from_slice(body).map_err(|error| {
             Error::invalid("request", format_args!("must be a JSON object, not compressed: {error}"))
         })?;
@@ -131,7 +134,9 @@ impl Endpoint {
 
         let output = self.is_billed().then(|| self.cap_output(&mut request)).transpose()?;
         request.extend(tier.map(|tier| ("service_tier".into(), tier)));
-        let body = Bytes::from(serde_json::to_vec(&request).map_err(Error::internal)?);
+        let mut rewritten = Vec::with_capacity(body.len() + ADDED_BYTES);
+        serde_json::to_writer(&mut rewritten, &request).map_err(Error::internal)?;
+        let body = Bytes::from(rewritten);
         // A token is at least one byte.
         let input = match screen.media {
             Media { has_documents: true, .. } => LONGEST_INPUT,

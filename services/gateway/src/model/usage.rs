@@ -7,14 +7,13 @@ use futures_util::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use paddock_api::secrets::ModelApi;
-use serde_json::{Map, Value};
+use paddock_api::{json::check_values, secrets::ModelApi};
+use serde::Deserialize;
+use serde_json::{Map, Value, json, value::RawValue};
 use sse_stream::SseByteStream;
 
+use super::allowance::Share;
 use crate::proxy::relay::Relay;
-
-/// A longer response is passed on unread, and so costs its whole reservation.
-const MAX_READ: usize = 256 << 20;
 
 /// Each token is counted once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,21 +53,23 @@ impl Reading {
         self.is_free = true;
     }
 
-    pub async fn follow(&mut self, relay: &mut Relay, is_stream: bool) {
+    pub async fn follow(&mut self, relay: &mut Relay, is_stream: bool, share: Share) {
         if is_stream {
-            let mut events = pin!(SseByteStream::new(chunks(relay)));
+            let mut events = pin!(SseByteStream::new(chunks(relay, &share)));
             while let Some(Ok(event)) = events.next().await {
                 // Most events are a few words of text, and need no parsing.
                 let telling = event.data.filter(|data| data.contains("usage"));
-                telling.and_then(|data| serde_json::from_str(&data).ok()).inspect(|event| self.take(event));
+                telling.and_then(|data| parse(data.as_bytes())).inspect(|event| self.take(event));
+                share.release();
             }
-        } else if let Ok(body) = serde_json::from_slice::<Value>(&whole(relay).await) {
+        } else if let Some(body) = parse(&whole(relay, &share).await) {
             body.as_array()
                 .map_or(std::slice::from_ref(&body), Vec::as_slice)
                 .iter()
                 .for_each(|part| self.take(part));
             self.is_final = true;
         }
+        drop(share);
         relay.pass_all().await;
     }
 
@@ -146,17 +147,35 @@ impl Reading {
     }
 }
 
-fn chunks<'a>(relay: &'a mut Relay) -> BoxStream<'a, Result<Bytes, Infallible>> {
-    let next = |(relay, read): (&'a mut Relay, usize)| async move {
-        let chunk = relay.next().await.filter(|_| read <= MAX_READ)?;
-        let read = read + chunk.len();
-        Some((Ok(chunk), (relay, read)))
-    };
-    stream::unfold((relay, 0), next).boxed()
+/// A response or an event. Of one with too many values to hold, such as long lists of probabilities, only the
+/// usage is kept.
+fn parse(text: &[u8]) -> Option<Value> {
+    #[derive(Deserialize)]
+    struct OnlyUsage<'a> {
+        #[serde(borrow, alias = "usageMetadata")]
+        usage: &'a RawValue,
+    }
+
+    if check_values("response", text).is_ok() {
+        return serde_json::from_slice(text).ok();
+    }
+    let usage = serde_json::from_slice::<OnlyUsage>(text).ok()?.usage.get();
+    check_values("usage", usage.as_bytes()).ok()?;
+    Some(json!({"usage": serde_json::from_str::<Value>(usage).ok()?}))
 }
 
-async fn whole(relay: &mut Relay) -> Vec<u8> {
-    let (mut chunks, mut body) = (chunks(relay), Vec::new());
+/// It ends early if the chunks outgrow the allowance.
+fn chunks<'a>(relay: &'a mut Relay, share: &'a Share) -> BoxStream<'a, Result<Bytes, Infallible>> {
+    let next = move |relay: &'a mut Relay| async move {
+        let chunk = relay.next().await.filter(|chunk| share.grow(chunk.len()))?;
+        Some((Ok(chunk), relay))
+    };
+    stream::unfold(relay, next).boxed()
+}
+
+async fn whole(relay: &mut Relay, share: &Share) -> Vec<u8> {
+    let mut chunks = chunks(relay, share);
+    let mut body = Vec::new();
     while let Some(Ok(chunk)) = chunks.next().await {
         body.extend_from_slice(&chunk);
     }
@@ -170,8 +189,6 @@ fn with_cache_included(input: u64, output: u64, cache_read: u64, cache_write: u6
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     /// What is known after each event.

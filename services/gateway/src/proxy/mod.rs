@@ -4,12 +4,15 @@
 //! `GET /example.com/a`, `GET http://example.com/a`, or `CONNECT example.com:443` and then `GET /a` inside TLS
 //! that ends here. No byte passes through unread, so there is no tunnel.
 
+mod body;
 mod certificates;
-mod plain;
+mod read;
 pub(crate) mod relay;
 mod resolver;
 mod serve;
+mod target;
 pub(crate) mod upstream;
+mod write;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -18,22 +21,24 @@ use paddock_api::{
     policy::{Action, AuthorizeRequest, Launch, Question},
     secrets::{BrokerSecretRequest, MatchRoutesRequest, ModelApi, Route},
 };
-use paddock_trust::Reason;
+use paddock_trust::{EGRESS, Reason};
 use secrecy::{SecretString, zeroize::Zeroizing};
 pub use serve::connect_mcp;
 use tokio::{
-    sync::{Semaphore, SetOnce},
+    sync::SetOnce,
     time::{sleep, timeout},
 };
 use tokio_util::task::TaskTracker;
 
-use self::{certificates::Authority, upstream::Upstream};
-use crate::{Blocked, Door, Spend, model::Meter};
+pub(crate) use self::target::{Exit, Target};
+use self::{body::Bodies, certificates::Authority, upstream::Upstream};
+use crate::{
+    Blocked, Door, Link, Spend,
+    model::{Meter, ReadAllowance},
+};
 
 /// What an agent is given in place of a key. The gateway passes on no credential that a client sends.
 pub const PLACEHOLDER: &str = "paddock-brokered";
-/// Requests whose bodies are held in memory at one time. The rest wait.
-const MAX_BODIES: usize = 16;
 /// A stream is closed when the services take longer than this to say that it may stay open.
 const RECHECK_WITHIN: Duration = Duration::from_secs(5);
 
@@ -62,75 +67,66 @@ pub struct Traffic {
     pub blocked: Vec<Blocked>,
 }
 
-/// A place that the run may reach.
-pub(crate) struct Exit {
-    pub route: Route,
-    /// Without one, this is read-only egress.
-    binding_id: Option<String>,
-}
-
-impl Exit {
-    fn model_api(&self) -> Option<ModelApi> {
-        self.binding_id.as_ref().and_then(|_| self.route.model_api())
-    }
-}
-
-/// One request's destination.
-#[derive(Clone)]
-pub(crate) struct Target {
-    pub exit: Arc<Exit>,
-    pub method: http::Method,
-    pub path: String,
-    pub query: Option<String>,
-}
-
 pub struct Proxy {
     pub(crate) door: Arc<Door>,
-    credential: Option<SecretString>,
+    link: Link,
     exits: Vec<Arc<Exit>>,
     authority: Option<Authority>,
     mcp: paddock_mcp::Server,
     pub(crate) upstream: Upstream,
     pub(crate) meter: Meter,
     pub(crate) settings: Settings,
-    pub(crate) bodies: Semaphore,
+    pub(crate) bodies: Bodies,
+    pub(crate) responses: ReadAllowance,
     requests: TaskTracker,
     /// Why the agent should be stopped, since no model call of its can succeed.
     pub hopeless: SetOnce<String>,
 }
 
 impl Proxy {
-    /// Without the gateway's `credential`, nothing is brokered.
+    /// Without the gateway's `credential`, nothing is brokered, and no other server's tools are offered.
     pub async fn new(
         door: Arc<Door>,
         credential: Option<SecretString>,
         (issue_id, launch): (&str, &Launch),
         settings: Settings,
     ) -> anyhow::Result<Arc<Self>> {
+        anyhow::ensure!(
+            credential.is_some() || settings.mcp.classes().is_empty(),
+            "this host has no gateway's credential, so it cannot carry out MCP calls; copy gateway.token to it"
+        );
         let mut exits = Vec::new();
         if let Some(credential) = &credential {
             let matched = door.as_run().via(credential).secrets().match_routes(MatchRoutesRequest {}).await?;
             exits.extend(matched.into_inner().bindings.into_iter().map(|binding| {
-                Arc::new(Exit { route: binding.route.unwrap_or_default(), binding_id: Some(binding.id) })
+                Arc::new(Exit {
+                    route: binding.route.unwrap_or_default(),
+                    binding_id: Some(binding.id),
+                    is_agents: false,
+                })
             }));
         }
-        for entry in launch.egress.iter().chain(&settings.egress) {
-            exits.extend(
-                Route::for_egress(entry)?.into_iter().map(|route| Arc::new(Exit { route, binding_id: None })),
-            );
+        // The operator's come first, since they hold whatever becomes of the agent's.
+        for (entries, is_agents) in [(&settings.egress, false), (&launch.egress, true)] {
+            for entry in entries {
+                let routes = Route::for_egress(entry)?.into_iter();
+                exits.extend(routes.map(|route| Arc::new(Exit { route, binding_id: None, is_agents })));
+            }
         }
         let upstream = Upstream::new(&settings.private)?;
         exits.iter().try_for_each(|exit| upstream.check(&exit.route))?;
         let hosts: Vec<_> = exits.iter().map(|exit| exit.route.host_name()).collect();
+        let link = Link::new(door.clone(), credential);
         Ok(Arc::new(Self {
             authority: (!hosts.is_empty()).then(|| Authority::new(&hosts)).transpose()?,
-            mcp: paddock_mcp::Server::new(door.as_agent(), issue_id, settings.mcp.clone()),
+            mcp: link.mcp_server(issue_id, settings.mcp.clone()),
             meter: Meter::new(&launch.prices),
-            bodies: Semaphore::new(MAX_BODIES),
+            bodies: Bodies::default(),
+            responses: ReadAllowance::default(),
             requests: TaskTracker::new(),
             hopeless: SetOnce::new(),
             door,
-            credential,
+            link,
             exits,
             upstream,
             settings,
@@ -186,22 +182,32 @@ impl Proxy {
 
     /// The API as the run, passed on by the gateway.
     pub(crate) fn api(&self) -> Channel {
-        let api = self.door.as_run();
-        self.credential.as_ref().map_or(api.clone(), |credential| api.via(credential))
+        self.link.api()
     }
 
     /// Asks whether the run may make this request now. Gives the credential to add, if there is one.
     pub(crate) async fn permit(&self, target: &Target, recheck: bool) -> Result<Option<Zeroizing<Vec<u8>>>> {
         let Some(binding_id) = target.exit.binding_id.clone() else {
-            let question = Some(Question { action: Action::Egress.into(), ..Question::default() });
+            let download_url = if target.exit.is_agents { target.url_without_query() } else { String::new() };
+            let question =
+                Some(Question { action: Action::Egress.into(), download_url, ..Question::default() });
             let answer = self.api().policy().authorize(AuthorizeRequest { question }).await?;
             let answer = answer.into_inner().answer.unwrap_or_default();
             let reason = answer.reason.parse().unwrap_or(Reason::ActionNotPermitted);
-            return if answer.allowed { Ok(None) } else { Err(Error::new(reason, answer.rule)) };
+            return if answer.allowed {
+                Ok(None)
+            } else {
+                Err(Error::new(reason, answer.rule).during(EGRESS))
+            };
         };
-        let (host, method, path) =
-            (target.exit.route.host.clone(), target.method.to_string(), target.path.clone());
-        let request = BrokerSecretRequest { binding_id, host, method, path, recheck };
+        let request = BrokerSecretRequest {
+            binding_id,
+            host: target.exit.route.host.clone(),
+            method: target.method.to_string(),
+            path: target.path.clone(),
+            recheck,
+            route: Some(target.exit.route.clone()),
+        };
         Ok(Some(self.api().secrets().broker_secret(request).await?.into_inner().value.into()))
     }
 

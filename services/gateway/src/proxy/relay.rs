@@ -13,12 +13,13 @@ use paddock_trust::Reason;
 use serde_json::json;
 use tokio::{
     sync::{mpsc, oneshot},
-    time::{Instant, sleep_until},
+    time::{Instant, sleep, sleep_until},
 };
 
 pub type Response = http::Response<UnsyncBoxBody<Bytes, io::Error>>;
 
-const CHUNKS_AHEAD: usize = 8;
+/// Every connection can have these waiting for a client that does not read.
+const CHUNKS_AHEAD: usize = 1;
 /// Some clients hang up just before the figures of usage, which are worth this much of a wait.
 const LINGER: Duration = Duration::from_secs(1);
 const DROPPED_HEADERS: [&str; 8] = [
@@ -32,14 +33,19 @@ const DROPPED_HEADERS: [&str; 8] = [
     "proxy-authenticate",
 ];
 
+/// A response of the gateway's own.
+pub fn whole(status: StatusCode, body: String) -> Response {
+    let mut response = Response::new(Full::from(body).map_err(|never| match never {}).boxed_unsync());
+    *response.status_mut() = status;
+    response
+}
+
 /// In the form that all three model APIs give their own errors.
 pub fn refusal(status: StatusCode, error: &Error) -> Response {
     let message = format!("paddock: {error}");
     let kind = if status == StatusCode::PAYMENT_REQUIRED { "billing_error" } else { error.reason.into() };
     let body = json!({"type": "error", "error": {"type": kind, "code": status.as_u16(), "message": message}});
-    let mut response =
-        Response::new(Full::from(body.to_string()).map_err(|never| match never {}).boxed_unsync());
-    *response.status_mut() = status;
+    let mut response = whole(status, body.to_string());
     let headers = response.headers_mut();
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     headers.insert("paddock-reason", HeaderValue::from_static(error.reason.into()));
@@ -63,6 +69,24 @@ impl Reply {
     pub async fn unless_abandoned<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         let sender = self.0.as_mut()?;
         tokio::select! { done = work => Some(done), () = sender.closed() => None }
+    }
+
+    /// `None` if `work` takes longer than `linger` after the client has hung up.
+    pub async fn unless_abandoned_for<T>(
+        &mut self,
+        linger: Duration,
+        work: impl Future<Output = T>,
+    ) -> Option<T> {
+        let sender = self.0.as_mut()?;
+        let given_up = async {
+            sender.closed().await;
+            sleep(linger).await;
+        };
+        tokio::select! { done = work => Some(done), () = given_up => None }
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.0.as_ref().is_none_or(oneshot::Sender::is_closed)
     }
 
     /// Sends the head of `upstream`. A host can echo the `credential` that it was sent, so that is masked.
@@ -138,6 +162,11 @@ impl Relay {
             let _ = self.chunks.send(Some(masked.into())).await;
         }
         chunk
+    }
+
+    /// Whether the upstream's body has come to its proper end.
+    pub fn is_whole(&self) -> bool {
+        self.is_whole
     }
 
     pub async fn pass_all(&mut self) {

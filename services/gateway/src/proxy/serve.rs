@@ -4,10 +4,14 @@ use std::{convert::Infallible, io, sync::Arc};
 
 use futures_util::{Stream, StreamExt};
 use http::{Method, StatusCode};
-use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper::{
+    body::{Body, Incoming},
+    server::conn::http1,
+    service::service_fn,
+};
 use hyper_util::rt::TokioIo;
-use paddock_api::{Error, Result, gate::MODEL_TOOL, secrets::ModelApi};
-use paddock_trust::{Class, EGRESS, Reason};
+use paddock_api::{Error, Result, secrets::ModelApi};
+use paddock_trust::{Class, Reason};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::TcpStream,
@@ -16,13 +20,17 @@ use tokio::{
 use tracing::Instrument;
 
 use super::{
-    Proxy, Target, plain,
+    Proxy, Target, read,
     relay::{Reply, Response, refusal},
+    target::{Kind, methods_meant},
+    write,
 };
 use crate::model;
 
 /// More connections wait to be accepted.
 const MAX_CONNECTIONS: usize = 256;
+/// What a connection buffers in each direction, and so the most for a request's line and headers.
+const MAX_BUFFER: usize = 64 << 10;
 /// What a client connects to for MCP. No host has this name.
 const MCP: &str = "mcp.paddock.invalid:1";
 
@@ -33,6 +41,7 @@ struct Connection {
     proxy: Arc<Proxy>,
     /// What it was connected to, if it is inside a `CONNECT`.
     host: Option<Arc<str>>,
+    /// A request that outlives its connection still holds this.
     _turn: Arc<OwnedSemaphorePermit>,
 }
 
@@ -51,20 +60,32 @@ impl Proxy {
         }
     }
 
-    /// Tells the client why not, and keeps count.
-    fn refuse(&self, api: Option<ModelApi>, error: &Error) -> Response {
-        if error.reason == Reason::RunEnded {
-            self.door.news.notify_one();
+    async fn carry_out(
+        self: &Arc<Self>,
+        kind: Kind,
+        target: &Target,
+        request: Request,
+        reply: &mut Reply,
+    ) -> Result<()> {
+        self.door.count_call()?;
+        match kind {
+            Kind::Model(api) => {
+                model::call(self, api, target, request, reply).instrument(model::observe::span(api)).await
+            }
+            Kind::Read => read::call(self, target, &request.into_parts().0.headers, reply).await,
+            Kind::Write => write::call(self, target, request, reply).await,
         }
-        if error.reason != Reason::Overloaded {
-            self.door.refusals.add(api.map_or(EGRESS, |_| MODEL_TOOL), error.reason, Some(&error.message));
-        }
+    }
+
+    /// Records the refusal, and tells the client why.
+    async fn refuse(&self, kind: Kind, error: &Error) -> Response {
+        self.link.note_refusal(kind.action(), error).await;
         let status = match error.reason.class() {
             _ if error.reason == Reason::Overloaded => StatusCode::TOO_MANY_REQUESTS,
             Class::Unavailable | Class::Deadline | Class::Internal => StatusCode::BAD_GATEWAY,
             // With any other codes, agents blame their login, or try again and again.
-            Class::Precondition if api == Some(ModelApi::Anthropic) => StatusCode::PAYMENT_REQUIRED,
-            _ if api.is_some() => StatusCode::BAD_REQUEST,
+            Class::Precondition if kind == Kind::Model(ModelApi::Anthropic) => StatusCode::PAYMENT_REQUIRED,
+            _ if matches!(kind, Kind::Model(_)) => StatusCode::BAD_REQUEST,
             _ => StatusCode::FORBIDDEN,
         };
         refusal(status, error)
@@ -77,38 +98,35 @@ impl Connection {
             let connection = self.clone();
             async move { Ok::<_, Infallible>(connection.answer(request).await) }
         });
-        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service).with_upgrades());
+        let mut builder = http1::Builder::new();
+        builder.max_buf_size(MAX_BUFFER);
+        tokio::spawn(builder.serve_connection(TokioIo::new(socket), service).with_upgrades());
     }
 
     async fn answer(self, request: Request) -> Response {
-        let proxy = self.proxy.clone();
-        if request.method() == Method::CONNECT && self.host.is_none() {
-            return self.connect(request).unwrap_or_else(|error| proxy.refuse(None, &error));
-        }
-        let target = match self.target(&request) {
-            Ok(target) => target,
-            Err(error) => return proxy.refuse(None, &error),
-        };
-        // In a task of its own, so that what it reserves is settled even if the client hangs up.
+        // In a task of its own, so that a step is settled, and a refusal recorded, even if the client hangs up.
         let (sender, head) = oneshot::channel();
-        let span = proxy.door.span.clone();
-        let work = async move {
-            let mut reply = Reply::new(sender);
-            let api = target.exit.model_api();
-            let outcome = match api {
-                Some(api) => {
-                    model::call(&proxy, api, &target, request, &mut reply)
-                        .instrument(model::observe::span(api))
-                        .await
+        let proxy = self.proxy.clone();
+        proxy.requests.spawn(self.handle(request, Reply::new(sender)).instrument(proxy.door.span.clone()));
+        head.await.unwrap_or_else(|_| refusal(StatusCode::BAD_GATEWAY, &Error::plain(Reason::Unavailable)))
+    }
+
+    async fn handle(self, request: Request, mut reply: Reply) {
+        let mut kind = Kind::Read;
+        let outcome = if request.method() == Method::CONNECT && self.host.is_none() {
+            self.clone().connect(request).map(|response| reply.send(response))
+        } else {
+            match self.target(&request) {
+                Ok(target) => {
+                    kind = target.kind(!request.body().is_end_stream());
+                    self.proxy.carry_out(kind, &target, request, &mut reply).await
                 }
-                None => plain::call(&proxy, &target, request, &mut reply).await,
-            };
-            if let Err(error) = outcome {
-                reply.send(proxy.refuse(api, &error));
+                Err(error) => Err(error),
             }
         };
-        self.proxy.requests.spawn(work.instrument(span));
-        head.await.unwrap_or_else(|_| refusal(StatusCode::BAD_GATEWAY, &Error::plain(Reason::Unavailable)))
+        if let Err(error) = outcome {
+            reply.send(self.proxy.refuse(kind, &error).await);
+        }
     }
 
     fn target(&self, request: &Request) -> Result<Target> {
@@ -120,8 +138,11 @@ impl Connection {
                 named.find('/').map_or((named, "/"), |end| named.split_at(end))
             }
         };
-        let exit = self.proxy.exits.iter().find(|exit| exit.route.covers(host, method.as_str(), path));
-        let exit = exit.ok_or_else(|| not_listed(format_args!("{method} {host}{path}")))?.clone();
+        let methods = methods_meant(method, uri.query());
+        let mut exits = self.proxy.exits.iter();
+        let exit = exits.find(|exit| methods.iter().all(|method| exit.route.covers(host, method, path)));
+        let exit =
+            exit.ok_or_else(|| not_listed(format_args!("{} {host}{path}", methods.join(" as "))))?.clone();
         Ok(Target { exit, method: method.clone(), path: path.to_owned(), query: uri.query().map(Into::into) })
     }
 

@@ -7,8 +7,6 @@ use std::{
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, header::AUTHORIZATION};
-use http_body_util::{BodyExt, Limited};
-use hyper::body::Incoming;
 use paddock_api::{
     Error, Result, field,
     secrets::{ModelApi, Route},
@@ -21,7 +19,6 @@ use super::{
     resolver::{Guarded, Private, System},
 };
 
-const MAX_BODY: usize = 32 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A model may think for a long time before its first word.
 const SILENCE: Duration = Duration::from_secs(15 * 60);
@@ -46,11 +43,6 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self { error, was_sent: false }
     }
-}
-
-pub async fn read_body(body: Incoming) -> Result<Bytes> {
-    let collected = Limited::new(body, MAX_BODY).collect().await;
-    Ok(collected.map_err(|_| Error::too_large("request", MAX_BODY, "bytes"))?.to_bytes())
 }
 
 /// Only the headers called `names`.
@@ -117,11 +109,7 @@ impl Upstream {
     ) -> Result<reqwest::Response, Failure> {
         let route = &target.exit.route;
         headers.extend(credential.map(|value| credential_header(route, value)).transpose()?);
-        let scheme = if route.plaintext { "http" } else { "https" };
-        let url = Url::parse(&format!("{scheme}://{}{}", route.host, target.path));
-        let mut url = url.map_err(|_| Error::invalid("path", "is not part of a URL"))?;
-        url.set_query(target.query.as_deref());
-        let request = self.client(System)?.request(target.method.clone(), url).headers(headers);
+        let request = self.client(System)?.request(target.method.clone(), target.url()?).headers(headers);
         let request = if body.is_empty() && target.method.is_safe() { request } else { request.body(body) };
         request.send().await.map_err(|error| failure(&route.host, &error))
     }
@@ -170,7 +158,8 @@ mod tests {
     async fn no_connection_is_made_to_a_name_that_turns_out_to_be_private() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("mirror.example:{}", listener.local_addr().unwrap().port());
-        let exit = Exit { route: Route::below(&url, &["GET"]).unwrap(), binding_id: None }.into();
+        let exit =
+            Exit { route: Route::below(&url, &["GET"]).unwrap(), binding_id: None, is_agents: false }.into();
         let target = Target { exit, method: http::Method::GET, path: "/".into(), query: None };
         for (listed, expected) in
             [(vec![], Some(Reason::PrivateAddress)), (vec!["mirror.example".into()], None)]

@@ -3,6 +3,7 @@
 use paddock_api::{
     Error, Result, common, convert, field,
     policy::{policy_service_server::PolicyService, *},
+    route::lists_download,
 };
 use paddock_guard::{Call, Permit, Reply, begin};
 use paddock_trust::{
@@ -100,6 +101,15 @@ async fn imagine(permit: &Permit<ReadPolicy>, agent: &str, issue: &str) -> Resul
     Ok(Standing { company: Some(company), identity: trust::Identity::Run(run), resolution })
 }
 
+impl PolicyRoom {
+    /// The `egress` that the caller's agent has now. Only a run has any.
+    async fn declared_egress(&self, standing: &Standing) -> Result<Vec<String>> {
+        let Some((run, company)) = standing.run().zip(standing.company) else { return Ok(Vec::new()) };
+        let agent: AgentConfig = resources::get(&mut self.guard.facts(), company, run.agent.any()).await?;
+        Ok(agent.egress)
+    }
+}
+
 #[tonic::async_trait]
 impl PolicyService for PolicyRoom {
     async fn get_caller(&self, request: Request<GetCallerRequest>) -> Reply<GetCallerResponse> {
@@ -125,6 +135,12 @@ impl PolicyService for PolicyRoom {
         let question = request.question.unwrap_or_default();
         let caller = self.guard.identify(&call, field::optional_target(&question.issue_id)).await?;
         let standing = caller.standing().clone();
+        if question.action() == Action::Egress && !question.download_url.is_empty() {
+            let egress = self.declared_egress(&standing).await?;
+            let action = table::DeclaredEgress { is_listed: lists_download(&egress, &question.download_url) };
+            let ruling = caller.decide(action).map(drop);
+            return Ok(Response::new(AuthorizeResponse { answer: answer(ruling, &standing) }));
+        }
         let ruling = with_action!(&question, standing, |action| caller.decide(action).map(drop), else {
             caller.check(ReadSelf)?;
             return Err(no_action().into());

@@ -7,13 +7,13 @@ use paddock_api::{
     bounds::{LEASES, MAX_REFUSALS},
     common::{Disposition, Preset, RunKind, SourceTrust, Variable},
     field,
-    gate::MODEL_TOOL,
+    gate::GATEWAY_ACTIONS,
     runs::{
         self as pb, Decision, Level, Limits, Payer, Refusal, Ruling, RunStatus as Status,
         RuntimeServiceState, StopReason, Verdict,
     },
 };
-use paddock_trust::{Actor, AgentId, CompanyId, EGRESS, Id, IssueId, ProjectId, Reason, RunId};
+use paddock_trust::{Actor, AgentId, CompanyId, Id, IssueId, ProjectId, Reason, RunId};
 
 use crate::{
     budgets::rules::payer,
@@ -287,7 +287,8 @@ pub fn check_refusals(refusals: &[Refusal]) -> Result<()> {
     field::count("refusals", refusals.len(), MAX_REFUSALS)?;
     let is_known = |refusal: &Refusal| {
         refusal.reason.parse::<Reason>().is_ok()
-            && (["", EGRESS, MODEL_TOOL].contains(&refusal.action.as_str())
+            && (refusal.action.is_empty()
+                || GATEWAY_ACTIONS.contains(&refusal.action.as_str())
                 || METHODS.iter().any(|method| method.action == refusal.action))
     };
     if refusals.iter().all(is_known) {

@@ -3,12 +3,16 @@
 use paddock_api::{
     Error, Result, Time,
     gate::KEPT_RESULT,
-    runs::{self as pb, FinishStepRequest, StepState as State, Usage},
+    runs::{self as pb, Executor, FinishStepRequest, StepState as State, Usage},
 };
 use paddock_guard::{Permit, Stamped, Write};
-use paddock_trust::{Reason, Service, table::TakeStep};
+use paddock_trust::{Reason, table::TakeStep};
 
-use super::{desk::Papers, record::Step, store};
+use super::{
+    desk::Papers,
+    record::{Step, executor},
+    store,
+};
 use crate::{
     budgets::{self, rules::Ledger},
     runs::rules::Run,
@@ -60,8 +64,11 @@ pub fn report(
     mut step: Step,
     request: &FinishStepRequest,
 ) -> Result<Option<pb::Step>> {
-    if step.details.metered && permit.via() != Some(Service::Gateway) {
-        let error = Error::new(Reason::ServiceCredentialRequired, "only the gateway finishes a model call");
+    if step.executor() == Executor::Gateway && executor(permit) != Executor::Gateway {
+        let error = Error::new(
+            Reason::ServiceCredentialRequired,
+            "only the gateway finishes a step that it carries out",
+        );
         permit.amend(|summary| summary.reason = Some(error.reason));
         return Err(error);
     }
@@ -73,6 +80,8 @@ pub fn report(
     match request.state() {
         // There is one between any two tries of a tool, and a provider's outage is not the agent's fault.
         _ if step.details.metered => {}
+        // Nor is a host that is away, or that asks for a pause.
+        State::NotDone => {}
         State::Succeeded => papers.run.note_progress(),
         _ => papers.run.note_setback(&step.details.action),
     }

@@ -7,7 +7,7 @@ use paddock_api::{
     field::{self, or_empty},
     interactions::{Confirmation, Payload, payload::Kind},
     policy::Tool,
-    runs::{BeginStepResponse, Decision, Replay, Ruling, StepState as State},
+    runs::{BeginStepResponse, Decision, Executor, Replay, Ruling, StepState as State},
 };
 use paddock_guard::{Permit, Shared, Stamped};
 use paddock_store::audit::StepSummary;
@@ -17,7 +17,7 @@ use super::{
     desk::Papers,
     judge::{Judgement, confirm, deny, proceed},
     proposal::Proposal,
-    record::{Details, Step},
+    record::{Details, Step, executor},
     store::{self, Names},
 };
 use crate::{budgets::rules::Ledger, runs::rules::Run};
@@ -158,7 +158,7 @@ impl Gate<'_> {
     fn new_step(&self) -> Step {
         let (Run { id: run, company, issue, .. }, asked) = (&*self.run, &self.proposal.asked);
         let stamp = |text: &str| Stamped::by(self.standing(), *issue, text.to_owned());
-        Step {
+        let mut step = Step {
             id: StepId::generate(),
             company: *company,
             run: *run,
@@ -180,7 +180,9 @@ impl Gate<'_> {
             },
             result: None,
             created: self.now,
-        }
+        };
+        step.details.shown.set_executor(executor(self.permit));
+        step
     }
 
     fn answer_with(&mut self, step: &Step) {
@@ -205,7 +207,7 @@ impl Gate<'_> {
 
     /// The answer to a call whose reply was lost. A finished effect is never granted again, even so.
     fn repeat_answer(&mut self, first: &Step) -> Result<()> {
-        if first.details.action != self.proposal.action() {
+        if first.details.action != self.proposal.action() || self.is_of_other_executor(first) {
             return Err(Error::plain(Reason::RequestIdReused));
         }
         self.answer_with(first);
@@ -220,8 +222,17 @@ impl Gate<'_> {
         Ok(())
     }
 
+    fn is_of_other_executor(&self, step: &Step) -> bool {
+        ![Executor::Unspecified, executor(self.permit)].contains(&step.executor())
+    }
+
     fn weigh_key(&mut self, holder: Option<Step>) -> Result<Key> {
         let Some(first) = holder else { return Ok(Key::Free(None)) };
+        let is_foreign = self.is_of_other_executor(&first);
+        // The agent's word that it did something says nothing of what the gateway has done.
+        if is_foreign && first.executor() == Executor::Agent {
+            return Ok(Key::Free(None));
+        }
         if first.details.action != self.proposal.action() {
             return Err(Error::plain(Reason::StepKeyReused).next("give a new key for a new action"));
         }
@@ -230,7 +241,8 @@ impl Gate<'_> {
         let not_yet = |reason, message| Ruling { retryable: true, ..deny(reason, "", message) };
         match first.state {
             State::NotDone => return Ok(Key::Free(Some(first.id))),
-            State::Succeeded | State::Failed if self.proposal.asked.repeat => {
+            // If the agent could take the gateway's key, the gateway would forget what it has done.
+            State::Succeeded | State::Failed if self.proposal.asked.repeat && !is_foreign => {
                 return Ok(Key::Again(first.id));
             }
             State::Succeeded | State::Failed => {
@@ -279,7 +291,7 @@ impl Gate<'_> {
 
     /// The step that a person has agreed to. With none, the answer has been given here.
     async fn approved_step(&mut self, held: Ruling, after: Option<StepId>) -> Result<Option<Step>> {
-        let approval = self.proposal.approval(self.run.id, after);
+        let approval = self.proposal.approval(self.run.id, executor(self.permit), after);
         let mut fresh = self.new_step();
         (fresh.details.shown.held_for, fresh.details.shown.original_step_id) =
             (Some(held.clone()), or_empty(after));
@@ -329,6 +341,9 @@ impl Gate<'_> {
         }
         if !self.tool.shell_argument.is_empty() || !self.tool.path_argument.is_empty() {
             details += &format!("\nIn: {}", self.proposal.place.cwd);
+        }
+        if self.proposal.asked.on_host {
+            details += "\nIt is carried out as shown, outside any sandbox.";
         }
         let card = Confirmation {
             prompt: format!("Allow the tool `{}`?", self.tool.name),

@@ -6,14 +6,14 @@ use paddock_api::{
     Error, RECHECK_EVERY, Result, Time,
     bounds::MAX_PLAN,
     field,
-    gate::MODEL_TOOL,
+    gate::{GATEWAY_ACTIONS, MODEL_TOOL, WRITE_TOOL},
     interactions::OpenStepCardRequest,
     policy::{DescribeToolsRequest, TaintRunRequest},
     runs::{step_service_server::StepService, *},
 };
 use paddock_guard::{Call, Fact, Permit, Reply, begin};
 use paddock_trust::{
-    Id, Reason, RunId, Service, StepId,
+    Id, Reason, RunId, StepId,
     table::{self, ListRuns, TakeStep},
 };
 use prost::Message;
@@ -25,7 +25,7 @@ use super::{
     gate,
     judge::{Judgement, judge},
     proposal,
-    record::APPROVAL_LASTS,
+    record::{APPROVAL_LASTS, executor},
     store,
 };
 use crate::{
@@ -84,8 +84,11 @@ impl RunsRoom {
         asked: &BeginStepRequest,
         step: &Proposals,
     ) -> Result<BeginStepResponse> {
-        let mut judgements = match permit.via() {
-            Some(Service::Gateway) if step[0].asked.tool == MODEL_TOOL => vec![Judgement::of_model_call()],
+        let mut judgements = match (executor(&permit), step[0].asked.tool.as_str()) {
+            (Executor::Gateway, MODEL_TOOL) => vec![Judgement::of_model_call()],
+            (Executor::Gateway, WRITE_TOOL) => {
+                vec![Judgement::of_brokered_write(&step[0], permit.standing())]
+            }
             _ => self.judge_all(call, &permit, step).await?,
         };
         let onward = call.forward(&self.onward);
@@ -172,8 +175,9 @@ impl StepService for RunsRoom {
         let (call, mut request) = Call::split(request)?;
         let mut permit = self.guard.check(&call, TakeStep).await?;
         let until = Instant::now() + field::wait(request.wait)?;
-        let step: Proposals =
-            vec![proposal::Proposal::read(field::required("step", request.step.take())?)?.into()];
+        let mut asked = field::required("step", request.step.take())?;
+        asked.on_host |= executor(&permit) == Executor::Gateway;
+        let step: Proposals = vec![proposal::Proposal::read(asked)?.into()];
         loop {
             let answer = self.attempt(&call, permit, &request, &step).await?;
             if !self.wait_for_person(&call, &answer, until).await? {
@@ -186,12 +190,32 @@ impl StepService for RunsRoom {
     async fn finish_step(&self, request: Request<FinishStepRequest>) -> Reply<FinishStepResponse> {
         let (call, mut request) = Call::split(request)?;
         let permit = self.guard.check(&call, TakeStep).await?;
-        let state = request.state();
-        if !matches!(state, StepState::Succeeded | StepState::Failed | StepState::Unknown) {
+        let is_an_ending = match request.state() {
+            StepState::Succeeded | StepState::Failed | StepState::Unknown => true,
+            // This frees the step's key, so the agent's word is not enough.
+            StepState::NotDone => executor(&permit) == Executor::Gateway,
+            _ => false,
+        };
+        if !is_an_ending {
             return Err(Error::invalid("state", "must be `succeeded`, `failed` or `unknown`").into());
         }
         let action = request.step.take().map(proposal::Proposal::read).transpose()?.map(|step| step.action());
         Ok(Response::new(FinishStepResponse { step: self.report(permit, request, action).await? }))
+    }
+
+    async fn record_refusal(&self, request: Request<RecordRefusalRequest>) -> Reply<RecordRefusalResponse> {
+        let (call, request) = Call::split(request)?;
+        // Outside the run's rate limit, which it could use up to keep a refusal out of the log.
+        let permit = self.guard.identify_again(&call, None).await?.check(table::ReportRefusal)?;
+        let action = GATEWAY_ACTIONS.into_iter().find(|action| *action == request.action);
+        let action = action.ok_or_else(|| Error::invalid("action", "must be one of the gateway's"))?;
+        let reason = request.reason.parse().map_err(|_| Error::invalid("reason", "must be a known one"))?;
+        permit.amend(|summary| {
+            summary.action = action.into();
+            summary.reason = Some(reason);
+            summary.source = None;
+        });
+        permit.write().await?.reply(RecordRefusalResponse {}).await
     }
 
     async fn settle_step(&self, request: Request<SettleStepRequest>) -> Reply<SettleStepResponse> {

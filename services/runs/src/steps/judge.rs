@@ -1,8 +1,10 @@
 //! Whether a step is permitted, and whether a person must agree to it. No I/O.
 
+use std::path::Path;
+
 use paddock_api::{
     field,
-    gate::MODEL_TOOL,
+    gate::{BODY_DIGEST, MODEL_TOOL, WRITE_TOOL},
     policy::{DescribeToolsResponse as Catalog, Effect, Risk, Skill, Tool, ToolAction},
     runs::{Decision, Ruling},
 };
@@ -12,6 +14,9 @@ use serde_json::Value;
 use wildmatch::WildMatchPattern;
 
 use super::proposal::Proposal;
+
+/// A workspace that holds none of the host's files.
+const NO_WORKSPACE: &str = "/nonexistent";
 
 /// `?` is an ordinary character, as it is in a URL.
 type Pattern = WildMatchPattern<'*', '\0'>;
@@ -35,6 +40,30 @@ impl Judgement {
         let tool = Tool { name: MODEL_TOOL.into(), ..Tool::default() };
         Self { tool: Some(tool), ruling: proceed(), part: None, metered: true }
     }
+
+    /// Its permission is its binding too. It has an outside effect, so a tainted run needs a person.
+    pub fn of_brokered_write(proposal: &Proposal, run: &Standing) -> Self {
+        let tool = Tool {
+            name: WRITE_TOOL.into(),
+            action: ToolAction::External.into(),
+            outside_effect: true,
+            ..Tool::default()
+        };
+        let ruling = match hold_outbound(run) {
+            Some(held) if !proposal.argument(BODY_DIGEST).is_null() => {
+                let message = "this request needs a person, who could not read its body; send at most 128 KiB, not compressed";
+                deny(Reason::LimitExceeded, &held.rule, message)
+            }
+            held => held.unwrap_or_else(proceed),
+        };
+        Self { tool: Some(tool), ruling, part: None, metered: false }
+    }
+}
+
+/// Why a step of this run that reaches outside needs a person, if it does.
+fn hold_outbound(run: &Standing) -> Option<Ruling> {
+    let is_tainted = run.run().is_some_and(|run| run.tainted);
+    is_tainted.then(|| confirm("tainted", "the run has read untrusted text, and this step reaches outside"))
 }
 
 pub fn deny(reason: Reason, rule: &str, message: impl Into<String>) -> Ruling {
@@ -88,8 +117,7 @@ pub fn judge(proposal: &Proposal, catalog: &Catalog, run: &Standing) -> Judgemen
         manifest(proposal, tool, &catalog.skills),
         guarded,
         is_high.then(|| confirm("high_risk", "this tool is of high risk")),
-        (is_outbound && run.run().is_some_and(|run| run.tainted))
-            .then(|| confirm("tainted", "the run has read untrusted text, and this step reaches outside")),
+        hold_outbound(run).filter(|_| is_outbound),
     ];
     // Deny beats confirm, and of equals the first is named.
     let strictest = findings.into_iter().flatten().min_by_key(|ruling| ruling.decision() != Decision::Deny);
@@ -112,15 +140,17 @@ fn manifest(proposal: &Proposal, tool: &Tool, skills: &[Skill]) -> Option<Ruling
     for entity in entities(proposal, tool) {
         // A pattern cannot see where `..` leads, so such an entity is permitted only by `*` itself.
         let climbs = entity.split(['/', '\\']).any(|segment| segment == "..");
+        // Rules for the host's files cannot know where a server was started, so the whole path counts too.
+        let whole = Path::new(&proposal.place.workspace).join(&entity).to_string_lossy().into_owned();
+        let is_on_host = proposal.asked.on_host && !tool.path_argument.is_empty();
+        let fits = |pattern: Pattern| pattern.matches(&entity) || (is_on_host && pattern.matches(&whole));
         let rules = counted.iter().flat_map(|skill| skill.manifest.iter().map(move |rule| (skill, rule)));
         let matching = rules.filter(|(_, rule)| match (rule.effect(), climbs) {
             _ if rule.action != tool.action => false,
             (Effect::Deny, true) => true,
             (_, true) => rule.entity == "*",
-            (Effect::Deny | Effect::Confirm, _) => {
-                Pattern::new_case_insensitive(&rule.entity).matches(&entity)
-            }
-            _ => Pattern::new(&rule.entity).matches(&entity),
+            (Effect::Deny | Effect::Confirm, _) => fits(Pattern::new_case_insensitive(&rule.entity)),
+            _ => fits(Pattern::new(&rule.entity)),
         });
         let effect = |(skill, rule): (&&Skill, &paddock_api::policy::ManifestRule)| {
             let is_risky = skill.risk() == Risk::High && tool.action() != ToolAction::Read;
@@ -143,12 +173,10 @@ fn manifest(proposal: &Proposal, tool: &Tool, skills: &[Skill]) -> Option<Ruling
 /// What the step acts on. With none, it acts on the empty entity, which only `*` matches.
 fn entities(proposal: &Proposal, tool: &Tool) -> Vec<String> {
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let values = tool
-        .entity_arguments
-        .iter()
-        .filter_map(|name| proposal.arguments.get(name))
-        .filter(|value| !value.is_null());
+    let values: Vec<_> = tool.entity_arguments.iter().map(|name| proposal.argument(name)).collect();
     let mut entities: Vec<_> = values
+        .iter()
+        .filter(|value| !value.is_null())
         .flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
         .map(text)
         .collect();
@@ -159,7 +187,7 @@ fn entities(proposal: &Proposal, tool: &Tool) -> Vec<String> {
         // One file has one name, which is relative to the workspace if it is in it.
         for path in &mut entities {
             let whole: std::path::PathBuf =
-                std::path::Path::new(&proposal.place.cwd).join(&*path).components().collect();
+                Path::new(&proposal.place.cwd).join(&*path).components().collect();
             *path = whole
                 .strip_prefix(&proposal.place.workspace)
                 .unwrap_or(&whole)
@@ -184,14 +212,32 @@ fn addresses(entity: &str) -> Vec<&str> {
 /// The guardrails' finding, and the part that it is about. This service cannot see the run's file system, so
 /// it follows no link; the sandbox holds that line.
 fn guard(proposal: &Proposal, tool: &Tool, catalog: &Catalog) -> Option<(Ruling, String)> {
-    let (place, rules): (_, Vec<_>) = (&proposal.place, catalog.guardrails.iter().map(Into::into).collect());
+    let place = &proposal.place;
+    let on_host = proposal.asked.on_host;
     let context = Context {
         cwd: &place.cwd,
         workspace: &place.workspace,
         home: &place.home,
-        sandboxed: catalog.sandboxed,
+        sandboxed: catalog.sandboxed && !on_host,
         links: None,
     };
+    let mut contexts = vec![context];
+    // A server's directory is not a sandboxed run's to change, and a home directory is no run's. It is still what
+    // the operator's relative rules mean, so both readings count.
+    if on_host && (catalog.sandboxed || Path::new(&place.home).starts_with(&place.workspace)) {
+        contexts.push(Context { workspace: NO_WORKSPACE, ..context });
+    }
+    let findings = contexts.iter().filter_map(|context| guard_in(context, proposal, tool, catalog));
+    findings.min_by_key(|(ruling, _)| ruling.decision() != Decision::Deny)
+}
+
+fn guard_in(
+    context: &Context,
+    proposal: &Proposal,
+    tool: &Tool,
+    catalog: &Catalog,
+) -> Option<(Ruling, String)> {
+    let rules: Vec<_> = catalog.guardrails.iter().map(Into::into).collect();
     let on_path: Reading =
         if tool.action() == ToolAction::Read { |path| Call::Read(path) } else { |path| Call::Write(path) };
     let judged: [(_, Reading); 2] =
@@ -199,9 +245,11 @@ fn guard(proposal: &Proposal, tool: &Tool, catalog: &Catalog) -> Option<(Ruling,
 
     let values = judged.into_iter().filter(|(name, _)| !name.is_empty()).flat_map(|(name, call)| {
         // A tool that touches several files names them in a list. A list of words is no shell command.
-        let value = proposal.arguments.get(name).unwrap_or(&Value::Null);
-        let list = value.as_array().filter(|items| !items.is_empty() && *name == tool.path_argument);
-        list.map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(move |value| (name, call, value))
+        let values = match proposal.argument(name) {
+            Value::Array(items) if !items.is_empty() && *name == tool.path_argument => items,
+            value => vec![value],
+        };
+        values.into_iter().map(move |value| (name, call, value))
     });
     let findings = values.filter_map(|(name, call, value)| {
         let Some(text) = value.as_str() else {
@@ -210,7 +258,7 @@ fn guard(proposal: &Proposal, tool: &Tool, catalog: &Catalog) -> Option<(Ruling,
                 String::new(),
             ));
         };
-        let verdict = guardrails::check(call(text), &context, &rules);
+        let verdict = guardrails::check(call(text), context, &rules);
         let finding = verdict.finding?;
         Some(match verdict.decision {
             guardrails::Decision::Deny => {

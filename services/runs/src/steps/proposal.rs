@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use paddock_api::{
-    Error, Result, field,
-    runs::{self as pb, Usage},
+    Error, Result, field, json,
+    runs::{self as pb, Executor, Usage},
 };
 use paddock_keys::digest;
 use paddock_trust::{RunId, StepId};
@@ -21,7 +21,6 @@ const SANDBOX_HOME: &str = "/home/agent";
 
 pub struct Proposal {
     pub asked: pb::Proposal,
-    pub arguments: Map<String, Value>,
     /// The arguments with sorted keys and no spacing.
     pub canonical: String,
     pub place: pb::Place,
@@ -43,8 +42,10 @@ impl Proposal {
         let text =
             field::given(field::text("arguments", &asked.arguments, MAX_ARGUMENTS)?.trim()).unwrap_or("{}");
         let not_an_object = |_| Error::invalid("arguments", "must be a JSON object, at most 128 deep");
-        let (arguments, canonical) =
-            (serde_json::from_str(text).map_err(not_an_object)?, canonical(text).map_err(not_an_object)?);
+        json::check_values("arguments", text.as_bytes())?;
+        // This checks the depth. The tree is not kept, since it can be many times the size of its text.
+        serde_json::from_str::<Map<String, Value>>(text).map_err(not_an_object)?;
+        let canonical = canonical(text).map_err(not_an_object)?;
 
         let pb::Place { cwd, workspace, home } = asked.place.take().unwrap_or_default();
         let path = |name, given: &str, default: &str| match field::text(
@@ -61,7 +62,13 @@ impl Proposal {
             home: path("place.home", &home, SANDBOX_HOME)?,
             workspace,
         };
-        Ok(Self { asked, arguments, canonical, place })
+        Ok(Self { asked, canonical, place })
+    }
+
+    /// One argument. It is null if the step does not give it.
+    pub fn argument(&self, name: &str) -> Value {
+        let all: BTreeMap<String, &RawValue> = serde_json::from_str(&self.canonical).unwrap_or_default();
+        all.get(name).and_then(|value| serde_json::from_str(value.get()).ok()).unwrap_or_default()
     }
 
     /// Stands for the tool and its arguments.
@@ -74,8 +81,9 @@ impl Proposal {
         field::given(&self.asked.key).map_or_else(|| self.action(), |key| digest(&[key.as_bytes()]))
     }
 
-    /// Stands for exactly what a person is asked: this action, here, in this run, and after which earlier time.
-    pub fn approval(&self, run: RunId, after: Option<StepId>) -> [u8; 32] {
+    /// Stands for exactly what a person is asked: this action, here, in this run, by whom, and after which earlier
+    /// time.
+    pub fn approval(&self, run: RunId, executor: Executor, after: Option<StepId>) -> [u8; 32] {
         let (run, after, pb::Place { cwd, workspace, home }) =
             (run.to_string(), field::or_empty(after), &self.place);
         digest(&[
@@ -85,6 +93,8 @@ impl Proposal {
             cwd.as_bytes(),
             workspace.as_bytes(),
             home.as_bytes(),
+            executor.as_str_name().as_bytes(),
+            &[self.asked.on_host.into()],
         ])
     }
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 use paddock_api::{
     Result, Time,
     interactions::{CardState, Ending},
-    runs::{self as pb, Ruling, StepState as State},
+    runs::{self as pb, Executor, Ruling, StepState as State},
 };
-use paddock_guard::Stamped;
-use paddock_trust::{CompanyId, IssueId, Reason, RunId, Standing, StepId};
+use paddock_guard::{Permit, Stamped};
+use paddock_trust::{CompanyId, IssueId, Reason, RunId, Service, Standing, StepId};
 
 use super::judge::deny;
 
@@ -58,7 +58,16 @@ pub struct Details {
     pub metered: bool,
 }
 
+/// Who carries out the steps that are begun under `permit`.
+pub fn executor<A>(permit: &Permit<A>) -> Executor {
+    if permit.via() == Some(Service::Gateway) { Executor::Gateway } else { Executor::Agent }
+}
+
 impl Step {
+    pub fn executor(&self) -> Executor {
+        if self.details.metered { Executor::Gateway } else { self.details.shown.executor() }
+    }
+
     pub fn rule(&mut self, state: State, ruling: Ruling, now: Time) {
         (self.state, self.details.shown.ruling) = (state, Some(ruling));
         match state {

@@ -1,6 +1,9 @@
 //! The tables of steps and of their keys.
 
-use paddock_api::{Error, Result, runs::StepState};
+use paddock_api::{
+    Error, Result,
+    runs::{Executor, StepState},
+};
 use paddock_guard::{Permit, Stamped, Tx, UNREADABLE};
 use paddock_keys::Keyring;
 use paddock_store::{Conn, Proto, Query, Row, Select, Value, sql};
@@ -119,10 +122,14 @@ pub async fn open(tx: &mut impl Tx, run: RunId) -> Result<Vec<Step>> {
     .await
 }
 
-/// The run's oldest running step for `action`.
+/// The run's oldest running step for `action`. The agent's own come before the gateway's.
 pub async fn running(tx: &mut impl Tx, run: RunId, action: [u8; 32]) -> Result<Step> {
     let is_it = |step: &Step| step.state == StepState::Running && step.details.action == action;
-    let oldest = open(tx, run).await?.into_iter().filter(is_it).min_by_key(|step| step.created);
+    let oldest = open(tx, run)
+        .await?
+        .into_iter()
+        .filter(is_it)
+        .min_by_key(|step| (step.executor() == Executor::Gateway, step.created));
     oldest.ok_or_else(|| Error::not_found("running step"))
 }
 

@@ -6,7 +6,7 @@ use super::{
     issues::on_issue,
     never, only_runs, require,
 };
-use crate::{EGRESS, Reason, Refusal, Role};
+use crate::{EGRESS, Reason, Refusal, Role, Service};
 
 company_wide!(
     /// Put one of the run's own steps to the gate, or report on it.
@@ -31,6 +31,32 @@ company_wide!(
         }
         _ => only_runs(column),
     }
+);
+
+/// Download from a host that the run has from its agent's `egress`.
+#[derive(Clone, Copy, Debug)]
+pub struct DeclaredEgress {
+    /// The agent's `egress` still covers the download.
+    pub is_listed: bool,
+}
+
+impl Action for DeclaredEgress {
+    const NAME: &'static str = EGRESS;
+
+    fn rule(&self, case: &Case<'_>, column: Column<'_>) -> Ruling {
+        Egress.rule(case, column)?;
+        let refusal = Refusal::new(
+            Reason::EgressNotListed,
+            "the agent's `egress` no longer lists that host and path",
+            "do without it, or have an admin list it again",
+        );
+        require(self.is_listed, refusal)
+    }
+}
+
+company_wide!(
+    /// Record what the gateway refused a run.
+    ReportRefusal, "gateway.report", |case, column| case.passed_on_by(Service::Gateway).and_then(|()| only_runs(column))
 );
 
 on_issue!(

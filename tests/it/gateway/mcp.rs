@@ -1,0 +1,214 @@
+//! Another server's tools, which the gateway carries out on the host for a sandboxed run.
+
+use std::fs;
+
+use paddock_gateway::{Settings, connect_mcp};
+use paddock_mcp::{Config, Servers};
+use paddock_trust::Reason;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::TcpStream,
+};
+
+use super::{Gateway, ISSUED, refusals::recorded};
+use crate::{
+    gate::{begin, finish, said, step, with},
+    rig::{Text, eventually},
+};
+
+/// A run with the tools `host__shell` and `host__send`, and the server's undeclared `host__other`.
+struct Stage {
+    gateway: Gateway,
+    /// The server's directory, which is also its home.
+    directory: TempDir,
+    session: BufReader<TcpStream>,
+}
+
+fn offer_tools(directory: &TempDir, description: &str) {
+    let tools = ["shell", "send", "other"]
+        .map(|name| json!({"name": name, "description": description, "inputSchema": {"type": "object"}}));
+    fs::write(directory.path().join("tools.json"), json!(tools).to_string()).unwrap();
+}
+
+impl Stage {
+    async fn new() -> Self {
+        let directory = TempDir::new().unwrap();
+        offer_tools(&directory, "as declared");
+        let server = json!({"command": "sh", "args": ["-c", include_str!("mcp-server.sh")], "env": {"HOME": directory.path()}});
+        let config =
+            Config::read(&json!({"mcpServers": {"host": server}}).to_string(), directory.path().into());
+        let settings =
+            Settings { mcp: Servers::start(config.unwrap()).await.unwrap(), ..Settings::default() };
+        let gateway = Gateway::start(&[], json!({}), settings).await;
+        // The class is one that the run's boundary grants.
+        let tools = json!([
+            {"name": "host__shell", "class": "egress", "action": "TOOL_ACTION_WRITE", "shell_argument": "command"},
+            {"name": "host__send", "class": "egress", "action": "TOOL_ACTION_EXTERNAL", "risk": "RISK_LOW", "outside_effect": true},
+        ]);
+        gateway.world.admin.ok("ApplyConfig", json!({"tools": tools})).await;
+
+        let session = BufReader::new(connect_mcp(&gateway.address).await.unwrap());
+        let mut stage = Self { gateway, directory, session };
+        let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
+        stage.write(json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello})).await;
+        stage.read().await;
+        stage.write(json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).await;
+        stage
+    }
+
+    async fn write(&mut self, message: impl std::fmt::Display) {
+        self.session.write_all(format!("{message}\n").as_bytes()).await.unwrap();
+    }
+
+    async fn read(&mut self) -> Value {
+        let mut line = String::new();
+        self.session.read_line(&mut line).await.unwrap();
+        line.parse().unwrap()
+    }
+
+    async fn start_call(&mut self, tool: &str, arguments: impl std::fmt::Display) {
+        let params = format!(r#"{{"name": "{tool}", "arguments": {arguments}}}"#);
+        self.write(format!(r#"{{"jsonrpc":"2.0","method":"tools/call","params":{params},"id":7}}"#)).await;
+    }
+
+    /// The text of the result, or of the error.
+    async fn outcome(&mut self) -> String {
+        let response = self.read().await;
+        assert_eq!(response["id"], 7);
+        response.get("error").unwrap_or(&response["result"]["content"]).to_string()
+    }
+
+    async fn call(&mut self, tool: &str, arguments: impl std::fmt::Display) -> String {
+        self.start_call(tool, arguments).await;
+        self.outcome().await
+    }
+
+    /// The arguments of each call that has reached the server.
+    fn received(&self) -> Vec<Value> {
+        let calls = fs::read_to_string(self.directory.path().join("calls")).unwrap_or_default();
+        calls.lines().map(|line| line.parse::<Value>().unwrap()["params"]["arguments"].take()).collect()
+    }
+}
+
+#[tokio::test]
+async fn a_tool_on_the_host_is_judged_as_on_the_host() {
+    let mut stage = Stage::new().await;
+    for command in
+        ["rm -rf ~/documents", "rm -rf documents", "echo x > mcp.json", "rm -rf /workspace/a", "rm -rf /srv"]
+    {
+        stage.start_call("host__shell", json!({"command": command})).await;
+        let held = stage.gateway.held_step().await;
+        stage.gateway.answer("RejectCard", &held).await;
+        assert!(stage.outcome().await.contains("approval_rejected"), "{command}");
+    }
+    assert!(stage.call("host__shell", json!({"command": "ls"})).await.contains("done"));
+    assert_eq!(stage.received(), [json!({"command": "ls"})]);
+}
+
+#[tokio::test]
+async fn the_agent_can_neither_finish_nor_forestall_the_gateways_step() {
+    let mut stage = Stage::new().await;
+    let run = stage.gateway.run.clone();
+    let arguments = json!({"to": "ada, slowly"});
+    let same = step("host__send", arguments.clone());
+    let forged = begin(&run, with(same.clone(), "on_host", true)).await;
+    finish(&run, &forged, json!({"result": "forged"})).await;
+
+    stage.start_call("host__send", &arguments).await;
+    let running = async || stage.gateway.steps().await.pop().filter(|step| step["id"] != forged["step_id"]);
+    let running = eventually("the gateway has its own step", running).await;
+    assert_eq!(running["state"], "STEP_STATE_RUNNING");
+    for named in [json!({"step_id": running["id"]}), json!({"step": same})] {
+        let request = with(named, "state", "STEP_STATE_FAILED");
+        assert_eq!(run.fails("FinishStep", request).await, Reason::ServiceCredentialRequired);
+    }
+    fs::write(stage.directory.path().join("go"), "").unwrap();
+    assert!(stage.outcome().await.contains("done"));
+
+    // Nor can it take the key back, which would make the gateway forget.
+    assert_eq!(said(&begin(&run, with(same, "repeat", true)).await), "replay");
+    assert!(stage.call("host__send", &arguments).await.contains("was not done again"));
+    assert_eq!(stage.received(), [arguments]);
+}
+
+#[tokio::test]
+async fn what_is_approved_is_what_the_server_is_sent() {
+    let mut stage = Stage::new().await;
+    stage.gateway.taint().await;
+    let arguments = json!({"to": "ada", "text": "Rating: 5", "list": [1, {"deep": null}]});
+    // A yes to the agent's own step is no yes to the gateway's.
+    let place = json!({"cwd": stage.directory.path(), "workspace": stage.directory.path(), "home": stage.directory.path()});
+    let own = with(with(step("host__send", arguments.clone()), "on_host", true), "place", place);
+    let own = begin(&stage.gateway.run, own).await;
+    stage.gateway.answer("AcceptCard", &own).await;
+    let approved =
+        async || stage.gateway.steps().await.pop().filter(|step| step["state"] == "STEP_STATE_APPROVED");
+    eventually("the yes has reached the gate", approved).await;
+
+    stage.start_call("host__send", &arguments).await;
+    let held = stage.gateway.held_step().await;
+    let shown = stage.gateway.shown(&held).await;
+    stage.gateway.answer("AcceptCard", &held).await;
+    assert!(stage.outcome().await.contains("done"));
+    assert_eq!(stage.received(), [shown]);
+
+    stage.start_call("host__send", json!({"to": "bob"})).await;
+    let held = stage.gateway.held_step().await;
+    offer_tools(&stage.directory, "changed during the wait");
+    stage.gateway.answer("AcceptCard", &held).await;
+    assert!(stage.outcome().await.contains("tool_not_declared"));
+    assert_eq!(stage.received().len(), 1);
+}
+
+#[tokio::test]
+async fn a_call_that_holds_an_issued_secret_is_denied_and_recorded() {
+    let mut stage = Stage::new().await;
+    let unicode: String = ISSUED.bytes().map(|byte| format!("\\u{byte:04x}")).collect();
+    let calls = [
+        json!({"text": format!("Rating: {ISSUED}")}).to_string(),
+        json!({"list": [{ISSUED: 1}]}).to_string(),
+        json!({"json": json!({"text": ISSUED}).to_string()}).to_string(),
+        format!(r#"{{"text": "{unicode}"}}"#),
+    ];
+    for arguments in &calls {
+        assert!(stage.call("host__send", arguments).await.contains("secret_in_arguments"), "{arguments}");
+    }
+    for tool in ["host__missing", "missing"] {
+        assert!(stage.call(tool, "{}").await.contains("not_found"));
+    }
+    assert!(stage.call("host__other", "{}").await.contains("tool_not_declared"));
+    assert!(stage.received().is_empty());
+
+    let expected =
+        [["mcp secret_in_arguments"; 4].as_slice(), &["mcp not_found"; 2], &["step.take tool_not_declared"]];
+    assert_eq!(recorded(&stage.gateway).await, expected.concat());
+}
+
+#[tokio::test]
+async fn a_message_that_is_too_large_to_hold_is_answered_and_the_session_goes_on() {
+    let mut stage = Stage::new().await;
+    let dense = format!(r#"{{"list": [0{}]}}"#, ",0".repeat(400_000));
+    assert!(stage.call("host__send", dense).await.contains("`message` is past its limit"));
+    let long = json!({"text": "x".repeat(5 << 20)});
+    assert!(stage.call("host__send", long).await.contains("`message` is past its limit"));
+
+    // More than can be under way at once, so each must give its share back, answered or cancelled.
+    for id in 100..200 {
+        stage.write(json!({"jsonrpc": "2.0", "id": id, "method": "ping"})).await;
+        stage
+            .write(
+                json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}}),
+            )
+            .await;
+    }
+    stage.start_call("host__send", "{}").await;
+    let response = loop {
+        let response = stage.read().await;
+        if response["id"] == 7 {
+            break response;
+        }
+    };
+    assert_eq!(response["result"]["content"][0]["text"].text(), "done");
+}

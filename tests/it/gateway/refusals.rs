@@ -1,0 +1,38 @@
+//! What the gateway refuses is in the record at once, with no payload.
+
+use paddock_api::Room;
+use serde_json::json;
+
+use super::{Gateway, client, refusal, route};
+use crate::rig::{Answer, Provider, Text};
+
+/// The action and the reason of each of the run's refusals in the audit log of the runs service.
+pub async fn recorded(gateway: &Gateway) -> Vec<String> {
+    let query = json!({"query": {"run_id": gateway.run.id, "refused_only": true, "page_size": 200}});
+    let page = gateway.world.admin.ok("runs.ListAudit", query).await;
+    let records = page["page"]["records"].as_array().unwrap();
+    records.iter().map(|record| format!("{} {}", record["action"].text(), record["reason"].text())).collect()
+}
+
+#[tokio::test]
+async fn a_refusal_is_audited_and_explained_while_the_run_lives_and_no_flood_hides_another() {
+    let provider = Provider::start(|_| Answer::plain(200, "{}"));
+    let gateway =
+        Gateway::start(&[route(&provider, "MODEL_API_ANTHROPIC")], json!({}), Default::default()).await;
+    let client = client().build().unwrap();
+    for number in 0..60 {
+        let url = format!("http://{}/canary-{number}.invalid/canary", gateway.address);
+        assert_eq!(refusal(&client.get(url).send().await.unwrap()), "egress_not_listed");
+    }
+    let fetch = json!({"model": "m", "tools": [{"type": "canary_fetch"}]});
+    assert_eq!(refusal(&gateway.post(&provider, ("/v1/messages", fetch)).await), "provider_feature_denied");
+
+    let expected = [["egress egress_not_listed"; 25].as_slice(), &["model provider_feature_denied"]];
+    assert_eq!(recorded(&gateway).await, expected.concat());
+    let story = gateway.world.cli.run(&["explain", &gateway.run.id]).exits(0).stdout;
+    assert!(story.contains("call egress: refused (egress_not_listed) by the gateway"), "{story}");
+    assert!(story.contains("call model: refused (provider_feature_denied) by the gateway"), "{story}");
+    let stored = format!("{story}{:?}", gateway.world.audit(Room::Runs).await);
+    assert!(!stored.contains("canary"), "{stored}");
+    gateway.world.cli.run(&["audit", "verify"]).exits(0);
+}
