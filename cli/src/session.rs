@@ -93,6 +93,16 @@ pub struct Options {
         default_value = "50000"
     )]
     rate_limit: std::num::NonZeroU32,
+    /// The MiB in a day that one untrusted run, with the work that it creates, or one task-bridge key may store in a service
+    #[arg(
+        long,
+        env = "PADDOCK_STORAGE_QUOTA",
+        global = true,
+        value_name = "MIB",
+        hide = true,
+        default_value = "64"
+    )]
+    storage_quota: std::num::NonZeroU32,
     /// The calls that one replica of a service works on at a time. More are refused
     #[arg(long, env = "PADDOCK_MAX_IN_FLIGHT", global = true, value_name = "N", hide = true, default_value_t = paddock_server::MAX_IN_FLIGHT)]
     max_in_flight: usize,
@@ -136,6 +146,7 @@ impl Options {
                     .unwrap_or_else(|| format!("http://{}", paddock_console::ADDRESS)),
                 audit_retention: self.audit_retention,
                 rate_limit: self.rate_limit,
+                storage_quota: u64::from(self.storage_quota.get()) << 20,
             },
             vault,
             oidc: None,

@@ -151,6 +151,7 @@ impl Cluster {
             console_url: String::new(),
             audit_retention: Duration::from_secs(400 * 86_400),
             rate_limit: std::num::NonZeroU32::MAX,
+            storage_quota: 64 << 20,
         };
         let host = Host::start(
             Room::VARIANTS,

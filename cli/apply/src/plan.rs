@@ -104,8 +104,12 @@ impl Plan {
     /// have a right that neither the old state nor the new one gives.
     pub async fn apply(&self, api: &Channel) -> paddock_api::Result<()> {
         let set_budgets = async |lower_only| {
-            let request =
-                SetBudgetsRequest { budgets: self.budgets.clone(), lower_only, ..Default::default() };
+            let request = SetBudgetsRequest {
+                budgets: self.budgets.clone(),
+                lower_only,
+                before_creation: lower_only,
+                ..Default::default()
+            };
             if self.budgets.is_empty() { Ok(()) } else { api.budgets().set_budgets(request).await.map(drop) }
         };
         set_budgets(true).await?;

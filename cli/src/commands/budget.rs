@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
-use paddock_api::{Channel, Error, all, policy, runs::*};
+use paddock_api::{Channel, Error, all, json, policy, runs::*};
 use paddock_trust::Reason;
 use paddock_words::amounts::{self, against};
 
@@ -38,6 +38,17 @@ pub enum Command {
         tool_cost: Option<u64>,
         #[arg(long, value_parser = input::duration)]
         time: Option<Duration>,
+        #[command(flatten)]
+        once: Once,
+    },
+    /// Change what an ended step was charged, in every budget that it drew on
+    #[command(group = clap::ArgGroup::new("to").args(["tokens", "money"]).required(true).multiple(true))]
+    Correct {
+        /// The step, as `paddock step list` shows it
+        #[arg(long, value_name = "ID")]
+        step: String,
+        #[command(flatten)]
+        spend: Spend,
         #[command(flatten)]
         once: Once,
     },
@@ -116,6 +127,22 @@ impl Command {
                         Ok(())
                     }
                 }
+            }
+            Self::Correct { step, spend, once } => {
+                let request = CorrectChargeRequest {
+                    request_id: once.request_id,
+                    step_id: step,
+                    tokens: spend.tokens,
+                    money_micros: spend.money,
+                };
+                let corrected = api.budgets().correct_charge(request).await?.into_inner();
+                if print.json {
+                    return print.value(&json::of(&corrected)?);
+                }
+                line(format_args!("was  {}", amounts::describe(corrected.before)))?;
+                line(format_args!("now  {}", amounts::describe(corrected.after)))?;
+                note("A run that this charge halted goes on after `paddock runs resume ID`.");
+                Ok(())
             }
             Self::Pause(who) | Self::Unpause(who) => {
                 let done = api

@@ -8,7 +8,7 @@ mod store;
 use std::sync::Arc;
 
 use paddock_api::{
-    Result, Room, Time,
+    Channel, Result, Room, Time,
     interactions::{
         Expiry, audit_service_server::AuditServiceServer, card_service_server::CardServiceServer,
     },
@@ -17,14 +17,19 @@ use paddock_guard::{Errands, Guard, RemotePolicy, Setup};
 use paddock_store::Bell;
 use tonic::service::Routes;
 
-const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/0001_cards.sql"), include_str!("../migrations/0002_traces.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/0001_cards.sql"),
+    include_str!("../migrations/0002_traces.sql"),
+    include_str!("../migrations/0003_quotas.sql"),
+];
 
 #[derive(Clone)]
 pub struct InteractionsRoom {
     pub guard: Guard,
     /// Rings for each event.
     pub bell: Bell,
+    /// Policy, under this service's credential.
+    policy: Channel,
     writes: Arc<Errands<grpc::Write>>,
 }
 
@@ -32,8 +37,9 @@ impl InteractionsRoom {
     pub async fn open(setup: &Setup, policy: RemotePolicy) -> anyhow::Result<Self> {
         let db = setup.database(Room::Interactions, MIGRATIONS).await?;
         let bell = Bell::new(db.clone(), store::events::HEAD, std::time::Duration::from_millis(100));
+        let channel = policy.channel();
         let guard = Guard::new(Room::Interactions, policy, db, setup).await?;
-        Ok(Self { bell, writes: Errands::new(&guard), guard })
+        Ok(Self { bell, policy: channel, writes: Errands::new(&guard), guard })
     }
 
     pub fn routes(&self) -> Routes {

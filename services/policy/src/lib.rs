@@ -31,6 +31,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0001_policy.sql"),
     include_str!("../migrations/0002_sessions.sql"),
     include_str!("../migrations/0003_changes.sql"),
+    include_str!("../migrations/0004_sponsors.sql"),
 ];
 
 #[derive(Clone)]

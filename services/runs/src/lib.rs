@@ -44,6 +44,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0003_trees.sql"),
     include_str!("../migrations/0004_remote.sql"),
     include_str!("../migrations/0005_notices.sql"),
+    include_str!("../migrations/0006_quotas.sql"),
 ];
 
 type Catalogs = Facts<(AnyId, Vec<String>), Arc<DescribeToolsResponse>>;
@@ -104,6 +105,7 @@ impl RunsRoom {
         self.deliver_outbox(None).await?;
         self.check_liveness().await?;
         self.check_watchdogs().await?;
+        self.refill_inbox().await?;
         self.forget_old_parcels().await?;
         self.forget_old_logs().await
     }

@@ -72,7 +72,7 @@ async fn read(
     for row in rows {
         let gap = row.get::<i64>("first_byte")?.unsigned_abs() - response.next_offset;
         let piece = Stamped::<String>::unseal(&row.get::<Vec<u8>>("content")?, permit.keys(), id.any())?;
-        let piece = piece.text(permit.standing())?.unwrap_or_default();
+        let piece = piece.text(permit.text_reader())?.unwrap_or_default();
         match &mut response.text {
             Some(text)
                 if gap > 0 || text.text.len() > MAX_READ || text.source_trust != piece.source_trust =>

@@ -1,8 +1,9 @@
 //! Narrows a list to the issues that its caller may read.
 
+use paddock_api::Result;
 use paddock_guard::Permit;
-use paddock_store::{Json, Select, Value};
-use paddock_trust::table::Visibility;
+use paddock_store::{Json, Row, Select, Value};
+use paddock_trust::{IssueId, Place, Reader, table::Visibility};
 
 /// The conditions for an issue's project, id, subtree and creator, in the terms of one table.
 pub struct Columns([&'static str; 4]);
@@ -51,4 +52,15 @@ pub fn narrow<A>(
             ])
         },
     )
+}
+
+/// The caller's own issue, if it is a run.
+pub fn own_issue<A>(permit: &Permit<A>) -> Option<IssueId> {
+    permit.standing().run().map(|run| run.issue)
+}
+
+/// The caller, as a reader of the text in a listed row. The row has the column `in_own_subtree`.
+pub fn reader_of<'a, A>(permit: &'a Permit<A>, row: &Row) -> Result<Reader<'a>> {
+    let place = if row.get("in_own_subtree")? { Place::OwnSubtree } else { Place::Elsewhere };
+    Ok(Reader { standing: permit.standing(), place })
 }

@@ -126,6 +126,10 @@ impl SecretService for SecretsRoom {
         let permit = self.guard.check(&call, ManageSecrets).await?;
         field::count("request", request.remove_ids.len() + request.bindings.len(), MAX_BINDING_CHANGES)?;
         let wanted: Vec<_> = request.bindings.iter().map(rules::Binding::try_from).collect::<Result<_>>()?;
+        // A trial comes before the agents, projects and environments of the same apply exist.
+        if !request.validate_only && !wanted.is_empty() {
+            call.forward(&self.policy).grants().check_targets(rules::targets(&wanted)).await?;
+        }
 
         let mut tx = begin!(permit, request);
         for id in &request.remove_ids {

@@ -9,7 +9,7 @@ mod store;
 use std::sync::Arc;
 
 use paddock_api::{
-    Room,
+    Channel, Room,
     secrets::{audit_service_server::AuditServiceServer, secret_service_server::SecretServiceServer},
 };
 use paddock_guard::{Errands, Guard, RemotePolicy, Setup};
@@ -23,6 +23,8 @@ const MIGRATIONS: &[&str] =
 #[derive(Clone)]
 pub struct SecretsRoom {
     pub guard: Guard,
+    /// Policy, under this service's credential.
+    policy: Channel,
     master: MasterKeys,
     vault: Vault,
     uses: Arc<Errands<broker::Use>>,
@@ -36,8 +38,9 @@ impl SecretsRoom {
     ) -> anyhow::Result<Self> {
         let db = setup.database(Room::Secrets, MIGRATIONS).await?;
         let master = MasterKeys::open(&db, &setup.keys).await?;
+        let channel = policy.channel();
         let guard = Guard::new(Room::Secrets, policy, db, setup).await?;
-        Ok(Self { uses: Errands::new(&guard), guard, master, vault: Vault::new(vault)? })
+        Ok(Self { uses: Errands::new(&guard), guard, policy: channel, master, vault: Vault::new(vault)? })
     }
 
     /// Deletes the secrets whose time is up. Any number of replicas may do this at once.

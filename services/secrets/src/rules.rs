@@ -2,6 +2,7 @@
 
 use paddock_api::{
     Error, Result, field,
+    policy::CheckTargetsRequest,
     route::is_plain_path,
     secrets::{self as pb, Material, Provider, Route, material::Source},
 };
@@ -38,6 +39,22 @@ pub struct Binding {
     pub env_name: Option<String>,
     pub route: Option<Route>,
     pub run: Option<RunId>,
+}
+
+/// The agents, projects and environments that `bindings` are for.
+pub fn targets(bindings: &[Binding]) -> CheckTargetsRequest {
+    let mut targets = CheckTargetsRequest::default();
+    for binding in bindings {
+        let ids = match binding.owner {
+            EnvOwner::Agent => &mut targets.agent_ids,
+            EnvOwner::Project => &mut targets.project_ids,
+            EnvOwner::Environment => &mut targets.environment_ids,
+            // Paddock keeps no routines, and such a binding applies to no run.
+            EnvOwner::Routine => continue,
+        };
+        ids.push(binding.target.to_string());
+    }
+    targets
 }
 
 impl TryFrom<&pb::Binding> for Binding {

@@ -51,6 +51,11 @@ impl RemotePolicy {
         Self(policy.as_caller(service_token).via(service_token))
     }
 
+    /// Policy, for calls that this service passes on with [`crate::Call::forward`].
+    pub fn channel(&self) -> Channel {
+        self.0.clone()
+    }
+
     async fn ask(&self, credentials: &Credentials, issue: Option<IssueId>) -> Result<IdentifyResponse> {
         let expose = |token: &Option<SecretString>| or_empty(token.as_ref().map(ExposeSecret::expose_secret));
         let request = IdentifyRequest {

@@ -12,7 +12,8 @@ use paddock_trust::{Action, Actor, ActorKind, Case, CompanyId, IssueId, Reason, 
 use tracing::{Instrument, Span};
 
 use crate::{
-    Authority, Call, Identified, Permit, Setup, call::Arrival, memory::Memory, permit::Record, rate::Rates,
+    Authority, Call, Identified, Permit, Setup, call::Arrival, memory::Memory, permit::Record, quota::Quotas,
+    rate::Rates,
 };
 
 /// A service's guard. It owns the service's database.
@@ -25,6 +26,7 @@ pub struct Parts {
     keys: Keyring,
     log: Log,
     rates: Rates,
+    pub(crate) quotas: Quotas,
 }
 
 impl Deref for Guard {
@@ -59,10 +61,15 @@ impl Guard {
     ) -> anyhow::Result<Self> {
         let keys = setup.keyring(room, &db).await?;
         let log = Log::start(db.clone(), keys.clone(), setup.audit_retention);
-        Ok(Self(
-            Parts { memory: Memory::new(authority), db, keys, log, rates: Rates::new(setup.rate_limit) }
-                .into(),
-        ))
+        let parts = Parts {
+            memory: Memory::new(authority),
+            db,
+            keys,
+            log,
+            rates: Rates::new(setup.rate_limit),
+            quotas: Quotas::new(setup.storage_quota),
+        };
+        Ok(Self(parts.into()))
     }
 
     /// Checks a call whose decision has its record already: one that is being held open, or a look-up for

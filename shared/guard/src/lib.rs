@@ -14,6 +14,7 @@ mod call;
 mod check;
 mod memory;
 mod permit;
+mod quota;
 mod rate;
 mod setup;
 mod shared;

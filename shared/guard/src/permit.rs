@@ -10,7 +10,8 @@ use paddock_store::{
     audit::{Slot, Summary},
 };
 use paddock_trust::{
-    Action, Actor, AnyId, Case, CompanyId, Id, IssueId, Lineage, Service, Standing, decide, table::Identify,
+    Action, Actor, AnyId, Case, CompanyId, Id, IssueId, Lineage, Reader, Service, Standing, decide,
+    table::Identify,
 };
 use tracing::Span;
 
@@ -117,6 +118,11 @@ impl<A> Permit<A> {
 
     pub fn standing(&self) -> &Standing {
         &self.identified.standing
+    }
+
+    /// The caller, as a reader of the text on the action's issue.
+    pub fn text_reader(&self) -> Reader<'_> {
+        Reader::on(self.standing(), self.lineage())
     }
 
     pub fn actor(&self) -> Actor {

@@ -15,6 +15,8 @@ pub struct Setup {
     pub audit_retention: Duration,
     /// The calls in a second that one identity may make to one replica of a service.
     pub rate_limit: std::num::NonZeroU32,
+    /// The bytes in a day that one untrusted run or bridge key may store in a service.
+    pub storage_quota: u64,
 }
 
 /// The file whose keys tag a service's audit records and seal the payloads that it stores.

@@ -5,7 +5,7 @@
 //! statements and its commit. Each is still decided by itself, and none is answered before that commit.
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque, hash_map::Entry},
+    collections::{BTreeMap, HashMap, HashSet, VecDeque, hash_map::Entry},
     ops::{Deref, DerefMut},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
@@ -13,14 +13,14 @@ use std::{
 use paddock_api::{Error, Result};
 use paddock_keys::Keyring;
 use paddock_store::{
-    Conn, audit,
+    Conn, audit, quotas,
     requests::{self, Answered},
 };
 use paddock_trust::{AnyId, Class, Reason};
 use prost::Message;
 use tokio::sync::oneshot;
 
-use crate::{Guard, Once, Permit, Tx, Write, permit::Record};
+use crate::{Guard, Once, Permit, Tx, Write, permit::Record, quota::AUDIT_RECORD_BYTES};
 
 const MAX_ERRANDS: usize = 128;
 
@@ -36,6 +36,11 @@ pub trait Errand: Send + Sized + 'static {
     /// No transaction has two errands with one subject. So none needs to see another's rows, and a caller with many
     /// waits for itself and holds up nobody else.
     fn subject(&self) -> Option<AnyId> {
+        None
+    }
+
+    /// Whose storage quota it counts against, if it counts. It must call [`Shared::check_quota`] before it writes.
+    fn quota_owner(&self) -> Option<AnyId> {
         None
     }
 
@@ -103,13 +108,20 @@ impl<E: Errand> Errands<E> {
         let begun = self.guard.db.begin().await;
         let (errands, senders): (Vec<_>, Vec<_>) = self.take(lane).into_iter().unzip();
         let outcomes = async {
+            let mut tx = begun?;
+            let owners = errands.iter().filter_map(E::quota_owner).collect();
+            let stored_before = quotas::used(&mut tx, owners).await?;
             let mut shared = Shared {
                 guard: self.guard.clone(),
-                tx: begun?,
+                tx,
                 records: Vec::new(),
                 answered: HashMap::new(),
+                stored_before,
+                stored_now: BTreeMap::new(),
+                counted: 0,
             };
             let outcomes = E::run_all(&mut shared, errands).await?;
+            quotas::add_all(&mut shared.tx, &shared.stored_now)?;
             audit::append(
                 &mut shared.tx,
                 self.guard.keys(),
@@ -134,12 +146,42 @@ pub struct Shared {
     records: Vec<Record>,
     /// By their request ids.
     answered: HashMap<Vec<u8>, Answered>,
+    /// The bytes that each quota's owner had stored today when this transaction began.
+    stored_before: BTreeMap<AnyId, u64>,
+    /// The bytes that each has added in this transaction.
+    stored_now: BTreeMap<AnyId, u64>,
+    /// How much of what the transaction has written is accounted for.
+    counted: u64,
 }
 
 impl Shared {
+    /// Whether the caller's storage quota is not used up yet. One errand cannot be undone alone, so the last one that is
+    /// admitted may pass the quota by its own size.
+    pub fn has_quota<A>(&self, permit: &Permit<A>) -> bool {
+        let Some(owner) = permit.standing().quota_owner() else { return true };
+        let stored = |counts: &BTreeMap<AnyId, u64>| counts.get(&owner).copied().unwrap_or(0);
+        stored(&self.stored_before) + stored(&self.stored_now) < self.guard.quotas.storage_limit
+    }
+
+    /// Refuses a caller whose storage quota is used up.
+    pub fn check_quota<A>(&self, permit: &Permit<A>) -> Result<()> {
+        if self.has_quota(permit) { Ok(()) } else { Err(self.guard.quotas.refuse(permit)) }
+    }
+
+    /// Counts the bytes of a row that is written later, together with those of the other errands. What an errand writes at
+    /// once is counted by [`Shared::conclude`].
+    pub fn count_stored<A>(&mut self, permit: &Permit<A>, bytes: u64) {
+        if let Some(owner) = permit.standing().quota_owner() {
+            *self.stored_now.entry(owner).or_default() += bytes;
+        }
+    }
+
     /// Ends one errand. If it succeeded, its record commits with it. A refusal is its own affair, but a failure of the
     /// database fails them all.
     pub fn conclude<A, T>(&mut self, permit: &Permit<A>, outcome: Result<T>) -> Result<Result<T>> {
+        let written = self.tx.stored_bytes() - self.counted;
+        self.counted += written;
+        self.count_stored(permit, written + AUDIT_RECORD_BYTES);
         match &outcome {
             Ok(_) => self.records.extend(permit.record().take()),
             Err(error)

@@ -11,7 +11,7 @@ use paddock_api::{
 };
 use paddock_keys::Keyring;
 use paddock_store::{FromColumn, Row, Value};
-use paddock_trust::{AnyId, Identity, IssueId, Reason, Standing};
+use paddock_trust::{AnyId, Identity, IssueId, Reader, Reason, Standing};
 use prost::Message;
 use secrecy::ExposeSecret;
 
@@ -127,8 +127,8 @@ impl<T: Content> Stamped<T> {
     }
 
     /// `reader` has already been allowed to read whatever holds this content.
-    pub fn show(&self, reader: &Standing) -> Result<Shown<T>> {
-        let content = match (self.quarantine(), &reader.identity) {
+    pub fn show(&self, reader: Reader<'_>) -> Result<Shown<T>> {
+        let content = match (self.quarantine(), &reader.standing.identity) {
             (None, _) => Some(self.content.clone()),
             (Some(_), Identity::Person { .. }) => Some(self.content.inert()?),
             (Some(stamp), Identity::Bridge { key, .. }) if stamp.source_key_id == key.to_string() => {
@@ -137,14 +137,14 @@ impl<T: Content> Stamped<T> {
             (Some(stamp), Identity::Run(run)) if stamp.source_run_id == run.id.to_string() => {
                 Some(self.content.clone())
             }
-            (Some(_), _) => reader.is_exposed_run().then(|| self.content.clone()),
+            (Some(_), _) => reader.may_read_raw().then(|| self.content.clone()),
         };
         Ok(Shown { content, stamp: self.stamp.clone() })
     }
 }
 
 impl Stamped {
-    pub fn text(&self, reader: &Standing) -> Result<Option<Text>> {
+    pub fn text(&self, reader: Reader<'_>) -> Result<Option<Text>> {
         let Shown { content, stamp } = self.show(reader)?;
         Ok(Some(Text {
             withheld: content.is_none(),
@@ -170,6 +170,11 @@ impl<T: Content> Stamped<T> {
             content: T::decode(stored.content.as_slice()).map_err(Error::internal)?,
             stamp: stored.stamp,
         })
+    }
+
+    /// About how many bytes it takes to store.
+    pub fn stored_len(&self) -> usize {
+        self.content.encoded_len() + self.stamp.as_ref().map_or(0, Message::encoded_len)
     }
 
     pub fn seal(&self, keys: &Keyring, holder: AnyId) -> Result<Value> {

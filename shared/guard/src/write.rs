@@ -5,14 +5,15 @@ use std::ops::{Deref, DerefMut};
 use paddock_api::{Error, Result};
 use paddock_keys::Keyring;
 use paddock_store::{
-    Conn, audit,
+    Conn, audit, quotas,
     requests::{self, Answered},
 };
 use paddock_trust::Reason;
 use prost::Message;
 use secrecy::ExposeSecret;
+use tokio::sync::OwnedSemaphorePermit;
 
-use crate::{Permit, Reply, permit::Record};
+use crate::{Permit, Reply, permit::Record, quota::AUDIT_RECORD_BYTES};
 
 /// A transaction that a check has opened.
 pub trait Tx: DerefMut<Target = Conn> {
@@ -23,6 +24,9 @@ pub struct Write<'a, A> {
     permit: &'a Permit<A>,
     tx: Held<'a>,
     request: Option<Once>,
+    may_pass_quota: bool,
+    /// Held until the transaction has ended.
+    turn: Option<OwnedSemaphorePermit>,
 }
 
 enum Held<'a> {
@@ -73,7 +77,12 @@ impl<A> Permit<A> {
 
     /// For a write that is safe to repeat by its nature.
     pub async fn write(&self) -> Result<Write<'_, A>> {
-        Ok(Write { permit: self, tx: Held::Own(self.guard.db.begin().await?), request: None })
+        let turn = match self.standing().quota_owner() {
+            Some(owner) => Some(self.guard.quotas.take_turn(owner).await?),
+            None => None,
+        };
+        let tx = Held::Own(self.guard.db.begin().await?);
+        Ok(Write { permit: self, tx, request: None, may_pass_quota: false, turn })
     }
 
     /// For a write that takes a request id. See [`crate::begin!`].
@@ -97,7 +106,7 @@ impl<A> Permit<A> {
 
 impl<'a, A> Write<'a, A> {
     pub(crate) fn lent(permit: &'a Permit<A>, tx: &'a mut Conn) -> Self {
-        Self { permit, tx: Held::Lent(tx), request: None }
+        Self { permit, tx: Held::Lent(tx), request: None, may_pass_quota: false, turn: None }
     }
 
     fn own(self) -> Result<Conn> {
@@ -112,6 +121,12 @@ impl<'a, A> Write<'a, A> {
         self.permit
     }
 
+    /// Lets this write commit although its caller's storage quota is used up. It is only for a write that ends or narrows
+    /// something, and that the caller cannot repeat without a write that does need room.
+    pub fn allow_past_quota(&mut self) {
+        self.may_pass_quota = true;
+    }
+
     /// Commits, and remembers `response` for a retry.
     pub async fn reply<R: Message>(mut self, response: R) -> Reply<R> {
         if let Some(once) = self.request {
@@ -121,8 +136,17 @@ impl<'a, A> Write<'a, A> {
         Ok(tonic::Response::new(response))
     }
 
-    pub async fn commit(self) -> Result<()> {
-        let (permit, mut tx) = (self.permit, self.own()?);
+    pub async fn commit(mut self) -> Result<()> {
+        let permit = self.permit;
+        if let Some(owner) = permit.standing().quota_owner() {
+            let bytes = self.stored_bytes() + AUDIT_RECORD_BYTES;
+            let total = quotas::add(&mut self, owner, bytes).await?;
+            if total > permit.guard.quotas.storage_limit && !self.may_pass_quota {
+                return Err(permit.guard.quotas.refuse(permit));
+            }
+        }
+        let _turn = self.turn.take();
+        let mut tx = self.own()?;
         audit::append(&mut tx, permit.keys(), permit.record().as_ref().map(|record| &record.summary))?;
         tx.commit().await?;
         permit.record().take().into_iter().for_each(Record::stored);

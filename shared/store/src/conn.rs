@@ -14,6 +14,16 @@ use crate::{Query, Row, error::public, postgres, sqlite};
 pub struct Conn {
     handle: Handle,
     deferred: Vec<Query>,
+    stored_bytes: u64,
+    work_left: Option<Work>,
+}
+
+/// An amount of work for the database.
+#[derive(Clone, Copy)]
+pub struct Work {
+    pub statements: usize,
+    /// That are read.
+    pub rows: usize,
 }
 
 pub(crate) enum Handle {
@@ -38,7 +48,36 @@ fn nobodys_fault(error: Error) -> Error {
 
 impl Conn {
     pub(crate) fn new(handle: Handle) -> Self {
-        Self { handle, deferred: Vec::new() }
+        Self { handle, deferred: Vec::new(), stored_bytes: 0, work_left: None }
+    }
+
+    /// An estimate of the space that its writes so far take up.
+    pub fn stored_bytes(&self) -> u64 {
+        self.stored_bytes
+    }
+
+    /// Has every query fail once `limit` is used up. It is for a transaction that others wait for.
+    pub fn limit_work(&mut self, limit: Work) {
+        self.work_left = Some(limit);
+    }
+
+    fn spend(&mut self, work: Work) -> Result<()> {
+        let Some(left) = &mut self.work_left else { return Ok(()) };
+        if work.statements > left.statements || work.rows > left.rows {
+            let error =
+                Error::new(Reason::LimitExceeded, "this call needs more work than one transaction may do");
+            return Err(error.next("make fewer changes in one call, or link fewer issues by blockers"));
+        }
+        left.statements -= work.statements;
+        left.rows -= work.rows;
+        Ok(())
+    }
+
+    /// Counts `query`, and sends the writes that wait for it.
+    async fn prepare_for(&mut self, query: &Query) -> Result<()> {
+        self.spend(Work { statements: 1, rows: 0 })?;
+        self.stored_bytes += query.stored_bytes();
+        self.send_deferred().await
     }
 
     async fn send_deferred(&mut self) -> Result<()> {
@@ -75,6 +114,7 @@ impl Query {
         if !self.has_rows() || !matches!(tx.handle, Handle::SqliteTx(_) | Handle::PostgresTx(_)) {
             return Err(outside());
         }
+        tx.stored_bytes += self.stored_bytes();
         match tx.deferred.iter_mut().find(|other| other.text == self.text) {
             Some(alike) => alike.params.extend(self.params),
             None if self.is_void() => {}
@@ -88,7 +128,7 @@ impl Query {
         if self.is_void() {
             return Ok(0);
         }
-        conn.send_deferred().await?;
+        conn.prepare_for(&self).await?;
         match &mut conn.handle {
             Handle::SqliteTx(tx) => tx.run(self).map(|_| tx.changes()),
             Handle::PostgresTx(tx) => {
@@ -102,7 +142,13 @@ impl Query {
         if self.is_void() {
             return Ok(Vec::new());
         }
-        conn.send_deferred().await?;
+        conn.prepare_for(&self).await?;
+        let rows = self.fetch(conn).await?;
+        conn.spend(Work { statements: 0, rows: rows.len() })?;
+        Ok(rows)
+    }
+
+    async fn fetch(self, conn: &mut Conn) -> Result<Vec<Row>> {
         let (of_sqlite, only_reads) =
             (|rows: Vec<_>| rows.into_iter().map(Row::Sqlite).collect(), self.only_reads());
         // Boxed, or each handler's future would have room for these, and be copied with it.

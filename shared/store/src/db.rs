@@ -18,8 +18,11 @@ use crate::{
 };
 
 /// Numbered from 1. A service's own are numbered from [`FIRST_OWN_VERSION`], so both lists can grow.
-const SHARED_MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/0001_records.sql"), include_str!("../migrations/0002_packs.sql")];
+const SHARED_MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/0001_records.sql"),
+    include_str!("../migrations/0002_packs.sql"),
+    include_str!("../migrations/0003_quotas.sql"),
+];
 const FIRST_OWN_VERSION: i64 = 1001;
 
 pub(crate) const LOCK_SCHEMAS: &str = "SELECT pg_advisory_xact_lock(hashtext('paddock.schemas'))";
@@ -154,6 +157,15 @@ impl Db {
             Some(scribe) => scribe.runtime.spawn(task),
             None => tokio::spawn(task),
         };
+    }
+
+    /// Gives some of the space that deleted rows have freed back to the file system. Returns whether there is more to give.
+    /// PostgreSQL's autovacuum does this by itself.
+    pub(crate) async fn shrink(&self) -> Result<bool> {
+        match &self.0 {
+            Engine::Sqlite(sqlite) => sqlite.shrink().await,
+            Engine::Postgres(_) => Ok(false),
+        }
     }
 
     pub async fn begin(&self) -> Result<Conn> {

@@ -11,19 +11,21 @@ mod error;
 mod page;
 mod postgres;
 mod query;
+pub mod quotas;
 pub mod requests;
 mod roles;
 mod scribe;
 mod sqlite;
+mod tidy;
 mod value;
 
 pub use bell::Bell;
-pub use conn::Conn;
+pub use conn::{Conn, Work};
 pub use db::{Db, Location, OpenError};
 pub use page::{Page, Select};
 pub use query::Query;
 pub use roles::set_up_roles;
-pub use value::{FromColumn, Json, Proto, Row, Value};
+pub use value::{FromColumn, Json, Proto, Row, Value, row_bytes};
 
 /// A query with `$1`, `$2`... and its parameters. The text is a literal, so no value can become SQL.
 #[macro_export]

@@ -5,7 +5,11 @@ use std::{borrow::Cow, fmt::Write, ops::Range};
 use paddock_api::{Error, Result};
 use sqlx::{Arguments, AssertSqlSafe, postgres::PgArguments};
 
-use crate::{Json, Value, postgres::Statement, value::Typed};
+use crate::{
+    Json, Value,
+    postgres::Statement,
+    value::{ROW_OVERHEAD, Typed},
+};
 
 #[derive(Clone)]
 pub struct Query {
@@ -61,6 +65,20 @@ impl Query {
 
     pub(crate) fn only_reads(&self) -> bool {
         !self.locks && self.text.trim_start().starts_with("SELECT")
+    }
+
+    /// An estimate of the space that it takes up, if it writes: its values, and the overhead of each row.
+    pub(crate) fn stored_bytes(&self) -> u64 {
+        if self.locks || self.only_reads() {
+            return 0;
+        }
+        let rows = match self.shape {
+            Shape::Plain => 1,
+            Shape::Rows(width) => self.params.len() / width,
+            Shape::List(from) => self.params.len() - from,
+        };
+        let values: usize = self.params.iter().map(|value| value.0.size()).sum();
+        (values + rows * ROW_OVERHEAD) as u64
     }
 
     pub(crate) fn is_void(&self) -> bool {

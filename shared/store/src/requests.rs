@@ -8,6 +8,8 @@ use paddock_trust::Reason;
 use crate::{Conn, Query, Row, sql};
 
 const KEPT_FOR: Duration = Duration::from_secs(24 * 60 * 60);
+/// In bytes of responses.
+const FORGOTTEN_AT_ONCE: i64 = 32 << 20;
 
 /// What is kept of a request that has been answered.
 pub struct Answered {
@@ -58,8 +60,18 @@ pub fn remember(tx: &mut Conn, id: [u8; 32], Answered { digest, response }: &Ans
         .defer(tx)
 }
 
-pub(crate) async fn forget_old(tx: &mut Conn) -> Result<()> {
-    let delete =
-        "DELETE FROM requests WHERE id IN (SELECT id FROM requests WHERE created_at < $1 LIMIT 10000)";
-    sql!(delete, Time::now() - KEPT_FOR).execute(tx).await.map(drop)
+/// Forgets the oldest of the requests whose time is up. Returns whether it forgot so many that more may be left.
+pub(crate) async fn forget_old(tx: &mut Conn) -> Result<bool> {
+    let delete = "
+        DELETE FROM requests WHERE id IN (
+            SELECT id FROM (
+                SELECT id, SUM(size) OVER (ORDER BY created_at ROWS UNBOUNDED PRECEDING) - size AS before
+                FROM (
+                    SELECT id, created_at, COALESCE(LENGTH(response), 0) AS size FROM requests
+                    WHERE created_at < $1 ORDER BY created_at LIMIT 10000
+                ) AS oldest
+            ) AS summed WHERE before < $2)";
+    let forgotten = sql!(delete, Time::now() - KEPT_FOR, FORGOTTEN_AT_ONCE).execute(tx).await?;
+    // A response is at most 4 MiB, so a round that reaches its limit in bytes forgets at least this many.
+    Ok(forgotten >= 8)
 }

@@ -22,9 +22,11 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 
-use crate::{OpenError, Query, db::PATIENCE, error::from_sqlite, scribe::Scribe, value::Typed};
+use crate::{OpenError, Query, db::PATIENCE, error::from_sqlite, scribe::Scribe, sql, value::Typed};
 
 const STATEMENTS_KEPT: usize = 256;
+/// New rows soon fill this many, so they are not worth giving back. A page is 4 KiB.
+const FREE_PAGES_KEPT: i64 = 256;
 /// Between tries for the file's lock, while another process has it.
 const PAUSE: Duration = Duration::from_millis(1);
 
@@ -81,11 +83,15 @@ impl Sqlite {
         lock.lock().map_err(OpenError::Lock)?;
         let mut connection =
             connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+        let made_shrinkable = make_shrinkable(&connection);
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
-             PRAGMA cache_size = -6000; PRAGMA wal_autocheckpoint = 4000",
+             PRAGMA cache_size = -6000; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 20000000",
         )?;
         migrate(&mut connection, migrations)?;
+        if let Err(error) = made_shrinkable {
+            tracing::warn!(%error, "the database file cannot shrink until a later start has rewritten it");
+        }
         // From here on, a wait for the lock must not hold up a thread.
         connection.busy_timeout(Duration::ZERO)?;
         Ok(Self {
@@ -135,6 +141,40 @@ impl Sqlite {
         transaction.writer.beside_others("SAVEPOINT one").map_err(from_sqlite)?;
         Ok(transaction)
     }
+
+    /// Cuts some free pages off the file. Returns whether there are more to cut.
+    pub async fn shrink(&self) -> Result<bool> {
+        let before = self.free_pages()?;
+        if before <= FREE_PAGES_KEPT {
+            return Ok(false);
+        }
+        let transaction = self.begin().await?;
+        transaction.run(sql!("PRAGMA incremental_vacuum(8192)"))?;
+        transaction.commit().await?;
+        // The file itself gets shorter only at a checkpoint.
+        self.read(sql!("PRAGMA wal_checkpoint(PASSIVE)"))?;
+        let after = self.free_pages()?;
+        Ok(FREE_PAGES_KEPT < after && after < before)
+    }
+
+    fn free_pages(&self) -> Result<i64> {
+        let rows = self.read(sql!("PRAGMA freelist_count"))?;
+        rows.first().map_or(Ok(0), |row| row.get("freelist_count"))
+    }
+}
+
+/// Has SQLite keep the map of pages that it needs in order to shrink the file. A file that lacks the map is rewritten, once.
+fn make_shrinkable(connection: &Connection) -> rusqlite::Result<()> {
+    const INCREMENTAL: i64 = 2;
+    let mode = || connection.pragma_query_value(None, "auto_vacuum", |row| row.get::<_, i64>(0));
+    if mode()? != INCREMENTAL {
+        connection.pragma_update(None, "auto_vacuum", INCREMENTAL)?;
+    }
+    // On a new file, that was enough.
+    if mode()? != INCREMENTAL {
+        connection.execute_batch("VACUUM")?;
+    }
+    Ok(())
 }
 
 fn migrate(connection: &mut Connection, migrations: &[Migration]) -> Result<(), OpenError> {
@@ -288,7 +328,6 @@ mod tests {
     use futures_util::FutureExt;
 
     use super::*;
-    use crate::sql;
 
     #[tokio::test]
     async fn transactions_that_share_a_commit_stand_or_fall_alone() {

@@ -7,6 +7,9 @@ use paddock_trust as trust;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{Row as _, postgres::PgRow};
 
+/// The bytes that a row takes beyond its values, for its header and its entries in indexes.
+pub(crate) const ROW_OVERHEAD: usize = 200;
+
 /// A parameter. It cannot be read back, so handing one over gives away nothing.
 #[derive(Clone)]
 pub struct Value(pub(crate) Typed);
@@ -21,9 +24,24 @@ pub(crate) enum Typed {
 }
 
 impl Typed {
+    /// In bytes.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Text(text) => text.as_ref().map_or(0, String::len),
+            Self::Bytes(bytes) => bytes.as_ref().map_or(0, Vec::len),
+            Self::Integer(_) | Self::Boolean(_) => size_of::<i64>(),
+        }
+    }
+
     pub fn text(self) -> Option<String> {
         if let Self::Text(text) = self { text } else { None }
     }
+}
+
+/// An estimate of the space that a row of `values` takes up.
+pub fn row_bytes(values: &[Value]) -> u64 {
+    let values: usize = values.iter().map(|value| value.0.size()).sum();
+    (values + ROW_OVERHEAD) as u64
 }
 
 /// A column that holds `T` as JSON text.

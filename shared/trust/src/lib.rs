@@ -15,6 +15,7 @@ mod scope;
 mod sensitive;
 mod standing;
 pub mod table;
+mod untrusted;
 pub mod whatif;
 
 pub use admit::{Binding, EnvOwner, EnvValue, EnvVar, Runtime, Violation, admit};
@@ -27,6 +28,7 @@ pub use scope::{Lineage, Scope};
 pub use sensitive::is_sensitive;
 pub use standing::{Actor, ActorKind, BridgeScope, Identity, Role, Run, RunKind, Service, Standing};
 pub use table::{Action, Case, decide};
+pub use untrusted::{Place, Reader};
 
 /// The tool class that lets a contained run have runtime services.
 pub const RUNTIME_MANAGE: &str = "runtime.manage";

@@ -54,6 +54,8 @@ pub struct Run {
     pub tainted: bool,
     /// Its snapshot contains it, so it stays contained whatever becomes of current policy.
     pub started_contained: bool,
+    /// The untrusted run from which this run's work began, if that is another run.
+    pub sponsor: Option<RunId>,
 }
 
 /// Where a task-bridge key may file issues.
@@ -147,22 +149,5 @@ impl Standing {
 
     pub fn is_person(&self) -> bool {
         matches!(self.identity, Identity::Person { .. })
-    }
-
-    /// Whether this is a run that may read raw untrusted text, because all that it writes from now on will
-    /// be stamped. A run that was contained after it started may not: the policy could be widened again.
-    pub fn is_exposed_run(&self) -> bool {
-        self.run().is_some_and(|run| run.tainted || run.started_contained)
-    }
-
-    /// Whether what this caller writes must be stamped and quarantined.
-    pub fn writes_untrusted_text(&self) -> bool {
-        match &self.identity {
-            Identity::Person { .. } | Identity::Service { .. } => false,
-            Identity::AgentKey { .. } | Identity::Run(_) => {
-                self.is_exposed_run() || self.resolution != Resolution::Standard
-            }
-            Identity::Bridge { scope, .. } => !scope.trusted,
-        }
     }
 }

@@ -32,3 +32,10 @@ pub fn waits_for(situation: &Situation, name: impl Fn(&str) -> String) -> String
         NextStep::Stranded => "has no next step, and is about to be recovered".into(),
     }
 }
+
+/// Says that `count` more issues wait for a person than the inbox lists, if any do.
+pub fn held_back(count: u32) -> Option<String> {
+    let why =
+        "One untrusted run or key has 100 places here, and the next issue appears when you deal with one.";
+    (count > 0).then(|| format!("Issues that also wait, and are not listed yet: {count}. {why}"))
+}

@@ -71,6 +71,9 @@ pub enum Command {
         priority: Option<Priority>,
         #[command(flatten)]
         checkout: new::Checkout,
+        /// Do not contain it although it now names a pull request. Only an admin may ask for that
+        #[arg(long)]
+        standard: bool,
         #[command(flatten)]
         write: Write,
     },
@@ -272,7 +275,7 @@ impl Command {
                     .into_inner()
                     .issue
             }
-            Self::Edit { id, title, description, priority, checkout, write } => {
+            Self::Edit { id, title, description, priority, checkout, standard, write } => {
                 let ((request_id, etag), description) =
                     (write.split(), description.map(text_or_stdin).transpose()?);
                 let priority = priority.unwrap_or_default().into();
@@ -284,6 +287,7 @@ impl Command {
                     etag,
                     priority,
                     workspace: checkout.workspace(),
+                    standard,
                 };
                 let reply = client.update_issue(request).await?.into_inner();
                 warn(reply.issue, &reply.warnings)

@@ -32,6 +32,9 @@ pub struct Create {
     /// Contain every run on it to the issue and its descendants
     #[arg(long)]
     contain: bool,
+    /// Do not contain it although it names a pull request. Only an admin may ask for that
+    #[arg(long, conflicts_with = "contain")]
+    standard: bool,
     /// Start in `backlog`, which wakes nobody
     #[arg(long)]
     backlog: bool,
@@ -46,7 +49,7 @@ pub struct Delegate {
     to: String,
     #[arg(long, value_name = "ID", env = "PADDOCK_ISSUE_ID", hide_env_values = true)]
     parent: String,
-    /// Do not contain it. Only for work that reads nothing of an outsider's
+    /// Do not contain it. Only for work that reads nothing of an outsider's; with --pr, only an admin may
     #[arg(long)]
     standard: bool,
     /// Do not have the parent wait for it
@@ -83,7 +86,7 @@ pub struct Checkout {
     /// A commit, branch or tag
     #[arg(long = "ref", value_name = "REF", help_heading = WORKSPACE)]
     reference: Option<String>,
-    /// A pull request, which the runner fetches
+    /// A pull request, which the runner fetches. Naming one contains the issue
     #[arg(long, value_name = "N", conflicts_with = "reference", help_heading = WORKSPACE)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..))]
     pr: Option<u64>,
@@ -131,12 +134,12 @@ impl New {
 
 impl Create {
     pub async fn execute(self, Session { api, print, .. }: &Session) -> Result<()> {
-        let Self { new, parent, project, assignee, contain, backlog } = self;
+        let Self { new, parent, project, assignee, contain, standard, backlog } = self;
         let (project_id, request) =
             (names::project(api, project).await?, new.request(api, parent, assignee).await?);
         let made = api
             .issues()
-            .create_issue(CreateIssueRequest { project_id, contain, backlog, ..request })
+            .create_issue(CreateIssueRequest { project_id, contain, standard, backlog, ..request })
             .await?
             .into_inner();
         print.brief(warn(made.issue, &made.warnings), &["id"])

@@ -113,7 +113,10 @@ fn request(issue: &Issue) -> String {
 }
 
 pub async fn inbox(Session { api, print, .. }: &Session) -> Result<()> {
-    let all = list(api, ListSituationsRequest { for_people: true, ..Default::default() }).await?;
+    let for_people = ListSituationsRequest { for_people: true, ..Default::default() };
+    let all = list(api, for_people.clone()).await?;
+    let first = api.issues().list_situations(ListSituationsRequest { page_size: 1, ..for_people }).await?;
+    paddock_words::issue::held_back(first.get_ref().held_back).into_iter().for_each(note);
     if print.json {
         return print.each(&all);
     }

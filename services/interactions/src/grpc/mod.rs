@@ -6,11 +6,12 @@ mod writes;
 use paddock_api::{
     Error, Result, Time, field,
     interactions::{card_service_server::CardService, *},
+    policy::CheckTargetsRequest,
 };
 use paddock_guard::{Call, Permit, Reply};
 use paddock_store::Json;
 use paddock_trust::{
-    Actor, ActorKind, CardId, Id, IssueId, Service, StepId,
+    Actor, ActorKind, AnyId, CardId, Id, IssueId, Service, StepId,
     table::{CreateCard, ListCards, OpenStepCard, ReadCard, ResolveCard, Upkeep, WithdrawCard},
 };
 use tonic::{Request, Response};
@@ -52,6 +53,12 @@ impl CardService for InteractionsRoom {
         };
         let once = permit.once(&request.request_id, &request)?;
         let (payload, audience) = (request.payload.unwrap_or_default(), request.audience.unwrap_or_default());
+        if let Some(addressee) = field::optional_id::<AnyId>("audience.addressee_id", &audience.addressee_id)?
+        {
+            let targets =
+                CheckTargetsRequest { addressee_ids: vec![addressee.to_string()], ..Default::default() };
+            call.forward(&self.policy).grants().check_targets(targets).await?;
+        }
         let draft = Draft { payload, audience, ttl: request.ttl, step: None, quiet: request.quiet };
         Ok(Response::new(CreateCardResponse {
             card: self.change(permit, once, Change::Create(draft, keys)).await?,

@@ -1,7 +1,7 @@
 //! Makes and answers cards. Each change commits with its event, and events take their numbers under one lock, so changes
 //! that arrive together share a transaction.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use paddock_api::{
     Error, Result, Time,
@@ -9,7 +9,7 @@ use paddock_api::{
 };
 use paddock_guard::{Errand, Once, Permit, Shared, Tx};
 use paddock_server::trace;
-use paddock_store::Json;
+use paddock_store::{Json, row_bytes};
 use paddock_trust::{AnyId, CardId, Id, Reason};
 use tracing::Span;
 
@@ -21,6 +21,11 @@ use crate::{
         events::{self, Event},
     },
 };
+
+/// Of the cards of one untrusted run, with the work that it creates, that nobody has answered.
+const MAX_UNANSWERED: u32 = 100;
+/// A card that was withdrawn or has expired still counts for this long, since people were told of it.
+const UNANSWERED_COUNTS_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub enum Change {
     Create(Draft, Keys),
@@ -59,6 +64,8 @@ struct Desk<'a> {
     stored: BTreeMap<CardId, Card>,
     rows: Vec<cards::Columns>,
     events: Vec<Event>,
+    /// How many of the new cards count against each quota's owner.
+    opened: BTreeMap<AnyId, u32>,
 }
 
 impl Errand for Write {
@@ -66,6 +73,10 @@ impl Errand for Write {
 
     fn subject(&self) -> Option<AnyId> {
         self.permit.lineage().map(|target| target.issue.any())
+    }
+
+    fn quota_owner(&self) -> Option<AnyId> {
+        self.permit.standing().quota_owner()
     }
 
     async fn run_all(tx: &mut Shared, all: Vec<Self>) -> Result<Vec<Result<Self::Done>>> {
@@ -79,7 +90,7 @@ impl Errand for Write {
             .collect();
         let stored = cards::several(tx, answered).await?.into_iter().map(|card| (card.id, card)).collect();
         let (mut desk, mut outcomes) =
-            (Desk { tx, stored, rows: Vec::new(), events: Vec::new() }, Vec::new());
+            (Desk { tx, stored, rows: Vec::new(), events: Vec::new(), opened: BTreeMap::new() }, Vec::new());
         for Self { permit, once, change, span } in all {
             let outcome = desk.apply(&permit, once, change, &span).await;
             outcomes.push(desk.tx.conclude(&permit, outcome)?);
@@ -101,12 +112,13 @@ impl Desk<'_> {
         if let Some(CreateCardResponse { card }) = self.tx.replay(once)? {
             return Ok(card);
         }
+        self.tx.check_quota(permit)?;
         let trace_parent = span.in_scope(trace::current).unwrap_or_default();
         let card = match change {
             Change::Create(draft, keys) => {
                 let card =
                     Card::new(CardId::generate(), permit.target()?, permit.standing(), draft, Time::now())?;
-                self.create(Card { trace_parent, ..card }, keys).await?
+                self.create(permit, Card { trace_parent, ..card }, keys).await?
             }
             Change::Answer { card, verb, seen, reason } => {
                 let issue = permit.target()?.issue;
@@ -129,7 +141,7 @@ impl Desk<'_> {
         Ok(response.card)
     }
 
-    async fn create(&mut self, card: Card, keys: Keys) -> Result<Card> {
+    async fn create(&mut self, permit: &Permit<()>, card: Card, keys: Keys) -> Result<Card> {
         if let Some(key) = keys.idempotency
             && let Some(first) = cards::by_key(self.tx, card.issue, key).await?
         {
@@ -141,6 +153,9 @@ impl Desk<'_> {
                 .next("use a new key"));
             }
             return Ok(first);
+        }
+        if let Some(owner) = card.quota_owner {
+            self.take_place(permit, owner).await?;
         }
         if keys.target.is_some() {
             // A creator supersedes only its own cards, or anyone could expire anyone's.
@@ -154,8 +169,25 @@ impl Desk<'_> {
             let stale = cards::ids(self.tx, same_target.filter("digest <> ?", Some(&card.digest))).await?;
             self.events.extend(cards::expire(self.tx, stale, Expiry::StaleTarget).await?);
         }
-        self.rows.push(cards::columns(&card, Some(keys), self.tx.keys())?);
+        let row = cards::columns(&card, Some(keys), self.tx.keys())?;
+        self.tx.count_stored(permit, row_bytes(&row));
+        self.rows.push(row);
         self.events.push((&card).into());
         Ok(card)
+    }
+
+    /// Counts one more unanswered card for `owner`, or refuses it.
+    async fn take_place(&mut self, permit: &Permit<()>, owner: AnyId) -> Result<()> {
+        let stored = cards::count_unanswered(self.tx, owner, Time::now() - UNANSWERED_COUNTS_FOR).await?;
+        let opened = self.opened.entry(owner).or_default();
+        if stored + *opened >= MAX_UNANSWERED {
+            permit.amend(|summary| summary.reason = Some(Reason::LimitExceeded));
+            let message = format!(
+                "an untrusted run may have {MAX_UNANSWERED} cards that nobody has answered, and this is one more"
+            );
+            return Err(Error::new(Reason::LimitExceeded, message).next("wait until one of them is answered"));
+        }
+        *opened += 1;
+        Ok(())
     }
 }

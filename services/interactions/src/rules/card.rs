@@ -8,7 +8,10 @@ use paddock_api::{
     interactions::{self as pb, CardState, Expiry, Outcome, Payload},
 };
 use paddock_guard::Stamped;
-use paddock_trust::{Actor, AgentId, CardId, CompanyId, IssueId, Reason, Standing, StepId, table::Audience};
+use paddock_trust::{
+    Actor, AgentId, AnyId, CardId, CompanyId, IssueId, Place, Reader, Reason, Standing, StepId,
+    table::Audience,
+};
 use prost::Message;
 
 use super::{Verb, answers::MAX_TEXT, payloads};
@@ -23,6 +26,10 @@ pub struct Card {
     pub id: CardId,
     pub company: CompanyId,
     pub issue: IssueId,
+    /// Those of its issue.
+    pub ancestors: Vec<IssueId>,
+    /// The untrusted run whose quotas it counts against, if one made it.
+    pub quota_owner: Option<AnyId>,
     pub kind: String,
     pub state: CardState,
     pub expiry: Option<Expiry>,
@@ -74,6 +81,8 @@ impl Card {
             id,
             company: on.company,
             issue: on.issue,
+            ancestors: on.ancestors.clone(),
+            quota_owner: creator.quota_owner(),
             kind: kind.into(),
             state: CardState::Pending,
             expiry: None,
@@ -156,7 +165,15 @@ impl Card {
         Ok(())
     }
 
-    pub fn message(&self, reader: &Standing) -> Result<Option<pb::Card>> {
+    fn place_for(&self, standing: &Standing) -> Place {
+        match standing.run() {
+            Some(run) if run.issue == self.issue || self.ancestors.contains(&run.issue) => Place::OwnSubtree,
+            _ => Place::Elsewhere,
+        }
+    }
+
+    pub fn message(&self, standing: &Standing) -> Result<Option<pb::Card>> {
+        let reader = Reader { standing, place: self.place_for(standing) };
         let (payload, ending, (state, expiry)) =
             (self.payload.show(reader)?, self.ending.as_ref(), self.state_at(Time::now()));
         let withheld = payload.content.is_none();

@@ -8,7 +8,7 @@ use paddock_guard::{Permit, Stamped, Tx};
 use paddock_keys::Keyring;
 use paddock_store::{Conn, Json, Query, Row, Select, Value, sql};
 use paddock_trust::{
-    Actor, CardId, Id, IssueId, RunKind,
+    Actor, AnyId, CardId, Id, IssueId, RunKind,
     table::{Audience, ListCards},
 };
 
@@ -24,7 +24,7 @@ pub struct Keys {
     pub target: Option<[u8; 32]>,
 }
 
-pub type Columns = [Value; 25];
+pub type Columns = [Value; 27];
 
 /// `new` has the keys of a card that is not stored yet. Of any other, only what an answer changes counts.
 pub fn columns(card: &Card, new: Option<Keys>, sealing: &Keyring) -> Result<Columns> {
@@ -55,6 +55,8 @@ pub fn columns(card: &Card, new: Option<Keys>, sealing: &Keyring) -> Result<Colu
         ending.map_or(None::<Vec<u8>>.into(), |ending| Value::from(&ending.reason)),
         card.resolved.into(),
         card.expiry.map(|expiry| expiry.to_string()).into(),
+        Json(&card.ancestors).into(),
+        card.quota_owner.into(),
     ])
 }
 
@@ -62,7 +64,7 @@ pub async fn save(tx: &mut impl Tx, rows: Vec<Columns>) -> Result<()> {
     let upsert = "
         INSERT INTO cards (id, company_id, issue_id, kind, state, payload, outcome, digest, idempotency_key, target_key, step_id, quiet,
                            creator, creator_agent, human_only, allow_creator, addressee, created_at, expires_at, trace_parent, resolver,
-                           resolver_agent, reason, resolved_at, expiry)
+                           resolver_agent, reason, resolved_at, expiry, ancestors, quota_owner_id)
         VALUES ?
         ON CONFLICT (id) DO UPDATE SET state = excluded.state, outcome = excluded.outcome, resolver = excluded.resolver,
             resolver_agent = excluded.resolver_agent, reason = excluded.reason, resolved_at = excluded.resolved_at, trace_parent = excluded.trace_parent";
@@ -107,6 +109,14 @@ pub fn pending_on(issue: IssueId, before: Time) -> Select {
         issue,
         before
     ))
+}
+
+/// How many of `owner`'s cards are pending, or were made after `since` and ended with no answer.
+pub async fn count_unanswered(conn: &mut Conn, owner: AnyId, since: Time) -> Result<u32> {
+    let query = "
+        SELECT COUNT(*) AS unanswered FROM cards
+        WHERE quota_owner_id = $1 AND state IN ('pending', 'cancelled', 'expired') AND (state = 'pending' OR created_at > $2)";
+    sql!(query, owner, since).one(conn).await?.get("unanswered")
 }
 
 /// Some of the cards that `select` finds.
@@ -171,6 +181,8 @@ pub fn read(row: &Row, keys: &Keyring) -> Result<Card> {
         id,
         company: row.parse("company_id")?,
         issue: row.parse("issue_id")?,
+        ancestors: row.json::<Option<_>>("ancestors")?.unwrap_or_default(),
+        quota_owner: row.maybe_parse("quota_owner_id")?,
         kind: row.get("kind")?,
         state: row.parse("state")?,
         expiry: row.maybe_parse("expiry")?,

@@ -12,7 +12,9 @@ use paddock_guard::{Call, Credentials, Fact, Identified, Permit, Reply};
 use paddock_store::Conn;
 use paddock_trust::{
     self as trust, AgentId, Id, Reason, Run, RunId, RunKind,
-    table::{ClaimRun, CreateIssue, EndRun, HoldRun, PreviewRun, TakeStep, Upkeep},
+    table::{
+        CheckTargets, ClaimRun, ContainIssue, CreateIssue, EndRun, HoldRun, PreviewRun, TakeStep, Upkeep,
+    },
 };
 use prost::Message;
 use tonic::{Request, Response};
@@ -20,7 +22,7 @@ use tonic::{Request, Response};
 use crate::{
     PolicyRoom,
     rules::{catalog, config::Resource, launch::Setup, policies},
-    store::{grants, issues, people, resources, sources},
+    store::{grants, issues, people, resources, sources, targets},
 };
 
 const MAX_DEPTH: usize = 64;
@@ -73,6 +75,7 @@ fn task(setup: &Setup, issue: &trust::Lineage, resolution: &trust::Resolution) -
         started_contained: resolution.containment().is_some(),
         environment: field::optional_id("environment_id", &setup.environment.id)?,
         tainted: false,
+        sponsor: None,
     })
 }
 
@@ -151,7 +154,11 @@ impl GrantService for PolicyRoom {
             resources::get::<AgentConfig>(&mut permit.reader(), company, agent.any()).await?;
         }
         let policy = policies::storable(company, request.policy.as_ref())?;
-        let policy = policies::for_new_issue(creator, id, policy, request.contain)?;
+        let mut policy = policies::for_new_issue(creator, id, policy, request.contain)?;
+        if request.names_pull_request {
+            policies::contain_unless_scoped(&mut policy, id);
+        }
+        let narrowed = policy.boundary.as_mut().is_some_and(|asked| creator.narrow_to_own_grants(asked));
 
         issues::register(
             &permit,
@@ -161,7 +168,26 @@ impl GrantService for PolicyRoom {
             paddock_keys::digest(&[&request.encode_to_vec()]),
         )
         .await?;
-        Ok(Response::new(RegisterIssueResponse { lineage: Some((&lineage).into()) }))
+        Ok(Response::new(RegisterIssueResponse { lineage: Some((&lineage).into()), narrowed }))
+    }
+
+    async fn contain_issue(&self, request: Request<ContainIssueRequest>) -> Reply<ContainIssueResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.check(&call, ContainIssue(Id::target(&request.issue_id))).await?;
+        let issue = permit.action().0;
+        let mut tx = permit.write().await?;
+        let mut policy = issues::lock_policy(&mut tx, issue).await?;
+        if policies::contain_unless_scoped(&mut policy, issue) {
+            issues::set_policy(&mut tx, issue, &policy, "").await?;
+        }
+        tx.reply(ContainIssueResponse {}).await
+    }
+
+    async fn check_targets(&self, request: Request<CheckTargetsRequest>) -> Reply<CheckTargetsResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.recheck(&call, CheckTargets).await?;
+        targets::check(&permit, &request).await?;
+        Ok(Response::new(CheckTargetsResponse {}))
     }
 
     async fn grant_run(&self, request: Request<GrantRunRequest>) -> Reply<GrantRunResponse> {
@@ -179,6 +205,7 @@ impl GrantService for PolicyRoom {
             id: field::id("run_id", &request.run_id)?,
             kind: request.kind().known().unwrap_or(RunKind::Task),
             tainted: tainted || request.tainted || issues::is_tainted(conn, Some(issue.issue)).await?,
+            sponsor: field::optional_id("sponsor_run_id", &request.sponsor_run_id)?,
             ..task(&setup, issue, &snapshot)?
         };
         let is_runner = matches!(permit.standing().identity, trust::Identity::Service { .. });

@@ -96,6 +96,7 @@ async fn imagine(permit: &Permit<ReadPolicy>, agent: &str, issue: &str) -> Resul
         project: issue.as_ref().and_then(|issue| issue.project),
         environment: None,
         started_contained: resolution.containment().is_some(),
+        sponsor: None,
         tainted: issues::is_tainted(conn, id).await?,
     };
     Ok(Standing { company: Some(company), identity: trust::Identity::Run(run), resolution })
@@ -195,7 +196,7 @@ impl PolicyService for PolicyRoom {
         let permit = self.guard.check(&call, ChangeIssuePolicy(Id::target(&request.issue_id))).await?;
         let policy = policies::storable(permit.company(), request.policy.as_ref())?;
         let mut tx = begin!(permit, request);
-        let version = issues::set_policy(&mut tx, &policy, &request.etag).await?;
+        let version = issues::set_policy(&mut tx, permit.action().0, &policy, &request.etag).await?;
         tx.reply(SetIssuePolicyResponse { etag: version.to_string() }).await
     }
 }

@@ -34,24 +34,19 @@ pub fn for_new_issue(
         }
         contain = true;
     }
-    if contain {
-        let boundary = policy.boundary.get_or_insert_with(Boundary::default);
-        if boundary.scope().is_some() {
-            return Err(Error::invalid("policy", "must state no scope when `contain` is set"));
-        }
-        boundary.root = Some(issue);
-        policy.preset = Some(Preset::LowTrustReview);
-    }
-    if let Some(boundary) = policy.boundary.as_mut().filter(|_| creator.writes_untrusted_text()) {
-        // Where a person's promotion lands is not for an untrusted creator to choose.
-        boundary.promotion_target = None;
-        // Tool classes are the only free text in a policy. An untrusted creator keeps those that it was granted,
-        // which are the only ones that could count, and so cannot leave a message here.
-        if let Some(classes) = &mut boundary.tool_classes {
-            classes.retain(|class| {
-                creator.resolution.containment().is_some_and(|own| own.tool_classes.contains(class))
-            });
-        }
+    if contain && !contain_unless_scoped(&mut policy, issue) {
+        return Err(Error::invalid("policy", "must state no scope when `contain` is set"));
     }
     Ok(policy)
+}
+
+/// Makes `issue` the root of its own boundary, unless `policy` states a scope already. Returns whether it changed.
+pub fn contain_unless_scoped(policy: &mut Policy, issue: IssueId) -> bool {
+    let boundary = policy.boundary.get_or_insert_with(Boundary::default);
+    if boundary.scope().is_some() {
+        return false;
+    }
+    boundary.root = Some(issue);
+    policy.preset = Some(Preset::LowTrustReview);
+    true
 }

@@ -22,7 +22,7 @@ pub struct Live {
 /// The run's standing now. A run lives only while its agent and its holder's key do.
 pub async fn live(conn: &mut Conn, run: RunId, basis: &mut Basis) -> Result<Live> {
     let query = sql!(
-        "SELECT g.agent_id, g.issue_id, g.kind, g.environment_id, g.snapshot, g.tainted, g.sandboxed, g.holder,
+        "SELECT g.agent_id, g.issue_id, g.kind, g.environment_id, g.snapshot, g.tainted, g.sandboxed, g.holder, g.sponsor_id,
                 i.company_id, i.project_id, i.parent_id, i.ancestors, g.expires_at, g.holder_key_id, a.disabled, k.revoked_at, k.expires_at AS key_expires_at
          FROM grants g
          JOIN issues i ON i.id = g.issue_id
@@ -47,6 +47,7 @@ pub async fn live(conn: &mut Conn, run: RunId, basis: &mut Basis) -> Result<Live
         environment: row.maybe_parse("environment_id")?,
         tainted: row.get("tainted")?,
         started_contained: snapshot.is_some(),
+        sponsor: row.maybe_parse("sponsor_id")?,
     };
     basis.add(
         [run.id.any(), run.agent.any(), run.issue.any(), row.parse("holder_key_id")?],
@@ -85,8 +86,8 @@ pub async fn insert(
     let mut tx = permit.write().await?;
     sql!(
         "INSERT INTO grants (run_id, agent_id, issue_id, kind, environment_id, snapshot, tainted, sandboxed, holder,
-                             holder_key_id, expires_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING",
+                             holder_key_id, expires_at, sponsor_id)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) ON CONFLICT DO NOTHING",
         run.id,
         run.agent,
         run.issue,
@@ -98,6 +99,7 @@ pub async fn insert(
         Json(permit.actor()),
         permit.actor().id,
         Time::now() + lease,
+        run.sponsor,
     )
     .execute(&mut tx)
     .await?;
@@ -153,6 +155,7 @@ pub async fn is_sandboxed(permit: &Permit<TakeStep>) -> Result<bool> {
 
 pub async fn taint(permit: &Permit<TakeStep>) -> Result<()> {
     let mut tx = permit.write().await?;
+    tx.allow_past_quota();
     changes::apply(
         &mut tx,
         sql!("UPDATE grants SET tainted = TRUE WHERE run_id = $1 RETURNING run_id AS id", permit.actor().id),

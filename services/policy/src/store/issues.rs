@@ -5,7 +5,7 @@ use paddock_guard::{Permit, Write};
 use paddock_store::{Conn, Json, Row, sql};
 use paddock_trust::{
     Containment, IssueId, Lineage, Policy, Reason,
-    table::{ChangeIssuePolicy, CreateIssue, ReadIssuePolicy},
+    table::{ContainIssue, CreateIssue, ReadIssuePolicy},
 };
 
 use super::{changes, sources};
@@ -84,12 +84,21 @@ pub async fn policy(permit: &Permit<ReadIssuePolicy>) -> Result<(Policy, Option<
     Ok((row.json::<Option<_>>("policy")?.unwrap_or_default(), row.json("inherited")?, row.get("version")?))
 }
 
-pub async fn set_policy(tx: &mut Write<'_, ChangeIssuePolicy>, policy: &Policy, etag: &str) -> Result<i64> {
+/// Reads the issue's own policy, and keeps every other writer off it until `tx` ends.
+pub async fn lock_policy(tx: &mut Write<'_, ContainIssue>, issue: IssueId) -> Result<Policy> {
+    let row = sql!("SELECT policy FROM issues WHERE id = $1", issue).locking().one(tx).await?;
+    Ok(row.json::<Option<_>>("policy")?.unwrap_or_default())
+}
+
+pub async fn set_policy<A>(
+    tx: &mut Write<'_, A>,
+    issue: IssueId,
+    policy: &Policy,
+    etag: &str,
+) -> Result<i64> {
     let update = "UPDATE issues SET policy = $2, version = version + 1 WHERE id = $1 RETURNING version";
-    let version: i64 =
-        sql!(update, tx.permit().action().0, sources::column(policy)).one(tx).await?.get("version")?;
+    let version: i64 = sql!(update, issue, sources::column(policy)).one(tx).await?.get("version")?;
     field::etag(etag, version - 1)?;
-    let changed = vec![tx.permit().action().0.any()];
-    changes::note(tx, changed).await?;
+    changes::note(tx, vec![issue.any()]).await?;
     Ok(version)
 }

@@ -8,6 +8,7 @@ pub mod people;
 pub mod resources;
 pub mod sessions;
 pub mod sources;
+pub mod targets;
 
 use paddock_api::Result;
 use paddock_store::{Conn, sql};

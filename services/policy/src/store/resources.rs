@@ -129,5 +129,9 @@ pub async fn agents(
 pub async fn remove(tx: &mut Write<'_, ChangeConfig>, id: AnyId) -> Result<()> {
     let delete =
         "DELETE FROM resources WHERE id = $1 AND company_id = $2 AND kind IN ('tool', 'guardrail', 'price')";
-    sql!(delete, id, tx.permit().company()).execute(tx).await.map(drop)
+    let removed = sql!(delete, id, tx.permit().company()).execute(tx).await?;
+    if removed == 0 {
+        return Err(Error::not_found(&format!("tool, guardrail or price as {id}")));
+    }
+    Ok(())
 }

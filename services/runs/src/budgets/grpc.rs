@@ -1,27 +1,36 @@
 //! The handlers for budgets and pauses.
 
+use std::slice;
+
 use paddock_api::{
     Error, Result, field,
+    policy::CheckTargetsRequest,
     runs::{budget_service_server::BudgetService, *},
 };
 use paddock_guard::{Call, Permit, Reply, begin};
 use paddock_store::Select;
 use paddock_trust::{
-    AnyId, Reason,
-    table::{ChangeBudget, Pause, ReadPolicy},
+    AnyId, CompanyId, Reason,
+    table::{ChangeBudget, CorrectCharge, Pause, ReadPolicy},
 };
 use tonic::{Request, Response};
 
-use super::{rules, store};
+use super::{correction, rules, store};
 use crate::{RunsRoom, runs};
 
 const MAX_BUDGETS: usize = 2_000;
 
-/// An id that names nothing in the company has an account that nothing draws on.
 fn read_payer<A>(permit: &Permit<A>, payer: Option<&Payer>) -> Result<Payer> {
     let payer = field::required("payer", payer)?;
     Ok(match field::required("payer.level", field::choice("payer.level", payer.level)?)? {
-        Level::Company => rules::payer(Level::Company, permit.company()),
+        Level::Company => {
+            if field::optional_id("payer.id", &payer.id)?
+                .is_some_and(|named: CompanyId| named != permit.company())
+            {
+                return Err(Error::not_found("company"));
+            }
+            rules::payer(Level::Company, permit.company())
+        }
         level => rules::payer(level, field::id::<AnyId>("payer.id", &payer.id)?),
     })
 }
@@ -44,6 +53,11 @@ impl BudgetService for RunsRoom {
         let payers =
             request.budgets.iter().map(|budget| not_a_run(read_payer(&permit, budget.payer.as_ref())?));
         let payers: Vec<_> = payers.collect::<Result<_>>()?;
+        match (request.before_creation, request.lower_only) {
+            (false, _) => self.check_payers(&call, &permit, &payers).await?,
+            (true, false) => return Err(Error::invalid("before_creation", "needs `lower_only`").into()),
+            (true, true) => {}
+        }
 
         let mut tx = begin!(permit, request);
         let mut ledger = store::lock(&mut tx, permit.company(), payers.clone()).await?;
@@ -64,6 +78,7 @@ impl BudgetService for RunsRoom {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ChangeBudget).await?;
         let payer = read_payer(&permit, request.payer.as_ref())?;
+        self.check_payers(&call, &permit, slice::from_ref(&payer)).await?;
         permit.concerns(field::id("payer.id", &payer.id)?);
         let mut tx = begin!(permit, request);
         let mut ledger = store::lock(&mut tx, permit.company(), vec![payer]).await?;
@@ -74,6 +89,14 @@ impl BudgetService for RunsRoom {
         }
         store::save(&mut tx, permit.company(), &ledger).await?;
         tx.reply(RaiseBudgetResponse { account: ledger.0.first().map(rules::Account::message) }).await
+    }
+
+    async fn correct_charge(&self, request: Request<CorrectChargeRequest>) -> Reply<CorrectChargeResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.check(&call, CorrectCharge).await?;
+        let mut tx = begin!(permit, request);
+        let response = correction::correct(&mut tx, &request).await?;
+        tx.reply(response).await
     }
 
     async fn set_paused(&self, request: Request<SetPausedRequest>) -> Reply<SetPausedResponse> {
@@ -104,9 +127,28 @@ impl BudgetService for RunsRoom {
 }
 
 impl RunsRoom {
+    /// Fails unless each of `payers` is in the caller's company, at the level that it states.
+    async fn check_payers<A>(&self, call: &Call, permit: &Permit<A>, payers: &[Payer]) -> Result<()> {
+        let mut targets = CheckTargetsRequest::default();
+        for payer in payers {
+            match payer.level() {
+                Level::Agent => targets.agent_ids.push(payer.id.clone()),
+                Level::Project => targets.project_ids.push(payer.id.clone()),
+                Level::Run => {
+                    let run = runs::store::find(permit, field::id("payer.id", &payer.id)?).await?;
+                    run.ok_or_else(|| Error::not_found("run"))?;
+                }
+                Level::Company | Level::Unspecified => {}
+            }
+        }
+        call.forward(&self.onward).grants().check_targets(targets).await?;
+        Ok(())
+    }
+
     /// The flag commits first, so from then on no step or claim is admitted, however far the cancelling gets.
     async fn pause<A>(&self, call: &Call, permit: &Permit<A>, request: &SetPausedRequest) -> Result<u32> {
         let payer = not_a_run(read_payer(permit, request.payer.as_ref())?)?;
+        self.check_payers(call, permit, slice::from_ref(&payer)).await?;
         permit.concerns(field::id("payer.id", &payer.id)?);
         let mut tx = permit.write().await?;
         let mut ledger = store::lock(&mut tx, permit.company(), vec![payer.clone()]).await?;

@@ -1,5 +1,6 @@
 //! Budgets: limits, what has been spent, and what is reserved.
 
+mod correction;
 mod grpc;
 pub mod rules;
 pub mod store;

@@ -70,6 +70,11 @@ pub fn within(duration: Duration) -> Limits {
     Limits { time_millis: Some(time(duration).time_millis), ..Limits::default() }
 }
 
+/// As `2027-01`.
+fn month_at(time: Time) -> String {
+    humantime::format_rfc3339(UNIX_EPOCH + time.since(Time(0))).to_string().chars().take(7).collect()
+}
+
 /// One payer's budget and usage.
 #[derive(Clone, prost::Message)]
 pub struct Account {
@@ -89,6 +94,9 @@ pub struct Account {
     /// What [`Account::is_nearly_spent`] said when it was last stored.
     #[prost(bool, tag = "7")]
     pub warned: bool,
+    /// For a run, its steps with an outside effect that are running or whose outcome is unknown, with those of its children.
+    #[prost(uint32, tag = "8")]
+    open_effects: u32,
 }
 
 /// How one limit stands.
@@ -102,9 +110,6 @@ struct Gauge {
 impl Account {
     /// Starts a new month if one has begun. A clock that steps back does not, and one that was far ahead is not waited for.
     pub fn roll(&mut self, now: Time) {
-        let month_at = |time: Time| -> String {
-            humantime::format_rfc3339(UNIX_EPOCH + time.since(Time(0))).to_string().chars().take(7).collect()
-        };
         let month = month_at(now);
         if month > self.month {
             (self.month, self.spent_this_month) = (month, None);
@@ -236,7 +241,60 @@ impl Ledger {
             .for_each(|account| account.reserved = Some(merge(account.reserved, usage, u64::saturating_add)));
     }
 
-    /// Gives a reservation back, and charges what was really used, even if that is more.
+    /// The most that a step which holds `reserved` can be charged of `reported`: its reservation, and what every budget has
+    /// left. If that is less than it reported, the ruling that halts its run comes with it.
+    pub fn cap_report(&self, reserved: Usage, reported: Usage) -> (Usage, Option<Ruling>) {
+        let reserved = amounts(Some(reserved));
+        let mut charged = amounts(Some(reported));
+        let mut halt = None;
+        for account in &self.0 {
+            for gauge in account.gauges() {
+                let room = gauge.limit.saturating_sub(gauge.spent).saturating_sub(gauge.reserved);
+                let most = reserved[gauge.counted].saturating_add(room);
+                if charged[gauge.counted] > most {
+                    charged[gauge.counted] = most;
+                    let (name, stop) = COUNTED[gauge.counted];
+                    let level = account.payer().level();
+                    let message = format!("a step reported more {name} than the {level}'s budget had left");
+                    halt = Some(account.stop(Reason::BudgetExhausted, stop, message, false));
+                }
+            }
+        }
+        let [steps, tokens, tool_cost, money_micros, time_millis] = charged;
+        (Usage { steps, tokens, tool_cost, money_micros, time_millis }, halt)
+    }
+
+    /// Replaces the charge `before`, which was made at `charged_at`, with `after`.
+    pub fn correct(&mut self, before: Usage, after: Usage, charged_at: Time) {
+        let replace = |spent| Some(sum(merge(spent, before, u64::saturating_sub), after));
+        for account in &mut self.0 {
+            account.spent = replace(account.spent);
+            if account.month == month_at(charged_at) {
+                account.spent_this_month = replace(account.spent_this_month);
+            }
+        }
+    }
+
+    /// The most steps with an outside effect that any of these runs has running or unknown.
+    pub fn open_effects(&self) -> u32 {
+        self.0.iter().map(|account| account.open_effects).max().unwrap_or(0)
+    }
+
+    /// A step with an outside effect has begun.
+    pub fn open_effect(&mut self) {
+        for account in self.0.iter_mut().filter(|account| account.payer().level() == Level::Run) {
+            account.open_effects += 1;
+        }
+    }
+
+    /// The outcome of a step with an outside effect is known.
+    pub fn close_effect(&mut self) {
+        for account in &mut self.0 {
+            account.open_effects = account.open_effects.saturating_sub(1);
+        }
+    }
+
+    /// Gives a reservation back, and charges `used`, even if that is more.
     pub fn settle(&mut self, reserved: Usage, used: Usage) {
         for account in &mut self.0 {
             account.reserved = Some(merge(account.reserved, reserved, u64::saturating_sub));

@@ -130,14 +130,14 @@ async fn note_on_issues(tx: &mut Write<'_, Upkeep>, endings: Vec<&Ending>) -> Re
     for ending in endings {
         let id = IssueId::target(&ending.issue_id);
         let Some(issue) = all.iter_mut().find(|issue| issue.id == id) else { continue };
-        let before = (issue.details.pace, issue.rest_until, issue.check_at);
+        let before = (issue.details.clone(), issue.rest_until, issue.check_at);
         if ending.resolver.as_ref().is_some_and(|resolver| resolver.kind() == ActorKind::Person) {
             issue.note_person();
         }
         if issue.may_wait_for_a_card() {
             issue.check_at = Some(Time::now());
         }
-        if (issue.details.pace, issue.rest_until, issue.check_at) != before {
+        if (issue.details.clone(), issue.rest_until, issue.check_at) != before {
             issues::store::save(tx, issue).await?;
         }
         if !ending.quiet && field::or_empty(issue.assignee) != ending.resolver_agent_id {

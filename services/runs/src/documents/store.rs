@@ -7,7 +7,7 @@ use paddock_api::{
 use paddock_guard::{Permit, Stamped, Write};
 use paddock_store::{Conn, Json, Page, Row, Select, sql};
 use paddock_trust::{
-    Actor, AnyId, IssueId, Standing,
+    Actor, AnyId, IssueId, Reader,
     table::{ChangeIssue, ReadIssue},
 };
 
@@ -37,7 +37,7 @@ pub async fn insert(
     let row = sql!(insert, id, issue, digest, revision, &name, &body, Json(permit.actor()), Time::now())
         .one(tx)
         .await?;
-    heading(&row, permit.standing())
+    heading(&row, permit.text_reader())
 }
 
 /// Revision zero is the latest.
@@ -46,8 +46,8 @@ pub async fn get(permit: &Permit<ReadIssue>, name: [u8; 32], revision: u32) -> R
     let row = sql!(query, permit.action().0, name, revision).optional(&mut permit.reader()).await?;
     let row = row.ok_or_else(|| Error::not_found("document or revision"))?;
     Ok(Document {
-        body: row.get::<Stamped>("body")?.text(permit.standing())?,
-        ..heading(&row, permit.standing())?
+        body: row.get::<Stamped>("body")?.text(permit.text_reader())?,
+        ..heading(&row, permit.text_reader())?
     })
 }
 
@@ -57,13 +57,13 @@ pub async fn list(permit: &Permit<ReadIssue>, request: &ListDocumentsRequest) ->
     ))
     .filter("issue_id = ?", Some(permit.action().0))
     .page(&mut permit.reader(), request.page_size, &request.page_token, |row| {
-        heading(row, permit.standing()).map(Some)
+        heading(row, permit.text_reader()).map(Some)
     })
     .await
 }
 
 /// Without its body.
-fn heading(row: &Row, reader: &Standing) -> Result<Document> {
+fn heading(row: &Row, reader: Reader<'_>) -> Result<Document> {
     Ok(Document {
         id: row.get("id")?,
         issue_id: row.get("issue_id")?,

@@ -1,7 +1,7 @@
 //! Finds, when an issue is assigned, everything that would keep its agent from running or from reporting.
 
 use paddock_api::{Result, field, policy::PreviewRunRequest, secrets::MatchBindingsRequest};
-use paddock_trust::{AgentId, IssueId, Reason, Standing};
+use paddock_trust::{AgentId, IssueId, Reader, Reason, Standing};
 
 use super::rules::Issue;
 use crate::{RunsRoom, runs::claim::injectable};
@@ -22,12 +22,12 @@ impl RunsRoom {
     /// The description counts only as far as the caller may read it.
     pub(super) async fn advise_on(
         &self,
-        caller: &Standing,
+        reader: Reader<'_>,
         issue: &Issue,
         agent: Option<AgentId>,
     ) -> Result<Advice> {
-        self.advise(caller, issue.id, agent, &issue.description.show(caller)?.content.unwrap_or_default())
-            .await
+        let description = issue.description.show(reader)?.content.unwrap_or_default();
+        self.advise(reader.standing, issue.id, agent, &description).await
     }
 
     pub(super) async fn advise(

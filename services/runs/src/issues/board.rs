@@ -60,6 +60,7 @@ impl Posting {
         if let Some(first) = tx.replay(self.once)? {
             return Ok(Checked::Replay(first));
         }
+        tx.check_quota(&self.permit)?;
         if let Some(run) = self.run() {
             watchdog::check_write(tx, runs::store::still_held(board.runs.get(&run))?).await?;
         }
@@ -86,6 +87,10 @@ impl Errand for Posting {
 
     fn subject(&self) -> Option<AnyId> {
         Some(self.permit.action().0.any())
+    }
+
+    fn quota_owner(&self) -> Option<AnyId> {
+        self.permit.standing().quota_owner()
     }
 
     async fn run_all(tx: &mut Shared, all: Vec<Self>) -> Result<Vec<Result<Self::Done>>> {

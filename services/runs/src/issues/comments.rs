@@ -6,7 +6,7 @@ use paddock_api::{
 };
 use paddock_guard::{Permit, Stamped, Write};
 use paddock_store::{Conn, Json, Page, Query, Row, Select, sql};
-use paddock_trust::{Actor, AnyId, IssueId, Standing, table::ReadIssue};
+use paddock_trust::{Actor, AnyId, IssueId, Reader, table::ReadIssue};
 
 use super::{
     rules::Issue,
@@ -37,15 +37,22 @@ pub async fn add<A>(
     permit.concerns(id);
     let record = Record { id, issue: issue.id, author: permit.actor(), body, artifact, created: Time::now() };
     insert(tx, &record)?;
+    // An agent's own comment does not wake it, whichever of its runs wrote it.
+    let wakes_assignee = issue.assignee.is_some() && caller.agent() != issue.assignee;
+    let driver_before = issue.details.driving_run.clone();
+    if wakes_assignee {
+        issue.note_driver(caller);
+    }
     if caller.is_person() {
         issue.note_person();
+    }
+    if caller.is_person() || issue.details.driving_run != driver_before {
         store::save(tx, issue).await?;
     }
-    // An agent's own comment does not wake it, whichever of its runs wrote it.
-    if caller.agent() != issue.assignee {
+    if wakes_assignee {
         wakes::assignee(tx, issue, WakeReason::IssueCommented, Cause::once(id)).await?;
     }
-    record.message(caller).map(Some)
+    record.message(permit.text_reader()).map(Some)
 }
 
 pub fn insert(tx: &mut Conn, Record { id, issue, author, body, artifact, created }: &Record) -> Result<()> {
@@ -73,7 +80,7 @@ pub async fn list(permit: &Permit<ReadIssue>, request: &ListCommentsRequest) -> 
         .filter("issue_id = ?", Some(permit.action().0))
         .newest_first(request.newest_first)
         .page(&mut permit.reader(), request.page_size, &request.page_token, |row| {
-            read(row)?.message(permit.standing()).map(Some)
+            read(row)?.message(permit.text_reader()).map(Some)
         })
         .await
 }
@@ -90,7 +97,7 @@ fn read(row: &Row) -> Result<Record> {
 }
 
 impl Record {
-    fn message(&self, reader: &Standing) -> Result<Comment> {
+    fn message(&self, reader: Reader<'_>) -> Result<Comment> {
         Ok(Comment {
             id: self.id.to_string(),
             issue_id: self.issue.to_string(),

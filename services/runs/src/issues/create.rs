@@ -12,14 +12,19 @@ use super::{
     advice::Advice,
     fields,
     graph::{self, By},
+    pull_request,
     rules::{Details, Issue, Mark},
     store,
 };
-use crate::{RunsRoom, quarantine::store::Author};
+use crate::{RunsRoom, quarantine::store::Author, runs::sponsors};
 
 /// Of the issues that runs make, and that those issues' runs make, and so on, from one that no run made.
 const MAX_MADE_BY_RUNS: i64 = 2_000;
+/// Of the issues that an untrusted run makes, with the runs that it sponsors.
+const MAX_MADE_BY_UNTRUSTED_RUNS: i64 = 200;
 const MAX_KEY: usize = 256;
+
+const NARROWED: &str = "an untrusted run passes on only what its own boundary grants, so the policy's other grants were left out";
 
 /// An issue that policy knows of, and that is still to be stored.
 pub struct Draft {
@@ -72,12 +77,15 @@ impl RunsRoom {
             policy: request.policy.clone(),
             contain: request.contain,
             tainted,
+            names_pull_request: pull_request::must_contain(workspace.as_ref(), caller, request.standard)?,
         };
         let registered = call.forward(&self.onward).grants().register_issue(registration).await?.into_inner();
         let assignee = permit.action().assignee;
+        let mut advice = self.advise(caller, id, assignee, &description).await?;
+        advice.warnings.extend(registered.narrowed.then(|| NARROWED.to_owned()));
         Ok(Draft {
             lineage: field::required("lineage", registered.lineage)?.try_into()?,
-            advice: self.advise(caller, id, assignee, &description).await?,
+            advice,
             title: stamp(title),
             description: stamp(description),
             assignee,
@@ -103,7 +111,7 @@ impl Draft {
         let (permit, now) = (tx.permit(), Time::now());
         let parent = store::find(tx, lineage.parent().unwrap_or(Id::UNKNOWN)).await?;
         let source = store::find(tx, permit.standing().run().map_or(Id::UNKNOWN, |run| run.issue)).await?;
-        let origin = source.map(|source| source.origin.unwrap_or(source.id));
+        let origin = source.as_ref().map(|source| source.origin.unwrap_or(source.id));
         if let Some(origin) = origin
             && store::count_from(tx, origin).await? >= MAX_MADE_BY_RUNS
         {
@@ -113,11 +121,16 @@ impl Draft {
                 "issues",
             ));
         }
+        if let Some(own_issue) = source.filter(|_| permit.standing().untrusted_run().is_some()) {
+            sponsor_new_issue(tx, own_issue.id).await?;
+        }
 
         let author = Author::of(permit, lineage.issue, lineage.parent());
         author.keep(tx, AnyId::generate(), ArtifactKind::Title, &title)?;
         author.keep(tx, AnyId::generate(), ArtifactKind::Description, &description)?;
         let inherited = parent.as_ref().map_or(Priority::Medium, |parent| parent.priority);
+        let workspace_checked =
+            self.workspace.is_some() || parent.as_ref().is_none_or(|parent| parent.details.workspace_checked);
         let above = parent.and_then(|parent| parent.details.workspace);
         let workspace = match (self.workspace, above) {
             (Some(own), Some(Workspace { repository, .. })) if own.repository.is_empty() => {
@@ -142,16 +155,42 @@ impl Draft {
             created: now,
             updated: now,
             priority: fields::priority(self.priority, inherited, permit.standing()),
-            details: Details { workspace, contained: self.advice.contained, ..Details::default() },
+            details: Details {
+                workspace,
+                contained: self.advice.contained,
+                workspace_checked,
+                ..Details::default()
+            },
             action: None,
             borrowed: false,
             rest_until: Time(0),
             check_at: None,
             origin,
+            quota_owner: permit.standing().quota_owner(),
             before: Mark::default(),
         };
         store::insert(tx, &issue, &lineage, key).await?;
         graph::save(tx, &mut issue, By::Caller).await?;
         Ok((issue, true))
     }
+}
+
+/// Checks that the calling run, which is untrusted, may make one more issue. The runs that this work will have woken on
+/// `own_issue` draw on its budget too.
+async fn sponsor_new_issue<A>(tx: &mut Write<'_, A>, own_issue: IssueId) -> Result<()> {
+    let caller = tx.permit().standing();
+    sponsors::check_depth(tx).await?;
+    if let Some(owner) = caller.quota_owner()
+        && store::count_of_quota_owner(tx, owner).await? >= MAX_MADE_BY_UNTRUSTED_RUNS
+    {
+        let limit = MAX_MADE_BY_UNTRUSTED_RUNS as usize;
+        return Err(Error::too_large(
+            "the issues that an untrusted run and its work have made",
+            limit,
+            "issues",
+        ));
+    }
+    let mut own_issue = store::lock(tx, own_issue).await?;
+    own_issue.note_driver(caller);
+    store::save(tx, &own_issue).await
 }

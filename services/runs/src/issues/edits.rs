@@ -3,7 +3,7 @@
 
 use paddock_api::{
     Error, Result, field,
-    policy::GetAgentRequest,
+    policy::{CheckTargetsRequest, GetAgentRequest},
     runs::{
         AddCommentRequest, ArtifactKind, AssignIssueRequest, Comment, IssueStatus, MoveIssueRequest, Party,
         ReopenIssueRequest, SetBlockersRequest, party::Who,
@@ -11,7 +11,7 @@ use paddock_api::{
 };
 use paddock_guard::{Call, Permit, Write};
 use paddock_trust::{
-    AgentId, AnyId, Id, Identity, IssueId, PersonId,
+    AgentId, AnyId, Id, Identity, PersonId, Reason,
     table::{Assign, ChangeIssue, ReadIssue},
 };
 
@@ -54,7 +54,7 @@ impl RunsRoom {
     pub(crate) async fn prepare_assign(&self, call: &Call, permit: &Permit<Assign>) -> Result<Advice> {
         let agent = permit.action().agent;
         self.check_agent(call, permit, agent).await?;
-        self.advise_on(permit.standing(), &store::get(permit).await?, agent).await
+        self.advise_on(permit.text_reader(), &store::get(permit).await?, agent).await
     }
 
     pub(crate) async fn prepare_move(
@@ -71,7 +71,13 @@ impl RunsRoom {
                 self.guard.recheck(call, Assign { issue: permit.action().0, agent }).await?;
                 self.check_agent(call, permit, agent).await
             }
-            Some(Who::PersonId(person)) => field::id::<PersonId>("owner.person_id", person).map(drop),
+            Some(Who::PersonId(person)) => {
+                let person: PersonId = field::id("owner.person_id", person)?;
+                let targets =
+                    CheckTargetsRequest { person_ids: vec![person.to_string()], ..Default::default() };
+                call.forward(&self.onward).grants().check_targets(targets).await?;
+                Ok(())
+            }
             // The card may have been made a moment ago.
             None if matches!(request.status(), IssueStatus::Blocked | IssueStatus::InReview) => {
                 self.catch_up_on_cards().await
@@ -87,7 +93,7 @@ impl RunsRoom {
             MAX_BLOCKER_CHANGES,
         )?;
         for blocker in &request.add_issue_ids {
-            store::get(&self.guard.recheck(call, ReadIssue(Id::target(blocker))).await?).await?;
+            store::check_exists(&self.guard.recheck(call, ReadIssue(Id::target(blocker))).await?).await?;
         }
         Ok(())
     }
@@ -132,19 +138,12 @@ pub async fn reopen<A>(tx: &mut Write<'_, A>, request: &ReopenIssueRequest) -> R
 pub async fn set_blockers<A>(tx: &mut Write<'_, A>, request: &SetBlockersRequest) -> Result<Issue> {
     let mut issue = store::edit(tx, Id::target(&request.issue_id), "").await?;
     let was_blocked = graph::waits(tx, issue.id).await?.blockers;
-    for blocker in field::ids("remove_issue_ids", &request.remove_issue_ids)? {
-        blockers::remove(tx, issue.id, blocker).await?;
+    blockers::remove(tx, issue.id, &field::ids("remove_issue_ids", &request.remove_issue_ids)?).await?;
+    let wanted = field::ids("add_issue_ids", &request.add_issue_ids)?;
+    if !wanted.is_empty() && !issue.is_open() {
+        return Err(Error::new(Reason::IllegalTransition, format!("the issue is {}", issue.status)));
     }
-    let mut is_new = false;
-    for blocker in field::ids::<IssueId>("add_issue_ids", &request.add_issue_ids)? {
-        if !issue.is_open() {
-            return Err(Error::new(
-                paddock_trust::Reason::IllegalTransition,
-                format!("the issue is {}", issue.status),
-            ));
-        }
-        is_new |= blockers::add(tx, issue.id, blocker).await?;
-    }
+    let is_new = blockers::add(tx, issue.id, &wanted).await?;
     if is_new && graph::waits(tx, issue.id).await?.blockers {
         issue.note_blocker();
     }

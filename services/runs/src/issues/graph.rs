@@ -6,24 +6,24 @@ use paddock_api::{
     runs::{IssueStatus as Status, Need, WakeReason as Reason},
 };
 use paddock_guard::{Stamped, Write};
-use paddock_store::{Conn, sql};
+use paddock_store::{Conn, Work, sql};
 use paddock_trust::{Actor, ActorKind, CompanyId, Id, IssueId, RunKind};
 
 use super::{
-    blockers, comments,
+    blockers, comments, inbox,
     rules::{Issue, Waits},
     store,
     wakes::{self, Cause},
 };
-use crate::{
-    cards::outbox,
-    dispatch::queue,
-    notices::{Event, Notice},
-    runs, watchdog,
-};
+use crate::{cards::outbox, dispatch::queue, runs, watchdog};
 
 /// The author of what Paddock itself writes.
 pub const SYSTEM: Actor = Actor { kind: ActorKind::Service, id: Id::UNKNOWN };
+
+/// The most that one caller's change may do while the company's other changes wait for it.
+pub const MAX_WORK: Work = Work { statements: 2_000, rows: 40_000 };
+/// How many of a closed issue's dependents are told in the same transaction. The sweep tells the rest.
+const DEPENDENTS_TOLD_AT_ONCE: usize = 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum By {
@@ -52,10 +52,11 @@ pub async fn hold(tx: &mut Conn, company: CompanyId) -> Result<()> {
 pub async fn enter<A>(tx: &mut Write<'_, A>) -> Result<()> {
     let company = tx.permit().company();
     lock(tx, company).await?;
-    match runs::store::fence(tx).await? {
-        Some(run) => watchdog::check_write(tx, &run).await,
-        None => Ok(()),
+    if let Some(run) = runs::store::fence(tx).await? {
+        watchdog::check_write(tx, &run).await?;
     }
+    tx.limit_work(MAX_WORK);
+    Ok(())
 }
 
 /// Begins a caller's write that changes none of those, and locks its issue.
@@ -69,10 +70,10 @@ pub async fn enter_one<A>(tx: &mut Write<'_, A>, etag: &str) -> Result<Issue> {
 
 pub async fn waits(conn: &mut Conn, issue: IssueId) -> Result<Waits> {
     let query = "
-        SELECT (SELECT COUNT(*) FROM pending_cards WHERE issue_id = $1) AS cards,
-               (SELECT COUNT(*) FROM blockers b JOIN issues i ON i.id = b.blocker_id WHERE b.issue_id = $1 AND i.status <> 'done') AS blockers";
+        SELECT EXISTS (SELECT 1 FROM pending_cards WHERE issue_id = $1) AS cards,
+               EXISTS (SELECT 1 FROM blockers b JOIN issues i ON i.id = b.blocker_id WHERE b.issue_id = $1 AND i.status <> 'done') AS blockers";
     let row = sql!(query, issue).one(conn).await?;
-    Ok(Waits { blockers: row.get::<i64>("blockers")? > 0, cards: row.get::<i64>("cards")? > 0 })
+    Ok(Waits { blockers: row.get("blockers")?, cards: row.get("cards")? })
 }
 
 /// Hands an issue that no run holds to a person. The caller saves it.
@@ -93,6 +94,12 @@ pub async fn save<A>(tx: &mut Write<'_, A>, issue: &mut Issue, by: By) -> Result
         issue.note_person();
     } else if is_restart && !caller.writes_untrusted_text() {
         issue.note_progress(now);
+    }
+    if by == By::Caller && before != after && issue.is_active() {
+        issue.note_driver(caller);
+    }
+    if before.handoff != after.handoff {
+        inbox::note_handoff(tx, issue, by).await?;
     }
     issue.details.restarted |= is_restart && !caller.writes_untrusted_text();
     let has_stopped =
@@ -117,12 +124,6 @@ pub async fn save<A>(tx: &mut Write<'_, A>, issue: &mut Issue, by: By) -> Result
             queue::let_wait(tx, issue.id).await?;
         }
         wakes::tell(tx, issue, issue.helper(), Reason::IssueUnblockRequested, this).await?;
-        if let Some(handoff) = issue.details.handoff.as_ref().filter(|_| issue.is_for_person()) {
-            Notice::new(Event::IssueWaiting, issue.company, issue.id.any(), handoff.need())
-                .on(Some(issue.id), issue.assignee)
-                .post(tx)
-                .await?;
-        }
     }
     if has_stopped && issue.details.contained {
         relay(tx, issue, was_restarted).await?;
@@ -163,13 +164,17 @@ async fn relay<A>(tx: &mut Write<'_, A>, child: &Issue, was_restarted: bool) -> 
 }
 
 async fn closed<A>(tx: &mut Write<'_, A>, issue: &Issue, dependents: Vec<IssueId>) -> Result<()> {
-    for id in &dependents {
+    let affected = match issue.status {
+        Status::Done => blockers::free_among(tx, &dependents).await?,
+        _ => dependents.clone(),
+    };
+    let (first, rest) = affected.split_at(affected.len().min(DEPENDENTS_TOLD_AT_ONCE));
+    for id in first {
         let mut dependent = store::lock(tx, *id).await?;
-        match issue.status {
-            Status::Done => unblock_if_free(tx, &mut dependent, Cause::outcome(issue)).await?,
-            _ => wakes::owner(tx, &dependent, Reason::IssueUnblockRequested, Cause::outcome(issue)).await?,
-        }
+        tell_dependent(tx, &mut dependent, issue).await?;
     }
+    blockers::postpone_closing(tx, issue.id, rest).await?;
+
     let Some(parent) = issue.parent.filter(|parent| !dependents.contains(parent)) else { return Ok(()) };
     let mut parent = store::lock(tx, parent).await?;
     if parent.is_active() && !store::has_open_children(tx, parent.id).await? {
@@ -178,6 +183,17 @@ async fn closed<A>(tx: &mut Write<'_, A>, issue: &Issue, dependents: Vec<IssueId
         wakes::assignee(tx, &parent, Reason::IssueChildrenCompleted, Cause::outcome(issue)).await?;
     }
     Ok(())
+}
+
+/// Tells a locked issue that `blocker` has closed, unless one of them has moved on since.
+pub async fn tell_dependent<A>(tx: &mut Write<'_, A>, dependent: &mut Issue, blocker: &Issue) -> Result<()> {
+    let cause = Cause::outcome(blocker);
+    match blocker.status {
+        _ if !dependent.is_open() => Ok(()),
+        Status::Done => unblock_if_free(tx, dependent, cause).await,
+        Status::Cancelled => wakes::owner(tx, dependent, Reason::IssueUnblockRequested, cause).await,
+        _ => Ok(()),
+    }
 }
 
 /// If no blocker is left, wakes the issue's owner with the verdicts.

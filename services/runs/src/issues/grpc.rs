@@ -15,10 +15,10 @@ use tonic::{Request, Response};
 use super::{
     comments, create, edits, fields,
     graph::{self, By},
-    reviews, situation, store,
+    inbox, pull_request, reviews, situation, store,
     wakes::{self, Cause},
 };
-use crate::{RunsRoom, cards::outbox, quarantine::store::Author, runs};
+use crate::{RunsRoom, cards::outbox, quarantine::store::Author, runs, visibility};
 
 impl RunsRoom {
     /// Commits, and tells those who wait for work.
@@ -44,13 +44,16 @@ impl IssueService for RunsRoom {
         let (mut tx, warnings) = (begin!(permit, request), draft.advice.warnings.clone());
         graph::enter(&mut tx).await?;
         let (issue, _) = draft.insert(&mut tx).await?;
-        self.publish(tx, CreateIssueResponse { issue: issue.message(permit.standing())?, warnings }).await
+        self.publish(tx, CreateIssueResponse { issue: issue.message(permit.text_reader())?, warnings }).await
     }
 
     async fn delegate_issue(&self, request: Request<DelegateIssueRequest>) -> Reply<DelegateIssueResponse> {
         let (call, request) = Call::split(request)?;
-        let child =
-            CreateIssueRequest { contain: !request.standard, ..request.issue.clone().unwrap_or_default() };
+        let child = CreateIssueRequest {
+            contain: !request.standard,
+            standard: request.standard,
+            ..request.issue.clone().unwrap_or_default()
+        };
         let permit = self.guard.check(&call, create::action(&child)).await?;
         let parent = field::required("issue.parent_id", permit.action().parent)?;
         field::required("issue.assignee_agent_id", permit.action().assignee)?;
@@ -69,7 +72,8 @@ impl IssueService for RunsRoom {
             )
             .await?;
         }
-        self.publish(tx, DelegateIssueResponse { issue: child.message(permit.standing())?, warnings }).await
+        self.publish(tx, DelegateIssueResponse { issue: child.message(permit.text_reader())?, warnings })
+            .await
     }
 
     async fn accept_tasks(&self, request: Request<AcceptTasksRequest>) -> Reply<AcceptTasksResponse> {
@@ -80,7 +84,9 @@ impl IssueService for RunsRoom {
     async fn get_issue(&self, request: Request<GetIssueRequest>) -> Reply<GetIssueResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ReadIssue(Id::target(&request.issue_id))).await?;
-        Ok(Response::new(GetIssueResponse { issue: store::get(&permit).await?.message(permit.standing())? }))
+        Ok(Response::new(GetIssueResponse {
+            issue: store::get(&permit).await?.message(permit.text_reader())?,
+        }))
     }
 
     async fn list_issues(&self, request: Request<ListIssuesRequest>) -> Reply<ListIssuesResponse> {
@@ -98,7 +104,7 @@ impl IssueService for RunsRoom {
                 field::choice::<IssueStatus>("status", request.status)?.map(|status| status.to_string()),
             )
             .page(&mut permit.reader(), request.page_size, &request.page_token, |row| {
-                store::read(row)?.message(permit.standing())
+                store::read(row)?.message(visibility::reader_of(&permit, row)?)
             })
             .await?;
         Ok(Response::new(ListIssuesResponse { issues: page.items, next_page_token: page.next_token }))
@@ -115,23 +121,30 @@ impl IssueService for RunsRoom {
             .filter("id = ?", field::optional_id::<IssueId>("issue_id", &request.issue_id)?)
             .filter("id IN (SELECT issue_id FROM subtrees WHERE root_id = ?)", root)
             .narrow_first(root.is_some())
-            .only("for_person", request.for_people)
+            .only(inbox::IS_LISTED, request.for_people)
             .only("parent_id IS NULL", request.roots_only)
             .newest_first(request.newest_first)
             .page(&mut permit.reader(), request.page_size, &request.page_token, |row| {
-                issues.push(store::read(row)?);
-                issues.last().map_or(Ok(None), |issue| issue.message(permit.standing()))
+                let issue = store::read(row)?;
+                let reader = visibility::reader_of(&permit, row)?;
+                let message = issue.message(reader);
+                issues.push((issue, reader));
+                message
             })
             .await?;
         let mut situations = Vec::new();
-        for issue in issues.iter().take(page.items.len()) {
-            let mut situation = situation::describe(&permit, issue).await?;
+        for (issue, reader) in issues.iter().take(page.items.len()) {
+            let mut situation = situation::describe(&permit, issue, *reader).await?;
             if !request.issue_id.is_empty() && issue.is_open() {
-                situation.warnings = self.advise_on(permit.standing(), issue, issue.assignee).await?.warnings;
+                situation.warnings = self.advise_on(*reader, issue, issue.assignee).await?.warnings;
             }
             situations.push(situation);
         }
-        Ok(Response::new(ListSituationsResponse { situations, next_page_token: page.next_token }))
+        let mut held_back = 0;
+        if request.for_people && permit.standing().is_person() {
+            held_back = inbox::count_held(&mut permit.reader(), permit.company()).await?;
+        }
+        Ok(Response::new(ListSituationsResponse { situations, next_page_token: page.next_token, held_back }))
     }
 
     async fn update_issue(&self, request: Request<UpdateIssueRequest>) -> Reply<UpdateIssueResponse> {
@@ -139,33 +152,45 @@ impl IssueService for RunsRoom {
         let permit = self.guard.check(&call, ChangeIssue(Id::target(&request.issue_id))).await?;
         let (caller, description) =
             (permit.standing(), request.description.as_deref().map(fields::description).transpose()?);
+        let title = request.title.as_deref().map(fields::title).transpose()?;
+        let workspace =
+            request.workspace.as_ref().map(|asked| fields::workspace(asked, caller)).transpose()?;
+        let contains = pull_request::must_contain(workspace.as_ref(), caller, request.standard)?;
         let mut warnings = Vec::new();
-        if let Some(description) = &description {
-            warnings = self
-                .advise(caller, permit.action().0, store::get(&permit).await?.assignee, description)
-                .await?
-                .warnings;
+        if contains || description.is_some() {
+            let stored = store::get(&permit).await?;
+            // Before the workspace is stored, so that no standard run can check it out. An edit that is already out of
+            // date will be refused, so it contains nothing.
+            let is_outdated = request.etag.parse().is_ok_and(|seen: i64| seen < stored.version);
+            if contains && !is_outdated {
+                pull_request::contain(&call.forward(&self.onward), stored.id).await?;
+            }
+            let description = description.as_deref().unwrap_or_default();
+            warnings = self.advise(caller, stored.id, stored.assignee, description).await?.warnings;
         }
         let mut tx = begin!(permit, request);
         let mut issue = graph::enter_one(&mut tx, &request.etag).await?;
         let author = Author::of(&permit, issue.id, issue.parent);
-        if let Some(title) = &request.title {
-            issue.title =
-                author.write(&mut tx, AnyId::generate(), ArtifactKind::Title, fields::title(title)?)?;
+        if let Some(title) = title {
+            issue.title = author.write(&mut tx, AnyId::generate(), ArtifactKind::Title, title)?;
+            store::save_title(&mut tx, &issue).await?;
         }
         if let Some(text) = description {
             issue.description = author.write(&mut tx, AnyId::generate(), ArtifactKind::Description, text)?;
+            store::save_description(&mut tx, &issue).await?;
         }
         if request.title.is_some() || request.description.is_some() {
             outbox::post(&mut tx, issue.id, Expiry::StaleTarget, None).await?;
         }
-        if let Some(workspace) = &request.workspace {
-            issue.details.workspace = Some(fields::workspace(workspace, caller)?);
+        if workspace.is_some() {
+            issue.details.workspace = workspace;
+            issue.details.workspace_checked = true;
+            issue.details.contained |= contains;
         }
         issue.priority =
             fields::priority(field::choice("priority", request.priority)?, issue.priority, caller);
         graph::save(&mut tx, &mut issue, By::Caller).await?;
-        self.settle(tx, UpdateIssueResponse { issue: issue.message(caller)?, warnings }).await
+        self.settle(tx, UpdateIssueResponse { issue: issue.message(permit.text_reader())?, warnings }).await
     }
 
     async fn assign_issue(&self, request: Request<AssignIssueRequest>) -> Reply<AssignIssueResponse> {
@@ -174,7 +199,7 @@ impl IssueService for RunsRoom {
         let advice = self.prepare_assign(&call, &permit).await?;
         let mut tx = begin!(permit, request);
         graph::enter(&mut tx).await?;
-        let issue = edits::assign(&mut tx, &request, &advice).await?.message(permit.standing())?;
+        let issue = edits::assign(&mut tx, &request, &advice).await?.message(permit.text_reader())?;
         self.publish(tx, AssignIssueResponse { issue, warnings: advice.warnings }).await
     }
 
@@ -184,7 +209,7 @@ impl IssueService for RunsRoom {
         self.prepare_move(&call, &permit, &request).await?;
         let mut tx = begin!(permit, request);
         graph::enter(&mut tx).await?;
-        let issue = edits::move_to(&mut tx, &request).await?.message(permit.standing())?;
+        let issue = edits::move_to(&mut tx, &request).await?.message(permit.text_reader())?;
         self.settle(tx, MoveIssueResponse { issue }).await
     }
 
@@ -197,6 +222,8 @@ impl IssueService for RunsRoom {
         }
         let review = request.review.clone().map(Review::checked).transpose()?;
         let mut tx = begin!(permit, request);
+        // A run can always give its verdict. It can finish an issue only once for each time that a run has checked it out.
+        tx.allow_past_quota();
         graph::enter(&mut tx).await?;
         let mut issue = store::edit(&mut tx, permit.action().0, &request.etag).await?;
         // A contained run cannot remove a blocker, and must always be able to give its verdict.
@@ -214,7 +241,7 @@ impl IssueService for RunsRoom {
             runs::store::record_verdict(&mut tx, verdict).await?;
         }
         graph::save(&mut tx, &mut issue, By::Caller).await?;
-        self.settle(tx, FinishIssueResponse { issue: issue.message(permit.standing())? }).await
+        self.settle(tx, FinishIssueResponse { issue: issue.message(permit.text_reader())? }).await
     }
 
     async fn get_review(&self, request: Request<GetReviewRequest>) -> Reply<GetReviewResponse> {
@@ -228,7 +255,7 @@ impl IssueService for RunsRoom {
         let permit = self.guard.check(&call, table::ReopenIssue(Id::target(&request.issue_id))).await?;
         let mut tx = begin!(permit, request);
         graph::enter(&mut tx).await?;
-        let issue = edits::reopen(&mut tx, &request).await?.message(permit.standing())?;
+        let issue = edits::reopen(&mut tx, &request).await?.message(permit.text_reader())?;
         self.publish(tx, ReopenIssueResponse { issue }).await
     }
 
@@ -238,7 +265,7 @@ impl IssueService for RunsRoom {
         self.prepare_blockers(&call, &request).await?;
         let mut tx = begin!(permit, request);
         graph::enter(&mut tx).await?;
-        let issue = edits::set_blockers(&mut tx, &request).await?.message(permit.standing())?;
+        let issue = edits::set_blockers(&mut tx, &request).await?.message(permit.text_reader())?;
         self.publish(tx, SetBlockersResponse { issue }).await
     }
 
@@ -260,7 +287,7 @@ impl IssueService for RunsRoom {
         }
         graph::save(&mut tx, &mut issue, By::Caller).await?;
         wakes::tell(&mut tx, &issue, Some(agent), WakeReason::Manual, Cause::change(&issue)).await?;
-        self.publish(tx, WakeIssueResponse { issue: issue.message(permit.standing())? }).await
+        self.publish(tx, WakeIssueResponse { issue: issue.message(permit.text_reader())? }).await
     }
 
     async fn add_comment(&self, request: Request<AddCommentRequest>) -> Reply<AddCommentResponse> {

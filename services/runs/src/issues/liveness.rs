@@ -14,6 +14,7 @@ use paddock_store::{Row, sql};
 use paddock_trust::{CompanyId, IssueId, RunId, table::Upkeep};
 
 use super::{
+    blockers,
     graph::{self, By},
     pace::HELD,
     rules::{Issue, Waits},
@@ -67,6 +68,11 @@ async fn check(tx: &mut Write<'_, Upkeep>, id: IssueId, due_by: Time) -> Result<
     let mut issue = store::lock(tx, id).await?;
     if issue.check_at.take_if(|due| *due <= due_by).is_none() {
         return Ok(None);
+    }
+    for blocker in blockers::take_closings(tx, id).await? {
+        if let Some(blocker) = store::find(tx, blocker).await? {
+            graph::tell_dependent(tx, &mut issue, &blocker).await?;
+        }
     }
     watchdog::stir(tx, vec![id]).await?;
     let facts = Facts::of(tx, &issue).await?;

@@ -26,7 +26,7 @@ pub async fn replace<A>(tx: &mut Write<'_, A>, issue: &Issue, review: Option<Rev
 pub async fn get(permit: &Permit<ReadIssue>) -> Result<GetReviewResponse> {
     let query = sql!("SELECT * FROM reviews WHERE issue_id = $1", permit.action().0);
     let Some(row) = query.optional(&mut permit.reader()).await? else { return Ok(Default::default()) };
-    let shown = row.get::<Stamped<Review>>("content")?.show(permit.standing())?;
+    let shown = row.get::<Stamped<Review>>("content")?.show(permit.text_reader())?;
     Ok(GetReviewResponse {
         withheld: shown.content.is_none(),
         review: shown.content,

@@ -9,7 +9,9 @@ use paddock_api::{
     },
 };
 use paddock_guard::Stamped;
-use paddock_trust::{Actor, ActorKind, AgentId, CompanyId, IssueId, ProjectId, Reason, RunId, Standing};
+use paddock_trust::{
+    Actor, ActorKind, AgentId, AnyId, CompanyId, IssueId, ProjectId, Reader, Reason, RunId, Standing,
+};
 
 use super::{
     pace::{HELD, Pace},
@@ -44,6 +46,8 @@ pub struct Issue {
     pub check_at: Option<Time>,
     /// If a run made it, the issue that all that work began from.
     pub origin: Option<IssueId>,
+    /// The untrusted run or bridge key whose quotas it counts against, if one made it.
+    pub quota_owner: Option<AnyId>,
     /// As it was read, so that saving it can tell what has changed.
     pub before: Mark,
 }
@@ -65,6 +69,16 @@ pub struct Details {
     /// A trusted actor has put it back to work since its parent last heard that it had stopped.
     #[prost(bool, tag = "6")]
     pub restarted: bool,
+    /// The first untrusted run that has set it to work since anyone else did. The untrusted runs that are then woken on it
+    /// draw on that run's budget.
+    #[prost(string, tag = "7")]
+    pub driving_run: String,
+    /// It has been settled whether the pull request in its workspace, if there is one, contains it.
+    #[prost(bool, tag = "8")]
+    pub workspace_checked: bool,
+    /// People have been told that it waits for them, and no trusted caller has acted on it since.
+    #[prost(bool, tag = "9")]
+    pub announced: bool,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -72,6 +86,13 @@ pub struct Mark {
     pub status: Status,
     pub assignee: Option<AgentId>,
     pub handoff: Option<Handoff>,
+}
+
+impl Mark {
+    pub fn is_for_person(&self) -> bool {
+        let owner = |handoff: &Handoff| handoff.owner.clone().and_then(|owner| owner.who);
+        self.handoff.as_ref().is_some_and(|handoff| !matches!(owner(handoff), Some(Who::AgentId(_))))
+    }
 }
 
 /// What an issue could be waiting for, apart from someone.
@@ -236,6 +257,19 @@ impl Issue {
     /// A person has done something on it.
     pub fn note_person(&mut self) {
         (self.details.pace, self.rest_until) = (Pace::default(), Time(0));
+        self.details.driving_run.clear();
+        self.details.announced = false;
+    }
+
+    /// `caller` has done something that may have an agent woken on it.
+    pub fn note_driver(&mut self, caller: &Standing) {
+        match caller.untrusted_run() {
+            // A report to its parent sets no work going that the run could spend on.
+            Some(run) if run.parent == Some(self.id) => {}
+            Some(run) if self.details.driving_run.is_empty() => self.details.driving_run = run.id.to_string(),
+            Some(_) => {}
+            None => self.details.driving_run.clear(),
+        }
     }
 
     /// It has a new blocker, which is now what it waits for.
@@ -356,7 +390,7 @@ impl Issue {
         }
     }
 
-    pub fn message(&self, reader: &Standing) -> Result<Option<pb::Issue>> {
+    pub fn message(&self, reader: Reader<'_>) -> Result<Option<pb::Issue>> {
         let action = self.action.as_ref().map_or(Ok(None), |action| action.text(reader))?;
         Ok(Some(pb::Issue {
             id: self.id.to_string(),

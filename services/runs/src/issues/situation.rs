@@ -6,15 +6,20 @@ use paddock_api::{
 };
 use paddock_guard::Permit;
 use paddock_store::{Conn, sql};
-use paddock_trust::table::ListIssues;
+use paddock_trust::{Reader, table::ListIssues};
 
-use super::{blockers, pace::HELD, rules::Issue, store, wakes};
+use super::{
+    blockers::{self, Blocker},
+    pace::HELD,
+    rules::Issue,
+    store, wakes,
+};
 use crate::dispatch::queue::{self, Entry};
 
 pub struct Facts {
     pub queued: Vec<Entry>,
     pub cards: u32,
-    pub blockers: Vec<Issue>,
+    pub blockers: Vec<Blocker>,
 }
 
 impl Facts {
@@ -34,11 +39,8 @@ impl Facts {
         self.queued.iter().find(|entry| entry.urgent || (self.blockers.is_empty() && !issue.is_handed_on()))
     }
 
-    /// Each blocker that is someone's has a next step of its own, or is about to get one.
     pub fn has_moving_blocker(&self) -> bool {
-        self.blockers.iter().any(|blocker| {
-            blocker.is_active() && (blocker.assignee.is_some() || blocker.details.handoff.is_some())
-        })
+        self.blockers.iter().any(|blocker| blocker.is_moving)
     }
 
     pub fn next_step(&self, issue: &Issue) -> NextStep {
@@ -56,11 +58,11 @@ impl Facts {
     }
 }
 
-pub async fn describe(permit: &Permit<ListIssues>, issue: &Issue) -> Result<Situation> {
+pub async fn describe(permit: &Permit<ListIssues>, issue: &Issue, reader: Reader<'_>) -> Result<Situation> {
     let conn = &mut permit.reader();
     let facts = Facts::of(conn, issue).await?;
     let mut situation = Situation {
-        issue: issue.message(permit.standing())?,
+        issue: issue.message(reader)?,
         next_step: facts.next_step(issue).into(),
         pending_cards: facts.cards,
         ..Situation::default()
@@ -75,11 +77,10 @@ pub async fn describe(permit: &Permit<ListIssues>, issue: &Issue) -> Result<Situ
             Some(issue.rest_until).filter(|until| *until > Time::now() && *until != HELD).map(Into::into);
     }
     if !facts.blockers.is_empty() {
-        let ids = facts.blockers.iter().map(|blocker| blocker.id.into()).collect();
         let readable =
-            store::visible(permit).require_any([("id IN (?)", ids)]).all(conn, "ORDER BY created_at").await?;
-        situation.blockers =
-            readable.iter().map(|row| Ok(store::read(row)?.outcome())).collect::<Result<_>>()?;
+            store::readable(permit, facts.blockers.iter().map(|blocker| blocker.id).collect()).await?;
+        let shown = facts.blockers.iter().filter(|blocker| readable.contains(&blocker.id));
+        situation.blockers = shown.map(|blocker| blocker.outcome.clone()).collect();
         situation.hidden_blockers = facts.blockers.len().saturating_sub(readable.len()) as u32;
     }
     Ok(situation)

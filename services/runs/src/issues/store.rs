@@ -1,9 +1,11 @@
 //! The table of issues.
 
+use std::collections::BTreeSet;
+
 use paddock_api::{Error, Result, field, runs::Priority};
 use paddock_guard::{Permit, Tx, Write};
 use paddock_store::{Conn, Json, Proto, Query, Row, Select, Value, sql};
-use paddock_trust::{Actor, ActorKind, AgentId, IssueId, Lineage, table::ListIssues};
+use paddock_trust::{Actor, ActorKind, AgentId, AnyId, IssueId, Lineage, table::ListIssues};
 
 use super::rules::{Issue, Mark};
 use crate::visibility;
@@ -18,8 +20,8 @@ pub async fn insert<A>(
     tx.permit().concerns(issue.id.any());
     sql!(
         "INSERT INTO issues (id, company_id, project_id, parent_id, title, description, status, assignee_id, creator, version,
-                             created_at, updated_at, origin_id, idempotency_key)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $11, $12, $13)",
+                             created_at, updated_at, origin_id, idempotency_key, quota_owner_id)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $11, $12, $13, $14)",
         issue.id,
         lineage.company,
         issue.project,
@@ -33,6 +35,7 @@ pub async fn insert<A>(
         issue.created,
         issue.origin,
         key,
+        issue.quota_owner,
     )
     .execute(tx)
     .await?;
@@ -55,6 +58,12 @@ pub async fn get<A>(permit: &Permit<A>) -> Result<Issue> {
             .optional(&mut permit.reader())
             .await?,
     )
+}
+
+/// Fails unless the issue that the permit is for has been stored here.
+pub async fn check_exists<A>(permit: &Permit<A>) -> Result<()> {
+    let query = sql!("SELECT id FROM issues WHERE id = $1", permit.target()?.issue);
+    query.optional(&mut permit.reader()).await?.map(drop).ok_or_else(|| Error::not_found("issue"))
 }
 
 /// Reads the issue and keeps every other writer off it until `tx` ends.
@@ -81,16 +90,26 @@ pub async fn edit<A>(tx: &mut Write<'_, A>, id: IssueId, etag: &str) -> Result<I
     Ok(issue)
 }
 
-/// Stores a locked issue as it is. [`super::graph::save`] is for a change that others must hear of.
+/// Stores the title of a locked issue.
+pub async fn save_title<A>(tx: &mut Write<'_, A>, issue: &Issue) -> Result<()> {
+    sql!("UPDATE issues SET title = $2 WHERE id = $1", issue.id, &issue.title).execute(tx).await.map(drop)
+}
+
+/// Stores the description of a locked issue.
+pub async fn save_description<A>(tx: &mut Write<'_, A>, issue: &Issue) -> Result<()> {
+    let update = "UPDATE issues SET description = $2 WHERE id = $1";
+    sql!(update, issue.id, &issue.description).execute(tx).await.map(drop)
+}
+
+/// Stores a locked issue as it is, except for its title and description. [`super::graph::save`] is for a change that others
+/// must hear of.
 pub async fn save<A>(tx: &mut Write<'_, A>, issue: &Issue) -> Result<()> {
     sql!(
-        "UPDATE issues SET title = $2, description = $3, status = $4, assignee_id = $5, checkout_run_id = $6, verdict = $7,
-                           findings = $8, version = $9, updated_at = $10, details = $11, action = $12, priority = $13,
-                           for_person = $14, borrowed = $15, rest_until = $16, check_at = $17, handed_on = $18, repository = $19
+        "UPDATE issues SET status = $2, assignee_id = $3, checkout_run_id = $4, verdict = $5, findings = $6, version = $7,
+                           updated_at = $8, details = $9, action = $10, priority = $11, for_person = $12, borrowed = $13,
+                           rest_until = $14, check_at = $15, handed_on = $16, repository = $17
          WHERE id = $1",
         issue.id,
-        &issue.title,
-        &issue.description,
         issue.status.to_string(),
         issue.assignee,
         issue.checkout,
@@ -130,6 +149,11 @@ pub async fn count_from(conn: &mut Conn, origin: IssueId) -> Result<i64> {
     sql!("SELECT COUNT(*) AS made FROM issues WHERE origin_id = $1", origin).one(conn).await?.get("made")
 }
 
+/// How many issues `owner` and the runs that it sponsors have made.
+pub async fn count_of_quota_owner(conn: &mut Conn, owner: AnyId) -> Result<i64> {
+    sql!("SELECT COUNT(*) AS made FROM issues WHERE quota_owner_id = $1", owner).one(conn).await?.get("made")
+}
+
 /// The person who made the issue, else the one who made its nearest ancestor or its origin.
 pub async fn nearest_person(conn: &mut Conn, issue: &Issue) -> Result<Option<Actor>> {
     let above = "
@@ -149,9 +173,22 @@ pub async fn has_open_children<A>(tx: &mut Write<'_, A>, parent: IssueId) -> Res
     Ok(sql!(any, parent).optional(tx).await?.is_some())
 }
 
+/// The issues that the caller may read. Show each to [`visibility::reader_of`] its row.
 pub fn visible(permit: &Permit<ListIssues>) -> Select {
-    let company = Select::of_company("issues", permit.company());
+    let query = "
+        SELECT *, EXISTS (SELECT 1 FROM subtrees WHERE root_id = $2 AND issue_id = issues.id) AS in_own_subtree
+        FROM issues WHERE company_id = $1";
+    let company = Select::new(sql!(query, permit.company(), visibility::own_issue(permit)));
     visibility::narrow(company, permit, visibility::OF_ISSUES)
+}
+
+/// Those of `ids` that the caller may read.
+pub async fn readable(permit: &Permit<ListIssues>, ids: Vec<IssueId>) -> Result<BTreeSet<IssueId>> {
+    let company = Select::new(sql!("SELECT id FROM issues WHERE company_id = $1", permit.company()));
+    let wanted = visibility::narrow(company, permit, visibility::OF_ISSUES)
+        .narrow_first(true)
+        .require_any([("id IN (?)", ids.into_iter().map(Into::into).collect())]);
+    wanted.all(&mut permit.reader(), "").await?.iter().map(|row| row.parse("id")).collect()
 }
 
 pub fn read(row: &Row) -> Result<Issue> {
@@ -178,6 +215,7 @@ pub fn read(row: &Row) -> Result<Issue> {
         rest_until: row.get("rest_until")?,
         check_at: row.maybe("check_at")?,
         origin: row.maybe_parse("origin_id")?,
+        quota_owner: row.maybe_parse("quota_owner_id")?,
         before: Mark::default(),
     };
     Ok(Issue { before: issue.mark(), ..issue })

@@ -27,7 +27,7 @@ impl QuarantineService for RunsRoom {
             .only("promoted_comment_id IS NULL", request.unpromoted_only)
             .newest_first(request.newest_first)
             .page(&mut permit.reader(), request.page_size, &request.page_token, |row| {
-                let mut artifact = store::message(row, permit.standing())?;
+                let mut artifact = store::message(row, permit.text_reader())?;
                 if let Some(content) = &mut artifact.content {
                     content.text = content.text.chars().take(PREVIEW_CHARACTERS).collect();
                 }
@@ -42,7 +42,7 @@ impl QuarantineService for RunsRoom {
         let permit = self.guard.check(&call, ReadQuarantine).await?;
         let wanted = store::all(&permit).filter("id = ?", Some(AnyId::target(&request.artifact_id)));
         let row = wanted.first(&mut permit.reader()).await?.ok_or_else(|| Error::not_found("artifact"))?;
-        Ok(Response::new(GetArtifactResponse { artifact: Some(store::message(&row, permit.standing())?) }))
+        Ok(Response::new(GetArtifactResponse { artifact: Some(store::message(&row, permit.text_reader())?) }))
     }
 
     async fn promote_artifact(

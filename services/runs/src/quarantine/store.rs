@@ -8,7 +8,7 @@ use paddock_api::{
 use paddock_guard::{Permit, Stamped, Write};
 use paddock_store::{Conn, Query, Row, Select, sql};
 use paddock_trust::{
-    AnyId, CompanyId, Id, IssueId, Standing,
+    AnyId, CompanyId, Id, IssueId, Reader, Standing,
     table::{Promote, ReadQuarantine},
 };
 
@@ -94,7 +94,7 @@ pub fn all(permit: &Permit<ReadQuarantine>) -> Select {
     Select::of_company("artifacts", permit.company())
 }
 
-pub fn message(row: &Row, reader: &Standing) -> Result<Artifact> {
+pub fn message(row: &Row, reader: Reader<'_>) -> Result<Artifact> {
     Ok(Artifact {
         id: row.get("id")?,
         issue_id: row.get("issue_id")?,

@@ -8,10 +8,11 @@ use paddock_api::{
 };
 use paddock_guard::{Call, Permit};
 use paddock_store::Conn;
-use paddock_trust::{Class, Reason, table::ClaimRun};
+use paddock_trust::{Class, Reader, Reason, table::ClaimRun};
 
 use super::{
     rules::{DEFAULT_LEASE, Run},
+    sponsors::Sponsors,
     store::{self, Facts},
 };
 use crate::{
@@ -42,16 +43,20 @@ impl RunsRoom {
         let holder = Some(permit.actor()).filter(|_| !only_once);
         run.check_claimable(holder)?;
         // Trials, so that a run whose issue is not free, or whose budget has no room, stays queued.
+        let mut issue = issues::store::get(permit).await?;
         if run.takes_checkout() {
-            issues::store::get(permit).await?.check_out(run.id, run.agent)?;
+            issue.check_out(run.id, run.agent)?;
             check_blockers(&mut permit.reader(), &run).await?;
         }
+        let sponsors = Sponsors::of(&mut permit.reader(), &run, &issue).await?;
         if run.started.is_none() {
+            sponsors.charge_makers(&mut run);
             let mut ledger = budgets::store::peek(permit, run.company, &run.payers()).await?;
             run.timeout = ledger.admit(&run.payer(), run.details.limits, run.timeout).map_err(no_room)?;
         }
 
-        let (error, reason) = match grant(&call.forward(&self.onward), &run, request).await {
+        self.contain_if_unchecked(&issue).await?;
+        let (error, reason) = match grant(&call.forward(&self.onward), &run, &sponsors, request).await {
             Err(error) if error.reason.class() == Class::Denied => (error, StopReason::AdmissionRefused),
             // An earlier claim got its grant and no further, and that grant has lapsed.
             Err(error) if error.reason.class() == Class::Precondition => (error, StopReason::LaunchFailed),
@@ -100,7 +105,12 @@ fn no_room(ruling: Ruling) -> Error {
         .next("see `paddock budget list`")
 }
 
-async fn grant(onward: &Channel, run: &Run, request: ClaimRunRequest) -> Result<GrantRunResponse> {
+async fn grant(
+    onward: &Channel,
+    run: &Run,
+    sponsors: &Sponsors,
+    request: ClaimRunRequest,
+) -> Result<GrantRunResponse> {
     let (agent_id, issue_id) = (run.agent.to_string(), run.issue.to_string());
     let matched = onward
         .secrets()
@@ -121,6 +131,7 @@ async fn grant(onward: &Channel, run: &Run, request: ClaimRunRequest) -> Result<
         bindings: injectable(matched.into_inner().bindings),
         lease: run.next_lease(Time::now()).try_into().ok(),
         tainted: run.tainted,
+        sponsor_run_id: sponsors.quota_owner.clone().unwrap_or_default(),
     };
     Ok(onward.grants().grant_run(request).await?.into_inner())
 }
@@ -142,6 +153,13 @@ async fn start(
         if limit > 0 && store::count_running(&mut tx, run.agent).await? >= limit {
             return Err(Error::plain(Reason::AgentAtCapacity).next("wait for one of them to end"));
         }
+        let sponsors = Sponsors::of(&mut tx, &run, &issue).await?;
+        sponsors.charge_makers(&mut run);
+        if standing.untrusted_run().is_some() {
+            sponsors.charge_drivers(&mut run);
+        }
+        // From here on, only an admin's word decides whether its pull request contains it.
+        issue.details.workspace_checked = true;
         if run.takes_checkout() {
             check_blockers(&mut tx, &run).await?;
             issue.check_out(run.id, run.agent)?;
@@ -178,14 +196,15 @@ async fn start(
     let watchdog = if run.takes_checkout() { None } else { watchdog::store::get(&mut tx, issue.id).await? };
     tx.commit().await?;
     // The task is shown as the run may see it, not as its holder may.
+    let reader = Reader::on_own_issue(&standing);
     Ok(ClaimRunResponse {
         run: run.message(),
         token: granted.token,
-        issue: issue.message(&standing)?,
+        issue: issue.message(reader)?,
         launch: granted.launch,
         wakes,
         trace_links,
         submission: crate::dispatch::submit::open(permit.keys(), &run)?.filter(|_| is_runner),
-        watchdog_instructions: watchdog.map_or(Ok(None), |watchdog| watchdog.instructions.text(&standing))?,
+        watchdog_instructions: watchdog.map_or(Ok(None), |watchdog| watchdog.instructions.text(reader))?,
     })
 }

@@ -5,4 +5,5 @@ mod ending;
 mod grpc;
 mod open;
 pub mod rules;
+pub mod sponsors;
 pub mod store;

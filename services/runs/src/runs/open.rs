@@ -11,7 +11,7 @@ use super::{
 use crate::budgets;
 
 const MAX_ATTEMPTS: u32 = 10;
-const MAX_GENERATIONS: usize = 32;
+pub const MAX_GENERATIONS: usize = 32;
 
 pub async fn queued(permit: &Permit<OpenRun>, request: &CreateRunRequest) -> Result<Run> {
     field::variables("env", &request.env)?;

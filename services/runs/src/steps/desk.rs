@@ -103,6 +103,10 @@ impl Errand for Visit {
         self.permit.standing().run().map(|run| run.issue.any())
     }
 
+    fn quota_owner(&self) -> Option<AnyId> {
+        self.permit.standing().quota_owner()
+    }
+
     async fn run_all(tx: &mut Shared, all: Vec<Self>) -> Result<Vec<Result<Done>>> {
         let company = all.first().map_or(Id::UNKNOWN, |visit| visit.permit.company());
         let runs = runs::store::lock_all(tx, all.iter().map(Self::run).collect::<Vec<_>>()).await?;
@@ -154,7 +158,14 @@ impl Desk<'_> {
                 Done::Finished(finish::report(permit, &mut papers, step, request)?)
             }
         };
-        let Papers { run, ledger, step } = papers;
+        let Papers { run, ledger, mut step } = papers;
+        if let Some(step) = &mut step {
+            // A step can always be finished, but past the quota its result is not kept.
+            if matches!(work, Work::Finish(..)) && !self.tx.has_quota(permit) {
+                step.drop_result();
+            }
+            self.tx.count_stored(permit, step.stored_bytes());
+        }
         if (&run.details, run.tainted) != (&before.0, before.1) {
             runs::store::save_after_step(self.tx, &run, before.0.halt.is_some()).await?;
         }

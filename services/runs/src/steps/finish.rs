@@ -6,7 +6,7 @@ use paddock_api::{
     runs::{self as pb, Executor, FinishStepRequest, StepState as State, Usage},
 };
 use paddock_guard::{Permit, Stamped, Write};
-use paddock_trust::{Reason, table::TakeStep};
+use paddock_trust::{Reader, Reason, table::TakeStep};
 
 use super::{
     desk::Papers,
@@ -49,12 +49,26 @@ pub fn finish<A>(
         other => return Err(Error::new(Reason::IllegalTransition, format!("the step is {other}"))),
     }
     if step.details.outside_effect {
+        if state != State::Unknown {
+            ledger.close_effect();
+        }
         let kept = &result[..result.floor_char_boundary(KEPT_RESULT)];
         step.details.truncated = kept.len() < result.len();
         step.result = Some(Stamped::by(permit.standing(), step.issue, kept.to_owned()));
     }
     permit.concerns(step.id.any());
     Ok(())
+}
+
+/// Cuts the usage that a run reports for `step` down to what its budgets have left. A run that reports more is halted.
+fn cap_report(papers: &mut Papers, step: &Step, used: Option<Usage>) -> Option<Usage> {
+    let Usage { tokens, money_micros, .. } = used?;
+    let reserved = step.details.shown.usage.unwrap_or_default();
+    let (charged, halt) = papers.ledger.cap_report(reserved, Usage { tokens, money_micros, ..reserved });
+    if halt.is_some() && step.state == State::Running {
+        papers.run.details.halt = halt;
+    }
+    Some(charged)
 }
 
 /// Takes a run's word for how its step ended.
@@ -74,9 +88,11 @@ pub fn report(
     }
     // Only a person settles what is unknown, so after the first report this changes nothing.
     if step.state != State::Running && step.details.shown.start_time.is_some() {
-        return step.message(permit.standing());
+        return step.message(Reader::on_own_issue(permit.standing()));
     }
-    finish(permit, &mut papers.ledger, &mut step, (request.state(), &request.result), request.used)?;
+    // The gateway has seen what the provider charged. Anyone else could name any amount.
+    let used = if step.details.metered { request.used } else { cap_report(papers, &step, request.used) };
+    finish(permit, &mut papers.ledger, &mut step, (request.state(), &request.result), used)?;
     match request.state() {
         // There is one between any two tries of a tool, and a provider's outage is not the agent's fault.
         _ if step.details.metered => {}
@@ -85,7 +101,7 @@ pub fn report(
         State::Succeeded => papers.run.note_progress(),
         _ => papers.run.note_setback(&step.details.action),
     }
-    papers.step.insert(step).message(permit.standing())
+    papers.step.insert(step).message(Reader::on_own_issue(permit.standing()))
 }
 
 /// What an ended run leaves: its approvals lapse, and a step that it never finished is charged in full. Says

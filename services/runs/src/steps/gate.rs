@@ -11,7 +11,7 @@ use paddock_api::{
 };
 use paddock_guard::{Permit, Shared, Stamped};
 use paddock_store::audit::StepSummary;
-use paddock_trust::{Id, Identity, IssueId, Reason, Standing, StepId, table::TakeStep};
+use paddock_trust::{Id, Identity, IssueId, Reader, Reason, Standing, StepId, table::TakeStep};
 
 use super::{
     desk::Papers,
@@ -24,6 +24,8 @@ use crate::{budgets::rules::Ledger, runs::rules::Run};
 
 /// A card must show the exact action, so a larger one cannot be approved.
 const MAX_SHOWN: usize = 200 << 10;
+/// Of an untrusted run's steps with an outside effect that are running or unknown. Each may end up before a person.
+const MAX_OPEN_EFFECTS: u32 = 100;
 
 pub struct Decided {
     pub response: BeginStepResponse,
@@ -101,7 +103,10 @@ pub async fn decide(
         Some(first) if asked.request.is_some() && first.request == asked.request => {
             gate.repeat_answer(&first)?
         }
-        holder => gate.pass(asked.request.clone(), asked.unattended, holder).await?,
+        holder => {
+            gate.tx.check_quota(permit)?;
+            gate.pass(asked.request.clone(), asked.unattended, holder).await?
+        }
     }
 
     let Gate { decided, budget_percent, .. } = gate;
@@ -269,7 +274,7 @@ impl Gate<'_> {
     /// A standard run is tainted before it can have a result that is an outsider's text.
     fn take_in_result(&mut self) {
         let standing = self.permit.standing();
-        if self.tool.untrusted_output && !standing.is_exposed_run() {
+        if self.tool.untrusted_output && !standing.run().is_some_and(|run| run.stays_untrusted()) {
             (self.run.tainted, self.decided.taints) = (true, true);
         }
     }
@@ -282,7 +287,10 @@ impl Gate<'_> {
         self.decided.response.replay = Some(Replay {
             step_id: first.id.to_string(),
             state: first.state.into(),
-            result: first.result.as_ref().map_or(Ok(None), |result| result.text(&reader))?,
+            result: first
+                .result
+                .as_ref()
+                .map_or(Ok(None), |result| result.text(Reader::on_own_issue(&reader)))?,
             truncated: first.details.truncated,
         });
         let message = "this step was done before, and this is its recorded result".into();
@@ -364,6 +372,16 @@ impl Gate<'_> {
                 "a budget for money covers this run, and the model has no price; see `paddock price set`";
             return self.refuse(step, deny(Reason::ModelNotPriced, "", message));
         }
+        let is_limited = self.tool.outside_effect && self.permit.standing().untrusted_run().is_some();
+        if is_limited && ledger.open_effects() >= MAX_OPEN_EFFECTS {
+            let message = format!(
+                "{MAX_OPEN_EFFECTS} of this run's outside effects are running or unknown; finish them, or have a person settle them"
+            );
+            return self.refuse(
+                self.new_step(),
+                Ruling { retryable: true, ..deny(Reason::LimitExceeded, "", message) },
+            );
+        }
         let stop = ledger.refusal(wanted, &self.run.payer());
         if stop.is_none() {
             ledger.reserve(wanted);
@@ -377,6 +395,7 @@ impl Gate<'_> {
 
         if self.tool.outside_effect {
             store::claim_key(self.tx, &step, self.proposal.key())?;
+            self.ledger.open_effect();
         }
         (step.request, step.details.shown.usage) = (request, Some(wanted));
         self.take_in_result();

@@ -28,11 +28,7 @@ use super::{
     record::{APPROVAL_LASTS, executor},
     store,
 };
-use crate::{
-    RunsRoom,
-    budgets::{self, rules::Ledger},
-    runs,
-};
+use crate::{RunsRoom, budgets, runs, visibility};
 
 type Proposals = Vec<Arc<proposal::Proposal>>;
 
@@ -113,6 +109,7 @@ impl RunsRoom {
             response.card_id = opened.into_inner().card.unwrap_or_default().id;
 
             let mut tx = permit.write().await?;
+            tx.allow_past_quota();
             runs::store::lock(&mut tx, run.id).await?;
             let mut step = store::of_run(&mut tx, run.id, StepId::target(&response.step_id)).await?;
             step.details.shown.card_id.clone_from(&response.card_id);
@@ -233,9 +230,11 @@ impl StepService for RunsRoom {
         }
         step.details.shown.settled_by = Some(permit.actor().into());
         let state = if request.happened { StepState::Succeeded } else { StepState::NotDone };
-        finish(&permit, &mut Ledger(Vec::new()), &mut step, (state, &request.result), None)?;
+        let mut ledger = budgets::store::lock(&mut tx, run.company, run.payers()).await?;
+        finish(&permit, &mut ledger, &mut step, (state, &request.result), None)?;
+        budgets::store::save(&mut tx, run.company, &ledger).await?;
         store::save(&mut tx, std::slice::from_ref(&step))?;
-        tx.reply(SettleStepResponse { step: step.message(permit.standing())? }).await
+        tx.reply(SettleStepResponse { step: step.message(permit.text_reader())? }).await
     }
 
     async fn list_steps(&self, request: Request<ListStepsRequest>) -> Reply<ListStepsResponse> {
@@ -251,7 +250,7 @@ impl StepService for RunsRoom {
                 field::choice::<StepState>("state", request.state)?.map(|state| state.to_string()),
             )
             .page(&mut permit.reader(), request.page_size, &request.page_token, |row| {
-                store::read(row, permit.keys())?.message(permit.standing())
+                store::read(row, permit.keys())?.message(visibility::reader_of(&permit, row)?)
             })
             .await?;
         Ok(Response::new(ListStepsResponse { steps: page.items, next_page_token: page.next_token }))

@@ -8,12 +8,15 @@ use paddock_api::{
     runs::{self as pb, Executor, Ruling, StepState as State},
 };
 use paddock_guard::{Permit, Stamped};
-use paddock_trust::{CompanyId, IssueId, Reason, RunId, Service, Standing, StepId};
+use paddock_trust::{CompanyId, IssueId, Reader, Reason, RunId, Service, StepId};
+use prost::Message;
 
 use super::judge::deny;
 
 /// How long a card stays open, and then how long a yes stays good.
 pub const APPROVAL_LASTS: Duration = Duration::from_secs(15 * 60);
+/// The ids, digests and index entries of a step's row.
+const ROW_BYTES: usize = 700;
 
 pub struct Step {
     pub id: StepId,
@@ -77,6 +80,26 @@ impl Step {
         }
     }
 
+    /// Keeps none of its result. A replay then says that there was more.
+    pub fn drop_result(&mut self) {
+        if self.result.take().is_some_and(|result| !result.is_empty()) {
+            self.details.truncated = true;
+        }
+    }
+
+    /// An estimate of the space that its latest move adds. All but its result is counted when it is first stored.
+    pub fn stored_bytes(&self) -> u64 {
+        let has_finished = self.details.shown.start_time.is_some() && self.state != State::Running;
+        let bytes = match &self.result {
+            Some(result) => result.stored_len(),
+            None if has_finished => 0,
+            None => {
+                ROW_BYTES + self.tool.stored_len() + self.intent.stored_len() + self.details.encoded_len()
+            }
+        };
+        bytes as u64
+    }
+
     pub fn waits_on_approval(&self) -> bool {
         matches!(self.state, State::AwaitingApproval | State::Approved)
     }
@@ -127,7 +150,7 @@ impl Step {
         }
     }
 
-    pub fn message(&self, reader: &Standing) -> Result<Option<pb::Step>> {
+    pub fn message(&self, reader: Reader<'_>) -> Result<Option<pb::Step>> {
         Ok(Some(pb::Step {
             id: self.id.to_string(),
             run_id: self.run.to_string(),

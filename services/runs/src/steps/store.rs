@@ -123,9 +123,15 @@ pub async fn open(tx: &mut impl Tx, run: RunId) -> Result<Vec<Step>> {
 }
 
 /// The run's oldest running step for `action`. The agent's own come before the gateway's.
+///
+/// The company's steps wait meanwhile, so only the run's latest open steps are searched.
 pub async fn running(tx: &mut impl Tx, run: RunId, action: [u8; 32]) -> Result<Step> {
+    let latest = "
+        SELECT * FROM steps WHERE id IN (
+            SELECT id FROM steps WHERE run_id = $1 AND state IN ('running', 'awaiting_approval', 'approved')
+            ORDER BY id DESC LIMIT 500)";
     let is_it = |step: &Step| step.state == StepState::Running && step.details.action == action;
-    let oldest = open(tx, run)
+    let oldest = several(tx, sql!(latest, run))
         .await?
         .into_iter()
         .filter(is_it)
@@ -149,7 +155,10 @@ pub async fn is_awaiting(conn: &mut Conn, id: StepId) -> Result<bool> {
 }
 
 pub fn visible(permit: &Permit<ListRuns>) -> Select {
-    let company = Select::of_company("steps", permit.company());
+    let query = "
+        SELECT *, EXISTS (SELECT 1 FROM subtrees WHERE root_id = $2 AND subtrees.issue_id = steps.issue_id) AS in_own_subtree
+        FROM steps WHERE company_id = $1";
+    let company = Select::new(sql!(query, permit.company(), visibility::own_issue(permit)));
     visibility::narrow(company, permit, visibility::ON_RUNS)
 }
 

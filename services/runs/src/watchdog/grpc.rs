@@ -116,7 +116,7 @@ impl WatchdogService for RunsRoom {
         let message = |found: store::Watchdog| -> Result<_> {
             Ok(Watchdog {
                 agent_id: found.agent.to_string(),
-                instructions: found.instructions.text(permit.standing())?,
+                instructions: found.instructions.text(permit.text_reader())?,
             })
         };
         let watchdog = store::get(&mut permit.reader(), permit.action().0).await?.map(message).transpose()?;

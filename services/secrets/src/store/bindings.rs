@@ -140,10 +140,11 @@ pub fn all(permit: &Permit<ReadSecretUse>) -> Select {
 }
 
 pub async fn remove(tx: &mut Write<'_, ManageSecrets>, id: BindingId) -> Result<()> {
-    sql!("DELETE FROM bindings WHERE id = $1 AND company_id = $2", id, tx.permit().company())
-        .execute(tx)
-        .await
-        .map(drop)
+    let delete = sql!("DELETE FROM bindings WHERE id = $1 AND company_id = $2", id, tx.permit().company());
+    if delete.execute(tx).await? == 0 {
+        return Err(Error::not_found(&format!("binding as {id}")));
+    }
+    Ok(())
 }
 
 pub async fn put(tx: &mut Write<'_, ManageSecrets>, binding: &Binding) -> Result<pb::Binding> {

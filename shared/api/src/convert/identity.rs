@@ -94,6 +94,7 @@ pub fn write_identity(standing: &Standing) -> pb::Identity {
             environment_id: or_empty(run.environment),
             tainted: run.tainted,
             started_contained: run.started_contained,
+            sponsor_run_id: or_empty(run.sponsor),
         }),
         Identity::Bridge { scope, .. } => Kind::Bridge(scope.into()),
         Identity::Service { service, .. } => Kind::Service(common::Service::from(*service).into()),
@@ -126,6 +127,7 @@ pub fn read_standing(identity: Option<pb::Identity>, resolution: Option<pb::Reso
             environment: field::optional_id("environment_id", &run.environment_id)?,
             tainted: run.tainted,
             started_contained: run.started_contained,
+            sponsor: field::optional_id("sponsor_run_id", &run.sponsor_run_id)?,
         }),
         Kind::Bridge(scope) => Identity::Bridge { key: field::id("id", &id)?, scope: (&scope).try_into()? },
         Kind::Service(number) => {

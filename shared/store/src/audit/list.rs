@@ -234,6 +234,12 @@ fn record(place: AuditRecord, text: &str) -> AuditRecord {
             rule: or_empty(step.rule),
             budget_percent: step.budget_percent,
         }),
+        correction: summary.correction.map(|correction| common::Correction {
+            tokens_before: correction.tokens_before,
+            tokens_after: correction.tokens_after,
+            money_micros_before: correction.money_micros_before,
+            money_micros_after: correction.money_micros_after,
+        }),
         duration_micros: summary.micros,
         trace_id: or_empty(summary.trace_id),
         ..place

@@ -18,7 +18,7 @@ pub use entry::unpack;
 pub use list::list;
 use paddock_api::{Error, Result, Time};
 use paddock_keys::Keyring;
-pub use summary::{StepSummary, Summary};
+pub use summary::{Correction, StepSummary, Summary};
 use tokio::sync::{Notify, mpsc, oneshot};
 
 use crate::{Conn, Db, Query};

@@ -38,6 +38,8 @@ pub struct Summary {
     pub subject: Option<AnyId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<StepSummary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub correction: Option<Box<Correction>>,
     pub micros: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace_id: Option<String>,
@@ -50,6 +52,15 @@ pub struct StepSummary {
     pub decision: String,
     pub rule: Option<String>,
     pub budget_percent: u32,
+}
+
+/// How an admin changed what a step was charged.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Correction {
+    pub tokens_before: u64,
+    pub tokens_after: u64,
+    pub money_micros_before: u64,
+    pub money_micros_after: u64,
 }
 
 impl Summary {

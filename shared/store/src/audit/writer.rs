@@ -15,12 +15,14 @@ use super::{
     entry::{self, Entry},
     stretch,
 };
-use crate::{Db, Query, requests, sql};
+use crate::{Db, Query, sql, tidy};
 
 /// Leaves time for the write itself within the 100 ms that a record may wait.
 const LINGER: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_millis(500);
 const TIDY_EVERY: Duration = Duration::from_secs(1);
+/// A service that no call reaches tidies this often.
+const IDLE_TIDY_EVERY: Duration = Duration::from_secs(60);
 const MOVED_AT_ONCE: i64 = 4_096;
 
 pub(super) struct Writer {
@@ -36,7 +38,17 @@ pub(super) struct Writer {
 impl Writer {
     pub async fn run(mut self, mut queue: mpsc::Receiver<Message>) {
         let mut next_tidy = Instant::now();
-        while let Some(first) = queue.recv().await {
+        let mut has_more_to_tidy = false;
+        loop {
+            let patience = if has_more_to_tidy { LINGER } else { IDLE_TIDY_EVERY };
+            let first = match timeout(patience, queue.recv()).await {
+                Ok(Some(first)) => first,
+                Ok(None) => return,
+                Err(_) => {
+                    has_more_to_tidy = self.tidy().await;
+                    continue;
+                }
+            };
             let _ = timeout(LINGER, self.hurry.notified()).await;
             let (mut records, mut flushes, mut is_pending) = (Vec::new(), Vec::new(), false);
             for message in [first].into_iter().chain(std::iter::from_fn(|| queue.try_recv().ok()).take(QUEUE))
@@ -63,11 +75,20 @@ impl Writer {
                     }
                 }
             }
+            // Before the flush is answered, so that a command which then exits has done its share.
+            if tidy {
+                has_more_to_tidy = self.tidy().await;
+            }
             flushes.into_iter().for_each(|done| drop(done.send(Ok(()))));
         }
     }
 
-    /// What is old is cleared here, so that an idle service does no work and an active one keeps up.
+    /// Returns whether more is left to do. What fails is tried again in a later round.
+    async fn tidy(&self) -> bool {
+        tidy::tidy(&self.db).await.unwrap_or(false)
+    }
+
+    /// With `tidy`, also removes the records that are past their retention.
     async fn write(&mut self, mut records: Vec<Entry>, tidy: bool) -> Result<bool> {
         let mut tx = self.db.begin().await?;
         let (ends, mut rows, mut runs) = (chain::lock(&mut tx).await?, Vec::new(), HashSet::new());
@@ -93,7 +114,6 @@ impl Writer {
 
         let has_more = chain::extend(&mut tx, ends, &self.keys, tidy.then_some(self.retention)).await?;
         if tidy {
-            requests::forget_old(&mut tx).await?;
             self.noted.retain(|(time, _)| *time >= stretch(Time::now()).0);
         }
         tx.commit().await?;

@@ -4,7 +4,7 @@ use super::{
     Action, Case, Column, Ruling,
     config::company_wide,
     issues::{may_change, may_read, on_issue},
-    never, require, untainted,
+    never, require,
 };
 use crate::{Actor, AgentId, AnyId, IssueId, Reason, Refusal, Role, Service};
 
@@ -81,7 +81,7 @@ impl Action for ResolveCard {
                 case.standing.actor().id
             }
             Column::StandardRun(run) | Column::Watchdog(run) => {
-                untainted(run)?;
+                case.is_trusted_run()?;
                 case.in_subtree(run)?;
                 require(!self.audience.human_only, mismatch("only a person may answer this card"))?;
                 run.agent.any()

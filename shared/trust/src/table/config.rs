@@ -43,6 +43,14 @@ company_wide!(
 );
 
 company_wide!(
+    /// A service asks whether the ids in its caller's write name anything in the caller's company.
+    CheckTargets, "target.check", |_, column| match column {
+        Column::Service(_) => never(column),
+        _ => Ok(()),
+    }
+);
+
+company_wide!(
     /// Runs keeps its records in step with those of the other services.
     Upkeep, "service.upkeep", |_, column| match column {
         Column::Service(crate::Service::Runs) => Ok(()),

@@ -1,9 +1,9 @@
 //! The rows for issues, comments and quarantine.
 
-use super::{Action, Case, Column, REPORT_BY_VERDICT, Ruling, needs_role, never, require, untainted};
+use super::{Action, Case, Column, REPORT_BY_VERDICT, Ruling, needs_role, never, require};
 use crate::{
     Actor, AgentId, Id, Identity, IssueId, Lineage, ProjectId, Reason, Refusal, Resolution, Role, RunKind,
-    Scope, Standing,
+    Scope, Service, Standing,
 };
 
 /// Defines a row whose only target is an issue.
@@ -67,6 +67,14 @@ on_issue!(
     ChangeIssue, "issue.mutate", may_change
 );
 
+on_issue!(
+    /// Contain an issue, because it now names a pull request.
+    ContainIssue, "issue.contain", |case, column| match column {
+        Column::Service(Service::Runs) => case.known_target().map(drop),
+        _ => may_change(case, column),
+    }
+);
+
 on_issue!(ReopenIssue, "issue.reopen", |case, column| match column {
     Column::ContainedRun(..) => never(column),
     _ => may_change(case, column),
@@ -82,7 +90,7 @@ on_issue!(
     ChangeWatchdog, "issue.watch", |case, column| match column {
         Column::Person(_) => may_change(case, column),
         // The watchdog's runs would not have the taint.
-        Column::StandardRun(run) => untainted(run).and_then(|()| may_change(case, column)),
+        Column::StandardRun(_) => case.is_trusted_run().and_then(|()| may_change(case, column)),
         _ => never(column),
     }
 );

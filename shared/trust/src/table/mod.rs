@@ -145,12 +145,13 @@ fn only_runs(column: Column<'_>) -> Ruling {
     }
 }
 
-fn untainted(run: &Run) -> Ruling {
-    let rule = "this run has taken in untrusted text";
-    require(!run.tainted, Refusal::new(Reason::RunTainted, rule, "leave it to a person or to a fresh run"))
-}
-
 impl Case<'_> {
+    fn is_trusted_run(&self) -> Ruling {
+        let rule = "this run has taken in untrusted text";
+        let refusal = Refusal::new(Reason::RunTainted, rule, "leave it to a person or to a fresh run");
+        require(self.standing.untrusted_run().is_none(), refusal)
+    }
+
     fn known_target(&self) -> Result<&Lineage, Refusal> {
         self.target.ok_or(UNKNOWN)
     }

@@ -5,7 +5,7 @@ use strum::{Display, EnumString};
 use super::{
     Action, Case, Column, Ruling,
     config::{company_wide, people_only},
-    needs_role, never, only_runs, require, untainted,
+    needs_role, never, only_runs, require,
 };
 use crate::{AnyId, BindingId, CompanyId, EnvOwner, Reason, Refusal, Role, Run, RunId, Service};
 
@@ -21,9 +21,9 @@ company_wide!(
 
 company_wide!(
     /// Read what is known about secrets, but no value. A run gets only those bound to it.
-    ListSecrets, "secret.list", |_, column| match column {
+    ListSecrets, "secret.list", |case, column| match column {
         Column::Person(role) => needs_role(role, Role::Viewer),
-        Column::StandardRun(run) | Column::Watchdog(run) => untainted(run),
+        Column::StandardRun(_) | Column::Watchdog(_) => case.is_trusted_run(),
         _ => never(column),
     }
 );
@@ -103,7 +103,7 @@ impl Action for UseSecret {
             Column::StandardRun(run) | Column::Watchdog(run) => {
                 // A brokered value stays outside the sandbox, and a boundary grants a binding by name.
                 if self.mode != Mode::Brokered && case.standing.resolution.containment().is_none() {
-                    untainted(run)?;
+                    case.is_trusted_run()?;
                 }
                 bound_to(run).map(drop)
             }

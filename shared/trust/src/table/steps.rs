@@ -67,6 +67,11 @@ on_issue!(
     }
 );
 
+company_wide!(
+    /// Change what a step was charged.
+    CorrectCharge, "budget.correct", |_, column| people_only(Role::Admin, column)
+);
+
 company_wide!(ChangeBudget, "budget.write", |_, column| people_only(Role::Admin, column));
 
 company_wide!(
