@@ -38,5 +38,6 @@ mod telemetry;
 mod terminal;
 mod together;
 mod trees;
+mod untrusted;
 mod upgrade;
 mod vault;

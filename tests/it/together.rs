@@ -108,17 +108,29 @@ async fn each_fetch_gets_its_own_nearest_binding_and_none_of_another_company() {
     world.bind("a", &s, &project, json!({"mode": "MODE_FETCHED", "owner": "OWNER_PROJECT"})).await;
     world.bind("b", &s, &world.agent("own").await, json!({"mode": "MODE_FETCHED", "version": 1})).await;
     world.bind("c", &t, &world.agent("outsider").await, json!({"mode": "MODE_FETCHED"})).await;
-    // Neither of these is for the member, though each names its agent.
+    // Neither of these is for the member, though each names its agent, as an earlier release allowed.
     let agent = world.agent("member").await;
+    let environment = world.declare("environments", json!({"name": "e"})).await;
     world
-        .bind("d", &s, &agent, json!({"mode": "MODE_FETCHED", "owner": "OWNER_ENVIRONMENT", "version": 1}))
+        .bind(
+            "d",
+            &s,
+            &environment,
+            json!({"mode": "MODE_FETCHED", "owner": "OWNER_ENVIRONMENT", "version": 1}),
+        )
         .await;
     let other = world
         .bare
         .as_caller(&world.admin.ok("CreateCompany", json!({"name": "other"})).await["admin_token"].text());
     let foreign = other.ok("CreateSecret", json!({"name": "s", "material": {"value": "dGhlaXJz"}})).await;
-    let binding = json!({"name": "a", "secret_id": foreign["secret"]["id"], "owner": "OWNER_AGENT", "target_id": agent, "mode": "MODE_FETCHED"});
+    let their_agent =
+        other.ok("ApplyConfig", json!({"agents": [{"name": "a"}]})).await["applied"][0]["id"].text();
+    let binding = json!({"name": "a", "secret_id": foreign["secret"]["id"], "owner": "OWNER_AGENT", "target_id": their_agent, "mode": "MODE_FETCHED"});
     other.ok("ApplyBindings", json!({"bindings": [binding]})).await;
+    let retarget = format!(
+        "UPDATE bindings SET target_id = '{agent}' WHERE target_id IN ('{environment}', '{their_agent}') RETURNING id"
+    );
+    assert_eq!(world.db.query(Room::Secrets, &retarget).await.len(), 2);
 
     let calls = [
         (&own, "s"),

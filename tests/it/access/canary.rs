@@ -18,7 +18,7 @@ use crate::rig::{Client, Collector, Shape, Text, World};
 const MARK: &str = "canary-text";
 
 /// The way to each string and bytes field of a message, at any depth.
-fn text_fields(message: &MessageDescriptor, within: &[MessageDescriptor]) -> Vec<Vec<FieldDescriptor>> {
+pub fn text_fields(message: &MessageDescriptor, within: &[MessageDescriptor]) -> Vec<Vec<FieldDescriptor>> {
     let within = [within, std::slice::from_ref(message)].concat();
     let paths = |field: FieldDescriptor| match field.kind() {
         Kind::String | Kind::Bytes => vec![vec![field]],
@@ -31,7 +31,7 @@ fn text_fields(message: &MessageDescriptor, within: &[MessageDescriptor]) -> Vec
     message.fields().flat_map(paths).collect()
 }
 
-fn mark(message: &mut DynamicMessage, path: &[FieldDescriptor], text: &str) {
+pub fn mark(message: &mut DynamicMessage, path: &[FieldDescriptor], text: &str) {
     let mut slot = message.get_field_mut(&path[0]);
     if let Field::List(items) = slot {
         if items.is_empty() {

@@ -36,6 +36,8 @@ pub struct Cast {
     pub other: Aim,
     pub secret: String,
     pub spare_key: String,
+    /// It has no runs.
+    pub spare_agent: String,
     pub artifact: String,
 }
 
@@ -157,7 +159,8 @@ impl Cast {
         .await;
         let artifact = world.admin.list("ListArtifacts", json!({})).await.unwrap()[0]["id"].text();
         let spare_key = world.key(json!({"agent_id": other.agent})).await.0;
-        Self { members, parent, other, secret, spare_key, artifact }
+        let spare_agent = world.agent("spare").await;
+        Self { members, parent, other, secret, spare_key, spare_agent, artifact }
     }
 
     pub fn member(&self, name: &str) -> &Member {

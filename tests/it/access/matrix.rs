@@ -57,13 +57,21 @@ fn got_through(row: &Row, member: &Member, outcome: &Result<Value, Error>) -> bo
         Class::Denied => !error.violations.is_empty(),
         Class::Unauthenticated => false,
         Class::NotFound if row.method == "DeleteSecret" => true,
-        Class::NotFound => ["runtime service", "such step", "such limit", "such document"]
+        Class::NotFound => ["runtime service", "such step", "such limit", "such document", "such agent as"]
             .iter()
             .any(|what| error.message.contains(what)),
         Class::Precondition => true,
         // The card is of another kind, which is looked at only once the caller has been let in.
         Class::Invalid if ["RespondToCard", "SubmitVerdicts", "AcceptTasks"].contains(&row.method) => true,
         _ => panic!("{} as {}: {error}", row.method, member.name),
+    }
+}
+
+/// Whether `service` may pass the call on for a caller.
+fn may_pass_on(row: &Row, service: &str) -> bool {
+    match row.method {
+        "CheckTargets" => ["runs", "secrets", "interactions"].contains(&service),
+        _ => row.via.is_none_or(|via| via == service),
     }
 }
 
@@ -102,7 +110,7 @@ async fn no_identity_gets_through_any_side_door() {
             }
             let outcome = api.call(row.method, body).await;
             let expected = row.allowed.split(' ').any(|allowed| allowed == name)
-                && (passer.is_none() || row.via.is_none() || passer == row.via);
+                && passer.is_none_or(|passer| may_pass_on(row, passer));
             through.push(got_through(row, member, &outcome));
             if through.last() != Some(&expected) {
                 wrong.push(format!(

@@ -7,3 +7,4 @@ mod model;
 mod narrowing;
 mod revocation;
 mod rows;
+mod targets;

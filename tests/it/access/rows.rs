@@ -96,6 +96,7 @@ pub fn rows() -> Vec<Row> {
         Some("runs"),
         &[(Own, "", "key contained-key runner"), (Other, "", "runner")],
     );
+    add("CheckTargets", Some("runs"), &[(Own, PEOPLE, LIVE)]);
     add("DescribeTools", Some("runs"), &[(Own, "", RUNS)]);
     add("CheckApprover", Some("runs"), &[(Own, "", "runs")]);
     add("PreviewRun DescribeAgents", Some("runs"), &[(Own, "", "runs")]);
@@ -108,7 +109,8 @@ pub fn rows() -> Vec<Row> {
 
     add("RewrapSecrets secrets.VerifyAudit", None, &[(Own, "operator", "")]);
     add("CreateSecret DeleteSecret", None, &[(Own, ADMINS, THEIRS)]);
-    add("RotateSecret SetSecretDisabled ApplyBindings", None, &[(Own, ADMINS, "")]);
+    add("RotateSecret SetSecretDisabled", None, &[(Own, ADMINS, "")]);
+    add("ApplyBindings", None, &[(Own, ADMINS, THEIRS)]);
     add("GetSecret", None, &[(Own, PEOPLE, "standard watchdog")]);
     add("ListSecrets", None, &[(Own, PEOPLE, "standard watchdog foreign-admin foreign-run")]);
     add("ListBindings ListAccessRecords secrets.ListAudit", None, &[(Own, PEOPLE, THEIRS)]);
@@ -202,11 +204,13 @@ pub fn rows() -> Vec<Row> {
     add("RecordRefusal", Some("gateway"), &[(Own, "", RUNS)]);
     add("SettleStep ResumeRun", None, &[(Other, APPROVERS, "")]);
     add("SetBudgets RaiseBudget", None, &[(Own, ADMINS, THEIRS)]);
+    add("CorrectCharge", None, &[(Own, ADMINS, THEIRS)]);
     add("SetPaused", None, &[(Own, APPROVERS, THEIRS)]);
     add("ListBudgets runs.ListAudit", None, &[(Own, PEOPLE, THEIRS)]);
     add("runs.VerifyAudit", None, &[(Own, "operator", "")]);
     // These change the runs that the rows above depend on, so they come last.
     add("TaintRun", Some("runs"), &[(Own, "", RUNS)]);
+    add("ContainIssue", Some("runs"), &[(Other, APPROVERS, "runs")]);
     add("ClaimRuns", None, &[(Own, "", "key contained-key runner")]);
     add("FinishRun", None, &[(Other, "", "runner")]);
     rows
@@ -228,7 +232,8 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
         "GetIssuePolicy" | "SetIssuePolicy" | "GetIssue" | "GetReview" | "ListComments" | "ReopenIssue" => {
             json!({"issue_id": issue})
         }
-        "ListDocuments" | "GetWatchdog" | "SetWatchdog" | "RepairSubtree" | "SetBlockers" | "WakeIssue" => {
+        "ListDocuments" | "GetWatchdog" | "SetWatchdog" | "RepairSubtree" | "SetBlockers" | "WakeIssue"
+        | "ContainIssue" => {
             json!({"issue_id": issue})
         }
         "PutDocument" | "GetDocument" => json!({"issue_id": issue, "name": "plan"}),
@@ -252,7 +257,7 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
         "RotateSecret" => json!({"secret_id": cast.secret, "material": {"value": "eA=="}}),
         "SetSecretDisabled" | "GetSecret" => json!({"secret_id": cast.secret}),
         "ApplyBindings" => {
-            json!({"bindings": [{"name": name, "secret_id": cast.secret, "owner": "OWNER_AGENT", "target_id": fresh, "mode": "MODE_FETCHED"}]})
+            json!({"bindings": [{"name": name, "secret_id": cast.secret, "owner": "OWNER_AGENT", "target_id": cast.spare_agent, "mode": "MODE_FETCHED"}]})
         }
         "DeleteSecret" => json!({"secret_id": fresh}),
         "FetchSecret" => json!({"name": "s"}),
@@ -288,7 +293,8 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
             json!({"budgets": [{"payer": {"level": "LEVEL_COMPANY"}, "lifetime": {"tokens": 1}}]})
         }
         "RaiseBudget" => json!({"payer": {"level": "LEVEL_COMPANY"}, "by": {"tokens": 1}}),
-        "SetPaused" => json!({"payer": {"level": "LEVEL_AGENT", "id": fresh}, "paused": true}),
+        "SetPaused" => json!({"payer": {"level": "LEVEL_AGENT", "id": cast.spare_agent}, "paused": true}),
+        "CorrectCharge" => json!({"step_id": step, "tokens": 0}),
         _ => json!({}),
     }
 }
