@@ -121,8 +121,8 @@ impl<'a, A> Write<'a, A> {
         self.permit
     }
 
-    /// Lets this write commit although its caller's storage quota is used up. It is only for a write that ends or narrows
-    /// something, and that the caller cannot repeat without a write that does need room.
+    /// Lets this write commit although its caller's storage quota is used up. It is only for a write that safety depends
+    /// on, and that the caller cannot repeat at will.
     pub fn allow_past_quota(&mut self) {
         self.may_pass_quota = true;
     }

@@ -212,7 +212,10 @@ impl StepService for RunsRoom {
             summary.reason = Some(reason);
             summary.source = None;
         });
-        permit.write().await?.reply(RecordRefusalResponse {}).await
+        let mut tx = permit.write().await?;
+        // Or a run could use up its quota to keep a refusal out of the log. The gateway limits how many it records.
+        tx.allow_past_quota();
+        tx.reply(RecordRefusalResponse {}).await
     }
 
     async fn settle_step(&self, request: Request<SettleStepRequest>) -> Reply<SettleStepResponse> {
