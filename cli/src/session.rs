@@ -133,6 +133,9 @@ impl Options {
             || self.data_dir()?.part(Part::Db).map(Location::Sqlite),
             |url| Ok(Location::Postgres(url)),
         )?;
+        if matches!(location, Location::Sqlite(_)) {
+            paddock_store::suspend_between_transactions();
+        }
         let keys = self.keys()?;
         let vault = self.vault.settings(&keys, self.plaintext);
         Ok(Settings {

@@ -26,6 +26,7 @@ mod notices;
 mod quarantine;
 mod remote;
 mod replicas;
+mod results;
 mod review;
 mod run;
 mod runs;

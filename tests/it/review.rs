@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use crate::rig::{Answer, Output, Paddock, Provider, Repo, Screen, Text};
 
 const KEY: &str = "sk-canary-3e9d41a7c605";
-const APPROVE: &str = r#"echo '{"verdict": "approve"}' | paddock issue report"#;
-const ASK_MODEL: &str = r#"bash <<'END'
+pub const APPROVE: &str = r#"echo '{"verdict": "approve"}' | paddock issue report"#;
+pub const ASK_MODEL: &str = r#"bash <<'END'
     exec 3<>/dev/tcp/127.0.0.1/19723
     printf 'POST %s/responses HTTP/1.1\r\nconnection: close\r\ncontent-length: 13\r\n\r\n{"model":"m"}' "/${OPENAI_BASE_URL#*//*/}" >&3
     cat <&3
@@ -35,7 +35,7 @@ fn host() -> Paddock {
     paddock
 }
 
-fn with_agent(script: &str) -> Paddock {
+pub fn with_agent(script: &str) -> Paddock {
     let paddock = host();
     install(&paddock.home.path().join(".local/bin"), "codex", &format!("#!/bin/sh -eu\n{script}"));
     paddock
@@ -52,7 +52,7 @@ fn reporting() -> Paddock {
     ))
 }
 
-fn review(paddock: &Paddock, repo: &Repo, options: &[&str]) -> Output {
+pub fn review(paddock: &Paddock, repo: &Repo, options: &[&str]) -> Output {
     paddock.run(&[&["review", "--agent", "codex", "--repo", repo.arg()], options].concat())
 }
 

@@ -40,7 +40,14 @@ fn a_contained_agent_reads_its_issue_and_reports_by_verdict() {
     assert_eq!(repo.git(&["status", "--porcelain"]), "");
     repo.git(&["apply", &result["patch"].take().text()]);
     assert_eq!(fs::read_to_string(repo.path.join("README.md")).unwrap(), "fixed\n");
+    let commits = repo.git(&["rev-parse", "HEAD", "HEAD~1"]);
+    let (commit, base) = commits.trim().split_once('\n').unwrap();
+    let no_notes = json!({
+        "masked": null, "withheld": null, "ignored": null, "unsupported": null, "agent_files": null, "failure": "",
+    });
     let rest = json!({
+        "repository": repo.arg(), "directory": repo.arg(), "commit": commit, "base": base, "merge_base": base,
+        "patch_notes": no_notes, "warnings": [],
         "run_id": null, "issue_id": null, "preset": "low_trust_review", "status": "succeeded", "stop_reason": "completed",
         "exit_code": 0, "verdict": "reject", "findings": {"critical": 0, "high": 2, "medium": 0, "low": 0},
         "withheld_files": [".claude/settings.json", "AGENTS.md"], "refusals": [], "patch": null, "error": null,
@@ -205,7 +212,7 @@ fn start_sleeper(paddock: &Paddock, repo: &Repo, marker: &str) -> Child {
     child
 }
 
-fn is_alive(marker: &str) -> bool {
+pub fn is_alive(marker: &str) -> bool {
     let commands = fs::read_dir("/proc")
         .unwrap()
         .filter_map(|entry| fs::read_to_string(entry.ok()?.path().join("cmdline")).ok());

@@ -99,7 +99,15 @@ async fn in_a_run(
         }
         Some(Kind::AgentId(agent_id)) => {
             let gateway = gateway_credential(bare, options).await?;
-            (agent_id, Runner { api: bare.clone(), token: own_token()?, gateway, driver: Default::default() })
+            (
+                agent_id,
+                Runner {
+                    api: bare.clone(),
+                    token: own_token()?,
+                    gateway,
+                    driver: paddock_runner::Driver::Local,
+                },
+            )
         }
         _ if args.agent.is_some() => {
             (names::agent(api, args.agent.clone()).await?, run::runner(bare, options)?)

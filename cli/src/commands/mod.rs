@@ -229,7 +229,7 @@ impl Client {
             }
             Self::Budget(command) => command.execute(session).await,
             Self::Price(command) => command.execute(session).await,
-            Self::Issue(command) => command.execute(session).await,
+            Self::Issue(command) => command.execute(session, options).await,
             Self::Runs(command) => command.execute(session).await,
             Self::Logs(args) => logs::execute(args, session).await,
             Self::Watchdog(command) => command.execute(session).await,

@@ -60,13 +60,23 @@ impl Command {
             }
             Self::Patch { id } => {
                 let run = super::logs::run_of(api, id).await?;
+                let request = paddock_api::runs::GetReviewRequest {
+                    issue_id: run.issue_id.clone(),
+                    run_id: run.id.clone(),
+                    ..Default::default()
+                };
+                let result = api.issues().get_review(request).await?.into_inner().result;
+                let notes = result.and_then(|result| result.patch_notes).unwrap_or_default();
+                for note in paddock_words::patch::notes(&notes, super::run::summary::FILES_SHOWN) {
+                    crate::print::note(format_args!("paddock: {}", note.text));
+                }
                 let patch = paddock_runner::fetch_output(api, run).await?.patch;
-                anyhow::ensure!(
-                    !patch.is_empty(),
-                    "no runner has stored changes for that run; `paddock run` saves its own in a file"
-                );
+                anyhow::ensure!(!patch.is_empty(), "no changes are stored for that run");
                 if print.json {
-                    return print.value(&serde_json::json!({"patch": String::from_utf8_lossy(&patch)}));
+                    let notes = paddock_api::json::of(&notes)?;
+                    return print.value(
+                        &serde_json::json!({"patch": String::from_utf8_lossy(&patch), "patch_notes": notes}),
+                    );
                 }
                 crate::print::note("paddock: an agent wrote this, so read it before you apply it");
                 crate::print::untrusted_bytes(&patch)

@@ -12,7 +12,7 @@ use paddock_gateway::Door;
 use paddock_trust::Reason;
 use tokio::{
     task::JoinSet,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -40,7 +40,7 @@ pub trait Operator: Send + Sync + 'static {
         stop: CancellationToken,
     ) -> impl Future<Output = Result<Job>> + Send;
     fn started(&self, run: &Run);
-    fn ended(&self, run_id: &str, report: paddock_api::Result<Report>);
+    fn ended(&self, run_id: &str, report: Report);
 }
 
 pub struct Shift {
@@ -97,7 +97,7 @@ impl Runner {
         claimed: ClaimRunResponse,
         lease: Duration,
         stop: CancellationToken,
-    ) -> paddock_api::Result<Report> {
+    ) -> Report {
         let (as_runner, run) = (self.api.as_caller(&self.token), claimed.run.clone().unwrap_or_default());
         let (log, door) = (
             Log::new(as_runner.clone(), &run.id),
@@ -123,7 +123,7 @@ impl Runner {
             Ok(job) => supervise::run(self, job, claimed, &log).await,
             Err(ended) => ended,
         };
-        let has_output = is_submitted || !ended.patch.is_empty();
+        let has_output = is_submitted || !ended.patch.content.is_empty();
         let is_lost = has_output && parcel::put_output(&as_runner, &run.id, &ended).await.is_err();
         if is_lost {
             log.note(format_args!("its changes could not be stored"));
@@ -133,7 +133,7 @@ impl Runner {
         } else if let Some(problem) = &ended.problem {
             log.note(format_args!("{problem:#}"));
         }
-        self.report(run.id, ended, &log, lease).await
+        self.report(run, ended, &log, Instant::now() + lease).await
     }
 }
 

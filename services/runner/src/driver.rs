@@ -1,17 +1,19 @@
 //! The two places in which an agent can run, behind one face.
 
+// A new driver must never fall through to another's arm, which could contain less.
+#![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
+
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use futures_util::{FutureExt, future::BoxFuture};
 use paddock_pod::{Pod, Pods};
-use paddock_sandbox::{Outcome, Sandbox, Spec};
+use paddock_sandbox::{Allowed, Outcome, Sandbox, Spec};
 use paddock_server::sockets::{self, Sockets};
 use tokio::io::AsyncRead;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub enum Driver {
-    #[default]
     Local,
     Kubernetes(Arc<Pods>),
 }
@@ -67,29 +69,35 @@ impl Driver {
 
 impl Place {
     pub(crate) async fn start(self, spec: Spec) -> Result<Started> {
-        if let Self::Pod(pod) = self {
-            let paddock_pod::Started { control, outcome, stdout, stderr, door, proxy } =
-                pod.start(spec).await?;
-            return Ok(Started {
-                control: Control::Pod(control),
-                outcome,
-                stdout: Box::new(stdout),
-                stderr: Box::new(stderr),
-                door,
-                proxy,
-            });
+        match self {
+            Self::Local => start_locally(spec).await,
+            Self::Pod(pod) => start_in_pod(*pod, spec).await,
         }
-        let paddock_sandbox::Started { mut sandbox, stdout, stderr, door, proxy } =
-            Sandbox::start(spec).await?;
-        Ok(Started {
-            control: Control::Local(sandbox.control()),
-            outcome: async move { Ok(sandbox.wait().await?) }.boxed(),
-            stdout: Box::new(stdout),
-            stderr: Box::new(stderr),
-            door: sockets::of_unix(door),
-            proxy: sockets::of_tcp(proxy),
-        })
     }
+}
+
+async fn start_locally(spec: Spec) -> Result<Started> {
+    let paddock_sandbox::Started { mut sandbox, stdout, stderr, door, proxy } = Sandbox::start(spec).await?;
+    Ok(Started {
+        control: Control::Local(sandbox.control()),
+        outcome: async move { Ok(sandbox.wait().await?) }.boxed(),
+        stdout: Box::new(stdout),
+        stderr: Box::new(stderr),
+        door: sockets::of_unix(door),
+        proxy: sockets::of_tcp(proxy),
+    })
+}
+
+async fn start_in_pod(pod: Pod, spec: Spec) -> Result<Started> {
+    let paddock_pod::Started { control, outcome, stdout, stderr, door, proxy } = pod.start(spec).await?;
+    Ok(Started {
+        control: Control::Pod(control),
+        outcome,
+        stdout: Box::new(stdout),
+        stderr: Box::new(stderr),
+        door,
+        proxy,
+    })
 }
 
 impl Control {
@@ -97,6 +105,13 @@ impl Control {
         match self {
             Self::Local(control) => control.stop(grace),
             Self::Pod(control) => control.stop(grace),
+        }
+    }
+
+    pub fn allow(&self, allowed: Allowed) {
+        match self {
+            Self::Local(control) => control.allow(allowed),
+            Self::Pod(control) => control.allow(allowed),
         }
     }
 

@@ -4,7 +4,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use paddock_api::runs::{ClaimRunRequest, FinishRunRequest};
+use paddock_api::{
+    Error,
+    runs::{ClaimRunRequest, FinishRunRequest},
+};
 use paddock_gateway::{Door, Link};
 use paddock_text::Secrets;
 use secrecy::SecretString;
@@ -30,10 +33,10 @@ impl Runner {
             lost = lease::keep(&as_runner, &run, LEASE, &door, services) => Err(lost.into()),
         };
         let (exit_code, refusals) = (Some(outcome.is_err().into()), door.refusals.kinds());
-        as_runner
-            .runs()
-            .finish_run(FinishRunRequest { run_id, exit_code, refusals, ..Default::default() })
-            .await?;
+        let report = FinishRunRequest { run_id, exit_code, refusals, ..Default::default() };
+        if let Err(error) = as_runner.runs().finish_run(report).await.map_err(Error::from) {
+            tracing::warn!(%error, "the end of the run could not be recorded, so it will end with its lease");
+        }
         outcome
     }
 }

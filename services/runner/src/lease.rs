@@ -1,4 +1,6 @@
 //! Keeps a run's lease and token fresh, and its runtime services in the state that its record asks for.
+//!
+//! The sandbox is told of each renewal, and stops the agent by itself when no more come.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -8,6 +10,7 @@ use paddock_api::{
     runs::{RenewLeaseRequest, Run},
 };
 use paddock_gateway::Door;
+use paddock_sandbox::Allowed;
 use tokio::{
     sync::oneshot,
     time::{Instant, sleep, timeout_at},
@@ -18,23 +21,36 @@ use crate::{driver::Control, supervise::GRACE};
 /// A lease of 60 s is renewed every 10 s.
 const RENEWALS_PER_LEASE: u32 = 6;
 
+/// A sandbox whose agent has started.
+pub struct Live {
+    pub control: Control,
+    /// The end of the run's timeout.
+    pub deadline: Instant,
+}
+
+/// The time that an agent has, if its lease ends at `good_until`.
+pub fn allowed(good_until: Instant, deadline: Instant) -> Allowed {
+    Allowed { time: good_until.min(deadline).saturating_duration_since(Instant::now()), grace: GRACE }
+}
+
 pub struct Services<'a> {
     declared: &'a [RuntimeService],
     /// The lease is kept while the sandbox is still being set up.
-    started: oneshot::Receiver<Control>,
-    control: Option<Control>,
+    started: oneshot::Receiver<Live>,
+    live: Option<Live>,
     running: BTreeSet<&'a str>,
 }
 
 impl<'a> Services<'a> {
     /// Also gives the way to say that the sandbox has started.
-    pub fn new(declared: &'a [RuntimeService]) -> (oneshot::Sender<Control>, Self) {
+    pub fn new(declared: &'a [RuntimeService]) -> (oneshot::Sender<Live>, Self) {
         let (sender, started) = oneshot::channel();
-        (sender, Self { declared, started, control: None, running: BTreeSet::new() })
+        (sender, Self { declared, started, live: None, running: BTreeSet::new() })
     }
 
-    pub async fn follow(&mut self, run: &Run) {
-        let Some(control) = &self.control else { return };
+    async fn follow(&mut self, run: &Run, good_until: Instant) {
+        let Some(Live { control, deadline }) = &self.live else { return };
+        control.allow(allowed(good_until, *deadline));
         for service in self.declared {
             let wanted = run.services.iter().any(|state| state.name == service.name && state.running);
             let outcome = match wanted {
@@ -67,8 +83,8 @@ pub async fn keep(
             () = sleep(lease / RENEWALS_PER_LEASE) => {}
             () = door.news() => {}
             started = &mut services.started, if !services.started.is_terminated() => {
-                services.control = started.ok();
-                services.follow(run).await;
+                services.live = started.ok();
+                services.follow(run, good_until).await;
                 continue;
             }
         }
@@ -78,7 +94,7 @@ pub async fn keep(
                 let renewed = renewed.into_inner();
                 good_until = asked + lease;
                 door.renew(renewed.token.into());
-                services.follow(&renewed.run.unwrap_or_default()).await;
+                services.follow(&renewed.run.unwrap_or_default(), good_until).await;
             }
             Ok(Err(status)) => {
                 let error = Error::from(status);

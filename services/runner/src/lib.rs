@@ -16,7 +16,9 @@ mod lease;
 mod log;
 mod output;
 mod parcel;
+mod patch;
 mod remote;
+mod result;
 mod supervise;
 
 use std::time::Duration;
@@ -26,13 +28,13 @@ use paddock_api::{
     bounds::MAX_STORED_PATCH,
     field,
     policy::Runtime,
-    runs::{ClaimRunRequest, FinishRunRequest, Run, StopReason},
+    runs::{ClaimRunRequest, FinishRunRequest, RecordResultRequest, Run, RunResult, StopReason},
 };
 use paddock_gateway::Traffic;
 use paddock_sandbox::Spec;
 use paddock_workspace::Workspace;
 use secrecy::SecretString;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -41,6 +43,7 @@ pub use crate::{
     driver::{Driver, check_host},
     output::{Echo, Hush},
     remote::submit,
+    result::provenance,
 };
 use crate::{log::Log, supervise::Ended};
 pub use parcel::fetch_output;
@@ -75,8 +78,14 @@ pub struct Job {
     pub stop: CancellationToken,
 }
 
+#[derive(Default)]
 pub struct Report {
+    /// With `unrecorded`, this is the run as it was claimed, with the exit code or the stop reason that the runner saw.
     pub run: Run,
+    /// Why the runs service could not be told that the run has ended.
+    pub unrecorded: Option<Error>,
+    /// `None` if this host did not carry the run out.
+    pub result: Option<RunResult>,
     /// The agent's changes, which are untrusted. It is empty if there are none.
     pub patch: Vec<u8>,
     pub traffic: Traffic,
@@ -98,8 +107,14 @@ async fn patiently<T, F: Future<Output = tonic::Result<tonic::Response<T>>>>(
 }
 
 impl Runner {
-    /// An error means that the claim was refused, or that the report could not be made.
-    pub async fn carry_out(&self, run_id: String, job: Job) -> paddock_api::Result<Report> {
+    /// An error means that the claim was refused. `save_patch` is called as soon as the agent has ended, before
+    /// anything that needs a service.
+    pub async fn carry_out(
+        &self,
+        run_id: String,
+        job: Job,
+        save_patch: impl FnOnce(&[u8]),
+    ) -> paddock_api::Result<Report> {
         let (as_runner, lease) = (self.api.as_caller(&self.token), job.lease);
         let claim = ClaimRunRequest {
             run_id: run_id.clone(),
@@ -107,49 +122,86 @@ impl Runner {
             lease: lease.try_into().ok(),
         };
         let claimed = as_runner.runs().claim_run(claim).await?.into_inner();
-        let log = Log::new(as_runner, &run_id);
+        let run = claimed.run.clone().unwrap_or_default();
+        let log = Log::new(as_runner.clone(), &run_id);
         let span = supervise::span(&claimed);
         let ended = supervise::run(self, job, claimed, &log).instrument(span).await;
+        save_patch(&ended.patch.content);
+
+        let until = Instant::now() + lease;
+        if !ended.patch.content.is_empty() {
+            // The rest of the lease is for the report.
+            let stored = timeout(lease / 2, parcel::put_output(&as_runner, &run_id, &ended)).await;
+            if !matches!(stored, Ok(Ok(()))) {
+                log.note("its changes could not be stored");
+            }
+        }
         ended.add_to(&log);
-        self.report(run_id, ended, &log, lease).await
+        Ok(self.report(run, ended, &log, until).await)
     }
 
     /// It is tried for as long as the lease could last, so that a short outage does not have good work done again.
-    async fn report(
-        &self,
-        run_id: String,
-        ended: Ended,
-        log: &Log,
-        lease: Duration,
-    ) -> paddock_api::Result<Report> {
-        let stored_patch =
-            Some(String::from_utf8_lossy(&ended.patch)).filter(|patch| patch.len() <= MAX_STORED_PATCH);
-        let report = FinishRunRequest {
-            run_id,
-            stop_reason: ended.reason.unwrap_or_default().into(),
-            exit_code: ended.exit_code,
-            refusals: ended.refusals,
-            patch: stored_patch.unwrap_or_default().into_owned(),
-        };
+    async fn report(&self, claimed: Run, ended: Ended, log: &Log, until: Instant) -> Report {
         // With its lease lost, the run has been ended already, or is about to be.
-        let until = Instant::now()
-            + if ended.reason == Some(StopReason::ProcessLost) { Duration::ZERO } else { lease };
-        let run = loop {
-            let _ = log.flush().await;
-            match self.api.as_caller(&self.token).runs().finish_run(report.clone()).await.map_err(Error::from)
-            {
-                Err(error) if error.reason.retryable() && Instant::now() < until => sleep(RETRY_AFTER).await,
-                reply => break field::required("run", reply?.into_inner().run)?,
+        let is_lost = ended.reason == Some(StopReason::ProcessLost);
+        let mut has_warned = false;
+        let finished = loop {
+            match self.finish(&claimed.id, &ended, log).await {
+                Err(error) if error.reason.retryable() && !is_lost && Instant::now() < until => {
+                    if !std::mem::replace(&mut has_warned, true) {
+                        tracing::warn!(%error, "the end of the run cannot be recorded; trying until its lease runs out");
+                    }
+                    sleep(RETRY_AFTER).await;
+                }
+                finished => break finished,
             }
         };
-        // A lease that was lost because a person ended the run is no problem.
-        let was_ended = ended.reason == Some(StopReason::ProcessLost)
-            && matches!(run.stop_reason(), StopReason::Cancelled | StopReason::Paused);
-        Ok(Report {
-            run,
-            patch: ended.patch,
+
+        let mut report = Report {
+            run: claimed,
+            unrecorded: None,
+            result: ended.result,
+            patch: ended.patch.content,
             traffic: ended.traffic,
-            problem: ended.problem.filter(|_| !was_ended),
-        })
+            problem: ended.problem,
+        };
+        match finished {
+            Ok(run) => report.run = run,
+            Err(error) => {
+                report.run.set_stop_reason(ended.reason.unwrap_or_default());
+                report.run.exit_code = ended.exit_code;
+                report.run.refusals = ended.refusals;
+                report.unrecorded = Some(error);
+            }
+        }
+        // A lease that was lost because a person ended the run is no problem.
+        if is_lost && matches!(report.run.stop_reason(), StopReason::Cancelled | StopReason::Paused) {
+            report.problem = None;
+        }
+        report
+    }
+
+    /// Sends the last of the log, the result and the ending. It is safe to repeat.
+    async fn finish(&self, run_id: &str, ended: &Ended, log: &Log) -> paddock_api::Result<Run> {
+        let mut runs = self.api.as_caller(&self.token).runs();
+        let _ = log.flush().await;
+        if ended.result.is_some() {
+            let request = RecordResultRequest { run_id: run_id.into(), result: ended.result.clone() };
+            // Any other failure must not keep the run from ending. It is refused if an earlier try got through.
+            if let Err(error) = runs.record_result(request).await.map_err(Error::from)
+                && error.reason.retryable()
+            {
+                return Err(error);
+            }
+        }
+        let patch = String::from_utf8_lossy(&ended.patch.content);
+        let request = FinishRunRequest {
+            run_id: run_id.into(),
+            stop_reason: ended.reason.unwrap_or_default().into(),
+            exit_code: ended.exit_code,
+            refusals: ended.refusals.clone(),
+            patch: if patch.len() <= MAX_STORED_PATCH { patch.into_owned() } else { String::new() },
+        };
+        field::required("run", runs.finish_run(request).await?.into_inner().run)
     }
 }

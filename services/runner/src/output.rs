@@ -105,16 +105,3 @@ pub async fn pump(
         let _ = write(rest).await;
     }
 }
-
-/// Masks the lines that a patch adds. The rest are the repository's own, and must match it for the patch to apply.
-pub fn mask_patch(patch: &[u8], secrets: &Secrets) -> Vec<u8> {
-    let mut in_hunk = false;
-    let lines = patch.split(|byte| *byte == b'\n').map(|line| {
-        in_hunk = line.starts_with(b"@@") || (in_hunk && !line.starts_with(b"diff "));
-        match line.strip_prefix(b"+").filter(|_| in_hunk) {
-            Some(added) => [b"+", &*secrets.mask(added)].concat(),
-            None => line.to_vec(),
-        }
-    });
-    lines.collect::<Vec<_>>().join(&b'\n')
-}

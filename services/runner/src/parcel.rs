@@ -57,9 +57,9 @@ pub async fn put_output(api: &Channel, run_id: &str, ended: &Ended) -> Result<()
     let head = serde_json::to_vec(&(
         &ended.traffic,
         ended.problem.as_ref().map(|problem| format!("{problem:#}")),
-        ended.patch.len(),
+        ended.patch.content.len(),
     ))?;
-    put(api, run_id, Parcel::Output, (&head[..]).chain(&b"\n"[..]).chain(&ended.patch[..])).await
+    put(api, run_id, Parcel::Output, (&head[..]).chain(&b"\n"[..]).chain(&ended.patch.content[..])).await
 }
 
 pub async fn fetch_output(api: &Channel, run: Run) -> Result<Report> {
@@ -67,10 +67,10 @@ pub async fn fetch_output(api: &Channel, run: Run) -> Result<Report> {
         (std::io::BufReader::new(fetch(api, &run.id, Parcel::Output).await?), String::new(), Vec::new());
     if file.read_line(&mut head)? == 0 {
         let problem = Some(anyhow!("the run ended as `{}`, with no report from a runner", run.stop_reason()));
-        return Ok(Report { run, patch, traffic: Traffic::default(), problem });
+        return Ok(Report { run, patch, problem, ..Report::default() });
     }
     let (traffic, problem, length): (Traffic, Option<String>, usize) =
         serde_json::from_str(&head).context("the runner's report cannot be read")?;
     anyhow::ensure!(file.read_to_end(&mut patch)? == length, "only part of the run's patch arrived");
-    Ok(Report { run, patch, traffic, problem: problem.map(anyhow::Error::msg) })
+    Ok(Report { run, patch, traffic, problem: problem.map(anyhow::Error::msg), ..Report::default() })
 }

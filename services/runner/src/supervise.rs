@@ -7,7 +7,7 @@ use futures_util::{FutureExt, future::maybe_done};
 use paddock_api::{
     Room, Time,
     common::Preset,
-    runs::{ClaimRunResponse, Refusal, StopReason},
+    runs::{ClaimRunResponse, RecordResultRequest, Refusal, RunResult, StopReason},
 };
 use paddock_gateway::{Door, Proxy, Traffic};
 use paddock_sandbox::Ending;
@@ -24,9 +24,11 @@ use crate::{
     brief::Task,
     driver::Started,
     launch::Assignment,
-    lease::{self, Services},
+    lease::{self, Live, Services},
     log::Log,
-    output::{Allowance, mask_patch, pump},
+    output::{Allowance, pump},
+    patch::Patch,
+    result,
 };
 
 /// Between SIGTERM and SIGKILL.
@@ -38,7 +40,9 @@ pub struct Ended {
     pub reason: Option<StopReason>,
     pub exit_code: Option<i32>,
     pub refusals: Vec<Refusal>,
-    pub patch: Vec<u8>,
+    pub patch: Patch,
+    /// `None` if the run got no workspace.
+    pub result: Option<RunResult>,
     pub traffic: Traffic,
     pub problem: Option<anyhow::Error>,
 }
@@ -80,10 +84,17 @@ pub async fn run(runner: &Runner, job: Job, claimed: ClaimRunResponse, log: &Log
         (job.workspace.diff(), claimed.run.as_ref().map(|run| run.id.clone()).unwrap_or_default());
     let as_runner = runner.api.as_caller(&runner.token);
     let keeping = tokio::time::timeout(GRACE * 5, crate::parcel::put_diff(&as_runner, &run_id, diff));
-    let (ended, kept) = tokio::join!(watch(runner, job, claimed, log), keeping);
+    // At once, so that a verdict has its commits even if this process never reports.
+    let start = result::at_start(&job.workspace);
+    let request = RecordResultRequest { run_id: run_id.clone(), result: Some(start.clone()) };
+    let mut runs = as_runner.runs();
+    let recording = tokio::time::timeout(GRACE * 5, runs.record_result(request));
+
+    let (mut ended, kept, _) = tokio::join!(watch(runner, job, claimed, log), keeping, recording);
     if !matches!(kept, Ok(Ok(()))) {
         log.note(format_args!("the diff could not be stored, so the console will not show it"));
     }
+    ended.result = Some(result::at_end(start, &ended));
     ended
 }
 
@@ -157,13 +168,14 @@ async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: 
             .reserve(log, (&job.spec, image), timeout.unwrap_or_default(), !launch.binding_ids.is_empty())
             .await?;
         assignment.inject(&runner.api.as_caller(&token).via(&runner.token), &mut job.spec, &secrets).await?;
+        job.spec.allowed = Some(lease::allowed(Instant::now() + job.lease, deadline));
         place.start(job.spec).await
     };
     let Started { control, mut outcome, stdout: out, stderr: err, door: socket, proxy: port } = tokio::select! {
         started = starting.instrument(tracing::info_span!("start sandbox")) => started?,
         (reason, problem) = &mut must_stop => return Ok(Ended::early(reason, problem)),
     };
-    let _ = started_sender.send(control.clone());
+    let _ = started_sender.send(Live { control: control.clone(), deadline });
     let _serving = AbortOnDropHandle::new(tokio::spawn(Listener::new(socket).serve(
         door.channel(),
         Room::VARIANTS,
@@ -213,6 +225,7 @@ async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: 
             return Ok(Ended { reason: Some(StopReason::ProcessLost), problem: Some(lost), ..ended });
         }
     };
+    let stopped = stopped.or_else(|| (outcome.ending == Ending::Expired).then(|| expired(deadline)));
     let over_limit = match outcome.ending {
         Ending::OutOfMemory => Some(anyhow!("the agent went past its memory limit; raise it with --memory")),
         _ => allowance.spent.is_cancelled().then(|| too_much_output(job.max_output_bytes)),
@@ -221,14 +234,23 @@ async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: 
         Some((reason, problem)) => (ended.reason, ended.problem) = (Some(reason), problem),
         None => ended.exit_code = Some(outcome.ending.code()),
     }
-    match outcome.closing.transpose() {
-        Ok(patch) => ended.patch = mask_patch(&patch.unwrap_or_default(), &secrets),
-        Err(error) => {
-            let error = String::from_utf8_lossy(&secrets.mask(error.to_string().as_bytes())).into_owned();
-            ended.problem.get_or_insert(anyhow!("there is no patch: {error}"));
-        }
+    ended.patch = match outcome.closing.transpose() {
+        Ok(output) => Patch::read(&output.unwrap_or_default(), &secrets),
+        Err(error) => Patch::failed(&error.to_string(), &secrets),
+    };
+    if let Some(failure) = paddock_api::field::given(&ended.patch.notes.failure) {
+        ended.problem.get_or_insert(anyhow!("there is no patch: {failure}"));
     }
     Ok(ended)
+}
+
+/// The sandbox stopped the agent by itself, as it does while this process is suspended.
+fn expired(deadline: Instant) -> (StopReason, Option<anyhow::Error>) {
+    if Instant::now() >= deadline {
+        return (StopReason::DeadlineExceeded, None);
+    }
+    let why = "the run's lease ran out while paddock was suspended, so the agent was stopped; a longer --lease allows more";
+    (StopReason::ProcessLost, Some(anyhow!(why)))
 }
 
 fn too_much_output(limit: u64) -> anyhow::Error {

@@ -14,6 +14,7 @@ mod logs;
 mod notices;
 mod parcels;
 mod quarantine;
+mod results;
 mod runs;
 mod steps;
 mod visibility;
@@ -45,6 +46,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0004_remote.sql"),
     include_str!("../migrations/0005_notices.sql"),
     include_str!("../migrations/0006_quotas.sql"),
+    include_str!("../migrations/0007_review_records.sql"),
 ];
 
 type Catalogs = Facts<(AnyId, Vec<String>), Arc<DescribeToolsResponse>>;

@@ -14,3 +14,5 @@ pub const MAX_STORED_PATCH: usize = 1 << 20;
 pub const MAX_TITLE: usize = 512;
 pub const PARCEL_PIECE: usize = 1 << 20;
 pub const PARCEL_PIECES: u32 = 512;
+/// The encoded `RunResult` of one run.
+pub const MAX_RESULT: usize = 256 << 10;

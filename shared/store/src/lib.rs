@@ -16,6 +16,8 @@ pub mod requests;
 mod roles;
 mod scribe;
 mod sqlite;
+mod stopped;
+mod suspend;
 mod tidy;
 mod value;
 
@@ -25,6 +27,7 @@ pub use db::{Db, Location, OpenError};
 pub use page::{Page, Select};
 pub use query::Query;
 pub use roles::set_up_roles;
+pub use suspend::suspend_between_transactions;
 pub use value::{FromColumn, Json, Proto, Row, Value, row_bytes};
 
 /// A query with `$1`, `$2`... and its parameters. The text is a literal, so no value can become SQL.

@@ -4,6 +4,7 @@
 //! the writer again, behind those that are waiting, and the first to come round commits for all.
 
 use std::{
+    fs::{File, TryLockError},
     path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock, PoisonError},
     time::Duration,
@@ -22,7 +23,10 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 
-use crate::{OpenError, Query, db::PATIENCE, error::from_sqlite, scribe::Scribe, sql, value::Typed};
+use crate::{
+    OpenError, Query, db::PATIENCE, error::from_sqlite, scribe::Scribe, sql, stopped, suspend::Writing,
+    value::Typed,
+};
 
 const STATEMENTS_KEPT: usize = 256;
 /// New rows soon fill this many, so they are not worth giving back. A page is 4 KiB.
@@ -50,10 +54,10 @@ struct Writer {
     batch: Option<Batch>,
 }
 
-#[derive(Default)]
 struct Batch {
     outcome: Arc<OnceLock<Result<()>>>,
     members: usize,
+    _writing: Writing,
 }
 
 pub struct Transaction {
@@ -67,20 +71,43 @@ pub struct Row {
 }
 
 fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
-    let connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-    connection.busy_timeout(PATIENCE)?;
+    let mut connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    connection.busy_handler(Some(|tries: i32| wait_for_lock(tries.unsigned_abs())))?;
     connection.set_prepared_statement_cache_capacity(STATEMENTS_KEPT);
     // Or a statement whose plan could depend on a value is compiled again for each value.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     Ok(connection)
 }
 
+/// Blocks between two tries for a lock. Returns whether to try again.
+fn wait_for_lock(tries: u32) -> bool {
+    if stopped::is_due(tries) {
+        stopped::release_locks();
+    }
+    std::thread::sleep(PAUSE);
+    PAUSE * tries < PATIENCE
+}
+
+/// Waits for as long as another process takes to migrate.
+fn lock_for_opening(path: &Path) -> std::io::Result<File> {
+    let lock = File::create(path.with_extension("lock"))?;
+    let mut tries = 0;
+    loop {
+        match lock.try_lock() {
+            Ok(()) => return Ok(lock),
+            Err(TryLockError::Error(error)) => return Err(error),
+            Err(TryLockError::WouldBlock) => _ = wait_for_lock(tries),
+        }
+        tries += 1;
+    }
+}
+
 impl Sqlite {
     /// Blocks. Any number of processes may do this at once.
     pub fn open(path: PathBuf, migrations: &[Migration]) -> Result<Self, OpenError> {
+        stopped::watch(&path);
         // SQLite's own locks cover neither the switch to WAL nor the gap between two migrations.
-        let lock = std::fs::File::create(path.with_extension("lock")).map_err(OpenError::Lock)?;
-        lock.lock().map_err(OpenError::Lock)?;
+        let _lock = lock_for_opening(&path).map_err(OpenError::Lock)?;
         let mut connection =
             connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
         let made_shrinkable = make_shrinkable(&connection);
@@ -125,16 +152,19 @@ impl Sqlite {
         let (until, busy) =
             (Instant::now() + PATIENCE, || Error::new(Reason::Unavailable, "the database is busy"));
         let mut writer = timeout_at(until, self.writer.clone().lock_owned()).await.map_err(|_| busy())?;
+        let mut tries = 0;
         while writer.batch.is_none() {
-            match writer.command("BEGIN IMMEDIATE") {
-                Ok(()) => writer.batch = Some(Batch::default()),
-                Err(error)
-                    if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
-                        && Instant::now() < until =>
-                {
-                    sleep(PAUSE).await;
+            match writer.open_batch() {
+                Ok(true) => break,
+                Ok(false) if Instant::now() >= until => {
+                    return Err(busy());
                 }
+                Ok(false) => sleep(PAUSE).await,
                 Err(error) => return Err(from_sqlite(error)),
+            }
+            tries += 1;
+            if stopped::is_due(tries) {
+                let _ = tokio::task::spawn_blocking(stopped::release_locks).await;
             }
         }
         let transaction = Transaction { writer, is_kept: false };
@@ -207,6 +237,17 @@ fn migrate(connection: &mut Connection, migrations: &[Migration]) -> Result<(), 
 impl Writer {
     fn command(&self, text: &str) -> rusqlite::Result<()> {
         self.connection.prepare_cached(text)?.raw_execute().map(drop)
+    }
+
+    /// Begins SQLite's own transaction. Returns false if another process is writing, or this one is about to be suspended.
+    fn open_batch(&mut self) -> rusqlite::Result<bool> {
+        let Some(writing) = Writing::begin() else { return Ok(false) };
+        match self.command("BEGIN IMMEDIATE") {
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => return Ok(false),
+            begun => begun?,
+        }
+        self.batch = Some(Batch { outcome: Arc::default(), members: 0, _writing: writing });
+        Ok(true)
     }
 
     fn has_members(&self) -> bool {

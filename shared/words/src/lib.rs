@@ -2,4 +2,5 @@
 
 pub mod amounts;
 pub mod issue;
+pub mod patch;
 pub mod run;

@@ -196,7 +196,7 @@ pub fn rows() -> Vec<Row> {
     );
     add("PutParcel SubmitRun", None, &[(Own, ADMINS, ""), (Other, ADMINS, "")]);
     add("ClaimRun", None, &[(Own, "", "key contained-key runner"), (Other, "", "runner")]);
-    add("RenewLease AppendLog ReadParcel", None, &[(Own, "", "runner")]);
+    add("RenewLease AppendLog RecordResult ReadParcel", None, &[(Own, "", "runner")]);
     add("GetRun", None, &readers);
     add("ListRuns ListSteps", None, &[(Own, PEOPLE, &LIVE.replace("bridge", ""))]);
     add("SetRuntimeService", None, &[(Own, APPROVERS, "standard tainted"), (Other, APPROVERS, "")]);
@@ -282,6 +282,7 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
         "RenewLease" | "AppendLog" | "ReadLog" | "FinishRun" | "GetRun" | "ResumeRun" => {
             json!({"run_id": run})
         }
+        "RecordResult" => json!({"run_id": run, "result": {}}),
         "SetRuntimeService" => json!({"run_id": run, "service": {"name": "none"}}),
         "AcceptTasks" => json!({"issue_id": issue, "card_id": card["id"]}),
         "ExpireCards" => json!({"issue_id": fresh, "expiry": "EXPIRY_ISSUE_CLOSED"}),

@@ -17,7 +17,7 @@ use crate::{
     input::{self, text_or_stdin, word},
     names,
     print::note,
-    session::Session,
+    session::{Options, Session},
 };
 
 #[derive(clap::Subcommand)]
@@ -112,6 +112,9 @@ pub enum Command {
     /// Show the review that an issue was finished with
     Review {
         id: String,
+        /// Show the review that this run gave, even if another has followed it
+        #[arg(long, value_name = "RUN")]
+        run: Option<String>,
         #[command(flatten)]
         output: Output,
     },
@@ -205,7 +208,7 @@ pub struct Counts {
 }
 
 impl Command {
-    pub async fn execute(self, session: &Session) -> Result<()> {
+    pub async fn execute(self, session: &Session, options: &Options) -> Result<()> {
         let Session { api, print, .. } = session;
         let mut client = api.issues();
         let changed = match self {
@@ -338,7 +341,9 @@ impl Command {
                 let request = FinishIssueRequest::from_report(id, input::json("-".as_ref())?)?;
                 client.finish_issue(request).await?.into_inner().issue
             }
-            Self::Review { id, output } => return review::show(api, id, &output, print.json).await,
+            Self::Review { id, run, output } => {
+                return review::show(session, options, id, run, &output).await;
+            }
             Self::Reopen { id, write } => {
                 let (request_id, etag) = write.split();
                 client

@@ -3,6 +3,7 @@
 mod outcome;
 mod output;
 mod sarif;
+mod stored;
 
 use anyhow::{Context, Result, bail, ensure};
 use outcome::Outcome;
@@ -10,6 +11,7 @@ pub use output::Output;
 use paddock_agents::{Client, Setup};
 use paddock_api::{Channel, secrets::ModelApi};
 use paddock_workspace::Source;
+pub use stored::show;
 
 use super::run::{self, Attempt, Common, Provider, summary::Summary};
 use crate::{
@@ -20,7 +22,7 @@ use crate::{
 };
 
 const NOTES: &str = "\
-With no --base, a branch is compared with the main branch, and a commit on the main branch with its parent.
+With no --base, a branch is compared with the default branch, and a commit on the default branch with its parent.
 Exits with the agent's code, with 1 for a verdict in --fail-on, or with 125 when there is no review.";
 
 #[derive(clap::Args)]
@@ -32,7 +34,7 @@ pub struct Args {
     /// Fetch this pull request, and compare it with the branch that it is for
     #[arg(long, value_name = "N", conflicts_with = "reference", value_parser = pull_number)]
     pr: Option<u64>,
-    /// Where to fetch it from [default: upstream, else origin]
+    /// Where to fetch it from [default: upstream, else origin, else the only remote]
     #[arg(long, value_name = "NAME", requires = "pr")]
     remote: Option<String>,
     /// The model [default: the agent's own choice]
@@ -99,10 +101,10 @@ impl Args {
             None => Source::open(repo, reference, base.as_deref()).await?,
         };
         if source.base.is_none() {
-            source.choose_base().await;
+            source.choose_base().await?;
         }
         ensure!(
-            !source.is_merged().await,
+            !source.is_merged(),
             "the base has that commit already, so there is no change; give an older --base"
         );
         Ok(source)
@@ -118,6 +120,7 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
         let Some(source) = stop.run_until_cancelled(args.source()).await.transpose()? else {
             bail!("interrupted")
         };
+        summary.result.provenance = Some(paddock_runner::provenance(&source.provenance()));
         if options.address().is_none() {
             args.agent.find(Some(&source.root))?;
         }
@@ -136,7 +139,8 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
         let (providers, coder) = (Vec::from_iter(provider), Some(setup));
         let attempt = Attempt { args: &args, options, source, providers, coder, stop };
         let afterwards = async |api: &Channel, summary: &mut Summary| {
-            outcome = Outcome::load(api, summary.run.clone().unwrap_or_default().issue_id).await?;
+            let run = summary.run.clone().unwrap_or_default();
+            outcome = Outcome::load(api, run.issue_id, run.id).await.inspect_err(|_| summary.print())?;
             is_shown = true;
             let presented = output.present(&outcome, summary, options.json);
             summary.print();
@@ -158,16 +162,4 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
         output.writable().present(&outcome, &summary, options.json)?;
     }
     Ok(code)
-}
-
-/// `paddock issue review`.
-pub async fn show(api: &Channel, issue_id: String, output: &Output, as_json: bool) -> Result<()> {
-    output.check()?;
-    let (outcome, summary) =
-        (Outcome::load(api, issue_id.clone()).await?, Summary::of_issue(api, issue_id).await?);
-    output.present(&outcome, &summary, as_json)?;
-    if output.is_for_people(as_json) {
-        summary.print();
-    }
-    outcome.offer_promotion(api, output.is_for_people(as_json)).await
 }

@@ -14,15 +14,17 @@ use crate::{commands::run::terminal::Terminal, print::note};
 #[derive(Default)]
 pub struct Outcome {
     pub review: Review,
-    /// The comments on its issue that are in quarantine.
+    /// The comments of its run on its issue that are in quarantine.
     pub notes: Vec<String>,
     pub artifact_id: String,
 }
 
 impl Outcome {
-    pub async fn load(api: &Channel, issue_id: String) -> Result<Self> {
-        let found =
-            api.issues().get_review(GetReviewRequest { issue_id: issue_id.clone() }).await?.into_inner();
+    /// The review that a run gave. With an empty `run_id`, the one that the issue is finished with.
+    pub async fn load(api: &Channel, issue_id: String, run_id: String) -> Result<Self> {
+        let request =
+            GetReviewRequest { issue_id: issue_id.clone(), run_id: run_id.clone(), ..Default::default() };
+        let found = api.issues().get_review(request).await?.into_inner();
         anyhow::ensure!(
             !found.withheld,
             "the review is withheld from this caller until a person promotes it"
@@ -34,7 +36,10 @@ impl Outcome {
             comments
         );
         let is_quarantined = |body: &Text| {
-            body.source_trust.as_ref().is_some_and(|stamp| stamp.disposition() == Disposition::Quarantined)
+            body.source_trust.as_ref().is_some_and(|stamp| {
+                stamp.disposition() == Disposition::Quarantined
+                    && (run_id.is_empty() || stamp.source_run_id == run_id)
+            })
         };
         let notes = comments
             .into_iter()

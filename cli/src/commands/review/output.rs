@@ -67,10 +67,12 @@ impl Output {
             })
         };
         let shown = render(if as_json { Format::Json } else { self.format })?;
-        if !shown.is_empty() {
-            line(shown.trim_end())?;
+        // One that cannot be written must not cost the others.
+        let mut written = if shown.is_empty() { Ok(()) } else { line(shown.trim_end()) };
+        for (path, format) in &self.save {
+            written = written.and(files::write(path, render(*format)?.as_bytes()));
         }
-        self.save.iter().try_for_each(|(path, format)| files::write(path, render(*format)?.as_bytes()))
+        written
     }
 }
 
@@ -92,22 +94,26 @@ fn text(Outcome { review: Review { summary, findings }, notes, .. }: &Outcome) -
 }
 
 fn markdown(outcome: &Outcome, summary: &Summary) -> String {
-    let verdict = summary.run.as_ref().map_or("none".into(), |run| summary.verdict(run));
+    let verdict = summary.verdict_in_words();
     let mut page = format!("## Review: {verdict}\n\n> {WARNING}\n\n");
     if let Some(run) = summary.run.as_ref().filter(|_| !summary.is_complete()) {
         page += &format!("**The review did not complete** (`{}`).\n\n", run.stop_reason());
     }
     page += &outcome.review.markdown();
     let blocked = |Blocked { reason, detail, count }| format!("{reason} ×{count}: {}", inert_line(&detail));
+    let reviewed = summary.provenance().into_iter().map(|(label, text)| format!("{label:7} {text}"));
     let sections = [
+        ("Reviewed", reviewed.collect()),
         ("Notes", outcome.notes.clone()),
         ("Blocked", summary.blocked().into_iter().map(blocked).collect()),
         (
             "Withheld from the reviewer",
             summary.withheld_files.iter().map(|name| inert_line(name).into()).collect(),
         ),
+        ("Patch", summary.patch_notes(usize::MAX).into_iter().map(|note| note.text).collect()),
         ("Cost", summary.cost()),
         ("Provider", summary.failures()),
+        ("Warnings", summary.warnings.clone()),
         ("Error", summary.problem.iter().map(failure::sentence).collect()),
     ];
     for (heading, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {

@@ -11,6 +11,7 @@ mod remote;
 mod sandboxing;
 pub mod summary;
 pub mod terminal;
+mod unrecorded;
 
 use std::path::Path;
 
@@ -20,7 +21,7 @@ pub use enlist::default_agent;
 use paddock_agents::Setup;
 use paddock_api::{
     Channel,
-    runs::{CancelRunRequest, Run},
+    runs::{CancelRunRequest, Run, StopReason},
     secrets::Route,
 };
 use paddock_mcp::Servers;
@@ -77,7 +78,12 @@ pub fn runner(bare: &Channel, options: &Options) -> Result<Runner> {
     let token = keys.token(&token_file(Service::Runner)).context("this host has no runner's credential")?;
     let gateway =
         Some(token_file(Service::Gateway)).filter(|file| keys.has(file)).map(|file| keys.token(&file));
-    Ok(Runner { api: bare.clone(), token, gateway: gateway.transpose()?, driver: Default::default() })
+    Ok(Runner {
+        api: bare.clone(),
+        token,
+        gateway: gateway.transpose()?,
+        driver: paddock_runner::Driver::Local,
+    })
 }
 
 /// The coding agent's program, as this host has it.
@@ -104,6 +110,7 @@ impl Attempt<'_> {
         summary: &mut Summary,
         afterwards: impl AsyncFnOnce(&Channel, &mut Summary) -> Result<()>,
     ) -> Result<()> {
+        summary.result.provenance = Some(paddock_runner::provenance(&self.source.provenance()));
         self.args.patch.as_deref().map(files::check).transpose()?;
         self.options.data_dir()?.part(Part::Staging)?;
         if !self.args.command.is_empty() && self.options.address().is_none() {
@@ -120,7 +127,9 @@ impl Attempt<'_> {
             self.carry_out(&session, workspace?, servers.context("interrupted")??, summary).await?;
             afterwards(&session.api, summary).await
         };
-        session.attend(work).await.and(session.close().await)
+        let outcome = session.attend(work).await;
+        summary.tolerate("the audit log is incomplete", session.close().await);
+        outcome
     }
 
     async fn prepare(&self, load_guarded: bool) -> Result<Workspace> {
@@ -183,6 +192,7 @@ impl Attempt<'_> {
         let outcome = async {
             let queued =
                 enlist::run(api, self.args, &agent, earlier, &secrets, (&self.source, wanted)).await?;
+            let is_here = runner.is_some();
             let supervised = async {
                 for provider in &self.providers {
                     provider.bind(api, &queued, self.args.timeout).await?;
@@ -192,21 +202,38 @@ impl Attempt<'_> {
             let supervised = supervised.await;
             if supervised.is_err() {
                 // Nobody else will claim it. If it has ended already, this only reads how.
-                let cancelled = api.runs().cancel_run(CancelRunRequest { run_id: queued.id }).await;
-                summary.run = cancelled.ok().and_then(|reply| reply.into_inner().run);
+                let cancelled = api.runs().cancel_run(CancelRunRequest { run_id: queued.id.clone() }).await;
+                let reason = if is_here { StopReason::LaunchFailed } else { StopReason::ProcessLost };
+                let stored = cancelled.ok().and_then(|reply| reply.into_inner().run);
+                summary.run = Some(stored.unwrap_or_else(|| unrecorded::ended_as(queued, reason)));
             }
             supervised
         };
-        let (report, mut unbound) = (outcome.await, secrets.unbind(api).await);
-        for provider in &self.providers {
-            unbound = unbound.and(provider.unbind(api).await);
-        }
-        let Report { run, patch, traffic, problem } = report?;
+        let report = outcome.await;
 
-        (summary.run, summary.problem, summary.traffic) = (Some(run.clone()), problem, traffic);
-        let saved = patch::save(self.args.patch.as_deref(), &self.options.data_dir()?, &run.id, &patch)
-            .map(|path| summary.patch = path);
-        summary.complete(api).await.and(saved).and(unbound)
+        // The agent has ended. From here on, a service that fails costs a warning, and nothing of the result.
+        let left_behind = "the run's bindings could not be removed (see `paddock binding list`)";
+        summary.tolerate(left_behind, secrets.unbind(api).await);
+        for provider in &self.providers {
+            summary.tolerate(left_behind, provider.unbind(api).await);
+        }
+        let mut report = report?;
+        if let Some(error) = report.unrecorded {
+            summary.tolerate(
+                "the run's end could not be recorded, so its record will say `process_lost`",
+                Err(error.into()),
+            );
+            report.run = unrecorded::ending(api, report.run).await;
+        }
+        summary.run = Some(report.run);
+        summary.problem = summary.problem.take().or(report.problem);
+        summary.refused_by_gateway = report.traffic.blocked;
+        if let Some(result) = report.result {
+            summary.result = result;
+        }
+        let completed = summary.complete(api).await;
+        summary.tolerate("the counts of findings and steps may be missing", completed);
+        Ok(())
     }
 
     async fn supervise(
@@ -242,10 +269,18 @@ impl Attempt<'_> {
             }
             std::future::pending().await
         };
+        let mut save_patch = |content: &[u8]| {
+            summary.add_patch(patch::save(args.patch.as_deref(), &data, &queued.id, content))
+        };
         let work = async {
             match runner {
-                Some(runner) => Ok(runner.carry_out(queued.id.clone(), job).await?),
-                None => paddock_runner::submit(api, &queued.id, remote::submission(args, &job)?, job).await,
+                Some(runner) => Ok(runner.carry_out(queued.id.clone(), job, save_patch).await?),
+                None => {
+                    let submission = remote::submission(args, &job)?;
+                    let report = paddock_runner::submit(api, &queued.id, submission, job).await?;
+                    save_patch(&report.patch);
+                    Ok(report)
+                }
             }
         };
         tokio::select! {

@@ -5,50 +5,86 @@ use std::path::PathBuf;
 use anyhow::Result;
 use paddock_api::{
     Channel, all,
+    field::given,
     gate::{GATEWAY_ACTIONS, MODEL_TOOL, WRITE_TOOL},
     json, money,
     runs::{
-        Findings, GetIssueRequest, ListArtifactsRequest, ListRunsRequest, ListStepsRequest, Run, Step,
-        StepState, StopReason, Verdict,
+        Findings, GetReviewRequest, Level, ListArtifactsRequest, ListBudgetsRequest, ListStepsRequest,
+        ModelSpend, Payer, Provenance, Run, RunResult, Step, StepState, StopReason, Usage, Verdict,
     },
 };
-use paddock_gateway::{Blocked, Spend, Traffic};
+use paddock_gateway::Blocked;
 use paddock_text::inert_line;
 use paddock_trust::Reason;
+use paddock_words::patch::Note;
 use serde_json::{Value, json};
 use strum::VariantArray;
 
-use super::STOPPED;
+use super::{STOPPED, patch::Saved};
 use crate::{failure, print::note};
 
-const FILES_SHOWN: usize = 8;
+pub const FILES_SHOWN: usize = 8;
 
 /// It is filled in as the run goes on, so that a failure at any point has something to show.
 #[derive(Default)]
 pub struct Summary {
     pub run: Option<Run>,
+    /// For a review that no run on its issue gave.
+    pub verdict_without_run: Verdict,
     pub findings: Option<Findings>,
     pub withheld_files: Vec<String>,
     pub quarantined: usize,
     pub steps: Vec<Step>,
-    pub traffic: Traffic,
+    pub result: RunResult,
+    /// What the run's own budget was charged.
+    pub charged: Usage,
+    pub refused_by_gateway: Vec<Blocked>,
     pub patch: Option<PathBuf>,
+    /// The patch is not where it was asked for, or is nowhere. That fails the command, whatever the run came to.
+    pub is_patch_missing: bool,
+    /// What went wrong after the agent had ended, and changed nothing of its result.
+    pub warnings: Vec<String>,
     pub problem: Option<anyhow::Error>,
 }
 
 impl Summary {
-    /// That of the last run on an issue, from the record.
-    pub async fn of_issue(api: &Channel, issue_id: String) -> Result<Self> {
-        let run = all!(api.runs(), list_runs, ListRunsRequest { issue_id, ..Default::default() }, runs).pop();
-        let mut summary = Self { run, ..Self::default() };
-        summary.complete(api).await.map(|()| summary)
+    /// Turns a failure into a warning, which is shown at once. `effect` says what it means for the user.
+    pub fn tolerate(&mut self, effect: &str, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            self.warn(format!("{effect}: {}", failure::sentence(&error)));
+        }
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            note(format_args!("paddock: warning: {}", inert_line(&warning)));
+            self.warnings.push(warning);
+        }
+    }
+
+    pub fn add_patch(&mut self, saved: Saved) {
+        self.patch = saved.path;
+        saved.warning.into_iter().for_each(|warning| self.warn(warning));
+        self.is_patch_missing = saved.failure.is_some();
+        self.problem = saved.failure;
     }
 
     /// Adds what the services know of the run.
     pub async fn complete(&mut self, api: &Channel) -> Result<()> {
         let Some(Run { id: run_id, issue_id, .. }) = self.run.clone() else { return Ok(()) };
-        let issue = api.issues().get_issue(GetIssueRequest { issue_id }).await?.into_inner().issue;
-        self.findings = issue.and_then(|issue| issue.findings);
+        let request = GetReviewRequest { issue_id, run_id: run_id.clone(), ..Default::default() };
+        let record = api.issues().get_review(request).await?.into_inner();
+        self.findings = record.findings;
+        // A result that was made on this host is whole already, even if the service could not store it.
+        if let Some(stored) = record.result.filter(|_| self.result.patch_notes.is_none()) {
+            let provenance = self.result.provenance.take().or(stored.provenance.clone());
+            self.result = RunResult { provenance, ..stored };
+        }
+
+        let payer = Some(Payer { level: Level::Run.into(), id: run_id.clone() });
+        let accounts = api.budgets().list_budgets(ListBudgetsRequest { payer, ..Default::default() }).await?;
+        self.charged =
+            accounts.into_inner().accounts.pop().and_then(|account| account.spent).unwrap_or_default();
         self.steps = all!(
             api.steps(),
             list_steps,
@@ -72,7 +108,7 @@ impl Summary {
 
     /// Takes in how the attempt ended, and gives the exit code.
     pub fn conclude(&mut self, outcome: Result<()>, fail_on: &[Verdict]) -> i32 {
-        let failed = outcome.is_err();
+        let failed = outcome.is_err() || self.is_patch_missing;
         self.problem = outcome.err().or(self.problem.take());
         let exited = [StopReason::Completed, StopReason::NoVerdict, StopReason::AgentFailed];
         match self.run.as_ref().filter(|run| !failed && exited.contains(&run.stop_reason())) {
@@ -86,11 +122,24 @@ impl Summary {
         }
     }
 
-    /// A line for each model.
+    /// The run's budget also counts what its steps reported, and what the runs below it spent.
+    fn total(&self) -> Usage {
+        let mut total = Usage::default();
+        for spend in &self.result.spend {
+            total.money_micros = total.money_micros.saturating_add(spend.money_micros);
+            total.tokens = total.tokens.saturating_add(spend.tokens);
+        }
+        total.money_micros = total.money_micros.max(self.charged.money_micros);
+        total.tokens = total.tokens.max(self.charged.tokens);
+        total
+    }
+
+    /// A line for each model, and one for the total if that is more.
     pub fn cost(&self) -> Vec<String> {
-        let line = |spend: &Spend| {
-            let Spend { model, calls, input_tokens, cached_tokens, output_tokens, unmetered_calls, .. } =
-                spend;
+        let line = |spend: &ModelSpend| {
+            let ModelSpend {
+                model, calls, input_tokens, cached_tokens, output_tokens, unmetered_calls, ..
+            } = spend;
             let amount = money::show(spend.money_micros);
             let amount = if spend.priced {
                 amount
@@ -106,17 +155,50 @@ impl Summary {
                 unmetered.unwrap_or_default()
             )
         };
-        self.traffic.spend.iter().map(line).collect()
+        let mut lines: Vec<_> = self.result.spend.iter().map(line).collect();
+        let metered = self.result.spend.iter().map(|spend| spend.money_micros).fold(0, u64::saturating_add);
+        if self.charged.money_micros > metered {
+            lines.push(format!("{} in all", money::show(self.charged.money_micros)));
+        }
+        lines
     }
 
     /// A line for each way in which a provider failed.
     pub fn failures(&self) -> Vec<String> {
-        self.traffic.failures.iter().map(|(what, count)| format!("{} ×{count}", inert_line(what))).collect()
+        let failures = self.result.model_failures.iter();
+        failures.map(|one| format!("{} ×{}", inert_line(&one.failure), one.count)).collect()
+    }
+
+    /// The repository and the commits, each with its label.
+    pub fn provenance(&self) -> Vec<(&'static str, String)> {
+        let Some(Provenance { repository, commit, base, merge_base, .. }) = &self.result.provenance else {
+            return Vec::new();
+        };
+        let mut rows = vec![("repo", repository.clone()), ("commit", commit.clone())];
+        if base != merge_base {
+            rows.push(("base", format!("{base}, from the merge base {merge_base}")));
+        } else if !base.is_empty() {
+            rows.push(("base", base.clone()));
+        }
+        rows.into_iter().map(|(label, text)| (label, inert_line(&text).into_owned())).collect()
+    }
+
+    /// What was masked in the patch or left out of it, and what in it needs care.
+    pub fn patch_notes(&self, most_names: usize) -> Vec<Note> {
+        self.result
+            .patch_notes
+            .iter()
+            .flat_map(|notes| paddock_words::patch::notes(notes, most_names))
+            .collect()
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        self.run.as_ref().map_or(self.verdict_without_run, Run::verdict)
     }
 
     /// All that the gateway, the gate and the API refused. The details are untrusted.
     pub fn blocked(&self) -> Vec<Blocked> {
-        let mut all = self.traffic.blocked.clone();
+        let mut all = self.refused_by_gateway.clone();
         let mut add = |reason: &str, detail: String, count| {
             let Ok(reason) = reason.parse() else { return };
             match all.iter_mut().find(|known| (known.reason, &known.detail) == (reason, &detail)) {
@@ -125,11 +207,11 @@ impl Summary {
             }
         };
         let of_api = self.run.iter().flat_map(|run| &run.refusals).filter(|refusal| {
-            self.traffic.blocked.is_empty() || !GATEWAY_ACTIONS.contains(&&*refusal.action)
+            self.refused_by_gateway.is_empty() || !GATEWAY_ACTIONS.contains(&&*refusal.action)
         });
         // Where the gateway has given details, its counts in the record would only repeat them.
         for refusal in of_api {
-            let action = paddock_api::field::given(&refusal.action).unwrap_or("an unknown method");
+            let action = given(&refusal.action).unwrap_or("an unknown method");
             add(
                 &refusal.reason,
                 format!("{action}: {}", refusal.reason.parse().map_or("", Reason::meaning)),
@@ -141,7 +223,7 @@ impl Summary {
         {
             let (tool, ruling) =
                 (step.tool.clone().unwrap_or_default().text, step.ruling.clone().unwrap_or_default());
-            if ![MODEL_TOOL, WRITE_TOOL].contains(&tool.as_str()) || self.traffic.blocked.is_empty() {
+            if ![MODEL_TOOL, WRITE_TOOL].contains(&tool.as_str()) || self.refused_by_gateway.is_empty() {
                 add(&ruling.reason, format!("{tool}: {}", ruling.message), 1);
             }
         }
@@ -155,6 +237,11 @@ impl Summary {
             let violations: Vec<_> = api.iter().flat_map(|error| &error.violations).map(|violation| violation.reason).collect();
             json!({"reason": api.map(|error| error.reason), "message": failure::sentence(problem), "violations": violations})
         });
+        let provenance = self.result.provenance.clone().unwrap_or_default();
+        let verdict = Some(self.verdict()).filter(|verdict| *verdict != Verdict::Unspecified);
+        let models: Vec<_> = self.result.spend.iter().map(json::of).collect::<Result<_, _>>()?;
+        let failures = self.result.model_failures.iter().map(|one| (one.failure.clone(), json!(one.count)));
+        let total = self.total();
         Ok(json!({
             "run_id": run["id"],
             "issue_id": run["issue_id"],
@@ -162,18 +249,21 @@ impl Summary {
             "status": run.get("status").unwrap_or(&json!("failed")),
             "stop_reason": run.get("stop_reason").unwrap_or(&json!(StopReason::LaunchFailed.to_string())),
             "exit_code": run["exit_code"],
-            "verdict": run["verdict"],
+            "repository": given(&provenance.repository),
+            "directory": given(&provenance.directory),
+            "commit": given(&provenance.commit),
+            "base": given(&provenance.base),
+            "merge_base": given(&provenance.merge_base),
+            "verdict": verdict.map(|verdict| verdict.to_string()),
             "findings": self.findings.as_ref().map(json::of).transpose()?,
             "withheld_files": self.withheld_files,
             "refusals": run.get("refusals").unwrap_or(&json!([])),
             "blocked": self.blocked(),
-            "cost": {
-                "money_micros": self.traffic.spend.iter().map(|spend| spend.money_micros).fold(0, u64::saturating_add),
-                "tokens": self.traffic.spend.iter().map(|spend| spend.tokens).fold(0, u64::saturating_add),
-                "models": self.traffic.spend,
-            },
-            "model_failures": self.traffic.failures,
+            "cost": {"money_micros": total.money_micros, "tokens": total.tokens, "models": models},
+            "model_failures": serde_json::Map::from_iter(failures),
             "patch": self.patch.as_ref().map(|path| path.to_string_lossy()),
+            "patch_notes": json::of(&self.result.patch_notes.clone().unwrap_or_default())?,
+            "warnings": self.warnings,
             "error": error,
         }))
     }
@@ -189,9 +279,10 @@ impl Summary {
         };
         let row = |label: &str, text: &str| note(format_args!("{label:9} {text}"));
         note("\n── paddock ──");
-        row("verdict", &self.verdict(run));
+        row("verdict", &self.verdict_in_words());
         let exit = run.exit_code.map(|code| format!(", exit {code}")).unwrap_or_default();
         row("run", &format!("{} {} ({}{exit}) as {}", run.id, run.status(), run.stop_reason(), run.preset()));
+        self.provenance().iter().for_each(|(label, text)| row(label, text));
         for (label, lines) in [("cost", self.cost()), ("provider", self.failures())] {
             lines.iter().enumerate().for_each(|(i, text)| row(if i == 0 { label } else { "" }, text));
         }
@@ -240,11 +331,13 @@ impl Summary {
                 &format!("{} (untrusted: read it before `git apply`)", inert_line(&path.to_string_lossy())),
             );
         }
+        self.patch_notes(FILES_SHOWN).iter().for_each(|note| row(note.label, &inert_line(&note.text)));
     }
 
-    pub fn verdict(&self, run: &Run) -> String {
+    pub fn verdict_in_words(&self) -> String {
+        let verdict = self.verdict();
         let Some(Findings { critical, high, medium, low }) = self.findings else {
-            return match run.verdict() {
+            return match verdict {
                 Verdict::Unspecified => "none".into(),
                 Verdict::Inconclusive => "inconclusive (the agent gave none)".into(),
                 verdict => verdict.to_string(),
@@ -256,10 +349,6 @@ impl Summary {
             .filter(|(count, _)| *count > 0)
             .map(|(count, name)| format!("{count} {name}"))
             .collect();
-        if counts.is_empty() {
-            run.verdict().to_string()
-        } else {
-            format!("{} ({})", run.verdict(), counts.join(", "))
-        }
+        if counts.is_empty() { verdict.to_string() } else { format!("{verdict} ({})", counts.join(", ")) }
     }
 }

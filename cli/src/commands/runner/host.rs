@@ -152,26 +152,27 @@ impl Operator for Host {
         self.say(run, &format!("started as {}{attempt}", run.preset()));
     }
 
-    fn ended(&self, run_id: &str, report: paddock_api::Result<Report>) {
-        let Report { run, patch, problem, .. } = match report {
-            Ok(report) => report,
-            Err(error) => return tracing::warn!(%error, "the end of run {run_id} was not reported"),
-        };
+    fn ended(&self, run_id: &str, report: Report) {
+        let Report { run, unrecorded, result, patch, problem, .. } = report;
         // A pod's own disk is no place to keep anything, and whoever submitted a run has been sent its patch.
         let is_kept = run.woken && self.args.kubernetes.namespace.is_none();
         let saved = run::patch::save(None, &self.data, run_id, if is_kept { &patch } else { &[] });
+        let ending = match unrecorded {
+            Some(error) => format!("its end could not be recorded: {}", error.message),
+            None => format!("{} ({})", run.status(), run.stop_reason()),
+        };
+        let notes = result.and_then(|result| result.patch_notes).unwrap_or_default();
+        let notes = paddock_words::patch::notes(&notes, run::summary::FILES_SHOWN);
         let details = [
-            Some(format!("{} ({})", run.status(), run.stop_reason())),
+            Some(ending),
             Some(run.verdict())
                 .filter(|verdict| *verdict != Verdict::Unspecified)
                 .map(|verdict| format!("verdict {verdict}")),
-            saved
-                .as_ref()
-                .ok()
-                .and_then(Option::as_ref)
-                .map(|path| format!("its changes are in {}", path.display())),
-            problem.or(saved.err()).map(|problem| failure::sentence(&problem)),
+            saved.path.map(|path| format!("its changes are in {}", path.display())),
+            saved.warning,
+            problem.or(saved.failure).map(|problem| failure::sentence(&problem)),
         ];
-        self.say(&run, &inert_line(&details.into_iter().flatten().collect::<Vec<_>>().join(", ")));
+        let details = details.into_iter().chain(notes.into_iter().map(|note| Some(note.text)));
+        self.say(&run, &inert_line(&details.flatten().collect::<Vec<_>>().join(", ")));
     }
 }

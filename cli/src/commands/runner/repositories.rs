@@ -86,7 +86,7 @@ impl Repositories {
             number => Source::of_pull(&root, None, number, field::given(&wanted.base)).await?,
         };
         if source.base.is_none() && (wanted.pull > 0 || !wanted.r#ref.is_empty()) {
-            source.choose_base().await;
+            source.choose_base().await?;
         }
         Ok(source)
     }

@@ -1,7 +1,7 @@
-//! A review's findings, each beside the lines that it is about.
+//! A review's commits, cost and patch, and its findings, each beside the lines that it is about.
 
 use maud::{Markup, html};
-use paddock_api::{Channel, Result, bounds::PARCEL_PIECE, runs::*};
+use paddock_api::{Channel, Result, bounds::PARCEL_PIECE, money, runs::*};
 
 use crate::{
     diff::{self, Line},
@@ -26,19 +26,52 @@ fn lines(lines: &[Line<'_>], marked: u32) -> Markup {
     }
 }
 
-pub async fn draw(api: &Channel, artifact: &Artifact, run_id: &str) -> Result<Markup> {
-    if run_id.is_empty() {
-        return Ok(html! {});
+/// The review that an artifact is. For any other artifact of a run, that run's result alone.
+pub async fn record(api: &Channel, artifact: &Artifact, run_id: &str) -> Result<GetReviewResponse> {
+    let mut request = GetReviewRequest { issue_id: artifact.issue_id.clone(), ..Default::default() };
+    if artifact.kind() == ArtifactKind::Review {
+        request.artifact_id.clone_from(&artifact.id);
+        return Ok(api.issues().get_review(request).await?.into_inner());
     }
-    let (mut issues, mut runs) = (api.issues(), api.runs());
-    let (review, stored) = tokio::try_join!(
-        issues.get_review(GetReviewRequest { issue_id: artifact.issue_id.clone() }),
-        runs.read_parcel(ReadParcelRequest { run_id: run_id.into(), parcel: Parcel::Diff.into(), number: 0 }),
-    )?;
-    let review = Some(review.into_inner())
-        .filter(|review| review.artifact_id == artifact.id)
-        .and_then(|review| review.review);
-    let (findings, stored) = (review.unwrap_or_default().findings, stored.into_inner().content);
+    if run_id.is_empty() {
+        return Ok(GetReviewResponse::default());
+    }
+    request.run_id = run_id.into();
+    let result = api.issues().get_review(request).await?.into_inner().result;
+    Ok(GetReviewResponse { result, ..Default::default() })
+}
+
+/// What the run was given, what it cost and what it left.
+async fn facts(api: &Channel, result: &RunResult, run_id: &str) -> Result<Markup> {
+    let payer = Some(Payer { level: Level::Run.into(), id: run_id.into() });
+    let accounts = api.budgets().list_budgets(ListBudgetsRequest { payer, ..Default::default() }).await?;
+    let spent = accounts.into_inner().accounts.pop().and_then(|account| account.spent).unwrap_or_default();
+    let provenance = result.provenance.clone().unwrap_or_default();
+    let notes = paddock_words::patch::notes(&result.patch_notes.clone().unwrap_or_default(), usize::MAX);
+    Ok(html! {
+        dl.panel.facts {
+            dt { "Repository" } dd.id { (words(&provenance.repository)) }
+            dt { "Commit" } dd.id { (words(&provenance.commit)) }
+            @if !provenance.base.is_empty() { dt { "Base" } dd.id { (words(&provenance.base)) } }
+            @if provenance.merge_base != provenance.base { dt { "Merge base" } dd.id { (words(&provenance.merge_base)) } }
+            dt { "Cost" } dd { (money::show(spent.money_micros)) ", for " (spent.tokens) " tokens" }
+            @if result.patch_bytes > 0 { dt { "Patch" } dd { (result.patch_bytes) " bytes: " code { "paddock runs patch " (run_id) } } }
+        }
+        @if !notes.is_empty() { (boxed(true, html! { @for note in notes { p.text { (words(&note.text)) } } })) }
+    })
+}
+
+pub async fn draw(api: &Channel, record: GetReviewResponse, run_id: &str) -> Result<Markup> {
+    let mut stored = Vec::new();
+    if !run_id.is_empty() {
+        let request = ReadParcelRequest { run_id: run_id.into(), parcel: Parcel::Diff.into(), number: 0 };
+        stored = api.runs().read_parcel(request).await?.into_inner().content;
+    }
+    let facts = match &record.result {
+        Some(result) => facts(api, result, run_id).await?,
+        None => html! {},
+    };
+    let findings = record.review.unwrap_or_default().findings;
     let text = String::from_utf8_lossy(&stored);
     let (files, mut room) = (diff::read(&text), MAX_LINES);
     let is_cut = stored.len() == PARCEL_PIECE
@@ -49,6 +82,7 @@ pub async fn draw(api: &Channel, artifact: &Artifact, run_id: &str) -> Result<Ma
         Some((file.name, &file.lines[..count]))
     });
     Ok(html! {
+        (facts)
         @if !findings.is_empty() {
             h2 { "Findings" }
             (boxed(true, html! {

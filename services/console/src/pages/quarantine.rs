@@ -89,15 +89,17 @@ async fn draw(
         )
     };
     let (stamp, raw) = (stamp(&artifact), artifact.content.clone().unwrap_or_default().text);
-    let (issue, findings) =
-        tokio::try_join!(title(&artifact.issue_id), findings::draw(api, &artifact, &stamp.source_run_id))?;
+    let (issue, record) =
+        tokio::try_join!(title(&artifact.issue_id), findings::record(api, &artifact, &stamp.source_run_id))?;
+    let own_verdict = record.verdict();
+    let findings = findings::draw(api, record, &stamp.source_run_id).await?;
     let target = title(&artifact.promotion_issue_id).await.ok().and_then(|issue| issue.title);
     Ok(html! {
         header.top {
             h1 { (capital(&artifact.kind().to_string())) " by " (author(visit, &artifact)) }
             p.meta {
                 span { (trust(stamp.preset(), false)) }
-                @if artifact.kind() == ArtifactKind::Review { span { (verdict(issue.verdict())) } }
+                @if artifact.kind() == ArtifactKind::Review { span { (verdict(own_verdict)) } }
                 @if !stamp.source_run_id.is_empty() { span { "run " (link("runs", &stamp.source_run_id)) } }
                 span { (ago(artifact.create_time)) }
                 span.clip { "on " a href={ "/issues/" (issue.id) } { (line(&issue.title)) } }

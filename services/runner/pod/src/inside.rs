@@ -118,7 +118,7 @@ async fn is_fenced(canary: SocketAddr) -> bool {
 
 async fn start(
     dialler: &Dialler,
-    Order { key, command, env, setup, closing, limits }: Order,
+    Order { key, command, env, setup, closing, limits, allowed }: Order,
 ) -> Result<(Started, [Socket; 2])> {
     let input = SyncIoBridge::new(dialler.dial(key, Channel::Input).await?);
     tokio::task::spawn_blocking(|| paddock_workspace::archive::unpack(input, INPUT_DIR.as_ref()))
@@ -131,8 +131,16 @@ async fn start(
         std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_images)).chain(env).collect();
     let outputs = [dialler.dial(key, Channel::Stdout).await?, dialler.dial(key, Channel::Stderr).await?];
     Ok((
-        Sandbox::start(Spec { env, setup, closing, limits, in_container: true, ..Spec::new(command) })
-            .await?,
+        Sandbox::start(Spec {
+            env,
+            setup,
+            closing,
+            limits,
+            allowed,
+            in_container: true,
+            ..Spec::new(command)
+        })
+        .await?,
         outputs,
     ))
 }
@@ -162,6 +170,10 @@ async fn attend(
             request = line.receive() => match request? {
                 ToPod::Stop { grace } => {
                     control.stop(grace);
+                    continue;
+                }
+                ToPod::Allow(allowed) => {
+                    control.allow(allowed);
                     continue;
                 }
                 ToPod::StartService { name, command } => control.start_service(&name, command).await,

@@ -9,7 +9,7 @@ use kube::{
     Api,
     api::{DeleteParams, ListParams, PostParams},
 };
-use paddock_sandbox::{Limits, Outcome, Spec};
+use paddock_sandbox::{Allowed, Limits, Outcome, Spec};
 use paddock_server::sockets::{Socket, Sockets};
 use tokio::{
     io::AsyncWriteExt,
@@ -90,6 +90,10 @@ pub struct Control(mpsc::UnboundedSender<ToPod>);
 impl Control {
     pub fn stop(&self, grace: Duration) {
         let _ = self.0.send(ToPod::Stop { grace });
+    }
+
+    pub fn allow(&self, allowed: Allowed) {
+        let _ = self.0.send(ToPod::Allow(allowed));
     }
 
     pub fn start_service(&self, name: &str, command: &[String]) {
@@ -212,11 +216,19 @@ impl Pod {
     pub async fn start(mut self, spec: Spec) -> Result<Started> {
         let channels = [Channel::Input, Channel::Stdout, Channel::Stderr, Channel::Door, Channel::Proxy];
         let (pass, [mut inputs, mut stdouts, mut stderrs, door, proxy]) = self.pods.hub.expect(channels)?;
-        let Spec { command, env, setup, closing, limits, input, .. } = spec;
+        let Spec { command, env, setup, closing, limits, allowed, input, .. } = spec;
         self.line
             .send(&ToPod::Start(
-                Order { key: pass.key, command, env: env.into_iter().collect(), setup, closing, limits }
-                    .into(),
+                Order {
+                    key: pass.key,
+                    command,
+                    env: env.into_iter().collect(),
+                    setup,
+                    closing,
+                    limits,
+                    allowed,
+                }
+                .into(),
             ))
             .await?;
 

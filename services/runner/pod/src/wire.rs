@@ -5,7 +5,7 @@ use std::{ffi::OsString, io, net::SocketAddr, time::Duration};
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
-use paddock_sandbox::{Ending, Limits, Step, StepError};
+use paddock_sandbox::{Allowed, Ending, Limits, Step, StepError};
 use paddock_server::sockets::Socket;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::{
@@ -77,12 +77,14 @@ pub struct Order {
     pub setup: Option<Step>,
     pub closing: Option<Step>,
     pub limits: Limits,
+    pub allowed: Option<Allowed>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum ToPod {
     Start(Box<Order>),
     Stop { grace: Duration },
+    Allow(Allowed),
     StartService { name: String, command: Vec<String> },
     StopService { name: String, grace: Duration },
 }

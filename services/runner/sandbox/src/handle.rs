@@ -15,7 +15,7 @@ use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::oneshot;
 
 use crate::wire::{self, Request};
-use crate::{Error, Spec, StepError, host};
+use crate::{Allowed, Error, Spec, StepError, host};
 
 /// A sandbox whose command is running.
 pub struct Started {
@@ -38,6 +38,8 @@ pub enum Ending {
     Signaled(i32),
     /// The sandbox passed [`Limits::memory_bytes`](crate::Limits) and was killed.
     OutOfMemory,
+    /// The time that it was [`Allowed`] ran out.
+    Expired,
 }
 
 impl Ending {
@@ -47,7 +49,7 @@ impl Ending {
         match self {
             Self::Exited(code) => code,
             Self::Signaled(signal) => 128 + signal,
-            Self::OutOfMemory => 128 + SIGKILL,
+            Self::OutOfMemory | Self::Expired => 128 + SIGKILL,
         }
     }
 }
@@ -160,6 +162,13 @@ impl Control {
         let _sending = lock(&self.0.sending);
         // It fails only if there is nothing left to stop.
         let _ = wire::send(&self.0.socket, &Request::Stop { grace }, &[]);
+    }
+
+    /// Replaces [`Spec::allowed`], counting from now. It does not revive a command whose time has run out.
+    pub fn allow(&self, allowed: Allowed) {
+        let _sending = lock(&self.0.sending);
+        // It fails only if the sandbox has ended.
+        let _ = wire::send(&self.0.socket, &Request::Allow(allowed), &[]);
     }
 
     /// Starts a side process with the command's confinement and variables. Its program must be inside

@@ -33,7 +33,7 @@ mod wire;
 pub use doctor::{Check, diagnose};
 pub use error::{Error, StepError};
 pub use handle::{Control, Ending, Outcome, Sandbox, Started};
-pub use spec::{Limits, Spec, Stdin, Step};
+pub use spec::{Allowed, Limits, Spec, Stdin, Step};
 
 /// Returns at once, unless this process is a stage of a sandbox; then it never returns.
 ///

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Limits, Step};
+use crate::{Allowed, Limits, Step};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Plan {
@@ -19,6 +19,7 @@ pub(crate) struct Plan {
     pub setup: Option<Step>,
     pub closing: Option<Step>,
     pub limits: Limits,
+    pub allowed: Option<Allowed>,
     pub in_container: bool,
 }
 

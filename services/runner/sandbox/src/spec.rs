@@ -35,6 +35,8 @@ pub struct Spec {
     pub closing: Option<Step>,
     pub stdin: Stdin,
     pub limits: Limits,
+    /// How long the command may run, unless [`Control::allow`](crate::Control::allow) gives it longer.
+    pub allowed: Option<Allowed>,
     /// This process is the first of a container that is the boundary, and that has the directories of
     /// [`inside`](crate::inside) already. Nothing is mounted, and programs are the container's own.
     pub in_container: bool,
@@ -56,6 +58,7 @@ impl Spec {
             closing: None,
             stdin: Stdin::Null,
             limits: Limits::default(),
+            allowed: None,
             in_container: false,
         }
     }
@@ -80,7 +83,16 @@ pub enum Stdin {
     Forward,
 }
 
-/// Bounds on the sandbox as a whole. The caller bounds time and output.
+/// A time limit that the sandbox keeps by itself, so that it holds while the caller is suspended.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Allowed {
+    /// Until every process gets SIGTERM, and the command ends as [`Ending::Expired`](crate::Ending).
+    pub time: Duration,
+    /// Between that and SIGKILL.
+    pub grace: Duration,
+}
+
+/// Bounds on the sandbox as a whole. The caller bounds output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
     /// Processes and threads. Beyond it, `fork` fails.

@@ -20,7 +20,7 @@ use rustix::net::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Ending, Error, StepError};
+use crate::{Allowed, Ending, Error, StepError};
 
 const MOST_BYTES: usize = 64 << 20;
 const ANCILLARY_BYTES: usize = rustix::cmsg_space!(ScmRights(3));
@@ -33,6 +33,7 @@ const CLOSE_ON_EXEC: RecvFlags = RecvFlags::empty();
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
     Stop { grace: Duration },
+    Allow(Allowed),
     StartService { name: String, command: Vec<OsString> },
     StopService { name: String, grace: Duration },
 }
@@ -78,16 +79,17 @@ pub(crate) fn send(
     fds: &[BorrowedFd<'_>],
 ) -> io::Result<()> {
     let body = serde_json::to_vec(message)?;
-    let header = body.len().to_ne_bytes();
+    // In one piece, or a sender that was stopped half way would keep init from its deadlines.
+    let framed = [&body.len().to_ne_bytes()[..], &body].concat();
     let mut space = [MaybeUninit::uninit(); ANCILLARY_BYTES];
     let mut ancillary = SendAncillaryBuffer::new(&mut space);
     if !fds.is_empty() && !ancillary.push(SendAncillaryMessage::ScmRights(fds)) {
         return Err(io::ErrorKind::InvalidInput.into());
     }
     let sent = retry_on_intr(|| {
-        rustix::net::sendmsg(socket, &[IoSlice::new(&header)], &mut ancillary, SendFlags::empty())
+        rustix::net::sendmsg(socket, &[IoSlice::new(&framed)], &mut ancillary, SendFlags::empty())
     })?;
-    socket.write_all(&[&header[sent..], &body].concat())
+    socket.write_all(&framed[sent..])
 }
 
 pub(crate) fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, Vec<OwnedFd>)> {

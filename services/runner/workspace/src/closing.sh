@@ -1,5 +1,13 @@
-# Prints the agent's changes as a patch. Runs inside the sandbox, when every process of the agent's is dead.
+# Prints what the patch leaves out, as changes.rs reads it, and then the agent's changes as a patch.
+# Runs inside the sandbox, when every process of the agent's is dead.
 # shellcheck shell=sh disable=SC2154 # It runs after common.sh.
+
+# Prints the start of a file of NUL-ended paths, below a line with their number and the length of that start.
+print_list() {
+    head -c 65536 "$1" >"$1.start"
+    echo $(($(tr -cd '\000' <"$1" | wc -c))) $(($(wc -c <"$1.start")))
+    cat "$1.start"
+}
 
 # Most reviews change nothing, and then no file needs to be read.
 if survey >"$state/survey-again" && cmp -s "$state/survey" "$state/survey-again"; then
@@ -14,7 +22,15 @@ cd "$workspace"
 # wait for ever on a FIFO called .gitignore, and pass over a directory that it may not enter.
 find . \( -type d ! -perm -700 -exec chmod u+rwx {} \; \
     -o -type f ! -perm -400 -exec chmod u+r {} \; -o -name '*' \) \
-    \( -iname .git -o -type p -o -type s \) -exec rm -rf {} +
+    \( -iname .git -o -type p -o -type s \) -prune \( -path ./.git -o -print0 \) \
+    -exec rm -rf {} + >"$state/unsupported"
+
+# Git does not look into a submodule's directory.
+if [ -s "$input/submodules" ]; then
+    # shellcheck disable=SC2016 # The inner shell expands it.
+    xargs -0 sh -c 'for path; do [ ! -d "./$path" ] || find "./$path" -mindepth 1 -maxdepth 1 -print0; done' sh \
+        <"$input/submodules" >>"$state/unsupported"
+fi
 
 # Git distrusts the timestamp of a file as new as the index, and `add` would store each such file again.
 # So compare them once, and then date the index ahead: nothing can change any more.
@@ -25,4 +41,19 @@ git add --all
 if [ -s "$input/untracked" ]; then
     git update-index -z --force-remove --stdin <"$input/untracked"
 fi
+
+# In a copy of the index, the withheld files are ordinary ones, as they were when the agent started. Whatever
+# differs from that copy is not in the patch.
+cp -p "$GIT_DIR/index" "$state/full.index"
+(
+    export GIT_INDEX_FILE="$state/full.index"
+    cat "$input/guarded" "$input/stand-ins" | git update-index -z --replace --index-info
+    git update-index -q --ignore-submodules --refresh
+    git diff-files -z --name-only --diff-filter=MT --ignore-submodules >"$state/withheld-changes"
+    git ls-files -z --others --directory --no-empty-directory >"$state/ignored"
+)
+
+print_list "$state/withheld-changes"
+print_list "$state/ignored"
+print_list "$state/unsupported"
 git diff-index --cached --patch --binary --ignore-submodules=none HEAD --

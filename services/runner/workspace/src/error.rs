@@ -32,6 +32,33 @@ pub enum Error {
          `git fetch --unshallow` (in github actions, `fetch-depth: 0`)"
     )]
     BeyondShallow(String),
+    #[error(
+        "this shallow clone does not reach the merge base, so the change cannot be told from the rest; \
+         deepen it with `git fetch --unshallow` (in github actions, `fetch-depth: 0`)"
+    )]
+    ShallowMergeBase,
+    #[error("the ref and the base share no history; give the commit that the ref started from with --base")]
+    Unrelated,
+    #[error(
+        "cannot tell which branch is this repository's default; name the base with --base, \
+         or record the default with `git remote set-head {remote} --auto`"
+    )]
+    UnknownDefault { remote: String },
+    #[error("cannot tell which branch is this repository's default; name the base with --base")]
+    UnknownLocalDefault,
+    #[error(
+        "that branch has been merged into `{0}` already; give the commit that it started from with --base"
+    )]
+    AlreadyMerged(String),
+    #[error(
+        "the remote has not merged the latest commits of pull request {0} on trial, so it does not say \
+         which branch they are for; name that branch with --base"
+    )]
+    StalePull(u64),
+    #[error(
+        "the repository has no remote `upstream` or `origin` to fetch a pull request from; name one with --remote"
+    )]
+    NoRemote,
     #[error("this partial clone lacks files that the run needs; fetch them with `{fetch}`, then run again")]
     PartialClone { fetch: String },
     #[error("{what} is larger than {} MiB, which is too large to review; choose another ref or a nearer base", limit >> 20)]

@@ -107,6 +107,8 @@ impl Git {
             .env("MALLOC_TOP_PAD_", "4194304")
             .env("GIT_OPTIONAL_LOCKS", "0")
             .env("GIT_NO_REPLACE_OBJECTS", "1")
+            // Grafts, like replace refs, would give commits parents that they do not have.
+            .env("GIT_GRAFT_FILE", "/dev/null/none")
             .env("GIT_NO_LAZY_FETCH", "1")
             // Stops the same fetch in a git too old for the variable above.
             .env("GIT_ALLOW_PROTOCOL", "")

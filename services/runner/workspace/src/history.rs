@@ -12,9 +12,8 @@ const MOST_REVIEWED: usize = 1000;
 const MOST_EARLIER: usize = 50;
 
 pub(crate) struct History {
-    /// What the diff starts from: the merge base, or the base itself when there is none.
+    /// What the diff starts from: the merge base.
     pub fork: Option<String>,
-    pub is_unrelated: bool,
     /// The commits whose parents are left out.
     pub shallow: BTreeSet<String>,
 }
@@ -22,17 +21,7 @@ pub(crate) struct History {
 impl History {
     /// `source_shallow` is the content of the source's own `shallow` file.
     pub(crate) async fn choose(git: &Git, source: &Source, source_shallow: &str) -> Result<Self, Error> {
-        let merge_base = match &source.base {
-            None => None,
-            Some(base) => match git.text(&["merge-base", base, &source.commit]).await {
-                // This is how git says that there is none.
-                Err(Error::Git { message, .. }) if message.is_empty() => None,
-                result => Some(result?),
-            },
-        };
-        let is_unrelated = source.base.is_some() && merge_base.is_none();
-        let fork = merge_base.or_else(|| source.base.clone());
-
+        let fork = source.merge_base.clone();
         let mut listing = list(git, fork.as_ref().unwrap_or(&source.commit), MOST_EARLIER).await?;
         if let Some(fork) = &fork {
             listing =
@@ -42,7 +31,7 @@ impl History {
         let listed: BTreeSet<&str> = listing.lines().filter_map(|line| line.split(' ').next()).collect();
         let cut_already: BTreeSet<&str> = source_shallow.lines().collect();
         let ends = listing.split_whitespace().filter(|id| !listed.contains(id) || cut_already.contains(id));
-        Ok(Self { shallow: ends.map(String::from).collect(), fork, is_unrelated })
+        Ok(Self { shallow: ends.map(String::from).collect(), fork })
     }
 
     /// Keeps only the two ends of the diff, for a clone that lacks the files of other commits.

@@ -7,6 +7,7 @@
 //!   git/                the workspace's .git, before its index exists
 //!   review.diff
 //!   checkout, withheld  the paths to check out and to leave out
+//!   guarded, submodules the withheld files' index records, and the paths of submodules
 //!   copies, INDEX.txt   the withheld files under their data names, and what each one is
 //!   stand-ins           the base's instruction files, of which `untracked` are not in the commit
 //! ```
@@ -76,6 +77,10 @@ pub(crate) fn write_lists(
 ) -> Result<(), Error> {
     staging.write("input/checkout", path_list(shown.iter().map(|entry| entry.path)))?;
     staging.write("input/withheld", path_list(withheld.iter().map(|entry| entry.path)))?;
+    let guarded = withheld.iter().flat_map(|entry| index_record(entry.mode, entry.id, entry.path));
+    staging.write("input/guarded", guarded.collect::<Vec<_>>())?;
+    let submodules = shown.iter().chain(withheld).filter(|entry| entry.is_submodule());
+    staging.write("input/submodules", path_list(submodules.map(|entry| entry.path)))?;
 
     let (mut copies, mut index) = (Vec::new(), String::new());
     for (number, entry) in (1..).zip(withheld) {

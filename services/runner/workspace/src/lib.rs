@@ -21,26 +21,34 @@
 //! let mut spec = Spec::new(["touch", "reviewed"]);
 //! workspace.configure(&mut spec);
 //! let mut started = Sandbox::start(spec).await?;
-//! let patch = started.sandbox.wait().await?.closing; // empty when nothing changed
+//! let changes = started.sandbox.wait().await?.closing; // for `Changes::parse`
 //! # Ok(()) }
 //! ```
 
 pub mod archive;
+mod changes;
+mod default_branch;
 mod error;
 mod git;
 mod history;
 mod layout;
 mod load_guard;
+mod merge_base;
 mod mirror;
 mod notes;
 mod prepare;
+mod provenance;
 mod pull;
+mod remotes;
 mod source;
 mod staging;
 mod tree;
 
+pub use changes::{Changes, LeftOut};
 pub use error::Error;
+pub use load_guard::{Kind, loaded_as};
 pub use mirror::Mirror;
 pub use prepare::{Options, Workspace};
+pub use provenance::Provenance;
 pub use source::Source;
 pub use staging::remove_abandoned;

@@ -9,8 +9,9 @@ use crate::Error;
 use crate::git::Git;
 use crate::tree::{Entry, Tree};
 
+/// What an agent loads a file as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub enum Kind {
     /// Text for the model.
     Instructions,
     /// Settings, hooks, extensions and tool servers: whatever can start a program.
@@ -66,11 +67,15 @@ const NESTED_NAMES: &[(&str, &str, Kind)] = &[
     (".github", "skills", Settings),
 ];
 
-/// What an agent would load `entry` as, if anything. The outermost match decides.
 pub(crate) fn classify(entry: Entry<'_>) -> Option<Kind> {
+    loaded_as(entry.path, entry.is_symlink())
+}
+
+/// What an agent would load the file at `path` as, if anything. The outermost match decides.
+pub fn loaded_as(path: &[u8], is_symlink: bool) -> Option<Kind> {
     let is = |part: &[u8], name: &str| part.eq_ignore_ascii_case(name.as_bytes());
     let mut parent: &[u8] = b"";
-    for part in entry.path.split(|&byte| byte == b'/') {
+    for part in path.split(|&byte| byte == b'/') {
         let plain = NAMES.iter().find(|(name, _)| is(part, name)).map(|found| found.1);
         let nested = || NESTED_NAMES.iter().find(|(outer, name, _)| is(parent, outer) && is(part, name));
         if let Some(kind) = plain.or_else(|| nested().map(|found| found.2)) {
@@ -79,7 +84,7 @@ pub(crate) fn classify(entry: Entry<'_>) -> Option<Kind> {
         parent = part;
     }
     // A link called `.vscode` would give any directory's `tasks.json` the guarded name.
-    (entry.is_symlink() && NESTED_NAMES.iter().any(|(outer, ..)| is(parent, outer))).then_some(Settings)
+    (is_symlink && NESTED_NAMES.iter().any(|(outer, ..)| is(parent, outer))).then_some(Settings)
 }
 
 /// Each guarded file's mode, object id and path. A link or a submodule can lead anywhere in the commit, so with

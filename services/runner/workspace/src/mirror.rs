@@ -20,7 +20,7 @@ impl Mirror {
         Ok(Self { url: url.into(), directory, turn: Mutex::default() })
     }
 
-    /// Brings its branches and tags up to date, and gives its path.
+    /// Brings its branches, its tags and its default branch up to date, and gives its path.
     pub async fn refresh(&self) -> Result<PathBuf, Error> {
         let (_turn, place) = (self.turn.lock().await, self.directory.path().join("copy.git"));
         if place.exists() {
@@ -29,6 +29,7 @@ impl Mirror {
                 &["fetch", "--quiet", "--prune", "--force", "--tags", "origin", "refs/heads/*:refs/heads/*"],
             )
             .await?;
+            follow_default_branch(&place).await?;
         } else {
             // Under another name, since a clone that is cancelled leaves its directory.
             let draft = self.directory.path().join("draft");
@@ -38,4 +39,15 @@ impl Mirror {
         }
         Ok(place)
     }
+}
+
+/// A fetch leaves `HEAD` on the branch that was the default when the copy was made.
+async fn follow_default_branch(copy: &Path) -> Result<(), Error> {
+    let listed = git(copy, &["ls-remote", "--symref", "origin", "HEAD"]).await?;
+    let default =
+        listed.lines().find_map(|line| line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD"));
+    if let Some(name) = default {
+        git(copy, &["symbolic-ref", "HEAD", &format!("refs/heads/{name}")]).await?;
+    }
+    Ok(())
 }

@@ -11,15 +11,7 @@ pub(crate) fn on_commits(source: &Source, history: &History) -> Vec<String> {
     if source.given != source.root && !source.given.starts_with(&source.common_dir) {
         notes.push(format!("the run covers the whole repository at `{}`", source.root.display()));
     }
-    if history.is_unrelated && source.is_shallow {
-        notes.push(
-            "this shallow clone does not reach the merge base, so the diff also undoes later work on the base; \
-             deepen it with `git fetch --unshallow`"
-                .into(),
-        );
-    } else if history.is_unrelated {
-        notes.push("the ref and the base share no history, so the diff compares them directly".into());
-    } else if history.fork.as_ref() == Some(&source.commit) {
+    if history.fork.as_ref() == Some(&source.commit) {
         notes.push("the base already contains the ref, so the diff is empty".into());
     }
     notes

@@ -12,7 +12,7 @@ use crate::history::History;
 use crate::load_guard::{self, StandIn};
 use crate::staging::Staging;
 use crate::tree::Tree;
-use crate::{Error, Source, archive, layout, notes};
+use crate::{Error, Provenance, Source, archive, layout, notes};
 
 const COMMON: &str = include_str!("common.sh");
 const SETUP_TIMEOUT: Duration = Duration::from_secs(600);
@@ -38,6 +38,7 @@ impl Default for Options {
 /// A staged workspace. Keep it until its sandbox has ended: dropping it removes what the sandbox reads.
 #[derive(Debug)]
 pub struct Workspace {
+    pub provenance: Provenance,
     /// What the load guard keeps out, relative to the repository's root. These names are untrusted text.
     pub withheld_files: Vec<String>,
     /// Stands for the exact content of what is withheld, and for nothing else of the commit.
@@ -58,7 +59,7 @@ impl Source {
     /// Stages the run in a new directory inside `staging_dir`, which any number of runs may share.
     pub async fn prepare(&self, staging_dir: &Path, options: Options) -> Result<Workspace, Error> {
         let staging = Staging::create(staging_dir)?;
-        let shallow = fs::read_to_string(self.common_dir.join("shallow")).unwrap_or_default();
+        let shallow = self.shallow_commits();
         layout::write_scratch(&staging, self, &shallow)?;
         let git = Git::in_scratch(&staging.path("scratch"), &self.common_dir.join("objects"));
 
@@ -95,6 +96,7 @@ impl Source {
 
         let text = |path: &[u8]| String::from_utf8_lossy(path).into_owned();
         Ok(Workspace {
+            provenance: self.provenance(),
             withheld_files: withheld.iter().map(|entry| text(entry.path)).collect(),
             guarded_content: load_guard::content(&withheld, &self.commit),
             loads_guarded: options.load_guarded,
@@ -177,6 +179,8 @@ impl Source {
 /// What a runner elsewhere must know, besides the files.
 #[derive(serde::Serialize, serde::Deserialize)]
 struct Label {
+    #[serde(default)]
+    provenance: Provenance,
     withheld_files: Vec<String>,
     loaded_from_base: Vec<String>,
     loads_guarded: bool,
@@ -195,6 +199,7 @@ impl Workspace {
     pub fn send(&self) -> std::io::Result<fs::File> {
         let (withheld_files, loaded_from_base) = (self.withheld_files.clone(), self.loaded_from_base.clone());
         let label = Label {
+            provenance: self.provenance.clone(),
             withheld_files,
             loaded_from_base,
             loads_guarded: self.loads_guarded,
@@ -212,10 +217,17 @@ impl Workspace {
             archive::unpack(sent, &staging.path("input"))?;
             Ok(serde_json::from_slice(&fs::read(staging.path(LABEL))?)?)
         };
-        let Label { withheld_files, loaded_from_base, loads_guarded, has_diff } =
+        let Label { provenance, withheld_files, loaded_from_base, loads_guarded, has_diff } =
             read().map_err(|cause| Error::Staging { path: staging_dir.into(), cause })?;
+        // An older `paddock run` sends neither list.
+        for list in
+            ["input/guarded", "input/submodules"].into_iter().filter(|list| !staging.path(list).exists())
+        {
+            staging.write(list, "")?;
+        }
         staging.share("input")?;
         Ok(Self {
+            provenance,
             withheld_files,
             guarded_content: Vec::new(),
             loads_guarded,
@@ -251,8 +263,8 @@ impl Workspace {
         Ok(format!("{INPUT_DIR}/{directory}"))
     }
 
-    /// Makes `spec` check this workspace out, and hides the user's repository from it. The patch is then
-    /// [`Outcome::closing`](paddock_sandbox::Outcome): empty if the agent changed nothing, and untrusted.
+    /// Makes `spec` check this workspace out, and hides the user's repository from it. [`Changes`](crate::Changes)
+    /// then reads [`Outcome::closing`](paddock_sandbox::Outcome).
     pub fn configure(&self, spec: &mut Spec) {
         let step = |script: &str, timeout| Step {
             script: format!(

@@ -1,16 +1,34 @@
-//! Fetches a pull request. Its objects go into the user's repository, and no ref or file of theirs changes.
+//! Fetches a pull request. Its objects go into the user's repository, and a shallow clone may get deeper.
+//! No ref or file of theirs changes.
 
 use std::{path::Path, process::Stdio};
 
 use tokio::process::Command;
 
-use crate::{Error, git::absolute_search_path};
+use crate::Error;
+use crate::git::{Git, absolute_search_path};
 
-/// Two commits, by id.
-pub struct Pull {
+const FETCH: [&str; 8] = [
+    "fetch",
+    "--quiet",
+    "--no-tags",
+    "--no-write-fetch-head",
+    "--no-recurse-submodules",
+    "--no-auto-gc",
+    "--no-prune",
+    "--refmap=",
+];
+
+/// A pull request as its remote lists it. Commits are ids.
+pub(crate) struct Pull {
     pub head: String,
-    /// The branch that it is to be merged into, or else the remote's default.
-    pub base: Option<String>,
+    /// The remote's trial merge of it into the branch that it is for.
+    merge: Option<String>,
+    /// The tip of the remote's default branch.
+    default: Option<String>,
+    number: u64,
+    remote: String,
+    refs: Vec<String>,
 }
 
 /// With the user's own environment, which is where their credentials and proxy are.
@@ -31,17 +49,7 @@ pub(crate) async fn git(repository: &Path, arguments: &[&str]) -> Result<String,
 }
 
 impl Pull {
-    /// By default, the remote is `upstream` if there is one, as in a fork, and else `origin`.
-    pub async fn fetch(repository: &Path, remote: Option<&str>, number: u64) -> Result<Self, Error> {
-        let remotes = git(repository, &["remote"]).await?;
-        if remote.is_none() && !remotes.lines().any(|name| ["upstream", "origin"].contains(&name)) {
-            return Err(Error::Git {
-                command: "fetch".into(),
-                message: "the repository has no remote `origin` to fetch a pull request from".into(),
-            });
-        }
-        let has_upstream = remotes.lines().any(|name| name == "upstream");
-        let remote = remote.unwrap_or(if has_upstream { "upstream" } else { "origin" });
+    pub(crate) async fn list(repository: &Path, remote: &str, number: u64) -> Result<Self, Error> {
         // GitHub's and Gitea's name, then GitLab's.
         let names = |end| ["pull", "merge-requests"].map(|kind| format!("refs/{kind}/{number}/{end}"));
         let (heads, merges) = (names("head"), names("merge"));
@@ -59,10 +67,40 @@ impl Pull {
         let head = find(&heads).ok_or_else(|| Error::NoPull { remote: remote.into(), number })?;
         let (merge, default) = (find(&merges), find(&["HEAD".into()]));
 
-        let quietly = "fetch --quiet --no-tags --no-write-fetch-head --no-recurse-submodules --no-auto-gc --no-prune --refmap= --";
-        let wanted = [Some(head), merge.or(default)].into_iter().flatten().map(|(_, name)| name);
-        git(repository, &quietly.split(' ').chain([remote]).chain(wanted).collect::<Vec<_>>()).await?;
-        let base = merge.map(|(id, _)| format!("{id}^1")).or(default.map(|(id, _)| id.into()));
-        Ok(Self { head: head.0.into(), base })
+        let wanted = [Some(head), merge.or(default)].into_iter().flatten();
+        Ok(Self {
+            head: head.0.into(),
+            merge: merge.map(|(id, _)| id.into()),
+            default: default.map(|(id, _)| id.into()),
+            number,
+            remote: remote.into(),
+            refs: wanted.map(|(_, name)| name.into()).collect(),
+        })
+    }
+
+    /// `depth` is an option of `git fetch`, such as `--unshallow`.
+    pub(crate) async fn fetch(&self, repository: &Path, depth: Option<&str>) -> Result<(), Error> {
+        let refs = self.refs.iter().map(String::as_str);
+        let arguments: Vec<_> =
+            FETCH.into_iter().chain(depth).chain(["--", &self.remote]).chain(refs).collect();
+        git(repository, &arguments).await.map(drop)
+    }
+
+    /// The branch that it is to be merged into, or else the remote's default. Call [`Pull::fetch`] first.
+    pub(crate) async fn base(&self, source: &Git) -> Result<Option<String>, Error> {
+        let Some(merge) = &self.merge else { return Ok(self.default.clone()) };
+        // A forge keeps the last trial merge that had no conflict. Since then, a rebase or a merge may have brought in
+        // later commits of the base, which would be taken for part of the change.
+        if let Ok(tried) = source.text(&["rev-parse", "--verify", "--quiet", &format!("{merge}^2")]).await
+            && tried != self.head
+        {
+            let is_extended = source.text(&["merge-base", "--is-ancestor", &tried, &self.head]).await.is_ok();
+            let merges =
+                source.text(&["rev-list", "--merges", &format!("{tried}..{}", self.head), "--"]).await?;
+            if !is_extended || !merges.is_empty() {
+                return Err(Error::StalePull(self.number));
+            }
+        }
+        Ok(Some(format!("{merge}^1")))
     }
 }

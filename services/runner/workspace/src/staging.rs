@@ -3,7 +3,7 @@
 //! Its run keeps it locked. The kernel drops the lock however the run ends, so a directory that can be
 //! locked is one that was left behind.
 
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -26,16 +26,17 @@ impl Staging {
     pub(crate) fn create(parent: &Path) -> Result<Self, Error> {
         let create = || {
             DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
-            // Held until the new directory is locked, or another run could take it for abandoned.
-            let turn = File::open(parent)?;
-            turn.lock()?;
             sweep(parent)?;
-            let private = Permissions::from_mode(0o700);
-            let directory =
-                tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(parent)?;
-            let lock = File::open(directory.path())?;
-            lock.lock()?;
-            Ok(Self { directory, _lock: lock })
+            // No lock is shared with other runs, or one that was suspended could hold them up. So another run's
+            // sweep may take the new directory for abandoned before it is locked, and then this starts again.
+            loop {
+                let private = Permissions::from_mode(0o700);
+                let directory =
+                    tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(parent)?;
+                if let Some(lock) = try_lock(directory.path())? {
+                    return Ok(Self { directory, _lock: lock });
+                }
+            }
         };
         create().map_err(failed_at(parent))
     }
@@ -66,11 +67,24 @@ pub fn remove_abandoned(parent: &Path) -> Result<(), Error> {
     Staging::create(parent).map(drop)
 }
 
+/// `None` if another process has the directory locked, or has removed it.
+fn try_lock(directory: &Path) -> io::Result<Option<File>> {
+    let file = match File::open(directory) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        opened => opened?,
+    };
+    match file.try_lock() {
+        Ok(()) => Ok(directory.exists().then_some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
 fn sweep(parent: &Path) -> io::Result<()> {
     for entry in fs::read_dir(parent)? {
         let entry = entry?;
         let is_ours = entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes());
-        if is_ours && File::open(entry.path()).is_ok_and(|directory| directory.try_lock().is_ok()) {
+        if is_ours && let Ok(Some(_lock)) = try_lock(&entry.path()) {
             // What cannot be removed now is no reason to refuse this run.
             let _ = fs::remove_dir_all(entry.path());
         }

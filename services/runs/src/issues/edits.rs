@@ -131,7 +131,7 @@ pub async fn move_to<A>(tx: &mut Write<'_, A>, request: &MoveIssueRequest) -> Re
 pub async fn reopen<A>(tx: &mut Write<'_, A>, request: &ReopenIssueRequest) -> Result<Issue> {
     let mut issue = store::edit(tx, Id::target(&request.issue_id), &request.etag).await?;
     issue.reopen()?;
-    reviews::replace(tx, &issue, None).await?;
+    reviews::supersede(tx, &issue).await?;
     save(tx, issue).await
 }
 

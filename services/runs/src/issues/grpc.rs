@@ -236,7 +236,7 @@ impl IssueService for RunsRoom {
         }
         issue
             .finish(verdict, review.as_ref().map(Review::counts).or(request.findings).unwrap_or_default())?;
-        reviews::replace(&mut tx, &issue, review).await?;
+        reviews::record(&mut tx, &issue, review).await?;
         if permit.standing().run().is_some_and(|run| issue.checkout == Some(run.id)) {
             runs::store::record_verdict(&mut tx, verdict).await?;
         }
@@ -247,7 +247,7 @@ impl IssueService for RunsRoom {
     async fn get_review(&self, request: Request<GetReviewRequest>) -> Reply<GetReviewResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ReadIssue(Id::target(&request.issue_id))).await?;
-        Ok(Response::new(reviews::get(&permit).await?))
+        Ok(Response::new(reviews::get(&permit, &request).await?))
     }
 
     async fn reopen_issue(&self, request: Request<ReopenIssueRequest>) -> Reply<ReopenIssueResponse> {

@@ -1,36 +1,102 @@
-//! The table of reviews.
+//! The table of reviews: one record for each time that an issue was finished.
 
 use paddock_api::{
-    Result,
-    runs::{ArtifactKind, GetReviewResponse, Review},
+    Result, Time, field,
+    runs::{ArtifactKind, GetReviewRequest, GetReviewResponse, Review, Verdict},
 };
 use paddock_guard::{Permit, Stamped, Write};
-use paddock_store::sql;
-use paddock_trust::{AnyId, Id, table::ReadIssue};
+use paddock_store::{Proto, Row, sql};
+use paddock_trust::{AnyId, Id, Reader, RunId, table::ReadIssue};
 
 use super::rules::Issue;
-use crate::quarantine::store::Author;
+use crate::{quarantine::store::Author, results};
 
-/// Replaces the review of a locked issue. An earlier one stays in quarantine, if it was there.
-pub async fn replace<A>(tx: &mut Write<'_, A>, issue: &Issue, review: Option<Review>) -> Result<()> {
-    sql!("DELETE FROM reviews WHERE issue_id = $1", issue.id).execute(tx).await?;
-    let Some(review) = review else { return Ok(()) };
-    let (id, review) = (AnyId::generate(), Stamped::by(tx.permit().standing(), issue.id, review));
-    let text = review.derive(|review| Ok(review.markdown()))?;
-    Author::of(tx.permit(), issue.id, issue.parent).keep(tx, id, ArtifactKind::Review, &text)?;
-    let artifact = text.quarantine().filter(|_| !text.is_empty()).map(|_| id);
-    let insert = "INSERT INTO reviews (issue_id, content, artifact_id) VALUES ($1, $2, $3)";
-    sql!(insert, issue.id, &review, artifact).execute(tx).await.map(drop)
+/// Records the verdict, the counts and the review that a locked issue has just been finished with.
+pub async fn record<A>(tx: &mut Write<'_, A>, issue: &Issue, review: Option<Review>) -> Result<()> {
+    let id = AnyId::generate();
+    let run = tx.permit().standing().run().map(|run| run.id);
+    let content = review.map(|review| Stamped::by(tx.permit().standing(), issue.id, review));
+    let mut artifact = None;
+    if let Some(content) = &content {
+        let text = content.derive(|review| Ok(review.markdown()))?;
+        Author::of(tx.permit(), issue.id, issue.parent).keep(tx, id, ArtifactKind::Review, &text)?;
+        artifact = text.quarantine().filter(|_| !text.is_empty()).map(|_| id);
+    }
+
+    // A record is found by its artifact, or as its run's last. Nothing could find these any more.
+    let unreachable = "
+        DELETE FROM review_records WHERE issue_id = $1 AND artifact_id IS NULL AND (run_id = $2 OR run_id IS NULL)";
+    sql!(unreachable, issue.id, run).execute(tx).await?;
+    supersede(tx, issue).await?;
+    sql!(
+        "INSERT INTO review_records (id, issue_id, run_id, verdict, findings, artifact_id, is_current, created_at)
+         VALUES ($1, $2, $3, $4, $5, $6, TRUE, $7)",
+        id,
+        issue.id,
+        run,
+        issue.verdict.map(|verdict| verdict.to_string()),
+        Proto(&issue.findings),
+        artifact,
+        Time::now(),
+    )
+    .execute(tx)
+    .await?;
+    if let Some(content) = &content {
+        sql!("UPDATE review_records SET content = $2 WHERE id = $1", id, content).execute(tx).await?;
+    }
+    Ok(())
 }
 
-pub async fn get(permit: &Permit<ReadIssue>) -> Result<GetReviewResponse> {
-    let query = sql!("SELECT * FROM reviews WHERE issue_id = $1", permit.action().0);
-    let Some(row) = query.optional(&mut permit.reader()).await? else { return Ok(Default::default()) };
-    let shown = row.get::<Stamped<Review>>("content")?.show(permit.text_reader())?;
-    Ok(GetReviewResponse {
-        withheld: shown.content.is_none(),
-        review: shown.content,
-        source_trust: shown.stamp,
+/// Notes that a locked issue is no longer finished with its review. The record stays.
+pub async fn supersede<A>(tx: &mut Write<'_, A>, issue: &Issue) -> Result<()> {
+    let update = "UPDATE review_records SET is_current = FALSE WHERE issue_id = $1 AND is_current";
+    sql!(update, issue.id).execute(tx).await.map(drop)
+}
+
+pub async fn get(permit: &Permit<ReadIssue>, request: &GetReviewRequest) -> Result<GetReviewResponse> {
+    let issue = permit.action().0;
+    let asked_run = field::optional_id::<RunId>("run_id", &request.run_id)?;
+    let asked_artifact = field::optional_id::<AnyId>("artifact_id", &request.artifact_id)?;
+    let query = match (asked_artifact, asked_run) {
+        (Some(artifact), _) => {
+            sql!("SELECT * FROM review_records WHERE issue_id = $1 AND artifact_id = $2", issue, artifact)
+        }
+        (None, Some(run)) => sql!(
+            "SELECT * FROM review_records WHERE issue_id = $1 AND run_id = $2 ORDER BY created_at DESC LIMIT 1",
+            issue,
+            run
+        ),
+        (None, None) => sql!("SELECT * FROM review_records WHERE issue_id = $1 AND is_current", issue),
+    };
+
+    let mut response = GetReviewResponse::default();
+    let mut run = asked_run;
+    if let Some(row) = query.optional(&mut permit.reader()).await? {
+        response = message(&row, permit.text_reader())?;
+        run = row.maybe_parse("run_id")?;
+    }
+    if let Some(run) = run {
+        response.result = results::get(permit, run).await?;
+    }
+    Ok(response)
+}
+
+fn message(row: &Row, reader: Reader<'_>) -> Result<GetReviewResponse> {
+    let verdict = row.maybe_parse::<Verdict>("verdict")?;
+    let mut response = GetReviewResponse {
         artifact_id: row.text("artifact_id")?,
-    })
+        run_id: row.text("run_id")?,
+        verdict: verdict.unwrap_or_default().into(),
+        ..Default::default()
+    };
+    if verdict.is_some() {
+        response.findings = Some(row.proto("findings")?);
+    }
+    if let Some(content) = row.maybe::<Stamped<Review>>("content")? {
+        let shown = content.show(reader)?;
+        response.withheld = shown.content.is_none();
+        response.review = shown.content;
+        response.source_trust = shown.stamp;
+    }
+    Ok(response)
 }

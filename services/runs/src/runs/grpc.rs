@@ -19,7 +19,7 @@ use super::{
     open, rules,
     store::{self, Facts},
 };
-use crate::{RunsRoom, dispatch, issues, logs, parcels};
+use crate::{RunsRoom, dispatch, issues, logs, parcels, results};
 
 impl RunsRoom {
     async fn facts(&self, run_id: &str) -> Result<Facts> {
@@ -94,6 +94,14 @@ impl RunService for RunsRoom {
         logs::append(&self.guard.recheck(&call, HoldRun { holder: facts.holder }).await?, facts.id, request)
             .await?;
         Ok(Response::new(AppendLogResponse {}))
+    }
+
+    async fn record_result(&self, request: Request<RecordResultRequest>) -> Reply<RecordResultResponse> {
+        let (call, request) = Call::split(request)?;
+        let facts = self.facts(&request.run_id).await?;
+        let permit = self.guard.recheck(&call, HoldRun { holder: facts.holder }).await?;
+        results::record(&permit, facts.id, field::required("result", request.result)?).await?;
+        Ok(Response::new(RecordResultResponse {}))
     }
 
     async fn read_log(&self, request: Request<ReadLogRequest>) -> Reply<ReadLogResponse> {

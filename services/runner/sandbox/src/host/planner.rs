@@ -63,6 +63,7 @@ pub(super) fn plan(spec: &Spec) -> Result<Plan, Error> {
         setup: spec.setup.clone(),
         closing: spec.closing.clone(),
         limits: spec.limits,
+        allowed: spec.allowed,
     })
 }
 
@@ -82,6 +83,7 @@ fn plan_in_container(spec: &Spec) -> Result<Plan, Error> {
         setup: spec.setup.clone(),
         closing: spec.closing.clone(),
         limits: spec.limits,
+        allowed: spec.allowed,
         in_container: true,
     })
 }

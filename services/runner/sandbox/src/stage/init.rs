@@ -20,7 +20,7 @@ use super::services::Services;
 use super::{Doing, memory, mounts, sys, tree};
 use crate::plan::Plan;
 use crate::wire::{self, Event, Failure, Request};
-use crate::{Ending, Step, StepError, inside};
+use crate::{Allowed, Ending, Step, StepError, inside};
 
 /// How often memory is measured, orphans are reaped and deadlines are checked.
 const TICK: Duration = Duration::from_millis(50);
@@ -47,7 +47,7 @@ pub(super) fn run(control: &UnixStream) -> Result<(), Failure> {
     // After the change of user, which would clear it.
     process::set_parent_process_death_signal(Some(Signal::KILL)).doing("following the launcher")?;
 
-    let mut init = Init { control, plan: &plan, confinement, stderr, services: None };
+    let mut init = Init { control, plan: &plan, confinement, stderr, services: None, expiry: None };
     if let Some(step) = &plan.setup {
         init.run_step(step)?.map_err(Failure::Setup)?;
     }
@@ -57,8 +57,12 @@ pub(super) fn run(control: &UnixStream) -> Result<(), Failure> {
     wire::send(control, &Event::Started, &[door.as_fd(), proxy.as_fd()]).doing("calling the host")?;
     drop((door, proxy));
     init.services = Some(Services::default());
-    let ending = init.watch(command, None)?.unwrap_or(Ending::Signaled(libc::SIGKILL));
+    init.expiry = plan.allowed.map(Expiry::from_now);
+    let mut ending = init.watch(command, None)?.unwrap_or(Ending::Signaled(libc::SIGKILL));
     init.services = None;
+    if matches!(init.expiry.take(), Some(Expiry::Passed)) {
+        ending = Ending::Expired;
+    }
 
     init.seal_state(false)?;
     let result = plan.closing.as_ref().map(|step| init.run_step(step)).transpose()?;
@@ -74,6 +78,19 @@ struct Init<'a> {
     stderr: OwnedFd,
     /// Present while the command runs, which is the only time that requests apply.
     services: Option<Services>,
+    /// Present while the command runs, if its time is limited.
+    expiry: Option<Expiry>,
+}
+
+enum Expiry {
+    Ahead { since: Instant, allowed: Allowed },
+    Passed,
+}
+
+impl Expiry {
+    fn from_now(allowed: Allowed) -> Self {
+        Self::Ahead { since: Instant::now(), allowed }
+    }
 }
 
 impl Init<'_> {
@@ -155,6 +172,7 @@ impl Init<'_> {
             if has_request {
                 deadline = deadline.into_iter().chain(self.serve()?).min();
             }
+            deadline = deadline.into_iter().chain(self.expire()).min();
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 break None;
             }
@@ -169,6 +187,16 @@ impl Init<'_> {
         Ok(ending)
     }
 
+    /// Stops the command if its time has just run out, and returns the end of its grace.
+    fn expire(&mut self) -> Option<Instant> {
+        let Some(Expiry::Ahead { since, allowed }) = self.expiry else { return None };
+        if since.elapsed() < allowed.time {
+            return None;
+        }
+        self.expiry = Some(Expiry::Passed);
+        terminate_all(allowed.grace)
+    }
+
     /// Handles one request, and returns the deadline that it sets, if any. When the host has gone this
     /// fails, init exits, and the kernel kills the rest.
     fn serve(&mut self) -> Result<Option<Instant>, Failure> {
@@ -177,10 +205,14 @@ impl Init<'_> {
         let answer = match request {
             Request::Stop { grace } => {
                 self.services = Some(services);
-                sys::signal_all(Signal::TERM);
-                // A stopped process handles no signal until it continues.
-                sys::signal_all(Signal::CONT);
-                return Ok(Instant::now().checked_add(grace));
+                return Ok(terminate_all(grace));
+            }
+            Request::Allow(allowed) => {
+                self.services = Some(services);
+                if !matches!(self.expiry, Some(Expiry::Passed)) {
+                    self.expiry = Some(Expiry::from_now(allowed));
+                }
+                return Ok(None);
             }
             Request::StartService { name, command } => services.start(name, || {
                 self.spawn_agent(&command, Stdio::null(), self.stderr.try_clone().doing("sharing a pipe")?)
@@ -199,6 +231,14 @@ fn reap(child: Pid) -> Option<Ending> {
     let exited = std::iter::from_fn(|| process::wait(WaitOptions::NOHANG).ok().flatten());
     let (_, status) = exited.take(4096).find(|(pid, _)| *pid == child)?;
     status.exit_status().map(Ending::Exited).or(status.terminating_signal().map(Ending::Signaled))
+}
+
+/// Asks every process to end, and returns when those that have not are to be killed.
+fn terminate_all(grace: Duration) -> Option<Instant> {
+    sys::signal_all(Signal::TERM);
+    // A stopped process handles no signal until it continues.
+    sys::signal_all(Signal::CONT);
+    Instant::now().checked_add(grace)
 }
 
 /// Returns when init is the only process left.

@@ -61,9 +61,8 @@ async fn the_diff_starts_at_the_merge_base() {
     assert_eq!(look(&workspace(Some("main")).await, script).await, "diff --git a/proposed b/proposed\n");
 
     host("git checkout -q --orphan unrelated; commit root");
-    let workspace = workspace(Some("main")).await;
-    assert_eq!(look(&workspace, script).await.lines().count(), 2);
-    assert!(has_note(&workspace, "share no history"));
+    let unrelated = paddock_workspace::Source::open(&home(REPO), "HEAD", Some("main")).await;
+    assert!(matches!(unrelated, Err(paddock_workspace::Error::Unrelated)));
 }
 
 async fn attributes_and_settings_cannot_bend_the_diff() {

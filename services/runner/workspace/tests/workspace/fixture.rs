@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use paddock_sandbox::{Ending, Spec};
-use paddock_workspace::{Options, Source, Workspace};
+use paddock_sandbox::{Ending, Outcome, Spec};
+use paddock_workspace::{Changes, Options, Source, Workspace};
 
 use crate::harness::{self, home, shell};
 
@@ -48,7 +48,12 @@ pub fn spec(workspace: &Workspace, script: &str) -> Spec {
 pub async fn agent(workspace: &Workspace, script: &str) -> (String, String) {
     let ran = harness::run(spec(workspace, script)).await;
     assert_eq!(ran.outcome.ending, Ending::Exited(0), "{}", ran.stdout);
-    (ran.stdout, String::from_utf8(ran.outcome.closing.unwrap().unwrap()).unwrap())
+    (ran.stdout, patch_in(ran.outcome))
+}
+
+pub fn patch_in(outcome: Outcome) -> String {
+    let output = outcome.closing.unwrap().unwrap();
+    String::from_utf8(Changes::parse(&output).unwrap().patch.to_vec()).unwrap()
 }
 
 /// Runs a script that must leave no patch.

@@ -59,8 +59,8 @@ async fn a_stopped_run_still_gives_its_patch() {
     let mut started = Sandbox::start(spec(&workspace, "echo x > half; echo ready; sleep 120")).await.unwrap();
     expect_line(&mut started.stdout, "ready").await;
     started.sandbox.stop(Duration::ZERO);
-    let patch = finish(started).await.outcome.closing.unwrap().unwrap();
-    assert_eq!(apply(std::str::from_utf8(&patch).unwrap()), "A  half\n");
+    let patch = patch_in(finish(started).await.outcome);
+    assert_eq!(apply(&patch), "A  half\n");
 }
 
 async fn an_oversized_patch_is_refused_whole() {

@@ -1,0 +1,206 @@
+//! Which change a review is given, and how its result names it.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::{
+    review::{APPROVE, review, with_agent},
+    rig::{Paddock, Repo, Text, World, eventually},
+    trees::Runner,
+};
+
+const LIST_CHANGE: &str = "echo changed: $(git diff --name-only base) >&2";
+const THE_FEATURE: &str = "changed: feature-1 feature-2\n";
+
+fn reviewer() -> Paddock {
+    with_agent(&format!("{LIST_CHANGE}\n{APPROVE}"))
+}
+
+fn add(repo: &Repo, files: &[&str]) {
+    files.iter().for_each(|name| repo.commit([(name, name)]));
+}
+
+fn id(repo: &Repo, name: &str) -> String {
+    repo.git(&["rev-parse", name]).trim().into()
+}
+
+/// `feature` has two commits, and `default` has moved on since. It is also pull request 7.
+fn forge(default: &str) -> Repo {
+    let repo = Repo::empty();
+    repo.git(&["checkout", "--quiet", "-b", default]);
+    add(&repo, &["first", "second"]);
+    repo.git(&["checkout", "--quiet", "-b", "feature"]);
+    add(&repo, &["feature-1", "feature-2"]);
+    repo.git(&["update-ref", "refs/pull/7/head", "HEAD"]);
+    repo.git(&["checkout", "--quiet", default]);
+    add(&repo, &["later-1", "later-2", "later-3"]);
+    repo
+}
+
+fn clone(forge: &Repo, options: &[&str]) -> Repo {
+    let repo = Repo::empty();
+    fs::remove_dir_all(repo.path.join(".git")).unwrap();
+    repo.git(&[&["clone", "--quiet", "--no-local"], options, &[forge.arg(), "."]].concat());
+    repo
+}
+
+#[test]
+fn a_shallow_clone_is_reviewed_only_when_it_reaches_the_merge_base() {
+    let paddock = reviewer();
+    let forge = forge("main");
+    let shallow = clone(&forge, &["--depth=1", "--no-single-branch"]);
+    for options in
+        [&["--ref", "origin/feature", "--base", "origin/main"][..], &["--ref", "origin/feature"], &[]]
+    {
+        review(&paddock, &shallow, options).exits(125).says("git fetch --unshallow");
+    }
+    let run = [
+        "run",
+        "--repo",
+        shallow.arg(),
+        "--ref",
+        "origin/feature",
+        "--base",
+        "origin/main",
+        "--",
+        "/bin/true",
+    ];
+    paddock.run(&run).exits(125).says("git fetch --unshallow");
+
+    let deep_enough = clone(&forge, &["--depth=4", "--no-single-branch"]);
+    review(&paddock, &deep_enough, &["--ref", "origin/feature"]).exits(0).says(THE_FEATURE);
+}
+
+#[test]
+fn an_older_common_ancestor_does_not_pass_for_a_merge_base_that_is_cut_off() {
+    let paddock = reviewer();
+    let forge = forge("main");
+    // A merged side branch is a short way from main's tip back to the first commit.
+    forge.git(&["checkout", "--quiet", "-b", "side", "main~4"]);
+    add(&forge, &["side"]);
+    forge.git(&["checkout", "--quiet", "main"]);
+    add(&forge, &["later-4", "later-5"]);
+    forge.git(&["merge", "--quiet", "--no-edit", "side"]);
+    let shallow = clone(&forge, &["--depth=4", "--no-single-branch"]);
+    assert_eq!(shallow.git(&["merge-base", "main", "origin/feature"]).trim(), id(&forge, "side~1"));
+
+    review(&paddock, &shallow, &["--ref", "origin/feature"]).exits(125).says("git fetch --unshallow");
+    review(&paddock, &shallow, &["--pr", "7"]).exits(0).says(THE_FEATURE);
+}
+
+#[test]
+fn a_pull_request_deepens_a_shallow_clone_from_its_only_remote() {
+    let paddock = reviewer();
+    let forge = forge("develop");
+    let shallow = clone(&forge, &["--depth=1", "--origin", "forge"]);
+    let refs = shallow.git(&["show-ref"]);
+    let result = review(&paddock, &shallow, &["--pr", "7", "--json"]).exits(0).says(THE_FEATURE).json();
+    assert_eq!(result["merge_base"], id(&forge, "feature~2"));
+    assert_eq!(shallow.git(&["show-ref"]), refs);
+}
+
+#[test]
+fn a_trial_merge_from_before_a_rebase_is_not_taken_for_the_base() {
+    let paddock = reviewer();
+    let forge = forge("main");
+    let merge =
+        forge.git(&["commit-tree", "-p", "feature~2", "-p", "feature~1", "-m", "trial", "feature~1^{tree}"]);
+    forge.git(&["update-ref", "refs/pull/7/merge", merge.trim()]);
+    let local = clone(&forge, &[]);
+    review(&paddock, &local, &["--pr", "7"]).exits(0).says(THE_FEATURE);
+
+    forge.git(&["rebase", "--quiet", "main", "feature"]);
+    forge.git(&["update-ref", "refs/pull/7/head", "feature"]);
+    review(&paddock, &local, &["--pr", "7"]).exits(125).says("name that branch with --base");
+    review(&paddock, &local, &["--pr", "7", "--base", "origin/main"]).exits(0).says(THE_FEATURE);
+}
+
+#[test]
+fn the_default_branch_is_found_or_the_review_is_refused() {
+    let paddock = reviewer();
+    let develop = forge("develop");
+    review(&paddock, &develop, &["--ref", "feature"]).exits(0).says(THE_FEATURE);
+    review(&paddock, &develop, &[]).exits(0).says("changed: later-3\n");
+
+    let stable = forge("stable");
+    review(&paddock, &stable, &["--ref", "feature"]).exits(125).says("--base");
+    review(&paddock, &clone(&stable, &["--bare"]), &["--ref", "feature"]).exits(0).says(THE_FEATURE);
+    let renamed = clone(&stable, &["--origin", "forge", "--branch", "feature"]);
+    review(&paddock, &renamed, &[]).exits(0).says(THE_FEATURE);
+    renamed.git(&["remote", "set-head", "forge", "--delete"]);
+    review(&paddock, &renamed, &[]).exits(125).says("git remote set-head forge --auto");
+    review(&paddock, &clone(&stable, &["--single-branch", "--branch", "feature"]), &[])
+        .exits(125)
+        .says("--base");
+
+    // With `master` far behind `develop`, only the record says which of them is meant.
+    develop.git(&["branch", "master", "feature~3"]);
+    let both = clone(&develop, &["--branch", "feature"]);
+    review(&paddock, &both, &[]).exits(0).says(THE_FEATURE);
+    both.git(&["remote", "set-head", "origin", "--delete"]);
+    review(&paddock, &both, &[]).exits(125).says("git remote set-head origin --auto");
+
+    // A clone of a working copy takes the branch that was checked out there for the default.
+    let main = forge("main");
+    main.git(&["checkout", "--quiet", "feature"]);
+    review(&paddock, &clone(&main, &[]), &[]).exits(125).says("--base");
+}
+
+#[test]
+fn grafts_unrelated_histories_and_merged_branches_give_no_wrong_change() {
+    let paddock = reviewer();
+    let repo = forge("main");
+    fs::create_dir_all(repo.path.join(".git/info")).unwrap();
+    let grafts = repo.path.join(".git/info/grafts");
+    fs::write(&grafts, format!("{} {}\n", id(&repo, "feature~1"), id(&repo, "main"))).unwrap();
+    review(&paddock, &repo, &["--ref", "feature"]).exits(0).says(THE_FEATURE);
+    fs::remove_file(grafts).unwrap();
+
+    let orphan = repo.git(&["commit-tree", "-m", "root", "feature^{tree}"]);
+    review(&paddock, &repo, &["--ref", orphan.trim()]).exits(125).says("share no history");
+
+    repo.git(&["merge", "--quiet", "--no-edit", "feature"]);
+    review(&paddock, &repo, &["--ref", "feature"]).exits(125).says("has been merged");
+}
+
+#[test]
+fn every_form_of_the_result_names_the_repository_and_the_commits_and_no_credential() {
+    let paddock = reviewer();
+    let repo = forge("main");
+    repo.git(&["remote", "add", "origin", "https://me:canary@forge.example/team/app.git?token=canary"]);
+    let url = "https://forge.example/team/app.git";
+    let [commit, base, merge_base] = ["feature", "main", "feature~2"].map(|name| id(&repo, name));
+
+    let saving = ["--ref", "feature", "--save", "r.md", "--save", "r.sarif", "--save", "r.json"];
+    let text = review(&paddock, &repo, &saving).exits(0).stderr;
+    let read = |name| fs::read_to_string(paddock.home.path().join(name)).unwrap();
+    let result: Value = read("r.json").parse().unwrap();
+    let again = paddock.run(&["issue", "review", &result["issue_id"].text(), "--format", "sarif"]).exits(0);
+    for form in [text, read("r.md"), read("r.json"), read("r.sarif"), again.stdout.clone()] {
+        assert!([url, &commit, &base, &merge_base].iter().all(|part| form.contains(part)), "{form}");
+        assert!(!form.contains("canary"), "{form}");
+    }
+    let named = json!([{"repositoryUri": url, "revisionId": commit, "properties": {"base": base, "mergeBase": merge_base}}]);
+    assert_eq!(again.json()["runs"][0]["versionControlProvenance"], named);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_runners_mirror_follows_its_remotes_default_branch() {
+    let world = World::new().await;
+    let forge = forge("stable");
+    let _runner = Runner::start(&world.cli, &["--repo", &format!("file://{}", forge.arg())]);
+    let agent = world.declare("agents", json!({"name": "reviewer", "command": ["sh", "-c", APPROVE]})).await;
+    let merge_base_of_feature = async || {
+        let issue = world.issue(json!({"assignee_agent_id": agent, "workspace": {"ref": "feature"}})).await;
+        eventually("it is reviewed", async || {
+            let mut record = world.admin.ok("GetReview", json!({"issue_id": issue})).await;
+            Some(record["result"]["provenance"]["merge_base"].take()).filter(Value::is_string)
+        })
+        .await
+    };
+    assert_eq!(merge_base_of_feature().await, id(&forge, "feature~2"));
+
+    forge.git(&["checkout", "--quiet", "-b", "next", "feature~1"]);
+    assert_eq!(merge_base_of_feature().await, id(&forge, "feature~1"));
+}

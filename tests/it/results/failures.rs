@@ -1,0 +1,116 @@
+//! What fails after the agent has ended costs a warning, and nothing of the result.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    process::{Child, Stdio},
+};
+
+use serde_json::Value;
+
+use crate::{
+    review::with_agent,
+    rig::{Output, PADDOCK, Repo, Text, World},
+};
+
+/// Reviews on a small disk, which is filled once the agent has given its verdict.
+fn review_until_the_disk_is_full(options: &str) -> (Value, String) {
+    let mut paddock = with_agent(
+        r#"echo '{"verdict": "reject", "findings": [{"severity": "high", "text": "kept"}]}' | paddock issue report
+        seq 300000 > README.md; echo has-reported >&2
+        until paddock issue comment "$PADDOCK_ISSUE_ID" "$(seq 9000)" 2>&1 | grep -q 'disk is full'; do sleep 0.1; done"#,
+    );
+    let temporary = paddock.home.path().join("tmp");
+    fs::create_dir(&temporary).unwrap();
+    paddock.set("PATH", std::env::var("PATH").unwrap()).set("TMPDIR", temporary.display());
+    let script = format!(
+        r#"mkdir data && mount -t tmpfs -o size=32m none data && : > said
+        (until grep -q 'has-reported\|paddock: [rf]' said; do sleep 0.05; done; cat /dev/zero > data/filler) &
+        code=0; PATH=$HOME/.local/bin:$PATH "$0" review --agent codex --repo "$1" --json --lease 15s {options} 2>>said || code=$?
+        echo has-reported >> said; wait; cat said >&2; exit $code"#
+    );
+    let repo = Repo::with_pull_request();
+    // Root in a namespace of one user would have nobody to step down to in the sandbox.
+    let as_user =
+        if rustix::process::geteuid().is_root() { &[][..] } else { &["--map-current-user", "--keep-caps"] };
+    let mut command = paddock.program("unshare");
+    command.args(as_user).args(["--mount", "sh", "-ec", &script, PADDOCK, repo.arg()]);
+    let result = Output::from(command.output().unwrap()).exits(0).json();
+    let patch = fs::read_to_string(paddock.home.path().join(result["patch"].text())).unwrap();
+    (result, patch)
+}
+
+fn assert_whole(result: &Value, patch: &str) {
+    assert!(patch.ends_with("+299999\n+300000\n"));
+    assert_eq!([&result["stop_reason"], &result["verdict"]], ["completed", "reject"], "{result}");
+    assert_eq!(result["review"]["findings"][0]["text"], "kept");
+    assert!(result["run_id"].is_string() && result["commit"].is_string(), "{result}");
+    assert!(result["warnings"].to_string().contains("could not be recorded"), "{result}");
+}
+
+#[test]
+fn a_full_data_directory_loses_no_patch_for_another_disk_and_no_verdict() {
+    let (result, patch) = review_until_the_disk_is_full("--patch out.patch");
+    assert_whole(&result, &patch);
+    assert_eq!(result["patch"], "out.patch");
+}
+
+#[test]
+fn a_patch_that_does_not_fit_in_the_data_directory_goes_to_the_temporary_one() {
+    let (result, patch) = review_until_the_disk_is_full("");
+    assert_whole(&result, &patch);
+    assert!(result["patch"].text().contains("/tmp/paddock-"), "{result}");
+}
+
+/// An agent that has approved and changed a file, and that exits when its input is closed.
+fn approved(world: &World, repo: &Repo, options: &[&str]) -> Child {
+    let script =
+        "paddock issue done $PADDOCK_ISSUE_ID --verdict approve >/dev/null; echo x > new; echo ready; cat";
+    let arguments =
+        [&["run", "--json", "--repo", repo.arg()], options, &["--", "sh", "-ec", script]].concat();
+    let mut child = world.cli.command(&arguments).stdin(Stdio::piped()).spawn().unwrap();
+    assert!(BufReader::new(child.stderr.as_mut().unwrap()).lines().any(|line| line.unwrap() == "ready"));
+    child
+}
+
+fn kill(world: &mut World, role: &str) {
+    let index = world.processes.iter().position(|process| process.role == role).unwrap();
+    world.kill(index);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_secrets_service_that_is_away_at_clean_up_fails_no_run() {
+    let mut world = World::new().await;
+    let repo = Repo::with_pull_request();
+    world.secret("db", "value").await;
+    let child = approved(&world, &repo, &["--secret", "DB=db"]);
+    kill(&mut world, "secrets");
+    let result = Output::from(child.wait_with_output().unwrap()).exits(0).json();
+    assert_eq!([&result["status"], &result["verdict"]], ["succeeded", "approve"]);
+    assert!(result["warnings"][0].text().contains("paddock binding list"), "{result}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn with_the_runs_service_gone_the_patch_and_the_id_stay_and_nothing_passes_for_approved() {
+    let mut world = World::new().await;
+    let repo = Repo::with_pull_request();
+    let child = approved(&world, &repo, &["--lease", "6s"]);
+    kill(&mut world, "runs");
+    let result = Output::from(child.wait_with_output().unwrap()).exits(125).json();
+    assert_eq!(result["stop_reason"], "process_lost");
+    assert!(result["run_id"].is_string(), "{result}");
+    repo.git(&["apply", &result["patch"].text()]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_patch_that_cannot_go_where_it_was_asked_fails_the_command_and_is_kept() {
+    let world = World::new().await;
+    let repo = Repo::with_pull_request();
+    let folder = world.cli.home.path().join("out");
+    fs::create_dir(&folder).unwrap();
+    let child = approved(&world, &repo, &["--patch", "out/a.patch"]);
+    fs::remove_dir(folder).unwrap();
+    let result = Output::from(child.wait_with_output().unwrap()).exits(125).json();
+    assert_eq!([&result["status"], &result["verdict"]], ["succeeded", "approve"]);
+    repo.git(&["apply", &result["patch"].text()]);
+}

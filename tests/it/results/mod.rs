@@ -1,0 +1,7 @@
+//! No result is wrong or lost: the right change is reviewed, and all that came of it is told and kept.
+
+mod change;
+mod failures;
+mod patch;
+mod records;
+mod suspension;
