@@ -4,7 +4,7 @@ use anyhow::Result;
 use paddock_api::{
     Channel, Room, Time, all,
     common::{AuditQuery, AuditRecord},
-    json,
+    field, json,
     runs::*,
 };
 use paddock_text::inert_line;
@@ -136,6 +136,11 @@ impl Story {
         self.later.as_ref().map_or(Ok(()), |later| row("retried", &format!("as run {}", later.id)))?;
         if run.verdict() != Verdict::Unspecified {
             row("verdict", &run.verdict().to_string())?;
+        }
+        // The log has only the first refusals of each kind.
+        for Refusal { action, reason, count } in &run.refusals {
+            let action = field::given(action).unwrap_or("an unknown method");
+            row("refused", &format!("{action} ({reason}) ×{count} in all"))?;
         }
         if let Some(account) = &self.account {
             row(

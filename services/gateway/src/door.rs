@@ -1,11 +1,14 @@
 //! One run's door.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use http_body_util::{BodyExt, Full, Limited};
-use paddock_api::{CALLER_HEADER, Channel, Error, HttpRequest, HttpResponse, MAX_REQUEST, Method, Result};
+use paddock_api::{
+    CALLER_HEADER, Channel, Error, HttpRequest, HttpResponse, MAX_REQUEST, Method, Result, gate,
+    runs::RecordRefusalRequest,
+};
 use paddock_text::Secrets;
-use paddock_trust::{Action, RUNTIME_MANAGE, Reason, table::TakeStep};
+use paddock_trust::{Action, Class, RUNTIME_MANAGE, Reason, table::TakeStep};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::{Notify, Semaphore};
 use tonic::{Status, body::Body};
@@ -29,6 +32,8 @@ pub struct Door {
     /// Calls through the door belong to the run's trace, whatever the agent says.
     pub(crate) span: Span,
     pub refusals: Refusals,
+    /// The gateway's, for recording refusals. No call of the agent's goes out with it.
+    credential: OnceLock<SecretString>,
     turns: Semaphore,
     state: Mutex<State>,
     pub(crate) news: Notify,
@@ -52,6 +57,7 @@ impl Door {
             turns: Semaphore::new(MAX_CONCURRENT_CALLS),
             state: Mutex::new(State { token, calls: 0, bytes: 0, has_used_gate: false }),
             refusals: Refusals::default(),
+            credential: OnceLock::new(),
             news: Notify::new(),
         })
     }
@@ -69,6 +75,9 @@ impl Door {
                     )
                     .await;
                 door.observe(method, outcome.as_ref().err());
+                if let Err(error) = &outcome {
+                    door.audit(gate::API, error).await;
+                }
                 outcome
             }
             .instrument(span)
@@ -97,6 +106,40 @@ impl Door {
     /// Counts something that the gateway does for the run against the run's limit on calls.
     pub(crate) fn count_call(&self) -> Result<()> {
         self.charge(0).map(drop)
+    }
+
+    pub(crate) fn audit_with(&self, credential: SecretString) {
+        self.credential.get_or_init(|| credential);
+    }
+
+    /// Puts `error` in the run's audit log, if it is a refusal of the gateway's own.
+    pub(crate) async fn audit(&self, action: &'static str, error: &Error) {
+        // A service names the action that it refused, and has recorded that itself.
+        let is_recorded = error.action.is_some();
+        let is_fault = error.reason.retryable()
+            || matches!(error.reason.class(), Class::Internal | Class::Unauthenticated);
+        if !is_recorded && !is_fault {
+            self.record(action, error.reason).await;
+        }
+    }
+
+    async fn record(&self, action: &'static str, reason: Reason) {
+        let Some(credential) = self.credential.get() else { return };
+        if !self.refusals.take_record(action, reason) {
+            return;
+        }
+        let api = self.as_run().via(credential);
+        let request = RecordRefusalRequest { action: action.into(), reason: reason.to_string() };
+        let recording = async move {
+            let recorded = gate::patiently(|| async { api.steps().record_refusal(request.clone()).await });
+            if let Err(error) = recorded.await
+                && error.reason != Reason::RunEnded
+            {
+                tracing::warn!(%error, "a refusal could not be put in the audit log");
+            }
+        };
+        // In a task of its own, so that hanging up does not keep it out of the log.
+        let _ = tokio::spawn(recording.in_current_span()).await;
     }
 
     pub(crate) fn has_used_gate(&self) -> bool {
@@ -133,7 +176,11 @@ impl Door {
             Some(Some(presented)) if presented == self.handed_out.expose_secret().as_bytes() => {
                 self.api.as_caller(&token)
             }
-            Some(_) => self.api.as_caller(&"not-this-run".into()),
+            Some(_) => {
+                // The service cannot tell whose call this is, so its own record names no run.
+                self.record(gate::API, Reason::CredentialInvalid).await;
+                self.api.as_caller(&"not-this-run".into())
+            }
             None => self.api.clone(),
         };
 

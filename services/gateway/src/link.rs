@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use paddock_api::{Channel, Error, gate, runs::RecordRefusalRequest};
+use paddock_api::{Channel, Error, gate};
 use paddock_mcp::{RefusalLog, RunAccess, Server, Servers};
-use paddock_trust::{Class, Reason};
+use paddock_trust::Reason;
 use secrecy::SecretString;
 use tracing::Instrument;
 
@@ -20,6 +20,9 @@ pub struct Link {
 impl Link {
     /// Without the gateway's `credential`, the services take these calls for the agent's own.
     pub fn new(door: Arc<Door>, credential: Option<SecretString>) -> Self {
+        if let Some(credential) = &credential {
+            door.audit_with(credential.clone());
+        }
         Self { door, credential }
     }
 
@@ -67,25 +70,7 @@ impl Link {
             return;
         }
         self.door.refusals.add(action, error.reason, Some(&error.message));
-
-        // A service names the action that it refused, and has recorded that itself.
-        let is_recorded = error.action.is_some();
-        let is_fault = error.reason.retryable()
-            || matches!(error.reason.class(), Class::Internal | Class::Unauthenticated);
-        if is_recorded
-            || is_fault
-            || self.credential.is_none()
-            || !self.door.refusals.take_record(action, error.reason)
-        {
-            return;
-        }
-        let request = RecordRefusalRequest { action: action.into(), reason: error.reason.to_string() };
-        let recorded = gate::patiently(|| async { self.api().steps().record_refusal(request.clone()).await });
-        if let Err(error) = recorded.await
-            && error.reason != Reason::RunEnded
-        {
-            tracing::warn!(%error, "a refusal could not be put in the audit log");
-        }
+        self.door.audit(action, error).await;
     }
 }
 

@@ -18,8 +18,10 @@ pub const WRITE_TOOL: &str = "brokered_write";
 pub const BODY_DIGEST: &str = "body_sha256";
 /// The action of a refused MCP message.
 pub const MCP: &str = "mcp";
+/// The action of a call that never reached the API.
+pub const API: &str = "api";
 /// The kinds of request that the gateway refuses by itself.
-pub const GATEWAY_ACTIONS: [&str; 4] = [EGRESS, MODEL_TOOL, WRITE_TOOL, MCP];
+pub const GATEWAY_ACTIONS: [&str; 5] = [EGRESS, MODEL_TOOL, WRITE_TOOL, MCP, API];
 /// How much of a step's result is kept for a replay.
 pub const KEPT_RESULT: usize = 64 << 10;
 

@@ -193,6 +193,9 @@ async fn a_message_that_is_too_large_to_hold_is_answered_and_the_session_goes_on
     assert!(stage.call("host__send", dense).await.contains("`message` is past its limit"));
     let long = json!({"text": "x".repeat(5 << 20)});
     assert!(stage.call("host__send", long).await.contains("`message` is past its limit"));
+    assert!(
+        stage.call("host__send", json!({"answer": "densely"})).await.contains("may or may not have happened")
+    );
 
     // More than can be under way at once, so each must give its share back, answered or cancelled.
     for id in 100..200 {

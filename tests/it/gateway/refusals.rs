@@ -1,10 +1,12 @@
 //! What the gateway refuses is in the record at once, with no payload.
 
-use paddock_api::Room;
+use paddock_api::{Room, policy::Launch};
+use paddock_gateway::{Door, Proxy};
+use paddock_trust::Reason;
 use serde_json::json;
 
 use super::{Gateway, client, refusal, route};
-use crate::rig::{Answer, Provider, Text};
+use crate::rig::{Answer, Client, Provider, Text};
 
 /// The action and the reason of each of the run's refusals in the audit log of the runs service.
 pub async fn recorded(gateway: &Gateway) -> Vec<String> {
@@ -35,4 +37,26 @@ async fn a_refusal_is_audited_and_explained_while_the_run_lives_and_no_flood_hid
     let stored = format!("{story}{:?}", gateway.world.audit(Room::Runs).await);
     assert!(!stored.contains("canary"), "{stored}");
     gateway.world.cli.run(&["audit", "verify"]).exits(0);
+}
+
+#[tokio::test]
+async fn a_call_that_the_door_turns_away_is_audited_as_the_runs() {
+    let gateway = Gateway::start(&[], json!({}), Default::default()).await;
+    let Gateway { world, run, .. } = &gateway;
+    let door = Door::new(world.bare.0.clone(), run.token.as_str().into(), Default::default());
+    let credential = Some(world.token("gateway").into());
+    let launch = Launch::default();
+    Proxy::new(door.clone(), credential, (&run.issue, &launch), Default::default()).await.unwrap();
+
+    // Even with the gateway's credential, the agent is not the gateway.
+    let agent = Client(door.as_agent()).via(&world.token("gateway"));
+    let forged = json!({"action": "mcp", "reason": "not_found"});
+    assert_eq!(agent.fails("RecordRefusal", forged).await, Reason::MethodNotDeclared);
+    agent.ok("BeginStep", json!({"step": {"tool": "think"}})).await;
+    assert_eq!(gateway.steps().await[0]["executor"], "EXECUTOR_AGENT");
+
+    let with_stolen_key = Client(door.channel()).as_caller(&world.token("admin"));
+    assert_eq!(with_stolen_key.fails("GetCaller", json!({})).await, Reason::CredentialInvalid);
+    let expected = ["api method_not_declared", "step.take tool_class_not_allowed", "api credential_invalid"];
+    assert_eq!(recorded(&gateway).await, expected);
 }

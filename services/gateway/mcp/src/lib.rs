@@ -7,6 +7,7 @@ mod actions;
 mod config;
 mod governed;
 mod line;
+mod output;
 mod servers;
 mod transport;
 

@@ -1,4 +1,4 @@
-//! One line from a client, of any length, in bounded memory.
+//! One message's line, of any length, in bounded memory.
 
 use std::fmt;
 
@@ -42,7 +42,7 @@ impl Line {
         !self.tail.is_empty()
     }
 
-    /// The id of a request that cannot be parsed whole, so that its sender can be told.
+    /// The id of a message that cannot be parsed whole, so that whoever waits on it can be told.
     pub fn id(&self) -> Option<RequestId> {
         let mut id = None;
         // What follows the id does not matter.

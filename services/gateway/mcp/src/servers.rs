@@ -10,7 +10,7 @@ use rmcp::{
     model::{ProtocolVersion, Tool},
     service::{ClientLifecycleMode, ClientServiceExt, RunningService},
     transport::{
-        StreamableHttpClientTransport, TokioChildProcess,
+        StreamableHttpClientTransport, TokioChildProcess, child_process::process_wrap::tokio::CommandWrap,
         streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
@@ -18,7 +18,10 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::{io::AsyncReadExt, process::ChildStderr};
 
-use crate::config::{Config, Transport};
+use crate::{
+    config::{Config, Transport},
+    output::BoundedOutput,
+};
 
 /// Long enough for a package runner to fetch its server.
 const START_WITHIN: Duration = Duration::from_secs(120);
@@ -105,6 +108,8 @@ async fn connect(transport: Transport, directory: &Path) -> Result<RunningServic
             let mut command = tokio::process::Command::new(program);
             let inherited = INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
             command.args(args).env_clear().envs(inherited).envs(env).current_dir(directory);
+            let mut command = CommandWrap::from(command);
+            command.wrap(BoundedOutput);
             let (process, log) = TokioChildProcess::builder(command).stderr(Stdio::piped()).spawn()?;
             let log = tokio::spawn(first_words(log.context("it has no standard error")?));
             match ().serve_with_lifecycle(process, lifecycle).await {
