@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{
     measure::Report,
-    rig::{Shape, Text, World},
+    rig::{Browser, Shape, Text, World},
 };
 
 const RUNS: usize = 100_000;
@@ -47,8 +47,7 @@ pub async fn run(report: &mut Report) {
     }
     let artifact = world.admin.ok("ListArtifacts", json!({})).await["artifacts"][0]["id"].text();
 
-    let (url, client) = (&world.processes[0].console, reqwest::Client::builder().no_proxy().build().unwrap());
-    let cookie = format!("paddock-session{}={}", url.rsplit(':').next().unwrap(), world.token("admin"));
+    let browser = Browser::sign_in(&world.processes[0].console, &world.admin).await;
     let (agent, issue) = &places[4];
     let pages = [
         ("inbox", "/".into()),
@@ -71,15 +70,7 @@ pub async fn run(report: &mut Report) {
         let mut times = Vec::new();
         for _ in 0..30 {
             let began = std::time::Instant::now();
-            let page = client
-                .get(format!("{url}{path}"))
-                .header("cookie", &cookie)
-                .send()
-                .await
-                .unwrap()
-                .error_for_status()
-                .unwrap();
-            assert!(page.text().await.unwrap().contains("Sign out"), "{path}");
+            assert!(browser.page(&path).await.contains("Sign out"), "{path}");
             times.push(began.elapsed());
         }
         report.timed(&format!("page {name}"), || times);

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { afterEach, test } from "node:test";
-import { Paddock, ask, press, quote, says } from "./rig.js";
+import { Paddock, ask, press, quote, says, sessionPath } from "./rig.js";
 import { cards } from "./scene.js";
 
 const paddock = await Paddock.start();
@@ -119,7 +119,7 @@ test("a viewer has no buttons, and is refused without them", async () => {
   assert.equal(await card.getByRole("button").count(), 0);
   const [{ id, target_digest: digest, creator }] = paddock.json(["card", "list"]);
   for (const [path, form] of [[`/cards/${id}`, { do: "yes", digest }], [`/runs/${creator.id}`, { do: "cancel" }], ["/spend", { do: "pause", level: "company" }]]) {
-    const refused = await viewer.request.post(path, { form, headers: { origin: paddock.url } });
+    const refused = await viewer.request.post((await sessionPath(viewer)) + path, { form, headers: { origin: paddock.url } });
     assert.deepEqual([refused.status(), (await refused.text()).includes("role_too_low")], [403, true]);
   }
   await page.goto("/");

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { request } from "node:http";
 import { test } from "node:test";
-import { Paddock, listen, says } from "./rig.js";
+import { Paddock, listen, says, sessionPath } from "./rig.js";
 import { fill } from "./scene.js";
 
 const paddock = await Paddock.start();
@@ -35,14 +35,15 @@ test("markup in every field that an agent writes stays text", async () => {
 test("another site can neither answer a card nor frame one", async () => {
   const page = await paddock.signIn();
   const [{ id, target_digest: digest }] = paddock.json(["card", "list"]);
-  // It differs only by its port, so the browser does send the cookie.
+  // It differs only by its port, so with the session's path the browser does send the cookie.
+  const card = `${await sessionPath(page)}/cards/${id}`;
   const visit = (html) => page.goto(`${elsewhere}/?page=${encodeURIComponent(html)}`);
-  await visit(`<form method=post action="${paddock.url}/cards/${id}"><input name=digest value=${digest}><button name=do value=yes>Win</button></form>`);
+  await visit(`<form method=post action="${paddock.url}${card}"><input name=digest value=${digest}><button name=do value=yes>Win</button></form>`);
   await page.getByRole("button").click();
   await says(page, "nothing was done");
-  assert.equal((await page.request.post(`/cards/${id}`, { form: { do: "yes", digest } })).status(), 403);
+  assert.equal((await page.request.post(card, { form: { do: "yes", digest } })).status(), 403);
   assert.equal(paddock.json(["card", "show", id]).state, "pending");
-  await visit(`<iframe src="${paddock.url}/cards/${id}"></iframe>`);
+  await visit(`<iframe src="${paddock.url}${card}"></iframe>`);
   assert.equal(await page.frameLocator("iframe").locator(".card").count(), 0);
 });
 

@@ -133,3 +133,6 @@ export async function press(within, name) {
 export async function says(within, text) {
   await (within.page ? within : within.locator("body")).filter({ hasText: text }).waitFor();
 }
+
+/** The secret path below which a signed-in page's session is. */
+export const sessionPath = (page) => page.locator("html").getAttribute("data-session-path");

@@ -37,11 +37,12 @@ test("a link signs in once, and signing out kills the session", async () => {
   await says(first, "Nothing is waiting");
   await second.goto(link);
   await says(second.getByRole("alert"), "has been used");
-  await second.context().addCookies(await first.context().cookies());
-  await second.goto("/");
-  await says(second, "Nothing is waiting");
+  const tab = await first.context().newPage();
+  await tab.goto(link);
+  await says(tab, "Nothing is waiting");
   await press(first, "Sign out");
-  await second.getByRole("heading", { name: "Sign in" }).waitFor();
+  await tab.getByRole("heading", { name: "Sign in" }).waitFor();
+  assert.deepEqual(await first.context().cookies(), []);
 });
 
 test("`paddock console` needs no server", async () => {

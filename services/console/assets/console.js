@@ -6,6 +6,9 @@ const SETTLE_MS = 600;
 /** What no event announces is looked for this often. */
 const IDLE_SECONDS = 30;
 
+/** What `session.js` has found to be the session's path. */
+const SESSION_PATH = document.documentElement.dataset.sessionPath ?? "";
+
 /** @type {(selector: string, within?: ParentNode) => HTMLElement[]} */
 const all = (selector, within = document) => [...within.querySelectorAll(selector)].filter((one) => one instanceof HTMLElement);
 
@@ -49,7 +52,7 @@ function keep(old, fresh) {
   for (const card of all(".card:not(.gone)", old).filter((card) => !cards.some(({ id }) => id === card.id))) {
     card.classList.add("gone");
     card.querySelector("fieldset")?.setAttribute("disabled", "");
-    card.querySelector("header > :last-child")?.replaceWith(Object.assign(document.createElement("a"), { href: `/cards/${card.id.slice(5)}`, textContent: "It is no longer waiting" }));
+    card.querySelector("header > :last-child")?.replaceWith(Object.assign(document.createElement("a"), { href: `${SESSION_PATH}/cards/${card.id.slice(5)}`, textContent: "It is no longer waiting" }));
   }
   for (const card of cards.filter(({ id }) => !document.getElementById(id))) {
     settle(card);
@@ -78,7 +81,7 @@ async function refresh() {
   isStale = isBusy;
   if (isBusy) return;
   isBusy = true;
-  const response = await fetch(location.href).catch(() => null);
+  const response = await fetch(SESSION_PATH + location.pathname.replace(SESSION_PATH, "") + location.search).catch(() => null);
   if (response?.redirected) return location.reload();
   const html = response?.ok ? await response.text().catch(() => "") : "";
   all("#offline").forEach((note) => (note.hidden = html !== ""));
@@ -152,6 +155,7 @@ function signIn() {
   if (!(code instanceof HTMLInputElement) || !location.hash.startsWith("#pdk_")) return;
   code.value = location.hash.slice(1);
   history.replaceState(null, "", location.pathname);
+  code.form?.setAttribute("action", `${SESSION_PATH}/sign-in`);
   code.form?.submit();
 }
 

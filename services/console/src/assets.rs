@@ -1,4 +1,4 @@
-//! The style sheet, the script and the icon. They are in the binary, and their addresses change when they do.
+//! The style sheet, the scripts and the icon. They are in the binary, and their addresses change when they do.
 
 use std::sync::LazyLock;
 
@@ -8,9 +8,10 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-const FILES: [(&str, &str, &str); 3] = [
+const FILES: [(&str, &str, &str); 4] = [
     ("console.css", "text/css; charset=utf-8", include_str!("../assets/console.css")),
     ("console.js", "text/javascript; charset=utf-8", include_str!("../assets/console.js")),
+    ("session.js", "text/javascript; charset=utf-8", include_str!("../assets/session.js")),
     ("icon.svg", "image/svg+xml", include_str!("../assets/icon.svg")),
 ];
 

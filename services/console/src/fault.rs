@@ -48,7 +48,14 @@ impl Fault {
 impl IntoResponse for Fault {
     fn into_response(self) -> Response {
         let title = if self.status() == StatusCode::NOT_FOUND { "Not found" } else { "That did not work" };
-        (self.status(), frame::alone(title, html! { (self.note()) p { a href="/" { "Back to the inbox" } } }))
+        (
+            self.status(),
+            frame::alone(
+                title,
+                frame::Role::Other,
+                html! { (self.note()) p { a href="/" { "Back to the inbox" } } },
+            ),
+        )
             .into_response()
     }
 }

@@ -19,15 +19,28 @@ const SECTIONS: [(&str, &str); 8] = [
     ("/audit", "Audit log"),
 ];
 
-fn document(title: &str, body: Markup) -> Response {
+/// What a page is to `session.js`.
+pub enum Role<'a> {
+    /// It shows that the session at its address is live.
+    SignedIn,
+    /// A browser that has a session goes on to `next`.
+    SignIn {
+        next: &'a str,
+    },
+    Other,
+}
+
+fn document(title: &str, role: Role<'_>, body: Markup) -> Response {
+    let next = if let Role::SignIn { next } = role { Some(next) } else { None };
     let page = html! {
         (DOCTYPE)
-        html lang="en" {
+        html lang="en" data-signed-in[matches!(role, Role::SignedIn)] data-next=[next] {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta name="color-scheme" content="light dark";
                 title { (title) " · Paddock" }
+                script src=(assets::url("session.js")) {}
                 link rel="icon" href=(assets::url("icon.svg"));
                 link rel="stylesheet" href=(assets::url("console.css"));
                 script type="module" src=(assets::url("console.js")) {}
@@ -43,8 +56,8 @@ fn brand() -> Markup {
 }
 
 /// For someone who is not signed in.
-pub fn alone(title: &str, content: Markup) -> Response {
-    document(title, html! { main.alone { (brand()) h1 { (title) } (content) } })
+pub fn alone(title: &str, role: Role<'_>, content: Markup) -> Response {
+    document(title, role, html! { main.alone { (brand()) h1 { (title) } (content) } })
 }
 
 impl Visit {
@@ -75,6 +88,10 @@ impl Visit {
                 (content)
             }
         };
-        document(&if self.waiting > 0 { format!("({count}) {title}") } else { title.into() }, body)
+        document(
+            &if self.waiting > 0 { format!("({count}) {title}") } else { title.into() },
+            Role::SignedIn,
+            body,
+        )
     }
 }

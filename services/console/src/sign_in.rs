@@ -1,77 +1,63 @@
-//! Signing in and out. The cookie holds the session's token, and policy says whether that is good.
+//! Signing in and out. [`crate::session`] has how a browser keeps its session.
 
 use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use axum::{
-    Form,
+    Extension, Form,
     extract::{Query, State},
-    http::{HeaderMap, header},
+    http::HeaderMap,
     response::{AppendHeaders, IntoResponse, Redirect, Response},
 };
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use cookie::{Cookie, SameSite, time::Duration};
+use cookie::{Cookie, time::Duration};
 use maud::html;
 use paddock_api::{
     Error, Time,
     policy::{sign_in_request::Proof, *},
 };
 use paddock_trust::Reason;
-use secrecy::SecretString;
 
 use crate::{
-    Site,
+    Site, cookies,
     fault::{Fault, Page},
     fields::Fields,
-    frame,
+    frame::{self, Role},
     parts::{heading, prose},
+    session::Session,
     visit::Visit,
 };
 
-const SESSION: &str = "paddock-session";
 /// What a sign-in at the provider began with.
 const FLOW: &str = "paddock-flow";
 const FLOW_LASTS: Duration = Duration::minutes(10);
 
 impl Site {
-    fn is_secure(&self) -> bool {
-        self.url.starts_with("https:")
+    /// The prefix keeps a sibling host from setting it.
+    fn flow_cookie_name(&self) -> String {
+        self.cookie_name("__Host-", FLOW)
     }
 
-    /// The prefix keeps a sibling host from setting it. The port keeps two consoles on one host apart.
-    fn cookie_name(&self, name: &str) -> String {
-        let port = self.url.rsplit(':').next().filter(|port| port.parse::<u16>().is_ok()).unwrap_or_default();
-        format!("{}{name}{port}", if self.is_secure() { "__Host-" } else { "" })
-    }
-
-    fn cookie(&self, headers: &HeaderMap, name: &str) -> Option<String> {
-        let (name, sent) = (self.cookie_name(name), headers.get_all(header::COOKIE));
-        let mut all =
-            sent.iter().filter_map(|line| line.to_str().ok()).flat_map(Cookie::split_parse).flatten();
-        all.find(|cookie| cookie.name() == name).map(|cookie| cookie.value().into())
-    }
-
-    fn set(&self, name: &str, value: &str, lasts: Duration) -> (header::HeaderName, String) {
-        let cookie =
-            Cookie::build((self.cookie_name(name), value)).path("/").http_only(true).same_site(SameSite::Lax);
-        (header::SET_COOKIE, cookie.secure(self.is_secure()).max_age(lasts).to_string())
+    fn flow_cookie(&self, value: String, lasts: Duration) -> Cookie<'static> {
+        self.cookie(self.flow_cookie_name(), value, "/".into(), lasts)
     }
 
     async fn admit(&self, proof: Proof, next: &str) -> Page {
-        let session = self.api.sessions().sign_in(SignInRequest { proof: Some(proof) }).await?.into_inner();
+        let signed_in = self.api.sessions().sign_in(SignInRequest { proof: Some(proof) }).await?.into_inner();
         let lasts =
-            Time::from(session.key.and_then(|key| key.expire_time).unwrap_or_default()).since(Time::now());
-        let cookies = [
-            self.set(SESSION, &session.token, lasts.try_into().unwrap_or_default()),
-            self.set(FLOW, "", Duration::ZERO),
-        ];
-        Ok((AppendHeaders(cookies), Redirect::to(own_page(next))).into_response())
+            Time::from(signed_in.key.and_then(|key| key.expire_time).unwrap_or_default()).since(Time::now());
+        let session = self.new_session(&signed_in.token, lasts.try_into().unwrap_or_default())?;
+        let cookies = [session.cookie, self.flow_cookie(String::new(), Duration::ZERO)].map(cookies::set);
+        Ok((AppendHeaders(cookies), Redirect::to(&format!("{}{}", session.path, own_page(next))))
+            .into_response())
     }
 
     async fn form(&self, next: &str, fault: Option<Fault>) -> Response {
         let described = self.api.sessions().describe_sign_in(DescribeSignInRequest {}).await;
         let has_provider =
             described.as_ref().is_ok_and(|reply| !reply.get_ref().authorization_url.is_empty());
+        // With a fault to show, the browser is not sent on to a session that it has.
+        let role = if fault.is_some() { Role::Other } else { Role::SignIn { next: own_page(next) } };
         let fault = fault.or(described.err().map(Fault::from));
         let content = html! {
             @if let Some(fault) = &fault { (fault.note()) }
@@ -83,7 +69,7 @@ impl Site {
                 button.primary[!has_provider] { "Continue" }
             }
         };
-        (fault.map(|fault| fault.status()).unwrap_or_default(), frame::alone("Sign in", content))
+        (fault.map(|fault| fault.status()).unwrap_or_default(), frame::alone("Sign in", role, content))
             .into_response()
     }
 
@@ -93,10 +79,6 @@ impl Site {
             Err(fault) => self.form(next, Some(fault)).await,
         }
     }
-}
-
-pub fn session(site: &Site, headers: &HeaderMap) -> Option<SecretString> {
-    site.cookie(headers, SESSION).map(Into::into)
 }
 
 /// Signing in never leads to another site.
@@ -111,13 +93,13 @@ pub async fn show(State(site): State<Arc<Site>>, Query(query): Query<Fields>) ->
 
 pub async fn with_code(
     State(site): State<Arc<Site>>,
-    headers: HeaderMap,
+    Extension(session): Extension<Session>,
     Form(form): Form<Fields>,
 ) -> Response {
     let (code, next) = (form.get("code").rsplit('#').next().unwrap_or_default().into(), form.get("next"));
     let admitted = site.admit(Proof::Code(code), &next).await;
     // The link that signed this browser in has been opened again.
-    if let Some(token) = session(&site, &headers).filter(|_| admitted.is_err())
+    if let Some(token) = session.token.filter(|_| admitted.is_err())
         && site.api.as_caller(&token).policy().get_caller(GetCallerRequest {}).await.is_ok()
     {
         return Redirect::to(own_page(&next)).into_response();
@@ -134,11 +116,11 @@ pub async fn start(State(site): State<Arc<Site>>, Query(query): Query<Fields>) -
     let (state, nonce, verifier) = (random()?, random()?, random()?);
     let challenge = URL_SAFE_NO_PAD.encode(digest(&SHA256, verifier.as_bytes()));
     let flow =
-        site.set(FLOW, &format!("{state}~{nonce}~{verifier}~{}", own_page(&query.get("next"))), FLOW_LASTS);
+        site.flow_cookie(format!("{state}~{nonce}~{verifier}~{}", own_page(&query.get("next"))), FLOW_LASTS);
     let to = format!(
         "{provider}&state={state}&nonce={nonce}&code_challenge={challenge}&code_challenge_method=S256"
     );
-    Ok(([flow], Redirect::to(&to)).into_response())
+    Ok(([cookies::set(flow)], Redirect::to(&to)).into_response())
 }
 
 pub async fn callback(
@@ -146,7 +128,7 @@ pub async fn callback(
     headers: HeaderMap,
     Query(query): Query<Fields>,
 ) -> Response {
-    let flow = site.cookie(&headers, FLOW).unwrap_or_default();
+    let flow = cookies::sent(&headers, &site.flow_cookie_name()).into_iter().next().unwrap_or_default();
     let refused = |why| Some(Fault(Error::new(Reason::SignInRefused, why).next("try again")));
     match flow.split('~').collect::<Vec<_>>()[..] {
         [state, .., next] if state == query.get("state") && query.get("code").is_empty() => {
@@ -161,11 +143,11 @@ pub async fn callback(
     }
 }
 
-pub async fn out(State(site): State<Arc<Site>>, headers: HeaderMap) -> Page {
-    let api = site.api.as_caller(&session(&site, &headers).unwrap_or_default());
+pub async fn out(State(site): State<Arc<Site>>, Extension(session): Extension<Session>) -> Page {
+    let api = site.api.as_caller(&session.token.clone().unwrap_or_default());
     match api.sessions().sign_out(SignOutRequest {}).await.map_err(Error::from) {
         Err(error) if !error.is_refusal() => Err(error.into()),
-        _ => Ok(([site.set(SESSION, "", Duration::ZERO)], Redirect::to("/sign-in")).into_response()),
+        _ => Ok(([cookies::set(site.forget(&session))], Redirect::to("/sign-in")).into_response()),
     }
 }
 

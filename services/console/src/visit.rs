@@ -14,7 +14,7 @@ use paddock_api::{
 };
 use paddock_trust::{Class, Reason};
 
-use crate::{Site, fault::Fault, fields::Fields, names::Names, sign_in};
+use crate::{Site, fault::Fault, fields::Fields, names::Names, session::Session};
 
 /// Past this, the count of waiting cards is given as "more".
 pub const COUNTED: usize = 9;
@@ -38,8 +38,8 @@ impl Visit {
     }
 
     async fn begin(parts: &Parts, site: &Arc<Site>) -> Result<Self, Error> {
-        let token =
-            sign_in::session(site, &parts.headers).ok_or_else(|| Error::plain(Reason::CredentialMissing))?;
+        let token = parts.extensions.get::<Session>().and_then(|session| session.token.clone());
+        let token = token.ok_or_else(|| Error::plain(Reason::CredentialMissing))?;
         let api = site.api.as_caller(&token);
         let caller =
             api.policy().get_caller(GetCallerRequest {}).await?.into_inner().identity.unwrap_or_default();
@@ -79,7 +79,7 @@ impl FromRequestParts<Arc<Site>> for Visit {
             .into_response(),
             Class::Unauthenticated => Fault(
                 Error::new(error.reason, "you have been signed out, so nothing was done")
-                    .next("sign in from another tab, and then reload this page"),
+                    .next("go back, and reload that page to sign in again"),
             )
             .into_response(),
             _ => Fault(error).into_response(),

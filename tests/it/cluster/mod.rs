@@ -266,22 +266,11 @@ async fn the_console_signs_in_on_one_replica_and_is_read_on_another(site: &Site)
     });
     let link = site.cli.run(&["console", "--link"]).exits(0).stdout;
     let (url, code) = link.trim().split_once("/sign-in#").unwrap();
-    let signed_in = first
-        .post(format!("{url}/sign-in"))
-        .header("origin", url)
-        .form(&[("code", code)])
-        .send()
-        .await
-        .unwrap();
-    let cookie = signed_in.headers()["set-cookie"].to_str().unwrap();
-    assert!(cookie.starts_with("__Host-") && cookie.contains("Secure"), "{cookie}");
-    let runs = second
-        .get(format!("{url}/runs"))
-        .header("cookie", cookie.split(';').next().unwrap())
-        .send()
-        .await
-        .unwrap();
-    assert!(runs.text().await.unwrap().contains("admission refused"));
+    let browser = crate::rig::Browser::with_code(first, url, code).await;
+    let cookie = &browser.set_cookie;
+    assert!(cookie.starts_with("__Secure-") && cookie.contains("; Secure"), "{cookie}");
+    let browser = crate::rig::Browser { http: second, ..browser };
+    assert!(browser.page("/runs").await.contains("admission refused"));
 }
 
 async fn nothing_outlives_its_run(site: &Site, repo: &Repo) {

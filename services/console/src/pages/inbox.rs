@@ -3,8 +3,8 @@
 use std::{convert::Infallible, sync::Arc};
 
 use axum::{
+    Extension,
     extract::State,
-    http::HeaderMap,
     response::{
         IntoResponse,
         sse::{Event, KeepAlive, Sse},
@@ -19,7 +19,7 @@ use paddock_api::{
 };
 
 use super::{cards::Shown, issues, runs};
-use crate::{Site, fault::Page, fields::Fields, parts::*, sign_in, visit::Visit};
+use crate::{Site, fault::Page, fields::Fields, parts::*, session::Session, visit::Visit};
 
 const SHOWN: i32 = 25;
 
@@ -94,8 +94,8 @@ pub async fn show(visit: Visit) -> Page {
 }
 
 /// Says that something has happened to a card, and nothing of what. It ends when the person's right to know does.
-pub async fn events(State(site): State<Arc<Site>>, headers: HeaderMap) -> Page {
-    let api = site.api.as_caller(&sign_in::session(&site, &headers).unwrap_or_default());
+pub async fn events(State(site): State<Arc<Site>>, Extension(session): Extension<Session>) -> Page {
+    let api = site.api.as_caller(&session.token.unwrap_or_default());
     let changes = api.cards().watch_cards(WatchCardsRequest::default()).await?.into_inner();
     let events = changes
         .take_while(|change| std::future::ready(change.is_ok()))
