@@ -69,7 +69,8 @@ start_postgres() {
     as=(setpriv --reuid 65534 --regid 65534 --clear-groups --inh-caps +dac_override --ambient-caps +dac_override)
   fi
   "${as[@]}" "$bin/initdb" --no-sync --auth trust --username paddock --encoding UTF8 --no-locale "$scratch/postgres" >"$scratch/initdb.log"
-  "${as[@]}" "$bin/postgres" -D "$scratch/postgres" -h 127.0.0.1 -p "$port" -k '' -N 800 >"$scratch/postgres.log" 2>&1 &
+  # The trap does not run if this script is killed.
+  "${as[@]}" setpriv --pdeathsig INT "$bin/postgres" -D "$scratch/postgres" -h 127.0.0.1 -p "$port" -k '' -N 800 >"$scratch/postgres.log" 2>&1 &
   started+=($!)
   wait_until "$bin/pg_isready" -h 127.0.0.1 -p "$port" -U paddock -d postgres
   export PADDOCK_TEST_POSTGRES=postgres://paddock@127.0.0.1:$port
@@ -80,7 +81,7 @@ start_vault() {
   local port
   PADDOCK_TEST_VAULT=$(tool vault)
   port=$(free_port)
-  HOME=$scratch CHECKPOINT_DISABLE=1 "$PADDOCK_TEST_VAULT" server -dev -dev-no-store-token -dev-root-token-id=root \
+  HOME=$scratch CHECKPOINT_DISABLE=1 setpriv --pdeathsig INT "$PADDOCK_TEST_VAULT" server -dev -dev-no-store-token -dev-root-token-id=root \
     -dev-listen-address="127.0.0.1:$port" >"$scratch/vault.log" 2>&1 &
   started+=($!)
   export PADDOCK_TEST_VAULT PADDOCK_TEST_VAULT_ADDR=http://127.0.0.1:$port

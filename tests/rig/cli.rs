@@ -2,10 +2,12 @@
 
 use std::{
     io::Write,
+    os::unix::process::CommandExt,
     path::PathBuf,
     process::{Command, Stdio},
 };
 
+use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -21,6 +23,18 @@ pub struct Output {
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
+}
+
+#[allow(unsafe_code, reason = "the signal can only be asked for between fork and exec")]
+fn die_with_parent(command: &mut Command) {
+    let parent = getpid();
+    let ask = move || {
+        set_parent_process_death_signal(Some(Signal::KILL))?;
+        // The parent may have died already.
+        if getppid() == Some(parent) { Ok(()) } else { Err(std::io::ErrorKind::NotFound.into()) }
+    };
+    // SAFETY: the closure makes two system calls, and neither allocates nor takes a lock.
+    unsafe { command.pre_exec(ask) };
 }
 
 impl Paddock {
@@ -50,14 +64,17 @@ impl Paddock {
         command
     }
 
+    /// The process is killed when the thread that starts it ends, so it outlives no test, even one that aborts.
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = self.program(PADDOCK);
         command.args(args);
+        die_with_parent(&mut command);
         command
     }
 
+    /// For a command that ends by itself. The benchmarks time this, so it starts the process in the fastest way.
     pub fn run(&self, args: &[&str]) -> Output {
-        self.command(args).output().unwrap().into()
+        self.program(PADDOCK).args(args).output().unwrap().into()
     }
 
     pub fn pipe(&self, input: impl AsRef<[u8]>, args: &[&str]) -> Output {
