@@ -62,9 +62,12 @@ fn method_table(pool: &DescriptorPool) -> Result<String> {
             let path = format!("/{}/{}", service.full_name(), method.name());
             let action = action.as_str().unwrap_or_default();
             let is_repeatable = options.has_field_by_name("idempotency_level");
+            let is_streaming = method.is_server_streaming();
+            let may_wait = method.input().get_field_by_name("wait").is_some();
             writeln!(
                 table,
-                "Method {{ path: {path:?}, action: {action:?}, only_for: &{only_for:?}, is_repeatable: {is_repeatable} }},"
+                "Method {{ path: {path:?}, action: {action:?}, only_for: &{only_for:?}, is_repeatable: {is_repeatable}, \
+                 is_streaming: {is_streaming}, may_wait: {may_wait} }},"
             )?;
         }
     }

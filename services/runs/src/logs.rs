@@ -65,8 +65,10 @@ async fn read(
     let query = "
         SELECT * FROM logs WHERE run_id = $1 AND first_byte >= $2
         AND next_byte > COALESCE((SELECT MAX(next_byte) FROM logs WHERE run_id = $1) - $3, 0) ORDER BY first_byte LIMIT 64";
-    let rows =
-        sql!(query, id, i64::try_from(offset).unwrap_or(i64::MAX), tail).all(&mut permit.reader()).await?;
+    let rows = sql!(query, id, i64::try_from(offset).unwrap_or(i64::MAX), tail)
+        .up_to_bytes(MAX_READ)
+        .all(&mut permit.reader())
+        .await?;
     let mut response =
         ReadLogResponse { next_offset: offset, ended: is_over && rows.is_empty(), ..Default::default() };
     for row in rows {

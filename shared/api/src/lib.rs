@@ -7,6 +7,7 @@ mod codec;
 pub mod convert;
 mod error;
 pub mod field;
+pub mod footprint;
 pub mod gate;
 pub mod json;
 mod method;

@@ -36,6 +36,10 @@ pub struct Method {
     only_for: &'static [i32],
     /// Making the call twice is the same as making it once.
     pub is_repeatable: bool,
+    /// It answers with a stream of messages.
+    pub is_streaming: bool,
+    /// Its caller can ask for the call to be held until there is something to say.
+    pub may_wait: bool,
 }
 
 pub static METHODS: &[Method] = include!(concat!(env!("OUT_DIR"), "/methods.rs"));

@@ -23,6 +23,8 @@ const KEEP_ALIVE: Duration = Duration::from_secs(10);
 const BALANCED: usize = 8;
 /// After this, up to twice this, new calls take a new connection, which may lead to a new replica.
 const LIFETIME: Duration = Duration::from_secs(15);
+/// What a server may send on a stream before any of it is read here.
+const STREAM_WINDOW: u32 = 64 << 10;
 const MAY_HAVE_HAPPENED: &str =
     "the call may have taken effect: look before you repeat it, unless it has a request id";
 
@@ -81,12 +83,18 @@ impl Pool {
             Some(_) => endpoint(&self.address, &self.tls).into_iter().for_each(|new| *current = new),
             None => {}
         }
-        let connection = current
-            .clone()
-            .connect_timeout(CONNECT_TIMEOUT)
-            .http2_keep_alive_interval(KEEP_ALIVE)
-            .connect_lazy();
+        let connection = open(current.clone());
         slots[place].insert((connection, Instant::now() + LIFETIME.mul_f32(1.0 + fastrand::f32()))).0.clone()
+    }
+
+    /// A stream has a connection to itself. If its reader stalled on a shared one, so would every other call there.
+    fn connection_for(&self, method: Option<&Method>, must_be_new: bool) -> transport::Channel {
+        if !method.is_some_and(|method| method.is_streaming) {
+            return self.take(must_be_new);
+        }
+        let last_good = || self.state.lock().unwrap_or_else(PoisonError::into_inner).endpoint.clone();
+        let endpoint = endpoint(&self.address, &self.tls).unwrap_or_else(|_| last_good());
+        open(endpoint.initial_stream_window_size(STREAM_WINDOW))
     }
 
     async fn send(&self, request: HttpRequest) -> paddock_api::Result<HttpResponse> {
@@ -98,7 +106,8 @@ impl Pool {
             false => Error::new(Reason::Unavailable, "the request was cut short"),
         })?;
         let (body, began, mut pauses) = (body.to_bytes(), Instant::now(), retry::PAUSES.into_iter());
-        let mut connection = self.take(false);
+        let method = Method::find(head.uri.path());
+        let mut connection = self.connection_for(method, false);
         loop {
             let error = match connection
                 .oneshot(HttpRequest::from_parts(head.clone(), Body::new(Full::new(body.clone()))))
@@ -110,7 +119,7 @@ impl Pool {
             if error.chain().any(|cause| cause.is::<tonic::TimeoutExpired>()) {
                 return Err(Error::plain(Reason::DeadlineExceeded));
             }
-            let is_safe = retry::is_safe(Method::find(head.uri.path()), &error);
+            let is_safe = retry::is_safe(method, &error);
             let Some(pause) = pauses.next().filter(|_| is_safe && began.elapsed() < CONNECT_TIMEOUT * 2)
             else {
                 let cause = advised(error.root_cause().to_string());
@@ -120,9 +129,13 @@ impl Pool {
             };
             metrics::counter!("paddock_rpc_retries_total").increment(1);
             tokio::time::sleep(pause).await;
-            connection = self.take(true);
+            connection = self.connection_for(method, true);
         }
     }
+}
+
+fn open(endpoint: Endpoint) -> transport::Channel {
+    endpoint.connect_timeout(CONNECT_TIMEOUT).http2_keep_alive_interval(KEEP_ALIVE).connect_lazy()
 }
 
 fn endpoint(address: &str, tls: &Tls) -> Result<Endpoint> {

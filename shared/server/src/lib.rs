@@ -3,10 +3,13 @@
 //! A service wrapped by [`stack`] is a [`paddock_api::Channel`]. Callers in the same process use it directly,
 //! and a [`Listener`] offers it to others, so both meet the same rules, deadlines and limits.
 
+mod admission;
 mod connect;
+mod connection;
 mod listen;
 mod logs;
 mod ops;
+mod quota;
 mod retry;
 pub mod sockets;
 mod stack;

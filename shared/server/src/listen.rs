@@ -9,19 +9,23 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use futures_util::{FutureExt, StreamExt};
+use http_body_util::Limited;
 use paddock_api::{Channel, DESCRIPTORS, Error, METHODS, Method, Room};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
 };
 use tokio_util::sync::CancellationToken;
-use tonic::{service::Routes, transport::Server};
+use tonic::{body::Body, service::Routes, transport::Server};
 use tonic_health::ServingStatus;
 use tonic_reflection::server::Builder;
 use tower::ServiceExt;
 
 use crate::{
     Tls,
+    admission::{self, Callers},
+    connection::{self, WatchedSocket},
+    quota::CallerId,
     sockets::{self, Sockets},
 };
 
@@ -29,19 +33,23 @@ use crate::{
 const DRAIN: Duration = Duration::from_secs(10);
 const MAX_STREAMS_PER_CONNECTION: u32 = 1_024;
 const KEEP_ALIVE: Duration = Duration::from_secs(30);
+/// All that one call may send to health or reflection, which take no credential.
+const MAX_OPEN_REQUEST: usize = 64 << 10;
 
 pub struct Listener {
     sockets: Sockets,
     address: Option<SocketAddr>,
     server: Server,
+    callers: Callers,
 }
 
 impl Listener {
+    /// For sockets that all come from one caller, such as a sandbox.
     pub fn new(sockets: Sockets) -> Self {
         let server = Server::builder()
             .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
             .http2_keepalive_interval(Some(KEEP_ALIVE));
-        Self { sockets, address: None, server }
+        Self { sockets, address: None, server, callers: Callers::Only(CallerId(fastrand::u64(..))) }
     }
 
     /// After `max_age`, a client is asked to make its next calls on a new connection.
@@ -56,7 +64,8 @@ impl Listener {
         let (address, plain) = (socket.local_addr().ok(), sockets::of_tcp(socket));
         let listener = Self::new(if tls.identity.is_some() { tls.secure(plain)? } else { plain });
         // With a grace period too, tonic would cut the connection at its end, and never ask first.
-        Ok(Self { address, server: listener.server.max_connection_age(max_age), ..listener })
+        let server = listener.server.max_connection_age(max_age);
+        Ok(Self { address, server, callers: Callers::EachToken, ..listener })
     }
 
     /// The TCP address, with the port that was chosen if 0 was asked for.
@@ -79,15 +88,18 @@ impl Listener {
 
         let (checks, names) = (Routes::new(health_service), services.clone());
         let reflection = Arc::new(LazyLock::new(move || reflection(&names).map_err(Error::internal)));
+        let callers = self.callers;
         let all = Channel::new(move |request| {
             let open = match request.uri().path() {
                 path if path.starts_with("/grpc.reflection.") => (**reflection).clone(),
                 path if path.starts_with("/grpc.") => Ok(checks.clone()),
-                _ => return api.send(request).map(Ok).left_future(),
+                _ => return admission::admit(api.clone(), callers, request).left_future(),
             };
             async move {
+                let connection = admission::connection_of(&request)?;
+                let request = request.map(|body| Body::new(Limited::new(body, MAX_OPEN_REQUEST)));
                 let Ok(response) = open?.oneshot(request).await;
-                Ok(response)
+                Ok(response.map(|body| admission::watch_body(body, connection)))
             }
             .right_future()
         });
@@ -100,7 +112,15 @@ impl Listener {
 
     /// Serves web pages, over HTTP/1 too, until `stop`.
     pub async fn serve_pages(self, pages: Channel, stop: CancellationToken) -> Result<()> {
-        Self { server: self.server.accept_http1(true), ..self }.until(pages, stop.cancelled(), &stop).await
+        let watched = Channel::new(move |request| {
+            let connection = admission::connection_of(&request);
+            let response = pages.send(request);
+            async move {
+                let connection = connection?;
+                Ok(response.await.map(|body| admission::watch_body(body, connection)))
+            }
+        });
+        Self { server: self.server.accept_http1(true), ..self }.until(watched, stop.cancelled(), &stop).await
     }
 
     async fn until(
@@ -109,8 +129,8 @@ impl Listener {
         stopping: impl Future<Output = ()>,
         stop: &CancellationToken,
     ) -> Result<()> {
-        let serving =
-            self.server.serve_with_incoming_shutdown(all, self.sockets.map(std::io::Result::Ok), stopping);
+        let sockets = self.sockets.map(|socket| std::io::Result::Ok(WatchedSocket::new(socket)));
+        let serving = self.server.serve_with_incoming_shutdown(all, sockets, stopping);
         // A silent client would hold a graceful shutdown open for ever.
         let overdue = async {
             stop.cancelled().await;
@@ -119,6 +139,7 @@ impl Listener {
         tokio::select! {
             served = serving => Ok(served?),
             () = overdue => Ok(()),
+            never = connection::close_overdue() => match never {},
         }
     }
 }

@@ -20,7 +20,7 @@ pub const MAX_IN_FLIGHT: usize = 4_096;
 /// The deadline of a call that brings none, or a later one.
 pub(crate) const MAX_DEADLINE: Duration = Duration::from_secs(30);
 /// Lets this layer's answer, which has a reason, beat the transport's own timer.
-const DEADLINE_MARGIN: Duration = Duration::from_millis(2);
+pub(crate) const DEADLINE_MARGIN: Duration = Duration::from_millis(2);
 
 pub fn stack(routes: Routes, max_in_flight: usize) -> Channel {
     let routes = routes.prepare();
@@ -51,7 +51,7 @@ pub fn stack(routes: Routes, max_in_flight: usize) -> Channel {
 async fn handle(routes: Routes, method: &'static Method, mut request: HttpRequest) -> Result<HttpResponse> {
     let info = CallInfo::new(method, trace::trace_id(&Span::current()));
     request.extensions_mut().insert(info.clone());
-    let deadline = requested_deadline(&request).map_or(MAX_DEADLINE, |asked| asked.min(MAX_DEADLINE));
+    let deadline = deadline_of(&request);
 
     // Dropping the handler rolls back its transaction and cancels its calls to other services.
     let response =
@@ -69,6 +69,10 @@ fn limit(body: Body) -> Body {
         Ok(_) => Error::too_large("request", MAX_REQUEST, "bytes").into(),
         Err(other) => Status::from_error(other),
     }))
+}
+
+pub(crate) fn deadline_of(request: &HttpRequest) -> Duration {
+    requested_deadline(request).map_or(MAX_DEADLINE, |asked| asked.min(MAX_DEADLINE))
 }
 
 fn requested_deadline(request: &HttpRequest) -> Option<Duration> {

@@ -159,7 +159,12 @@ impl Query {
                 return sqlite.read(self).map(of_sqlite);
             }
             Handle::SqliteTx(tx) => return tx.run(self).map(of_sqlite),
-            Handle::Postgres(pools) => Box::pin(pools.read(Self::for_postgres(vec![self])?)).await,
+            Handle::Postgres(pools) => match self.max_bytes {
+                Some(max_bytes) => {
+                    Box::pin(pools.read_up_to(Self::for_postgres(vec![self])?, max_bytes)).await
+                }
+                None => Box::pin(pools.read(Self::for_postgres(vec![self])?)).await,
+            },
             Handle::PostgresTx(tx) => Box::pin(tx.all(Self::for_postgres(vec![self])?, only_reads)).await,
         };
         Ok(rows.map_err(public)?.into_iter().map(Row::Postgres).collect())

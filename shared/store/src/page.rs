@@ -95,6 +95,11 @@ impl Select {
         self
     }
 
+    /// For [`Select::all`]. See [`Query::up_to_bytes`].
+    pub fn up_to_bytes(self, max_bytes: usize) -> Self {
+        Self { query: self.query.up_to_bytes(max_bytes), ..self }
+    }
+
     pub async fn all(mut self, conn: &mut Conn, order_and_limit: &'static str) -> Result<Vec<Row>> {
         self.query.text = format!("{} {order_and_limit}", self.query.text).into();
         self.query.all(conn).await
@@ -116,8 +121,9 @@ impl Select {
         let (size, mut shown) = (page_size(size)?, Token::read(token, &self.filters)?);
         let mut scanned = shown.clone();
         let (mut items, mut bytes) = (Vec::new(), 0);
+        let mut wanted = size + 1;
         loop {
-            let rows = self.clone().after(&scanned, size + 1).all(conn).await?;
+            let rows = self.clone().after(&scanned, wanted).up_to_bytes(MAX_BYTES).all(conn).await?;
             for row in &rows {
                 (scanned.created_at, scanned.id) = (row.get("created_at")?, row.get("id")?);
                 let Some(item) = item(row)? else { continue };
@@ -128,7 +134,10 @@ impl Select {
                 items.push(item);
                 shown.clone_from(&scanned);
             }
-            if rows.len() <= size {
+            if rows.iter().map(Row::size).sum::<usize>() > MAX_BYTES {
+                // These rows are large, so the database is not asked again for more than are kept.
+                wanted = rows.len();
+            } else if rows.len() < wanted {
                 return Ok(Page { items, next_token: String::new() });
             }
         }

@@ -8,8 +8,9 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures_util::TryStreamExt;
 use sqlx::{
-    Connection, Executor, PgConnection, PgPool, Postgres,
+    Connection, Executor, PgConnection, PgPool, Postgres, Row,
     postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow},
 };
 use tokio::{
@@ -68,6 +69,20 @@ impl Pools {
     pub async fn read(&self, query: Statement) -> sqlx::Result<Vec<PgRow>> {
         self.readers.run_alone(query).await
     }
+
+    /// Keeps the rows up to the one that takes their size past `max_bytes`.
+    pub async fn read_up_to(&self, query: Statement, max_bytes: usize) -> sqlx::Result<Vec<PgRow>> {
+        let mut lease = self.readers.lease().await?;
+        let mut bytes = 0;
+        // The rest are read too, and dropped, so that the connection is ready for its next query.
+        let has_room = |row: &PgRow| {
+            let is_kept = bytes <= max_bytes;
+            bytes += row_size(row);
+            std::future::ready(is_kept)
+        };
+        let outcome = query.fetch(lease.connection()?).try_filter(has_room).try_collect().await;
+        lease.note(outcome).inspect(|_| lease.end())
+    }
 }
 
 impl Pool {
@@ -100,6 +115,10 @@ impl Pool {
     fn keep(&self, (connection, _turn): (PgConnection, OwnedSemaphorePermit)) {
         self.idle().push((connection, Instant::now()));
     }
+}
+
+pub fn row_size(row: &PgRow) -> usize {
+    (0..row.len()).filter_map(|place| Some(row.try_get_raw(place).ok()?.as_bytes().ok()?.len())).sum()
 }
 
 fn failed() -> sqlx::Error {

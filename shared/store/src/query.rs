@@ -17,6 +17,7 @@ pub struct Query {
     pub(crate) params: Vec<Value>,
     shape: Shape,
     locks: bool,
+    pub(crate) max_bytes: Option<usize>,
 }
 
 /// Whatever the number of values, the text that an engine gets is the same, so it is prepared once.
@@ -39,7 +40,7 @@ fn numbers(prefix: &str, places: Range<usize>) -> String {
 
 impl Query {
     pub fn new(text: &'static str, params: Vec<Value>) -> Self {
-        Self { text: text.into(), params, shape: Shape::Plain, locks: false }
+        Self { text: text.into(), params, shape: Shape::Plain, locks: false, max_bytes: None }
     }
 
     /// The `VALUES ?` in `text` stands for the rows. With none, it does nothing.
@@ -57,6 +58,11 @@ impl Query {
     /// Keeps every other writer off the rows that it reads, until the transaction ends.
     pub fn locking(self) -> Self {
         Self { locks: true, ..self }
+    }
+
+    /// For a read outside a transaction. Its last row is the one that takes their size past `max_bytes`.
+    pub fn up_to_bytes(self, max_bytes: usize) -> Self {
+        Self { max_bytes: Some(max_bytes), ..self }
     }
 
     pub(crate) fn has_rows(&self) -> bool {

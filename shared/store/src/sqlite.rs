@@ -327,6 +327,7 @@ impl Drop for Transaction {
 }
 
 fn run(connection: &Connection, query: Query) -> rusqlite::Result<Vec<Row>> {
+    let mut room = query.max_bytes.unwrap_or(usize::MAX);
     let (text, params, width) = query.for_sqlite();
     let (mut statement, mut rows) = (connection.prepare_cached(&text)?, Vec::new());
     let names: Arc<[String]> = statement.column_names().map(Into::into).collect();
@@ -347,13 +348,26 @@ fn run(connection: &Connection, query: Query) -> rusqlite::Result<Vec<Row>> {
         let mut found = statement.raw_query();
         while let Some(row) = found.next()? {
             let cells = (0..names.len()).map(|column| row.get(column)).collect::<Result<_, _>>()?;
-            rows.push(Row { names: names.clone(), cells });
+            let row = Row { names: names.clone(), cells };
+            let left = room.checked_sub(row.size());
+            rows.push(row);
+            let Some(left) = left else { return Ok(rows) };
+            room = left;
         }
     }
     Ok(rows)
 }
 
 impl Row {
+    pub fn size(&self) -> usize {
+        let size = |cell: &Cell| match cell {
+            Cell::Text(text) => text.len(),
+            Cell::Blob(bytes) => bytes.len(),
+            _ => 0,
+        };
+        self.cells.iter().map(size).sum()
+    }
+
     pub fn cell(&self, column: &str) -> Result<ValueRef<'_>> {
         let cell = self.names.iter().position(|name| name == column).map(|place| (&self.cells[place]).into());
         cell.ok_or_else(|| Error::internal(format_args!("there is no column `{column}`")))

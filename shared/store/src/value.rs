@@ -133,6 +133,14 @@ impl FromColumn for u32 {
 }
 
 impl Row {
+    /// The bytes of its values, as [`crate::Query::up_to_bytes`] counts them.
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::Sqlite(row) => row.size(),
+            Self::Postgres(row) => crate::postgres::row_size(row),
+        }
+    }
+
     pub fn get<T: FromColumn>(&self, column: &str) -> Result<T> {
         self.maybe(column)?.ok_or_else(|| corrupt(column))
     }

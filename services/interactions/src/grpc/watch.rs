@@ -33,6 +33,8 @@ async fn feed(
 ) -> Result<()> {
     let _ = sender.send(Ok(WatchCardsResponse { cursor, ..Default::default() })).await;
     'checked: loop {
+        // No events are read, or held, for a watcher that is not taking them.
+        drop(sender.reserve().await);
         let (checked, permit) = (tokio::time::Instant::now(), room.guard.recheck(call, ListCards).await?);
         let batch = events::visible(&permit, issue, cursor).await?;
         for (at, state, card) in batch.events {

@@ -14,6 +14,8 @@ use crate::rules::Card;
 pub const HEAD: &str = "SELECT value FROM event_counter";
 const EVENTS: &str = "SELECT c.*, e.cursor, e.state AS event_state, e.is_partial FROM events e JOIN cards c ON c.id = e.card_id WHERE e.cursor > $1 AND e.cursor <= $2";
 const NEXT_FEW: &str = "ORDER BY e.cursor LIMIT 100";
+/// Each watcher holds a batch while it sends it.
+const BATCH_BYTES: usize = 128 << 10;
 
 pub struct Event {
     pub company: CompanyId,
@@ -92,7 +94,8 @@ async fn next<A>(permit: &Permit<A>, after: i64, narrow: impl FnOnce(Select) -> 
     let head = head(conn).await?;
     let read =
         |row: &Row| Ok((row.get("cursor")?, row.parse("event_state")?, cards::read(row, permit.keys())?));
-    let rows = narrow(Select::new(sql!(EVENTS, after, head))).all(conn, NEXT_FEW).await?;
+    let rows =
+        narrow(Select::new(sql!(EVENTS, after, head))).up_to_bytes(BATCH_BYTES).all(conn, NEXT_FEW).await?;
     let events: Vec<_> = rows.iter().map(read).collect::<Result<_>>()?;
     let partial = rows.iter().filter(|row| row.get("is_partial").unwrap_or(false));
     let partial_answers = partial.map(|row| row.get("cursor")).collect::<Result<_>>()?;
