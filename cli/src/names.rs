@@ -31,3 +31,21 @@ lookups! {
     secret: secrets.list_secrets(secrets::ListSecretsRequest).secrets;
     binding: secrets.list_bindings(secrets::ListBindingsRequest).bindings;
 }
+
+/// The id of each company, which must exist and be one that the caller may name.
+pub async fn companies(api: &Channel, given: &[String]) -> Result<Vec<String>> {
+    if given.is_empty() {
+        return Ok(Vec::new());
+    }
+    let request = policy::ListCompaniesRequest::default();
+    let known = paddock_api::all!(api.access(), list_companies, request, companies);
+    let id = |name: &String| {
+        let found =
+            known.iter().find(|company| company.name == *name || company.id.eq_ignore_ascii_case(name));
+        let missing = || {
+            Error::not_found(&format!("company as `{name}` for this key")).next("see `paddock company list`")
+        };
+        Ok(found.ok_or_else(missing)?.id.clone())
+    };
+    given.iter().map(id).collect()
+}

@@ -12,6 +12,8 @@ use prost::{Message, Name};
 use serde_json::Value;
 
 const MAX_CELL: usize = 72;
+/// A longer cell pushes the rest of its own row aside, and no other.
+const MAX_PADDING: usize = 80;
 
 /// A line on standard error. If that is closed, there is nobody to tell.
 pub fn note(line: impl Display) {
@@ -102,7 +104,7 @@ impl Printer {
         let rows: Vec<Vec<String>> =
             [columns.iter().map(heading).collect()].into_iter().chain(rows).collect();
         let widths: Vec<_> = (0..columns.len())
-            .map(|i| rows.iter().map(|row| row[i].chars().count()).max().unwrap_or(0))
+            .map(|i| rows.iter().map(|row| row[i].chars().count()).max().unwrap_or(0).min(MAX_PADDING))
             .collect();
         rows.iter().try_for_each(|row| {
             line(
@@ -146,14 +148,16 @@ pub fn cell(row: &Value, column: &str) -> String {
         || (column.starts_with("payload/") && is_quarantined(&row["source_trust"]));
     let mut text =
         format!("{}{}", if is_untrusted { "[untrusted] " } else { "" }, inert_line(&scalar(value)));
-    if let Some((cut, _)) = text.char_indices().nth(MAX_CELL).filter(|_| !value.is_array()) {
+    // A card's payload is what a person says yes to, so it is never cut.
+    let is_whole = value.is_array() || column.starts_with("payload/");
+    if let Some((cut, _)) = text.char_indices().nth(MAX_CELL).filter(|_| !is_whole) {
         text.replace_range(cut.., "…");
     }
     text
 }
 
 /// Untrusted or long text goes behind a bar, so that none of its lines can pass for a field.
-fn describe(value: &Value, indent: usize) -> String {
+pub fn describe(value: &Value, indent: usize) -> String {
     let (mut out, margin) = (String::new(), " ".repeat(indent));
     let shown = value
         .as_object()

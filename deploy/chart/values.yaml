@@ -103,6 +103,8 @@ runner:
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 2Gi}
+  # The companies whose runs it takes, by name or id. With none, only the operator's own. Each can read every repository below.
+  companies: []
   # HTTPS URLs by name, for runs that wakes start, such as {app: "https://example.com/acme/app.git"}.
   repositories: {}
   # A Secret whose `netrc` has the credentials for those. No run's pod is given it.

@@ -83,7 +83,12 @@ impl Stage {
             ..Default::default()
         };
         let id = admin.runs().create_run(queue).await.unwrap().into_inner().run.unwrap().id;
-        let claim = ClaimRunRequest { run_id: id.clone(), runtime: Some(Runtime::sandbox()), lease };
+        let claim = ClaimRunRequest {
+            run_id: id.clone(),
+            runtime: Some(Runtime::sandbox()),
+            lease,
+            ..Default::default()
+        };
         let token = self.runner.runs().claim_run(claim).await.unwrap().into_inner().token;
         Live { id, api: self.world.bare.as_caller(&token).0, issues }
     }

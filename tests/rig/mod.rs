@@ -4,6 +4,7 @@
 //! every test of a [`Cluster`] runs on both engines.
 #![allow(dead_code, unused_imports, reason = "the tests and the benchmarks each use a part")]
 
+mod browser;
 mod cli;
 mod client;
 mod cluster;
@@ -20,6 +21,7 @@ mod world;
 
 use std::time::{Duration, Instant};
 
+pub use browser::Browser;
 pub use cli::{Output, PADDOCK, Paddock};
 pub use client::{Client, Text};
 pub use cluster::{Cluster, Shape};
@@ -30,7 +32,7 @@ pub use provider::{Answer, Provider, Received};
 pub use repo::Repo;
 pub use screen::Screen;
 pub use script::{Api, Turn};
-pub use world::{Run, World, contained_in};
+pub use world::{Company, Run, World, contained_in};
 
 /// Only a test that is failing waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -29,6 +29,13 @@ pub struct Run {
     pub claimed: Value,
 }
 
+pub struct Company {
+    pub id: String,
+    pub admin: Client,
+    /// Its admin's.
+    pub token: String,
+}
+
 impl Deref for Run {
     type Target = Client;
 
@@ -102,6 +109,25 @@ impl World {
             .call("ClaimRun", json!({"run_id": id, "runtime": Self::sandbox(), "lease": lease}))
             .await?;
         Ok(self.claimed(claimed))
+    }
+
+    /// Makes a company besides the operator's.
+    pub async fn company(&self, name: &str) -> Company {
+        let made = self.admin.ok("CreateCompany", json!({"name": name})).await;
+        let token = made["admin_token"].text();
+        Company { id: made["company_id"].text(), admin: self.bare.as_caller(&token), token }
+    }
+
+    /// Calls as a runner whose key is for these companies.
+    pub async fn runner_of(&self, company_ids: &[&str]) -> Client {
+        self.keyed(json!({"service": "SERVICE_RUNNER", "company_ids": company_ids})).await
+    }
+
+    /// Claims a run of a company that is not the operator's.
+    pub async fn claim_in(&self, company_id: &str, id: &str) -> Run {
+        let claim =
+            json!({"run_id": id, "runtime": Self::sandbox(), "lease": "600s", "company_ids": [company_id]});
+        self.claimed(self.service("runner").ok("ClaimRun", claim).await)
     }
 
     pub fn claimed(&self, claimed: Value) -> Run {

@@ -62,6 +62,9 @@ pub struct NewKey {
     agent: Option<String>,
     #[arg(long, group = "owner", value_parser = word::<Service>())]
     service: Option<Service>,
+    /// A company that a runner's key is for, and then it can serve no other
+    #[arg(long = "company", value_name = "NAME", value_delimiter = ',', requires = "service", conflicts_with_all = ["person", "agent", "bridge"])]
+    companies: Vec<String>,
     /// For an outside system that files issues
     #[arg(long, group = "owner")]
     bridge: bool,
@@ -105,6 +108,8 @@ pub enum PersonCommand {
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum CompanyCommand {
+    /// List companies, as the operator
+    List,
     /// Create a company and print its first admin's token
     Create {
         name: String,
@@ -156,8 +161,10 @@ impl Command {
                 &["id", "kind", "name", "expire_time", "revoke_time"],
             ),
             Self::Key(KeyCommand::Create(key)) => {
-                let (name, ttl, owner) =
-                    (key.name.clone(), input::wire(key.ttl)?, KeyOwner { kind: Some(key.owner(api).await?) });
+                let name = key.name.clone();
+                let ttl = input::wire(key.ttl)?;
+                let company_ids = names::companies(api, &key.companies).await?;
+                let owner = KeyOwner { kind: Some(key.owner(api).await?), company_ids };
                 let made = client
                     .create_key(CreateKeyRequest { name, owner: Some(owner), ttl, ..Default::default() })
                     .await?
@@ -199,6 +206,10 @@ impl Command {
                         .person,
                 )
             }
+            Self::Company(CompanyCommand::List) => print.table(
+                &all!(client, list_companies, ListCompaniesRequest::default(), companies),
+                &["name", "id"],
+            ),
             Self::Company(CompanyCommand::Create { name, id }) => {
                 let made = client
                     .create_company(CreateCompanyRequest {

@@ -26,7 +26,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Filter {
-    /// Only calls made by this run
+    /// Only calls made by this run, and its refusal at admission
     #[arg(long, value_name = "ID")]
     run: Option<String>,
     /// Only this service's
@@ -92,7 +92,7 @@ impl Command {
                 let (rooms, query) = filter.split();
                 print.table(
                     &merged(api, &rooms, query).await?,
-                    &["time", "service", "action", "reason", "caller/kind", "caller/id"],
+                    &["time", "service", "action", "reason", "caller/kind", "caller/id", "method"],
                 )?;
             }
             Self::Export(filter) => {

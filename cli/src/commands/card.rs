@@ -3,7 +3,9 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
-use paddock_api::{Channel, Error, all, interactions::*, json, runs::AcceptTasksRequest};
+use paddock_api::{
+    Channel, Error, all, common::Disposition, interactions::*, json, runs::AcceptTasksRequest,
+};
 use paddock_text::inert_line;
 
 use super::Once;
@@ -203,6 +205,33 @@ impl Create {
     }
 }
 
+/// The columns that show all that an answer to any of `cards` would cover.
+fn columns(cards: &[Card]) -> Result<Vec<&'static str>> {
+    let values: Vec<_> = cards.iter().map(json::of).collect::<Result<_, _>>()?;
+    let is_used = |column: &&str| values.iter().any(|card| print::cell(card, column) != "-");
+    let always = ["id", "state", "kind", "payload/*/prompt", "payload/*/target"];
+    let others = [
+        "payload/*/details",
+        "payload/*/options",
+        "payload/*/questions",
+        "payload/*/items",
+        "payload/*/tasks",
+    ];
+    Ok(always.into_iter().chain(others.into_iter().filter(is_used)).collect())
+}
+
+/// Shows a person the whole of what they are saying yes to. It goes to standard error, so a script's output is as it was.
+fn show_accepted(card: &Card) -> Result<()> {
+    if card.payload.is_some() {
+        let is_untrusted =
+            card.source_trust.as_ref().is_some_and(|stamp| stamp.disposition() == Disposition::Quarantined);
+        let label = if is_untrusted { " (untrusted text)" } else { "" };
+        let payload = print::describe(&json::of(card)?["payload"], 2);
+        print::note(format_args!("paddock: accepting this{label}:\n{}", payload.trim_end()));
+    }
+    Ok(())
+}
+
 /// Gives each event to `take`, and goes on from its cursor whenever a replica goes away.
 pub async fn follow(
     api: &Channel,
@@ -240,10 +269,8 @@ impl Command {
                     state: state.into(),
                     ..Default::default()
                 };
-                return print.table(
-                    &all!(client, list_cards, request, cards),
-                    &["id", "state", "kind", "payload/*/prompt", "payload/*/target"],
-                );
+                let cards = all!(client, list_cards, request, cards);
+                return print.table(&cards, &columns(&cards)?);
             }
             Self::Show { id } => {
                 return print
@@ -268,6 +295,9 @@ impl Command {
             }
             Self::Accept { card, reason, select: selected_ids, rest_of_run: for_rest_of_run } => {
                 let (request_id, card_id, target_digest, card) = card.read(api).await?;
+                if !print.json {
+                    show_accepted(&card)?;
+                }
                 if matches!(
                     card.payload.and_then(|payload| payload.kind),
                     Some(payload::Kind::SuggestTasks(_))

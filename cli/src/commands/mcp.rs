@@ -106,6 +106,7 @@ async fn in_a_run(
                     token: own_token()?,
                     gateway,
                     driver: paddock_runner::Driver::Local,
+                    company_ids: Vec::new(),
                 },
             )
         }
@@ -114,6 +115,7 @@ async fn in_a_run(
         }
         _ => (run::default_agent(api).await?, run::runner(bare, options)?),
     };
+    let runner = Runner { company_ids: vec![caller.company_id], ..runner };
     let issue_id = match args.issue.clone() {
         Some(issue) => issue,
         None => {

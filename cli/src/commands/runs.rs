@@ -55,7 +55,16 @@ impl Command {
                 };
                 print.table(
                     &all!(client, list_runs, request, runs),
-                    &["id", "create_time", "preset", "status", "halt", "stop_reason", "verdict"],
+                    &[
+                        "id",
+                        "create_time",
+                        "preset",
+                        "status",
+                        "halt",
+                        "stop_reason",
+                        "verdict",
+                        "admission_reason",
+                    ],
                 )
             }
             Self::Patch { id } => {

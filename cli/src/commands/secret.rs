@@ -168,16 +168,25 @@ impl Command {
                 return Ok(stdout().write_all(&fetched.value).and_then(|()| stdout().flush())?);
             }
             Self::Access { name, run } => {
-                let (secret_id, run_id) = (names::secret(api, name).await?, run.unwrap_or_default());
-                let records = all!(
-                    client,
-                    list_access_records,
-                    ListAccessRecordsRequest { secret_id, run_id, ..Default::default() },
-                    records
-                );
+                let mut request =
+                    ListAccessRecordsRequest { run_id: run.unwrap_or_default(), ..Default::default() };
+                match name.unwrap_or_default() {
+                    id if id.parse::<paddock_trust::SecretId>().is_ok() => request.secret_id = id,
+                    name => request.secret_name = name,
+                }
+                let records = all!(client, list_access_records, request, records);
                 return print.table(
                     &records,
-                    &["time", "actor/kind", "actor/id", "mode", "secret_id", "version", "reason"],
+                    &[
+                        "time",
+                        "actor/kind",
+                        "actor/id",
+                        "mode",
+                        "secret_id",
+                        "secret_name",
+                        "version",
+                        "reason",
+                    ],
                 );
             }
             Self::RotateMasterKey => return rotate_master_key(session, options).await,

@@ -21,6 +21,9 @@
             - --disk={{ $runs.disk }}
             - --slots={{ .Values.runner.slots }}
             - --grace={{ int .Values.runner.graceSeconds }}s
+          {{- range .Values.runner.companies }}
+            - {{ print "--company=" . | quote }}
+          {{- end }}
           {{- range $name, $url := .Values.runner.repositories }}
             - {{ print "--repo=" $name "=" $url | quote }}
           {{- end }}

@@ -3,7 +3,7 @@
 use paddock_api::{Error, Result, Time, policy::ChangeCursor};
 use paddock_guard::{Authority, Changes, Credentials, Fact, Identified};
 use paddock_store::{Conn, Db};
-use paddock_trust::{Actor, ActorKind, AnyId, Identity, IssueId, Lineage, Reason, Standing};
+use paddock_trust::{Actor, ActorKind, AnyId, Identity, IssueId, Lineage, Reason, Service, Standing};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
@@ -44,6 +44,12 @@ impl Authority for LocalAuthority {
             None => None,
         };
         let via = match passer {
+            // A runner's key passes on no call of a company that it cannot serve.
+            Some(Identity::Service { service: Service::Runner, scope, .. })
+                if standing.company.is_some_and(|company| !scope.allows(company)) =>
+            {
+                return Err(Error::plain(Reason::CredentialInvalid));
+            }
             Some(Identity::Service { service, .. }) => Some(service),
             Some(_) => return Err(Error::plain(Reason::CredentialInvalid)),
             None => None,

@@ -164,6 +164,7 @@ impl<S: Operator> Dispatcher<S> {
             only_ready: false,
             until_idle: self.shift.until_idle,
             repositories: self.shift.repositories.clone(),
+            company_ids: self.runner.company_ids.clone(),
         };
         let mut events =
             self.runner.api.as_caller(&self.runner.token).runs().claim_runs(request).await?.into_inner();

@@ -24,7 +24,12 @@ impl Runner {
     /// Claims the run, and holds it while `work` calls the API as it.
     pub async fn hold(&self, run_id: String, work: impl AsyncFnOnce(Link) -> Result<()>) -> Result<()> {
         let as_runner = self.api.as_caller(&self.token);
-        let claim = ClaimRunRequest { run_id: run_id.clone(), runtime: None, lease: LEASE.try_into().ok() };
+        let claim = ClaimRunRequest {
+            run_id: run_id.clone(),
+            runtime: None,
+            lease: LEASE.try_into().ok(),
+            company_ids: self.company_ids.clone(),
+        };
         let claimed = as_runner.runs().claim_run(claim).await?.into_inner();
         let door = Door::new(self.api.clone(), SecretString::from(claimed.token), Secrets::default());
         let (run, services) = (claimed.run.unwrap_or_default(), Services::new(&[]).1);

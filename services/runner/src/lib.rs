@@ -59,6 +59,8 @@ pub struct Runner {
     /// The gateway's credential. Without it, no secret is brokered.
     pub gateway: Option<SecretString>,
     pub driver: Driver,
+    /// The companies whose runs it takes. With none, those of its key, or else the operator's own.
+    pub company_ids: Vec<String>,
 }
 
 pub struct Job {
@@ -70,6 +72,8 @@ pub struct Job {
     /// For a coding agent that Paddock knows, whose arguments and settings the runner then supplies.
     pub agent: Option<paddock_agents::Setup>,
     pub gateway: paddock_gateway::Settings,
+    /// The names or ids of the companies, besides the operator's own, whose runs may reach private addresses.
+    pub private_for: Vec<String>,
     pub lease: Duration,
     /// Standard output and standard error together.
     pub max_output_bytes: u64,
@@ -120,6 +124,7 @@ impl Runner {
             run_id: run_id.clone(),
             runtime: Some(Runtime::sandbox()),
             lease: lease.try_into().ok(),
+            company_ids: self.company_ids.clone(),
         };
         let claimed = as_runner.runs().claim_run(claim).await?.into_inner();
         let run = claimed.run.clone().unwrap_or_default();

@@ -137,6 +137,10 @@ async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: 
         launch: &launch,
     };
     assignment.describe(&job.workspace, &mut job.spec)?;
+    let is_named = |company: &String| {
+        *company == launch.company_name || company.eq_ignore_ascii_case(&launch.company_id)
+    };
+    job.gateway.public_only = !launch.operators_company && !job.private_for.iter().any(is_named);
     let door = Door::new(runner.api.clone(), token.clone(), secrets.clone());
     let proxy =
         Proxy::new(door.clone(), runner.gateway.clone(), (&issue.id, &launch), job.gateway.clone()).await?;

@@ -164,7 +164,8 @@ impl SecretService for SecretsRoom {
     ) -> Reply<ListAccessRecordsResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ReadSecretUse).await?;
-        let page = access::all(&permit)
+        let page = access::of_name(&permit, field::optional_name("secret_name", &request.secret_name)?)
+            .await?
             .only("reason IS NOT NULL", request.refused_only)
             .newest_first(request.newest_first)
             .filter("secret_id = ?", field::optional_id::<SecretId>("secret_id", &request.secret_id)?)

@@ -17,8 +17,11 @@ pub use provider::{MASTER_KEY, VaultSettings};
 use provider::{MasterKeys, Vault};
 use tonic::service::Routes;
 
-const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/0001_secrets.sql"), include_str!("../migrations/0002_short_lived.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/0001_secrets.sql"),
+    include_str!("../migrations/0002_short_lived.sql"),
+    include_str!("../migrations/0003_deleted_names.sql"),
+];
 
 #[derive(Clone)]
 pub struct SecretsRoom {

@@ -2,7 +2,7 @@
 
 use paddock_api::{Room, interactions, policy, runs, secrets};
 use paddock_store::audit;
-use paddock_trust::table::{Operate, ReadAudit};
+use paddock_trust::table::{Operate, ReadAudit, VerifyAudit};
 use tonic::{Request, Response};
 
 use crate::{Call, Guard, Reply};
@@ -22,7 +22,7 @@ macro_rules! audit_services {
 
             async fn verify_audit(&self, request: Request<$package::VerifyAuditRequest>) -> Reply<$package::VerifyAuditResponse> {
                 let (call, request) = Call::split(request)?;
-                let permit = self.check(&call, Operate).await?;
+                let permit = self.check(&call, VerifyAudit).await?;
                 self.flush().await?;
                 let check = audit::verify(&mut permit.reader(), permit.keys(), request.after).await?;
                 Ok(Response::new($package::VerifyAuditResponse { check: Some(check) }))

@@ -7,6 +7,7 @@ use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
 use crate::{
     AgentId, AnyId, CompanyId, EnvironmentId, IssueId, KeyId, PersonId, ProjectId, Resolution, RunId,
+    RunnerScope,
 };
 
 /// Each role covers the ones before it.
@@ -89,6 +90,7 @@ pub enum Identity {
     Service {
         key: KeyId,
         service: Service,
+        scope: RunnerScope,
     },
 }
 
@@ -144,6 +146,21 @@ impl Standing {
             Identity::AgentKey { agent, .. } => Some(*agent),
             Identity::Run(run) => Some(run.agent),
             _ => None,
+        }
+    }
+
+    pub fn runner_scope(&self) -> Option<&RunnerScope> {
+        match &self.identity {
+            Identity::Service { service: Service::Runner, scope, .. } => Some(scope),
+            _ => None,
+        }
+    }
+
+    /// Whether this caller can have anything to do with `company`.
+    pub fn reaches(&self, company: CompanyId) -> bool {
+        match self.runner_scope() {
+            Some(scope) => scope.allows(company),
+            None => self.company.is_none_or(|own| own == company),
         }
     }
 

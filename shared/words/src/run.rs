@@ -30,6 +30,11 @@ pub fn why_stopped(run: &Run, steps: &[Step]) -> Option<String> {
     let reason = if run.stop_reason() == Unspecified { run.halt() } else { run.stop_reason() };
     let why = match reason {
         Unspecified => return None,
+        AdmissionRefused | LaunchFailed | CostExceeded if !run.admission_faults.is_empty() => {
+            let faults =
+                run.admission_faults.iter().map(|fault| format!("{} ({})", fault.detail, fault.reason));
+            faults.collect::<Vec<_>>().join("; ")
+        }
         Completed | AgentFailed => format!("the agent exited with {}", run.exit_code.unwrap_or(-1)),
         NoVerdict => "the agent exited and gave no verdict".into(),
         Cancelled => "it was cancelled".into(),

@@ -110,9 +110,8 @@ impl Cast {
             .text();
         let (revoked_id, revoked) = world.key(json!({"person_id": admin_id})).await;
         world.admin.ok("RevokeKey", json!({"key_id": revoked_id})).await;
-        let outsider = world.bare.as_caller(
-            &world.admin.ok("CreateCompany", json!({"name": "other"})).await["admin_token"].text(),
-        );
+        let their_company = world.company("other").await;
+        let outsider = their_company.admin;
         let their_agent =
             outsider.ok("ApplyConfig", json!({"agents": [{"name": "a"}]})).await["applied"][0]["id"].take();
         let their_issue = outsider.ok("CreateIssue", json!({"title": "t"})).await["issue"]["id"].take();
@@ -136,7 +135,7 @@ impl Cast {
             ("skill-test", skill_test.0.api.clone(), &skill_test.1),
             ("watchdog", watchdog.0.api.clone(), &watchdog.1),
             ("foreign-admin", outsider, usual),
-            ("foreign-run", world.claim(&their_run, "600s").await.unwrap().api, usual),
+            ("foreign-run", world.claim_in(&their_company.id, &their_run).await.api, usual),
             ("anonymous", world.bare.clone(), usual),
             ("expired", world.bare.as_caller(&expiring), usual),
             ("revoked", world.bare.as_caller(&revoked), usual),

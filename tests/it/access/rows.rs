@@ -85,6 +85,7 @@ pub fn rows() -> Vec<Row> {
     );
     add("CreateKey RevokeKey", None, &[(Own, ADMINS, "")]);
     add("CreateCompany RotateSigningKey policy.VerifyAudit", None, &[(Own, "operator", "")]);
+    add("ListCompanies", None, &[(Own, "operator", "runner")]);
     add("Identify ReadChanges", Some("runs"), &[(Own, "", SERVICES)]);
     add(
         "RegisterIssue",

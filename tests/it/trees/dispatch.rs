@@ -29,9 +29,9 @@ async fn one_companys_flood_does_not_keep_another_waiting() {
     for agent in [&farm.lead, &farm.reviewer].repeat(4) {
         farm.issue(json!({"assignee_agent_id": agent, "priority": "PRIORITY_CRITICAL"})).await;
     }
-    let outsider = farm
-        .bare
-        .as_caller(&farm.admin.ok("CreateCompany", json!({"name": "other"})).await["admin_token"].text());
+    let own = farm.admin.ok("GetCaller", json!({})).await["identity"]["company_id"].text();
+    let other = farm.company("other").await;
+    let outsider = &other.admin;
     let agent =
         outsider.ok("ApplyConfig", json!({"agents": [{"name": "a", "command": ["true"]}]})).await["applied"]
             [0]["id"]
@@ -44,7 +44,7 @@ async fn one_companys_flood_does_not_keep_another_waiting() {
             )
             .await;
     }
-    let runs = farm.dispatch_to(&farm.service("runner"), 4).await;
+    let runs = farm.dispatch_to(&farm.runner_of(&[&own, &other.id]).await, 4).await;
     assert_eq!(
         runs.iter().map(|run| run.claimed["run"]["agent_id"] == agent).collect::<Vec<_>>(),
         [false, true, false, true]

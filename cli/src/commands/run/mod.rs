@@ -83,6 +83,7 @@ pub fn runner(bare: &Channel, options: &Options) -> Result<Runner> {
         token,
         gateway: gateway.transpose()?,
         driver: paddock_runner::Driver::Local,
+        company_ids: Vec::new(),
     })
 }
 

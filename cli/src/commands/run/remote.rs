@@ -4,11 +4,24 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
-use paddock_api::{Error, policy::GetCallerRequest, runs::Submission};
+use paddock_api::{
+    Channel, Error,
+    policy::{GetCallerRequest, Identity},
+    runs::Submission,
+};
 use paddock_runner::{Job, Runner};
 
 use super::Args;
 use crate::session::{Options, Session};
+
+async fn identity(api: &Channel) -> Result<Identity, Error> {
+    Ok(api.policy().get_caller(GetCallerRequest {}).await?.into_inner().identity.unwrap_or_default())
+}
+
+/// Whoever starts a run on their own host is its runner's operator, and it serves their company.
+async fn for_callers_company(runner: Runner, session: &Session) -> Result<Runner> {
+    Ok(Runner { company_ids: vec![identity(&session.api).await?.company_id], ..runner })
+}
 
 /// `None` leaves the run to the server's own runners.
 pub async fn own_runner(args: &Args, session: &Session, options: &Options) -> Result<Option<Runner>> {
@@ -17,22 +30,22 @@ pub async fn own_runner(args: &Args, session: &Session, options: &Options) -> Re
             !args.on_server && args.image.is_none(),
             "--on-server and --image need a server; give --server"
         );
-        return super::runner(&session.bare, options).map(Some);
+        return for_callers_company(super::runner(&session.bare, options)?, session).await.map(Some);
     }
     // A laptop has a runner's credential for its own data directory, which means nothing to a cluster.
     if let Some(runner) =
         super::runner(&session.bare, options).ok().filter(|_| !args.on_server && args.image.is_none())
     {
-        match runner
-            .api
-            .as_caller(&runner.token)
-            .policy()
-            .get_caller(GetCallerRequest {})
-            .await
-            .map_err(Error::from)
-        {
+        let runner = for_callers_company(runner, session).await?;
+        match identity(&runner.api.as_caller(&runner.token)).await {
             Err(error) if error.is_refusal() => {}
-            known => return Ok(known.map(|_| Some(runner))?),
+            known => {
+                let scope = known?.runner_scope.unwrap_or_default();
+                if scope.open || runner.company_ids.iter().all(|company| scope.company_ids.contains(company))
+                {
+                    return Ok(Some(runner));
+                }
+            }
         }
     }
     let own = &args.sandbox;

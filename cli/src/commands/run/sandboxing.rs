@@ -35,6 +35,15 @@ pub struct Sandboxing {
     )]
     #[arg(hide_env_values = true)]
     pub allow_private: Vec<String>,
+    /// Let this company's runs reach the private addresses that are listed, as only the operator's own may
+    #[arg(
+        long,
+        value_name = "COMPANY",
+        value_delimiter = ',',
+        help_heading = "Gateway",
+        hide_short_help = true
+    )]
+    pub allow_private_for: Vec<String>,
     /// Pass on a field or type of a model request that the gateway refuses. It may be a way out, or cost more
     #[arg(
         long,
@@ -91,6 +100,8 @@ impl Sandboxing {
         let gateway = paddock_gateway::Settings {
             egress: self.egress.clone(),
             private: self.allow_private.clone(),
+            // The runner lifts this once it knows whose run it is.
+            public_only: true,
             features: self.allow_feature.clone(),
             expects_hook: agent.as_ref().is_some_and(|agent| agent.hook.is_some()),
             needs_model: agent.is_some(),
@@ -103,6 +114,7 @@ impl Sandboxing {
             workspace,
             agent,
             gateway,
+            private_for: self.allow_private_for.clone(),
             lease,
             max_output_bytes,
             echo: Echo::Nowhere,

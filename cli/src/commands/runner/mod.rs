@@ -19,13 +19,16 @@ use super::{
     run::{self, Sandboxing},
     with_session,
 };
-use crate::{data_dir::Part, input, member::Member, print::note, session::Options};
+use crate::{data_dir::Part, input, member::Member, names, print::note, session::Options};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A repository to check out, with the name that issues know it by. With none, workspaces are empty
     #[arg(long, value_name = "[NAME=]DIR|URL", value_parser = repositories::named)]
     repo: Vec<(String, String)>,
+    /// A company whose runs to take. Each can read every --repo [default: those of its key, or else the operator's own]
+    #[arg(long = "company", value_name = "NAME", value_delimiter = ',')]
+    companies: Vec<String>,
     /// The most runs at one time
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..=1_000))]
     slots: u32,
@@ -44,6 +47,14 @@ pub struct Args {
     kubernetes: Kubernetes,
     #[command(flatten)]
     member: Member,
+}
+
+impl Args {
+    async fn runner(&self, bare: &Channel, options: &Options) -> Result<Runner> {
+        let runner = run::runner(bare, options)?;
+        let company_ids = names::companies(&bare.as_caller(&runner.token), &self.companies).await?;
+        Ok(Runner { company_ids, ..runner })
+    }
 }
 
 pub async fn execute(args: Args, options: &Options) -> Result<i32> {
@@ -84,13 +95,14 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
     }
 
     if let Some((pods, api)) = cluster {
-        let runner = Runner { driver: Driver::Kubernetes(pods.clone()), ..run::runner(&api, options)? };
+        let runner = host.args.member.patience.retry(async || host.args.runner(&api, options).await).await?;
+        let runner = Runner { driver: Driver::Kubernetes(pods.clone()), ..runner };
         let worked = runner.dispatch(host, shift).await;
         pods.close().await;
         return worked.map(|()| 0);
     }
     with_session(options, async |session| {
-        let runner = run::runner(&session.bare, options)?;
+        let runner = host.args.runner(&session.bare, options).await?;
         if !shift.until_idle {
             note("paddock: waiting for work");
         }

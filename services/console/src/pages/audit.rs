@@ -43,7 +43,10 @@ pub async fn show(visit: Visit) -> Page {
                     @if !record.run_id.is_empty() { (names.of(&record.agent_id)) " " (link("runs", &record.run_id)) }
                     @else if let Some(caller) = &record.caller { (names.actor(caller)) } @else { span.quiet { "unknown" } }
                 }
-                td title=(record.method) { code { (record.action) } @if let Some(step) = &record.step { " " (step.tool) } }
+                td {
+                    code { (record.action) } @if let Some(step) = &record.step { " " (step.tool) }
+                    " " span.quiet { (record.method.rsplit('/').next().unwrap_or_default()) }
+                }
                 td { (outcome(record.allowed, &record.reason)) }
                 td { (link("issues", &record.issue_id)) }
                 td.quiet { (record.service) @if !record.via.is_empty() { ", via " (record.via) } }

@@ -14,6 +14,7 @@ pub fn rows(visit: &Visit, runs: &[Run]) -> Markup {
                 td {
                     (run_state(run))
                     @if ![StopReason::Unspecified, StopReason::Completed, StopReason::Cancelled].contains(&run.stop_reason()) { " " span.quiet { (spaced(run.stop_reason())) } }
+                    @if !run.admission_reason.is_empty() { " " code.quiet { (run.admission_reason) } }
                 }
                 td { (verdict(run.verdict())) }
                 td { (trust(run.preset(), run.tainted)) }

@@ -9,10 +9,9 @@ use paddock_api::{
 
 use crate::{fault::Page, parts::*, visit::Visit};
 
-pub async fn show(mut visit: Visit) -> Page {
+pub async fn show(visit: Visit) -> Page {
     let secrets = all!(visit.api.secrets(), list_secrets, ListSecretsRequest::default(), secrets);
-    let secrets: Vec<_> = secrets.into_iter().map(|secret| (secret.id, secret.name)).collect();
-    visit.names.extend(secrets.clone());
+    let mut secrets: Vec<_> = secrets.into_iter().map(|secret| (secret.id, secret.name)).collect();
     let Visit { query, names, .. } = &visit;
     let request = ListAccessRecordsRequest {
         page_token: query.get("page"),
@@ -21,14 +20,24 @@ pub async fn show(mut visit: Visit) -> Page {
         refused_only: query.has("outcome", "refused"),
         newest_first: true,
         page_size: PAGE,
+        secret_name: String::new(),
     };
     let page = visit.api.secrets().list_access_records(request).await?.into_inner();
+    for record in page.records.iter().filter(|record| !record.secret_name.is_empty()) {
+        if secrets.iter().all(|(id, _)| *id != record.secret_id) {
+            secrets.push((record.secret_id.clone(), format!("{} (deleted)", record.secret_name)));
+        }
+    }
+    let name_of = |secret: &str| {
+        let known = secrets.iter().find(|(id, _)| id == secret);
+        known.map_or_else(|| short(secret).to_owned(), |(_, name)| name.clone())
+    };
     let rows = html! {
         @for record in &page.records {
             @let actor = record.actor.clone().unwrap_or_default();
             tr {
                 td { (moment(record.time)) }
-                td { strong { (names.of(&record.secret_id)) } @if record.version > 0 { span.quiet { " v" (record.version) } } }
+                td { strong { (name_of(&record.secret_id)) } @if record.version > 0 { span.quiet { " v" (record.version) } } }
                 td { (outcome(record.allowed, &record.reason)) }
                 td { (record.mode()) }
                 td { @if actor.kind() == ActorKind::Run { (names.of(&record.agent_id)) " " (link("runs", &actor.id)) } @else { (names.actor(&actor)) } }

@@ -49,6 +49,8 @@ pub struct Settings {
     pub egress: Vec<String>,
     /// Names and networks that may be private.
     pub private: Vec<String>,
+    /// The run reaches no private address, whoever has listed it.
+    pub public_only: bool,
     /// Fields and types of model requests that are passed on although the gateway does not know them.
     pub features: Vec<String>,
     /// Refuse the agent a model until its hook has called in.
@@ -113,7 +115,7 @@ impl Proxy {
                 exits.extend(routes.map(|route| Arc::new(Exit { route, binding_id: None, is_agents })));
             }
         }
-        let upstream = Upstream::new(&settings.private)?;
+        let upstream = Upstream::new(&settings.private)?.public_only(settings.public_only);
         exits.iter().try_for_each(|exit| upstream.check(&exit.route))?;
         let hosts: Vec<_> = exits.iter().map(|exit| exit.route.host_name()).collect();
         let link = Link::new(door.clone(), credential);

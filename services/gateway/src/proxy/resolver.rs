@@ -9,7 +9,10 @@ use std::{
 use ipnet::IpNet;
 use paddock_api::{Error, Result};
 use paddock_trust::Reason;
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::{
+    Url,
+    dns::{Addrs, Name, Resolve, Resolving},
+};
 
 /// Special-purpose networks, and Azure's platform address. Of IPv6, only `2000::/3` is public to begin with.
 const NOT_PUBLIC: &str = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 168.63.129.16/32 169.254.0.0/16 \
@@ -33,6 +36,22 @@ fn is_public(address: IpAddr) -> bool {
 pub struct Private {
     names: Vec<String>,
     networks: Vec<IpNet>,
+    /// Set for a run of a company that the runner's network is closed to. Then nothing that is listed counts.
+    closed: Option<Closed>,
+}
+
+#[derive(Clone)]
+struct Closed {
+    /// The host's own proxy. The gateway connects to it, and the run cannot name it as a destination.
+    proxy: Option<String>,
+}
+
+fn closed_to(host: &str) -> Error {
+    Error::new(
+        Reason::PrivateAddress,
+        format!("{host} has a private address, which this company's runs may not reach"),
+    )
+    .next("have the runner's operator pass --allow-private-for with the company's name")
 }
 
 impl Private {
@@ -61,7 +80,31 @@ impl Private {
                 .any(|own| own.eq_ignore_ascii_case(name))
     }
 
+    pub fn close(&mut self, proxy: Option<&Url>) {
+        self.closed = Some(Closed { proxy: proxy.and_then(Url::host_str).map(Into::into) });
+    }
+
+    /// Refuses the private destinations of a closed run that [`Guarded`] is never asked about: an address, which `url` has
+    /// in its one canonical spelling, and a name that the host's proxy would resolve.
+    pub async fn check_destination(&self, url: &Url) -> Result<()> {
+        let Some(closed) = &self.closed else { return Ok(()) };
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        if self.has_name(host.trim_end_matches('.')) {
+            return Err(closed_to(host));
+        }
+        if closed.proxy.is_some()
+            && let Ok(mut found) = tokio::net::lookup_host((host, 0)).await
+            && found.any(|socket| !is_public(socket.ip()))
+        {
+            return Err(closed_to(host));
+        }
+        Ok(())
+    }
+
     fn admits(&self, name: &str, address: IpAddr) -> bool {
+        if let Some(closed) = &self.closed {
+            return is_public(address) || closed.proxy.as_deref() == Some(name);
+        }
         is_public(address)
             || self.has_name(name)
             || self.networks.iter().any(|network| network.contains(&address))
@@ -88,6 +131,9 @@ impl<R: Resolve> Resolve for Guarded<R> {
             let found: Vec<_> = found.await?.collect();
             if found.iter().all(|socket| private.admits(&host, socket.ip())) {
                 return Ok(Box::new(found.into_iter()) as Addrs);
+            }
+            if private.closed.is_some() {
+                return Err(closed_to(&host).into());
             }
             let message =
                 format!("{host} has a private address; if that is right, pass --allow-private {host}");
@@ -127,5 +173,27 @@ pub mod tests {
         }
         assert!(resolves("10.1.2.3", &["10.0.0.0/8"]).await);
         assert!(resolves("203.0.113.7 2001:db8::1 64:ff9b::cb00:7107", &[]).await);
+    }
+
+    #[tokio::test]
+    async fn nothing_that_is_listed_opens_a_private_address_to_a_closed_run() {
+        let mut private = Private::default();
+        for entry in ["10.0.0.0/8", "llm.internal"] {
+            private.list(entry).unwrap();
+        }
+        private.close(None);
+        for host in
+            ["127.0.0.1", "127.1", "0x7f.1", "2130706433", "10.1.2.3", "LocalHost.", "llm.internal", "[::1]"]
+        {
+            let refused = private.check_destination(&format!("https://{host}/").parse().unwrap()).await;
+            assert_eq!(refused.unwrap_err().reason, Reason::PrivateAddress, "{host}");
+        }
+        private.check_destination(&"https://203.0.113.7/".parse().unwrap()).await.unwrap();
+        let private = Arc::new(private);
+        for (address, is_reached) in [("10.1.2.3", false), ("203.0.113.7", true)] {
+            let resolved =
+                Guarded(Fake(address), private.clone()).resolve("a.example".parse().unwrap()).await;
+            assert_eq!(resolved.is_ok(), is_reached, "{address}");
+        }
     }
 }

@@ -64,6 +64,13 @@ impl Upstream {
         Ok(Self { private: private.into(), via, client: Arc::default() })
     }
 
+    pub fn public_only(mut self, is_wanted: bool) -> Self {
+        if is_wanted {
+            Arc::make_mut(&mut self.private).close(self.via.as_ref());
+        }
+        self
+    }
+
     pub fn check(&self, route: &Route) -> Result<()> {
         if route.plaintext && !self.private.has_name(route.host_name()) {
             let message = format!("{} would be reached without TLS", route.host);
@@ -109,7 +116,9 @@ impl Upstream {
     ) -> Result<reqwest::Response, Failure> {
         let route = &target.exit.route;
         headers.extend(credential.map(|value| credential_header(route, value)).transpose()?);
-        let request = self.client(System)?.request(target.method.clone(), target.url()?).headers(headers);
+        let url = target.url()?;
+        self.private.check_destination(&url).await?;
+        let request = self.client(System)?.request(target.method.clone(), url).headers(headers);
         let request = if body.is_empty() && target.method.is_safe() { request } else { request.body(body) };
         request.send().await.map_err(|error| failure(&route.host, &error))
     }

@@ -8,8 +8,8 @@ use paddock_api::{
 };
 use paddock_guard::{Call, Reply, Write, begin};
 use paddock_trust::{
-    CompanyId, Id, KeyId, Reason,
-    table::{ManageAccess, Operate, ReadPolicy},
+    CompanyId, Id, KeyId, Reason, Service,
+    table::{ListCompanies, ListKeys, ManageAccess, Operate, ReadPolicy},
 };
 use secrecy::ExposeSecret;
 use tonic::{Request, Response};
@@ -17,9 +17,9 @@ use tonic::{Request, Response};
 use crate::{
     PolicyRoom,
     store::{
-        issues,
+        companies, issues,
         keys::{self, NewKey, Owner},
-        lock_company, people, resources,
+        lock_company, people, resources, sessions,
     },
 };
 
@@ -27,7 +27,9 @@ const KEY_LIFETIMES: std::ops::RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_secs(10 * 366 * 86_400);
 
 fn read_owner(owner: Option<&KeyOwner>) -> Result<Owner> {
-    Ok(match field::required("owner", owner.and_then(|owner| owner.kind.as_ref()))? {
+    let owner = field::required("owner", owner)?;
+    let companies = field::ids("owner.company_ids", &owner.company_ids)?;
+    let owner = match field::required("owner", owner.kind.as_ref())? {
         Kind::PersonId(id) => Owner::Person(field::id("owner.person_id", id)?),
         Kind::AgentId(id) => Owner::Agent(field::id("owner.agent_id", id)?),
         Kind::Bridge(scope) => Owner::Bridge(scope.try_into()?),
@@ -35,7 +37,12 @@ fn read_owner(owner: Option<&KeyOwner>) -> Result<Owner> {
             let service = field::choice("owner.service", *number)?.and_then(common::Service::known);
             Owner::Service(field::required("owner.service", service)?)
         }
-    })
+    };
+    match owner {
+        _ if companies.is_empty() => Ok(owner),
+        Owner::Service(Service::Runner) => Ok(Owner::RunnerOf(companies)),
+        _ => Err(Error::invalid("owner.company_ids", "is only for a runner's key")),
+    }
 }
 
 /// Checks that the owner is the company's, and that a key of theirs would not outrank the admin who asks.
@@ -43,7 +50,7 @@ async fn check_owner(tx: &mut Write<'_, ManageAccess>, owner: &Owner) -> Result<
     let company = tx.permit().company();
     let is_for_operators = match owner {
         Owner::Person(person) => people::find(tx, company, *person).await?.operator,
-        Owner::Service(_) => true,
+        Owner::Service(_) | Owner::RunnerOf(_) => true,
         Owner::Agent(agent) => {
             resources::get::<AgentConfig>(tx, company, agent.any()).await.map(|_| false)?
         }
@@ -66,6 +73,11 @@ async fn check_owner(tx: &mut Write<'_, ManageAccess>, owner: &Owner) -> Result<
             Reason::RoleTooLow,
             "only an operator manages an operator's or a service's keys",
         ));
+    }
+    if let Owner::RunnerOf(served) = owner {
+        for company in served {
+            companies::find(tx, *company).await?;
+        }
     }
     Ok(())
 }
@@ -99,6 +111,14 @@ impl AccessService for PolicyRoom {
         Ok(reply)
     }
 
+    async fn list_companies(&self, request: Request<ListCompaniesRequest>) -> Reply<ListCompaniesResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.check(&call, ListCompanies).await?;
+        let name = field::optional_name("name", &request.name)?;
+        let page = companies::list(&permit, name, request.page_size, &request.page_token).await?;
+        Ok(Response::new(ListCompaniesResponse { companies: page.items, next_page_token: page.next_token }))
+    }
+
     async fn put_person(&self, request: Request<PutPersonRequest>) -> Reply<PutPersonResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ManageAccess).await?;
@@ -108,7 +128,12 @@ impl AccessService for PolicyRoom {
 
         let mut tx = begin!(permit, request);
         lock_company(&mut tx, permit.company()).await?;
+        let was_disabled = people::is_disabled(&mut tx, permit.company(), name).await?;
         let person = people::put(&mut tx, name, role, wanted.disabled, &wanted.etag).await?;
+        // On enabling too, since an earlier release left the sessions of a disabled person in place.
+        if person.disabled || was_disabled {
+            sessions::end_all(&mut tx, field::id("person.id", &person.id)?).await?;
+        }
         if person.operator && (person.disabled || person.role() != Role::Admin) {
             return Err(Error::new(Reason::LastAdmin, "the operator is always an admin")
                 .next("revoke its keys instead")
@@ -151,7 +176,7 @@ impl AccessService for PolicyRoom {
 
     async fn list_keys(&self, request: Request<ListKeysRequest>) -> Reply<ListKeysResponse> {
         let (call, request) = Call::split(request)?;
-        let permit = self.guard.check(&call, ManageAccess).await?;
+        let permit = self.guard.check(&call, ListKeys).await?;
         let page =
             keys::list(&permit, field::choice("kind", request.kind)?, request.page_size, &request.page_token)
                 .await?;

@@ -22,7 +22,7 @@ use tonic::{Request, Response};
 use crate::{
     PolicyRoom,
     rules::{catalog, config::Resource, launch::Setup, policies},
-    store::{grants, issues, people, resources, sources, targets},
+    store::{companies, grants, issues, people, resources, sources, targets},
 };
 
 const MAX_DEPTH: usize = 64;
@@ -216,11 +216,18 @@ impl GrantService for PolicyRoom {
 
         // Read back, because an earlier grant or a tombstone wins over this one.
         let standing = held(conn, run.id, permit.actor()).await?.standing;
+        let company = companies::find(conn, issue.company).await?;
+        let launch = Launch {
+            company_id: issue.company.to_string(),
+            company_name: company.name,
+            operators_company: company.is_operators,
+            ..admitted.launch
+        };
         Ok(Response::new(GrantRunResponse {
             token: self.signer.sign(conn, run.id).await?,
             identity: Some(convert::write_identity(&standing)),
             resolution: Some((&standing.resolution).into()),
-            launch: Some(admitted.launch),
+            launch: Some(launch),
         }))
     }
 

@@ -72,6 +72,7 @@ impl Setup {
             image: self.agent.image,
             timeout_seconds: self.agent.timeout_seconds,
             prices: self.prices,
+            ..Launch::default()
         };
         Ok(Admitted { launch, sandboxed: runtime.sandboxed })
     }

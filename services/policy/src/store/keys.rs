@@ -1,19 +1,23 @@
 //! Long-lived keys. A token has 256 random bits, so a plain digest of it is safe to store.
 
+use std::collections::BTreeSet;
+
 use paddock_api::{
     Error, Result, Time,
     common::{self, ActorKind},
+    field,
     policy::{self as pb, key_owner::Kind},
 };
 use paddock_guard::{Permit, Write};
 use paddock_store::{Conn, Json, Page, Row, Select, sql};
 use paddock_trust::{
-    AgentId, BridgeScope, CompanyId, Identity, KeyId, PersonId, Reason, Resolution, Service, Standing,
-    table::{ManageAccess, Operate},
+    AgentId, BridgeScope, CompanyId, Identity, KeyId, PersonId, Reason, Resolution, RunnerScope, Service,
+    Standing,
+    table::{ListKeys, ManageAccess, Operate},
 };
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{changes, sources};
+use super::{changes, companies, sources};
 use crate::authority::Basis;
 
 pub enum Owner {
@@ -21,6 +25,15 @@ pub enum Owner {
     Agent(AgentId),
     Bridge(BridgeScope),
     Service(Service),
+    /// A runner that can serve these companies and no others.
+    RunnerOf(BTreeSet<CompanyId>),
+}
+
+#[derive(serde::Serialize)]
+#[serde(untagged)]
+enum StoredScope<'a> {
+    Bridge(&'a BridgeScope),
+    Runner(&'a BTreeSet<CompanyId>),
 }
 
 pub struct NewKey<'a> {
@@ -40,7 +53,14 @@ pub async fn insert(tx: &mut Conn, key: &NewKey<'_>, token: &SecretString) -> Re
     let (kind, person, agent, scope, service) = match &key.owner {
         Owner::Person(person) => (ActorKind::Person, Some(*person), None, None, None),
         Owner::Agent(agent) => (ActorKind::AgentKey, None, Some(*agent), None, None),
-        Owner::Bridge(scope) => (ActorKind::Bridge, None, None, Some(scope), None),
+        Owner::Bridge(scope) => (ActorKind::Bridge, None, None, Some(StoredScope::Bridge(scope)), None),
+        Owner::RunnerOf(companies) => (
+            ActorKind::Service,
+            None,
+            None,
+            Some(StoredScope::Runner(companies)),
+            Some(Service::Runner.to_string()),
+        ),
         Owner::Service(service) => (ActorKind::Service, None, None, None, Some(service.to_string())),
     };
     sql!(
@@ -100,7 +120,17 @@ pub async fn standing(conn: &mut Conn, token: &SecretString, basis: &mut Basis) 
             Identity::AgentKey { key, agent }
         }
         Owner::Bridge(scope) => Identity::Bridge { key, scope },
-        Owner::Service(service) => Identity::Service { key, service },
+        Owner::Service(Service::Runner) => {
+            let scope =
+                RunnerScope { companies: [companies::of_operator(conn).await?].into(), is_open: true };
+            Identity::Service { key, service: Service::Runner, scope }
+        }
+        Owner::RunnerOf(companies) => Identity::Service {
+            key,
+            service: Service::Runner,
+            scope: RunnerScope { companies, is_open: false },
+        },
+        Owner::Service(service) => Identity::Service { key, service, scope: RunnerScope::default() },
     };
     let standing = Standing { company: row.maybe_parse("company_id")?, identity, resolution };
     check_live(row.maybe("revoked_at")?, row.maybe("expires_at")?, row.get("disabled")?)
@@ -113,13 +143,16 @@ fn owner(row: &Row) -> Result<Owner> {
         ActorKind::Person => Owner::Person(row.parse("person_id")?),
         ActorKind::AgentKey => Owner::Agent(row.parse("agent_id")?),
         ActorKind::Bridge => Owner::Bridge(row.json("scope")?),
-        ActorKind::Service => Owner::Service(row.parse("service")?),
+        ActorKind::Service => match row.json("scope")? {
+            Some(companies) => Owner::RunnerOf(companies),
+            None => Owner::Service(row.parse("service")?),
+        },
         ActorKind::Run | ActorKind::Unspecified => return Err(Error::internal("a key has an unknown kind")),
     })
 }
 
 /// The company's keys, and for an operator the services' too.
-fn managed(permit: &Permit<ManageAccess>) -> Select {
+fn managed<A>(permit: &Permit<A>) -> Select {
     let is_operator = permit.also_allows(&Operate, None);
     Select::new(sql!(
         "SELECT * FROM keys WHERE (company_id = $1 OR (company_id IS NULL AND $2))",
@@ -138,7 +171,7 @@ pub async fn get(tx: &mut Write<'_, ManageAccess>, id: KeyId) -> Result<(pb::Key
 }
 
 pub async fn list(
-    permit: &Permit<ManageAccess>,
+    permit: &Permit<ListKeys>,
     kind: Option<ActorKind>,
     size: i32,
     token: &str,
@@ -156,17 +189,22 @@ pub async fn revoke(tx: &mut Write<'_, ManageAccess>, id: KeyId) -> Result<()> {
 }
 
 pub fn message(row: &Row) -> Result<pb::Key> {
+    let mut company_ids = Vec::new();
     let kind = match owner(row)? {
         Owner::Person(person) => Kind::PersonId(person.to_string()),
         Owner::Agent(agent) => Kind::AgentId(agent.to_string()),
         Owner::Bridge(scope) => Kind::Bridge((&scope).into()),
         Owner::Service(service) => Kind::Service(common::Service::from(service).into()),
+        Owner::RunnerOf(companies) => {
+            company_ids = field::strings(&companies);
+            Kind::Service(common::Service::Runner.into())
+        }
     };
     Ok(pb::Key {
         id: row.get("id")?,
         name: row.get("name")?,
         kind: row.parse::<ActorKind>("kind")?.into(),
-        owner: Some(pb::KeyOwner { kind: Some(kind) }),
+        owner: Some(pb::KeyOwner { kind: Some(kind), company_ids }),
         create_time: row.timestamp("created_at")?,
         expire_time: row.timestamp("expires_at")?,
         revoke_time: row.timestamp("revoked_at")?,

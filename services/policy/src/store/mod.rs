@@ -1,6 +1,7 @@
 //! Policy's tables.
 
 pub mod changes;
+pub mod companies;
 pub mod grants;
 pub mod issues;
 pub mod keys;

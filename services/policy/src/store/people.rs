@@ -63,10 +63,15 @@ pub async fn find(conn: &mut Conn, company: CompanyId, id: PersonId) -> Result<p
     message(&query.optional(conn).await?.ok_or_else(|| Error::not_found("person"))?)
 }
 
+pub async fn is_disabled(conn: &mut Conn, company: CompanyId, name: &str) -> Result<bool> {
+    let query = sql!("SELECT id FROM people WHERE company_id = $1 AND name = $2 AND disabled", company, name);
+    Ok(query.optional(conn).await?.is_some())
+}
+
 /// The person in the operator's company whom a provider knows as `subject`, now with `role`. A name never leads to
 /// someone who exists already, since people can often choose their own names at a provider.
 pub async fn enrol(tx: &mut Conn, subject: &str, name: &str, role: Role) -> Result<(CompanyId, PersonId)> {
-    let company = sql!("SELECT company_id FROM people WHERE operator").one(tx).await?.parse("company_id")?;
+    let company = super::companies::of_operator(tx).await?;
     super::lock_company(tx, company).await?;
     let update = "UPDATE people SET role = $2, version = version + 1 WHERE subject = $1 RETURNING id";
     if let Some(known) = sql!(update, subject, role.to_string()).optional(tx).await? {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use paddock_api::{Error, Result, Time, policy::SignInResponse};
 use paddock_guard::{Permit, Write};
 use paddock_store::{Conn, sql};
-use paddock_trust::{CompanyId, Id, KeyId, PersonId, Reason, table::ManageSession};
+use paddock_trust::{CompanyId, Id, KeyId, PersonId, Reason, Role, table::ManageSession};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{
@@ -31,14 +31,24 @@ pub async fn add_code(
 ) -> Result<SecretString> {
     let (code, company, now) =
         (paddock_keys::new_token().map_err(Error::internal)?, tx.permit().company(), Time::now());
+    // Or the person or the maker could be disabled meanwhile, and this code would outlast that.
+    lock_company(tx, company).await?;
+    if people::find(tx, company, person).await?.disabled {
+        return Err(disabled());
+    }
     sql!("DELETE FROM sign_in_codes WHERE expires_at < $1", now).execute(tx).await?;
     let insert = "
         INSERT INTO sign_in_codes (digest, company_id, person_id, maker_id, expires_at)
-        SELECT $1, $2, $3, id, $4 FROM keys WHERE digest = $5";
+        SELECT $1, $2, $3, k.id, $4 FROM keys k JOIN people p ON p.id = k.person_id
+        WHERE k.digest = $5 AND NOT p.disabled";
     sql!(insert, keys::digest(&code), company, person, now + CODE_LASTS, keys::digest(maker))
         .execute(tx)
         .await?;
     Ok(code)
+}
+
+fn disabled() -> Error {
+    Error::new(Reason::SignInRefused, "this person is disabled").next("have an admin enable them")
 }
 
 pub async fn redeem(tx: &mut Conn, code: &SecretString) -> Result<Session> {
@@ -46,16 +56,22 @@ pub async fn redeem(tx: &mut Conn, code: &SecretString) -> Result<Session> {
         Error::new(Reason::SignInRefused, "that code is wrong, has been used, or is too old")
             .next("make another with `paddock console`")
     };
-    let take = "DELETE FROM sign_in_codes WHERE digest = $1 AND expires_at > $2 RETURNING *";
-    let code = sql!(take, keys::digest(code), Time::now()).optional(tx).await?.ok_or_else(spent)?;
-    let (company, maker): (CompanyId, KeyId) = (code.parse("company_id")?, code.parse("maker_id")?);
+    let find = sql!("SELECT company_id FROM sign_in_codes WHERE digest = $1", keys::digest(code));
+    let company: CompanyId = find.optional(tx).await?.ok_or_else(spent)?.parse("company_id")?;
     // Or the maker could be revoked between the look at it and the commit, and miss this session.
     lock_company(tx, company).await?;
-    let query = "SELECT k.revoked_at, k.expires_at, p.disabled FROM keys k JOIN people p ON p.id = k.person_id WHERE k.id = $1";
+    let take = "DELETE FROM sign_in_codes WHERE digest = $1 AND expires_at > $2 RETURNING *";
+    let code = sql!(take, keys::digest(code), Time::now()).optional(tx).await?.ok_or_else(spent)?;
+    let maker: KeyId = code.parse("maker_id")?;
+    let person: PersonId = code.parse("person_id")?;
+    let query = "SELECT k.revoked_at, k.expires_at, k.person_id, p.role, p.disabled FROM keys k JOIN people p ON p.id = k.person_id WHERE k.id = $1";
     let made_by = sql!(query, maker).optional(tx).await?.ok_or_else(spent)?;
     keys::check_live(made_by.maybe("revoked_at")?, made_by.maybe("expires_at")?, made_by.get("disabled")?)
         .map_err(|_| spent())?;
-    open(tx, (company, code.parse("person_id")?), Some(maker), made_by.maybe("expires_at")?).await
+    if made_by.parse::<PersonId>("person_id")? != person && made_by.parse::<Role>("role")? != Role::Admin {
+        return Err(spent());
+    }
+    open(tx, (company, person), Some(maker), made_by.maybe("expires_at")?).await
 }
 
 pub async fn open(
@@ -66,7 +82,7 @@ pub async fn open(
 ) -> Result<Session> {
     let who = people::find(tx, company, person).await?;
     if who.disabled {
-        return Err(Error::new(Reason::SignInRefused, "this person is disabled").next("ask an admin"));
+        return Err(disabled());
     }
     let (now, token) = (Time::now(), paddock_keys::new_token().map_err(Error::internal)?);
     sql!("DELETE FROM keys WHERE is_session AND expires_at < $1", now).execute(tx).await?;
@@ -95,8 +111,21 @@ pub async fn close(permit: &Permit<ManageSession>, token: &SecretString) -> Resu
 
 /// Ends every session of the person whom a provider knows as `subject`.
 pub async fn close_all(tx: &mut Conn, subject: &str) -> Result<()> {
+    let known = sql!("SELECT id, company_id FROM people WHERE subject = $1", subject).optional(tx).await?;
+    let Some(person) = known else { return Ok(()) };
+    lock_company(tx, person.parse("company_id")?).await?;
+    end_all(tx, person.parse("id")?).await
+}
+
+/// Ends for good the sessions and codes of `person`, and those that came from any key of theirs. The caller holds the
+/// company's lock.
+pub async fn end_all(tx: &mut Conn, person: PersonId) -> Result<()> {
+    let forget = "
+        DELETE FROM sign_in_codes WHERE person_id = $1 OR maker_id IN (SELECT id FROM keys WHERE person_id = $1)";
+    sql!(forget, person).execute(tx).await?;
     let revoke = "
-        UPDATE keys SET revoked_at = $2
-        WHERE is_session AND revoked_at IS NULL AND person_id = (SELECT id FROM people WHERE subject = $1) RETURNING id";
-    changes::apply(tx, sql!(revoke, subject, Time::now())).await
+        WITH RECURSIVE family AS (
+            SELECT id FROM keys WHERE person_id = $1 UNION SELECT k.id FROM keys k JOIN family ON k.maker_id = family.id)
+        UPDATE keys SET revoked_at = $2 WHERE id IN (SELECT id FROM family) AND is_session AND revoked_at IS NULL RETURNING id";
+    changes::apply(tx, sql!(revoke, person, Time::now())).await
 }

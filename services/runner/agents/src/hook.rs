@@ -11,7 +11,7 @@ use crate::Client;
 pub use crate::tools::Use;
 
 /// A step with more arguments than this could not be shown on a card, so a digest stands for them.
-const MAX_INPUT: usize = 128 << 10;
+const MAX_INPUT: usize = 200 << 10;
 
 pub enum Event {
     Start,
@@ -141,7 +141,8 @@ impl Call {
             Use::Paddocks | Use::Other => (self.tool.as_str(), None),
         };
         let (mut arguments, whole) = (self.input.clone(), json!(self.input).to_string());
-        if whole.len() > MAX_INPUT && self.does != Use::Other {
+        let abridged = whole.len() > MAX_INPUT && self.does != Use::Other;
+        if abridged {
             arguments = Map::from_iter([("sha256".into(), sha256(&whole).into())]);
         }
         // Gemini CLI sets this between its two calls to the hook.
@@ -153,7 +154,7 @@ impl Call {
         let intent = intent.as_str().unwrap_or_default().chars().filter(|c| *c != '\0').take(500).collect();
         arguments.extend(named.map(|(name, value)| (name.into(), value)));
         let (arguments, place) = (Value::Object(arguments).to_string(), Some(self.place.clone()));
-        Proposal { tool: tool.into(), arguments, intent, place, ..Proposal::default() }
+        Proposal { tool: tool.into(), arguments, intent, place, abridged, ..Proposal::default() }
     }
 }
 

@@ -104,7 +104,7 @@ impl BudgetService for RunsRoom {
         let caller = self.guard.identify(&call, None).await?;
         let cancelled_runs = match request.paused {
             true => self.pause(&call, &caller.check(Pause)?, &request).await?,
-            false => self.pause(&call, &caller.check(ChangeBudget)?, &request).await?,
+            false => self.pause(&call, &caller.check(paddock_trust::table::Unpause)?, &request).await?,
         };
         Ok(Response::new(SetPausedResponse { cancelled_runs }))
     }

@@ -4,6 +4,7 @@
 //! wake -> queue -> pick (fair, by priority, within limits) -> take -> claim -> stream -> sequel: retry, or a person
 //! ```
 
+pub mod claimant;
 mod pick;
 pub mod queue;
 pub mod sequel;
@@ -55,7 +56,12 @@ async fn serve(
     mut held: BTreeSet<RunId>,
     sender: &Sender,
 ) -> Result<()> {
-    let claim = ClaimRunRequest { run_id: String::new(), runtime: request.runtime, lease: request.lease };
+    let claim = ClaimRunRequest {
+        run_id: String::new(),
+        runtime: request.runtime,
+        lease: request.lease,
+        company_ids: request.company_ids.clone(),
+    };
     let (mut changes, mut said) = (room.work.listen(), Instant::now());
     // Nothing is claimed for a caller that has gone, or has not read its last message.
     while let Ok(turn) = sender.reserve().await {
@@ -63,6 +69,10 @@ async fn serve(
             return Err(Error::new(Reason::Unavailable, "this replica is shutting down"));
         }
         let permit = room.guard.recheck(call, Dispatch).await?;
+        let offer = pick::Offer {
+            companies: claimant::served(permit.standing(), &request.company_ids)?,
+            repositories: &request.repositories,
+        };
         let live = Select::new(sql!("SELECT id FROM runs WHERE ended_at IS NULL"))
             .filter("agent_id = ?", permit.standing().agent())
             .require_any([("id IN (?)", held.iter().map(|run| (*run).into()).collect())]);
@@ -76,16 +86,14 @@ async fn serve(
         let event = match held.difference(&live).next().copied() {
             Some(ended) => held.take(&ended).map(|ended| Event::EndedRunId(ended.to_string())),
             None if held.len() >= request.slots.max(1) as usize => None,
-            None => room.claim_next(call, &permit, (&claim, &request.repositories)).await?.map(|claimed| {
+            None => room.claim_next(call, &permit, &claim, &offer).await?.map(|claimed| {
                 held.extend(claimed.run.as_ref().map(|run| RunId::target(&run.id)));
                 Event::Claimed(claimed)
             }),
         };
         if event.is_none()
             && (request.only_ready
-                || (request.until_idle
-                    && held.is_empty()
-                    && room.is_idle(&permit, &request.repositories).await?))
+                || (request.until_idle && held.is_empty() && room.is_idle(&permit, &offer).await?))
         {
             break;
         }

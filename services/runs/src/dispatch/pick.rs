@@ -1,6 +1,9 @@
 //! Chooses the next run, and claims it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use paddock_api::{
     Error, Result, Time, field,
@@ -9,10 +12,7 @@ use paddock_api::{
 };
 use paddock_guard::{Call, Permit};
 use paddock_store::{Json, Row, sql};
-use paddock_trust::{
-    AgentId, Class, CompanyId, Reason, RunId,
-    table::{ClaimRun, Dispatch},
-};
+use paddock_trust::{AgentId, Class, CompanyId, Reason, RunId, table::Dispatch};
 use tracing::Instrument;
 
 use crate::{
@@ -34,7 +34,7 @@ const READY: &str = "
         SELECT q.run_id, q.company_id, q.agent_id, q.created_at, q.submitted, i.priority, i.details, i.repository,
                ROW_NUMBER() OVER (PARTITION BY i.repository, q.agent_id, q.submitted ORDER BY i.priority, q.created_at) AS place
         FROM queue q JOIN issues i ON i.id = q.issue_id
-        WHERE q.taken_until <= $1 AND q.agent_id = COALESCE($2, q.agent_id)
+        WHERE q.taken_until <= $1 AND q.agent_id = COALESCE($2, q.agent_id) AND q.company_id IN (?)
           AND (q.submitted OR NOT EXISTS (
               SELECT 1 FROM pauses p WHERE p.id IN (q.agent_id, q.company_id, i.project_id) AND p.company_id = q.company_id))
           AND (q.is_watchdog OR q.submitted OR (i.checkout_run_id IS NULL AND i.rest_until <= $1 AND (q.urgent OR NOT i.handed_on AND NOT EXISTS (
@@ -46,12 +46,18 @@ const READY: &str = "
     WHERE head.place = 1
     ORDER BY COALESCE(c.going, 0), COALESCE(g.served_at, 0), head.priority, head.created_at";
 
+/// The work that a caller can take.
+pub struct Offer<'a> {
+    pub companies: BTreeSet<CompanyId>,
+    pub repositories: &'a [String],
+}
+
 /// An adapter makes its own workspaces. A runner is given none that is in a repository that it does not have.
-async fn ready(permit: &Permit<Dispatch>, by: Time, repositories: &[String]) -> Result<Vec<Row>> {
+async fn ready(permit: &Permit<Dispatch>, by: Time, offer: &Offer<'_>) -> Result<Vec<Row>> {
     let own = permit.standing().agent();
-    let mut ready = sql!(READY, by, own).all(&mut permit.reader()).await?;
+    let mut ready = sql!(READY, by, own).among(&offer.companies).all(&mut permit.reader()).await?;
     let is_here = |name: String| {
-        own.is_some() || ["", field::NO_REPOSITORY].contains(&&*name) || repositories.contains(&name)
+        own.is_some() || ["", field::NO_REPOSITORY].contains(&&*name) || offer.repositories.contains(&name)
     };
     ready.retain(|row| row.text("repository").is_ok_and(is_here) || row.get("submitted").unwrap_or(false));
     Ok(ready)
@@ -63,11 +69,12 @@ impl RunsRoom {
         &self,
         call: &Call,
         permit: &Permit<Dispatch>,
-        (claim, repositories): (&ClaimRunRequest, &[String]),
+        claim: &ClaimRunRequest,
+        offer: &Offer<'_>,
     ) -> Result<Option<ClaimRunResponse>> {
         let own = permit.standing().agent();
         loop {
-            let ready = ready(permit, Time::now(), repositories).await?;
+            let ready = ready(permit, Time::now(), offer).await?;
             let Some(run) = self.take_one(&ready, own.is_none()).await? else { return Ok(None) };
             let claimed = self
                 .claim_taken(call, run, claim)
@@ -87,7 +94,7 @@ impl RunsRoom {
         claim: &ClaimRunRequest,
     ) -> Result<Option<ClaimRunResponse>> {
         let facts = runs::store::facts(&mut self.guard.facts(), id).await?;
-        let permit = self.guard.check(call, ClaimRun { issue: facts.issue, agent: facts.agent }).await?;
+        let permit = self.check_claim(call, &facts, &claim.company_ids).await?;
         let error = match self.claim(call, &permit, facts, claim.clone(), true).await {
             Ok(claimed) => return Ok(Some(claimed)),
             Err(error)
@@ -105,7 +112,7 @@ impl RunsRoom {
             _ if run.has_ended() || !run.details.woken => StopReason::AdmissionRefused,
             _ => return Ok(None),
         };
-        self.log_refusal(id, &error).await?;
+        self.record_refusal(&permit, id, &error).await?;
         self.end_by_itself(id, |run| (run.started.is_none() && !run.has_ended()).then_some(ending))
             .await
             .map(|()| None)
@@ -154,12 +161,18 @@ impl RunsRoom {
         Ok(suited)
     }
 
-    pub(super) async fn is_idle(&self, permit: &Permit<Dispatch>, repositories: &[String]) -> Result<bool> {
+    pub(super) async fn is_idle(&self, permit: &Permit<Dispatch>, offer: &Offer<'_>) -> Result<bool> {
         let own = permit.standing().agent();
-        let going = "SELECT id FROM runs WHERE lease_expires_at IS NOT NULL AND creator = $1 AND agent_id = COALESCE($2, agent_id) LIMIT 1";
+        let going = "
+            SELECT id FROM runs WHERE lease_expires_at IS NOT NULL AND creator = $1 AND agent_id = COALESCE($2, agent_id)
+            AND company_id || '' IN (?) LIMIT 1";
         let is_going = async || {
             Ok::<_, Error>(
-                sql!(going, Json(graph::SYSTEM), own).optional(&mut permit.reader()).await?.is_some(),
+                sql!(going, Json(graph::SYSTEM), own)
+                    .among(&offer.companies)
+                    .optional(&mut permit.reader())
+                    .await?
+                    .is_some(),
             )
         };
         if is_going().await? {
@@ -170,7 +183,7 @@ impl RunsRoom {
         self.check_liveness().await?;
         self.check_liveness().await?;
         self.check_watchdogs().await?;
-        let coming = ready(permit, Time::now() + LONGEST_REST, repositories).await?;
+        let coming = ready(permit, Time::now() + LONGEST_REST, offer).await?;
         Ok(self.suited(&coming, own.is_none()).await?.is_empty() && !is_going().await?)
     }
 

@@ -271,7 +271,7 @@ impl IssueService for RunsRoom {
 
     async fn wake_issue(&self, request: Request<WakeIssueRequest>) -> Reply<WakeIssueResponse> {
         let (call, request) = Call::split(request)?;
-        let permit = self.guard.check(&call, table::SettleStep(Id::target(&request.issue_id))).await?;
+        let permit = self.guard.check(&call, table::WakeIssue(Id::target(&request.issue_id))).await?;
         let mut tx = begin!(permit, request);
         graph::enter(&mut tx).await?;
         let mut issue = store::edit(&mut tx, permit.action().0, "").await?;

@@ -71,6 +71,7 @@ impl RunsRoom {
         };
         permit.amend(|summary| summary.reason = Some(error.reason));
         if store::get(permit, run.id).await?.started.is_none() {
+            self.record_refusal(permit, run.id, &error).await?;
             self.end_run(call, permit, facts, Some(reason), None).await?;
         }
         Err(error)

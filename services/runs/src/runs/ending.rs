@@ -56,6 +56,9 @@ impl RunsRoom {
             }
         }
         let (was_live, lease) = (!run.has_ended(), run.lease_expires);
+        if was_live && run.started.is_some() && reason == Some(StopReason::AdmissionRefused) {
+            run.details.admission_faults = vec![super::refusal::not_isolated()];
+        }
         run.end(reason, Time::now());
         store::save(&mut tx, &run).await?;
         let had_cards = was_live && wind_up(&mut tx, &run, lease).await?;

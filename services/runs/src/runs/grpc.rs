@@ -11,7 +11,7 @@ use paddock_api::{
 use paddock_guard::{Call, Reply, begin};
 use paddock_trust::{
     AgentId, Id, IssueId, RunId,
-    table::{self, EndRun, HoldRun, ListRuns, ManageRuntime, OpenRun, ReadRun},
+    table::{self, HoldRun, ListRuns, ManageRuntime, OpenRun, ReadRun},
 };
 use tonic::{Request, Response};
 
@@ -77,14 +77,15 @@ impl RunService for RunsRoom {
     async fn claim_run(&self, request: Request<ClaimRunRequest>) -> Reply<ClaimRunResponse> {
         let (call, request) = Call::split(request)?;
         let facts = self.facts(&request.run_id).await?;
-        let permit =
-            self.guard.check(&call, table::ClaimRun { issue: facts.issue, agent: facts.agent }).await?;
+        let permit = self.check_claim(&call, &facts, &request.company_ids).await?;
         Ok(Response::new(self.claim(&call, &permit, facts, request, false).await?))
     }
 
     async fn claim_runs(&self, request: Request<ClaimRunsRequest>) -> Reply<Self::ClaimRunsStream> {
         let (call, request) = Call::split(request)?;
-        self.guard.check(&call, table::Dispatch).await?;
+        let permit = self.guard.check(&call, table::Dispatch).await?;
+        dispatch::claimant::served(permit.standing(), &request.company_ids)
+            .inspect_err(|error| permit.amend(|summary| summary.reason = Some(error.reason)))?;
         Ok(Response::new(dispatch::stream(self.clone(), call, request)?))
     }
 
@@ -196,7 +197,7 @@ impl RunService for RunsRoom {
     async fn cancel_run(&self, request: Request<CancelRunRequest>) -> Reply<CancelRunResponse> {
         let (call, request) = Call::split(request)?;
         let facts = self.facts(&request.run_id).await?;
-        let permit = self.guard.check(&call, EndRun { issue: facts.issue, agent: facts.agent }).await?;
+        let permit = self.check_end(&call, &facts).await?;
         let run = self.end_run(&call, &permit, facts, Some(StopReason::Cancelled), None).await?;
         Ok(Response::new(CancelRunResponse { run: run.message() }))
     }
@@ -204,7 +205,7 @@ impl RunService for RunsRoom {
     async fn resume_run(&self, request: Request<ResumeRunRequest>) -> Reply<ResumeRunResponse> {
         let (call, request) = Call::split(request)?;
         let facts = self.facts(&request.run_id).await?;
-        let permit = self.guard.check(&call, table::SettleStep(facts.issue)).await?;
+        let permit = self.guard.check(&call, table::ResumeRun(facts.issue)).await?;
         let mut tx = permit.write().await?;
         let mut run = store::lock(&mut tx, facts.id).await?;
         run.check_running().map_err(|error| error.next("retry it with `paddock run --retry`"))?;
@@ -218,7 +219,9 @@ impl RunService for RunsRoom {
         let (call, request) = Call::split(request)?;
         let facts = self.facts(&request.run_id).await?;
         let permit = self.guard.check(&call, ReadRun(facts.issue)).await?;
-        Ok(Response::new(GetRunResponse { run: store::get(&permit, facts.id).await?.message() }))
+        Ok(Response::new(GetRunResponse {
+            run: store::get(&permit, facts.id).await?.message_for(permit.standing()),
+        }))
     }
 
     async fn list_runs(&self, request: Request<ListRunsRequest>) -> Reply<ListRunsResponse> {
@@ -234,7 +237,7 @@ impl RunService for RunsRoom {
                 field::choice::<RunStatus>("status", request.status)?.map(|status| status.to_string()),
             )
             .page(&mut permit.reader(), request.page_size, &request.page_token, |row| {
-                Ok(store::read(row)?.message())
+                Ok(store::read(row)?.message_for(permit.standing()))
             })
             .await?;
         Ok(Response::new(ListRunsResponse { runs: page.items, next_page_token: page.next_token }))

@@ -4,6 +4,7 @@ pub mod claim;
 mod ending;
 mod grpc;
 mod open;
+mod refusal;
 pub mod rules;
 pub mod sponsors;
 pub mod store;

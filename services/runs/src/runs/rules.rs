@@ -88,6 +88,9 @@ pub struct Details {
     /// Sealed, since a command can hold anything.
     #[prost(bytes = "vec", tag = "12")]
     pub submission: Vec<u8>,
+    /// Why it was not let start.
+    #[prost(message, repeated, tag = "40")]
+    pub admission_faults: Vec<pb::AdmissionFault>,
 }
 
 impl Run {
@@ -213,6 +216,7 @@ impl Run {
     pub fn start(&mut self, holder: Actor, now: Time) {
         (self.status, self.holder) = (Status::Running, Some(holder));
         self.started.get_or_insert(now);
+        self.details.admission_faults.clear();
         self.lease_expires = Some(now + self.next_lease(now));
     }
 
@@ -278,6 +282,10 @@ impl Run {
             attempt: self.details.attempt,
             creator: Some(self.creator.into()),
             woken: self.details.woken,
+            admission_reason: field::or_empty(
+                self.details.admission_faults.first().map(|fault| &fault.reason),
+            ),
+            admission_faults: self.faults_for_anyone(),
         })
     }
 }

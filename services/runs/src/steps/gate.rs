@@ -334,7 +334,7 @@ impl Gate<'_> {
                 _ => {}
             }
         }
-        if self.proposal.canonical.len() > MAX_SHOWN {
+        if self.proposal.canonical.len() > MAX_SHOWN || self.proposal.asked.abridged {
             let message = "this step needs a person, and is too large to show to one; split it";
             return self.refuse(fresh, deny(Reason::LimitExceeded, &held.rule, message)).map(|()| None);
         }

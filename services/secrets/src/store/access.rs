@@ -1,11 +1,11 @@
 //! The record of each use of a secret.
 
 use paddock_api::{
-    Result, Time, common,
+    Error, Result, Time, common,
     secrets::{self as pb, AccessRecord},
 };
 use paddock_guard::{Permit, Shared};
-use paddock_store::{Query, Row, Select};
+use paddock_store::{Query, Row, Select, sql};
 use paddock_trust::{
     AnyId, Id, Reason, Standing,
     table::{Mode, ReadSecretUse},
@@ -40,8 +40,23 @@ pub fn record(
     Query::with_rows(insert, vec![row]).defer(tx)
 }
 
-pub fn all(permit: &Permit<ReadSecretUse>) -> Select {
-    Select::of_company("access_records", permit.company())
+/// The company's records, or only those of the secrets that have or had `name`.
+pub async fn of_name(permit: &Permit<ReadSecretUse>, name: Option<&str>) -> Result<Select> {
+    if let Some(name) = name {
+        let any = "
+            SELECT id FROM secrets WHERE company_id = $1 AND name = $2
+            UNION ALL SELECT id FROM deleted_secrets WHERE company_id = $1 AND name = $2 LIMIT 1";
+        let found = sql!(any, permit.company(), name).optional(&mut permit.reader()).await?;
+        found.ok_or_else(|| Error::not_found(&format!("secret as `{name}`")))?;
+    }
+    let records = "
+        SELECT *, COALESCE((SELECT name FROM secrets s WHERE s.id = r.secret_id),
+                           (SELECT name FROM deleted_secrets d WHERE d.id = r.secret_id)) AS secret_name
+        FROM access_records r WHERE company_id = $1";
+    let has_name = "secret_id IN (
+        SELECT id FROM secrets WHERE company_id = $1 AND name = ?
+        UNION ALL SELECT id FROM deleted_secrets WHERE company_id = $1 AND name = ?)";
+    Ok(Select::new(sql!(records, permit.company())).filter(has_name, name))
 }
 
 pub fn message(row: &Row) -> Result<AccessRecord> {
@@ -56,6 +71,7 @@ pub fn message(row: &Row) -> Result<AccessRecord> {
         agent_id: row.text("agent_id")?,
         mode: row.parse::<pb::Mode>("mode")?.into(),
         secret_id: row.text("secret_id")?,
+        secret_name: row.text("secret_name")?,
         binding_id: row.text("binding_id")?,
         version: row.maybe("version")?.unwrap_or_default(),
         allowed: reason.is_empty(),

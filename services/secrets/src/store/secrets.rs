@@ -75,6 +75,7 @@ pub async fn delete(tx: &mut Conn, company: CompanyId, secret: SecretId) -> Resu
     let mut found = 0;
     for statement in [
         "UPDATE secrets SET disabled = TRUE WHERE id = $1 AND company_id = $2",
+        "INSERT INTO deleted_secrets (id, company_id, name) SELECT id, company_id, name FROM secrets WHERE id = $1 AND company_id = $2",
         "DELETE FROM bindings WHERE secret_id = $1 AND company_id = $2",
         "DELETE FROM versions WHERE secret_id = $1 AND company_id = $2",
         "DELETE FROM secrets WHERE id = $1 AND company_id = $2",

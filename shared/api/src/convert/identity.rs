@@ -1,6 +1,6 @@
 //! Identities and lineage.
 
-use paddock_trust::{Actor, BridgeScope, Identity, Lineage, Run, Standing};
+use paddock_trust::{Actor, BridgeScope, Identity, Lineage, Run, RunnerScope, Standing};
 
 use crate::{
     Error, Result, common,
@@ -79,6 +79,20 @@ impl TryFrom<&pb::BridgeScope> for BridgeScope {
     }
 }
 
+impl From<&RunnerScope> for pb::RunnerScope {
+    fn from(scope: &RunnerScope) -> Self {
+        Self { company_ids: strings(&scope.companies), open: scope.is_open }
+    }
+}
+
+impl TryFrom<pb::RunnerScope> for RunnerScope {
+    type Error = Error;
+
+    fn try_from(scope: pb::RunnerScope) -> Result<Self> {
+        Ok(Self { companies: field::ids("company_ids", &scope.company_ids)?, is_open: scope.open })
+    }
+}
+
 pub fn write_identity(standing: &Standing) -> pb::Identity {
     let kind = match &standing.identity {
         Identity::Person { role, operator, .. } => {
@@ -103,11 +117,12 @@ pub fn write_identity(standing: &Standing) -> pb::Identity {
         id: standing.actor().id.to_string(),
         company_id: or_empty(standing.company),
         kind: Some(kind),
+        runner_scope: standing.runner_scope().map(Into::into),
     }
 }
 
 pub fn read_standing(identity: Option<pb::Identity>, resolution: Option<pb::Resolution>) -> Result<Standing> {
-    let pb::Identity { id, company_id, kind } = field::required("identity", identity)?;
+    let pb::Identity { id, company_id, kind, runner_scope } = field::required("identity", identity)?;
     let identity = match field::required("identity", kind)? {
         Kind::Person(person) => Identity::Person {
             id: field::id("id", &id)?,
@@ -132,7 +147,11 @@ pub fn read_standing(identity: Option<pb::Identity>, resolution: Option<pb::Reso
         Kind::Bridge(scope) => Identity::Bridge { key: field::id("id", &id)?, scope: (&scope).try_into()? },
         Kind::Service(number) => {
             let service = field::choice("service", number)?.and_then(common::Service::known);
-            Identity::Service { key: field::id("id", &id)?, service: field::required("service", service)? }
+            Identity::Service {
+                key: field::id("id", &id)?,
+                service: field::required("service", service)?,
+                scope: runner_scope.unwrap_or_default().try_into()?,
+            }
         }
     };
     let company = match identity {

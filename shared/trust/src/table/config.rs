@@ -1,7 +1,7 @@
 //! The rows for agents, their configuration, policies and credentials.
 
 use super::{Action, Case, Column, Ruling, UNKNOWN, issues::on_issue, needs_role, never, require};
-use crate::{AgentId, Identity, Reason, Refusal, Resolution, Role};
+use crate::{AgentId, Identity, Reason, Refusal, Resolution, Role, Service};
 
 /// Defines a row that has no target but the caller's company.
 macro_rules! company_wide {
@@ -88,6 +88,18 @@ company_wide!(
         people_only(Role::Admin, column)?;
         let refusal = Refusal::new(Reason::RoleTooLow, "only an operator may do this", "use the first admin's key");
         require(matches!(case.standing.identity, Identity::Person { operator: true, .. }), refusal)
+    }
+);
+
+company_wide!(VerifyAudit, "audit.verify", |case, column| Operate.rule(case, column));
+
+company_wide!(ListKeys, "key.list", |case, column| ManageAccess.rule(case, column));
+
+company_wide!(
+    /// List companies. A runner's list holds those that its key may serve.
+    ListCompanies, "company.list", |case, column| match column {
+        Column::Service(Service::Runner) => Ok(()),
+        _ => Operate.rule(case, column),
     }
 );
 

@@ -63,8 +63,7 @@ pub enum Column<'a> {
 pub fn decide<A: Action>(case: Case<'_>, action: &A) -> Ruling {
     let standing = case.standing;
     // Another company's issue is treated exactly as one that does not exist.
-    let target =
-        case.target.filter(|target| standing.company.is_none_or(|company| company == target.company));
+    let target = case.target.filter(|target| standing.reaches(target.company));
     let cell = |column| action.rule(&Case { target, ..case }, column);
     match &standing.identity {
         Identity::Person { role, .. } => cell(Column::Person(*role)),

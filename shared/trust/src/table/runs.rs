@@ -148,6 +148,22 @@ impl Action for EndRun {
     }
 }
 
+on_issue!(
+    /// Let a halted run on this issue take steps again.
+    ResumeRun, "run.resume", |case, column| match column {
+        Column::Person(role) => case.person_on_issue(role, Role::Approver),
+        _ => never(column),
+    }
+);
+
+on_issue!(
+    /// Wake this issue's agent, whatever rest or hold it is under.
+    WakeIssue, "issue.wake", |case, column| match column {
+        Column::Person(role) => case.person_on_issue(role, Role::Approver),
+        _ => never(column),
+    }
+);
+
 /// Start or stop one of a run's runtime services.
 #[derive(Clone, Copy, Debug)]
 pub struct ManageRuntime {

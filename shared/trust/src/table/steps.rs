@@ -60,7 +60,7 @@ company_wide!(
 );
 
 on_issue!(
-    /// Settle a step on this issue, or resume a run on it.
+    /// Settle a step on this issue.
     SettleStep, "step.settle", |case, column| match column {
         Column::Person(role) => case.person_on_issue(role, Role::Approver),
         _ => never(column),
@@ -78,3 +78,5 @@ company_wide!(
     /// Pause an agent, a project or the company. Lifting a pause widens, so that takes an admin.
     Pause, "run.pause", |_, column| people_only(Role::Approver, column)
 );
+
+company_wide!(Unpause, "run.unpause", |case, column| ChangeBudget.rule(case, column));
