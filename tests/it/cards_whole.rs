@@ -45,7 +45,9 @@ async fn a_list_of_cards_has_all_that_each_kind_asks() {
 #[tokio::test]
 async fn a_hooked_write_that_is_too_large_to_show_is_denied_if_it_needs_a_person() {
     let world = World::here().await;
-    let (run, _) = world.review().await;
+    // On the host, since a sandbox would undo these writes and nobody would be asked.
+    let queued = world.queue(&world.agent("a").await, &world.issue(json!({})).await, json!({})).await;
+    let run = world.claimed(world.service("runner").ok("ClaimRun", json!({"run_id": queued})).await);
     let begin = async |path: &str, size: usize| {
         let input = json!({"file_path": path, "content": "x".repeat(size)});
         let event = json!({"hook_event_name": "PreToolUse", "cwd": "/workspace", "tool_name": "Write", "tool_input": input});

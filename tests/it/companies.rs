@@ -126,7 +126,7 @@ async fn no_other_company_opens_a_private_address() {
     let runner = ["runner", "--until-idle", "--company", "b", "--allow-private", "127.0.0.0/8,localhost"];
     world.cli.run(&runner).exits(0);
     let said = log(&b, &issue).await;
-    assert_eq!(said.matches("this company's runs may not reach").count(), 3, "{said}");
+    assert_eq!(said.matches("paddock-reason: private_address").count(), 3, "{said}");
     assert!(!said.contains("the runner's own"), "{said}");
 
     let issue = assign(&b, agent, &script).await;

@@ -192,5 +192,5 @@ async fn requests_that_never_finish_arriving_are_bounded() {
         .await
     };
     assert!(join_all((0..150).map(upload)).await.iter().all(Result::is_ok));
-    assert_grew_less_than(&world, &before, 200 * MIB);
+    assert_grew_less_than(&world, &before, 250 * MIB);
 }

@@ -37,12 +37,9 @@ fn parse<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Fault> {
         let line = error.location().map_or(1, |location| location.line());
         match error.original_error() {
             Error::SerdeUnknownField { field, expected, .. } => Fault::unknown_key(line, field, expected),
-            Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => Fault::new(
-                line,
-                format!(
-                    "this is nested more than {MAX_DEPTH} levels deep; look for a bracket that is not closed"
-                ),
-            ),
+            Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(line),
+            // The scanner has a limit of its own for brackets, and can reach it first.
+            other if other.to_string().contains("recursion limit exceeded") => too_deep(line),
             other => {
                 let said = other.render_with_formatter(&serde_saphyr::UserMessageFormatter);
                 let said = said.split(" at line ").next().unwrap_or_default().to_owned();
@@ -54,4 +51,11 @@ fn parse<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Fault> {
         }
     })?;
     if documents.is_empty() { Err(Fault::new(1, "the file is empty")) } else { Ok(documents) }
+}
+
+fn too_deep(line: u64) -> Fault {
+    Fault::new(
+        line,
+        format!("this is nested more than {MAX_DEPTH} levels deep; look for a bracket that is not closed"),
+    )
 }
