@@ -13,7 +13,7 @@ use super::{
 use crate::rig::{Client, Text, World};
 
 /// The ids that name no target, each as a part of `Method.field.field`, with what it is instead.
-const NOT_TARGETS: [(&str, &str); 7] = [
+const NOT_TARGETS: [(&str, &str); 9] = [
     ("policy.boundary.", "a filter, in which an unknown id matches nothing"),
     ("ApplyConfig.agents.id", "the id of what is being made"),
     ("ApplyBindings.bindings.id", "the id of what is being made"),
@@ -21,6 +21,8 @@ const NOT_TARGETS: [(&str, &str); 7] = [
     ("PutPerson.person.id", "output only: a person is found by name"),
     ("WatchCards.issue_id", "a filter of a stream that writes nothing"),
     ("ClaimRuns.held_run_ids", "the runs that the caller believes it holds, of which it is told the truth"),
+    ("ClaimRun.company_ids", "a filter, in which an unknown id matches nothing"),
+    ("ClaimRuns.company_ids", "a filter, in which an unknown id matches nothing"),
 ];
 
 fn is_id(path: &[FieldDescriptor]) -> bool {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     review::{APPROVE, ASK_MODEL, review, with_agent},
-    rig::{Answer, Provider, Repo, Shape, Text, World},
+    rig::{Answer, Browser, Provider, Repo, Shape, Text, World},
     run::agent,
 };
 
@@ -78,10 +78,7 @@ async fn a_second_review_takes_nothing_from_the_first() {
 }
 
 async fn console_page(world: &World, path: &str) -> String {
-    let url = &world.processes[0].console;
-    let cookie = format!("paddock-session{}={}", url.rsplit(':').next().unwrap(), world.token("admin"));
-    let client = reqwest::Client::builder().no_proxy().build().unwrap();
-    client.get(format!("{url}{path}")).header("cookie", cookie).send().await.unwrap().text().await.unwrap()
+    Browser::sign_in(&world.processes[0].console, &world.admin).await.page(path).await
 }
 
 #[tokio::test]
