@@ -88,13 +88,20 @@ fn wait_for_lock(tries: u32) -> bool {
     PAUSE * tries < PATIENCE
 }
 
+/// The lock under which a database is opened and migrated.
+struct Opening {
+    // In this order, so that the lock is free before the process can be suspended.
+    _lock: File,
+    _writing: Option<Writing>,
+}
+
 /// Waits for as long as another process takes to migrate.
-fn lock_for_opening(path: &Path) -> std::io::Result<File> {
+fn lock_for_opening(path: &Path) -> std::io::Result<Opening> {
     let lock = File::create(path.with_extension("lock"))?;
     let mut tries = 0;
     loop {
         match lock.try_lock() {
-            Ok(()) => return Ok(lock),
+            Ok(()) => return Ok(Opening { _lock: lock, _writing: Writing::begin() }),
             Err(TryLockError::Error(error)) => return Err(error),
             Err(TryLockError::WouldBlock) => _ = wait_for_lock(tries),
         }

@@ -134,6 +134,11 @@ fn the_default_branch_is_found_or_the_review_is_refused() {
         .exits(125)
         .says("--base");
 
+    // As `git init --bare` leaves it, when `main` is pushed there.
+    let bare = clone(&forge("main"), &["--bare"]);
+    bare.git(&["symbolic-ref", "HEAD", "refs/heads/master"]);
+    review(&paddock, &bare, &["--ref", "feature"]).exits(0).says(THE_FEATURE);
+
     // With `master` far behind `develop`, only the record says which of them is meant.
     develop.git(&["branch", "master", "feature~3"]);
     let both = clone(&develop, &["--branch", "feature"]);

@@ -30,7 +30,7 @@ fn what_is_masked_left_out_or_loaded_by_agents_is_named() {
         mkdir build .claude .codex; echo x > build/a; echo x > build/b; echo x > "$DB.log"
         git show HEAD:.claude/settings.json > .claude/settings.json
         echo x > .codex/hooks.json; echo x > src/CLAUDE.md; ln -s src .vscode
-        echo x > vendor/fix; git init -q nested; mkfifo pipe"#;
+        echo x > vendor/fix; git init -q nested; chmod 000 nested/.git/refs; mkfifo pipe"#;
     let output = agent(&paddock, &repo, &["--json", "--secret", "DB=db"], script)
         .exits(0)
         .says("in place of a secret's value in: my \"compose\".yml")

@@ -22,7 +22,7 @@ cd "$workspace"
 # wait for ever on a FIFO called .gitignore, and pass over a directory that it may not enter.
 find . \( -type d ! -perm -700 -exec chmod u+rwx {} \; \
     -o -type f ! -perm -400 -exec chmod u+r {} \; -o -name '*' \) \
-    \( -iname .git -o -type p -o -type s \) -prune \( -path ./.git -o -print0 \) \
+    \( -iname .git -o -type p -o -type s \) \( -path ./.git -o -path './.git/*' -o -print0 \) \
     -exec rm -rf {} + >"$state/unsupported"
 
 # Git does not look into a submodule's directory.

@@ -52,7 +52,7 @@ impl Branches {
         // A clone of a working copy records whichever branch was checked out there, which may be the one under review.
         let is_doubtful = found.iter().all(|branch| branch.commit == commit)
             && !recorded.iter().any(|name| USUAL_NAMES.contains(name));
-        if is_doubtful {
+        if found.is_empty() || is_doubtful {
             found.extend(usual());
         }
         if found.is_empty() && self.remotes.names.is_empty() && self.all.len() == 1 {
