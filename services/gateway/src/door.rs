@@ -207,7 +207,9 @@ impl Door {
 
     fn observe(&self, method: Option<&'static Method>, error: Option<&Error>) {
         let action = method.map_or("", |method| method.action);
-        if error.map_or(action == RUNTIME_MANAGE, |error| error.reason == Reason::RunEnded) {
+        let changes_the_run =
+            action == RUNTIME_MANAGE || method.is_some_and(|method| method.names().1 == "FinishIssue");
+        if error.map_or(changes_the_run, |error| error.reason == Reason::RunEnded) {
             self.news.notify_one();
         }
         match error {

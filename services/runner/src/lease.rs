@@ -2,12 +2,16 @@
 //!
 //! The sandbox is told of each renewal, and stops the agent by itself when no more come.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use paddock_api::{
     Channel, Error,
     common::RuntimeService,
-    runs::{RenewLeaseRequest, Run},
+    runs::{RenewLeaseRequest, Run, Verdict},
 };
 use paddock_gateway::Door;
 use paddock_sandbox::Allowed;
@@ -26,6 +30,8 @@ pub struct Live {
     pub control: Control,
     /// The end of the run's timeout.
     pub deadline: Instant,
+    /// Set when a renewal shows one, so that it is known even if the service is away at the end.
+    pub verdict: Arc<OnceLock<Verdict>>,
 }
 
 /// The time that an agent has, if its lease ends at `good_until`.
@@ -49,8 +55,11 @@ impl<'a> Services<'a> {
     }
 
     async fn follow(&mut self, run: &Run, good_until: Instant) {
-        let Some(Live { control, deadline }) = &self.live else { return };
+        let Some(Live { control, deadline, verdict }) = &self.live else { return };
         control.allow(allowed(good_until, *deadline));
+        if run.verdict() != Verdict::Unspecified {
+            verdict.get_or_init(|| run.verdict());
+        }
         for service in self.declared {
             let wanted = run.services.iter().any(|state| state.name == service.name && state.running);
             let outcome = match wanted {

@@ -84,7 +84,7 @@ pub struct Job {
 
 #[derive(Default)]
 pub struct Report {
-    /// With `unrecorded`, this is the run as it was claimed, with the exit code or the stop reason that the runner saw.
+    /// With `unrecorded`, this is the run as it was claimed, with the ending and the verdict that the runner saw.
     pub run: Run,
     /// Why the runs service could not be told that the run has ended.
     pub unrecorded: Option<Error>,
@@ -174,6 +174,7 @@ impl Runner {
             Ok(run) => report.run = run,
             Err(error) => {
                 report.run.set_stop_reason(ended.reason.unwrap_or_default());
+                report.run.set_verdict(ended.verdict.unwrap_or_default());
                 report.run.exit_code = ended.exit_code;
                 report.run.refusals = ended.refusals;
                 report.unrecorded = Some(error);

@@ -1,13 +1,18 @@
 //! Runs the sandbox until the agent exits or must be stopped.
 
-use std::{future::pending, pin::pin, time::Duration};
+use std::{
+    future::pending,
+    pin::pin,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use anyhow::{Result, anyhow, ensure};
 use futures_util::{FutureExt, future::maybe_done};
 use paddock_api::{
     Room, Time,
     common::Preset,
-    runs::{ClaimRunResponse, RecordResultRequest, Refusal, RunResult, StopReason},
+    runs::{ClaimRunResponse, RecordResultRequest, Refusal, RunResult, StopReason, Verdict},
 };
 use paddock_gateway::{Door, Proxy, Traffic};
 use paddock_sandbox::Ending;
@@ -39,6 +44,8 @@ pub struct Ended {
     /// `None` when the agent exited by itself.
     pub reason: Option<StopReason>,
     pub exit_code: Option<i32>,
+    /// As the last renewal of the lease showed it.
+    pub verdict: Option<Verdict>,
     pub refusals: Vec<Refusal>,
     pub patch: Patch,
     /// `None` if the run got no workspace.
@@ -179,7 +186,8 @@ async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: 
         started = starting.instrument(tracing::info_span!("start sandbox")) => started?,
         (reason, problem) = &mut must_stop => return Ok(Ended::early(reason, problem)),
     };
-    let _ = started_sender.send(Live { control: control.clone(), deadline });
+    let verdict = Arc::new(OnceLock::new());
+    let _ = started_sender.send(Live { control: control.clone(), deadline, verdict: verdict.clone() });
     let _serving = AbortOnDropHandle::new(tokio::spawn(Listener::new(socket).serve(
         door.channel(),
         Room::VARIANTS,
@@ -223,6 +231,7 @@ async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: 
     let stopped = stopped.or_else(|| proxy.hopeless.get().map(|why| hopeless(why)));
 
     let mut ended = Ended { refusals: door.refusals.kinds(), traffic: proxy.traffic(), ..Ended::default() };
+    ended.verdict = verdict.get().copied();
     let outcome = match outcome {
         Ok(outcome) => outcome,
         Err(lost) => {

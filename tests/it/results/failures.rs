@@ -1,16 +1,17 @@
 //! What fails after the agent has ended costs a warning, and nothing of the result.
 
 use std::{
+    collections::HashSet,
     fs,
     io::{BufRead, BufReader},
     process::{Child, Stdio},
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     review::with_agent,
-    rig::{Output, PADDOCK, Repo, Text, World},
+    rig::{Output, PADDOCK, Repo, Text, World, eventually},
 };
 
 /// Reviews on a small disk, which is filled once the agent has given its verdict.
@@ -62,10 +63,11 @@ fn a_patch_that_does_not_fit_in_the_data_directory_goes_to_the_temporary_one() {
     assert!(result["patch"].text().contains("/tmp/paddock-"), "{result}");
 }
 
-/// An agent that has approved and changed a file, and that exits when its input is closed.
-fn approved(world: &World, repo: &Repo, options: &[&str]) -> Child {
-    let script =
-        "paddock issue done $PADDOCK_ISSUE_ID --verdict approve >/dev/null; echo x > new; echo ready; cat";
+const APPROVE: &str = "paddock issue done $PADDOCK_ISSUE_ID --verdict approve >/dev/null";
+
+/// An agent that has run `first` and changed a file, and that exits when its input is closed.
+fn waiting_after(first: &str, world: &World, repo: &Repo, options: &[&str]) -> Child {
+    let script = &format!("{first}; echo x > new; echo ready; cat");
     let arguments =
         [&["run", "--json", "--repo", repo.arg()], options, &["--", "sh", "-ec", script]].concat();
     let mut child = world.cli.command(&arguments).stdin(Stdio::piped()).spawn().unwrap();
@@ -83,7 +85,7 @@ async fn a_secrets_service_that_is_away_at_clean_up_fails_no_run() {
     let mut world = World::new().await;
     let repo = Repo::with_pull_request();
     world.secret("db", "value").await;
-    let child = approved(&world, &repo, &["--secret", "DB=db"]);
+    let child = waiting_after(APPROVE, &world, &repo, &["--secret", "DB=db"]);
     kill(&mut world, "secrets");
     let result = Output::from(child.wait_with_output().unwrap()).exits(0).json();
     assert_eq!([&result["status"], &result["verdict"]], ["succeeded", "approve"]);
@@ -91,15 +93,25 @@ async fn a_secrets_service_that_is_away_at_clean_up_fails_no_run() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn with_the_runs_service_gone_the_patch_and_the_id_stay_and_nothing_passes_for_approved() {
-    let mut world = World::new().await;
+async fn with_the_runs_service_gone_a_verdict_stays_and_none_is_made_up() {
     let repo = Repo::with_pull_request();
-    let child = approved(&world, &repo, &["--lease", "6s"]);
-    kill(&mut world, "runs");
-    let result = Output::from(child.wait_with_output().unwrap()).exits(125).json();
-    assert_eq!(result["stop_reason"], "process_lost");
-    assert!(result["run_id"].is_string(), "{result}");
-    repo.git(&["apply", &result["patch"].text()]);
+    let cases = [(APPROVE, 0, "completed", json!("approve")), ("true", 125, "process_lost", Value::Null)];
+    for (first, code, stop_reason, verdict) in cases {
+        let mut world = World::new().await;
+        let child = waiting_after(first, &world, &repo, &["--lease", "6s"]);
+        // When a second renewal has been stored, the runner has read the answer to the first.
+        let mut leases = HashSet::new();
+        eventually("the lease is renewed twice", async || {
+            leases.insert(world.admin.ok("ListRuns", json!({})).await["runs"][0]["lease_expire_time"].text());
+            (leases.len() > 2).then_some(())
+        })
+        .await;
+        kill(&mut world, "runs");
+        let result = Output::from(child.wait_with_output().unwrap()).exits(code).json();
+        assert_eq!([&result["stop_reason"], &result["verdict"]], [&json!(stop_reason), &verdict]);
+        assert!(result["run_id"].is_string(), "{result}");
+        repo.git(&["apply", "--check", &result["patch"].text()]);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -108,7 +120,7 @@ async fn a_patch_that_cannot_go_where_it_was_asked_fails_the_command_and_is_kept
     let repo = Repo::with_pull_request();
     let folder = world.cli.home.path().join("out");
     fs::create_dir(&folder).unwrap();
-    let child = approved(&world, &repo, &["--patch", "out/a.patch"]);
+    let child = waiting_after(APPROVE, &world, &repo, &["--patch", "out/a.patch"]);
     fs::remove_dir(folder).unwrap();
     let result = Output::from(child.wait_with_output().unwrap()).exits(125).json();
     assert_eq!([&result["status"], &result["verdict"]], ["succeeded", "approve"]);

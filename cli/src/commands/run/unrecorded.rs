@@ -6,14 +6,18 @@ use paddock_api::{
     runs::{GetRunRequest, Run, RunStatus, StopReason, Verdict},
 };
 
-/// The run as its record would have had it. `seen` has the exit code or the stop reason that the runner saw.
+/// The run as its record would have had it. `seen` has the ending and the verdict that the runner saw.
 ///
-/// Only the service knows the verdict. If it cannot even be read, the run counts as lost, so that nothing passes for approved.
+/// If the runner saw no verdict and the record cannot be read, the run counts as lost, so that nothing passes for approved.
 pub async fn ending(api: &Channel, seen: Run) -> Run {
     let reply = api.runs().get_run(GetRunRequest { run_id: seen.id.clone() }).await;
-    let Some(stored) = reply.ok().and_then(|reply| reply.into_inner().run) else {
-        let reason = Some(seen.stop_reason()).filter(|reason| *reason != StopReason::Unspecified);
-        return ended_as(seen, reason.unwrap_or(StopReason::ProcessLost));
+    let stored = match reply.ok().and_then(|reply| reply.into_inner().run) {
+        Some(stored) => stored,
+        None if seen.verdict() != Verdict::Unspecified => seen.clone(),
+        None => {
+            let reason = Some(seen.stop_reason()).filter(|reason| *reason != StopReason::Unspecified);
+            return ended_as(seen, reason.unwrap_or(StopReason::ProcessLost));
+        }
     };
     if stored.end_time.is_some() {
         return stored;
