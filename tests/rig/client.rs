@@ -6,6 +6,7 @@ use paddock_api::{Channel, Error, METHODS, Method, Room, reflect};
 use paddock_trust::Reason;
 use prost::Message;
 use prost_reflect::{DynamicMessage, SerializeOptions};
+use prost_types::method_options::IdempotencyLevel;
 use serde_json::Value;
 use tonic::{Status, body::Body};
 
@@ -40,6 +41,13 @@ impl Client {
             .iter()
             .find(|method| name.ends_with(method.names().1) && Self::name(method) == name)
             .unwrap_or_else(|| panic!("no method {name}"))
+    }
+
+    /// Whether the method declares that it has no side effects.
+    pub fn only_reads(name: &str) -> bool {
+        let method = reflect::method(Self::method(name)).unwrap();
+        let options = method.method_descriptor_proto().options.as_ref();
+        options.is_some_and(|options| options.idempotency_level() == IdempotencyLevel::NoSideEffects)
     }
 
     pub fn request(name: &str, body: Value) -> DynamicMessage {

@@ -11,7 +11,6 @@ use anyhow::{Result, anyhow, ensure};
 use futures_util::{FutureExt, future::maybe_done};
 use paddock_api::{
     Room, Time,
-    common::Preset,
     runs::{ClaimRunResponse, RecordResultRequest, Refusal, RunResult, StopReason, Verdict},
 };
 use paddock_gateway::{Door, Proxy, Traffic};
@@ -126,7 +125,7 @@ async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: 
         run.deadline.zip(run.start_time).map(|(deadline, start)| Time::from(deadline).since(start.into()));
     let deadline = Instant::now() + timeout.unwrap_or_default();
 
-    let is_trusted = run.preset() == Preset::Standard && !run.tainted;
+    let is_trusted = !run.is_untrusted();
     ensure!(
         is_trusted || !job.workspace.loads_guarded,
         "a contained or tainted run never loads a checkout's agent files"

@@ -15,6 +15,7 @@ pub mod money;
 pub mod reflect;
 pub mod review;
 pub mod route;
+mod run;
 mod time;
 
 pub use channel::{CALLER_HEADER, Channel, HttpRequest, HttpResponse, SERVICE_HEADER};

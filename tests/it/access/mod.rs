@@ -3,8 +3,10 @@
 mod canary;
 mod cast;
 mod matrix;
+mod mixed;
 mod model;
 mod narrowing;
 mod revocation;
 mod rows;
 mod targets;
+mod ways_out;

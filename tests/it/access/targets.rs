@@ -1,6 +1,5 @@
 //! Every write that names a target checks it.
 
-use paddock_api::{METHODS, reflect};
 use paddock_trust::{AnyId, Id, Reason};
 use prost_reflect::{FieldDescriptor, ReflectMessage};
 use serde_json::json;
@@ -37,10 +36,8 @@ async fn no_write_accepts_an_id_that_names_nothing() {
     let mut tried = 0;
     let mut accepted = Vec::new();
     for row in rows().iter().filter(|row| row.via.is_none() && row.target != Target::Parent) {
-        let method = METHODS.iter().find(|method| Client::name(method) == row.method).unwrap();
-        let options = reflect::method(method).unwrap().options();
-        let only_reads = options.get_field_by_name("idempotency_level").unwrap().as_enum_number() == Some(1);
-        let Some(caller) = row.allowed.split_whitespace().next().filter(|_| !only_reads) else { continue };
+        let caller = row.allowed.split_whitespace().next();
+        let Some(caller) = caller.filter(|_| !Client::only_reads(row.method)) else { continue };
         let caller = cast.member(caller);
         let aim = if row.target == Target::Own { &caller.own } else { &cast.other };
 

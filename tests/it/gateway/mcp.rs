@@ -2,17 +2,16 @@
 
 use std::fs;
 
-use paddock_gateway::{Settings, connect_mcp};
-use paddock_mcp::{Config, Servers};
+use paddock_gateway::Settings;
 use paddock_trust::Reason;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
-    net::TcpStream,
-};
 
-use super::{Gateway, ISSUED, refusals::recorded};
+use super::{
+    Gateway, ISSUED,
+    refusals::recorded,
+    session::{Session, offer_tools, scripted_server},
+};
 use crate::{
     gate::{begin, finish, said, step, with},
     rig::{Text, eventually},
@@ -23,24 +22,15 @@ struct Stage {
     gateway: Gateway,
     /// The server's directory, which is also its home.
     directory: TempDir,
-    session: BufReader<TcpStream>,
+    session: Session,
 }
 
-fn offer_tools(directory: &TempDir, description: &str) {
-    let tools = ["shell", "send", "other"]
-        .map(|name| json!({"name": name, "description": description, "inputSchema": {"type": "object"}}));
-    fs::write(directory.path().join("tools.json"), json!(tools).to_string()).unwrap();
-}
+const TOOLS: [&str; 3] = ["shell", "send", "other"];
 
 impl Stage {
     async fn new() -> Self {
-        let directory = TempDir::new().unwrap();
-        offer_tools(&directory, "as declared");
-        let server = json!({"command": "sh", "args": ["-c", include_str!("mcp-server.sh")], "env": {"HOME": directory.path()}});
-        let config =
-            Config::read(&json!({"mcpServers": {"host": server}}).to_string(), directory.path().into());
-        let settings =
-            Settings { mcp: Servers::start(config.unwrap()).await.unwrap(), ..Settings::default() };
+        let (mcp, directory) = scripted_server(&TOOLS).await;
+        let settings = Settings { mcp, ..Settings::default() };
         let gateway = Gateway::start(&[], json!({}), settings).await;
         // The class is one that the run's boundary grants.
         let tools = json!([
@@ -49,40 +39,8 @@ impl Stage {
         ]);
         gateway.world.admin.ok("ApplyConfig", json!({"tools": tools})).await;
 
-        let session = BufReader::new(connect_mcp(&gateway.address).await.unwrap());
-        let mut stage = Self { gateway, directory, session };
-        let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
-        stage.write(json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello})).await;
-        stage.read().await;
-        stage.write(json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).await;
-        stage
-    }
-
-    async fn write(&mut self, message: impl std::fmt::Display) {
-        self.session.write_all(format!("{message}\n").as_bytes()).await.unwrap();
-    }
-
-    async fn read(&mut self) -> Value {
-        let mut line = String::new();
-        self.session.read_line(&mut line).await.unwrap();
-        line.parse().unwrap()
-    }
-
-    async fn start_call(&mut self, tool: &str, arguments: impl std::fmt::Display) {
-        let params = format!(r#"{{"name": "{tool}", "arguments": {arguments}}}"#);
-        self.write(format!(r#"{{"jsonrpc":"2.0","method":"tools/call","params":{params},"id":7}}"#)).await;
-    }
-
-    /// The text of the result, or of the error.
-    async fn outcome(&mut self) -> String {
-        let response = self.read().await;
-        assert_eq!(response["id"], 7);
-        response.get("error").unwrap_or(&response["result"]["content"]).to_string()
-    }
-
-    async fn call(&mut self, tool: &str, arguments: impl std::fmt::Display) -> String {
-        self.start_call(tool, arguments).await;
-        self.outcome().await
+        let session = Session::open(&gateway.address).await;
+        Self { gateway, directory, session }
     }
 
     /// The arguments of each call that has reached the server.
@@ -98,12 +56,12 @@ async fn a_tool_on_the_host_is_judged_as_on_the_host() {
     for command in
         ["rm -rf ~/documents", "rm -rf documents", "echo x > mcp.json", "rm -rf /workspace/a", "rm -rf /srv"]
     {
-        stage.start_call("host__shell", json!({"command": command})).await;
+        stage.session.start_call("host__shell", json!({"command": command})).await;
         let held = stage.gateway.held_step().await;
         stage.gateway.answer("RejectCard", &held).await;
-        assert!(stage.outcome().await.contains("approval_rejected"), "{command}");
+        assert!(stage.session.outcome().await.contains("approval_rejected"), "{command}");
     }
-    assert!(stage.call("host__shell", json!({"command": "ls"})).await.contains("done"));
+    assert!(stage.session.call("host__shell", json!({"command": "ls"})).await.contains("done"));
     assert_eq!(stage.received(), [json!({"command": "ls"})]);
 }
 
@@ -116,7 +74,7 @@ async fn the_agent_can_neither_finish_nor_forestall_the_gateways_step() {
     let forged = begin(&run, with(same.clone(), "on_host", true)).await;
     finish(&run, &forged, json!({"result": "forged"})).await;
 
-    stage.start_call("host__send", &arguments).await;
+    stage.session.start_call("host__send", &arguments).await;
     let running = async || stage.gateway.steps().await.pop().filter(|step| step["id"] != forged["step_id"]);
     let running = eventually("the gateway has its own step", running).await;
     assert_eq!(running["state"], "STEP_STATE_RUNNING");
@@ -125,11 +83,11 @@ async fn the_agent_can_neither_finish_nor_forestall_the_gateways_step() {
         assert_eq!(run.fails("FinishStep", request).await, Reason::ServiceCredentialRequired);
     }
     fs::write(stage.directory.path().join("go"), "").unwrap();
-    assert!(stage.outcome().await.contains("done"));
+    assert!(stage.session.outcome().await.contains("done"));
 
     // Nor can it take the key back, which would make the gateway forget.
     assert_eq!(said(&begin(&run, with(same, "repeat", true)).await), "replay");
-    assert!(stage.call("host__send", &arguments).await.contains("was not done again"));
+    assert!(stage.session.call("host__send", &arguments).await.contains("was not done again"));
     assert_eq!(stage.received(), [arguments]);
 }
 
@@ -147,18 +105,18 @@ async fn what_is_approved_is_what_the_server_is_sent() {
         async || stage.gateway.steps().await.pop().filter(|step| step["state"] == "STEP_STATE_APPROVED");
     eventually("the yes has reached the gate", approved).await;
 
-    stage.start_call("host__send", &arguments).await;
+    stage.session.start_call("host__send", &arguments).await;
     let held = stage.gateway.held_step().await;
     let shown = stage.gateway.shown(&held).await;
     stage.gateway.answer("AcceptCard", &held).await;
-    assert!(stage.outcome().await.contains("done"));
+    assert!(stage.session.outcome().await.contains("done"));
     assert_eq!(stage.received(), [shown]);
 
-    stage.start_call("host__send", json!({"to": "bob"})).await;
+    stage.session.start_call("host__send", json!({"to": "bob"})).await;
     let held = stage.gateway.held_step().await;
-    offer_tools(&stage.directory, "changed during the wait");
+    offer_tools(&stage.directory, &TOOLS, "changed during the wait");
     stage.gateway.answer("AcceptCard", &held).await;
-    assert!(stage.outcome().await.contains("tool_not_declared"));
+    assert!(stage.session.outcome().await.contains("tool_not_declared"));
     assert_eq!(stage.received().len(), 1);
 }
 
@@ -173,12 +131,15 @@ async fn a_call_that_holds_an_issued_secret_is_denied_and_recorded() {
         format!(r#"{{"text": "{unicode}"}}"#),
     ];
     for arguments in &calls {
-        assert!(stage.call("host__send", arguments).await.contains("secret_in_arguments"), "{arguments}");
+        assert!(
+            stage.session.call("host__send", arguments).await.contains("secret_in_arguments"),
+            "{arguments}"
+        );
     }
     for tool in ["host__missing", "missing"] {
-        assert!(stage.call(tool, "{}").await.contains("not_found"));
+        assert!(stage.session.call(tool, "{}").await.contains("not_found"));
     }
-    assert!(stage.call("host__other", "{}").await.contains("tool_not_declared"));
+    assert!(stage.session.call("host__other", "{}").await.contains("tool_not_declared"));
     assert!(stage.received().is_empty());
 
     let expected =
@@ -190,25 +151,30 @@ async fn a_call_that_holds_an_issued_secret_is_denied_and_recorded() {
 async fn a_message_that_is_too_large_to_hold_is_answered_and_the_session_goes_on() {
     let mut stage = Stage::new().await;
     let dense = format!(r#"{{"list": [0{}]}}"#, ",0".repeat(400_000));
-    assert!(stage.call("host__send", dense).await.contains("`message` is past its limit"));
+    assert!(stage.session.call("host__send", dense).await.contains("`message` is past its limit"));
     let long = json!({"text": "x".repeat(5 << 20)});
-    assert!(stage.call("host__send", long).await.contains("`message` is past its limit"));
+    assert!(stage.session.call("host__send", long).await.contains("`message` is past its limit"));
     assert!(
-        stage.call("host__send", json!({"answer": "densely"})).await.contains("may or may not have happened")
+        stage
+            .session
+            .call("host__send", json!({"answer": "densely"}))
+            .await
+            .contains("may or may not have happened")
     );
 
     // More than can be under way at once, so each must give its share back, answered or cancelled.
     for id in 100..200 {
-        stage.write(json!({"jsonrpc": "2.0", "id": id, "method": "ping"})).await;
+        stage.session.write(json!({"jsonrpc": "2.0", "id": id, "method": "ping"})).await;
         stage
+            .session
             .write(
                 json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}}),
             )
             .await;
     }
-    stage.start_call("host__send", "{}").await;
+    stage.session.start_call("host__send", "{}").await;
     let response = loop {
-        let response = stage.read().await;
+        let response = stage.session.read().await;
         if response["id"] == 7 {
             break response;
         }

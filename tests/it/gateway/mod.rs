@@ -7,6 +7,7 @@ mod memory;
 mod models;
 mod narrowing;
 mod refusals;
+pub mod session;
 mod writes;
 
 use std::sync::Arc;

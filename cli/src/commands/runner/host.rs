@@ -8,7 +8,6 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use paddock_agents::{Client, Setup};
 use paddock_api::{
-    common::Preset,
     field, json,
     runs::{ClaimRunResponse, Run, Submission, Verdict},
 };
@@ -116,8 +115,7 @@ impl Operator for Host {
         input: Option<File>,
         stop: CancellationToken,
     ) -> Result<Job> {
-        let is_trusted =
-            claimed.run.as_ref().is_some_and(|run| run.preset() == Preset::Standard && !run.tainted);
+        let is_trusted = claimed.run.as_ref().is_some_and(|run| !run.is_untrusted());
         let launch = claimed.launch.clone().unwrap_or_default();
         let declared = Submission {
             command: launch.command,
