@@ -52,6 +52,6 @@ pub async fn get(permit: &Permit<ReadIssue>, id: RunId) -> Result<Option<RunResu
     let Ok(opened) = permit.keys().open(&row.get::<Vec<u8>>("content")?, &[place(id).as_bytes()]) else {
         return Ok(None);
     };
-    let result = RunResult::decode(&opened.expose_secret()[..]).map_err(Error::internal)?;
+    let result = RunResult::decode(opened.expose_secret()).map_err(Error::internal)?;
     reflect::with_strings(&result, |text| *text = paddock_text::inert_line(text).into_owned()).map(Some)
 }
