@@ -142,7 +142,8 @@ async fn unread_streams_are_bounded_and_hold_up_nobody_else() {
     let before = peaks(&world);
     let stuck = StuckClient::connect(&world.processes.last().unwrap().address, &world.token("admin")).await;
     let request = json!({"cursor": 0});
-    let _unread = join_all((0..60).map(|_| stuck.call("WatchCards", &request, "30S"))).await;
+    // Enough to stall every connection that the gateway would share among calls.
+    let _unread = join_all((0..130).map(|_| stuck.call("WatchCards", &request, "30S"))).await;
     for _ in 0..3 {
         assert_eq!(world.cli.json(&["card", "list"]).as_array().unwrap().len(), 40);
     }
