@@ -12,6 +12,9 @@ use crate::{
 
 const MIB: u64 = 1 << 20;
 
+/// Makes a request's body from the id of the caller's issue.
+type RequestOn<'a> = &'a dyn Fn(&str) -> Value;
+
 async fn world_with_a_quota_of_2_mib() -> World {
     let env = vec![("PADDOCK_STORAGE_QUOTA".into(), "2".into())];
     World::shaped(Shape { env, ..Shape::default() }).await
@@ -57,7 +60,7 @@ async fn every_way_of_storing_counts_against_the_quota() {
     world.declare("tools", json!({"name": "think", "class": "test", "action": "TOOL_ACTION_READ"})).await;
     let agent = world.agent("a").await;
     let big = noise(200_000);
-    let ways: [(&str, &dyn Fn(&str) -> Value); 7] = [
+    let ways: [(&str, RequestOn); 7] = [
         ("UpdateIssue", &small_edit),
         ("UpdateIssue", &|issue| json!({"issue_id": issue, "description": big})),
         ("AddComment", &|issue| json!({"issue_id": issue, "body": big})),
