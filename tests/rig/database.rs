@@ -27,9 +27,15 @@ impl Database {
     pub async fn query(&self, room: Room, statement: &str) -> Vec<String> {
         match self {
             Self::Sqlite(dir) => {
-                let conn = rusqlite::Connection::open(dir.join(format!("{room}.db"))).unwrap();
-                let mut statement = conn.prepare(statement).unwrap();
-                statement.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+                let path = dir.join(format!("{room}.db"));
+                let statement = statement.to_owned();
+                // On another thread, since a service on this one may have to finish its transaction first.
+                let query = tokio::task::spawn_blocking(move || {
+                    let conn = rusqlite::Connection::open(path).unwrap();
+                    let mut statement = conn.prepare(&statement).unwrap();
+                    statement.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+                });
+                query.await.unwrap()
             }
             Self::Postgres(url) => {
                 let mut conn =

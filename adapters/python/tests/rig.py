@@ -64,6 +64,10 @@ class Operator:
     def issue(self, agent: str = "helper") -> str:
         return str(self.cli("issue", "create", "A task", "--assignee", agent)["id"])
 
+    def statuses(self, issue_id: str) -> list[str]:
+        """Those of the issue's runs, without the one that assigning it queued."""
+        return [run["status"] for run in self.cli("runs", "list", "--issue", issue_id) if not run["woken"]]
+
     def steps(self, run_id: str) -> list[Any]:
         return list(self.cli("step", "list", "--run", run_id))
 

@@ -99,4 +99,4 @@ def test_a_lost_reply_doubles_nothing(server: Server, lossy_address: str) -> Non
         run.finish_issue("approve")
     assert server.states(run.run_id) == ["succeeded"]
     assert len(server.cli("issue", "comments", run.issue_id)) == 1
-    assert [each["status"] for each in server.cli("runs", "list", "--issue", run.issue_id)] == ["succeeded"]
+    assert server.statuses(run.issue_id) == ["succeeded"]

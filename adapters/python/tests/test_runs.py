@@ -86,8 +86,7 @@ def test_a_run_ends_at_its_time_limit(server: Server) -> None:
 def test_a_refused_claim_leaves_no_queued_run(server: Server, run: Run) -> None:
     with pytest.raises(PaddockError, match=r"^issue_checked_out"), Run(run.issue_id, server.settings()):
         pytest.fail("it started")
-    runs = server.cli("runs", "list", "--issue", run.issue_id)
-    assert [each["status"] for each in runs] == ["running", "cancelled"]
+    assert server.statuses(run.issue_id) == ["running", "cancelled"]
 
 
 def test_the_wrong_kind_of_token_is_named(server: Server) -> None:

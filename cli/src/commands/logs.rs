@@ -7,7 +7,7 @@ use paddock_api::{
     Channel, Error, all,
     common::Disposition,
     field::MAX_WAIT,
-    runs::{GetRunRequest, ListRunsRequest, ReadLogRequest, Run},
+    runs::{GetRunRequest, ListRunsRequest, ReadLogRequest, Run, StopReason},
 };
 use paddock_text::inert;
 
@@ -27,7 +27,9 @@ pub async fn run_of(api: &Channel, id: String) -> Result<Run> {
         return Ok(found.into_inner().run.unwrap_or_default());
     }
     let runs = all!(api.runs(), list_runs, ListRunsRequest { issue_id: id, ..Default::default() }, runs);
-    let latest = runs.iter().rfind(|run| run.start_time.is_some()).or(runs.last());
+    let has_a_log =
+        |run: &&Run| run.start_time.is_some() || run.stop_reason() == StopReason::AdmissionRefused;
+    let latest = runs.iter().rfind(has_a_log).or(runs.last());
     Ok(latest.ok_or_else(|| Error::not_found("run, or issue with a run"))?.clone())
 }
 

@@ -21,7 +21,7 @@ pub enum Command {
         #[arg(long, value_parser = word::<RunStatus>(), ignore_case = true)]
         status: Option<RunStatus>,
     },
-    /// Print the changes of a run that a runner carried out, or of an issue's latest. They are kept for 30 days
+    /// Print the changes of a run, or of an issue's latest. They are kept for 30 days
     Patch { id: String },
     /// End a run. Its token dies at once, and its agent is stopped within 10 s
     Cancel { id: String },

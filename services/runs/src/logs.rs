@@ -45,9 +45,12 @@ pub async fn append(permit: &Permit<HoldRun>, id: RunId, request: AppendLogReque
     sql!(INSERT, id, first, first + length, text.seal(permit.keys(), id.any())?, Time::now())
         .execute(&mut tx)
         .await?;
-    sql!("DELETE FROM logs WHERE run_id = $1 AND first_byte < $2", id, first + length - KEPT_BYTES)
-        .execute(&mut tx)
-        .await?;
+    let drop_start =
+        sql!("DELETE FROM logs WHERE run_id = $1 AND first_byte < $2", id, first + length - KEPT_BYTES);
+    // A full log takes no more space as it goes on.
+    if drop_start.execute(&mut tx).await? == 0 {
+        tx.count_against(run.quota_owner());
+    }
     tx.commit().await
 }
 

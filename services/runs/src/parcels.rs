@@ -46,6 +46,7 @@ pub async fn put<A>(permit: &Permit<A>, id: RunId, request: PutParcelRequest) ->
         permit.keys().seal(&request.content, &[place.as_bytes()]).map_err(Error::internal)?,
         permit.write().await?,
     );
+    tx.count_against(run.quota_owner());
     let insert = "INSERT INTO parcels (run_id, parcel, number, content, created_at) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING";
     sql!(insert, id, parcel, request.number, sealed, Time::now()).execute(&mut tx).await?;
     tx.commit().await

@@ -30,6 +30,7 @@ pub async fn record(permit: &Permit<HoldRun>, id: RunId, result: RunResult) -> R
     if run.reported {
         return Err(run.illegal_move());
     }
+    tx.count_against(run.quota_owner());
     let upsert = "
         INSERT INTO run_results (run_id, content) VALUES ($1, $2)
         ON CONFLICT (run_id) DO UPDATE SET content = excluded.content";

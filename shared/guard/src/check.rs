@@ -66,7 +66,7 @@ impl Guard {
             db,
             keys,
             log,
-            rates: Rates::new(setup.rate_limit),
+            rates: Rates::new(setup.rate_limit, setup.storage_quota),
             quotas: Quotas::new(setup.storage_quota),
         };
         Ok(Self(parts.into()))

@@ -6,7 +6,7 @@ use std::{
 };
 
 use paddock_api::{Error, Result};
-use paddock_trust::{AnyId, Reason};
+use paddock_trust::{AnyId, Identity, Reason};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::Permit;
@@ -47,9 +47,9 @@ impl Quotas {
     /// The refusal of a write that is past the storage limit. It goes into the permit's audit record too.
     pub fn refuse<A>(&self, permit: &Permit<A>) -> Error {
         permit.amend(|summary| summary.reason = Some(Reason::LimitExceeded));
-        let owner = match permit.standing().run() {
-            Some(_) => "an untrusted run, with the work that it creates,",
-            None => "a task-bridge key",
+        let owner = match permit.standing().identity {
+            Identity::Bridge { .. } => "a task-bridge key",
+            _ => "an untrusted run, with the work that it creates,",
         };
         let message =
             format!("{owner} may store {} MiB in a day, and this is past that", self.storage_limit >> 20);

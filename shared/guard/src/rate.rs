@@ -1,27 +1,39 @@
-//! Keeps any one identity from taking all of a replica.
+//! Keeps any one identity from taking all of a replica, and an untrusted one from filling the audit log.
 
-use std::num::NonZeroU32;
+use std::{num::NonZeroU32, time::Duration};
 
 use governor::{DefaultKeyedRateLimiter, Quota};
 use paddock_api::{Error, Result};
-use paddock_trust::{ActorKind, AnyId, Reason, Service};
+use paddock_trust::{ActorKind, AnyId, Reason, Service, Standing};
 
 use crate::Identified;
 
 /// About once in this many calls, the identities that have gone quiet are forgotten.
 const TIDY_EVERY: u32 = 10_000;
+/// About what the audit record of a read or of a refusal takes up, when many are packed together.
+const PACKED_RECORD_BYTES: u64 = 128;
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub struct Rates {
     callers: DefaultKeyedRateLimiter<AnyId>,
     per_second: NonZeroU32,
+    /// By the owners of quotas.
+    untrusted: DefaultKeyedRateLimiter<AnyId>,
+    per_day: NonZeroU32,
     calls: std::sync::atomic::AtomicU32,
 }
 
 impl Rates {
-    pub fn new(per_second: NonZeroU32) -> Self {
+    /// Each call leaves a record, so an untrusted caller gets as many in a day as would fill `storage_quota`.
+    pub fn new(per_second: NonZeroU32, storage_quota: u64) -> Self {
+        let per_day = u32::try_from(storage_quota / PACKED_RECORD_BYTES).unwrap_or(u32::MAX);
+        let per_day = NonZeroU32::new(per_day).unwrap_or(NonZeroU32::MIN);
+        let daily = Quota::with_period(DAY / per_day.get()).unwrap_or(Quota::per_second(per_day));
         Self {
             callers: DefaultKeyedRateLimiter::keyed(Quota::per_second(per_second)),
             per_second,
+            untrusted: DefaultKeyedRateLimiter::keyed(daily.allow_burst(per_day)),
+            per_day,
             calls: 0.into(),
         }
     }
@@ -31,17 +43,31 @@ impl Rates {
         let actor = standing.actor();
         if self.calls.fetch_add(1, std::sync::atomic::Ordering::Relaxed).is_multiple_of(TIDY_EVERY) {
             self.callers.retain_recent();
+            self.untrusted.retain_recent();
         }
-        if actor.kind == ActorKind::Service
-            || *via == Some(Service::Runs)
-            || self.callers.check_key(&actor.id).is_ok()
-        {
+        if actor.kind == ActorKind::Service || *via == Some(Service::Runs) {
             return Ok(());
         }
-        metrics::counter!("paddock_rpc_shed_total", "cause" => "rate_limit").increment(1);
-        Err(Error::new(
-            Reason::Overloaded,
-            format!("this caller has made more than {} calls in a second", self.per_second),
-        ))
+        if self.callers.check_key(&actor.id).is_err() {
+            return Err(shed(format!(
+                "this caller has made more than {} calls in a second",
+                self.per_second
+            )));
+        }
+        if daily_owner(standing).is_some_and(|owner| self.untrusted.check_key(&owner).is_err()) {
+            let error = shed(format!("this untrusted caller is past its {} calls in a day", self.per_day));
+            return Err(error.next("call less often, or have an operator raise PADDOCK_STORAGE_QUOTA"));
+        }
+        Ok(())
     }
+}
+
+/// Whose calls for the day `standing` uses up. A run that no other sponsors is bounded by its sandbox's own limit on calls.
+fn daily_owner(standing: &Standing) -> Option<AnyId> {
+    standing.quota_owner().filter(|_| standing.run().is_none_or(|run| run.sponsor.is_some()))
+}
+
+fn shed(message: String) -> Error {
+    metrics::counter!("paddock_rpc_shed_total", "cause" => "rate_limit").increment(1);
+    Error::new(Reason::Overloaded, message)
 }

@@ -8,7 +8,7 @@ use paddock_store::{
     Conn, audit, quotas,
     requests::{self, Answered},
 };
-use paddock_trust::Reason;
+use paddock_trust::{AnyId, Reason};
 use prost::Message;
 use secrecy::ExposeSecret;
 use tokio::sync::OwnedSemaphorePermit;
@@ -24,6 +24,7 @@ pub struct Write<'a, A> {
     permit: &'a Permit<A>,
     tx: Held<'a>,
     request: Option<Once>,
+    quota_owner: Option<AnyId>,
     may_pass_quota: bool,
     /// Held until the transaction has ended.
     turn: Option<OwnedSemaphorePermit>,
@@ -77,12 +78,13 @@ impl<A> Permit<A> {
 
     /// For a write that is safe to repeat by its nature.
     pub async fn write(&self) -> Result<Write<'_, A>> {
-        let turn = match self.standing().quota_owner() {
+        let quota_owner = self.standing().quota_owner();
+        let turn = match quota_owner {
             Some(owner) => Some(self.guard.quotas.take_turn(owner).await?),
             None => None,
         };
         let tx = Held::Own(self.guard.db.begin().await?);
-        Ok(Write { permit: self, tx, request: None, may_pass_quota: false, turn })
+        Ok(Write { permit: self, tx, request: None, quota_owner, may_pass_quota: false, turn })
     }
 
     /// For a write that takes a request id. See [`crate::begin!`].
@@ -106,7 +108,14 @@ impl<A> Permit<A> {
 
 impl<'a, A> Write<'a, A> {
     pub(crate) fn lent(permit: &'a Permit<A>, tx: &'a mut Conn) -> Self {
-        Self { permit, tx: Held::Lent(tx), request: None, may_pass_quota: false, turn: None }
+        Self {
+            permit,
+            tx: Held::Lent(tx),
+            request: None,
+            quota_owner: None,
+            may_pass_quota: false,
+            turn: None,
+        }
     }
 
     fn own(self) -> Result<Conn> {
@@ -121,7 +130,19 @@ impl<'a, A> Write<'a, A> {
         self.permit
     }
 
-    /// Lets this write commit although its caller's storage quota is used up. It is only for a write that safety depends
+    /// Counts this write against `owner`'s storage quota. It is for what a trusted caller stores on a run's behalf.
+    pub fn count_against(&mut self, owner: Option<AnyId>) {
+        self.quota_owner = owner;
+    }
+
+    /// Whether the storage quota that this write counts against, if there is one, is not used up yet.
+    pub async fn has_quota(&mut self) -> Result<bool> {
+        let Some(owner) = self.quota_owner else { return Ok(true) };
+        let used: u64 = quotas::used(self, vec![owner]).await?.into_values().sum();
+        Ok(used < self.permit.guard.quotas.storage_limit)
+    }
+
+    /// Lets this write commit although its storage quota is used up. It is only for a write that safety depends
     /// on, and that the caller cannot repeat at will.
     pub fn allow_past_quota(&mut self) {
         self.may_pass_quota = true;
@@ -138,7 +159,7 @@ impl<'a, A> Write<'a, A> {
 
     pub async fn commit(mut self) -> Result<()> {
         let permit = self.permit;
-        if let Some(owner) = permit.standing().quota_owner() {
+        if let Some(owner) = self.quota_owner {
             let bytes = self.stored_bytes() + AUDIT_RECORD_BYTES;
             let total = quotas::add(&mut self, owner, bytes).await?;
             if total > permit.guard.quotas.storage_limit && !self.may_pass_quota {

@@ -13,7 +13,7 @@ use crate::rig::{Client, Text, World};
 
 /// The ids that name no target, each as a part of `Method.field.field`, with what it is instead.
 const NOT_TARGETS: [(&str, &str); 9] = [
-    ("policy.boundary.", "a filter, in which an unknown id matches nothing"),
+    ("policy.boundary.root_issue_id", "a filter, in which an unknown id matches nothing"),
     ("ApplyConfig.agents.id", "the id of what is being made"),
     ("ApplyBindings.bindings.id", "the id of what is being made"),
     ("CreateCompany.company_id", "the id of what is being made"),

@@ -21,6 +21,7 @@ export ANTHROPIC_API_KEY=sk-dummy-key OPENAI_API_KEY=sk-dummy-key
 # What a placeholder stands for, in a command about $1.
 placeholder() {
   case $1:$2 in
+  *STEP) first step list --state succeeded ;;
   card:ID) first card list ;;
   quarantine:ID) first quarantine list ;;
   step:ID) first step list --state unknown ;;
@@ -78,7 +79,7 @@ for line in "${@:2}"; do
   echo "\$ $line"
   line=${line//…/example} expected=0 code=0
   read -r _ subject _ <<<"$line"
-  line=$(sed -E "s/[0-9a-f]{8}-[0-9a-f-]{27}/RUN/; s/ (ID|RUN|ISSUE|OTHER)\b/ \"\$(placeholder ${subject//[^a-z]/} \1)\"/g" <<<"$line")
+  line=$(sed -E "s/[0-9a-f]{8}-[0-9a-f-]{27}/RUN/; s/ (ID|RUN|ISSUE|STEP|OTHER)\b/ \"\$(placeholder ${subject//[^a-z]/} \1)\"/g" <<<"$line")
   case $line in
   'cargo run --release -- '*) line="paddock ${line#*-- }" ;;
   # `tests/run install` does these, and `tests/run cluster` the next, or their like.

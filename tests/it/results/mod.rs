@@ -2,6 +2,7 @@
 
 mod change;
 mod failures;
+mod issues;
 mod patch;
 mod records;
 mod suspension;

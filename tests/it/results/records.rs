@@ -137,3 +137,20 @@ async fn reviews_that_an_earlier_release_stored_become_records() {
     let replaced = world.admin.ok("GetReview", json!({"issue_id": issue, "run_id": first["run_id"]})).await;
     assert!(replaced["verdict"] == "VERDICT_REJECT" && replaced["artifact_id"] != "", "{replaced}");
 }
+
+#[tokio::test]
+async fn a_persons_review_is_kept_when_the_issue_is_finished_again() {
+    let world = World::here().await;
+    let agent = world.agent("a").await;
+    let issue = world.issue(json!({})).await;
+    for summary in ["first", "second"] {
+        let run = world.run(&agent, &issue).await;
+        let review = json!({"issue_id": issue, "verdict": "VERDICT_REJECT", "review": {"summary": summary}});
+        world.admin.ok("FinishIssue", review).await;
+        world.exit(&run, 0).await;
+        world.admin.ok("ReopenIssue", json!({"issue_id": issue})).await;
+    }
+    let ids = world.admin.ok("GetReview", json!({"issue_id": issue})).await["all_review_ids"].take();
+    let first = world.admin.ok("GetReview", json!({"issue_id": issue, "review_id": ids[1]})).await;
+    assert_eq!(first["review"]["summary"], "first");
+}

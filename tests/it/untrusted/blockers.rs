@@ -1,11 +1,13 @@
 //! No graph of blockers makes one call hold the company's lock for long.
 
+use std::collections::BTreeSet;
+
 use paddock_api::Room;
 use paddock_trust::Reason;
 use serde_json::{Value, json};
 
 use super::Bridge;
-use crate::rig::World;
+use crate::rig::{Text, World};
 
 fn blocking(issue: &str, blockers: &[String]) -> Value {
     json!({"issue_id": issue, "add_issue_ids": blockers})
@@ -91,4 +93,27 @@ async fn every_dependent_of_a_closed_issue_is_told_once_although_not_all_at_once
         world.pass(2).await;
         assert_eq!(told().await, 50, "{ending}");
     }
+}
+
+#[tokio::test]
+async fn the_sweep_tells_a_dependent_of_many_cancelled_blockers_with_one_wake() {
+    let world = World::here().await;
+    let bridge = Bridge::new(&world, &[]).await;
+    let mut blockers = Vec::new();
+    for _ in 0..5 {
+        blockers.push(bridge.file().await);
+    }
+    for _ in 0..30 {
+        bridge.api.ok("SetBlockers", blocking(&bridge.file().await, &blockers)).await;
+    }
+    for blocker in &blockers {
+        bridge.api.ok("MoveIssue", json!({"issue_id": blocker, "status": "ISSUE_STATUS_CANCELLED"})).await;
+    }
+    world.pass(2).await;
+
+    let wakes = world.admin.list("ListWakes", json!({})).await.unwrap();
+    let about_blockers: Vec<_> = wakes.iter().filter(|wake| wake["cause_id"] != "").collect();
+    let told: BTreeSet<_> = about_blockers.iter().map(|wake| wake["issue_id"].text()).collect();
+    assert_eq!(told.len(), 30);
+    assert!(about_blockers.len() <= 5 * 20 + 30, "{}", about_blockers.len());
 }

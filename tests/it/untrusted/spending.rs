@@ -171,6 +171,74 @@ async fn an_untrusted_run_gets_no_fresh_budget_by_having_itself_woken() {
 }
 
 #[tokio::test]
+async fn a_run_that_taints_itself_gets_no_fresh_budget_from_the_standard_runs_that_it_has_woken() {
+    let world = world_with_a_tool().await;
+    let browse =
+        json!({"name": "browse", "class": "web", "action": "TOOL_ACTION_READ", "untrusted_output": true});
+    world.declare("tools", browse).await;
+    let agent = world.declare("agents", json!({"name": "a", "command": ["true"]})).await;
+    let per_run =
+        json!({"payer": {"level": "LEVEL_AGENT", "id": agent}, "per_run": {"money_micros": DOLLAR}});
+    world.admin.ok("SetBudgets", json!({"budgets": [per_run]})).await;
+    let issue = world.issue(json!({"assignee_agent_id": agent})).await;
+    let persons_child = world.issue(json!({"parent_id": issue})).await;
+
+    let first = world.dispatch().await.remove(0);
+    begin(&first, json!({"tool": "browse"})).await;
+    assert_eq!(spend(&first, 900_000).await, "proceed");
+    first.ok("AssignIssue", json!({"issue_id": persons_child, "agent_id": agent})).await;
+    first.ok("SetBlockers", json!({"issue_id": issue, "add_issue_ids": [persons_child]})).await;
+    world.exit(&first, 0).await;
+
+    for woken_on in [&persons_child, &issue] {
+        let run = world.dispatch().await.remove(0);
+        assert_eq!(&run.issue, woken_on);
+        assert_eq!(run.claimed["run"]["tainted"], false);
+        assert_eq!(spend(&run, 900_000).await, "stop cost_exceeded");
+        run.ok("FinishIssue", json!({"issue_id": run.issue})).await;
+        world.exit(&run, 0).await;
+    }
+}
+
+#[tokio::test]
+async fn an_untrusted_run_gets_no_fresh_budget_by_crashing() {
+    let world = world_with_a_tool().await;
+    let agent = world.declare("agents", json!({"name": "a", "command": ["true"]})).await;
+    let per_run =
+        json!({"payer": {"level": "LEVEL_AGENT", "id": agent}, "per_run": {"money_micros": DOLLAR}});
+    world.admin.ok("SetBudgets", json!({"budgets": [per_run]})).await;
+    let grants = json!({"boundary": {"allowed_tool_classes": {"items": ["test"]}}});
+    world.issue(json!({"contain": true, "policy": grants, "assignee_agent_id": agent})).await;
+
+    for answer in ["proceed", "stop cost_exceeded"] {
+        let run = world.dispatch().await.remove(0);
+        assert_eq!(spend(&run, 900_000).await, answer);
+        world.exit(&run, 1).await;
+        world.pass(10).await;
+    }
+}
+
+#[tokio::test]
+async fn a_tree_takes_ten_times_its_roots_timeout() {
+    let world = World::here().await;
+    let agent = world.agent("a").await;
+    let [root, _] = untrusted_runs(&world, &agent, json!({"timeout": "10s"})).await;
+    let first = create(&root, json!({"parent_id": root.issue})).await;
+    let second = create(&root, json!({"parent_id": root.issue})).await;
+    world.exit(&root, 0).await;
+
+    // It asks for an hour, and its deadline comes after 100 s.
+    world.run(&agent, &first).await;
+    world.pass(110).await;
+    let queued = world.queue(&agent, &second, json!({})).await;
+    assert_eq!(world.claim(&queued, "600s").await.err().unwrap().reason, Reason::BudgetExhausted);
+
+    let more = json!({"payer": {"level": "LEVEL_RUN", "id": root.id}, "by": {"time_millis": 60_000}});
+    world.admin.ok("RaiseBudget", more).await;
+    world.claim(&queued, "600s").await.unwrap();
+}
+
+#[tokio::test]
 async fn the_work_of_an_untrusted_run_is_limited_in_width_and_depth() {
     let world = World::here().await;
     let agent = world.agent("a").await;

@@ -1,5 +1,6 @@
 //! What one untrusted run or bridge key can store, counted as it is stored.
 
+use futures_util::{StreamExt, stream};
 use paddock_api::Room;
 use paddock_trust::{AnyId, Id, Reason};
 use serde_json::{Value, json};
@@ -114,6 +115,37 @@ async fn a_run_shares_its_quota_with_its_work_and_can_still_finish() {
     for _ in 0..15 {
         standard.ok("AddComment", comment(&standard.issue)).await;
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_logs_and_patches_of_sponsored_runs_count_too() {
+    let world = world_with_a_quota_of_2_mib().await;
+    let agent = world.agent("a").await;
+    let [root, _] = untrusted_runs(&world, &agent, json!({})).await;
+    let child = world.run(&agent, &create(&root, json!({"parent_id": root.issue})).await).await;
+    let runner = world.service("runner");
+    let log =
+        |run: &str, piece: usize| json!({"run_id": run, "offset": piece * 200_000, "text": noise(200_000)});
+
+    let mut pieces = 0..;
+    assert_eq!(until_refused(&runner, "AppendLog", || log(&child.id, pieces.next().unwrap())).await, 10);
+    let patch = json!({"run_id": child.id, "parcel": "PARCEL_OUTPUT", "content": noise(400_000)});
+    assert_eq!(until_refused(&runner, "PutParcel", || patch.clone()).await, 0);
+    runner.ok("FinishRun", json!({"run_id": child.id, "exit_code": 0, "patch": noise(400_000)})).await;
+
+    // The root's own are bounded by the limits of one run.
+    runner.ok("AppendLog", log(&root.id, 0)).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_bridge_cannot_fill_the_audit_log_by_being_refused() {
+    let env = vec![("PADDOCK_STORAGE_QUOTA".into(), "1".into())];
+    let world = World::shaped(Shape { env, embedded: true, ..Shape::default() }).await;
+    let bridge = Bridge::new(&world, &[]).await;
+    let calls = stream::iter(0..8_400).map(|_| bridge.api.fails("ListSecrets", json!({})));
+    let reasons: Vec<_> = calls.buffer_unordered(32).collect().await;
+    let recorded = reasons.iter().filter(|reason| **reason != Reason::Overloaded).count();
+    assert!((8_192..8_300).contains(&recorded), "{recorded}");
 }
 
 #[tokio::test]

@@ -163,8 +163,9 @@ pub async fn why(issue_id: String, Session { api, print, .. }: &Session) -> Resu
     }
     out.extend(situation.warnings.iter().map(|warning| format!("fault    {}\n", inert(warning))));
     let repository = issue.workspace.clone().unwrap_or_default().repository;
-    let elsewhere =
-        format!("it starts when a `paddock runner` that has the repository `{repository}` has a free slot");
+    let elsewhere = format!(
+        "it starts when a `paddock runner` that has the repository `{repository}` and serves this company has a free slot"
+    );
     let next = match situation.next_step() {
         NextStep::Queued if situation.rest_time.is_some() => {
             "it rests until then; paddock logs ID has its last run's output"
@@ -177,7 +178,7 @@ pub async fn why(issue_id: String, Session { api, print, .. }: &Session) -> Resu
         }
         NextStep::Running => "paddock logs -f ID",
         NextStep::Queued => {
-            "it starts when a `paddock runner` has a free slot, and its agent is not paused or at its limit"
+            "it starts when a `paddock runner` that serves this company has a free slot, and its agent is not paused or at its limit"
         }
         NextStep::Person => "paddock logs ID, and then paddock issue wake ID",
         NextStep::Card => "paddock card list --issue ID",

@@ -1,6 +1,6 @@
 //! `paddock issue review`: a review's result, made again from its record.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use paddock_api::{
     Channel, all,
     runs::{GetReviewRequest, GetRunRequest, ListRunsRequest, Run},
@@ -38,7 +38,9 @@ pub async fn show(
     let mut author = run_id.clone().unwrap_or(record.run_id);
     if author.is_empty() && !is_recorded {
         let request = ListRunsRequest { issue_id: issue_id.clone(), ..Default::default() };
-        author = all!(api.runs(), list_runs, request, runs).pop().unwrap_or_default().id;
+        let runs = all!(api.runs(), list_runs, request, runs);
+        let last = runs.into_iter().rfind(|run| run.start_time.is_some());
+        author = last.context("the issue has no review, and no run has started on it")?.id;
     }
     if !author.is_empty() {
         let run = api.runs().get_run(GetRunRequest { run_id: author.clone() }).await?.into_inner().run;

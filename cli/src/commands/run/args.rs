@@ -35,7 +35,7 @@ pub struct Args {
     /// Run as this declared agent, with its policy, variables, instructions and command
     #[arg(long, value_name = "NAME", help_heading = "Declared work")]
     pub agent: Option<String>,
-    /// Work on this issue, under the policy that it has, and make no new one
+    /// Work on this issue, under its policy and on the pull request or ref that it names, and make no new one
     #[arg(long, value_name = "ID", help_heading = "Declared work")]
     #[arg(conflicts_with_all = ["task", "tool_class", "binding", "project", "parent"])]
     pub issue: Option<String>,

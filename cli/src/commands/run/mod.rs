@@ -9,6 +9,7 @@ mod provider;
 mod pulse;
 mod remote;
 mod sandboxing;
+mod source;
 pub mod summary;
 pub mod terminal;
 mod unrecorded;
@@ -58,7 +59,7 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
             .iter()
             .map(|(api, stored)| Provider::new(*api, stored.clone()))
             .collect::<Result<_>>()?;
-        let source = Source::open(&args.repo, &args.reference, args.base.as_deref()).await?;
+        let source = source::open(&args, options).await?;
         let attempt = Attempt { args: &args, options, source, providers, coder: None, stop };
         attempt.make(&mut summary, async |_, _| Ok(())).await
     };

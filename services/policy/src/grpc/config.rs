@@ -14,7 +14,7 @@ use tonic::{Request, Response};
 use crate::{
     PolicyRoom,
     rules::config::{Checked, Resource, check_all},
-    store::{changes, lock_company, resources},
+    store::{changes, issues, lock_company, resources},
 };
 
 const MAX_APPLIED: usize = 2_000;
@@ -24,7 +24,11 @@ async fn put_all<R: Resource>(
     all: &[Checked<R>],
     applied: &mut Vec<Applied>,
 ) -> Result<()> {
+    let company = tx.permit().company();
     for resource in all {
+        issues::check_promotion_target(tx, company, &resource.policy)
+            .await
+            .map_err(|error| error.about(resource.label()))?;
         applied.push(resources::put(tx, resource).await.map_err(|error| error.about(resource.label()))?);
     }
     Ok(())

@@ -159,6 +159,7 @@ impl GrantService for PolicyRoom {
             policies::contain_unless_scoped(&mut policy, id);
         }
         let narrowed = policy.boundary.as_mut().is_some_and(|asked| creator.narrow_to_own_grants(asked));
+        issues::check_promotion_target(&mut permit.reader(), company, &policy).await?;
 
         issues::register(
             &permit,

@@ -195,6 +195,7 @@ impl PolicyService for PolicyRoom {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ChangeIssuePolicy(Id::target(&request.issue_id))).await?;
         let policy = policies::storable(permit.company(), request.policy.as_ref())?;
+        issues::check_promotion_target(&mut permit.reader(), permit.company(), &policy).await?;
         let mut tx = begin!(permit, request);
         let version = issues::set_policy(&mut tx, permit.action().0, &policy, &request.etag).await?;
         tx.reply(SetIssuePolicyResponse { etag: version.to_string() }).await

@@ -4,7 +4,7 @@ use paddock_api::{Error, Result, field};
 use paddock_guard::{Permit, Write};
 use paddock_store::{Conn, Json, Row, sql};
 use paddock_trust::{
-    Containment, IssueId, Lineage, Policy, Reason,
+    CompanyId, Containment, IssueId, Lineage, Policy, Reason,
     table::{ContainIssue, CreateIssue, ReadIssuePolicy},
 };
 
@@ -25,6 +25,17 @@ fn read_lineage(row: &Row) -> Result<Lineage> {
         ancestors: row.json("ancestors")?,
         creator: row.json("creator")?,
     })
+}
+
+/// Fails unless the issue to which `policy` sends promoted text, if it names one, is in `company`.
+pub async fn check_promotion_target(conn: &mut Conn, company: CompanyId, policy: &Policy) -> Result<()> {
+    let Some(target) = policy.boundary.as_ref().and_then(|boundary| boundary.promotion_target) else {
+        return Ok(());
+    };
+    match lineage(conn, target).await? {
+        Some(issue) if issue.company == company => Ok(()),
+        _ => Err(Error::not_found(&format!("issue as {target}, the `outputPromotionTarget`"))),
+    }
 }
 
 /// Whether a tainted run made the issue or one of its ancestors.

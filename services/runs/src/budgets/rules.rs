@@ -123,7 +123,12 @@ impl Account {
     }
 
     fn gauges(&self) -> impl Iterator<Item = Gauge> {
-        let reserved = amounts(self.reserved);
+        let mut reserved = self.reserved.unwrap_or_default();
+        // Each run reserves its whole timeout, so counting that would let only a few of a tree's runs go at once.
+        if self.budget.payer.as_ref().is_some_and(|payer| payer.level() == Level::Run) {
+            reserved.time_millis = 0;
+        }
+        let reserved = amounts(Some(reserved));
         [(self.budget.lifetime, self.spent), (self.budget.monthly, self.spent_this_month)]
             .into_iter()
             .flat_map(move |(limits, spent)| {
@@ -272,6 +277,14 @@ impl Ledger {
             if account.month == month_at(charged_at) {
                 account.spent_this_month = replace(account.spent_this_month);
             }
+        }
+    }
+
+    /// Limits the time of all the runs that draw on `payer`, unless that has a limit already.
+    pub fn limit_time_of(&mut self, payer: &Payer, limit: Duration) {
+        for account in self.0.iter_mut().filter(|account| account.payer() == *payer) {
+            let lifetime = account.budget.lifetime.get_or_insert_default();
+            lifetime.time_millis.get_or_insert(time(limit).time_millis);
         }
     }
 

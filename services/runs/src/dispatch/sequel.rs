@@ -65,6 +65,10 @@ pub async fn follow<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<()> {
     if !was_queued && issue.checkout != Some(run.id) {
         return Ok(());
     }
+    // It has many ways to have itself run again: a child, a blocker, a card that expires, a crash. None gives a fresh budget.
+    if run.started.is_some() && run.stamp().is_some() && issue.is_active() {
+        issue.note_driving_run(run.id);
+    }
     let waits = graph::waits(tx, issue.id).await?;
     let is_unfinished = (issue.release(run.id, waits) || was_queued) && issue.is_active();
     let (now, sequel) =

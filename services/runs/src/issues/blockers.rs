@@ -109,8 +109,15 @@ pub async fn postpone_closing(tx: &mut Conn, blocker: IssueId, dependents: &[Iss
     Query::with_rows(insert, rows).execute(tx).await.map(drop)
 }
 
-/// Takes the blockers whose closing `issue` has yet to be told of.
+/// Takes the closings that `issue` has yet to be told of. Returns one of those blockers for each status, since one
+/// wake of each kind says it all.
 pub async fn take_closings(tx: &mut Conn, issue: IssueId) -> Result<Vec<IssueId>> {
-    let delete = "DELETE FROM closed_blockers WHERE issue_id = $1 RETURNING blocker_id";
-    sql!(delete, issue).all(tx).await?.iter().map(|row| row.parse("blocker_id")).collect()
+    let one_of_each = "
+        SELECT MAX(i.id) AS id FROM closed_blockers c JOIN issues i ON i.id = c.blocker_id
+        WHERE c.issue_id = $1 GROUP BY i.status";
+    let rows = sql!(one_of_each, issue).all(tx).await?;
+    if !rows.is_empty() {
+        sql!("DELETE FROM closed_blockers WHERE issue_id = $1", issue).execute(tx).await?;
+    }
+    rows.iter().map(|row| row.parse("id")).collect()
 }

@@ -111,7 +111,7 @@ impl Draft {
         let (permit, now) = (tx.permit(), Time::now());
         let parent = store::find(tx, lineage.parent().unwrap_or(Id::UNKNOWN)).await?;
         let source = store::find(tx, permit.standing().run().map_or(Id::UNKNOWN, |run| run.issue)).await?;
-        let origin = source.as_ref().map(|source| source.origin.unwrap_or(source.id));
+        let origin = source.map(|source| source.origin.unwrap_or(source.id));
         if let Some(origin) = origin
             && store::count_from(tx, origin).await? >= MAX_MADE_BY_RUNS
         {
@@ -121,8 +121,8 @@ impl Draft {
                 "issues",
             ));
         }
-        if let Some(own_issue) = source.filter(|_| permit.standing().untrusted_run().is_some()) {
-            sponsor_new_issue(tx, own_issue.id).await?;
+        if permit.standing().untrusted_run().is_some() {
+            check_may_sponsor(tx).await?;
         }
 
         let author = Author::of(permit, lineage.issue, lineage.parent());
@@ -175,9 +175,8 @@ impl Draft {
     }
 }
 
-/// Checks that the calling run, which is untrusted, may make one more issue. The runs that this work will have woken on
-/// `own_issue` draw on its budget too.
-async fn sponsor_new_issue<A>(tx: &mut Write<'_, A>, own_issue: IssueId) -> Result<()> {
+/// Checks that the calling run, which is untrusted, may make one more issue.
+async fn check_may_sponsor<A>(tx: &mut Write<'_, A>) -> Result<()> {
     let caller = tx.permit().standing();
     sponsors::check_depth(tx).await?;
     if let Some(owner) = caller.quota_owner()
@@ -190,7 +189,5 @@ async fn sponsor_new_issue<A>(tx: &mut Write<'_, A>, own_issue: IssueId) -> Resu
             "issues",
         ));
     }
-    let mut own_issue = store::lock(tx, own_issue).await?;
-    own_issue.note_driver(caller);
-    store::save(tx, &own_issue).await
+    Ok(())
 }

@@ -23,10 +23,6 @@ pub async fn record<A>(tx: &mut Write<'_, A>, issue: &Issue, review: Option<Revi
         artifact = text.quarantine().filter(|_| !text.is_empty()).map(|_| id);
     }
 
-    // A record is found by its artifact, or as its run's last. Nothing could find these any more.
-    let unreachable = "
-        DELETE FROM review_records WHERE issue_id = $1 AND artifact_id IS NULL AND (run_id = $2 OR run_id IS NULL)";
-    sql!(unreachable, issue.id, run).execute(tx).await?;
     supersede(tx, issue).await?;
     sql!(
         "INSERT INTO review_records (id, issue_id, run_id, verdict, findings, artifact_id, is_current, created_at)
@@ -57,9 +53,11 @@ pub async fn get(permit: &Permit<ReadIssue>, request: &GetReviewRequest) -> Resu
     let issue = permit.action().0;
     let asked_run = field::optional_id::<RunId>("run_id", &request.run_id)?;
     let asked_artifact = field::optional_id::<AnyId>("artifact_id", &request.artifact_id)?;
-    let query = match (asked_artifact, asked_run) {
-        (Some(artifact), _) => {
-            sql!("SELECT * FROM review_records WHERE issue_id = $1 AND artifact_id = $2", issue, artifact)
+    let asked_id = field::optional_id::<AnyId>("review_id", &request.review_id)?;
+    // A review and its artifact have one id, unless the review is from an earlier stored format.
+    let query = match (asked_id.or(asked_artifact), asked_run) {
+        (Some(id), _) => {
+            sql!("SELECT * FROM review_records WHERE issue_id = $1 AND $2 IN (id, artifact_id)", issue, id)
         }
         (None, Some(run)) => sql!(
             "SELECT * FROM review_records WHERE issue_id = $1 AND run_id = $2 ORDER BY created_at DESC LIMIT 1",
@@ -75,6 +73,10 @@ pub async fn get(permit: &Permit<ReadIssue>, request: &GetReviewRequest) -> Resu
         response = message(&row, permit.text_reader())?;
         run = row.maybe_parse("run_id")?;
     }
+    let all =
+        sql!("SELECT id FROM review_records WHERE issue_id = $1 ORDER BY created_at DESC LIMIT 200", issue);
+    let rows = all.all(&mut permit.reader()).await?;
+    response.all_review_ids = rows.iter().map(|row| row.text("id")).collect::<Result<_>>()?;
     if let Some(run) = run {
         response.result = results::get(permit, run).await?;
     }
@@ -89,7 +91,8 @@ fn message(row: &Row, reader: Reader<'_>) -> Result<GetReviewResponse> {
         verdict: verdict.unwrap_or_default().into(),
         ..Default::default()
     };
-    if verdict.is_some() {
+    // Stored format 2 kept no counts of a review that had been replaced.
+    if verdict.is_some() && row.maybe::<Vec<u8>>("findings")?.is_some() {
         response.findings = Some(row.proto("findings")?);
     }
     if let Some(content) = row.maybe::<Stamped<Review>>("content")? {

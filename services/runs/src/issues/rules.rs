@@ -69,8 +69,8 @@ pub struct Details {
     /// A trusted actor has put it back to work since its parent last heard that it had stopped.
     #[prost(bool, tag = "6")]
     pub restarted: bool,
-    /// The first untrusted run that has set it to work since anyone else did. The untrusted runs that are then woken on it
-    /// draw on that run's budget.
+    /// The first untrusted run that has set it to work, or left it open, since anyone else put it to work. The runs that are then woken on it draw on
+    /// that run's budget.
     #[prost(string, tag = "7")]
     pub driving_run: String,
     /// It has been settled whether the pull request in its workspace, if there is one, contains it.
@@ -266,9 +266,15 @@ impl Issue {
         match caller.untrusted_run() {
             // A report to its parent sets no work going that the run could spend on.
             Some(run) if run.parent == Some(self.id) => {}
-            Some(run) if self.details.driving_run.is_empty() => self.details.driving_run = run.id.to_string(),
-            Some(_) => {}
+            Some(run) => self.note_driving_run(run.id),
             None => self.details.driving_run.clear(),
+        }
+    }
+
+    /// An untrusted run has set it to work, or has left it open.
+    pub fn note_driving_run(&mut self, run: RunId) {
+        if self.details.driving_run.is_empty() {
+            self.details.driving_run = run.to_string();
         }
     }
 

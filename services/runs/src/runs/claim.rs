@@ -50,7 +50,7 @@ impl RunsRoom {
         }
         let sponsors = Sponsors::of(&mut permit.reader(), &run, &issue).await?;
         if run.started.is_none() {
-            sponsors.charge_makers(&mut run);
+            sponsors.charge(&mut run);
             let mut ledger = budgets::store::peek(permit, run.company, &run.payers()).await?;
             run.timeout = ledger.admit(&run.payer(), run.details.limits, run.timeout).map_err(no_room)?;
         }
@@ -132,7 +132,7 @@ async fn grant(
         bindings: injectable(matched.into_inner().bindings),
         lease: run.next_lease(Time::now()).try_into().ok(),
         tainted: run.tainted,
-        sponsor_run_id: sponsors.quota_owner.clone().unwrap_or_default(),
+        sponsor_run_id: field::or_empty(sponsors.quota_owner),
     };
     Ok(onward.grants().grant_run(request).await?.into_inner())
 }
@@ -155,10 +155,7 @@ async fn start(
             return Err(Error::plain(Reason::AgentAtCapacity).next("wait for one of them to end"));
         }
         let sponsors = Sponsors::of(&mut tx, &run, &issue).await?;
-        sponsors.charge_makers(&mut run);
-        if standing.untrusted_run().is_some() {
-            sponsors.charge_drivers(&mut run);
-        }
+        sponsors.charge(&mut run);
         // From here on, only an admin's word decides whether its pull request contains it.
         issue.details.workspace_checked = true;
         if run.takes_checkout() {
@@ -178,6 +175,7 @@ async fn start(
             run.timeout = std::time::Duration::from_secs(launch.timeout_seconds.into());
         }
         let mut ledger = budgets::store::lock(&mut tx, run.company, run.payers()).await?;
+        sponsors.limit_time(&mut ledger);
         run.timeout = ledger.admit(&run.payer(), run.details.limits, run.timeout).map_err(no_room)?;
         budgets::store::save(&mut tx, run.company, &ledger).await?;
         run.lease = wanted.lease;

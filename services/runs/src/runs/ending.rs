@@ -41,7 +41,12 @@ impl RunsRoom {
         permit.concerns(run.id.any());
         if let Some(report) = report.filter(|_| !run.reported) {
             (run.reported, run.exit_code, run.details.refusals) = (true, report.exit_code, report.refusals);
-            if let Some(stamp) = run.stamp() {
+            // A run can always be ended, but past its sponsor's quota its patch is not kept.
+            tx.count_against(run.quota_owner());
+            tx.allow_past_quota();
+            if let Some(stamp) = run.stamp()
+                && tx.has_quota().await?
+            {
                 let author = Author {
                     company: run.company,
                     issue: run.issue,

@@ -13,7 +13,7 @@ use paddock_api::{
         RuntimeServiceState, StopReason, Verdict,
     },
 };
-use paddock_trust::{Actor, AgentId, CompanyId, Id, IssueId, ProjectId, Reason, RunId};
+use paddock_trust::{Actor, AgentId, AnyId, CompanyId, Id, IssueId, ProjectId, Reason, RunId};
 
 use crate::{
     budgets::rules::payer,
@@ -91,6 +91,9 @@ pub struct Details {
     /// Why it was not let start.
     #[prost(message, repeated, tag = "40")]
     pub admission_faults: Vec<pb::AdmissionFault>,
+    /// The untrusted run whose quotas it shares, if one sponsors it.
+    #[prost(string, tag = "20")]
+    pub quota_owner: String,
 }
 
 impl Run {
@@ -148,6 +151,10 @@ impl Run {
         self.deadline()
             .map_or(self.timeout, |deadline| deadline.since(now))
             .clamp(*LEASES.start(), self.lease)
+    }
+
+    pub fn quota_owner(&self) -> Option<AnyId> {
+        field::optional_target(&self.details.quota_owner)
     }
 
     pub fn payer(&self) -> Payer {

@@ -1,24 +1,24 @@
 //! The untrusted runs that pay for a run.
 //!
-//! An untrusted run sponsors the work that it sets going: each run on an issue that it made, and each untrusted run that is woken
-//! because of it. Those draw on its budget as child runs do, and share its quotas. So a tree spends no more than its root may.
+//! An untrusted run sponsors the work that it sets going: each run on an issue that it made, and each run that is woken because
+//! of it. Those draw on its budget as child runs do, and share its quotas. So a tree spends no more than its root may.
 
 use paddock_api::{Error, Result, field};
 use paddock_guard::Write;
 use paddock_store::Conn;
-use paddock_trust::{ActorKind, Id, RunId};
+use paddock_trust::{ActorKind, AnyId, Id, RunId};
 
 use super::{open::MAX_GENERATIONS, rules::Run, store};
-use crate::issues::rules::Issue;
+use crate::{budgets::rules::Ledger, issues::rules::Issue};
 
-/// Each list has the ids of runs, the nearest first.
+/// A run's timeout is a deadline, which its tree could not share. So the tree may take this many times as long in all.
+const TIMEOUTS_FOR_A_TREE: u32 = 10;
+
 pub struct Sponsors {
-    /// The untrusted run that made the issue, and the runs that it draws on.
-    makers: Vec<String>,
-    /// The untrusted run that has set the issue to work, and the runs that it draws on.
-    drivers: Vec<String>,
-    /// The run whose quotas the run shares, if it is untrusted.
-    pub quota_owner: Option<String>,
+    /// The untrusted run that made the issue, and the one that has set it to work, as far as there are any.
+    runs: Vec<Run>,
+    /// The run whose quotas a run on the issue shares.
+    pub quota_owner: Option<AnyId>,
 }
 
 impl Sponsors {
@@ -26,44 +26,46 @@ impl Sponsors {
     pub async fn of(conn: &mut Conn, run: &Run, issue: &Issue) -> Result<Self> {
         let made_for = issue.quota_owner.filter(|_| issue.creator.kind == ActorKind::Run);
         let maker = made_for.map(|_| RunId::target(&issue.creator.id.to_string()));
-        // Whoever starts a run by hand has chosen to spend on it.
-        let driver = field::optional_target(&issue.details.driving_run).filter(|_| run.details.woken);
+        // Whoever starts a run by hand, or sets a watchdog, has chosen to spend on it.
+        let is_driven = run.details.woken && run.takes_checkout();
+        let driver = field::optional_target(&issue.details.driving_run).filter(|_| is_driven);
 
-        let makers = with_parents(conn, maker).await?;
-        let drivers = with_parents(conn, driver).await?;
-        let quota_owner = made_for.map(|owner| owner.to_string()).or_else(|| drivers.last().cloned());
-        Ok(Self { makers, drivers, quota_owner })
+        let mut runs = Vec::new();
+        for id in maker.into_iter().chain(driver) {
+            runs.push(find(conn, id).await?);
+        }
+        let of_driver = runs.last().map(|driver| driver.quota_owner().unwrap_or(driver.id.any()));
+        Ok(Self { runs, quota_owner: made_for.or(of_driver) })
     }
 
-    /// Has `run` draw on the budget of the run that made its issue.
-    pub fn charge_makers(&self, run: &mut Run) {
-        draw_on(run, &self.makers);
+    /// Has `run` draw on their budgets and on those that they draw on, and share their quotas.
+    pub fn charge(&self, run: &mut Run) {
+        for sponsor in &self.runs {
+            for payer in [sponsor.id.to_string()].iter().chain(&sponsor.details.parents) {
+                if !run.details.parents.contains(payer) {
+                    run.details.parents.push(payer.clone());
+                }
+            }
+        }
+        run.details.quota_owner = field::or_empty(self.quota_owner);
     }
 
-    /// Has `run`, which is untrusted, draw on the budget of the run that had it woken. A trusted run follows its own task.
-    pub fn charge_drivers(&self, run: &mut Run) {
-        draw_on(run, &self.drivers);
-    }
-}
-
-fn draw_on(run: &mut Run, sponsors: &[String]) {
-    for sponsor in sponsors {
-        if !run.details.parents.contains(sponsor) {
-            run.details.parents.push(sponsor.clone());
+    /// Gives each sponsor's account a limit on time, unless it has one from an earlier run that it sponsored.
+    pub fn limit_time(&self, ledger: &mut Ledger) {
+        for sponsor in &self.runs {
+            ledger.limit_time_of(&sponsor.payer(), sponsor.timeout * TIMEOUTS_FOR_A_TREE);
         }
     }
 }
 
-async fn with_parents(conn: &mut Conn, run: Option<RunId>) -> Result<Vec<String>> {
-    let Some(id) = run else { return Ok(Vec::new()) };
-    let run = store::find_any(conn, id).await?.ok_or_else(|| Error::internal("a sponsor has no record"))?;
-    Ok([vec![id.to_string()], run.details.parents].concat())
+async fn find(conn: &mut Conn, id: RunId) -> Result<Run> {
+    store::find_any(conn, id).await?.ok_or_else(|| Error::internal("a sponsor has no record"))
 }
 
 /// Refuses a calling run that already draws on as many runs as one may, since each step locks all their accounts.
 pub async fn check_depth<A>(tx: &mut Write<'_, A>) -> Result<()> {
-    let caller = tx.permit().standing().run().map(|run| run.id);
-    if with_parents(tx, caller).await?.len() > MAX_GENERATIONS {
+    let Some(caller) = tx.permit().standing().run() else { return Ok(()) };
+    if find(tx, caller.id).await?.details.parents.len() >= MAX_GENERATIONS {
         return Err(Error::too_large("the work of an untrusted run", MAX_GENERATIONS, "generations"));
     }
     Ok(())
