@@ -1,7 +1,11 @@
 //! A brokered write is a step with an outside effect.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::{
+    io::Write,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
+use flate2::{Compression, write::GzEncoder};
 use paddock_trust::Reason;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
@@ -25,6 +29,16 @@ fn created(_: &Received) -> Answer {
 
 fn request(gateway: &Gateway, host: &Provider, method: Method, path: &str) -> RequestBuilder {
     client().build().unwrap().request(method, gateway.url(host, path))
+}
+
+fn gzip(plain: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(plain).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn gzipped(request: RequestBuilder, plain: &[u8]) -> RequestBuilder {
+    request.header("content-encoding", "gzip").body(gzip(plain))
 }
 
 /// The status, the gateway's reason and the body.
@@ -157,7 +171,8 @@ async fn a_write_that_holds_an_issued_secret_is_denied() {
         post(&format!("/a?text={percent}")),
         post(&format!("/{percent}")),
         post("/a").header("idempotency-key", ISSUED),
-        post("/a").header("content-encoding", "gzip").body("unreadable"),
+        post("/a").header("content-encoding", "br").body("unreadable"),
+        gzipped(post("/a"), ISSUED.as_bytes()),
     ];
     for (number, write) in writes.into_iter().enumerate() {
         assert_eq!(send(write).await.1, "secret_in_arguments", "write {number}");
@@ -178,4 +193,110 @@ async fn only_the_gateway_finishes_a_write() {
     assert_eq!(gateway.run.fails("FinishStep", finish("STEP_STATE_NOT_DONE")).await, Reason::InvalidArgument);
     let own = gateway.run.ok("BeginStep", json!({"step": {"tool": "brokered_write"}})).await;
     assert_eq!(own["ruling"]["reason"], "tool_not_declared");
+}
+
+/// Makes each write, given as `METHOD PATH` and perhaps an `Idempotency-Key`, and gives those that reached the host.
+async fn reaching(gateway: &Gateway, host: &Provider, writes: &[&'static str]) -> Vec<&'static str> {
+    let mut reached = Vec::new();
+    for write in writes {
+        let words: Vec<_> = write.split(' ').collect();
+        let mut request = request(gateway, host, words[0].parse().unwrap(), words[1]);
+        if let Some(key) = words.get(2) {
+            request = request.header("idempotency-key", *key);
+        }
+        let before = host.received().len();
+        send(request).await;
+        if host.received().len() > before {
+            reached.push(*write);
+        }
+    }
+    reached
+}
+
+#[tokio::test]
+async fn a_write_is_sent_again_after_one_that_may_have_undone_it() {
+    let host = Provider::start(|request| match request.path.as_str() {
+        "/broken" => Answer::plain(500, "oops"),
+        "/refused" => Answer::plain(403, "no"),
+        _ => Answer::plain(200, "fine"),
+    });
+    let methods = ["POST", "PUT", "PATCH", "DELETE"];
+    let route = json!({"host": host.host, "methods": methods, "paths": ["/"], "plaintext": true});
+    let gateway = Gateway::start(&[route], json!({}), Default::default()).await;
+    let all_sent: [&[_]; 3] = [
+        &["PUT /label", "PUT /label", "DELETE /label", "DELETE /label", "PUT /label"],
+        &["PATCH /close", "PATCH /reopen", "PATCH /close", "PATCH /reopen"],
+        &["POST /star", "DELETE /star", "POST /star"],
+    ];
+    for writes in all_sent {
+        assert_eq!(reaching(&gateway, &host, writes).await, writes);
+    }
+    let last_not_sent: [&[_]; 6] = [
+        &["POST /a", "POST /a"],
+        &["POST /b", "POST /refused", "POST /git-upload-pack", "POST /b"],
+        &["POST /broken", "POST /c", "POST /broken"],
+        &["POST /d key", "POST /e", "POST /d key"],
+        &["PUT /f key", "DELETE /f", "PUT /f key"],
+        &["PUT /g?_method=POST", "PUT /g?_method=POST"],
+    ];
+    for writes in last_not_sent {
+        assert_eq!(reaching(&gateway, &host, writes).await, writes[..writes.len() - 1]);
+    }
+}
+
+#[tokio::test]
+async fn a_later_run_replays_the_writes_of_its_own_binding_only() {
+    let host = Provider::start(created);
+    let route = json!({"host": host.host, "methods": ["POST"], "paths": ["/"], "plaintext": true});
+    let world = crate::rig::World::new().await;
+    let secret = world.secret("key", KEY).await;
+    let first = world.agent("first").await;
+    let second = world.agent("second").await;
+    world.bind("first", &secret, &first, json!({"route": route})).await;
+    world.bind("second", &secret, &second, json!({"route": route})).await;
+    let issue = world.issue(json!({})).await;
+
+    for (agent, sent_so_far) in [(&first, 3), (&first, 3), (&second, 6)] {
+        world.admin.ok("AssignIssue", json!({"issue_id": issue, "agent_id": agent})).await;
+        let run = world.run(agent, &issue).await;
+        let (_proxy, address) = Gateway::serve(&world, &run, Default::default()).await;
+        for path in ["close", "reopen", "close"] {
+            let url = format!("http://{address}/{}/{path}", host.host);
+            assert_eq!(send(client().build().unwrap().post(url)).await.0, 201);
+        }
+        assert_eq!(host.received().len(), sent_so_far);
+        world.exit(&run, 0).await;
+    }
+}
+
+#[tokio::test]
+async fn a_gzipped_body_is_shown_and_sent_as_plain_and_a_put_is_asked_about_each_time() {
+    let (gateway, host) = brokering(json!({}), created).await;
+    gateway.taint().await;
+    let wants = "0032want 0123456789012345678901234567890123456789\n".repeat(50);
+    for (method, path) in
+        [(Method::POST, "/app.git/git-upload-pack"), (Method::PUT, "/a"), (Method::PUT, "/a")]
+    {
+        let sending = tokio::spawn(send(gzipped(request(&gateway, &host, method, path), wants.as_bytes())));
+        let held = gateway.held_step().await;
+        assert_eq!(gateway.shown(&held).await["body"], wants);
+        gateway.answer("AcceptCard", &held).await;
+        assert_eq!(sending.await.unwrap().0, 201);
+        let sent = host.received().pop().unwrap();
+        assert_eq!(sent.body, wants);
+        assert!(!sent.headers.contains_key("content-encoding"));
+    }
+    assert_eq!(host.received().len(), 3);
+}
+
+#[tokio::test]
+async fn a_gzip_bomb_and_a_broken_gzip_are_refused() {
+    let (gateway, host) = brokering(json!({}), created).await;
+    let post =
+        |body| request(&gateway, &host, Method::POST, "/a").header("content-encoding", "GZIP").body(body);
+    let gibibyte = gzip(&vec![0; 1 << 20]).repeat(1_024);
+    assert_eq!(send(post(gibibyte)).await.1, "limit_exceeded");
+    assert_eq!(send(post(gzip(b"cut short")[..15].to_vec())).await.1, "invalid_argument");
+    assert!(host.received().is_empty());
+    assert_eq!(send(post(gzip(b"fine"))).await.0, 201);
 }

@@ -31,7 +31,7 @@ use tokio::{
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::target::{Exit, Target};
-use self::{body::Bodies, certificates::Authority, upstream::Upstream};
+use self::{body::Bodies, certificates::Authority, upstream::Upstream, write::History};
 use crate::{
     Blocked, Door, Link, Spend,
     model::{Meter, ReadAllowance},
@@ -80,6 +80,7 @@ pub struct Proxy {
     pub(crate) settings: Settings,
     pub(crate) bodies: Bodies,
     pub(crate) responses: ReadAllowance,
+    writes: History,
     requests: TaskTracker,
     /// Why the agent should be stopped, since no model call of its can succeed.
     pub hopeless: SetOnce<String>,
@@ -125,6 +126,7 @@ impl Proxy {
             meter: Meter::new(&launch.prices),
             bodies: Bodies::default(),
             responses: ReadAllowance::default(),
+            writes: History::default(),
             requests: TaskTracker::new(),
             hopeless: SetOnce::new(),
             door,

@@ -51,7 +51,7 @@ impl Judgement {
         };
         let ruling = match hold_outbound(run) {
             Some(held) if !proposal.argument(BODY_DIGEST).is_null() => {
-                let message = "this request needs a person, who could not read its body; send at most 128 KiB, not compressed";
+                let message = "this request needs a person, who could not read its body; send at most 128 KiB, plain or gzipped";
                 deny(Reason::LimitExceeded, &held.rule, message)
             }
             held => held.unwrap_or_else(proceed),

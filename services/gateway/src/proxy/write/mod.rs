@@ -5,11 +5,12 @@
 //! ```
 
 mod answer;
+mod history;
 mod request;
 
 use std::time::Duration;
 
-use http::StatusCode;
+use http::{HeaderMap, StatusCode, header::CONTENT_ENCODING};
 use hyper::body::Incoming;
 use paddock_api::{
     Error, Result,
@@ -19,7 +20,8 @@ use paddock_api::{
 use paddock_trust::{Action, Reason, table::TakeStep};
 use secrecy::zeroize::Zeroizing;
 
-use self::{answer::Answer, request::Write};
+pub(super) use self::history::History;
+use self::{answer::Answer, history::Attempt, request::Write};
 use super::{Proxy, Target, relay::Reply};
 
 /// How long the host's answer is waited for after the client has gone, since it says whether the effect happened.
@@ -41,8 +43,7 @@ pub async fn call(
     if proxy.permit(target, true).await.is_err() {
         proxy.permit(target, false).await?;
     }
-    let (head, body) = request.into_parts();
-    let write = Write::new(target, &head.headers, proxy.bodies.read(body).await?.into_bytes())?;
+    let write = read(proxy, target, request).await?;
 
     // A large body takes a while to search and to digest.
     let issued = proxy.door.secrets.clone();
@@ -51,16 +52,42 @@ pub async fn call(
         let proposal = write.proposal();
         Ok::<_, Error>((write, proposal))
     });
-    let (write, proposal) = described.await.map_err(Error::internal)??;
+    let (write, mut proposal) = described.await.map_err(Error::internal)??;
+
+    let binding_id = target.exit.binding_id.as_deref().unwrap_or_default();
+    let digest = paddock_keys::digest(&[binding_id.as_bytes(), proposal.arguments.as_bytes()]);
+    let attempt = proxy.writes.attempt(binding_id, digest, write.resend())?;
+    proposal.key = attempt.step_key();
 
     let begun = begin(proxy, proposal, reply).await?;
     match begun.decision() {
-        Decision::Proceed => carry_out(proxy, target, write, &begun.step_id, reply).await,
-        Decision::Replay => answer::replay(begun.replay.unwrap_or_default()).map(|replay| reply.send(replay)),
+        Decision::Proceed => carry_out(proxy, target, write, &attempt, &begun.step_id, reply).await,
+        Decision::Replay => {
+            proxy.writes.record(&attempt, StepState::Succeeded);
+            answer::replay(begun.replay.unwrap_or_default()).map(|replay| reply.send(replay))
+        }
         // The client has gone, and the card is still open.
         Decision::Confirm => Ok(()),
         _ => Err(begun.ruling.unwrap_or_default().into_error().during(TakeStep::NAME)),
     }
+}
+
+/// A gzipped body, such as git sends, is inflated, so that it is checked, shown and sent as plain.
+async fn read(proxy: &Proxy, target: &Target, request: http::Request<Incoming>) -> Result<Write> {
+    let (mut head, incoming) = request.into_parts();
+    let body = if is_gzipped(&head.headers) {
+        head.headers.remove(CONTENT_ENCODING);
+        proxy.bodies.read_gzipped(incoming).await?
+    } else {
+        proxy.bodies.read(incoming).await?
+    };
+    Write::new(target, &head.headers, body.into_bytes())
+}
+
+fn is_gzipped(headers: &HeaderMap) -> bool {
+    let encodings: Vec<_> = headers.get_all(CONTENT_ENCODING).iter().collect();
+    let [only] = encodings[..] else { return false };
+    ["gzip", "x-gzip"].iter().any(|name| only.as_bytes().eq_ignore_ascii_case(name.as_bytes()))
 }
 
 /// Waits for a person for as long as the client does. The card outlives the wait, so the same request finds it again.
@@ -79,11 +106,14 @@ async fn carry_out(
     proxy: &Proxy,
     target: &Target,
     write: Write,
+    attempt: &Attempt,
     step_id: &str,
     reply: &mut Reply,
 ) -> Result<()> {
     let mut state = StepState::NotDone;
-    let Sent { response, credential } = match send(proxy, target, write, reply, &mut state).await {
+    let sent = send(proxy, target, write, reply, &mut state).await;
+    proxy.writes.record(attempt, state);
+    let Sent { response, credential } = match sent {
         Ok(sent) => sent,
         Err(error) => {
             finish(proxy, step_id, state, String::new()).await;

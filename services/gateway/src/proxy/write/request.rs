@@ -12,12 +12,13 @@ use paddock_api::{
     runs::Proposal,
 };
 use paddock_text::Secrets;
-use paddock_trust::{AnyId, Id, Reason};
+use paddock_trust::Reason;
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::proxy::Target;
+use super::history::Resend;
+use crate::proxy::{Target, target::methods_meant};
 
 /// Others could name another account, method or host, or change the protocol.
 const HEADERS: [&str; 8] = [
@@ -67,14 +68,14 @@ impl Write {
         let problem = if parts.any(|part| issued.appear_in(part)) {
             "the request holds a secret that was issued to this run; leave it out"
         } else if self.is_compressed() && !issued.is_empty() {
-            "a compressed body cannot be checked for this run's secrets; send it as it is"
+            "a body in this encoding cannot be checked for this run's secrets; send it as it is, or gzipped"
         } else {
             return Ok(());
         };
         Err(Error::new(Reason::SecretInArguments, problem))
     }
 
-    /// Its arguments hold all that is sent, except the credential.
+    /// Its arguments hold all that is sent, except the credential. It has no key yet.
     pub fn proposal(&self) -> Proposal {
         let mut arguments = json!({"method": self.method.as_str(), "url": self.url.as_str(), "headers": {}});
         for (name, value) in &self.headers {
@@ -87,8 +88,20 @@ impl Write {
         } else {
             arguments["body_base64"] = STANDARD.encode(&self.body).into();
         }
-        let key = if self.is_query() { AnyId::generate().to_string() } else { String::new() };
-        Proposal { tool: WRITE_TOOL.into(), arguments: arguments.to_string(), key, ..Proposal::default() }
+        Proposal { tool: WRITE_TOOL.into(), arguments: arguments.to_string(), ..Proposal::default() }
+    }
+
+    pub fn resend(&self) -> Resend {
+        let methods = methods_meant(&self.method, self.url.query());
+        if self.is_query() {
+            Resend::Query
+        } else if self.headers.contains_key("idempotency-key") {
+            Resend::Never
+        } else if methods.iter().all(|method| matches!(*method, "PUT" | "DELETE")) {
+            Resend::Idempotent
+        } else {
+            Resend::AfterAnotherWrite
+        }
     }
 
     /// Git's fetches and GraphQL's queries ask with `POST`, and a replay would give them a stale answer. Only the
