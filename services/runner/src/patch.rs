@@ -7,6 +7,8 @@ use paddock_workspace::{Changes, Kind, LeftOut, loaded_as};
 use crate::result::{file_list, shorten};
 
 const FILE_HEADER: &[u8] = b"diff --git ";
+const NEW_FILE: &[u8] = b"new file mode ";
+const NEW_NAME: &[u8] = b"+++ ";
 const SYMLINK_MODE: &[u8] = b" 120000";
 
 #[derive(Default)]
@@ -20,9 +22,29 @@ pub struct Patch {
 #[derive(Default)]
 struct Section {
     path: Vec<u8>,
+    /// In place of a new file's path that holds a secret.
+    masked_path: Option<Vec<u8>>,
     is_symlink: bool,
     is_masked: bool,
     has_hunks: bool,
+}
+
+impl Section {
+    fn new(path: Vec<u8>, is_new: bool, secrets: &Secrets) -> Self {
+        let shown = secrets.mask(&path).into_owned();
+        let masked_path = (is_new && shown != path).then_some(shown);
+        Self { path, is_masked: masked_path.is_some(), masked_path, ..Self::default() }
+    }
+
+    /// What replaces `line`, if that names the file and the name is masked.
+    fn masked_header(&self, line: &[u8]) -> Option<String> {
+        let path = escape(self.masked_path.as_ref().filter(|_| !self.has_hunks)?);
+        if line.starts_with(FILE_HEADER) {
+            Some(format!("diff --git \"a/{path}\" \"b/{path}\"\n"))
+        } else {
+            line.starts_with(NEW_NAME).then(|| format!("+++ \"b/{path}\"\n"))
+        }
+    }
 }
 
 impl Patch {
@@ -59,16 +81,22 @@ impl Patch {
     }
 }
 
-/// Masks the lines that a patch adds. The rest are the repository's own, and must match it for the patch to apply.
+/// Masks the lines and the names of the files that a patch adds. The rest are the repository's own, and must match it for the patch to apply.
 fn mask(patch: &[u8], secrets: &Secrets) -> (Vec<u8>, Vec<Section>) {
     let mut masked = Vec::with_capacity(patch.len());
     let mut sections = Vec::new();
     let mut section = Section::default();
-    for whole_line in patch.split_inclusive(|byte| *byte == b'\n') {
+    let mut lines = patch.split_inclusive(|byte| *byte == b'\n').peekable();
+    while let Some(whole_line) = lines.next() {
         let line = whole_line.strip_suffix(b"\n").unwrap_or(whole_line);
         if let Some(names) = line.strip_prefix(FILE_HEADER) {
-            let next = Section { path: path_in_header(names), ..Section::default() };
+            let is_new = lines.peek().is_some_and(|next| next.starts_with(NEW_FILE));
+            let next = Section::new(path_in_header(names), is_new, secrets);
             sections.push(std::mem::replace(&mut section, next));
+        }
+        if let Some(header) = section.masked_header(line) {
+            masked.extend_from_slice(header.as_bytes());
+            continue;
         }
         section.has_hunks |= line.starts_with(b"@@");
         section.is_symlink |= !section.has_hunks && line.ends_with(SYMLINK_MODE);
@@ -94,6 +122,15 @@ fn path_in_header(names: &[u8]) -> Vec<u8> {
         Some(quoted) => unquote(quoted),
         None => second.strip_prefix(b"b/").unwrap_or(second).to_vec(),
     }
+}
+
+/// A path as git reads it between quotes.
+fn escape(path: &[u8]) -> String {
+    let escaped = |byte: &u8| match byte {
+        b' '..=b'~' if !b"\"\\".contains(byte) => char::from(*byte).to_string(),
+        _ => format!("\\{byte:03o}"),
+    };
+    path.iter().map(escaped).collect()
 }
 
 /// Undoes git's C-style escapes.

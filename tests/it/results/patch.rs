@@ -91,3 +91,34 @@ fn a_patch_that_cannot_be_made_is_named_beside_another_problem() {
     assert!(result["error"]["message"].text().contains("--max-output"), "{result}");
     assert_ne!(result["patch_notes"]["failure"], "");
 }
+
+#[test]
+fn a_secret_in_a_new_files_name_is_masked_and_the_patch_still_applies() {
+    for value in ["canary-51d0", "canary \"é\" 51d0"] {
+        let paddock = Paddock::new();
+        let repo = Repo::with_pull_request();
+        paddock.pipe(value, &["secret", "create", "key"]).exits(0);
+        let script = r#"
+            echo text > "a $KEY.txt"; : > "empty-$KEY"; printf '\0' > "binary-$KEY"
+            mkdir "$KEY"; echo x > "$KEY/é"; echo x > "$KEY/AGENTS.md""#;
+        let result = agent(&paddock, &repo, &["--json", "--secret", "KEY=key"], script).exits(0).json();
+        let patch = fs::read_to_string(result["patch"].text()).unwrap();
+        assert!(!format!("{patch}{result}").contains("canary"), "{patch}{result}");
+
+        let masked = names(&result["patch_notes"]["masked"]);
+        assert_eq!(masked, ["***/AGENTS.md", "***/é", "a ***.txt", "binary-***", "empty-***"]);
+        repo.git(&["apply", &result["patch"].text()]);
+        assert!(masked.iter().all(|name| repo.path.join(name).exists()));
+    }
+}
+
+#[test]
+fn a_secret_inside_a_binary_file_stays_in_the_patch_as_the_manual_warns() {
+    let paddock = Paddock::new();
+    let repo = Repo::with_pull_request();
+    paddock.pipe("canary-51d0", &["secret", "create", "key"]).exits(0);
+    let script = r#"printf '\0%s' "$KEY" > binary"#;
+    let result = agent(&paddock, &repo, &["--json", "--secret", "KEY=key"], script).exits(0).json();
+    repo.git(&["apply", &result["patch"].text()]);
+    assert_eq!(fs::read(repo.path.join("binary")).unwrap(), b"\0canary-51d0");
+}
