@@ -3,6 +3,7 @@
 mod egress;
 mod grants;
 mod mcp;
+mod mcp_by_url;
 mod memory;
 mod models;
 mod narrowing;

@@ -18,7 +18,7 @@ use tokio::{
 
 use crate::line::Line;
 
-const MAX_MESSAGE: usize = 16 << 20;
+pub const MAX_MESSAGE: usize = 16 << 20;
 
 /// Stands between a program's standard output and the client that reads it.
 #[derive(Debug)]

@@ -20,7 +20,7 @@ use tokio::{io::AsyncReadExt, process::ChildStderr};
 
 use crate::{
     config::{Config, Transport},
-    output::BoundedOutput,
+    output::{BoundedOutput, MAX_MESSAGE},
 };
 
 /// Long enough for a package runner to fetch its server.
@@ -28,6 +28,7 @@ const START_WITHIN: Duration = Duration::from_secs(120);
 const LOG_WITHIN: Duration = Duration::from_secs(1);
 const MAX_LOG: u64 = 16 << 10;
 const MAX_PAGES: usize = 100;
+const UNKNOWN_DIRECTORY: &str = "/unknown-directory";
 /// All that a server gets of this process's variables, unless its entry names more.
 const INHERITED: [&str; 6] = ["PATH", "HOME", "USER", "LANG", "TMPDIR", "SHELL"];
 
@@ -85,9 +86,16 @@ impl Servers {
     }
 }
 
-/// Nothing is known of the directories of a server that is reached by URL.
+/// Nothing is known of the directory of a server that is reached by URL. It could be a home directory, and the gate
+/// counts nothing in one of those as workspace.
 fn place(transport: &Transport, directory: &Path) -> Place {
-    let Transport::Program { env, .. } = transport else { return Place::default() };
+    let Transport::Program { env, .. } = transport else {
+        return Place {
+            cwd: UNKNOWN_DIRECTORY.into(),
+            workspace: UNKNOWN_DIRECTORY.into(),
+            home: UNKNOWN_DIRECTORY.into(),
+        };
+    };
     let directory = directory.to_string_lossy().into_owned();
     let home = env.get("HOME").cloned().or_else(|| std::env::var("HOME").ok());
     Place {
@@ -132,7 +140,9 @@ async fn connect(transport: Transport, directory: &Path) -> Result<RunningServic
                     &headers.into_iter().collect::<std::collections::HashMap<_, _>>(),
                 )?)
                 .redirect(reqwest::redirect::Policy::none());
-            let config = StreamableHttpClientTransportConfig::with_uri(url);
+            let mut config = StreamableHttpClientTransportConfig::with_uri(url);
+            config.max_json_response_size = MAX_MESSAGE;
+            config.max_sse_event_size = MAX_MESSAGE;
             ().serve_with_lifecycle(
                 StreamableHttpClientTransport::with_client(client.build()?, config),
                 lifecycle,
