@@ -20,6 +20,7 @@ mod console_session;
 mod deep_files;
 mod disabling;
 mod faults;
+mod floors;
 mod fuzz;
 mod gate;
 mod gateway;

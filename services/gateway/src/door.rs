@@ -114,12 +114,16 @@ impl Door {
 
     /// Puts `error` in the run's audit log, if it is a refusal of the gateway's own.
     pub(crate) async fn audit(&self, action: &'static str, error: &Error) {
-        // A service names the action that it refused, and has recorded that itself.
-        let is_recorded = error.action.is_some();
-        let is_fault = error.reason.retryable()
-            || matches!(error.reason.class(), Class::Internal | Class::Unauthenticated);
-        if !is_recorded && !is_fault {
+        if is_own_refusal(error) {
             self.record(action, error.reason).await;
+        }
+    }
+
+    /// Counts and audits a call that the door's listener refused, and that so never came through [`Door::channel`].
+    pub async fn note_turned_away(self: Arc<Self>, error: Error) {
+        if is_own_refusal(&error) {
+            self.refusals.add(gate::API, error.reason, None);
+            self.record(gate::API, error.reason).instrument(self.span.clone()).await;
         }
     }
 
@@ -220,4 +224,12 @@ impl Door {
             _ => {}
         }
     }
+}
+
+fn is_own_refusal(error: &Error) -> bool {
+    // A service names the action that it refused, and has recorded that itself.
+    let is_recorded = error.action.is_some();
+    let is_fault =
+        error.reason.retryable() || matches!(error.reason.class(), Class::Internal | Class::Unauthenticated);
+    !is_recorded && !is_fault
 }

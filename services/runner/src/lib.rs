@@ -69,6 +69,8 @@ pub struct Job {
     /// For a pod. Empty for the runner's own choice.
     pub image: String,
     pub workspace: Workspace,
+    /// Lines for the start of the run's log.
+    pub notes: Vec<String>,
     /// For a coding agent that Paddock knows, whose arguments and settings the runner then supplies.
     pub agent: Option<paddock_agents::Setup>,
     pub gateway: paddock_gateway::Settings,

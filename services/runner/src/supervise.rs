@@ -91,6 +91,7 @@ pub async fn run(runner: &Runner, job: Job, claimed: ClaimRunResponse, log: &Log
     let as_runner = runner.api.as_caller(&runner.token);
     let keeping = tokio::time::timeout(GRACE * 5, crate::parcel::put_diff(&as_runner, &run_id, diff));
     // At once, so that a verdict has its commits even if this process never reports.
+    job.notes.iter().for_each(|note| log.note(note));
     let start = result::at_start(&job.workspace);
     let request = RecordResultRequest { run_id: run_id.clone(), result: Some(start.clone()) };
     let mut runs = as_runner.runs();
@@ -187,7 +188,11 @@ async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: 
     };
     let verdict = Arc::new(OnceLock::new());
     let _ = started_sender.send(Live { control: control.clone(), deadline, verdict: verdict.clone() });
-    let _serving = AbortOnDropHandle::new(tokio::spawn(Listener::new(socket).serve(
+    let listener = Listener::new(socket).on_refusal({
+        let door = door.clone();
+        move |error| door.clone().note_turned_away(error)
+    });
+    let _serving = AbortOnDropHandle::new(tokio::spawn(listener.serve(
         door.channel(),
         Room::VARIANTS,
         CancellationToken::new(),

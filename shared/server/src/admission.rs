@@ -14,7 +14,7 @@ use std::{
 };
 
 use bytes::{Buf, Bytes};
-use futures_util::stream;
+use futures_util::{future::BoxFuture, stream};
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::{Body as _, Frame};
 use paddock_api::{
@@ -66,12 +66,20 @@ impl Callers {
     }
 }
 
+/// Hears why a call was not passed on, before its caller does.
+pub type RefusalHook = Arc<dyn Fn(Error) -> BoxFuture<'static, ()> + Send + Sync>;
+
 pub fn connection_of(request: &HttpRequest) -> Result<Arc<Connection>> {
     request.extensions().get().cloned().ok_or_else(|| Error::internal("a request came on no connection"))
 }
 
 /// Passes a call on to `api`, within its caller's quotas.
-pub async fn admit(api: Channel, callers: Callers, request: HttpRequest) -> Result<HttpResponse> {
+pub async fn admit(
+    api: Channel,
+    callers: Callers,
+    on_refusal: Option<RefusalHook>,
+    request: HttpRequest,
+) -> Result<HttpResponse> {
     let Some(method) = Method::find(request.uri().path()) else {
         // It will be refused for its path alone.
         return Ok(api.send(request.map(|_| Body::empty())).await);
@@ -84,7 +92,13 @@ pub async fn admit(api: Channel, callers: Callers, request: HttpRequest) -> Resu
         arrival,
         deadline: arrival + deadline_of(&request),
     };
-    call.pass(&api, request).await.map_err(|error| error.during(method.action))
+    let outcome = call.pass(&api, request).await;
+    if let Some(hook) = on_refusal
+        && let Some(error) = outcome.as_ref().err().cloned()
+    {
+        hook(error).await;
+    }
+    outcome.map_err(|error| error.during(method.action))
 }
 
 struct Call {
@@ -140,7 +154,8 @@ impl Call {
         let message = self.in_time(self.receive(body, &mut request_share)).await?;
         let room = self.in_time(self.make_room()).await?;
         let size = request_share.num_permits();
-        let _of_all = (size > SMALL_REQUEST).then(|| Quota::AllRequests.take(size)).transpose()?;
+        let _handling =
+            (size > SMALL_REQUEST).then(|| quota::take_for_handling(self.caller, size)).transpose()?;
 
         if self.arrival.elapsed() > NOTICEABLE_WAIT {
             let left = self.deadline.saturating_duration_since(Instant::now());

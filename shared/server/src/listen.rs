@@ -23,7 +23,7 @@ use tower::ServiceExt;
 
 use crate::{
     Tls,
-    admission::{self, Callers},
+    admission::{self, Callers, RefusalHook},
     connection::{self, WatchedSocket},
     quota::CallerId,
     sockets::{self, Sockets},
@@ -41,6 +41,7 @@ pub struct Listener {
     address: Option<SocketAddr>,
     server: Server,
     callers: Callers,
+    on_refusal: Option<RefusalHook>,
 }
 
 impl Listener {
@@ -49,7 +50,21 @@ impl Listener {
         let server = Server::builder()
             .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
             .http2_keepalive_interval(Some(KEEP_ALIVE));
-        Self { sockets, address: None, server, callers: Callers::Only(CallerId(fastrand::u64(..))) }
+        Self {
+            sockets,
+            address: None,
+            server,
+            callers: Callers::Only(CallerId(fastrand::u64(..))),
+            on_refusal: None,
+        }
+    }
+
+    /// Awaits `hook` for each call that the listener itself fails, as when a request is too large.
+    pub fn on_refusal<F>(self, hook: impl Fn(Error) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        Self { on_refusal: Some(Arc::new(move |error| hook(error).boxed())), ..self }
     }
 
     /// After `max_age`, a client is asked to make its next calls on a new connection.
@@ -89,11 +104,14 @@ impl Listener {
         let (checks, names) = (Routes::new(health_service), services.clone());
         let reflection = Arc::new(LazyLock::new(move || reflection(&names).map_err(Error::internal)));
         let callers = self.callers;
+        let on_refusal = self.on_refusal.clone();
         let all = Channel::new(move |request| {
             let open = match request.uri().path() {
                 path if path.starts_with("/grpc.reflection.") => (**reflection).clone(),
                 path if path.starts_with("/grpc.") => Ok(checks.clone()),
-                _ => return admission::admit(api.clone(), callers, request).left_future(),
+                _ => {
+                    return admission::admit(api.clone(), callers, on_refusal.clone(), request).left_future();
+                }
             };
             async move {
                 let connection = admission::connection_of(&request)?;

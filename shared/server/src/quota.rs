@@ -20,7 +20,11 @@ pub struct CallerId(pub u64);
 pub enum Quota {
     /// A caller's requests, from their first byte until they are answered.
     Requests(CallerId),
-    /// Everyone's large requests, while they are being handled.
+    /// The first of a caller's large requests that are being handled. They take nothing from `AllRequests`.
+    Floor(CallerId),
+    /// Everyone's floors, since a token that nobody has verified costs nothing to invent.
+    AllFloors,
+    /// Everyone's other large requests, while they are being handled.
     AllRequests,
     Replies(CallerId),
     /// Replies that are pages of lists, or as large.
@@ -44,9 +48,10 @@ static IN_USE: LazyLock<Mutex<InUse>> = LazyLock::new(Mutex::default);
 impl Quota {
     fn bytes(self) -> usize {
         match self {
+            Self::Floor(_) => 8 << 20,
             Self::PagesOfConnection(..) => 32 << 20,
             Self::Requests(_) | Self::Replies(_) | Self::Pages(_) | Self::Streams(_) => 64 << 20,
-            Self::AllRequests => 256 << 20,
+            Self::AllFloors | Self::AllRequests => 256 << 20,
         }
     }
 
@@ -69,11 +74,25 @@ impl Quota {
         take_from(self.semaphore(), bytes)
     }
 
+    fn try_take(self, bytes: usize) -> Option<Share> {
+        self.semaphore().try_acquire_many_owned(bytes.try_into().ok()?).ok()
+    }
+
     /// Waits for `bytes`, behind the calls that are waiting already.
     pub async fn wait_for(self, bytes: usize) -> Result<Share> {
         let bytes = u32::try_from(bytes).map_err(Error::internal)?;
         self.semaphore().acquire_many_owned(bytes).await.map_err(Error::internal)
     }
+}
+
+/// Takes room to handle a large request, from the caller's floor if it fits there, or refuses the call.
+pub fn take_for_handling(caller: CallerId, bytes: usize) -> Result<Vec<Share>> {
+    if let Some(of_caller) = Quota::Floor(caller).try_take(bytes)
+        && let Some(of_all) = Quota::AllFloors.try_take(bytes)
+    {
+        return Ok(vec![of_caller, of_all]);
+    }
+    Ok(vec![Quota::AllRequests.take(bytes)?])
 }
 
 fn take_from(semaphore: Arc<Semaphore>, bytes: usize) -> Result<Share> {

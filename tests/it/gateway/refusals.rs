@@ -1,9 +1,12 @@
 //! What the gateway refuses is in the record at once, with no payload.
 
-use paddock_api::{Room, policy::Launch};
+use paddock_api::{Channel, Error, Room, policy::Launch};
 use paddock_gateway::{Door, Proxy};
+use paddock_server::{Listener, sockets};
 use paddock_trust::Reason;
 use serde_json::json;
+use tonic::{body::Body, transport::Endpoint};
+use tower::ServiceExt;
 
 use super::{Gateway, client, refusal, route};
 use crate::rig::{Answer, Client, Provider, Text};
@@ -59,4 +62,36 @@ async fn a_call_that_the_door_turns_away_is_audited_as_the_runs() {
     assert_eq!(with_stolen_key.fails("GetCaller", json!({})).await, Reason::CredentialInvalid);
     let expected = ["api method_not_declared", "step.take tool_class_not_allowed", "api credential_invalid"];
     assert_eq!(recorded(&gateway).await, expected);
+}
+
+#[tokio::test]
+async fn a_request_that_the_doors_listener_refuses_is_audited_and_counted() {
+    let gateway = Gateway::start(&[], json!({}), Default::default()).await;
+    let Gateway { world, run, .. } = &gateway;
+    let door = Door::new(world.bare.0.clone(), run.token.as_str().into(), Default::default());
+    paddock_gateway::Link::new(door.clone(), Some(world.token("gateway").into()));
+    let socket = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = format!("http://{}", socket.local_addr().unwrap());
+    let listener = Listener::new(sockets::of_tcp(socket)).on_refusal({
+        let door = door.clone();
+        move |error| door.clone().note_turned_away(error)
+    });
+    tokio::spawn(listener.serve(door.channel(), &[], Default::default()));
+
+    // Paddock's own client would not send a request that is too large.
+    let connection = Endpoint::from_shared(address).unwrap().connect_lazy();
+    let channel = Channel::new(move |request: http::Request<Body>| {
+        let sending = connection.clone().oneshot(request);
+        async move { sending.await.map_err(Error::internal) }
+    });
+    let agent = Client(channel).as_caller(&run.token);
+    let large = json!({"step": {"arguments": "x".repeat(3 << 20)}});
+    assert_eq!(agent.fails("BeginStep", large).await, Reason::LimitExceeded);
+    let empty_steps = [0x0a, 0].repeat(500_000);
+    let dense = agent.raw(Client::method("ValidatePlan").path, &[], &empty_steps).await;
+    assert_eq!(dense.unwrap_err().reason, Reason::LimitExceeded);
+
+    assert_eq!(recorded(&gateway).await, ["api limit_exceeded"; 2]);
+    let counted = door.refusals.kinds();
+    assert_eq!((counted.len(), counted[0].action.as_str(), counted[0].count), (1, "api", 2));
 }

@@ -125,14 +125,16 @@ fn the_default_branch_is_found_or_the_review_is_refused() {
 
     let stable = forge("stable");
     review(&paddock, &stable, &["--ref", "feature"]).exits(125).says("--base");
-    review(&paddock, &clone(&stable, &["--bare"]), &["--ref", "feature"]).exits(0).says(THE_FEATURE);
-    let renamed = clone(&stable, &["--origin", "forge", "--branch", "feature"]);
+    let hosted = clone(&stable, &["--bare"]);
+    review(&paddock, &hosted, &["--ref", "feature"]).exits(0).says(THE_FEATURE);
+    let renamed = clone(&hosted, &["--origin", "forge", "--branch", "feature"]);
     review(&paddock, &renamed, &[]).exits(0).says(THE_FEATURE);
     renamed.git(&["remote", "set-head", "forge", "--delete"]);
     review(&paddock, &renamed, &[]).exits(125).says("git remote set-head forge --auto");
-    review(&paddock, &clone(&stable, &["--single-branch", "--branch", "feature"]), &[])
-        .exits(125)
-        .says("--base");
+    renamed.git(&["remote", "set-head", "forge", "--auto"]);
+    review(&paddock, &renamed, &[]).exits(0).says(THE_FEATURE);
+    let single = clone(&hosted, &["--single-branch", "--branch", "feature"]);
+    assert!(!review(&paddock, &single, &[]).exits(125).says("--base").stderr.contains("set-head"));
 
     // As `git init --bare` leaves it, when `main` is pushed there.
     let bare = clone(&forge("main"), &["--bare"]);
@@ -141,7 +143,8 @@ fn the_default_branch_is_found_or_the_review_is_refused() {
 
     // With `master` far behind `develop`, only the record says which of them is meant.
     develop.git(&["branch", "master", "feature~3"]);
-    let both = clone(&develop, &["--branch", "feature"]);
+    let hosted = clone(&develop, &["--bare"]);
+    let both = clone(&hosted, &["--branch", "feature"]);
     review(&paddock, &both, &[]).exits(0).says(THE_FEATURE);
     both.git(&["remote", "set-head", "origin", "--delete"]);
     review(&paddock, &both, &[]).exits(125).says("git remote set-head origin --auto");
@@ -149,7 +152,52 @@ fn the_default_branch_is_found_or_the_review_is_refused() {
     // A clone of a working copy takes the branch that was checked out there for the default.
     let main = forge("main");
     main.git(&["checkout", "--quiet", "feature"]);
-    review(&paddock, &clone(&main, &[]), &[]).exits(125).says("--base");
+    let copy = clone(&main, &[]);
+    assert!(!review(&paddock, &copy, &[]).exits(125).says("--base").stderr.contains("set-head"));
+    review(&paddock, &copy, &["--base", "origin/main"]).exits(0).says(THE_FEATURE);
+}
+
+#[test]
+fn an_unusual_default_branch_is_believed_unless_the_remote_may_be_a_working_copy() {
+    let paddock = reviewer();
+    let canary = forge("canary");
+    canary.git(&["branch", "main", "canary~4"]);
+    let hosted = clone(&canary, &["--bare"]);
+    let local = clone(&hosted, &[]);
+    let mirror = clone(&hosted, &["--bare"]);
+    for repo in [&local, &mirror] {
+        review(&paddock, repo, &[]).exits(0).says("changed: later-3\n");
+    }
+    for url in ["https://forge.example/app", "git@forge.example:app", "ssh://me@forge.example/app.git"] {
+        local.git(&["remote", "set-url", "origin", url]);
+        review(&paddock, &local, &[]).exits(0).says("changed: later-3\n");
+    }
+    for url in ["laptop.example:work/app", &format!("file://{}", canary.arg())] {
+        local.git(&["remote", "set-url", "origin", url]);
+        review(&paddock, &local, &[]).exits(125).says("--base");
+    }
+}
+
+#[test]
+fn only_a_review_needs_its_base_to_be_certain() {
+    let paddock = Paddock::new();
+    let repo = forge("stable");
+    let script = r#"echo "it $((1 + 1)) ran"; paddock issue done "$PADDOCK_ISSUE_ID""#;
+    let agents = json!({"agents": [{"name": "worker", "command": ["sh", "-c", script]}]});
+    paddock.pipe(agents.to_string(), &["apply", "-f", "-"]).exits(0);
+    let assign = |options: &[&str]| {
+        let create = ["issue", "create", "work", "--assignee", "worker", "--ref", "feature"];
+        paddock.json(&[&create[..], options].concat())["id"].text()
+    };
+    let standard = assign(&[]);
+    let contained = assign(&["--contain"]);
+    paddock.run(&["runner", "--until-idle", "--repo", repo.arg()]).exits(0);
+
+    let log = |issue: &str| paddock.run(&["logs", issue]).exits(0).stdout;
+    let went_on = log(&standard);
+    assert!(went_on.contains("this run has no base") && went_on.contains("it 2 ran"), "{went_on}");
+    let refused = log(&contained);
+    assert!(refused.contains("--base") && !refused.contains("it 2 ran"), "{refused}");
 }
 
 #[test]

@@ -112,6 +112,7 @@ impl Sandboxing {
             spec,
             image: String::new(),
             workspace,
+            notes: Vec::new(),
             agent,
             gateway,
             private_for: self.allow_private_for.clone(),

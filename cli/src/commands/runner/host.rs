@@ -8,6 +8,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use paddock_agents::{Client, Setup};
 use paddock_api::{
+    common::Preset,
     field, json,
     runs::{ClaimRunResponse, Run, Submission, Verdict},
 };
@@ -35,28 +36,35 @@ pub struct Host {
     pub as_json: bool,
 }
 
+/// A run's workspace, and what is known of where it came from.
+struct Staged {
+    workspace: Workspace,
+    /// The repository on this host, unless the workspace was sent here.
+    checkout: Option<PathBuf>,
+    note: Option<String>,
+}
+
 impl Host {
     async fn workspace(
         &self,
         claimed: &ClaimRunResponse,
         input: Option<File>,
         is_trusted: bool,
-    ) -> Result<(Workspace, Option<PathBuf>)> {
+    ) -> Result<Staged> {
         let staging = self.data.part(Part::Staging)?;
         if let Some(input) = input {
-            return Ok((
-                tokio::task::spawn_blocking(move || Workspace::receive(input, &staging)).await??,
-                None,
-            ));
+            let workspace =
+                tokio::task::spawn_blocking(move || Workspace::receive(input, &staging)).await??;
+            return Ok(Staged { workspace, checkout: None, note: None });
         }
         let wanted = claimed.issue.as_ref().and_then(|issue| issue.workspace.clone()).unwrap_or_default();
         let load_guarded =
             self.args.load_agent_files && is_trusted && wanted.pull == 0 && wanted.r#ref.is_empty();
-        let source = self.repositories.source(&wanted, &staging).await?;
-        Ok((
-            source.prepare(&staging, Loading { load_guarded, ..Loading::default() }).await?,
-            Some(source.root),
-        ))
+        let mut source = self.repositories.source(&wanted, &staging).await?;
+        let is_contained = claimed.run.as_ref().is_none_or(|run| run.preset() != Preset::Standard);
+        let note = super::repositories::choose_base(&mut source, &wanted, is_contained).await?;
+        let workspace = source.prepare(&staging, Loading { load_guarded, ..Loading::default() }).await?;
+        Ok(Staged { workspace, checkout: Some(source.root), note })
     }
 
     fn program(
@@ -124,13 +132,14 @@ impl Operator for Host {
             ..Default::default()
         };
         let how = claimed.submission.clone().unwrap_or(declared);
-        let (workspace, checkout) = self.workspace(claimed, input, is_trusted).await?;
+        let Staged { workspace, checkout, note } = self.workspace(claimed, input, is_trusted).await?;
         let (mut spec, agent) = self.program(&how, checkout.as_deref(), is_trusted)?;
         spec.hidden.extend(self.repositories.on_this_host());
 
         let spec = self.args.sandbox.confine(spec, self.hidden.clone());
         let mut job = Job {
             image: how.image,
+            notes: note.into_iter().collect(),
             ..self.args.sandbox.job((spec, workspace, self.servers.clone()), agent, stop)
         };
         job.gateway.egress.extend(how.egress);

@@ -78,16 +78,33 @@ impl Repositories {
                 self.names().join(", ")
             ),
         };
-        let mut source = match wanted.pull {
+        Ok(match wanted.pull {
             0 => {
                 Source::open(&root, field::given(&wanted.r#ref).unwrap_or("HEAD"), field::given(&wanted.base))
                     .await?
             }
             number => Source::of_pull(&root, None, number, field::given(&wanted.base)).await?,
-        };
-        if source.base.is_none() && (wanted.pull > 0 || !wanted.r#ref.is_empty()) {
-            source.choose_base().await?;
+        })
+    }
+}
+
+/// Finds the base of a ref or a pull request that names none. A review cannot do without one, and other work can:
+/// it gets a note for its log instead.
+pub async fn choose_base(
+    source: &mut Source,
+    wanted: &Workspace,
+    is_contained: bool,
+) -> Result<Option<String>> {
+    let names_change = wanted.pull > 0 || !wanted.r#ref.is_empty();
+    if source.base.is_some() || !names_change || wanted.repository == field::NO_REPOSITORY {
+        return Ok(None);
+    }
+    let needs_base = is_contained || wanted.pull > 0;
+    match source.choose_base().await {
+        Ok(()) => Ok(None),
+        Err(error) if error.is_uncertain_base() && !needs_base => {
+            Ok(Some(format!("this run has no base and no diff: {error}")))
         }
-        Ok(source)
+        Err(error) => Err(error.into()),
     }
 }

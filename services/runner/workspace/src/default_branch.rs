@@ -1,7 +1,10 @@
 //! Works out, without the network, which branch could be a repository's default.
 
+use std::path::Path;
+
 use crate::Error;
 use crate::git::Git;
+use crate::remote_kind::may_be_working_copy;
 use crate::remotes::Remotes;
 
 const USUAL_NAMES: [&str; 6] = ["main", "master", "trunk", "develop", "development", "dev"];
@@ -22,10 +25,14 @@ pub(crate) struct Branches {
     remotes: Remotes,
     /// A bare repository's own `HEAD`.
     bare_head: Option<String>,
+    /// A clone of a working copy records whichever branch was checked out there as the default.
+    may_be_of_working_copy: bool,
+    /// Whether a fetch from the main remote brings all of its branches.
+    fetches_all: bool,
 }
 
 impl Branches {
-    pub(crate) async fn of(git: &Git, is_bare: bool) -> Result<Self, Error> {
+    pub(crate) async fn of(git: &Git, root: &Path, is_bare: bool) -> Result<Self, Error> {
         let format = "--format=%(refname) %(objectname) %(symref)";
         let listed = git.text(&["for-each-ref", format, "refs/heads", "refs/remotes"]).await?;
         let branch = |line: &str| {
@@ -37,10 +44,24 @@ impl Branches {
             })
         };
         let bare_head = if is_bare { git.text(&["symbolic-ref", "HEAD"]).await.ok() } else { None };
+        let remotes = Remotes::of(git).await?;
+        let mut may_be_of_working_copy = false;
+        for remote in &remotes.names {
+            may_be_of_working_copy |= may_be_working_copy(&setting(git, remote, "url").await, root);
+            if remotes.main().is_some() {
+                break;
+            }
+        }
+        let fetches_all = match remotes.main() {
+            Some(remote) => setting(git, remote, "fetch").await.contains("refs/heads/*:refs/remotes/"),
+            None => false,
+        };
         Ok(Self {
             all: listed.lines().filter_map(branch).collect(),
-            remotes: Remotes::of(git).await?,
+            remotes,
             bare_head,
+            may_be_of_working_copy,
+            fetches_all,
         })
     }
 
@@ -49,8 +70,9 @@ impl Branches {
         let usual = || USUAL_NAMES.iter().flat_map(|name| self.named(name));
         let recorded = self.recorded_names();
         let mut found: Vec<_> = recorded.iter().flat_map(|name| self.named(name)).collect();
-        // A clone of a working copy records whichever branch was checked out there, which may be the one under review.
-        let is_doubtful = found.iter().all(|branch| branch.commit == commit)
+        // The record may then name the very branch that is under review.
+        let is_doubtful = self.may_be_of_working_copy
+            && found.iter().all(|branch| branch.commit == commit)
             && !recorded.iter().any(|name| USUAL_NAMES.contains(name));
         if found.is_empty() || is_doubtful {
             found.extend(usual());
@@ -65,10 +87,11 @@ impl Branches {
         self.all.iter().any(|branch| branch.commit == commit)
     }
 
-    /// The refusal, for when there is no candidate or they disagree.
+    /// The refusal, for when there is no candidate or they disagree. It advises `git remote set-head` only if that helps.
     pub(crate) fn unknown(&self) -> Error {
+        let can_record = self.bare_head.is_none() && self.fetches_all && !self.may_be_of_working_copy;
         match self.remotes.main() {
-            Some(remote) if self.bare_head.is_none() => Error::UnknownDefault { remote: remote.into() },
+            Some(remote) if can_record => Error::UnknownDefault { remote: remote.into() },
             _ => Error::UnknownLocalDefault,
         }
     }
@@ -105,4 +128,9 @@ impl Branches {
     fn get(&self, name: &str) -> Option<&Branch> {
         self.all.iter().find(|branch| branch.name == name)
     }
+}
+
+/// Every value of a remote's setting, one to a line.
+async fn setting(git: &Git, remote: &str, name: &str) -> String {
+    git.text(&["config", "--get-all", &format!("remote.{remote}.{name}")]).await.unwrap_or_default()
 }

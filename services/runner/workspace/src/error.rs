@@ -41,7 +41,7 @@ pub enum Error {
     Unrelated,
     #[error(
         "cannot tell which branch is this repository's default; name the base with --base, \
-         or record the default with `git remote set-head {remote} --auto`"
+         or record the default with `git fetch {remote} && git remote set-head {remote} --auto`"
     )]
     UnknownDefault { remote: String },
     #[error("cannot tell which branch is this repository's default; name the base with --base")]
@@ -67,4 +67,18 @@ pub enum Error {
     Git { command: String, message: String },
     #[error("cannot write to `{}`: {cause}; free some space, or set PADDOCK_DATA_DIR to a writable directory", path.display())]
     Staging { path: PathBuf, cause: io::Error },
+}
+
+impl Error {
+    /// Whether the repository is sound, and only the commit that a change started from is in doubt.
+    pub fn is_uncertain_base(&self) -> bool {
+        matches!(
+            self,
+            Self::UnknownDefault { .. }
+                | Self::UnknownLocalDefault
+                | Self::ShallowMergeBase
+                | Self::Unrelated
+                | Self::AlreadyMerged(_)
+        )
+    }
 }

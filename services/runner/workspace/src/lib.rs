@@ -39,6 +39,7 @@ mod notes;
 mod prepare;
 mod provenance;
 mod pull;
+mod remote_kind;
 mod remotes;
 mod source;
 mod staging;

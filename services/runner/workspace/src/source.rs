@@ -175,7 +175,7 @@ impl Source {
     /// Only a repository's first commit is left without a base.
     pub async fn choose_base(&mut self) -> Result<(), Error> {
         let git = Git::in_source(&self.given);
-        let branches = Branches::of(&git, self.is_bare).await?;
+        let branches = Branches::of(&git, &self.root, self.is_bare).await?;
         let mut candidates = branches.candidates(&self.commit).into_iter();
         let default = candidates.next().ok_or_else(|| branches.unknown())?;
         let merge_base = self.merge_base_with(&default.commit).await?;
