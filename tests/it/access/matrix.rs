@@ -122,9 +122,9 @@ async fn no_identity_gets_through_any_side_door() {
                 ));
             }
         }
-        if let Some(next) = Room::of_path(Client::method(row.method).path)
-            .filter(|next| row.method != "TaintRun" && room.replace(*next) != Some(*next))
-        {
+        if let Some(next) = Room::of_path(Client::method(row.method).path).filter(|next| {
+            !["TaintRun", "ContainIssue"].contains(&row.method) && room.replace(*next) != Some(*next)
+        }) {
             page += &format!(
                 "\n## {next}\n\n| Method | Target | {} | services |\n|{}\n",
                 heading.join(" | "),
