@@ -120,7 +120,10 @@ fn a_trial_merge_from_before_a_rebase_is_not_taken_for_the_base() {
 fn the_default_branch_is_found_or_the_review_is_refused() {
     let paddock = reviewer();
     let develop = forge("develop");
-    review(&paddock, &develop, &["--ref", "feature"]).exits(0).says(THE_FEATURE);
+    review(&paddock, &develop, &["--ref", "feature"])
+        .exits(0)
+        .says(THE_FEATURE)
+        .says("the base is refs/heads/develop");
     review(&paddock, &develop, &[]).exits(0).says("changed: later-3\n");
 
     let stable = forge("stable");

@@ -22,6 +22,15 @@ async fn world_with_a_tool() -> World {
     world
 }
 
+/// A runner can start it.
+async fn agent_with_a_dollar_for_each_run(world: &World) -> String {
+    let agent = world.declare("agents", json!({"name": "a", "command": ["true"]})).await;
+    let per_run =
+        json!({"payer": {"level": "LEVEL_AGENT", "id": agent}, "per_run": {"money_micros": DOLLAR}});
+    world.admin.ok("SetBudgets", json!({"budgets": [per_run]})).await;
+    agent
+}
+
 /// Returns the gate's answer in a few words.
 async fn spend(run: &Run, money_micros: u64) -> String {
     let begun = begin(run, thinking(money_micros)).await;
@@ -144,10 +153,7 @@ async fn work_that_an_untrusted_run_creates_draws_on_its_budget_at_any_depth() {
 #[tokio::test]
 async fn an_untrusted_run_gets_no_fresh_budget_by_having_itself_woken() {
     let world = world_with_a_tool().await;
-    let agent = world.declare("agents", json!({"name": "a", "command": ["true"]})).await;
-    let per_run =
-        json!({"payer": {"level": "LEVEL_AGENT", "id": agent}, "per_run": {"money_micros": DOLLAR}});
-    world.admin.ok("SetBudgets", json!({"budgets": [per_run]})).await;
+    let agent = agent_with_a_dollar_for_each_run(&world).await;
     let grants = json!({"boundary": {"allowed_tool_classes": {"items": ["test"]}}});
     let issue = world.issue(json!({"contain": true, "policy": grants, "assignee_agent_id": agent})).await;
 
@@ -176,10 +182,7 @@ async fn a_run_that_taints_itself_gets_no_fresh_budget_from_the_standard_runs_th
     let browse =
         json!({"name": "browse", "class": "web", "action": "TOOL_ACTION_READ", "untrusted_output": true});
     world.declare("tools", browse).await;
-    let agent = world.declare("agents", json!({"name": "a", "command": ["true"]})).await;
-    let per_run =
-        json!({"payer": {"level": "LEVEL_AGENT", "id": agent}, "per_run": {"money_micros": DOLLAR}});
-    world.admin.ok("SetBudgets", json!({"budgets": [per_run]})).await;
+    let agent = agent_with_a_dollar_for_each_run(&world).await;
     let issue = world.issue(json!({"assignee_agent_id": agent})).await;
     let persons_child = world.issue(json!({"parent_id": issue})).await;
 
@@ -203,10 +206,7 @@ async fn a_run_that_taints_itself_gets_no_fresh_budget_from_the_standard_runs_th
 #[tokio::test]
 async fn an_untrusted_run_gets_no_fresh_budget_by_crashing() {
     let world = world_with_a_tool().await;
-    let agent = world.declare("agents", json!({"name": "a", "command": ["true"]})).await;
-    let per_run =
-        json!({"payer": {"level": "LEVEL_AGENT", "id": agent}, "per_run": {"money_micros": DOLLAR}});
-    world.admin.ok("SetBudgets", json!({"budgets": [per_run]})).await;
+    let agent = agent_with_a_dollar_for_each_run(&world).await;
     let grants = json!({"boundary": {"allowed_tool_classes": {"items": ["test"]}}});
     world.issue(json!({"contain": true, "policy": grants, "assignee_agent_id": agent})).await;
 

@@ -103,6 +103,12 @@ impl Args {
         if source.base.is_none() {
             source.choose_base().await?;
         }
+        if let Some(branch) = &source.assumed_base {
+            let branch = paddock_text::inert_line(branch);
+            note(format_args!(
+                "paddock: no default branch is on record, so the base is {branch}; give --base if that is wrong"
+            ));
+        }
         ensure!(
             !source.is_merged(),
             "the base has that commit already, so there is no change; give an older --base"

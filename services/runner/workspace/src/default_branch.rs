@@ -83,6 +83,11 @@ impl Branches {
         found
     }
 
+    /// Whether git has a default branch on record. If not, the candidates are only those with a usual name.
+    pub(crate) fn has_record(&self) -> bool {
+        !self.recorded_names().is_empty()
+    }
+
     pub(crate) fn has_tip(&self, commit: &str) -> bool {
         self.all.iter().any(|branch| branch.commit == commit)
     }

@@ -23,6 +23,8 @@ pub struct Source {
     pub base: Option<String>,
     /// What the diff starts from. There is one whenever there is a base.
     pub merge_base: Option<String>,
+    /// The branch that was taken as the base for its name alone, since git has no default branch on record.
+    pub assumed_base: Option<String>,
     /// Of the main remote, without credentials.
     url: Option<String>,
     is_bare: bool,
@@ -83,6 +85,7 @@ impl Source {
             commit,
             base: None,
             merge_base: None,
+            assumed_base: None,
             url,
             given,
             common_dir,
@@ -185,6 +188,7 @@ impl Source {
             }
         }
         if merge_base != self.commit {
+            self.assumed_base = Some(default.name).filter(|_| !branches.has_record());
             self.base = Some(default.commit);
             self.merge_base = Some(merge_base);
             return Ok(());
