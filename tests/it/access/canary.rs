@@ -122,6 +122,22 @@ async fn observed_world() -> (World, Collector) {
     (World::shaped(Shape { env, ..Shape::default() }).await, collector)
 }
 
+/// Renews every running run's lease for as long as the test lasts, which on a busy machine is longer than a lease.
+fn keep_runs_alive(world: &World) {
+    let admin = world.admin.clone();
+    let runner = world.service("runner");
+    tokio::spawn(async move {
+        loop {
+            tokio::time::sleep(std::time::Duration::from_secs(120)).await;
+            for run in
+                admin.list("ListRuns", json!({"status": "RUN_STATUS_RUNNING"})).await.unwrap_or_default()
+            {
+                let _ = runner.call("RenewLease", json!({"run_id": run["id"]})).await;
+            }
+        }
+    });
+}
+
 /// Stops the services, and gives their logs, spans and audit records.
 async fn exhaust(world: &mut World, collector: &Collector) -> String {
     world.shut_down().await;
@@ -147,6 +163,7 @@ fn assert_unmarked(place: &str, text: &str, mark: &str) {
 async fn untrusted_text_reaches_no_standard_agent_span_log_or_record() {
     let (mut world, collector) = observed_world().await;
     let cast = Cast::new(&world).await;
+    keep_runs_alive(&world);
     for writer in ["contained", "contained+runs", "contained-key", "tainted", "bridge"] {
         assert!(write_marks(cast.member(writer), &cast).await > 0, "{writer}");
     }
