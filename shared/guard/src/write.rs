@@ -13,7 +13,7 @@ use prost::Message;
 use secrecy::ExposeSecret;
 use tokio::sync::OwnedSemaphorePermit;
 
-use crate::{Permit, Reply, permit::Record, quota::AUDIT_RECORD_BYTES};
+use crate::{Permit, Reply, quota::AUDIT_RECORD_BYTES};
 
 /// A transaction that a check has opened.
 pub trait Tx: DerefMut<Target = Conn> {
@@ -166,12 +166,23 @@ impl<'a, A> Write<'a, A> {
                 return Err(permit.guard.quotas.refuse(permit));
             }
         }
-        let _turn = self.turn.take();
+        let turn = self.turn.take();
         let mut tx = self.own()?;
         audit::append(&mut tx, permit.keys(), permit.record().as_ref().map(|record| &record.summary))?;
-        tx.commit().await?;
-        permit.record().take().into_iter().for_each(Record::stored);
-        Ok(())
+
+        // In a task of its own. If the caller left during the commit, the record would be stored and then queued as well.
+        let mut record = permit.record().take();
+        let committing = tokio::spawn(async move {
+            let outcome = tx.commit().await;
+            drop(turn);
+            if let Some(committed) = record.take_if(|_| outcome.is_ok()) {
+                committed.stored();
+            }
+            (outcome, record)
+        });
+        let (outcome, unstored) = committing.await.map_err(Error::internal)?;
+        *permit.record() = unstored;
+        outcome
     }
 }
 
