@@ -20,8 +20,8 @@ pub fn from_api(error: &anyhow::Error) -> Option<Error> {
 
 pub fn exit_code(error: &anyhow::Error) -> i32 {
     if error.is::<crate::input::Bad>()
-        || error.is::<paddock_apply::Fault>()
-        || error.is::<paddock_apply::Faults>()
+        || error.is::<paddock_config::Fault>()
+        || error.is::<paddock_config::Faults>()
     {
         return BAD_INPUT;
     }

@@ -16,7 +16,7 @@ fn a_file_of_any_depth_is_read_or_refused_on_a_small_stack() {
     let read = || {
         for depth in [10, 50, 100, 300, 100_000] {
             for text in nested(depth) {
-                let fault = paddock_apply::read::<paddock_apply::File>(&text).err();
+                let fault = paddock_config::read::<paddock_config::File>(&text).err();
                 assert_eq!(fault.is_some(), depth > 64, "{depth}: {fault:?}");
                 assert!(
                     fault.as_ref().is_none_or(|fault| fault.problem.contains("64 levels")),

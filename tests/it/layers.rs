@@ -35,7 +35,7 @@ fn may_use(user: &str, used: &str) -> bool {
     let is_own_part = used.starts_with(&format!("{user}/"));
     match used {
         "tokio" | "tonic" | "shared/api" if PURE.contains(&user) => false,
-        "shared/api" => !["services/runner/sandbox", "services/runner/workspace"].contains(&user),
+        "shared/api" => !["runtime/sandbox", "runtime/workspace"].contains(&user),
         "sqlx" | "rusqlite" => user == "shared/store",
         "shared/store" | "shared/guard" => {
             SERVICES.contains(&user) || ["shared/guard", "cli"].contains(&user)
@@ -44,7 +44,7 @@ fn may_use(user: &str, used: &str) -> bool {
         // A runner hosts the gateway of each of its runs.
         _ => {
             user.starts_with("services/runner")
-                && (used.starts_with("services/runner") || used.starts_with("services/gateway"))
+                && (used.starts_with("services/runner") || used.starts_with("runtime/gateway"))
         }
     }
 }
@@ -55,7 +55,7 @@ fn no_crate_depends_on_a_service_or_on_a_layer_above_its_own() {
     assert!(SERVICES.iter().chain(&PURE).all(|name| crates.contains_key(*name)));
     let edges = crates.iter().flat_map(|(user, needs)| needs.iter().map(move |used| (user, used)));
     assert_eq!(edges.filter(|(user, used)| !may_use(user, used)).collect::<Vec<_>>(), []);
-    assert!(!may_use("services/runs", "services/policy") && !may_use("shared/api", "services/gateway"));
+    assert!(!may_use("services/runs", "services/policy") && !may_use("shared/api", "runtime/gateway"));
 }
 
 /// Every client of another service comes from a method of `Channel`, or from a generated `*_client` module.

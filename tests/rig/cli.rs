@@ -11,7 +11,7 @@ use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub const PADDOCK: &str = env!("CARGO_BIN_EXE_paddock");
+pub const PADDOCK: &str = env!("PADDOCK_BINARY");
 
 pub struct Paddock {
     pub home: TempDir,

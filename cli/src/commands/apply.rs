@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use paddock_apply::{Change, Fault, Faults, File, Plan, Verb};
+use paddock_config::{Change, Fault, Faults, File, Plan, Verb};
 use paddock_text::inert_line;
 use serde_json::json;
 
@@ -40,11 +40,11 @@ pub fn in_file<E: Into<anyhow::Error>>(path: &Path) -> impl Fn(E) -> anyhow::Err
 }
 
 pub fn read_file(path: &Path) -> Result<File> {
-    File::join(paddock_apply::read(&input::text(path)?).map_err(in_file(path))?).map_err(in_file(path))
+    File::join(paddock_config::read(&input::text(path)?).map_err(in_file(path))?).map_err(in_file(path))
 }
 
 pub async fn execute(args: Args, options: &Options) -> Result<()> {
-    let Some(path) = &args.file else { return line(format_args!("{:#}", paddock_apply::schema())) };
+    let Some(path) = &args.file else { return line(format_args!("{:#}", paddock_config::schema())) };
     let file = read_file(path)?;
     with_session(options, async |session| {
         let plan = Plan::new(&session.api, &file, args.prune).await.map_err(in_file(path))?;

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use anyhow::Result;
 use paddock_api::{Channel, Error, all, json, policy, runs::*};
 use paddock_trust::Reason;
-use paddock_words::amounts::{self, against};
+use paddock_display::amounts::{self, against};
 
 use super::{Once, amounts::Spend};
 use crate::{
@@ -186,7 +186,7 @@ async fn show(Session { api, print, .. }: &Session, accounts: &[Account]) -> Res
         }
         line(format_args!("  {:10}  {}", "reserved", amounts::describe(account.reserved)))?;
         if per_run.is_some() {
-            let limits = paddock_apply::describe_budget(&Budget { per_run, ..Budget::default() });
+            let limits = paddock_config::describe_budget(&Budget { per_run, ..Budget::default() });
             line(format_args!("  {:10}  {}", "each run", Vec::from_iter(limits).join(", ")))?;
         }
     }

@@ -8,7 +8,7 @@ use paddock_api::{
     runs::*,
 };
 use paddock_text::inert_line;
-use paddock_words::{
+use paddock_display::{
     amounts,
     run::{adds_to_steps, call_story, cost, millis, why_stopped},
 };
@@ -167,5 +167,5 @@ fn tool(step: &Step) -> String {
 }
 
 fn why(step: &Step) -> String {
-    paddock_words::run::why(step, |actor| format!("{} {}", actor.kind(), actor.id))
+    paddock_display::run::why(step, |actor| format!("{} {}", actor.kind(), actor.id))
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use paddock_api::{Channel, json, policy::*};
-use paddock_apply::{Current, Document};
+use paddock_config::{Current, Document};
 use paddock_trust::{Reason, whatif};
 
 use super::{Once, Unchanged, batch, with_session};
@@ -97,7 +97,7 @@ pub async fn read_policy_file(api: &Channel, path: &Path) -> Result<Policy> {
     let text = input::text(path)?;
     let read = || {
         let [document]: [Document; 1] =
-            paddock_apply::read(&text)?.try_into().ok().context("expected one policy document")?;
+            paddock_config::read(&text)?.try_into().ok().context("expected one policy document")?;
         anyhow::Ok(document.policy(&names)?)
     };
     let (policy, ignored) = read().map_err(super::apply::in_file(path))?;

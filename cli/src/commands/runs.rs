@@ -76,7 +76,7 @@ impl Command {
                 };
                 let result = api.issues().get_review(request).await?.into_inner().result;
                 let notes = result.and_then(|result| result.patch_notes).unwrap_or_default();
-                for note in paddock_words::patch::notes(&notes, super::run::summary::FILES_SHOWN) {
+                for note in paddock_display::patch::notes(&notes, super::run::summary::FILES_SHOWN) {
                     crate::print::note(format_args!("paddock: {}", note.text));
                 }
                 let patch = paddock_runner::fetch_output(api, run).await?.patch;

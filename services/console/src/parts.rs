@@ -13,7 +13,7 @@ use paddock_api::{
     runs::{Run, RunStatus, StopReason, Verdict},
 };
 use paddock_trust::{AnyId, Id};
-use paddock_words::amounts::Gauge;
+use paddock_display::amounts::Gauge;
 use prost_types::Timestamp;
 use regex_lite::Regex;
 use strum::VariantArray;

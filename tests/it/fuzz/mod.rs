@@ -55,7 +55,7 @@ fn apply_files() {
         include_str!("../../../examples/triage/paddock.yaml"),
     ];
     each(Mutator::inputs(seeds, 400), |input| {
-        paddock_apply::read::<paddock_apply::File>(&String::from_utf8_lossy(input)).is_ok()
+        paddock_config::read::<paddock_config::File>(&String::from_utf8_lossy(input)).is_ok()
     });
 }
 

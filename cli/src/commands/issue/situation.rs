@@ -48,7 +48,7 @@ impl Names {
             Verdict::Unspecified => issue.status().to_string(),
             verdict => format!("{}: {verdict}", issue.status()),
         };
-        let waits = Some(paddock_words::issue::waits_for(situation, |id| self.of(id).into()))
+        let waits = Some(paddock_display::issue::waits_for(situation, |id| self.of(id).into()))
             .filter(|waits| !waits.is_empty())
             .map(|waits| format!("; {waits}"));
         // The title comes last, so that it cannot pass for the state.
@@ -116,7 +116,7 @@ pub async fn inbox(Session { api, print, .. }: &Session) -> Result<()> {
     let for_people = ListSituationsRequest { for_people: true, ..Default::default() };
     let all = list(api, for_people.clone()).await?;
     let first = api.issues().list_situations(ListSituationsRequest { page_size: 1, ..for_people }).await?;
-    paddock_words::issue::held_back(first.get_ref().held_back).into_iter().for_each(note);
+    paddock_display::issue::held_back(first.get_ref().held_back).into_iter().for_each(note);
     if print.json {
         return print.each(&all);
     }

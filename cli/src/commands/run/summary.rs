@@ -16,7 +16,7 @@ use paddock_api::{
 use paddock_gateway::Blocked;
 use paddock_text::inert_line;
 use paddock_trust::Reason;
-use paddock_words::patch::Note;
+use paddock_display::patch::Note;
 use serde_json::{Value, json};
 use strum::VariantArray;
 
@@ -188,7 +188,7 @@ impl Summary {
         self.result
             .patch_notes
             .iter()
-            .flat_map(|notes| paddock_words::patch::notes(notes, most_names))
+            .flat_map(|notes| paddock_display::patch::notes(notes, most_names))
             .collect()
     }
 

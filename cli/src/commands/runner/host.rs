@@ -169,7 +169,7 @@ impl Operator for Host {
             None => format!("{} ({})", run.status(), run.stop_reason()),
         };
         let notes = result.and_then(|result| result.patch_notes).unwrap_or_default();
-        let notes = paddock_words::patch::notes(&notes, run::summary::FILES_SHOWN);
+        let notes = paddock_display::patch::notes(&notes, run::summary::FILES_SHOWN);
         let details = [
             Some(ending),
             Some(run.verdict())

@@ -47,7 +47,7 @@ async fn facts(api: &Channel, result: &RunResult, run_id: &str) -> Result<Markup
     let accounts = api.budgets().list_budgets(ListBudgetsRequest { payer, ..Default::default() }).await?;
     let spent = accounts.into_inner().accounts.pop().and_then(|account| account.spent).unwrap_or_default();
     let provenance = result.provenance.clone().unwrap_or_default();
-    let notes = paddock_words::patch::notes(&result.patch_notes.clone().unwrap_or_default(), usize::MAX);
+    let notes = paddock_display::patch::notes(&result.patch_notes.clone().unwrap_or_default(), usize::MAX);
     Ok(html! {
         dl.panel.facts {
             dt { "Repository" } dd.id { (words(&provenance.repository)) }

@@ -86,7 +86,7 @@ pub async fn show(visit: Visit) -> Page {
                 }
                 (more(query, "issues", &stuck.next_page_token, "Later issues"))
             }
-            @if let Some(note) = paddock_words::issue::held_back(stuck.held_back) { p.note.warn { (note) } }
+            @if let Some(note) = paddock_display::issue::held_back(stuck.held_back) { p.note.warn { (note) } }
         }
         p.keys.quiet { kbd { "j" } " and " kbd { "k" } " move between cards, and " kbd { "Tab" } " within one." }
     };

@@ -33,7 +33,7 @@ pub fn row(visit: &Visit, situation: &Situation) -> Markup {
             (tag(tone, issue.status()))
             a.clip href={ "/issues/" (issue.id) } { (line(&issue.title)) }
             (verdict(issue.verdict()))
-            span.quiet { (spaced(paddock_words::issue::waits_for(situation, |id| visit.names.of(id)))) }
+            span.quiet { (spaced(paddock_display::issue::waits_for(situation, |id| visit.names.of(id)))) }
         }
     }
 }

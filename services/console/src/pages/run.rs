@@ -14,7 +14,7 @@ use paddock_api::{
     runs::*,
 };
 use paddock_trust::Reason;
-use paddock_words::{
+use paddock_display::{
     amounts::{self, gauges},
     run::{adds_to_steps, millis, why_stopped},
 };

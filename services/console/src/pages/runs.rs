@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use paddock_api::runs::{ListRunsRequest, Run, RunStatus, StopReason};
-use paddock_words::{amounts, run::millis};
+use paddock_display::{amounts, run::millis};
 
 use crate::{fault::Page, parts::*, visit::Visit};
 

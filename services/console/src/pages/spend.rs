@@ -6,7 +6,7 @@ use axum::{
 };
 use maud::{Markup, html};
 use paddock_api::{all, policy::Role, runs::*};
-use paddock_words::amounts::{Gauge, gauges};
+use paddock_display::amounts::{Gauge, gauges};
 
 use crate::{fault::Page, fields::Fields, parts::*, visit::Visit};
 

@@ -6,7 +6,7 @@ use paddock_api::{
     common::AuditRecord,
     runs::{Run, Step, StepState},
 };
-use paddock_words::run::{call_story, millis, why};
+use paddock_display::run::{call_story, millis, why};
 
 use crate::{
     parts::{action, line, sentence, spaced},

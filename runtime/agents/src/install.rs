@@ -10,7 +10,7 @@ use crate::{Client, hook::sha256};
 
 /// Longer than a card stays open.
 const TIMEOUT_SECONDS: u64 = 1_000;
-const PI_EXTENSION: &str = include_str!("../../../../adapters/pi/paddock.ts");
+const PI_EXTENSION: &str = include_str!("../../../adapters/pi/paddock.ts");
 const PI_COMMAND: &str = r#"["paddock", "hook", "pi"]"#;
 
 pub struct File {
