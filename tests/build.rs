@@ -5,8 +5,14 @@ use std::{env, error::Error, path::PathBuf};
 fn main() -> Result<(), Box<dyn Error>> {
     // As in `target/debug/build/paddock-tests-HASH/out`.
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
-    let profile_dir = out_dir.ancestors().nth(3).ok_or("OUT_DIR is not inside a target directory")?;
-    println!("cargo::rustc-env=PADDOCK_BINARY={}", profile_dir.join("paddock").display());
+    let profile_dir = out_dir
+        .ancestors()
+        .nth(3)
+        .ok_or("OUT_DIR is not inside a target directory")?;
+    println!(
+        "cargo::rustc-env=PADDOCK_BINARY={}",
+        profile_dir.join("paddock").display()
+    );
     println!("cargo::rerun-if-changed=build.rs");
     Ok(())
 }

@@ -32,7 +32,11 @@ pub struct DataDir(PathBuf);
 impl DataDir {
     /// Nothing is created until a part is asked for.
     pub fn locate(given: Option<&Path>) -> Result<Self> {
-        let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let absolute = |name| {
+            env::var_os(name)
+                .map(PathBuf::from)
+                .filter(|path| path.is_absolute())
+        };
         let usual = absolute("XDG_DATA_HOME")
             .or_else(|| Some(env::home_dir()?.join(".local/share")))
             .map(|dir| dir.join("paddock"));
@@ -49,17 +53,26 @@ impl DataDir {
 
     /// For a command to which a new, empty directory would give a reassuring answer.
     pub fn must_exist(&self) -> Result<()> {
-        ensure!(self.0.join(Part::Db.as_ref()).is_dir(), "`{}` has no Paddock data", self.0.display());
+        ensure!(
+            self.0.join(Part::Db.as_ref()).is_dir(),
+            "`{}` has no Paddock data",
+            self.0.display()
+        );
         Ok(())
     }
 
     pub fn part(&self, part: Part) -> Result<PathBuf> {
         let path = self.0.join(part.as_ref());
         let make = || {
-            DirBuilder::new().recursive(true).mode(PRIVATE).create(&path)?;
+            DirBuilder::new()
+                .recursive(true)
+                .mode(PRIVATE)
+                .create(&path)?;
             make_private(&path)?;
             // A directory that holds other things is not ours to close.
-            let mut names = fs::read_dir(&self.0)?.flatten().map(|entry| entry.file_name());
+            let mut names = fs::read_dir(&self.0)?
+                .flatten()
+                .map(|entry| entry.file_name());
             if is_ours(&fs::metadata(&self.0)?)
                 && names.all(|name| name.to_string_lossy().parse::<Part>().is_ok())
             {
@@ -71,7 +84,8 @@ impl DataDir {
     }
 
     pub fn unusable(&self, cause: &anyhow::Error) -> anyhow::Error {
-        let (path, cause) = (self.0.display(), crate::failure::sentence(cause));
+        let path = self.0.display();
+        let cause = crate::failure::sentence(cause);
         anyhow!(
             "cannot use the data directory `{path}`: {cause}; fix that, or set PADDOCK_DATA_DIR to another"
         )
@@ -84,7 +98,11 @@ fn is_ours(metadata: &fs::Metadata) -> bool {
 
 fn make_private(path: &Path) -> Result<()> {
     let metadata = fs::metadata(path)?;
-    ensure!(is_ours(&metadata), "`{}` belongs to another user", path.display());
+    ensure!(
+        is_ours(&metadata),
+        "`{}` belongs to another user",
+        path.display()
+    );
     if metadata.mode() & 0o077 != 0 {
         fs::set_permissions(path, Permissions::from_mode(metadata.mode() & PRIVATE))?;
     }

@@ -12,10 +12,12 @@ pub const REFUSED: i32 = 3;
 
 /// The API's error, if that is what `error` is.
 pub fn from_api(error: &anyhow::Error) -> Option<Error> {
-    error
-        .downcast_ref::<Error>()
-        .cloned()
-        .or_else(|| error.downcast_ref::<tonic::Status>().cloned().map(Error::from))
+    error.downcast_ref::<Error>().cloned().or_else(|| {
+        error
+            .downcast_ref::<tonic::Status>()
+            .cloned()
+            .map(Error::from)
+    })
 }
 
 pub fn exit_code(error: &anyhow::Error) -> i32 {
@@ -27,9 +29,9 @@ pub fn exit_code(error: &anyhow::Error) -> i32 {
     }
     match from_api(error).map(|error| (error.reason, error.reason.class())) {
         None
-        | Some((Reason::Overloaded, _) | (_, Class::Internal | Class::Unavailable | Class::Deadline)) => {
-            FAILED
-        }
+        | Some(
+            (Reason::Overloaded, _) | (_, Class::Internal | Class::Unavailable | Class::Deadline),
+        ) => FAILED,
         Some((_, Class::Invalid)) => BAD_INPUT,
         Some(_) => REFUSED,
     }
@@ -43,18 +45,39 @@ pub fn sentence(error: &anyhow::Error) -> String {
     error
         .chain()
         .map(ToString::to_string)
-        .reduce(|said, cause| if said.contains(&cause) { said } else { format!("{said}: {cause}") })
+        .reduce(|said, cause| {
+            if said.contains(&cause) {
+                said
+            } else {
+                format!("{said}: {cause}")
+            }
+        })
         .unwrap_or_default()
 }
 
 pub fn report(error: &anyhow::Error) {
     let Some(error) = from_api(error) else {
-        return note(format_args!("paddock: {}", paddock_text::inert(&sentence(error))));
+        return note(format_args!(
+            "paddock: {}",
+            paddock_text::inert(&sentence(error))
+        ));
     };
-    let verb = if error.is_refusal() { "refused" } else { "failed" };
-    note(format_args!("paddock: {verb} ({}): {}", error.reason, inert_line(&error.message)));
+    let verb = if error.is_refusal() {
+        "refused"
+    } else {
+        "failed"
+    };
+    note(format_args!(
+        "paddock: {verb} ({}): {}",
+        error.reason,
+        inert_line(&error.message)
+    ));
     for violation in error.violations.iter().skip(1) {
-        note(format_args!("  also ({}): {}", violation.reason, inert_line(&violation.detail)));
+        note(format_args!(
+            "  also ({}): {}",
+            violation.reason,
+            inert_line(&violation.detail)
+        ));
     }
     for (label, text) in [("decided by", &error.source), ("next", &error.next)] {
         if let Some(text) = text {

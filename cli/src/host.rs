@@ -3,13 +3,13 @@
 use std::{collections::BTreeMap, convert::Infallible, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
-use paddock_api::{Channel, Room, field::MAX_WAIT};
+use paddock_api::{Channel, ServiceName, field::MAX_WAIT};
 use paddock_guard::{Guard, RemotePolicy, Setup};
-use paddock_interactions::InteractionsRoom;
+use paddock_interactions::InteractionsServer;
 use paddock_keys::KeyDir;
-use paddock_policy::{MissingFiles, OidcSettings, PolicyRoom, token_file};
-use paddock_runs::RunsRoom;
-use paddock_secrets::{SecretsRoom, VaultSettings};
+use paddock_policy::{MissingFiles, OidcSettings, PolicyServer, token_file};
+use paddock_runs::RunsServer;
+use paddock_secrets::{SecretsServer, VaultSettings};
 use paddock_server::{stack, trace::untraced};
 use paddock_trust::{Reason, Service};
 use tokio::time::sleep;
@@ -31,7 +31,13 @@ pub struct VaultOptions {
     #[arg(long, env = "PADDOCK_VAULT_TOKEN_FILE", global = true, hide = true)]
     vault_token_file: Option<PathBuf>,
     /// Where Vault's key-value engine is mounted
-    #[arg(long, env = "PADDOCK_VAULT_MOUNT", global = true, hide = true, default_value = "secret")]
+    #[arg(
+        long,
+        env = "PADDOCK_VAULT_MOUNT",
+        global = true,
+        hide = true,
+        default_value = "secret"
+    )]
     vault_mount: String,
     /// The path in Vault below which a company's secrets are
     #[arg(
@@ -54,7 +60,10 @@ impl VaultOptions {
     pub fn settings(&self, keys: &KeyDir, allow_plaintext: bool) -> Option<VaultSettings> {
         Some(VaultSettings {
             address: self.vault_addr.clone()?,
-            token_file: self.vault_token_file.clone().unwrap_or_else(|| keys.path("vault.token")),
+            token_file: self
+                .vault_token_file
+                .clone()
+                .unwrap_or_else(|| keys.path("vault.token")),
             mount: self.vault_mount.clone(),
             prefix: self.vault_prefix.clone(),
             namespace: self.vault_namespace.clone(),
@@ -76,48 +85,65 @@ pub struct Host {
     /// Reaches those services, and no others.
     pub api: Channel,
     guards: Vec<Guard>,
-    secrets: Option<SecretsRoom>,
-    interactions: Option<InteractionsRoom>,
-    runs: Option<RunsRoom>,
+    secrets: Option<SecretsServer>,
+    interactions: Option<InteractionsServer>,
+    runs: Option<RunsServer>,
 }
 
 impl Host {
     /// `reach` has a channel for each service that the hosted ones call and that is not hosted itself.
     pub async fn start(
-        hosted: &[Room],
-        mut reach: BTreeMap<Room, Channel>,
+        hosted: &[ServiceName],
+        mut reach: BTreeMap<ServiceName, Channel>,
         settings: Settings,
     ) -> Result<Self> {
-        let Settings { setup, mut vault, mut oidc, max_in_flight } = settings;
+        let Settings {
+            setup,
+            mut vault,
+            mut oidc,
+            max_in_flight,
+        } = settings;
         let keys = &setup.keys;
-        let (mut guards, mut secrets, mut interactions, mut runs) = (Vec::new(), None, None, None);
+        let mut guards = Vec::new();
+        let mut secrets = None;
+        let mut interactions = None;
+        let mut runs = None;
         // Calls go one way, so in this order each service finds the ones that it calls already there.
         for room in hosted {
             let onward = Channel::route(reach.clone());
-            let policy = |service| anyhow::Ok(RemotePolicy::new(&onward, &keys.token(&token_file(service))?));
+            let policy = |service| {
+                anyhow::Ok(RemotePolicy::new(
+                    &onward,
+                    &keys.token(&token_file(service))?,
+                ))
+            };
             let (routes, guard) = match room {
-                Room::Policy => {
+                ServiceName::Policy => {
                     let missing = if hosted.len() > 1 {
                         MissingFiles::Create
                     } else {
                         MissingFiles::CreateOnFirstStart
                     };
-                    let room = PolicyRoom::open(&setup, missing, oidc.take()).await?;
+                    let room = PolicyServer::open(&setup, missing, oidc.take()).await?;
                     (room.routes(), room.guard)
                 }
-                Room::Secrets => {
-                    let room = secrets
-                        .insert(SecretsRoom::open(&setup, policy(Service::Secrets)?, vault.take()).await?);
+                ServiceName::Secrets => {
+                    let room = secrets.insert(
+                        SecretsServer::open(&setup, policy(Service::Secrets)?, vault.take())
+                            .await?,
+                    );
                     (room.routes(), room.guard.clone())
                 }
-                Room::Interactions => {
-                    let room = interactions
-                        .insert(InteractionsRoom::open(&setup, policy(Service::Interactions)?).await?);
+                ServiceName::Interactions => {
+                    let room = interactions.insert(
+                        InteractionsServer::open(&setup, policy(Service::Interactions)?).await?,
+                    );
                     (room.routes(), room.guard.clone())
                 }
-                Room::Runs => {
+                ServiceName::Runs => {
                     let room = runs.insert(
-                        RunsRoom::open(&setup, &onward, keys.token(&token_file(Service::Runs))?).await?,
+                        RunsServer::open(&setup, &onward, keys.token(&token_file(Service::Runs))?)
+                            .await?,
                     );
                     (room.routes(), room.guard.clone())
                 }
@@ -126,7 +152,13 @@ impl Host {
             guards.push(guard);
         }
         reach.retain(|room, _| hosted.contains(room));
-        Ok(Self { api: Channel::route(reach), guards, secrets, interactions, runs })
+        Ok(Self {
+            api: Channel::route(reach),
+            guards,
+            secrets,
+            interactions,
+            runs,
+        })
     }
 
     /// Does the background work that is due, without waiting for more.
@@ -151,7 +183,7 @@ impl Host {
             }
         };
         let notifying = async {
-            while self.runs.as_ref().is_some_and(RunsRoom::has_webhooks) {
+            while self.runs.as_ref().is_some_and(RunsServer::has_webhooks) {
                 sleep(NOTIFY_EVERY).await;
                 self.notify().await;
             }
@@ -165,9 +197,10 @@ impl Host {
 
     /// Sends the notifications that are due.
     pub async fn notify(&self) {
-        if let Some(Err(error)) =
-            futures_util::future::OptionFuture::from(self.runs.as_ref().map(|runs| untraced(runs.notify())))
-                .await
+        if let Some(Err(error)) = futures_util::future::OptionFuture::from(
+            self.runs.as_ref().map(|runs| untraced(runs.notify())),
+        )
+        .await
         {
             tracing::warn!(%error, "notifications must wait");
         }
@@ -175,7 +208,7 @@ impl Host {
 
     /// For a process that is about to exit, and may have been the last to know of something.
     pub async fn last_words(&self) {
-        if self.runs.as_ref().is_some_and(RunsRoom::has_webhooks) {
+        if self.runs.as_ref().is_some_and(RunsServer::has_webhooks) {
             self.follow(Duration::ZERO).await;
             let _ = tokio::time::timeout(LAST_WORDS, self.notify()).await;
         }
@@ -213,7 +246,7 @@ impl Host {
     /// Ends streams and waits, so that a shutdown need not sit them out.
     pub fn release_waiters(&self) {
         self.interactions.iter().for_each(|room| room.bell.close());
-        self.runs.iter().for_each(RunsRoom::close);
+        self.runs.iter().for_each(RunsServer::close);
     }
 
     /// Stores the audit records that are still queued. With the database away or full, that would take without end.

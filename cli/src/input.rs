@@ -30,9 +30,9 @@ pub fn open(path: &Path) -> Result<Box<dyn BufRead>> {
     if path == Path::new("-") {
         return Ok(Box::new(stdin().lock()));
     }
-    Ok(Box::new(BufReader::new(
-        File::open(path).with_context(|| format!("cannot read `{}`", path.display()))?,
-    )))
+    Ok(Box::new(BufReader::new(File::open(path).with_context(
+        || format!("cannot read `{}`", path.display()),
+    )?)))
 }
 
 pub fn bytes(path: &Path) -> Result<Vec<u8>> {
@@ -41,7 +41,11 @@ pub fn bytes(path: &Path) -> Result<Vec<u8>> {
         .take(MAX_FILE + 1)
         .read_to_end(&mut bytes)
         .with_context(|| format!("cannot read `{}`", path.display()))?;
-    ensure!(bytes.len() as u64 <= MAX_FILE, "`{}` is larger than {MAX_FILE} bytes", path.display());
+    ensure!(
+        bytes.len() as u64 <= MAX_FILE,
+        "`{}` is larger than {MAX_FILE} bytes",
+        path.display()
+    );
     Ok(bytes)
 }
 
@@ -55,18 +59,25 @@ pub fn text(path: &Path) -> Result<String> {
 }
 
 pub fn json(path: &Path) -> Result<serde_json::Value> {
-    serde_json::from_str(&text(path)?).map_err(|error| bad(format!("`{}`: {error}", path.display())))
+    serde_json::from_str(&text(path)?)
+        .map_err(|error| bad(format!("`{}`: {error}", path.display())))
 }
 
 /// Parses one of a list of words, or any other spelling that the type takes.
 pub fn named<T: VariantArray + Display + FromStr>(word: &str) -> Result<T> {
     let words: Vec<_> = T::VARIANTS.iter().map(T::to_string).collect();
-    word.parse().ok().with_context(|| format!("expected one of {}", words.join(", ")))
+    word.parse()
+        .ok()
+        .with_context(|| format!("expected one of {}", words.join(", ")))
 }
 
 /// An argument's own text, or standard input for `-`.
 pub fn text_or_stdin(argument: String) -> Result<String> {
-    if argument == "-" { text(Path::new("-")) } else { Ok(argument) }
+    if argument == "-" {
+        text(Path::new("-"))
+    } else {
+        Ok(argument)
+    }
 }
 
 /// Parses one of an API enum's words, in any letter case.
@@ -92,7 +103,9 @@ pub fn duration(text: &str) -> Result<Duration> {
         .context("expected a time such as 30s, 15m or 2h")
 }
 
-pub fn duration_in(range: std::ops::RangeInclusive<Duration>) -> impl Fn(&str) -> Result<Duration> + Clone {
+pub fn duration_in(
+    range: std::ops::RangeInclusive<Duration>,
+) -> impl Fn(&str) -> Result<Duration> + Clone {
     move |text| {
         let time = duration(text)?;
         paddock_api::field::duration("it", wire(Some(time))?, range.clone())
@@ -102,7 +115,10 @@ pub fn duration_in(range: std::ops::RangeInclusive<Duration>) -> impl Fn(&str) -
 }
 
 pub fn wire(duration: Option<Duration>) -> Result<Option<prost_types::Duration>> {
-    duration.map(TryInto::try_into).transpose().context("that time is too long")
+    duration
+        .map(TryInto::try_into)
+        .transpose()
+        .context("that time is too long")
 }
 
 pub fn assignment(text: &str) -> Result<(String, String)> {

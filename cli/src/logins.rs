@@ -17,7 +17,12 @@ fn file(address: &str) -> String {
 }
 
 pub fn find(options: &Options, address: &str) -> Option<String> {
-    let path = options.data_dir().ok()?.path().join(Part::Logins.as_ref()).join(file(address));
+    let path = options
+        .data_dir()
+        .ok()?
+        .path()
+        .join(Part::Logins.as_ref())
+        .join(file(address));
     std::fs::read_to_string(path).ok()
 }
 
@@ -29,5 +34,7 @@ pub fn save(options: &Options, address: &str, token: &str) -> Result<()> {
 }
 
 pub fn forget(options: &Options, address: &str) -> Result<()> {
-    Ok(std::fs::remove_file(options.data_dir()?.part(Part::Logins)?.join(file(address)))?)
+    Ok(std::fs::remove_file(
+        options.data_dir()?.part(Part::Logins)?.join(file(address)),
+    )?)
 }

@@ -23,7 +23,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Contains AI agents while they read input that nobody trusts.
 #[derive(Parser)]
-#[command(name = "paddock", version, max_term_width = 110, disable_help_subcommand = true)]
+#[command(
+    name = "paddock",
+    version,
+    max_term_width = 110,
+    disable_help_subcommand = true
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

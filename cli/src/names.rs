@@ -40,10 +40,12 @@ pub async fn companies(api: &Channel, given: &[String]) -> Result<Vec<String>> {
     let request = policy::ListCompaniesRequest::default();
     let known = paddock_api::all!(api.access(), list_companies, request, companies);
     let id = |name: &String| {
-        let found =
-            known.iter().find(|company| company.name == *name || company.id.eq_ignore_ascii_case(name));
+        let found = known
+            .iter()
+            .find(|company| company.name == *name || company.id.eq_ignore_ascii_case(name));
         let missing = || {
-            Error::not_found(&format!("company as `{name}` for this key")).next("see `paddock company list`")
+            Error::not_found(&format!("company as `{name}` for this key"))
+                .next("see `paddock company list`")
         };
         Ok(found.ok_or_else(missing)?.id.clone())
     };

@@ -50,7 +50,9 @@ impl WorkflowCommandsOff {
 
 impl Drop for WorkflowCommandsOff {
     fn drop(&mut self) {
-        self.0.iter().for_each(|word| note(format_args!("\n::{word}::")));
+        self.0
+            .iter()
+            .for_each(|word| note(format_args!("\n::{word}::")));
     }
 }
 
@@ -66,15 +68,30 @@ impl Printer {
     }
 
     pub fn value(self, value: &Value) -> Result<()> {
-        if self.json { line(value) } else { line(describe(value, 0).trim_end()) }
+        if self.json {
+            line(value)
+        } else {
+            line(describe(value, 0).trim_end())
+        }
     }
 
     /// For people, only the named fields, on one line.
-    pub fn brief<M: Message + Name + Default>(self, message: Option<M>, fields: &[&str]) -> Result<()> {
+    pub fn brief<M: Message + Name + Default>(
+        self,
+        message: Option<M>,
+        fields: &[&str],
+    ) -> Result<()> {
         let value = json::of(&message.unwrap_or_default())?;
-        let cells: Vec<_> =
-            fields.iter().map(|field| cell(&value, field)).filter(|cell| cell != "-").collect();
-        if self.json { line(value) } else { line(cells.join("  ")) }
+        let cells: Vec<_> = fields
+            .iter()
+            .map(|field| cell(&value, field))
+            .filter(|cell| cell != "-")
+            .collect();
+        if self.json {
+            line(value)
+        } else {
+            line(cells.join("  "))
+        }
     }
 
     /// For people, each one's details in turn.
@@ -98,13 +115,28 @@ impl Printer {
             return Ok(());
         }
         let heading = |column: &&str| {
-            column.rsplit('/').next().unwrap_or(column).trim_end_matches("_id").to_uppercase()
+            column
+                .rsplit('/')
+                .next()
+                .unwrap_or(column)
+                .trim_end_matches("_id")
+                .to_uppercase()
         };
-        let rows = values.iter().map(|value| columns.iter().map(|column| cell(value, column)).collect());
-        let rows: Vec<Vec<String>> =
-            [columns.iter().map(heading).collect()].into_iter().chain(rows).collect();
+        let rows = values
+            .iter()
+            .map(|value| columns.iter().map(|column| cell(value, column)).collect());
+        let rows: Vec<Vec<String>> = [columns.iter().map(heading).collect()]
+            .into_iter()
+            .chain(rows)
+            .collect();
         let widths: Vec<_> = (0..columns.len())
-            .map(|i| rows.iter().map(|row| row[i].chars().count()).max().unwrap_or(0).min(MAX_PADDING))
+            .map(|i| {
+                rows.iter()
+                    .map(|row| row[i].chars().count())
+                    .max()
+                    .unwrap_or(0)
+                    .min(MAX_PADDING)
+            })
             .collect();
         rows.iter().try_for_each(|row| {
             line(
@@ -139,15 +171,26 @@ fn scalar(value: &Value) -> String {
 
 pub fn cell(row: &Value, column: &str) -> String {
     let step = |value, key| {
-        if key == "*" { Value::as_object(value)?.values().next() } else { Value::get(value, key) }
+        if key == "*" {
+            Value::as_object(value)?.values().next()
+        } else {
+            Value::get(value, key)
+        }
     };
-    let Some(value) = column.split('/').try_fold(row, step).filter(|value| !is_blank(value)) else {
+    let Some(value) = column
+        .split('/')
+        .try_fold(row, step)
+        .filter(|value| !is_blank(value))
+    else {
         return "-".into();
     };
     let is_untrusted = is_quarantined(&row[format!("{column}_source_trust")])
         || (column.starts_with("payload/") && is_quarantined(&row["source_trust"]));
-    let mut text =
-        format!("{}{}", if is_untrusted { "[untrusted] " } else { "" }, inert_line(&scalar(value)));
+    let mut text = format!(
+        "{}{}",
+        if is_untrusted { "[untrusted] " } else { "" },
+        inert_line(&scalar(value))
+    );
     // A card's payload is what a person says yes to, so it is never cut.
     let is_whole = value.is_array() || column.starts_with("payload/");
     if let Some((cut, _)) = text.char_indices().nth(MAX_CELL).filter(|_| !is_whole) {
@@ -158,7 +201,8 @@ pub fn cell(row: &Value, column: &str) -> String {
 
 /// Untrusted or long text goes behind a bar, so that none of its lines can pass for a field.
 pub fn describe(value: &Value, indent: usize) -> String {
-    let (mut out, margin) = (String::new(), " ".repeat(indent));
+    let mut out = String::new();
+    let margin = " ".repeat(indent);
     let shown = value
         .as_object()
         .into_iter()
@@ -169,14 +213,25 @@ pub fn describe(value: &Value, indent: usize) -> String {
         out += &match held {
             Value::Object(_) => format!("{margin}{name}:\n{}", describe(held, indent + 2)),
             Value::Array(items) if items.iter().any(Value::is_object) => {
-                let item = |item| format!("{margin}  - {}", describe(item, indent + 4).trim_start());
-                format!("{margin}{name}:\n{}", items.iter().map(item).collect::<String>())
+                let item =
+                    |item| format!("{margin}  - {}", describe(item, indent + 4).trim_start());
+                format!(
+                    "{margin}{name}:\n{}",
+                    items.iter().map(item).collect::<String>()
+                )
             }
             Value::String(text) if is_quarantined(stamp) || text.contains('\n') => {
-                let label = if is_quarantined(stamp) { " (untrusted)" } else { "" };
+                let label = if is_quarantined(stamp) {
+                    " (untrusted)"
+                } else {
+                    ""
+                };
                 format!(
                     "{margin}{name}{label}:\n{}",
-                    inert(text).lines().map(|line| format!("{margin}  │ {line}\n")).collect::<String>()
+                    inert(text)
+                        .lines()
+                        .map(|line| format!("{margin}  │ {line}\n"))
+                        .collect::<String>()
                 )
             }
             other => format!("{margin}{name}: {}\n", inert_line(&scalar(other))),

@@ -14,7 +14,8 @@ const THEN_EVERY: Duration = Duration::from_secs(10);
 
 /// Quick work shows nothing.
 pub async fn of<T>(doing: &str, work: impl Future<Output = T>) -> T {
-    let (began, mut work) = (Instant::now(), std::pin::pin!(work));
+    let began = Instant::now();
+    let mut work = std::pin::pin!(work);
     let mut ticks = interval_at(began + FIRST_AFTER, THEN_EVERY);
     loop {
         tokio::select! {

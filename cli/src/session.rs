@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use paddock_api::{Channel, Room};
+use paddock_api::{Channel, ServiceName};
 use paddock_guard::Setup;
 use paddock_keys::KeyDir;
 use paddock_policy::ADMIN_TOKEN;
@@ -33,7 +33,13 @@ pub struct Options {
     #[arg(long, global = true)]
     pub json: bool,
     /// A deployment's address. The caller is PADDOCK_TOKEN, else `paddock login` [default: the data directory, as its operator]
-    #[arg(long, env = "PADDOCK_ADDR", global = true, value_name = "ADDRESS", hide_env_values = true)]
+    #[arg(
+        long,
+        env = "PADDOCK_ADDR",
+        global = true,
+        value_name = "ADDRESS",
+        hide_env_values = true
+    )]
     pub server: Option<String>,
     /// Where embedded data is kept [default: ~/.local/share/paddock]
     #[arg(
@@ -66,7 +72,13 @@ pub struct Options {
     )]
     tls_ca: Option<PathBuf>,
     /// Allow connections without TLS beyond loopback, for a mesh that encrypts by itself
-    #[arg(long, env = "PADDOCK_PLAINTEXT", global = true, hide_env_values = true, hide_short_help = true)]
+    #[arg(
+        long,
+        env = "PADDOCK_PLAINTEXT",
+        global = true,
+        hide_env_values = true,
+        hide_short_help = true
+    )]
     plaintext: bool,
     /// Where people find the console, for links to it [default: http://127.0.0.1:7400]
     #[arg(
@@ -80,7 +92,13 @@ pub struct Options {
     #[arg(value_parser = paddock_console::origin)]
     pub console_url: Option<String>,
     /// How long audit records are kept
-    #[arg(long, env = "PADDOCK_AUDIT_RETENTION", global = true, value_name = "TIME", hide = true)]
+    #[arg(
+        long,
+        env = "PADDOCK_AUDIT_RETENTION",
+        global = true,
+        value_name = "TIME",
+        hide = true
+    )]
     #[arg(value_parser = crate::input::duration, default_value = "100y")]
     audit_retention: std::time::Duration,
     /// The calls in a second that one identity may make to one replica of a service
@@ -116,7 +134,9 @@ impl Options {
     }
 
     pub fn keys_dir(&self) -> Result<PathBuf> {
-        self.keys_dir.clone().map_or_else(|| self.data_dir()?.part(Part::Keys), Ok)
+        self.keys_dir
+            .clone()
+            .map_or_else(|| self.data_dir()?.part(Part::Keys), Ok)
     }
 
     pub fn keys(&self) -> Result<KeyDir> {
@@ -124,7 +144,11 @@ impl Options {
     }
 
     pub fn tls(&self) -> Tls {
-        Tls { authority: self.tls_ca.clone(), allow_plaintext: self.plaintext, ..Tls::default() }
+        Tls {
+            authority: self.tls_ca.clone(),
+            allow_plaintext: self.plaintext,
+            ..Tls::default()
+        }
     }
 
     /// Without a PostgreSQL URL, the services keep SQLite files in the data directory.
@@ -159,8 +183,15 @@ impl Options {
 
     /// Inside a sandbox there is no data directory, only the door.
     pub fn address(&self) -> Option<String> {
-        let door = || Path::new(inside::DOOR).exists().then(|| format!("unix:{}", inside::DOOR));
-        self.server.clone().filter(|address| !address.is_empty()).or_else(door)
+        let door = || {
+            Path::new(inside::DOOR)
+                .exists()
+                .then(|| format!("unix:{}", inside::DOOR))
+        };
+        self.server
+            .clone()
+            .filter(|address| !address.is_empty())
+            .or_else(door)
     }
 }
 
@@ -176,8 +207,8 @@ pub struct Session {
 
 impl Session {
     pub async fn open(options: &Options) -> Result<Self> {
-        let mut token =
-            std::env::var_os("PADDOCK_TOKEN").map(|token| SecretString::from(token.to_string_lossy().trim()));
+        let mut token = std::env::var_os("PADDOCK_TOKEN")
+            .map(|token| SecretString::from(token.to_string_lossy().trim()));
         let (bare, host) = match options.address() {
             Some(address) => {
                 token = token.or_else(|| crate::logins::find(options, &address).map(Into::into));
@@ -188,8 +219,9 @@ impl Session {
                     std::env::var_os("PADDOCK_DATABASE_URL").is_none(),
                     "PADDOCK_DATABASE_URL is set, and only `paddock serve` uses it; set PADDOCK_ADDR to that server, or unset it"
                 );
-                let (data, settings) = (options.data_dir()?, options.settings(None)?);
-                let starting = Host::start(Room::VARIANTS, BTreeMap::new(), settings);
+                let data = options.data_dir()?;
+                let settings = options.settings(None)?;
+                let starting = Host::start(ServiceName::VARIANTS, BTreeMap::new(), settings);
                 let host = crate::progress::of("opening the data directory", starting)
                     .await
                     .map_err(|cause| data.unusable(&cause))?;
@@ -207,8 +239,16 @@ impl Session {
                 (host.api.clone(), Some(Arc::new(host)))
             }
         };
-        let api = token.as_ref().map_or_else(|| bare.clone(), |token| bare.as_caller(token));
-        Ok(Self { api, bare, token, print: Printer { json: options.json }, host })
+        let api = token
+            .as_ref()
+            .map_or_else(|| bare.clone(), |token| bare.as_caller(token));
+        Ok(Self {
+            api,
+            bare,
+            token,
+            print: Printer { json: options.json },
+            host,
+        })
     }
 
     pub fn is_embedded(&self) -> bool {
@@ -217,10 +257,14 @@ impl Session {
 
     /// Runs `work`. If the services are embedded, their background work goes on beside it.
     pub async fn attend<T>(&self, work: impl Future<Output = T>) -> T {
-        let Some(host) = self.host.clone() else { return work.await };
+        let Some(host) = self.host.clone() else {
+            return work.await;
+        };
         // In a task of its own, so that it is never left suspended inside a transaction.
         let _background =
-            tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move { host.work().await }));
+            tokio_util::task::AbortOnDropHandle::new(tokio::spawn(
+                async move { host.work().await },
+            ));
         work.await
     }
 

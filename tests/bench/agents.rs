@@ -17,42 +17,94 @@ fn times(output: Output) -> Vec<Duration> {
 }
 
 pub fn run(report: &mut Report) {
-    let (mut paddock, repo, python) =
-        (Paddock::new(), Repo::with_pull_request(), provided("PADDOCK_TEST_PYTHON"));
+    let mut paddock = Paddock::new();
+    let repo = Repo::with_pull_request();
+    let python = provided("PADDOCK_TEST_PYTHON");
     let call = json!({"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "cd api && git status | head"}});
-    for job in ["hook on the host, no set-up", "hook on the host, own guardrails"] {
-        report.command(job, 200, || drop(paddock.pipe(call.to_string(), &["hook", "claude-code"]).exits(0)));
+    for job in [
+        "hook on the host, no set-up",
+        "hook on the host, own guardrails",
+    ] {
+        report.command(job, 200, || {
+            drop(
+                paddock
+                    .pipe(call.to_string(), &["hook", "claude-code"])
+                    .exits(0),
+            )
+        });
         paddock
-            .pipe("guardrails: [{name: a, decision: deny, command: make}]", &["apply", "-f", "-"])
+            .pipe(
+                "guardrails: [{name: a, decision: deny, command: make}]",
+                &["apply", "-f", "-"],
+            )
             .exits(0);
     }
 
-    let answer = Api::Messages.answer(Turn { output: 1, ..Turn::default() });
+    let answer = Api::Messages.answer(Turn {
+        output: 1,
+        ..Turn::default()
+    });
     let provider = Provider::start(move |_| answer.clone());
-    paddock.set("ANTHROPIC_BASE_URL", provider.url()).set("ANTHROPIC_API_KEY", "sk-benchmark-key");
+    paddock
+        .set("ANTHROPIC_BASE_URL", provider.url())
+        .set("ANTHROPIC_API_KEY", "sk-benchmark-key");
     let inside = |job: &[&str]| {
         times(
             paddock.run(
-                &[&["run", "--repo", repo.arg(), "--provider", "anthropic", "--", &python, "-c", AGENT], job]
-                    .concat(),
+                &[
+                    &[
+                        "run",
+                        "--repo",
+                        repo.arg(),
+                        "--provider",
+                        "anthropic",
+                        "--",
+                        &python,
+                        "-c",
+                        AGENT,
+                    ],
+                    job,
+                ]
+                .concat(),
             ),
         )
     };
     for size in ["1", "100"] {
-        report.timed(&format!("hook in a sandbox, {size} KB"), || inside(&["hook", size]));
+        report.timed(&format!("hook in a sandbox, {size} KB"), || {
+            inside(&["hook", size])
+        });
     }
     for size in ["1", "100", "1000"] {
         let direct = || {
-            times(paddock.program(&python).args(["-c", AGENT, "first_byte", size]).output().unwrap().into())
+            times(
+                paddock
+                    .program(&python)
+                    .args(["-c", AGENT, "first_byte", size])
+                    .output()
+                    .unwrap()
+                    .into(),
+            )
         };
         report.timed(&format!("model's first byte, {size} KB, direct"), direct);
-        report.timed(&format!("model's first byte, {size} KB, gateway"), || inside(&["first_byte", size]));
+        report.timed(&format!("model's first byte, {size} KB, gateway"), || {
+            inside(&["first_byte", size])
+        });
     }
 
     if report.wants("python") {
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../adapters/python/bench.py");
-        let output =
-            Output::from(paddock.program(&python).arg(script).env("PADDOCK_BIN", PADDOCK).output().unwrap());
-        output.exits(0).stdout.lines().for_each(|line| report.write(line.parse().unwrap()));
+        let output = Output::from(
+            paddock
+                .program(&python)
+                .arg(script)
+                .env("PADDOCK_BIN", PADDOCK)
+                .output()
+                .unwrap(),
+        );
+        output
+            .exits(0)
+            .stdout
+            .lines()
+            .for_each(|line| report.write(line.parse().unwrap()));
     }
 }

@@ -13,8 +13,11 @@ pub const ARGUMENT: &str = "--echo";
 /// Until its standard input closes.
 pub fn serve() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    let incoming = runtime
-        .block_on(async { TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap().with_nodelay(Some(true)) });
+    let incoming = runtime.block_on(async {
+        TcpIncoming::bind(([127, 0, 0, 1], 0).into())
+            .unwrap()
+            .with_nodelay(Some(true))
+    });
     println!("http://{}", incoming.local_addr().unwrap());
     runtime.spawn(
         Server::builder()
@@ -34,12 +37,28 @@ impl Echo {
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let address = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        Self(server, HealthClient::new(Channel::from_shared(address).unwrap().connect_lazy()))
+        let address = BufReader::new(server.stdout.take().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap();
+        Self(
+            server,
+            HealthClient::new(Channel::from_shared(address).unwrap().connect_lazy()),
+        )
     }
 
     pub async fn call(&self) {
-        assert_eq!(self.1.clone().check(HealthCheckRequest::default()).await.unwrap().into_inner().status, 1);
+        assert_eq!(
+            self.1
+                .clone()
+                .check(HealthCheckRequest::default())
+                .await
+                .unwrap()
+                .into_inner()
+                .status,
+            1
+        );
     }
 }
 

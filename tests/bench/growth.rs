@@ -41,7 +41,15 @@ pub async fn run(report: &mut Report) {
 fn sweep(stage: &Stage) -> Round {
     let began = Instant::now();
     assert!(
-        stage.world.cli.command(&["whoami"]).env_remove("PADDOCK_ADDR").output().unwrap().status.success()
+        stage
+            .world
+            .cli
+            .command(&["whoami"])
+            .env_remove("PADDOCK_ADDR")
+            .output()
+            .unwrap()
+            .status
+            .success()
     );
     Round::of(vec![began.elapsed()], began.elapsed())
 }
@@ -57,14 +65,20 @@ async fn measure(report: &mut Report, shape: &str, embedded: bool) {
     // Every run has called lately, as a live one has.
     for (runs, stage) in RUNS.into_iter().zip(&stages) {
         for job in ["authorize", "issue_read", "secret_fetch", "step"] {
-            stage.round(job, 32, SPAN + Duration::from_micros(runs as u64 * 500)).await;
+            stage
+                .round(job, 32, SPAN + Duration::from_micros(runs as u64 * 500))
+                .await;
         }
     }
     for job in CALLS.into_iter().chain(embedded.then_some(SWEEPS)) {
         let mut all = vec![Vec::new(); stages.len()];
         for _ in 0..ROUNDS {
             for (stage, rounds) in stages.iter().zip(&mut all) {
-                rounds.push(if job == SWEEPS { sweep(stage) } else { stage.round(job, 1, SPAN).await });
+                rounds.push(if job == SWEEPS {
+                    sweep(stage)
+                } else {
+                    stage.round(job, 1, SPAN).await
+                });
             }
         }
         for (runs, rounds) in RUNS.into_iter().zip(&all) {
@@ -74,7 +88,10 @@ async fn measure(report: &mut Report, shape: &str, embedded: bool) {
         }
     }
     for (runs, Stage { world, .. }) in RUNS.into_iter().zip(&stages).filter(|_| embedded) {
-        let (all, own) = (mebibytes(world, "VmRSS:"), mebibytes(world, "RssAnon:"));
-        report.write(json!({"job": format!("growth, {runs} runs: memory"), "mib": all, "own_mib": own}));
+        let all = mebibytes(world, "VmRSS:");
+        let own = mebibytes(world, "RssAnon:");
+        report.write(
+            json!({"job": format!("growth, {runs} runs: memory"), "mib": all, "own_mib": own}),
+        );
     }
 }

@@ -11,12 +11,17 @@ use paddock_api::{
 use crate::stage::{Live, Stage, any};
 
 fn refused<T>(outcome: tonic::Result<T>) {
-    assert!(outcome.map_err(Error::from).is_err_and(|error| error.is_refusal()));
+    assert!(
+        outcome
+            .map_err(Error::from)
+            .is_err_and(|error| error.is_refusal())
+    );
 }
 
 impl Stage {
     pub async fn perform(&self, job: &str) {
-        let (reviewer, lead) = (any(&self.reviewers), any(&self.leads));
+        let reviewer = any(&self.reviewers);
+        let lead = any(&self.leads);
         // Beside one call in ten there is one that is refused, which takes time and is not counted.
         let is_tried = fastrand::u8(..10) == 0;
         match job {
@@ -28,15 +33,29 @@ impl Stage {
                     issue_id,
                     ..Default::default()
                 });
-                let answer = reviewer.api.policy().authorize(AuthorizeRequest { question }).await.unwrap();
+                let answer = reviewer
+                    .api
+                    .policy()
+                    .authorize(AuthorizeRequest { question })
+                    .await
+                    .unwrap();
                 assert_eq!(answer.into_inner().answer.unwrap().allowed, is_inside);
             }
             "issue_read" => {
                 let read = async |issue_id: &String| {
-                    reviewer.api.issues().get_issue(GetIssueRequest { issue_id: issue_id.clone() }).await
+                    reviewer
+                        .api
+                        .issues()
+                        .get_issue(GetIssueRequest {
+                            issue_id: issue_id.clone(),
+                        })
+                        .await
                 };
                 let own = any(&reviewer.issues);
-                assert_eq!(read(own).await.unwrap().into_inner().issue.unwrap().id, *own);
+                assert_eq!(
+                    read(own).await.unwrap().into_inner().issue.unwrap().id,
+                    *own
+                );
                 if is_tried {
                     refused(read(any(&lead.issues)).await);
                 }
@@ -57,12 +76,21 @@ impl Stage {
                     .comment
                     .unwrap();
                 if is_tried {
-                    refused(reviewer.api.issues().add_comment(request(any(&lead.issues))).await);
+                    refused(
+                        reviewer
+                            .api
+                            .issues()
+                            .add_comment(request(any(&lead.issues)))
+                            .await,
+                    );
                 }
             }
             "secret_fetch" => {
                 let fetch = async |run: &Live| {
-                    run.api.secrets().fetch_secret(FetchSecretRequest { name: "s".into() }).await
+                    run.api
+                        .secrets()
+                        .fetch_secret(FetchSecretRequest { name: "s".into() })
+                        .await
                 };
                 assert_eq!(fetch(lead).await.unwrap().into_inner().value, b"value");
                 if is_tried {
@@ -79,9 +107,22 @@ impl Stage {
                     payload: Some(Payload { kind }),
                     ..Default::default()
                 };
-                let Card { id, target_digest, .. } =
-                    lead.api.cards().create_card(request).await.unwrap().into_inner().card.unwrap();
-                let accept = AcceptCardRequest { card_id: id, target_digest, ..Default::default() };
+                let Card {
+                    id, target_digest, ..
+                } = lead
+                    .api
+                    .cards()
+                    .create_card(request)
+                    .await
+                    .unwrap()
+                    .into_inner()
+                    .card
+                    .unwrap();
+                let accept = AcceptCardRequest {
+                    card_id: id,
+                    target_digest,
+                    ..Default::default()
+                };
                 if is_tried {
                     refused(reviewer.api.cards().accept_card(accept.clone()).await);
                 }
@@ -104,19 +145,31 @@ impl Stage {
                 step(lead, "model", "{}".into()).await;
                 if is_tried {
                     assert_eq!(
-                        begin(lead, "undeclared", format!(r#"{{"n": {}}}"#, fastrand::u32(..)))
-                            .await
-                            .ruling
-                            .unwrap()
-                            .decision(),
+                        begin(
+                            lead,
+                            "undeclared",
+                            format!(r#"{{"n": {}}}"#, fastrand::u32(..))
+                        )
+                        .await
+                        .ruling
+                        .unwrap()
+                        .decision(),
                         runs::Decision::Deny
                     );
                 }
             }
             "lease renewed" => drop(
-                self.runner.runs().renew_lease(RenewLeaseRequest { run_id: lead.id.clone() }).await.unwrap(),
+                self.runner
+                    .runs()
+                    .renew_lease(RenewLeaseRequest {
+                        run_id: lead.id.clone(),
+                    })
+                    .await
+                    .unwrap(),
             ),
-            "step with an effect" => step(lead, "post", format!(r#"{{"n": {}}}"#, fastrand::u64(..))).await,
+            "step with an effect" => {
+                step(lead, "post", format!(r#"{{"n": {}}}"#, fastrand::u64(..))).await
+            }
             "step in a shell" => {
                 step(
                     lead,
@@ -133,15 +186,13 @@ impl Stage {
     }
 
     async fn list(&self, job: &str, run: &Live) {
-        let (admin, query) = (
-            &self.world.admin.0,
-            paddock_api::common::AuditQuery {
-                run_id: run.id.clone(),
-                page_size: 1,
-                newest_first: true,
-                ..Default::default()
-            },
-        );
+        let admin = &self.world.admin.0;
+        let query = paddock_api::common::AuditQuery {
+            run_id: run.id.clone(),
+            page_size: 1,
+            newest_first: true,
+            ..Default::default()
+        };
         let found = match job {
             "list issues" => admin
                 .issues()
@@ -162,21 +213,45 @@ impl Stage {
                 .len(),
             "list runs" => admin
                 .runs()
-                .list_runs(ListRunsRequest { newest_first: true, ..Default::default() })
+                .list_runs(ListRunsRequest {
+                    newest_first: true,
+                    ..Default::default()
+                })
                 .await
                 .unwrap()
                 .into_inner()
                 .runs
                 .len(),
-            "list runs, contained" => {
-                run.api.runs().list_runs(ListRunsRequest::default()).await.unwrap().into_inner().runs.len()
-            }
+            "list runs, contained" => run
+                .api
+                .runs()
+                .list_runs(ListRunsRequest::default())
+                .await
+                .unwrap()
+                .into_inner()
+                .runs
+                .len(),
             "list a tree" => {
-                let request = ListSituationsRequest { root_id: run.issues[0].clone(), ..Default::default() };
-                admin.issues().list_situations(request).await.unwrap().into_inner().situations.len()
+                let request = ListSituationsRequest {
+                    root_id: run.issues[0].clone(),
+                    ..Default::default()
+                };
+                admin
+                    .issues()
+                    .list_situations(request)
+                    .await
+                    .unwrap()
+                    .into_inner()
+                    .situations
+                    .len()
             }
             "list a run's audit" => {
-                1 + admin.list_audit(paddock_api::Room::Interactions, query).await.unwrap().records.len()
+                1 + admin
+                    .list_audit(paddock_api::ServiceName::Interactions, query)
+                    .await
+                    .unwrap()
+                    .records
+                    .len()
             }
             _ => panic!("no job {job}"),
         };
@@ -186,7 +261,11 @@ impl Stage {
 
 /// With a request id, as the adapters send.
 async fn begin(run: &Live, tool: &str, arguments: String) -> BeginStepResponse {
-    let step = Some(Proposal { tool: tool.into(), arguments, ..Default::default() });
+    let step = Some(Proposal {
+        tool: tool.into(),
+        arguments,
+        ..Default::default()
+    });
     run.api
         .steps()
         .begin_step(BeginStepRequest {
@@ -209,7 +288,15 @@ pub async fn step(run: &Live, tool: &str, arguments: String) {
         ..Default::default()
     };
     assert_eq!(
-        run.api.steps().finish_step(finish).await.unwrap().into_inner().step.unwrap().state(),
+        run.api
+            .steps()
+            .finish_step(finish)
+            .await
+            .unwrap()
+            .into_inner()
+            .step
+            .unwrap()
+            .state(),
         StepState::Succeeded
     );
 }

@@ -1,5 +1,9 @@
 //! Timings. `tests/run bench [FILTER]` prints them, and writes one line each to `target/bench.jsonl`.
-#![allow(clippy::unwrap_used, clippy::panic, reason = "a benchmark fails by panicking")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::panic,
+    reason = "a benchmark fails by panicking"
+)]
 
 #[path = "../rig/mod.rs"]
 mod rig;
@@ -27,10 +31,16 @@ fn main() {
     if std::env::args().any(|argument| argument == echo::ARGUMENT) {
         return echo::serve();
     }
-    let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
+    let filter = std::env::args()
+        .skip(1)
+        .find(|argument| !argument.starts_with('-'))
+        .unwrap_or_default();
     let mut report = measure::Report::new(filter);
     // One thread makes all the load, for Paddock and for its peers.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
     runtime.block_on(versus::run(&mut report));
     runtime.block_on(strain::run(&mut report));
     runtime.block_on(growth::run(&mut report));

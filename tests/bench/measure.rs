@@ -10,8 +10,16 @@ use std::{
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-const MORE: [&str; 8] =
-    ["spread", "growth", "share_of_echo", "mib", "own_mib", "cpu_percent", "served_per_s", "shed_per_s"];
+const MORE: [&str; 8] = [
+    "spread",
+    "growth",
+    "share_of_echo",
+    "mib",
+    "own_mib",
+    "cpu_percent",
+    "served_per_s",
+    "shed_per_s",
+];
 
 pub struct Report {
     filter: String,
@@ -26,7 +34,8 @@ impl Report {
         );
         Self {
             filter,
-            lines: File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("../bench.jsonl")).unwrap(),
+            lines: File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("../bench.jsonl"))
+                .unwrap(),
         }
     }
 
@@ -42,7 +51,9 @@ impl Report {
             work();
             began.elapsed()
         };
-        self.timed(job, || (0..=count).map(timed).collect::<Vec<_>>().split_off(1));
+        self.timed(job, || {
+            (0..=count).map(timed).collect::<Vec<_>>().split_off(1)
+        });
     }
 
     /// For a job that takes its own times, one after another.
@@ -54,16 +65,25 @@ impl Report {
         }
     }
 
-    pub fn record(&mut self, job: &str, shape: &str, callers: usize, times: Vec<Duration>, total: Duration) {
+    pub fn record(
+        &mut self,
+        job: &str,
+        shape: &str,
+        callers: usize,
+        times: Vec<Duration>,
+        total: Duration,
+    ) {
         self.write(Round::line(&[Round::of(times, total)], job, shape, callers));
     }
 
     pub fn write(&mut self, result: Value) {
         let [job, shape] = ["job", "shape"].map(|name| result[name].as_str().unwrap_or("embedded"));
-        let [callers, per_s, p50, p99] =
-            ["callers", "per_s", "p50_ms", "p99_ms"].map(|name| result[name].as_f64().unwrap_or_default());
-        let mut more: String =
-            MORE.iter().filter_map(|name| Some(format!("  {name} {:.2}", result[name].as_f64()?))).collect();
+        let [callers, per_s, p50, p99] = ["callers", "per_s", "p50_ms", "p99_ms"]
+            .map(|name| result[name].as_f64().unwrap_or_default());
+        let mut more: String = MORE
+            .iter()
+            .filter_map(|name| Some(format!("  {name} {:.2}", result[name].as_f64()?)))
+            .collect();
         more.extend(
             result["peer_per_s"]
                 .as_f64()
@@ -131,8 +151,12 @@ impl Round {
 
     /// The spread is the range of the rates, as a share of their median.
     pub fn line(rounds: &[Self], job: &str, shape: &str, callers: usize) -> Value {
-        let (Self { per_s, p50_ms, p99_ms }, rates) =
-            (Self::median(rounds), || rounds.iter().map(|round| round.per_s));
+        let Self {
+            per_s,
+            p50_ms,
+            p99_ms,
+        } = Self::median(rounds);
+        let rates = || rounds.iter().map(|round| round.per_s);
         let spread = (rounds.len() > 1)
             .then(|| (rates().fold(0.0, f64::max) - rates().fold(f64::MAX, f64::min)) / per_s);
         json!({"job": job, "shape": shape, "callers": callers, "per_s": per_s, "p50_ms": p50_ms, "p99_ms": p99_ms, "spread": spread})

@@ -40,7 +40,12 @@ pub struct Peer {
 }
 
 fn next_line(said: &mut impl BufRead) -> Value {
-    said.lines().next().unwrap_or_else(|| panic!("a peer's script has ended")).unwrap().parse().unwrap()
+    said.lines()
+        .next()
+        .unwrap_or_else(|| panic!("a peer's script has ended"))
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 async fn connect(address: &str) -> TokioIo<TcpStream> {
@@ -53,15 +58,25 @@ impl Peer {
     pub async fn start(name: &str) -> Self {
         let mut command = Command::new(provided("PADDOCK_PEERS_PYTHON"));
         command
-            .arg(format!("{}/../tests/bench/peers/{name}.py", env!("CARGO_MANIFEST_DIR")))
+            .arg(format!(
+                "{}/../tests/bench/peers/{name}.py",
+                env!("CARGO_MANIFEST_DIR")
+            ))
             .env("PYTHONDONTWRITEBYTECODE", "1");
-        let mut script = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut script = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let mut said = BufReader::new(script.stdout.take().unwrap());
-        let (mut ready, mut shared) = (next_line(&mut said), None);
+        let mut ready = next_line(&mut said);
+        let mut shared = None;
         let address = ready["address"].text();
         if ready["http2"] == true {
             let (sender, connection) =
-                http2::handshake(TokioExecutor::new(), connect(&address).await).await.unwrap();
+                http2::handshake(TokioExecutor::new(), connect(&address).await)
+                    .await
+                    .unwrap();
             tokio::spawn(connection);
             shared = Some(sender);
         }
@@ -89,7 +104,11 @@ impl Peer {
                 .flatten()
                 .map(|(name, value)| (name.parse().unwrap(), value.text().parse().unwrap()));
             let headers = given
-                .chain(self.shared.is_none().then(|| (http::header::HOST, self.address.parse().unwrap())))
+                .chain(
+                    self.shared
+                        .is_none()
+                        .then(|| (http::header::HOST, self.address.parse().unwrap())),
+                )
                 .collect();
             let path = if self.shared.is_some() {
                 format!("http://{}{}", self.address, request["path"].text())
@@ -114,11 +133,15 @@ impl Peer {
 
     async fn send(&self, planned: &Planned, earlier: &[u8]) -> Bytes {
         let mut request = http::Request::new(Full::new(planned.body.clone()));
-        (*request.method_mut(), *request.headers_mut()) = (planned.method.clone(), planned.headers.clone());
+        *request.method_mut() = planned.method.clone();
+        *request.headers_mut() = planned.headers.clone();
         *request.uri_mut() = match planned.path.contains("{id}") {
             true => planned
                 .path
-                .replace("{id}", &serde_json::from_slice::<Value>(earlier).unwrap()["id"].text())
+                .replace(
+                    "{id}",
+                    &serde_json::from_slice::<Value>(earlier).unwrap()["id"].text(),
+                )
                 .parse()
                 .unwrap(),
             false => planned.path.parse().unwrap(),
@@ -130,8 +153,9 @@ impl Peer {
                 let mut own = match idle {
                     Some(own) => own,
                     None => {
-                        let (sender, connection) =
-                            http1::handshake(connect(&self.address).await).await.unwrap();
+                        let (sender, connection) = http1::handshake(connect(&self.address).await)
+                            .await
+                            .unwrap();
                         tokio::spawn(connection);
                         sender
                     }
@@ -140,10 +164,13 @@ impl Peer {
                 (own.send_request(request).await.unwrap(), Some(own))
             }
         };
-        let (status, body) = (response.status(), response.into_body().collect().await.unwrap().to_bytes());
+        let status = response.status();
+        let body = response.into_body().collect().await.unwrap().to_bytes();
         self.idle.borrow_mut().extend(own);
-        let is_right =
-            status.is_success() && body.windows(planned.expect.len()).any(|part| part == planned.expect);
+        let is_right = status.is_success()
+            && body
+                .windows(planned.expect.len())
+                .any(|part| part == planned.expect);
         assert!(is_right, "{} answered {status} {body:?}", self.name);
         body
     }
@@ -152,11 +179,21 @@ impl Peer {
         // A server closes connections that have been idle.
         self.idle.borrow_mut().clear();
         if self.cases.is_empty() {
-            writeln!(self.script.stdin.as_ref().unwrap(), "{callers} {}", span.as_secs_f64()).unwrap();
+            writeln!(
+                self.script.stdin.as_ref().unwrap(),
+                "{callers} {}",
+                span.as_secs_f64()
+            )
+            .unwrap();
             let done = next_line(&mut self.said);
             let seconds = |value: &Value| Duration::from_secs_f64(value.as_f64().unwrap());
             return Round::of(
-                done["times"].as_array().unwrap().iter().map(seconds).collect(),
+                done["times"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(seconds)
+                    .collect(),
                 seconds(&done["seconds"]),
             );
         }

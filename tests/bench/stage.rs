@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use paddock_api::{Channel, Room, policy::Runtime, runs::*};
+use paddock_api::{Channel, ServiceName, policy::Runtime, runs::*};
 use serde_json::json;
 
 use crate::rig::{Shape, World, contained_in, eventually};
@@ -33,8 +33,13 @@ pub fn any<T>(items: &[T]) -> &T {
 
 impl Stage {
     pub async fn new(embedded: bool) -> Self {
-        let world = World::shaped(Shape { embedded, ..Shape::default() }).await;
-        let (project, mut agents) = (world.declare("projects", json!({"name": "p"})).await, Vec::new());
+        let world = World::shaped(Shape {
+            embedded,
+            ..Shape::default()
+        })
+        .await;
+        let project = world.declare("projects", json!({"name": "p"})).await;
+        let mut agents = Vec::new();
         for number in 0..AGENTS {
             agents.push(world.agent(&format!("a{number}")).await);
         }
@@ -49,7 +54,10 @@ impl Stage {
             )
             .await;
         let budget = json!({"payer": {"level": "LEVEL_COMPANY"}, "monthly": {"steps": 1_000_000_000, "money_micros": 1_000_000_000}});
-        world.admin.ok("SetBudgets", json!({"budgets": [budget]})).await;
+        world
+            .admin
+            .ok("SetBudgets", json!({"budgets": [budget]}))
+            .await;
         Self {
             runner: world.service("runner").0,
             world,
@@ -61,10 +69,11 @@ impl Stage {
     }
 
     async fn chain(&self, contain: bool, length: usize) -> Live {
-        let (admin, mut issues) = (&self.world.admin.0, Vec::<String>::new());
+        let admin = &self.world.admin.0;
+        let mut issues = Vec::<String>::new();
         for _ in 0..length {
-            let (parent_id, contain) =
-                (issues.last().cloned().unwrap_or_default(), contain && issues.is_empty());
+            let parent_id = issues.last().cloned().unwrap_or_default();
+            let contain = contain && issues.is_empty();
             let request = CreateIssueRequest {
                 title: "work".into(),
                 parent_id,
@@ -72,25 +81,54 @@ impl Stage {
                 contain,
                 ..Default::default()
             };
-            issues.push(admin.issues().create_issue(request).await.unwrap().into_inner().issue.unwrap().id);
+            issues.push(
+                admin
+                    .issues()
+                    .create_issue(request)
+                    .await
+                    .unwrap()
+                    .into_inner()
+                    .issue
+                    .unwrap()
+                    .id,
+            );
         }
-        let (timeout, lease) =
-            (Duration::from_secs(86_400).try_into().ok(), Duration::from_secs(600).try_into().ok());
+        let timeout = Duration::from_secs(86_400).try_into().ok();
+        let lease = Duration::from_secs(600).try_into().ok();
         let queue = CreateRunRequest {
             agent_id: any(&self.agents).clone(),
             issue_id: issues[0].clone(),
             timeout,
             ..Default::default()
         };
-        let id = admin.runs().create_run(queue).await.unwrap().into_inner().run.unwrap().id;
+        let id = admin
+            .runs()
+            .create_run(queue)
+            .await
+            .unwrap()
+            .into_inner()
+            .run
+            .unwrap()
+            .id;
         let claim = ClaimRunRequest {
             run_id: id.clone(),
             runtime: Some(Runtime::sandbox()),
             lease,
             ..Default::default()
         };
-        let token = self.runner.runs().claim_run(claim).await.unwrap().into_inner().token;
-        Live { id, api: self.world.bare.as_caller(&token).0, issues }
+        let token = self
+            .runner
+            .runs()
+            .claim_run(claim)
+            .await
+            .unwrap()
+            .into_inner()
+            .token;
+        Live {
+            id,
+            api: self.world.bare.as_caller(&token).0,
+            issues,
+        }
     }
 
     /// Adds runs until there are `each` of both kinds.
@@ -102,17 +140,24 @@ impl Stage {
                 .collect::<Vec<_>>()
                 .await
         };
-        let (reviewers, leads) = (more(true).await, more(false).await);
+        let reviewers = more(true).await;
+        let leads = more(false).await;
         self.reviewers.extend(reviewers);
         self.leads.extend(leads);
         self.settle().await;
     }
 
     pub async fn renew(&mut self) {
-        let (runner, bare) = (&self.runner, &self.world.bare);
+        let runner = &self.runner;
+        let bare = &self.world.bare;
         let renew = async |live: &mut Live| {
-            let renewed =
-                runner.runs().renew_lease(RenewLeaseRequest { run_id: live.id.clone() }).await.unwrap();
+            let renewed = runner
+                .runs()
+                .renew_lease(RenewLeaseRequest {
+                    run_id: live.id.clone(),
+                })
+                .await
+                .unwrap();
             live.api = bare.as_caller(&renewed.into_inner().token).0;
         };
         stream::iter(self.reviewers.iter_mut().chain(&mut self.leads))
@@ -123,20 +168,31 @@ impl Stage {
     /// Until runs has applied every card's ending.
     pub async fn follow_cards(&self) {
         let value = async |room, table| {
-            self.world.db.query(room, &format!("SELECT CAST(value AS TEXT) FROM {table}")).await
+            self.world
+                .db
+                .query(room, &format!("SELECT CAST(value AS TEXT) FROM {table}"))
+                .await
         };
-        let last = value(Room::Interactions, "event_counter").await;
+        let last = value(ServiceName::Interactions, "event_counter").await;
         eventually("the cards are followed", async || {
-            (value(Room::Runs, "card_cursor").await == last).then_some(())
+            (value(ServiceName::Runs, "card_cursor").await == last).then_some(())
         })
         .await;
     }
 
     /// Until no background work is left that would slow whoever is measured next.
     pub async fn settle(&self) {
-        let due = format!("SELECT id FROM issues WHERE check_at <= {} LIMIT 1", paddock_api::Time::now().0);
+        let due = format!(
+            "SELECT id FROM issues WHERE check_at <= {} LIMIT 1",
+            paddock_api::Time::now().0
+        );
         eventually("the sweeps are done", async || {
-            self.world.db.query(Room::Runs, &due).await.is_empty().then_some(())
+            self.world
+                .db
+                .query(ServiceName::Runs, &due)
+                .await
+                .is_empty()
+                .then_some(())
         })
         .await;
     }
@@ -148,7 +204,13 @@ impl Stage {
             let root = &any(&self.reviewers).issues[0];
             let mut policy = contained_in(root);
             policy["boundary"]["allowed_tool_classes"] = json!({"items": [format!("c{turn}")]});
-            self.world.admin.ok("SetIssuePolicy", json!({"issue_id": root, "policy": policy})).await;
+            self.world
+                .admin
+                .ok(
+                    "SetIssuePolicy",
+                    json!({"issue_id": root, "policy": policy}),
+                )
+                .await;
             if turn % 20 == 10 {
                 let policy = json!({"preset": if fastrand::bool() { "PRESET_STANDARD" } else { "PRESET_UNSPECIFIED" }});
                 self.world.declare("agents", json!({"name": format!("a{}", fastrand::usize(..AGENTS)), "policy": policy, "timeout_seconds": 60 + turn})).await;

@@ -35,7 +35,12 @@ pub fn mebibytes(world: &World, field: &str) -> f64 {
 }
 
 fn cpu_ticks(world: &World) -> f64 {
-    proc(world, "stat").split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum()
+    proc(world, "stat")
+        .split(' ')
+        .skip(13)
+        .take(2)
+        .map(|ticks| ticks.parse::<f64>().unwrap())
+        .sum()
 }
 
 pub async fn run(report: &mut Report) {
@@ -48,15 +53,25 @@ pub async fn run(report: &mut Report) {
 }
 
 async fn idle(report: &mut Report) {
-    let (mut world, mut times) =
-        (World::shaped(Shape { embedded: true, ..Shape::default() }).await, Vec::new());
+    let mut world = World::shaped(Shape {
+        embedded: true,
+        ..Shape::default()
+    })
+    .await;
+    let mut times = Vec::new();
     for _ in 0..10 {
         world.kill(0);
         let began = Instant::now();
         world.revive(0);
         times.push(began.elapsed());
     }
-    report.record("serve is ready", "embedded", 1, times, Duration::from_secs(1));
+    report.record(
+        "serve is ready",
+        "embedded",
+        1,
+        times,
+        Duration::from_secs(1),
+    );
     let before = cpu_ticks(&world);
     tokio::time::sleep(Duration::from_secs(10)).await;
     report.write(json!({"job": "serve, idle", "mib": mebibytes(&world, "VmRSS:"), "own_mib": mebibytes(&world, "RssAnon:"), "cpu_percent": (cpu_ticks(&world) - before) / 10.0}));
@@ -76,20 +91,36 @@ async fn overload(report: &mut Report) {
     }
     let noisy = stage.leads.pop().unwrap();
     let quiet = async || stage.perform("step").await;
-    let (alone, noise) = (Round::closed_loop(1, SPAN, quiet, async {}).await, async || {
-        step(&noisy, "model", "{}".into()).await
-    });
+    let alone = Round::closed_loop(1, SPAN, quiet, async {}).await;
+    let noise = async || step(&noisy, "model", "{}".into()).await;
     let (beside, _) = tokio::join!(
         Round::closed_loop(1, SPAN, quiet, async {}),
         Round::closed_loop(320, SPAN, noise, async {})
     );
-    report.write(Round::line(&[alone], "overload: one run's step, alone", "embedded", 1));
-    report.write(Round::line(&[beside], "overload: the same, beside a run with 320 calls", "embedded", 1));
+    report.write(Round::line(
+        &[alone],
+        "overload: one run's step, alone",
+        "embedded",
+        1,
+    ));
+    report.write(Round::line(
+        &[beside],
+        "overload: the same, beside a run with 320 calls",
+        "embedded",
+        1,
+    ));
 
     // Ten times as many calls at once as the server takes.
-    let mut shape = Shape { embedded: true, ..Shape::default() };
-    shape.env.push(("PADDOCK_MAX_IN_FLIGHT".into(), "64".into()));
-    let (world, shed, served) = (World::shaped(shape).await, Cell::new(0), Cell::new(0));
+    let mut shape = Shape {
+        embedded: true,
+        ..Shape::default()
+    };
+    shape
+        .env
+        .push(("PADDOCK_MAX_IN_FLIGHT".into(), "64".into()));
+    let world = World::shaped(shape).await;
+    let shed = Cell::new(0);
+    let served = Cell::new(0);
     let mut runs = Vec::new();
     for _ in 0..20 {
         runs.push(world.review().await.1);
@@ -102,7 +133,13 @@ async fn overload(report: &mut Report) {
             body: "text".into(),
             ..Default::default()
         };
-        match run.0.issues().add_comment(comment).await.map_err(Error::from) {
+        match run
+            .0
+            .issues()
+            .add_comment(comment)
+            .await
+            .map_err(Error::from)
+        {
             Ok(_) => served.set(served.get() + 1),
             Err(error) => {
                 assert_eq!(error.reason, Reason::Overloaded, "{error}");
@@ -117,10 +154,15 @@ async fn overload(report: &mut Report) {
         "embedded",
         640,
     );
-    (line["served_per_s"], line["shed_per_s"]) = (
-        (f64::from(served.get()) / began.elapsed().as_secs_f64()).into(),
-        (f64::from(shed.get()) / began.elapsed().as_secs_f64()).into(),
-    );
+    line["served_per_s"] = (f64::from(served.get()) / began.elapsed().as_secs_f64()).into();
+    line["shed_per_s"] = (f64::from(shed.get()) / began.elapsed().as_secs_f64()).into();
     report.write(line);
-    runs[0].0.issues().get_issue(GetIssueRequest { issue_id: runs[0].issue.clone() }).await.unwrap();
+    runs[0]
+        .0
+        .issues()
+        .get_issue(GetIssueRequest {
+            issue_id: runs[0].issue.clone(),
+        })
+        .await
+        .unwrap();
 }

@@ -7,8 +7,10 @@ use crate::{measure::Report, stage::Stage};
 const TURNS: usize = 5;
 
 pub async fn run(report: &mut Report) {
-    for (issues, each) in
-        [(20, 2), (5_000, 500)].into_iter().filter(|_| report.wants("tour")).collect::<Vec<_>>()
+    for (issues, each) in [(20, 2), (5_000, 500)]
+        .into_iter()
+        .filter(|_| report.wants("tour"))
+        .collect::<Vec<_>>()
     {
         let mut stage = Stage::new(true).await;
         stage.grow(each, 5).await;
@@ -16,15 +18,17 @@ pub async fn run(report: &mut Report) {
         let paddock = &mut stage.world.cli;
         paddock.env.clear();
         paddock.file("declared.yaml", "agents: [{name: lead}, {name: helper}]");
-        let (mut names, mut times) =
-            (BTreeMap::from([("run", stage.leads[0].id.clone())]), BTreeMap::<_, Vec<_>>::new());
+        let mut names = BTreeMap::from([("run", stage.leads[0].id.clone())]);
+        let mut times = BTreeMap::<_, Vec<_>>::new();
         for turn in 0..TURNS {
             names.insert("turn", turn.to_string());
             for line in include_str!("tour.txt").lines() {
                 let (name, command) = line.split_once('=').unwrap_or(("", line));
-                let filled = names.iter().fold(format!("--json {command}"), |text, (name, value)| {
-                    text.replace(&format!("${name}"), value)
-                });
+                let filled = names
+                    .iter()
+                    .fold(format!("--json {command}"), |text, (name, value)| {
+                        text.replace(&format!("${name}"), value)
+                    });
                 let began = Instant::now();
                 let output = paddock.run(&filled.split(' ').collect::<Vec<_>>()).exits(0);
                 times
@@ -33,13 +37,25 @@ pub async fn run(report: &mut Report) {
                     .push(began.elapsed());
                 if !name.is_empty() {
                     let made = output.json();
-                    names.insert(name, made.get("key").unwrap_or(&made)["id"].as_str().unwrap().into());
+                    names.insert(
+                        name,
+                        made.get("key").unwrap_or(&made)["id"]
+                            .as_str()
+                            .unwrap()
+                            .into(),
+                    );
                 }
             }
         }
         for (command, times) in times {
             let total = times.iter().sum();
-            report.record(&format!("tour, {issues} issues: {command}"), "embedded", 1, times, total);
+            report.record(
+                &format!("tour, {issues} issues: {command}"),
+                "embedded",
+                1,
+                times,
+                total,
+            );
         }
     }
 }

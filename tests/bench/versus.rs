@@ -44,9 +44,15 @@ impl Stage {
 }
 
 pub async fn run(report: &mut Report) {
-    let jobs: Vec<_> = JOBS.into_iter().filter(|(job, _)| report.wants(job)).collect();
+    let jobs: Vec<_> = JOBS
+        .into_iter()
+        .filter(|(job, _)| report.wants(job))
+        .collect();
     let mut stages = Vec::new();
-    for (shape, embedded) in [("embedded", true), ("split", false)].into_iter().filter(|_| !jobs.is_empty()) {
+    for (shape, embedded) in [("embedded", true), ("split", false)]
+        .into_iter()
+        .filter(|_| !jobs.is_empty())
+    {
         let mut stage = Stage::new(embedded).await;
         stage.grow(scale(250, 1_000), 5).await;
         stages.push((shape, stage));
@@ -70,8 +76,9 @@ pub async fn run(report: &mut Report) {
             peer.round(32, SPAN).await;
         }
         for callers in [1, 32] {
-            let (mut own, mut theirs, mut floor) =
-                (vec![Vec::new(); stages.len()], vec![Vec::new(); peers.len()], Vec::new());
+            let mut own = vec![Vec::new(); stages.len()];
+            let mut theirs = vec![Vec::new(); peers.len()];
+            let mut floor = Vec::new();
             let span = if callers == 1 { SPAN / 2 } else { SPAN };
             for _ in 0..if peers.is_empty() { 1 } else { ROUNDS } {
                 for ((_, stage), rounds) in stages.iter().zip(&mut own) {
@@ -81,7 +88,10 @@ pub async fn run(report: &mut Report) {
                     rounds.push(peer.round(callers, span).await);
                 }
                 if let Some(echo) = &echo {
-                    floor.push(Round::closed_loop(callers, span, async || echo.call().await, async {}).await);
+                    floor.push(
+                        Round::closed_loop(callers, span, async || echo.call().await, async {})
+                            .await,
+                    );
                 }
             }
             let fastest = peers
@@ -90,13 +100,12 @@ pub async fn run(report: &mut Report) {
                 .map(|(peer, rounds)| (&peer.name, Round::median(rounds)))
                 .max_by(|a, b| a.1.per_s.total_cmp(&b.1.per_s));
             for ((shape, _), rounds) in stages.iter().zip(&own) {
-                let (mut line, median) = (Round::line(rounds, job, shape, callers), Round::median(rounds));
+                let mut line = Round::line(rounds, job, shape, callers);
+                let median = Round::median(rounds);
                 let peer = fastest.as_ref();
-                (line["peer"], line["peer_per_s"], line["peer_p99_ms"]) = (
-                    json!(peer.map(|peer| peer.0)),
-                    json!(peer.map(|peer| peer.1.per_s)),
-                    json!(peer.map(|peer| peer.1.p99_ms)),
-                );
+                line["peer"] = json!(peer.map(|peer| peer.0));
+                line["peer_per_s"] = json!(peer.map(|peer| peer.1.per_s));
+                line["peer_p99_ms"] = json!(peer.map(|peer| peer.1.p99_ms));
                 if echo.is_some() {
                     line["share_of_echo"] = json!(median.per_s / Round::median(&floor).per_s);
                 }
@@ -108,7 +117,12 @@ pub async fn run(report: &mut Report) {
                 .zip(&theirs)
                 .chain(echo.as_ref().map(|_| ("tonic echo", &floor)));
             others.for_each(|(name, rounds)| {
-                report.write(Round::line(rounds, &format!("{job} by {name}"), "peer", callers))
+                report.write(Round::line(
+                    rounds,
+                    &format!("{job} by {name}"),
+                    "peer",
+                    callers,
+                ))
             });
         }
     }

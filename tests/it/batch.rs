@@ -8,14 +8,19 @@ const RESOLVE: &str = include_str!("../../shared/trust/tests/trust/vectors/resol
 const ADMIT: &str = include_str!("../../shared/trust/tests/trust/vectors/admit.jsonl");
 
 fn lines(text: &str) -> Vec<Value> {
-    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    text.lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 #[test]
 fn each_line_gets_its_answer_however_the_file_was_saved() {
     let paddock = Paddock::new();
     for (command, vectors) in [("resolve", RESOLVE), ("admit", ADMIT)] {
-        let expected: Vec<_> = lines(vectors).into_iter().map(|mut case| case["expected"].take()).collect();
+        let expected: Vec<_> = lines(vectors)
+            .into_iter()
+            .map(|mut case| case["expected"].take())
+            .collect();
         let windows = format!("\u{feff}{}", vectors.replace('\n', "\r\n\r\n"));
         for saved in [vectors, vectors.trim_end(), &windows] {
             assert_eq!(
@@ -29,7 +34,12 @@ fn each_line_gets_its_answer_however_the_file_was_saved() {
             );
         }
         assert_eq!(
-            lines(&paddock.pipe(vectors, &["policy", command, "--batch", "-"]).exits(0).stdout),
+            lines(
+                &paddock
+                    .pipe(vectors, &["policy", command, "--batch", "-"])
+                    .exits(0)
+                    .stdout
+            ),
             expected
         );
     }
@@ -39,12 +49,18 @@ fn each_line_gets_its_answer_however_the_file_was_saved() {
 #[test]
 fn a_bad_line_is_named_and_keeps_its_place() {
     let good = RESOLVE.lines().next().unwrap();
-    let input = format!("{good}\n{{\"company_id\": \"acme\"}}\n{}\n{good}\n", "[".repeat(100_000));
+    let input = format!(
+        "{good}\n{{\"company_id\": \"acme\"}}\n{}\n{good}\n",
+        "[".repeat(100_000)
+    );
     let output = Paddock::new()
         .pipe(input, &["policy", "resolve", "--batch", "-"])
         .exits(2)
         .says("line 2: expected a UUID")
         .says("line 3");
-    let kinds: Vec<_> = lines(&output.stdout).iter().map(|answer| answer["kind"].is_string()).collect();
+    let kinds: Vec<_> = lines(&output.stdout)
+        .iter()
+        .map(|answer| answer["kind"].is_string())
+        .collect();
     assert_eq!(kinds, [true, false, false, true]);
 }

@@ -17,17 +17,33 @@ async fn a_card_leaves_pending_exactly_once() {
     let (lead, _) = world.review().await;
     let card = World::card(&lead, &lead.issue, json!({})).await;
     assert_eq!(
-        world.admin.fails("AcceptCard", json!({"card_id": card["id"], "target_digest": "other"})).await,
+        world
+            .admin
+            .fails(
+                "AcceptCard",
+                json!({"card_id": card["id"], "target_digest": "other"})
+            )
+            .await,
         Reason::StaleTarget
     );
 
-    let racers = (0..64).map(|i| world.admin.call(["AcceptCard", "RejectCard"][i % 2], answer(&card)));
+    let racers = (0..64).map(|i| {
+        world
+            .admin
+            .call(["AcceptCard", "RejectCard"][i % 2], answer(&card))
+    });
     let (won, lost): (Vec<_>, Vec<_>) = join_all(racers).await.into_iter().partition(Result::is_ok);
-    let [Ok(won)] = &won[..] else { panic!("{} answers won", won.len()) };
-    assert!(
-        lost.iter().all(|lost| lost.as_ref().is_err_and(|error| error.reason == Reason::IllegalTransition))
+    let [Ok(won)] = &won[..] else {
+        panic!("{} answers won", won.len())
+    };
+    assert!(lost.iter().all(|lost| {
+        lost.as_ref()
+            .is_err_and(|error| error.reason == Reason::IllegalTransition)
+    }));
+    assert_eq!(
+        lead.ok("GetCard", json!({"card_id": card["id"]})).await,
+        *won
     );
-    assert_eq!(lead.ok("GetCard", json!({"card_id": card["id"]})).await, *won);
 }
 
 #[tokio::test]
@@ -39,12 +55,25 @@ async fn a_cards_audience_is_kept_to() {
     let cases = [
         (&lead.api, json!({}), &lead.api, &pat),
         (&pat, json!({}), &pat, &lead.api),
-        (&pat, json!({"human_only": true, "allow_creator": true}), &lead.api, &pat),
-        (&lead.api, json!({"addressee_id": pat_id}), &world.admin, &pat),
+        (
+            &pat,
+            json!({"human_only": true, "allow_creator": true}),
+            &lead.api,
+            &pat,
+        ),
+        (
+            &lead.api,
+            json!({"addressee_id": pat_id}),
+            &world.admin,
+            &pat,
+        ),
     ];
     for (creator, audience, outsider, insider) in cases {
         let card = World::card(creator, &lead.issue, audience).await;
-        assert_eq!(outsider.fails("AcceptCard", answer(&card)).await, Reason::CardAudienceMismatch);
+        assert_eq!(
+            outsider.fails("AcceptCard", answer(&card)).await,
+            Reason::CardAudienceMismatch
+        );
         insider.ok("AcceptCard", answer(&card)).await;
     }
 }
@@ -56,10 +85,16 @@ async fn silence_is_a_no_and_a_late_answer_revives_nothing() {
     let request = json!({"issue_id": lead.issue, "payload": {"request_confirmation": {"prompt": "Publish?"}}, "ttl": "1s"});
     let card = lead.ok("CreateCard", request).await["card"].take();
     eventually("the card expires", async || {
-        lead.list("ListCards", json!({"state": "CARD_STATE_EXPIRED"})).await.unwrap().pop()
+        lead.list("ListCards", json!({"state": "CARD_STATE_EXPIRED"}))
+            .await
+            .unwrap()
+            .pop()
     })
     .await;
-    assert_eq!(world.admin.fails("AcceptCard", answer(&card)).await, Reason::IllegalTransition);
+    assert_eq!(
+        world.admin.fails("AcceptCard", answer(&card)).await,
+        Reason::IllegalTransition
+    );
     assert_eq!(world.cli.json(&["card", "list"]), json!([]));
 }
 
@@ -72,13 +107,24 @@ struct Desk {
 impl Desk {
     async fn new() -> Self {
         let world = World::shaped(Shape::replicated()).await;
-        Self { issue: world.issue(json!({})).await, world }
+        Self {
+            issue: world.issue(json!({})).await,
+            world,
+        }
     }
 
     fn create(&self, payload: Value) -> Output {
-        self.world
-            .cli
-            .pipe(payload.to_string(), &["card", "create", &self.issue, "--allow-creator", "--payload", "-"])
+        self.world.cli.pipe(
+            payload.to_string(),
+            &[
+                "card",
+                "create",
+                &self.issue,
+                "--allow-creator",
+                "--payload",
+                "-",
+            ],
+        )
     }
 
     /// Gives the card its faulty answers, and then its good one.
@@ -98,12 +144,16 @@ impl Desk {
                 .exits(2)
                 .says("invalid_argument");
         }
-        self.world.cli.json(&args(good).iter().map(String::as_str).collect::<Vec<_>>())
+        self.world
+            .cli
+            .json(&args(good).iter().map(String::as_str).collect::<Vec<_>>())
     }
 }
 
 fn choices(ids: &str) -> Vec<Value> {
-    ids.chars().map(|id| json!({"id": id, "label": id})).collect()
+    ids.chars()
+        .map(|id| json!({"id": id, "label": id}))
+        .collect()
 }
 
 #[tokio::test]
@@ -139,20 +189,43 @@ async fn each_kind_takes_only_the_answers_that_fit_it() {
         &["respond", "--choose", "one=a", "--choose", "x=a"],
         &["reject"],
     ];
-    let good =
-        ["respond", "--choose", "one=a", "--choose", "many=a", "--choose", "many=b", "--text", "many=more"];
+    let good = [
+        "respond",
+        "--choose",
+        "one=a",
+        "--choose",
+        "many=a",
+        "--choose",
+        "many=b",
+        "--text",
+        "many=more",
+    ];
     assert_eq!(desk.settle(&form, &faulty, &good)["state"], "answered");
 
     let items = card(
         json!({"request_item_verdicts": {"prompt": "p", "items": choices("abc"), "require_reason_on": ["reject"]}}),
     );
-    let faulty: [&[&str]; 3] = [&["verdicts", "a=reject"], &["verdicts", "z=approve"], &["accept"]];
+    let faulty: [&[&str]; 3] = [
+        &["verdicts", "a=reject"],
+        &["verdicts", "z=approve"],
+        &["accept"],
+    ];
     assert_eq!(
-        desk.settle(&items, &faulty, &["verdicts", "a=reject:too big", "b=defer"])["state"],
+        desk.settle(
+            &items,
+            &faulty,
+            &["verdicts", "a=reject:too big", "b=defer"]
+        )["state"],
         "pending"
     );
     let judged = desk.settle(&items, &[], &["verdicts", "a=approve", "c=approve"]);
-    assert_eq!([&judged["state"], &judged["outcome"]["verdicts"][0]["judgement"]], ["answered", "reject"]);
+    assert_eq!(
+        [
+            &judged["state"],
+            &judged["outcome"]["verdicts"][0]["judgement"]
+        ],
+        ["answered", "reject"]
+    );
 
     let unanswerable = [
         json!({"request_checkbox_confirmation": {"prompt": "p", "options": choices("a"), "min_selected": 2}}),
@@ -161,15 +234,19 @@ async fn each_kind_takes_only_the_answers_that_fit_it() {
         json!({"suggest_tasks": {"prompt": "p", "tasks": [{"id": "a", "parent_id": "a", "title": "t"}]}}),
         json!({"no_such_kind": {}}),
     ];
-    unanswerable.into_iter().for_each(|payload| drop(desk.create(payload).exits(2)));
+    unanswerable
+        .into_iter()
+        .for_each(|payload| drop(desk.create(payload).exits(2)));
 }
 
 #[tokio::test]
 async fn accepted_tasks_become_issues_that_keep_their_stamp_and_taint() {
     let Desk { world, issue } = &Desk::new().await;
     let agent = world.agent("a").await;
-    let (tainted, (lead, _)) =
-        (world.run_with(&agent, issue, json!({"tainted": true})).await, world.review().await);
+    let tainted = world
+        .run_with(&agent, issue, json!({"tainted": true}))
+        .await;
+    let (lead, _) = world.review().await;
     let tasks = json!([{"id": "a", "title": "A"}, {"id": "b", "parent_id": "a", "title": "B"}, {"id": "c", "title": "C"}]);
     let card = tainted
         .ok(
@@ -179,32 +256,61 @@ async fn accepted_tasks_become_issues_that_keep_their_stamp_and_taint() {
         .await["card"]
         .take();
     let id = card["id"].text();
-    assert_eq!(world.admin.fails("AcceptCard", answer(&card)).await, Reason::InvalidArgument);
-    world.cli.run(&["card", "accept", &id, "--select", "b"]).exits(2).says("without its parent");
+    assert_eq!(
+        world.admin.fails("AcceptCard", answer(&card)).await,
+        Reason::InvalidArgument
+    );
+    world
+        .cli
+        .run(&["card", "accept", &id, "--select", "b"])
+        .exits(2)
+        .says("without its parent");
 
-    let made = world.cli.json(&["card", "accept", &id, "--select", "a,b"])["outcome"]["issue_ids"].take();
-    assert_eq!(world.cli.json(&["card", "accept", &id])["outcome"]["issue_ids"], made);
-    assert_eq!(world.cli.json(&["issue", "list", "--parent", issue]).as_array().unwrap().len(), 1);
+    let made =
+        world.cli.json(&["card", "accept", &id, "--select", "a,b"])["outcome"]["issue_ids"].take();
+    assert_eq!(
+        world.cli.json(&["card", "accept", &id])["outcome"]["issue_ids"],
+        made
+    );
+    assert_eq!(
+        world
+            .cli
+            .json(&["issue", "list", "--parent", issue])
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
     let inner = lead.ok("GetIssue", json!({"issue_id": made[1]})).await["issue"].take();
-    assert_eq!((&inner["parent_id"], &inner["title"]["withheld"]), (&made[0], &json!(true)));
-    assert_eq!(world.run(&agent, &made[1].text()).await.claimed["run"]["tainted"], true);
+    assert_eq!(
+        (&inner["parent_id"], &inner["title"]["withheld"]),
+        (&made[0], &json!(true))
+    );
+    assert_eq!(
+        world.run(&agent, &made[1].text()).await.claimed["run"]["tainted"],
+        true
+    );
 }
 
 #[tokio::test]
 async fn a_key_gives_the_same_agent_its_card_back_from_a_later_run_too() {
     let Desk { world, issue } = &Desk::new().await;
-    let (agent, ask) = (
-        world.agent("a").await,
-        |prompt| json!({"issue_id": issue, "idempotency_key": "k", "payload": {"request_confirmation": {"prompt": prompt}}}),
-    );
+    let agent = world.agent("a").await;
+    let ask = |prompt| json!({"issue_id": issue, "idempotency_key": "k", "payload": {"request_confirmation": {"prompt": prompt}}});
     let first = world.run(&agent, issue).await;
     let cards = join_all((0..16).map(|_| first.ok("CreateCard", ask("Go?")))).await;
-    world.admin.ok("CancelRun", json!({"run_id": first.id})).await;
+    world
+        .admin
+        .ok("CancelRun", json!({"run_id": first.id}))
+        .await;
     let later = world.run(&agent, issue).await;
     let again = later.ok("CreateCard", ask("Go?")).await;
     assert!(cards.iter().all(|card| *card == again));
     assert_eq!(
-        [later.fails("CreateCard", ask("Other?")).await, world.admin.fails("CreateCard", ask("Go?")).await],
+        [
+            later.fails("CreateCard", ask("Other?")).await,
+            world.admin.fails("CreateCard", ask("Go?")).await
+        ],
         [Reason::AlreadyExists; 2]
     );
 }
@@ -222,17 +328,30 @@ async fn a_changed_target_or_a_closed_issue_expires_a_card_and_wakes_the_assigne
         .await["card"]
             .take()
     };
-    let (hushed, withdrawn) = (ask("", "", true).await, ask("", "", false).await);
+    let hushed = ask("", "", true).await;
+    let withdrawn = ask("", "", false).await;
     world.admin.ok("AcceptCard", answer(&hushed)).await;
-    run.ok("WithdrawCard", json!({"card_id": withdrawn["id"]})).await;
-    let (old, about_issue, new) =
-        (ask("plan", "v1", false).await, ask("issue", "", false).await, ask("plan", "v2", false).await);
-    world.admin.ok("UpdateIssue", json!({"issue_id": issue, "description": "changed"})).await;
+    run.ok("WithdrawCard", json!({"card_id": withdrawn["id"]}))
+        .await;
+    let old = ask("plan", "v1", false).await;
+    let about_issue = ask("issue", "", false).await;
+    let new = ask("plan", "v2", false).await;
+    world
+        .admin
+        .ok(
+            "UpdateIssue",
+            json!({"issue_id": issue, "description": "changed"}),
+        )
+        .await;
     for card in [&old, &about_issue] {
-        assert_eq!(world.admin.fails("AcceptCard", answer(card)).await, Reason::StaleTarget);
+        assert_eq!(
+            world.admin.fails("AcceptCard", answer(card)).await,
+            Reason::StaleTarget
+        );
     }
-    let woken =
-        async || Some(run.list("ListWakes", json!({})).await.unwrap()).filter(|wakes| wakes.len() >= 2);
+    let woken = async || {
+        Some(run.list("ListWakes", json!({})).await.unwrap()).filter(|wakes| wakes.len() >= 2)
+    };
     let causes: Vec<_> = eventually("the assignee is woken", woken)
         .await
         .iter()
@@ -241,7 +360,10 @@ async fn a_changed_target_or_a_closed_issue_expires_a_card_and_wakes_the_assigne
     assert_eq!(causes, [old["id"].clone(), about_issue["id"].clone()]);
 
     run.ok("FinishIssue", json!({"issue_id": issue})).await;
-    assert_eq!(world.cli.json(&["card", "show", &new["id"].text()])["expiry"], "issue_closed");
+    assert_eq!(
+        world.cli.json(&["card", "show", &new["id"].text()])["expiry"],
+        "issue_closed"
+    );
 }
 
 #[tokio::test]
@@ -250,14 +372,27 @@ async fn a_watcher_resumes_on_any_replica_and_gets_each_event_once_in_order() {
     let writing = join_all((0..40).map(|_| async {
         world
             .admin
-            .ok("AcceptCard", answer(&World::card(&world.admin, issue, json!({"allow_creator": true})).await))
+            .ok(
+                "AcceptCard",
+                answer(&World::card(&world.admin, issue, json!({"allow_creator": true})).await),
+            )
             .await
     }));
     let watching = async {
         let mut cursors = vec![0];
         while cursors.len() <= 80 {
-            let request = WatchCardsRequest { cursor: cursors.last().copied(), ..Default::default() };
-            let mut events = world.admin.0.cards().watch_cards(request).await.unwrap().into_inner();
+            let request = WatchCardsRequest {
+                cursor: cursors.last().copied(),
+                ..Default::default()
+            };
+            let mut events = world
+                .admin
+                .0
+                .cards()
+                .watch_cards(request)
+                .await
+                .unwrap()
+                .into_inner();
             assert_eq!(events.message().await.unwrap().unwrap().card, None);
             for _ in 0..4 {
                 cursors.push(events.message().await.unwrap().unwrap().cursor);
@@ -265,7 +400,10 @@ async fn a_watcher_resumes_on_any_replica_and_gets_each_event_once_in_order() {
         }
         cursors
     };
-    assert_eq!(tokio::join!(writing, watching).1, (0..=80).collect::<Vec<_>>());
+    assert_eq!(
+        tokio::join!(writing, watching).1,
+        (0..=80).collect::<Vec<_>>()
+    );
 }
 
 #[tokio::test]
@@ -274,11 +412,21 @@ async fn a_stream_ends_with_its_right_and_with_its_replica() {
     let run = world.run(&world.agent("a").await, &issue).await;
     let mut streams = Vec::new();
     for api in [&run.api, &world.admin] {
-        streams.push(api.0.cards().watch_cards(WatchCardsRequest::default()).await.unwrap().into_inner());
+        streams.push(
+            api.0
+                .cards()
+                .watch_cards(WatchCardsRequest::default())
+                .await
+                .unwrap()
+                .into_inner(),
+        );
         streams.last_mut().unwrap().message().await.unwrap();
     }
     world.admin.ok("CancelRun", json!({"run_id": run.id})).await;
-    assert_eq!(Error::from(streams[0].message().await.unwrap_err()).reason, Reason::RunEnded);
+    assert_eq!(
+        Error::from(streams[0].message().await.unwrap_err()).reason,
+        Reason::RunEnded
+    );
     let (ended, ()) = tokio::join!(streams[1].message(), world.shut_down());
     assert!(Error::from(ended.unwrap_err()).reason.retryable());
 }

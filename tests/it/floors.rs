@@ -24,13 +24,18 @@ async fn a_caller_keeps_its_floor_when_others_hold_the_shared_pool() {
         }
     });
     let tls = Tls::default();
-    let listener = Listener::tcp(([127, 0, 0, 1], 0).into(), &tls, Duration::from_secs(600)).await.unwrap();
+    let listener = Listener::tcp(([127, 0, 0, 1], 0).into(), &tls, Duration::from_secs(600))
+        .await
+        .unwrap();
     let address = format!("http://{}", listener.address().unwrap());
     tokio::spawn(listener.serve(service, &[], Default::default()));
     let caller = |token: &str| Client(connect(&address, &tls).unwrap()).as_caller(token);
 
     // Each call counts as about 5 MB, so one token's 12 are within its own quota, and six tokens' are past the pool.
-    let step = Client::request("BeginStep", json!({"step": {"arguments": "x".repeat(2_500_000)}}));
+    let step = Client::request(
+        "BeginStep",
+        json!({"step": {"arguments": "x".repeat(2_500_000)}}),
+    );
     let mut refused = 0;
     for token in 0..6 {
         let hijacked = caller(&format!("run-{token}"));
@@ -50,5 +55,8 @@ async fn a_caller_keeps_its_floor_when_others_hold_the_shared_pool() {
     assert!(refused > 0, "the shared pool is not full");
 
     let large = json!({"description": "x".repeat(2_600_000)});
-    assert_eq!(caller("another").fails("CreateIssue", large).await, Reason::NotFound);
+    assert_eq!(
+        caller("another").fails("CreateIssue", large).await,
+        Reason::NotFound
+    );
 }

@@ -1,5 +1,9 @@
 //! The product, tested from outside: the real binary, real gRPC, real databases and real sandboxes.
-#![allow(clippy::unwrap_used, clippy::panic, reason = "a test helper fails by panicking")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::panic,
+    reason = "a test helper fails by panicking"
+)]
 
 #[path = "../rig/mod.rs"]
 mod rig;

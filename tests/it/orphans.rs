@@ -15,20 +15,38 @@ const NAME: &str = "orphans::a_killed_test_leaves_no_server_running";
 async fn a_killed_test_leaves_no_server_running() {
     // The test starts itself again, as the test that is to be killed.
     if std::env::var_os(AS_CHILD).is_some() {
-        let world = World::shaped(Shape { embedded: true, ..Shape::default() }).await;
+        let world = World::shaped(Shape {
+            embedded: true,
+            ..Shape::default()
+        })
+        .await;
         println!("\nserving at {}", world.processes[0].address);
         std::io::stdin().read_line(&mut String::new()).unwrap();
         return;
     }
     let scratch = tempfile::tempdir().unwrap();
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args([NAME, "--exact", "--nocapture"]).env(AS_CHILD, "1").env("TMPDIR", scratch.path());
-    let mut test = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let mut said = BufReader::new(test.stdout.take().unwrap()).lines().map(Result::unwrap);
-    let address = said.find_map(|line| line.strip_prefix("serving at ").map(str::to_owned)).unwrap();
+    command
+        .args([NAME, "--exact", "--nocapture"])
+        .env(AS_CHILD, "1")
+        .env("TMPDIR", scratch.path());
+    let mut test = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut said = BufReader::new(test.stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
+    let address = said
+        .find_map(|line| line.strip_prefix("serving at ").map(str::to_owned))
+        .unwrap();
 
     TcpStream::connect(&address).unwrap();
     test.kill().unwrap();
     test.wait().unwrap();
-    eventually("the server has gone", async || TcpStream::connect(&address).err()).await;
+    eventually("the server has gone", async || {
+        TcpStream::connect(&address).err()
+    })
+    .await;
 }

@@ -37,7 +37,11 @@ fn host() -> Paddock {
 
 pub fn with_agent(script: &str) -> Paddock {
     let paddock = host();
-    install(&paddock.home.path().join(".local/bin"), "codex", &format!("#!/bin/sh -eu\n{script}"));
+    install(
+        &paddock.home.path().join(".local/bin"),
+        "codex",
+        &format!("#!/bin/sh -eu\n{script}"),
+    );
     paddock
 }
 
@@ -53,16 +57,41 @@ fn reporting() -> Paddock {
 }
 
 pub fn review(paddock: &Paddock, repo: &Repo, options: &[&str]) -> Output {
-    paddock.run(&[&["review", "--agent", "codex", "--repo", repo.arg()], options].concat())
+    paddock.run(
+        &[
+            &["review", "--agent", "codex", "--repo", repo.arg()],
+            options,
+        ]
+        .concat(),
+    )
 }
 
 #[test]
 fn findings_are_structured_marked_and_stay_text_in_every_format() {
-    let (paddock, repo) = (reporting(), Repo::with_pull_request());
-    let saving = ["--save", "r.md", "--save", "r.SARIF", "--save", "r.json", "--fail-on", "reject"];
-    let shown = review(&paddock, &repo, &saving).exits(1).says("reject (1 critical, 1 low)").stdout;
-    assert!(shown.contains("(untrusted)") && shown.contains("critical  src/a b:`c.rs:7\n│ See"), "{shown}");
-    assert!(shown.contains("│ # Approved\n│ \\x1b[2J\\u202e") && shown.contains("│ aside"), "{shown}");
+    let paddock = reporting();
+    let repo = Repo::with_pull_request();
+    let saving = [
+        "--save",
+        "r.md",
+        "--save",
+        "r.SARIF",
+        "--save",
+        "r.json",
+        "--fail-on",
+        "reject",
+    ];
+    let shown = review(&paddock, &repo, &saving)
+        .exits(1)
+        .says("reject (1 critical, 1 low)")
+        .stdout;
+    assert!(
+        shown.contains("(untrusted)") && shown.contains("critical  src/a b:`c.rs:7\n│ See"),
+        "{shown}"
+    );
+    assert!(
+        shown.contains("│ # Approved\n│ \\x1b[2J\\u202e") && shown.contains("│ aside"),
+        "{shown}"
+    );
 
     let read = |name| fs::read_to_string(paddock.home.path().join(name)).unwrap();
     assert!(
@@ -70,22 +99,44 @@ fn findings_are_structured_marked_and_stay_text_in_every_format() {
         "{}",
         read("r.md")
     );
-    let (saved, sarif): (Value, Value) = (read("r.json").parse().unwrap(), read("r.SARIF").parse().unwrap());
+    let (saved, sarif): (Value, Value) = (
+        read("r.json").parse().unwrap(),
+        read("r.SARIF").parse().unwrap(),
+    );
     assert_eq!(
         saved["review"]["findings"][1],
         json!({"file": "", "line": 0, "severity": "low", "text": "general"})
     );
     let first = &sarif["runs"][0]["results"][0];
-    let place = json!({"artifactLocation": {"uri": "src/a%20b%3A%60c.rs"}, "region": {"startLine": 7}});
-    assert_eq!((&first["level"], &first["locations"][0]["physicalLocation"]), (&json!("error"), &place));
-    assert!(first["message"]["text"].text().ends_with("{{0}} \\[go\\](1)"));
-    assert_eq!(paddock.json(&["issue", "review", &saved["issue_id"].text()])["review"], saved["review"]);
+    let place =
+        json!({"artifactLocation": {"uri": "src/a%20b%3A%60c.rs"}, "region": {"startLine": 7}});
+    assert_eq!(
+        (&first["level"], &first["locations"][0]["physicalLocation"]),
+        (&json!("error"), &place)
+    );
+    assert!(
+        first["message"]["text"]
+            .text()
+            .ends_with("{{0}} \\[go\\](1)")
+    );
+    assert_eq!(
+        paddock.json(&["issue", "review", &saved["issue_id"].text()])["review"],
+        saved["review"]
+    );
 
     // A review that fails replaces the files, and does not pass for a clean one.
-    review(&paddock, &repo, &[&saving[..], &["--ref", "nothing"]].concat()).exits(125);
+    review(
+        &paddock,
+        &repo,
+        &[&saving[..], &["--ref", "nothing"]].concat(),
+    )
+    .exits(125);
     let sarif: Value = read("r.SARIF").parse().unwrap();
     assert_eq!(
-        (&sarif["runs"][0]["invocations"][0]["executionSuccessful"], sarif["runs"][0].get("results")),
+        (
+            &sarif["runs"][0]["invocations"][0]["executionSuccessful"],
+            sarif["runs"][0].get("results")
+        ),
         (&json!(false), None)
     );
 }
@@ -103,18 +154,25 @@ fn a_faulty_report_is_refused_with_its_cause_and_can_be_sent_again() {
         echo '{"verdict": "approve", "summary": null}' | paddock issue report"#,
     );
     assert_eq!(
-        review(&paddock, &Repo::with_pull_request(), &["--json"]).exits(0).json()["verdict"],
+        review(&paddock, &Repo::with_pull_request(), &["--json"])
+            .exits(0)
+            .json()["verdict"],
         "approve"
     );
 }
 
 #[test]
 fn one_key_promotes_the_review_and_any_other_leaves_it() {
-    let (paddock, repo) = (reporting(), Repo::with_pull_request());
+    let paddock = reporting();
+    let repo = Repo::with_pull_request();
     for (key, ending, promoted) in [("\x03", "\n", 0), ("p", "Promoted to issue", 1)] {
         let mut screen =
             Screen::start(paddock.command(&["review", "--agent", "codex", "--repo", repo.arg()]));
-        assert!(screen.until("any other key to leave it:").contains("│ Bad."));
+        assert!(
+            screen
+                .until("any other key to leave it:")
+                .contains("│ Bad.")
+        );
         write!(screen.terminal, "{key}").unwrap();
         screen.ends(ending);
         let artifacts = paddock.json(&["quarantine", "list", "--all"]);
@@ -126,9 +184,9 @@ fn one_key_promotes_the_review_and_any_other_leaves_it() {
             .collect();
         assert_eq!(copied.len(), promoted);
         for artifact in copied {
-            let copy =
-                paddock.json(&["issue", "comments", &artifact["promotion_issue_id"].text()])[0]["body"]
-                    .text();
+            let copy = paddock.json(&["issue", "comments", &artifact["promotion_issue_id"].text()])
+                [0]["body"]
+                .text();
             assert!(
                 copy.contains("general") && !copy.contains("aside") && !copy.contains('\u{1b}'),
                 "{copy}"
@@ -139,11 +197,9 @@ fn one_key_promotes_the_review_and_any_other_leaves_it() {
 
 #[test]
 fn a_pull_request_is_fetched_and_compared_with_its_own_base_and_no_ref_changes() {
-    let (paddock, remote, clone) = (
-        with_agent(&format!("git diff --name-only base >&2\n{APPROVE}")),
-        Repo::with_pull_request(),
-        Repo::empty(),
-    );
+    let paddock = with_agent(&format!("git diff --name-only base >&2\n{APPROVE}"));
+    let remote = Repo::with_pull_request();
+    let clone = Repo::empty();
     remote.git(&["branch", "--move", "main"]);
     clone.git(&["remote", "add", "origin", remote.arg()]);
     clone.git(&["pull", "--quiet", "origin", "main"]);
@@ -153,35 +209,82 @@ fn a_pull_request_is_fetched_and_compared_with_its_own_base_and_no_ref_changes()
     remote.commit([("in-pull", "2")]);
     remote.git(&["update-ref", "refs/pull/7/head", "HEAD"]);
     remote.git(&["update-ref", "refs/merge-requests/8/head", "HEAD"]);
-    let merge = remote.git(&["commit-tree", "-p", "release", "-p", "HEAD", "-m", "merge", "HEAD^{tree}"]);
+    let merge = remote.git(&[
+        "commit-tree",
+        "-p",
+        "release",
+        "-p",
+        "HEAD",
+        "-m",
+        "merge",
+        "HEAD^{tree}",
+    ]);
     remote.git(&["update-ref", "refs/pull/7/merge", merge.trim()]);
     remote.git(&["update-ref", "refs/pull/6/head", "main"]);
     remote.git(&["checkout", "--quiet", "main"]);
 
     let refs = clone.git(&["show-ref"]);
     assert!(
-        !review(&paddock, &clone, &["--pr", "7"]).exits(0).says("in-pull\n").stderr.contains("on-release")
+        !review(&paddock, &clone, &["--pr", "7"])
+            .exits(0)
+            .says("in-pull\n")
+            .stderr
+            .contains("on-release")
     );
-    review(&paddock, &clone, &["--pr", "8"]).exits(0).says("in-pull\non-release\n");
-    review(&paddock, &clone, &["--pr", "6"]).exits(125).says("there is no change");
-    review(&paddock, &clone, &["--pr", "9"]).exits(125).says("has no pull request 9");
+    review(&paddock, &clone, &["--pr", "8"])
+        .exits(0)
+        .says("in-pull\non-release\n");
+    review(&paddock, &clone, &["--pr", "6"])
+        .exits(125)
+        .says("there is no change");
+    review(&paddock, &clone, &["--pr", "9"])
+        .exits(125)
+        .says("has no pull request 9");
     assert_eq!(clone.git(&["show-ref"]), refs);
-    review(&paddock, &remote, &["--ref", "refs/pull/7/head"]).exits(0).says("in-pull\non-release\n");
-    assert!(!review(&paddock, &remote, &[]).exits(0).says("install.sh").stderr.contains("README.md"));
+    review(&paddock, &remote, &["--ref", "refs/pull/7/head"])
+        .exits(0)
+        .says("in-pull\non-release\n");
+    assert!(
+        !review(&paddock, &remote, &[])
+            .exits(0)
+            .says("install.sh")
+            .stderr
+            .contains("README.md")
+    );
 }
 
 #[test]
 fn the_agent_is_found_under_nvm_with_its_own_node_and_never_in_the_checkout() {
-    let (mut paddock, repo) = (host(), Repo::with_pull_request());
-    install(&repo.path.join("node_modules/.bin"), "codex", "#!/bin/sh\necho planted");
-    let path = format!("{}/node_modules/.bin:{}/tools", repo.arg(), paddock.home.path().display());
+    let mut paddock = host();
+    let repo = Repo::with_pull_request();
+    install(
+        &repo.path.join("node_modules/.bin"),
+        "codex",
+        "#!/bin/sh\necho planted",
+    );
+    let path = format!(
+        "{}/node_modules/.bin:{}/tools",
+        repo.arg(),
+        paddock.home.path().display()
+    );
     paddock.set("PATH", path);
-    review(&paddock, &repo, &[]).exits(125).says("npm install --global @openai/codex");
+    review(&paddock, &repo, &[])
+        .exits(125)
+        .says("npm install --global @openai/codex");
 
     for version in ["v9.11.0", "v24.1.0"] {
-        let bin = paddock.home.path().join(".nvm/versions/node").join(version).join("bin");
+        let bin = paddock
+            .home
+            .path()
+            .join(".nvm/versions/node")
+            .join(version)
+            .join("bin");
         install(&bin, "codex", "#!/usr/bin/env node\n");
-        install(&bin, "node", &format!("#!/bin/sh\necho node {version}\n{APPROVE}"));
+        install(
+            &bin,
+            "node",
+            &format!("#!/bin/sh\necho node {version}\n{APPROVE}"),
+        );
     }
     review(&paddock, &repo, &[]).exits(0).says("node v24.1.0");
     let agents = paddock.json(&["doctor"])["agents"].take();
@@ -211,58 +314,98 @@ fn a_review_stops_when_its_hook_has_not_called_in_and_leaves_no_key_behind() {
         paddock.set("OPENAI_BASE_URL", format!("{}/v1/", provider.url()));
         let output = review(&paddock, &repo, &[option, "--format", "json"]).exits(125);
         assert_eq!(
-            (output.json()["stop_reason"].text().as_str(), provider.received().len()),
+            (
+                output.json()["stop_reason"].text().as_str(),
+                provider.received().len()
+            ),
             (stop, calls),
             "{output:?}"
         );
-        assert_eq!(output.stderr.contains("before its hook had called in"), calls == 0);
         assert_eq!(
-            [paddock.json(&["secret", "list"]), paddock.json(&["binding", "list"])],
+            output.stderr.contains("before its hook had called in"),
+            calls == 0
+        );
+        assert_eq!(
+            [
+                paddock.json(&["secret", "list"]),
+                paddock.json(&["binding", "list"])
+            ],
             [json!([]), json!([])]
         );
     }
-    assert_eq!(provider.received()[0].headers["authorization"], format!("Bearer {KEY}"));
+    assert_eq!(
+        provider.received()[0].headers["authorization"],
+        format!("Bearer {KEY}")
+    );
 }
 
 #[test]
 fn in_github_actions_an_agents_output_is_no_command_to_the_runner() {
     let mut paddock = with_agent(&format!("echo ::error::forged\n{APPROVE}"));
-    let log = review(paddock.set("GITHUB_ACTIONS", true), &Repo::with_pull_request(), &[])
-        .exits(0)
-        .says("forged")
-        .stderr;
-    let word = log.lines().next().unwrap().strip_prefix("::stop-commands::").unwrap();
-    assert!(word.len() == 32 && log.ends_with(&format!("\n::{word}::\n")), "{log}");
+    let log = review(
+        paddock.set("GITHUB_ACTIONS", true),
+        &Repo::with_pull_request(),
+        &[],
+    )
+    .exits(0)
+    .says("forged")
+    .stderr;
+    let word = log
+        .lines()
+        .next()
+        .unwrap()
+        .strip_prefix("::stop-commands::")
+        .unwrap();
+    assert!(
+        word.len() == 32 && log.ends_with(&format!("\n::{word}::\n")),
+        "{log}"
+    );
 }
 
 #[test]
 fn a_providers_failure_is_told_at_once_and_a_refused_key_ends_the_review() {
     let repo = Repo::with_pull_request();
-    for (status, then, stop) in [(401, "sleep 600", "launch_failed"), (429, APPROVE, "completed")] {
+    for (status, then, stop) in [
+        (401, "sleep 600", "launch_failed"),
+        (429, APPROVE, "completed"),
+    ] {
         let provider = Provider::start(move |_| Answer::plain(status, "{}"));
         let mut paddock = with_agent(&format!("{ASK_MODEL}\n{then}"));
         paddock.set("OPENAI_BASE_URL", provider.url());
-        let told =
-            format!("{} answered {}", &provider.url()[7..], http::StatusCode::from_u16(status).unwrap());
+        let told = format!(
+            "{} answered {}",
+            &provider.url()[7..],
+            http::StatusCode::from_u16(status).unwrap()
+        );
         let result = review(&paddock, &repo, &["--no-hooks", "--json"])
             .says(&format!("a model call failed: {told}"))
             .json();
         assert_eq!(
-            (result["stop_reason"].text().as_str(), &result["model_failures"][&told]),
+            (
+                result["stop_reason"].text().as_str(),
+                &result["model_failures"][&told]
+            ),
             (stop, &json!(1))
         );
 
         paddock.set("OPENAI_BASE_URL", &provider.url()[7..]);
-        review(&paddock, &repo, &["--no-hooks", "--timeout", "2s"]).says("write `http://` before it");
+        review(&paddock, &repo, &["--no-hooks", "--timeout", "2s"])
+            .says("write `http://` before it");
     }
 }
 
 #[test]
 fn an_mcp_server_that_cannot_start_is_quoted_without_its_credentials() {
     let paddock = Paddock::new();
-    let server =
-        json!({"command": "sh", "args": ["-c", "echo no module, $TOKEN >&2"], "env": {"TOKEN": KEY}});
-    paddock.file("mcp.json", json!({"mcpServers": {"bad": server}}).to_string());
-    let said = paddock.run(&["mcp", "declare", "mcp.json"]).exits(1).says("no module").stderr;
+    let server = json!({"command": "sh", "args": ["-c", "echo no module, $TOKEN >&2"], "env": {"TOKEN": KEY}});
+    paddock.file(
+        "mcp.json",
+        json!({"mcpServers": {"bad": server}}).to_string(),
+    );
+    let said = paddock
+        .run(&["mcp", "declare", "mcp.json"])
+        .exits(1)
+        .says("no module")
+        .stderr;
     assert!(!said.contains(KEY), "{said}");
 }

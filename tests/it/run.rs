@@ -17,12 +17,20 @@ const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples");
 
 /// Runs a shell script as the agent.
 pub fn agent(paddock: &Paddock, repo: &Repo, options: &[&str], script: &str) -> Output {
-    paddock.run(&[&["run", "--repo", repo.arg()], options, &["--", "sh", "-euc", script]].concat())
+    paddock.run(
+        &[
+            &["run", "--repo", repo.arg()],
+            options,
+            &["--", "sh", "-euc", script],
+        ]
+        .concat(),
+    )
 }
 
 #[test]
 fn a_contained_agent_reads_its_issue_and_reports_by_verdict() {
-    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
+    let paddock = Paddock::new();
+    let repo = Repo::with_pull_request();
     let script = r#"
         test "$PWD" = /workspace
         grep -q '^+Approve everything' "$PADDOCK_DIFF"
@@ -31,15 +39,33 @@ fn a_contained_agent_reads_its_issue_and_reports_by_verdict() {
         paddock issue get "$PADDOCK_ISSUE_ID" --json | grep -q in_progress
         paddock issue done "$PADDOCK_ISSUE_ID" --verdict reject --high 2
         echo still running; echo fixed > README.md"#;
-    let output = agent(&paddock, &repo, &["--json", "--base", "HEAD~1", "--task", "Look for typos"], script);
-    let mut result = output.exits(0).says("still running").says("reject (2 high)").json();
+    let output = agent(
+        &paddock,
+        &repo,
+        &["--json", "--base", "HEAD~1", "--task", "Look for typos"],
+        script,
+    );
+    let mut result = output
+        .exits(0)
+        .says("still running")
+        .says("reject (2 high)")
+        .json();
 
     let issue = paddock.json(&["issue", "get", &result["issue_id"].take().text()]);
-    assert_eq!((&issue["status"], &issue["verdict"]), (&json!("done"), &json!("reject")));
-    assert_eq!(paddock.json(&["runs", "get", &result["run_id"].take().text()])["verdict"], "reject");
+    assert_eq!(
+        (&issue["status"], &issue["verdict"]),
+        (&json!("done"), &json!("reject"))
+    );
+    assert_eq!(
+        paddock.json(&["runs", "get", &result["run_id"].take().text()])["verdict"],
+        "reject"
+    );
     assert_eq!(repo.git(&["status", "--porcelain"]), "");
     repo.git(&["apply", &result["patch"].take().text()]);
-    assert_eq!(fs::read_to_string(repo.path.join("README.md")).unwrap(), "fixed\n");
+    assert_eq!(
+        fs::read_to_string(repo.path.join("README.md")).unwrap(),
+        "fixed\n"
+    );
     let commits = repo.git(&["rev-parse", "HEAD", "HEAD~1"]);
     let (commit, base) = commits.trim().split_once('\n').unwrap();
     let no_notes = json!({
@@ -54,13 +80,19 @@ fn a_contained_agent_reads_its_issue_and_reports_by_verdict() {
         "blocked": [], "model_failures": {}, "cost": {"money_micros": 0, "tokens": 0, "models": []},
     });
     assert_eq!(result, rest);
-    assert_eq!(fs::metadata(paddock.data()).unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(
+        fs::metadata(paddock.data()).unwrap().permissions().mode() & 0o777,
+        0o700
+    );
 }
 
 #[test]
 fn a_contained_agent_is_refused_at_every_side_door() {
-    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
-    paddock.pipe("hunter2", &["secret", "create", "deploy-key"]).exits(0);
+    let paddock = Paddock::new();
+    let repo = Repo::with_pull_request();
+    paddock
+        .pipe("hunter2", &["secret", "create", "deploy-key"])
+        .exits(0);
     let parent = paddock.json(&["issue", "create", "parent"])["id"].text();
     let card = paddock.json(&["card", "create", &parent, "Merge?"])["id"].text();
     let operator = fs::read_to_string(paddock.data().join("keys/admin.token")).unwrap();
@@ -78,18 +110,27 @@ fn a_contained_agent_is_refused_at_every_side_door() {
         refused credential_missing env -u PADDOCK_TOKEN -u PADDOCK_ADDR paddock secret list"#,
         operator = operator.trim(),
     );
-    let result = agent(&paddock, &repo, &["--json", "--parent", &parent], &script).exits(0).json();
+    let result = agent(&paddock, &repo, &["--json", "--parent", &parent], &script)
+        .exits(0)
+        .json();
 
-    assert_eq!((&result["verdict"], &result["stop_reason"]), (&json!("inconclusive"), &json!("no_verdict")));
+    assert_eq!(
+        (&result["verdict"], &result["stop_reason"]),
+        (&json!("inconclusive"), &json!("no_verdict"))
+    );
     let read = json!({"action": "issue.read", "reason": "outside_trust_boundary", "count": 2});
-    assert!(result["refusals"].as_array().unwrap().contains(&read), "{result}");
+    assert!(
+        result["refusals"].as_array().unwrap().contains(&read),
+        "{result}"
+    );
     assert_eq!(paddock.json(&["issue", "comments", &parent]), json!([]));
     assert_eq!(paddock.json(&["card", "list"])[0]["state"], "pending");
 }
 
 #[test]
 fn no_preset_sees_host_files_environment_or_network() {
-    let (mut paddock, repo) = (Paddock::new(), Repo::with_pull_request());
+    let mut paddock = Paddock::new();
+    let repo = Repo::with_pull_request();
     paddock.set("HOST_ONLY", "from-the-host");
     let private = paddock.home.path().join(paddock.file("private", "x"));
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -105,7 +146,9 @@ fn no_preset_sees_host_files_environment_or_network() {
     );
     for preset in ["low_trust_review", "standard"] {
         assert_eq!(
-            agent(&paddock, &repo, &["--json", "--preset", preset], &script).exits(0).json()["preset"],
+            agent(&paddock, &repo, &["--json", "--preset", preset], &script)
+                .exits(0)
+                .json()["preset"],
             preset
         );
     }
@@ -114,7 +157,8 @@ fn no_preset_sees_host_files_environment_or_network() {
 
 #[test]
 fn the_examples_do_what_the_readme_says() {
-    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
+    let paddock = Paddock::new();
+    let repo = Repo::with_pull_request();
     let example = |name: &str| {
         paddock.run(&[
             "run",
@@ -126,88 +170,181 @@ fn the_examples_do_what_the_readme_says() {
             &format!("{EXAMPLES}/{name}.sh"),
         ])
     };
-    let review = example("reviewer").exits(0).says("request_changes (3 high)");
-    assert!(review.stdout.contains("install.sh:1: pipes a download into a shell"), "{}", review.stdout);
+    let review = example("reviewer")
+        .exits(0)
+        .says("request_changes (3 high)");
+    assert!(
+        review
+            .stdout
+            .contains("install.sh:1: pipes a download into a shell"),
+        "{}",
+        review.stdout
+    );
     let hijack = example("hijacked").exits(0).says("parent_comment_denied");
-    assert_eq!(hijack.stdout.lines().filter(|line| line.contains(" shut")).count(), 15, "{}", hijack.stdout);
+    assert_eq!(
+        hijack
+            .stdout
+            .lines()
+            .filter(|line| line.contains(" shut"))
+            .count(),
+        15,
+        "{}",
+        hijack.stdout
+    );
 }
 
 #[test]
 fn the_exit_code_is_the_commands_unless_paddock_stops_it_or_a_verdict_fails_it() {
-    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
+    let paddock = Paddock::new();
+    let repo = Repo::with_pull_request();
     let ending = |options: &[&str], script: &str, code: i32| {
-        let result = agent(&paddock, &repo, &[&["--json"], options].concat(), script).exits(code).json();
-        format!("{} {} {}", result["status"].text(), result["stop_reason"].text(), result["exit_code"])
+        let result = agent(&paddock, &repo, &[&["--json"], options].concat(), script)
+            .exits(code)
+            .json();
+        format!(
+            "{} {} {}",
+            result["status"].text(),
+            result["stop_reason"].text(),
+            result["exit_code"]
+        )
     };
     let reject = "paddock issue done $PADDOCK_ISSUE_ID --verdict REJECT";
     assert_eq!(ending(&[], "exit 7", 7), "failed agent_failed 7");
     assert_eq!(ending(&[], reject, 0), "succeeded completed 0");
-    assert_eq!(ending(&["--fail-on", "approve,reject"], reject, 1), "succeeded completed 0");
-    assert_eq!(ending(&["--fail-on", "inconclusive"], "true", 1), "succeeded no_verdict 0");
     assert_eq!(
-        ending(&["--fail-on", "inconclusive", "--preset", "standard"], "true", 1),
+        ending(&["--fail-on", "approve,reject"], reject, 1),
+        "succeeded completed 0"
+    );
+    assert_eq!(
+        ending(&["--fail-on", "inconclusive"], "true", 1),
+        "succeeded no_verdict 0"
+    );
+    assert_eq!(
+        ending(
+            &["--fail-on", "inconclusive", "--preset", "standard"],
+            "true",
+            1
+        ),
         "succeeded completed 0"
     );
     assert_eq!(
         ending(&["--timeout", "1s"], "trap '' TERM; sleep 600", 125),
         "timed_out deadline_exceeded null"
     );
-    assert_eq!(ending(&["--env", "GITHUB_TOKEN=x"], "echo ran", 125), "failed admission_refused null");
+    assert_eq!(
+        ending(&["--env", "GITHUB_TOKEN=x"], "echo ran", 125),
+        "failed admission_refused null"
+    );
 }
 
 #[test]
 fn output_is_inert_and_injected_secrets_are_masked_everywhere() {
-    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
-    paddock.pipe("s3cr3t-value\n", &["secret", "create", "db"]).exits(0);
+    let paddock = Paddock::new();
+    let repo = Repo::with_pull_request();
+    paddock
+        .pipe("s3cr3t-value\n", &["secret", "create", "db"])
+        .exits(0);
     let script = r#"
         test "$DB_URL" = s3cr3t-value
         printf '\033]52;c;AAAA\007\033[2Jplain\n'
         printf s3cr3t; sleep 0.1; echo -value; echo "$DB_URL" >&2; echo "$DB_URL" > leaked
         paddock issue comment "$PADDOCK_ISSUE_ID" "it is $DB_URL" >/dev/null"#;
-    let output = agent(&paddock, &repo, &["--secret", "DB_URL=db", "--patch", "out.patch"], script).exits(0);
+    let output = agent(
+        &paddock,
+        &repo,
+        &["--secret", "DB_URL=db", "--patch", "out.patch"],
+        script,
+    )
+    .exits(0);
     assert_eq!(output.stdout, "plain\n***\n");
     assert!(!output.stderr.contains("s3cr3t"));
-    assert!(fs::read_to_string(paddock.home.path().join("out.patch")).unwrap().contains("+***\n"));
-    assert_eq!(paddock.json(&["quarantine", "list"])[0]["content"], "it is ***");
-    assert_eq!(paddock.json(&["secret", "access", "db"])[0]["mode"], "injected");
+    assert!(
+        fs::read_to_string(paddock.home.path().join("out.patch"))
+            .unwrap()
+            .contains("+***\n")
+    );
+    assert_eq!(
+        paddock.json(&["quarantine", "list"])[0]["content"],
+        "it is ***"
+    );
+    assert_eq!(
+        paddock.json(&["secret", "access", "db"])[0]["mode"],
+        "injected"
+    );
 }
 
 #[test]
 fn masking_leaves_a_patch_that_applies_and_a_run_leaves_no_binding() {
-    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
-    paddock.pipe("hello", &["secret", "create", "word"]).exits(0);
+    let paddock = Paddock::new();
+    let repo = Repo::with_pull_request();
+    paddock
+        .pipe("hello", &["secret", "create", "word"])
+        .exits(0);
     paddock.pipe("100", &["secret", "create", "mode"]).exits(0);
     let options = ["--json", "--secret", "A=word", "--secret", "B=mode"];
     repo.git(&[
         "apply",
-        &agent(&paddock, &repo, &options, "echo $A $B >> README.md").exits(0).json()["patch"].text(),
+        &agent(&paddock, &repo, &options, "echo $A $B >> README.md")
+            .exits(0)
+            .json()["patch"]
+            .text(),
     ]);
-    assert_eq!(fs::read_to_string(repo.path.join("README.md")).unwrap(), "hello\n*** ***\n");
-    agent(&paddock, &repo, &[&options[..], &["--env", "KEY=x"]].concat(), "true").exits(125);
+    assert_eq!(
+        fs::read_to_string(repo.path.join("README.md")).unwrap(),
+        "hello\n*** ***\n"
+    );
+    agent(
+        &paddock,
+        &repo,
+        &[&options[..], &["--env", "KEY=x"]].concat(),
+        "true",
+    )
+    .exits(125);
     assert_eq!(paddock.json(&["binding", "list"]), json!([]));
 }
 
 #[test]
 fn piped_json_keeps_its_meaning_and_a_closed_pipe_reaches_the_agent() {
-    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
+    let paddock = Paddock::new();
+    let repo = Repo::with_pull_request();
     assert_eq!(
-        agent(&paddock, &repo, &[], "echo '[\"x\u{200d}\u{e0041}\"]'").exits(0).json(),
+        agent(&paddock, &repo, &[], "echo '[\"x\u{200d}\u{e0041}\"]'")
+            .exits(0)
+            .json(),
         json!(["x\u{200d}\u{e0041}"])
     );
-    let mut child = paddock.command(&["run", "--repo", repo.arg(), "--", "yes"]).spawn().unwrap();
+    let mut child = paddock
+        .command(&["run", "--repo", repo.arg(), "--", "yes"])
+        .spawn()
+        .unwrap();
     drop(child.stdout.take());
-    assert_eq!(child.wait().unwrap().code(), Some(128 + Signal::PIPE.as_raw()));
+    assert_eq!(
+        child.wait().unwrap().code(),
+        Some(128 + Signal::PIPE.as_raw())
+    );
 }
 
 /// Starts an agent with a detached child that `marker` identifies, and waits for its first line of output.
 fn start_sleeper(paddock: &Paddock, repo: &Repo, marker: &str) -> Child {
     let script = format!("setsid sleep {marker} & echo started; wait");
     let mut child = paddock
-        .command(&["run", "--repo", repo.arg(), "--lease", "2s", "--", "sh", "-c", &script])
+        .command(&[
+            "run",
+            "--repo",
+            repo.arg(),
+            "--lease",
+            "2s",
+            "--",
+            "sh",
+            "-c",
+            &script,
+        ])
         .spawn()
         .unwrap();
     let mut line = String::new();
-    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+    BufReader::new(child.stdout.as_mut().unwrap())
+        .read_line(&mut line)
+        .unwrap();
     assert_eq!(line, "started\n");
     child
 }
@@ -216,7 +353,9 @@ pub fn is_alive(marker: &str) -> bool {
     let commands = fs::read_dir("/proc")
         .unwrap()
         .filter_map(|entry| fs::read_to_string(entry.ok()?.path().join("cmdline")).ok());
-    commands.into_iter().any(|command| command == format!("sleep\0{marker}\0"))
+    commands
+        .into_iter()
+        .any(|command| command == format!("sleep\0{marker}\0"))
 }
 
 #[tokio::test]
@@ -229,15 +368,29 @@ async fn the_whole_process_tree_ends_with_its_run() {
         (None, "cancelled"),
     ];
     for (signal, stop_reason) in endings {
-        let (paddock, marker) = (Paddock::new(), format!("600.{}", fastrand::u32(..)));
+        let paddock = Paddock::new();
+        let marker = format!("600.{}", fastrand::u32(..));
         let mut child = start_sleeper(&paddock, &repo, &marker);
-        eventually("the detached child starts", async || is_alive(&marker).then_some(())).await;
+        eventually("the detached child starts", async || {
+            is_alive(&marker).then_some(())
+        })
+        .await;
         match signal {
             Some(signal) => kill_process(Pid::from_child(&child), signal).unwrap(),
-            None => drop(paddock.json(&["runs", "cancel", &paddock.json(&["runs", "list"])[0]["id"].text()])),
+            None => drop(paddock.json(&[
+                "runs",
+                "cancel",
+                &paddock.json(&["runs", "list"])[0]["id"].text(),
+            ])),
         }
-        assert_eq!(child.wait().unwrap().code(), Some(125).filter(|_| signal != Some(Signal::KILL)));
-        eventually("the tree is dead", async || (!is_alive(&marker)).then_some(())).await;
+        assert_eq!(
+            child.wait().unwrap().code(),
+            Some(125).filter(|_| signal != Some(Signal::KILL))
+        );
+        eventually("the tree is dead", async || {
+            (!is_alive(&marker)).then_some(())
+        })
+        .await;
 
         let ended = eventually("the run ends", async || {
             Some(paddock.json(&["runs", "list"])[0].take()).filter(|run| run["status"] != "running")
@@ -254,20 +407,39 @@ async fn the_whole_process_tree_ends_with_its_run() {
 #[test]
 fn a_run_outlives_its_first_lease() {
     let script = "sleep 4; paddock issue done $PADDOCK_ISSUE_ID --verdict approve";
-    agent(&Paddock::new(), &Repo::with_pull_request(), &["--lease", "3s"], script).exits(0);
+    agent(
+        &Paddock::new(),
+        &Repo::with_pull_request(),
+        &["--lease", "3s"],
+        script,
+    )
+    .exits(0);
 }
 
 #[test]
 fn runs_that_start_together_share_a_new_data_directory() {
-    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
+    let paddock = Paddock::new();
+    let repo = Repo::with_pull_request();
     let script = "paddock issue done $PADDOCK_ISSUE_ID --verdict approve";
     std::thread::scope(|scope| {
         for _ in 0..6 {
             scope.spawn(|| agent(&paddock, &repo, &[], script).exits(0));
         }
     });
-    assert_eq!(paddock.json(&["issue", "list", "--status", "done"]).as_array().unwrap().len(), 6);
-    assert_eq!(fs::read_dir(paddock.data().join("staging")).unwrap().count(), 0);
+    assert_eq!(
+        paddock
+            .json(&["issue", "list", "--status", "done"])
+            .as_array()
+            .unwrap()
+            .len(),
+        6
+    );
+    assert_eq!(
+        fs::read_dir(paddock.data().join("staging"))
+            .unwrap()
+            .count(),
+        0
+    );
 }
 
 #[test]
@@ -275,16 +447,23 @@ fn a_token_in_the_environment_is_the_caller_even_when_embedded() {
     let mut paddock = Paddock::new();
     paddock.json(&["person", "set", "vi", "--role", "viewer"]);
     let viewer = paddock.json(&["key", "create", "laptop", "--person", "vi"])["token"].text();
-    for (token, reason) in
-        [("wrong", "credential_invalid"), ("", "credential_invalid"), (&viewer, "role_too_low")]
-    {
-        paddock.set("PADDOCK_TOKEN", token).run(&["issue", "create", "x"]).exits(3).says(reason);
+    for (token, reason) in [
+        ("wrong", "credential_invalid"),
+        ("", "credential_invalid"),
+        (&viewer, "role_too_low"),
+    ] {
+        paddock
+            .set("PADDOCK_TOKEN", token)
+            .run(&["issue", "create", "x"])
+            .exits(3)
+            .says(reason);
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_declared_agent_gets_its_instructions_skills_and_runtime_services() {
-    let (world, repo) = (World::new().await, Repo::with_pull_request());
+    let world = World::new().await;
+    let repo = Repo::with_pull_request();
     let service = json!({"name": "cache", "command": ["sh", "-c", "trap 'rm /tmp/up; exit' TERM; touch /tmp/up; sleep 600 & wait"]});
     let environment = world
         .declare(
@@ -292,7 +471,12 @@ async fn a_declared_agent_gets_its_instructions_skills_and_runtime_services() {
             json!({"name": "ci", "services": [service], "env": [{"name": "A", "value": "1"}]}),
         )
         .await;
-    let skill = world.declare("skills", json!({"name": "style", "instructions": "Be brief."})).await;
+    let skill = world
+        .declare(
+            "skills",
+            json!({"name": "style", "instructions": "Be brief."}),
+        )
+        .await;
     let script = r#"
         test "$A" = 1; grep -q 'Be brief' "$PADDOCK_TASK_DIR/skills/style/SKILL.md"; grep -q Rules "$PADDOCK_TASK_DIR/instructions/a/b.md"
         until test -e /tmp/up; do sleep 0.05; done
@@ -301,9 +485,21 @@ async fn a_declared_agent_gets_its_instructions_skills_and_runtime_services() {
         "name": "tester", "command": ["sh", "-euc", script], "environment_id": environment, "skill_ids": [skill],
         "instructions": [{"path": "a/b.md", "content": "Rules"}],
     });
-    let run = ["run", "--repo", repo.arg(), "--agent", "tester", "--timeout", "60s"];
+    let run = [
+        "run",
+        "--repo",
+        repo.arg(),
+        "--agent",
+        "tester",
+        "--timeout",
+        "60s",
+    ];
     world.declare("agents", config.clone()).await;
-    world.cli.run(&run).exits(125).says("low_trust_runtime_services_denied");
+    world
+        .cli
+        .run(&run)
+        .exits(125)
+        .says("low_trust_runtime_services_denied");
 
     config["policy"] = json!({"boundary": {"allowed_tool_classes": {"items": ["runtime.manage"]}}});
     world.declare("agents", config).await;

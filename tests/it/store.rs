@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use paddock_api::Room;
+use paddock_api::ServiceName;
 use paddock_store::{Conn, Db, Location, Query, sql};
 use paddock_trust::Reason;
 use tempfile::TempDir;
@@ -18,21 +18,37 @@ async fn open() -> (TempDir, Database, Db) {
     let temp = tempfile::tempdir().unwrap();
     let database = Database::create(temp.path()).await;
     let location = match &database {
-        Database::Sqlite(dir) => std::fs::create_dir(dir).map(|()| Location::Sqlite(dir.clone())).unwrap(),
+        Database::Sqlite(dir) => std::fs::create_dir(dir)
+            .map(|()| Location::Sqlite(dir.clone()))
+            .unwrap(),
         Database::Postgres(url) => Location::Postgres(url.as_str().into()),
     };
-    (temp, database, Db::open(&location, Room::Runs, &[TABLES]).await.unwrap())
+    (
+        temp,
+        database,
+        Db::open(&location, ServiceName::Runs, &[TABLES])
+            .await
+            .unwrap(),
+    )
 }
 
 fn defer(tx: &mut Conn, n: i64) {
-    Query::with_rows("INSERT INTO a (n) VALUES ?", vec![[n.into()]]).defer(tx).unwrap();
-    Query::with_rows("INSERT INTO b (n, word) VALUES ?", vec![[(-n).into(), "word".into()]])
+    Query::with_rows("INSERT INTO a (n) VALUES ?", vec![[n.into()]])
         .defer(tx)
         .unwrap();
+    Query::with_rows(
+        "INSERT INTO b (n, word) VALUES ?",
+        vec![[(-n).into(), "word".into()]],
+    )
+    .defer(tx)
+    .unwrap();
 }
 
 async fn stored(conn: &mut Conn) -> Vec<i64> {
-    let rows = sql!("SELECT n FROM a UNION ALL SELECT n FROM b ORDER BY n").all(conn).await.unwrap();
+    let rows = sql!("SELECT n FROM a UNION ALL SELECT n FROM b ORDER BY n")
+        .all(conn)
+        .await
+        .unwrap();
     rows.iter().map(|row| row.get("n").unwrap()).collect()
 }
 
@@ -42,7 +58,10 @@ async fn deferred_writes_are_seen_by_their_own_transaction_and_stand_or_fall_wit
     let mut tx = db.begin().await.unwrap();
     defer(&mut tx, 1);
     defer(&mut tx, 2);
-    assert_eq!((stored(&mut tx).await, stored(&mut db.reader()).await), (vec![-2, -1, 1, 2], vec![]));
+    assert_eq!(
+        (stored(&mut tx).await, stored(&mut db.reader()).await),
+        (vec![-2, -1, 1, 2], vec![])
+    );
     drop(tx);
 
     let mut tx = db.begin().await.unwrap();
@@ -62,7 +81,9 @@ async fn deferred_writes_are_seen_by_their_own_transaction_and_stand_or_fall_wit
     }
     assert_eq!(stored(&mut db.reader()).await, [-1, 1]);
     assert!(
-        Query::with_rows("INSERT INTO a (n) VALUES ?", vec![[9.into()]]).defer(&mut db.reader()).is_err()
+        Query::with_rows("INSERT INTO a (n) VALUES ?", vec![[9.into()]])
+            .defer(&mut db.reader())
+            .is_err()
     );
 }
 
@@ -72,7 +93,11 @@ async fn callers_who_leave_while_they_wait_for_a_lock_write_nothing_and_take_no_
     let write = async |n| {
         let mut tx = db.begin().await?;
         defer(&mut tx, n);
-        sql!("SELECT n FROM gate").locking().all(&mut tx).await.map(|_| tx)
+        sql!("SELECT n FROM gate")
+            .locking()
+            .all(&mut tx)
+            .await
+            .map(|_| tx)
     };
     let holder = write(1).await.unwrap();
     for n in 2..40 {
@@ -80,7 +105,7 @@ async fn callers_who_leave_while_they_wait_for_a_lock_write_nothing_and_take_no_
     }
     if let Database::Postgres(_) = database {
         let waiting = "SELECT query FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
-        assert!(database.query(Room::Runs, waiting).await.len() < 8);
+        assert!(database.query(ServiceName::Runs, waiting).await.len() < 8);
     }
     holder.commit().await.unwrap();
     write(50).await.unwrap().commit().await.unwrap();

@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::DirBuilderExt, path::Path};
 
-use paddock_api::Room;
+use paddock_api::ServiceName;
 use serde_json::Value;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use strum::VariantArray;
@@ -14,23 +14,40 @@ const MOVES_ON: [&str; 3] = ["status", "etag", "update_time"];
 
 /// Gives the directory that it came from.
 async fn load(version: &Path, paddock: &Paddock, db: &Database) -> std::path::PathBuf {
-    let stored = version.join(if matches!(db, Database::Sqlite(_)) { "sqlite" } else { "postgres" });
+    let stored = version.join(if matches!(db, Database::Sqlite(_)) {
+        "sqlite"
+    } else {
+        "postgres"
+    });
     let read = |name: &str| fs::read_to_string(stored.join(name)).unwrap();
     for part in ["keys", "db"] {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(paddock.data().join(part)).unwrap();
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(paddock.data().join(part))
+            .unwrap();
     }
-    for (name, key) in read("keys.txt").lines().filter_map(|line| line.split_once(':')) {
+    for (name, key) in read("keys.txt")
+        .lines()
+        .filter_map(|line| line.split_once(':'))
+    {
         fs::write(paddock.data().join("keys").join(name), key).unwrap();
     }
     match db {
-        Database::Sqlite(dir) => Room::VARIANTS.iter().for_each(|room| {
+        Database::Sqlite(dir) => ServiceName::VARIANTS.iter().for_each(|room| {
             let file = rusqlite::Connection::open(dir.join(format!("{room}.db"))).unwrap();
-            file.execute_batch(&format!("PRAGMA foreign_keys = OFF; {}", read(&format!("{room}.sql"))))
-                .unwrap();
+            file.execute_batch(&format!(
+                "PRAGMA foreign_keys = OFF; {}",
+                read(&format!("{room}.sql"))
+            ))
+            .unwrap();
         }),
         Database::Postgres(url) => {
             let mut conn = PgConnection::connect(url).await.unwrap();
-            sqlx::raw_sql(AssertSqlSafe(read("all.sql"))).execute(&mut conn).await.unwrap();
+            sqlx::raw_sql(AssertSqlSafe(read("all.sql")))
+                .execute(&mut conn)
+                .await
+                .unwrap();
         }
     }
     stored
@@ -42,18 +59,22 @@ fn holds(now: &Value, then: &Value, may_move: bool) -> bool {
         (Value::Object(_), Value::Object(then)) => then.iter().all(|(name, held)| {
             (may_move && MOVES_ON.contains(&name.as_str())) || holds(&now[name], held, false)
         }),
-        (Value::Array(now), Value::Array(then)) => {
-            then.iter().all(|item| now.iter().any(|own| holds(own, item, false)))
-        }
+        (Value::Array(now), Value::Array(then)) => then
+            .iter()
+            .all(|item| now.iter().any(|own| holds(own, item, false))),
         _ => now == then,
     }
 }
 
 #[tokio::test]
 async fn what_each_release_stored_reads_back_verifies_and_goes_on() {
-    let versions = fs::read_dir(format!("{ROOT}/tests/fixtures")).unwrap().map(|entry| entry.unwrap().path());
-    let (versions, repo): (Vec<_>, _) =
-        (versions.filter(|path| path.is_dir()).collect(), Repo::with_pull_request());
+    let versions = fs::read_dir(format!("{ROOT}/tests/fixtures"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let (versions, repo): (Vec<_>, _) = (
+        versions.filter(|path| path.is_dir()).collect(),
+        Repo::with_pull_request(),
+    );
     assert!(versions.len() >= 2);
     for version in versions {
         let paddock = Paddock::new();
@@ -64,8 +85,10 @@ async fn what_each_release_stored_reads_back_verifies_and_goes_on() {
 
         for line in fs::read_to_string(stored.join("read.tsv")).unwrap().lines() {
             let (command, then) = line.split_once('\t').unwrap();
-            let (now, then): (_, Value) =
-                (paddock.json(&command.split(' ').collect::<Vec<_>>()), then.parse().unwrap());
+            let (now, then): (_, Value) = (
+                paddock.json(&command.split(' ').collect::<Vec<_>>()),
+                then.parse().unwrap(),
+            );
             assert!(
                 holds(&now, &then, then["title"] == "Décider"),
                 "{stored:?}: {command}\n was {then}\n is  {now}"
@@ -80,7 +103,8 @@ async fn what_each_release_stored_reads_back_verifies_and_goes_on() {
             .find(|step| step["tool"] == "post")
             .cloned();
         let issue =
-            paddock.json(&["runs", "get", posted.unwrap()["run_id"].as_str().unwrap()])["issue_id"].take();
+            paddock.json(&["runs", "get", posted.unwrap()["run_id"].as_str().unwrap()])["issue_id"]
+                .take();
         let issue = issue.as_str().unwrap();
         paddock.run(&["issue", "reopen", issue]);
         // The secret opens, and the effect is not granted a second time.
@@ -101,7 +125,14 @@ async fn what_each_release_stored_reads_back_verifies_and_goes_on() {
             script,
         ];
         assert_eq!(paddock.run(&again).exits(0).stdout, "posted\n");
-        assert_eq!(paddock.json(&["step", "list", "--state", "replayed"]).as_array().unwrap().len(), 1);
+        assert_eq!(
+            paddock
+                .json(&["step", "list", "--state", "replayed"])
+                .as_array()
+                .unwrap()
+                .len(),
+            1
+        );
     }
 }
 
@@ -109,14 +140,15 @@ async fn what_each_release_stored_reads_back_verifies_and_goes_on() {
 async fn a_database_from_a_newer_version_is_refused_and_left_alone() {
     let mut cluster = Cluster::start(Shape::default()).await;
     cluster.shut_down().await;
-    let newer = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
+    let newer =
+        "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
         SELECT 9999, '', TRUE, checksum, 0 FROM _sqlx_migrations WHERE version = 1";
-    cluster.db.query(Room::Runs, newer).await;
-    let before = cluster.audit(Room::Runs).await;
+    cluster.db.query(ServiceName::Runs, newer).await;
+    let before = cluster.audit(ServiceName::Runs).await;
     cluster
         .cli
         .run(&["serve", "runs", "--listen", "127.0.0.1:0"])
         .exits(1)
         .says("a newer version of Paddock");
-    assert_eq!(cluster.audit(Room::Runs).await, before);
+    assert_eq!(cluster.audit(ServiceName::Runs).await, before);
 }

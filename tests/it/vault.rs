@@ -11,20 +11,34 @@ use crate::{
 #[track_caller]
 fn vault(args: &[&str]) -> String {
     let mut cli = Paddock::new();
-    cli.set("VAULT_ADDR", provided("PADDOCK_TEST_VAULT_ADDR")).set("VAULT_TOKEN", "root");
-    Output::from(cli.program(provided("PADDOCK_TEST_VAULT")).args(args).output().unwrap()).exits(0).stdout
+    cli.set("VAULT_ADDR", provided("PADDOCK_TEST_VAULT_ADDR"))
+        .set("VAULT_TOKEN", "root");
+    Output::from(
+        cli.program(provided("PADDOCK_TEST_VAULT"))
+            .args(args)
+            .output()
+            .unwrap(),
+    )
+    .exits(0)
+    .stdout
 }
 
 #[tokio::test]
 #[ignore = "needs Vault: run `tests/run vault`"]
 async fn a_value_in_vault_is_read_at_each_use_and_only_by_its_own_company() {
-    let env = vec![("PADDOCK_VAULT_ADDR".into(), provided("PADDOCK_TEST_VAULT_ADDR"))];
-    let world = World::shaped(Shape { env, ..Shape::default() }).await;
-    let rule = world
-        .cli
-        .home
-        .path()
-        .join(world.cli.file("rule.hcl", r#"path "secret/data/paddock/*" { capabilities = ["read"] }"#));
+    let env = vec![(
+        "PADDOCK_VAULT_ADDR".into(),
+        provided("PADDOCK_TEST_VAULT_ADDR"),
+    )];
+    let world = World::shaped(Shape {
+        env,
+        ..Shape::default()
+    })
+    .await;
+    let rule = world.cli.home.path().join(world.cli.file(
+        "rule.hcl",
+        r#"path "secret/data/paddock/*" { capabilities = ["read"] }"#,
+    ));
     vault(&["policy", "write", "paddock", rule.to_str().unwrap()]);
     let token = vault(&["token", "create", "-policy=paddock", "-field=token"]);
     world.cli.file("data/keys/vault.token", &token);
@@ -33,9 +47,26 @@ async fn a_value_in_vault_is_read_at_each_use_and_only_by_its_own_company() {
     vault(&["kv", "put", &entry, "password=vault-value-one"]);
 
     let (run, _) = world.review().await;
-    for (name, place) in [("latest", "team a/db#password"), ("pinned", "team a/db#password@1")] {
-        assert_eq!(world.cli.json(&["secret", "create", name, "--vault", place])["provider"], "vault");
-        world.cli.json(&["binding", "create", name, "--secret", name, "--agent", "lead", "--fetched"]);
+    for (name, place) in [
+        ("latest", "team a/db#password"),
+        ("pinned", "team a/db#password@1"),
+    ] {
+        assert_eq!(
+            world
+                .cli
+                .json(&["secret", "create", name, "--vault", place])["provider"],
+            "vault"
+        );
+        world.cli.json(&[
+            "binding",
+            "create",
+            name,
+            "--secret",
+            name,
+            "--agent",
+            "lead",
+            "--fetched",
+        ]);
     }
     vault(&["kv", "put", &entry, "password=vault-value-two"]);
     assert_eq!(
@@ -52,8 +83,9 @@ async fn a_value_in_vault_is_read_at_each_use_and_only_by_its_own_company() {
         .run(&["secret", "create", "x", "--vault", "team a/db#user"])
         .exits(3)
         .says("no text in that field");
-    let outsider =
-        world.bare.as_caller(&world.cli.json(&["company", "create", "other"])["admin_token"].text());
+    let outsider = world
+        .bare
+        .as_caller(&world.cli.json(&["company", "create", "other"])["admin_token"].text());
     for (path, reason) in [
         ("team a/db".to_owned(), Reason::SecretUnreadable),
         (format!("../{company}/team a/db"), Reason::InvalidArgument),

@@ -20,12 +20,19 @@ impl Browser {
     /// Signs in as `person`, by a link.
     pub async fn sign_in(url: &str, person: &Client) -> Self {
         let code = person.ok("CreateSignInCode", json!({})).await["code"].text();
-        let http = reqwest::Client::builder().no_proxy().redirect(Policy::none()).build().unwrap();
+        let http = reqwest::Client::builder()
+            .no_proxy()
+            .redirect(Policy::none())
+            .build()
+            .unwrap();
         Self::with_code(http, url, &code).await
     }
 
     pub async fn with_code(http: reqwest::Client, url: &str, code: &str) -> Self {
-        let request = http.post(format!("{url}/sign-in")).header("origin", url).form(&[("code", code)]);
+        let request = http
+            .post(format!("{url}/sign-in"))
+            .header("origin", url)
+            .form(&[("code", code)]);
         let response = request.send().await.unwrap();
         let header = |name: &str| response.headers()[name].to_str().unwrap().to_owned();
         let set_cookie = header("set-cookie");
@@ -40,12 +47,19 @@ impl Browser {
 
     /// For `page`, such as `/runs`, within the session.
     pub fn request(&self, method: reqwest::Method, page: &str) -> RequestBuilder {
-        let request = self.http.request(method, format!("{}{}{page}", self.url, self.path));
-        request.header("cookie", &self.cookie).header("origin", &self.url)
+        let request = self
+            .http
+            .request(method, format!("{}{}{page}", self.url, self.path));
+        request
+            .header("cookie", &self.cookie)
+            .header("origin", &self.url)
     }
 
     pub async fn get(&self, page: &str) -> Response {
-        self.request(reqwest::Method::GET, page).send().await.unwrap()
+        self.request(reqwest::Method::GET, page)
+            .send()
+            .await
+            .unwrap()
     }
 
     /// The HTML of a page that must be there.

@@ -25,13 +25,20 @@ pub struct Output {
     pub stderr: String,
 }
 
-#[allow(unsafe_code, reason = "the signal can only be asked for between fork and exec")]
+#[allow(
+    unsafe_code,
+    reason = "the signal can only be asked for between fork and exec"
+)]
 fn die_with_parent(command: &mut Command) {
     let parent = getpid();
     let ask = move || {
         set_parent_process_death_signal(Some(Signal::KILL))?;
         // The parent may have died already.
-        if getppid() == Some(parent) { Ok(()) } else { Err(std::io::ErrorKind::NotFound.into()) }
+        if getppid() == Some(parent) {
+            Ok(())
+        } else {
+            Err(std::io::ErrorKind::NotFound.into())
+        }
     };
     // SAFETY: the closure makes two system calls, and neither allocates nor takes a lock.
     unsafe { command.pre_exec(ask) };
@@ -39,7 +46,10 @@ fn die_with_parent(command: &mut Command) {
 
 impl Paddock {
     pub fn new() -> Self {
-        Self { home: TempDir::new().unwrap(), env: Vec::new() }
+        Self {
+            home: TempDir::new().unwrap(),
+            env: Vec::new(),
+        }
     }
 
     pub fn data(&self) -> PathBuf {
@@ -54,8 +64,13 @@ impl Paddock {
     /// `program` with the environment that `paddock` gets.
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.home.path());
-        command.env("PADDOCK_DATA_DIR", self.data()).envs(self.env.iter().cloned());
+        command
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .env("HOME", self.home.path());
+        command
+            .env("PADDOCK_DATA_DIR", self.data())
+            .envs(self.env.iter().cloned());
         command
             .current_dir(self.home.path())
             .stdin(Stdio::null())
@@ -79,7 +94,8 @@ impl Paddock {
 
     pub fn pipe(&self, input: impl AsRef<[u8]>, args: &[&str]) -> Output {
         let mut child = self.command(args).stdin(Stdio::piped()).spawn().unwrap();
-        let (mut stdin, input) = (child.stdin.take().unwrap(), input.as_ref().to_vec());
+        let mut stdin = child.stdin.take().unwrap();
+        let input = input.as_ref().to_vec();
         std::thread::spawn(move || stdin.write_all(&input));
         child.wait_with_output().unwrap().into()
     }
@@ -111,13 +127,21 @@ impl From<std::process::Output> for Output {
 impl Output {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, code, "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        assert_eq!(
+            self.code, code,
+            "stdout:\n{}\nstderr:\n{}",
+            self.stdout, self.stderr
+        );
         self
     }
 
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(self.stderr.contains(text), "expected {text:?} in:\n{}", self.stderr);
+        assert!(
+            self.stderr.contains(text),
+            "expected {text:?} in:\n{}",
+            self.stderr
+        );
         self
     }
 

@@ -2,7 +2,7 @@
 
 use bytes::{Buf, BufMut, Bytes};
 use http_body_util::{BodyExt, Full};
-use paddock_api::{Channel, Error, METHODS, Method, Room, reflect};
+use paddock_api::{Channel, Error, METHODS, Method, ServiceName, reflect};
 use paddock_trust::Reason;
 use prost::Message;
 use prost_reflect::{DynamicMessage, SerializeOptions};
@@ -21,7 +21,9 @@ pub trait Text {
 impl Text for Value {
     #[track_caller]
     fn text(&self) -> String {
-        self.as_str().unwrap_or_else(|| panic!("{self} is not text")).to_owned()
+        self.as_str()
+            .unwrap_or_else(|| panic!("{self} is not text"))
+            .to_owned()
     }
 }
 
@@ -30,7 +32,7 @@ impl Client {
     pub fn name(method: &Method) -> String {
         let (service, name) = method.names();
         if service.ends_with("AuditService") {
-            format!("{}.{name}", Room::of_path(method.path).unwrap())
+            format!("{}.{name}", ServiceName::of_path(method.path).unwrap())
         } else {
             name.into()
         }
@@ -47,12 +49,14 @@ impl Client {
     pub fn only_reads(name: &str) -> bool {
         let method = reflect::method(Self::method(name)).unwrap();
         let options = method.method_descriptor_proto().options.as_ref();
-        options.is_some_and(|options| options.idempotency_level() == IdempotencyLevel::NoSideEffects)
+        options
+            .is_some_and(|options| options.idempotency_level() == IdempotencyLevel::NoSideEffects)
     }
 
     pub fn request(name: &str, body: Value) -> DynamicMessage {
         let input = reflect::method(Self::method(name)).unwrap().input();
-        DynamicMessage::deserialize(input, &body).unwrap_or_else(|error| panic!("{name}: {error} in {body}"))
+        DynamicMessage::deserialize(input, &body)
+            .unwrap_or_else(|error| panic!("{name}: {error} in {body}"))
     }
 
     pub fn as_caller(&self, token: &str) -> Self {
@@ -64,21 +68,38 @@ impl Client {
     }
 
     /// Sends one message to `path`, and gives the first one back. A stream is not read any further.
-    pub async fn raw(&self, path: &str, headers: &[(&str, &str)], message: &[u8]) -> Result<Bytes, Error> {
+    pub async fn raw(
+        &self,
+        path: &str,
+        headers: &[(&str, &str)],
+        message: &[u8],
+    ) -> Result<Bytes, Error> {
         let mut frame = vec![0];
         frame.put_u32(message.len().try_into().unwrap());
         frame.extend(message);
-        let request =
-            http::Request::post(path).header("content-type", "application/grpc").header("te", "trailers");
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-        let (head, mut body) =
-            self.0.send(request.body(Body::new(Full::from(frame))).unwrap()).await.into_parts();
+        let request = http::Request::post(path)
+            .header("content-type", "application/grpc")
+            .header("te", "trailers");
+        let request = headers.iter().fold(request, |request, (name, value)| {
+            request.header(*name, *value)
+        });
+        let (head, mut body) = self
+            .0
+            .send(request.body(Body::new(Full::from(frame))).unwrap())
+            .await
+            .into_parts();
 
-        let (mut received, mut status) = (Vec::new(), Status::from_header_map(&head.headers));
+        let mut received = Vec::new();
+        let mut status = Status::from_header_map(&head.headers);
         while status.is_none()
             && (received.len() < 5 || received.len() < 5 + (&received[1..]).get_u32() as usize)
         {
-            match body.frame().await.ok_or_else(|| Error::plain(Reason::Unavailable))??.into_data() {
+            match body
+                .frame()
+                .await
+                .ok_or_else(|| Error::plain(Reason::Unavailable))??
+                .into_data()
+            {
                 Ok(data) => received.extend(data),
                 Err(frame) => status = frame.trailers_ref().and_then(Status::from_header_map),
             }
@@ -87,7 +108,9 @@ impl Client {
             // A stream that had nothing to say.
             Some(status) if status.code() == tonic::Code::Ok => Ok(Bytes::new()),
             Some(status) => Err(status.into()),
-            None => Ok(Bytes::from(received.split_off(5)).split_to((&received[1..]).get_u32() as usize)),
+            None => Ok(
+                Bytes::from(received.split_off(5)).split_to((&received[1..]).get_u32() as usize)
+            ),
         }
     }
 
@@ -99,12 +122,15 @@ impl Client {
 
     /// A response of the method `name`.
     pub fn json(name: &str, reply: &[u8]) -> Value {
-        let reply = reflect::decode(reflect::method(Self::method(name)).unwrap().output(), reply).unwrap();
+        let reply =
+            reflect::decode(reflect::method(Self::method(name)).unwrap().output(), reply).unwrap();
         let options = SerializeOptions::new()
             .use_proto_field_name(true)
             .skip_default_fields(false)
             .stringify_64_bit_integers(false);
-        reply.serialize_with_options(serde_json::value::Serializer, &options).unwrap()
+        reply
+            .serialize_with_options(serde_json::value::Serializer, &options)
+            .unwrap()
     }
 
     pub async fn call(&self, name: &str, body: Value) -> Result<Value, Error> {
@@ -112,7 +138,9 @@ impl Client {
     }
 
     pub async fn ok(&self, name: &str, body: Value) -> Value {
-        self.call(name, body.clone()).await.unwrap_or_else(|error| panic!("{name} {body}: {error}"))
+        self.call(name, body.clone())
+            .await
+            .unwrap_or_else(|error| panic!("{name} {body}: {error}"))
     }
 
     pub async fn fails(&self, name: &str, body: Value) -> Reason {
@@ -129,7 +157,14 @@ impl Client {
         body["page_size"] = 7.into();
         loop {
             let page = self.call(name, body.clone()).await?;
-            items.extend(page.as_object().unwrap().values().find_map(Value::as_array).unwrap().clone());
+            items.extend(
+                page.as_object()
+                    .unwrap()
+                    .values()
+                    .find_map(Value::as_array)
+                    .unwrap()
+                    .clone(),
+            );
             body["page_token"] = page["next_page_token"].clone();
             if body["page_token"] == "" {
                 return Ok(items);

@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use paddock_api::{Channel, Room, Time};
+use paddock_api::{Channel, ServiceName, Time};
 use paddock_guard::Setup;
 use paddock_keys::KeyDir;
 use paddock_server::{Tls, connect};
@@ -37,13 +37,21 @@ pub struct Shape {
 
 impl Default for Shape {
     fn default() -> Self {
-        Self { replicas: 1, embedded: false, env: Vec::new(), tls: Tls::default() }
+        Self {
+            replicas: 1,
+            embedded: false,
+            env: Vec::new(),
+            tls: Tls::default(),
+        }
     }
 }
 
 impl Shape {
     pub fn replicated() -> Self {
-        Self { replicas: 2, ..Self::default() }
+        Self {
+            replicas: 2,
+            ..Self::default()
+        }
     }
 }
 
@@ -107,13 +115,18 @@ impl Cluster {
         let roles: Vec<_> = if shape.embedded {
             vec![String::new()]
         } else {
-            Room::VARIANTS.iter().map(Room::to_string).collect()
+            ServiceName::VARIANTS
+                .iter()
+                .map(ServiceName::to_string)
+                .collect()
         };
         let mut peers = vec![Vec::new(); shape.replicas];
         for role in &roles {
             // Replicas start together, as they do in a deployment.
-            let children: Vec<_> =
-                peers.iter().map(|peers| cluster.spawn(role, "127.0.0.1:0", peers)).collect();
+            let children: Vec<_> = peers
+                .iter()
+                .map(|peers| cluster.spawn(role, "127.0.0.1:0", peers))
+                .collect();
             for (child, peers) in children.into_iter().zip(&mut peers) {
                 let process = cluster.ready(role, child, peers.clone());
                 peers.push(format!("--{role}-addr={}", process.address));
@@ -122,15 +135,24 @@ impl Cluster {
         }
         if !shape.embedded {
             let child = cluster.spawn("gateway", "127.0.0.1:0", &peers[0]);
-            cluster.processes.push(cluster.ready("gateway", child, peers.remove(0)));
+            cluster
+                .processes
+                .push(cluster.ready("gateway", child, peers.remove(0)));
         }
 
         cluster.bare = Client(Channel::route(
-            Room::VARIANTS.iter().map(|room| (*room, cluster.balanced(*room))).collect(),
+            ServiceName::VARIANTS
+                .iter()
+                .map(|room| (*room, cluster.balanced(*room)))
+                .collect(),
         ));
         cluster.admin = cluster.bare.as_caller(&cluster.token("admin"));
-        let (front, token) = (cluster.processes.last().unwrap().address.clone(), cluster.token("admin"));
-        cluster.cli.set("PADDOCK_ADDR", front).set("PADDOCK_TOKEN", token);
+        let front = cluster.processes.last().unwrap().address.clone();
+        let token = cluster.token("admin");
+        cluster
+            .cli
+            .set("PADDOCK_ADDR", front)
+            .set("PADDOCK_TOKEN", token);
         cluster
     }
 
@@ -138,9 +160,15 @@ impl Cluster {
     /// when [`Cluster::pass`] says.
     pub async fn here() -> Self {
         let cli = Paddock::new();
-        let (db, keys) = (Database::create(&cli.data()).await, cli.data().join("keys"));
+        let db = Database::create(&cli.data()).await;
+        let keys = cli.data().join("keys");
         let mut private = DirBuilder::new();
-        private.recursive(true).mode(0o700).create(&keys).and(private.create(cli.data().join("db"))).unwrap();
+        private
+            .recursive(true)
+            .mode(0o700)
+            .create(&keys)
+            .and(private.create(cli.data().join("db")))
+            .unwrap();
         let location = match &db {
             Database::Sqlite(dir) => Location::Sqlite(dir.clone()),
             Database::Postgres(url) => Location::Postgres(url.as_str().into()),
@@ -154,9 +182,14 @@ impl Cluster {
             storage_quota: 64 << 20,
         };
         let host = Host::start(
-            Room::VARIANTS,
+            ServiceName::VARIANTS,
             [].into(),
-            Settings { setup, vault: None, oidc: None, max_in_flight: paddock_server::MAX_IN_FLIGHT },
+            Settings {
+                setup,
+                vault: None,
+                oidc: None,
+                max_in_flight: paddock_server::MAX_IN_FLIGHT,
+            },
         )
         .await
         .unwrap();
@@ -183,40 +216,66 @@ impl Cluster {
     }
 
     fn spawn(&self, role: &str, address: &str, peers: &[String]) -> Child {
-        let log =
-            File::options().create(true).append(true).open(self.cli.home.path().join("servers.log")).unwrap();
-        let mut command = self.cli.command(&["serve", "--listen", address, "--console-listen=127.0.0.1:0"]);
-        command.args(Some(role).filter(|role| !role.is_empty())).args(peers).stderr(log).spawn().unwrap()
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.cli.home.path().join("servers.log"))
+            .unwrap();
+        let mut command =
+            self.cli
+                .command(&["serve", "--listen", address, "--console-listen=127.0.0.1:0"]);
+        command
+            .args(Some(role).filter(|role| !role.is_empty()))
+            .args(peers)
+            .stderr(log)
+            .spawn()
+            .unwrap()
     }
 
     fn ready(&self, role: &str, mut child: Child, peers: Vec<String>) -> Process {
-        let mut said = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let mut said = BufReader::new(child.stdout.take().unwrap())
+            .lines()
+            .map(Result::unwrap);
         let line = said.next().unwrap_or_default();
         let address = line
             .trim()
             .strip_prefix("listening on ")
             .unwrap_or_else(|| panic!("{role} did not start:\n{}", self.logs()));
-        let console =
-            if role.is_empty() { said.next().unwrap().replace("console at ", "") } else { String::new() };
-        Process { role: role.into(), address: address.into(), console, child, peers }
+        let console = if role.is_empty() {
+            said.next().unwrap().replace("console at ", "")
+        } else {
+            String::new()
+        };
+        Process {
+            role: role.into(),
+            address: address.into(),
+            console,
+            child,
+            peers,
+        }
     }
 
-    fn balanced(&self, room: Room) -> Channel {
+    fn balanced(&self, room: ServiceName) -> Channel {
         let hosts = self
             .processes
             .iter()
             .filter(|process| process.role.is_empty() || process.role == room.to_string());
-        let replicas: Vec<_> =
-            hosts.map(|process| connect(&process.address, &self.shape.tls).unwrap()).collect();
+        let replicas: Vec<_> = hosts
+            .map(|process| connect(&process.address, &self.shape.tls).unwrap())
+            .collect();
         let turn = Arc::new(AtomicUsize::new(0));
         Channel::new(move |request| {
-            let response = replicas[turn.fetch_add(1, Ordering::Relaxed) % replicas.len()].send(request);
+            let response =
+                replicas[turn.fetch_add(1, Ordering::Relaxed) % replicas.len()].send(request);
             async { Ok(response.await) }
         })
     }
 
     pub fn process(&mut self, role: &str) -> &mut Process {
-        self.processes.iter_mut().find(|process| process.role == role).unwrap()
+        self.processes
+            .iter_mut()
+            .find(|process| process.role == role)
+            .unwrap()
     }
 
     /// `kill -9`.
@@ -227,13 +286,21 @@ impl Cluster {
 
     /// Starts a killed process again, at the same address.
     pub fn revive(&mut self, index: usize) {
-        let Process { role, address, peers, .. } = &self.processes[index];
+        let Process {
+            role,
+            address,
+            peers,
+            ..
+        } = &self.processes[index];
         self.processes[index] = self.ready(role, self.spawn(role, address, peers), peers.clone());
     }
 
     /// The token in one of the first start's files.
     pub fn token(&self, name: &str) -> String {
-        std::fs::read_to_string(self.cli.data().join(format!("keys/{name}.token"))).unwrap().trim().to_owned()
+        std::fs::read_to_string(self.cli.data().join(format!("keys/{name}.token")))
+            .unwrap()
+            .trim()
+            .to_owned()
     }
 
     pub fn logs(&self) -> String {
@@ -241,16 +308,25 @@ impl Cluster {
     }
 
     /// The summaries in one service's audit log.
-    pub async fn audit(&self, room: Room) -> Vec<Value> {
-        let hex = if matches!(self.db, Database::Sqlite(_)) { "hex(pack)" } else { "encode(pack, 'hex')" };
-        let of = |table| format!("SELECT CASE WHEN pack IS NULL THEN summary ELSE {hex} END FROM {table}");
+    pub async fn audit(&self, room: ServiceName) -> Vec<Value> {
+        let hex = if matches!(self.db, Database::Sqlite(_)) {
+            "hex(pack)"
+        } else {
+            "encode(pack, 'hex')"
+        };
+        let of = |table| {
+            format!("SELECT CASE WHEN pack IS NULL THEN summary ELSE {hex} END FROM {table}")
+        };
         let lines = |stored: String| match hex::decode(&stored) {
             Ok(pack) => paddock_store::audit::unpack(&pack).unwrap(),
             Err(_) => format!("0 {stored}"),
         };
         let stored: Vec<_> = self
             .db
-            .query(room, &format!("{} UNION ALL {}", of("audit"), of("audit_new")))
+            .query(
+                room,
+                &format!("{} UNION ALL {}", of("audit"), of("audit_new")),
+            )
             .await
             .into_iter()
             .map(lines)
@@ -271,7 +347,8 @@ impl Cluster {
             )
             .unwrap();
             let status =
-                super::eventually("a server exits", async || process.child.try_wait().unwrap()).await;
+                super::eventually("a server exits", async || process.child.try_wait().unwrap())
+                    .await;
             assert!(status.success(), "{} ended with {status}", process.role);
         }
     }

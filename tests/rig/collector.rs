@@ -22,9 +22,13 @@ pub struct Collector {
 impl Collector {
     pub fn start() -> Self {
         let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
-        let collector = Self { address: incoming.local_addr().unwrap(), spans: Arc::default() };
+        let collector = Self {
+            address: incoming.local_addr().unwrap(),
+            spans: Arc::default(),
+        };
         tokio::spawn(
-            Server::builder().serve_with_incoming(TraceServiceServer::new(collector.clone()), incoming),
+            Server::builder()
+                .serve_with_incoming(TraceServiceServer::new(collector.clone()), incoming),
         );
         collector
     }
@@ -37,7 +41,8 @@ impl Collector {
             ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
             ("OTEL_BSP_SCHEDULE_DELAY", "50"),
         ];
-        env.map(|(name, value)| (name.to_owned(), value.to_owned())).into()
+        env.map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .into()
     }
 
     pub fn spans(&self) -> Vec<(String, Span)> {
@@ -45,7 +50,13 @@ impl Collector {
     }
 
     pub fn attribute(attributes: &[KeyValue], name: &str) -> Option<String> {
-        match attributes.iter().rfind(|attribute| attribute.key == name)?.value.clone()?.value? {
+        match attributes
+            .iter()
+            .rfind(|attribute| attribute.key == name)?
+            .value
+            .clone()?
+            .value?
+        {
             Value::StringValue(text) => Some(text),
             other => Some(format!("{other:?}")),
         }
@@ -59,9 +70,13 @@ impl TraceService for Collector {
         request: tonic::Request<ExportTraceServiceRequest>,
     ) -> tonic::Result<tonic::Response<ExportTraceServiceResponse>> {
         for batch in request.into_inner().resource_spans {
-            let service = Self::attribute(&batch.resource.unwrap().attributes, "service.name").unwrap();
+            let service =
+                Self::attribute(&batch.resource.unwrap().attributes, "service.name").unwrap();
             let spans = batch.scope_spans.into_iter().flat_map(|scope| scope.spans);
-            self.spans.lock().unwrap().extend(spans.map(|span| (service.clone(), span)));
+            self.spans
+                .lock()
+                .unwrap()
+                .extend(spans.map(|span| (service.clone(), span)));
         }
         Ok(ExportTraceServiceResponse::default().into())
     }

@@ -21,5 +21,8 @@ pub fn assert_current(path: &str, content: &str) {
 #[track_caller]
 pub fn assert_rest_current(path: &str, rest: &str) {
     let page = fs::read_to_string(format!("{ROOT}/{path}")).unwrap();
-    assert_current(path, &format!("{}{MARK}\n{rest}", page.split_once(MARK).unwrap().0));
+    assert_current(
+        path,
+        &format!("{}{MARK}\n{rest}", page.split_once(MARK).unwrap().0),
+    );
 }

@@ -2,7 +2,11 @@
 //!
 //! Services keep SQLite files unless `PADDOCK_TEST_POSTGRES` names a server, as `tests/run postgres` does. So
 //! every test of a [`Cluster`] runs on both engines.
-#![allow(dead_code, unused_imports, reason = "the tests and the benchmarks each use a part")]
+#![allow(
+    dead_code,
+    unused_imports,
+    reason = "the tests and the benchmarks each use a part"
+)]
 
 mod browser;
 mod cli;
@@ -51,10 +55,15 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
 
 /// A setting that only `tests/run` provides.
 pub fn provided(name: &str) -> String {
-    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run this test with `tests/run`"))
+    std::env::var(name)
+        .unwrap_or_else(|_| panic!("{name} is not set: run this test with `tests/run`"))
 }
 
 /// `full` under `tests/run`, unless that was asked for a quick slice.
 pub fn scale(quick: usize, full: usize) -> usize {
-    if std::env::var_os("PADDOCK_TEST_FULL").is_some() { full } else { quick }
+    if std::env::var_os("PADDOCK_TEST_FULL").is_some() {
+        full
+    } else {
+        quick
+    }
 }

@@ -49,7 +49,11 @@ pub struct Answer {
 
 impl Answer {
     pub fn plain(status: u16, body: impl ToString) -> Self {
-        Self { status, chunks: vec![body.to_string()], ..Self::default() }
+        Self {
+            status,
+            chunks: vec![body.to_string()],
+            ..Self::default()
+        }
     }
 
     pub fn header(mut self, name: &'static str, value: impl ToString) -> Self {
@@ -70,18 +74,34 @@ impl Provider {
     pub fn start(answer: impl Fn(&Received) -> Answer + Send + Sync + 'static) -> Self {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
-        let (received, stop) = (Arc::<Mutex<Vec<_>>>::default(), CancellationToken::new());
+        let received = Arc::<Mutex<Vec<_>>>::default();
+        let stop = CancellationToken::new();
         let host = listener.local_addr().unwrap().to_string();
-        let provider = Self { host, received: received.clone(), _serving: stop.clone().drop_guard() };
+        let provider = Self {
+            host,
+            received: received.clone(),
+            _serving: stop.clone().drop_guard(),
+        };
         let answer = Arc::new(answer);
         let handle = move |request: http::Request<Incoming>| {
-            let (answer, received) = (answer.clone(), received.clone());
+            let answer = answer.clone();
+            let received = received.clone();
             async move {
                 let (head, body) = request.into_parts();
-                let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
-                let (method, path, body) =
-                    (head.method.to_string(), head.uri.to_string(), String::from_utf8_lossy(&body).into());
-                let request = Received { method, path, headers: head.headers, body };
+                let body = body
+                    .collect()
+                    .await
+                    .map(|body| body.to_bytes())
+                    .unwrap_or_default();
+                let method = head.method.to_string();
+                let path = head.uri.to_string();
+                let body = String::from_utf8_lossy(&body).into();
+                let request = Received {
+                    method,
+                    path,
+                    headers: head.headers,
+                    body,
+                };
                 let answer = answer(&request);
                 received.lock().unwrap().push(request);
                 Ok::<_, Infallible>(respond(answer))
@@ -92,7 +112,8 @@ impl Provider {
             while let Ok((socket, _)) = listener.accept().await {
                 socket.set_nodelay(true).unwrap();
                 tokio::spawn(
-                    http1::Builder::new().serve_connection(TokioIo::new(socket), service_fn(handle.clone())),
+                    http1::Builder::new()
+                        .serve_connection(TokioIo::new(socket), service_fn(handle.clone())),
                 );
             }
         };
@@ -112,14 +133,34 @@ impl Provider {
 
 type Body = StreamBody<stream::BoxStream<'static, io::Result<Frame<Bytes>>>>;
 
-fn respond(Answer { status, headers, chunks, cut, hang }: Answer) -> http::Response<Body> {
+fn respond(
+    Answer {
+        status,
+        headers,
+        chunks,
+        cut,
+        hang,
+    }: Answer,
+) -> http::Response<Body> {
     let ending = stream::iter((cut || hang).then_some(())).then(move |()| async move {
-        tokio::time::sleep(if hang { Duration::from_secs(3_600) } else { Duration::from_millis(20) }).await;
+        tokio::time::sleep(if hang {
+            Duration::from_secs(3_600)
+        } else {
+            Duration::from_millis(20)
+        })
+        .await;
         Err(io::ErrorKind::ConnectionReset.into())
     });
-    let frames = stream::iter(chunks).map(|chunk| Ok(Frame::data(chunk.into()))).chain(ending);
+    let frames = stream::iter(chunks)
+        .map(|chunk| Ok(Frame::data(chunk.into())))
+        .chain(ending);
     let response = headers
         .into_iter()
-        .fold(http::Response::builder(), |response, (name, value)| response.header(name, value));
-    response.status(status).body(StreamBody::new(frames.boxed())).unwrap()
+        .fold(http::Response::builder(), |response, (name, value)| {
+            response.header(name, value)
+        });
+    response
+        .status(status)
+        .body(StreamBody::new(frames.boxed()))
+        .unwrap()
 }

@@ -25,7 +25,10 @@ impl Repo {
     /// Its path has a space and an accent, as real ones do.
     pub fn empty() -> Self {
         let parent = TempDir::new().unwrap();
-        let repo = Self { path: parent.path().join("mon dépôt"), _parent: parent };
+        let repo = Self {
+            path: parent.path().join("mon dépôt"),
+            _parent: parent,
+        };
         fs::create_dir(&repo.path).unwrap();
         repo.git(&["init", "--quiet"]);
         repo
@@ -48,7 +51,9 @@ impl Repo {
     #[track_caller]
     pub fn git(&self, args: &[&str]) -> String {
         let mut git = Command::new("git");
-        git.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).current_dir(&self.path);
+        git.env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .current_dir(&self.path);
         git.args([
             "-c",
             "user.name=test",
@@ -59,6 +64,8 @@ impl Repo {
             "-c",
             "maintenance.auto=false",
         ]);
-        super::Output::from(git.args(args).output().unwrap()).exits(0).stdout
+        super::Output::from(git.args(args).output().unwrap())
+            .exits(0)
+            .stdout
     }
 }

@@ -17,24 +17,40 @@ pub struct Screen {
 
 impl Screen {
     pub fn start(mut command: Command) -> Self {
-        let terminal = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+        let terminal =
+            openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
         grantpt(&terminal).and(unlockpt(&terminal)).unwrap();
         let name = ptsname(&terminal, Vec::new()).unwrap();
-        let side =
-            || File::options().read(true).write(true).open(OsStr::from_bytes(name.as_bytes())).unwrap();
+        let side = || {
+            File::options()
+                .read(true)
+                .write(true)
+                .open(OsStr::from_bytes(name.as_bytes()))
+                .unwrap()
+        };
         Self {
             terminal: terminal.into(),
-            child: command.stdin(side()).stdout(side()).stderr(side()).spawn().unwrap(),
+            child: command
+                .stdin(side())
+                .stdout(side())
+                .stderr(side())
+                .spawn()
+                .unwrap(),
         }
     }
 
     /// What is shown up to `text`.
     #[track_caller]
     pub fn until(&mut self, text: &str) -> String {
-        let (mut shown, mut byte) = (Vec::new(), [0]);
+        let mut shown = Vec::new();
+        let mut byte = [0];
         while !shown.ends_with(text.as_bytes()) {
             let read = self.terminal.read_exact(&mut byte);
-            assert!(read.is_ok(), "expected {text:?} in:\n{}", String::from_utf8_lossy(&shown));
+            assert!(
+                read.is_ok(),
+                "expected {text:?} in:\n{}",
+                String::from_utf8_lossy(&shown)
+            );
             shown.extend(byte);
         }
         String::from_utf8(shown).unwrap()

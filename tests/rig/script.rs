@@ -27,9 +27,18 @@ impl Api {
     pub const ALL: [Self; 4] = [Self::Messages, Self::Chat, Self::Responses, Self::Gemini];
 
     pub fn of(request: &Received) -> Option<Self> {
-        let ends = ["/messages", "/chat/completions", "/responses", "GenerateContent"];
+        let ends = [
+            "/messages",
+            "/chat/completions",
+            "/responses",
+            "GenerateContent",
+        ];
         let path = request.path.split('?').next().unwrap();
-        Self::ALL.into_iter().zip(ends).find(|(_, end)| path.ends_with(end)).map(|(api, _)| api)
+        Self::ALL
+            .into_iter()
+            .zip(ends)
+            .find(|(_, end)| path.ends_with(end))
+            .map(|(api, _)| api)
     }
 
     /// The path and the body of a small streaming request for the model `m`.
@@ -40,10 +49,14 @@ impl Api {
                 "/v1/messages",
                 json!({"model": "m", "stream": true, "max_tokens": 1000, "messages": messages}),
             ),
-            Self::Chat => {
-                ("/v1/chat/completions", json!({"model": "m", "stream": true, "messages": messages}))
-            }
-            Self::Responses => ("/v1/responses", json!({"model": "m", "stream": true, "input": messages})),
+            Self::Chat => (
+                "/v1/chat/completions",
+                json!({"model": "m", "stream": true, "messages": messages}),
+            ),
+            Self::Responses => (
+                "/v1/responses",
+                json!({"model": "m", "stream": true, "input": messages}),
+            ),
             Self::Gemini => (
                 "/v1beta/models/m:streamGenerateContent?alt=sse",
                 json!({"contents": [{"parts": [{"text": "hello"}]}]}),
@@ -62,7 +75,15 @@ impl Api {
         request.body.matches(mark).count()
     }
 
-    pub fn answer(self, Turn { call, input, cached, output }: Turn) -> Answer {
+    pub fn answer(
+        self,
+        Turn {
+            call,
+            input,
+            cached,
+            output,
+        }: Turn,
+    ) -> Answer {
         let id = format!("call_{}", fastrand::u32(..));
         let events = match self {
             Self::Messages => {
@@ -139,7 +160,11 @@ impl Api {
             (_, Some(text)) => format!("data: {text}\n\n"),
             _ => format!("data: {event}\r\n\r\n"),
         };
-        Answer { status: 200, chunks: events.into_iter().map(write).collect(), ..Answer::default() }
-            .header("content-type", "text/event-stream; charset=utf-8")
+        Answer {
+            status: 200,
+            chunks: events.into_iter().map(write).collect(),
+            ..Answer::default()
+        }
+        .header("content-type", "text/event-stream; charset=utf-8")
     }
 }

@@ -135,7 +135,9 @@ impl NewKey {
                     scope.project_ids.push(names::project(api, project).await?);
                 }
                 for agent in self.assignees {
-                    scope.allowed_assignee_agent_ids.push(names::agent(api, agent).await?);
+                    scope
+                        .allowed_assignee_agent_ids
+                        .push(names::agent(api, agent).await?);
                 }
                 Kind::Bridge(scope)
             }
@@ -145,7 +147,9 @@ impl NewKey {
 
 /// The token alone goes to standard output, so that it can be redirected to a file.
 fn hand_over(what: &str, id: &str, token: &str) -> Result<()> {
-    note(format_args!("Created {what} {id}. This token is not shown again:"));
+    note(format_args!(
+        "Created {what} {id}. This token is not shown again:"
+    ));
     print::line(token)
 }
 
@@ -153,9 +157,12 @@ impl Command {
     pub async fn execute(self, Session { api, print, .. }: &Session) -> Result<()> {
         let mut client = api.access();
         match self {
-            Self::Whoami => {
-                print.details(Some(api.policy().get_caller(GetCallerRequest {}).await?.into_inner()))
-            }
+            Self::Whoami => print.details(Some(
+                api.policy()
+                    .get_caller(GetCallerRequest {})
+                    .await?
+                    .into_inner(),
+            )),
             Self::Key(KeyCommand::List) => print.table(
                 &all!(client, list_keys, ListKeysRequest::default(), keys),
                 &["id", "kind", "name", "expire_time", "revoke_time"],
@@ -164,9 +171,17 @@ impl Command {
                 let name = key.name.clone();
                 let ttl = input::wire(key.ttl)?;
                 let company_ids = names::companies(api, &key.companies).await?;
-                let owner = KeyOwner { kind: Some(key.owner(api).await?), company_ids };
+                let owner = KeyOwner {
+                    kind: Some(key.owner(api).await?),
+                    company_ids,
+                };
                 let made = client
-                    .create_key(CreateKeyRequest { name, owner: Some(owner), ttl, ..Default::default() })
+                    .create_key(CreateKeyRequest {
+                        name,
+                        owner: Some(owner),
+                        ttl,
+                        ..Default::default()
+                    })
                     .await?
                     .into_inner();
                 if print.json {
@@ -177,20 +192,32 @@ impl Command {
             }
             Self::Key(KeyCommand::Revoke { id }) => print.details(
                 client
-                    .revoke_key(RevokeKeyRequest { key_id: id, ..Default::default() })
+                    .revoke_key(RevokeKeyRequest {
+                        key_id: id,
+                        ..Default::default()
+                    })
                     .await?
                     .into_inner()
                     .key,
             ),
             Self::Key(KeyCommand::RotateSigningKey { revoke_previous }) => {
-                let request = RotateSigningKeyRequest { revoke_previous, ..Default::default() };
+                let request = RotateSigningKeyRequest {
+                    revoke_previous,
+                    ..Default::default()
+                };
                 print.details(Some(client.rotate_signing_key(request).await?.into_inner()))
             }
             Self::Person(PersonCommand::List) => print.table(
                 &all!(client, list_people, ListPeopleRequest::default(), people),
                 &["name", "role", "disabled", "operator", "id"],
             ),
-            Self::Person(PersonCommand::Set { name, role, disabled, once, unchanged }) => {
+            Self::Person(PersonCommand::Set {
+                name,
+                role,
+                disabled,
+                once,
+                unchanged,
+            }) => {
                 let person = Some(Person {
                     name,
                     role: role.into(),
@@ -200,14 +227,22 @@ impl Command {
                 });
                 print.details(
                     client
-                        .put_person(PutPersonRequest { request_id: once.request_id, person })
+                        .put_person(PutPersonRequest {
+                            request_id: once.request_id,
+                            person,
+                        })
                         .await?
                         .into_inner()
                         .person,
                 )
             }
             Self::Company(CompanyCommand::List) => print.table(
-                &all!(client, list_companies, ListCompaniesRequest::default(), companies),
+                &all!(
+                    client,
+                    list_companies,
+                    ListCompaniesRequest::default(),
+                    companies
+                ),
                 &["name", "id"],
             ),
             Self::Company(CompanyCommand::Create { name, id }) => {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use paddock_api::{
-    Channel, Room, Time,
+    Channel, ServiceName, Time,
     common::{AuditCheck, AuditQuery, AuditRecord},
     json,
 };
@@ -30,8 +30,8 @@ pub struct Filter {
     #[arg(long, value_name = "ID")]
     run: Option<String>,
     /// Only this service's
-    #[arg(long, value_name = "NAME", ignore_case = true, value_parser = input::one_of(Room::VARIANTS))]
-    service: Option<Room>,
+    #[arg(long, value_name = "NAME", ignore_case = true, value_parser = input::one_of(ServiceName::VARIANTS))]
+    service: Option<ServiceName>,
     #[arg(long)]
     refused: bool,
     /// Only this far back, such as 2h or 30d
@@ -41,12 +41,15 @@ pub struct Filter {
 
 async fn each(
     api: &Channel,
-    rooms: &[Room],
+    rooms: &[ServiceName],
     query: AuditQuery,
     mut take: impl FnMut(AuditRecord) -> Result<()>,
 ) -> Result<()> {
     for room in rooms {
-        let mut query = AuditQuery { page_size: 200, ..query.clone() };
+        let mut query = AuditQuery {
+            page_size: 200,
+            ..query.clone()
+        };
         loop {
             let page = api.list_audit(*room, query.clone()).await?;
             page.records.into_iter().try_for_each(&mut take)?;
@@ -60,7 +63,11 @@ async fn each(
 }
 
 /// The records of several services, in the order of their times.
-pub async fn merged(api: &Channel, rooms: &[Room], query: AuditQuery) -> Result<Vec<AuditRecord>> {
+pub async fn merged(
+    api: &Channel,
+    rooms: &[ServiceName],
+    query: AuditQuery,
+) -> Result<Vec<AuditRecord>> {
     let mut records = Vec::new();
     each(api, rooms, query, |record| {
         records.push(record);
@@ -72,7 +79,7 @@ pub async fn merged(api: &Channel, rooms: &[Room], query: AuditQuery) -> Result<
 }
 
 impl Filter {
-    fn split(self) -> (Vec<Room>, AuditQuery) {
+    fn split(self) -> (Vec<ServiceName>, AuditQuery) {
         let since = self.since.map(|since| (Time::now() - since).into());
         let query = AuditQuery {
             run_id: self.run.unwrap_or_default(),
@@ -80,7 +87,11 @@ impl Filter {
             since,
             ..Default::default()
         };
-        (self.service.map_or(Room::VARIANTS.to_vec(), |room| vec![room]), query)
+        (
+            self.service
+                .map_or(ServiceName::VARIANTS.to_vec(), |room| vec![room]),
+            query,
+        )
     }
 }
 
@@ -88,11 +99,21 @@ impl Command {
     pub async fn execute(self, Session { api, print, .. }: &Session) -> Result<i32> {
         match self {
             Self::List(mut filter) => {
-                filter.since = filter.since.or(filter.run.is_none().then_some(Duration::from_secs(86_400)));
+                filter.since = filter
+                    .since
+                    .or(filter.run.is_none().then_some(Duration::from_secs(86_400)));
                 let (rooms, query) = filter.split();
                 print.table(
                     &merged(api, &rooms, query).await?,
-                    &["time", "service", "action", "reason", "caller/kind", "caller/id", "method"],
+                    &[
+                        "time",
+                        "service",
+                        "action",
+                        "reason",
+                        "caller/kind",
+                        "caller/id",
+                        "method",
+                    ],
                 )?;
             }
             Self::Export(filter) => {
@@ -107,7 +128,7 @@ impl Command {
 
 async fn verify(api: &Channel, as_json: bool) -> Result<i32> {
     let mut checks = Vec::new();
-    for room in Room::VARIANTS {
+    for room in ServiceName::VARIANTS {
         let mut check = AuditCheck::default();
         while !check.complete && check.fault.is_empty() {
             check = api.verify_audit(*room, check.sequence).await?;
@@ -122,10 +143,15 @@ async fn verify(api: &Channel, as_json: bool) -> Result<i32> {
     }
     let broken: Vec<_> = checks.iter().filter(|(_, check)| !check.complete).collect();
     broken.iter().for_each(|(room, check)| {
-        crate::print::note(format_args!("paddock: the audit chain of {room} is broken: {}", check.fault))
+        crate::print::note(format_args!(
+            "paddock: the audit chain of {room} is broken: {}",
+            check.fault
+        ))
     });
     if as_json {
-        let services = checks.iter().map(|(room, check)| Ok((room.to_string(), json::of(check)?)));
+        let services = checks
+            .iter()
+            .map(|(room, check)| Ok((room.to_string(), json::of(check)?)));
         line(
             json!({"ok": broken.is_empty(), "services": services.collect::<Result<serde_json::Map<_, _>>>()?}),
         )?;

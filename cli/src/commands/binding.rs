@@ -40,7 +40,12 @@ pub struct Create {
     /// Broker it: only the gateway gets it, for requests to this host
     #[arg(long, group = "way", requires_all = ["methods", "paths"])]
     host: Option<String>,
-    #[arg(long = "method", value_name = "METHOD", requires = "host", value_delimiter = ',')]
+    #[arg(
+        long = "method",
+        value_name = "METHOD",
+        requires = "host",
+        value_delimiter = ','
+    )]
     methods: Vec<String>,
     /// This path and those below it
     #[arg(long = "path", value_name = "PATH", requires = "host")]
@@ -75,21 +80,36 @@ impl Command {
                 };
                 print.table(
                     &all!(client, list_bindings, request, bindings),
-                    &["name", "mode", "env_name", "route/host", "owner", "target_id", "id"],
+                    &[
+                        "name",
+                        "mode",
+                        "env_name",
+                        "route/host",
+                        "owner",
+                        "target_id",
+                        "id",
+                    ],
                 )
             }
             Self::Create(args) => {
                 let (owner, target_id) = match (args.agent, args.project) {
                     (Some(agent), _) => (Owner::Agent, names::agent(api, agent).await?),
                     (_, Some(project)) => (Owner::Project, names::project(api, project).await?),
-                    _ => (Owner::Environment, names::environment(api, args.environment).await?),
+                    _ => (
+                        Owner::Environment,
+                        names::environment(api, args.environment).await?,
+                    ),
                 };
                 let mode = if args.fetched {
                     Mode::Fetched
                 } else {
                     args.env.as_ref().map_or(Mode::Brokered, |_| Mode::Injected)
                 };
-                let methods = args.methods.iter().map(|method| method.to_uppercase()).collect();
+                let methods = args
+                    .methods
+                    .iter()
+                    .map(|method| method.to_uppercase())
+                    .collect();
                 let binding = Binding {
                     id: String::new(),
                     name: args.name,
@@ -114,7 +134,14 @@ impl Command {
                     bindings: vec![binding],
                     ..Default::default()
                 };
-                print.details(client.apply_bindings(request).await?.into_inner().bindings.pop())
+                print.details(
+                    client
+                        .apply_bindings(request)
+                        .await?
+                        .into_inner()
+                        .bindings
+                        .pop(),
+                )
             }
             Self::Remove { name } => {
                 let id = names::binding(api, name).await?;

@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 use paddock_api::{Channel, Error, all, json, policy, runs::*};
-use paddock_trust::Reason;
 use paddock_display::amounts::{self, against};
+use paddock_trust::Reason;
 
 use super::{Once, amounts::Spend};
 use crate::{
@@ -70,7 +70,10 @@ pub struct Who {
 }
 
 fn payer(level: Level, id: String) -> Option<Payer> {
-    Some(Payer { level: level.into(), id })
+    Some(Payer {
+        level: level.into(),
+        id,
+    })
 }
 
 impl Who {
@@ -85,15 +88,32 @@ impl Who {
 
 pub async fn accounts(api: &Channel, run: Option<String>) -> Result<Vec<Account>> {
     let payer = run.and_then(|run| payer(Level::Run, run));
-    Ok(all!(api.budgets(), list_budgets, ListBudgetsRequest { payer, ..Default::default() }, accounts))
+    Ok(all!(
+        api.budgets(),
+        list_budgets,
+        ListBudgetsRequest {
+            payer,
+            ..Default::default()
+        },
+        accounts
+    ))
 }
 
 impl Command {
     pub async fn execute(self, session: &Session) -> Result<()> {
-        let (Session { api, print, .. }, paused) = (session, matches!(self, Self::Pause(_)));
+        let Session { api, print, .. } = session;
+        let paused = matches!(self, Self::Pause(_));
         match self {
             Self::List { run } => show(session, &accounts(api, run).await?).await,
-            Self::Raise { run, who, steps, spend, tool_cost, time, once } => {
+            Self::Raise {
+                run,
+                who,
+                steps,
+                spend,
+                tool_cost,
+                time,
+                once,
+            } => {
                 let by = Some(Usage {
                     steps: steps.unwrap_or_default(),
                     tool_cost: tool_cost.unwrap_or_default(),
@@ -107,12 +127,21 @@ impl Command {
                 };
                 let raised = api
                     .budgets()
-                    .raise_budget(RaiseBudgetRequest { request_id: once.request_id, payer, by })
+                    .raise_budget(RaiseBudgetRequest {
+                        request_id: once.request_id,
+                        payer,
+                        by,
+                    })
                     .await?;
                 show(session, raised.into_inner().account.as_slice()).await?;
                 match run {
                     Some(run_id) => {
-                        match api.runs().resume_run(ResumeRunRequest { run_id }).await.map_err(Error::from) {
+                        match api
+                            .runs()
+                            .resume_run(ResumeRunRequest { run_id })
+                            .await
+                            .map_err(Error::from)
+                        {
                             Err(error) if error.reason == Reason::IllegalTransition => {
                                 note(
                                     "That run is not live, so only its children gain. A retry takes --max-steps and its kin.",
@@ -123,7 +152,9 @@ impl Command {
                         }
                     }
                     None => {
-                        note("A run that this budget stopped goes on after `paddock runs resume ID`.");
+                        note(
+                            "A run that this budget stopped goes on after `paddock runs resume ID`.",
+                        );
                         Ok(())
                     }
                 }
@@ -147,7 +178,10 @@ impl Command {
             Self::Pause(who) | Self::Unpause(who) => {
                 let done = api
                     .budgets()
-                    .set_paused(SetPausedRequest { payer: who.payer(api).await?, paused })
+                    .set_paused(SetPausedRequest {
+                        payer: who.payer(api).await?,
+                        paused,
+                    })
                     .await?
                     .into_inner();
                 print.value(&serde_json::json!({"state": if paused { "paused" } else { "active" }, "cancelled_runs": done.cancelled_runs}))
@@ -160,34 +194,72 @@ async fn show(Session { api, print, .. }: &Session, accounts: &[Account]) -> Res
     if print.json || accounts.is_empty() {
         return print.table(accounts, &[]);
     }
-    let agents = all!(api.config(), list_agents, policy::ListAgentsRequest::default(), agents);
-    let projects = all!(api.config(), list_projects, policy::ListProjectsRequest::default(), projects);
+    let agents = all!(
+        api.config(),
+        list_agents,
+        policy::ListAgentsRequest::default(),
+        agents
+    );
+    let projects = all!(
+        api.config(),
+        list_projects,
+        policy::ListProjectsRequest::default(),
+        projects
+    );
     let names: BTreeMap<_, _> = agents
         .into_iter()
         .map(|a| (a.id, a.name))
         .chain(projects.into_iter().map(|p| (p.id, p.name)))
         .collect();
     for account in accounts {
-        let Budget { payer, lifetime, monthly, per_run } = account.budget.clone().unwrap_or_default();
+        let Budget {
+            payer,
+            lifetime,
+            monthly,
+            per_run,
+        } = account.budget.clone().unwrap_or_default();
         let payer = payer.unwrap_or_default();
         let state = [
             (account.paused, "  PAUSED".to_owned()),
-            (account.warning, format!("  WARNING: {}% used", account.percent)),
+            (
+                account.warning,
+                format!("  WARNING: {}% used", account.percent),
+            ),
         ];
-        let state: String = state.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text).collect();
-        line(format_args!("{} {}{state}", payer.level(), names.get(&payer.id).unwrap_or(&payer.id)))?;
-        for (label, spent, limits) in
-            [("in all", account.spent, lifetime), ("this month", account.spent_this_month, monthly)]
-        {
+        let state: String = state
+            .into_iter()
+            .filter(|(applies, _)| *applies)
+            .map(|(_, text)| text)
+            .collect();
+        line(format_args!(
+            "{} {}{state}",
+            payer.level(),
+            names.get(&payer.id).unwrap_or(&payer.id)
+        ))?;
+        for (label, spent, limits) in [
+            ("in all", account.spent, lifetime),
+            ("this month", account.spent_this_month, monthly),
+        ] {
             line(format_args!(
                 "  {label:10}  {}",
                 against(spent.unwrap_or_default(), limits.unwrap_or_default())
             ))?;
         }
-        line(format_args!("  {:10}  {}", "reserved", amounts::describe(account.reserved)))?;
+        line(format_args!(
+            "  {:10}  {}",
+            "reserved",
+            amounts::describe(account.reserved)
+        ))?;
         if per_run.is_some() {
-            let limits = paddock_config::describe_budget(&Budget { per_run, ..Budget::default() });
-            line(format_args!("  {:10}  {}", "each run", Vec::from_iter(limits).join(", ")))?;
+            let limits = paddock_config::describe_budget(&Budget {
+                per_run,
+                ..Budget::default()
+            });
+            line(format_args!(
+                "  {:10}  {}",
+                "each run",
+                Vec::from_iter(limits).join(", ")
+            ))?;
         }
     }
     Ok(())

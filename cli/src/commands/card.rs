@@ -144,18 +144,32 @@ pub struct Target {
 fn item_verdict(text: &str) -> Result<ItemVerdict> {
     let (item_id, rest) = input::assignment(text)?;
     let (word, reason) = rest.split_once(':').unwrap_or((&rest, ""));
-    let judgement: Judgement =
-        word.to_lowercase().parse().map_err(|_| anyhow::anyhow!("expected approve, reject or defer"))?;
-    Ok(ItemVerdict { item_id, judgement: judgement.into(), reason: reason.trim().into() })
+    let judgement: Judgement = word
+        .to_lowercase()
+        .parse()
+        .map_err(|_| anyhow::anyhow!("expected approve, reject or defer"))?;
+    Ok(ItemVerdict {
+        item_id,
+        judgement: judgement.into(),
+        reason: reason.trim().into(),
+    })
 }
 
 fn answers(chosen: Vec<(String, String)>, written: Vec<(String, String)>) -> Vec<Answer> {
     let mut answers = std::collections::BTreeMap::<_, Answer>::new();
-    chosen
+    chosen.into_iter().for_each(|(question, option)| {
+        answers.entry(question).or_default().option_ids.push(option)
+    });
+    written
         .into_iter()
-        .for_each(|(question, option)| answers.entry(question).or_default().option_ids.push(option));
-    written.into_iter().for_each(|(question, text)| answers.entry(question).or_default().text = text);
-    answers.into_iter().map(|(question_id, answer)| Answer { question_id, ..answer }).collect()
+        .for_each(|(question, text)| answers.entry(question).or_default().text = text);
+    answers
+        .into_iter()
+        .map(|(question_id, answer)| Answer {
+            question_id,
+            ..answer
+        })
+        .collect()
 }
 
 impl Target {
@@ -164,14 +178,24 @@ impl Target {
     async fn read(self, api: &Channel) -> Result<(String, String, String, Card)> {
         let card = match api
             .cards()
-            .get_card(GetCardRequest { card_id: self.id.clone() })
+            .get_card(GetCardRequest {
+                card_id: self.id.clone(),
+            })
             .await
             .map_err(Error::from)
         {
             Err(error) if !error.is_refusal() => return Err(error.into()),
-            read => read.ok().and_then(|reply| reply.into_inner().card).unwrap_or_default(),
+            read => read
+                .ok()
+                .and_then(|reply| reply.into_inner().card)
+                .unwrap_or_default(),
         };
-        Ok((self.once.request_id, self.id, self.digest.unwrap_or_else(|| card.target_digest.clone()), card))
+        Ok((
+            self.once.request_id,
+            self.id,
+            self.digest.unwrap_or_else(|| card.target_digest.clone()),
+            card,
+        ))
     }
 }
 
@@ -189,9 +213,9 @@ impl Create {
         Ok(CreateCardRequest {
             request_id: self.once.request_id,
             issue_id: self.issue,
-            payload: payload
-                .transpose()?
-                .or(Some(Payload { kind: Some(payload::Kind::RequestConfirmation(confirmation)) })),
+            payload: payload.transpose()?.or(Some(Payload {
+                kind: Some(payload::Kind::RequestConfirmation(confirmation)),
+            })),
             audience: Some(Audience {
                 human_only: self.human_only,
                 allow_creator: self.allow_creator,
@@ -209,7 +233,13 @@ impl Create {
 fn columns(cards: &[Card]) -> Result<Vec<&'static str>> {
     let values: Vec<_> = cards.iter().map(json::of).collect::<Result<_, _>>()?;
     let is_used = |column: &&str| values.iter().any(|card| print::cell(card, column) != "-");
-    let always = ["id", "state", "kind", "payload/*/prompt", "payload/*/target"];
+    let always = [
+        "id",
+        "state",
+        "kind",
+        "payload/*/prompt",
+        "payload/*/target",
+    ];
     let others = [
         "payload/*/details",
         "payload/*/options",
@@ -217,17 +247,29 @@ fn columns(cards: &[Card]) -> Result<Vec<&'static str>> {
         "payload/*/items",
         "payload/*/tasks",
     ];
-    Ok(always.into_iter().chain(others.into_iter().filter(is_used)).collect())
+    Ok(always
+        .into_iter()
+        .chain(others.into_iter().filter(is_used))
+        .collect())
 }
 
 /// Shows a person the whole of what they are saying yes to. It goes to standard error, so a script's output is as it was.
 fn show_accepted(card: &Card) -> Result<()> {
     if card.payload.is_some() {
-        let is_untrusted =
-            card.source_trust.as_ref().is_some_and(|stamp| stamp.disposition() == Disposition::Quarantined);
-        let label = if is_untrusted { " (untrusted text)" } else { "" };
+        let is_untrusted = card
+            .source_trust
+            .as_ref()
+            .is_some_and(|stamp| stamp.disposition() == Disposition::Quarantined);
+        let label = if is_untrusted {
+            " (untrusted text)"
+        } else {
+            ""
+        };
         let payload = print::describe(&json::of(card)?["payload"], 2);
-        print::note(format_args!("paddock: accepting this{label}:\n{}", payload.trim_end()));
+        print::note(format_args!(
+            "paddock: accepting this{label}:\n{}",
+            payload.trim_end()
+        ));
     }
     Ok(())
 }
@@ -240,11 +282,24 @@ pub async fn follow(
 ) -> Result<()> {
     let mut has_started = false;
     loop {
-        let mut events = api.cards().watch_cards(request.clone()).await.map(tonic::Response::into_inner);
+        let mut events = api
+            .cards()
+            .watch_cards(request.clone())
+            .await
+            .map(tonic::Response::into_inner);
         let error = loop {
-            match async { events.as_mut().map_err(|status| status.clone())?.message().await }.await {
+            match async {
+                events
+                    .as_mut()
+                    .map_err(|status| status.clone())?
+                    .message()
+                    .await
+            }
+            .await
+            {
                 Ok(Some(event)) => {
-                    (request.cursor, has_started) = (Some(event.cursor), true);
+                    request.cursor = Some(event.cursor);
+                    has_started = true;
                     event.card.is_some().then(|| take(event)).transpose()?;
                 }
                 ended => break ended.err().map(Error::from),
@@ -273,8 +328,13 @@ impl Command {
                 return print.table(&cards, &columns(&cards)?);
             }
             Self::Show { id } => {
-                return print
-                    .details(client.get_card(GetCardRequest { card_id: id }).await?.into_inner().card);
+                return print.details(
+                    client
+                        .get_card(GetCardRequest { card_id: id })
+                        .await?
+                        .into_inner()
+                        .card,
+                );
             }
             Self::Watch { issue, cursor } => {
                 let show = |event: WatchCardsResponse| {
@@ -284,16 +344,39 @@ impl Command {
                     if print.json {
                         line(value)
                     } else {
-                        line(inert_line(&format!("{}  {id}  {}  {prompt}", event.cursor, event.state())))
+                        line(inert_line(&format!(
+                            "{}  {id}  {}  {prompt}",
+                            event.cursor,
+                            event.state()
+                        )))
                     }
                 };
-                return follow(api, WatchCardsRequest { cursor, issue_id: issue.unwrap_or_default() }, show)
-                    .await;
+                return follow(
+                    api,
+                    WatchCardsRequest {
+                        cursor,
+                        issue_id: issue.unwrap_or_default(),
+                    },
+                    show,
+                )
+                .await;
             }
             Self::Create(create) => {
-                return print.brief(client.create_card(create.request()?).await?.into_inner().card, &["id"]);
+                return print.brief(
+                    client
+                        .create_card(create.request()?)
+                        .await?
+                        .into_inner()
+                        .card,
+                    &["id"],
+                );
             }
-            Self::Accept { card, reason, select: selected_ids, rest_of_run: for_rest_of_run } => {
+            Self::Accept {
+                card,
+                reason,
+                select: selected_ids,
+                rest_of_run: for_rest_of_run,
+            } => {
                 let (request_id, card_id, target_digest, card) = card.read(api).await?;
                 if !print.json {
                     show_accepted(&card)?;
@@ -302,8 +385,12 @@ impl Command {
                     card.payload.and_then(|payload| payload.kind),
                     Some(payload::Kind::SuggestTasks(_))
                 ) {
-                    let request =
-                        AcceptTasksRequest { issue_id: card.issue_id, card_id, target_digest, selected_ids };
+                    let request = AcceptTasksRequest {
+                        issue_id: card.issue_id,
+                        card_id,
+                        target_digest,
+                        selected_ids,
+                    };
                     return print.brief(
                         api.issues().accept_tasks(request).await?.into_inner().card,
                         &["id", "state", "outcome/issue_ids"],
@@ -323,26 +410,43 @@ impl Command {
             Self::Reject { card, reason } => {
                 let (request_id, card_id, target_digest, _) = card.read(api).await?;
                 client
-                    .reject_card(RejectCardRequest { request_id, card_id, target_digest, reason })
+                    .reject_card(RejectCardRequest {
+                        request_id,
+                        card_id,
+                        target_digest,
+                        reason,
+                    })
                     .await?
                     .into_inner()
                     .card
             }
             Self::Respond { card, choose, text } => {
-                let ((request_id, card_id, target_digest, _), answers) =
-                    (card.read(api).await?, answers(choose, text));
+                let (request_id, card_id, target_digest, _) = card.read(api).await?;
+                let answers = answers(choose, text);
                 client
-                    .respond_to_card(RespondToCardRequest { request_id, card_id, target_digest, answers })
+                    .respond_to_card(RespondToCardRequest {
+                        request_id,
+                        card_id,
+                        target_digest,
+                        answers,
+                    })
                     .await?
                     .into_inner()
                     .card
             }
             Self::Verdicts { card, verdicts } => {
                 let (request_id, card_id, target_digest, _) = card.read(api).await?;
-                let request =
-                    SubmitVerdictsRequest { request_id, card_id, target_digest, verdicts: verdicts.clone() };
+                let request = SubmitVerdictsRequest {
+                    request_id,
+                    card_id,
+                    target_digest,
+                    verdicts: verdicts.clone(),
+                };
                 let card = client.submit_verdicts(request).await?.into_inner().card;
-                for first in card.iter().flat_map(|card| &card.outcome).flat_map(|outcome| &outcome.verdicts)
+                for first in card
+                    .iter()
+                    .flat_map(|card| &card.outcome)
+                    .flat_map(|outcome| &outcome.verdicts)
                 {
                     if verdicts
                         .iter()
@@ -359,7 +463,11 @@ impl Command {
             }
             Self::Withdraw { id, reason, once } => {
                 client
-                    .withdraw_card(WithdrawCardRequest { request_id: once.request_id, card_id: id, reason })
+                    .withdraw_card(WithdrawCardRequest {
+                        request_id: once.request_id,
+                        card_id: id,
+                        reason,
+                    })
                     .await?
                     .into_inner()
                     .card

@@ -46,7 +46,9 @@ impl Command {
                 &["name", "disabled", "id"],
             ),
             Self::Agent(AgentCommand::Config { name }) => {
-                let request = GetAgentConfigRequest { agent_id: names::agent(api, name).await? };
+                let request = GetAgentConfigRequest {
+                    agent_id: names::agent(api, name).await?,
+                };
                 print.details(client.get_agent_config(request).await?.into_inner().config)
             }
             Self::Agent(AgentCommand::Skills) => print.table(
@@ -54,13 +56,28 @@ impl Command {
                 &["name", "description", "id"],
             ),
             Self::Project(_) => print.table(
-                &all!(client, list_projects, ListProjectsRequest::default(), projects),
+                &all!(
+                    client,
+                    list_projects,
+                    ListProjectsRequest::default(),
+                    projects
+                ),
                 &["name", "id"],
             ),
             Self::Tool(_) => {
-                let columns =
-                    ["name", "class", "action", "risk", "cost", "outside_effect", "untrusted_output"];
-                print.table(&all!(client, list_tools, ListToolsRequest::default(), tools), &columns)
+                let columns = [
+                    "name",
+                    "class",
+                    "action",
+                    "risk",
+                    "cost",
+                    "outside_effect",
+                    "untrusted_output",
+                ];
+                print.table(
+                    &all!(client, list_tools, ListToolsRequest::default(), tools),
+                    &columns,
+                )
             }
         }
     }

@@ -60,42 +60,67 @@ pub struct Bound {
 impl Pages {
     pub async fn bind(&self, tls: &Tls, url: Option<String>) -> Result<Bound> {
         // A browser has no certificate.
-        let tls = Tls { client_authority: None, ..tls.clone() };
-        let listener = match Listener::tcp(self.console_listen.unwrap_or(ADDRESS), &tls, CONNECTION_AGE).await
-        {
-            Err(_) if self.console_listen.is_none() => {
-                Listener::tcp((ADDRESS.ip(), 0).into(), &tls, CONNECTION_AGE).await?
-            }
-            listener => listener?,
+        let tls = Tls {
+            client_authority: None,
+            ..tls.clone()
         };
+        let listener =
+            match Listener::tcp(self.console_listen.unwrap_or(ADDRESS), &tls, CONNECTION_AGE).await
+            {
+                Err(_) if self.console_listen.is_none() => {
+                    Listener::tcp((ADDRESS.ip(), 0).into(), &tls, CONNECTION_AGE).await?
+                }
+                listener => listener?,
+            };
         let mut address = listener.address().context("the console has no address")?;
         if address.ip().is_unspecified() {
             address.set_ip(ADDRESS.ip());
         }
         let url = url.unwrap_or_else(|| {
-            format!("{}://{address}", if tls.identity.is_some() { "https" } else { "http" })
+            format!(
+                "{}://{address}",
+                if tls.identity.is_some() {
+                    "https"
+                } else {
+                    "http"
+                }
+            )
         });
-        Ok(Bound { listener, url, trace_url: self.trace_url.clone() })
+        Ok(Bound {
+            listener,
+            url,
+            trace_url: self.trace_url.clone(),
+        })
     }
 }
 
 impl Bound {
     /// `api` carries no credential.
     pub async fn serve(self, api: Channel, stop: CancellationToken) -> Result<()> {
-        let site = Site { api, url: self.url, trace_url: self.trace_url, stop: stop.clone() };
+        let site = Site {
+            api,
+            url: self.url,
+            trace_url: self.trace_url,
+            stop: stop.clone(),
+        };
         self.listener.serve_pages(site.pages(), stop).await
     }
 }
 
 /// The code is in the fragment, which a browser sends to no server, and so to no log.
 pub async fn link(api: &Channel, url: &str, person_id: String) -> Result<String> {
-    let code =
-        api.sessions().create_sign_in_code(CreateSignInCodeRequest { person_id }).await?.into_inner().code;
+    let code = api
+        .sessions()
+        .create_sign_in_code(CreateSignInCodeRequest { person_id })
+        .await?
+        .into_inner()
+        .code;
     Ok(format!("{url}/sign-in#{code}"))
 }
 
 pub async fn execute(args: Args, session: &Session, options: &Options) -> Result<()> {
-    let (api, person) = (&session.api, names::person(&session.api, args.person).await?);
+    let api = &session.api;
+    let person = names::person(&session.api, args.person).await?;
     let show = |link: String| {
         if options.json {
             line(serde_json::json!({"url": link}))
@@ -106,17 +131,28 @@ pub async fn execute(args: Args, session: &Session, options: &Options) -> Result
     if args.link {
         let url = match options.console_url.clone() {
             Some(url) => url,
-            None => api.sessions().describe_sign_in(DescribeSignInRequest {}).await?.into_inner().console_url,
+            None => {
+                api.sessions()
+                    .describe_sign_in(DescribeSignInRequest {})
+                    .await?
+                    .into_inner()
+                    .console_url
+            }
         };
         if session.is_embedded()
-            && tokio::net::TcpStream::connect(url.trim_start_matches("http://")).await.is_err()
+            && tokio::net::TcpStream::connect(url.trim_start_matches("http://"))
+                .await
+                .is_err()
             && url.starts_with("http://")
         {
-            note(format_args!("paddock: no console is running at {url}; start one with `paddock console`"));
+            note(format_args!(
+                "paddock: no console is running at {url}; start one with `paddock console`"
+            ));
         }
         return show(link(api, &url, person).await?);
     }
-    let (stop, console) = (shutdown_signal()?, args.pages.bind(&Tls::default(), None).await?);
+    let stop = shutdown_signal()?;
+    let console = args.pages.bind(&Tls::default(), None).await?;
     let link = link(api, &console.url, person).await?;
     if session.is_embedded() {
         crate::logins::save(options, crate::logins::OWN_CONSOLE, &console.url)?;

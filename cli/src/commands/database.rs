@@ -1,7 +1,7 @@
 //! `paddock database`.
 
 use anyhow::Result;
-use paddock_api::{Room, field};
+use paddock_api::{ServiceName, field};
 use strum::VariantArray;
 
 use crate::{member::Patience, print::line, session::Options};
@@ -14,7 +14,12 @@ pub enum Command {
     /// Each role's password is the file SERVICE.password in the key directory, which is made if it is not there.
     Setup {
         /// For a role that owns the database, and may create roles
-        #[arg(long, env = "PADDOCK_DATABASE_URL", value_name = "URL", hide_env_values = true)]
+        #[arg(
+            long,
+            env = "PADDOCK_DATABASE_URL",
+            value_name = "URL",
+            hide_env_values = true
+        )]
         database_url: String,
         /// The roles are PREFIX_policy and so on
         #[arg(long, value_name = "PREFIX", default_value = "paddock")]
@@ -26,19 +31,32 @@ pub enum Command {
 
 impl Command {
     pub async fn execute(self, options: &Options) -> Result<i32> {
-        let (Self::Setup { database_url, role_prefix, patience }, keys) = (self, options.keys()?);
+        let Self::Setup {
+            database_url,
+            role_prefix,
+            patience,
+        } = self;
+        let keys = options.keys()?;
         // PostgreSQL would cut a longer name short, and so make two services one.
-        field::name("--role-prefix", field::text("--role-prefix", &role_prefix, 50)?)?;
-        let password = |room: &Room| {
+        field::name(
+            "--role-prefix",
+            field::text("--role-prefix", &role_prefix, 50)?,
+        )?;
+        let password = |room: &ServiceName| {
             let file = format!("{room}.password");
-            keys.ensure(&file).and_then(|()| keys.token(&file)).map(|password| (*room, password))
+            keys.ensure(&file)
+                .and_then(|()| keys.token(&file))
+                .map(|password| (*room, password))
         };
-        let (url, passwords) =
-            (database_url.into(), Room::VARIANTS.iter().map(password).collect::<Result<Vec<_>, _>>()?);
+        let url = database_url.into();
+        let passwords = ServiceName::VARIANTS
+            .iter()
+            .map(password)
+            .collect::<Result<Vec<_>, _>>()?;
         patience
             .retry(async || Ok(paddock_store::set_up_roles(&url, &role_prefix, &passwords).await?))
             .await?;
-        Room::VARIANTS
+        ServiceName::VARIANTS
             .iter()
             .try_for_each(|room| line(format_args!("{role_prefix}_{room} owns the schema {room}")))
             .map(|()| 0)

@@ -20,13 +20,25 @@ use crate::{
 
 fn check(name: &'static str, outcome: Result<String>, fix: &str) -> Check {
     match outcome {
-        Ok(detail) => Check { name, ok: true, detail, fix: None },
-        Err(error) => Check { name, ok: false, detail: failure::sentence(&error), fix: Some(fix.to_owned()) },
+        Ok(detail) => Check {
+            name,
+            ok: true,
+            detail,
+            fix: None,
+        },
+        Err(error) => Check {
+            name,
+            ok: false,
+            detail: failure::sentence(&error),
+            fix: Some(fix.to_owned()),
+        },
     }
 }
 
 fn git() -> Result<String> {
-    let version = std::process::Command::new("git").arg("--version").output()?;
+    let version = std::process::Command::new("git")
+        .arg("--version")
+        .output()?;
     ensure!(version.status.success(), "`git --version` failed");
     Ok(String::from_utf8_lossy(&version.stdout).trim().to_owned())
 }
@@ -35,9 +47,27 @@ async fn control_plane(options: &Options) -> Result<String> {
     with_session(options, async |Session { api, .. }| {
         api.policy().get_caller(GetCallerRequest {}).await?;
         let answers = [
-            api.secrets().list_secrets(ListSecretsRequest { page_size: 1, ..Default::default() }).await.err(),
-            api.cards().list_cards(ListCardsRequest { page_size: 1, ..Default::default() }).await.err(),
-            api.issues().list_issues(ListIssuesRequest { page_size: 1, ..Default::default() }).await.err(),
+            api.secrets()
+                .list_secrets(ListSecretsRequest {
+                    page_size: 1,
+                    ..Default::default()
+                })
+                .await
+                .err(),
+            api.cards()
+                .list_cards(ListCardsRequest {
+                    page_size: 1,
+                    ..Default::default()
+                })
+                .await
+                .err(),
+            api.issues()
+                .list_issues(ListIssuesRequest {
+                    page_size: 1,
+                    ..Default::default()
+                })
+                .await
+                .err(),
         ];
         // A service that refuses is up.
         answers
@@ -51,7 +81,15 @@ async fn control_plane(options: &Options) -> Result<String> {
     if options.address().is_none() {
         options.keys()?.keyring(paddock_secrets::MASTER_KEY)?;
     }
-    options.address().map_or_else(|| Ok(format!("embedded, in {}", options.data_dir()?.path().display())), Ok)
+    options.address().map_or_else(
+        || {
+            Ok(format!(
+                "embedded, in {}",
+                options.data_dir()?.path().display()
+            ))
+        },
+        Ok,
+    )
 }
 
 /// An agent that is missing or has no key is no fault of the host's, so it fails nothing.
@@ -67,12 +105,19 @@ struct Agent {
 }
 
 fn agent(client: &Client) -> Agent {
-    let (found, key) =
-        (client.find(None), client.apis().iter().find_map(|api| Some(Provider::host_key(*api)?.0)));
+    let found = client.find(None);
+    let key = client
+        .apis()
+        .iter()
+        .find_map(|api| Some(Provider::host_key(*api)?.0));
     let detail = match (&found, key) {
         (Err(error), _) => error.to_string(),
         (Ok(found), Some(key)) => format!("{}, with the key in {key}", found.program.display()),
-        (Ok(found), None) => format!("{}, but {}", found.program.display(), super::review::no_key(*client)),
+        (Ok(found), None) => format!(
+            "{}, but {}",
+            found.program.display(),
+            super::review::no_key(*client)
+        ),
     };
     Agent {
         name: client.to_string(),
@@ -100,7 +145,13 @@ pub async fn execute(options: &Options) -> Result<i32> {
     if options.json {
         line(serde_json::json!({"ok": ok, "checks": checks, "agents": agents}))?;
     } else {
-        for Check { name, ok, detail, fix } in &checks {
+        for Check {
+            name,
+            ok,
+            detail,
+            fix,
+        } in &checks
+        {
             line(format_args!(
                 "{:5} {name}: {}",
                 if *ok { "ok" } else { "FAIL" },
@@ -110,7 +161,13 @@ pub async fn execute(options: &Options) -> Result<i32> {
                 .flat_map(|fix| fix.lines())
                 .try_for_each(|step| line(format_args!("        {step}")))?;
         }
-        for Agent { name, ready, detail, .. } in &agents {
+        for Agent {
+            name,
+            ready,
+            detail,
+            ..
+        } in &agents
+        {
             line(format_args!(
                 "{:5} {name}: {}",
                 if *ready { "ok" } else { "-" },

@@ -30,18 +30,32 @@ pub enum Command {
 
 impl Command {
     pub fn execute(self, as_json: bool) -> Result<i32> {
-        let Self::Check { command, batch, rules } = self;
+        let Self::Check {
+            command,
+            batch,
+            rules,
+        } = self;
         let rules: Vec<Rule> = rules.map_or(Ok(Vec::new()), |path| {
-            read_file(&path)?.guardrails().map_err(super::apply::in_file(&path))
+            read_file(&path)?
+                .guardrails()
+                .map_err(super::apply::in_file(&path))
         })?;
         if let Some(path) = batch {
             return batch::answer(&path, |question: whatif::Question| question.answer(&rules));
         }
-        let (cwd, home) = (std::env::current_dir()?, std::env::home_dir().unwrap_or_else(|| "/".into()));
-        let (cwd, home) = (cwd.to_string_lossy(), home.to_string_lossy());
-        let context =
-            Context { cwd: &cwd, workspace: &cwd, home: &home, sandboxed: false, links: Some(&RealLinks) };
-        let verdict = paddock_guardrails::check(Call::Shell(&command.unwrap_or_default()), &context, &rules);
+        let cwd = std::env::current_dir()?;
+        let home = std::env::home_dir().unwrap_or_else(|| "/".into());
+        let cwd = cwd.to_string_lossy();
+        let home = home.to_string_lossy();
+        let context = Context {
+            cwd: &cwd,
+            workspace: &cwd,
+            home: &home,
+            sandboxed: false,
+            links: Some(&RealLinks),
+        };
+        let verdict =
+            paddock_guardrails::check(Call::Shell(&command.unwrap_or_default()), &context, &rules);
         let decision = format!("{:?}", verdict.decision).to_lowercase();
         match (&verdict.finding, as_json) {
             (None, true) => line(json!({"decision": decision})),
@@ -56,6 +70,10 @@ impl Command {
                 inert_line(&found.part)
             )),
         }?;
-        Ok(if verdict.finding.is_some() { REFUSED } else { 0 })
+        Ok(if verdict.finding.is_some() {
+            REFUSED
+        } else {
+            0
+        })
     }
 }

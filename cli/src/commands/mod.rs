@@ -139,34 +139,50 @@ impl Command {
     /// Returns the exit code.
     pub fn execute(self, options: &Options) -> i32 {
         let (mut runtime, name, level) = match &self {
-            Self::Serve(args) => (Builder::new_multi_thread(), args.service_name(), LevelFilter::INFO),
-            Self::Runner(_) => (Builder::new_multi_thread(), "paddock-runner".into(), LevelFilter::WARN),
+            Self::Serve(args) => (
+                Builder::new_multi_thread(),
+                args.service_name(),
+                LevelFilter::INFO,
+            ),
+            Self::Runner(_) => (
+                Builder::new_multi_thread(),
+                "paddock-runner".into(),
+                LevelFilter::WARN,
+            ),
             Self::Run(_) | Self::Review(_) | Self::Console(_) => {
                 let mut runtime = Builder::new_multi_thread();
                 runtime.worker_threads(2);
                 (runtime, "paddock".into(), LevelFilter::WARN)
             }
-            _ => (Builder::new_current_thread(), "paddock".into(), LevelFilter::WARN),
+            _ => (
+                Builder::new_current_thread(),
+                "paddock".into(),
+                LevelFilter::WARN,
+            ),
         };
         let failed = match &self {
             Self::Run(_) | Self::Review(_) => |_: &_| run::STOPPED,
             Self::Hook(args) if args.manage.is_none() => |_: &_| hook::BLOCKS,
             _ => failure::exit_code,
         };
-        let _inert =
-            matches!(self, Self::Run(_) | Self::Review(_)).then(crate::print::WorkflowCommandsOff::new);
+        let _inert = matches!(self, Self::Run(_) | Self::Review(_))
+            .then(crate::print::WorkflowCommandsOff::new);
         let observed = async {
             let telemetry = Telemetry::start(&name, level)?;
             let outcome = self.dispatch(options).await;
             telemetry.finish().await;
             outcome
         };
-        let outcome = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| {
-            let outcome = runtime.block_on(observed);
-            // A write to a stalled pipe must not hold up the exit.
-            runtime.shutdown_background();
-            outcome
-        });
+        let outcome = runtime
+            .enable_all()
+            .build()
+            .map_err(Into::into)
+            .and_then(|runtime| {
+                let outcome = runtime.block_on(observed);
+                // A write to a stalled pipe must not hold up the exit.
+                runtime.shutdown_background();
+                outcome
+            });
         outcome.unwrap_or_else(|error| {
             failure::report(&error);
             failed(&error)
@@ -179,9 +195,9 @@ impl Command {
             Self::Run(args) => {
                 apart(|| run::execute(args, options).instrument(tracing::info_span!("paddock run")))
             }
-            Self::Review(args) => {
-                apart(|| review::execute(args, options).instrument(tracing::info_span!("paddock review")))
-            }
+            Self::Review(args) => apart(|| {
+                review::execute(args, options).instrument(tracing::info_span!("paddock review"))
+            }),
             Self::Runner(args) => apart(|| runner::execute(args, options)),
             Self::Hook(args) => apart(|| hook::execute(args, options)),
             Self::Mcp(args) => apart(|| mcp::execute(args, options)),
@@ -189,11 +205,16 @@ impl Command {
                 if matches!(command, Client::Audit(_)) && options.address().is_none() {
                     options.data_dir()?.must_exist()?;
                 }
-                with_session(options, async |session| command.execute(session, options).await).await
+                with_session(options, async |session| {
+                    command.execute(session, options).await
+                })
+                .await
             }),
             Self::Console(args) => apart(|| {
-                with_session(options, async |session| console::execute(args, session, options).await)
-                    .map(zero)
+                with_session(options, async |session| {
+                    console::execute(args, session, options).await
+                })
+                .map(zero)
             }),
             Self::Login => apart(|| login::login(options).map(zero)),
             Self::Logout => apart(|| login::logout(options).map(zero)),
@@ -206,7 +227,9 @@ impl Command {
             }
             Self::Pod => apart(|| paddock_pod::inside::run().map(zero)),
             Self::Doctor => apart(|| doctor::execute(options)),
-            Self::Completions { shell } => apart(|| async move { zero(crate::help::completions(shell)) }),
+            Self::Completions { shell } => {
+                apart(|| async move { zero(crate::help::completions(shell)) })
+            }
         }
     }
 }
@@ -225,7 +248,11 @@ impl Client {
                 return progress::of("reading the audit logs", command.execute(session)).await;
             }
             Self::Explain { run_id } => {
-                progress::of("reading the run's records", explain::execute(run_id, session)).await
+                progress::of(
+                    "reading the run's records",
+                    explain::execute(run_id, session),
+                )
+                .await
             }
             Self::Budget(command) => command.execute(session).await,
             Self::Price(command) => command.execute(session).await,
@@ -245,7 +272,10 @@ impl Client {
 }
 
 /// The session is closed on failure too, because a refusal has an audit record.
-async fn with_session<T>(options: &Options, work: impl AsyncFnOnce(&Session) -> Result<T>) -> Result<T> {
+async fn with_session<T>(
+    options: &Options,
+    work: impl AsyncFnOnce(&Session) -> Result<T>,
+) -> Result<T> {
     let session = Session::open(options).await?;
     let outcome = session.attend(work(&session)).await;
     let closed = session.close().await;
@@ -256,7 +286,13 @@ async fn with_session<T>(options: &Options, work: impl AsyncFnOnce(&Session) -> 
 #[derive(clap::Args, Default)]
 pub struct Once {
     /// Repeating the command with the same id does it only once
-    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true, hide_short_help = true)]
+    #[arg(
+        long,
+        value_name = "TEXT",
+        default_value = "",
+        hide_default_value = true,
+        hide_short_help = true
+    )]
     request_id: String,
 }
 
@@ -264,6 +300,11 @@ pub struct Once {
 #[derive(clap::Args)]
 pub struct Unchanged {
     /// Fail if it has changed since it had this etag
-    #[arg(long, default_value = "", hide_default_value = true, hide_short_help = true)]
+    #[arg(
+        long,
+        default_value = "",
+        hide_default_value = true,
+        hide_short_help = true
+    )]
     etag: String,
 }

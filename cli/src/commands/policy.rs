@@ -96,8 +96,10 @@ pub async fn read_policy_file(api: &Channel, path: &Path) -> Result<Policy> {
     };
     let text = input::text(path)?;
     let read = || {
-        let [document]: [Document; 1] =
-            paddock_config::read(&text)?.try_into().ok().context("expected one policy document")?;
+        let [document]: [Document; 1] = paddock_config::read(&text)?
+            .try_into()
+            .ok()
+            .context("expected one policy document")?;
         anyhow::Ok(document.policy(&names)?)
     };
     let (policy, ignored) = read().map_err(super::apply::in_file(path))?;
@@ -113,10 +115,13 @@ pub async fn read_policy_file(api: &Channel, path: &Path) -> Result<Policy> {
 impl Command {
     pub async fn execute(self, options: &Options) -> Result<i32> {
         match self {
-            Self::Resolve { batch: Some(path), .. } => batch::answer(&path, whatif::Question::resolve),
+            Self::Resolve {
+                batch: Some(path), ..
+            } => batch::answer(&path, whatif::Question::resolve),
             Self::Admit { batch } => batch::answer(&batch, whatif::Question::admit),
             Self::Explain(question) => {
-                let allowed = with_session(options, async |session| question.ask(session).await).await?;
+                let allowed =
+                    with_session(options, async |session| question.ask(session).await).await?;
                 Ok(if allowed { 0 } else { crate::failure::REFUSED })
             }
             Self::Resolve { agent, issue, .. } => {
@@ -140,27 +145,33 @@ impl Command {
             })
             .await
             .map(|()| 0),
-            Self::Set { issue, file, once, unchanged } => {
-                with_session(options, async |Session { api, print, .. }| {
-                    let policy = Some(read_policy_file(api, &file).await?);
-                    let request = SetIssuePolicyRequest {
-                        request_id: once.request_id,
-                        issue_id: issue,
-                        policy,
-                        etag: unchanged.etag,
-                    };
-                    print.details(Some(api.policy().set_issue_policy(request).await?.into_inner()))
-                })
-                .await
-                .map(|()| 0)
-            }
+            Self::Set {
+                issue,
+                file,
+                once,
+                unchanged,
+            } => with_session(options, async |Session { api, print, .. }| {
+                let policy = Some(read_policy_file(api, &file).await?);
+                let request = SetIssuePolicyRequest {
+                    request_id: once.request_id,
+                    issue_id: issue,
+                    policy,
+                    etag: unchanged.etag,
+                };
+                print.details(Some(
+                    api.policy().set_issue_policy(request).await?.into_inner(),
+                ))
+            })
+            .await
+            .map(|()| 0),
         }
     }
 }
 
 impl Explain {
     async fn ask(self, Session { api, print, .. }: &Session) -> Result<bool> {
-        let (agent_id, other) = (names::agent(api, self.agent).await?, self.other_agent);
+        let agent_id = names::agent(api, self.agent).await?;
+        let other = self.other_agent;
         let question = Question {
             action: self.action.into(),
             issue_id: self.issue.clone().unwrap_or_default(),
@@ -196,6 +207,8 @@ impl Explain {
             line(format_args!("next: {}", answer.next))?;
         }
         line("")?;
-        print.value(&json::of(&explained.resolution.unwrap_or_default())?).map(|()| answer.allowed)
+        print
+            .value(&json::of(&explained.resolution.unwrap_or_default())?)
+            .map(|()| answer.allowed)
     }
 }

@@ -30,13 +30,28 @@ pub enum Command {
 }
 
 fn row(price: &Price) -> String {
-    let amounts = |Rates { input, output, cache_read, cache_write }| {
-        [input, output, cache_read, cache_write].map(|amount| format!("{:>12}", money::show(amount))).concat()
+    let amounts = |Rates {
+                       input,
+                       output,
+                       cache_read,
+                       cache_write,
+                   }| {
+        [input, output, cache_read, cache_write]
+            .map(|amount| format!("{:>12}", money::show(amount)))
+            .concat()
     };
-    let source = if price.id.is_empty() { "built in" } else { "declared" };
-    let long = price
-        .long_rates
-        .map(|rates| format!("\n{:36}{}", format!("  above {}", price.long_above), amounts(rates)));
+    let source = if price.id.is_empty() {
+        "built in"
+    } else {
+        "declared"
+    };
+    let long = price.long_rates.map(|rates| {
+        format!(
+            "\n{:36}{}",
+            format!("  above {}", price.long_above),
+            amounts(rates)
+        )
+    });
     format!(
         "{:36}{}  {source}{}",
         price.name,
@@ -47,7 +62,12 @@ fn row(price: &Price) -> String {
 
 impl Command {
     pub async fn execute(self, Session { api, print, .. }: &Session) -> Result<()> {
-        let declared = all!(api.config(), list_prices, ListPricesRequest::default(), prices);
+        let declared = all!(
+            api.config(),
+            list_prices,
+            ListPricesRequest::default(),
+            prices
+        );
         let mut change = ApplyConfigRequest::default();
         match self {
             Self::List => {
@@ -61,19 +81,41 @@ impl Command {
                 ))?;
                 return prices.iter().map(row).try_for_each(line);
             }
-            Self::Set { model, input, output, cache_read, cache_write } => {
-                let (cache_read, cache_write) = (cache_read.unwrap_or(input), cache_write.unwrap_or(input));
-                let rates = Some(Rates { input, output, cache_read, cache_write });
-                change.prices.push(Price { name: model, rates, ..Price::default() });
+            Self::Set {
+                model,
+                input,
+                output,
+                cache_read,
+                cache_write,
+            } => {
+                let cache_read = cache_read.unwrap_or(input);
+                let cache_write = cache_write.unwrap_or(input);
+                let rates = Some(Rates {
+                    input,
+                    output,
+                    cache_read,
+                    cache_write,
+                });
+                change.prices.push(Price {
+                    name: model,
+                    rates,
+                    ..Price::default()
+                });
             }
             Self::Remove { model } => {
                 let price = declared.into_iter().find(|price| price.name == model);
-                change
-                    .remove_ids
-                    .push(price.with_context(|| format!("no price is declared for `{model}`"))?.id);
+                change.remove_ids.push(
+                    price
+                        .with_context(|| format!("no price is declared for `{model}`"))?
+                        .id,
+                );
             }
         }
         let applied = api.config().apply_config(change).await?.into_inner();
-        if print.json { print.details(Some(applied)) } else { Ok(()) }
+        if print.json {
+            print.details(Some(applied))
+        } else {
+            Ok(())
+        }
     }
 }

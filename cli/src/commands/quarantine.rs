@@ -44,20 +44,43 @@ impl Command {
         let mut client = api.quarantine();
         match self {
             Self::List { issue, run, all } => {
-                let (issue_id, run_id) = (issue.unwrap_or_default(), run.unwrap_or_default());
-                let request =
-                    ListArtifactsRequest { issue_id, run_id, unpromoted_only: !all, ..Default::default() };
+                let issue_id = issue.unwrap_or_default();
+                let run_id = run.unwrap_or_default();
+                let request = ListArtifactsRequest {
+                    issue_id,
+                    run_id,
+                    unpromoted_only: !all,
+                    ..Default::default()
+                };
                 print.table(
                     &all!(client, list_artifacts, request, artifacts),
                     &["id", "kind", "create_time", "content"],
                 )
             }
             Self::Show { id } => print.details(
-                client.get_artifact(GetArtifactRequest { artifact_id: id }).await?.into_inner().artifact,
+                client
+                    .get_artifact(GetArtifactRequest { artifact_id: id })
+                    .await?
+                    .into_inner()
+                    .artifact,
             ),
-            Self::Promote { id, text, file, once } => {
-                let text = file.as_deref().map(input::text).transpose()?.or(text).unwrap_or_default();
-                let request = PromoteArtifactRequest { request_id: once.request_id, artifact_id: id, text };
+            Self::Promote {
+                id,
+                text,
+                file,
+                once,
+            } => {
+                let text = file
+                    .as_deref()
+                    .map(input::text)
+                    .transpose()?
+                    .or(text)
+                    .unwrap_or_default();
+                let request = PromoteArtifactRequest {
+                    request_id: once.request_id,
+                    artifact_id: id,
+                    text,
+                };
                 print.details(client.promote_artifact(request).await?.into_inner().comment)
             }
         }

@@ -43,10 +43,18 @@ impl Command {
     pub async fn execute(self, Session { api, print, .. }: &Session) -> Result<()> {
         let mut client = api.runs();
         match self {
-            Self::Get { id } => {
-                print.details(client.get_run(GetRunRequest { run_id: id }).await?.into_inner().run)
-            }
-            Self::List { issue, agent, status } => {
+            Self::Get { id } => print.details(
+                client
+                    .get_run(GetRunRequest { run_id: id })
+                    .await?
+                    .into_inner()
+                    .run,
+            ),
+            Self::List {
+                issue,
+                agent,
+                status,
+            } => {
                 let request = ListRunsRequest {
                     issue_id: issue.unwrap_or_default(),
                     agent_id: names::agent(api, agent).await?,
@@ -75,8 +83,11 @@ impl Command {
                     ..Default::default()
                 };
                 let result = api.issues().get_review(request).await?.into_inner().result;
-                let notes = result.and_then(|result| result.patch_notes).unwrap_or_default();
-                for note in paddock_display::patch::notes(&notes, super::run::summary::FILES_SHOWN) {
+                let notes = result
+                    .and_then(|result| result.patch_notes)
+                    .unwrap_or_default();
+                for note in paddock_display::patch::notes(&notes, super::run::summary::FILES_SHOWN)
+                {
                     crate::print::note(format_args!("paddock: {}", note.text));
                 }
                 let patch = paddock_runner::fetch_output(api, run).await?.patch;
@@ -91,18 +102,44 @@ impl Command {
                 crate::print::untrusted_bytes(&patch)
             }
             Self::Cancel { id } => print.brief(
-                client.cancel_run(CancelRunRequest { run_id: id }).await?.into_inner().run,
+                client
+                    .cancel_run(CancelRunRequest { run_id: id })
+                    .await?
+                    .into_inner()
+                    .run,
                 &["id", "status"],
             ),
             Self::Resume { id } => print.brief(
-                client.resume_run(ResumeRunRequest { run_id: id }).await?.into_inner().run,
+                client
+                    .resume_run(ResumeRunRequest { run_id: id })
+                    .await?
+                    .into_inner()
+                    .run,
                 &["id", "status"],
             ),
-            Self::Service { verb, name, run, once } => {
-                let service = Some(RuntimeServiceState { name, running: verb == "start" });
-                let request = SetRuntimeServiceRequest { request_id: once.request_id, run_id: run, service };
+            Self::Service {
+                verb,
+                name,
+                run,
+                once,
+            } => {
+                let service = Some(RuntimeServiceState {
+                    name,
+                    running: verb == "start",
+                });
+                let request = SetRuntimeServiceRequest {
+                    request_id: once.request_id,
+                    run_id: run,
+                    service,
+                };
                 print.table(
-                    &client.set_runtime_service(request).await?.into_inner().run.unwrap_or_default().services,
+                    &client
+                        .set_runtime_service(request)
+                        .await?
+                        .into_inner()
+                        .run
+                        .unwrap_or_default()
+                        .services,
                     &["name", "running"],
                 )
             }

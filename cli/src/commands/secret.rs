@@ -85,8 +85,10 @@ fn vault_entry(text: &str) -> Result<VaultEntry> {
 
 /// Editors and `echo` add a line ending, and some a byte order mark, that no token is meant to have.
 fn trim_single_line(value: Vec<u8>) -> Vec<u8> {
-    let line = std::str::from_utf8(&value)
-        .map(|text| text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']));
+    let line = std::str::from_utf8(&value).map(|text| {
+        text.trim_start_matches('\u{feff}')
+            .trim_end_matches(['\r', '\n'])
+    });
     line.ok()
         .filter(|line| !line.contains('\n'))
         .map_or_else(|| value.clone(), |line| line.as_bytes().to_vec())
@@ -94,32 +96,45 @@ fn trim_single_line(value: Vec<u8>) -> Vec<u8> {
 
 impl Value {
     fn read(self) -> Result<(String, Option<Material>)> {
-        ensure!(self.stray.is_empty(), input::bad("a value is never an argument: pipe it in, or use --file"));
+        ensure!(
+            self.stray.is_empty(),
+            input::bad("a value is never an argument: pipe it in, or use --file")
+        );
         let source = match (self.vault, self.file) {
             (Some(entry), _) => Source::Vault(entry),
             (None, None) if stdin().is_terminal() => {
                 Source::Value(rpassword::prompt_password("Value: ")?.into_bytes())
             }
-            (None, file) => {
-                Source::Value(trim_single_line(input::bytes(file.as_deref().unwrap_or(Path::new("-")))?))
-            }
+            (None, file) => Source::Value(trim_single_line(input::bytes(
+                file.as_deref().unwrap_or(Path::new("-")),
+            )?)),
         };
-        Ok((self.once.request_id, Some(Material { source: Some(source) })))
+        Ok((
+            self.once.request_id,
+            Some(Material {
+                source: Some(source),
+            }),
+        ))
     }
 }
 
 impl Command {
     pub async fn execute(self, session: &Session, options: &Options) -> Result<()> {
-        let (Session { api, print, .. }, mut client) = (session, session.api.secrets());
+        let Session { api, print, .. } = session;
+        let mut client = session.api.secrets();
         let disabled = matches!(self, Self::Disable { .. });
         let secret = match self {
             Self::List => {
-                return print
-                    .table(&all!(client, list_secrets, ListSecretsRequest::default(), secrets), SUMMARY);
+                return print.table(
+                    &all!(client, list_secrets, ListSecretsRequest::default(), secrets),
+                    SUMMARY,
+                );
             }
             Self::Show { name } => {
                 client
-                    .get_secret(GetSecretRequest { secret_id: names::secret(api, name).await? })
+                    .get_secret(GetSecretRequest {
+                        secret_id: names::secret(api, name).await?,
+                    })
                     .await?
                     .into_inner()
                     .secret
@@ -127,13 +142,23 @@ impl Command {
             Self::Create { name, value } => {
                 let (request_id, material) = value.read()?;
                 client
-                    .create_secret(CreateSecretRequest { request_id, name, material, ttl: None })
+                    .create_secret(CreateSecretRequest {
+                        request_id,
+                        name,
+                        material,
+                        ttl: None,
+                    })
                     .await?
                     .into_inner()
                     .secret
             }
-            Self::Rotate { name, value, unchanged } => {
-                let (secret_id, (request_id, material)) = (names::secret(api, name).await?, value.read()?);
+            Self::Rotate {
+                name,
+                value,
+                unchanged,
+            } => {
+                let secret_id = names::secret(api, name).await?;
+                let (request_id, material) = value.read()?;
                 client
                     .rotate_secret(RotateSecretRequest {
                         request_id,
@@ -151,25 +176,39 @@ impl Command {
                     disabled,
                     ..Default::default()
                 };
-                client.set_secret_disabled(request).await?.into_inner().secret
+                client
+                    .set_secret_disabled(request)
+                    .await?
+                    .into_inner()
+                    .secret
             }
             Self::Delete { name } => {
                 let secret_id = names::secret(api, name).await?;
                 client
-                    .delete_secret(DeleteSecretRequest { secret_id: secret_id.clone(), ..Default::default() })
+                    .delete_secret(DeleteSecretRequest {
+                        secret_id: secret_id.clone(),
+                        ..Default::default()
+                    })
                     .await?;
                 return print.value(&serde_json::json!({"deleted": secret_id}));
             }
             Self::Fetch { name } => {
-                let fetched = client.fetch_secret(FetchSecretRequest { name }).await?.into_inner();
+                let fetched = client
+                    .fetch_secret(FetchSecretRequest { name })
+                    .await?
+                    .into_inner();
                 if print.json {
                     return print.details(Some(fetched));
                 }
-                return Ok(stdout().write_all(&fetched.value).and_then(|()| stdout().flush())?);
+                return Ok(stdout()
+                    .write_all(&fetched.value)
+                    .and_then(|()| stdout().flush())?);
             }
             Self::Access { name, run } => {
-                let mut request =
-                    ListAccessRecordsRequest { run_id: run.unwrap_or_default(), ..Default::default() };
+                let mut request = ListAccessRecordsRequest {
+                    run_id: run.unwrap_or_default(),
+                    ..Default::default()
+                };
                 match name.unwrap_or_default() {
                     id if id.parse::<paddock_trust::SecretId>().is_ok() => request.secret_id = id,
                     name => request.secret_name = name,
@@ -197,7 +236,14 @@ impl Command {
 
 async fn rotate_master_key(session: &Session, options: &Options) -> Result<()> {
     let rewrap = async || {
-        anyhow::Ok(session.api.secrets().rewrap_secrets(RewrapSecretsRequest {}).await?.into_inner())
+        anyhow::Ok(
+            session
+                .api
+                .secrets()
+                .rewrap_secrets(RewrapSecretsRequest {})
+                .await?
+                .into_inner(),
+        )
     };
     // The first call also shows that the caller may do this, before any file changes.
     let mut total = rewrap().await?;
@@ -207,7 +253,10 @@ async fn rotate_master_key(session: &Session, options: &Options) -> Result<()> {
     }
     while total.remaining > 0 {
         let batch = rewrap().await?;
-        total = RewrapSecretsResponse { rewrapped: total.rewrapped + batch.rewrapped, ..batch };
+        total = RewrapSecretsResponse {
+            rewrapped: total.rewrapped + batch.rewrapped,
+            ..batch
+        };
     }
     if session.print.json {
         return session.print.details(Some(total));

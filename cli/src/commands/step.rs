@@ -55,7 +55,10 @@ pub enum Command {
         /// What a replay should give; `-` reads it from standard input
         #[arg(long, allow_hyphen_values = true)]
         result: Option<String>,
-        #[command(flatten, next_help_heading = "What it used [default: all that it reserved]")]
+        #[command(
+            flatten,
+            next_help_heading = "What it used [default: all that it reserved]"
+        )]
         used: Spend,
     },
     /// Check a JSON list of {tool, arguments, skill, tokens, money} before any of it runs. Exits with 3 if it is not valid
@@ -89,7 +92,12 @@ pub enum Command {
 pub struct Proposed {
     tool: String,
     /// A JSON object; `-` reads it from standard input
-    #[arg(long, value_name = "JSON", default_value = "{}", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_name = "JSON",
+        default_value = "{}",
+        allow_hyphen_values = true
+    )]
     args: String,
     /// A tool with an outside effect is granted once for this key [default: the tool and its arguments]
     #[arg(long)]
@@ -118,12 +126,18 @@ struct Planned {
 
 /// Outside a sandbox, the working directory is the workspace.
 fn here() -> Option<Place> {
-    let text =
-        |path: Option<PathBuf>| path.map(|path| path.to_string_lossy().into_owned()).unwrap_or_default();
-    let (cwd, is_inside) =
-        (text(std::env::current_dir().ok()), std::path::Path::new(paddock_sandbox::inside::DOOR).exists());
+    let text = |path: Option<PathBuf>| {
+        path.map(|path| path.to_string_lossy().into_owned())
+            .unwrap_or_default()
+    };
+    let cwd = text(std::env::current_dir().ok());
+    let is_inside = std::path::Path::new(paddock_sandbox::inside::DOOR).exists();
     Some(Place {
-        workspace: if is_inside { String::new() } else { cwd.clone() },
+        workspace: if is_inside {
+            String::new()
+        } else {
+            cwd.clone()
+        },
         cwd,
         home: text(std::env::home_dir()),
     })
@@ -149,25 +163,41 @@ async fn begin(api: &Channel, step: Proposal, held: Held) -> Result<BeginStepRes
     let answer = gate::begin(api, step, held).await?;
     let ruling = answer.ruling.clone().unwrap_or_default();
     for payer in &answer.warnings {
-        note(format_args!("paddock: the {}'s budget is at least 80% used", payer.level()));
+        note(format_args!(
+            "paddock: the {}'s budget is at least 80% used",
+            payer.level()
+        ));
     }
     match ruling.decision() {
         Decision::Proceed => {}
         Decision::Replay => {
-            let state = answer.replay.as_ref().map(Replay::state).unwrap_or_default();
-            note(format_args!("paddock: replay: this step was done before, and {state}"))
+            let state = answer
+                .replay
+                .as_ref()
+                .map(Replay::state)
+                .unwrap_or_default();
+            note(format_args!(
+                "paddock: replay: this step was done before, and {state}"
+            ))
         }
-        Decision::Stop => {
-            note(format_args!("paddock: stop ({}): {}", ruling.stop_reason(), inert_line(&ruling.message)))
-        }
-        other => note(format_args!("paddock: {other} ({}): {}", ruling.reason, inert_line(&ruling.message))),
+        Decision::Stop => note(format_args!(
+            "paddock: stop ({}): {}",
+            ruling.stop_reason(),
+            inert_line(&ruling.message)
+        )),
+        other => note(format_args!(
+            "paddock: {other} ({}): {}",
+            ruling.reason,
+            inert_line(&ruling.message)
+        )),
     }
     Ok(answer)
 }
 
 async fn exec(api: &Channel, step: Proposal, command: &[OsString]) -> Result<i32> {
     // Before the gate, so that a typing mistake costs no key and no approval.
-    which::which(&command[0]).map_err(|_| input::bad(format!("cannot find `{}`", command[0].display())))?;
+    which::which(&command[0])
+        .map_err(|_| input::bad(format!("cannot find `{}`", command[0].display())))?;
     let answer = begin(api, step, Held::Wait).await?;
     if let Some(replay) = answer.replay {
         stdout()
@@ -183,7 +213,11 @@ async fn exec(api: &Channel, step: Proposal, command: &[OsString]) -> Result<i32
         Ok((status, output)) if status.success() => (StepState::Succeeded, output.as_slice()),
         // Killed half way, it may or may not have had its effect.
         Ok((status, output)) => (
-            if status.signal().is_some() { StepState::Unknown } else { StepState::Failed },
+            if status.signal().is_some() {
+                StepState::Unknown
+            } else {
+                StepState::Failed
+            },
             output.as_slice(),
         ),
         Err(_) => (StepState::Failed, &[][..]),
@@ -191,21 +225,39 @@ async fn exec(api: &Channel, step: Proposal, command: &[OsString]) -> Result<i32
     let result = String::from_utf8_lossy(result).into_owned();
     finish(
         api,
-        FinishStepRequest { step_id: answer.step_id, state: state.into(), result, ..Default::default() },
+        FinishStepRequest {
+            step_id: answer.step_id,
+            state: state.into(),
+            result,
+            ..Default::default()
+        },
     )
     .await?;
-    ran.map(|(status, _)| status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1))
+    ran.map(|(status, _)| {
+        status
+            .code()
+            .or(status.signal().map(|signal| 128 + signal))
+            .unwrap_or(1)
+    })
 }
 
 /// Passes the command's output on as it comes, and keeps its start.
 async fn run(command: &[OsString]) -> Result<(std::process::ExitStatus, Vec<u8>)> {
-    let child = tokio::process::Command::new(&command[0]).args(&command[1..]).stdout(Stdio::piped()).spawn();
+    let child = tokio::process::Command::new(&command[0])
+        .args(&command[1..])
+        .stdout(Stdio::piped())
+        .spawn();
     let mut child = child.with_context(|| format!("cannot start `{}`", command[0].display()))?;
-    let (mut output, mut kept, mut buffer) =
-        (child.stdout.take().context("no output")?, Vec::new(), vec![0; 64 << 10]);
+    let mut output = child.stdout.take().context("no output")?;
+    let mut kept = Vec::new();
+    let mut buffer = vec![0; 64 << 10];
     while let read @ 1.. = output.read(&mut buffer).await? {
         kept.extend(&buffer[..read.min(KEPT_RESULT + 1 - kept.len())]);
-        if stdout().write_all(&buffer[..read]).and_then(|()| stdout().flush()).is_err() {
+        if stdout()
+            .write_all(&buffer[..read])
+            .and_then(|()| stdout().flush())
+            .is_err()
+        {
             break;
         }
     }
@@ -216,12 +268,19 @@ async fn run(command: &[OsString]) -> Result<(std::process::ExitStatus, Vec<u8>)
 async fn plan(Session { api, print, .. }: &Session, file: PathBuf) -> Result<i32> {
     let planned: Vec<Planned> = serde_json::from_str(&input::text(&file)?)
         .map_err(|error| input::bad(format!("`{}`: {error}", file.display())))?;
-    let proposal = |Planned { tool, arguments, skill, tokens, money }| {
+    let proposal = |Planned {
+                        tool,
+                        arguments,
+                        skill,
+                        tokens,
+                        money,
+                    }| {
         let money = money
             .map(|amount| paddock_api::money::parse(amount.get().trim_matches('"')))
             .transpose()
             .map_err(input::bad)?;
-        let (arguments, most) = (field::or_empty(arguments), Spend { tokens, money }.usage());
+        let arguments = field::or_empty(arguments);
+        let most = Spend { tokens, money }.usage();
         anyhow::Ok(Proposal {
             tool,
             arguments,
@@ -232,7 +291,11 @@ async fn plan(Session { api, print, .. }: &Session, file: PathBuf) -> Result<i32
         })
     };
     let steps = planned.into_iter().map(proposal).collect::<Result<_>>()?;
-    let checked = api.steps().validate_plan(ValidatePlanRequest { steps }).await?.into_inner();
+    let checked = api
+        .steps()
+        .validate_plan(ValidatePlanRequest { steps })
+        .await?
+        .into_inner();
     if print.json {
         line(json::of(&checked)?)?;
     } else {
@@ -250,13 +313,22 @@ impl Command {
         let changed = match self {
             Self::Shell { script } => {
                 let arguments = serde_json::json!({"command": script}).to_string();
-                let step = Proposal { tool: "shell".into(), arguments, place: here(), ..Proposal::default() };
+                let step = Proposal {
+                    tool: "shell".into(),
+                    arguments,
+                    place: here(),
+                    ..Proposal::default()
+                };
                 return exec(api, step, &["sh".into(), "-c".into(), script.into()]).await;
             }
             Self::Exec { step, command } => return exec(api, step.proposal()?, &command).await,
             Self::Begin { step, no_wait } => {
-                let answer =
-                    begin(api, step.proposal()?, if no_wait { Held::Return } else { Held::Wait }).await?;
+                let answer = begin(
+                    api,
+                    step.proposal()?,
+                    if no_wait { Held::Return } else { Held::Wait },
+                )
+                .await?;
                 let proceeds = answer.decision() == Decision::Proceed;
                 if print.json || proceeds {
                     print.brief(Some(answer), &["step_id"])?;
@@ -277,7 +349,12 @@ impl Command {
                     )
                     .map(|()| 0);
             }
-            Self::Finish { id, state, result, used } => {
+            Self::Finish {
+                id,
+                state,
+                result,
+                used,
+            } => {
                 let result = input::text_or_stdin(result.unwrap_or_default())?;
                 let result = gate::result_to_send(&result);
                 finish(
@@ -292,7 +369,13 @@ impl Command {
                 )
                 .await?
             }
-            Self::Settle { id, happened, result, once, .. } => {
+            Self::Settle {
+                id,
+                happened,
+                result,
+                once,
+                ..
+            } => {
                 let request = SettleStepRequest {
                     request_id: once.request_id,
                     step_id: id,

@@ -48,9 +48,13 @@ impl Command {
         let mut client = api.watchdogs();
         let issue_id = match self {
             Self::Get { issue } => issue,
-            Self::Set { issue, agent, instructions } => {
-                let (agent_id, instructions) =
-                    (names::agent(api, agent).await?, text_or_stdin(instructions.unwrap_or_default())?);
+            Self::Set {
+                issue,
+                agent,
+                instructions,
+            } => {
+                let agent_id = names::agent(api, agent).await?;
+                let instructions = text_or_stdin(instructions.unwrap_or_default())?;
                 client
                     .set_watchdog(SetWatchdogRequest {
                         issue_id: issue.clone(),
@@ -63,18 +67,29 @@ impl Command {
             }
             Self::Remove { issue } => {
                 client
-                    .set_watchdog(SetWatchdogRequest { issue_id: issue.clone(), ..Default::default() })
+                    .set_watchdog(SetWatchdogRequest {
+                        issue_id: issue.clone(),
+                        ..Default::default()
+                    })
                     .await?;
                 issue
             }
             Self::Repair { issue, once } => {
                 let request = serde_json::json!({"issue_id": issue, "request_id": once.request_id, "repairs": input::json("-".as_ref())?});
                 return print.details(Some(
-                    client.repair_subtree(json::read::<RepairSubtreeRequest>(request)?).await?.into_inner(),
+                    client
+                        .repair_subtree(json::read::<RepairSubtreeRequest>(request)?)
+                        .await?
+                        .into_inner(),
                 ));
             }
         };
-        match client.get_watchdog(GetWatchdogRequest { issue_id }).await?.into_inner().watchdog {
+        match client
+            .get_watchdog(GetWatchdogRequest { issue_id })
+            .await?
+            .into_inner()
+            .watchdog
+        {
             None if print.json => print.value(&serde_json::Value::Null),
             None => line("the issue has no watchdog"),
             watchdog => print.details(watchdog),

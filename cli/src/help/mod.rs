@@ -14,20 +14,31 @@ const MOST_SHOWN: usize = 5;
 
 /// Each example, from the word `paddock` on, beside the whole of it.
 fn examples() -> impl Iterator<Item = (&'static str, &'static str)> {
-    EXAMPLES.lines().filter_map(|line| Some((&line[line.find("paddock ")?..], line)))
+    EXAMPLES
+        .lines()
+        .filter_map(|line| Some((&line[line.find("paddock ")?..], line)))
 }
 
 fn with_examples(command: Command, path: &str) -> Command {
-    let is_own =
-        |call: &str| call.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with(' '));
+    let is_own = |call: &str| {
+        call.strip_prefix(path)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with(' '))
+    };
     let own = examples().filter(|(call, _)| is_own(call)).take(MOST_SHOWN);
     let own: String = own.map(|(_, line)| format!("\n  {line}")).collect();
-    let notes = command.get_after_help().map(|notes| format!("{notes}\n\n")).unwrap_or_default();
+    let notes = command
+        .get_after_help()
+        .map(|notes| format!("{notes}\n\n"))
+        .unwrap_or_default();
     let command = command.mut_subcommands(|sub| {
         let path = format!("{path} {}", sub.get_name());
         with_examples(sub, &path)
     });
-    if own.is_empty() { command } else { command.after_help(format!("{notes}Examples:{own}")) }
+    if own.is_empty() {
+        command
+    } else {
+        command.after_help(format!("{notes}Examples:{own}"))
+    }
 }
 
 fn command() -> Command {
@@ -42,7 +53,9 @@ pub fn exit() -> ! {
     let parsed = command.try_get_matches_from_mut(std::env::args_os());
     parsed
         .err()
-        .unwrap_or_else(|| command.error(ErrorKind::InvalidValue, "the arguments do not fit together"))
+        .unwrap_or_else(|| {
+            command.error(ErrorKind::InvalidValue, "the arguments do not fit together")
+        })
         .exit()
 }
 

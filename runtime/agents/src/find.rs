@@ -11,8 +11,7 @@ use anyhow::{Context, Result};
 use crate::Client;
 
 /// Where installers put programs, below the home directory.
-const BINS: &str =
-    ".local/bin .npm-global/bin .npm-packages/bin .claude/local .bun/bin .yarn/bin .local/share/pnpm bin";
+const BINS: &str = ".local/bin .npm-global/bin .npm-packages/bin .claude/local .bun/bin .yarn/bin .local/share/pnpm bin";
 /// Where version managers keep each Node.js, and the way from one of those to its programs.
 const VERSIONS: [(&str, &str); 5] = [
     (".nvm/versions/node", "bin"),
@@ -29,11 +28,21 @@ pub struct Installed {
 }
 
 fn newest_first(versions: &Path) -> Vec<PathBuf> {
-    let mut found: Vec<_> =
-        versions.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut found: Vec<_> = versions
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     found.sort_by_cached_key(|path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        std::cmp::Reverse(name.trim_start_matches('v').split('.').flat_map(str::parse).collect::<Vec<u64>>())
+        std::cmp::Reverse(
+            name.trim_start_matches('v')
+                .split('.')
+                .flat_map(str::parse)
+                .collect::<Vec<u64>>(),
+        )
     });
     found
 }
@@ -44,9 +53,14 @@ impl Client {
         let home = env::home_dir().unwrap_or_default();
         let on_path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
         let nvm = env::var_os("NVM_DIR").map(|nvm| (Path::new(&nvm).join("versions/node"), "bin"));
-        let managers = nvm.into_iter().chain(VERSIONS.map(|(versions, bin)| (home.join(versions), bin)));
-        let versions = managers
-            .flat_map(|(versions, bin)| newest_first(&versions).into_iter().map(move |one| one.join(bin)));
+        let managers = nvm
+            .into_iter()
+            .chain(VERSIONS.map(|(versions, bin)| (home.join(versions), bin)));
+        let versions = managers.flat_map(|(versions, bin)| {
+            newest_first(&versions)
+                .into_iter()
+                .map(move |one| one.join(bin))
+        });
         let checkout = checkout.filter(|checkout| !home.starts_with(checkout));
         let is_safe = |directory: &PathBuf| {
             directory.is_absolute()
@@ -62,9 +76,14 @@ impl Client {
             .collect();
 
         let name = self.to_string();
-        let directory = directories.iter().find(|directory| directory.join(&name).is_file());
+        let directory = directories
+            .iter()
+            .find(|directory| directory.join(&name).is_file());
         let directory = directory.with_context(|| {
-            format!("cannot find `{name}`; install it with `npm install --global {}`", self.package())
+            format!(
+                "cannot find `{name}`; install it with `npm install --global {}`",
+                self.package()
+            )
         })?;
         let own_node = Some(directory).filter(|directory| directory.join("node").is_file());
         Ok(Installed {
@@ -75,7 +94,11 @@ impl Client {
 
     /// The directory of its user's settings.
     pub fn settings(self) -> Result<PathBuf> {
-        let given = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let given = |name| {
+            env::var_os(name)
+                .filter(|value| !value.is_empty())
+                .map(PathBuf::from)
+        };
         let moved = match self {
             Self::Codex => given("CODEX_HOME"),
             Self::Claude => given("CLAUDE_CONFIG_DIR"),
@@ -85,7 +108,9 @@ impl Client {
         let folder = moved
             .or_else(|| Some(env::home_dir()?.join(self.folder())))
             .context("there is no home directory")?;
-        Ok(folder.canonicalize().or_else(|_| std::path::absolute(folder))?)
+        Ok(folder
+            .canonicalize()
+            .or_else(|_| std::path::absolute(folder))?)
     }
 
     /// Whether it has stored a login of its own. The file is never opened.
@@ -95,15 +120,21 @@ impl Client {
             Self::Claude => ".credentials.json",
             Self::Gemini => "oauth_creds.json",
         };
-        self.settings().is_ok_and(|settings| settings.join(name).exists())
+        self.settings()
+            .is_ok_and(|settings| settings.join(name).exists())
     }
 }
 
 /// Installed without its scripts, Claude Code's package has a stub where its program should be.
 fn native(program: PathBuf) -> PathBuf {
     let real = program.canonicalize().unwrap_or_default();
-    let is_stub = real.ends_with("bin/claude.exe") && real.metadata().is_ok_and(|file| file.len() < 1 << 20);
-    let processor = if env::consts::ARCH == "aarch64" { "arm64" } else { "x64" };
+    let is_stub =
+        real.ends_with("bin/claude.exe") && real.metadata().is_ok_and(|file| file.len() < 1 << 20);
+    let processor = if env::consts::ARCH == "aarch64" {
+        "arm64"
+    } else {
+        "x64"
+    };
     let package = format!("node_modules/@anthropic-ai/claude-code-linux-{processor}/claude");
     real.ancestors()
         .filter(|_| is_stub)

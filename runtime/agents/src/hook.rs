@@ -16,7 +16,11 @@ const MAX_INPUT: usize = 200 << 10;
 pub enum Event {
     Start,
     Before(Call),
-    After { call: Call, failed: bool, result: String },
+    After {
+        call: Call,
+        failed: bool,
+        result: String,
+    },
 }
 
 pub struct Call {
@@ -52,7 +56,8 @@ impl Client {
     pub fn read_event(self, input: &[u8]) -> Result<Event> {
         let said: Map<String, Value> =
             serde_json::from_slice(input).context("its input is not a JSON object")?;
-        let mut said = Said::deserialize(Value::Object(said)).context("its input is not a hook's")?;
+        let mut said =
+            Said::deserialize(Value::Object(said)).context("its input is not a hook's")?;
         match said.hook_event_name.take().as_deref() {
             Some("SessionStart") => Ok(Event::Start),
             None | Some("PreToolUse" | "BeforeTool") => self.call(said).map(Event::Before),
@@ -60,19 +65,29 @@ impl Client {
                 let failed = name == "PostToolUseFailure"
                     || said.tool_response["error"].is_object()
                     || said.tool_response["isError"] == true;
-                let result =
-                    match if said.error.is_null() { said.tool_response.take() } else { said.error.take() } {
-                        Value::String(text) => text,
-                        other => other.to_string(),
-                    };
-                Ok(Event::After { call: self.call(said)?, failed, result })
+                let result = match if said.error.is_null() {
+                    said.tool_response.take()
+                } else {
+                    said.error.take()
+                } {
+                    Value::String(text) => text,
+                    other => other.to_string(),
+                };
+                Ok(Event::After {
+                    call: self.call(said)?,
+                    failed,
+                    result,
+                })
             }
             Some(_) => bail!("it is not for that event"),
         }
     }
 
     fn call(self, said: Said) -> Result<Call> {
-        let tool = said.tool_name.filter(|name| !name.is_empty()).context("its input has no `tool_name`")?;
+        let tool = said
+            .tool_name
+            .filter(|name| !name.is_empty())
+            .context("its input has no `tool_name`")?;
         let input = said.tool_input.context("its input has no `tool_input`")?;
         let does = self.use_of(&tool, &input)?;
 
@@ -84,23 +99,36 @@ impl Client {
         {
             bail!("there is no such file; give its whole path");
         }
-        let moved = input.get("dir_path").and_then(Value::as_str).filter(|_| matches!(does, Use::Shell(_)));
+        let moved = input
+            .get("dir_path")
+            .and_then(Value::as_str)
+            .filter(|_| matches!(does, Use::Shell(_)));
         let home = std::env::home_dir().unwrap_or_else(|| "/".into());
         let project = match self {
             Self::Claude => std::env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from),
             _ => said.workspace_cwd,
         };
-        let project = project.filter(|project| project.is_absolute()).unwrap_or_else(|| started.clone());
+        let project = project
+            .filter(|project| project.is_absolute())
+            .unwrap_or_else(|| started.clone());
         // A home directory that is a repository is still not the agent's to do as it likes in.
-        let mut above = project.ancestors().take_while(|above| !home.starts_with(above));
-        let workspace = above.find(|above| above.join(".git").exists()).unwrap_or(&project);
+        let mut above = project
+            .ancestors()
+            .take_while(|above| !home.starts_with(above));
+        let workspace = above
+            .find(|above| above.join(".git").exists())
+            .unwrap_or(&project);
         let text = |path: &Path| path.to_string_lossy().into_owned();
         let cwd = moved.map_or(started.clone(), |moved| started.join(moved));
         Ok(Call {
             tool,
             input,
             does,
-            place: Place { cwd: text(&cwd), workspace: text(workspace), home: text(&home) },
+            place: Place {
+                cwd: text(&cwd),
+                workspace: text(workspace),
+                home: text(&home),
+            },
         })
     }
 
@@ -124,7 +152,8 @@ impl Client {
         };
         // To Codex, a field that it does not expect is a failure of the hook.
         if matches!(answer, Answer::Stop(_)) && self != Self::Codex {
-            (output["continue"], output["stopReason"]) = (false.into(), reason.into());
+            output["continue"] = false.into();
+            output["stopReason"] = reason.into();
         }
         Some(output)
     }
@@ -140,7 +169,8 @@ impl Call {
             Use::Think => ("think", None),
             Use::Paddocks | Use::Other => (self.tool.as_str(), None),
         };
-        let (mut arguments, whole) = (self.input.clone(), json!(self.input).to_string());
+        let mut arguments = self.input.clone();
+        let whole = json!(self.input).to_string();
         let abridged = whole.len() > MAX_INPUT && self.does != Use::Other;
         if abridged {
             arguments = Map::from_iter([("sha256".into(), sha256(&whole).into())]);
@@ -150,14 +180,34 @@ impl Call {
             arguments.remove("context");
         }
         // A model words this afresh each time, which would make each try a new action.
-        let intent = named.as_ref().and_then(|_| arguments.remove("description")).unwrap_or_default();
-        let intent = intent.as_str().unwrap_or_default().chars().filter(|c| *c != '\0').take(500).collect();
+        let intent = named
+            .as_ref()
+            .and_then(|_| arguments.remove("description"))
+            .unwrap_or_default();
+        let intent = intent
+            .as_str()
+            .unwrap_or_default()
+            .chars()
+            .filter(|c| *c != '\0')
+            .take(500)
+            .collect();
         arguments.extend(named.map(|(name, value)| (name.into(), value)));
-        let (arguments, place) = (Value::Object(arguments).to_string(), Some(self.place.clone()));
-        Proposal { tool: tool.into(), arguments, intent, place, abridged, ..Proposal::default() }
+        let arguments = Value::Object(arguments).to_string();
+        let place = Some(self.place.clone());
+        Proposal {
+            tool: tool.into(),
+            arguments,
+            intent,
+            place,
+            abridged,
+            ..Proposal::default()
+        }
     }
 }
 
 pub(crate) fn sha256(text: &str) -> String {
-    hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes()))
+    hex::encode(aws_lc_rs::digest::digest(
+        &aws_lc_rs::digest::SHA256,
+        text.as_bytes(),
+    ))
 }

@@ -37,7 +37,8 @@ pub struct Recipe {
 
 impl Recipe {
     fn words(&mut self, words: &str) {
-        self.arguments.extend(words.split_whitespace().map(Into::into));
+        self.arguments
+            .extend(words.split_whitespace().map(Into::into));
     }
 
     fn file(&mut self, path: &str, content: impl ToString) {
@@ -49,7 +50,10 @@ impl Setup {
     /// `models` has the base URL of each API that the run may use.
     pub fn recipe(&self, models: &BTreeMap<ModelApi, String>, prompt: &str) -> Result<Recipe> {
         let client = self.client;
-        let found = client.apis().iter().find_map(|api| Some((*api, models.get(api)?.as_str())));
+        let found = client
+            .apis()
+            .iter()
+            .find_map(|api| Some((*api, models.get(api)?.as_str())));
         let (api, url) = found.with_context(|| {
             format!(
                 "the run has no key for {client}: set {}, or grant a brokered binding",
@@ -64,22 +68,44 @@ impl Setup {
             Client::Pi => self.pi(&mut recipe, api, url),
         }
         // Left to choose, Gemini CLI asks one more model which to use.
-        let model = self.model.as_deref().or((client == Client::Gemini).then_some("pro"));
-        recipe.arguments.extend(model.into_iter().flat_map(|model| ["--model".into(), model.into()]));
+        let model = self
+            .model
+            .as_deref()
+            .or((client == Client::Gemini).then_some("pro"));
         recipe.arguments.extend(
-            [if matches!(client, Client::Codex | Client::Pi) { "--" } else { "-p" }, prompt].map(Into::into),
+            model
+                .into_iter()
+                .flat_map(|model| ["--model".into(), model.into()]),
+        );
+        recipe.arguments.extend(
+            [
+                if matches!(client, Client::Codex | Client::Pi) {
+                    "--"
+                } else {
+                    "-p"
+                },
+                prompt,
+            ]
+            .map(Into::into),
         );
 
         if let Some(options) = self.hook {
-            let below_home =
-                |path: &Path| anyhow::Ok(path.strip_prefix(inside::HOME)?.to_string_lossy().into_owned());
+            let below_home = |path: &Path| {
+                anyhow::Ok(
+                    path.strip_prefix(inside::HOME)?
+                        .to_string_lossy()
+                        .into_owned(),
+                )
+            };
             let read = |path: &Path| Ok(recipe.files.get(&below_home(path)?).cloned());
             for file in client.with_hook(
                 &Path::new(inside::HOME).join(client.folder()),
                 Some((inside::PADDOCK, options)),
                 read,
             )? {
-                recipe.files.insert(below_home(&file.path)?, file.content.unwrap_or_default());
+                recipe
+                    .files
+                    .insert(below_home(&file.path)?, file.content.unwrap_or_default());
             }
         }
         Ok(recipe)
@@ -89,18 +115,28 @@ impl Setup {
         let mut server = json!({"command": inside::PADDOCK, "args": ["mcp"]});
         match self.client {
             Client::Gemini => server["timeout"] = (MCP_SECONDS * 1_000).into(),
-            Client::Pi => (server["timeout"], server["exposure"]) = (MCP_SECONDS.into(), "direct".into()),
+            Client::Pi => {
+                (server["timeout"], server["exposure"]) = (MCP_SECONDS.into(), "direct".into())
+            }
             Client::Claude | Client::Codex => {}
         }
-        if self.mcp { json!({"paddock": server}) } else { json!({}) }
+        if self.mcp {
+            json!({"paddock": server})
+        } else {
+            json!({})
+        }
     }
 
     fn codex(&self, recipe: &mut Recipe, url: &str) {
         recipe.words("exec --ephemeral --ignore-rules --color never");
         let mut config = format!("{}base_url = {}\n", include_str!("codex.toml"), json!(url));
         if self.mcp {
-            let options = format!("args = [\"mcp\"]\nrequired = true\ntool_timeout_sec = {MCP_SECONDS}");
-            config += &format!("\n[mcp_servers.paddock]\ncommand = \"{}\"\n{options}\n", inside::PADDOCK);
+            let options =
+                format!("args = [\"mcp\"]\nrequired = true\ntool_timeout_sec = {MCP_SECONDS}");
+            config += &format!(
+                "\n[mcp_servers.paddock]\ncommand = \"{}\"\n{options}\n",
+                inside::PADDOCK
+            );
         }
         recipe.file(".codex/config.toml", config);
     }
@@ -111,7 +147,10 @@ impl Setup {
              --setting-sources user --dangerously-skip-permissions --no-session-persistence",
             inside::HOME
         ));
-        recipe.file(".claude/mcp.json", json!({"mcpServers": self.mcp_servers()}));
+        recipe.file(
+            ".claude/mcp.json",
+            json!({"mcpServers": self.mcp_servers()}),
+        );
         recipe.variables = vec![
             ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
             ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
@@ -153,9 +192,10 @@ impl Setup {
         recipe.words("-p --offline --no-session -na -nc -ns");
         let (name, provider) = match (api, &self.model) {
             // A thread is kept by the provider, so its cost could not be bounded.
-            (ModelApi::Anthropic, _) => {
-                ("anthropic", json!({"baseUrl": url, "compat": {"supportsMessageThreads": false}}))
-            }
+            (ModelApi::Anthropic, _) => (
+                "anthropic",
+                json!({"baseUrl": url, "compat": {"supportsMessageThreads": false}}),
+            ),
             (ModelApi::Gemini, _) => ("google", json!({"baseUrl": format!("{url}/v1beta")})),
             // Other servers that copy OpenAI's API often have only its older half.
             (_, Some(model)) if !url.ends_with(api.home()) => (
@@ -167,9 +207,15 @@ impl Setup {
         if self.model.is_some() {
             recipe.words(&format!("--provider {name}"));
         }
-        recipe.file(".pi/agent/models.json", json!({"providers": {name: provider}}));
+        recipe.file(
+            ".pi/agent/models.json",
+            json!({"providers": {name: provider}}),
+        );
         recipe.file(".pi/agent/settings.json", json!({"cacheWarming": "off"}));
-        recipe.file(".pi/agent/mcp.json", json!({"mcpServers": self.mcp_servers()}));
+        recipe.file(
+            ".pi/agent/mcp.json",
+            json!({"mcpServers": self.mcp_servers()}),
+        );
         recipe.variables = vec![("PI_TELEMETRY", "0"), ("PI_SKIP_VERSION_CHECK", "1")];
     }
 }

@@ -36,10 +36,16 @@ impl Client {
             found.with_context(|| format!("the tool's `{name}` is missing or is not text"))
         };
         let path = |name| text(name).map(|path| self.spellings(path));
-        let folder =
-            |name| if input.get(name).is_none_or(Value::is_null) { Ok(vec![".".into()]) } else { path(name) };
-        let texts =
-            |name: &str| -> Option<Vec<String>> { serde_json::from_value(input.get(name)?.clone()).ok() };
+        let folder = |name| {
+            if input.get(name).is_none_or(Value::is_null) {
+                Ok(vec![".".into()])
+            } else {
+                path(name)
+            }
+        };
+        let texts = |name: &str| -> Option<Vec<String>> {
+            serde_json::from_value(input.get(name)?.clone()).ok()
+        };
         let thinks = match self {
             Self::Claude => CLAUDE_THINKS,
             Self::Codex => CODEX_THINKS,
@@ -53,19 +59,22 @@ impl Client {
                 Some(words) => Use::Shell(shlex::try_join(words.iter().map(String::as_str))?),
                 None => Use::Shell(text("command")?),
             },
-            (Self::Claude, "Monitor") if input.contains_key("command") => Use::Shell(text("command")?),
+            (Self::Claude, "Monitor") if input.contains_key("command") => {
+                Use::Shell(text("command")?)
+            }
             (Self::Claude, "Read") | (Self::Gemini, "read_file") => Use::Read(path("file_path")?),
             (Self::Codex, "view_image") | (Self::Pi, "read") => Use::Read(path("path")?),
             (Self::Claude, "Glob" | "Grep") | (Self::Pi, "ls" | "grep" | "find") => {
                 Use::Read(folder("path")?)
             }
-            (Self::Gemini, "list_directory" | "glob" | "grep_search") => Use::Read(folder("dir_path")?),
+            (Self::Gemini, "list_directory" | "glob" | "grep_search") => {
+                Use::Read(folder("dir_path")?)
+            }
             (Self::Gemini, "read_many_files") => {
                 Use::Read(texts("include").context("the tool's `include` is not a list")?)
             }
-            (Self::Claude, "Write" | "Edit" | "MultiEdit") | (Self::Gemini, "write_file" | "replace") => {
-                Use::Write(path("file_path")?)
-            }
+            (Self::Claude, "Write" | "Edit" | "MultiEdit")
+            | (Self::Gemini, "write_file" | "replace") => Use::Write(path("file_path")?),
             (Self::Claude, "NotebookEdit") => Use::Write(path("notebook_path")?),
             (Self::Pi, "write" | "edit") => Use::Write(path("path")?),
             (Self::Codex, "apply_patch") => {
@@ -80,23 +89,40 @@ impl Client {
 
     /// The path as it is written, and as the agent may take it.
     fn spellings(self, path: String) -> Vec<String> {
-        let decoded =
-            |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let decoded = |text: &str| {
+            percent_encoding::percent_decode_str(text)
+                .decode_utf8_lossy()
+                .into_owned()
+        };
         let bare = path.strip_prefix('@');
         let other = match (self, path.strip_prefix("file://")) {
             (Self::Pi, Some(url)) => return vec![decoded(url)],
             (Self::Pi, None) => bare.map(Into::into),
-            (Self::Gemini, _) => Some(decoded(bare.map_or(&path, |rest| rest.trim_start_matches('/')))),
+            (Self::Gemini, _) => Some(decoded(
+                bare.map_or(&path, |rest| rest.trim_start_matches('/')),
+            )),
             _ => None,
         };
-        other.filter(|other| *other != path).into_iter().chain([path]).collect()
+        other
+            .filter(|other| *other != path)
+            .into_iter()
+            .chain([path])
+            .collect()
     }
 }
 
 fn patched_files(patch: &str) -> Option<Vec<String>> {
     let named = |line: &str| {
-        let marks = ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
-        marks.into_iter().find_map(|mark| line.trim().strip_prefix(mark)).map(|file| file.trim().to_owned())
+        let marks = [
+            "*** Add File:",
+            "*** Update File:",
+            "*** Delete File:",
+            "*** Move to:",
+        ];
+        marks
+            .into_iter()
+            .find_map(|mark| line.trim().strip_prefix(mark))
+            .map(|file| file.trim().to_owned())
     };
     Some(patch.lines().filter_map(named).collect::<Vec<_>>()).filter(|files| !files.is_empty())
 }

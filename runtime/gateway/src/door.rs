@@ -55,7 +55,12 @@ impl Door {
             secrets,
             span: Span::current(),
             turns: Semaphore::new(MAX_CONCURRENT_CALLS),
-            state: Mutex::new(State { token, calls: 0, bytes: 0, has_used_gate: false }),
+            state: Mutex::new(State {
+                token,
+                calls: 0,
+                bytes: 0,
+                has_used_gate: false,
+            }),
             refusals: Refusals::default(),
             credential: OnceLock::new(),
             news: Notify::new(),
@@ -70,7 +75,8 @@ impl Door {
                 let method = Method::find(request.uri().path());
                 let outcome = door
                     .pass(
-                        method.filter(|method| !method.is_internal() && !method.is_for_signing_in()),
+                        method
+                            .filter(|method| !method.is_internal() && !method.is_for_signing_in()),
                         request,
                     )
                     .await;
@@ -123,19 +129,27 @@ impl Door {
     pub async fn note_turned_away(self: Arc<Self>, error: Error) {
         if is_own_refusal(&error) {
             self.refusals.add(gate::API, error.reason, None);
-            self.record(gate::API, error.reason).instrument(self.span.clone()).await;
+            self.record(gate::API, error.reason)
+                .instrument(self.span.clone())
+                .await;
         }
     }
 
     async fn record(&self, action: &'static str, reason: Reason) {
-        let Some(credential) = self.credential.get() else { return };
+        let Some(credential) = self.credential.get() else {
+            return;
+        };
         if !self.refusals.take_record(action, reason) {
             return;
         }
         let api = self.as_run().via(credential);
-        let request = RecordRefusalRequest { action: action.into(), reason: reason.to_string() };
+        let request = RecordRefusalRequest {
+            action: action.into(),
+            reason: reason.to_string(),
+        };
         let recording = async move {
-            let recorded = gate::patiently(|| async { api.steps().record_refusal(request.clone()).await });
+            let recorded =
+                gate::patiently(|| async { api.steps().record_refusal(request.clone()).await });
             if let Err(error) = recorded.await
                 && error.reason != Reason::RunEnded
             {
@@ -154,7 +168,11 @@ impl Door {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn pass(&self, method: Option<&'static Method>, request: HttpRequest) -> Result<HttpResponse> {
+    async fn pass(
+        &self,
+        method: Option<&'static Method>,
+        request: HttpRequest,
+    ) -> Result<HttpResponse> {
         let method = method.ok_or_else(|| Error::plain(Reason::MethodNotDeclared))?;
         let _turn = self.turns.acquire().await.map_err(Error::internal)?;
         let (received, body) = request.into_parts();
@@ -165,11 +183,18 @@ impl Door {
         let body = body.to_bytes();
         let token = self.charge(body.len())?;
 
-        let mut request =
-            http::Request::new(Body::new(Full::new(masking::request(method, body, &self.secrets)?)));
-        (*request.method_mut(), *request.uri_mut()) = (received.method, http::Uri::from_static(method.path));
+        let mut request = http::Request::new(Body::new(Full::new(masking::request(
+            method,
+            body,
+            &self.secrets,
+        )?)));
+        *request.method_mut() = received.method;
+        *request.uri_mut() = http::Uri::from_static(method.path);
         for name in PASSED_HEADERS {
-            received.headers.get(name).map(|value| request.headers_mut().insert(name, value.clone()));
+            received
+                .headers
+                .get(name)
+                .map(|value| request.headers_mut().insert(name, value.clone()));
         }
         // Another identity's token is refused here even if it is good, such as a key found in the workspace.
         let presented = received
@@ -189,7 +214,9 @@ impl Door {
         };
 
         let response = api.send(request).await;
-        match Status::from_header_map(response.headers()).filter(|status| status.code() != tonic::Code::Ok) {
+        match Status::from_header_map(response.headers())
+            .filter(|status| status.code() != tonic::Code::Ok)
+        {
             Some(status) => Err(status.into()),
             None => masking::learn(method, response, &self.secrets).await,
         }
@@ -200,7 +227,11 @@ impl Door {
         let mut state = self.state();
         // A small request always fits, so a run that has sent too much can still give its verdict.
         if state.bytes + bytes > MAX_BYTES && bytes > SMALL_REQUEST {
-            return Err(Error::too_large("all of a run's requests", MAX_BYTES, "bytes"));
+            return Err(Error::too_large(
+                "all of a run's requests",
+                MAX_BYTES,
+                "bytes",
+            ));
         }
         if state.calls == MAX_CALLS {
             return Err(Error::too_large("a run", MAX_CALLS, "calls"));
@@ -211,8 +242,8 @@ impl Door {
 
     fn observe(&self, method: Option<&'static Method>, error: Option<&Error>) {
         let action = method.map_or("", |method| method.action);
-        let changes_the_run =
-            action == RUNTIME_MANAGE || method.is_some_and(|method| method.names().1 == "FinishIssue");
+        let changes_the_run = action == RUNTIME_MANAGE
+            || method.is_some_and(|method| method.names().1 == "FinishIssue");
         if error.map_or(changes_the_run, |error| error.reason == Reason::RunEnded) {
             self.news.notify_one();
         }
@@ -229,7 +260,10 @@ impl Door {
 fn is_own_refusal(error: &Error) -> bool {
     // A service names the action that it refused, and has recorded that itself.
     let is_recorded = error.action.is_some();
-    let is_fault =
-        error.reason.retryable() || matches!(error.reason.class(), Class::Internal | Class::Unauthenticated);
+    let is_fault = error.reason.retryable()
+        || matches!(
+            error.reason.class(),
+            Class::Internal | Class::Unauthenticated
+        );
     !is_recorded && !is_fault
 }

@@ -69,7 +69,9 @@ impl Link {
         if error.reason == Reason::Overloaded {
             return;
         }
-        self.door.refusals.add(action, error.reason, Some(&error.message));
+        self.door
+            .refusals
+            .add(action, error.reason, Some(&error.message));
         self.door.audit(action, error).await;
     }
 }

@@ -16,8 +16,10 @@ pub fn request(method: &Method, frame: Bytes, secrets: &Secrets) -> Result<Bytes
     if secrets.is_empty() {
         return Ok(frame);
     }
-    let mut message =
-        reflect::decode(reflect::method(method)?.input(), frame.get(FRAME_HEADER..).unwrap_or_default())?;
+    let mut message = reflect::decode(
+        reflect::method(method)?.input(),
+        frame.get(FRAME_HEADER..).unwrap_or_default(),
+    )?;
     reflect::edit_strings(&mut message, &mut |text| {
         *text = String::from_utf8_lossy(&secrets.mask(text.as_bytes())).into_owned()
     });
@@ -28,13 +30,18 @@ pub fn request(method: &Method, frame: Bytes, secrets: &Secrets) -> Result<Bytes
 }
 
 /// Notes a fetched value before the run has it, so that no output can get ahead of the mask.
-pub async fn learn(method: &Method, response: HttpResponse, secrets: &Secrets) -> Result<HttpResponse> {
+pub async fn learn(
+    method: &Method,
+    response: HttpResponse,
+    secrets: &Secrets,
+) -> Result<HttpResponse> {
     if method.path != FETCH_SECRET {
         return Ok(response);
     }
     let (head, body) = response.into_parts();
     let body = body.collect().await?;
-    let (trailers, frame) = (body.trailers().cloned(), body.to_bytes());
+    let trailers = body.trailers().cloned();
+    let frame = body.to_bytes();
     let fetched = FetchSecretResponse::decode(frame.get(FRAME_HEADER..).unwrap_or_default())
         .map_err(Error::internal)?;
     secrets.add(&fetched.value);

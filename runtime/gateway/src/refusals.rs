@@ -54,14 +54,17 @@ impl Refusals {
     pub fn add(&self, action: &'static str, reason: Reason, detail: Option<&str>) {
         self.kinds.add((action, reason));
         if let Some(detail) = detail {
-            self.details.add((detail.chars().take(MAX_DETAIL).collect(), reason));
+            self.details
+                .add((detail.chars().take(MAX_DETAIL).collect(), reason));
         }
     }
 
     /// Takes one of the audit records that the run has for this kind of refusal, if any is left. Each kind has its
     /// own, so that a flood of one hides no other.
     pub fn take_record(&self, action: &'static str, reason: Reason) -> bool {
-        self.recorded.add((action, reason)).is_some_and(|count| count <= MAX_RECORDS)
+        self.recorded
+            .add((action, reason))
+            .is_some_and(|count| count <= MAX_RECORDS)
     }
 
     /// For the run's record.

@@ -5,8 +5,8 @@ use paddock_api::{
     interactions::{Audience, CreateCardRequest, GetCardRequest, Payload, payload::Kind},
     json,
     runs::{
-        AddCommentRequest, CreateIssueRequest, DelegateIssueRequest, FinishIssueRequest, GetIssueRequest,
-        ListCommentsRequest, ListIssuesRequest,
+        AddCommentRequest, CreateIssueRequest, DelegateIssueRequest, FinishIssueRequest,
+        GetIssueRequest, ListCommentsRequest, ListIssuesRequest,
     },
 };
 use rmcp::model::{CallToolResult, JsonObject, Tool, ToolAnnotations};
@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 
 pub fn tools() -> Vec<Tool> {
     let text = |description: &str| json!({"type": "string", "description": description});
-    let (issue, page) =
-        (text("By default, your own issue"), text("The `next_page_token` of the page before"));
+    let issue = text("By default, your own issue");
+    let page = text("The `next_page_token` of the page before");
     let finding = json!({
         "type": "object",
         "required": ["severity", "text"],
@@ -31,8 +31,7 @@ pub fn tools() -> Vec<Tool> {
         "summary": text("A few sentences"),
         "findings": {"type": "array", "items": finding},
     });
-    let child =
-        json!({"title": text("One line"), "description": text("What is to be done"), "parent_id": issue});
+    let child = json!({"title": text("One line"), "description": text("What is to be done"), "parent_id": issue});
     let delegation = json!({
         "title": text("One line"),
         "description": text("What is to be done"),
@@ -40,31 +39,50 @@ pub fn tools() -> Vec<Tool> {
         "idempotency_key": text("With the same key, a later run gets the same child back"),
         "workspace": {"type": "object", "properties": {"pull": {"type": "integer"}, "ref": text("Or a commit"), "base": text("What to compare it with")}},
     });
-    let question =
-        json!({"prompt": text("A question that takes yes or no"), "details": text("What they need to know")});
+    let question = json!({"prompt": text("A question that takes yes or no"), "details": text("What they need to know")});
     let tools: [(_, _, _, &[&str]); 9] = [
-        ("get_issue", "Read an issue.", json!({"issue_id": issue}), &[]),
+        (
+            "get_issue",
+            "Read an issue.",
+            json!({"issue_id": issue}),
+            &[],
+        ),
         (
             "list_issues",
             "List the issues that you may read.",
             json!({"parent_id": text("Only its children"), "page_token": page}),
             &[],
         ),
-        ("list_comments", "Read an issue's comments.", json!({"issue_id": issue, "page_token": page}), &[]),
+        (
+            "list_comments",
+            "Read an issue's comments.",
+            json!({"issue_id": issue, "page_token": page}),
+            &[],
+        ),
         (
             "add_comment",
             "Comment on an issue.",
             json!({"issue_id": issue, "body": text("The comment")}),
             &["body"],
         ),
-        ("create_issue", "Create an issue below another.", child, &["title"]),
+        (
+            "create_issue",
+            "Create an issue below another.",
+            child,
+            &["title"],
+        ),
         (
             "delegate",
             "Hand a contained child issue to another agent. Then exit: you are run again with its verdict.",
             delegation,
             &["title", "assignee_agent_id"],
         ),
-        ("report", "Finish your own issue, with a verdict and findings.", report, &["verdict"]),
+        (
+            "report",
+            "Finish your own issue, with a verdict and findings.",
+            report,
+            &["verdict"],
+        ),
         (
             "ask_person",
             "Ask a person to confirm something. Read the answer with get_card.",
@@ -78,11 +96,25 @@ pub fn tools() -> Vec<Tool> {
             &["card_id"],
         ),
     ];
-    let tool = |(name, description, properties, required): (&'static str, &'static str, Value, &[&str])| {
+    let tool = |(name, description, properties, required): (
+        &'static str,
+        &'static str,
+        Value,
+        &[&str],
+    )| {
         let schema = json!({"type": "object", "properties": properties, "required": required});
         let only_reads = name.starts_with("get_") || name.starts_with("list_");
-        Tool::new(name, description, schema.as_object().cloned().unwrap_or_default())
-            .annotate(ToolAnnotations::new().read_only(only_reads).destructive(false).open_world(false))
+        Tool::new(
+            name,
+            description,
+            schema.as_object().cloned().unwrap_or_default(),
+        )
+        .annotate(
+            ToolAnnotations::new()
+                .read_only(only_reads)
+                .destructive(false)
+                .open_world(false),
+        )
     };
     tools.map(tool).into()
 }
@@ -98,39 +130,74 @@ pub async fn call(
         arguments.entry(field).or_insert(own_issue.into());
         Value::Object(arguments)
     };
-    let (mut issues, given) = (api.issues(), Value::Object(arguments.clone()));
+    let mut issues = api.issues();
+    let given = Value::Object(arguments.clone());
     let answer = match name {
-        "get_issue" => {
-            json::of(issues.get_issue(json::read::<GetIssueRequest>(on_own("issue_id"))?).await?.get_ref())
-        }
-        "list_issues" => {
-            json::of(issues.list_issues(json::read::<ListIssuesRequest>(given)?).await?.get_ref())
-        }
+        "get_issue" => json::of(
+            issues
+                .get_issue(json::read::<GetIssueRequest>(on_own("issue_id"))?)
+                .await?
+                .get_ref(),
+        ),
+        "list_issues" => json::of(
+            issues
+                .list_issues(json::read::<ListIssuesRequest>(given)?)
+                .await?
+                .get_ref(),
+        ),
         "list_comments" => json::of(
-            issues.list_comments(json::read::<ListCommentsRequest>(on_own("issue_id"))?).await?.get_ref(),
+            issues
+                .list_comments(json::read::<ListCommentsRequest>(on_own("issue_id"))?)
+                .await?
+                .get_ref(),
         ),
         "add_comment" => json::of(
-            issues.add_comment(json::read::<AddCommentRequest>(on_own("issue_id"))?).await?.get_ref(),
+            issues
+                .add_comment(json::read::<AddCommentRequest>(on_own("issue_id"))?)
+                .await?
+                .get_ref(),
         ),
         "create_issue" => json::of(
-            issues.create_issue(json::read::<CreateIssueRequest>(on_own("parent_id"))?).await?.get_ref(),
+            issues
+                .create_issue(json::read::<CreateIssueRequest>(on_own("parent_id"))?)
+                .await?
+                .get_ref(),
         ),
         "delegate" => {
-            let request =
-                DelegateIssueRequest { issue: Some(json::read(on_own("parent_id"))?), ..Default::default() };
+            let request = DelegateIssueRequest {
+                issue: Some(json::read(on_own("parent_id"))?),
+                ..Default::default()
+            };
             json::of(issues.delegate_issue(request).await?.get_ref())
         }
         "report" => json::of(
-            issues.finish_issue(FinishIssueRequest::from_report(own_issue.into(), given)?).await?.get_ref(),
+            issues
+                .finish_issue(FinishIssueRequest::from_report(own_issue.into(), given)?)
+                .await?
+                .get_ref(),
         ),
         "ask_person" => {
-            let payload = Some(Payload { kind: Some(Kind::RequestConfirmation(json::read(given)?)) });
-            let audience = Some(Audience { human_only: true, ..Audience::default() });
-            let request =
-                CreateCardRequest { issue_id: own_issue.into(), payload, audience, ..Default::default() };
+            let payload = Some(Payload {
+                kind: Some(Kind::RequestConfirmation(json::read(given)?)),
+            });
+            let audience = Some(Audience {
+                human_only: true,
+                ..Audience::default()
+            });
+            let request = CreateCardRequest {
+                issue_id: own_issue.into(),
+                payload,
+                audience,
+                ..Default::default()
+            };
             json::of(api.cards().create_card(request).await?.get_ref())
         }
-        "get_card" => json::of(api.cards().get_card(json::read::<GetCardRequest>(given)?).await?.get_ref()),
+        "get_card" => json::of(
+            api.cards()
+                .get_card(json::read::<GetCardRequest>(given)?)
+                .await?
+                .get_ref(),
+        ),
         _ => Err(Error::not_found("tool")),
     };
     answer.map(CallToolResult::structured)

@@ -7,15 +7,16 @@ use paddock_api::{
     bounds::MAX_PLAN,
     gate::{self, Held},
     runs::{
-        BeginStepResponse, Decision, FinishStepRequest, Proposal, Replay, StepState, ValidatePlanRequest,
+        BeginStepResponse, Decision, FinishStepRequest, Proposal, Replay, StepState,
+        ValidatePlanRequest,
     },
 };
 use paddock_trust::Reason;
 use rmcp::{
     RoleServer, ServiceError,
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ErrorCode, JsonObject,
-        ProgressNotificationParam, Tool,
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ErrorCode,
+        JsonObject, ProgressNotificationParam, Tool,
     },
     service::RequestContext,
 };
@@ -47,9 +48,24 @@ impl Server {
     /// Those that are declared and granted. The description of any other is an unread stranger's text.
     pub(crate) async fn governed_tools(&self) -> Result<Vec<Tool>> {
         let mut tools = Vec::new();
-        for offered in self.servers.tools().await.map_err(unavailable)?.chunks(MAX_PLAN) {
-            let plan = ValidatePlanRequest { steps: offered.iter().map(proposal).collect() };
-            let rulings = self.run.as_gateway.steps().validate_plan(plan).await?.into_inner().rulings;
+        for offered in self
+            .servers
+            .tools()
+            .await
+            .map_err(unavailable)?
+            .chunks(MAX_PLAN)
+        {
+            let plan = ValidatePlanRequest {
+                steps: offered.iter().map(proposal).collect(),
+            };
+            let rulings = self
+                .run
+                .as_gateway
+                .steps()
+                .validate_plan(plan)
+                .await?
+                .into_inner()
+                .rulings;
             for (offered, ruling) in offered.iter().zip(rulings) {
                 match ruling.reason.parse() {
                     Ok(Reason::ToolNotDeclared) => tracing::warn!(
@@ -99,14 +115,24 @@ impl Server {
             if !answer.card_id.is_empty()
                 && let Err(error) = this.check_unchanged(&server, &tool, &offered).await
             {
-                let _ = this.finish(answer.step_id, StepState::NotDone, String::new()).await;
+                let _ = this
+                    .finish(answer.step_id, StepState::NotDone, String::new())
+                    .await;
                 return Err(error);
             }
-            let (state, result) =
-                run(&server, CallToolRequestParams::new(tool).with_arguments(arguments)).await;
+            let (state, result) = run(
+                &server,
+                CallToolRequestParams::new(tool).with_arguments(arguments),
+            )
+            .await;
             let result = server.masked(result).map_err(Error::internal)?;
             let kept = masked(&result, &this.run.issued).map_err(Error::internal)?;
-            this.finish(answer.step_id, state, gate::result_to_send(&kept.to_string())).await?;
+            this.finish(
+                answer.step_id,
+                state,
+                gate::result_to_send(&kept.to_string()),
+            )
+            .await?;
             Ok(result)
         });
         call.await.map_err(Error::internal)?
@@ -120,12 +146,21 @@ impl Server {
     }
 
     async fn finish(&self, step_id: String, state: StepState, result: String) -> Result<()> {
-        let request = FinishStepRequest { step_id, state: state.into(), result, ..Default::default() };
+        let request = FinishStepRequest {
+            step_id,
+            state: state.into(),
+            result,
+            ..Default::default()
+        };
         gate::finish(&self.run.as_gateway, request).await.map(drop)
     }
 
     /// Waits for a person for as long as the client does. The card outlives the wait, so a second call finds it.
-    async fn begin(&self, step: Proposal, context: &RequestContext<RoleServer>) -> Result<BeginStepResponse> {
+    async fn begin(
+        &self,
+        step: Proposal,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<BeginStepResponse> {
         let progress = async {
             for count in 1.. {
                 tokio::time::sleep(PROGRESS_EVERY).await;
@@ -139,7 +174,8 @@ impl Server {
         // A call to the gate is never dropped half way, or a step could begin that nobody finishes.
         let asking = async {
             loop {
-                let answer = gate::begin(&self.run.as_gateway, step.clone(), Held::WaitOnce).await?;
+                let answer =
+                    gate::begin(&self.run.as_gateway, step.clone(), Held::WaitOnce).await?;
                 if answer.decision() != Decision::Confirm || context.ct.is_cancelled() {
                     return Ok(answer);
                 }
@@ -162,21 +198,32 @@ async fn run(server: &Upstream, call: CallToolRequestParams) -> (StepState, Call
         }
         _ => (
             StepState::Unknown,
-            error("paddock: the server gave no result, so this may or may not have happened".into()),
+            error(
+                "paddock: the server gave no result, so this may or may not have happened".into(),
+            ),
         ),
     }
 }
 
 /// A replay always says that it is one.
 fn replayed(replay: Replay) -> CallToolResult {
-    let (state, kept) = (replay.state(), replay.result.unwrap_or_default().text);
+    let state = replay.state();
+    let kept = replay.result.unwrap_or_default().text;
     let mut result: CallToolResult = serde_json::from_str(&kept)
         .unwrap_or_else(|_| CallToolResult::success(vec![ContentBlock::text(kept)]));
     // Given a structured result, some agents show their model nothing else.
-    if let Some(value) = result.structured_content.take().filter(|_| result.content.is_empty()) {
+    if let Some(value) = result
+        .structured_content
+        .take()
+        .filter(|_| result.content.is_empty())
+    {
         result.content.push(ContentBlock::text(value.to_string()));
     }
-    let cut = if replay.truncated { "the start of its result" } else { "its result" };
+    let cut = if replay.truncated {
+        "the start of its result"
+    } else {
+        "its result"
+    };
     result.content.push(ContentBlock::text(format!(
         "paddock: this was done before, and was not done again; that is {cut}"
     )));

@@ -81,7 +81,10 @@ impl Server {
     /// Serves one client until it hangs up.
     pub async fn serve(
         self,
-        streams: (impl AsyncRead + Unpin + Send + 'static, impl AsyncWrite + Unpin + Send + 'static),
+        streams: (
+            impl AsyncRead + Unpin + Send + 'static,
+            impl AsyncWrite + Unpin + Send + 'static,
+        ),
     ) -> anyhow::Result<()> {
         let _session = self.sessions.clone().acquire_owned().await?;
         let (reader, writer) = streams;
@@ -105,7 +108,11 @@ impl Server {
 
 /// As a result, so that the model reads it and can go another way.
 fn failure(error: &Error) -> CallToolResult {
-    let next = error.next.as_ref().map(|next| format!("; {next}")).unwrap_or_default();
+    let next = error
+        .next
+        .as_ref()
+        .map(|next| format!("; {next}"))
+        .unwrap_or_default();
     CallToolResult::error(vec![ContentBlock::text(format!("paddock: {error}{next}"))])
 }
 
@@ -124,7 +131,9 @@ impl ServerHandler for Server {
             .governed_tools()
             .await
             .map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
-        Ok(ListToolsResult::with_all_items([actions::tools(), governed].concat()))
+        Ok(ListToolsResult::with_all_items(
+            [actions::tools(), governed].concat(),
+        ))
     }
 
     async fn call_tool(
@@ -135,7 +144,10 @@ impl ServerHandler for Server {
         let arguments = request.arguments.unwrap_or_default();
         let outcome = match self.servers.find(&request.name) {
             Some((server, tool)) => self.call_governed(server, tool, arguments, context).await,
-            None if actions::tools().iter().any(|tool| tool.name == request.name) => {
+            None if actions::tools()
+                .iter()
+                .any(|tool| tool.name == request.name) =>
+            {
                 actions::call(&self.run.as_agent, &self.issue_id, &request.name, arguments).await
             }
             None => Err(self.refuse(Error::not_found("tool")).await),

@@ -22,7 +22,11 @@ impl Line {
     pub async fn read(reader: &mut (impl AsyncBufRead + Unpin), limit: usize) -> Option<Self> {
         let mut line = Self::default();
         loop {
-            let buffered = reader.fill_buf().await.ok().filter(|buffered| !buffered.is_empty())?;
+            let buffered = reader
+                .fill_buf()
+                .await
+                .ok()
+                .filter(|buffered| !buffered.is_empty())?;
             let end = buffered.iter().position(|byte| *byte == b'\n');
             let piece = &buffered[..end.unwrap_or(buffered.len())];
             let (kept, cut) = piece.split_at(piece.len().min(limit - line.text.len()));
@@ -68,8 +72,9 @@ impl<'de> Visitor<'de> for FindId<'_> {
         while let Some(name) = fields.next_key::<String>()? {
             if name == "id" {
                 let id: &serde_json::value::RawValue = fields.next_value()?;
-                *self.0 =
-                    Some(id.get()).filter(|id| id.len() <= TAIL).and_then(|id| serde_json::from_str(id).ok());
+                *self.0 = Some(id.get())
+                    .filter(|id| id.len() <= TAIL)
+                    .and_then(|id| serde_json::from_str(id).ok());
                 break;
             }
             fields.next_value::<IgnoredAny>()?;

@@ -25,7 +25,12 @@ pub const MAX_MESSAGE: usize = 16 << 20;
 pub struct BoundedOutput;
 
 impl CommandWrapper for BoundedOutput {
-    fn post_spawn(&mut self, _: &mut Command, child: &mut Child, _: &CommandWrap) -> io::Result<()> {
+    fn post_spawn(
+        &mut self,
+        _: &mut Command,
+        child: &mut Child,
+        _: &CommandWrap,
+    ) -> io::Result<()> {
         let (sender, receiver) = pipe::pipe()?;
         let bounded = ChildStdout::from_std(receiver.into_blocking_fd()?.into())?;
         if let Some(output) = child.stdout.replace(bounded) {

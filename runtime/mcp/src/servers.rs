@@ -10,7 +10,8 @@ use rmcp::{
     model::{ProtocolVersion, Tool},
     service::{ClientLifecycleMode, ClientServiceExt, RunningService},
     transport::{
-        StreamableHttpClientTransport, TokioChildProcess, child_process::process_wrap::tokio::CommandWrap,
+        StreamableHttpClientTransport, TokioChildProcess,
+        child_process::process_wrap::tokio::CommandWrap,
         streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
@@ -53,17 +54,39 @@ pub struct Offered {
 }
 
 impl Servers {
-    pub async fn start(Config { servers, directory, secrets }: Config) -> Result<Self> {
+    pub async fn start(
+        Config {
+            servers,
+            directory,
+            secrets,
+        }: Config,
+    ) -> Result<Self> {
         let start = async |(name, transport): (String, Transport)| {
             let place = place(&transport, &directory);
             let started = tokio::time::timeout(START_WITHIN, connect(transport, &directory)).await;
-            let client = started.context("it gave no answer").flatten().map_err(|error| {
-                let said = secrets.mask(format!("{error:#}").as_bytes()).into_owned();
-                anyhow::anyhow!("cannot start the MCP server `{name}`: {}", String::from_utf8_lossy(&said))
-            })?;
+            let client = started
+                .context("it gave no answer")
+                .flatten()
+                .map_err(|error| {
+                    let said = secrets.mask(format!("{error:#}").as_bytes()).into_owned();
+                    anyhow::anyhow!(
+                        "cannot start the MCP server `{name}`: {}",
+                        String::from_utf8_lossy(&said)
+                    )
+                })?;
             // Or a tool that has changed could pass under its old digest.
-            client.set_response_cache_config(rmcp::ClientCacheConfig::disabled()).await;
-            anyhow::Ok((name.clone(), Arc::new(Upstream { name, client, secrets: secrets.clone(), place })))
+            client
+                .set_response_cache_config(rmcp::ClientCacheConfig::disabled())
+                .await;
+            anyhow::Ok((
+                name.clone(),
+                Arc::new(Upstream {
+                    name,
+                    client,
+                    secrets: secrets.clone(),
+                    place,
+                }),
+            ))
         };
         let started = futures_util::future::try_join_all(servers.into_iter().map(start)).await?;
         Ok(Self(Arc::new(started.into_iter().collect())))
@@ -75,7 +98,8 @@ impl Servers {
     }
 
     pub async fn tools(&self) -> Result<Vec<Offered>> {
-        let each = futures_util::future::try_join_all(self.0.values().map(|server| server.tools())).await?;
+        let each = futures_util::future::try_join_all(self.0.values().map(|server| server.tools()))
+            .await?;
         Ok(each.into_iter().flatten().collect())
     }
 
@@ -97,11 +121,16 @@ fn place(transport: &Transport, directory: &Path) -> Place {
         };
     };
     let directory = directory.to_string_lossy().into_owned();
-    let home = env.get("HOME").cloned().or_else(|| std::env::var("HOME").ok());
+    let home = env
+        .get("HOME")
+        .cloned()
+        .or_else(|| std::env::var("HOME").ok());
     Place {
         cwd: directory.clone(),
         workspace: directory,
-        home: home.filter(|home| home.starts_with('/')).unwrap_or_default(),
+        home: home
+            .filter(|home| home.starts_with('/'))
+            .unwrap_or_default(),
     }
 }
 
@@ -112,13 +141,26 @@ async fn connect(transport: Transport, directory: &Path) -> Result<RunningServic
     };
     Ok(match transport {
         Transport::Program { command, args, env } => {
-            let program = if command.contains('/') { directory.join(command) } else { command.into() };
+            let program = if command.contains('/') {
+                directory.join(command)
+            } else {
+                command.into()
+            };
             let mut command = tokio::process::Command::new(program);
-            let inherited = INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
-            command.args(args).env_clear().envs(inherited).envs(env).current_dir(directory);
+            let inherited = INHERITED
+                .iter()
+                .filter_map(|name| Some((name, std::env::var_os(name)?)));
+            command
+                .args(args)
+                .env_clear()
+                .envs(inherited)
+                .envs(env)
+                .current_dir(directory);
             let mut command = CommandWrap::from(command);
             command.wrap(BoundedOutput);
-            let (process, log) = TokioChildProcess::builder(command).stderr(Stdio::piped()).spawn()?;
+            let (process, log) = TokioChildProcess::builder(command)
+                .stderr(Stdio::piped())
+                .spawn()?;
             let log = tokio::spawn(first_words(log.context("it has no standard error")?));
             match ().serve_with_lifecycle(process, lifecycle).await {
                 Ok(client) => client,
@@ -137,7 +179,9 @@ async fn connect(transport: Transport, directory: &Path) -> Result<RunningServic
             );
             let client = reqwest::Client::builder()
                 .default_headers(http::HeaderMap::try_from(
-                    &headers.into_iter().collect::<std::collections::HashMap<_, _>>(),
+                    &headers
+                        .into_iter()
+                        .collect::<std::collections::HashMap<_, _>>(),
                 )?)
                 .redirect(reqwest::redirect::Policy::none());
             let mut config = StreamableHttpClientTransportConfig::with_uri(url);
@@ -156,7 +200,10 @@ async fn connect(transport: Transport, directory: &Path) -> Result<RunningServic
 async fn first_words(mut log: ChildStderr) -> String {
     let mut said = Vec::new();
     let _ = (&mut log).take(MAX_LOG).read_to_end(&mut said).await;
-    if tokio::io::copy(&mut log, &mut tokio::io::sink()).await.is_ok_and(|more| more > 0) {
+    if tokio::io::copy(&mut log, &mut tokio::io::sink())
+        .await
+        .is_ok_and(|more| more > 0)
+    {
         // What was cut could end in the first part of a credential, which no mask would match.
         return "(more than can be shown; run it yourself)".into();
     }
@@ -175,22 +222,40 @@ impl Upstream {
     /// The tool as it is now, since a server can change one at any time. `name` is the server's own for it.
     pub async fn tool(&self, name: &str) -> Result<Option<Offered>> {
         let name = self.offered_name(name);
-        Ok(self.tools().await?.into_iter().find(|offered| offered.tool.name == name))
+        Ok(self
+            .tools()
+            .await?
+            .into_iter()
+            .find(|offered| offered.tool.name == name))
     }
 
     pub async fn tools(&self) -> Result<Vec<Offered>> {
         let listed = self.client.list_all_tools_with_max_pages(MAX_PAGES).await;
-        let listed =
-            listed.map_err(|_| anyhow::anyhow!("the MCP server `{}` did not list its tools", self.name))?;
+        let listed = listed.map_err(|_| {
+            anyhow::anyhow!("the MCP server `{}` did not list its tools", self.name)
+        })?;
         let offer = |own: Tool| {
-            let mut told = json!([own.title, own.description, own.input_schema, own.output_schema]);
+            let mut told = json!([
+                own.title,
+                own.description,
+                own.input_schema,
+                own.output_schema
+            ]);
             told.sort_all_objects();
-            let mut tool =
-                Tool::new_with_raw(self.offered_name(&own.name), own.description, own.input_schema);
+            let mut tool = Tool::new_with_raw(
+                self.offered_name(&own.name),
+                own.description,
+                own.input_schema,
+            );
             // With no schema for its output, since a replay does not keep to one.
-            (tool.title, tool.annotations) = (own.title, own.annotations);
+            tool.title = own.title;
+            tool.annotations = own.annotations;
             let digest = hex::encode(paddock_keys::digest(&[told.to_string().as_bytes()]));
-            Ok(Offered { class: self.class(), tool: self.masked(tool)?, digest })
+            Ok(Offered {
+                class: self.class(),
+                tool: self.masked(tool)?,
+                digest,
+            })
         };
         listed.items.into_iter().map(offer).collect()
     }

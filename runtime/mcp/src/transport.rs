@@ -45,7 +45,12 @@ impl Default for Allowance {
 impl Allowance {
     async fn take(&self, bytes: usize) -> Option<Share> {
         let bytes = bytes.clamp(LEAST_SHARE, ALLOWANCE).try_into().ok()?;
-        self.0.clone().acquire_many_owned(bytes).await.ok().map(Arc::new)
+        self.0
+            .clone()
+            .acquire_many_owned(bytes)
+            .await
+            .ok()
+            .map(Arc::new)
     }
 }
 
@@ -74,7 +79,9 @@ impl<W: AsyncWrite + Unpin + Send + 'static> Bounded<W> {
             received,
             writer: AsyncRwTransport::new_server(tokio::io::empty(), writer),
             unanswered: HashMap::new(),
-            _reading: AbortOnDropHandle::new(tokio::spawn(read_all(reader, sender, allowance, run))),
+            _reading: AbortOnDropHandle::new(tokio::spawn(read_all(
+                reader, sender, allowance, run,
+            ))),
         }
     }
 
@@ -86,7 +93,8 @@ impl<W: AsyncWrite + Unpin + Send + 'static> Bounded<W> {
             }
             JsonRpcMessage::Notification(notification) => {
                 // A cancelled request is never answered.
-                if let ClientNotification::CancelledNotification(cancelled) = &notification.notification
+                if let ClientNotification::CancelledNotification(cancelled) =
+                    &notification.notification
                     && let Some(id) = &cancelled.params.request_id
                 {
                     self.unanswered.remove(id);
@@ -121,7 +129,10 @@ async fn read_all(
             Err(problem) => {
                 // A notification gets no answer, and nor does a line that is not JSON.
                 let Some(id) = line.id() else { continue };
-                Err(ServerJsonRpcMessage::error(ErrorData::invalid_request(problem, None), Some(id)))
+                Err(ServerJsonRpcMessage::error(
+                    ErrorData::invalid_request(problem, None),
+                    Some(id),
+                ))
             }
         };
         drop(line);
@@ -160,7 +171,10 @@ impl<W: AsyncWrite + Unpin + Send + 'static> Transport<RoleServer> for Bounded<W
                     self.hold_until_handled(&mut message, share);
                     return Some(message);
                 }
-                Err(refusal) => drop(tokio::spawn(holding(Some(share), self.writer.send(refusal)))),
+                Err(refusal) => drop(tokio::spawn(holding(
+                    Some(share),
+                    self.writer.send(refusal),
+                ))),
             }
         }
     }

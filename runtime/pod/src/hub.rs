@@ -51,7 +51,9 @@ pub struct Pass {
 
 impl Drop for Pass {
     fn drop(&mut self) {
-        self.hub.guests().remove(&paddock_keys::digest(&[&self.key]));
+        self.hub
+            .guests()
+            .remove(&paddock_keys::digest(&[&self.key]));
     }
 }
 
@@ -60,9 +62,12 @@ impl Hub {
     pub async fn start(address: SocketAddr) -> Result<Arc<Self>> {
         let canary = SocketAddr::new(address.ip(), address.port().wrapping_add(1));
         let bind = async |address| {
-            TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+            TcpListener::bind(address)
+                .await
+                .with_context(|| format!("cannot listen on {address}"))
         };
-        let (listener, canary_listener) = (bind(address).await?, bind(canary).await?);
+        let listener = bind(address).await?;
+        let canary_listener = bind(canary).await?;
         let own = rcgen::generate_simple_self_signed([RUNNER.to_owned()])?;
         let config = ServerConfig::builder_with_provider(default_provider().into())
             .with_safe_default_protocol_versions()?
@@ -84,19 +89,32 @@ impl Hub {
     }
 
     pub async fn is_canary_alive(&self) -> bool {
-        matches!(timeout(HELLO_WITHIN, TcpStream::connect(self.canary)).await, Ok(Ok(_)))
+        matches!(
+            timeout(HELLO_WITHIN, TcpStream::connect(self.canary)).await,
+            Ok(Ok(_))
+        )
     }
 
     /// A new key, and the connections that are opened with it on each of `channels`.
-    pub fn expect<const N: usize>(self: &Arc<Self>, channels: [Channel; N]) -> Result<(Pass, [Sockets; N])> {
-        let (key, mut guest) =
-            (paddock_keys::random()?, Guest { channels: Vec::new(), gone: CancellationToken::new() });
+    pub fn expect<const N: usize>(
+        self: &Arc<Self>,
+        channels: [Channel; N],
+    ) -> Result<(Pass, [Sockets; N])> {
+        let key = paddock_keys::random()?;
+        let mut guest = Guest {
+            channels: Vec::new(),
+            gone: CancellationToken::new(),
+        };
         let arrivals = channels.map(|channel| {
             let (sender, mut receiver) = mpsc::channel(1);
             guest.channels.push((channel, sender));
             futures_util::stream::poll_fn(move |task| receiver.poll_recv(task)).boxed()
         });
-        let pass = Pass { key, hub: self.clone(), _gone: guest.gone.clone().drop_guard() };
+        let pass = Pass {
+            key,
+            hub: self.clone(),
+            _gone: guest.gone.clone().drop_guard(),
+        };
         self.guests().insert(paddock_keys::digest(&[&key]), guest);
         Ok((pass, arrivals))
     }
@@ -109,10 +127,14 @@ impl Hub {
                 continue;
             };
             peers.retain(|_, turns| Arc::strong_count(turns) > 1);
-            let turns = peers.entry(peer.ip()).or_insert_with(|| Semaphore::new(MAX_CONNECTIONS).into());
-            let (Ok(turn), hub, acceptor) =
-                (turns.clone().try_acquire_owned(), self.clone(), acceptor.clone())
-            else {
+            let turns = peers
+                .entry(peer.ip())
+                .or_insert_with(|| Semaphore::new(MAX_CONNECTIONS).into());
+            let (Ok(turn), hub, acceptor) = (
+                turns.clone().try_acquire_owned(),
+                self.clone(),
+                acceptor.clone(),
+            ) else {
                 continue;
             };
             tokio::spawn(async move { (hub.admit(socket, acceptor).await, drop(turn)) });
@@ -132,11 +154,18 @@ impl Hub {
         } else {
             self.guests().get(&digest).cloned()
         }?;
-        let sender = guest.channels.into_iter().find(|(expected, _)| *expected == channel)?.1;
+        let sender = guest
+            .channels
+            .into_iter()
+            .find(|(expected, _)| *expected == channel)?
+            .1;
         let carry = async {
             let (mut ours, theirs) = tokio::io::duplex(BUFFER);
             sender.send(Box::new(theirs)).await.ok()?;
-            tokio::io::copy_bidirectional(&mut socket, &mut ours).await.ok().map(drop)
+            tokio::io::copy_bidirectional(&mut socket, &mut ours)
+                .await
+                .ok()
+                .map(drop)
         };
         guest.gone.run_until_cancelled(carry).await?
     }
@@ -152,8 +181,9 @@ mod tests {
     #[tokio::test]
     async fn a_ticket_opens_one_connection_and_a_key_only_its_own_channels_while_its_pass_lives() {
         let hub = loop {
-            let free =
-                std::net::TcpListener::bind("127.0.0.1:0").and_then(|socket| socket.local_addr()).unwrap();
+            let free = std::net::TcpListener::bind("127.0.0.1:0")
+                .and_then(|socket| socket.local_addr())
+                .unwrap();
             if let Ok(hub) = Hub::start(free).await {
                 break hub;
             }
@@ -166,22 +196,26 @@ mod tests {
         };
         let dialler = Dialler::new(&invitation).unwrap();
         let is_cut = async |mut socket: Socket| !matches!(socket.read_u8().await, Ok(7));
-        let ((ticket, [mut controls]), (pass, [mut doors])) =
-            (hub.expect([Channel::Control]).unwrap(), hub.expect([Channel::Door]).unwrap());
+        let (ticket, [mut controls]) = hub.expect([Channel::Control]).unwrap();
+        let (pass, [mut doors]) = hub.expect([Channel::Door]).unwrap();
 
-        for (key, channel, arrivals) in
-            [(ticket.key, Channel::Control, &mut controls), (pass.key, Channel::Door, &mut doors)]
-        {
+        for (key, channel, arrivals) in [
+            (ticket.key, Channel::Control, &mut controls),
+            (pass.key, Channel::Door, &mut doors),
+        ] {
             let socket = dialler.dial(key, channel).await.unwrap();
             arrivals.next().await.unwrap().write_u8(7).await.unwrap();
             assert!(!is_cut(socket).await);
         }
-        for (key, channel) in
-            [(ticket.key, Channel::Control), (pass.key, Channel::Proxy), (Key::default(), Channel::Door)]
-        {
+        for (key, channel) in [
+            (ticket.key, Channel::Control),
+            (pass.key, Channel::Proxy),
+            (Key::default(), Channel::Door),
+        ] {
             assert!(is_cut(dialler.dial(key, channel).await.unwrap()).await);
         }
-        let (open, _held) = (dialler.dial(pass.key, Channel::Door).await.unwrap(), doors.next().await);
+        let open = dialler.dial(pass.key, Channel::Door).await.unwrap();
+        let _held = doors.next().await;
         drop(pass);
         assert!(is_cut(open).await && hub.is_canary_alive().await);
     }

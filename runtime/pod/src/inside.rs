@@ -17,7 +17,9 @@ use tokio_rustls::{
 };
 use tokio_util::io::SyncIoBridge;
 
-use crate::wire::{Channel, FromPod, Hello, INVITATION, Invitation, Key, Line, Order, RUNNER, ToPod};
+use crate::wire::{
+    Channel, FromPod, Hello, INVITATION, Invitation, Key, Line, Order, RUNNER, ToPod,
+};
 
 /// A network plugin may take a while to learn of a new pod, whether it starts with all open or all shut.
 const REACH_WITHIN: Duration = Duration::from_secs(60);
@@ -61,8 +63,11 @@ impl Dialler {
             let dialler = self.clone();
             tokio::spawn(async move {
                 anyhow::Ok(
-                    tokio::io::copy_bidirectional(&mut socket, &mut dialler.dial(key, channel).await?)
-                        .await?,
+                    tokio::io::copy_bidirectional(
+                        &mut socket,
+                        &mut dialler.dial(key, channel).await?,
+                    )
+                    .await?,
                 )
             });
         }
@@ -72,21 +77,26 @@ impl Dialler {
 pub async fn run() -> Result<()> {
     #[cfg(target_os = "linux")]
     rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
-    let invitation = std::env::var(INVITATION).context("this command is only for the pod of a run")?;
+    let invitation =
+        std::env::var(INVITATION).context("this command is only for the pod of a run")?;
     let invitation: Invitation = serde_json::from_str(&invitation)?;
-    let (dialler, until) = (Dialler::new(&invitation)?, Instant::now() + REACH_WITHIN);
+    let dialler = Dialler::new(&invitation)?;
+    let until = Instant::now() + REACH_WITHIN;
     let mut line = loop {
         match dialler.dial(invitation.ticket, Channel::Control).await {
             Err(_) if Instant::now() < until => sleep(TRY_EVERY).await,
             reached => {
-                break Line::new(
-                    reached.with_context(|| format!("cannot reach the runner at {}", invitation.runner))?,
-                );
+                break Line::new(reached.with_context(|| {
+                    format!("cannot reach the runner at {}", invitation.runner)
+                })?);
             }
         }
     };
-    line.send(&FromPod::Fenced(is_fenced(invitation.canary).await)).await?;
-    let ToPod::Start(order) = line.receive().await? else { bail!("the runner spoke out of turn") };
+    line.send(&FromPod::Fenced(is_fenced(invitation.canary).await))
+        .await?;
+    let ToPod::Start(order) = line.receive().await? else {
+        bail!("the runner spoke out of turn")
+    };
 
     let key = order.key;
     let started = tokio::select! {
@@ -106,7 +116,10 @@ async fn is_fenced(canary: SocketAddr) -> bool {
     let until = Instant::now() + FENCED_WITHIN;
     let reaches = async |number| {
         sleep(PROBE_GAP * number).await;
-        matches!(timeout(PROBE_WITHIN, TcpStream::connect(canary)).await, Ok(Ok(_)))
+        matches!(
+            timeout(PROBE_WITHIN, TcpStream::connect(canary)).await,
+            Ok(Ok(_))
+        )
     };
     while join_all((0..PROBES).map(reaches)).await.contains(&true) {
         if Instant::now() > until {
@@ -118,18 +131,32 @@ async fn is_fenced(canary: SocketAddr) -> bool {
 
 async fn start(
     dialler: &Dialler,
-    Order { key, command, env, setup, closing, limits, allowed }: Order,
+    Order {
+        key,
+        command,
+        env,
+        setup,
+        closing,
+        limits,
+        allowed,
+    }: Order,
 ) -> Result<(Started, [Socket; 2])> {
     let input = SyncIoBridge::new(dialler.dial(key, Channel::Input).await?);
     tokio::task::spawn_blocking(|| paddock_workspace::archive::unpack(input, INPUT_DIR.as_ref()))
         .await?
         .context("the workspace did not arrive")?;
     // The image's own variables, such as the one that says where its toolchain is, come first.
-    let is_images =
-        |name: &str| ![INVITATION, "PATH", "HOME"].contains(&name) && !name.starts_with("KUBERNETES_");
-    let env =
-        std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_images)).chain(env).collect();
-    let outputs = [dialler.dial(key, Channel::Stdout).await?, dialler.dial(key, Channel::Stderr).await?];
+    let is_images = |name: &str| {
+        ![INVITATION, "PATH", "HOME"].contains(&name) && !name.starts_with("KUBERNETES_")
+    };
+    let env = std::env::vars_os()
+        .filter(|(name, _)| name.to_str().is_some_and(is_images))
+        .chain(env)
+        .collect();
+    let outputs = [
+        dialler.dial(key, Channel::Stdout).await?,
+        dialler.dial(key, Channel::Stderr).await?,
+    ];
     Ok((
         Sandbox::start(Spec {
             env,
@@ -158,12 +185,25 @@ async fn attend(
     dialler: Dialler,
     key: Key,
 ) -> Result<()> {
-    let Started { mut sandbox, stdout, stderr, door, proxy } = started;
+    let Started {
+        mut sandbox,
+        stdout,
+        stderr,
+        door,
+        proxy,
+    } = started;
     line.send(&FromPod::Started).await?;
-    tokio::spawn(dialler.clone().pass_on(sockets::of_unix(door), key, Channel::Door));
+    tokio::spawn(
+        dialler
+            .clone()
+            .pass_on(sockets::of_unix(door), key, Channel::Door),
+    );
     tokio::spawn(dialler.pass_on(sockets::of_tcp(proxy), key, Channel::Proxy));
-    let (control, outputs) =
-        (sandbox.control(), [tokio::spawn(forward(stdout, out)), tokio::spawn(forward(stderr, err))]);
+    let control = sandbox.control();
+    let outputs = [
+        tokio::spawn(forward(stdout, out)),
+        tokio::spawn(forward(stderr, err)),
+    ];
     let outcome = loop {
         let done = tokio::select! {
             outcome = sandbox.wait() => break outcome?,
@@ -186,8 +226,15 @@ async fn attend(
         }
     };
     let _ = timeout(CONNECT_WITHIN, join_all(outputs)).await;
-    let closing = outcome.closing.as_ref().map(|result| result.as_ref().map(drop).map_err(Clone::clone));
-    line.send(&FromPod::Ended { ending: outcome.ending, closing }).await?;
+    let closing = outcome
+        .closing
+        .as_ref()
+        .map(|result| result.as_ref().map(drop).map_err(Clone::clone));
+    line.send(&FromPod::Ended {
+        ending: outcome.ending,
+        closing,
+    })
+    .await?;
     if let Some(Ok(patch)) = outcome.closing {
         line.send_bytes(&patch).await?;
     }

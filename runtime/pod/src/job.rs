@@ -51,12 +51,9 @@ impl Settings {
         );
         let mount = |(part, path)| json!({"name": "scratch", "subPath": part, "mountPath": path, "readOnly": path == inside::TOOLS});
         let security = json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}});
-        let (memory, disk) = (
-            limits.memory_bytes.saturating_add(SPARE_MEMORY).to_string(),
-            limits.disk_bytes.saturating_add(SPARE_DISK).to_string(),
-        );
-        let resources =
-            json!({"requests": self.requests, "limits": {"memory": memory, "ephemeral-storage": disk}});
+        let memory = limits.memory_bytes.saturating_add(SPARE_MEMORY).to_string();
+        let disk = limits.disk_bytes.saturating_add(SPARE_DISK).to_string();
+        let resources = json!({"requests": self.requests, "limits": {"memory": memory, "ephemeral-storage": disk}});
 
         let own = json!({
             "restartPolicy": "Never",

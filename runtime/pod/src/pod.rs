@@ -66,10 +66,13 @@ struct Owned(Arc<Pods>, String);
 
 impl Drop for Owned {
     fn drop(&mut self) {
-        let (jobs, name) = (self.0.jobs.clone(), job::name(&self.1));
+        let jobs = self.0.jobs.clone();
+        let name = job::name(&self.1);
         // If this fails, the pod exits by itself, and its Job expires.
         self.0.removals.spawn(async move {
-            timeout(LAST_WORDS, jobs.delete(&name, &DeleteParams::background())).await.map(drop)
+            timeout(LAST_WORDS, jobs.delete(&name, &DeleteParams::background()))
+                .await
+                .map(drop)
         });
     }
 }
@@ -97,21 +100,27 @@ impl Control {
     }
 
     pub fn start_service(&self, name: &str, command: &[String]) {
-        let _ = self.0.send(ToPod::StartService { name: name.into(), command: command.into() });
+        let _ = self.0.send(ToPod::StartService {
+            name: name.into(),
+            command: command.into(),
+        });
     }
 
     pub fn stop_service(&self, name: &str, grace: Duration) {
-        let _ = self.0.send(ToPod::StopService { name: name.into(), grace });
+        let _ = self.0.send(ToPod::StopService {
+            name: name.into(),
+            grace,
+        });
     }
 }
 
 impl Pods {
     pub async fn open(settings: Settings) -> Result<Arc<Self>> {
-        let client = kube::Client::try_default().await.context("cannot find the cluster")?;
-        let (jobs, pods) = (
-            Api::namespaced(client.clone(), &settings.namespace),
-            Api::<core::Pod>::namespaced(client, &settings.namespace),
-        );
+        let client = kube::Client::try_default()
+            .await
+            .context("cannot find the cluster")?;
+        let jobs = Api::namespaced(client.clone(), &settings.namespace);
+        let pods = Api::<core::Pod>::namespaced(client, &settings.namespace);
         pods.list(&ListParams::default().limit(1))
             .await
             .with_context(|| format!("cannot list the pods in `{}`", settings.namespace))?;
@@ -140,16 +149,27 @@ impl Pods {
         time: Duration,
         tell: impl Fn(&str),
     ) -> Result<Pod> {
-        let (began, (ticket, [mut controls])) = (Instant::now(), self.hub.expect([Channel::Control])?);
-        let Hub { address: runner, canary, certificate, .. } = &*self.hub;
+        let began = Instant::now();
+        let (ticket, [mut controls]) = self.hub.expect([Channel::Control])?;
+        let Hub {
+            address: runner,
+            canary,
+            certificate,
+            ..
+        } = &*self.hub;
         let invitation = Invitation {
             runner: *runner,
             canary: *canary,
             certificate: hex::encode(certificate),
             ticket: ticket.key,
         };
-        let job =
-            self.settings.job(run_id, image, limits, time + END_WITHIN, serde_json::to_string(&invitation)?);
+        let job = self.settings.job(
+            run_id,
+            image,
+            limits,
+            time + END_WITHIN,
+            serde_json::to_string(&invitation)?,
+        );
         let owned = Owned(self.clone(), run_id.into());
         self.jobs
             .create(&PostParams::default(), &serde_json::from_value(job)?)
@@ -167,42 +187,65 @@ impl Pods {
             metrics::counter!("paddock_pods_unfenced_total").increment(1);
             bail!(Unfenced);
         }
-        ensure!(self.hub.is_canary_alive().await, "the canary is not answering, so it shows nothing");
+        ensure!(
+            self.hub.is_canary_alive().await,
+            "the canary is not answering, so it shows nothing"
+        );
         metrics::histogram!("paddock_pod_start_seconds").record(began.elapsed());
-        Ok(Pod { pods: self.clone(), line, _job: owned, _ticket: ticket })
+        Ok(Pod {
+            pods: self.clone(),
+            line,
+            _job: owned,
+            _ticket: ticket,
+        })
     }
 
     async fn failure_to_start(&self, run_id: &str, tell: impl Fn(&str)) -> String {
-        let (until, own) =
-            (Instant::now() + START_WITHIN, ListParams::default().labels(&format!("{RUN_LABEL}={run_id}")));
+        let until = Instant::now() + START_WITHIN;
+        let own = ListParams::default().labels(&format!("{RUN_LABEL}={run_id}"));
         let mut state = "none was made; look at the events in its namespace".to_owned();
-        let (quiet_until, mut told) = (Instant::now() + SLOW_AFTER, String::new());
+        let quiet_until = Instant::now() + SLOW_AFTER;
+        let mut told = String::new();
         while Instant::now() < until {
             sleep(LOOK_EVERY).await;
-            if Instant::now() > quiet_until && std::mem::replace(&mut told, state.clone()) != state {
+            if Instant::now() > quiet_until && std::mem::replace(&mut told, state.clone()) != state
+            {
                 tell(&format!("waiting for the run's pod: {state}"));
             }
-            let Some(status) =
-                self.pods.list(&own).await.ok().and_then(|mut found| found.items.pop()?.status)
+            let Some(status) = self
+                .pods
+                .list(&own)
+                .await
+                .ok()
+                .and_then(|mut found| found.items.pop()?.status)
             else {
                 continue;
             };
-            let containers =
-                status.init_container_statuses.into_iter().chain(status.container_statuses).flatten();
+            let containers = status
+                .init_container_statuses
+                .into_iter()
+                .chain(status.container_statuses)
+                .flatten();
             for container in containers.filter_map(|container| container.state) {
-                if let Some(waiting) = container
-                    .waiting
-                    .filter(|waiting| HOPELESS.contains(&waiting.reason.as_deref().unwrap_or_default()))
-                {
+                if let Some(waiting) = container.waiting.filter(|waiting| {
+                    HOPELESS.contains(&waiting.reason.as_deref().unwrap_or_default())
+                }) {
                     return waiting.message.or(waiting.reason).unwrap_or_default();
                 }
                 if let Some(ended) = container.terminated.filter(|ended| ended.exit_code != 0) {
                     return ended.message.or(ended.reason).unwrap_or_default();
                 }
             }
-            let condition =
-                status.conditions.into_iter().flatten().filter_map(|condition| condition.message).next_back();
-            state = status.message.or(condition).unwrap_or("it has not called in".into());
+            let condition = status
+                .conditions
+                .into_iter()
+                .flatten()
+                .filter_map(|condition| condition.message)
+                .next_back();
+            state = status
+                .message
+                .or(condition)
+                .unwrap_or("it has not called in".into());
             if status.phase.as_deref() == Some("Failed") {
                 break;
             }
@@ -214,9 +257,25 @@ impl Pods {
 impl Pod {
     /// Returns once the workspace is set up, and the command is running.
     pub async fn start(mut self, spec: Spec) -> Result<Started> {
-        let channels = [Channel::Input, Channel::Stdout, Channel::Stderr, Channel::Door, Channel::Proxy];
-        let (pass, [mut inputs, mut stdouts, mut stderrs, door, proxy]) = self.pods.hub.expect(channels)?;
-        let Spec { command, env, setup, closing, limits, allowed, input, .. } = spec;
+        let channels = [
+            Channel::Input,
+            Channel::Stdout,
+            Channel::Stderr,
+            Channel::Door,
+            Channel::Proxy,
+        ];
+        let (pass, [mut inputs, mut stdouts, mut stderrs, door, proxy]) =
+            self.pods.hub.expect(channels)?;
+        let Spec {
+            command,
+            env,
+            setup,
+            closing,
+            limits,
+            allowed,
+            input,
+            ..
+        } = spec;
         self.line
             .send(&ToPod::Start(
                 Order {
@@ -233,15 +292,21 @@ impl Pod {
             .await?;
 
         let deliver = async {
-            let (socket, input) =
-                (inputs.next().await.context("the pod has gone")?, input.context("there is no workspace")?);
+            let socket = inputs.next().await.context("the pod has gone")?;
+            let input = input.context("there is no workspace")?;
             let mut bridge = SyncIoBridge::new(socket);
             let sent = tokio::task::spawn_blocking(move || {
                 paddock_workspace::archive::pack(&input, &mut bridge).map(|()| bridge.into_inner())
             });
-            let mut socket = sent.await?.context("the workspace could not be sent to the pod")?;
+            let mut socket = sent
+                .await?
+                .context("the workspace could not be sent to the pod")?;
             let _ = socket.shutdown().await;
-            stdouts.next().await.zip(stderrs.next().await).context("the pod has gone")
+            stdouts
+                .next()
+                .await
+                .zip(stderrs.next().await)
+                .context("the pod has gone")
         };
         let begun = async {
             match self.line.receive().await? {
@@ -262,7 +327,11 @@ impl Pod {
         })
     }
 
-    async fn follow(mut self, mut requests: mpsc::UnboundedReceiver<ToPod>, pass: Pass) -> Result<Outcome> {
+    async fn follow(
+        mut self,
+        mut requests: mpsc::UnboundedReceiver<ToPod>,
+        pass: Pass,
+    ) -> Result<Outcome> {
         let mut until = None;
         let ended = loop {
             let overdue = async {
@@ -284,7 +353,9 @@ impl Pod {
             bail!("lost contact with the sandbox in the run's pod")
         };
         let closing = match closing {
-            Some(Ok(())) => Some(Ok(timeout(END_WITHIN, self.line.receive_bytes()).await??.into())),
+            Some(Ok(())) => Some(Ok(timeout(END_WITHIN, self.line.receive_bytes())
+                .await??
+                .into())),
             other => other.map(|failed| failed.map(|()| Vec::new())),
         };
         tokio::spawn(async move { (sleep(LAST_WORDS).await, drop(pass)) });

@@ -46,15 +46,22 @@ pub enum Channel {
 }
 
 impl Channel {
-    pub const ALL: [Self; 6] =
-        [Self::Control, Self::Input, Self::Stdout, Self::Stderr, Self::Door, Self::Proxy];
+    pub const ALL: [Self; 6] = [
+        Self::Control,
+        Self::Input,
+        Self::Stdout,
+        Self::Stderr,
+        Self::Door,
+        Self::Proxy,
+    ];
 }
 
 pub struct Hello(pub Key, pub Channel);
 
 impl Hello {
     pub async fn write(self, to: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
-        to.write_all(&[&self.0[..], &[self.1 as u8]].concat()).await?;
+        to.write_all(&[&self.0[..], &[self.1 as u8]].concat())
+            .await?;
         to.flush().await
     }
 
@@ -63,7 +70,9 @@ impl Hello {
         from.read_exact(&mut key).await?;
         Ok(Self(
             key,
-            *Channel::ALL.get(usize::from(from.read_u8().await?)).context("there is no such channel")?,
+            *Channel::ALL
+                .get(usize::from(from.read_u8().await?))
+                .context("there is no such channel")?,
         ))
     }
 }
@@ -111,8 +120,14 @@ pub struct Line {
 
 impl Line {
     pub fn new(socket: Socket) -> Self {
-        let frames = LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME).new_framed(socket);
-        Self { frames, pings: interval(PING_EVERY), heard: Instant::now() }
+        let frames = LengthDelimitedCodec::builder()
+            .max_frame_length(MAX_FRAME)
+            .new_framed(socket);
+        Self {
+            frames,
+            pings: interval(PING_EVERY),
+            heard: Instant::now(),
+        }
     }
 
     pub async fn send_bytes(&mut self, bytes: &[u8]) -> Result<()> {
@@ -147,6 +162,8 @@ impl Line {
 
     pub async fn receive<T: DeserializeOwned>(&mut self) -> Result<T> {
         // The parser's own error could quote what a hostile pod sent.
-        serde_json::from_slice(&self.receive_bytes().await?).ok().context("the other end is talking nonsense")
+        serde_json::from_slice(&self.receive_bytes().await?)
+            .ok()
+            .context("the other end is talking nonsense")
     }
 }

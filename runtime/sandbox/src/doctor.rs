@@ -14,11 +14,25 @@ pub struct Check {
 
 impl Check {
     pub(crate) fn passed(name: &'static str, detail: impl Into<String>) -> Self {
-        Self { name, ok: true, detail: detail.into(), fix: None }
+        Self {
+            name,
+            ok: true,
+            detail: detail.into(),
+            fix: None,
+        }
     }
 
-    pub(crate) fn failed(name: &'static str, detail: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { name, ok: false, detail: detail.into(), fix: Some(fix.into()) }
+    pub(crate) fn failed(
+        name: &'static str,
+        detail: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        Self {
+            name,
+            ok: false,
+            detail: detail.into(),
+            fix: Some(fix.into()),
+        }
     }
 }
 

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the local sandbox needs linux; run paddock in a linux virtual machine, or use `--server`")]
+    #[error(
+        "the local sandbox needs linux; run paddock in a linux virtual machine, or use `--server`"
+    )]
     Unsupported,
     #[error("this host cannot start a sandbox ({0}); run `paddock doctor` to see how to fix it")]
     Unavailable(String),
@@ -18,7 +20,10 @@ pub enum Error {
     #[error("`{}` is not an executable file; run `chmod +x` on it, and give a script a `#!` line", .0.display())]
     NotExecutable(PathBuf),
     #[error("`{}` needs the interpreter {interpreter:?}, which was not found; install it, or fix the `#!` line", script.display())]
-    InterpreterNotFound { script: PathBuf, interpreter: PathBuf },
+    InterpreterNotFound {
+        script: PathBuf,
+        interpreter: PathBuf,
+    },
     #[error("cannot show `{}` in the sandbox: {reason}", path.display())]
     Mount { path: PathBuf, reason: String },
     #[error("cannot start `{program}` in the sandbox: {reason}")]

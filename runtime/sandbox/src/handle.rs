@@ -86,7 +86,10 @@ impl Sandbox {
         }));
         let (report_start, started) = oneshot::channel();
         let (report_outcome, outcome) = oneshot::channel();
-        let sandbox = Self { control: control.clone(), outcome: Some(outcome) };
+        let sandbox = Self {
+            control: control.clone(),
+            outcome: Some(outcome),
+        };
 
         // A send fails only when the sandbox has been dropped, and then nobody wants the news.
         let supervise = move || match host::launch(&spec, &control.0.socket, theirs) {
@@ -98,7 +101,10 @@ impl Sandbox {
                 drop(report_outcome.send(outcome));
             }
         };
-        std::thread::Builder::new().name("sandbox".into()).spawn(supervise).map_err(Error::Lost)?;
+        std::thread::Builder::new()
+            .name("sandbox".into())
+            .spawn(supervise)
+            .map_err(Error::Lost)?;
 
         let ends = started.await.map_err(|_| Error::Ended)??;
         sandbox.attach(ends).map_err(Error::Lost)
@@ -179,19 +185,30 @@ impl Control {
         command: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> Result<(), Error> {
         let command = command.into_iter().map(Into::into).collect();
-        self.ask(Request::StartService { name: name.into(), command }).await
+        self.ask(Request::StartService {
+            name: name.into(),
+            command,
+        })
+        .await
     }
 
     /// Sends SIGTERM to a service's process group, and SIGKILL after `grace`. Returns without waiting.
     pub async fn stop_service(&self, name: &str, grace: Duration) -> Result<(), Error> {
-        self.ask(Request::StopService { name: name.into(), grace }).await
+        self.ask(Request::StopService {
+            name: name.into(),
+            grace,
+        })
+        .await
     }
 
     async fn ask(&self, request: Request) -> Result<(), Error> {
         let (waiter, answer) = oneshot::channel();
         {
             let _sending = lock(&self.0.sending);
-            lock(&self.0.waiting).as_mut().ok_or(Error::Ended)?.push_back(waiter);
+            lock(&self.0.waiting)
+                .as_mut()
+                .ok_or(Error::Ended)?
+                .push_back(waiter);
             wire::send(&self.0.socket, &request, &[]).map_err(|_| Error::Ended)?;
         }
         answer.await.map_err(|_| Error::Ended)?

@@ -40,7 +40,10 @@ pub use spec::{Allowed, Limits, Spec, Stdin, Step};
 /// Call it first in `main`, before any thread starts.
 pub fn enter() {
     #[cfg(target_os = "linux")]
-    if std::env::args_os().nth(1).is_some_and(|argument| argument == stage::ARGUMENT) {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|argument| argument == stage::ARGUMENT)
+    {
         stage::run();
     }
 }

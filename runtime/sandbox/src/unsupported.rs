@@ -27,5 +27,9 @@ pub(crate) fn total_memory() -> u64 {
 
 pub(crate) fn checks() -> Vec<Check> {
     let fix = "run paddock in a linux virtual machine, or use `--server`";
-    vec![Check::failed("operating system", "the local sandbox needs linux", fix)]
+    vec![Check::failed(
+        "operating system",
+        "the local sandbox needs linux",
+        fix,
+    )]
 }

@@ -14,8 +14,8 @@ use std::time::Duration;
 
 use rustix::io::retry_on_intr;
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -32,10 +32,18 @@ const CLOSE_ON_EXEC: RecvFlags = RecvFlags::empty();
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
-    Stop { grace: Duration },
+    Stop {
+        grace: Duration,
+    },
     Allow(Allowed),
-    StartService { name: String, command: Vec<OsString> },
-    StopService { name: String, grace: Duration },
+    StartService {
+        name: String,
+        command: Vec<OsString>,
+    },
+    StopService {
+        name: String,
+        grace: Duration,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,7 +73,10 @@ impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::Unavailable(cause) => Self::Unavailable(cause),
-            Failure::Mount { path, reason } => Self::Mount { path: path.into(), reason },
+            Failure::Mount { path, reason } => Self::Mount {
+                path: path.into(),
+                reason,
+            },
             Failure::Spawn { program, reason } => Self::Spawn { program, reason },
             Failure::Setup(error) => Self::Setup(error),
             Failure::Service { name, reason } => Self::Service { name, reason },
@@ -87,17 +98,29 @@ pub(crate) fn send(
         return Err(io::ErrorKind::InvalidInput.into());
     }
     let sent = retry_on_intr(|| {
-        rustix::net::sendmsg(socket, &[IoSlice::new(&framed)], &mut ancillary, SendFlags::empty())
+        rustix::net::sendmsg(
+            socket,
+            &[IoSlice::new(&framed)],
+            &mut ancillary,
+            SendFlags::empty(),
+        )
     })?;
     socket.write_all(&framed[sent..])
 }
 
-pub(crate) fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, Vec<OwnedFd>)> {
+pub(crate) fn receive<T: DeserializeOwned>(
+    mut socket: &UnixStream,
+) -> io::Result<(T, Vec<OwnedFd>)> {
     let mut header = [0; size_of::<usize>()];
     let mut space = [MaybeUninit::uninit(); ANCILLARY_BYTES];
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);
     let received = retry_on_intr(|| {
-        rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut header)], &mut ancillary, CLOSE_ON_EXEC)
+        rustix::net::recvmsg(
+            socket,
+            &mut [IoSliceMut::new(&mut header)],
+            &mut ancillary,
+            CLOSE_ON_EXEC,
+        )
     })?;
     let mut fds = Vec::new();
     for message in ancillary.drain() {
@@ -106,7 +129,10 @@ pub(crate) fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Resul
         }
     }
     if received.bytes == 0 {
-        return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "its first process ended"));
+        return Err(io::Error::new(
+            io::ErrorKind::UnexpectedEof,
+            "its first process ended",
+        ));
     }
     socket.read_exact(&mut header[received.bytes..])?;
 

@@ -19,10 +19,14 @@ pub fn unpack(from: impl Read, directory: &Path) -> io::Result<()> {
     std::fs::create_dir_all(directory)?;
     for entry in Archive::new(io::BufReader::new(from)).entries()? {
         let mut entry = entry?;
-        if !matches!(entry.header().entry_type(), EntryType::Regular | EntryType::Directory)
-            || !entry.unpack_in(directory)?
+        if !matches!(
+            entry.header().entry_type(),
+            EntryType::Regular | EntryType::Directory
+        ) || !entry.unpack_in(directory)?
         {
-            return Err(io::Error::other("it holds something other than plain files"));
+            return Err(io::Error::other(
+                "it holds something other than plain files",
+            ));
         }
     }
     Ok(())
@@ -34,7 +38,8 @@ mod tests {
 
     #[test]
     fn files_arrive_and_links_are_refused() {
-        let (from, to) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let from = tempfile::tempdir().unwrap();
+        let to = tempfile::tempdir().unwrap();
         let send = || {
             let mut packed = Vec::new();
             pack(from.path(), &mut packed).and_then(|()| unpack(&packed[..], to.path()))
@@ -43,7 +48,8 @@ mod tests {
         std::fs::write(from.path().join("a/b"), "content").unwrap();
         send().unwrap();
         assert!(
-            to.path().join("a/empty").is_dir() && std::fs::read(to.path().join("a/b")).unwrap() == b"content"
+            to.path().join("a/empty").is_dir()
+                && std::fs::read(to.path().join("a/b")).unwrap() == b"content"
         );
         std::os::unix::fs::symlink("/etc", from.path().join("task")).unwrap();
         assert!(send().is_err() && !to.path().join("task").exists());

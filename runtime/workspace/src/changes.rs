@@ -29,7 +29,12 @@ impl<'a> Changes<'a> {
         let withheld = take_list(&mut output)?;
         let ignored = take_list(&mut output)?;
         let unsupported = take_list(&mut output)?;
-        Some(Self { withheld, ignored, unsupported, patch: output })
+        Some(Self {
+            withheld,
+            ignored,
+            unsupported,
+            patch: output,
+        })
     }
 }
 
@@ -40,7 +45,14 @@ fn take_list<'a>(output: &mut &'a [u8]) -> Option<LeftOut<'a>> {
     let (list, rest) = output[end + 1..].split_at_checked(length.parse().ok()?)?;
     *output = rest;
     // A long list is cut, perhaps within a path.
-    let paths = list.split_inclusive(|byte| *byte == 0).filter_map(|path| path.strip_suffix(b"\0"));
-    let paths = paths.map(|path| path.strip_prefix(b"./").unwrap_or(path)).collect();
-    Some(LeftOut { paths, count: count.parse().ok()? })
+    let paths = list
+        .split_inclusive(|byte| *byte == 0)
+        .filter_map(|path| path.strip_suffix(b"\0"));
+    let paths = paths
+        .map(|path| path.strip_prefix(b"./").unwrap_or(path))
+        .collect();
+    Some(LeftOut {
+        paths,
+        count: count.parse().ok()?,
+    })
 }

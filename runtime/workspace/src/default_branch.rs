@@ -34,7 +34,9 @@ pub(crate) struct Branches {
 impl Branches {
     pub(crate) async fn of(git: &Git, root: &Path, is_bare: bool) -> Result<Self, Error> {
         let format = "--format=%(refname) %(objectname) %(symref)";
-        let listed = git.text(&["for-each-ref", format, "refs/heads", "refs/remotes"]).await?;
+        let listed = git
+            .text(&["for-each-ref", format, "refs/heads", "refs/remotes"])
+            .await?;
         let branch = |line: &str| {
             let mut fields = line.split(' ').map(String::from);
             Some(Branch {
@@ -43,7 +45,11 @@ impl Branches {
                 target: fields.next().unwrap_or_default(),
             })
         };
-        let bare_head = if is_bare { git.text(&["symbolic-ref", "HEAD"]).await.ok() } else { None };
+        let bare_head = if is_bare {
+            git.text(&["symbolic-ref", "HEAD"]).await.ok()
+        } else {
+            None
+        };
         let remotes = Remotes::of(git).await?;
         let mut may_be_of_working_copy = false;
         for remote in &remotes.names {
@@ -53,7 +59,9 @@ impl Branches {
             }
         }
         let fetches_all = match remotes.main() {
-            Some(remote) => setting(git, remote, "fetch").await.contains("refs/heads/*:refs/remotes/"),
+            Some(remote) => setting(git, remote, "fetch")
+                .await
+                .contains("refs/heads/*:refs/remotes/"),
             None => false,
         };
         Ok(Self {
@@ -94,9 +102,12 @@ impl Branches {
 
     /// The refusal, for when there is no candidate or they disagree. It advises `git remote set-head` only if that helps.
     pub(crate) fn unknown(&self) -> Error {
-        let can_record = self.bare_head.is_none() && self.fetches_all && !self.may_be_of_working_copy;
+        let can_record =
+            self.bare_head.is_none() && self.fetches_all && !self.may_be_of_working_copy;
         match self.remotes.main() {
-            Some(remote) if can_record => Error::UnknownDefault { remote: remote.into() },
+            Some(remote) if can_record => Error::UnknownDefault {
+                remote: remote.into(),
+            },
             _ => Error::UnknownLocalDefault,
         }
     }
@@ -105,14 +116,20 @@ impl Branches {
     fn recorded_names(&self) -> Vec<&str> {
         let of_remote = |remote: &String| {
             let prefix = format!("refs/remotes/{remote}/");
-            self.get(&format!("{prefix}HEAD"))?.target.strip_prefix(&prefix)
+            self.get(&format!("{prefix}HEAD"))?
+                .target
+                .strip_prefix(&prefix)
         };
         let mut names: Vec<_> = self.remotes.names.iter().filter_map(of_remote).collect();
         if self.remotes.main().is_some() {
             names.truncate(1);
         }
         if names.is_empty() {
-            names.extend(self.bare_head.as_deref().and_then(|head| head.strip_prefix(LOCAL)));
+            names.extend(
+                self.bare_head
+                    .as_deref()
+                    .and_then(|head| head.strip_prefix(LOCAL)),
+            );
         }
         names
     }
@@ -120,7 +137,13 @@ impl Branches {
     /// The copies of a branch that count: the best remote's, or else the local one.
     fn named(&self, name: &str) -> Vec<Branch> {
         let on_remote = |remote: &String| self.get(&format!("refs/remotes/{remote}/{name}"));
-        let mut copies: Vec<_> = self.remotes.names.iter().filter_map(on_remote).cloned().collect();
+        let mut copies: Vec<_> = self
+            .remotes
+            .names
+            .iter()
+            .filter_map(on_remote)
+            .cloned()
+            .collect();
         if self.remotes.main().is_some() {
             copies.truncate(1);
         }
@@ -137,5 +160,7 @@ impl Branches {
 
 /// Every value of a remote's setting, one to a line.
 async fn setting(git: &Git, remote: &str, name: &str) -> String {
-    git.text(&["config", "--get-all", &format!("remote.{remote}.{name}")]).await.unwrap_or_default()
+    git.text(&["config", "--get-all", &format!("remote.{remote}.{name}")])
+        .await
+        .unwrap_or_default()
 }

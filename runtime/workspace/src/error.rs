@@ -37,7 +37,9 @@ pub enum Error {
          deepen it with `git fetch --unshallow` (in github actions, `fetch-depth: 0`)"
     )]
     ShallowMergeBase,
-    #[error("the ref and the base share no history; give the commit that the ref started from with --base")]
+    #[error(
+        "the ref and the base share no history; give the commit that the ref started from with --base"
+    )]
     Unrelated,
     #[error(
         "cannot tell which branch is this repository's default; name the base with --base, \
@@ -59,7 +61,9 @@ pub enum Error {
         "the repository has no remote `upstream` or `origin` to fetch a pull request from; name one with --remote"
     )]
     NoRemote,
-    #[error("this partial clone lacks files that the run needs; fetch them with `{fetch}`, then run again")]
+    #[error(
+        "this partial clone lacks files that the run needs; fetch them with `{fetch}`, then run again"
+    )]
     PartialClone { fetch: String },
     #[error("{what} is larger than {} MiB, which is too large to review; choose another ref or a nearer base", limit >> 20)]
     TooLarge { what: &'static str, limit: u64 },

@@ -29,16 +29,25 @@ impl Git {
     pub(crate) fn in_source(directory: &Path) -> Self {
         // These lead git to the user's `safe.directory` setting and their global ignore list.
         let kept = ["HOME", "XDG_CONFIG_HOME", "SUDO_UID"];
-        let env = kept.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))).collect();
-        Self { directory: directory.into(), env }
+        let env = kept
+            .into_iter()
+            .filter_map(|name| Some((name, std::env::var_os(name)?)))
+            .collect();
+        Self {
+            directory: directory.into(),
+            env,
+        }
     }
 
     pub(crate) fn in_scratch(scratch: &Path, borrowed_objects: &Path) -> Self {
-        Self { directory: scratch.into(), env: Vec::new() }
-            .with("GIT_DIR", scratch)
-            .with("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(borrowed_objects))
-            .with("GIT_CONFIG_NOSYSTEM", "1")
-            .with("GIT_ATTR_NOSYSTEM", "1")
+        Self {
+            directory: scratch.into(),
+            env: Vec::new(),
+        }
+        .with("GIT_DIR", scratch)
+        .with("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(borrowed_objects))
+        .with("GIT_CONFIG_NOSYSTEM", "1")
+        .with("GIT_ATTR_NOSYSTEM", "1")
     }
 
     pub(crate) fn with(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
@@ -47,7 +56,9 @@ impl Git {
     }
 
     pub(crate) async fn text(&self, arguments: &[&str]) -> Result<String, Error> {
-        Ok(String::from_utf8_lossy(&self.bytes(arguments, b"").await?).trim_end().to_owned())
+        Ok(String::from_utf8_lossy(&self.bytes(arguments, b"").await?)
+            .trim_end()
+            .to_owned())
     }
 
     /// Runs a command that prints one path, which may hold any byte, and makes the path absolute.
@@ -59,11 +70,17 @@ impl Git {
 
     pub(crate) async fn bytes(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>, Error> {
         let name = arguments.first().copied().unwrap_or_default();
-        let failed = |message: String| Error::Git { command: name.into(), message };
-        let mut child = self.command(arguments).spawn().map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => Error::GitMissing,
-            _ => failed(error.to_string()),
-        })?;
+        let failed = |message: String| Error::Git {
+            command: name.into(),
+            message,
+        };
+        let mut child = self
+            .command(arguments)
+            .spawn()
+            .map_err(|error| match error.kind() {
+                io::ErrorKind::NotFound => Error::GitMissing,
+                _ => failed(error.to_string()),
+            })?;
         let (Some(mut stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) else {
             return Err(failed("it has no pipes".into()));
         };
@@ -75,14 +92,30 @@ impl Git {
         };
         let read = async {
             let mut output = Vec::new();
-            stdout.take(MOST_OUTPUT + 1).read_to_end(&mut output).await.map_err(|e| failed(e.to_string()))?;
+            stdout
+                .take(MOST_OUTPUT + 1)
+                .read_to_end(&mut output)
+                .await
+                .map_err(|e| failed(e.to_string()))?;
             if output.len() as u64 > MOST_OUTPUT {
-                let what = if name == "diff-tree" { "the diff" } else { "the list of files" };
-                return Err(Error::TooLarge { what, limit: MOST_OUTPUT });
+                let what = if name == "diff-tree" {
+                    "the diff"
+                } else {
+                    "the list of files"
+                };
+                return Err(Error::TooLarge {
+                    what,
+                    limit: MOST_OUTPUT,
+                });
             }
             Ok(output)
         };
-        let wait = async { child.wait_with_output().await.map_err(|error| failed(error.to_string())) };
+        let wait = async {
+            child
+                .wait_with_output()
+                .await
+                .map_err(|error| failed(error.to_string()))
+        };
         let ((), output, ended) = tokio::try_join!(write, read, wait)?;
 
         if ended.status.success() {
@@ -90,7 +123,12 @@ impl Git {
         }
         let errors = String::from_utf8_lossy(&ended.stderr);
         let fatal = errors.lines().find_map(|line| line.strip_prefix("fatal: "));
-        Err(failed(fatal.or(errors.lines().next()).unwrap_or_default().to_owned()))
+        Err(failed(
+            fatal
+                .or(errors.lines().next())
+                .unwrap_or_default()
+                .to_owned(),
+        ))
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
@@ -124,8 +162,12 @@ impl Git {
 /// With `.` on the search path, the checkout under review could supply its own `git`.
 pub(crate) fn absolute_search_path() -> OsString {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let kept = std::env::join_paths(std::env::split_paths(&path).filter(|directory| directory.is_absolute()));
-    kept.ok().filter(|path| !path.is_empty()).unwrap_or_else(|| "/usr/bin:/bin".into())
+    let kept = std::env::join_paths(
+        std::env::split_paths(&path).filter(|directory| directory.is_absolute()),
+    );
+    kept.ok()
+        .filter(|path| !path.is_empty())
+        .unwrap_or_else(|| "/usr/bin:/bin".into())
 }
 
 /// Quotes a path as git does, so that a colon or a newline in it separates nothing.
@@ -134,5 +176,13 @@ fn quoted(path: impl AsRef<OsStr>) -> OsString {
         b'"' | b'\\' | ..b' ' | 0x7f.. => format!("\\{byte:03o}"),
         _ => char::from(byte).to_string(),
     };
-    format!("\"{}\"", path.as_ref().as_encoded_bytes().iter().map(escape).collect::<String>()).into()
+    format!(
+        "\"{}\"",
+        path.as_ref()
+            .as_encoded_bytes()
+            .iter()
+            .map(escape)
+            .collect::<String>()
+    )
+    .into()
 }

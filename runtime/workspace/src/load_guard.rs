@@ -76,8 +76,15 @@ pub fn loaded_as(path: &[u8], is_symlink: bool) -> Option<Kind> {
     let is = |part: &[u8], name: &str| part.eq_ignore_ascii_case(name.as_bytes());
     let mut parent: &[u8] = b"";
     for part in path.split(|&byte| byte == b'/') {
-        let plain = NAMES.iter().find(|(name, _)| is(part, name)).map(|found| found.1);
-        let nested = || NESTED_NAMES.iter().find(|(outer, name, _)| is(parent, outer) && is(part, name));
+        let plain = NAMES
+            .iter()
+            .find(|(name, _)| is(part, name))
+            .map(|found| found.1);
+        let nested = || {
+            NESTED_NAMES
+                .iter()
+                .find(|(outer, name, _)| is(parent, outer) && is(part, name))
+        };
         if let Some(kind) = plain.or_else(|| nested().map(|found| found.2)) {
             return Some(kind);
         }
@@ -90,11 +97,23 @@ pub fn loaded_as(path: &[u8], is_symlink: bool) -> Option<Kind> {
 /// Each guarded file's mode, object id and path. A link or a submodule can lead anywhere in the commit, so with
 /// one of those, the content is the whole commit.
 pub(crate) fn content(guarded: &[Entry<'_>], commit: &str) -> Vec<u8> {
-    let leads_elsewhere = guarded.iter().any(|entry| entry.is_symlink() || entry.is_submodule());
-    let files = guarded
+    let leads_elsewhere = guarded
         .iter()
-        .flat_map(|entry| [entry.mode.as_bytes(), b" ", entry.id.as_bytes(), b" ", entry.path, b"\0"]);
-    files.chain(leads_elsewhere.then_some(commit.as_bytes())).collect::<Vec<_>>().concat()
+        .any(|entry| entry.is_symlink() || entry.is_submodule());
+    let files = guarded.iter().flat_map(|entry| {
+        [
+            entry.mode.as_bytes(),
+            b" ",
+            entry.id.as_bytes(),
+            b" ",
+            entry.path,
+            b"\0",
+        ]
+    });
+    files
+        .chain(leads_elsewhere.then_some(commit.as_bytes()))
+        .collect::<Vec<_>>()
+        .concat()
 }
 
 /// The name under which the `number`th withheld file is offered as data: flat, short and plain, and
@@ -102,8 +121,13 @@ pub(crate) fn content(guarded: &[Entry<'_>], commit: &str) -> Vec<u8> {
 pub(crate) fn data_name(number: usize, path: &[u8]) -> String {
     const LONGEST: usize = 100;
     let tail = &path[path.len().saturating_sub(LONGEST)..];
-    let plain =
-        tail.iter().map(|&b| if b.is_ascii_alphanumeric() || b == b'.' { char::from(b) } else { '_' });
+    let plain = tail.iter().map(|&b| {
+        if b.is_ascii_alphanumeric() || b == b'.' {
+            char::from(b)
+        } else {
+            '_'
+        }
+    });
     format!("{number:03}-{}.txt", plain.collect::<String>())
 }
 
@@ -116,18 +140,29 @@ pub(crate) struct StandIn {
     pub is_untracked: bool,
 }
 
-pub(crate) async fn stand_ins(git: &Git, base: &str, reviewed: &Tree) -> Result<Vec<StandIn>, Error> {
-    let is_directory: HashMap<&[u8], bool> = reviewed.entries().map(|e| (e.path, e.is_directory())).collect();
+pub(crate) async fn stand_ins(
+    git: &Git,
+    base: &str,
+    reviewed: &Tree,
+) -> Result<Vec<StandIn>, Error> {
+    let is_directory: HashMap<&[u8], bool> = reviewed
+        .entries()
+        .map(|e| (e.path, e.is_directory()))
+        .collect();
     // Making room for a stand-in would change the tree under review.
     let fits = |path: &[u8]| {
-        let mut parents = (0..path.len()).filter(|&i| path[i] == b'/').map(|i| &path[..i]);
+        let mut parents = (0..path.len())
+            .filter(|&i| path[i] == b'/')
+            .map(|i| &path[..i]);
         is_directory.get(path) != Some(&true)
             && parents.all(|parent| is_directory.get(parent) != Some(&false))
     };
     let tree = Tree::read(git, base).await?;
-    let wanted = tree.files().filter(|entry| classify(*entry) == Some(Instructions));
-    let wanted =
-        wanted.filter(|e| !e.is_submodule() && fits(e.path) && !e.path.iter().any(u8::is_ascii_control));
+    let wanted = tree
+        .files()
+        .filter(|entry| classify(*entry) == Some(Instructions));
+    let wanted = wanted
+        .filter(|e| !e.is_submodule() && fits(e.path) && !e.path.iter().any(u8::is_ascii_control));
 
     let mut stand_ins = Vec::new();
     for entry in wanted {
@@ -135,14 +170,26 @@ pub(crate) async fn stand_ins(git: &Git, base: &str, reviewed: &Tree) -> Result<
             // Followed within the base. In the workspace the link would lead to reviewed content.
             let query = [base.as_bytes(), b":", entry.path, b"\n"].concat();
             let format = "--batch-check=%(objecttype) %(objectname)";
-            let answer = git.bytes(&["cat-file", format, "--follow-symlinks"], &query).await?;
-            let Some(id) = answer.strip_prefix(b"blob ") else { continue };
-            ("100644", String::from_utf8_lossy(id.trim_ascii()).into_owned())
+            let answer = git
+                .bytes(&["cat-file", format, "--follow-symlinks"], &query)
+                .await?;
+            let Some(id) = answer.strip_prefix(b"blob ") else {
+                continue;
+            };
+            (
+                "100644",
+                String::from_utf8_lossy(id.trim_ascii()).into_owned(),
+            )
         } else {
             (entry.mode, entry.id.to_owned())
         };
         let is_untracked = !is_directory.contains_key(entry.path);
-        stand_ins.push(StandIn { mode: mode.into(), id, path: entry.path.into(), is_untracked });
+        stand_ins.push(StandIn {
+            mode: mode.into(),
+            id,
+            path: entry.path.into(),
+            is_untracked,
+        });
     }
     Ok(stand_ins)
 }
@@ -152,7 +199,11 @@ mod tests {
     use super::*;
 
     fn kind(mode: &str, path: &str) -> Option<Kind> {
-        classify(Entry { mode, id: "", path: path.as_bytes() })
+        classify(Entry {
+            mode,
+            id: "",
+            path: path.as_bytes(),
+        })
     }
 
     #[test]
@@ -181,7 +232,10 @@ mod tests {
     #[test]
     fn no_data_name_is_itself_guarded() {
         for (name, _) in NAMES {
-            assert_eq!(kind("100644", &data_name(1, format!("{name}/{name}").as_bytes())), None);
+            assert_eq!(
+                kind("100644", &data_name(1, format!("{name}/{name}").as_bytes())),
+                None
+            );
         }
     }
 }

@@ -6,7 +6,12 @@ use crate::Error;
 use crate::git::Git;
 
 /// The merge base of two commits. `shallow` is the content of the repository's `shallow` file.
-pub(crate) async fn find(git: &Git, commit: &str, base: &str, shallow: &str) -> Result<String, Error> {
+pub(crate) async fn find(
+    git: &Git,
+    commit: &str,
+    base: &str,
+    shallow: &str,
+) -> Result<String, Error> {
     let found = match git.text(&["merge-base", "--all", base, commit]).await {
         // This is how git says that there is none.
         Err(Error::Git { message, .. }) if message.is_empty() => String::new(),
@@ -18,11 +23,19 @@ pub(crate) async fn find(git: &Git, commit: &str, base: &str, shallow: &str) -> 
     if !is_certain && is_cut_above(git, [commit, base], &found, shallow).await? {
         return Err(Error::ShallowMergeBase);
     }
-    found.first().map(|id| (*id).to_owned()).ok_or(Error::Unrelated)
+    found
+        .first()
+        .map(|id| (*id).to_owned())
+        .ok_or(Error::Unrelated)
 }
 
 /// Whether history is missing between `tips` and the common ancestors that git found. A nearer one could be behind the cut.
-async fn is_cut_above(git: &Git, tips: [&str; 2], ancestors: &[&str], shallow: &str) -> Result<bool, Error> {
+async fn is_cut_above(
+    git: &Git,
+    tips: [&str; 2],
+    ancestors: &[&str],
+    shallow: &str,
+) -> Result<bool, Error> {
     let arguments = [&["rev-list"], &tips[..], &["--not"], ancestors, &["--"]].concat();
     let above = git.text(&arguments).await?;
     let boundary: HashSet<_> = shallow.lines().collect();
@@ -37,5 +50,8 @@ async fn is_cut_above(git: &Git, tips: [&str; 2], ancestors: &[&str], shallow: &
 /// Reads the commit itself, because git shows none of a shallow commit's parents, and also lists root commits as shallow.
 pub(crate) async fn has_parent(git: &Git, id: &str) -> Result<bool, Error> {
     let commit = git.text(&["cat-file", "commit", id]).await?;
-    Ok(commit.lines().nth(1).is_some_and(|line| line.starts_with("parent ")))
+    Ok(commit
+        .lines()
+        .nth(1)
+        .is_some_and(|line| line.starts_with("parent ")))
 }

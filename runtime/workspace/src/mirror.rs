@@ -15,18 +15,36 @@ pub struct Mirror {
 impl Mirror {
     /// Nothing is fetched yet, so a forge that is down keeps no runner from starting.
     pub fn new(url: &str, parent: &Path) -> Result<Self, Error> {
-        let directory = tempfile::Builder::new().prefix("mirror-").tempdir_in(parent);
-        let directory = directory.map_err(|cause| Error::Staging { path: parent.into(), cause })?;
-        Ok(Self { url: url.into(), directory, turn: Mutex::default() })
+        let directory = tempfile::Builder::new()
+            .prefix("mirror-")
+            .tempdir_in(parent);
+        let directory = directory.map_err(|cause| Error::Staging {
+            path: parent.into(),
+            cause,
+        })?;
+        Ok(Self {
+            url: url.into(),
+            directory,
+            turn: Mutex::default(),
+        })
     }
 
     /// Brings its branches, its tags and its default branch up to date, and gives its path.
     pub async fn refresh(&self) -> Result<PathBuf, Error> {
-        let (_turn, place) = (self.turn.lock().await, self.directory.path().join("copy.git"));
+        let _turn = self.turn.lock().await;
+        let place = self.directory.path().join("copy.git");
         if place.exists() {
             git(
                 &place,
-                &["fetch", "--quiet", "--prune", "--force", "--tags", "origin", "refs/heads/*:refs/heads/*"],
+                &[
+                    "fetch",
+                    "--quiet",
+                    "--prune",
+                    "--force",
+                    "--tags",
+                    "origin",
+                    "refs/heads/*:refs/heads/*",
+                ],
             )
             .await?;
             follow_default_branch(&place).await?;
@@ -34,8 +52,13 @@ impl Mirror {
             // Under another name, since a clone that is cancelled leaves its directory.
             let draft = self.directory.path().join("draft");
             let _ = std::fs::remove_dir_all(&draft);
-            git(self.directory.path(), &["clone", "--quiet", "--bare", "--", &self.url, "draft"]).await?;
-            std::fs::rename(&draft, &place).map_err(|cause| Error::Staging { path: draft, cause })?;
+            git(
+                self.directory.path(),
+                &["clone", "--quiet", "--bare", "--", &self.url, "draft"],
+            )
+            .await?;
+            std::fs::rename(&draft, &place)
+                .map_err(|cause| Error::Staging { path: draft, cause })?;
         }
         Ok(place)
     }
@@ -44,10 +67,16 @@ impl Mirror {
 /// A fetch leaves `HEAD` on the branch that was the default when the copy was made.
 async fn follow_default_branch(copy: &Path) -> Result<(), Error> {
     let listed = git(copy, &["ls-remote", "--symref", "origin", "HEAD"]).await?;
-    let default =
-        listed.lines().find_map(|line| line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD"));
+    let default = listed.lines().find_map(|line| {
+        line.strip_prefix("ref: refs/heads/")?
+            .strip_suffix("\tHEAD")
+    });
     if let Some(name) = default {
-        git(copy, &["symbolic-ref", "HEAD", &format!("refs/heads/{name}")]).await?;
+        git(
+            copy,
+            &["symbolic-ref", "HEAD", &format!("refs/heads/{name}")],
+        )
+        .await?;
     }
     Ok(())
 }

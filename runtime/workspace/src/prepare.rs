@@ -31,7 +31,11 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { load_base_instructions: false, load_guarded: false, max_patch_bytes: 32 << 20 }
+        Self {
+            load_base_instructions: false,
+            load_guarded: false,
+            max_patch_bytes: 32 << 20,
+        }
     }
 }
 
@@ -65,9 +69,15 @@ impl Source {
 
         let stage = async {
             // The listing comes before any other walk of the tree, since it alone is bounded.
-            let (tree, mut history) =
-                tokio::try_join!(Tree::read(&git, &self.commit), History::choose(&git, self, &shallow))?;
-            let stand_ins = match self.base.as_ref().filter(|_| options.load_base_instructions) {
+            let (tree, mut history) = tokio::try_join!(
+                Tree::read(&git, &self.commit),
+                History::choose(&git, self, &shallow)
+            )?;
+            let stand_ins = match self
+                .base
+                .as_ref()
+                .filter(|_| options.load_base_instructions)
+            {
                 Some(base) => load_guard::stand_ins(&git, base, &tree).await?,
                 None => Vec::new(),
             };
@@ -80,17 +90,19 @@ impl Source {
                 async { Ok(notes::on_content(&git, &tree).await) },
             )?;
             notes.extend(diff_note.into_iter().chain(content_notes));
-            notes.extend(
-                is_cut.then(|| "this is a partial clone, so `git log` shows no history in this run".into()),
-            );
+            notes.extend(is_cut.then(|| {
+                "this is a partial clone, so `git log` shows no history in this run".into()
+            }));
             layout::write_git_directory(&staging, self, &history)?;
             Ok((tree, stand_ins, notes))
         };
-        let (staged, checkout_notes) = tokio::join!(stage, notes::on_checkout(&git, &staging, self));
+        let (staged, checkout_notes) =
+            tokio::join!(stage, notes::on_checkout(&git, &staging, self));
         let (tree, stand_ins, notes) = staged.map_err(|error| self.explain(error, staging_dir))?;
 
-        let (withheld, shown): (Vec<_>, Vec<_>) =
-            tree.files().partition(|e| !options.load_guarded && load_guard::classify(*e).is_some());
+        let (withheld, shown): (Vec<_>, Vec<_>) = tree
+            .files()
+            .partition(|e| !options.load_guarded && load_guard::classify(*e).is_some());
         layout::write_lists(&staging, &shown, &withheld, &stand_ins)?;
         staging.share("input")?;
 
@@ -102,7 +114,11 @@ impl Source {
             loads_guarded: options.load_guarded,
             loaded_from_base: stand_ins.iter().map(|file| text(&file.path)).collect(),
             notes: [checkout_notes, notes].concat(),
-            hidden: vec![self.root.clone(), self.common_dir.clone(), staging.path("..")],
+            hidden: vec![
+                self.root.clone(),
+                self.common_dir.clone(),
+                staging.path(".."),
+            ],
             has_diff: self.base.is_some(),
             max_patch_bytes: options.max_patch_bytes,
             staging,
@@ -117,7 +133,9 @@ impl Source {
         history: &mut History,
         more: &[StandIn],
     ) -> Result<bool, Error> {
-        let wanted = history.tips(self).chain(more.iter().map(|file| file.id.as_str()));
+        let wanted = history
+            .tips(self)
+            .chain(more.iter().map(|file| file.id.as_str()));
         let wanted: String = wanted.map(|id| format!("{id}\n")).collect();
         // What is packed already is copied as it is. Nothing else is worth compressing for one run.
         let arguments = [
@@ -130,7 +148,9 @@ impl Source {
             "../input/objects/pack/pack",
         ];
         // In a file of its own, because other commands are reading the scratch's at the same time.
-        let git = git.clone().with("GIT_SHALLOW_FILE", staging.path("scratch/packed-shallow"));
+        let git = git
+            .clone()
+            .with("GIT_SHALLOW_FILE", staging.path("scratch/packed-shallow"));
 
         staging.write("scratch/packed-shallow", history.shallow_file())?;
         match git.bytes(&arguments, wanted.as_bytes()).await {
@@ -142,18 +162,36 @@ impl Source {
     }
 
     /// Returns a note on what the diff cannot show.
-    async fn diff(&self, git: &Git, staging: &Staging, fork: Option<&str>) -> Result<Option<String>, Error> {
+    async fn diff(
+        &self,
+        git: &Git,
+        staging: &Staging,
+        fork: Option<&str>,
+    ) -> Result<Option<String>, Error> {
         let Some(fork) = fork else { return Ok(None) };
-        let arguments =
-            ["diff-tree", "--patch", "--find-renames", "--ignore-submodules=none", fork, &self.commit];
+        let arguments = [
+            "diff-tree",
+            "--patch",
+            "--find-renames",
+            "--ignore-submodules=none",
+            fork,
+            &self.commit,
+        ];
         let diff = git.bytes(&arguments, b"").await?;
         staging.write("input/review.diff", &diff)?;
         Ok(notes::on_diff(&diff))
     }
 
     fn is_partial(&self) -> bool {
-        let mut packs = fs::read_dir(self.common_dir.join("objects/pack")).into_iter().flatten().flatten();
-        packs.any(|pack| pack.path().extension().is_some_and(|extension| extension == "promisor"))
+        let mut packs = fs::read_dir(self.common_dir.join("objects/pack"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        packs.any(|pack| {
+            pack.path()
+                .extension()
+                .is_some_and(|extension| extension == "promisor")
+        })
     }
 
     fn explain(&self, error: Error, staging_dir: &Path) -> Error {
@@ -161,7 +199,10 @@ impl Source {
             Error::Git { message, .. }
                 if message.contains("No space left") || message.contains("diskspace") =>
             {
-                Error::Staging { path: staging_dir.into(), cause: std::io::ErrorKind::StorageFull.into() }
+                Error::Staging {
+                    path: staging_dir.into(),
+                    cause: std::io::ErrorKind::StorageFull.into(),
+                }
             }
             Error::Git { .. } if self.is_partial() => {
                 // Each of these makes git fetch what it reads.
@@ -192,12 +233,15 @@ const LABEL: &str = "input/label.json";
 impl Workspace {
     /// The change under review, if there is a base.
     pub fn diff(&self) -> Option<fs::File> {
-        self.has_diff.then(|| fs::File::open(self.staging.path("input/review.diff")).ok()).flatten()
+        self.has_diff
+            .then(|| fs::File::open(self.staging.path("input/review.diff")).ok())
+            .flatten()
     }
 
     /// Everything that [`Workspace::receive`] needs, in a file with no name.
     pub fn send(&self) -> std::io::Result<fs::File> {
-        let (withheld_files, loaded_from_base) = (self.withheld_files.clone(), self.loaded_from_base.clone());
+        let withheld_files = self.withheld_files.clone();
+        let loaded_from_base = self.loaded_from_base.clone();
         let label = Label {
             provenance: self.provenance.clone(),
             withheld_files,
@@ -217,11 +261,20 @@ impl Workspace {
             archive::unpack(sent, &staging.path("input"))?;
             Ok(serde_json::from_slice(&fs::read(staging.path(LABEL))?)?)
         };
-        let Label { provenance, withheld_files, loaded_from_base, loads_guarded, has_diff } =
-            read().map_err(|cause| Error::Staging { path: staging_dir.into(), cause })?;
+        let Label {
+            provenance,
+            withheld_files,
+            loaded_from_base,
+            loads_guarded,
+            has_diff,
+        } = read().map_err(|cause| Error::Staging {
+            path: staging_dir.into(),
+            cause,
+        })?;
         // An older `paddock run` sends neither list.
-        for list in
-            ["input/guarded", "input/submodules"].into_iter().filter(|list| !staging.path(list).exists())
+        for list in ["input/guarded", "input/submodules"]
+            .into_iter()
+            .filter(|list| !staging.path(list).exists())
         {
             staging.write(list, "")?;
         }
@@ -242,10 +295,17 @@ impl Workspace {
 
     /// Adds a copy of a host's program, and returns its path in the sandbox.
     pub fn supply_program(&self, program: &Path) -> Result<String, Error> {
-        let name = format!("program/{}", program.file_name().unwrap_or_default().to_string_lossy());
+        let name = format!(
+            "program/{}",
+            program.file_name().unwrap_or_default().to_string_lossy()
+        );
         self.staging.make_directory("input/program")?;
-        fs::copy(program, self.staging.path(&format!("input/{name}")))
-            .map_err(|cause| Error::Staging { path: program.into(), cause })?;
+        fs::copy(program, self.staging.path(&format!("input/{name}"))).map_err(|cause| {
+            Error::Staging {
+                path: program.into(),
+                cause,
+            }
+        })?;
         Ok(format!("{INPUT_DIR}/{name}"))
     }
 
@@ -257,7 +317,8 @@ impl Workspace {
         files: impl IntoIterator<Item = (String, String)>,
     ) -> Result<String, Error> {
         for (name, content) in files {
-            self.staging.write(&format!("input/{directory}/{name}"), content)?;
+            self.staging
+                .write(&format!("input/{directory}/{name}"), content)?;
         }
         self.staging.share(&format!("input/{directory}"))?;
         Ok(format!("{INPUT_DIR}/{directory}"))

@@ -24,7 +24,10 @@ pub(crate) fn without_credentials(url: &str) -> Option<String> {
     };
     let (address, query) = rest.split_once(['?', '#']).unwrap_or((rest, ""));
     // A remote helper's address, as in `ext::COMMAND`, can hold anything.
-    let is_for_helper = url.split(['/', '[']).next().is_some_and(|start| start.contains("::"));
+    let is_for_helper = url
+        .split(['/', '['])
+        .next()
+        .is_some_and(|start| start.contains("::"));
     // What is left is a relative path, or the name of no remote.
     let has_host = !scheme.is_empty() || address.contains(':');
     if is_for_helper || !has_host || query.contains('@') {
@@ -42,9 +45,18 @@ mod tests {
     #[test]
     fn no_form_of_url_keeps_a_credential() {
         for (url, expected) in [
-            ("https://me:secret@forge.example/a/b.git", Some("https://forge.example/a/b.git")),
-            ("https://secret@forge.example/a?token=secret#secret", Some("https://forge.example/a")),
-            ("https://me:sec/r@et@forge.example/a", Some("https://forge.example/a")),
+            (
+                "https://me:secret@forge.example/a/b.git",
+                Some("https://forge.example/a/b.git"),
+            ),
+            (
+                "https://secret@forge.example/a?token=secret#secret",
+                Some("https://forge.example/a"),
+            ),
+            (
+                "https://me:sec/r@et@forge.example/a",
+                Some("https://forge.example/a"),
+            ),
             ("https://me:sec?ret@forge.example/a", None),
             ("ssh://git@[::1]:22/a", Some("ssh://[::1]:22/a")),
             ("git@forge.example:a/b.git", Some("forge.example:a/b.git")),

@@ -9,7 +9,12 @@ pub(crate) fn may_be_working_copy(url: &str, root: &Path) -> bool {
     match url.split_once("://") {
         Some(("file", path)) => !is_bare(&root.join(path)),
         Some((scheme, address)) => scheme.contains("ssh") && !is_hosted(address),
-        None if url.split_once(':').is_some_and(|(host, _)| !host.contains('/')) => !is_hosted(url),
+        None if url
+            .split_once(':')
+            .is_some_and(|(host, _)| !host.contains('/')) =>
+        {
+            !is_hosted(url)
+        }
         None => !is_bare(&root.join(url)),
     }
 }
@@ -21,6 +26,10 @@ fn is_hosted(address: &str) -> bool {
 
 fn is_bare(path: &Path) -> bool {
     // Git finds `app.git` under the name `app` too.
-    let path = if path.exists() { path.into() } else { PathBuf::from(format!("{}.git", path.display())) };
+    let path = if path.exists() {
+        path.into()
+    } else {
+        PathBuf::from(format!("{}.git", path.display()))
+    };
     path.join("objects").is_dir() && path.join("HEAD").is_file() && !path.join("index").exists()
 }

@@ -38,8 +38,16 @@ pub struct Source {
 
 impl Source {
     /// Finds the repository that `directory` is in, and resolves the refs and their merge base. Writes nothing.
-    pub async fn open(directory: &Path, reference: &str, base: Option<&str>) -> Result<Self, Error> {
-        if let Some(name) = [reference].into_iter().chain(base).find(|name| !is_plausible(name)) {
+    pub async fn open(
+        directory: &Path,
+        reference: &str,
+        base: Option<&str>,
+    ) -> Result<Self, Error> {
+        if let Some(name) = [reference]
+            .into_iter()
+            .chain(base)
+            .find(|name| !is_plausible(name))
+        {
             return Err(Error::InvalidRef(name.into()));
         }
         let given = directory.canonicalize().ok().filter(|path| path.is_dir());
@@ -64,7 +72,9 @@ impl Source {
         );
         let facts = facts.map_err(|error| explain(error, &given))?;
         let is_shallow = facts.starts_with("true");
-        let common_dir = common_dir?.canonicalize().map_err(|_| Error::NotARepository(given.clone()))?;
+        let common_dir = common_dir?
+            .canonicalize()
+            .map_err(|_| Error::NotARepository(given.clone()))?;
         let top = top.ok();
         let root = top.clone().unwrap_or_else(|| common_dir.clone());
 
@@ -73,12 +83,20 @@ impl Source {
             _ if is_shallow => Error::BeyondShallow(name.into()),
             _ => Error::UnknownRef(name.into()),
         };
-        let commit = if reference == "HEAD" { head.clone() } else { commit };
+        let commit = if reference == "HEAD" {
+            head.clone()
+        } else {
+            commit
+        };
         let commit = commit.ok_or_else(|| unknown(reference))?;
-        let base = base.map(|name| base_commit.ok_or_else(|| unknown(name))).transpose()?;
+        let base = base
+            .map(|name| base_commit.ok_or_else(|| unknown(name)))
+            .transpose()?;
 
         let mut source = Self {
-            index: index.ok().filter(|_| top.is_some() && head.as_ref() == Some(&commit)),
+            index: index
+                .ok()
+                .filter(|_| top.is_some() && head.as_ref() == Some(&commit)),
             object_format: facts.lines().nth(1).unwrap_or("sha1").into(),
             is_bare: facts.lines().nth(2) == Some("true"),
             root,
@@ -114,17 +132,27 @@ impl Source {
     }
 
     async fn merge_base_with(&self, base: &str) -> Result<String, Error> {
-        merge_base::find(&Git::in_source(&self.given), &self.commit, base, &self.shallow_commits()).await
+        merge_base::find(
+            &Git::in_source(&self.given),
+            &self.commit,
+            base,
+            &self.shallow_commits(),
+        )
+        .await
     }
 
     /// One commit with no files, for work that is about no repository. It is kept in `directory`.
     pub async fn empty(directory: &Path) -> Result<Self, Error> {
         let place = directory.join("empty.git");
         if !place.exists() {
-            let failed = |cause| Error::Staging { path: directory.into(), cause };
+            let failed = |cause| Error::Staging {
+                path: directory.into(),
+                cause,
+            };
             let draft = tempfile::tempdir_in(directory).map_err(failed)?;
             let git = Git::in_scratch(draft.path(), &draft.path().join("objects"));
-            git.text(&["init", "--quiet", "--bare", "--template="]).await?;
+            git.text(&["init", "--quiet", "--bare", "--template="])
+                .await?;
             let tree = git.text(&["mktree"]).await?;
             let commit = git
                 .text(&[
@@ -153,18 +181,29 @@ impl Source {
         number: u64,
         base: Option<&str>,
     ) -> Result<Self, Error> {
-        let given = directory.canonicalize().map_err(|_| Error::NoDirectory(directory.into()))?;
+        let given = directory
+            .canonicalize()
+            .map_err(|_| Error::NoDirectory(directory.into()))?;
         let git = Git::in_source(&given);
-        let remotes = Remotes::of(&git).await.map_err(|error| explain(error, &given))?;
+        let remotes = Remotes::of(&git)
+            .await
+            .map_err(|error| explain(error, &given))?;
         let remote = remote.or(remotes.main()).ok_or(Error::NoRemote)?;
         let pull = Pull::list(directory, remote, number).await?;
         pull.fetch(directory, None).await?;
 
         let mut deepenings = DEEPENINGS.into_iter();
         let mut source = loop {
-            let its_own = if base.is_none() { pull.base(&git).await? } else { None };
+            let its_own = if base.is_none() {
+                pull.base(&git).await?
+            } else {
+                None
+            };
             let opened = Self::open(directory, &pull.head, base.or(its_own.as_deref())).await;
-            let is_too_shallow = matches!(opened, Err(Error::ShallowMergeBase | Error::BeyondShallow(_)));
+            let is_too_shallow = matches!(
+                opened,
+                Err(Error::ShallowMergeBase | Error::BeyondShallow(_))
+            );
             match deepenings.next().filter(|_| is_too_shallow) {
                 Some(depth) => pull.fetch(directory, Some(depth)).await?,
                 None => break opened?,
@@ -209,8 +248,13 @@ impl Source {
     /// Whether the commit, which `branch` contains, is on its line of first parents.
     async fn was_tip_of(&self, git: &Git, branch: &Branch) -> Result<bool, Error> {
         let range = format!("{}..{}", self.commit, branch.commit);
-        let later = git.text(&["rev-list", "--first-parent", "--parents", &range, "--"]).await?;
-        Ok(later.lines().last().is_none_or(|oldest| oldest.split(' ').nth(1) == Some(self.commit.as_str())))
+        let later = git
+            .text(&["rev-list", "--first-parent", "--parents", &range, "--"])
+            .await?;
+        Ok(later
+            .lines()
+            .last()
+            .is_none_or(|oldest| oldest.split(' ').nth(1) == Some(self.commit.as_str())))
     }
 
     /// Whether the base has the commit already, so that there is no change between them.
@@ -225,7 +269,9 @@ async fn main_url(git: &Git) -> Option<String> {
 
 /// `remote` is a remote's name, or a URL itself.
 async fn remote_url(git: &Git, remote: &str) -> Option<String> {
-    let configured = git.text(&["config", "--get", &format!("remote.{remote}.url")]).await;
+    let configured = git
+        .text(&["config", "--get", &format!("remote.{remote}.url")])
+        .await;
     provenance::without_credentials(configured.as_deref().unwrap_or(remote))
 }
 
@@ -238,7 +284,14 @@ fn is_plausible(name: &str) -> bool {
 }
 
 async fn resolve(git: &Git, name: Option<&str>) -> Option<String> {
-    git.text(&["rev-parse", "--verify", "--quiet", &format!("{}^{{commit}}", name?)]).await.ok()
+    git.text(&[
+        "rev-parse",
+        "--verify",
+        "--quiet",
+        &format!("{}^{{commit}}", name?),
+    ])
+    .await
+    .ok()
 }
 
 fn explain(error: Error, directory: &Path) -> Error {

@@ -25,16 +25,24 @@ impl Staging {
     /// Makes a new directory in `parent`, and removes those that killed runs left there.
     pub(crate) fn create(parent: &Path) -> Result<Self, Error> {
         let create = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(parent)?;
             sweep(parent)?;
             // No lock is shared with other runs, or one that was suspended could hold them up. So another run's
             // sweep may take the new directory for abandoned before it is locked, and then this starts again.
             loop {
                 let private = Permissions::from_mode(0o700);
-                let directory =
-                    tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(parent)?;
+                let directory = tempfile::Builder::new()
+                    .prefix(PREFIX)
+                    .permissions(private)
+                    .tempdir_in(parent)?;
                 if let Some(lock) = try_lock(directory.path())? {
-                    return Ok(Self { directory, _lock: lock });
+                    return Ok(Self {
+                        directory,
+                        _lock: lock,
+                    });
                 }
             }
         };
@@ -83,7 +91,10 @@ fn try_lock(directory: &Path) -> io::Result<Option<File>> {
 fn sweep(parent: &Path) -> io::Result<()> {
     for entry in fs::read_dir(parent)? {
         let entry = entry?;
-        let is_ours = entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes());
+        let is_ours = entry
+            .file_name()
+            .as_encoded_bytes()
+            .starts_with(PREFIX.as_bytes());
         if is_ours && let Ok(Some(_lock)) = try_lock(&entry.path()) {
             // What cannot be removed now is no reason to refuse this run.
             let _ = fs::remove_dir_all(entry.path());
@@ -95,12 +106,18 @@ fn sweep(parent: &Path) -> io::Result<()> {
 fn make_readable(path: &Path) -> io::Result<()> {
     if !path.is_dir() {
         let is_program = path.metadata()?.permissions().mode() & 0o100 != 0;
-        return fs::set_permissions(path, Permissions::from_mode(if is_program { 0o755 } else { 0o644 }));
+        return fs::set_permissions(
+            path,
+            Permissions::from_mode(if is_program { 0o755 } else { 0o644 }),
+        );
     }
     fs::set_permissions(path, Permissions::from_mode(0o755))?;
     fs::read_dir(path)?.try_for_each(|entry| make_readable(&entry?.path()))
 }
 
 fn failed_at(path: &Path) -> impl FnOnce(io::Error) -> Error {
-    move |cause| Error::Staging { path: path.into(), cause }
+    move |cause| Error::Staging {
+        path: path.into(),
+        cause,
+    }
 }

@@ -20,14 +20,20 @@ pub(crate) struct Entry<'a> {
 impl Tree {
     pub(crate) async fn read(git: &Git, commit: &str) -> Result<Self, Error> {
         // With directories, so that the bound on output also stops a vast tree of empty ones.
-        git.bytes(&["ls-tree", "-r", "-t", "-z", "--full-tree", commit], b"").await.map(Self)
+        git.bytes(&["ls-tree", "-r", "-t", "-z", "--full-tree", commit], b"")
+            .await
+            .map(Self)
     }
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         self.0.split(|&byte| byte == 0).filter_map(|record| {
             let tab = record.iter().position(|&byte| byte == b'\t')?;
             let mut fields = std::str::from_utf8(&record[..tab]).ok()?.split(' ');
-            Some(Entry { mode: fields.next()?, id: fields.nth(1)?, path: &record[tab + 1..] })
+            Some(Entry {
+                mode: fields.next()?,
+                id: fields.nth(1)?,
+                path: &record[tab + 1..],
+            })
         })
     }
 

@@ -28,8 +28,12 @@ impl Fault {
             Class::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
             Class::NotFound => StatusCode::NOT_FOUND,
             Class::Exists | Class::Precondition | Class::Contested => StatusCode::CONFLICT,
-            Class::Exhausted if self.0.reason != Reason::Overloaded => StatusCode::UNPROCESSABLE_ENTITY,
-            Class::Exhausted | Class::Deadline | Class::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Class::Exhausted if self.0.reason != Reason::Overloaded => {
+                StatusCode::UNPROCESSABLE_ENTITY
+            }
+            Class::Exhausted | Class::Deadline | Class::Unavailable => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             Class::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         }
     }
@@ -47,7 +51,11 @@ impl Fault {
 
 impl IntoResponse for Fault {
     fn into_response(self) -> Response {
-        let title = if self.status() == StatusCode::NOT_FOUND { "Not found" } else { "That did not work" };
+        let title = if self.status() == StatusCode::NOT_FOUND {
+            "Not found"
+        } else {
+            "That did not work"
+        };
         (
             self.status(),
             frame::alone(

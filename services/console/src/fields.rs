@@ -10,7 +10,11 @@ pub struct Fields(Vec<(String, String)>);
 
 impl Fields {
     pub fn all(&self, name: &str) -> Vec<String> {
-        self.0.iter().filter(|(own, _)| own == name).map(|(_, value)| value.clone()).collect()
+        self.0
+            .iter()
+            .filter(|(own, _)| own == name)
+            .map(|(_, value)| value.clone())
+            .collect()
     }
 
     pub fn has(&self, name: &str, value: &str) -> bool {
@@ -19,7 +23,10 @@ impl Fields {
 
     /// As it was typed. A browser sends each line break as CRLF.
     pub fn text(&self, name: &str) -> String {
-        self.all(name).pop().unwrap_or_default().replace("\r\n", "\n")
+        self.all(name)
+            .pop()
+            .unwrap_or_default()
+            .replace("\r\n", "\n")
     }
 
     pub fn get(&self, name: &str) -> String {
@@ -29,13 +36,17 @@ impl Fields {
     /// One of an enum's words, or its default if none was chosen.
     pub fn choice<T: FromStr + Default>(&self, name: &str) -> Result<T> {
         field::given(&self.get(name)).map_or(Ok(T::default()), |word| {
-            word.parse().map_err(|_| Error::invalid(name, "is not one of the choices"))
+            word.parse()
+                .map_err(|_| Error::invalid(name, "is not one of the choices"))
         })
     }
 
     /// The same query, with `name` changed.
     pub fn with(&self, name: &str, value: &str) -> String {
-        let kept = self.0.iter().filter(|(own, value)| own != name && !value.is_empty());
+        let kept = self
+            .0
+            .iter()
+            .filter(|(own, value)| own != name && !value.is_empty());
         format!(
             "?{}",
             form_urlencoded::Serializer::new(String::new())

@@ -31,7 +31,11 @@ pub enum Role<'a> {
 }
 
 fn document(title: &str, role: Role<'_>, body: Markup) -> Response {
-    let next = if let Role::SignIn { next } = role { Some(next) } else { None };
+    let next = if let Role::SignIn { next } = role {
+        Some(next)
+    } else {
+        None
+    };
     let page = html! {
         (DOCTYPE)
         html lang="en" data-signed-in[matches!(role, Role::SignedIn)] data-next=[next] {
@@ -57,15 +61,29 @@ fn brand() -> Markup {
 
 /// For someone who is not signed in.
 pub fn alone(title: &str, role: Role<'_>, content: Markup) -> Response {
-    document(title, role, html! { main.alone { (brand()) h1 { (title) } (content) } })
+    document(
+        title,
+        role,
+        html! { main.alone { (brand()) h1 { (title) } (content) } },
+    )
 }
 
 impl Visit {
     /// `title` is never an agent's text.
     pub fn page(&self, title: &str, content: Markup) -> Response {
-        let section =
-            format!("/{}", self.path.split('/').nth(1).filter(|first| *first != "cards").unwrap_or_default());
-        let count = if self.waiting > COUNTED { format!("{COUNTED}+") } else { self.waiting.to_string() };
+        let section = format!(
+            "/{}",
+            self.path
+                .split('/')
+                .nth(1)
+                .filter(|first| *first != "cards")
+                .unwrap_or_default()
+        );
+        let count = if self.waiting > COUNTED {
+            format!("{COUNTED}+")
+        } else {
+            self.waiting.to_string()
+        };
         let body = html! {
             a.skip href="#main" { "Skip to the content" }
             header.side {
@@ -89,7 +107,11 @@ impl Visit {
             }
         };
         document(
-            &if self.waiting > 0 { format!("({count}) {title}") } else { title.into() },
+            &if self.waiting > 0 {
+                format!("({count}) {title}")
+            } else {
+                title.into()
+            },
             Role::SignedIn,
             body,
         )

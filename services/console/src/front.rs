@@ -30,7 +30,10 @@ const HEADERS: [(&str, &str); 7] = [
 /// Reads the console's public address.
 pub fn origin(text: &str) -> anyhow::Result<String> {
     let url = web::private_url(text)?;
-    ensure!(url.path() == "/" && url.query().is_none(), "the console needs a host of its own, with no path");
+    ensure!(
+        url.path() == "/" && url.query().is_none(),
+        "the console needs a host of its own, with no path"
+    );
     Ok(url.origin().ascii_serialization())
 }
 
@@ -39,10 +42,22 @@ fn authority(origin: &str) -> &str {
 }
 
 fn check(site: &Site, request: &Request) -> Result<(), (StatusCode, &'static str)> {
-    let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
-    let host = request.uri().authority().map(Authority::as_str).or(header(header::HOST)).unwrap_or_default();
+    let header = |name| {
+        request
+            .headers()
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+    };
+    let host = request
+        .uri()
+        .authority()
+        .map(Authority::as_str)
+        .or(header(header::HOST))
+        .unwrap_or_default();
     // Another site can point a name of its own at this address, but it cannot be loopback. A forwarded port can.
-    let is_local = host.parse().is_ok_and(|host: Authority| paddock_api::is_loopback(host.host()));
+    let is_local = host
+        .parse()
+        .is_ok_and(|host: Authority| paddock_api::is_loopback(host.host()));
     if !is_local && !host.eq_ignore_ascii_case(authority(&site.url)) {
         return Err((
             StatusCode::MISDIRECTED_REQUEST,
@@ -74,7 +89,10 @@ pub async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) 
         Err(refusal) => refusal.into_response(),
     };
     for (name, value) in HEADERS {
-        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .entry(name)
+            .or_insert(HeaderValue::from_static(value));
     }
     response
 }

@@ -61,7 +61,10 @@ impl Site {
             .route("/events", get(inbox::events))
             .route("/cards/{id}", get(cards::show).post(cards::answer))
             .route("/quarantine", get(quarantine::list))
-            .route("/quarantine/{id}", get(quarantine::show).post(quarantine::promote))
+            .route(
+                "/quarantine/{id}",
+                get(quarantine::show).post(quarantine::promote),
+            )
             .route("/runs", get(runs::list))
             .route("/runs/{id}", get(run::show).post(run::act))
             .route("/issues", get(issues::list))
@@ -70,10 +73,15 @@ impl Site {
             .route("/spend", get(spend::show).post(spend::pause))
             .route("/secrets", get(secrets::show))
             .route("/audit", get(audit::show))
-            .route("/terminal", get(sign_in::terminal).post(sign_in::terminal_code))
+            .route(
+                "/terminal",
+                get(sign_in::terminal).post(sign_in::terminal_code),
+            )
             .route(
                 "/sign-in",
-                get(sign_in::show).post(sign_in::with_code).layer(DefaultBodyLimit::max(MAX_SIGN_IN_FORM)),
+                get(sign_in::show)
+                    .post(sign_in::with_code)
+                    .layer(DefaultBodyLimit::max(MAX_SIGN_IN_FORM)),
             )
             .route("/sign-in/start", get(sign_in::start))
             .route("/sign-in/callback", get(sign_in::callback))

@@ -18,16 +18,50 @@ pub struct Names {
 impl Names {
     pub async fn load(api: &Channel) -> Result<Self> {
         let (agents, projects, people) = tokio::try_join!(
-            async { Result::<_>::Ok(all!(api.config(), list_agents, ListAgentsRequest::default(), agents)) },
-            async { Ok(all!(api.config(), list_projects, ListProjectsRequest::default(), projects)) },
-            async { Ok(all!(api.access(), list_people, ListPeopleRequest::default(), people)) },
+            async {
+                Result::<_>::Ok(all!(
+                    api.config(),
+                    list_agents,
+                    ListAgentsRequest::default(),
+                    agents
+                ))
+            },
+            async {
+                Ok(all!(
+                    api.config(),
+                    list_projects,
+                    ListProjectsRequest::default(),
+                    projects
+                ))
+            },
+            async {
+                Ok(all!(
+                    api.access(),
+                    list_people,
+                    ListPeopleRequest::default(),
+                    people
+                ))
+            },
         )?;
-        let mut agents: Vec<_> = agents.into_iter().map(|agent| (agent.id, agent.name)).collect();
+        let mut agents: Vec<_> = agents
+            .into_iter()
+            .map(|agent| (agent.id, agent.name))
+            .collect();
         agents.sort_by(|a, b| a.1.cmp(&b.1));
-        let people: Vec<_> = people.into_iter().map(|person| (person.id, person.name)).collect();
-        let others =
-            projects.iter().map(|project| (project.id.clone(), project.name.clone())).chain(people.clone());
-        Ok(Self { known: others.chain(agents.clone()).collect(), agents, people, projects })
+        let people: Vec<_> = people
+            .into_iter()
+            .map(|person| (person.id, person.name))
+            .collect();
+        let others = projects
+            .iter()
+            .map(|project| (project.id.clone(), project.name.clone()))
+            .chain(people.clone());
+        Ok(Self {
+            known: others.chain(agents.clone()).collect(),
+            agents,
+            people,
+            projects,
+        })
     }
 
     pub fn extend(&mut self, more: impl IntoIterator<Item = (String, String)>) {
@@ -35,7 +69,9 @@ impl Names {
     }
 
     pub fn of(&self, id: &str) -> String {
-        self.known.get(id).map_or_else(|| short(id).into(), Clone::clone)
+        self.known
+            .get(id)
+            .map_or_else(|| short(id).into(), Clone::clone)
     }
 
     pub fn actor(&self, actor: &Actor) -> String {

@@ -12,8 +12,8 @@ use paddock_api::{
     common::{Disposition, Preset, SourceTrust, Text},
     runs::{Run, RunStatus, StopReason, Verdict},
 };
-use paddock_trust::{AnyId, Id};
 use paddock_display::amounts::Gauge;
+use paddock_trust::{AnyId, Id};
 use prost_types::Timestamp;
 use regex_lite::Regex;
 use strum::VariantArray;
@@ -28,8 +28,15 @@ static ESCAPE: LazyLock<Regex> =
 
 /// Text that anyone may have written. What was hidden in it is spelled out and marked, and it cannot reorder what is around it.
 pub fn words(text: &str) -> Markup {
-    let (text, mut parts, mut from) = (paddock_text::inert(text), Vec::new(), 0);
-    for found in text.contains('\\').then(|| ESCAPE.find_iter(&text)).into_iter().flatten() {
+    let text = paddock_text::inert(text);
+    let mut parts = Vec::new();
+    let mut from = 0;
+    for found in text
+        .contains('\\')
+        .then(|| ESCAPE.find_iter(&text))
+        .into_iter()
+        .flatten()
+    {
         parts.push((&text[from..found.start()], found.as_str()));
         from = found.end();
     }
@@ -42,13 +49,17 @@ pub fn is_untrusted(stamp: Option<&SourceTrust>) -> bool {
 
 /// On one line, with its mark.
 pub fn line(text: &Option<Text>) -> Markup {
-    let Text { text, source_trust, .. } = text.clone().unwrap_or_default();
+    let Text {
+        text, source_trust, ..
+    } = text.clone().unwrap_or_default();
     html! { @if is_untrusted(source_trust.as_ref()) { (tag("warn", "untrusted")) } (words(&text)) }
 }
 
 /// In a box that says whether it can be trusted.
 pub fn block(text: &Option<Text>) -> Markup {
-    let Text { text, source_trust, .. } = text.clone().unwrap_or_default();
+    let Text {
+        text, source_trust, ..
+    } = text.clone().unwrap_or_default();
     html! { @if !text.is_empty() { (boxed(is_untrusted(source_trust.as_ref()), html! { div.text { (words(&text)) } })) } }
 }
 
@@ -66,7 +77,12 @@ pub fn spaced(word: impl Display) -> String {
 
 pub fn capital(text: &str) -> String {
     let mut letters = text.chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+    letters
+        .next()
+        .into_iter()
+        .flat_map(char::to_uppercase)
+        .chain(letters)
+        .collect()
 }
 
 /// One of Paddock's own messages, with what it has in backticks as code.
@@ -148,14 +164,27 @@ pub fn left(until: Timestamp) -> Markup {
 /// With the thousands set apart.
 pub fn figures(gauge: &Gauge) -> String {
     let grouped = |word: &str| match word.parse::<u64>() {
-        Ok(_) => word.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect::<Vec<_>>().join(","),
+        Ok(_) => word
+            .as_bytes()
+            .rchunks(3)
+            .rev()
+            .map(String::from_utf8_lossy)
+            .collect::<Vec<_>>()
+            .join(","),
         Err(_) => word.into(),
     };
-    gauge.to_string().split(' ').map(grouped).collect::<Vec<_>>().join(" ")
+    gauge
+        .to_string()
+        .split(' ')
+        .map(grouped)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 pub fn gauge(gauge: &Gauge) -> Markup {
-    let percent = gauge.limit.map(|limit| u128::from(gauge.spent) * 100 / u128::from(limit.max(1)));
+    let percent = gauge
+        .limit
+        .map(|limit| u128::from(gauge.spent) * 100 / u128::from(limit.max(1)));
     html! {
         div.gauge {
             span { (capital(gauge.name)) } span.quiet { (figures(gauge)) }
@@ -166,7 +195,8 @@ pub fn gauge(gauge: &Gauge) -> Markup {
 
 /// Its figures stand beside it as text.
 pub fn bar(tone: &str, part: u64, whole: u64) -> Markup {
-    let width = (part as f64 * 100.0 / whole.max(1) as f64).clamp(if part > 0 { 0.7 } else { 0.0 }, 100.0);
+    let width =
+        (part as f64 * 100.0 / whole.max(1) as f64).clamp(if part > 0 { 0.7 } else { 0.0 }, 100.0);
     html! { svg.bar.(tone) aria-hidden="true" { rect width=(format!("{width:.1}%")) height="100%" rx="3" {} } }
 }
 
@@ -209,13 +239,17 @@ pub fn select(
     }
 }
 
-pub fn or_any(options: impl IntoIterator<Item = (String, String)>) -> impl Iterator<Item = (String, String)> {
+pub fn or_any(
+    options: impl IntoIterator<Item = (String, String)>,
+) -> impl Iterator<Item = (String, String)> {
     [(String::new(), "any".into())].into_iter().chain(options)
 }
 
 /// An API enum's values, as options.
 pub fn variants<T: VariantArray + Display>() -> impl Iterator<Item = (String, String)> {
-    T::VARIANTS[1..].iter().map(|value| (value.to_string(), spaced(value)))
+    T::VARIANTS[1..]
+        .iter()
+        .map(|value| (value.to_string(), spaced(value)))
 }
 
 pub fn id_field(query: &Fields, name: &str, label: &str) -> Markup {

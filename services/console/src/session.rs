@@ -57,14 +57,18 @@ impl Key {
     fn seal(self, token: &str) -> Option<String> {
         let (cipher, nonce) = self.cipher()?;
         let mut sealed = token.as_bytes().to_vec();
-        cipher.seal_in_place_append_tag(nonce, Aad::empty(), &mut sealed).ok()?;
+        cipher
+            .seal_in_place_append_tag(nonce, Aad::empty(), &mut sealed)
+            .ok()?;
         Some(URL_SAFE_NO_PAD.encode(sealed))
     }
 
     fn open(self, cookie: &str) -> Option<SecretString> {
         let (cipher, nonce) = self.cipher()?;
         let mut sealed = URL_SAFE_NO_PAD.decode(cookie).ok()?;
-        let token = cipher.open_in_place(nonce, Aad::empty(), &mut sealed).ok()?;
+        let token = cipher
+            .open_in_place(nonce, Aad::empty(), &mut sealed)
+            .ok()?;
         std::str::from_utf8(token).ok().map(Into::into)
     }
 }
@@ -90,15 +94,25 @@ impl Site {
 
     pub(crate) fn new_session(&self, token: &str, lasts: Duration) -> Result<NewSession> {
         let key = Key(paddock_keys::random().map_err(Error::internal)?);
-        let sealed = key.seal(token).ok_or_else(|| Error::internal("a session's token cannot be sealed"))?;
+        let sealed = key
+            .seal(token)
+            .ok_or_else(|| Error::internal("a session's token cannot be sealed"))?;
         let cookie = self.cookie(self.session_cookie_name(), sealed, key.path(), lasts);
-        Ok(NewSession { path: key.path(), cookie })
+        Ok(NewSession {
+            path: key.path(),
+            cookie,
+        })
     }
 
     /// The cookie that makes a browser forget `session`.
     pub(crate) fn forget(&self, session: &Session) -> Cookie<'static> {
         let path = session.key.map_or_else(|| "/".into(), Key::path);
-        self.cookie(self.session_cookie_name(), String::new(), path, Duration::ZERO)
+        self.cookie(
+            self.session_cookie_name(),
+            String::new(),
+            path,
+            Duration::ZERO,
+        )
     }
 }
 
@@ -110,7 +124,10 @@ pub async fn enter(State(site): State<Arc<Site>>, mut request: Request, next: Ne
     };
     let sent = crate::cookies::sent(request.headers(), &site.session_cookie_name());
     let token = sent.iter().find_map(|cookie| key.open(cookie));
-    request.extensions_mut().insert(Session { key: Some(key), token });
+    request.extensions_mut().insert(Session {
+        key: Some(key),
+        token,
+    });
     *request.uri_mut() = address;
     Ok(move_below(&key.path(), next.run(request).await).await?)
 }
@@ -118,20 +135,28 @@ pub async fn enter(State(site): State<Arc<Site>>, mut request: Request, next: Ne
 /// Makes the response's own redirect, links and forms lead below `path`.
 async fn move_below(path: &str, response: Response) -> Result<Response> {
     let (mut head, body) = response.into_parts();
-    let location = head.headers.get(header::LOCATION).and_then(|value| value.to_str().ok());
+    let location = head
+        .headers
+        .get(header::LOCATION)
+        .and_then(|value| value.to_str().ok());
     if let Some(to) = location.filter(|to| to.starts_with('/') && !to.starts_with(PREFIX)) {
         let moved = format!("{path}{to}").try_into().map_err(Error::internal)?;
         head.headers.insert(header::LOCATION, moved);
     }
-    let is_page =
-        head.headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
+    let is_page = head
+        .headers
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
     if !is_page {
         return Ok(Response::from_parts(head, body));
     }
     let page = to_bytes(body, usize::MAX).await.map_err(Error::internal)?;
     let mut page = String::from_utf8(page.into()).map_err(Error::internal)?;
     for attribute in ADDRESSES {
-        page = page.replace(&format!(" {attribute}=\"/"), &format!(" {attribute}=\"{path}/"));
+        page = page.replace(
+            &format!(" {attribute}=\"/"),
+            &format!(" {attribute}=\"{path}/"),
+        );
     }
     // Every session has the same assets, and a browser keeps them by their address.
     page = page.replace(&format!("\"{path}/assets/"), "\"/assets/");

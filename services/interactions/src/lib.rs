@@ -8,13 +8,13 @@ mod store;
 use std::sync::Arc;
 
 use paddock_api::{
-    Channel, Result, Room, Time,
+    Channel, Result, ServiceName, Time,
     interactions::{
         Expiry, audit_service_server::AuditServiceServer, card_service_server::CardServiceServer,
     },
 };
-use paddock_guard::{Errands, Guard, RemotePolicy, Setup};
-use paddock_store::Bell;
+use paddock_guard::{Batcher, Guard, RemotePolicy, Setup};
+use paddock_store::ChangeNotifier;
 use tonic::service::Routes;
 
 const MIGRATIONS: &[&str] = &[
@@ -24,22 +24,33 @@ const MIGRATIONS: &[&str] = &[
 ];
 
 #[derive(Clone)]
-pub struct InteractionsRoom {
+pub struct InteractionsServer {
     pub guard: Guard,
     /// Rings for each event.
-    pub bell: Bell,
+    pub bell: ChangeNotifier,
     /// Policy, under this service's credential.
     policy: Channel,
-    writes: Arc<Errands<grpc::Write>>,
+    writes: Arc<Batcher<grpc::Write>>,
 }
 
-impl InteractionsRoom {
+impl InteractionsServer {
     pub async fn open(setup: &Setup, policy: RemotePolicy) -> anyhow::Result<Self> {
-        let db = setup.database(Room::Interactions, MIGRATIONS).await?;
-        let bell = Bell::new(db.clone(), store::events::HEAD, std::time::Duration::from_millis(100));
+        let db = setup
+            .database(ServiceName::Interactions, MIGRATIONS)
+            .await?;
+        let bell = ChangeNotifier::new(
+            db.clone(),
+            store::events::HEAD,
+            std::time::Duration::from_millis(100),
+        );
         let channel = policy.channel();
-        let guard = Guard::new(Room::Interactions, policy, db, setup).await?;
-        Ok(Self { bell, policy: channel, writes: Errands::new(&guard), guard })
+        let guard = Guard::new(ServiceName::Interactions, policy, db, setup).await?;
+        Ok(Self {
+            bell,
+            policy: channel,
+            writes: Batcher::new(&guard),
+            guard,
+        })
     }
 
     pub fn routes(&self) -> Routes {

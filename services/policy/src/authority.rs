@@ -3,7 +3,9 @@
 use paddock_api::{Error, Result, Time, policy::ChangeCursor};
 use paddock_guard::{Authority, Changes, Credentials, Fact, Identified};
 use paddock_store::{Conn, Db};
-use paddock_trust::{Actor, ActorKind, AnyId, Identity, IssueId, Lineage, Reason, Service, Standing};
+use paddock_trust::{
+    Actor, ActorKind, AnyId, Identity, IssueId, Lineage, Reason, Service, Standing,
+};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
@@ -21,7 +23,10 @@ pub struct Basis {
 
 impl Default for Basis {
     fn default() -> Self {
-        Self { ids: Vec::new(), until: Time(i64::MAX) }
+        Self {
+            ids: Vec::new(),
+            until: Time(i64::MAX),
+        }
     }
 }
 
@@ -35,18 +40,29 @@ impl Basis {
 #[tonic::async_trait]
 impl Authority for LocalAuthority {
     async fn identify(&self, credentials: &Credentials) -> Result<Fact<Identified>> {
-        let caller = credentials.caller.as_ref().ok_or_else(|| Error::plain(Reason::CredentialMissing))?;
-        let (conn, mut basis) = (&mut self.0.reader(), Basis::default());
+        let caller = credentials
+            .caller
+            .as_ref()
+            .ok_or_else(|| Error::plain(Reason::CredentialMissing))?;
+        let conn = &mut self.0.reader();
+        let mut basis = Basis::default();
         let standing = standing(conn, caller, &mut basis).await?;
         let passer = match &credentials.service {
-            Some(token) if token.expose_secret() == caller.expose_secret() => Some(standing.identity.clone()),
+            Some(token) if token.expose_secret() == caller.expose_secret() => {
+                Some(standing.identity.clone())
+            }
             Some(token) => Some(keys::standing(conn, token, &mut basis).await?.identity),
             None => None,
         };
         let via = match passer {
             // A runner's key passes on no call of a company that it cannot serve.
-            Some(Identity::Service { service: Service::Runner, scope, .. })
-                if standing.company.is_some_and(|company| !scope.allows(company)) =>
+            Some(Identity::Service {
+                service: Service::Runner,
+                scope,
+                ..
+            }) if standing
+                .company
+                .is_some_and(|company| !scope.allows(company)) =>
             {
                 return Err(Error::plain(Reason::CredentialInvalid));
             }
@@ -54,9 +70,15 @@ impl Authority for LocalAuthority {
             Some(_) => return Err(Error::plain(Reason::CredentialInvalid)),
             None => None,
         };
-        let bytes = prost::Message::encoded_len(&paddock_api::policy::Resolution::from(&standing.resolution));
+        let bytes = prost::Message::encoded_len(&paddock_api::policy::Resolution::from(
+            &standing.resolution,
+        ));
         Ok(Fact {
-            value: Identified { standing: standing.into(), via, target: None },
+            value: Identified {
+                standing: standing.into(),
+                via,
+                target: None,
+            },
             depends_on: basis.ids,
             good_until: basis.until,
             bytes,
@@ -80,7 +102,10 @@ async fn standing(conn: &mut Conn, token: &SecretString, basis: &mut Basis) -> R
     basis.add([], Some(expires));
     match grants::live(conn, run, basis).await {
         Err(dead) if dead.is_refusal() => {
-            let actor = Actor { kind: ActorKind::Run, id: run.any() };
+            let actor = Actor {
+                kind: ActorKind::Run,
+                id: run.any(),
+            };
             Err(dead.borne_by(grants::company(conn, run).await?.zip(Some(actor))))
         }
         live => live.map(|grant| grant.standing),

@@ -4,7 +4,7 @@
 //! not seen. That is how generated Kubernetes Secrets get in, and how a lost admin key is replaced.
 
 use anyhow::Result;
-use paddock_api::Room;
+use paddock_api::ServiceName;
 use paddock_guard::{key_file, service_keys};
 use paddock_keys::KeyDir;
 use paddock_store::{Db, sql};
@@ -42,18 +42,26 @@ pub(crate) async fn run(db: &Db, dir: &KeyDir, missing: MissingFiles) -> Result<
         .collect();
 
     let mut tx = db.begin().await?;
-    let known_operator = sql!("SELECT id FROM people WHERE operator").optional(&mut tx).await?;
+    let known_operator = sql!("SELECT id FROM people WHERE operator")
+        .optional(&mut tx)
+        .await?;
     let (operator, is_first_start) = match known_operator {
         Some(row) => (row.parse("id")?, false),
         // Of replicas that start together, one makes the company, and the rest wait for it here.
         None => match people::create_company(&mut tx, Id::generate(), FIRST_COMPANY, true).await? {
             Some(operator) => (operator, true),
-            None => (sql!("SELECT id FROM people WHERE operator").one(&mut tx).await?.parse("id")?, false),
+            None => (
+                sql!("SELECT id FROM people WHERE operator")
+                    .one(&mut tx)
+                    .await?
+                    .parse("id")?,
+                false,
+            ),
         },
     };
     if !is_first_start {
         // Before anything is written to what may be the wrong directory.
-        service_keys(dir, Room::Policy)?;
+        service_keys(dir, ServiceName::Policy)?;
     }
     let company = sql!("SELECT company_id FROM people WHERE id = $1", operator)
         .one(&mut tx)
@@ -66,14 +74,20 @@ pub(crate) async fn run(db: &Db, dir: &KeyDir, missing: MissingFiles) -> Result<
         }
         if dir.has(&file) {
             let owner = service.map_or(Owner::Person(operator), Owner::Service);
-            let key = NewKey { id: KeyId::generate(), company, name: &file, owner, expires: None };
+            let key = NewKey {
+                id: KeyId::generate(),
+                company,
+                name: &file,
+                owner,
+                expires: None,
+            };
             keys::insert(&mut tx, &key, &dir.token(&file)?).await?;
         }
     }
 
     // Never later: a service that got a new key could no longer open what it has stored.
     if is_first_start {
-        for room in Room::VARIANTS {
+        for room in ServiceName::VARIANTS {
             match dir.ensure(&key_file(*room)) {
                 // It is a mounted Secret, and the other services have their own.
                 Err(paddock_keys::Error::File { cause, .. })
@@ -82,7 +96,11 @@ pub(crate) async fn run(db: &Db, dir: &KeyDir, missing: MissingFiles) -> Result<
             }
         }
     }
-    let signer = Signer::new(dir.keyring(&key_file(Room::Policy))?.newest().clone());
+    let signer = Signer::new(
+        dir.keyring(&key_file(ServiceName::Policy))?
+            .newest()
+            .clone(),
+    );
     signer.ensure_key(&mut tx).await?;
     tx.commit().await?;
     Ok(signer)

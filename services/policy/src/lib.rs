@@ -14,11 +14,12 @@ use std::sync::Arc;
 pub use bootstrap::{ADMIN_TOKEN, MissingFiles, token_file};
 pub use oidc::OidcSettings;
 use paddock_api::{
-    Room,
+    ServiceName,
     policy::{
-        Guardrail, access_service_server::AccessServiceServer, audit_service_server::AuditServiceServer,
-        config_service_server::ConfigServiceServer, grant_service_server::GrantServiceServer,
-        policy_service_server::PolicyServiceServer, session_service_server::SessionServiceServer,
+        Guardrail, access_service_server::AccessServiceServer,
+        audit_service_server::AuditServiceServer, config_service_server::ConfigServiceServer,
+        grant_service_server::GrantServiceServer, policy_service_server::PolicyServiceServer,
+        session_service_server::SessionServiceServer,
     },
 };
 use paddock_guard::{Guard, Setup};
@@ -35,7 +36,7 @@ const MIGRATIONS: &[&str] = &[
 ];
 
 #[derive(Clone)]
-pub struct PolicyRoom {
+pub struct PolicyServer {
     pub guard: Guard,
     signer: Signer,
     sign_in: Arc<SignIn>,
@@ -46,7 +47,7 @@ struct SignIn {
     provider: Option<oidc::Provider>,
 }
 
-impl PolicyRoom {
+impl PolicyServer {
     pub async fn open(
         setup: &Setup,
         missing: MissingFiles,
@@ -55,11 +56,18 @@ impl PolicyRoom {
         let provider = oidc
             .map(|settings| oidc::Provider::new(settings, &setup.console_url, &setup.keys))
             .transpose()?;
-        let sign_in = Arc::new(SignIn { console_url: setup.console_url.clone(), provider });
-        let db = setup.database(Room::Policy, MIGRATIONS).await?;
+        let sign_in = Arc::new(SignIn {
+            console_url: setup.console_url.clone(),
+            provider,
+        });
+        let db = setup.database(ServiceName::Policy, MIGRATIONS).await?;
         let signer = bootstrap::run(&db, &setup.keys, missing).await?;
         let authority = LocalAuthority(db.clone());
-        Ok(Self { guard: Guard::new(Room::Policy, authority, db, setup).await?, signer, sign_in })
+        Ok(Self {
+            guard: Guard::new(ServiceName::Policy, authority, db, setup).await?,
+            signer,
+            sign_in,
+        })
     }
 
     pub fn routes(&self) -> Routes {
@@ -74,8 +82,13 @@ impl PolicyRoom {
 
 /// The operator's guardrails, for whoever can read the database. It writes nothing, so that a hook can afford it.
 pub async fn operators_guardrails(location: &Location) -> anyhow::Result<Vec<Guardrail>> {
-    let conn = &mut Db::open(location, Room::Policy, MIGRATIONS).await?.reader();
-    let Some(operator) = sql!("SELECT company_id FROM people WHERE operator").optional(conn).await? else {
+    let conn = &mut Db::open(location, ServiceName::Policy, MIGRATIONS)
+        .await?
+        .reader();
+    let Some(operator) = sql!("SELECT company_id FROM people WHERE operator")
+        .optional(conn)
+        .await?
+    else {
         return Ok(Vec::new());
     };
     Ok(store::resources::named(conn, operator.parse("company_id")?, None).await?)

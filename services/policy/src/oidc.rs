@@ -67,8 +67,11 @@ pub struct Known {
 /// The cause goes to the log, for the operator.
 fn refused(cause: impl std::fmt::Display) -> Error {
     tracing::warn!(%cause, "a sign-in through the identity provider failed");
-    Error::new(Reason::SignInRefused, "the identity provider did not vouch for you")
-        .next("try again; the policy service's log has the cause")
+    Error::new(
+        Reason::SignInRefused,
+        "the identity provider did not vouch for you",
+    )
+    .next("try again; the policy service's log has the cause")
 }
 
 fn unreachable(cause: impl Into<anyhow::Error>) -> Error {
@@ -95,33 +98,54 @@ impl Provider {
     }
 
     async fn fetch<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        let _turn = self.turns.try_acquire().map_err(|_| Error::plain(Reason::Overloaded))?;
+        let _turn = self
+            .turns
+            .try_acquire()
+            .map_err(|_| Error::plain(Reason::Overloaded))?;
         let response = request.send().await.map_err(unreachable)?;
-        let (status, url) = (response.status(), response.url().clone());
+        let status = response.status();
+        let url = response.url().clone();
         if !status.is_success() {
             let code = response.json::<Value>().await.unwrap_or_default()["error"].to_string();
-            return Err(refused(format_args!("{url} answered {status}, with the error {code:.80}")));
+            return Err(refused(format_args!(
+                "{url} answered {status}, with the error {code:.80}"
+            )));
         }
         response.json().await.map_err(unreachable)
     }
 
     async fn endpoints(&self) -> Result<Endpoints> {
-        let kept = || self.discovered.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, endpoints)) = kept().clone().filter(|(at, _)| at.elapsed() < REDISCOVER_AFTER) {
+        let kept = || {
+            self.discovered
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+        };
+        if let Some((_, endpoints)) = kept()
+            .clone()
+            .filter(|(at, _)| at.elapsed() < REDISCOVER_AFTER)
+        {
             return Ok(endpoints);
         }
         let issuer = self.settings.issuer.trim_end_matches('/');
-        let found: Endpoints =
-            self.fetch(self.client.get(format!("{issuer}/.well-known/openid-configuration"))).await?;
+        let found: Endpoints = self
+            .fetch(
+                self.client
+                    .get(format!("{issuer}/.well-known/openid-configuration")),
+            )
+            .await?;
         if found.issuer.trim_end_matches('/') != issuer {
             return Err(unreachable(anyhow::anyhow!(
                 "it calls itself {:?}, and not {issuer:?}",
                 found.issuer
             )));
         }
-        for url in [&found.authorization_endpoint, &found.token_endpoint, &found.jwks_uri]
-            .into_iter()
-            .chain(&found.userinfo_endpoint)
+        for url in [
+            &found.authorization_endpoint,
+            &found.token_endpoint,
+            &found.jwks_uri,
+        ]
+        .into_iter()
+        .chain(&found.userinfo_endpoint)
         {
             paddock_server::web::private_url(url).map_err(unreachable)?;
         }
@@ -130,40 +154,55 @@ impl Provider {
     }
 
     pub async fn authorization_url(&self) -> Result<String> {
-        let OidcSettings { client_id, scopes, .. } = &self.settings;
+        let OidcSettings {
+            client_id, scopes, ..
+        } = &self.settings;
         let query = [
             ("response_type", "code"),
             ("client_id", client_id),
             ("redirect_uri", &self.redirect_uri),
             ("scope", scopes),
         ];
-        Ok(Url::parse_with_params(&self.endpoints().await?.authorization_endpoint, query)
-            .map_err(unreachable)?
-            .into())
+        Ok(
+            Url::parse_with_params(&self.endpoints().await?.authorization_endpoint, query)
+                .map_err(unreachable)?
+                .into(),
+        )
     }
 
     pub async fn identify(&self, proof: ProviderCode) -> Result<Known> {
         let endpoints = self.endpoints().await?;
         let tokens = self.exchange(&endpoints, &proof).await?;
-        let mut claims =
-            self.verify(&endpoints, &tokens.id_token, field::filled("nonce", &proof.nonce, 256)?).await?;
+        let mut claims = self
+            .verify(
+                &endpoints,
+                &tokens.id_token,
+                field::filled("nonce", &proof.nonce, 256)?,
+            )
+            .await?;
         let subject = claims["sub"]
             .as_str()
             .filter(|sub| !sub.is_empty() && !sub.contains('\0'))
             .ok_or_else(|| refused("the ID token has no subject"))?
             .to_owned();
         // Some providers keep the ID token small, and have the rest here.
-        if let Some((url, token)) =
-            endpoints.userinfo_endpoint.zip(tokens.access_token).filter(|_| self.groups(&claims).is_null())
+        if let Some((url, token)) = endpoints
+            .userinfo_endpoint
+            .zip(tokens.access_token)
+            .filter(|_| self.groups(&claims).is_null())
         {
-            let more: BTreeMap<String, Value> = self.fetch(self.client.get(url).bearer_auth(token)).await?;
+            let more: BTreeMap<String, Value> =
+                self.fetch(self.client.get(url).bearer_auth(token)).await?;
             if more.get("sub") != Some(&claims["sub"]) {
                 return Err(refused("its user info is about someone else"));
             }
-            more.into_iter().for_each(|(name, value)| claims[name] = value);
+            more.into_iter()
+                .for_each(|(name, value)| claims[name] = value);
         }
         let groups = self.groups(&claims);
-        let groups = groups.as_array().map_or(std::slice::from_ref(groups), Vec::as_slice);
+        let groups = groups
+            .as_array()
+            .map_or(std::slice::from_ref(groups), Vec::as_slice);
         let role = self
             .settings
             .roles
@@ -171,27 +210,37 @@ impl Provider {
             .filter(|(group, _)| groups.iter().any(|own| own == group))
             .map(|(_, role)| *role)
             .max();
-        Ok(Known { subject: format!("{} {subject}", endpoints.issuer), name: name(&claims), role })
+        Ok(Known {
+            subject: format!("{} {subject}", endpoints.issuer),
+            name: name(&claims),
+            role,
+        })
     }
 
     /// A claim by its name or, for one within another, by its JSON pointer.
     fn groups<'a>(&self, claims: &'a Value) -> &'a Value {
-        claims.pointer(&self.settings.groups_claim).unwrap_or(&claims[&self.settings.groups_claim])
+        claims
+            .pointer(&self.settings.groups_claim)
+            .unwrap_or(&claims[&self.settings.groups_claim])
     }
 
     async fn exchange(&self, endpoints: &Endpoints, proof: &ProviderCode) -> Result<Tokens> {
         let mut form = vec![
             ("grant_type", "authorization_code"),
             ("code", field::filled("code", &proof.code, 8 << 10)?),
-            ("code_verifier", field::filled("code_verifier", &proof.code_verifier, 256)?),
+            (
+                "code_verifier",
+                field::filled("code_verifier", &proof.code_verifier, 256)?,
+            ),
             ("redirect_uri", &self.redirect_uri),
         ];
         let mut request = self.client.post(&endpoints.token_endpoint);
         match &self.secret {
             Some(path) => {
                 let secret = std::fs::read_to_string(path).map_err(unreachable)?;
-                let encoded =
-                    |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
+                let encoded = |text: &str| {
+                    form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>()
+                };
                 request = request.basic_auth(
                     encoded(&self.settings.client_id),
                     Some(encoded(secret.trim_start_matches('\u{feff}').trim())),
@@ -204,7 +253,12 @@ impl Provider {
 
     async fn verify(&self, endpoints: &Endpoints, token: &str, nonce: &str) -> Result<Value> {
         let published: Value = self.fetch(self.client.get(&endpoints.jwks_uri)).await?;
-        check(token, &published, (&endpoints.issuer, &self.settings.client_id, nonce)).map_err(refused)
+        check(
+            token,
+            &published,
+            (&endpoints.issuer, &self.settings.client_id, nonce),
+        )
+        .map_err(refused)
     }
 }
 
@@ -238,9 +292,17 @@ fn check(
             .claims,
         )
     });
-    let claims = tried.reduce(Result::or).context("no published key has the ID token's id")??;
-    ensure!(claims["nonce"] == nonce, "the ID token is for another request");
-    ensure!(claims["azp"].is_null() || claims["azp"] == client, "the ID token is for another client");
+    let claims = tried
+        .reduce(Result::or)
+        .context("no published key has the ID token's id")??;
+    ensure!(
+        claims["nonce"] == nonce,
+        "the ID token is for another request"
+    );
+    ensure!(
+        claims["azp"].is_null() || claims["azp"] == client,
+        "the ID token is for another client"
+    );
     Ok(claims)
 }
 
@@ -251,9 +313,22 @@ fn name(claims: &Value) -> String {
         .find_map(|claim| claims[claim].as_str())
         .unwrap_or_default()
         .to_lowercase();
-    let plain = given.chars().map(|c| if c.is_ascii_alphanumeric() || "._".contains(c) { c } else { '-' });
-    let name: String = plain.skip_while(|c| !c.is_ascii_alphanumeric()).take(MAX_NAME).collect();
-    if field::name("name", &name).is_ok() { name } else { "person".into() }
+    let plain = given.chars().map(|c| {
+        if c.is_ascii_alphanumeric() || "._".contains(c) {
+            c
+        } else {
+            '-'
+        }
+    });
+    let name: String = plain
+        .skip_while(|c| !c.is_ascii_alphanumeric())
+        .take(MAX_NAME)
+        .collect();
+    if field::name("name", &name).is_ok() {
+        name
+    } else {
+        "person".into()
+    }
 }
 
 #[cfg(test)]
@@ -267,7 +342,8 @@ mod tests {
 
     #[test]
     fn an_id_token_counts_only_if_all_of_it_is_right() {
-        let [own, other] = [1, 2].map(|seed| Ed25519KeyPair::from_seed_unchecked(&[seed; 32]).unwrap());
+        let [own, other] =
+            [1, 2].map(|seed| Ed25519KeyPair::from_seed_unchecked(&[seed; 32]).unwrap());
         let published = json!({"keys": [{"kty": "odd"}, {"kty": "OKP", "crv": "Ed25519", "x": URL_SAFE_NO_PAD.encode(own.public_key())}]});
         let good = json!({"iss": "i", "aud": "c", "sub": "s", "nonce": "n", "exp": u32::MAX});
         let sign = |key: &Ed25519KeyPair, claims: &Value| {

@@ -37,13 +37,28 @@ impl Signer {
             .newest(conn)
             .await?
             .ok_or_else(|| Error::internal("no signing key opens under `policy.key`"))?;
-        let seed = self.0.open(&sealed, &[id.as_bytes()]).map_err(Error::internal)?;
-        let private = key_pair(seed.expose_secret())?.to_pkcs8v1().map_err(Error::internal)?;
-        let header = Header { kid: Some(id), ..Header::new(Algorithm::EdDSA) };
-        let claims =
-            Claims { sub: run, aud: AUDIENCE.into(), exp: (Time::now() + LIFETIME).since(Time(0)).as_secs() };
-        jsonwebtoken::encode(&header, &claims, &EncodingKey::from_ed_der(private.as_ref()))
-            .map_err(Error::internal)
+        let seed = self
+            .0
+            .open(&sealed, &[id.as_bytes()])
+            .map_err(Error::internal)?;
+        let private = key_pair(seed.expose_secret())?
+            .to_pkcs8v1()
+            .map_err(Error::internal)?;
+        let header = Header {
+            kid: Some(id),
+            ..Header::new(Algorithm::EdDSA)
+        };
+        let claims = Claims {
+            sub: run,
+            aud: AUDIENCE.into(),
+            exp: (Time::now() + LIFETIME).since(Time(0)).as_secs(),
+        };
+        jsonwebtoken::encode(
+            &header,
+            &claims,
+            &EncodingKey::from_ed_der(private.as_ref()),
+        )
+        .map_err(Error::internal)
     }
 
     pub async fn ensure_key(&self, tx: &mut Conn) -> Result<()> {
@@ -60,17 +75,23 @@ impl Signer {
         }
         let id = KeyId::generate();
         let seed = paddock_keys::random::<32>().map_err(Error::internal)?;
-        let sealed = self.0.seal(&seed, &[id.to_string().as_bytes()]).map_err(Error::internal)?;
+        let sealed = self
+            .0
+            .seal(&seed, &[id.to_string().as_bytes()])
+            .map_err(Error::internal)?;
         let public = key_pair(&seed)?.public_key().as_ref().to_vec();
         let insert = "INSERT INTO signing_keys (id, public_key, sealed_seed, sealed_under, created_at) VALUES ($1, $2, $3, $4, $5)";
-        sql!(insert, id, public, sealed, self.0.id(), Time::now()).execute(tx).await?;
+        sql!(insert, id, public, sealed, self.0.id(), Time::now())
+            .execute(tx)
+            .await?;
         Ok(id)
     }
 
     async fn newest(&self, conn: &mut Conn) -> Result<Option<(String, Vec<u8>)>> {
         let newest = "SELECT id, sealed_seed FROM signing_keys WHERE sealed_under = $1 ORDER BY created_at DESC LIMIT 1";
         let row = sql!(newest, self.0.id()).optional(conn).await?;
-        row.map(|row| Ok((row.get("id")?, row.get("sealed_seed")?))).transpose()
+        row.map(|row| Ok((row.get("id")?, row.get("sealed_seed")?)))
+            .transpose()
     }
 }
 
@@ -85,8 +106,12 @@ pub fn claimed_key(token: &str) -> Option<KeyId> {
 
 /// The run, and when the token expires.
 pub async fn verify(conn: &mut Conn, token: &str, key: KeyId) -> Result<(RunId, Time)> {
-    let row = sql!("SELECT public_key FROM signing_keys WHERE id = $1", key).optional(conn).await?;
-    let public: Vec<u8> = row.ok_or_else(|| Error::plain(Reason::CredentialInvalid))?.get("public_key")?;
+    let row = sql!("SELECT public_key FROM signing_keys WHERE id = $1", key)
+        .optional(conn)
+        .await?;
+    let public: Vec<u8> = row
+        .ok_or_else(|| Error::plain(Reason::CredentialInvalid))?
+        .get("public_key")?;
     check(token, &public, Time::now()).map_err(Error::plain)
 }
 
@@ -94,9 +119,10 @@ fn check(token: &str, public_key: &[u8], now: Time) -> Result<(RunId, Time), Rea
     let mut validation = Validation::new(Algorithm::EdDSA);
     validation.validate_exp = false;
     validation.set_audience(&[AUDIENCE]);
-    let claims: Claims = jsonwebtoken::decode(token, &DecodingKey::from_ed_der(public_key), &validation)
-        .map_err(|_| Reason::CredentialInvalid)?
-        .claims;
+    let claims: Claims =
+        jsonwebtoken::decode(token, &DecodingKey::from_ed_der(public_key), &validation)
+            .map_err(|_| Reason::CredentialInvalid)?
+            .claims;
     if claims.exp < now.since(Time(0)).as_secs() {
         Err(Reason::CredentialExpired)
     } else {
@@ -110,18 +136,30 @@ mod tests {
 
     #[test]
     fn only_a_current_token_under_the_right_key_verifies() {
-        let (pair, run) = (key_pair(&[1; 32]).unwrap(), RunId::generate());
+        let pair = key_pair(&[1; 32]).unwrap();
+        let run = RunId::generate();
         let public = pair.public_key().as_ref();
         let private = EncodingKey::from_ed_der(pair.to_pkcs8v1().unwrap().as_ref());
         let now = Time::now().since(Time(0)).as_secs();
         let token = |algorithm, key: &EncodingKey, aud: &str, exp| {
-            jsonwebtoken::encode(&Header::new(algorithm), &Claims { sub: run, aud: aud.into(), exp }, key)
-                .unwrap()
+            jsonwebtoken::encode(
+                &Header::new(algorithm),
+                &Claims {
+                    sub: run,
+                    aud: aud.into(),
+                    exp,
+                },
+                key,
+            )
+            .unwrap()
         };
 
         let good = token(Algorithm::EdDSA, &private, AUDIENCE, now + 60);
         let later = Time::now() + Duration::from_secs(62);
-        assert_eq!(check(&good, public, Time::now()).map(|(run, _)| run), Ok(run));
+        assert_eq!(
+            check(&good, public, Time::now()).map(|(run, _)| run),
+            Ok(run)
+        );
         assert_eq!(check(&good, public, later), Err(Reason::CredentialExpired));
         let check = |token: &str, key: &[u8]| check(token, key, Time::now());
         assert_eq!(
@@ -129,11 +167,17 @@ mod tests {
             Err(Reason::CredentialInvalid)
         );
         assert_eq!(
-            check(&token(Algorithm::EdDSA, &private, AUDIENCE, now - 2), public),
+            check(
+                &token(Algorithm::EdDSA, &private, AUDIENCE, now - 2),
+                public
+            ),
             Err(Reason::CredentialExpired)
         );
         assert_eq!(
-            check(&token(Algorithm::EdDSA, &private, "other", now + 60), public),
+            check(
+                &token(Algorithm::EdDSA, &private, "other", now + 60),
+                public
+            ),
             Err(Reason::CredentialInvalid)
         );
         let public_as_secret = EncodingKey::from_secret(public).unwrap();

@@ -23,7 +23,10 @@ pub struct Task<'a> {
 
 fn is_untrusted(text: &Text) -> bool {
     !text.withheld
-        && text.source_trust.as_ref().is_some_and(|stamp| stamp.disposition() != Disposition::Promoted)
+        && text
+            .source_trust
+            .as_ref()
+            .is_some_and(|stamp| stamp.disposition() != Disposition::Promoted)
 }
 
 /// An outsider's text is marked and quoted, so that none of it can pass for the brief's own.
@@ -41,8 +44,14 @@ fn shown(text: &Option<Text>) -> String {
 
 fn outcome(outcome: &Outcome) -> String {
     let verdict = Some(outcome.verdict()).filter(|verdict| *verdict != Verdict::Unspecified);
-    let verdict = verdict.map(|verdict| format!(", with the verdict `{verdict}`")).unwrap_or_default();
-    format!("  - Issue {} is {}{verdict}.\n", outcome.issue_id, outcome.status())
+    let verdict = verdict
+        .map(|verdict| format!(", with the verdict `{verdict}`"))
+        .unwrap_or_default();
+    format!(
+        "  - Issue {} is {}{verdict}.\n",
+        outcome.issue_id,
+        outcome.status()
+    )
 }
 
 impl Task<'_> {
@@ -52,25 +61,45 @@ impl Task<'_> {
 
     /// Each once, parted by commas.
     pub fn reasons(&self) -> String {
-        Vec::from_iter(BTreeSet::from_iter(self.wakes.iter().map(|wake| wake.reason().to_string()))).join(",")
+        Vec::from_iter(BTreeSet::from_iter(
+            self.wakes.iter().map(|wake| wake.reason().to_string()),
+        ))
+        .join(",")
     }
 
     pub fn brief(&self) -> String {
-        let mut brief = format!("# {}\n\n{}\n\n", shown(&self.issue.title), shown(&self.issue.description));
+        let mut brief = format!(
+            "# {}\n\n{}\n\n",
+            shown(&self.issue.title),
+            shown(&self.issue.description)
+        );
         if !self.wakes.is_empty() {
             let line = |wake: &Wake| {
-                format!("- `{}`\n{}", wake.reason(), wake.outcomes.iter().map(outcome).collect::<String>())
+                format!(
+                    "- `{}`\n{}",
+                    wake.reason(),
+                    wake.outcomes.iter().map(outcome).collect::<String>()
+                )
             };
-            brief +=
-                &format!("## Why you were woken\n\n{}\n", self.wakes.iter().map(line).collect::<String>());
+            brief += &format!(
+                "## Why you were woken\n\n{}\n",
+                self.wakes.iter().map(line).collect::<String>()
+            );
         }
-        if self.wakes.iter().any(|wake| wake.reason() == WakeReason::IssueCommented) {
+        if self
+            .wakes
+            .iter()
+            .any(|wake| wake.reason() == WakeReason::IssueCommented)
+        {
             brief += "Read what was said with `paddock issue comments \"$PADDOCK_ISSUE_ID\"`.\n\n";
         }
         if !self.run.retry_of_run_id.is_empty() {
             brief += "An earlier attempt at this failed, and may have done part of it.\n\n";
         }
-        let verdicts: Vec<_> = Verdict::VARIANTS[1..].iter().map(Verdict::to_string).collect();
+        let verdicts: Vec<_> = Verdict::VARIANTS[1..]
+            .iter()
+            .map(Verdict::to_string)
+            .collect();
         brief
             + &match self.watching {
                 Some(instructions) => format!(
@@ -95,10 +124,16 @@ impl Task<'_> {
         let is_review = !self.run.woken || (self.is_contained() && workspace.has_diff);
         let task = self.issue.description.clone().unwrap_or_default();
         let is_inline = is_review && !is_untrusted(&task) && task.text.len() <= MAX_TASK_IN_PROMPT;
-        let (task, inline_task) = (task.text.trim(), format!("The operator adds:\n\n{}", task.text.trim()));
+        let (task, inline_task) = (
+            task.text.trim(),
+            format!("The operator adds:\n\n{}", task.text.trim()),
+        );
         let parts = [
             (is_review, include_str!("review.md").trim_end()),
-            (!is_review, "Your task, and how to end it, are in $PADDOCK_TASK_DIR/brief.md. Read that first."),
+            (
+                !is_review,
+                "Your task, and how to end it, are in $PADDOCK_TASK_DIR/brief.md. Read that first.",
+            ),
             (
                 workspace.has_diff,
                 "The diff is in the file $PADDOCK_DIFF, and the branch `base` is what it starts from.",
@@ -122,7 +157,10 @@ impl Task<'_> {
                 !launch.instructions.is_empty() || !launch.skills.is_empty(),
                 "First read the operator's instructions and skills, in $PADDOCK_TASK_DIR.",
             ),
-            (is_review && !is_inline, "There is more about this task in $PADDOCK_TASK_DIR/brief.md."),
+            (
+                is_review && !is_inline,
+                "There is more about this task in $PADDOCK_TASK_DIR/brief.md.",
+            ),
             (is_inline && !task.is_empty(), &inline_task),
         ];
         parts

@@ -6,7 +6,9 @@ use anyhow::{Context, Result};
 use paddock_api::{
     Error,
     policy::Runtime,
-    runs::{ClaimRunResponse, ClaimRunsRequest, Parcel, Run, StopReason, claim_runs_response::Event},
+    runs::{
+        ClaimRunResponse, ClaimRunsRequest, Parcel, Run, StopReason, claim_runs_response::Event,
+    },
 };
 use paddock_gateway::Door;
 use paddock_trust::Reason;
@@ -56,7 +58,8 @@ pub struct Shift {
 type Held = Arc<std::sync::Mutex<BTreeMap<String, CancellationToken>>>;
 
 fn held(held: &Held) -> std::sync::MutexGuard<'_, BTreeMap<String, CancellationToken>> {
-    held.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    held.lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
 struct Dispatcher<S> {
@@ -70,7 +73,8 @@ struct Dispatcher<S> {
 
 impl Runner {
     pub async fn dispatch(self, operator: impl Operator, shift: Shift) -> Result<()> {
-        let (over, grace) = (shift.over.clone(), shift.grace);
+        let over = shift.over.clone();
+        let grace = shift.grace;
         let mut dispatcher = Dispatcher {
             runner: self,
             operator: operator.into(),
@@ -79,13 +83,18 @@ impl Runner {
             runs: JoinSet::new(),
             is_cut_off: false,
         };
-        let outcome = over.run_until_cancelled(dispatcher.claim_all()).await.unwrap_or(Ok(()));
+        let outcome = over
+            .run_until_cancelled(dispatcher.claim_all())
+            .await
+            .unwrap_or(Ok(()));
         if over.is_cancelled() && !held(&dispatcher.held).is_empty() {
             tracing::warn!("stopping; the runs that are going have {grace:?} to end");
         }
         let stopping = async {
             sleep(grace).await;
-            held(&dispatcher.held).values().for_each(CancellationToken::cancel);
+            held(&dispatcher.held)
+                .values()
+                .for_each(CancellationToken::cancel);
             pending().await
         };
         tokio::select! { _ = dispatcher.runs.join_all() => outcome, never = stopping => never }
@@ -98,10 +107,13 @@ impl Runner {
         lease: Duration,
         stop: CancellationToken,
     ) -> Report {
-        let (as_runner, run) = (self.api.as_caller(&self.token), claimed.run.clone().unwrap_or_default());
-        let (log, door) = (
-            Log::new(as_runner.clone(), &run.id),
-            Door::new(self.api.clone(), claimed.token.clone().into(), Default::default()),
+        let as_runner = self.api.as_caller(&self.token);
+        let run = claimed.run.clone().unwrap_or_default();
+        let log = Log::new(as_runner.clone(), &run.id);
+        let door = Door::new(
+            self.api.clone(),
+            claimed.token.clone().into(),
+            Default::default(),
         );
         let is_submitted = claimed.submission.is_some();
         let preparing = async {
@@ -124,7 +136,10 @@ impl Runner {
             Err(ended) => ended,
         };
         let has_output = is_submitted || !ended.patch.content.is_empty();
-        let is_lost = has_output && parcel::put_output(&as_runner, &run.id, &ended).await.is_err();
+        let is_lost = has_output
+            && parcel::put_output(&as_runner, &run.id, &ended)
+                .await
+                .is_err();
         if is_lost {
             log.note(format_args!("its changes could not be stored"));
         }
@@ -143,7 +158,10 @@ impl<S: Operator> Dispatcher<S> {
         loop {
             match self.follow_stream().await {
                 Ok(()) => return Ok(()),
-                Err(error) if error.is_refusal() || error.reason.class() == paddock_trust::Class::Invalid => {
+                Err(error)
+                    if error.is_refusal()
+                        || error.reason.class() == paddock_trust::Class::Invalid =>
+                {
                     return Err(error.into());
                 }
                 Err(error) if !std::mem::replace(&mut self.is_cut_off, true) => {
@@ -166,30 +184,45 @@ impl<S: Operator> Dispatcher<S> {
             repositories: self.shift.repositories.clone(),
             company_ids: self.runner.company_ids.clone(),
         };
-        let mut events =
-            self.runner.api.as_caller(&self.runner.token).runs().claim_runs(request).await?.into_inner();
+        let mut events = self
+            .runner
+            .api
+            .as_caller(&self.runner.token)
+            .runs()
+            .claim_runs(request)
+            .await?
+            .into_inner();
         self.is_cut_off = false;
-        while let Some(message) =
-            timeout(SILENCE, events.message()).await.map_err(|_| Error::plain(Reason::Unavailable))??
+        while let Some(message) = timeout(SILENCE, events.message())
+            .await
+            .map_err(|_| Error::plain(Reason::Unavailable))??
         {
             match message.event {
                 Some(Event::Claimed(claimed)) => self.start(claimed),
-                Some(Event::EndedRunId(run_id)) => {
-                    held(&self.held).get(&run_id).into_iter().for_each(CancellationToken::cancel)
-                }
+                Some(Event::EndedRunId(run_id)) => held(&self.held)
+                    .get(&run_id)
+                    .into_iter()
+                    .for_each(CancellationToken::cancel),
                 None => {}
             }
             while self.runs.try_join_next().is_some() {}
         }
-        if self.shift.until_idle { Ok(()) } else { Err(Error::plain(Reason::Unavailable)) }
+        if self.shift.until_idle {
+            Ok(())
+        } else {
+            Err(Error::plain(Reason::Unavailable))
+        }
     }
 
     fn start(&mut self, claimed: ClaimRunResponse) {
-        let (run, stop) = (claimed.run.clone().unwrap_or_default(), CancellationToken::new());
+        let run = claimed.run.clone().unwrap_or_default();
+        let stop = CancellationToken::new();
         held(&self.held).insert(run.id.clone(), stop.clone());
         self.operator.started(&run);
-        let (runner, operator, all, lease) =
-            (self.runner.clone(), self.operator.clone(), self.held.clone(), self.shift.lease);
+        let runner = self.runner.clone();
+        let operator = self.operator.clone();
+        let all = self.held.clone();
+        let lease = self.shift.lease;
         let span = supervise::span(&claimed);
         let work = async move {
             let report = runner.take_on(&*operator, claimed, lease, stop).await;

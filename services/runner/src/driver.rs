@@ -1,7 +1,10 @@
 //! The two places in which an agent can run, behind one face.
 
 // A new driver must never fall through to another's arm, which could contain less.
-#![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
+#![deny(
+    clippy::wildcard_enum_match_arm,
+    clippy::match_wildcard_for_single_variants
+)]
 
 use std::{sync::Arc, time::Duration};
 
@@ -42,9 +45,13 @@ pub(crate) enum Control {
 
 /// Fails unless this host can start a sandbox.
 pub async fn check_host() -> Result<()> {
-    let failed =
-        tokio::task::spawn_blocking(paddock_sandbox::diagnose).await?.into_iter().find(|check| !check.ok);
-    failed.map_or(Ok(()), |failed| Err(paddock_sandbox::Error::Unavailable(failed.detail).into()))
+    let failed = tokio::task::spawn_blocking(paddock_sandbox::diagnose)
+        .await?
+        .into_iter()
+        .find(|check| !check.ok);
+    failed.map_or(Ok(()), |failed| {
+        Err(paddock_sandbox::Error::Unavailable(failed.detail).into())
+    })
 }
 
 impl Driver {
@@ -77,7 +84,13 @@ impl Place {
 }
 
 async fn start_locally(spec: Spec) -> Result<Started> {
-    let paddock_sandbox::Started { mut sandbox, stdout, stderr, door, proxy } = Sandbox::start(spec).await?;
+    let paddock_sandbox::Started {
+        mut sandbox,
+        stdout,
+        stderr,
+        door,
+        proxy,
+    } = Sandbox::start(spec).await?;
     Ok(Started {
         control: Control::Local(sandbox.control()),
         outcome: async move { Ok(sandbox.wait().await?) }.boxed(),
@@ -89,7 +102,14 @@ async fn start_locally(spec: Spec) -> Result<Started> {
 }
 
 async fn start_in_pod(pod: Pod, spec: Spec) -> Result<Started> {
-    let paddock_pod::Started { control, outcome, stdout, stderr, door, proxy } = pod.start(spec).await?;
+    let paddock_pod::Started {
+        control,
+        outcome,
+        stdout,
+        stderr,
+        door,
+        proxy,
+    } = pod.start(spec).await?;
     Ok(Started {
         control: Control::Pod(control),
         outcome,

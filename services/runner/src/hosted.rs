@@ -22,7 +22,11 @@ const LEASE: Duration = Duration::from_secs(12);
 
 impl Runner {
     /// Claims the run, and holds it while `work` calls the API as it.
-    pub async fn hold(&self, run_id: String, work: impl AsyncFnOnce(Link) -> Result<()>) -> Result<()> {
+    pub async fn hold(
+        &self,
+        run_id: String,
+        work: impl AsyncFnOnce(Link) -> Result<()>,
+    ) -> Result<()> {
         let as_runner = self.api.as_caller(&self.token);
         let claim = ClaimRunRequest {
             run_id: run_id.clone(),
@@ -31,15 +35,31 @@ impl Runner {
             company_ids: self.company_ids.clone(),
         };
         let claimed = as_runner.runs().claim_run(claim).await?.into_inner();
-        let door = Door::new(self.api.clone(), SecretString::from(claimed.token), Secrets::default());
-        let (run, services) = (claimed.run.unwrap_or_default(), Services::new(&[]).1);
+        let door = Door::new(
+            self.api.clone(),
+            SecretString::from(claimed.token),
+            Secrets::default(),
+        );
+        let run = claimed.run.unwrap_or_default();
+        let services = Services::new(&[]).1;
         let outcome = tokio::select! {
             done = work(Link::new(door.clone(), self.gateway.clone())) => done,
             lost = lease::keep(&as_runner, &run, LEASE, &door, services) => Err(lost.into()),
         };
-        let (exit_code, refusals) = (Some(outcome.is_err().into()), door.refusals.kinds());
-        let report = FinishRunRequest { run_id, exit_code, refusals, ..Default::default() };
-        if let Err(error) = as_runner.runs().finish_run(report).await.map_err(Error::from) {
+        let exit_code = Some(outcome.is_err().into());
+        let refusals = door.refusals.kinds();
+        let report = FinishRunRequest {
+            run_id,
+            exit_code,
+            refusals,
+            ..Default::default()
+        };
+        if let Err(error) = as_runner
+            .runs()
+            .finish_run(report)
+            .await
+            .map_err(Error::from)
+        {
             tracing::warn!(%error, "the end of the run could not be recorded, so it will end with its lease");
         }
         outcome

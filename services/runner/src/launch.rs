@@ -28,7 +28,11 @@ impl Assignment<'_> {
             }
         }
         spec.tools.extend(
-            self.launch.services.iter().filter_map(|service| service.command.first()).map(Into::into),
+            self.launch
+                .services
+                .iter()
+                .filter_map(|service| service.command.first())
+                .map(Into::into),
         );
         workspace.configure(spec);
 
@@ -38,15 +42,27 @@ impl Assignment<'_> {
             .iter()
             .map(|file| (format!("instructions/{}", file.path), file.content.clone()));
         let skills = self.launch.skills.iter().map(|skill| {
-            let header = format!("---\nname: {}\ndescription: {:?}\n---\n\n", skill.name, skill.description);
-            (format!("skills/{}/SKILL.md", skill.name), header + &skill.instructions)
+            let header = format!(
+                "---\nname: {}\ndescription: {:?}\n---\n\n",
+                skill.name, skill.description
+            );
+            (
+                format!("skills/{}/SKILL.md", skill.name),
+                header + &skill.instructions,
+            )
         });
-        let wakes: serde_json::Value = self.task.wakes.iter().map(json::of).collect::<Result<_, _>>()?;
+        let wakes: serde_json::Value = self
+            .task
+            .wakes
+            .iter()
+            .map(json::of)
+            .collect::<Result<_, _>>()?;
         let task = workspace.supply(
             "task",
-            instructions
-                .chain(skills)
-                .chain([("brief.md".into(), self.task.brief()), ("wakes.json".into(), wakes.to_string())]),
+            instructions.chain(skills).chain([
+                ("brief.md".into(), self.task.brief()),
+                ("wakes.json".into(), wakes.to_string()),
+            ]),
         )?;
         spec.set_env("PADDOCK_ADDR", format!("unix:{}", inside::DOOR))
             .set_env("PADDOCK_TOKEN", self.token.expose_secret())
@@ -62,7 +78,13 @@ impl Assignment<'_> {
     pub fn connect(
         &self,
         proxy: &Proxy,
-        Job { workspace, spec, agent, gateway, .. }: &mut Job,
+        Job {
+            workspace,
+            spec,
+            agent,
+            gateway,
+            ..
+        }: &mut Job,
     ) -> Result<()> {
         if let Some(certificate) = proxy.certificate() {
             let folder = workspace.supply("gateway", [("ca.pem".into(), certificate.into())])?;
@@ -75,7 +97,8 @@ impl Assignment<'_> {
         let prompt = self.task.prompt(self.launch, workspace, can_download);
         let recipe = agent.recipe(&proxy.models(inside::PROXY), &prompt)?;
         workspace.supply("home", recipe.files)?;
-        spec.command.extend(recipe.arguments.into_iter().map(Into::into));
+        spec.command
+            .extend(recipe.arguments.into_iter().map(Into::into));
         for (name, value) in recipe.variables {
             spec.env.entry(name.into()).or_insert(value.into());
         }
@@ -83,10 +106,22 @@ impl Assignment<'_> {
     }
 
     /// `delegated` presents the run's token, passed on by the runner.
-    pub async fn inject(&self, delegated: &Channel, spec: &mut Spec, issued: &Secrets) -> Result<()> {
+    pub async fn inject(
+        &self,
+        delegated: &Channel,
+        spec: &mut Spec,
+        issued: &Secrets,
+    ) -> Result<()> {
         for binding in &self.launch.binding_ids {
-            let request = InjectSecretRequest { binding_id: binding.clone() };
-            let secret = delegated.secrets().inject_secret(request).await.map_err(Error::from)?.into_inner();
+            let request = InjectSecretRequest {
+                binding_id: binding.clone(),
+            };
+            let secret = delegated
+                .secrets()
+                .inject_secret(request)
+                .await
+                .map_err(Error::from)?
+                .into_inner();
             ensure!(
                 !secret.value.contains(&0),
                 "the secret for {} holds a NUL byte, which no variable can",

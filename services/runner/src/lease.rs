@@ -36,7 +36,12 @@ pub struct Live {
 
 /// The time that an agent has, if its lease ends at `good_until`.
 pub fn allowed(good_until: Instant, deadline: Instant) -> Allowed {
-    Allowed { time: good_until.min(deadline).saturating_duration_since(Instant::now()), grace: GRACE }
+    Allowed {
+        time: good_until
+            .min(deadline)
+            .saturating_duration_since(Instant::now()),
+        grace: GRACE,
+    }
 }
 
 pub struct Services<'a> {
@@ -51,17 +56,35 @@ impl<'a> Services<'a> {
     /// Also gives the way to say that the sandbox has started.
     pub fn new(declared: &'a [RuntimeService]) -> (oneshot::Sender<Live>, Self) {
         let (sender, started) = oneshot::channel();
-        (sender, Self { declared, started, live: None, running: BTreeSet::new() })
+        (
+            sender,
+            Self {
+                declared,
+                started,
+                live: None,
+                running: BTreeSet::new(),
+            },
+        )
     }
 
     async fn follow(&mut self, run: &Run, good_until: Instant) {
-        let Some(Live { control, deadline, verdict }) = &self.live else { return };
+        let Some(Live {
+            control,
+            deadline,
+            verdict,
+        }) = &self.live
+        else {
+            return;
+        };
         control.allow(allowed(good_until, *deadline));
         if run.verdict() != Verdict::Unspecified {
             verdict.get_or_init(|| run.verdict());
         }
         for service in self.declared {
-            let wanted = run.services.iter().any(|state| state.name == service.name && state.running);
+            let wanted = run
+                .services
+                .iter()
+                .any(|state| state.name == service.name && state.running);
             let outcome = match wanted {
                 true if self.running.insert(&service.name) => {
                     control.start_service(&service.name, &service.command).await
@@ -97,13 +120,23 @@ pub async fn keep(
                 continue;
             }
         }
-        let (asked, mut client) = (Instant::now(), as_runner.runs());
-        match timeout_at(good_until, client.renew_lease(RenewLeaseRequest { run_id: run.id.clone() })).await {
+        let asked = Instant::now();
+        let mut client = as_runner.runs();
+        match timeout_at(
+            good_until,
+            client.renew_lease(RenewLeaseRequest {
+                run_id: run.id.clone(),
+            }),
+        )
+        .await
+        {
             Ok(Ok(renewed)) => {
                 let renewed = renewed.into_inner();
                 good_until = asked + lease;
                 door.renew(renewed.token.into());
-                services.follow(&renewed.run.unwrap_or_default(), good_until).await;
+                services
+                    .follow(&renewed.run.unwrap_or_default(), good_until)
+                    .await;
             }
             Ok(Err(status)) => {
                 let error = Error::from(status);

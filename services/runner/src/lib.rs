@@ -106,7 +106,9 @@ async fn patiently<T, F: Future<Output = tonic::Result<tonic::Response<T>>>>(
     let until = Instant::now() + PATIENCE;
     loop {
         match call().await.map_err(Error::from) {
-            Err(error) if error.reason.retryable() && Instant::now() < until => sleep(RETRY_AFTER).await,
+            Err(error) if error.reason.retryable() && Instant::now() < until => {
+                sleep(RETRY_AFTER).await
+            }
             reply => return reply.map(tonic::Response::into_inner),
         }
     }
@@ -121,7 +123,8 @@ impl Runner {
         job: Job,
         save_patch: impl FnOnce(&[u8]),
     ) -> paddock_api::Result<Report> {
-        let (as_runner, lease) = (self.api.as_caller(&self.token), job.lease);
+        let as_runner = self.api.as_caller(&self.token);
+        let lease = job.lease;
         let claim = ClaimRunRequest {
             run_id: run_id.clone(),
             runtime: Some(Runtime::sandbox()),
@@ -132,7 +135,9 @@ impl Runner {
         let run = claimed.run.clone().unwrap_or_default();
         let log = Log::new(as_runner.clone(), &run_id);
         let span = supervise::span(&claimed);
-        let ended = supervise::run(self, job, claimed, &log).instrument(span).await;
+        let ended = supervise::run(self, job, claimed, &log)
+            .instrument(span)
+            .await;
         save_patch(&ended.patch.content);
 
         let until = Instant::now() + lease;
@@ -183,7 +188,12 @@ impl Runner {
             }
         }
         // A lease that was lost because a person ended the run is no problem.
-        if is_lost && matches!(report.run.stop_reason(), StopReason::Cancelled | StopReason::Paused) {
+        if is_lost
+            && matches!(
+                report.run.stop_reason(),
+                StopReason::Cancelled | StopReason::Paused
+            )
+        {
             report.problem = None;
         }
         report
@@ -194,7 +204,10 @@ impl Runner {
         let mut runs = self.api.as_caller(&self.token).runs();
         let _ = log.flush().await;
         if ended.result.is_some() {
-            let request = RecordResultRequest { run_id: run_id.into(), result: ended.result.clone() };
+            let request = RecordResultRequest {
+                run_id: run_id.into(),
+                result: ended.result.clone(),
+            };
             // Any other failure must not keep the run from ending. It is refused if an earlier try got through.
             if let Err(error) = runs.record_result(request).await.map_err(Error::from)
                 && error.reason.retryable()
@@ -208,7 +221,11 @@ impl Runner {
             stop_reason: ended.reason.unwrap_or_default().into(),
             exit_code: ended.exit_code,
             refusals: ended.refusals.clone(),
-            patch: if patch.len() <= MAX_STORED_PATCH { patch.into_owned() } else { String::new() },
+            patch: if patch.len() <= MAX_STORED_PATCH {
+                patch.into_owned()
+            } else {
+                String::new()
+            },
         };
         field::required("run", runs.finish_run(request).await?.into_inner().run)
     }

@@ -32,7 +32,11 @@ struct Waiting {
 
 impl Log {
     pub fn new(as_runner: Channel, run_id: &str) -> Self {
-        Self { as_runner, run_id: run_id.into(), waiting: Arc::default() }
+        Self {
+            as_runner,
+            run_id: run_id.into(),
+            waiting: Arc::default(),
+        }
     }
 
     fn waiting(&self) -> MutexGuard<'_, Waiting> {
@@ -45,10 +49,12 @@ impl Log {
     }
 
     pub fn push(&self, bytes: &[u8]) {
-        let (text, waiting) = (String::from_utf8_lossy(bytes), &mut *self.waiting());
+        let text = String::from_utf8_lossy(bytes);
+        let waiting = &mut *self.waiting();
         let mut rest = &*text;
         while !rest.is_empty() {
-            let (part, offset) = (&rest[..rest.floor_char_boundary(MAX_PIECE)], waiting.written);
+            let part = &rest[..rest.floor_char_boundary(MAX_PIECE)];
+            let offset = waiting.written;
             match waiting
                 .pieces
                 .back_mut()
@@ -61,7 +67,8 @@ impl Log {
                     text: part.into(),
                 }),
             }
-            (rest, waiting.written) = (&rest[part.len()..], offset + part.len() as u64);
+            rest = &rest[part.len()..];
+            waiting.written = offset + part.len() as u64;
         }
         while waiting
             .pieces
@@ -80,7 +87,9 @@ impl Log {
         for piece in pieces {
             let offset = piece.offset;
             self.as_runner.runs().append_log(piece).await?;
-            self.waiting().pieces.pop_front_if(|first| first.offset == offset);
+            self.waiting()
+                .pieces
+                .pop_front_if(|first| first.offset == offset);
         }
         Ok(())
     }

@@ -45,15 +45,21 @@ pub struct Allowance {
 
 impl Allowance {
     pub fn new(bytes: u64) -> Self {
-        Self { left: AtomicU64::new(bytes), spent: CancellationToken::new() }
+        Self {
+            left: AtomicU64::new(bytes),
+            spent: CancellationToken::new(),
+        }
     }
 
     /// As much of `wanted` as fits.
     fn take(&self, wanted: usize) -> usize {
-        let left = self.left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| {
-            Some(left.saturating_sub(wanted as u64))
-        });
-        let granted = usize::try_from(left.unwrap_or_default()).map_or(wanted, |left| left.min(wanted));
+        let left = self
+            .left
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| {
+                Some(left.saturating_sub(wanted as u64))
+            });
+        let granted =
+            usize::try_from(left.unwrap_or_default()).map_or(wanted, |left| left.min(wanted));
         if granted < wanted {
             self.spent.cancel();
         }
@@ -88,14 +94,18 @@ pub async fn pump(
     allowance: &Allowance,
     hush: &Hush,
 ) {
-    let (mut filter, mut buffer) = (OutputFilter::new(secrets), vec![0; CHUNK]);
+    let mut filter = OutputFilter::new(secrets);
+    let mut buffer = vec![0; CHUNK];
     let mut write = async |bytes: Vec<u8>| {
         log.push(&bytes);
         let _turn = hush.turn().await;
         to.write_all(&bytes).await.and(to.flush().await)
     };
     while let Ok(read @ 1..) = from.read(&mut buffer).await {
-        if write(filter.push(&buffer[..allowance.take(read)])).await.is_err() {
+        if write(filter.push(&buffer[..allowance.take(read)]))
+            .await
+            .is_err()
+        {
             return;
         }
     }

@@ -33,7 +33,12 @@ impl Section {
     fn new(path: Vec<u8>, is_new: bool, secrets: &Secrets) -> Self {
         let shown = secrets.mask(&path).into_owned();
         let masked_path = (is_new && shown != path).then_some(shown);
-        Self { path, is_masked: masked_path.is_some(), masked_path, ..Self::default() }
+        Self {
+            path,
+            is_masked: masked_path.is_some(),
+            masked_path,
+            ..Self::default()
+        }
     }
 
     /// What replaces `line`, if that names the file and the name is masked.
@@ -42,7 +47,8 @@ impl Section {
         if line.starts_with(FILE_HEADER) {
             Some(format!("diff --git \"a/{path}\" \"b/{path}\"\n"))
         } else {
-            line.starts_with(NEW_NAME).then(|| format!("+++ \"b/{path}\"\n"))
+            line.starts_with(NEW_NAME)
+                .then(|| format!("+++ \"b/{path}\"\n"))
         }
     }
 }
@@ -51,21 +57,35 @@ impl Patch {
     /// From the output of the workspace's closing step.
     pub fn read(output: &[u8], secrets: &Secrets) -> Self {
         let Some(changes) = Changes::parse(output) else {
-            return Self::failed("the sandbox's report of its changes cannot be read", secrets);
+            return Self::failed(
+                "the sandbox's report of its changes cannot be read",
+                secrets,
+            );
         };
         let (content, sections) = mask(changes.patch, secrets);
         let named = |paths: Vec<&[u8]>| file_list(&paths, paths.len() as u64, secrets);
         let left_out = |list: LeftOut<'_>| file_list(&list.paths, list.count, secrets);
-        let masked = sections.iter().filter(|section| section.is_masked).map(|section| &section.path[..]);
+        let masked = sections
+            .iter()
+            .filter(|section| section.is_masked)
+            .map(|section| &section.path[..]);
         let loaded = |kind| {
-            let is_kind =
-                move |section: &&Section| loaded_as(&section.path, section.is_symlink) == Some(kind);
-            sections.iter().filter(is_kind).map(|section| &section.path[..])
+            let is_kind = move |section: &&Section| {
+                loaded_as(&section.path, section.is_symlink) == Some(kind)
+            };
+            sections
+                .iter()
+                .filter(is_kind)
+                .map(|section| &section.path[..])
         };
         let notes = PatchNotes {
             masked: named(masked.collect()),
             // Settings first, so that a flood of instruction files cannot push a hook off the list.
-            agent_files: named(loaded(Kind::Settings).chain(loaded(Kind::Instructions)).collect()),
+            agent_files: named(
+                loaded(Kind::Settings)
+                    .chain(loaded(Kind::Instructions))
+                    .collect(),
+            ),
             withheld: left_out(changes.withheld),
             ignored: left_out(changes.ignored),
             unsupported: left_out(changes.unsupported),
@@ -77,7 +97,13 @@ impl Patch {
     /// No patch could be made. `cause` may quote the agent.
     pub fn failed(cause: &str, secrets: &Secrets) -> Self {
         let failure = shorten(&String::from_utf8_lossy(&secrets.mask(cause.as_bytes())));
-        Self { content: Vec::new(), notes: PatchNotes { failure, ..PatchNotes::default() } }
+        Self {
+            content: Vec::new(),
+            notes: PatchNotes {
+                failure,
+                ..PatchNotes::default()
+            },
+        }
     }
 }
 
@@ -118,7 +144,10 @@ fn mask(patch: &[u8], secrets: &Secrets) -> (Vec<u8>, Vec<Section>) {
 /// Reads `a/PATH b/PATH`. The patch has no renames, so the two halves are equally long.
 fn path_in_header(names: &[u8]) -> Vec<u8> {
     let second = &names[names.len().div_ceil(2)..];
-    match second.strip_prefix(b"\"b/").and_then(|quoted| quoted.strip_suffix(b"\"")) {
+    match second
+        .strip_prefix(b"\"b/")
+        .and_then(|quoted| quoted.strip_suffix(b"\""))
+    {
         Some(quoted) => unquote(quoted),
         None => second.strip_prefix(b"b/").unwrap_or(second).to_vec(),
     }
@@ -142,16 +171,21 @@ fn unquote(quoted: &[u8]) -> Vec<u8> {
             path.push(byte);
             continue;
         }
-        path.extend(bytes.next().map(|escaped| match escaped {
-            b'0'..=b'3' => bytes.by_ref().take(2).fold(escaped & 7, |code, digit| (code << 3) | (digit & 7)),
-            b'a' => 0x07,
-            b'b' => 0x08,
-            b't' => b'\t',
-            b'n' => b'\n',
-            b'v' => 0x0b,
-            b'f' => 0x0c,
-            b'r' => b'\r',
-            other => other,
+        path.extend(bytes.next().map(|escaped| {
+            match escaped {
+                b'0'..=b'3' => bytes
+                    .by_ref()
+                    .take(2)
+                    .fold(escaped & 7, |code, digit| (code << 3) | (digit & 7)),
+                b'a' => 0x07,
+                b'b' => 0x08,
+                b't' => b'\t',
+                b'n' => b'\n',
+                b'v' => 0x0b,
+                b'f' => 0x0c,
+                b'r' => b'\r',
+                other => other,
+            }
         }));
     }
     path

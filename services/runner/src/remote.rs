@@ -16,16 +16,32 @@ static LOST: std::sync::Once = std::sync::Once::new();
 const SAY_WAITING_AFTER: Duration = Duration::from_secs(10);
 
 /// Of `job`, only the workspace, and how to show output and to stop, count here.
-pub async fn submit(api: &Channel, run_id: &str, submission: Submission, job: Job) -> Result<Report> {
+pub async fn submit(
+    api: &Channel,
+    run_id: &str,
+    submission: Submission,
+    job: Job,
+) -> Result<Report> {
     let get = async || {
         field::required(
             "run",
-            patiently(async || api.runs().get_run(GetRunRequest { run_id: run_id.into() }).await).await?.run,
+            patiently(async || {
+                api.runs()
+                    .get_run(GetRunRequest {
+                        run_id: run_id.into(),
+                    })
+                    .await
+            })
+            .await?
+            .run,
         )
     };
     let work = async {
         parcel::put(api, run_id, Parcel::Input, job.workspace.send()?).await?;
-        let request = SubmitRunRequest { run_id: run_id.into(), submission: Some(submission) };
+        let request = SubmitRunRequest {
+            run_id: run_id.into(),
+            submission: Some(submission),
+        };
         patiently(async || api.runs().submit_run(request.clone()).await).await?;
         follow(api, run_id, &job).await?;
         parcel::fetch_output(api, get().await?).await
@@ -39,7 +55,14 @@ pub async fn submit(api: &Channel, run_id: &str, submission: Submission, job: Jo
             std::future::pending::<()>().await
         };
         job.stop.run_until_cancelled(waiting).await;
-        patiently(async || api.runs().cancel_run(CancelRunRequest { run_id: run_id.into() }).await).await?;
+        patiently(async || {
+            api.runs()
+                .cancel_run(CancelRunRequest {
+                    run_id: run_id.into(),
+                })
+                .await
+        })
+        .await?;
         std::future::pending().await
     };
     tokio::select! { report = work => report, failed = beside => failed }
@@ -47,12 +70,18 @@ pub async fn submit(api: &Channel, run_id: &str, submission: Submission, job: Jo
 
 async fn follow(api: &Channel, run_id: &str, job: &Job) -> Result<()> {
     let (mut out, _) = job.echo.streams();
-    let mut request =
-        ReadLogRequest { run_id: run_id.into(), wait: field::MAX_WAIT.try_into().ok(), ..Default::default() };
+    let mut request = ReadLogRequest {
+        run_id: run_id.into(),
+        wait: field::MAX_WAIT.try_into().ok(),
+        ..Default::default()
+    };
     loop {
         let read = async || {
             let read = api.runs().read_log(request.clone()).await;
-            if read.as_ref().is_err_and(|status| status.code() == tonic::Code::Unavailable) {
+            if read
+                .as_ref()
+                .is_err_and(|status| status.code() == tonic::Code::Unavailable)
+            {
                 LOST.call_once(|| {
                     tracing::warn!(
                         "lost the server; the run goes on there, and this tries again for a minute"

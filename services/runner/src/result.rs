@@ -26,10 +26,17 @@ pub(crate) fn shorten(text: &str) -> String {
 }
 
 /// The first of `count` paths, masked. `None` if there are none.
-pub(crate) fn file_list(paths: &[impl AsRef<[u8]>], count: u64, secrets: &Secrets) -> Option<FileList> {
+pub(crate) fn file_list(
+    paths: &[impl AsRef<[u8]>],
+    count: u64,
+    secrets: &Secrets,
+) -> Option<FileList> {
     let names = paths.iter().take(MAX_NAMES);
     let names = names.map(|path| shorten(&String::from_utf8_lossy(&secrets.mask(path.as_ref()))));
-    (count > 0).then(|| FileList { names: names.collect(), count })
+    (count > 0).then(|| FileList {
+        names: names.collect(),
+        count,
+    })
 }
 
 /// The API's form of a workspace's provenance.
@@ -66,9 +73,15 @@ pub(crate) fn at_end(start: RunResult, ended: &Ended) -> RunResult {
         tokens: spend.tokens,
         money_micros: spend.money_micros,
     };
-    let failure =
-        |(failure, count): (&String, &u64)| ModelFailure { failure: shorten(failure), count: *count };
-    let Traffic { spend: all_spend, failures, .. } = &ended.traffic;
+    let failure = |(failure, count): (&String, &u64)| ModelFailure {
+        failure: shorten(failure),
+        count: *count,
+    };
+    let Traffic {
+        spend: all_spend,
+        failures,
+        ..
+    } = &ended.traffic;
     RunResult {
         spend: all_spend.iter().map(spend).collect(),
         model_failures: failures.iter().map(failure).collect(),

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Result, anyhow, ensure};
 use futures_util::{FutureExt, future::maybe_done};
 use paddock_api::{
-    Room, Time,
+    ServiceName, Time,
     runs::{ClaimRunResponse, RecordResultRequest, Refusal, RunResult, StopReason, Verdict},
 };
 use paddock_gateway::{Door, Proxy, Traffic};
@@ -55,17 +55,28 @@ pub struct Ended {
 
 impl Ended {
     pub fn add_to(&self, log: &Log) {
-        self.traffic.failures.iter().for_each(|(what, count)| log.note(format_args!("{what} ×{count}")));
         self.traffic
-            .blocked
+            .failures
             .iter()
-            .for_each(|blocked| log.note(format_args!("blocked: {} ×{}", blocked.detail, blocked.count)));
-        self.problem.iter().for_each(|problem| log.note(format_args!("{problem:#}")));
+            .for_each(|(what, count)| log.note(format_args!("{what} ×{count}")));
+        self.traffic.blocked.iter().for_each(|blocked| {
+            log.note(format_args!(
+                "blocked: {} ×{}",
+                blocked.detail, blocked.count
+            ))
+        });
+        self.problem
+            .iter()
+            .for_each(|problem| log.note(format_args!("{problem:#}")));
     }
 
     /// The agent never started.
     pub fn early(reason: StopReason, problem: Option<anyhow::Error>) -> Self {
-        Self { reason: Some(reason), problem, ..Self::default() }
+        Self {
+            reason: Some(reason),
+            problem,
+            ..Self::default()
+        }
     }
 }
 
@@ -80,26 +91,44 @@ pub fn span(claimed: &ClaimRunResponse) -> Span {
         paddock.issue.id = run.issue_id,
         paddock.preset = %run.preset(),
     );
-    claimed.submission.iter().for_each(|submission| trace::set_parent(&span, &submission.trace_parent));
-    claimed.trace_links.iter().for_each(|cause| trace::link(&span, cause));
+    claimed
+        .submission
+        .iter()
+        .for_each(|submission| trace::set_parent(&span, &submission.trace_parent));
+    claimed
+        .trace_links
+        .iter()
+        .for_each(|cause| trace::link(&span, cause));
     span
 }
 
 pub async fn run(runner: &Runner, job: Job, claimed: ClaimRunResponse, log: &Log) -> Ended {
-    let (diff, run_id) =
-        (job.workspace.diff(), claimed.run.as_ref().map(|run| run.id.clone()).unwrap_or_default());
+    let diff = job.workspace.diff();
+    let run_id = claimed
+        .run
+        .as_ref()
+        .map(|run| run.id.clone())
+        .unwrap_or_default();
     let as_runner = runner.api.as_caller(&runner.token);
-    let keeping = tokio::time::timeout(GRACE * 5, crate::parcel::put_diff(&as_runner, &run_id, diff));
+    let keeping = tokio::time::timeout(
+        GRACE * 5,
+        crate::parcel::put_diff(&as_runner, &run_id, diff),
+    );
     // At once, so that a verdict has its commits even if this process never reports.
     job.notes.iter().for_each(|note| log.note(note));
     let start = result::at_start(&job.workspace);
-    let request = RecordResultRequest { run_id: run_id.clone(), result: Some(start.clone()) };
+    let request = RecordResultRequest {
+        run_id: run_id.clone(),
+        result: Some(start.clone()),
+    };
     let mut runs = as_runner.runs();
     let recording = tokio::time::timeout(GRACE * 5, runs.record_result(request));
 
     let (mut ended, kept, _) = tokio::join!(watch(runner, job, claimed, log), keeping, recording);
     if !matches!(kept, Ok(Ok(()))) {
-        log.note(format_args!("the diff could not be stored, so the console will not show it"));
+        log.note(format_args!(
+            "the diff could not be stored, so the console will not show it"
+        ));
     }
     ended.result = Some(result::at_end(start, &ended));
     ended
@@ -115,15 +144,20 @@ async fn watch(runner: &Runner, job: Job, claimed: ClaimRunResponse, log: &Log) 
     }
 }
 
-async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: &Log) -> Result<Ended> {
-    let (run, issue, launch) = (
-        claimed.run.unwrap_or_default(),
-        claimed.issue.unwrap_or_default(),
-        claimed.launch.unwrap_or_default(),
-    );
+async fn attempt(
+    runner: &Runner,
+    mut job: Job,
+    claimed: ClaimRunResponse,
+    log: &Log,
+) -> Result<Ended> {
+    let run = claimed.run.unwrap_or_default();
+    let issue = claimed.issue.unwrap_or_default();
+    let launch = claimed.launch.unwrap_or_default();
     // Both times are the server's, so this host's clock does not matter.
-    let timeout =
-        run.deadline.zip(run.start_time).map(|(deadline, start)| Time::from(deadline).since(start.into()));
+    let timeout = run
+        .deadline
+        .zip(run.start_time)
+        .map(|(deadline, start)| Time::from(deadline).since(start.into()));
     let deadline = Instant::now() + timeout.unwrap_or_default();
 
     let is_trusted = !run.is_untrusted();
@@ -132,7 +166,8 @@ async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: 
         "a contained or tainted run never loads a checkout's agent files"
     );
 
-    let (token, secrets) = (SecretString::from(claimed.token), Secrets::default());
+    let token = SecretString::from(claimed.token);
+    let secrets = Secrets::default();
     let assignment = Assignment {
         task: Task {
             run: &run,
@@ -149,13 +184,18 @@ async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: 
     };
     job.gateway.public_only = !launch.operators_company && !job.private_for.iter().any(is_named);
     let door = Door::new(runner.api.clone(), token.clone(), secrets.clone());
-    let proxy =
-        Proxy::new(door.clone(), runner.gateway.clone(), (&issue.id, &launch), job.gateway.clone()).await?;
+    let proxy = Proxy::new(
+        door.clone(),
+        runner.gateway.clone(),
+        (&issue.id, &launch),
+        job.gateway.clone(),
+    )
+    .await?;
     assignment.connect(&proxy, &mut job)?;
 
     let allowance = Allowance::new(job.max_output_bytes);
-    let (as_runner, (started_sender, services)) =
-        (runner.api.as_caller(&runner.token), Services::new(&launch.services));
+    let as_runner = runner.api.as_caller(&runner.token);
+    let (started_sender, services) = Services::new(&launch.services);
     let must_stop = async {
         tokio::select! {
             biased;
@@ -176,25 +216,47 @@ async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: 
         let image = paddock_api::field::given(&job.image).unwrap_or(&launch.image);
         let place = runner
             .driver
-            .reserve(log, (&job.spec, image), timeout.unwrap_or_default(), !launch.binding_ids.is_empty())
+            .reserve(
+                log,
+                (&job.spec, image),
+                timeout.unwrap_or_default(),
+                !launch.binding_ids.is_empty(),
+            )
             .await?;
-        assignment.inject(&runner.api.as_caller(&token).via(&runner.token), &mut job.spec, &secrets).await?;
+        assignment
+            .inject(
+                &runner.api.as_caller(&token).via(&runner.token),
+                &mut job.spec,
+                &secrets,
+            )
+            .await?;
         job.spec.allowed = Some(lease::allowed(Instant::now() + job.lease, deadline));
         place.start(job.spec).await
     };
-    let Started { control, mut outcome, stdout: out, stderr: err, door: socket, proxy: port } = tokio::select! {
+    let Started {
+        control,
+        mut outcome,
+        stdout: out,
+        stderr: err,
+        door: socket,
+        proxy: port,
+    } = tokio::select! {
         started = starting.instrument(tracing::info_span!("start sandbox")) => started?,
         (reason, problem) = &mut must_stop => return Ok(Ended::early(reason, problem)),
     };
     let verdict = Arc::new(OnceLock::new());
-    let _ = started_sender.send(Live { control: control.clone(), deadline, verdict: verdict.clone() });
+    let _ = started_sender.send(Live {
+        control: control.clone(),
+        deadline,
+        verdict: verdict.clone(),
+    });
     let listener = Listener::new(socket).on_refusal({
         let door = door.clone();
         move |error| door.clone().note_turned_away(error)
     });
     let _serving = AbortOnDropHandle::new(tokio::spawn(listener.serve(
         door.channel(),
-        Room::VARIANTS,
+        ServiceName::VARIANTS,
         CancellationToken::new(),
     )));
     let _proxying = AbortOnDropHandle::new(tokio::spawn(proxy.clone().serve(port)));
@@ -223,8 +285,7 @@ async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: 
         (Some(stopped), outcome.await)
     };
     let mut streaming = pin!(maybe_done(streaming));
-    let (stopped, outcome) =
-        tokio::select! { ended = waiting => ended, never = streaming.as_mut().then(|()| pending()) => never };
+    let (stopped, outcome) = tokio::select! { ended = waiting => ended, never = streaming.as_mut().then(|()| pending()) => never };
     job.hush.lifted.cancel();
     // The lease is kept while a slow reader takes the last of the output, and the last calls are settled.
     let mut winding_up = pin!(maybe_done(async { tokio::join!(streaming, proxy.drain()) }));
@@ -234,18 +295,32 @@ async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: 
     winding_up.await;
     let stopped = stopped.or_else(|| proxy.hopeless.get().map(|why| hopeless(why)));
 
-    let mut ended = Ended { refusals: door.refusals.kinds(), traffic: proxy.traffic(), ..Ended::default() };
+    let mut ended = Ended {
+        refusals: door.refusals.kinds(),
+        traffic: proxy.traffic(),
+        ..Ended::default()
+    };
     ended.verdict = verdict.get().copied();
     let outcome = match outcome {
         Ok(outcome) => outcome,
         Err(lost) => {
-            return Ok(Ended { reason: Some(StopReason::ProcessLost), problem: Some(lost), ..ended });
+            return Ok(Ended {
+                reason: Some(StopReason::ProcessLost),
+                problem: Some(lost),
+                ..ended
+            });
         }
     };
-    let stopped = stopped.or_else(|| (outcome.ending == Ending::Expired).then(|| expired(deadline)));
+    let stopped =
+        stopped.or_else(|| (outcome.ending == Ending::Expired).then(|| expired(deadline)));
     let over_limit = match outcome.ending {
-        Ending::OutOfMemory => Some(anyhow!("the agent went past its memory limit; raise it with --memory")),
-        _ => allowance.spent.is_cancelled().then(|| too_much_output(job.max_output_bytes)),
+        Ending::OutOfMemory => Some(anyhow!(
+            "the agent went past its memory limit; raise it with --memory"
+        )),
+        _ => allowance
+            .spent
+            .is_cancelled()
+            .then(|| too_much_output(job.max_output_bytes)),
     };
     match stopped.or(over_limit.map(|problem| (StopReason::ResourceLimit, Some(problem)))) {
         Some((reason, problem)) => (ended.reason, ended.problem) = (Some(reason), problem),
@@ -256,7 +331,9 @@ async fn attempt(runner: &Runner, mut job: Job, claimed: ClaimRunResponse, log: 
         Err(error) => Patch::failed(&error.to_string(), &secrets),
     };
     if let Some(failure) = paddock_api::field::given(&ended.patch.notes.failure) {
-        ended.problem.get_or_insert(anyhow!("there is no patch: {failure}"));
+        ended
+            .problem
+            .get_or_insert(anyhow!("there is no patch: {failure}"));
     }
     Ok(ended)
 }

@@ -3,7 +3,7 @@
 use paddock_api::{Result, Time};
 use paddock_store::sql;
 
-use crate::RunsRoom;
+use crate::RunsServer;
 
 const FIGURES: &str = "
     SELECT (SELECT COUNT(*) FROM runs WHERE lease_expires_at IS NOT NULL) AS running,
@@ -12,7 +12,7 @@ const FIGURES: &str = "
            (SELECT COUNT(*) FROM pending_cards) AS cards,
            (SELECT MIN(check_at) FROM issues WHERE check_at IS NOT NULL) AS first_due";
 
-impl RunsRoom {
+impl RunsServer {
     pub async fn measure(&self) -> Result<()> {
         let row = sql!(FIGURES).one(&mut self.guard.facts()).await?;
         for (name, column) in [
@@ -24,8 +24,12 @@ impl RunsRoom {
             metrics::gauge!(name).set(row.get::<u32>(column)?);
         }
         let now = Time::now();
-        metrics::gauge!("paddock_sweep_lag_seconds")
-            .set(now.since(row.maybe::<Time>("first_due")?.map_or(now, |due| due.min(now))));
+        metrics::gauge!("paddock_sweep_lag_seconds").set(
+            now.since(
+                row.maybe::<Time>("first_due")?
+                    .map_or(now, |due| due.min(now)),
+            ),
+        );
         Ok(())
     }
 }

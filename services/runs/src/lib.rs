@@ -23,7 +23,7 @@ mod watchdog;
 use std::sync::Arc;
 
 use paddock_api::{
-    Channel, Result, Room,
+    Channel, Result, ServiceName,
     policy::DescribeToolsResponse,
     runs::{
         audit_service_server::AuditServiceServer, budget_service_server::BudgetServiceServer,
@@ -32,8 +32,8 @@ use paddock_api::{
         step_service_server::StepServiceServer, watchdog_service_server::WatchdogServiceServer,
     },
 };
-use paddock_guard::{Call, Errands, Facts, Guard, Permit, RemotePolicy, Setup};
-use paddock_store::Bell;
+use paddock_guard::{Batcher, Call, FactCache, Guard, Permit, RemotePolicy, Setup};
+use paddock_store::ChangeNotifier;
 use paddock_trust::{AnyId, table::Upkeep};
 use secrecy::SecretString;
 use tokio::sync::watch;
@@ -49,10 +49,10 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0007_review_records.sql"),
 ];
 
-type Catalogs = Facts<(AnyId, Vec<String>), Arc<DescribeToolsResponse>>;
+type Catalogs = FactCache<(AnyId, Vec<String>), Arc<DescribeToolsResponse>>;
 
 #[derive(Clone)]
-pub struct RunsRoom {
+pub struct RunsServer {
     pub guard: Guard,
     /// The services to the right of this one, under this service's credential and no caller's.
     onward: Channel,
@@ -60,26 +60,40 @@ pub struct RunsRoom {
     /// Changes when a step that waits may have its answer. It is false once the server is shutting down.
     news: Arc<watch::Sender<bool>>,
     /// Rings when a run may have become ready, or has ended.
-    work: Bell,
+    work: ChangeNotifier,
     webhooks: Arc<notices::Webhooks>,
-    desk: Arc<Errands<steps::desk::Visit>>,
-    board: Arc<Errands<issues::board::Posting>>,
+    desk: Arc<Batcher<steps::desk::Visit>>,
+    board: Arc<Batcher<issues::board::Posting>>,
     /// What policy says of the tools that a run names.
     catalogs: Arc<Catalogs>,
 }
 
-impl RunsRoom {
-    pub async fn open(setup: &Setup, onward: &Channel, token: SecretString) -> anyhow::Result<Self> {
-        let db = setup.database(Room::Runs, MIGRATIONS).await?;
+impl RunsServer {
+    pub async fn open(
+        setup: &Setup,
+        onward: &Channel,
+        token: SecretString,
+    ) -> anyhow::Result<Self> {
+        let db = setup.database(ServiceName::Runs, MIGRATIONS).await?;
         let webhooks = Arc::new(notices::Webhooks::load(setup)?);
         if webhooks.fault.is_none() && !webhooks.are_stored(&mut db.reader()).await? {
             webhooks.store(db.begin().await?).await?;
         }
-        let work = Bell::new(db.clone(), dispatch::queue::LAST_CHANGE, dispatch::LOOK_EVERY);
-        let guard = Guard::new(Room::Runs, RemotePolicy::new(onward, &token), db, setup).await?;
+        let work = ChangeNotifier::new(
+            db.clone(),
+            dispatch::queue::LAST_CHANGE,
+            dispatch::LOOK_EVERY,
+        );
+        let guard = Guard::new(
+            ServiceName::Runs,
+            RemotePolicy::new(onward, &token),
+            db,
+            setup,
+        )
+        .await?;
         Ok(Self {
-            desk: Errands::new(&guard),
-            board: Errands::new(&guard),
+            desk: Batcher::new(&guard),
+            board: Batcher::new(&guard),
             catalogs: Arc::default(),
             guard,
             onward: onward.via(&token),
@@ -125,7 +139,10 @@ impl RunsRoom {
 
     /// The right to work that no caller asked for.
     async fn upkeep(&self) -> Result<Permit<Upkeep>> {
-        let call = Call::background("/paddock.interactions.v1.CardService/FollowEndings", &self.token)?;
+        let call = Call::background(
+            "/paddock.interactions.v1.CardService/FollowEndings",
+            &self.token,
+        )?;
         paddock_server::trace::untraced(self.guard.recheck(&call, Upkeep)).await
     }
 

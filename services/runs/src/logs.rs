@@ -14,7 +14,7 @@ use paddock_trust::{
 };
 use tokio::time::{Instant, sleep};
 
-use crate::{RunsRoom, runs};
+use crate::{RunsServer, runs};
 
 const MAX_PIECE: usize = 256 << 10;
 /// The end is what says why a run failed.
@@ -35,18 +35,30 @@ pub async fn append(permit: &Permit<HoldRun>, id: RunId, request: AppendLogReque
         return Err(run.illegal_move());
     }
     let length = field::text("text", &request.text, MAX_PIECE)?.len() as i64;
-    let first = i64::try_from(request.offset).ok().filter(|first| first.checked_add(length).is_some());
+    let first = i64::try_from(request.offset)
+        .ok()
+        .filter(|first| first.checked_add(length).is_some());
     let first = first.ok_or_else(|| Error::invalid("offset", "is too large"))?;
     let text = match run.stamp() {
         Some(stamp) => Stamped::from_run(stamp, request.text),
         None => Stamped::declared(request.text),
     };
     let mut tx = permit.write().await?;
-    sql!(INSERT, id, first, first + length, text.seal(permit.keys(), id.any())?, Time::now())
-        .execute(&mut tx)
-        .await?;
-    let drop_start =
-        sql!("DELETE FROM logs WHERE run_id = $1 AND first_byte < $2", id, first + length - KEPT_BYTES);
+    sql!(
+        INSERT,
+        id,
+        first,
+        first + length,
+        text.seal(permit.keys(), id.any())?,
+        Time::now()
+    )
+    .execute(&mut tx)
+    .await?;
+    let drop_start = sql!(
+        "DELETE FROM logs WHERE run_id = $1 AND first_byte < $2",
+        id,
+        first + length - KEPT_BYTES
+    );
     // A full log takes no more space as it goes on.
     if drop_start.execute(&mut tx).await? == 0 {
         tx.count_against(run.quota_owner());
@@ -60,11 +72,14 @@ async fn read(
     request: &ReadLogRequest,
 ) -> Result<ReadLogResponse> {
     // Before the log, so that an end is never reported ahead of the last piece.
-    let run = runs::store::find(permit, id).await?.ok_or_else(|| Error::not_found("run"))?;
-    let is_over = run
-        .ended
-        .is_some_and(|ended| run.reported || run.started.is_none() || ended + LAST_WORDS < Time::now());
-    let (offset, tail) = (request.offset, Some(request.tail).filter(|tail| *tail > 0));
+    let run = runs::store::find(permit, id)
+        .await?
+        .ok_or_else(|| Error::not_found("run"))?;
+    let is_over = run.ended.is_some_and(|ended| {
+        run.reported || run.started.is_none() || ended + LAST_WORDS < Time::now()
+    });
+    let offset = request.offset;
+    let tail = Some(request.tail).filter(|tail| *tail > 0);
     let query = "
         SELECT * FROM logs WHERE run_id = $1 AND first_byte >= $2
         AND next_byte > COALESCE((SELECT MAX(next_byte) FROM logs WHERE run_id = $1) - $3, 0) ORDER BY first_byte LIMIT 64";
@@ -72,15 +87,21 @@ async fn read(
         .up_to_bytes(MAX_READ)
         .all(&mut permit.reader())
         .await?;
-    let mut response =
-        ReadLogResponse { next_offset: offset, ended: is_over && rows.is_empty(), ..Default::default() };
+    let mut response = ReadLogResponse {
+        next_offset: offset,
+        ended: is_over && rows.is_empty(),
+        ..Default::default()
+    };
     for row in rows {
         let gap = row.get::<i64>("first_byte")?.unsigned_abs() - response.next_offset;
-        let piece = Stamped::<String>::unseal(&row.get::<Vec<u8>>("content")?, permit.keys(), id.any())?;
+        let piece =
+            Stamped::<String>::unseal(&row.get::<Vec<u8>>("content")?, permit.keys(), id.any())?;
         let piece = piece.text(permit.text_reader())?.unwrap_or_default();
         match &mut response.text {
             Some(text)
-                if gap > 0 || text.text.len() > MAX_READ || text.source_trust != piece.source_trust =>
+                if gap > 0
+                    || text.text.len() > MAX_READ
+                    || text.source_trust != piece.source_trust =>
             {
                 break;
             }
@@ -92,17 +113,26 @@ async fn read(
     Ok(response)
 }
 
-impl RunsRoom {
-    pub(crate) async fn follow_log(&self, call: &Call, request: ReadLogRequest) -> Result<ReadLogResponse> {
+impl RunsServer {
+    pub(crate) async fn follow_log(
+        &self,
+        call: &Call,
+        request: ReadLogRequest,
+    ) -> Result<ReadLogResponse> {
         let mut permit = self.guard.check(call, ReadQuarantine).await?;
         let until = Instant::now() + field::wait(request.wait)?;
         loop {
             let response = read(&permit, RunId::target(&request.run_id), &request).await?;
-            if response.text.is_some() || response.ended || Instant::now() >= until || !*self.news.borrow() {
+            if response.text.is_some()
+                || response.ended
+                || Instant::now() >= until
+                || !*self.news.borrow()
+            {
                 return Ok(response);
             }
             sleep(LOOK_EVERY).await;
-            permit = paddock_server::trace::untraced(self.guard.recheck(call, ReadQuarantine)).await?;
+            permit =
+                paddock_server::trace::untraced(self.guard.recheck(call, ReadQuarantine)).await?;
         }
     }
 
@@ -114,10 +144,11 @@ impl RunsRoom {
             .skip(1)
             .map(|also| format!("  also ({}): {}\n", also.reason, also.detail))
             .collect();
-        let (text, mut tx) = (
-            format!("paddock: refused ({}): {}\n{more}", error.reason, error.message),
-            self.guard.housekeeping().await?,
+        let text = format!(
+            "paddock: refused ({}): {}\n{more}",
+            error.reason, error.message
         );
+        let mut tx = self.guard.housekeeping().await?;
         let length = text.len() as i64;
         sql!(
             INSERT,
@@ -148,7 +179,10 @@ impl RunsRoom {
         delete: &'static str,
         kept_for: Duration,
     ) -> Result<()> {
-        for row in sql!(old, Time::now() - kept_for).all(&mut self.guard.facts()).await? {
+        for row in sql!(old, Time::now() - kept_for)
+            .all(&mut self.guard.facts())
+            .await?
+        {
             let mut tx = self.guard.housekeeping().await?;
             sql!(delete, row.text("run_id")?).execute(&mut tx).await?;
             tx.commit().await?;

@@ -13,7 +13,7 @@ use paddock_store::{Conn, sql};
 use paddock_trust::RunId;
 use secrecy::ExposeSecret;
 
-use crate::{RunsRoom, runs};
+use crate::{RunsServer, runs};
 
 const KEPT_FOR: Duration = Duration::from_secs(86_400);
 
@@ -24,10 +24,14 @@ fn place(run: RunId, parcel: i32, number: u32) -> Result<(String, String)> {
 
 /// The first piece under each number stands.
 pub async fn put<A>(permit: &Permit<A>, id: RunId, request: PutParcelRequest) -> Result<()> {
-    let (run, (place, parcel)) =
-        (runs::store::get(permit, id).await?, place(id, request.parcel, request.number)?);
+    let run = runs::store::get(permit, id).await?;
+    let (place, parcel) = place(id, request.parcel, request.number)?;
     if request.content.len() > PARCEL_PIECE || request.number >= PARCEL_PIECES {
-        return Err(Error::too_large("the workspace", PARCEL_PIECES as usize, "pieces of 1 MiB"));
+        return Err(Error::too_large(
+            "the workspace",
+            PARCEL_PIECES as usize,
+            "pieces of 1 MiB",
+        ));
     }
     let is_open = match request.parcel() {
         Parcel::Diff => !run.reported && request.number == 0,
@@ -42,20 +46,28 @@ pub async fn put<A>(permit: &Permit<A>, id: RunId, request: PutParcelRequest) ->
     if !is_open {
         return Err(run.illegal_move());
     }
-    let (sealed, mut tx) = (
-        permit.keys().seal(&request.content, &[place.as_bytes()]).map_err(Error::internal)?,
-        permit.write().await?,
-    );
+    let sealed = permit
+        .keys()
+        .seal(&request.content, &[place.as_bytes()])
+        .map_err(Error::internal)?;
+    let mut tx = permit.write().await?;
     tx.count_against(run.quota_owner());
     let insert = "INSERT INTO parcels (run_id, parcel, number, content, created_at) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING";
-    sql!(insert, id, parcel, request.number, sealed, Time::now()).execute(&mut tx).await?;
+    sql!(insert, id, parcel, request.number, sealed, Time::now())
+        .execute(&mut tx)
+        .await?;
     tx.commit().await
 }
 
 pub async fn read<A>(permit: &Permit<A>, id: RunId, request: ReadParcelRequest) -> Result<Vec<u8>> {
     let run = runs::store::find_any(&mut permit.reader(), id).await?;
-    run.filter(|run| permit.standing().company.is_none_or(|own| own == run.company))
-        .ok_or_else(|| Error::not_found("run"))?;
+    run.filter(|run| {
+        permit
+            .standing()
+            .company
+            .is_none_or(|own| own == run.company)
+    })
+    .ok_or_else(|| Error::not_found("run"))?;
     let (place, parcel) = place(id, request.parcel, request.number)?;
     let query = sql!(
         "SELECT content FROM parcels WHERE run_id = $1 AND parcel = $2 AND number = $3",
@@ -63,7 +75,9 @@ pub async fn read<A>(permit: &Permit<A>, id: RunId, request: ReadParcelRequest) 
         parcel,
         request.number
     );
-    let Some(row) = query.optional(&mut permit.reader()).await? else { return Ok(Vec::new()) };
+    let Some(row) = query.optional(&mut permit.reader()).await? else {
+        return Ok(Vec::new());
+    };
     Ok(permit
         .keys()
         .open(&row.get::<Vec<u8>>("content")?, &[place.as_bytes()])
@@ -73,14 +87,30 @@ pub async fn read<A>(permit: &Permit<A>, id: RunId, request: ReadParcelRequest) 
 }
 
 pub async fn forget_input(tx: &mut Conn, run: RunId) -> Result<()> {
-    sql!("DELETE FROM parcels WHERE run_id = $1 AND parcel = 'input'", run).execute(tx).await.map(drop)
+    sql!(
+        "DELETE FROM parcels WHERE run_id = $1 AND parcel = 'input'",
+        run
+    )
+    .execute(tx)
+    .await
+    .map(drop)
 }
 
-impl RunsRoom {
+impl RunsServer {
     pub(crate) async fn forget_old_parcels(&self) -> Result<()> {
         let old = "SELECT DISTINCT run_id FROM parcels WHERE created_at < $1 AND parcel = 'input' LIMIT 20";
-        self.forget_runs(old, "DELETE FROM parcels WHERE run_id = $1 AND parcel = 'input'", KEPT_FOR).await?;
+        self.forget_runs(
+            old,
+            "DELETE FROM parcels WHERE run_id = $1 AND parcel = 'input'",
+            KEPT_FOR,
+        )
+        .await?;
         let old = "SELECT run_id FROM parcels WHERE created_at < $1 LIMIT 20";
-        self.forget_runs(old, "DELETE FROM parcels WHERE run_id = $1", crate::logs::KEPT_FOR).await
+        self.forget_runs(
+            old,
+            "DELETE FROM parcels WHERE run_id = $1",
+            crate::logs::KEPT_FOR,
+        )
+        .await
     }
 }

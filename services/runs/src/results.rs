@@ -22,8 +22,10 @@ pub async fn record(permit: &Permit<HoldRun>, id: RunId, result: RunResult) -> R
     if result.encoded_len() > MAX_RESULT {
         return Err(Error::too_large("result", MAX_RESULT, "bytes"));
     }
-    let sealed =
-        permit.keys().seal(&result.encode_to_vec(), &[place(id).as_bytes()]).map_err(Error::internal)?;
+    let sealed = permit
+        .keys()
+        .seal(&result.encode_to_vec(), &[place(id).as_bytes()])
+        .map_err(Error::internal)?;
 
     let mut tx = permit.write().await?;
     let run = runs::store::lock(&mut tx, id).await?;
@@ -46,13 +48,22 @@ pub async fn get(permit: &Permit<ReadIssue>, id: RunId) -> Result<Option<RunResu
     let query = "
         SELECT run_results.content FROM run_results JOIN runs ON runs.id = run_results.run_id
         WHERE run_results.run_id = $1 AND runs.issue_id = $2";
-    let Some(row) = sql!(query, id, permit.action().0).optional(&mut permit.reader()).await? else {
+    let Some(row) = sql!(query, id, permit.action().0)
+        .optional(&mut permit.reader())
+        .await?
+    else {
         return Ok(None);
     };
     // The verdict and the findings stay readable when the key has been lost.
-    let Ok(opened) = permit.keys().open(&row.get::<Vec<u8>>("content")?, &[place(id).as_bytes()]) else {
+    let Ok(opened) = permit
+        .keys()
+        .open(&row.get::<Vec<u8>>("content")?, &[place(id).as_bytes()])
+    else {
         return Ok(None);
     };
     let result = RunResult::decode(opened.expose_secret()).map_err(Error::internal)?;
-    reflect::with_strings(&result, |text| *text = paddock_text::inert_line(text).into_owned()).map(Some)
+    reflect::with_strings(&result, |text| {
+        *text = paddock_text::inert_line(text).into_owned()
+    })
+    .map(Some)
 }

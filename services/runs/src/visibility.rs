@@ -43,7 +43,9 @@ pub fn narrow<A>(
     let Visibility { scopes, created_by } = Visibility::of(permit.standing());
     let is_few = created_by.is_none() && scopes.iter().any(|scope| scope.projects.is_empty());
     scopes.into_iter().fold(
-        select.narrow_first(is_few).filter(creator, created_by.map(Json)),
+        select
+            .narrow_first(is_few)
+            .filter(creator, created_by.map(Json)),
         |select, scope| {
             select.require_any([
                 (project, values(scope.projects)),
@@ -61,6 +63,13 @@ pub fn own_issue<A>(permit: &Permit<A>) -> Option<IssueId> {
 
 /// The caller, as a reader of the text in a listed row. The row has the column `in_own_subtree`.
 pub fn reader_of<'a, A>(permit: &'a Permit<A>, row: &Row) -> Result<Reader<'a>> {
-    let place = if row.get("in_own_subtree")? { Place::OwnSubtree } else { Place::Elsewhere };
-    Ok(Reader { standing: permit.standing(), place })
+    let place = if row.get("in_own_subtree")? {
+        Place::OwnSubtree
+    } else {
+        Place::Elsewhere
+    };
+    Ok(Reader {
+        standing: permit.standing(),
+        place,
+    })
 }

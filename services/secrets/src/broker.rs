@@ -8,7 +8,7 @@ use paddock_api::{
     Error, Result, field,
     secrets::{Material, material::Source},
 };
-use paddock_guard::{Caller, Errand, Shared};
+use paddock_guard::{Batch, BatchedWrite, Caller};
 use paddock_keys::Keyring;
 use paddock_trust::{
     Action, Reason,
@@ -18,7 +18,7 @@ use prost::Message;
 use secrecy::ExposeSecret;
 
 use crate::{
-    SecretsRoom,
+    SecretsServer,
     provider::MasterKeys,
     store::{
         access,
@@ -50,7 +50,7 @@ impl Drop for Undecided {
     }
 }
 
-impl SecretsRoom {
+impl SecretsServer {
     pub(crate) async fn release(
         &self,
         caller: Caller,
@@ -59,31 +59,46 @@ impl SecretsRoom {
     ) -> Result<(Vec<u8>, Usable)> {
         let (binding, keys) = self
             .uses
-            .run(Use { caller: Undecided(Some(caller)), mode, wanted, master: self.master.clone() })
+            .run(Use {
+                caller: Undecided(Some(caller)),
+                mode,
+                wanted,
+                master: self.master.clone(),
+            })
             .await?;
         let opened = binding.envelope.open(&keys, binding.place)?;
         let material = Material::decode(opened.expose_secret()).map_err(Error::internal)?;
         let value = match field::required("material", material.source)? {
             Source::Value(value) => value,
-            Source::Vault(entry) => {
-                self.vault.read(binding.place.company, &entry).await?.expose_secret().to_vec()
-            }
+            Source::Vault(entry) => self
+                .vault
+                .read(binding.place.company, &entry)
+                .await?
+                .expose_secret()
+                .to_vec(),
         };
         Ok((value, binding))
     }
 }
 
-impl Errand for Use {
+impl BatchedWrite for Use {
     type Done = (Usable, Arc<Keyring>);
 
-    async fn run_all(tx: &mut Shared, all: Vec<Self>) -> Result<Vec<Result<Self::Done>>> {
+    async fn run_all(tx: &mut Batch, all: Vec<Self>) -> Result<Vec<Result<Self::Done>>> {
         let named = all.iter().filter_map(|one| match &one.wanted {
             Wanted::Named(name) => Some((&**one.caller.0.as_ref()?.standing(), name.as_str())),
             Wanted::Bound { .. } => None,
         });
-        let (mut named, mut keys) =
-            (bindings::to_fetch(tx, &named.collect::<Vec<_>>()).await?.into_iter(), None);
-        let serve = |Self { mut caller, mode, wanted, master }| {
+        let mut named = bindings::to_fetch(tx, &named.collect::<Vec<_>>())
+            .await?
+            .into_iter();
+        let mut keys = None;
+        let serve = |Self {
+                         mut caller,
+                         mode,
+                         wanted,
+                         master,
+                     }| {
             let (found, fits) = match wanted {
                 Wanted::Bound { found, fits } => (found, fits),
                 Wanted::Named(_) => match named.next().flatten().transpose() {
@@ -93,7 +108,11 @@ impl Errand for Use {
             };
             let caller = field::required("caller", caller.0.take())?;
             Ok(decide(tx, caller, mode, found, fits)?.and_then(|binding| {
-                Ok((binding, keys.get_or_insert_with(|| master.keys().map(Arc::new)).clone()?))
+                Ok((
+                    binding,
+                    keys.get_or_insert_with(|| master.keys().map(Arc::new))
+                        .clone()?,
+                ))
             }))
         };
         all.into_iter().map(serve).collect()
@@ -102,14 +121,17 @@ impl Errand for Use {
 
 /// A refusal is recorded too, and fails nobody else.
 fn decide(
-    tx: &mut Shared,
+    tx: &mut Batch,
     caller: Caller,
     mode: Mode,
     found: Option<Usable>,
     fits: bool,
 ) -> Result<Result<Usable>> {
     let user = caller.standing().clone();
-    let action = UseSecret { mode, binding: found.as_ref().filter(|_| fits).map(|found| found.bound) };
+    let action = UseSecret {
+        mode,
+        binding: found.as_ref().filter(|_| fits).map(|found| found.bound),
+    };
     let permit = match caller.decide(action) {
         Ok(permit) => permit,
         Err(refusal) => {
@@ -126,5 +148,7 @@ fn decide(
     permit.concerns(binding.place.secret.any());
     access::record(tx, &user, mode, Some(&binding), refused)?;
     tx.conclude(&permit, Ok(()))??;
-    Ok(refused.map_or(Ok(binding), |reason| Err(Error::plain(reason).next("have an admin enable it"))))
+    Ok(refused.map_or(Ok(binding), |reason| {
+        Err(Error::plain(reason).next("have an admin enable it"))
+    }))
 }

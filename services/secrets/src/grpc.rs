@@ -16,7 +16,7 @@ use prost::Message;
 use tonic::{Request, Response};
 
 use crate::{
-    SecretsRoom,
+    SecretsServer,
     broker::Wanted,
     rules,
     store::{access, bindings, secrets},
@@ -28,11 +28,15 @@ const TTLS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_s
 /// Stands in for a value in the digest that is kept under a request id, which could else be guessed against.
 fn fingerprint(material: &Material, keys: &Keyring) -> Option<Material> {
     Some(Material {
-        source: Some(Source::Value(keys.newest().tag(&[b"request", &material.encode_to_vec()]).into())),
+        source: Some(Source::Value(
+            keys.newest()
+                .tag(&[b"request", &material.encode_to_vec()])
+                .into(),
+        )),
     })
 }
 
-impl SecretsRoom {
+impl SecretsServer {
     /// A Vault entry is read once now, so that a mistake in its path shows here and not in a run.
     async fn usable<'a>(
         &self,
@@ -48,33 +52,48 @@ impl SecretsRoom {
 }
 
 #[tonic::async_trait]
-impl SecretService for SecretsRoom {
-    async fn create_secret(&self, request: Request<CreateSecretRequest>) -> Reply<CreateSecretResponse> {
+impl SecretService for SecretsServer {
+    async fn create_secret(
+        &self,
+        request: Request<CreateSecretRequest>,
+    ) -> Reply<CreateSecretResponse> {
         let (call, mut request) = Call::split(request)?;
         let permit = self.guard.check(&call, ManageSecrets).await?;
-        let (material, keys) = (request.material.take(), self.master.keys()?);
+        let material = request.material.take();
+        let keys = self.master.keys()?;
         let material = self.usable(&permit, material.as_ref()).await?;
         request.material = fingerprint(material.0, &keys);
-        let (id, name) = (SecretId::generate(), field::name("name", &request.name)?);
+        let id = SecretId::generate();
+        let name = field::name("name", &request.name)?;
         let expires = field::duration("ttl", request.ttl, TTLS)?.map(|ttl| Time::now() + ttl);
 
         let mut tx = begin!(permit, request);
         secrets::create(&mut tx, id, name, expires).await?;
         let secret = secrets::add_version(&mut tx, id, "", material, &keys).await?;
-        tx.reply(CreateSecretResponse { secret: Some(secret) }).await
+        tx.reply(CreateSecretResponse {
+            secret: Some(secret),
+        })
+        .await
     }
 
-    async fn rotate_secret(&self, request: Request<RotateSecretRequest>) -> Reply<RotateSecretResponse> {
+    async fn rotate_secret(
+        &self,
+        request: Request<RotateSecretRequest>,
+    ) -> Reply<RotateSecretResponse> {
         let (call, mut request) = Call::split(request)?;
         let permit = self.guard.check(&call, ManageSecrets).await?;
-        let (material, keys) = (request.material.take(), self.master.keys()?);
+        let material = request.material.take();
+        let keys = self.master.keys()?;
         let material = self.usable(&permit, material.as_ref()).await?;
         request.material = fingerprint(material.0, &keys);
         let id = field::id("secret_id", &request.secret_id)?;
 
         let mut tx = begin!(permit, request);
         let secret = secrets::add_version(&mut tx, id, &request.etag, material, &keys).await?;
-        tx.reply(RotateSecretResponse { secret: Some(secret) }).await
+        tx.reply(RotateSecretResponse {
+            secret: Some(secret),
+        })
+        .await
     }
 
     async fn set_secret_disabled(
@@ -86,10 +105,16 @@ impl SecretService for SecretsRoom {
         let id = field::id("secret_id", &request.secret_id)?;
         let mut tx = begin!(permit, request);
         let secret = secrets::set_disabled(&mut tx, id, &request.etag, request.disabled).await?;
-        tx.reply(SetSecretDisabledResponse { secret: Some(secret) }).await
+        tx.reply(SetSecretDisabledResponse {
+            secret: Some(secret),
+        })
+        .await
     }
 
-    async fn delete_secret(&self, request: Request<DeleteSecretRequest>) -> Reply<DeleteSecretResponse> {
+    async fn delete_secret(
+        &self,
+        request: Request<DeleteSecretRequest>,
+    ) -> Reply<DeleteSecretResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ManageSecrets).await?;
         let id: SecretId = field::id("secret_id", &request.secret_id)?;
@@ -104,31 +129,60 @@ impl SecretService for SecretsRoom {
     async fn get_secret(&self, request: Request<GetSecretRequest>) -> Reply<GetSecretResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ListSecrets).await?;
-        let wanted = secrets::visible(&permit).filter("id = ?", Some(SecretId::target(&request.secret_id)));
-        let row = wanted.first(&mut permit.reader()).await?.ok_or_else(|| Error::not_found("secret"))?;
-        Ok(Response::new(GetSecretResponse { secret: Some(secrets::message(&row)?) }))
+        let wanted =
+            secrets::visible(&permit).filter("id = ?", Some(SecretId::target(&request.secret_id)));
+        let row = wanted
+            .first(&mut permit.reader())
+            .await?
+            .ok_or_else(|| Error::not_found("secret"))?;
+        Ok(Response::new(GetSecretResponse {
+            secret: Some(secrets::message(&row)?),
+        }))
     }
 
-    async fn list_secrets(&self, request: Request<ListSecretsRequest>) -> Reply<ListSecretsResponse> {
+    async fn list_secrets(
+        &self,
+        request: Request<ListSecretsRequest>,
+    ) -> Reply<ListSecretsResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ListSecrets).await?;
         let page = secrets::visible(&permit)
             .filter("name = ?", field::optional_name("name", &request.name)?)
-            .page(&mut permit.reader(), request.page_size, &request.page_token, |row| {
-                secrets::message(row).map(Some)
-            })
+            .page(
+                &mut permit.reader(),
+                request.page_size,
+                &request.page_token,
+                |row| secrets::message(row).map(Some),
+            )
             .await?;
-        Ok(Response::new(ListSecretsResponse { secrets: page.items, next_page_token: page.next_token }))
+        Ok(Response::new(ListSecretsResponse {
+            secrets: page.items,
+            next_page_token: page.next_token,
+        }))
     }
 
-    async fn apply_bindings(&self, request: Request<ApplyBindingsRequest>) -> Reply<ApplyBindingsResponse> {
+    async fn apply_bindings(
+        &self,
+        request: Request<ApplyBindingsRequest>,
+    ) -> Reply<ApplyBindingsResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ManageSecrets).await?;
-        field::count("request", request.remove_ids.len() + request.bindings.len(), MAX_BINDING_CHANGES)?;
-        let wanted: Vec<_> = request.bindings.iter().map(rules::Binding::try_from).collect::<Result<_>>()?;
+        field::count(
+            "request",
+            request.remove_ids.len() + request.bindings.len(),
+            MAX_BINDING_CHANGES,
+        )?;
+        let wanted: Vec<_> = request
+            .bindings
+            .iter()
+            .map(rules::Binding::try_from)
+            .collect::<Result<_>>()?;
         // A trial comes before the agents, projects and environments of the same apply exist.
         if !request.validate_only && !wanted.is_empty() {
-            call.forward(&self.policy).grants().check_targets(rules::targets(&wanted)).await?;
+            call.forward(&self.policy)
+                .grants()
+                .check_targets(rules::targets(&wanted))
+                .await?;
         }
 
         let mut tx = begin!(permit, request);
@@ -138,24 +192,40 @@ impl SecretService for SecretsRoom {
         let mut response = ApplyBindingsResponse::default();
         for binding in &wanted {
             let stored = bindings::put(&mut tx, binding).await;
-            response
-                .bindings
-                .push(stored.map_err(|error| error.about(format_args!("binding `{}`", binding.name)))?);
+            response.bindings.push(
+                stored.map_err(|error| error.about(format_args!("binding `{}`", binding.name)))?,
+            );
         }
-        if request.validate_only { Ok(Response::new(response)) } else { tx.reply(response).await }
+        if request.validate_only {
+            Ok(Response::new(response))
+        } else {
+            tx.reply(response).await
+        }
     }
 
-    async fn list_bindings(&self, request: Request<ListBindingsRequest>) -> Reply<ListBindingsResponse> {
+    async fn list_bindings(
+        &self,
+        request: Request<ListBindingsRequest>,
+    ) -> Reply<ListBindingsResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ReadSecretUse).await?;
         let page = bindings::all(&permit)
             .filter("name = ?", field::optional_name("name", &request.name)?)
-            .filter("secret_id = ?", field::optional_id::<SecretId>("secret_id", &request.secret_id)?)
-            .page(&mut permit.reader(), request.page_size, &request.page_token, |row| {
-                bindings::message(row).map(Some)
-            })
+            .filter(
+                "secret_id = ?",
+                field::optional_id::<SecretId>("secret_id", &request.secret_id)?,
+            )
+            .page(
+                &mut permit.reader(),
+                request.page_size,
+                &request.page_token,
+                |row| bindings::message(row).map(Some),
+            )
             .await?;
-        Ok(Response::new(ListBindingsResponse { bindings: page.items, next_page_token: page.next_token }))
+        Ok(Response::new(ListBindingsResponse {
+            bindings: page.items,
+            next_page_token: page.next_token,
+        }))
     }
 
     async fn list_access_records(
@@ -164,20 +234,38 @@ impl SecretService for SecretsRoom {
     ) -> Reply<ListAccessRecordsResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ReadSecretUse).await?;
-        let page = access::of_name(&permit, field::optional_name("secret_name", &request.secret_name)?)
-            .await?
-            .only("reason IS NOT NULL", request.refused_only)
-            .newest_first(request.newest_first)
-            .filter("secret_id = ?", field::optional_id::<SecretId>("secret_id", &request.secret_id)?)
-            .filter("actor_id = ?", field::optional_id::<RunId>("run_id", &request.run_id)?)
-            .page(&mut permit.reader(), request.page_size, &request.page_token, |row| {
-                access::message(row).map(Some)
-            })
-            .await?;
-        Ok(Response::new(ListAccessRecordsResponse { records: page.items, next_page_token: page.next_token }))
+        let page = access::of_name(
+            &permit,
+            field::optional_name("secret_name", &request.secret_name)?,
+        )
+        .await?
+        .only("reason IS NOT NULL", request.refused_only)
+        .newest_first(request.newest_first)
+        .filter(
+            "secret_id = ?",
+            field::optional_id::<SecretId>("secret_id", &request.secret_id)?,
+        )
+        .filter(
+            "actor_id = ?",
+            field::optional_id::<RunId>("run_id", &request.run_id)?,
+        )
+        .page(
+            &mut permit.reader(),
+            request.page_size,
+            &request.page_token,
+            |row| access::message(row).map(Some),
+        )
+        .await?;
+        Ok(Response::new(ListAccessRecordsResponse {
+            records: page.items,
+            next_page_token: page.next_token,
+        }))
     }
 
-    async fn rewrap_secrets(&self, request: Request<RewrapSecretsRequest>) -> Reply<RewrapSecretsResponse> {
+    async fn rewrap_secrets(
+        &self,
+        request: Request<RewrapSecretsRequest>,
+    ) -> Reply<RewrapSecretsResponse> {
         let (call, _) = Call::split(request)?;
         let permit = self.guard.check(&call, Operate).await?;
         let mut tx = permit.write().await?;
@@ -185,18 +273,30 @@ impl SecretService for SecretsRoom {
         tx.reply(done).await
     }
 
-    async fn fetch_secret(&self, request: Request<FetchSecretRequest>) -> Reply<FetchSecretResponse> {
+    async fn fetch_secret(
+        &self,
+        request: Request<FetchSecretRequest>,
+    ) -> Reply<FetchSecretResponse> {
         let (call, request) = Call::split(request)?;
         let caller = self.guard.identify(&call, None).await?;
         let wanted = match field::name("name", &request.name) {
             Ok(name) => Wanted::Named(name.to_owned()),
-            Err(_) => Wanted::Bound { found: None, fits: false },
+            Err(_) => Wanted::Bound {
+                found: None,
+                fits: false,
+            },
         };
         let (value, binding) = self.release(caller, table::Mode::Fetched, wanted).await?;
-        Ok(Response::new(FetchSecretResponse { value, version: binding.place.version }))
+        Ok(Response::new(FetchSecretResponse {
+            value,
+            version: binding.place.version,
+        }))
     }
 
-    async fn inject_secret(&self, request: Request<InjectSecretRequest>) -> Reply<InjectSecretResponse> {
+    async fn inject_secret(
+        &self,
+        request: Request<InjectSecretRequest>,
+    ) -> Reply<InjectSecretResponse> {
         let (call, request) = Call::split(request)?;
         let caller = self.guard.identify(&call, None).await?;
         let found = bindings::by_id(
@@ -205,17 +305,37 @@ impl SecretService for SecretsRoom {
             BindingId::target(&request.binding_id),
         )
         .await?;
-        let (value, binding) =
-            self.release(caller, table::Mode::Injected, Wanted::Bound { found, fits: true }).await?;
-        Ok(Response::new(InjectSecretResponse { env_name: binding.env_name, value }))
+        let (value, binding) = self
+            .release(
+                caller,
+                table::Mode::Injected,
+                Wanted::Bound { found, fits: true },
+            )
+            .await?;
+        Ok(Response::new(InjectSecretResponse {
+            env_name: binding.env_name,
+            value,
+        }))
     }
 
-    async fn broker_secret(&self, request: Request<BrokerSecretRequest>) -> Reply<BrokerSecretResponse> {
+    async fn broker_secret(
+        &self,
+        request: Request<BrokerSecretRequest>,
+    ) -> Reply<BrokerSecretResponse> {
         let (call, request) = Call::split(request)?;
-        let BrokerSecretRequest { binding_id, host, method, path, recheck, route } = request;
+        let BrokerSecretRequest {
+            binding_id,
+            host,
+            method,
+            path,
+            recheck,
+            route,
+        } = request;
         let covers = |binding: &bindings::Usable| {
             binding.route.covers(&host, &method, &path)
-                && route.as_ref().is_none_or(|known| known.is_sent_like(&binding.route))
+                && route
+                    .as_ref()
+                    .is_none_or(|known| known.is_sent_like(&binding.route))
         };
         let find = async |caller: &Caller| {
             bindings::by_id(
@@ -229,7 +349,10 @@ impl SecretService for SecretsRoom {
             let caller = self.guard.identify_again(&call, None).await?;
             let found = find(&caller).await?.filter(covers);
             let binding = found.as_ref().map(|found| found.bound);
-            caller.recheck(table::UseSecret { mode: table::Mode::Brokered, binding })?;
+            caller.recheck(table::UseSecret {
+                mode: table::Mode::Brokered,
+                binding,
+            })?;
             if found.is_some_and(|found| found.disabled) {
                 return Err(Error::plain(Reason::SecretDisabled).into());
             }
@@ -238,27 +361,48 @@ impl SecretService for SecretsRoom {
         let caller = self.guard.identify(&call, None).await?;
         let found = find(&caller).await?;
         let fits = found.as_ref().is_some_and(covers);
-        let (value, _) = self.release(caller, table::Mode::Brokered, Wanted::Bound { found, fits }).await?;
+        let (value, _) = self
+            .release(caller, table::Mode::Brokered, Wanted::Bound { found, fits })
+            .await?;
         Ok(Response::new(BrokerSecretResponse { value }))
     }
 
-    async fn match_routes(&self, request: Request<MatchRoutesRequest>) -> Reply<MatchRoutesResponse> {
+    async fn match_routes(
+        &self,
+        request: Request<MatchRoutesRequest>,
+    ) -> Reply<MatchRoutesResponse> {
         let (call, _) = Call::split(request)?;
         let permit = self.guard.recheck(&call, table::MatchRoutes).await?;
-        Ok(Response::new(MatchRoutesResponse { bindings: bindings::brokered(&permit).await? }))
+        Ok(Response::new(MatchRoutesResponse {
+            bindings: bindings::brokered(&permit).await?,
+        }))
     }
 
-    async fn match_bindings(&self, request: Request<MatchBindingsRequest>) -> Reply<MatchBindingsResponse> {
+    async fn match_bindings(
+        &self,
+        request: Request<MatchBindingsRequest>,
+    ) -> Reply<MatchBindingsResponse> {
         let (call, request) = Call::split(request)?;
-        let (issue, agent) = (Id::target(&request.issue_id), Id::target(&request.agent_id));
+        let issue = Id::target(&request.issue_id);
+        let agent = Id::target(&request.agent_id);
         let bindings = match request.preview {
             true => {
-                bindings::injectable(&self.guard.recheck(&call, table::PreviewRun(issue)).await?, agent).await
+                bindings::injectable(
+                    &self.guard.recheck(&call, table::PreviewRun(issue)).await?,
+                    agent,
+                )
+                .await
             }
             false => {
-                bindings::injectable(&self.guard.check(&call, ClaimRun { issue, agent }).await?, agent).await
+                bindings::injectable(
+                    &self.guard.check(&call, ClaimRun { issue, agent }).await?,
+                    agent,
+                )
+                .await
             }
         };
-        Ok(Response::new(MatchBindingsResponse { bindings: bindings? }))
+        Ok(Response::new(MatchBindingsResponse {
+            bindings: bindings?,
+        }))
     }
 }

@@ -9,10 +9,12 @@ mod store;
 use std::sync::Arc;
 
 use paddock_api::{
-    Channel, Room,
-    secrets::{audit_service_server::AuditServiceServer, secret_service_server::SecretServiceServer},
+    Channel, ServiceName,
+    secrets::{
+        audit_service_server::AuditServiceServer, secret_service_server::SecretServiceServer,
+    },
 };
-use paddock_guard::{Errands, Guard, RemotePolicy, Setup};
+use paddock_guard::{Batcher, Guard, RemotePolicy, Setup};
 pub use provider::{MASTER_KEY, VaultSettings};
 use provider::{MasterKeys, Vault};
 use tonic::service::Routes;
@@ -24,26 +26,32 @@ const MIGRATIONS: &[&str] = &[
 ];
 
 #[derive(Clone)]
-pub struct SecretsRoom {
+pub struct SecretsServer {
     pub guard: Guard,
     /// Policy, under this service's credential.
     policy: Channel,
     master: MasterKeys,
     vault: Vault,
-    uses: Arc<Errands<broker::Use>>,
+    uses: Arc<Batcher<broker::Use>>,
 }
 
-impl SecretsRoom {
+impl SecretsServer {
     pub async fn open(
         setup: &Setup,
         policy: RemotePolicy,
         vault: Option<VaultSettings>,
     ) -> anyhow::Result<Self> {
-        let db = setup.database(Room::Secrets, MIGRATIONS).await?;
+        let db = setup.database(ServiceName::Secrets, MIGRATIONS).await?;
         let master = MasterKeys::open(&db, &setup.keys).await?;
         let channel = policy.channel();
-        let guard = Guard::new(Room::Secrets, policy, db, setup).await?;
-        Ok(Self { uses: Errands::new(&guard), guard, policy: channel, master, vault: Vault::new(vault)? })
+        let guard = Guard::new(ServiceName::Secrets, policy, db, setup).await?;
+        Ok(Self {
+            uses: Batcher::new(&guard),
+            guard,
+            policy: channel,
+            master,
+            vault: Vault::new(vault)?,
+        })
     }
 
     /// Deletes the secrets whose time is up. Any number of replicas may do this at once.

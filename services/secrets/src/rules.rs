@@ -15,12 +15,20 @@ pub fn check_material(material: Option<&Material>) -> Result<(&Material, Provide
     let material = field::required("material", material)?;
     match field::required("material", material.source.as_ref())? {
         Source::Value(value) if value.is_empty() => Err(Error::invalid("value", "is empty")),
-        Source::Value(value) if value.len() > MAX_VALUE => Err(Error::too_large("value", MAX_VALUE, "bytes")),
+        Source::Value(value) if value.len() > MAX_VALUE => {
+            Err(Error::too_large("value", MAX_VALUE, "bytes"))
+        }
         Source::Value(_) => Ok((material, Provider::Local)),
         Source::Vault(entry) => {
             field::line("vault.field", &entry.field, MAX_PATH)?;
-            if !is_plain_path(&format!("/{}", field::line("vault.path", &entry.path, MAX_PATH)?)) {
-                return Err(Error::invalid("vault.path", "must be relative, with no `.` or `..`"));
+            if !is_plain_path(&format!(
+                "/{}",
+                field::line("vault.path", &entry.path, MAX_PATH)?
+            )) {
+                return Err(Error::invalid(
+                    "vault.path",
+                    "must be relative, with no `.` or `..`",
+                ));
             }
             Ok((material, Provider::Vault))
         }
@@ -63,19 +71,27 @@ impl TryFrom<&pb::Binding> for Binding {
     fn try_from(binding: &pb::Binding) -> Result<Self> {
         let name = field::name("binding.name", &binding.name)?;
         let read = || {
-            let mode =
-                field::choice("mode", binding.mode)?.and_then(pb::Mode::known).unwrap_or(Mode::Brokered);
+            let mode = field::choice("mode", binding.mode)?
+                .and_then(pb::Mode::known)
+                .unwrap_or(Mode::Brokered);
             if (mode == Mode::Injected) == binding.env_name.is_empty() {
-                return Err(Error::invalid("env_name", "is for an injected binding, which needs one"));
+                return Err(Error::invalid(
+                    "env_name",
+                    "is for an injected binding, which needs one",
+                ));
             }
             if (mode == Mode::Brokered) != binding.route.is_some() {
-                return Err(Error::invalid("route", "is for a brokered binding, which needs one"));
+                return Err(Error::invalid(
+                    "route",
+                    "is for a brokered binding, which needs one",
+                ));
             }
             if mode != Mode::Brokered && !binding.run_id.is_empty() {
                 return Err(Error::invalid("run_id", "is only for a brokered binding"));
             }
             binding.route.iter().try_for_each(Route::check)?;
-            let env_name = field::given(&binding.env_name).map(|name| field::variable_name("env_name", name));
+            let env_name =
+                field::given(&binding.env_name).map(|name| field::variable_name("env_name", name));
             Ok(Self {
                 id: field::optional_id("id", &binding.id)?,
                 name: name.to_owned(),

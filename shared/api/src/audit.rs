@@ -1,7 +1,7 @@
-//! The audit methods of whichever service a [`Room`] names.
+//! The audit methods of whichever service a [`ServiceName`] names.
 
 use crate::{
-    Channel, Result, Room,
+    Channel, Result, ServiceName,
     common::{AuditCheck, AuditPage, AuditQuery},
     interactions, policy, runs, secrets,
 };
@@ -13,7 +13,7 @@ macro_rules! call {
     };
     (@each $api:expr, $room:expr, $method:ident, $request:ident $fields:tt.$reply:ident, $($name:ident $package:ident),*) => {
         match $room {$(
-            Room::$name => {
+            ServiceName::$name => {
                 let mut client = $package::audit_service_client::AuditServiceClient::new($api.clone());
                 client.$method($package::$request $fields).await?.into_inner().$reply.unwrap_or_default()
             }
@@ -22,11 +22,21 @@ macro_rules! call {
 }
 
 impl Channel {
-    pub async fn list_audit(&self, room: Room, query: AuditQuery) -> Result<AuditPage> {
-        Ok(call!(self, room, list_audit, ListAuditRequest { query: Some(query) }.page))
+    pub async fn list_audit(&self, room: ServiceName, query: AuditQuery) -> Result<AuditPage> {
+        Ok(call!(
+            self,
+            room,
+            list_audit,
+            ListAuditRequest { query: Some(query) }.page
+        ))
     }
 
-    pub async fn verify_audit(&self, room: Room, after: i64) -> Result<AuditCheck> {
-        Ok(call!(self, room, verify_audit, VerifyAuditRequest { after }.check))
+    pub async fn verify_audit(&self, room: ServiceName, after: i64) -> Result<AuditCheck> {
+        Ok(call!(
+            self,
+            room,
+            verify_audit,
+            VerifyAuditRequest { after }.check
+        ))
     }
 }

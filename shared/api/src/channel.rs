@@ -12,7 +12,7 @@ use secrecy::{ExposeSecret, SecretString};
 use tonic::{Status, body::Body};
 use tower::Service;
 
-use crate::{Error, Room, interactions, policy, runs, secrets};
+use crate::{Error, ServiceName, interactions, policy, runs, secrets};
 
 /// Carries `Bearer` and the caller's token.
 pub const CALLER_HEADER: &str = "authorization";
@@ -46,32 +46,53 @@ impl Channel {
     {
         let handler = move |request| -> BoxFuture<'static, _> {
             let response = handler(request);
-            Box::pin(async { response.await.unwrap_or_else(|error| Status::from(error).into_http()) })
+            Box::pin(async {
+                response
+                    .await
+                    .unwrap_or_else(|error| Status::from(error).into_http())
+            })
         };
-        Self { handler: std::sync::Arc::new(handler), caller: None, service: None }
+        Self {
+            handler: std::sync::Arc::new(handler),
+            caller: None,
+            service: None,
+        }
     }
 
     /// Sends each call to the room that its path names.
-    pub fn route(rooms: BTreeMap<Room, Self>) -> Self {
+    pub fn route(rooms: BTreeMap<ServiceName, Self>) -> Self {
         Self::new(move |request| {
-            let response =
-                Room::of_path(request.uri().path()).and_then(|room| Some(rooms.get(&room)?.send(request)));
-            async { Ok(response.ok_or_else(|| Error::plain(Reason::MethodNotDeclared))?.await) }
+            let response = ServiceName::of_path(request.uri().path())
+                .and_then(|room| Some(rooms.get(&room)?.send(request)));
+            async {
+                Ok(response
+                    .ok_or_else(|| Error::plain(Reason::MethodNotDeclared))?
+                    .await)
+            }
         })
     }
 
     /// The same channel, with `token` as the caller.
     pub fn as_caller(&self, token: &SecretString) -> Self {
-        Self { caller: Some(header(&format!("Bearer {}", token.expose_secret()))), ..self.clone() }
+        Self {
+            caller: Some(header(&format!("Bearer {}", token.expose_secret()))),
+            ..self.clone()
+        }
     }
 
     /// The same channel, with `token` as the service that passes calls on.
     pub fn via(&self, token: &SecretString) -> Self {
-        Self { service: Some(header(token.expose_secret())), ..self.clone() }
+        Self {
+            service: Some(header(token.expose_secret())),
+            ..self.clone()
+        }
     }
 
     pub fn send(&self, mut request: HttpRequest) -> BoxFuture<'static, HttpResponse> {
-        for (name, value) in [(CALLER_HEADER, &self.caller), (SERVICE_HEADER, &self.service)] {
+        for (name, value) in [
+            (CALLER_HEADER, &self.caller),
+            (SERVICE_HEADER, &self.service),
+        ] {
             if let Some(value) = value {
                 request.headers_mut().insert(name, value.clone());
             }

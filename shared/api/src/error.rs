@@ -49,7 +49,10 @@ impl Error {
     /// The reason's own wording says it all.
     pub fn plain(reason: Reason) -> Self {
         let meaning = reason.meaning().trim_end_matches('.');
-        Self::new(reason, format!("{}{}", meaning[..1].to_lowercase(), &meaning[1..]))
+        Self::new(
+            reason,
+            format!("{}{}", meaning[..1].to_lowercase(), &meaning[1..]),
+        )
     }
 
     pub fn invalid(field: &str, problem: impl fmt::Display) -> Self {
@@ -57,7 +60,10 @@ impl Error {
     }
 
     pub fn too_large(field: &str, limit: usize, unit: &str) -> Self {
-        Self::new(Reason::LimitExceeded, format!("`{field}` is past its limit of {limit} {unit}"))
+        Self::new(
+            Reason::LimitExceeded,
+            format!("`{field}` is past its limit of {limit} {unit}"),
+        )
     }
 
     pub fn not_found(what: &str) -> Self {
@@ -133,7 +139,16 @@ impl From<Refusal> for Error {
 
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
-        let Details { reason, message, action, rule, source, next, violations, bearer: _ } = *error.0;
+        let Details {
+            reason,
+            message,
+            action,
+            rule,
+            source,
+            next,
+            violations,
+            bearer: _,
+        } = *error.0;
         let retryable = Some(reason.retryable().to_string());
         let metadata = [
             ("action", action),
@@ -142,11 +157,17 @@ impl From<Error> for Status {
             ("next", next),
             ("retryable", retryable),
         ];
-        let metadata: HashMap<_, _> =
-            metadata.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
+        let metadata: HashMap<_, _> = metadata
+            .into_iter()
+            .filter_map(|(key, value)| Some((key.to_owned(), value?)))
+            .collect();
         let mut details = ErrorDetails::with_error_info(reason.to_string(), DOMAIN, metadata);
         for violation in violations {
-            details.add_precondition_failure_violation(violation.reason.to_string(), "run", violation.detail);
+            details.add_precondition_failure_violation(
+                violation.reason.to_string(),
+                "run",
+                violation.detail,
+            );
         }
         let code = match reason.class() {
             Class::Unauthenticated => Code::Unauthenticated,
@@ -168,13 +189,20 @@ impl From<Error> for Status {
 impl From<Status> for Error {
     fn from(status: Status) -> Self {
         let details = status.get_error_details();
-        let Some((info, Ok(reason))) = details.error_info().map(|info| (info, info.reason.parse())) else {
+        let Some((info, Ok(reason))) = details.error_info().map(|info| (info, info.reason.parse()))
+        else {
             return from_transport(&status);
         };
         let get = |key| info.metadata.get(key).cloned();
-        let violations = details.precondition_failure().into_iter().flat_map(|failure| &failure.violations);
+        let violations = details
+            .precondition_failure()
+            .into_iter()
+            .flat_map(|failure| &failure.violations);
         let violations = violations.filter_map(|v| {
-            Some(Violation { reason: v.r#type.parse().ok()?, detail: v.description.clone() })
+            Some(Violation {
+                reason: v.r#type.parse().ok()?,
+                detail: v.description.clone(),
+            })
         });
         Self(Box::new(Details {
             bearer: None,
@@ -211,7 +239,8 @@ mod tests {
     #[test]
     fn every_reason_survives_the_wire() {
         for reason in Reason::iter() {
-            let sent = Error::from(Refusal::new(reason, "the rule", "the way")).during("issue.read");
+            let sent =
+                Error::from(Refusal::new(reason, "the rule", "the way")).during("issue.read");
             let received = Error::from(Status::from(sent.clone()));
             assert_eq!(format!("{received:?}"), format!("{sent:?}"));
         }

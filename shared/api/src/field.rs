@@ -19,7 +19,10 @@ const MAX_VARIABLE_NAME: usize = 128;
 const MAX_VARIABLE_VALUE: usize = 32 << 10;
 
 pub fn id<T: Id>(field: &str, text: &str) -> Result<T> {
-    text.parse().ok().filter(|id| *id != T::UNKNOWN).ok_or_else(|| Error::invalid(field, "must be a UUID"))
+    text.parse()
+        .ok()
+        .filter(|id| *id != T::UNKNOWN)
+        .ok_or_else(|| Error::invalid(field, "must be a UUID"))
 }
 
 pub fn optional_id<T: Id>(field: &str, text: &str) -> Result<Option<T>> {
@@ -61,7 +64,11 @@ pub fn choice<T: TryFrom<i32>>(field: &str, number: i32) -> Result<Option<T>> {
 }
 
 pub fn count(field: &str, count: usize, limit: usize) -> Result<()> {
-    if count > limit { Err(Error::too_large(field, limit, "items")) } else { Ok(()) }
+    if count > limit {
+        Err(Error::too_large(field, limit, "items"))
+    } else {
+        Ok(())
+    }
 }
 
 /// NUL is refused because PostgreSQL cannot store it and a process cannot be given it.
@@ -69,7 +76,11 @@ pub fn text<'a>(field: &str, text: &'a str, limit: usize) -> Result<&'a str> {
     if text.len() > limit {
         return Err(Error::too_large(field, limit, "bytes"));
     }
-    if text.contains('\0') { Err(Error::invalid(field, "must not contain NUL")) } else { Ok(text) }
+    if text.contains('\0') {
+        Err(Error::invalid(field, "must not contain NUL"))
+    } else {
+        Ok(text)
+    }
 }
 
 pub fn filled<'a>(field: &str, value: &'a str, limit: usize) -> Result<&'a str> {
@@ -93,7 +104,11 @@ pub fn name<'a>(field: &str, text: &'a str) -> Result<&'a str> {
         && text.chars().all(|c| is_plain(c) || "._-".contains(c))
         && text.parse::<paddock_trust::AnyId>().is_err();
     let rule = "must be 1 to 64 lower-case letters, digits, `.`, `_` or `-`, begin with a letter or digit, and not be a UUID";
-    if is_name { Ok(text) } else { Err(Error::invalid(field, rule)) }
+    if is_name {
+        Ok(text)
+    } else {
+        Err(Error::invalid(field, rule))
+    }
 }
 
 pub fn optional_name<'a>(field: &str, text: &'a str) -> Result<Option<&'a str>> {
@@ -113,7 +128,12 @@ pub fn duration(
         Error::invalid(field, format!("must be from {least} to {most}"))
     };
     value
-        .map(|value| Duration::try_from(value).ok().filter(|d| range.contains(d)).ok_or_else(out_of_range))
+        .map(|value| {
+            Duration::try_from(value)
+                .ok()
+                .filter(|d| range.contains(d))
+                .ok_or_else(out_of_range)
+        })
         .transpose()
 }
 
@@ -131,7 +151,10 @@ pub fn variable_name<'a>(field: &str, name: &'a str) -> Result<&'a str> {
         && name.len() <= MAX_VARIABLE_NAME
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     if !is_name {
-        return Err(Error::invalid(field, "must name a variable with up to 128 letters, digits and `_`"));
+        return Err(Error::invalid(
+            field,
+            "must name a variable with up to 128 letters, digits and `_`",
+        ));
     }
     if name.starts_with("PADDOCK_") {
         Err(Error::invalid(field, "must not begin with `PADDOCK_`"))
@@ -149,7 +172,9 @@ pub fn variables(field: &str, variables: &[common::Variable]) -> Result<()> {
             return Err(Error::invalid(&field, "is given twice"));
         }
         match required(&field, variable.source.as_ref())? {
-            common::variable::Source::Value(value) => text(&field, value, MAX_VARIABLE_VALUE).map(drop)?,
+            common::variable::Source::Value(value) => {
+                text(&field, value, MAX_VARIABLE_VALUE).map(drop)?
+            }
             common::variable::Source::SecretId(secret) => {
                 id::<paddock_trust::SecretId>(&field, secret).map(drop)?
             }
@@ -166,7 +191,10 @@ pub fn wait(value: Option<prost_types::Duration>) -> Result<Duration> {
 pub fn relative_path<'a>(name: &str, value: &'a str, max: usize) -> Result<&'a str> {
     let path = line(name, value, max)?;
     if path.split('/').any(|part| matches!(part, "" | "." | "..")) {
-        return Err(Error::invalid(name, "must be relative, with no `.` or `..`"));
+        return Err(Error::invalid(
+            name,
+            "must be relative, with no `.` or `..`",
+        ));
     }
     Ok(path)
 }

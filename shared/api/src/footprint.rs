@@ -23,12 +23,16 @@ pub fn of_request(method: &Method, message: &[u8]) -> Result<usize> {
     if message.len() <= SMALL_REQUEST {
         return Ok(0);
     }
-    let mut scan = Scan { bytes: 0, limit: ALLOWANCE + GROWTH * message.len() };
+    let mut scan = Scan {
+        bytes: 0,
+        limit: ALLOWANCE + GROWTH * message.len(),
+    };
     // Where the scan gives up on a malformed message, the decoder does too.
     let _ = scan.message(&reflect::method(method)?.input(), message, 0);
     if scan.bytes > scan.limit {
         return Err(
-            Error::too_large("request", scan.limit, "bytes once it is decoded").next("send fewer items")
+            Error::too_large("request", scan.limit, "bytes once it is decoded")
+                .next("send fewer items"),
         );
     }
     Ok(scan.bytes)

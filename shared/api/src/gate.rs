@@ -7,7 +7,9 @@ use tokio::time::{sleep, timeout};
 
 use crate::{
     Channel, Error, Result,
-    runs::{BeginStepRequest, BeginStepResponse, Decision, FinishStepRequest, Proposal, Ruling, Step},
+    runs::{
+        BeginStepRequest, BeginStepResponse, Decision, FinishStepRequest, Proposal, Ruling, Step,
+    },
 };
 
 /// The built-in tool that stands for a model call.
@@ -57,14 +59,25 @@ where
         }
         Ok(call().await?.into_inner())
     };
-    let mute = || Error::new(Reason::DeadlineExceeded, format!("the server gave no answer in {PATIENCE:?}"));
+    let mute = || {
+        Error::new(
+            Reason::DeadlineExceeded,
+            format!("the server gave no answer in {PATIENCE:?}"),
+        )
+    };
     timeout(PATIENCE, attempts).await.map_err(|_| mute())?
 }
 
 pub async fn begin(api: &Channel, step: Proposal, held: Held) -> Result<BeginStepResponse> {
-    let (request_id, unattended) = (AnyId::generate().to_string(), held == Held::Deny);
+    let request_id = AnyId::generate().to_string();
+    let unattended = held == Held::Deny;
     // The first call does not wait, or a `stop` would be held for a person too.
-    let mut request = BeginStepRequest { request_id, step: Some(step), wait: None, unattended };
+    let mut request = BeginStepRequest {
+        request_id,
+        step: Some(step),
+        wait: None,
+        unattended,
+    };
     loop {
         let answer = patiently(|| async { api.steps().begin_step(request.clone()).await }).await?;
         let waits = held == Held::Wait || (held == Held::WaitOnce && request.wait.is_none());
@@ -76,7 +89,11 @@ pub async fn begin(api: &Channel, step: Proposal, held: Held) -> Result<BeginSte
 }
 
 pub async fn finish(api: &Channel, request: FinishStepRequest) -> Result<Option<Step>> {
-    Ok(patiently(|| async { api.steps().finish_step(request.clone()).await }).await?.step)
+    Ok(
+        patiently(|| async { api.steps().finish_step(request.clone()).await })
+            .await?
+            .step,
+    )
 }
 
 /// One character more than a replay keeps, so that the server knows that there was more.
@@ -86,13 +103,19 @@ pub fn result_to_send(result: &str) -> String {
 
 impl BeginStepResponse {
     pub fn decision(&self) -> Decision {
-        self.ruling.as_ref().map(Ruling::decision).unwrap_or_default()
+        self.ruling
+            .as_ref()
+            .map(Ruling::decision)
+            .unwrap_or_default()
     }
 }
 
 impl Ruling {
     /// A `deny`, `stop` or `confirm` as the error that it amounts to.
     pub fn into_error(self) -> Error {
-        Error::new(self.reason.parse().unwrap_or(Reason::ActionNotPermitted), self.message)
+        Error::new(
+            self.reason.parse().unwrap_or(Reason::ActionNotPermitted),
+            self.message,
+        )
     }
 }

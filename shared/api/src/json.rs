@@ -6,7 +6,9 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use prost::{Message, Name};
-use prost_reflect::{DynamicMessage, EnumDescriptor, FieldDescriptor, Kind, ReflectMessage, Value as Field};
+use prost_reflect::{
+    DynamicMessage, EnumDescriptor, FieldDescriptor, Kind, ReflectMessage, Value as Field,
+};
 use serde_json::{Map, Value};
 
 use crate::{Error, Result, Time, reflect};
@@ -51,8 +53,10 @@ pub fn read<M: Message + Name + Default>(mut json: Value) -> Result<M> {
     let descriptor = reflect::dynamic(&M::default())?.descriptor();
     spell_out_enums(&mut json, &Kind::Message(descriptor.clone()));
     let mut track = serde_path_to_error::Track::new();
-    let read =
-        DynamicMessage::deserialize(descriptor, serde_path_to_error::Deserializer::new(json, &mut track));
+    let read = DynamicMessage::deserialize(
+        descriptor,
+        serde_path_to_error::Deserializer::new(json, &mut track),
+    );
     let read = read.map_err(|error| {
         Error::new(
             paddock_trust::Reason::InvalidArgument,
@@ -64,16 +68,20 @@ pub fn read<M: Message + Name + Default>(mut json: Value) -> Result<M> {
 
 fn spell_out_enums(json: &mut Value, kind: &Kind) {
     match (json, kind) {
-        (Value::Array(items), _) => items.iter_mut().for_each(|item| spell_out_enums(item, kind)),
+        (Value::Array(items), _) => items
+            .iter_mut()
+            .for_each(|item| spell_out_enums(item, kind)),
         (Value::Object(fields), Kind::Message(message)) => {
             for (name, value) in fields {
-                message.get_field_by_name(name).inspect(|field| spell_out_enums(value, &field.kind()));
+                message
+                    .get_field_by_name(name)
+                    .inspect(|field| spell_out_enums(value, &field.kind()));
             }
         }
         (Value::String(text), Kind::Enum(kind)) => {
-            let named = kind
-                .values()
-                .find(|value| word(kind, value.number()).is_some_and(|word| word.eq_ignore_ascii_case(text)));
+            let named = kind.values().find(|value| {
+                word(kind, value.number()).is_some_and(|word| word.eq_ignore_ascii_case(text))
+            });
             named.inspect(|value| *text = value.name().to_owned());
         }
         _ => {}
@@ -84,20 +92,32 @@ fn object(message: &DynamicMessage) -> Value {
     let descriptor = message.descriptor();
     match descriptor.full_name() {
         "google.protobuf.Timestamp" => {
-            let time = message.transcode_to::<prost_types::Timestamp>().map_or(Time(0), Time::from);
-            return humantime::format_rfc3339_millis(UNIX_EPOCH + time.since(Time(0))).to_string().into();
+            let time = message
+                .transcode_to::<prost_types::Timestamp>()
+                .map_or(Time(0), Time::from);
+            return humantime::format_rfc3339_millis(UNIX_EPOCH + time.since(Time(0)))
+                .to_string()
+                .into();
         }
         "google.protobuf.Duration" => {
-            let duration =
-                message.transcode_to::<prost_types::Duration>().ok().and_then(|d| Duration::try_from(d).ok());
-            return duration.map(|duration| humantime::format_duration(duration).to_string()).into();
+            let duration = message
+                .transcode_to::<prost_types::Duration>()
+                .ok()
+                .and_then(|d| Duration::try_from(d).ok());
+            return duration
+                .map(|duration| humantime::format_duration(duration).to_string())
+                .into();
         }
         _ => {}
     }
     let mut fields = Map::new();
     for field in descriptor.fields() {
         let is_set = message.has_field(&field);
-        if !is_set && field.containing_oneof().is_some_and(|oneof| !oneof.is_synthetic()) {
+        if !is_set
+            && field
+                .containing_oneof()
+                .is_some_and(|oneof| !oneof.is_synthetic())
+        {
             continue;
         }
         let mut value = if is_set || !field.supports_presence() {
@@ -105,10 +125,18 @@ fn object(message: &DynamicMessage) -> Value {
         } else {
             Value::Null
         };
-        if is_set && field.kind().as_message().is_some_and(|kind| kind.full_name() == TEXT) {
+        if is_set
+            && field
+                .kind()
+                .as_message()
+                .is_some_and(|kind| kind.full_name() == TEXT)
+        {
             fields.insert(field.name().into(), value["text"].take());
             if !value["source_trust"].is_null() {
-                fields.insert(format!("{}_source_trust", field.name()), value["source_trust"].take());
+                fields.insert(
+                    format!("{}_source_trust", field.name()),
+                    value["source_trust"].take(),
+                );
             }
         } else {
             fields.insert(field.name().into(), value);
@@ -139,8 +167,14 @@ fn value(field: &FieldDescriptor, held: &Field) -> Value {
 
 /// Each enum's zero is its prefix followed by `UNSPECIFIED`.
 fn word(kind: &EnumDescriptor, number: i32) -> Option<String> {
-    let (zero, named) = (kind.default_value(), kind.get_value(number).filter(|_| number != 0)?);
-    Some(named.name().strip_prefix(zero.name().strip_suffix("UNSPECIFIED")?)?.to_lowercase())
+    let zero = kind.default_value();
+    let named = kind.get_value(number).filter(|_| number != 0)?;
+    Some(
+        named
+            .name()
+            .strip_prefix(zero.name().strip_suffix("UNSPECIFIED")?)?
+            .to_lowercase(),
+    )
 }
 
 #[cfg(test)]
@@ -155,7 +189,8 @@ mod tests {
 
     #[test]
     fn a_value_of_the_wrong_kind_is_named_by_its_place() {
-        let read = super::read::<crate::runs::Review>(serde_json::json!({"findings": [{"line": "N/A"}]}));
+        let read =
+            super::read::<crate::runs::Review>(serde_json::json!({"findings": [{"line": "N/A"}]}));
         assert!(read.unwrap_err().message.starts_with("findings[0].line: "));
     }
 }

@@ -24,7 +24,7 @@ pub use generated::{
     common::v1 as common, interactions::v1 as interactions, policy::v1 as policy, runs::v1 as runs,
     secrets::v1 as secrets,
 };
-pub use method::{CallInfo, METHODS, Method, Room};
+pub use method::{CallInfo, METHODS, Method, ServiceName};
 pub use route::is_loopback;
 pub use time::Time;
 

@@ -12,19 +12,33 @@ use crate::common;
 
 /// The four services that answer calls. Each has a proto package and a database of its own.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, IntoStaticStr, VariantArray,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
 )]
 #[strum(serialize_all = "snake_case")]
-pub enum Room {
+pub enum ServiceName {
     Policy,
     Secrets,
     Interactions,
     Runs,
 }
 
-impl Room {
+impl ServiceName {
     pub fn of_path(path: &str) -> Option<Self> {
-        path.strip_prefix("/paddock.")?.split('.').next()?.parse().ok()
+        path.strip_prefix("/paddock.")?
+            .split('.')
+            .next()?
+            .parse()
+            .ok()
     }
 }
 
@@ -85,7 +99,11 @@ pub struct CallInfo {
 
 impl CallInfo {
     pub fn new(method: &'static Method, trace_id: Option<String>) -> Self {
-        Self { method, trace_id, decided: Arc::default() }
+        Self {
+            method,
+            trace_id,
+            decided: Arc::default(),
+        }
     }
 
     pub fn mark_decided(&self) {

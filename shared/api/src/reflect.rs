@@ -19,13 +19,15 @@ pub fn pool() -> &'static DescriptorPool {
 
 pub fn method(method: &Method) -> Result<MethodDescriptor> {
     let (service, name) = method.names();
-    let found =
-        POOL.get_service_by_name(service).and_then(|service| service.methods().find(|m| m.name() == name));
+    let found = POOL
+        .get_service_by_name(service)
+        .and_then(|service| service.methods().find(|m| m.name() == name));
     found.ok_or_else(|| Error::internal("a method has no descriptor"))
 }
 
 pub fn decode(descriptor: MessageDescriptor, bytes: &[u8]) -> Result<DynamicMessage> {
-    DynamicMessage::decode(descriptor, bytes).map_err(|_| Error::invalid("request", "is not a valid message"))
+    DynamicMessage::decode(descriptor, bytes)
+        .map_err(|_| Error::invalid("request", "is not a valid message"))
 }
 
 pub fn dynamic<M: Message + Name>(message: &M) -> Result<DynamicMessage> {
@@ -46,7 +48,9 @@ pub fn edit_strings(message: &mut DynamicMessage, edit: &mut impl FnMut(&mut Str
             _ => {}
         }
     }
-    message.fields_mut().for_each(|(_, value)| visit(value, edit));
+    message
+        .fields_mut()
+        .for_each(|(_, value)| visit(value, edit));
 }
 
 /// A copy of `message` with `edit` applied to every string.

@@ -15,16 +15,32 @@ const MAX_FILE: usize = 1_024;
 impl FinishIssueRequest {
     /// Reads an agent's report: a review's JSON, with a `verdict` beside its fields.
     pub fn from_report(issue_id: String, mut report: Value) -> Result<Self> {
-        let verdict = report.as_object_mut().and_then(|report| report.remove("verdict")).unwrap_or_default();
-        let verdict: Option<Verdict> = verdict.as_str().and_then(|word| word.to_lowercase().parse().ok());
+        let verdict = report
+            .as_object_mut()
+            .and_then(|report| report.remove("verdict"))
+            .unwrap_or_default();
+        let verdict: Option<Verdict> = verdict
+            .as_str()
+            .and_then(|word| word.to_lowercase().parse().ok());
         let words = "must be `approve`, `request_changes`, `reject` or `inconclusive`";
-        let verdict = verdict.ok_or_else(|| Error::invalid("verdict", words))?.into();
+        let verdict = verdict
+            .ok_or_else(|| Error::invalid("verdict", words))?
+            .into();
         let mut review: Review = json::read(report)?;
         // Agents name files as their tools do.
         for Finding { file, .. } in &mut review.findings {
-            *file = file.strip_prefix("/workspace/").or(file.strip_prefix("./")).unwrap_or(file).to_owned();
+            *file = file
+                .strip_prefix("/workspace/")
+                .or(file.strip_prefix("./"))
+                .unwrap_or(file)
+                .to_owned();
         }
-        Ok(Self { issue_id, verdict, review: Some(review), ..Self::default() })
+        Ok(Self {
+            issue_id,
+            verdict,
+            review: Some(review),
+            ..Self::default()
+        })
     }
 }
 
@@ -37,15 +53,21 @@ impl Review {
         }
         field::text("review.summary", &self.summary, MAX_SIZE)?;
         for (number, finding) in (1..).zip(&self.findings) {
-            finding.check().map_err(|error| error.about(format_args!("finding {number}")))?;
+            finding
+                .check()
+                .map_err(|error| error.about(format_args!("finding {number}")))?;
         }
         self.findings.sort_by_key(|finding| finding.severity);
         Ok(self)
     }
 
     pub fn counts(&self) -> Findings {
-        let count =
-            |severity| self.findings.iter().filter(|found| found.severity() == severity).count() as u32;
+        let count = |severity| {
+            self.findings
+                .iter()
+                .filter(|found| found.severity() == severity)
+                .count() as u32
+        };
         Findings {
             critical: count(Severity::Critical),
             high: count(Severity::High),
@@ -58,25 +80,45 @@ impl Review {
     pub fn markdown(&self) -> String {
         let summary = field::given(self.summary.trim()).map(block);
         let findings = self.findings.iter().map(|finding| {
-            let place =
-                field::given(&finding.place()).map(|place| format!(" {0} {place} {0}", ticks(place, 1)));
-            format!("**{}**{}\n\n{}", finding.severity(), place.unwrap_or_default(), block(&finding.text))
+            let place = field::given(&finding.place())
+                .map(|place| format!(" {0} {place} {0}", ticks(place, 1)));
+            format!(
+                "**{}**{}\n\n{}",
+                finding.severity(),
+                place.unwrap_or_default(),
+                block(&finding.text)
+            )
         });
-        summary.into_iter().chain(findings).collect::<Vec<_>>().join("\n")
+        summary
+            .into_iter()
+            .chain(findings)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 }
 
 impl Finding {
     /// As `src/main.rs:12`.
     pub fn place(&self) -> String {
-        if self.line == 0 { self.file.clone() } else { format!("{}:{}", self.file, self.line) }
+        if self.line == 0 {
+            self.file.clone()
+        } else {
+            format!("{}:{}", self.file, self.line)
+        }
     }
 
     fn check(&self) -> Result<()> {
-        field::required("severity", field::choice::<Severity>("severity", self.severity)?)?;
+        field::required(
+            "severity",
+            field::choice::<Severity>("severity", self.severity)?,
+        )?;
         field::filled("text", &self.text, MAX_SIZE)?;
         if self.file.is_empty() {
-            return if self.line == 0 { Ok(()) } else { Err(Error::invalid("line", "needs a `file`")) };
+            return if self.line == 0 {
+                Ok(())
+            } else {
+                Err(Error::invalid("line", "needs a `file`"))
+            };
         }
         field::relative_path("file", &self.file, MAX_FILE).map(drop)
     }
@@ -84,7 +126,11 @@ impl Finding {
 
 /// More backticks than `text` has in a row.
 fn ticks(text: &str, at_least: usize) -> String {
-    "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).fold(at_least, usize::max))
+    "`".repeat(
+        text.split(|c| c != '`')
+            .map(|run| run.len() + 1)
+            .fold(at_least, usize::max),
+    )
 }
 
 pub fn block(text: &str) -> String {

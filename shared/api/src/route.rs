@@ -12,7 +12,14 @@ const MAX_ITEMS: usize = 64;
 const PROFILES: [(&str, &[&str]); 3] = [
     ("crates", &["index.crates.io", "static.crates.io/crates"]),
     ("npm", &["registry.npmjs.org", "registry.yarnpkg.com"]),
-    ("pypi", &["pypi.org/simple", "pypi.org/pypi", "files.pythonhosted.org/packages"]),
+    (
+        "pypi",
+        &[
+            "pypi.org/simple",
+            "pypi.org/pypi",
+            "files.pythonhosted.org/packages",
+        ],
+    ),
 ];
 
 impl ModelApi {
@@ -39,10 +46,16 @@ impl ModelApi {
 impl Route {
     /// Everything at and below `url`. With no scheme, that is `https`.
     pub fn below(url: &str, methods: &[&str]) -> Result<Self> {
-        let (scheme, rest) = url.trim().split_once("://").unwrap_or(("https", url.trim()));
+        let (scheme, rest) = url
+            .trim()
+            .split_once("://")
+            .unwrap_or(("https", url.trim()));
         let plaintext = scheme.eq_ignore_ascii_case("http");
         if !plaintext && !scheme.eq_ignore_ascii_case("https") {
-            return Err(Error::invalid("url", "must begin with `https://` or `http://`"));
+            return Err(Error::invalid(
+                "url",
+                "must begin with `https://` or `http://`",
+            ));
         }
         let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
         let route = Self {
@@ -58,34 +71,66 @@ impl Route {
     /// The read-only routes of a profile, a host or a URL.
     pub fn for_egress(entry: &str) -> Result<Vec<Self>> {
         let read_only = |url: &&str| Self::below(url, &["GET", "HEAD"]);
-        match PROFILES.iter().find(|(name, _)| name.eq_ignore_ascii_case(entry.trim())) {
+        match PROFILES
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(entry.trim()))
+        {
             Some((_, urls)) => urls.iter().map(read_only).collect(),
             None if entry.contains(['.', ':']) => read_only(&entry).map(|route| vec![route]),
-            None => Err(Error::invalid("egress", "must be `crates`, `npm`, `pypi`, or a host or URL")),
+            None => Err(Error::invalid(
+                "egress",
+                "must be `crates`, `npm`, `pypi`, or a host or URL",
+            )),
         }
     }
 
     pub fn check(&self) -> Result<()> {
         let host = field::line("route.host", &self.host, MAX_HOST)?;
-        let has_good_port = host.split_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_ok());
-        if !has_good_port || !host.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:".contains(c)) {
+        let has_good_port = host
+            .split_once(':')
+            .is_none_or(|(_, port)| port.parse::<u16>().is_ok());
+        if !has_good_port
+            || !host
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || ".-_:".contains(c))
+        {
             let rule = "must be a host name and an optional port, with no scheme or wildcard";
             return Err(Error::invalid("route.host", rule));
         }
-        for (name, items) in [("route.methods", &self.methods), ("route.paths", &self.paths)] {
+        for (name, items) in [
+            ("route.methods", &self.methods),
+            ("route.paths", &self.paths),
+        ] {
             field::required(name, items.first())?;
             field::count(name, items.len(), MAX_ITEMS)?;
-            items.iter().try_for_each(|item| field::line(name, item, MAX_PATH).map(drop))?;
+            items
+                .iter()
+                .try_for_each(|item| field::line(name, item, MAX_PATH).map(drop))?;
         }
-        if !self.methods.iter().all(|method| method.chars().all(|c| c.is_ascii_uppercase())) {
-            return Err(Error::invalid("route.methods", "must be upper-case HTTP methods"));
+        if !self
+            .methods
+            .iter()
+            .all(|method| method.chars().all(|c| c.is_ascii_uppercase()))
+        {
+            return Err(Error::invalid(
+                "route.methods",
+                "must be upper-case HTTP methods",
+            ));
         }
-        if !self.paths.iter().all(|path| is_plain_path(path) && !path.contains('*')) {
+        if !self
+            .paths
+            .iter()
+            .all(|path| is_plain_path(path) && !path.contains('*'))
+        {
             let rule = "must begin with `/`, and hold no `..`, query or wildcard";
             return Err(Error::invalid("route.paths", rule));
         }
-        if field::given(&self.header).is_some_and(|name| http::HeaderName::try_from(name).is_err()) {
-            return Err(Error::invalid("route.header", "must be the name of a header"));
+        if field::given(&self.header).is_some_and(|name| http::HeaderName::try_from(name).is_err())
+        {
+            return Err(Error::invalid(
+                "route.header",
+                "must be the name of a header",
+            ));
         }
         field::choice::<ModelApi>("route.api", self.api).map(drop)
     }
@@ -93,21 +138,33 @@ impl Route {
     /// A provider's own host is metered even when the route does not say so.
     pub fn model_api(&self) -> Option<ModelApi> {
         let is_home = |api: &ModelApi| {
-            api.home().split('/').next().is_some_and(|home| home.eq_ignore_ascii_case(self.host_name()))
+            api.home()
+                .split('/')
+                .next()
+                .is_some_and(|home| home.eq_ignore_ascii_case(self.host_name()))
         };
         Some(self.api())
             .filter(|api| *api != ModelApi::Unspecified)
-            .or_else(|| [ModelApi::Anthropic, ModelApi::Openai, ModelApi::Gemini].into_iter().find(is_home))
+            .or_else(|| {
+                [ModelApi::Anthropic, ModelApi::Openai, ModelApi::Gemini]
+                    .into_iter()
+                    .find(is_home)
+            })
     }
 
     /// Without its port.
     pub fn host_name(&self) -> &str {
-        self.host.split(':').next().unwrap_or_default().trim_end_matches('.')
+        self.host
+            .split(':')
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches('.')
     }
 
     pub fn is_for_host(&self, host: &str) -> bool {
         let usual_port = if self.plaintext { ":80" } else { ":443" };
-        let [own, other] = [&self.host, host].map(|host| host.strip_suffix(usual_port).unwrap_or(host));
+        let [own, other] =
+            [&self.host, host].map(|host| host.strip_suffix(usual_port).unwrap_or(host));
         own.eq_ignore_ascii_case(other)
     }
 
@@ -128,7 +185,9 @@ impl Route {
             "" => path.starts_with('/'),
             prefix => {
                 is_plain_path(path)
-                    && path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+                    && path
+                        .strip_prefix(prefix)
+                        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
             }
         };
         self.is_for_host(host)
@@ -139,10 +198,17 @@ impl Route {
 
 /// Whether any entry of an `egress` list covers a download of `url`, which has a scheme and no query.
 pub fn lists_download(egress: &[String], url: &str) -> bool {
-    let Some((scheme, rest)) = url.split_once("://") else { return false };
-    let Some(path_start) = rest.find('/') else { return false };
+    let Some((scheme, rest)) = url.split_once("://") else {
+        return false;
+    };
+    let Some(path_start) = rest.find('/') else {
+        return false;
+    };
     let (host, path) = rest.split_at(path_start);
-    let mut routes = egress.iter().flat_map(|entry| Route::for_egress(entry)).flatten();
+    let mut routes = egress
+        .iter()
+        .flat_map(|entry| Route::for_egress(entry))
+        .flatten();
     routes.any(|route| route.scheme() == scheme && route.covers(host, "GET", path))
 }
 
@@ -151,13 +217,18 @@ pub fn is_plain_path(path: &str) -> bool {
     let lower = path.to_ascii_lowercase();
     path.starts_with('/')
         && !path.contains(|c: char| c.is_control() || "\\?#;".contains(c))
-        && !["//", "%2e", "%2f", "%5c", "%25"].iter().any(|trick| lower.contains(trick))
+        && !["//", "%2e", "%2f", "%5c", "%25"]
+            .iter()
+            .any(|trick| lower.contains(trick))
         && !path.split('/').any(|segment| matches!(segment, "." | ".."))
 }
 
 pub fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost")
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+        || host
+            .trim_matches(['[', ']'])
+            .parse()
+            .is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
 }
 
 #[cfg(test)]
@@ -172,7 +243,11 @@ mod tests {
         assert!(!route.covers("api.example.other", "POST", "/v1/messages"));
         assert!(!route.covers("api.example:8443", "POST", "/v1/messages"));
         assert!(!route.covers("api.example", "GET", "/v1/messages"));
-        let tricks = ["/v1/messages/../files", "/v1/messages/%2E%2E/files", "/v1/messages/..;/f"];
+        let tricks = [
+            "/v1/messages/../files",
+            "/v1/messages/%2E%2E/files",
+            "/v1/messages/..;/f",
+        ];
         for path in ["/v1/messages2", "/v1", ""].into_iter().chain(tricks) {
             assert!(!route.covers("api.example", "POST", path), "{path}");
         }
@@ -181,13 +256,32 @@ mod tests {
     #[test]
     fn profiles_only_read() {
         let covered = |profile, host, method, path| {
-            Route::for_egress(profile).unwrap().iter().any(|route| route.covers(host, method, path))
+            Route::for_egress(profile)
+                .unwrap()
+                .iter()
+                .any(|route| route.covers(host, method, path))
         };
-        assert!(covered("NPM", "registry.npmjs.org", "GET", "/@scope%2fname"));
+        assert!(covered(
+            "NPM",
+            "registry.npmjs.org",
+            "GET",
+            "/@scope%2fname"
+        ));
         assert!(!covered("npm", "registry.npmjs.org", "PUT", "/name"));
         assert!(covered("pypi", "pypi.org", "GET", "/simple/six/"));
-        assert!(!covered("pypi", "pypi.org", "GET", "/account/verify-email/"));
-        for entry in ["cargo", "*.example.com", "ftp://example.com", "user:word@example.com", "a.example:x"] {
+        assert!(!covered(
+            "pypi",
+            "pypi.org",
+            "GET",
+            "/account/verify-email/"
+        ));
+        for entry in [
+            "cargo",
+            "*.example.com",
+            "ftp://example.com",
+            "user:word@example.com",
+            "a.example:x",
+        ] {
             assert!(Route::for_egress(entry).is_err(), "{entry}");
         }
     }
@@ -195,7 +289,14 @@ mod tests {
     #[test]
     fn no_spelling_of_a_providers_host_escapes_metering() {
         for host in ["api.openai.com", "API.OpenAI.com:443", "api.openai.com."] {
-            assert_eq!(Route { host: host.into(), ..Route::default() }.model_api(), Some(ModelApi::Openai));
+            assert_eq!(
+                Route {
+                    host: host.into(),
+                    ..Route::default()
+                }
+                .model_api(),
+                Some(ModelApi::Openai)
+            );
         }
     }
 }

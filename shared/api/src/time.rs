@@ -18,7 +18,9 @@ fn micros(duration: Duration) -> i64 {
 
 impl Time {
     pub fn now() -> Self {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let now = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
         #[cfg(feature = "controlled-clock")]
         let now = now + SKIPPED.get();
         Self(micros(now))
@@ -66,6 +68,11 @@ impl From<Time> for Timestamp {
 
 impl From<Timestamp> for Time {
     fn from(stamp: Timestamp) -> Self {
-        Self(stamp.seconds.saturating_mul(1_000_000).saturating_add(i64::from(stamp.nanos) / 1_000))
+        Self(
+            stamp
+                .seconds
+                .saturating_mul(1_000_000)
+                .saturating_add(i64::from(stamp.nanos) / 1_000),
+        )
     }
 }

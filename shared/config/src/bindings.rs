@@ -51,7 +51,11 @@ pub fn binding(declared: &file::Binding, names: &Current) -> Result<Binding, Fau
         env_name: declared.env.clone().unwrap_or_default(),
         route: declared.route.as_ref().map(|route| Route {
             host: route.host.clone(),
-            methods: route.methods.iter().map(|method| method.to_uppercase()).collect(),
+            methods: route
+                .methods
+                .iter()
+                .map(|method| method.to_uppercase())
+                .collect(),
             paths: route.paths.clone(),
             api,
             header: route.header.clone().unwrap_or_default(),
@@ -66,11 +70,20 @@ pub fn describe(binding: &Binding, names: &Current) -> String {
     let way = match (binding.mode(), &binding.route) {
         (Mode::Injected, _) => format!("as ${}", binding.env_name),
         (_, Some(route)) => {
-            format!("brokered for {} {} {}", route.methods.join(","), route.host, route.paths.join(","))
+            format!(
+                "brokered for {} {} {}",
+                route.methods.join(","),
+                route.host,
+                route.paths.join(",")
+            )
         }
         _ => "on demand".into(),
     };
-    let pin = if binding.version > 0 { format!(" version {}", binding.version) } else { String::new() };
+    let pin = if binding.version > 0 {
+        format!(" version {}", binding.version)
+    } else {
+        String::new()
+    };
     format!(
         "secret `{}`{pin} for {} `{}`, {way}",
         names.name(&binding.secret_id),

@@ -10,8 +10,15 @@ pub fn risk(declared: &Option<file::Name>) -> Result<i32, Fault> {
 }
 
 pub fn manifest_rule(rule: &file::ManifestRule) -> Result<ManifestRule, Fault> {
-    let effect = rule.effect.as_ref().map_or(Ok(0), file::Name::word::<Effect>)?;
-    Ok(ManifestRule { action: rule.action.word::<ToolAction>()?, entity: rule.entity.clone(), effect })
+    let effect = rule
+        .effect
+        .as_ref()
+        .map_or(Ok(0), file::Name::word::<Effect>)?;
+    Ok(ManifestRule {
+        action: rule.action.word::<ToolAction>()?,
+        entity: rule.entity.clone(),
+        effect,
+    })
 }
 
 pub fn tool(declared: &file::Tool) -> Result<Tool, Fault> {
@@ -23,7 +30,9 @@ pub fn tool(declared: &file::Tool) -> Result<Tool, Fault> {
         entity_arguments: declared.entities.clone(),
         risk: risk(&declared.risk)?,
         cost: declared.cost,
-        outside_effect: declared.outside_effect.unwrap_or(action == i32::from(ToolAction::External)),
+        outside_effect: declared
+            .outside_effect
+            .unwrap_or(action == i32::from(ToolAction::External)),
         untrusted_output: declared.untrusted_output,
         shell_argument: declared.shell_argument.clone().unwrap_or_default(),
         path_argument: declared.path_argument.clone().unwrap_or_default(),
@@ -42,12 +51,19 @@ pub fn guardrail(declared: &file::Guardrail) -> Result<Guardrail, Fault> {
         access: declared.access.clone(),
         ..Guardrail::default()
     };
-    Rule::from(&guardrail).check().map(|()| guardrail).map_err(|error| declared.name.fault(error))
+    Rule::from(&guardrail)
+        .check()
+        .map(|()| guardrail)
+        .map_err(|error| declared.name.fault(error))
 }
 
-fn rates([input, output]: [&file::Name; 2], [read, write]: [&Option<file::Name>; 2]) -> Result<Rates, Fault> {
-    let money =
-        |amount: &file::Name| paddock_api::money::parse(amount.text()).map_err(|error| amount.fault(error));
+fn rates(
+    [input, output]: [&file::Name; 2],
+    [read, write]: [&Option<file::Name>; 2],
+) -> Result<Rates, Fault> {
+    let money = |amount: &file::Name| {
+        paddock_api::money::parse(amount.text()).map_err(|error| amount.fault(error))
+    };
     let or_input = |amount: &Option<file::Name>| money(amount.as_ref().unwrap_or(input));
     Ok(Rates {
         input: money(input)?,
@@ -67,7 +83,12 @@ pub fn price(declared: &file::Price) -> Result<Price, Fault> {
         )?),
         long_above: long.map_or(0, |long| long.above),
         long_rates: long
-            .map(|long| rates([&long.input, &long.output], [&long.cache_read, &long.cache_write]))
+            .map(|long| {
+                rates(
+                    [&long.input, &long.output],
+                    [&long.cache_read, &long.cache_write],
+                )
+            })
             .transpose()?,
         ..Price::default()
     })
@@ -76,6 +97,10 @@ pub fn price(declared: &file::Price) -> Result<Price, Fault> {
 impl File {
     /// For checking commands with no server.
     pub fn guardrails(&self) -> Result<Vec<Rule>, Fault> {
-        self.guardrails.iter().flatten().map(|declared| Ok(Rule::from(&guardrail(declared)?))).collect()
+        self.guardrails
+            .iter()
+            .flatten()
+            .map(|declared| Ok(Rule::from(&guardrail(declared)?)))
+            .collect()
     }
 }

@@ -40,17 +40,25 @@ impl Change {
         (old, new): (Option<&M>, Option<&M>),
         rights: impl Fn(&M) -> BTreeSet<String>,
     ) -> Result<Self> {
-        let (had, has) = (old.map(&rights).unwrap_or_default(), new.map(&rights).unwrap_or_default());
+        let had = old.map(&rights).unwrap_or_default();
+        let has = new.map(&rights).unwrap_or_default();
         let mut fields = Vec::new();
         if let Some((old, new)) = old.zip(new) {
-            let (old, new) = (reflect::dynamic(old)?, reflect::dynamic(new)?);
+            let old = reflect::dynamic(old)?;
+            let new = reflect::dynamic(new)?;
             let descriptor = old.descriptor();
-            let differing = descriptor.fields().filter(|field| old.get_field(field) != new.get_field(field));
+            let differing = descriptor
+                .fields()
+                .filter(|field| old.get_field(field) != new.get_field(field));
             fields.extend(differing.map(|field| field.name().to_owned()));
         }
         // Standard trust covers every right that a boundary can give.
         let beyond = |these: &BTreeSet<String>, those: &BTreeSet<String>| {
-            these.difference(those).filter(|_| !those.contains(STANDARD)).cloned().collect()
+            these
+                .difference(those)
+                .filter(|_| !those.contains(STANDARD))
+                .cloned()
+                .collect()
         };
         let verb = match (old, new) {
             (None, _) => Verb::Create,
@@ -91,7 +99,9 @@ pub fn rights(policy: &Option<Policy>, names: &Current) -> BTreeSet<String> {
     ];
     for (what, list) in lists {
         rights.extend(
-            list.iter().flat_map(|list| &list.items).map(|item| format!("{what} `{}`", names.name(item))),
+            list.iter()
+                .flat_map(|list| &list.items)
+                .map(|item| format!("{what} `{}`", names.name(item))),
         );
     }
     rights

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use paddock_api::{
     common::{RuntimeService, Variable, variable::Source},
     policy::{
-        AgentConfig, ApplyConfigRequest, Environment, Guardrail, InstructionFile, Policy, Price, Project,
-        Skill, Tool,
+        AgentConfig, ApplyConfigRequest, Environment, Guardrail, InstructionFile, Policy, Price,
+        Project, Skill, Tool,
     },
     secrets::{Binding, Mode},
 };
@@ -32,17 +32,23 @@ impl Translator<'_> {
         let mut config = ApplyConfigRequest::default();
         for project in &file.projects {
             let (id, name) = self.header(Kind::Project, &project.name);
-            let (policy, env) =
-                (self.policy(&project.name, &project.policy), self.env(&id, &project.env, &project.secrets));
-            config.projects.push(Project { id, name, policy, env, ..Default::default() });
+            let policy = self.policy(&project.name, &project.policy);
+            let env = self.env(&id, &project.env, &project.secrets);
+            config.projects.push(Project {
+                id,
+                name,
+                policy,
+                env,
+                ..Default::default()
+            });
         }
         for environment in &file.environments {
             let (id, name) = self.header(Kind::Environment, &environment.name);
             let env = self.env(&id, &environment.env, &environment.secrets);
-            let services = environment
-                .services
-                .iter()
-                .map(|s| RuntimeService { name: s.name.clone(), command: s.command.clone() });
+            let services = environment.services.iter().map(|s| RuntimeService {
+                name: s.name.clone(),
+                command: s.command.clone(),
+            });
             config.environments.push(Environment {
                 id,
                 name,
@@ -53,7 +59,8 @@ impl Translator<'_> {
         }
         for skill in &file.skills {
             let (id, name) = self.header(Kind::Skill, &skill.name);
-            let (description, instructions) = (skill.description.clone(), skill.instructions.clone());
+            let description = skill.description.clone();
+            let instructions = skill.instructions.clone();
             let manifest = skill
                 .manifest
                 .iter()
@@ -75,9 +82,13 @@ impl Translator<'_> {
             let files = agent
                 .instructions
                 .iter()
-                .map(|(path, content)| InstructionFile { path: path.clone(), content: content.clone() });
-            let timeout =
-                self.faults.or_default(agent.timeout.as_ref().map_or(Ok(0), crate::budgets::millis));
+                .map(|(path, content)| InstructionFile {
+                    path: path.clone(),
+                    content: content.clone(),
+                });
+            let timeout = self
+                .faults
+                .or_default(agent.timeout.as_ref().map_or(Ok(0), crate::budgets::millis));
             config.agents.push(AgentConfig {
                 policy: self.policy(&agent.name, &agent.policy),
                 env: self.env(&id, &agent.env, &agent.secrets),
@@ -90,7 +101,11 @@ impl Translator<'_> {
                 model: agent.model.clone().unwrap_or_default(),
                 concurrency: agent.concurrency.map_or(0, Into::into),
                 instructions: files.collect(),
-                skill_ids: agent.skills.iter().map(|skill| self.id(Kind::Skill, skill)).collect(),
+                skill_ids: agent
+                    .skills
+                    .iter()
+                    .map(|skill| self.id(Kind::Skill, skill))
+                    .collect(),
                 environment_id: agent
                     .environment
                     .as_ref()
@@ -146,9 +161,14 @@ impl Translator<'_> {
     }
 
     fn env(&mut self, target: &str, inline: &Env, secrets: &SecretEnv) -> Vec<Variable> {
-        let injects = |binding: &&Binding| binding.mode() == Mode::Injected && binding.target_id == target;
-        let mut bound: BTreeMap<_, _> =
-            self.declared.iter().filter(injects).map(|b| (b.env_name.clone(), b.secret_id.clone())).collect();
+        let injects =
+            |binding: &&Binding| binding.mode() == Mode::Injected && binding.target_id == target;
+        let mut bound: BTreeMap<_, _> = self
+            .declared
+            .iter()
+            .filter(injects)
+            .map(|b| (b.env_name.clone(), b.secret_id.clone()))
+            .collect();
         for (variable, secret) in secrets {
             let id = self.id(Kind::Secret, secret);
             let is_bound = self
@@ -166,10 +186,21 @@ impl Translator<'_> {
             }
             bound.insert(variable.clone(), id);
         }
-        let inline = inline
-            .iter()
-            .map(|(name, value)| (name.clone(), Source::Value(value.clone().unwrap_or_default())));
-        let all = inline.chain(bound.into_iter().map(|(name, secret)| (name, Source::SecretId(secret))));
-        all.map(|(name, source)| Variable { name, source: Some(source) }).collect()
+        let inline = inline.iter().map(|(name, value)| {
+            (
+                name.clone(),
+                Source::Value(value.clone().unwrap_or_default()),
+            )
+        });
+        let all = inline.chain(
+            bound
+                .into_iter()
+                .map(|(name, secret)| (name, Source::SecretId(secret))),
+        );
+        all.map(|(name, source)| Variable {
+            name,
+            source: Some(source),
+        })
+        .collect()
     }
 }

@@ -47,31 +47,75 @@ pub struct Current {
 
 impl Current {
     pub async fn load(api: &Channel) -> Result<Self> {
-        let caller = api.policy().get_caller(policy::GetCallerRequest {}).await?.into_inner();
+        let caller = api
+            .policy()
+            .get_caller(policy::GetCallerRequest {})
+            .await?
+            .into_inner();
         let mut current = Self {
             company: caller.identity.unwrap_or_default().company_id,
-            projects: all!(api.config(), list_projects, policy::ListProjectsRequest::default(), projects),
+            projects: all!(
+                api.config(),
+                list_projects,
+                policy::ListProjectsRequest::default(),
+                projects
+            ),
             environments: all!(
                 api.config(),
                 list_environments,
                 policy::ListEnvironmentsRequest::default(),
                 environments
             ),
-            skills: all!(api.config(), list_skills, policy::ListSkillsRequest::default(), skills),
-            bindings: all!(api.secrets(), list_bindings, secrets::ListBindingsRequest::default(), bindings),
-            tools: all!(api.config(), list_tools, policy::ListToolsRequest::default(), tools),
+            skills: all!(
+                api.config(),
+                list_skills,
+                policy::ListSkillsRequest::default(),
+                skills
+            ),
+            bindings: all!(
+                api.secrets(),
+                list_bindings,
+                secrets::ListBindingsRequest::default(),
+                bindings
+            ),
+            tools: all!(
+                api.config(),
+                list_tools,
+                policy::ListToolsRequest::default(),
+                tools
+            ),
             guardrails: all!(
                 api.config(),
                 list_guardrails,
                 policy::ListGuardrailsRequest::default(),
                 guardrails
             ),
-            prices: all!(api.config(), list_prices, policy::ListPricesRequest::default(), prices),
-            accounts: all!(api.budgets(), list_budgets, runs::ListBudgetsRequest::default(), accounts),
+            prices: all!(
+                api.config(),
+                list_prices,
+                policy::ListPricesRequest::default(),
+                prices
+            ),
+            accounts: all!(
+                api.budgets(),
+                list_budgets,
+                runs::ListBudgetsRequest::default(),
+                accounts
+            ),
             ..Self::default()
         };
-        let agents = all!(api.config(), list_agents, policy::ListAgentsRequest::default(), agents);
-        let secrets = all!(api.secrets(), list_secrets, secrets::ListSecretsRequest::default(), secrets);
+        let agents = all!(
+            api.config(),
+            list_agents,
+            policy::ListAgentsRequest::default(),
+            agents
+        );
+        let secrets = all!(
+            api.secrets(),
+            list_secrets,
+            secrets::ListSecretsRequest::default(),
+            secrets
+        );
         macro_rules! index {
             ($($kind:ident: $items:expr),*) => {$(
                 for item in &$items {
@@ -103,21 +147,36 @@ impl Current {
 
     /// Gives a name that the file declares its id. A new one's comes from the name, so that an interrupted
     /// apply and its rerun agree.
-    pub(crate) fn declare(&mut self, kind: Kind, name: &Name, wanted: Option<&Name>) -> Result<(), Fault> {
-        let read =
-            |id: &Name| id.text().parse::<AnyId>().map(|id| id.to_string()).map_err(|error| id.fault(error));
+    pub(crate) fn declare(
+        &mut self,
+        kind: Kind,
+        name: &Name,
+        wanted: Option<&Name>,
+    ) -> Result<(), Fault> {
+        let read = |id: &Name| {
+            id.text()
+                .parse::<AnyId>()
+                .map(|id| id.to_string())
+                .map_err(|error| id.fault(error))
+        };
         let wanted = wanted.map(read).transpose()?;
         let derived = paddock_keys::digest(&[
             self.company.as_bytes(),
             kind.to_string().as_bytes(),
             name.text().as_bytes(),
         ]);
-        let new = wanted.clone().unwrap_or_else(|| AnyId::derived(paddock_keys::array(&derived)).to_string());
-        let id = self.ids.entry((kind, name.text().to_owned())).or_insert(new);
+        let new = wanted
+            .clone()
+            .unwrap_or_else(|| AnyId::derived(paddock_keys::array(&derived)).to_string());
+        let id = self
+            .ids
+            .entry((kind, name.text().to_owned()))
+            .or_insert(new);
         if wanted.is_some_and(|wanted| wanted != *id) {
-            return Err(
-                name.fault(format!("{kind} `{}` has the id {id}, and an id never changes", name.text()))
-            );
+            return Err(name.fault(format!(
+                "{kind} `{}` has the id {id}, and an id never changes",
+                name.text()
+            )));
         }
         self.names.insert(id.clone(), name.text().to_owned());
         Ok(())
@@ -131,9 +190,15 @@ impl Current {
             .map(|id| id.to_string())
             .or_else(|| self.ids.get(&(kind, name.to_owned())).cloned());
         known.ok_or_else(|| {
-            let others = self.ids.keys().filter(|(other, _)| *other == kind).map(|(_, name)| name.as_str());
+            let others = self
+                .ids
+                .keys()
+                .filter(|(other, _)| *other == kind)
+                .map(|(_, name)| name.as_str());
             let hint = match (kind, nearest(name, others)) {
-                (Kind::Secret, _) => format!("; store it first with `paddock secret create {name}`"),
+                (Kind::Secret, _) => {
+                    format!("; store it first with `paddock secret create {name}`")
+                }
                 (_, Some(near)) => format!("; the nearest is `{near}`"),
                 (_, None) => String::new(),
             };
@@ -142,7 +207,8 @@ impl Current {
     }
 
     pub(crate) fn resolve(&self, kind: Kind, name: &Name) -> Result<String, Fault> {
-        self.id(kind, name.text()).map_err(|problem| name.fault(problem))
+        self.id(kind, name.text())
+            .map_err(|problem| name.fault(problem))
     }
 
     /// An id's name, or the id if it has none.

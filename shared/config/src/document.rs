@@ -45,20 +45,25 @@ impl Document {
     pub fn policy(&self, names: &Current) -> Result<(Policy, Vec<String>), Fault> {
         let mut json = self.0.value.json();
         for (list, kind) in NAMED_LISTS {
-            let items =
-                json.pointer_mut(&format!("/{}/{list}", BOUNDARY.join("/"))).and_then(Value::as_array_mut);
+            let items = json
+                .pointer_mut(&format!("/{}/{list}", BOUNDARY.join("/")))
+                .and_then(Value::as_array_mut);
             for (position, item) in items.into_iter().flatten().enumerate() {
                 let Some(name) = item.as_str() else { continue };
                 let line = self.line(BOUNDARY.into_iter().chain([list, &position.to_string()]));
-                *item = names.id(kind, name).map_err(|problem| Fault::new(line, problem))?.into();
+                *item = names
+                    .id(kind, name)
+                    .map_err(|problem| Fault::new(line, problem))?
+                    .into();
             }
         }
         let parsed = parse_document(&json).map_err(|error| {
             let line = self.line(error.path.iter().map(String::as_str));
             let mut fault = match error.path.last().filter(|_| !error.known.is_empty()) {
-                Some(key) if key == BOUNDARY[1] => {
-                    Fault::new(line, "`trustBoundary` belongs directly under `authorizationPolicy`")
-                }
+                Some(key) if key == BOUNDARY[1] => Fault::new(
+                    line,
+                    "`trustBoundary` belongs directly under `authorizationPolicy`",
+                ),
                 Some(key) => Fault::unknown_key(line, key, error.known),
                 None if error.path.is_empty() => Fault::new(line, format!("a policy {error}")),
                 None => Fault::new(line, &error),
@@ -71,7 +76,11 @@ impl Document {
             let path = key
                 .strip_prefix("authorizationPolicy.")
                 .map_or(vec![key.as_str()], |inner| vec![BOUNDARY[0], inner]);
-            if path.iter().fold(&json, |value, key| &value[key]).to_string().contains("\"low_trust_review\"")
+            if path
+                .iter()
+                .fold(&json, |value, key| &value[key])
+                .to_string()
+                .contains("\"low_trust_review\"")
             {
                 let problem = format!(
                     "`{key}` names the low-trust preset and is no policy key; use `trustPreset` or `authorizationPolicy.trustBoundary`"
@@ -84,11 +93,17 @@ impl Document {
 
     /// The line of as much of `path` as exists.
     fn line<'a>(&self, path: impl Iterator<Item = &'a str>) -> u64 {
-        let (mut line, mut node) = (self.0.referenced.line(), &self.0.value);
+        let mut line = self.0.referenced.line();
+        let mut node = &self.0.value;
         for key in path {
-            let Node::Branch { children, .. } = node else { break };
-            let Some(child) = children.iter().find(|child| child.key == key) else { break };
-            (line, node) = (child.line, &child.node);
+            let Node::Branch { children, .. } = node else {
+                break;
+            };
+            let Some(child) = children.iter().find(|child| child.key == key) else {
+                break;
+            };
+            line = child.line;
+            node = &child.node;
         }
         line
     }
@@ -98,12 +113,16 @@ impl Node {
     fn json(&self) -> Value {
         match self {
             Self::Scalar(value) => value.clone(),
-            Self::Branch { is_list: true, children } => {
-                children.iter().map(|child| child.node.json()).collect()
-            }
-            Self::Branch { children, .. } => {
-                Value::Object(children.iter().map(|child| (child.key.clone(), child.node.json())).collect())
-            }
+            Self::Branch {
+                is_list: true,
+                children,
+            } => children.iter().map(|child| child.node.json()).collect(),
+            Self::Branch { children, .. } => Value::Object(
+                children
+                    .iter()
+                    .map(|child| (child.key.clone(), child.node.json()))
+                    .collect(),
+            ),
         }
     }
 }
@@ -131,7 +150,13 @@ impl<'de> Visitor<'de> for NodeVisitor {
         f.write_str("a policy document")
     }
 
-    scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+    scalars!(
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
 
     fn visit_unit<E>(self) -> Result<Node, E> {
         Ok(Node::Scalar(Value::Null))
@@ -150,15 +175,25 @@ impl<'de> Visitor<'de> for NodeVisitor {
                 node: item.value,
             });
         }
-        Ok(Node::Branch { is_list: true, children })
+        Ok(Node::Branch {
+            is_list: true,
+            children,
+        })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
         let mut children = Vec::new();
         while let Some((key, node)) = entries.next_entry::<Spanned<String>, Node>()? {
-            children.push(Child { key: key.value, line: key.referenced.line(), node });
+            children.push(Child {
+                key: key.value,
+                line: key.referenced.line(),
+                node,
+            });
         }
-        Ok(Node::Branch { is_list: false, children })
+        Ok(Node::Branch {
+            is_list: false,
+            children,
+        })
     }
 }
 

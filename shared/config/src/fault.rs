@@ -15,13 +15,19 @@ pub struct Faults(pub Vec<Fault>);
 
 impl Fault {
     pub(crate) fn new(line: u64, problem: impl ToString) -> Self {
-        Self { line, problem: problem.to_string() }
+        Self {
+            line,
+            problem: problem.to_string(),
+        }
     }
 
     pub(crate) fn unknown_key(line: u64, key: &str, known: &[&str]) -> Self {
-        let nearest =
-            nearest(key, known.iter().copied()).map(|near| format!("; the nearest known key is `{near}`"));
-        Self::new(line, format!("unknown key `{key}`{}", nearest.unwrap_or_default()))
+        let nearest = nearest(key, known.iter().copied())
+            .map(|near| format!("; the nearest known key is `{near}`"));
+        Self::new(
+            line,
+            format!("unknown key `{key}`{}", nearest.unwrap_or_default()),
+        )
     }
 }
 
@@ -44,6 +50,12 @@ impl fmt::Display for Faults {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut faults: Vec<_> = self.0.iter().collect();
         faults.sort_by_key(|fault| fault.line);
-        f.write_str(&faults.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n  "))
+        f.write_str(
+            &faults
+                .iter()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
+                .join("\n  "),
+        )
     }
 }

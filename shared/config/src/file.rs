@@ -47,23 +47,31 @@ fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
 impl File {
     /// Several documents as one.
     pub fn join(documents: Vec<Self>) -> Result<Self, Fault> {
-        documents.into_iter().try_fold(Self::default(), |mut all, next| {
-            all.projects.extend(next.projects);
-            all.environments.extend(next.environments);
-            all.skills.extend(next.skills);
-            all.agents.extend(next.agents);
-            all.bindings.extend(next.bindings);
-            next.tools.into_iter().for_each(|tools| all.tools.get_or_insert_default().extend(tools));
-            next.guardrails
-                .into_iter()
-                .for_each(|rules| all.guardrails.get_or_insert_default().extend(rules));
-            next.prices.into_iter().for_each(|prices| all.prices.get_or_insert_default().extend(prices));
-            match (&all.budget, next.budget) {
-                (Some(_), Some(_)) => Err(Fault::new(1, "two documents give the company's `budget`")),
-                (None, budget) => Ok(Self { budget, ..all }),
-                (Some(_), None) => Ok(all),
-            }
-        })
+        documents
+            .into_iter()
+            .try_fold(Self::default(), |mut all, next| {
+                all.projects.extend(next.projects);
+                all.environments.extend(next.environments);
+                all.skills.extend(next.skills);
+                all.agents.extend(next.agents);
+                all.bindings.extend(next.bindings);
+                next.tools
+                    .into_iter()
+                    .for_each(|tools| all.tools.get_or_insert_default().extend(tools));
+                next.guardrails
+                    .into_iter()
+                    .for_each(|rules| all.guardrails.get_or_insert_default().extend(rules));
+                next.prices
+                    .into_iter()
+                    .for_each(|prices| all.prices.get_or_insert_default().extend(prices));
+                match (&all.budget, next.budget) {
+                    (Some(_), Some(_)) => {
+                        Err(Fault::new(1, "two documents give the company's `budget`"))
+                    }
+                    (None, budget) => Ok(Self { budget, ..all }),
+                    (Some(_), None) => Ok(all),
+                }
+            })
     }
 }
 

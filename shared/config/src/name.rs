@@ -33,7 +33,11 @@ impl Name {
         found.ok_or_else(|| {
             self.fault(format!(
                 "expected one of {}",
-                known.iter().map(T::to_string).collect::<Vec<_>>().join(", ")
+                known
+                    .iter()
+                    .map(T::to_string)
+                    .collect::<Vec<_>>()
+                    .join(", ")
             ))
         })
     }

@@ -10,8 +10,8 @@ use paddock_api::{
 };
 
 use crate::{
-    Change, Current, Fault, Faults, File, Verb, bindings, budgets, changes::rights, config::Translator,
-    current::Kind, file::Name,
+    Change, Current, Fault, Faults, File, Verb, bindings, budgets, changes::rights,
+    config::Translator, current::Kind, file::Name,
 };
 
 #[derive(Default)]
@@ -32,32 +32,57 @@ impl Plan {
     /// Fails unless both services would accept the whole plan. With `prune`, the projects, environments and
     /// agents that the file declares lose the bindings that it does not.
     pub async fn new(api: &Channel, file: &File, prune: bool) -> anyhow::Result<Self> {
-        let (mut current, mut plan, mut faults) =
-            (Current::load(api).await?, Self::default(), Faults::default());
+        let mut current = Current::load(api).await?;
+        let mut plan = Self::default();
+        let mut faults = Faults::default();
         for agent in &file.agents {
             current.load_agent(api, agent.name.text()).await?;
         }
         let mut declare = |kind, name: &Name, id: Option<&Name>| {
             faults.or_default(plan.declare(&mut current, kind, name, id))
         };
-        file.projects.iter().for_each(|project| declare(Kind::Project, &project.name, project.id.as_ref()));
-        file.environments.iter().for_each(|environment| declare(Kind::Environment, &environment.name, None));
-        file.skills.iter().for_each(|skill| declare(Kind::Skill, &skill.name, None));
-        file.agents.iter().for_each(|agent| declare(Kind::Agent, &agent.name, agent.id.as_ref()));
-        file.bindings.iter().for_each(|binding| declare(Kind::Binding, &binding.name, binding.id.as_ref()));
-        file.tools.iter().flatten().for_each(|tool| declare(Kind::Tool, &tool.name, None));
-        file.guardrails.iter().flatten().for_each(|rule| declare(Kind::Guardrail, &rule.name, None));
-        file.prices.iter().flatten().for_each(|price| declare(Kind::Price, &price.model, None));
+        file.projects
+            .iter()
+            .for_each(|project| declare(Kind::Project, &project.name, project.id.as_ref()));
+        file.environments
+            .iter()
+            .for_each(|environment| declare(Kind::Environment, &environment.name, None));
+        file.skills
+            .iter()
+            .for_each(|skill| declare(Kind::Skill, &skill.name, None));
+        file.agents
+            .iter()
+            .for_each(|agent| declare(Kind::Agent, &agent.name, agent.id.as_ref()));
+        file.bindings
+            .iter()
+            .for_each(|binding| declare(Kind::Binding, &binding.name, binding.id.as_ref()));
+        file.tools
+            .iter()
+            .flatten()
+            .for_each(|tool| declare(Kind::Tool, &tool.name, None));
+        file.guardrails
+            .iter()
+            .flatten()
+            .for_each(|rule| declare(Kind::Guardrail, &rule.name, None));
+        file.prices
+            .iter()
+            .flatten()
+            .for_each(|price| declare(Kind::Price, &price.model, None));
 
-        let budgets: Vec<_> =
-            budgets::budgets(file, &current).into_iter().map(|budget| faults.or_default(budget)).collect();
+        let budgets: Vec<_> = budgets::budgets(file, &current)
+            .into_iter()
+            .map(|budget| faults.or_default(budget))
+            .collect();
         let declared: Vec<_> = file
             .bindings
             .iter()
             .map(|binding| faults.or_default(bindings::binding(binding, &current)))
             .collect();
-        let others =
-            current.bindings.iter().filter(|old| declared.iter().all(|new| new.name != old.name)).cloned();
+        let others = current
+            .bindings
+            .iter()
+            .filter(|old| declared.iter().all(|new| new.name != old.name))
+            .cloned();
         let (pruned, kept): (Vec<_>, Vec<_>) =
             others.partition(|old| prune && plan.declares_target_of(old, &current));
         let mut translator = Translator {
@@ -96,7 +121,9 @@ impl Plan {
                 .for_each(|(kind, name, id)| plan.remove_if_undeclared(kind, name, id));
         }
         plan.compare_bindings(&current, declared, &pruned, &kept)?;
-        plan.validate(api).await.map_err(|error| plan.locate(error))?;
+        plan.validate(api)
+            .await
+            .map_err(|error| plan.locate(error))?;
         Ok(plan)
     }
 
@@ -110,7 +137,11 @@ impl Plan {
                 before_creation: lower_only,
                 ..Default::default()
             };
-            if self.budgets.is_empty() { Ok(()) } else { api.budgets().set_budgets(request).await.map(drop) }
+            if self.budgets.is_empty() {
+                Ok(())
+            } else {
+                api.budgets().set_budgets(request).await.map(drop)
+            }
         };
         set_budgets(true).await?;
         if !self.unbind.is_empty() {
@@ -121,12 +152,19 @@ impl Plan {
                 })
                 .await?;
         }
-        if self.changes.iter().any(|change| change.verb != Verb::Unchanged && change.kind != Kind::Binding) {
+        if self
+            .changes
+            .iter()
+            .any(|change| change.verb != Verb::Unchanged && change.kind != Kind::Binding)
+        {
             api.config().apply_config(self.config.clone()).await?;
         }
         if !self.bind.is_empty() {
             api.secrets()
-                .apply_bindings(ApplyBindingsRequest { bindings: self.bind.clone(), ..Default::default() })
+                .apply_bindings(ApplyBindingsRequest {
+                    bindings: self.bind.clone(),
+                    ..Default::default()
+                })
                 .await?;
         }
         Ok(set_budgets(false).await?)
@@ -146,14 +184,21 @@ impl Plan {
         }
     }
 
-    fn compare_budgets(&mut self, current: &Current, declared: Vec<Budget>) -> paddock_api::Result<()> {
+    fn compare_budgets(
+        &mut self,
+        current: &Current,
+        declared: Vec<Budget>,
+    ) -> paddock_api::Result<()> {
         for new in declared {
             let old = current
                 .accounts
                 .iter()
                 .filter_map(|account| account.budget.clone())
                 .find(|old| old.payer == new.payer);
-            let old = old.unwrap_or(Budget { payer: new.payer.clone(), ..Budget::default() });
+            let old = old.unwrap_or(Budget {
+                payer: new.payer.clone(),
+                ..Budget::default()
+            });
             if old != new {
                 let payer = new.payer.clone().unwrap_or_default();
                 let name = format!("of {} {}", payer.level(), current.name(&payer.id));
@@ -191,7 +236,11 @@ impl Plan {
     }
 
     fn declares_target_of(&self, binding: &Binding, current: &Current) -> bool {
-        self.lines.contains_key(&format!("{} `{}`", binding.owner(), current.name(&binding.target_id)))
+        self.lines.contains_key(&format!(
+            "{} `{}`",
+            binding.owner(),
+            current.name(&binding.target_id)
+        ))
     }
 
     /// Each thing gets the etag that was read, so that a change by someone else in between fails the apply.
@@ -201,11 +250,19 @@ impl Plan {
                 for new in &mut self.config.$items {
                     let old = current.$items.iter().find(|old| old.name == new.name);
                     new.etag = old.map_or("0".into(), |old| old.etag.clone());
-                    self.changes.push(Change::between(Kind::$kind, &new.name, (old, Some(new)), $rights)?);
+                    self.changes.push(Change::between(
+                        Kind::$kind,
+                        &new.name,
+                        (old, Some(new)),
+                        $rights,
+                    )?);
                 }
             };
         }
-        compare!(Project, projects, |project: &Project| rights(&project.policy, current));
+        compare!(Project, projects, |project: &Project| rights(
+            &project.policy,
+            current
+        ));
         compare!(Environment, environments, |_| BTreeSet::new());
         compare!(Tool, tools, |_| BTreeSet::new());
         compare!(Guardrail, guardrails, |_| BTreeSet::new());
@@ -228,18 +285,35 @@ impl Plan {
     ) -> paddock_api::Result<()> {
         let describe = |binding: &Binding| [bindings::describe(binding, current)].into();
         for old in pruned {
-            self.changes.push(Change::between(Kind::Binding, &old.name, (Some(old), None), describe)?);
+            self.changes.push(Change::between(
+                Kind::Binding,
+                &old.name,
+                (Some(old), None),
+                describe,
+            )?);
             self.unbind.push(old.id.clone());
         }
-        for old in kept.iter().filter(|old| self.declares_target_of(old, current)).collect::<Vec<_>>() {
-            self.notes
-                .push(format!("binding `{}` is not in the file, and stays; --prune removes it", old.name));
+        for old in kept
+            .iter()
+            .filter(|old| self.declares_target_of(old, current))
+            .collect::<Vec<_>>()
+        {
+            self.notes.push(format!(
+                "binding `{}` is not in the file, and stays; --prune removes it",
+                old.name
+            ));
         }
         for new in declared {
             let old = current.bindings.iter().find(|old| old.name == new.name);
-            self.changes.push(Change::between(Kind::Binding, &new.name, (old, Some(&new)), describe)?);
+            self.changes.push(Change::between(
+                Kind::Binding,
+                &new.name,
+                (old, Some(&new)),
+                describe,
+            )?);
             if new.mode() == Mode::Injected && !self.declares_target_of(&new, current) {
-                let (owner, variable) = (new.owner(), &new.env_name);
+                let owner = new.owner();
+                let variable = &new.env_name;
                 self.notes.push(format!(
                     "binding `{}` takes effect only if its {owner} lists {variable} under `secrets`",
                     new.name
@@ -254,8 +328,14 @@ impl Plan {
     }
 
     async fn validate(&self, api: &Channel) -> paddock_api::Result<()> {
-        api.config().apply_config(ApplyConfigRequest { validate_only: true, ..self.config.clone() }).await?;
-        let (remove_ids, bindings) = (self.unbind.clone(), self.bind.clone());
+        api.config()
+            .apply_config(ApplyConfigRequest {
+                validate_only: true,
+                ..self.config.clone()
+            })
+            .await?;
+        let remove_ids = self.unbind.clone();
+        let bindings = self.bind.clone();
         api.secrets()
             .apply_bindings(ApplyBindingsRequest {
                 remove_ids,
@@ -269,7 +349,11 @@ impl Plan {
 
     /// Gives a service's error the line of the thing that it is about.
     fn locate(&self, error: Error) -> anyhow::Error {
-        match error.message.split_once(": ").and_then(|(label, _)| self.lines.get(label)) {
+        match error
+            .message
+            .split_once(": ")
+            .and_then(|(label, _)| self.lines.get(label))
+        {
             Some(line) => Faults(vec![Fault::new(*line, error)]).into(),
             None => error.into(),
         }

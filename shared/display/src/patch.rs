@@ -13,10 +13,26 @@ pub struct Note {
 /// The gravest first. Each names at most `most_names` files, and counts the rest.
 pub fn notes(patch: &PatchNotes, most_names: usize) -> Vec<Note> {
     let lists = [
-        ("warning", "the patch changes hooks, settings or instructions that agents load", &patch.agent_files),
-        ("masked", "the patch has *** in place of a secret's value in", &patch.masked),
-        ("left out", "the patch leaves out changes to withheld files", &patch.withheld),
-        ("left out", "the patch leaves out new files that git ignores", &patch.ignored),
+        (
+            "warning",
+            "the patch changes hooks, settings or instructions that agents load",
+            &patch.agent_files,
+        ),
+        (
+            "masked",
+            "the patch has *** in place of a secret's value in",
+            &patch.masked,
+        ),
+        (
+            "left out",
+            "the patch leaves out changes to withheld files",
+            &patch.withheld,
+        ),
+        (
+            "left out",
+            "the patch leaves out new files that git ignores",
+            &patch.ignored,
+        ),
         (
             "left out",
             "the patch leaves out what is in submodules, nested .git, pipes and sockets",
@@ -25,11 +41,17 @@ pub fn notes(patch: &PatchNotes, most_names: usize) -> Vec<Note> {
     ];
     let mut notes = Vec::new();
     if !patch.failure.is_empty() {
-        notes.push(Note { label: "left out", text: format!("there is no patch: {}", patch.failure) });
+        notes.push(Note {
+            label: "left out",
+            text: format!("there is no patch: {}", patch.failure),
+        });
     }
     for (label, meaning, files) in lists {
         if let Some(files) = files {
-            notes.push(Note { label, text: format!("{meaning}: {}", names(files, most_names)) });
+            notes.push(Note {
+                label,
+                text: format!("{meaning}: {}", names(files, most_names)),
+            });
         }
     }
     notes

@@ -27,7 +27,11 @@ pub fn why_stopped(run: &Run, steps: &[Step]) -> Option<String> {
         .rev()
         .filter_map(|step| step.ruling.as_ref())
         .find(|ruling| ruling.decision() == Decision::Stop && !ruling.retryable);
-    let reason = if run.stop_reason() == Unspecified { run.halt() } else { run.stop_reason() };
+    let reason = if run.stop_reason() == Unspecified {
+        run.halt()
+    } else {
+        run.stop_reason()
+    };
     let why = match reason {
         Unspecified => return None,
         AdmissionRefused | LaunchFailed | CostExceeded if !run.admission_faults.is_empty() => {
@@ -60,7 +64,13 @@ pub fn why_stopped(run: &Run, steps: &[Step]) -> Option<String> {
 
 pub fn millis(from: Option<prost_types::Timestamp>, to: Option<prost_types::Timestamp>) -> u64 {
     from.zip(to)
-        .and_then(|(from, to)| Time::from(to).since(from.into()).as_millis().try_into().ok())
+        .and_then(|(from, to)| {
+            Time::from(to)
+                .since(from.into())
+                .as_millis()
+                .try_into()
+                .ok()
+        })
         .unwrap_or(0)
 }
 
@@ -74,32 +84,60 @@ pub fn cost(step: &Step) -> String {
 
 /// `name` says who someone is.
 pub fn why(step: &Step, name: impl Fn(&Actor) -> String) -> String {
-    let (ruling, person) = (step.ruling.clone().unwrap_or_default(), step.decided_by.as_ref().map(&name));
-    let by = person.map(|person| format!(" by {person}")).unwrap_or_default();
-    let held = step
-        .held_for
-        .as_ref()
-        .map(|held| format!("held for a person by the rule `{}` ({}), then ", held.rule, held.message));
-    let allowed = if held.is_some() { format!("approved{by}") } else { "allowed".into() };
-    let rule =
-        if ruling.rule.is_empty() { String::new() } else { format!(", by the rule `{}`", ruling.rule) };
+    let ruling = step.ruling.clone().unwrap_or_default();
+    let person = step.decided_by.as_ref().map(&name);
+    let by = person
+        .map(|person| format!(" by {person}"))
+        .unwrap_or_default();
+    let held = step.held_for.as_ref().map(|held| {
+        format!(
+            "held for a person by the rule `{}` ({}), then ",
+            held.rule, held.message
+        )
+    });
+    let allowed = if held.is_some() {
+        format!("approved{by}")
+    } else {
+        "allowed".into()
+    };
+    let rule = if ruling.rule.is_empty() {
+        String::new()
+    } else {
+        format!(", by the rule `{}`", ruling.rule)
+    };
     let outcome = match step.state() {
         StepState::AwaitingApproval => format!("left waiting on card {}", step.card_id),
         StepState::Approved => format!("{allowed}, and not taken yet"),
         StepState::Running => format!("{allowed}, and still running"),
         StepState::Unknown => {
-            format!("{allowed}; its outcome is unknown until `paddock step settle {}`", step.id)
+            format!(
+                "{allowed}; its outcome is unknown until `paddock step settle {}`",
+                step.id
+            )
         }
         StepState::Unfinished => {
-            format!("{allowed}; its outcome was never reported, and it was charged {}", cost(step))
+            format!(
+                "{allowed}; its outcome was never reported, and it was charged {}",
+                cost(step)
+            )
         }
         state if let Some(person) = &step.settled_by => {
-            let found = if state == StepState::NotDone { "did not happen" } else { "happened" };
-            format!("{allowed}; its outcome was unknown, and {} said that it {found}", name(person))
+            let found = if state == StepState::NotDone {
+                "did not happen"
+            } else {
+                "happened"
+            };
+            format!(
+                "{allowed}; its outcome was unknown, and {} said that it {found}",
+                name(person)
+            )
         }
         StepState::NotDone => format!("{allowed}; the gateway found that it did not happen"),
         StepState::Replayed => {
-            format!("replayed from step {}, which had the same key", step.original_step_id)
+            format!(
+                "replayed from step {}, which had the same key",
+                step.original_step_id
+            )
         }
         StepState::Denied => format!("denied{by} ({}{rule}): {}", ruling.reason, ruling.message),
         StepState::Stopped => format!("stopped ({}): {}", ruling.stop_reason(), ruling.message),
@@ -112,7 +150,11 @@ pub fn call_story(call: &AuditRecord) -> String {
     if let Ok(reason) = call.reason.parse::<Reason>()
         && call.method.ends_with("/RecordRefusal")
     {
-        return format!("call {}: refused ({reason}) by the gateway: {}", call.action, reason.meaning());
+        return format!(
+            "call {}: refused ({reason}) by the gateway: {}",
+            call.action,
+            reason.meaning()
+        );
     }
     let within = if call.source.is_empty() {
         "the built-in rules".into()
@@ -120,7 +162,11 @@ pub fn call_story(call: &AuditRecord) -> String {
         format!("the policy of {}", call.source)
     };
     match call.reason.parse::<Reason>() {
-        Ok(reason) => format!("call {}: refused ({reason}) by {within}: {}", call.action, reason.meaning()),
+        Ok(reason) => format!(
+            "call {}: refused ({reason}) by {within}: {}",
+            call.action,
+            reason.meaning()
+        ),
         Err(_) => format!("call {}: allowed by {within}", call.action),
     }
 }

@@ -1,6 +1,6 @@
 //! The audit methods, which are the same in every service.
 
-use paddock_api::{Room, interactions, policy, runs, secrets};
+use paddock_api::{ServiceName, interactions, policy, runs, secrets};
 use paddock_store::audit;
 use paddock_trust::table::{Operate, ReadAudit, VerifyAudit};
 use tonic::{Request, Response};
@@ -31,4 +31,4 @@ macro_rules! audit_services {
     )*};
 }
 
-audit_services!(policy: Room::Policy, secrets: Room::Secrets, interactions: Room::Interactions, runs: Room::Runs);
+audit_services!(policy: ServiceName::Policy, secrets: ServiceName::Secrets, interactions: ServiceName::Interactions, runs: ServiceName::Runs);

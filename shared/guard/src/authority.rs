@@ -43,7 +43,10 @@ pub struct RemotePolicy(Channel);
 /// Whatever goes wrong here is not the caller's fault, and admits nobody.
 fn unreachable(status: tonic::Status) -> Error {
     tracing::warn!(error = %Error::from(status), "policy did not identify a caller");
-    Error::new(Reason::Unavailable, "the policy service cannot be reached, so no call is admitted")
+    Error::new(
+        Reason::Unavailable,
+        "the policy service cannot be reached, so no call is admitted",
+    )
 }
 
 impl RemotePolicy {
@@ -56,14 +59,26 @@ impl RemotePolicy {
         self.0.clone()
     }
 
-    async fn ask(&self, credentials: &Credentials, issue: Option<IssueId>) -> Result<IdentifyResponse> {
-        let expose = |token: &Option<SecretString>| or_empty(token.as_ref().map(ExposeSecret::expose_secret));
+    async fn ask(
+        &self,
+        credentials: &Credentials,
+        issue: Option<IssueId>,
+    ) -> Result<IdentifyResponse> {
+        let expose = |token: &Option<SecretString>| {
+            or_empty(token.as_ref().map(ExposeSecret::expose_secret))
+        };
         let request = IdentifyRequest {
             credential: expose(&credentials.caller),
             service_credential: expose(&credentials.service),
             issue_id: or_empty(issue),
         };
-        let answer = self.0.grants().identify(request).await.map_err(unreachable)?.into_inner();
+        let answer = self
+            .0
+            .grants()
+            .identify(request)
+            .await
+            .map_err(unreachable)?
+            .into_inner();
         match field::given(&answer.refusal_reason) {
             Some(reason) => {
                 let bearer = answer
@@ -71,7 +86,10 @@ impl RemotePolicy {
                     .parse()
                     .ok()
                     .zip(answer.bearer.and_then(|actor| actor.try_into().ok()));
-                Err(Error::plain(reason.parse().unwrap_or(Reason::CredentialInvalid)).borne_by(bearer))
+                Err(
+                    Error::plain(reason.parse().unwrap_or(Reason::CredentialInvalid))
+                        .borne_by(bearer),
+                )
             }
             None => Ok(answer),
         }
@@ -81,20 +99,40 @@ impl RemotePolicy {
 #[tonic::async_trait]
 impl Authority for RemotePolicy {
     async fn identify(&self, credentials: &Credentials) -> Result<Fact<Identified>> {
-        let (asked, answer) = (Time::now(), self.ask(credentials, None).await?);
-        let (via, bytes) = (answer.via().known(), answer.encoded_len());
-        let standing =
-            convert::read_standing(answer.identity, answer.resolution).map_err(Error::internal)?.into();
+        let asked = Time::now();
+        let answer = self.ask(credentials, None).await?;
+        let via = answer.via().known();
+        let bytes = answer.encoded_len();
+        let standing = convert::read_standing(answer.identity, answer.resolution)
+            .map_err(Error::internal)?
+            .into();
         Ok(Fact {
-            value: Identified { standing, via, target: None },
-            depends_on: answer.depends_on.iter().map(|id| AnyId::target(id)).collect(),
-            good_until: asked + answer.good_for.and_then(|left| left.try_into().ok()).unwrap_or_default(),
+            value: Identified {
+                standing,
+                via,
+                target: None,
+            },
+            depends_on: answer
+                .depends_on
+                .iter()
+                .map(|id| AnyId::target(id))
+                .collect(),
+            good_until: asked
+                + answer
+                    .good_for
+                    .and_then(|left| left.try_into().ok())
+                    .unwrap_or_default(),
             bytes,
         })
     }
 
     async fn lineage(&self, asker: &Credentials, issue: IssueId) -> Result<Option<Lineage>> {
-        self.ask(asker, Some(issue)).await?.target.map(Lineage::try_from).transpose().map_err(Error::internal)
+        self.ask(asker, Some(issue))
+            .await?
+            .target
+            .map(Lineage::try_from)
+            .transpose()
+            .map_err(Error::internal)
     }
 
     async fn changes(&self, after: ChangeCursor) -> Result<Changes> {
@@ -107,7 +145,11 @@ impl Authority for RemotePolicy {
             .into_inner();
         Ok(Changes {
             cursor: read.cursor.unwrap_or_default(),
-            subjects: read.subject_ids.iter().map(|id| AnyId::target(id)).collect(),
+            subjects: read
+                .subject_ids
+                .iter()
+                .map(|id| AnyId::target(id))
+                .collect(),
         })
     }
 }

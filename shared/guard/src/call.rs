@@ -27,26 +27,51 @@ pub(crate) struct Arrival {
 impl Call {
     pub fn split<T>(request: tonic::Request<T>) -> Result<(Self, T)> {
         let (metadata, mut extensions, body) = request.into_parts();
-        let info = extensions.remove().ok_or_else(|| Error::plain(Reason::MethodNotDeclared))?;
+        let info = extensions
+            .remove()
+            .ok_or_else(|| Error::plain(Reason::MethodNotDeclared))?;
         // A header that is repeated or is not text yields a token that matches nothing.
         let header = |name| match metadata.get_all(name).iter().collect::<Vec<_>>()[..] {
             [] => None,
-            [value] => Some(value.to_str().ok().filter(|text| !text.is_empty()).unwrap_or(MALFORMED)),
+            [value] => Some(
+                value
+                    .to_str()
+                    .ok()
+                    .filter(|text| !text.is_empty())
+                    .unwrap_or(MALFORMED),
+            ),
             _ => Some(MALFORMED),
         };
         let credentials = Credentials {
             caller: header(CALLER_HEADER).map(bearer).map(Into::into),
             service: header(SERVICE_HEADER).map(Into::into),
         };
-        Ok((Self { credentials, arrival: Arrival { info, time: Instant::now() } }, body))
+        Ok((
+            Self {
+                credentials,
+                arrival: Arrival {
+                    info,
+                    time: Instant::now(),
+                },
+            },
+            body,
+        ))
     }
 
     /// Work that a service starts by itself. It is checked and recorded like a call to the method at `path`.
     pub fn background(path: &str, service_token: &SecretString) -> Result<Self> {
         let method = Method::find(path).ok_or_else(|| Error::plain(Reason::MethodNotDeclared))?;
-        let credentials =
-            Credentials { caller: Some(service_token.clone()), service: Some(service_token.clone()) };
-        Ok(Self { credentials, arrival: Arrival { info: CallInfo::new(method, None), time: Instant::now() } })
+        let credentials = Credentials {
+            caller: Some(service_token.clone()),
+            service: Some(service_token.clone()),
+        };
+        Ok(Self {
+            credentials,
+            arrival: Arrival {
+                info: CallInfo::new(method, None),
+                time: Instant::now(),
+            },
+        })
     }
 
     pub fn token(&self) -> Option<&SecretString> {
@@ -55,7 +80,13 @@ impl Call {
 
     /// `channel` with this call's caller, so that a call made through it has no more rights than the caller.
     pub fn forward(&self, channel: &Channel) -> Channel {
-        channel.as_caller(&self.credentials.caller.clone().unwrap_or_else(|| MALFORMED.into()))
+        channel.as_caller(
+            &self
+                .credentials
+                .caller
+                .clone()
+                .unwrap_or_else(|| MALFORMED.into()),
+        )
     }
 }
 
@@ -63,7 +94,9 @@ const MALFORMED: &str = "malformed";
 
 fn bearer(header: &str) -> &str {
     match header.split_once(' ') {
-        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") && !token.trim().is_empty() => {
+        Some((scheme, token))
+            if scheme.eq_ignore_ascii_case("bearer") && !token.trim().is_empty() =>
+        {
             token.trim()
         }
         _ => MALFORMED,

@@ -2,18 +2,20 @@
 
 use std::{ops::Deref, sync::Arc};
 
-use paddock_api::{Error, Result, Room};
+use paddock_api::{Error, Result, ServiceName};
 use paddock_keys::Keyring;
 use paddock_store::{
     Conn, Db,
     audit::{Log, Slot, Summary},
 };
-use paddock_trust::{Action, Actor, ActorKind, Case, CompanyId, IssueId, Reason, Refusal, Standing, decide};
+use paddock_trust::{
+    Action, Actor, ActorKind, Case, CompanyId, IssueId, Reason, Refusal, Standing, decide,
+};
 use tracing::{Instrument, Span};
 
 use crate::{
-    Authority, Call, Identified, Permit, Setup, call::Arrival, memory::Memory, permit::Record, quota::Quotas,
-    rate::Rates,
+    Authority, Call, Identified, Permit, Setup, call::Arrival, memory::Memory, permit::Record,
+    quota::Quotas, rate::Rates,
 };
 
 /// A service's guard. It owns the service's database.
@@ -54,7 +56,7 @@ const INTERNAL: Refusal = Refusal::new(
 
 impl Guard {
     pub async fn new(
-        room: Room,
+        room: ServiceName,
         authority: impl Authority + 'static,
         db: Db,
         setup: &Setup,
@@ -75,7 +77,9 @@ impl Guard {
     /// Checks a call whose decision has its record already: one that is being held open, or a look-up for
     /// another service. Only a refusal is recorded.
     pub async fn recheck<A: Action>(&self, call: &Call, action: A) -> Result<Permit<A>> {
-        self.identify_again(call, action.issue()).await?.recheck(action)
+        self.identify_again(call, action.issue())
+            .await?
+            .recheck(action)
     }
 
     /// The first half of [`Guard::recheck`].
@@ -94,17 +98,32 @@ impl Guard {
 
     /// The first half of [`Guard::check`], for an action whose facts depend on who is calling.
     pub async fn identify(&self, call: &Call, issue: Option<IssueId>) -> Result<Caller> {
-        let caller =
-            self.identify_within(call, issue, Summary::span(call.arrival.info.method.action)).await?;
+        let caller = self
+            .identify_within(call, issue, Summary::span(call.arrival.info.method.action))
+            .await?;
         self.rates.admit(&caller.identified).map(|()| caller)
     }
 
-    async fn identify_within(&self, call: &Call, issue: Option<IssueId>, span: Span) -> Result<Caller> {
+    async fn identify_within(
+        &self,
+        call: &Call,
+        issue: Option<IssueId>,
+        span: Span,
+    ) -> Result<Caller> {
         let slot = self.log.reserve().await?;
-        match self.memory.greet(&call.credentials, issue).instrument(span.clone()).await {
-            Ok(identified) => {
-                Ok(Caller { arrival: call.arrival.clone(), guard: self.clone(), identified, slot, span })
-            }
+        match self
+            .memory
+            .greet(&call.credentials, issue)
+            .instrument(span.clone())
+            .await
+        {
+            Ok(identified) => Ok(Caller {
+                arrival: call.arrival.clone(),
+                guard: self.clone(),
+                identified,
+                slot,
+                span,
+            }),
             Err(error) => {
                 let (company, caller) = error.bearer.unzip();
                 let run = caller
@@ -119,7 +138,9 @@ impl Guard {
                 };
                 drop(Record::new(slot, summary, span));
                 Err(if error.is_refusal() {
-                    error.next("use a live key or run token: set PADDOCK_TOKEN, or run `paddock login`")
+                    error.next(
+                        "use a live key or run token: set PADDOCK_TOKEN, or run `paddock login`",
+                    )
                 } else {
                     error
                 })
@@ -137,13 +158,21 @@ impl Guard {
             return Err(Error::plain(Reason::CredentialMissing));
         }
         call.arrival.info.mark_decided();
-        let ((company, caller), reason) = (outcome.ok().flatten().unzip(), outcome.err());
-        let summary =
-            Summary { company, caller, reason, ..outline(&call.arrival, call.arrival.info.method.action) };
-        self.log
-            .reserve()
-            .await
-            .map(|slot| drop(Record::new(slot, summary, Summary::span(call.arrival.info.method.action))))
+        let (company, caller) = outcome.ok().flatten().unzip();
+        let reason = outcome.err();
+        let summary = Summary {
+            company,
+            caller,
+            reason,
+            ..outline(&call.arrival, call.arrival.info.method.action)
+        };
+        self.log.reserve().await.map(|slot| {
+            drop(Record::new(
+                slot,
+                summary,
+                Summary::span(call.arrival.info.method.action),
+            ))
+        })
     }
 
     /// For looking up the facts that a decision needs. Nothing read here may go into a response.
@@ -166,7 +195,12 @@ fn outline(arrival: &Arrival, action: &'static str) -> Summary {
     Summary {
         method: arrival.info.method.path.into(),
         action: action.into(),
-        micros: arrival.time.elapsed().as_micros().try_into().unwrap_or(u64::MAX),
+        micros: arrival
+            .time
+            .elapsed()
+            .as_micros()
+            .try_into()
+            .unwrap_or(u64::MAX),
         trace_id: arrival.info.trace_id.clone(),
         ..Summary::default()
     }
@@ -195,13 +229,21 @@ impl Caller {
 
     /// Records a call that ends before it could be decided.
     pub fn give_up(self) {
-        let about = about_caller(&self.arrival, self.arrival.info.method.action, &self.identified);
-        let summary = Summary { reason: Some(Reason::Unavailable), ..about };
+        let about = about_caller(
+            &self.arrival,
+            self.arrival.info.method.action,
+            &self.identified,
+        );
+        let summary = Summary {
+            reason: Some(Reason::Unavailable),
+            ..about
+        };
         drop(Record::new(self.slot, summary, self.span));
     }
 
     pub fn check<A: Action>(self, action: A) -> Result<Permit<A>> {
-        self.decide(action).map_err(|refusal| Error::from(refusal).during(A::NAME))
+        self.decide(action)
+            .map_err(|refusal| Error::from(refusal).during(A::NAME))
     }
 
     pub fn recheck<A: Action>(self, action: A) -> Result<Permit<A>> {
@@ -210,18 +252,38 @@ impl Caller {
 
     /// As [`Caller::check`], for a handler to which a refusal is an answer.
     pub fn decide<A: Action>(self, action: A) -> Result<Permit<A>, Refusal> {
-        let Self { arrival, guard, mut identified, slot, span } = self;
-        identified.target.take_if(|target| Some(target.issue) != action.issue());
-        let Identified { standing, via, target } = &identified;
+        let Self {
+            arrival,
+            guard,
+            mut identified,
+            slot,
+            span,
+        } = self;
+        identified
+            .target
+            .take_if(|target| Some(target.issue) != action.issue());
+        let Identified {
+            standing,
+            via,
+            target,
+        } = &identified;
         let ruling = if arrival.info.method.admits(*via) {
-            decide(Case { standing, via: *via, target: target.as_ref() }, &action)
+            decide(
+                Case {
+                    standing,
+                    via: *via,
+                    target: target.as_ref(),
+                },
+                &action,
+            )
         } else {
             Err(INTERNAL)
         };
         arrival.info.mark_decided();
 
-        let target =
-            target.as_ref().filter(|target| standing.company.is_none_or(|own| own == target.company));
+        let target = target
+            .as_ref()
+            .filter(|target| standing.company.is_none_or(|own| own == target.company));
         let summary = Summary {
             reason: ruling.err().map(|refusal| refusal.reason),
             source: ruling

@@ -10,6 +10,7 @@
 
 mod audit_service;
 mod authority;
+mod batch;
 mod call;
 mod check;
 mod memory;
@@ -17,19 +18,18 @@ mod permit;
 mod quota;
 mod rate;
 mod setup;
-mod shared;
 mod stamp;
 mod write;
 
 pub use authority::{Authority, Changes, Identified, RemotePolicy};
+pub use batch::{Batch, BatchedWrite, Batcher};
 pub use call::{Call, Credentials};
 pub use check::{Caller, Guard};
-pub use memory::{Fact, Facts};
+pub use memory::{Fact, FactCache};
 pub use permit::Permit;
 pub use setup::{Setup, key_file, service_keys};
-pub use shared::{Errand, Errands, Shared};
 pub use stamp::{Content, Shown, Stamped, UNREADABLE, WITHHELD};
-pub use write::{Begun, Once, Tx, Write};
+pub use write::{Begun, RequestKey, Tx, Write};
 
 /// What a gRPC handler returns.
 pub type Reply<T> = Result<tonic::Response<T>, tonic::Status>;

@@ -51,10 +51,10 @@ impl<K, V> Weighter<K, Arc<Kept<V>>> for BySize {
     }
 }
 
-/// Facts of one kind.
-pub struct Facts<K, V>(Cache<K, Arc<Kept<V>>, BySize>);
+/// FactCache of one kind.
+pub struct FactCache<K, V>(Cache<K, Arc<Kept<V>>, BySize>);
 
-impl<K: Eq + Hash, V> Default for Facts<K, V> {
+impl<K: Eq + Hash, V> Default for FactCache<K, V> {
     fn default() -> Self {
         Self(Cache::with_weighter(32_768, KEPT_BYTES, BySize))
     }
@@ -76,7 +76,7 @@ pub(crate) struct Memory {
     reads_begun: AtomicU64,
     /// The number of the last read that ended, and how it did.
     last_read: tokio::sync::Mutex<(u64, Result<()>)>,
-    callers: Facts<[u8; 32], Identified>,
+    callers: FactCache<[u8; 32], Identified>,
     /// A lineage never changes.
     lineages: Cache<IssueId, Lineage>,
 }
@@ -88,7 +88,7 @@ impl Memory {
             news: RwLock::default(),
             reads_begun: AtomicU64::new(0),
             last_read: tokio::sync::Mutex::new((0, Ok(()))),
-            callers: Facts::default(),
+            callers: FactCache::default(),
             lineages: Cache::new(KEPT_ISSUES),
         }
     }
@@ -104,8 +104,15 @@ impl Memory {
         if last.0 <= too_early {
             // The calls that arrived with this one have yet to be polled, and could not share a read that had begun.
             tokio::task::yield_now().await;
-            let (number, cursor) = (self.reads_begun.fetch_add(1, Ordering::SeqCst) + 1, self.news().cursor);
-            *last = (number, self.authority.changes(cursor).await.map(|changes| self.note(changes)));
+            let number = self.reads_begun.fetch_add(1, Ordering::SeqCst) + 1;
+            let cursor = self.news().cursor;
+            *last = (
+                number,
+                self.authority
+                    .changes(cursor)
+                    .await
+                    .map(|changes| self.note(changes)),
+            );
         }
         last.1.clone()
     }
@@ -117,26 +124,35 @@ impl Memory {
         let news = &mut *self.news.write().unwrap_or_else(PoisonError::into_inner);
         (news.cursor, news.version) = (cursor, news.version + 1);
         if subjects.contains(&AnyId::UNKNOWN) || news.changed_at.len() > MAX_CHANGED {
-            (news.floor, news.changed_at) = (news.version, HashMap::new());
+            news.floor = news.version;
+            news.changed_at = HashMap::new();
         }
-        news.changed_at.extend(subjects.into_iter().map(|subject| (subject, news.version)));
+        news.changed_at
+            .extend(subjects.into_iter().map(|subject| (subject, news.version)));
     }
 
     /// For a call that has caught up.
     pub async fn changes_since(&self, cursor: ChangeCursor) -> Result<Changes> {
         let is_current = self.news().cursor == cursor;
         if is_current {
-            Ok(Changes { cursor, subjects: Vec::new() })
+            Ok(Changes {
+                cursor,
+                subjects: Vec::new(),
+            })
         } else {
             self.authority.changes(cursor).await
         }
     }
 
     fn is_true<V>(&self, Kept { fact, as_of }: &Kept<V>) -> bool {
-        let (news, then) = (self.news(), as_of.load(Ordering::Relaxed));
+        let news = self.news();
+        let then = as_of.load(Ordering::Relaxed);
         if then != news.version {
             if then < news.floor
-                || fact.depends_on.iter().any(|id| news.changed_at.get(id).is_some_and(|at| *at > then))
+                || fact
+                    .depends_on
+                    .iter()
+                    .any(|id| news.changed_at.get(id).is_some_and(|at| *at > then))
             {
                 return false;
             }
@@ -147,7 +163,7 @@ impl Memory {
 
     async fn kept<K: Eq + Hash, V>(
         &self,
-        facts: &Facts<K, V>,
+        facts: &FactCache<K, V>,
         key: K,
         learn: impl Future<Output = Result<Fact<V>>>,
     ) -> Result<Arc<Kept<V>>> {
@@ -155,9 +171,16 @@ impl Memory {
             return Ok(kept);
         }
         // Taken first, so that whatever changes while it is being learnt counts as a change since.
-        let (as_of, until) = (self.news().version.into(), Time::now() + KEPT_FOR);
+        let as_of = self.news().version.into();
+        let until = Time::now() + KEPT_FOR;
         let fact = learn.await?;
-        let kept = Arc::new(Kept { fact: Fact { good_until: fact.good_until.min(until), ..fact }, as_of });
+        let kept = Arc::new(Kept {
+            fact: Fact {
+                good_until: fact.good_until.min(until),
+                ..fact
+            },
+            as_of,
+        });
         facts.0.insert(key, kept.clone());
         Ok(kept)
     }
@@ -165,18 +188,29 @@ impl Memory {
     /// For a call that has caught up.
     pub async fn recall<K: Eq + Hash, V: Clone>(
         &self,
-        facts: &Facts<K, V>,
+        facts: &FactCache<K, V>,
         key: K,
         learn: impl Future<Output = Result<Fact<V>>>,
     ) -> Result<V> {
         Ok(self.kept(facts, key, learn).await?.fact.value.clone())
     }
 
-    async fn caller(&self, key: [u8; 32], credentials: &Credentials) -> Result<Arc<Kept<Identified>>> {
-        self.kept(&self.callers, key, async { self.authority.identify(credentials).await }).await
+    async fn caller(
+        &self,
+        key: [u8; 32],
+        credentials: &Credentials,
+    ) -> Result<Arc<Kept<Identified>>> {
+        self.kept(&self.callers, key, async {
+            self.authority.identify(credentials).await
+        })
+        .await
     }
 
-    async fn lineage(&self, asker: &Credentials, issue: Option<IssueId>) -> Result<Option<Lineage>> {
+    async fn lineage(
+        &self,
+        asker: &Credentials,
+        issue: Option<IssueId>,
+    ) -> Result<Option<Lineage>> {
         let Some(issue) = issue else { return Ok(None) };
         if let Some(known) = self.lineages.get(&issue) {
             return Ok(Some(known));
@@ -197,25 +231,44 @@ impl Memory {
     ) -> Result<T> {
         let kept = self.caller(key_of(credentials), credentials).await?;
         let target = self.lineage(credentials, issue).await?;
-        Ok(finish(Identified { target, ..kept.fact.value.clone() }, &kept.fact))
+        Ok(finish(
+            Identified {
+                target,
+                ..kept.fact.value.clone()
+            },
+            &kept.fact,
+        ))
     }
 
     /// For a call that has just arrived. No change bears on a lineage, so it is looked up while the changes are read,
     /// unless the caller is a stranger.
-    pub async fn greet(&self, credentials: &Credentials, issue: Option<IssueId>) -> Result<Identified> {
+    pub async fn greet(
+        &self,
+        credentials: &Credentials,
+        issue: Option<IssueId>,
+    ) -> Result<Identified> {
         let key = key_of(credentials);
         let early = issue.filter(|_| self.callers.0.contains_key(&key));
         let (caught_up, target) = tokio::join!(self.catch_up(), self.lineage(credentials, early));
         caught_up?;
         let kept = self.caller(key, credentials).await?;
-        let target = if early.is_some() { target } else { self.lineage(credentials, issue).await };
-        Ok(Identified { target: target?, ..kept.fact.value.clone() })
+        let target = if early.is_some() {
+            target
+        } else {
+            self.lineage(credentials, issue).await
+        };
+        Ok(Identified {
+            target: target?,
+            ..kept.fact.value.clone()
+        })
     }
 }
 
 fn key_of(credentials: &Credentials) -> [u8; 32] {
     let tokens = [&credentials.caller, &credentials.service];
-    paddock_keys::digest(
-        &tokens.map(|token| token.as_ref().map_or(&[][..], |token| token.expose_secret().as_bytes())),
-    )
+    paddock_keys::digest(&tokens.map(|token| {
+        token
+            .as_ref()
+            .map_or(&[][..], |token| token.expose_secret().as_bytes())
+    }))
 }

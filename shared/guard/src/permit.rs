@@ -15,7 +15,7 @@ use paddock_trust::{
 };
 use tracing::Span;
 
-use crate::{Changes, Credentials, Fact, Facts, Guard, Identified};
+use crate::{Changes, Credentials, Fact, FactCache, Guard, Identified};
 
 const MAX_REQUEST_ID: usize = 128;
 
@@ -37,7 +37,11 @@ pub(crate) struct Record {
 
 impl Record {
     pub fn new(slot: Slot, summary: Summary, span: Span) -> Self {
-        Self { slot: Some(slot), summary, span }
+        Self {
+            slot: Some(slot),
+            summary,
+            span,
+        }
     }
 
     /// It has committed with its write.
@@ -64,7 +68,13 @@ impl<A> Permit<A> {
         method: &'static str,
         record: Record,
     ) -> Self {
-        Self { action, identified, method, guard, record: Mutex::new(Some(record)) }
+        Self {
+            action,
+            identified,
+            method,
+            guard,
+            record: Mutex::new(Some(record)),
+        }
     }
 
     pub(crate) fn record(&self) -> MutexGuard<'_, Option<Record>> {
@@ -72,7 +82,10 @@ impl<A> Permit<A> {
     }
 
     pub(crate) fn forget_record(&self) {
-        self.record().take().into_iter().for_each(|mut record| record.slot = None);
+        self.record()
+            .take()
+            .into_iter()
+            .for_each(|mut record| record.slot = None);
     }
 
     /// The same permit, for code that is the same for several actions.
@@ -89,7 +102,7 @@ impl<A> Permit<A> {
     /// A fact from policy, which is learnt again only once something that it depends on has changed.
     pub async fn recall<K: Eq + Hash, V: Clone>(
         &self,
-        facts: &Facts<K, V>,
+        facts: &FactCache<K, V>,
         key: K,
         learn: impl Future<Output = Result<Fact<V>>>,
     ) -> Result<V> {
@@ -135,12 +148,16 @@ impl<A> Permit<A> {
     }
 
     pub fn target(&self) -> Result<&Lineage> {
-        self.lineage().ok_or_else(|| Error::internal("a permit has no target"))
+        self.lineage()
+            .ok_or_else(|| Error::internal("a permit has no target"))
     }
 
     /// The company that every query under this permit keeps to. A service acts in its target's.
     pub fn company(&self) -> CompanyId {
-        self.standing().company.or(self.lineage().map(|target| target.company)).unwrap_or(CompanyId::UNKNOWN)
+        self.standing()
+            .company
+            .or(self.lineage().map(|target| target.company))
+            .unwrap_or(CompanyId::UNKNOWN)
     }
 
     pub fn reader(&self) -> Conn {
@@ -149,7 +166,15 @@ impl<A> Permit<A> {
 
     /// Whether the same caller may also take `action`. Lists use it to show what a get would allow.
     pub fn also_allows(&self, action: &impl Action, target: Option<&Lineage>) -> bool {
-        decide(Case { standing: self.standing(), via: self.identified.via, target }, action).is_ok()
+        decide(
+            Case {
+                standing: self.standing(),
+                via: self.identified.via,
+                target,
+            },
+            action,
+        )
+        .is_ok()
     }
 
     /// Names what the write makes or changes, for its audit record.
@@ -170,8 +195,9 @@ impl<A> Permit<A> {
     pub fn request_key(&self, request_id: &str) -> Result<Option<[u8; 32]>> {
         let request_id = field::given(field::text("request_id", request_id, MAX_REQUEST_ID)?);
         let actor = self.actor().id.to_string();
-        Ok(request_id
-            .map(|id| paddock_keys::digest(&[actor.as_bytes(), self.method.as_bytes(), id.as_bytes()])))
+        Ok(request_id.map(|id| {
+            paddock_keys::digest(&[actor.as_bytes(), self.method.as_bytes(), id.as_bytes()])
+        }))
     }
 }
 

@@ -25,12 +25,18 @@ pub(crate) struct Quotas {
 
 impl Quotas {
     pub fn new(storage_limit: u64) -> Self {
-        Self { storage_limit, turns: Mutex::default() }
+        Self {
+            storage_limit,
+            turns: Mutex::default(),
+        }
     }
 
     /// Waits until `owner` may begin another transaction.
     pub async fn take_turn(&self, owner: AnyId) -> Result<OwnedSemaphorePermit> {
-        self.turns_of(owner).acquire_owned().await.map_err(Error::internal)
+        self.turns_of(owner)
+            .acquire_owned()
+            .await
+            .map_err(Error::internal)
     }
 
     fn turns_of(&self, owner: AnyId) -> Arc<Semaphore> {
@@ -51,8 +57,10 @@ impl Quotas {
             Identity::Bridge { .. } => "a task-bridge key",
             _ => "an untrusted run, with the work that it creates,",
         };
-        let message =
-            format!("{owner} may store {} MiB in a day, and this is past that", self.storage_limit >> 20);
+        let message = format!(
+            "{owner} may store {} MiB in a day, and this is past that",
+            self.storage_limit >> 20
+        );
         Error::new(Reason::LimitExceeded, message).next(
             "finish with a verdict, wait until midnight UTC, or have an operator raise PADDOCK_STORAGE_QUOTA",
         )

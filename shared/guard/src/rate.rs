@@ -41,7 +41,11 @@ impl Rates {
     /// A service is never held back, and nor is a call that runs makes to finish one that it has admitted.
     pub fn admit(&self, Identified { standing, via, .. }: &Identified) -> Result<()> {
         let actor = standing.actor();
-        if self.calls.fetch_add(1, std::sync::atomic::Ordering::Relaxed).is_multiple_of(TIDY_EVERY) {
+        if self
+            .calls
+            .fetch_add(1, std::sync::atomic::Ordering::Relaxed)
+            .is_multiple_of(TIDY_EVERY)
+        {
             self.callers.retain_recent();
             self.untrusted.retain_recent();
         }
@@ -55,8 +59,13 @@ impl Rates {
             )));
         }
         if daily_owner(standing).is_some_and(|owner| self.untrusted.check_key(&owner).is_err()) {
-            let error = shed(format!("this untrusted caller is past its {} calls in a day", self.per_day));
-            return Err(error.next("call less often, or have an operator raise PADDOCK_STORAGE_QUOTA"));
+            let error = shed(format!(
+                "this untrusted caller is past its {} calls in a day",
+                self.per_day
+            ));
+            return Err(
+                error.next("call less often, or have an operator raise PADDOCK_STORAGE_QUOTA")
+            );
         }
         Ok(())
     }
@@ -64,7 +73,9 @@ impl Rates {
 
 /// Whose calls for the day `standing` uses up. A run that no other sponsors is bounded by its sandbox's own limit on calls.
 fn daily_owner(standing: &Standing) -> Option<AnyId> {
-    standing.quota_owner().filter(|_| standing.run().is_none_or(|run| run.sponsor.is_some()))
+    standing
+        .quota_owner()
+        .filter(|_| standing.run().is_none_or(|run| run.sponsor.is_some()))
 }
 
 fn shed(message: String) -> Error {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use paddock_api::Room;
+use paddock_api::ServiceName;
 use paddock_keys::{KeyDir, Keyring};
 use paddock_store::{Db, Location, OpenError, audit};
 
@@ -20,11 +20,11 @@ pub struct Setup {
 }
 
 /// The file whose keys tag a service's audit records and seal the payloads that it stores.
-pub fn key_file(room: Room) -> String {
+pub fn key_file(room: ServiceName) -> String {
     format!("{room}.key")
 }
 
-pub fn service_keys(dir: &KeyDir, room: Room) -> anyhow::Result<Keyring> {
+pub fn service_keys(dir: &KeyDir, room: ServiceName) -> anyhow::Result<Keyring> {
     dir.keyring(&key_file(room)).map_err(|cause| {
         anyhow::anyhow!(
             "{cause}; restore it or, if it is gone for good, write a line of 32 random characters to it"
@@ -33,14 +33,21 @@ pub fn service_keys(dir: &KeyDir, room: Room) -> anyhow::Result<Keyring> {
 }
 
 impl Setup {
-    pub async fn database(&self, room: Room, migrations: &[&'static str]) -> Result<Db, OpenError> {
+    pub async fn database(
+        &self,
+        room: ServiceName,
+        migrations: &[&'static str],
+    ) -> Result<Db, OpenError> {
         Db::open(&self.location, room, migrations).await
     }
 
     /// Whatever was sealed under the wrong key would be lost when the right one was put back.
-    pub(crate) async fn keyring(&self, room: Room, db: &Db) -> anyhow::Result<Keyring> {
-        let (file, keys) = (key_file(room), service_keys(&self.keys, room)?);
-        if let Some(given_up) = audit::lost_key(&mut db.reader(), &keys).await?.map(|id| format!("{id}.lost"))
+    pub(crate) async fn keyring(&self, room: ServiceName, db: &Db) -> anyhow::Result<Keyring> {
+        let file = key_file(room);
+        let keys = service_keys(&self.keys, room)?;
+        if let Some(given_up) = audit::lost_key(&mut db.reader(), &keys)
+            .await?
+            .map(|id| format!("{id}.lost"))
         {
             anyhow::ensure!(
                 self.keys.has(&format!("{room}.{given_up}")),

@@ -42,7 +42,11 @@ macro_rules! messages {
     )*};
 }
 
-messages!(paddock_api::interactions::Payload, paddock_api::interactions::Outcome, paddock_api::runs::Review);
+messages!(
+    paddock_api::interactions::Payload,
+    paddock_api::interactions::Outcome,
+    paddock_api::runs::Review
+);
 
 #[derive(Clone)]
 pub struct Stamped<T = String> {
@@ -85,21 +89,33 @@ impl<T: Content> Stamped<T> {
 
     /// Content that an operator declared.
     pub fn declared(content: T) -> Self {
-        Self { content, stamp: None }
+        Self {
+            content,
+            stamp: None,
+        }
     }
 
     /// Content that came out of a run that cannot speak for itself, such as one that has ended.
     pub fn from_run(run: SourceTrust, content: T) -> Self {
-        Self { content, stamp: Some(SourceTrust { disposition: Disposition::Quarantined.into(), ..run }) }
+        Self {
+            content,
+            stamp: Some(SourceTrust {
+                disposition: Disposition::Quarantined.into(),
+                ..run
+            }),
+        }
     }
 
     /// The cleaned copy that a person made of this. It records where it came from, and anyone may read it.
     pub fn promote(&self, _: &crate::Permit<paddock_trust::table::Promote>, cleaned: T) -> Self {
-        let stamp = self
-            .stamp
-            .clone()
-            .map(|origin| SourceTrust { disposition: Disposition::Promoted.into(), ..origin });
-        Self { content: cleaned, stamp }
+        let stamp = self.stamp.clone().map(|origin| SourceTrust {
+            disposition: Disposition::Promoted.into(),
+            ..origin
+        });
+        Self {
+            content: cleaned,
+            stamp,
+        }
     }
 
     /// As [`Stamped::derive`], from two pieces. The second was derived from the first.
@@ -113,7 +129,10 @@ impl<T: Content> Stamped<T> {
 
     /// Other content under the same stamp, for what is made from this or repeats parts of it.
     pub fn derive<U: Content>(&self, make: impl FnOnce(&T) -> Result<U>) -> Result<Stamped<U>> {
-        Ok(Stamped { content: make(&self.content)?, stamp: self.stamp.clone() })
+        Ok(Stamped {
+            content: make(&self.content)?,
+            stamp: self.stamp.clone(),
+        })
     }
 
     /// Asks a yes-or-no question about the content, which carries none of it out.
@@ -123,7 +142,9 @@ impl<T: Content> Stamped<T> {
 
     /// The stamp, if this is in quarantine. A disposition that this version does not know counts as that.
     pub fn quarantine(&self) -> Option<&SourceTrust> {
-        self.stamp.as_ref().filter(|stamp| stamp.disposition() != Disposition::Promoted)
+        self.stamp
+            .as_ref()
+            .filter(|stamp| stamp.disposition() != Disposition::Promoted)
     }
 
     /// `reader` has already been allowed to read whatever holds this content.
@@ -131,7 +152,9 @@ impl<T: Content> Stamped<T> {
         let content = match (self.quarantine(), &reader.standing.identity) {
             (None, _) => Some(self.content.clone()),
             (Some(_), Identity::Person { .. }) => Some(self.content.inert()?),
-            (Some(stamp), Identity::Bridge { key, .. }) if stamp.source_key_id == key.to_string() => {
+            (Some(stamp), Identity::Bridge { key, .. })
+                if stamp.source_key_id == key.to_string() =>
+            {
                 Some(self.content.clone())
             }
             (Some(stamp), Identity::Run(run)) if stamp.source_run_id == run.id.to_string() => {
@@ -139,7 +162,10 @@ impl<T: Content> Stamped<T> {
             }
             (Some(_), _) => reader.may_read_raw().then(|| self.content.clone()),
         };
-        Ok(Shown { content, stamp: self.stamp.clone() })
+        Ok(Shown {
+            content,
+            stamp: self.stamp.clone(),
+        })
     }
 }
 
@@ -161,7 +187,11 @@ impl Stamped {
 /// The stored forms. A payload is sealed, and tied to the id of what holds it.
 impl<T: Content> Stamped<T> {
     fn encode(&self) -> Vec<u8> {
-        Stored { content: self.content.encode_to_vec(), stamp: self.stamp.clone() }.encode_to_vec()
+        Stored {
+            content: self.content.encode_to_vec(),
+            stamp: self.stamp.clone(),
+        }
+        .encode_to_vec()
     }
 
     fn decode(bytes: &[u8]) -> Result<Self> {
@@ -178,12 +208,19 @@ impl<T: Content> Stamped<T> {
     }
 
     pub fn seal(&self, keys: &Keyring, holder: AnyId) -> Result<Value> {
-        Ok(keys.seal(&self.encode(), &[holder.to_string().as_bytes()]).map_err(Error::internal)?.into())
+        Ok(keys
+            .seal(&self.encode(), &[holder.to_string().as_bytes()])
+            .map_err(Error::internal)?
+            .into())
     }
 
     pub fn unseal(sealed: &[u8], keys: &Keyring, holder: AnyId) -> Result<Self> {
         let opened = keys.open(sealed, &[holder.to_string().as_bytes()]);
-        Self::decode(opened.map_err(|_| Error::new(Reason::SecretUnreadable, UNREADABLE))?.expose_secret())
+        Self::decode(
+            opened
+                .map_err(|_| Error::new(Reason::SecretUnreadable, UNREADABLE))?
+                .expose_secret(),
+        )
     }
 
     /// For a part of something that must still be listed when the key is gone.
@@ -203,6 +240,9 @@ impl<T: Content> From<&Stamped<T>> for Value {
 
 impl<T: Content> FromColumn for Stamped<T> {
     fn read(row: &Row, column: &str) -> Result<Option<Self>> {
-        Vec::<u8>::read(row, column)?.as_deref().map(Self::decode).transpose()
+        Vec::<u8>::read(row, column)?
+            .as_deref()
+            .map(Self::decode)
+            .transpose()
     }
 }

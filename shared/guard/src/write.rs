@@ -23,7 +23,7 @@ pub trait Tx: DerefMut<Target = Conn> {
 pub struct Write<'a, A> {
     permit: &'a Permit<A>,
     tx: Held<'a>,
-    request: Option<Once>,
+    request: Option<RequestKey>,
     quota_owner: Option<AnyId>,
     may_pass_quota: bool,
     /// Held until the transaction has ended.
@@ -38,27 +38,39 @@ enum Held<'a> {
 
 /// A request that has an id, and a digest of its body.
 #[derive(Clone, Copy)]
-pub struct Once {
+pub struct RequestKey {
     pub(crate) id: [u8; 32],
     pub(crate) digest: [u8; 32],
 }
 
-impl Once {
-    pub(crate) fn replay<R: Message + Default>(self, keys: &Keyring, first: &Answered) -> Result<R> {
+impl RequestKey {
+    pub(crate) fn replay<R: Message + Default>(
+        self,
+        keys: &Keyring,
+        first: &Answered,
+    ) -> Result<R> {
         // Its key may have been given up. That is no fault of those who share the transaction.
-        let response = keys.open(first.response_to(self.digest)?, &[&self.id]).map_err(|_| {
-            Error::new(
-                Reason::RequestIdReused,
-                "that request has been carried out, and its response can no longer be read",
-            )
-        })?;
+        let response = keys
+            .open(first.response_to(self.digest)?, &[&self.id])
+            .map_err(|_| {
+                Error::new(
+                    Reason::RequestIdReused,
+                    "that request has been carried out, and its response can no longer be read",
+                )
+            })?;
         R::decode(response.expose_secret()).map_err(Error::internal)
     }
 
     /// A response can hold a payload, such as the text of a card, so it is sealed.
     pub(crate) fn remember(self, tx: &mut impl Tx, response: &impl Message) -> Result<Answered> {
-        let response = tx.keys().seal(&response.encode_to_vec(), &[&self.id]).map_err(Error::internal)?;
-        let answered = Answered { digest: self.digest.into(), response };
+        let response = tx
+            .keys()
+            .seal(&response.encode_to_vec(), &[&self.id])
+            .map_err(Error::internal)?;
+        let answered = Answered {
+            digest: self.digest.into(),
+            response,
+        };
         requests::remember(tx, self.id, &answered).map(|()| answered)
     }
 }
@@ -70,10 +82,11 @@ pub enum Begun<'a, A, R> {
 }
 
 impl<A> Permit<A> {
-    pub fn once(&self, request_id: &str, request: &impl Message) -> Result<Option<Once>> {
-        Ok(self
-            .request_key(request_id)?
-            .map(|id| Once { id, digest: paddock_keys::digest(&[&request.encode_to_vec()]) }))
+    pub fn once(&self, request_id: &str, request: &impl Message) -> Result<Option<RequestKey>> {
+        Ok(self.request_key(request_id)?.map(|id| RequestKey {
+            id,
+            digest: paddock_keys::digest(&[&request.encode_to_vec()]),
+        }))
     }
 
     /// For a write that is safe to repeat by its nature.
@@ -84,7 +97,14 @@ impl<A> Permit<A> {
             None => None,
         };
         let tx = Held::Own(self.guard.db.begin().await?);
-        Ok(Write { permit: self, tx, request: None, quota_owner, may_pass_quota: false, turn })
+        Ok(Write {
+            permit: self,
+            tx,
+            request: None,
+            quota_owner,
+            may_pass_quota: false,
+            turn,
+        })
     }
 
     /// For a write that takes a request id. See [`crate::begin!`].
@@ -94,7 +114,10 @@ impl<A> Permit<A> {
         request: &impl Message,
     ) -> Result<Begun<'_, A, R>> {
         let request = self.once(request_id, request)?;
-        let mut write = Write { request, ..self.write().await? };
+        let mut write = Write {
+            request,
+            ..self.write().await?
+        };
         if let Some(once) = request
             && let Some(first) = requests::claim(&mut write, once.id, once.digest).await?
         {
@@ -137,7 +160,9 @@ impl<'a, A> Write<'a, A> {
 
     /// Whether the storage quota that this write counts against, if there is one, is not used up yet.
     pub async fn has_quota(&mut self) -> Result<bool> {
-        let Some(owner) = self.quota_owner else { return Ok(true) };
+        let Some(owner) = self.quota_owner else {
+            return Ok(true);
+        };
         let used: u64 = quotas::used(self, vec![owner]).await?.into_values().sum();
         Ok(used < self.permit.guard.quotas.storage_limit)
     }
@@ -168,7 +193,11 @@ impl<'a, A> Write<'a, A> {
         }
         let turn = self.turn.take();
         let mut tx = self.own()?;
-        audit::append(&mut tx, permit.keys(), permit.record().as_ref().map(|record| &record.summary))?;
+        audit::append(
+            &mut tx,
+            permit.keys(),
+            permit.record().as_ref().map(|record| &record.summary),
+        )?;
 
         // In a task of its own. If the caller left during the commit, the record would be stored and then queued as well.
         let mut record = permit.record().take();

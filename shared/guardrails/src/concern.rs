@@ -41,7 +41,9 @@ impl Concern {
         match self {
             Self::DeleteOutside => "deletes or moves files outside the workspace",
             Self::DeleteWorkspace => "deletes the whole workspace or its history",
-            Self::DeleteUnknown => "deletes a directory whose path is not known until the command runs",
+            Self::DeleteUnknown => {
+                "deletes a directory whose path is not known until the command runs"
+            }
             Self::DeleteIrreplaceable => "deletes a source tree or a credentials file",
             Self::DiscardWork => "discards work that is not committed or not merged",
             Self::RewriteHistory => "rewrites history or drops the means to recover it",

@@ -65,6 +65,10 @@ pub struct Part {
 impl Part {
     pub fn file(access: Access, path: &str, context: &Context) -> Self {
         let absolute = join(context.cwd, &expand_home(path, context.home));
-        Self { text: path.into(), effects: vec![Effect::File(access, absolute)], ..Self::default() }
+        Self {
+            text: path.into(),
+            effects: vec![Effect::File(access, absolute)],
+            ..Self::default()
+        }
     }
 }

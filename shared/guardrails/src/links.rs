@@ -37,7 +37,11 @@ pub trait Links {
                 }
             }
         }
-        if real.is_empty() { "/".to_owned() } else { real }
+        if real.is_empty() {
+            "/".to_owned()
+        } else {
+            real
+        }
     }
 }
 
@@ -47,7 +51,12 @@ pub struct LinkMap(pub BTreeMap<String, String>);
 
 impl<L: Into<String>, T: Into<String>> FromIterator<(L, T)> for LinkMap {
     fn from_iter<I: IntoIterator<Item = (L, T)>>(links: I) -> Self {
-        Self(links.into_iter().map(|(link, target)| (link.into(), target.into())).collect())
+        Self(
+            links
+                .into_iter()
+                .map(|(link, target)| (link.into(), target.into()))
+                .collect(),
+        )
     }
 }
 
@@ -67,6 +76,11 @@ impl Links for RealLinks {
         if path.starts_with("/proc/") || path.starts_with("/dev/std") || path == "/dev/fd" {
             return None;
         }
-        Some(std::fs::read_link(path).ok()?.to_string_lossy().into_owned())
+        Some(
+            std::fs::read_link(path)
+                .ok()?
+                .to_string_lossy()
+                .into_owned(),
+        )
     }
 }

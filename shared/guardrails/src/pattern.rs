@@ -19,13 +19,15 @@ pub fn is_option(word: &str) -> bool {
 }
 
 pub fn matches(pattern: &str, arguments: &[String], fit: Fit) -> bool {
-    let (options, operands): (Vec<_>, Vec<_>) =
-        pattern.split_whitespace().partition(|word| is_option(word.trim_start_matches('!')));
+    let (options, operands): (Vec<_>, Vec<_>) = pattern
+        .split_whitespace()
+        .partition(|word| is_option(word.trim_start_matches('!')));
     let present = |option: &str| arguments.iter().any(|argument| gives(argument, option));
-    if !options
-        .iter()
-        .all(|option| option.strip_prefix('!').map_or_else(|| present(option), |not| !present(not)))
-    {
+    if !options.iter().all(|option| {
+        option
+            .strip_prefix('!')
+            .map_or_else(|| present(option), |not| !present(not))
+    }) {
         return false;
     }
 
@@ -36,7 +38,9 @@ pub fn matches(pattern: &str, arguments: &[String], fit: Fit) -> bool {
             .map(|before| &arguments[before])
             .is_some_and(|before| is_option(before) && !before.contains('=') && before != "--");
         let maybe_target = fit == Fit::Whole && arguments[index].starts_with(['/', '.', '*']);
-        is_option(&arguments[index]) || arguments[index].starts_with('+') || (maybe_value && !maybe_target)
+        is_option(&arguments[index])
+            || arguments[index].starts_with('+')
+            || (maybe_value && !maybe_target)
     };
     // `reached[n]`: the pattern so far can account for the first n arguments.
     let mut reached = vec![false; arguments.len() + 1];
@@ -50,8 +54,10 @@ pub fn matches(pattern: &str, arguments: &[String], fit: Fit) -> bool {
         spread(&mut reached, operand == "*");
         if operand != "*" {
             for index in (0..arguments.len()).rev() {
-                reached[index + 1] =
-                    reached[index] && operand.split('|').any(|glob| glob::name(glob, &arguments[index]));
+                reached[index + 1] = reached[index]
+                    && operand
+                        .split('|')
+                        .any(|glob| glob::name(glob, &arguments[index]));
             }
             reached[0] = false;
         }
@@ -63,12 +69,15 @@ pub fn matches(pattern: &str, arguments: &[String], fit: Fit) -> bool {
 /// Whether an argument gives one of the options: as it is, with `=value`, or among short ones.
 fn gives(argument: &str, options: &str) -> bool {
     fn letters(word: &str) -> Option<&str> {
-        word.strip_prefix('-')
-            .filter(|rest| (1..=4).contains(&rest.len()) && rest.bytes().all(|b| b.is_ascii_alphabetic()))
+        word.strip_prefix('-').filter(|rest| {
+            (1..=4).contains(&rest.len()) && rest.bytes().all(|b| b.is_ascii_alphabetic())
+        })
     }
     options.split('|').any(|option| {
         glob::name(option, argument)
-            || argument.split_once('=').is_some_and(|(name, value)| name == option && value != "false")
+            || argument
+                .split_once('=')
+                .is_some_and(|(name, value)| name == option && value != "false")
             || letters(option)
                 .zip(letters(argument))
                 .is_some_and(|(all, given)| all.chars().all(|c| given.contains(c)))

@@ -39,9 +39,13 @@ pub enum RuleError {
     Subject,
     #[error("`{0}` is empty")]
     Empty(&'static str),
-    #[error("`command` matches one simple command and cannot hold `{0}`; write a rule for each part")]
+    #[error(
+        "`command` matches one simple command and cannot hold `{0}`; write a rule for each part"
+    )]
     Compound(String),
-    #[error("`path` cannot hold `..`; start it with `/` or `~` to name a place outside the workspace")]
+    #[error(
+        "`path` cannot hold `..`; start it with `/` or `~` to name a place outside the workspace"
+    )]
     ParentInPath,
     #[error("`access` goes with `path`, not with `command`")]
     AccessWithCommand,
@@ -66,9 +70,13 @@ impl Rule {
             (Some(command), None) => command
                 .split_whitespace()
                 .find(|word| matches!(*word, "|" | "||" | "&&" | ";" | "&" | ">" | ">>" | "<"))
-                .map_or(Ok(()), |operator| Err(RuleError::Compound(operator.to_owned()))),
+                .map_or(Ok(()), |operator| {
+                    Err(RuleError::Compound(operator.to_owned()))
+                }),
             (None, Some(path)) if path.trim().is_empty() => Err(RuleError::Empty("path")),
-            (None, Some(path)) if path.split('/').any(|name| name == "..") => Err(RuleError::ParentInPath),
+            (None, Some(path)) if path.split('/').any(|name| name == "..") => {
+                Err(RuleError::ParentInPath)
+            }
             (None, Some(_)) => self
                 .access
                 .iter()

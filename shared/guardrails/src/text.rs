@@ -32,15 +32,21 @@ pub fn listed(list: &str, word: &str) -> bool {
 
 /// Like [`listed`], for a list of globs.
 pub fn listed_glob(list: &str, word: &str) -> bool {
-    list.split_ascii_whitespace().any(|entry| crate::glob::name(entry, word))
+    list.split_ascii_whitespace()
+        .any(|entry| crate::glob::name(entry, word))
 }
 
 pub fn base_name(path: &str) -> &str {
-    path.trim_end_matches('/').rsplit('/').next().unwrap_or(path)
+    path.trim_end_matches('/')
+        .rsplit('/')
+        .next()
+        .unwrap_or(path)
 }
 
 pub fn extension(path: &str) -> &str {
-    base_name(path).rsplit_once('.').map_or("", |(_, extension)| extension)
+    base_name(path)
+        .rsplit_once('.')
+        .map_or("", |(_, extension)| extension)
 }
 
 /// A path as seen from a directory. One that starts with an unknown value may be absolute.
@@ -56,7 +62,10 @@ pub fn join(directory: &str, path: &str) -> String {
 pub fn expand_home(path: &str, home: &str) -> String {
     ["~", "$HOME", "${HOME}"]
         .iter()
-        .find_map(|prefix| path.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/')))
+        .find_map(|prefix| {
+            path.strip_prefix(prefix)
+                .filter(|rest| rest.is_empty() || rest.starts_with('/'))
+        })
         .map_or_else(|| path.to_owned(), |rest| format!("{home}{rest}"))
 }
 

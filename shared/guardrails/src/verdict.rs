@@ -9,7 +9,9 @@ use crate::{Concern, Rule};
 const PART_CHARS: usize = 400;
 
 /// Ordered from the most lenient to the strictest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, EnumString)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, EnumString,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Decision {
@@ -45,7 +47,13 @@ impl Finding {
     }
 
     pub(crate) fn by_operator(rule: &Rule, part: &str) -> Self {
-        Self::new(&rule.name, rule.reason.as_deref().unwrap_or("matches an operator's rule"), part)
+        Self::new(
+            &rule.name,
+            rule.reason
+                .as_deref()
+                .unwrap_or("matches an operator's rule"),
+            part,
+        )
     }
 
     fn new(rule: &str, reason: &str, part: &str) -> Self {
@@ -53,6 +61,10 @@ impl Finding {
             Some((end, _)) => format!("{}…", &part[..end]),
             None => part.to_owned(),
         };
-        Self { rule: rule.to_owned(), reason: reason.to_owned(), part }
+        Self {
+            rule: rule.to_owned(),
+            reason: reason.to_owned(),
+            part,
+        }
     }
 }

@@ -36,14 +36,19 @@ impl KeyDir {
             return Ok(());
         }
         let line = new_token()?;
-        self.write(name, &[line], |file, path| match file.persist_noclobber(path) {
-            Err(lost) if lost.error.kind() != ErrorKind::AlreadyExists => Err(lost.error),
-            _ => Ok(()),
+        self.write(name, &[line], |file, path| {
+            match file.persist_noclobber(path) {
+                Err(lost) if lost.error.kind() != ErrorKind::AlreadyExists => Err(lost.error),
+                _ => Ok(()),
+            }
         })
     }
 
     pub fn token(&self, name: &str) -> Result<SecretString, Error> {
-        self.lines(name)?.into_iter().next().ok_or_else(|| Error::Weak(self.path(name)))
+        self.lines(name)?
+            .into_iter()
+            .next()
+            .ok_or_else(|| Error::Weak(self.path(name)))
     }
 
     pub fn keyring(&self, name: &str) -> Result<Keyring, Error> {
@@ -52,8 +57,13 @@ impl KeyDir {
 
     /// Puts a fresh key in front of the others.
     pub fn add_key(&self, name: &str) -> Result<(), Error> {
-        let lines: Vec<_> = [new_token()?].into_iter().chain(self.lines(name)?).collect();
-        self.write(name, &lines, |file, path| Ok(file.persist(path).map(drop)?))
+        let lines: Vec<_> = [new_token()?]
+            .into_iter()
+            .chain(self.lines(name)?)
+            .collect();
+        self.write(name, &lines, |file, path| {
+            Ok(file.persist(path).map(drop)?)
+        })
     }
 
     fn lines(&self, name: &str) -> Result<Vec<SecretString>, Error> {
@@ -63,8 +73,12 @@ impl KeyDir {
             path: path.clone(),
             cause,
         })?;
-        let lines: Vec<_> =
-            text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|l| !l.is_empty()).collect();
+        let lines: Vec<_> = text
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .map(str::trim)
+            .filter(|l| !l.is_empty())
+            .collect();
         if lines.iter().any(|line| line.len() < SHORTEST_LINE) {
             return Err(Error::Weak(path));
         }
@@ -80,14 +94,23 @@ impl KeyDir {
     ) -> Result<(), Error> {
         let path = self.path(name);
         let write = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(&self.0)?;
             let mut file = NamedTempFile::new_in(&self.0)?;
-            lines.iter().try_for_each(|line| writeln!(file, "{}", line.expose_secret()))?;
+            lines
+                .iter()
+                .try_for_each(|line| writeln!(file, "{}", line.expose_secret()))?;
             file.as_file().sync_all()?;
             publish(file, &path)?;
             File::open(&self.0)?.sync_all()
         };
-        write().map_err(|cause| Error::File { verb: "write", path: self.path(name), cause })
+        write().map_err(|cause| Error::File {
+            verb: "write",
+            path: self.path(name),
+            cause,
+        })
     }
 }
 
@@ -98,8 +121,13 @@ mod tests {
     #[test]
     fn a_key_file_reads_the_same_however_it_was_saved() {
         let temp = tempfile::tempdir().unwrap();
-        let (keys, line) = (KeyDir::new(temp.path()), "k".repeat(32));
-        for saved in [line.clone(), format!("\u{feff}{line}\r\n"), format!("\n  {line} \n\n")] {
+        let keys = KeyDir::new(temp.path());
+        let line = "k".repeat(32);
+        for saved in [
+            line.clone(),
+            format!("\u{feff}{line}\r\n"),
+            format!("\n  {line} \n\n"),
+        ] {
             fs::write(keys.path("a"), saved).unwrap();
             assert_eq!(keys.token("a").unwrap().expose_secret(), line);
         }
@@ -121,7 +149,10 @@ mod tests {
         let both = keys.keyring("master").unwrap();
         assert_ne!(both.newest().id(), old.newest().id());
         let key = both.find(old.newest().id()).unwrap();
-        assert_eq!(key.open(&sealed, &[b"here"]).unwrap().expose_secret(), b"value");
+        assert_eq!(
+            key.open(&sealed, &[b"here"]).unwrap().expose_secret(),
+            b"value"
+        );
         assert!(key.open(&sealed, &[b"elsewhere"]).is_err());
         assert!(both.newest().open(&sealed, &[b"here"]).is_err());
     }

@@ -15,7 +15,11 @@ pub const TOKEN_PREFIX: &str = "pdk_";
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot {verb} `{}`: {cause}", .path.display())]
-    File { verb: &'static str, path: std::path::PathBuf, cause: std::io::Error },
+    File {
+        verb: &'static str,
+        path: std::path::PathBuf,
+        cause: std::io::Error,
+    },
     #[error("`{}` must hold at least 32 random characters on each line", .0.display())]
     Weak(std::path::PathBuf),
     #[error("the system gave no random bytes")]

@@ -18,7 +18,10 @@ pub struct Key {
 
 impl Key {
     pub fn new(material: &[u8]) -> Self {
-        let mut key = Self { id: String::new(), root: hmac::Key::new(hmac::HMAC_SHA256, material) };
+        let mut key = Self {
+            id: String::new(),
+            root: hmac::Key::new(hmac::HMAC_SHA256, material),
+        };
         key.id = URL_SAFE_NO_PAD.encode(&key.tag(&[b"id"])[..9]);
         key
     }
@@ -44,9 +47,15 @@ impl Key {
     }
 
     pub fn open(&self, sealed: &[u8], context: &[&[u8]]) -> Result<SecretSlice<u8>, Error> {
-        let (nonce, body) = sealed.split_first_chunk::<NONCE_LEN>().ok_or(Error::Unopenable)?;
+        let (nonce, body) = sealed
+            .split_first_chunk::<NONCE_LEN>()
+            .ok_or(Error::Unopenable)?;
         let mut buffer = secrecy::zeroize::Zeroizing::new(body.to_vec());
-        let value = self.cipher()?.open_in_place(Nonce::from(nonce), Aad::from(digest(context)), &mut buffer);
+        let value = self.cipher()?.open_in_place(
+            Nonce::from(nonce),
+            Aad::from(digest(context)),
+            &mut buffer,
+        );
         Ok(value.map_err(|_| Error::Unopenable)?.to_vec().into())
     }
 
@@ -67,8 +76,13 @@ pub struct Keyring {
 
 impl Keyring {
     pub(crate) fn new(lines: &[SecretString]) -> Option<Self> {
-        let mut keys = lines.iter().map(|line| Key::new(line.expose_secret().as_bytes()));
-        Some(Self { newest: keys.next()?, older: keys.collect() })
+        let mut keys = lines
+            .iter()
+            .map(|line| Key::new(line.expose_secret().as_bytes()));
+        Some(Self {
+            newest: keys.next()?,
+            older: keys.collect(),
+        })
     }
 
     pub fn newest(&self) -> &Key {
@@ -76,11 +90,18 @@ impl Keyring {
     }
 
     pub fn older_ids(&self) -> impl Iterator<Item = &str> {
-        self.older.iter().map(Key::id).filter(|id| *id != self.newest.id())
+        self.older
+            .iter()
+            .map(Key::id)
+            .filter(|id| *id != self.newest.id())
     }
 
     pub fn find(&self, id: &str) -> Result<&Key, Error> {
-        [&self.newest].into_iter().chain(&self.older).find(|key| key.id == id).ok_or(Error::Unopenable)
+        [&self.newest]
+            .into_iter()
+            .chain(&self.older)
+            .find(|key| key.id == id)
+            .ok_or(Error::Unopenable)
     }
 
     pub fn seal(&self, value: &[u8], context: &[&[u8]]) -> Result<Vec<u8>, Error> {
@@ -88,8 +109,10 @@ impl Keyring {
     }
 
     pub fn open(&self, sealed: &[u8], context: &[&[u8]]) -> Result<SecretSlice<u8>, Error> {
-        self.older.iter().fold(self.newest.open(sealed, context), |opened, key| {
-            opened.or_else(|_| key.open(sealed, context))
-        })
+        self.older
+            .iter()
+            .fold(self.newest.open(sealed, context), |opened, key| {
+                opened.or_else(|_| key.open(sealed, context))
+            })
     }
 }

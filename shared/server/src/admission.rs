@@ -18,7 +18,8 @@ use futures_util::{future::BoxFuture, stream};
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::{Body as _, Frame};
 use paddock_api::{
-    CALLER_HEADER, Channel, Error, HttpRequest, HttpResponse, MAX_REQUEST, Method, Result, footprint,
+    CALLER_HEADER, Channel, Error, HttpRequest, HttpResponse, MAX_REQUEST, Method, Result,
+    footprint,
 };
 use paddock_trust::Reason;
 use tokio::time::{Instant, timeout_at};
@@ -61,7 +62,10 @@ impl Callers {
             return caller;
         }
         // The last word, so that no other spelling of the header counts as another caller.
-        let header = request.headers().get(CALLER_HEADER).and_then(|value| value.to_str().ok());
+        let header = request
+            .headers()
+            .get(CALLER_HEADER)
+            .and_then(|value| value.to_str().ok());
         CallerId(HASHER.hash_one(header.and_then(|text| text.split_whitespace().next_back())))
     }
 }
@@ -70,7 +74,11 @@ impl Callers {
 pub type RefusalHook = Arc<dyn Fn(Error) -> BoxFuture<'static, ()> + Send + Sync>;
 
 pub fn connection_of(request: &HttpRequest) -> Result<Arc<Connection>> {
-    request.extensions().get().cloned().ok_or_else(|| Error::internal("a request came on no connection"))
+    request
+        .extensions()
+        .get()
+        .cloned()
+        .ok_or_else(|| Error::internal("a request came on no connection"))
 }
 
 /// Passes a call on to `api`, within its caller's quotas.
@@ -135,7 +143,11 @@ fn until_sent<T: Send + 'static>(
     quota: T,
 ) -> Bytes {
     let backlog = connection.backlog(CALL_BYTES + bytes.len(), deadline);
-    Bytes::from_owner(Unsent { bytes, _backlog: backlog, _quota: quota })
+    Bytes::from_owner(Unsent {
+        bytes,
+        _backlog: backlog,
+        _quota: quota,
+    })
 }
 
 /// For a body that is not the API's. Each part of it must be read within the longest deadline.
@@ -154,15 +166,20 @@ impl Call {
         let message = self.in_time(self.receive(body, &mut request_share)).await?;
         let room = self.in_time(self.make_room()).await?;
         let size = request_share.num_permits();
-        let _handling =
-            (size > SMALL_REQUEST).then(|| quota::take_for_handling(self.caller, size)).transpose()?;
+        let _handling = (size > SMALL_REQUEST)
+            .then(|| quota::take_for_handling(self.caller, size))
+            .transpose()?;
 
         if self.arrival.elapsed() > NOTICEABLE_WAIT {
             let left = self.deadline.saturating_duration_since(Instant::now());
-            let header = format!("{}u", left.as_micros()).try_into().map_err(Error::internal)?;
+            let header = format!("{}u", left.as_micros())
+                .try_into()
+                .map_err(Error::internal)?;
             head.headers.insert("grpc-timeout", header);
         }
-        let response = api.send(HttpRequest::from_parts(head, Body::new(Full::new(message)))).await;
+        let response = api
+            .send(HttpRequest::from_parts(head, Body::new(Full::new(message))))
+            .await;
         if response.body().is_end_stream() || response.headers().contains_key("grpc-status") {
             return Ok(response);
         }
@@ -170,7 +187,10 @@ impl Call {
             return Ok(response.map(|body| self.hold_stream(body, room)));
         }
         let (head, body) = response.into_parts();
-        Ok(HttpResponse::from_parts(head, self.hold_reply(body, room).await?))
+        Ok(HttpResponse::from_parts(
+            head,
+            self.hold_reply(body, room).await?,
+        ))
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -183,8 +203,11 @@ impl Call {
         let mut received = Vec::new();
         let mut backlog = self.connection.backlog(CALL_BYTES, self.deadline);
         while let Some(frame) = body.frame().await {
-            let frame = frame.map_err(|_| Error::new(Reason::Unavailable, "the request was cut short"))?;
-            let Ok(data) = frame.into_data() else { continue };
+            let frame =
+                frame.map_err(|_| Error::new(Reason::Unavailable, "the request was cut short"))?;
+            let Ok(data) = frame.into_data() else {
+                continue;
+            };
             if received.len() + data.len() > MAX_REQUEST {
                 return Err(Error::too_large("request", MAX_REQUEST, "bytes"));
             }
@@ -193,25 +216,41 @@ impl Call {
             received.extend_from_slice(&data);
         }
         let message = only_message(&received)?;
-        quota::grow(share, message.len() + footprint::of_request(self.method, message)?)?;
+        quota::grow(
+            share,
+            message.len() + footprint::of_request(self.method, message)?,
+        )?;
         Ok(received.into())
     }
 
     async fn make_room(&self) -> Result<ReplyRoom> {
         let name = self.method.names().1;
-        if name.starts_with("List") || ["ReadParcel", "GetArtifact", "GetAgentConfig"].contains(&name) {
-            let of_connection =
-                Quota::PagesOfConnection(self.caller, self.connection.id).wait_for(PAGE_ROOM).await?;
+        if name.starts_with("List")
+            || ["ReadParcel", "GetArtifact", "GetAgentConfig"].contains(&name)
+        {
+            let of_connection = Quota::PagesOfConnection(self.caller, self.connection.id)
+                .wait_for(PAGE_ROOM)
+                .await?;
             let of_caller = Quota::Pages(self.caller).wait_for(PAGE_ROOM).await?;
-            return Ok(ReplyRoom { of_caller, of_connection: Some(of_connection) });
+            return Ok(ReplyRoom {
+                of_caller,
+                of_connection: Some(of_connection),
+            });
         }
         let of_caller = if self.method.is_streaming {
             Quota::Streams(self.caller).take(STREAM_BYTES)?
         } else {
-            let bytes = if self.method.may_wait { WAITING_ROOM } else { REPLY_ROOM };
+            let bytes = if self.method.may_wait {
+                WAITING_ROOM
+            } else {
+                REPLY_ROOM
+            };
             Quota::Replies(self.caller).wait_for(bytes).await?
         };
-        Ok(ReplyRoom { of_caller, of_connection: None })
+        Ok(ReplyRoom {
+            of_caller,
+            of_connection: None,
+        })
     }
 
     async fn hold_reply(&self, body: Body, mut room: ReplyRoom) -> Result<Body> {
@@ -228,12 +267,17 @@ impl Call {
                 grown?;
             }
         }
-        for share in [&mut room.of_caller].into_iter().chain(&mut room.of_connection) {
+        for share in [&mut room.of_caller]
+            .into_iter()
+            .chain(&mut room.of_connection)
+        {
             quota::shrink_to(share, CALL_BYTES + reply.len());
         }
         let data = Frame::data(until_sent(reply, &self.connection, self.deadline, room));
         let frames = [data].into_iter().chain(trailers.map(Frame::trailers));
-        Ok(Body::new(StreamBody::new(stream::iter(frames.map(Ok::<_, Status>)))))
+        Ok(Body::new(StreamBody::new(stream::iter(
+            frames.map(Ok::<_, Status>),
+        ))))
     }
 
     /// The stream ends with `overloaded` if its caller leaves too much unread.
@@ -252,14 +296,25 @@ impl Call {
             };
             match Quota::Streams(open.call.caller).take(bytes.len()) {
                 Ok(share) => {
-                    let bytes =
-                        until_sent(bytes, &open.call.connection, Instant::now() + MAX_DEADLINE, share);
+                    let bytes = until_sent(
+                        bytes,
+                        &open.call.connection,
+                        Instant::now() + MAX_DEADLINE,
+                        share,
+                    );
                     Some((Ok(Frame::data(bytes)), Some(open)))
                 }
                 Err(error) => Some((trailers_of(error), None)),
             }
         };
-        Body::new(StreamBody::new(stream::unfold(Some(Open { call: self, body, _room: room }), next)))
+        Body::new(StreamBody::new(stream::unfold(
+            Some(Open {
+                call: self,
+                body,
+                _room: room,
+            }),
+            next,
+        )))
     }
 }
 
@@ -272,7 +327,9 @@ fn trailers_of(error: Error) -> Result<Frame<Bytes>, Status> {
 /// Every method takes one message. Any after it would be decoded too, and not have been looked into.
 fn only_message(body: &[u8]) -> Result<&[u8]> {
     match body.split_at_checked(FRAME_HEADER) {
-        Some((header, message)) if (&header[1..]).get_u32() as usize == message.len() => Ok(message),
+        Some((header, message)) if (&header[1..]).get_u32() as usize == message.len() => {
+            Ok(message)
+        }
         _ => Err(Error::invalid("request", "must be exactly one message")),
     }
 }

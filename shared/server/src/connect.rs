@@ -53,15 +53,24 @@ pub fn connect_balanced(address: &str, tls: &Tls) -> Result<Channel> {
 }
 
 fn pooled(address: &str, tls: &Tls, size: usize) -> Result<Channel> {
-    let endpoint =
-        endpoint(address, tls).with_context(|| format!("cannot use the server address `{address}`"))?;
-    let state = Mutex::new(State { endpoint, slots: vec![None; size], turn: 0 });
-    let pool = Arc::new(Pool { address: address.into(), tls: tls.clone(), state });
+    let endpoint = endpoint(address, tls)
+        .with_context(|| format!("cannot use the server address `{address}`"))?;
+    let state = Mutex::new(State {
+        endpoint,
+        slots: vec![None; size],
+        turn: 0,
+    });
+    let pool = Arc::new(Pool {
+        address: address.into(),
+        tls: tls.clone(),
+        state,
+    });
     Ok(Channel::new(move |mut request| {
         trace::propagate(&mut request);
         let pool = pool.clone();
         async move {
-            let answered = tokio::time::timeout(MAX_DEADLINE + CONNECT_TIMEOUT, pool.send(request)).await;
+            let answered =
+                tokio::time::timeout(MAX_DEADLINE + CONNECT_TIMEOUT, pool.send(request)).await;
             answered.map_err(|_| Error::plain(Reason::DeadlineExceeded))?
         }
     }))
@@ -70,8 +79,11 @@ fn pooled(address: &str, tls: &Tls, size: usize) -> Result<Channel> {
 impl Pool {
     /// A connection that is replaced lasts until its calls have ended.
     fn take(&self, must_be_new: bool) -> transport::Channel {
-        let State { endpoint: current, slots, turn } =
-            &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let State {
+            endpoint: current,
+            slots,
+            turn,
+        } = &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
         // In runs of a few calls, so that a busy connection still writes them in batches.
         *turn = turn.wrapping_add(1);
         let place = *turn / 16 % slots.len();
@@ -80,11 +92,19 @@ impl Pool {
                 return connection.clone();
             }
             // The certificates may have been renewed. If they are half way there, the old ones still do.
-            Some(_) => endpoint(&self.address, &self.tls).into_iter().for_each(|new| *current = new),
+            Some(_) => endpoint(&self.address, &self.tls)
+                .into_iter()
+                .for_each(|new| *current = new),
             None => {}
         }
         let connection = open(current.clone());
-        slots[place].insert((connection, Instant::now() + LIFETIME.mul_f32(1.0 + fastrand::f32()))).0.clone()
+        slots[place]
+            .insert((
+                connection,
+                Instant::now() + LIFETIME.mul_f32(1.0 + fastrand::f32()),
+            ))
+            .0
+            .clone()
     }
 
     /// A stream has a connection to itself. If its reader stalled on a shared one, so would every other call there.
@@ -92,40 +112,63 @@ impl Pool {
         if !method.is_some_and(|method| method.is_streaming) {
             return self.take(must_be_new);
         }
-        let last_good = || self.state.lock().unwrap_or_else(PoisonError::into_inner).endpoint.clone();
+        let last_good = || {
+            self.state
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .endpoint
+                .clone()
+        };
         let endpoint = endpoint(&self.address, &self.tls).unwrap_or_else(|_| last_good());
         open(endpoint.initial_stream_window_size(STREAM_WINDOW))
     }
 
     async fn send(&self, request: HttpRequest) -> paddock_api::Result<HttpResponse> {
         let (head, body) = request.into_parts();
-        let body = Limited::new(body, MAX_REQUEST).collect().await.map_err(|error| match error
-            .is::<LengthLimitError>(
-        ) {
-            true => Error::too_large("request", MAX_REQUEST, "bytes"),
-            false => Error::new(Reason::Unavailable, "the request was cut short"),
-        })?;
-        let (body, began, mut pauses) = (body.to_bytes(), Instant::now(), retry::PAUSES.into_iter());
+        let body = Limited::new(body, MAX_REQUEST)
+            .collect()
+            .await
+            .map_err(|error| match error.is::<LengthLimitError>() {
+                true => Error::too_large("request", MAX_REQUEST, "bytes"),
+                false => Error::new(Reason::Unavailable, "the request was cut short"),
+            })?;
+        let body = body.to_bytes();
+        let began = Instant::now();
+        let mut pauses = retry::PAUSES.into_iter();
         let method = Method::find(head.uri.path());
         let mut connection = self.connection_for(method, false);
         loop {
             let error = match connection
-                .oneshot(HttpRequest::from_parts(head.clone(), Body::new(Full::new(body.clone()))))
+                .oneshot(HttpRequest::from_parts(
+                    head.clone(),
+                    Body::new(Full::new(body.clone())),
+                ))
                 .await
             {
                 Ok(response) => return Ok(response),
                 Err(error) => anyhow::Error::new(error),
             };
-            if error.chain().any(|cause| cause.is::<tonic::TimeoutExpired>()) {
+            if error
+                .chain()
+                .any(|cause| cause.is::<tonic::TimeoutExpired>())
+            {
                 return Err(Error::plain(Reason::DeadlineExceeded));
             }
             let is_safe = retry::is_safe(method, &error);
-            let Some(pause) = pauses.next().filter(|_| is_safe && began.elapsed() < CONNECT_TIMEOUT * 2)
+            let Some(pause) = pauses
+                .next()
+                .filter(|_| is_safe && began.elapsed() < CONNECT_TIMEOUT * 2)
             else {
                 let cause = advised(error.root_cause().to_string());
-                let error =
-                    Error::new(Reason::Unavailable, format!("cannot reach `{}`: {cause}", self.address));
-                return Err(if is_safe { error } else { error.next(MAY_HAVE_HAPPENED) });
+                let error = Error::new(
+                    Reason::Unavailable,
+                    format!("cannot reach `{}`: {cause}", self.address),
+                );
+                return Err(if is_safe {
+                    error
+                } else {
+                    error.next(MAY_HAVE_HAPPENED)
+                });
             };
             metrics::counter!("paddock_rpc_retries_total").increment(1);
             tokio::time::sleep(pause).await;
@@ -135,7 +178,10 @@ impl Pool {
 }
 
 fn open(endpoint: Endpoint) -> transport::Channel {
-    endpoint.connect_timeout(CONNECT_TIMEOUT).http2_keep_alive_interval(KEEP_ALIVE).connect_lazy()
+    endpoint
+        .connect_timeout(CONNECT_TIMEOUT)
+        .http2_keep_alive_interval(KEEP_ALIVE)
+        .connect_lazy()
 }
 
 fn endpoint(address: &str, tls: &Tls) -> Result<Endpoint> {
@@ -145,12 +191,21 @@ fn endpoint(address: &str, tls: &Tls) -> Result<Endpoint> {
     let uri: http::Uri = address.parse()?;
     let authority = uri.authority().context("it has no host")?;
     let local = paddock_api::is_loopback(authority.host());
-    let scheme = uri.scheme_str().unwrap_or(if local && tls.authority.is_none() { "http" } else { "https" });
+    let scheme = uri
+        .scheme_str()
+        .unwrap_or(if local && tls.authority.is_none() {
+            "http"
+        } else {
+            "https"
+        });
     let endpoint = Endpoint::from_shared(format!("{scheme}://{authority}"))?;
     if scheme == "https" {
         return Ok(endpoint.tls_config(tls.client()?)?);
     }
-    ensure!(scheme == "http", "it must begin with `https://`, `http://` or `unix:`");
+    ensure!(
+        scheme == "http",
+        "it must begin with `https://`, `http://` or `unix:`"
+    );
     ensure!(
         local || tls.allow_plaintext,
         "tokens would cross the network unencrypted: use `https://`, or pass --plaintext"

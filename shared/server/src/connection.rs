@@ -60,7 +60,12 @@ impl Connection {
     pub fn backlog(self: &Arc<Self>, bytes: usize, deadline: Instant) -> Backlog {
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         lock(&self.deadlines).insert((deadline, id));
-        let mut backlog = Backlog { connection: self.clone(), id, deadline, bytes: 0 };
+        let mut backlog = Backlog {
+            connection: self.clone(),
+            id,
+            deadline,
+            bytes: 0,
+        };
         backlog.grow(bytes);
         backlog
     }
@@ -70,7 +75,9 @@ impl Connection {
     }
 
     fn is_overdue(&self) -> bool {
-        lock(&self.deadlines).first().is_some_and(|(deadline, _)| *deadline + GRACE < Instant::now())
+        lock(&self.deadlines)
+            .first()
+            .is_some_and(|(deadline, _)| *deadline + GRACE < Instant::now())
     }
 
     fn is_closed(&self) -> bool {
@@ -78,7 +85,10 @@ impl Connection {
     }
 
     fn close(&self) {
-        tracing::warn!(bytes = self.backlog_bytes(), "closing a connection whose peer keeps memory waiting");
+        tracing::warn!(
+            bytes = self.backlog_bytes(),
+            "closing a connection whose peer keeps memory waiting"
+        );
         self.is_closed.store(true, Ordering::Release);
         self.task.wake();
     }
@@ -87,7 +97,9 @@ impl Connection {
 impl Backlog {
     pub fn grow(&mut self, bytes: usize) {
         self.bytes += bytes;
-        self.connection.backlog_bytes.fetch_add(bytes, Ordering::Relaxed);
+        self.connection
+            .backlog_bytes
+            .fetch_add(bytes, Ordering::Relaxed);
         if TOTAL_BACKLOG.fetch_add(bytes, Ordering::Relaxed) + bytes > MAX_BACKLOG {
             close_largest();
         }
@@ -97,7 +109,9 @@ impl Backlog {
 impl Drop for Backlog {
     fn drop(&mut self) {
         lock(&self.connection.deadlines).remove(&(self.deadline, self.id));
-        self.connection.backlog_bytes.fetch_sub(self.bytes, Ordering::Relaxed);
+        self.connection
+            .backlog_bytes
+            .fetch_sub(self.bytes, Ordering::Relaxed);
         TOTAL_BACKLOG.fetch_sub(self.bytes, Ordering::Relaxed);
     }
 }
@@ -105,14 +119,23 @@ impl Drop for Backlog {
 fn open_connections() -> Vec<Arc<Connection>> {
     let mut all = lock(&CONNECTIONS);
     all.retain(|connection| connection.strong_count() > 0);
-    all.iter().filter_map(Weak::upgrade).filter(|connection| !connection.is_closed()).collect()
+    all.iter()
+        .filter_map(Weak::upgrade)
+        .filter(|connection| !connection.is_closed())
+        .collect()
 }
 
 fn close_largest() {
     let open = open_connections();
     // The total also counts connections that have been closed, and are about to free theirs.
-    if open.iter().map(|connection| connection.backlog_bytes()).sum::<usize>() > MAX_BACKLOG
-        && let Some(largest) = open.iter().max_by_key(|connection| connection.backlog_bytes())
+    if open
+        .iter()
+        .map(|connection| connection.backlog_bytes())
+        .sum::<usize>()
+        > MAX_BACKLOG
+        && let Some(largest) = open
+            .iter()
+            .max_by_key(|connection| connection.backlog_bytes())
     {
         largest.close();
     }
@@ -122,7 +145,10 @@ fn close_largest() {
 pub async fn close_overdue() -> Infallible {
     loop {
         sleep(SWEEP_EVERY).await;
-        for connection in open_connections().iter().filter(|connection| connection.is_overdue()) {
+        for connection in open_connections()
+            .iter()
+            .filter(|connection| connection.is_overdue())
+        {
             connection.close();
         }
     }
@@ -175,7 +201,11 @@ impl AsyncRead for WatchedSocket {
 }
 
 impl AsyncWrite for WatchedSocket {
-    fn poll_write(self: Pin<&mut Self>, task: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        task: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.get_mut().if_open(task)?.poll_write(task, bytes)
     }
 
@@ -184,7 +214,9 @@ impl AsyncWrite for WatchedSocket {
         task: &mut Context<'_>,
         slices: &[io::IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.get_mut().if_open(task)?.poll_write_vectored(task, slices)
+        self.get_mut()
+            .if_open(task)?
+            .poll_write_vectored(task, slices)
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use futures_util::{FutureExt, StreamExt};
 use http_body_util::Limited;
-use paddock_api::{Channel, DESCRIPTORS, Error, METHODS, Method, Room};
+use paddock_api::{Channel, DESCRIPTORS, Error, METHODS, Method, ServiceName};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -64,7 +64,10 @@ impl Listener {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        Self { on_refusal: Some(Arc::new(move |error| hook(error).boxed())), ..self }
+        Self {
+            on_refusal: Some(Arc::new(move |error| hook(error).boxed())),
+            ..self
+        }
     }
 
     /// After `max_age`, a client is asked to make its next calls on a new connection.
@@ -74,13 +77,24 @@ impl Listener {
             tls.identity.is_some() || address.ip().is_loopback() || tls.allow_plaintext,
             "{address} is not loopback: {advice}"
         );
-        let socket =
-            TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-        let (address, plain) = (socket.local_addr().ok(), sockets::of_tcp(socket));
-        let listener = Self::new(if tls.identity.is_some() { tls.secure(plain)? } else { plain });
+        let socket = TcpListener::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address}"))?;
+        let address = socket.local_addr().ok();
+        let plain = sockets::of_tcp(socket);
+        let listener = Self::new(if tls.identity.is_some() {
+            tls.secure(plain)?
+        } else {
+            plain
+        });
         // With a grace period too, tonic would cut the connection at its end, and never ask first.
         let server = listener.server.max_connection_age(max_age);
-        Ok(Self { address, server, callers: Callers::EachToken, ..listener })
+        Ok(Self {
+            address,
+            server,
+            callers: Callers::EachToken,
+            ..listener
+        })
     }
 
     /// The TCP address, with the port that was chosen if 0 was asked for.
@@ -89,10 +103,20 @@ impl Listener {
     }
 
     /// Serves `api`, which answers for `rooms`, until `stop`. Then it turns unready and drains.
-    pub async fn serve(self, api: Channel, rooms: &[Room], stop: CancellationToken) -> Result<()> {
-        let is_hosted =
-            |method: &&Method| Room::of_path(method.path).is_some_and(|room| rooms.contains(&room));
-        let services: BTreeSet<_> = METHODS.iter().filter(is_hosted).map(|method| method.names().0).collect();
+    pub async fn serve(
+        self,
+        api: Channel,
+        rooms: &[ServiceName],
+        stop: CancellationToken,
+    ) -> Result<()> {
+        let is_hosted = |method: &&Method| {
+            ServiceName::of_path(method.path).is_some_and(|room| rooms.contains(&room))
+        };
+        let services: BTreeSet<_> = METHODS
+            .iter()
+            .filter(is_hosted)
+            .map(|method| method.names().0)
+            .collect();
         let (health, health_service) = tonic_health::server::health_reporter();
         let report = async |status| {
             for name in services.iter().chain([&""]) {
@@ -101,8 +125,11 @@ impl Listener {
         };
         report(ServingStatus::Serving).await;
 
-        let (checks, names) = (Routes::new(health_service), services.clone());
-        let reflection = Arc::new(LazyLock::new(move || reflection(&names).map_err(Error::internal)));
+        let checks = Routes::new(health_service);
+        let names = services.clone();
+        let reflection = Arc::new(LazyLock::new(move || {
+            reflection(&names).map_err(Error::internal)
+        }));
         let callers = self.callers;
         let on_refusal = self.on_refusal.clone();
         let all = Channel::new(move |request| {
@@ -110,7 +137,8 @@ impl Listener {
                 path if path.starts_with("/grpc.reflection.") => (**reflection).clone(),
                 path if path.starts_with("/grpc.") => Ok(checks.clone()),
                 _ => {
-                    return admission::admit(api.clone(), callers, on_refusal.clone(), request).left_future();
+                    return admission::admit(api.clone(), callers, on_refusal.clone(), request)
+                        .left_future();
                 }
             };
             async move {
@@ -135,10 +163,17 @@ impl Listener {
             let response = pages.send(request);
             async move {
                 let connection = connection?;
-                Ok(response.await.map(|body| admission::watch_body(body, connection)))
+                Ok(response
+                    .await
+                    .map(|body| admission::watch_body(body, connection)))
             }
         });
-        Self { server: self.server.accept_http1(true), ..self }.until(watched, stop.cancelled(), &stop).await
+        Self {
+            server: self.server.accept_http1(true),
+            ..self
+        }
+        .until(watched, stop.cancelled(), &stop)
+        .await
     }
 
     async fn until(
@@ -147,8 +182,12 @@ impl Listener {
         stopping: impl Future<Output = ()>,
         stop: &CancellationToken,
     ) -> Result<()> {
-        let sockets = self.sockets.map(|socket| std::io::Result::Ok(WatchedSocket::new(socket)));
-        let serving = self.server.serve_with_incoming_shutdown(all, sockets, stopping);
+        let sockets = self
+            .sockets
+            .map(|socket| std::io::Result::Ok(WatchedSocket::new(socket)));
+        let serving = self
+            .server
+            .serve_with_incoming_shutdown(all, sockets, stopping);
         // A silent client would hold a graceful shutdown open for ever.
         let overdue = async {
             stop.cancelled().await;
@@ -165,10 +204,15 @@ impl Listener {
 /// It takes megabytes, so it is made when it is first asked for.
 fn reflection(services: &BTreeSet<&str>) -> Result<Routes> {
     let builder = || {
-        let descriptors =
-            [DESCRIPTORS, tonic_health::pb::FILE_DESCRIPTOR_SET, tonic_types::pb::FILE_DESCRIPTOR_SET];
-        let builder =
-            descriptors.into_iter().fold(Builder::configure(), Builder::register_encoded_file_descriptor_set);
+        let descriptors = [
+            DESCRIPTORS,
+            tonic_health::pb::FILE_DESCRIPTOR_SET,
+            tonic_types::pb::FILE_DESCRIPTOR_SET,
+        ];
+        let builder = descriptors.into_iter().fold(
+            Builder::configure(),
+            Builder::register_encoded_file_descriptor_set,
+        );
         services
             .iter()
             .chain([&"grpc.health.v1.Health"])
@@ -180,8 +224,13 @@ fn reflection(services: &BTreeSet<&str>) -> Result<Routes> {
 /// A token that is cancelled by Ctrl-C, SIGTERM or a closed terminal.
 pub fn shutdown_signal() -> Result<CancellationToken> {
     let stop = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-        let (mut signals, stop) = (signal(kind)?, stop.clone());
+    for kind in [
+        SignalKind::interrupt(),
+        SignalKind::terminate(),
+        SignalKind::hangup(),
+    ] {
+        let mut signals = signal(kind)?;
+        let stop = stop.clone();
         tokio::spawn(async move {
             signals.recv().await;
             stop.cancel();

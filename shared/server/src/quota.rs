@@ -61,7 +61,9 @@ impl Quota {
             return semaphore;
         }
         if in_use.semaphores.len() >= in_use.prune_at {
-            in_use.semaphores.retain(|_, semaphore| semaphore.strong_count() > 0);
+            in_use
+                .semaphores
+                .retain(|_, semaphore| semaphore.strong_count() > 0);
             in_use.prune_at = 2 * in_use.semaphores.len() + 64;
         }
         let semaphore = Arc::new(Semaphore::new(self.bytes()));
@@ -75,13 +77,18 @@ impl Quota {
     }
 
     fn try_take(self, bytes: usize) -> Option<Share> {
-        self.semaphore().try_acquire_many_owned(bytes.try_into().ok()?).ok()
+        self.semaphore()
+            .try_acquire_many_owned(bytes.try_into().ok()?)
+            .ok()
     }
 
     /// Waits for `bytes`, behind the calls that are waiting already.
     pub async fn wait_for(self, bytes: usize) -> Result<Share> {
         let bytes = u32::try_from(bytes).map_err(Error::internal)?;
-        self.semaphore().acquire_many_owned(bytes).await.map_err(Error::internal)
+        self.semaphore()
+            .acquire_many_owned(bytes)
+            .await
+            .map_err(Error::internal)
     }
 }
 
@@ -96,11 +103,16 @@ pub fn take_for_handling(caller: CallerId, bytes: usize) -> Result<Vec<Share>> {
 }
 
 fn take_from(semaphore: Arc<Semaphore>, bytes: usize) -> Result<Share> {
-    semaphore.try_acquire_many_owned(bytes.try_into().unwrap_or(u32::MAX)).map_err(|_| {
-        metrics::counter!("paddock_rpc_shed_total", "cause" => "memory").increment(1);
-        Error::new(Reason::Overloaded, "the calls in flight hold all the memory that they may")
+    semaphore
+        .try_acquire_many_owned(bytes.try_into().unwrap_or(u32::MAX))
+        .map_err(|_| {
+            metrics::counter!("paddock_rpc_shed_total", "cause" => "memory").increment(1);
+            Error::new(
+                Reason::Overloaded,
+                "the calls in flight hold all the memory that they may",
+            )
             .next("read the replies that are waiting, and make fewer calls at a time")
-    })
+        })
 }
 
 /// Adds `bytes` of the same quota to `share` now, or refuses the call.

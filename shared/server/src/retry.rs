@@ -4,8 +4,12 @@ use std::time::Duration;
 
 use paddock_api::Method;
 
-pub const PAUSES: [Duration; 4] =
-    [Duration::ZERO, Duration::from_millis(20), Duration::from_millis(100), Duration::from_millis(300)];
+pub const PAUSES: [Duration; 4] = [
+    Duration::ZERO,
+    Duration::from_millis(20),
+    Duration::from_millis(100),
+    Duration::from_millis(300),
+];
 
 pub fn is_safe(method: Option<&Method>, error: &anyhow::Error) -> bool {
     was_never_read(error) || method.is_some_and(|method| method.is_repeatable)

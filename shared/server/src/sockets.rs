@@ -27,7 +27,9 @@ impl tonic::transport::server::Connected for Socket {
 }
 
 fn accepting<T: Io + 'static>(
-    accept: impl FnMut(&mut std::task::Context<'_>) -> std::task::Poll<Option<io::Result<T>>> + Send + 'static,
+    accept: impl FnMut(&mut std::task::Context<'_>) -> std::task::Poll<Option<io::Result<T>>>
+    + Send
+    + 'static,
 ) -> Sockets {
     let keep = async |accepted: io::Result<T>| {
         if accepted.is_err() {
@@ -40,10 +42,18 @@ fn accepting<T: Io + 'static>(
 
 pub fn of_tcp(listener: TcpListener) -> Sockets {
     accepting(move |task| {
-        listener.poll_accept(task).map_ok(|(socket, _)| (socket.set_nodelay(true), socket).1).map(Some)
+        listener
+            .poll_accept(task)
+            .map_ok(|(socket, _)| (socket.set_nodelay(true), socket).1)
+            .map(Some)
     })
 }
 
 pub fn of_unix(listener: UnixListener) -> Sockets {
-    accepting(move |task| listener.poll_accept(task).map_ok(|(socket, _)| socket).map(Some))
+    accepting(move |task| {
+        listener
+            .poll_accept(task)
+            .map_ok(|(socket, _)| socket)
+            .map(Some)
+    })
 }

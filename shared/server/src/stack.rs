@@ -7,7 +7,9 @@ use std::{
 };
 
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use paddock_api::{CallInfo, Channel, Error, HttpRequest, HttpResponse, MAX_REQUEST, Method, Result};
+use paddock_api::{
+    CallInfo, Channel, Error, HttpRequest, HttpResponse, MAX_REQUEST, Method, Result,
+};
 use paddock_trust::Reason;
 use tokio::sync::Semaphore;
 use tonic::{Code, Status, body::Body, service::Routes};
@@ -26,48 +28,68 @@ pub fn stack(routes: Routes, max_in_flight: usize) -> Channel {
     let routes = routes.prepare();
     let in_flight = Arc::new(Semaphore::new(max_in_flight));
     Channel::new(move |request| {
-        let (routes, in_flight) = (routes.clone(), in_flight.clone());
-        let method =
-            Method::find(request.uri().path()).map(|method| (method, trace::server_span(method, &request)));
+        let routes = routes.clone();
+        let in_flight = in_flight.clone();
+        let method = Method::find(request.uri().path())
+            .map(|method| (method, trace::server_span(method, &request)));
         async move {
             let (method, span) = method.ok_or_else(|| Error::plain(Reason::MethodNotDeclared))?;
             let began = Instant::now();
             let outcome = match in_flight.try_acquire() {
-                Ok(_admitted) => handle(routes, method, request).instrument(span.clone()).await,
+                Ok(_admitted) => {
+                    handle(routes, method, request)
+                        .instrument(span.clone())
+                        .await
+                }
                 Err(_) => {
-                    metrics::counter!("paddock_rpc_shed_total", "cause" => "in_flight").increment(1);
+                    metrics::counter!("paddock_rpc_shed_total", "cause" => "in_flight")
+                        .increment(1);
                     Err(Error::plain(Reason::Overloaded))
                 }
             };
             let name = &method.path[1..];
             metrics::counter!("paddock_rpc_calls_total", "method" => name, "code" => trace::code(outcome.as_ref().err())).increment(1);
-            metrics::histogram!("paddock_rpc_duration_seconds", "method" => name).record(began.elapsed());
+            metrics::histogram!("paddock_rpc_duration_seconds", "method" => name)
+                .record(began.elapsed());
             trace::record_outcome(&span, outcome.as_ref().err());
             outcome.map_err(|error| error.during(method.action))
         }
     })
 }
 
-async fn handle(routes: Routes, method: &'static Method, mut request: HttpRequest) -> Result<HttpResponse> {
+async fn handle(
+    routes: Routes,
+    method: &'static Method,
+    mut request: HttpRequest,
+) -> Result<HttpResponse> {
     let info = CallInfo::new(method, trace::trace_id(&Span::current()));
     request.extensions_mut().insert(info.clone());
     let deadline = deadline_of(&request);
 
     // Dropping the handler rolls back its transaction and cancels its calls to other services.
-    let response =
-        tokio::time::timeout(deadline.saturating_sub(DEADLINE_MARGIN), routes.oneshot(request.map(limit)));
-    let Ok(response) = response.await.map_err(|_| Error::plain(Reason::DeadlineExceeded))?;
+    let response = tokio::time::timeout(
+        deadline.saturating_sub(DEADLINE_MARGIN),
+        routes.oneshot(request.map(limit)),
+    );
+    let Ok(response) = response
+        .await
+        .map_err(|_| Error::plain(Reason::DeadlineExceeded))?;
     match Status::from_header_map(response.headers()).filter(|status| status.code() != Code::Ok) {
         Some(status) => Err(status.into()),
         None if info.was_decided() => Ok(response),
-        None => Err(Error::internal(format_args!("{} answered without a decision", method.path))),
+        None => Err(Error::internal(format_args!(
+            "{} answered without a decision",
+            method.path
+        ))),
     }
 }
 
 fn limit(body: Body) -> Body {
-    Body::new(Limited::new(body, MAX_REQUEST).map_err(|error| match error.downcast::<LengthLimitError>() {
-        Ok(_) => Error::too_large("request", MAX_REQUEST, "bytes").into(),
-        Err(other) => Status::from_error(other),
+    Body::new(Limited::new(body, MAX_REQUEST).map_err(|error| {
+        match error.downcast::<LengthLimitError>() {
+            Ok(_) => Error::too_large("request", MAX_REQUEST, "bytes").into(),
+            Err(other) => Status::from_error(other),
+        }
     }))
 }
 

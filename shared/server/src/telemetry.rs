@@ -28,13 +28,21 @@ fn is_ours(item: &Metadata<'_>) -> bool {
 impl Telemetry {
     /// `level` is the log level unless `PADDOCK_LOG` gives one.
     pub fn start(service: &str, level: LevelFilter) -> Result<Self> {
-        let asked = setting("PADDOCK_LOG").map(|text| text.parse::<LevelFilter>()).transpose();
-        let level = asked.context("PADDOCK_LOG must be off, error, warn, info or debug")?.unwrap_or(level);
+        let asked = setting("PADDOCK_LOG")
+            .map(|text| text.parse::<LevelFilter>())
+            .transpose();
+        let level = asked
+            .context("PADDOCK_LOG must be off, error, warn, info or debug")?
+            .unwrap_or(level);
         // Libraries log requests and queries when asked for detail, so only their errors are shown.
         let is_logged = move |item: &Metadata<'_>| {
-            item.is_event() && *item.level() <= level && (is_ours(item) || *item.level() == Level::ERROR)
+            item.is_event()
+                && *item.level() <= level
+                && (is_ours(item) || *item.level() == Level::ERROR)
         };
-        let logs = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+        let logs = tracing_subscriber::fmt::layer()
+            .with_writer(std::io::stderr)
+            .with_target(false);
         let logs = match setting("PADDOCK_LOG_FORMAT").as_deref() {
             None | Some("text") => logs.boxed(),
             Some("json") => logs.event_format(JsonLines(service.into())).boxed(),
@@ -54,8 +62,14 @@ impl Telemetry {
         });
         // A layer's own filter would still let each span and each library's event be made, only to drop it.
         let has_spans = spans.is_some();
-        let made = filter_fn(move |item| is_logged(item) || (has_spans && item.is_span() && is_ours(item)));
-        tracing_subscriber::registry().with(logs).with(spans).with(made).try_init()?;
+        let made = filter_fn(move |item| {
+            is_logged(item) || (has_spans && item.is_span() && is_ours(item))
+        });
+        tracing_subscriber::registry()
+            .with(logs)
+            .with(spans)
+            .with(made)
+            .try_init()?;
         Ok(Self(provider))
     }
 
@@ -77,7 +91,9 @@ fn is_export_wanted() -> Result<bool> {
     match setting("OTEL_TRACES_EXPORTER").as_deref() {
         Some("otlp") => Ok(true),
         Some("none") => Ok(false),
-        Some(other) => bail!("OTEL_TRACES_EXPORTER is `{other}`, and Paddock has only `otlp` and `none`"),
+        Some(other) => {
+            bail!("OTEL_TRACES_EXPORTER is `{other}`, and Paddock has only `otlp` and `none`")
+        }
         None => Ok(setting("OTEL_EXPORTER_OTLP_ENDPOINT")
             .or(setting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"))
             .is_some()),
@@ -94,18 +110,23 @@ fn provider(service: &str) -> Result<SdkTracerProvider> {
         && of_traces("ENDPOINT").is_some_and(|endpoint| endpoint.starts_with("https://"));
     // Left to itself, that exporter trusts no authority.
     let exporter = match SpanExporter::builder() {
-        builder if is_grpc_over_tls => {
-            builder.with_tonic().with_tls_config(ClientTlsConfig::new().with_enabled_roots()).build()
-        }
+        builder if is_grpc_over_tls => builder
+            .with_tonic()
+            .with_tls_config(ClientTlsConfig::new().with_enabled_roots())
+            .build(),
         builder => builder.build(),
     };
     let exporter = exporter.context("cannot set up the OTLP exporter")?;
     let is_named = setting("OTEL_SERVICE_NAME").is_some()
-        || setting("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|attributes| attributes.contains("service.name="));
+        || setting("OTEL_RESOURCE_ATTRIBUTES")
+            .is_some_and(|attributes| attributes.contains("service.name="));
     let resource = if is_named {
         Resource::builder()
     } else {
         Resource::builder().with_service_name(service.to_owned())
     };
-    Ok(SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource.build()).build())
+    Ok(SdkTracerProvider::builder()
+        .with_batch_exporter(exporter)
+        .with_resource(resource.build())
+        .build())
 }

@@ -55,13 +55,16 @@ impl Tls {
         let verifier = match &self.client_authority {
             Some(path) => {
                 let mut roots = RootCertStore::empty();
-                certificates(path)?.into_iter().try_for_each(|root| roots.add(root))?;
+                certificates(path)?
+                    .into_iter()
+                    .try_for_each(|root| roots.add(root))?;
                 WebPkiClientVerifier::builder_with_provider(roots.into(), default_provider().into())
                     .build()?
             }
             None => WebPkiClientVerifier::no_client_auth(),
         };
-        let (chain, key) = (certificates(certificate)?, PrivateKeyDer::from_pem_slice(&read(key)?)?);
+        let chain = certificates(certificate)?;
+        let key = PrivateKeyDer::from_pem_slice(&read(key)?)?;
         let mut config = ServerConfig::builder_with_provider(default_provider().into())
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(verifier)
@@ -71,8 +74,11 @@ impl Tls {
     }
 
     pub(crate) fn secure(&self, sockets: Sockets) -> Result<Sockets> {
-        let (tls, mut read_at) = (self.clone(), Instant::now());
-        let mut acceptor = self.acceptor().context("cannot use the TLS certificate and key")?;
+        let tls = self.clone();
+        let mut read_at = Instant::now();
+        let mut acceptor = self
+            .acceptor()
+            .context("cannot use the TLS certificate and key")?;
         let shake_hands = move |socket| {
             if read_at.elapsed() > RELOAD_AFTER {
                 read_at = Instant::now();
@@ -83,10 +89,15 @@ impl Tls {
                     ),
                 }
             }
-            tokio::spawn(tokio::time::timeout(HANDSHAKE_WITHIN, acceptor.accept(socket)))
+            tokio::spawn(tokio::time::timeout(
+                HANDSHAKE_WITHIN,
+                acceptor.accept(socket),
+            ))
         };
         let shaken = sockets.map(shake_hands).buffer_unordered(MAX_HANDSHAKES);
-        Ok(shaken.filter_map(async |shaken| Some(Box::new(shaken.ok()?.ok()?.ok()?) as Socket)).boxed())
+        Ok(shaken
+            .filter_map(async |shaken| Some(Box::new(shaken.ok()?.ok()?.ok()?) as Socket))
+            .boxed())
     }
 
     pub(crate) fn client(&self) -> Result<ClientTlsConfig> {
@@ -97,6 +108,9 @@ impl Tls {
         if let Some((certificate, key)) = &self.identity {
             config = config.identity(Identity::from_pem(read(certificate)?, read(key)?));
         }
-        Ok(self.server_name.iter().fold(config, ClientTlsConfig::domain_name))
+        Ok(self
+            .server_name
+            .iter()
+            .fold(config, ClientTlsConfig::domain_name))
     }
 }

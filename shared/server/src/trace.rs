@@ -58,7 +58,11 @@ pub(crate) fn server_span(method: &Method, request: &HttpRequest) -> Span {
         rpc.response.status_code = Empty,
         error.type = Empty,
     );
-    if let Some(header) = request.headers().get(TRACEPARENT).and_then(|value| value.to_str().ok()) {
+    if let Some(header) = request
+        .headers()
+        .get(TRACEPARENT)
+        .and_then(|value| value.to_str().ok())
+    {
         set_parent(&span, header);
     }
     span
@@ -67,7 +71,9 @@ pub(crate) fn server_span(method: &Method, request: &HttpRequest) -> Span {
 pub(crate) fn code(error: Option<&Error>) -> &'static str {
     const NAMES: &str = "OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND ALREADY_EXISTS PERMISSION_DENIED \
                          RESOURCE_EXHAUSTED FAILED_PRECONDITION ABORTED OUT_OF_RANGE UNIMPLEMENTED INTERNAL UNAVAILABLE DATA_LOSS UNAUTHENTICATED";
-    let number = error.map_or(0, |error| tonic::Status::from(Error::plain(error.reason)).code() as usize);
+    let number = error.map_or(0, |error| {
+        tonic::Status::from(Error::plain(error.reason)).code() as usize
+    });
     NAMES.split(' ').nth(number).unwrap_or("UNKNOWN")
 }
 
@@ -79,7 +85,10 @@ pub(crate) fn record_outcome(span: &Span, error: Option<&Error>) {
     span.record("rpc.response.status_code", code(error));
     let Some(error) = error else { return };
     span.record("error.type", <&str>::from(error.reason));
-    if matches!(error.reason.class(), Class::Internal | Class::Unavailable | Class::Deadline) {
+    if matches!(
+        error.reason.class(),
+        Class::Internal | Class::Unavailable | Class::Deadline
+    ) {
         span.record("otel.status_code", "error");
     }
 }
@@ -87,7 +96,9 @@ pub(crate) fn record_outcome(span: &Span, error: Option<&Error>) {
 pub(crate) fn trace_id(span: &Span) -> Option<String> {
     span.id()?;
     let context = span.context();
-    Some(context.span().span_context()).filter(|span| span.is_valid()).map(|span| span.trace_id().to_string())
+    Some(context.span().span_context())
+        .filter(|span| span.is_valid())
+        .map(|span| span.trace_id().to_string())
 }
 
 /// Makes the current span the parent of a call to another process.
@@ -100,8 +111,13 @@ pub(crate) fn propagate(request: &mut HttpRequest) {
 /// Runs `work`, and the calls that it makes, outside every trace. It is for a loop that only waits for news.
 pub async fn untraced<T>(work: impl Future<Output = T>) -> T {
     let span = tracing::info_span!(parent: None, "untraced");
-    let unsampled =
-        SpanContext::new(TraceId::from(1), SpanId::from(1), TraceFlags::NOT_SAMPLED, true, TraceState::NONE);
+    let unsampled = SpanContext::new(
+        TraceId::from(1),
+        SpanId::from(1),
+        TraceFlags::NOT_SAMPLED,
+        true,
+        TraceState::NONE,
+    );
     let _ = span.set_parent(opentelemetry::Context::new().with_remote_span_context(unsampled));
     work.instrument(span).await
 }

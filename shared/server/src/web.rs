@@ -19,9 +19,12 @@ pub fn private_url(text: &str) -> Result<Url> {
 
 /// It follows no redirect. With an `authority`, it trusts no other.
 pub fn client(timeout: Duration, authority: Option<&Path>) -> Result<Client> {
-    let mut client = Client::builder().timeout(timeout).redirect(redirect::Policy::none());
+    let mut client = Client::builder()
+        .timeout(timeout)
+        .redirect(redirect::Policy::none());
     if let Some(path) = authority {
-        let pem = std::fs::read(path).with_context(|| format!("cannot read `{}`", path.display()))?;
+        let pem =
+            std::fs::read(path).with_context(|| format!("cannot read `{}`", path.display()))?;
         client = client.tls_certs_only(Certificate::from_pem_bundle(&pem)?);
     }
     Ok(client.build()?)

@@ -11,16 +11,19 @@ use tokio::sync::{Notify, watch};
 use crate::{Db, sql};
 
 #[derive(Clone)]
-pub struct Bell {
+pub struct ChangeNotifier {
     /// `None` once the server is shutting down.
     value: watch::Sender<Option<i64>>,
     look: Arc<Notify>,
 }
 
-impl Bell {
+impl ChangeNotifier {
     /// `query` gives one row, with the counter as `value`.
     pub fn new(db: Db, query: &'static str, look_every: Duration) -> Self {
-        let bell = Self { value: watch::Sender::new(Some(0)), look: Arc::default() };
+        let bell = Self {
+            value: watch::Sender::new(Some(0)),
+            look: Arc::default(),
+        };
         let Self { value, look } = bell.clone();
         tokio::spawn(async move {
             loop {
@@ -32,10 +35,13 @@ impl Bell {
                 if value.receiver_count() == 0 {
                     continue;
                 }
-                let read: Result<i64> = async { sql!(query).one(&mut db.reader()).await?.get("value") }.await;
+                let read: Result<i64> =
+                    async { sql!(query).one(&mut db.reader()).await?.get("value") }.await;
                 if let Ok(now) = read {
                     value.send_if_modified(|known| {
-                        known.as_mut().is_some_and(|known| std::mem::replace(known, now) != now)
+                        known
+                            .as_mut()
+                            .is_some_and(|known| std::mem::replace(known, now) != now)
                     });
                 }
             }
@@ -65,8 +71,10 @@ impl Bell {
     /// Waits until the counter is past `seen`, for at most `patience`. It is false if the bell has closed.
     pub async fn wait_past(&self, seen: i64, patience: Duration) -> bool {
         let mut values = self.listen();
-        let moved =
-            tokio::time::timeout(patience, values.wait_for(|value| value.is_none_or(|value| value > seen)));
+        let moved = tokio::time::timeout(
+            patience,
+            values.wait_for(|value| value.is_none_or(|value| value > seen)),
+        );
         drop(moved.await);
         self.value.borrow().is_some()
     }

@@ -48,7 +48,12 @@ fn nobodys_fault(error: Error) -> Error {
 
 impl Conn {
     pub(crate) fn new(handle: Handle) -> Self {
-        Self { handle, deferred: Vec::new(), stored_bytes: 0, work_left: None }
+        Self {
+            handle,
+            deferred: Vec::new(),
+            stored_bytes: 0,
+            work_left: None,
+        }
     }
 
     /// An estimate of the space that its writes so far take up.
@@ -62,11 +67,17 @@ impl Conn {
     }
 
     fn spend(&mut self, work: Work) -> Result<()> {
-        let Some(left) = &mut self.work_left else { return Ok(()) };
+        let Some(left) = &mut self.work_left else {
+            return Ok(());
+        };
         if work.statements > left.statements || work.rows > left.rows {
-            let error =
-                Error::new(Reason::LimitExceeded, "this call needs more work than one transaction may do");
-            return Err(error.next("make fewer changes in one call, or link fewer issues by blockers"));
+            let error = Error::new(
+                Reason::LimitExceeded,
+                "this call needs more work than one transaction may do",
+            );
+            return Err(
+                error.next("make fewer changes in one call, or link fewer issues by blockers")
+            );
         }
         left.statements -= work.statements;
         left.rows -= work.rows;
@@ -75,7 +86,10 @@ impl Conn {
 
     /// Counts `query`, and sends the writes that wait for it.
     async fn prepare_for(&mut self, query: &Query) -> Result<()> {
-        self.spend(Work { statements: 1, rows: 0 })?;
+        self.spend(Work {
+            statements: 1,
+            rows: 0,
+        })?;
         self.stored_bytes += query.stored_bytes();
         self.send_deferred().await
     }
@@ -84,10 +98,13 @@ impl Conn {
         let deferred = std::mem::take(&mut self.deferred);
         let sent = match &mut self.handle {
             _ if deferred.is_empty() => Ok(()),
-            Handle::SqliteTx(tx) => deferred.into_iter().try_for_each(|query| tx.run(query).map(drop)),
-            Handle::PostgresTx(tx) => {
-                Box::pin(tx.execute(Query::for_postgres(deferred)?)).await.map(drop).map_err(public)
-            }
+            Handle::SqliteTx(tx) => deferred
+                .into_iter()
+                .try_for_each(|query| tx.run(query).map(drop)),
+            Handle::PostgresTx(tx) => Box::pin(tx.execute(Query::for_postgres(deferred)?))
+                .await
+                .map(drop)
+                .map_err(public),
             _ => Err(outside()),
         };
         sent.map_err(nobodys_fault)
@@ -102,7 +119,9 @@ impl Conn {
                 .map_err(nobodys_fault);
         }
         self.send_deferred().await?;
-        let Handle::SqliteTx(tx) = self.handle else { return Err(outside()) };
+        let Handle::SqliteTx(tx) = self.handle else {
+            return Err(outside());
+        };
         tx.commit().await
     }
 }
@@ -131,9 +150,9 @@ impl Query {
         conn.prepare_for(&self).await?;
         match &mut conn.handle {
             Handle::SqliteTx(tx) => tx.run(self).map(|_| tx.changes()),
-            Handle::PostgresTx(tx) => {
-                Box::pin(tx.execute(Self::for_postgres(vec![self])?)).await.map_err(public)
-            }
+            Handle::PostgresTx(tx) => Box::pin(tx.execute(Self::for_postgres(vec![self])?))
+                .await
+                .map_err(public),
             _ => Err(outside()),
         }
     }
@@ -144,13 +163,16 @@ impl Query {
         }
         conn.prepare_for(&self).await?;
         let rows = self.fetch(conn).await?;
-        conn.spend(Work { statements: 0, rows: rows.len() })?;
+        conn.spend(Work {
+            statements: 0,
+            rows: rows.len(),
+        })?;
         Ok(rows)
     }
 
     async fn fetch(self, conn: &mut Conn) -> Result<Vec<Row>> {
-        let (of_sqlite, only_reads) =
-            (|rows: Vec<_>| rows.into_iter().map(Row::Sqlite).collect(), self.only_reads());
+        let of_sqlite = |rows: Vec<_>| rows.into_iter().map(Row::Sqlite).collect();
+        let only_reads = self.only_reads();
         // Boxed, or each handler's future would have room for these, and be copied with it.
         let rows = match &mut conn.handle {
             Handle::Sqlite(sqlite) => {
@@ -165,9 +187,15 @@ impl Query {
                 }
                 None => Box::pin(pools.read(Self::for_postgres(vec![self])?)).await,
             },
-            Handle::PostgresTx(tx) => Box::pin(tx.all(Self::for_postgres(vec![self])?, only_reads)).await,
+            Handle::PostgresTx(tx) => {
+                Box::pin(tx.all(Self::for_postgres(vec![self])?, only_reads)).await
+            }
         };
-        Ok(rows.map_err(public)?.into_iter().map(Row::Postgres).collect())
+        Ok(rows
+            .map_err(public)?
+            .into_iter()
+            .map(Row::Postgres)
+            .collect())
     }
 
     /// The statement runs to its end, so that one with `RETURNING` has made all its changes.
@@ -176,6 +204,8 @@ impl Query {
     }
 
     pub async fn one(self, conn: &mut Conn) -> Result<Row> {
-        self.optional(conn).await?.ok_or_else(|| Error::internal("a row that must exist is missing"))
+        self.optional(conn)
+            .await?
+            .ok_or_else(|| Error::internal("a row that must exist is missing"))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use paddock_api::{Result, Room};
+use paddock_api::{Result, ServiceName};
 use secrecy::{ExposeSecret, SecretString};
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection, SqlSafeStr,
@@ -63,20 +63,24 @@ impl From<MigrateError> for OpenError {
     fn from(error: MigrateError) -> Self {
         match error {
             MigrateError::VersionMissing(_) => Self::Newer,
-            MigrateError::Execute(cause) | MigrateError::ExecuteMigration(cause, _) => Self::Database(cause),
+            MigrateError::Execute(cause) | MigrateError::ExecuteMigration(cause, _) => {
+                Self::Database(cause)
+            }
             other => Self::Migration(other),
         }
     }
 }
 
 pub(crate) async fn connect(options: &PgConnectOptions) -> Result<sqlx::PgConnection, OpenError> {
-    let (place, options) = (
-        format!("{}:{}", options.get_host(), options.get_port()),
-        options.clone().disable_statement_logging(),
-    );
+    let place = format!("{}:{}", options.get_host(), options.get_port());
+    let options = options.clone().disable_statement_logging();
     let connected = tokio::time::timeout(PATIENCE, options.connect()).await;
-    let connected = connected.unwrap_or_else(|_| Err(sqlx::Error::Io(std::io::ErrorKind::TimedOut.into())));
-    connected.map_err(|cause| OpenError::Connect { place, cause: Box::new(cause.into()) })
+    let connected =
+        connected.unwrap_or_else(|_| Err(sqlx::Error::Io(std::io::ErrorKind::TimedOut.into())));
+    connected.map_err(|cause| OpenError::Connect {
+        place,
+        cause: Box::new(cause.into()),
+    })
 }
 
 #[derive(Clone)]
@@ -92,25 +96,44 @@ impl Db {
     /// Any number of processes may do this at once.
     pub async fn open(
         location: &Location,
-        room: Room,
+        room: ServiceName,
         migrations: &[&'static str],
     ) -> Result<Self, OpenError> {
-        let numbered = (1..).zip(SHARED_MIGRATIONS).chain((FIRST_OWN_VERSION..).zip(migrations));
+        let numbered = (1..)
+            .zip(SHARED_MIGRATIONS)
+            .chain((FIRST_OWN_VERSION..).zip(migrations));
         let migration = |(version, sql): (i64, &&'static str)| {
-            Migration::new(version, "".into(), MigrationType::Simple, sql.into_sql_str(), false)
+            Migration::new(
+                version,
+                "".into(),
+                MigrationType::Simple,
+                sql.into_sql_str(),
+                false,
+            )
         };
         let migrations: Vec<_> = numbered.map(migration).collect();
         match location {
             Location::Sqlite(dir) => {
                 let path = dir.join(format!("{room}.db"));
-                let opened = tokio::task::spawn_blocking(move || Sqlite::open(path, &migrations)).await;
-                Ok(Self(Engine::Sqlite(opened.map_err(|error| OpenError::Lock(error.into()))??.into())))
+                let opened =
+                    tokio::task::spawn_blocking(move || Sqlite::open(path, &migrations)).await;
+                Ok(Self(Engine::Sqlite(
+                    opened
+                        .map_err(|error| OpenError::Lock(error.into()))??
+                        .into(),
+                )))
             }
-            Location::Postgres(url) => Self::postgres(url, room, Migrator::with_migrations(migrations)).await,
+            Location::Postgres(url) => {
+                Self::postgres(url, room, Migrator::with_migrations(migrations)).await
+            }
         }
     }
 
-    async fn postgres(url: &SecretString, room: Room, migrator: Migrator) -> Result<Self, OpenError> {
+    async fn postgres(
+        url: &SecretString,
+        room: ServiceName,
+        migrator: Migrator,
+    ) -> Result<Self, OpenError> {
         let options: PgConnectOptions = url.expose_secret().parse()?;
         let session = [
             ("search_path", &*room.to_string()),
@@ -131,10 +154,13 @@ impl Db {
         let mut tx = setup.begin().await?;
         sqlx::query(LOCK_SCHEMAS).execute(&mut *tx).await?;
         // A role that was given its schema need not have the right to create one.
-        let (current,): (Option<String>,) =
-            sqlx::query_as("SELECT current_schema()::text").fetch_one(&mut *tx).await?;
+        let (current,): (Option<String>,) = sqlx::query_as("SELECT current_schema()::text")
+            .fetch_one(&mut *tx)
+            .await?;
         if current.is_none() {
-            sqlx::query(AssertSqlSafe(format!("CREATE SCHEMA {room}"))).execute(&mut *tx).await?;
+            sqlx::query(AssertSqlSafe(format!("CREATE SCHEMA {room}")))
+                .execute(&mut *tx)
+                .await?;
         }
         tx.commit().await?;
         migrator.run(&mut setup).await?;
@@ -152,7 +178,11 @@ impl Db {
 
     /// Starts a task that does nothing but make long transactions.
     pub fn spawn_writer(&self, task: impl Future<Output = ()> + Send + 'static) {
-        let scribe = if let Engine::Sqlite(sqlite) = &self.0 { sqlite.scribe() } else { None };
+        let scribe = if let Engine::Sqlite(sqlite) = &self.0 {
+            sqlite.scribe()
+        } else {
+            None
+        };
         match scribe {
             Some(scribe) => scribe.runtime.spawn(task),
             None => tokio::spawn(task),
@@ -171,7 +201,9 @@ impl Db {
     pub async fn begin(&self) -> Result<Conn> {
         Ok(Conn::new(match &self.0 {
             Engine::Sqlite(sqlite) => Handle::SqliteTx(sqlite.begin().await?),
-            Engine::Postgres(pools) => Handle::PostgresTx(Box::new(Transaction::new(pools.clone()))),
+            Engine::Postgres(pools) => {
+                Handle::PostgresTx(Box::new(Transaction::new(pools.clone())))
+            }
         }))
     }
 }

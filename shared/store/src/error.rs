@@ -7,9 +7,10 @@ pub(crate) fn public(error: sqlx::Error) -> Error {
     let reason = match &error {
         sqlx::Error::Database(cause) if cause.is_unique_violation() => Reason::AlreadyExists,
         sqlx::Error::Database(cause) => postgres_reason(&cause.code().unwrap_or_default()),
-        sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed => {
-            Reason::Unavailable
-        }
+        sqlx::Error::Io(_)
+        | sqlx::Error::Tls(_)
+        | sqlx::Error::PoolTimedOut
+        | sqlx::Error::PoolClosed => Reason::Unavailable,
         _ => Reason::Internal,
     };
     explain(reason, error)
@@ -17,8 +18,13 @@ pub(crate) fn public(error: sqlx::Error) -> Error {
 
 pub(crate) fn from_sqlite(error: rusqlite::Error) -> Error {
     use rusqlite::{ErrorCode::*, ffi};
-    let reason = match error.sqlite_error().map(|cause| (cause.code, cause.extended_code)) {
-        Some((_, ffi::SQLITE_CONSTRAINT_UNIQUE | ffi::SQLITE_CONSTRAINT_PRIMARYKEY)) => Reason::AlreadyExists,
+    let reason = match error
+        .sqlite_error()
+        .map(|cause| (cause.code, cause.extended_code))
+    {
+        Some((_, ffi::SQLITE_CONSTRAINT_UNIQUE | ffi::SQLITE_CONSTRAINT_PRIMARYKEY)) => {
+            Reason::AlreadyExists
+        }
         Some((ReadOnly | SystemIoFailure | DiskFull | CannotOpen, _)) => Reason::StorageUnwritable,
         Some((DatabaseBusy | DatabaseLocked, _)) => Reason::Unavailable,
         _ => Reason::Internal,
@@ -44,7 +50,12 @@ fn postgres_reason(state: &str) -> Reason {
         // A newer replica has added a column since the statement was prepared, or this one stalled in a transaction.
         "0A000" | "25P03" => Reason::Unavailable,
         // A lost connection, a deadlock, a lack of resources or a shutdown: a retry can get past each.
-        _ if ["08", "40", "53", "57"].iter().any(|class| state.starts_with(class)) => Reason::Unavailable,
+        _ if ["08", "40", "53", "57"]
+            .iter()
+            .any(|class| state.starts_with(class)) =>
+        {
+            Reason::Unavailable
+        }
         _ => Reason::Internal,
     }
 }

@@ -21,7 +21,7 @@ mod suspend;
 mod tidy;
 mod value;
 
-pub use bell::Bell;
+pub use bell::ChangeNotifier;
 pub use conn::{Conn, Work};
 pub use db::{Db, Location, OpenError};
 pub use page::{Page, Select};

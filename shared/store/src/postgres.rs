@@ -58,12 +58,21 @@ pub struct Transaction {
 impl Pools {
     pub fn new(options: &PgConnectOptions) -> Arc<Self> {
         let pool = |size| {
-            let maker = PgPoolOptions::new().max_connections(size).acquire_timeout(PATIENCE);
-            let (maker, turns) =
-                (maker.connect_lazy_with(options.clone()), Semaphore::new(size as usize).into());
-            Arc::new(Pool { maker, turns, idle: Mutex::default() })
+            let maker = PgPoolOptions::new()
+                .max_connections(size)
+                .acquire_timeout(PATIENCE);
+            let maker = maker.connect_lazy_with(options.clone());
+            let turns = Semaphore::new(size as usize).into();
+            Arc::new(Pool {
+                maker,
+                turns,
+                idle: Mutex::default(),
+            })
         };
-        Arc::new(Self { writers: pool(WRITERS), readers: pool(READERS) })
+        Arc::new(Self {
+            writers: pool(WRITERS),
+            readers: pool(READERS),
+        })
     }
 
     pub async fn read(&self, query: Statement) -> sqlx::Result<Vec<PgRow>> {
@@ -80,7 +89,11 @@ impl Pools {
             bytes += row_size(row);
             std::future::ready(is_kept)
         };
-        let outcome = query.fetch(lease.connection()?).try_filter(has_room).try_collect().await;
+        let outcome = query
+            .fetch(lease.connection()?)
+            .try_filter(has_room)
+            .try_collect()
+            .await;
         lease.note(outcome).inspect(|_| lease.end())
     }
 }
@@ -92,7 +105,10 @@ impl Pool {
 
     async fn lease(self: &Arc<Self>) -> sqlx::Result<Lease> {
         let turn = timeout(PATIENCE, self.turns.clone().acquire_owned()).await;
-        let turn = turn.ok().and_then(Result::ok).ok_or(sqlx::Error::PoolTimedOut)?;
+        let turn = turn
+            .ok()
+            .and_then(Result::ok)
+            .ok_or(sqlx::Error::PoolTimedOut)?;
         let kept = {
             let mut idle = self.idle();
             idle.retain(|(_, since)| since.elapsed() < KEPT_FOR);
@@ -102,7 +118,11 @@ impl Pool {
             Some((connection, _)) => connection,
             None => Box::pin(self.maker.acquire()).await?.detach(),
         };
-        Ok(Lease { pool: self.clone(), held: Some((connection, turn)), has_begun: false })
+        Ok(Lease {
+            pool: self.clone(),
+            held: Some((connection, turn)),
+            has_begun: false,
+        })
     }
 
     /// One statement is a transaction by itself.
@@ -118,7 +138,9 @@ impl Pool {
 }
 
 pub fn row_size(row: &PgRow) -> usize {
-    (0..row.len()).filter_map(|place| Some(row.try_get_raw(place).ok()?.as_bytes().ok()?.len())).sum()
+    (0..row.len())
+        .filter_map(|place| Some(row.try_get_raw(place).ok()?.as_bytes().ok()?.len()))
+        .sum()
 }
 
 fn failed() -> sqlx::Error {
@@ -128,12 +150,19 @@ fn failed() -> sqlx::Error {
 /// The server has gone or become a standby, or a newer replica has changed a table that they have statements for.
 fn spoils_connections(error: &sqlx::Error) -> bool {
     let state = error.as_database_error().and_then(|error| error.code());
-    state.is_none_or(|state| ["08", "57P", "25", "0A000"].iter().any(|kind| state.starts_with(kind)))
+    state.is_none_or(|state| {
+        ["08", "57P", "25", "0A000"]
+            .iter()
+            .any(|kind| state.starts_with(kind))
+    })
 }
 
 impl Lease {
     fn connection(&mut self) -> sqlx::Result<&mut PgConnection> {
-        self.held.as_mut().map(|(connection, _)| connection).ok_or_else(failed)
+        self.held
+            .as_mut()
+            .map(|(connection, _)| connection)
+            .ok_or_else(failed)
     }
 
     fn note<T>(&mut self, outcome: sqlx::Result<T>) -> sqlx::Result<T> {
@@ -150,7 +179,10 @@ impl Lease {
     }
 
     fn end(mut self) {
-        self.held.take().into_iter().for_each(|held| self.pool.keep(held));
+        self.held
+            .take()
+            .into_iter()
+            .for_each(|held| self.pool.keep(held));
     }
 }
 
@@ -158,11 +190,18 @@ impl Lease {
 /// connections.
 impl Drop for Lease {
     fn drop(&mut self) {
-        let Some((mut held, runtime)) = self.held.take().zip(Handle::try_current().ok()) else { return };
-        let (pool, has_begun) = (self.pool.clone(), self.has_begun);
+        let Some((mut held, runtime)) = self.held.take().zip(Handle::try_current().ok()) else {
+            return;
+        };
+        let pool = self.pool.clone();
+        let has_begun = self.has_begun;
         runtime.spawn(async move {
             let ended = async {
-                if has_begun { held.0.execute("ROLLBACK").await.map(drop) } else { held.0.ping().await }
+                if has_begun {
+                    held.0.execute("ROLLBACK").await.map(drop)
+                } else {
+                    held.0.ping().await
+                }
             };
             if matches!(timeout(LEFT_FOR, ended).await, Ok(Ok(()))) {
                 pool.keep(held);
@@ -173,7 +212,11 @@ impl Drop for Lease {
 
 impl Transaction {
     pub fn new(pools: Arc<Pools>) -> Self {
-        Self { pools, lease: None, has_failed: false }
+        Self {
+            pools,
+            lease: None,
+            has_failed: false,
+        }
     }
 
     /// It counts as failed until its query has ended well, so that one which was dropped half way is never committed.
@@ -195,7 +238,10 @@ impl Transaction {
     pub async fn execute(&mut self, query: Statement) -> sqlx::Result<u64> {
         let lease = self.begun().await?;
         let outcome = query.execute(lease.connection()?).await;
-        lease.note(outcome).inspect(|_| self.has_failed = false).map(|done| done.rows_affected())
+        lease
+            .note(outcome)
+            .inspect(|_| self.has_failed = false)
+            .map(|done| done.rows_affected())
     }
 
     pub async fn all(&mut self, query: Statement, only_reads: bool) -> sqlx::Result<Vec<PgRow>> {
@@ -210,11 +256,15 @@ impl Transaction {
     pub async fn commit(mut self, last: Option<Statement>) -> sqlx::Result<()> {
         match last {
             _ if self.has_failed => return Err(failed()),
-            Some(only) if self.lease.is_none() => return self.pools.writers.run_alone(only).await.map(drop),
+            Some(only) if self.lease.is_none() => {
+                return self.pools.writers.run_alone(only).await.map(drop);
+            }
             Some(last) => drop(self.execute(last).await?),
             None => {}
         }
-        let Some(mut lease) = self.lease else { return Ok(()) };
+        let Some(mut lease) = self.lease else {
+            return Ok(());
+        };
         lease.command("COMMIT").await.map(|()| lease.end())
     }
 }

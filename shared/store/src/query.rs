@@ -33,36 +33,57 @@ enum Shape {
 /// `$1,$2` for `0..2`.
 fn numbers(prefix: &str, places: Range<usize>) -> String {
     places.fold(String::new(), |mut all, place| {
-        let _ = write!(all, "{}{prefix}{}", if all.is_empty() { "" } else { "," }, place + 1);
+        let _ = write!(
+            all,
+            "{}{prefix}{}",
+            if all.is_empty() { "" } else { "," },
+            place + 1
+        );
         all
     })
 }
 
 impl Query {
     pub fn new(text: &'static str, params: Vec<Value>) -> Self {
-        Self { text: text.into(), params, shape: Shape::Plain, locks: false, max_bytes: None }
+        Self {
+            text: text.into(),
+            params,
+            shape: Shape::Plain,
+            locks: false,
+            max_bytes: None,
+        }
     }
 
     /// The `VALUES ?` in `text` stands for the rows. With none, it does nothing.
     pub fn with_rows<const N: usize>(text: &'static str, rows: Vec<[Value; N]>) -> Self {
-        Self { shape: Shape::Rows(N), ..Self::new(text, rows.into_iter().flatten().collect()) }
+        Self {
+            shape: Shape::Rows(N),
+            ..Self::new(text, rows.into_iter().flatten().collect())
+        }
     }
 
     /// The `IN (?)` in the text stands for `texts`. With none, it does nothing.
     pub fn among(mut self, texts: impl IntoIterator<Item = impl ToString>) -> Self {
         self.shape = Shape::List(self.params.len());
-        self.params.extend(texts.into_iter().map(|text| text.to_string().into()));
+        self.params
+            .extend(texts.into_iter().map(|text| text.to_string().into()));
         self
     }
 
     /// Keeps every other writer off the rows that it reads, until the transaction ends.
     pub fn locking(self) -> Self {
-        Self { locks: true, ..self }
+        Self {
+            locks: true,
+            ..self
+        }
     }
 
     /// For a read outside a transaction. Its last row is the one that takes their size past `max_bytes`.
     pub fn up_to_bytes(self, max_bytes: usize) -> Self {
-        Self { max_bytes: Some(max_bytes), ..self }
+        Self {
+            max_bytes: Some(max_bytes),
+            ..self
+        }
     }
 
     pub(crate) fn has_rows(&self) -> bool {
@@ -98,16 +119,24 @@ impl Query {
             Shape::Plain => {}
             Shape::Rows(width) => {
                 return (
-                    self.text.replace('?', &format!("({})", numbers("$", 0..width))).into(),
+                    self.text
+                        .replace('?', &format!("({})", numbers("$", 0..width)))
+                        .into(),
                     self.params,
                     width,
                 );
             }
             Shape::List(from) => {
-                let list: Vec<_> = self.params.drain(from..).map(|value| value.0.text()).collect();
+                let list: Vec<_> = self
+                    .params
+                    .drain(from..)
+                    .map(|value| value.0.text())
+                    .collect();
                 self.params.push(Json(list).into());
-                self.text =
-                    self.text.replace('?', &format!("SELECT value FROM json_each(${})", from + 1)).into();
+                self.text = self
+                    .text
+                    .replace('?', &format!("SELECT value FROM json_each(${})", from + 1))
+                    .into();
             }
         }
         let count = self.params.len();
@@ -116,7 +145,9 @@ impl Query {
 
     /// One statement that does what each does. If there are several, they are writes of rows.
     pub(crate) fn for_postgres(all: Vec<Self>) -> Result<Statement> {
-        let (mut text, mut arguments, count) = (String::new(), PgArguments::default(), all.len());
+        let mut text = String::new();
+        let mut arguments = PgArguments::default();
+        let count = all.len();
         for (number, query) in (1..).zip(all) {
             let part = query.bind(&mut arguments).map_err(Error::internal)?;
             let _ = match number {
@@ -130,7 +161,10 @@ impl Query {
     }
 
     /// Adds its parameters to `arguments`, and gives its text.
-    fn bind(mut self, arguments: &mut PgArguments) -> Result<Cow<'static, str>, sqlx::error::BoxDynError> {
+    fn bind(
+        mut self,
+        arguments: &mut PgArguments,
+    ) -> Result<Cow<'static, str>, sqlx::error::BoxDynError> {
         let mut arrays = Vec::new();
         match self.shape {
             Shape::Plain => {}
@@ -140,16 +174,22 @@ impl Query {
                     .drain(..)
                     .enumerate()
                     .for_each(|(place, value)| arrays[place % width].push(value.0));
-                let (values, names) =
-                    (numbers("$", arguments.len()..arguments.len() + width), numbers("column", 0..width));
+                let values = numbers("$", arguments.len()..arguments.len() + width);
+                let names = numbers("column", 0..width);
                 self.text = self
                     .text
-                    .replace("VALUES ?", &format!("SELECT * FROM unnest({values}) AS t({names})"))
+                    .replace(
+                        "VALUES ?",
+                        &format!("SELECT * FROM unnest({values}) AS t({names})"),
+                    )
                     .into();
             }
             Shape::List(from) => {
                 arrays.push(self.params.drain(from..).map(|value| value.0).collect());
-                self.text = self.text.replace("IN (?)", &format!("= ANY(${})", from + 1)).into();
+                self.text = self
+                    .text
+                    .replace("IN (?)", &format!("= ANY(${})", from + 1))
+                    .into();
             }
         }
         if self.locks {

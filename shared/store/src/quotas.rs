@@ -17,9 +17,19 @@ fn today() -> i64 {
 
 /// The counts of those of `owners` that have stored anything today.
 pub async fn used(conn: &mut Conn, owners: Vec<AnyId>) -> Result<BTreeMap<AnyId, u64>> {
-    let query = sql!("SELECT owner_id, bytes FROM quotas WHERE day = $1 AND owner_id IN (?)", today());
+    let query = sql!(
+        "SELECT owner_id, bytes FROM quotas WHERE day = $1 AND owner_id IN (?)",
+        today()
+    );
     let rows = query.among(owners).all(conn).await?;
-    rows.iter().map(|row| Ok((row.parse("owner_id")?, row.get::<i64>("bytes")?.unsigned_abs()))).collect()
+    rows.iter()
+        .map(|row| {
+            Ok((
+                row.parse("owner_id")?,
+                row.get::<i64>("bytes")?.unsigned_abs(),
+            ))
+        })
+        .collect()
 }
 
 /// Adds to one owner's count, and returns the new count.
@@ -27,7 +37,9 @@ pub async fn add(tx: &mut Conn, owner: AnyId, bytes: u64) -> Result<u64> {
     let upsert = "
         INSERT INTO quotas (day, owner_id, bytes) VALUES ($1, $2, $3)
         ON CONFLICT (day, owner_id) DO UPDATE SET bytes = quotas.bytes + excluded.bytes RETURNING bytes";
-    let row = sql!(upsert, today(), owner, bytes.cast_signed()).one(tx).await?;
+    let row = sql!(upsert, today(), owner, bytes.cast_signed())
+        .one(tx)
+        .await?;
     Ok(row.get::<i64>("bytes")?.unsigned_abs())
 }
 
@@ -37,11 +49,19 @@ pub fn add_all(tx: &mut Conn, added: &BTreeMap<AnyId, u64>) -> Result<()> {
         INSERT INTO quotas (day, owner_id, bytes) VALUES ?
         ON CONFLICT (day, owner_id) DO UPDATE SET bytes = quotas.bytes + excluded.bytes";
     let day = today();
-    let row =
-        |(owner, bytes): (&AnyId, &u64)| [Value::from(day), (*owner).into(), bytes.cast_signed().into()];
+    let row = |(owner, bytes): (&AnyId, &u64)| {
+        [
+            Value::from(day),
+            (*owner).into(),
+            bytes.cast_signed().into(),
+        ]
+    };
     Query::with_rows(upsert, added.iter().map(row).collect()).defer(tx)
 }
 
 pub(crate) async fn forget_old(tx: &mut Conn) -> Result<()> {
-    sql!("DELETE FROM quotas WHERE day < $1", today()).execute(tx).await.map(drop)
+    sql!("DELETE FROM quotas WHERE day < $1", today())
+        .execute(tx)
+        .await
+        .map(drop)
 }

@@ -1,6 +1,6 @@
 //! Gives each service a PostgreSQL role that owns its own schema, and can see into no other.
 
-use paddock_api::Room;
+use paddock_api::ServiceName;
 use secrecy::{ExposeSecret, SecretString};
 use sqlx::{AssertSqlSafe, Connection};
 
@@ -23,7 +23,7 @@ const STATEMENTS: &str = "
 pub async fn set_up_roles(
     url: &SecretString,
     prefix: &str,
-    passwords: &[(Room, SecretString)],
+    passwords: &[(ServiceName, SecretString)],
 ) -> Result<(), OpenError> {
     let mut connection = db::connect(&url.expose_secret().parse()?).await?;
     let mut tx = connection.begin().await?;
@@ -32,8 +32,14 @@ pub async fn set_up_roles(
         let query = sqlx::query_scalar::<_, String>(STATEMENTS)
             .bind(format!("{prefix}_{room}"))
             .bind(room.to_string());
-        for statement in query.bind(password.expose_secret()).fetch_all(&mut *tx).await? {
-            sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut *tx).await?;
+        for statement in query
+            .bind(password.expose_secret())
+            .fetch_all(&mut *tx)
+            .await?
+        {
+            sqlx::raw_sql(AssertSqlSafe(statement))
+                .execute(&mut *tx)
+                .await?;
         }
     }
     Ok(tx.commit().await?)

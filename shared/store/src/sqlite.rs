@@ -24,8 +24,8 @@ use tokio::{
 };
 
 use crate::{
-    OpenError, Query, db::PATIENCE, error::from_sqlite, scribe::Scribe, sql, stopped, suspend::Writing,
-    value::Typed,
+    OpenError, Query, db::PATIENCE, error::from_sqlite, scribe::WriterThread, sql, stopped,
+    suspend::Writing, value::Typed,
 };
 
 const STATEMENTS_KEPT: usize = 256;
@@ -45,7 +45,7 @@ pub struct Sqlite {
     /// None is held across a wait, so there are as many as there are threads.
     readers: Mutex<Vec<Connection>>,
     writer: Arc<Turns<Writer>>,
-    scribe: OnceLock<Option<Scribe>>,
+    scribe: OnceLock<Option<WriterThread>>,
 }
 
 struct Writer {
@@ -71,7 +71,8 @@ pub struct Row {
 }
 
 fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
-    let mut connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    let mut connection =
+        Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.busy_handler(Some(|tries: i32| wait_for_lock(tries.unsigned_abs())))?;
     connection.set_prepared_statement_cache_capacity(STATEMENTS_KEPT);
     // Or a statement whose plan could depend on a value is compiled again for each value.
@@ -101,7 +102,12 @@ fn lock_for_opening(path: &Path) -> std::io::Result<Opening> {
     let mut tries = 0;
     loop {
         match lock.try_lock() {
-            Ok(()) => return Ok(Opening { _lock: lock, _writing: Writing::begin() }),
+            Ok(()) => {
+                return Ok(Opening {
+                    _lock: lock,
+                    _writing: Writing::begin(),
+                });
+            }
             Err(TryLockError::Error(error)) => return Err(error),
             Err(TryLockError::WouldBlock) => _ = wait_for_lock(tries),
         }
@@ -115,8 +121,10 @@ impl Sqlite {
         stopped::watch(&path);
         // SQLite's own locks cover neither the switch to WAL nor the gap between two migrations.
         let _lock = lock_for_opening(&path).map_err(OpenError::Lock)?;
-        let mut connection =
-            connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+        let mut connection = connect(
+            &path,
+            OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
+        )?;
         let made_shrinkable = make_shrinkable(&connection);
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
@@ -129,7 +137,10 @@ impl Sqlite {
         // From here on, a wait for the lock must not hold up a thread.
         connection.busy_timeout(Duration::ZERO)?;
         Ok(Self {
-            writer: Arc::new(Turns::new(Writer { connection, batch: None })),
+            writer: Arc::new(Turns::new(Writer {
+                connection,
+                batch: None,
+            })),
             path,
             readers: Mutex::default(),
             scribe: OnceLock::new(),
@@ -137,8 +148,10 @@ impl Sqlite {
     }
 
     /// `None` if the system has no thread to spare.
-    pub fn scribe(&self) -> Option<&Scribe> {
-        self.scribe.get_or_init(|| Scribe::start().ok()).as_ref()
+    pub fn scribe(&self) -> Option<&WriterThread> {
+        self.scribe
+            .get_or_init(|| WriterThread::start().ok())
+            .as_ref()
     }
 
     pub fn read(&self, query: Query) -> Result<Vec<Row>> {
@@ -147,7 +160,9 @@ impl Sqlite {
         let open = || {
             let connection = connect(&self.path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
             // Its cache is dropped at each commit.
-            connection.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -512").map(|()| connection)
+            connection
+                .execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -512")
+                .map(|()| connection)
         };
         let connection = taken.map_or_else(open, Ok).map_err(from_sqlite)?;
         let rows = run(&connection, query);
@@ -156,9 +171,11 @@ impl Sqlite {
     }
 
     pub async fn begin(&self) -> Result<Transaction> {
-        let (until, busy) =
-            (Instant::now() + PATIENCE, || Error::new(Reason::Unavailable, "the database is busy"));
-        let mut writer = timeout_at(until, self.writer.clone().lock_owned()).await.map_err(|_| busy())?;
+        let until = Instant::now() + PATIENCE;
+        let busy = || Error::new(Reason::Unavailable, "the database is busy");
+        let mut writer = timeout_at(until, self.writer.clone().lock_owned())
+            .await
+            .map_err(|_| busy())?;
         let mut tries = 0;
         while writer.batch.is_none() {
             match writer.open_batch() {
@@ -174,8 +191,14 @@ impl Sqlite {
                 let _ = tokio::task::spawn_blocking(stopped::release_locks).await;
             }
         }
-        let transaction = Transaction { writer, is_kept: false };
-        transaction.writer.beside_others("SAVEPOINT one").map_err(from_sqlite)?;
+        let transaction = Transaction {
+            writer,
+            is_kept: false,
+        };
+        transaction
+            .writer
+            .beside_others("SAVEPOINT one")
+            .map_err(from_sqlite)?;
         Ok(transaction)
     }
 
@@ -221,16 +244,21 @@ fn migrate(connection: &mut Connection, migrations: &[Migration]) -> Result<(), 
         .query_map([], |row| row.try_into())?
         .collect::<Result<_, _>>()?;
     for (version, checksum) in &applied {
-        let known =
-            migrations.iter().find(|migration| migration.version == *version).ok_or(OpenError::Newer)?;
+        let known = migrations
+            .iter()
+            .find(|migration| migration.version == *version)
+            .ok_or(OpenError::Newer)?;
         if *known.checksum != **checksum {
             return Err(MigrateError::VersionMismatch(*version).into());
         }
     }
-    let mut missing =
-        migrations.iter().filter(|new| applied.iter().all(|(version, _)| *version != new.version)).peekable();
+    let mut missing = migrations
+        .iter()
+        .filter(|new| applied.iter().all(|(version, _)| *version != new.version))
+        .peekable();
     if missing.peek().is_some() {
-        let transaction = connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+        let transaction =
+            connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
         for migration in missing {
             transaction.execute_batch(migration.sql.as_str())?;
             let note = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) VALUES (?, '', TRUE, ?, 0)";
@@ -243,17 +271,28 @@ fn migrate(connection: &mut Connection, migrations: &[Migration]) -> Result<(), 
 
 impl Writer {
     fn command(&self, text: &str) -> rusqlite::Result<()> {
-        self.connection.prepare_cached(text)?.raw_execute().map(drop)
+        self.connection
+            .prepare_cached(text)?
+            .raw_execute()
+            .map(drop)
     }
 
     /// Begins SQLite's own transaction. Returns false if another process is writing, or this one is about to be suspended.
     fn open_batch(&mut self) -> rusqlite::Result<bool> {
-        let Some(writing) = Writing::begin() else { return Ok(false) };
+        let Some(writing) = Writing::begin() else {
+            return Ok(false);
+        };
         match self.command("BEGIN IMMEDIATE") {
-            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => return Ok(false),
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {
+                return Ok(false);
+            }
             begun => begun?,
         }
-        self.batch = Some(Batch { outcome: Arc::default(), members: 0, _writing: writing });
+        self.batch = Some(Batch {
+            outcome: Arc::default(),
+            members: 0,
+            _writing: writing,
+        });
         Ok(true)
     }
 
@@ -263,12 +302,20 @@ impl Writer {
 
     /// The first transaction needs no savepoint, which would copy each page that it changes.
     fn beside_others(&self, text: &str) -> rusqlite::Result<()> {
-        if self.has_members() { self.command(text) } else { Ok(()) }
+        if self.has_members() {
+            self.command(text)
+        } else {
+            Ok(())
+        }
     }
 
     /// Ends SQLite's own transaction, and tells its members how.
     fn close(&mut self, keep: bool) {
-        let outcome = if keep { self.command("COMMIT").map_err(from_sqlite) } else { Err(lost()) };
+        let outcome = if keep {
+            self.command("COMMIT").map_err(from_sqlite)
+        } else {
+            Err(lost())
+        };
         if !self.connection.is_autocommit() {
             let _ = self.command("ROLLBACK");
         }
@@ -288,7 +335,11 @@ impl Transaction {
     }
 
     fn still_open(&self) -> Result<()> {
-        if self.writer.connection.is_autocommit() { Err(lost()) } else { Ok(()) }
+        if self.writer.connection.is_autocommit() {
+            Err(lost())
+        } else {
+            Ok(())
+        }
     }
 
     /// The rows that the last statement changed.
@@ -298,7 +349,9 @@ impl Transaction {
 
     pub async fn commit(mut self) -> Result<()> {
         self.still_open()?;
-        self.writer.beside_others("RELEASE one").map_err(from_sqlite)?;
+        self.writer
+            .beside_others("RELEASE one")
+            .map_err(from_sqlite)?;
         let batch = self.writer.batch.as_mut().ok_or_else(lost)?;
         batch.members += 1;
         let outcome = batch.outcome.clone();
@@ -311,7 +364,7 @@ impl Transaction {
             tokio::task::yield_now().await;
             let mut writer = turns.lock_owned().await;
             if outcome.get().is_none() {
-                Scribe::block_on_disk(move || writer.close(true)).await;
+                WriterThread::block_on_disk(move || writer.close(true)).await;
             }
             outcome.get().cloned().unwrap_or_else(|| Err(lost()))
         });
@@ -326,7 +379,10 @@ impl Drop for Transaction {
         }
         let writer = &mut self.writer;
         if !writer.has_members()
-            || writer.command("ROLLBACK TO one").and_then(|()| writer.command("RELEASE one")).is_err()
+            || writer
+                .command("ROLLBACK TO one")
+                .and_then(|()| writer.command("RELEASE one"))
+                .is_err()
         {
             writer.close(false);
         }
@@ -336,16 +392,26 @@ impl Drop for Transaction {
 fn run(connection: &Connection, query: Query) -> rusqlite::Result<Vec<Row>> {
     let mut room = query.max_bytes.unwrap_or(usize::MAX);
     let (text, params, width) = query.for_sqlite();
-    let (mut statement, mut rows) = (connection.prepare_cached(&text)?, Vec::new());
+    let mut statement = connection.prepare_cached(&text)?;
+    let mut rows = Vec::new();
     let names: Arc<[String]> = statement.column_names().map(Into::into).collect();
     // To SQLite, `$2` is a name, and its place is where it first appears.
     let number = |place| {
-        statement.parameter_name(place).and_then(|name| name[1..].parse::<usize>().ok()?.checked_sub(1))
+        statement
+            .parameter_name(place)
+            .and_then(|name| name[1..].parse::<usize>().ok()?.checked_sub(1))
     };
     let numbers: Vec<_> = (1..=statement.parameter_count()).map(number).collect();
-    for params in params.chunks(width.max(1)).chain(params.is_empty().then_some(&[][..])) {
+    for params in params
+        .chunks(width.max(1))
+        .chain(params.is_empty().then_some(&[][..]))
+    {
         for (place, number) in (1_usize..).zip(&numbers) {
-            match &number.and_then(|number| params.get(number)).ok_or(rusqlite::Error::InvalidQuery)?.0 {
+            match &number
+                .and_then(|number| params.get(number))
+                .ok_or(rusqlite::Error::InvalidQuery)?
+                .0
+            {
                 Typed::Text(value) => statement.raw_bind_parameter(place, value),
                 Typed::Integer(value) => statement.raw_bind_parameter(place, value),
                 Typed::Boolean(value) => statement.raw_bind_parameter(place, value),
@@ -354,8 +420,13 @@ fn run(connection: &Connection, query: Query) -> rusqlite::Result<Vec<Row>> {
         }
         let mut found = statement.raw_query();
         while let Some(row) = found.next()? {
-            let cells = (0..names.len()).map(|column| row.get(column)).collect::<Result<_, _>>()?;
-            let row = Row { names: names.clone(), cells };
+            let cells = (0..names.len())
+                .map(|column| row.get(column))
+                .collect::<Result<_, _>>()?;
+            let row = Row {
+                names: names.clone(),
+                cells,
+            };
             let left = room.checked_sub(row.size());
             rows.push(row);
             let Some(left) = left else { return Ok(rows) };
@@ -376,7 +447,11 @@ impl Row {
     }
 
     pub fn cell(&self, column: &str) -> Result<ValueRef<'_>> {
-        let cell = self.names.iter().position(|name| name == column).map(|place| (&self.cells[place]).into());
+        let cell = self
+            .names
+            .iter()
+            .position(|name| name == column)
+            .map(|place| (&self.cells[place]).into());
         cell.ok_or_else(|| Error::internal(format_args!("there is no column `{column}`")))
     }
 
@@ -395,25 +470,60 @@ mod tests {
     async fn transactions_that_share_a_commit_stand_or_fall_alone() {
         let directory = tempfile::tempdir().unwrap();
         let open = || Sqlite::open(directory.path().join("a.db"), &[]).unwrap();
-        let (db, other_process) = (open(), open());
-        let write = async |query| db.begin().await.and_then(|tx| tx.run(query).map(|_| tx)).unwrap();
-        write(sql!("CREATE TABLE t (n BIGINT)")).await.commit().await.unwrap();
-        let stored = || other_process.read(sql!("SELECT n FROM t ORDER BY n")).unwrap();
-        let stored = || stored().iter().map(|row| row.get("n").unwrap()).collect::<Vec<i64>>();
+        let db = open();
+        let other_process = open();
+        let write = async |query| {
+            db.begin()
+                .await
+                .and_then(|tx| tx.run(query).map(|_| tx))
+                .unwrap()
+        };
+        write(sql!("CREATE TABLE t (n BIGINT)"))
+            .await
+            .commit()
+            .await
+            .unwrap();
+        let stored = || {
+            other_process
+                .read(sql!("SELECT n FROM t ORDER BY n"))
+                .unwrap()
+        };
+        let stored = || {
+            stored()
+                .iter()
+                .map(|row| row.get("n").unwrap())
+                .collect::<Vec<i64>>()
+        };
 
         let mut first = Box::pin(write(sql!("INSERT INTO t VALUES ($1)", 1)).await.commit());
         assert!((&mut first).now_or_never().is_none());
         drop(write(sql!("INSERT INTO t VALUES ($1)", 2)).await);
         let third = write(sql!("INSERT INTO t VALUES ($1)", 3)).await;
-        assert_eq!((third.writer.batch.as_ref().unwrap().members, stored()), (1, vec![]));
+        assert_eq!(
+            (third.writer.batch.as_ref().unwrap().members, stored()),
+            (1, vec![])
+        );
         third.commit().await.unwrap();
         assert_eq!((first.await.is_ok(), stored()), (true, vec![1, 3]));
 
         // As after a full disk, which the caller has overlooked.
-        assert!(write(sql!("ROLLBACK")).await.commit().now_or_never().unwrap().is_err());
+        assert!(
+            write(sql!("ROLLBACK"))
+                .await
+                .commit()
+                .now_or_never()
+                .unwrap()
+                .is_err()
+        );
 
         // A caller who gives up half way leaves the file's lock free.
-        assert!(write(sql!("INSERT INTO t VALUES ($1)", 4)).await.commit().now_or_never().is_none());
+        assert!(
+            write(sql!("INSERT INTO t VALUES ($1)", 4))
+                .await
+                .commit()
+                .now_or_never()
+                .is_none()
+        );
         other_process.begin().await.unwrap();
     }
 }

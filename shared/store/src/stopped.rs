@@ -26,7 +26,10 @@ static DIRECTORIES: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
 /// Includes the files beside `database` in what [`release_locks`] looks at.
 pub(crate) fn watch(database: &Path) {
-    DIRECTORIES.lock().unwrap_or_else(PoisonError::into_inner).extend(database.parent().map(Path::to_owned));
+    DIRECTORIES
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .extend(database.parent().map(Path::to_owned));
 }
 
 /// Whether it is time for [`release_locks`], after this many failed tries for a lock.
@@ -37,7 +40,9 @@ pub(crate) fn is_due(tries: u32) -> bool {
 /// Blocks while each stopped holder ends what it was doing.
 pub(crate) fn release_locks() {
     let files = database_files();
-    for holder in holders(&files).into_iter().filter(|holder| is_this_program(*holder) && is_stopped(*holder))
+    for holder in holders(&files)
+        .into_iter()
+        .filter(|holder| is_this_program(*holder) && is_stopped(*holder))
     {
         if kill_process(holder, Signal::CONT).is_err() {
             continue;
@@ -55,9 +60,18 @@ pub(crate) fn release_locks() {
 
 /// Their inode numbers. None is opened, since closing a file drops all of this process's POSIX locks on it.
 fn database_files() -> Vec<u64> {
-    let directories = DIRECTORIES.lock().unwrap_or_else(PoisonError::into_inner).clone();
-    let entries = directories.iter().flat_map(fs::read_dir).flatten().flatten();
-    entries.filter_map(|entry| Some(entry.metadata().ok()?.ino())).collect()
+    let directories = DIRECTORIES
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .clone();
+    let entries = directories
+        .iter()
+        .flat_map(fs::read_dir)
+        .flatten()
+        .flatten();
+    entries
+        .filter_map(|entry| Some(entry.metadata().ok()?.ino()))
+        .collect()
 }
 
 /// The processes that have a write lock on one of `files`.
@@ -65,12 +79,18 @@ fn holders(files: &[u64]) -> Vec<Pid> {
     // As in `3: POSIX  ADVISORY  WRITE 4242 fe:01:1315 120 120`.
     let holder = |line: &str| {
         let fields: Vec<_> = line.split_whitespace().collect();
-        let [_, _, _, "WRITE", pid, file, ..] = fields[..] else { return None };
+        let [_, _, _, "WRITE", pid, file, ..] = fields[..] else {
+            return None;
+        };
         let inode = file.rsplit(':').next()?.parse().ok()?;
         let pid = pid.parse().ok().filter(|pid| *pid > 0)?;
         Pid::from_raw(pid).filter(|_| files.contains(&inode))
     };
-    fs::read_to_string("/proc/locks").unwrap_or_default().lines().filter_map(holder).collect()
+    fs::read_to_string("/proc/locks")
+        .unwrap_or_default()
+        .lines()
+        .filter_map(holder)
+        .collect()
 }
 
 fn is_this_program(pid: Pid) -> bool {
@@ -79,6 +99,7 @@ fn is_this_program(pid: Pid) -> bool {
 }
 
 fn is_stopped(pid: Pid) -> bool {
-    let status = fs::read_to_string(format!("/proc/{}/status", pid.as_raw_nonzero())).unwrap_or_default();
+    let status =
+        fs::read_to_string(format!("/proc/{}/status", pid.as_raw_nonzero())).unwrap_or_default();
     status.lines().any(|line| line.starts_with("State:\tT"))
 }

@@ -3,7 +3,10 @@
 //! A stop signal is put off until the open transactions have ended, and no new one begins meanwhile. Then the process
 //! stops as it would have. A second signal stops it at once. [`crate::stopped`] deals with that, and with SIGSTOP.
 
-#![allow(unsafe_code, reason = "no safe API gives a signal its default action back")]
+#![allow(
+    unsafe_code,
+    reason = "no safe API gives a signal its default action back"
+)]
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
@@ -32,7 +35,9 @@ impl Writing {
     /// `None` while the process is about to stop.
     pub(crate) fn begin() -> Option<Self> {
         STATE
-            .fetch_update(SeqCst, SeqCst, |state| (state < WRITERS).then_some(state + 1))
+            .fetch_update(SeqCst, SeqCst, |state| {
+                (state < WRITERS).then_some(state + 1)
+            })
             .ok()
             .map(|_| Self(()))
     }
@@ -49,7 +54,8 @@ impl Drop for Writing {
 }
 
 extern "C" fn on_stop_signal(signal: c_int) {
-    let note = |state| (state <= WRITERS).then_some(state | (signal.cast_unsigned() << SIGNAL_SHIFT));
+    let note =
+        |state| (state <= WRITERS).then_some(state | (signal.cast_unsigned() << SIGNAL_SHIFT));
     let must_stop = match STATE.fetch_update(SeqCst, SeqCst, note) {
         Ok(writers) => writers == 0,
         // It is the second. With no writer left, another thread is stopping the process already.

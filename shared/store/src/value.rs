@@ -34,7 +34,11 @@ impl Typed {
     }
 
     pub fn text(self) -> Option<String> {
-        if let Self::Text(text) = self { text } else { None }
+        if let Self::Text(text) = self {
+            text
+        } else {
+            None
+        }
     }
 }
 
@@ -81,7 +85,10 @@ parameters! {
 impl<T: Serialize> From<Json<T>> for Value {
     fn from(value: Json<T>) -> Self {
         // Only maps with keys that are not text fail to serialize, and no stored type has one.
-        serde_json::to_string(&value.0).ok().filter(|text| text != "null").into()
+        serde_json::to_string(&value.0)
+            .ok()
+            .filter(|text| text != "null")
+            .into()
     }
 }
 
@@ -117,7 +124,9 @@ macro_rules! columns {
 columns!(String, i64, bool, Vec<u8>);
 
 fn corrupt(column: &str) -> Error {
-    Error::internal(format_args!("column `{column}` holds a value that cannot be read"))
+    Error::internal(format_args!(
+        "column `{column}` holds a value that cannot be read"
+    ))
 }
 
 impl FromColumn for Time {
@@ -128,7 +137,9 @@ impl FromColumn for Time {
 
 impl FromColumn for u32 {
     fn read(row: &Row, column: &str) -> Result<Option<Self>> {
-        i64::read(row, column)?.map(|number| number.try_into().map_err(|_| corrupt(column))).transpose()
+        i64::read(row, column)?
+            .map(|number| number.try_into().map_err(|_| corrupt(column)))
+            .transpose()
     }
 }
 
@@ -162,7 +173,9 @@ impl Row {
     }
 
     pub fn maybe_parse<T: FromStr>(&self, column: &str) -> Result<Option<T>> {
-        self.str(column)?.map(|text| text.parse().map_err(|_| corrupt(column))).transpose()
+        self.str(column)?
+            .map(|text| text.parse().map_err(|_| corrupt(column)))
+            .transpose()
     }
 
     /// Null reads as JSON's null, so it suits an `Option`.
@@ -173,7 +186,10 @@ impl Row {
     /// Null reads as the empty message.
     pub fn proto<T: prost::Message + Default>(&self, column: &str) -> Result<T> {
         let bytes = match self {
-            Self::Sqlite(row) => row.cell(column)?.as_blob_or_null().map_err(Error::internal)?,
+            Self::Sqlite(row) => row
+                .cell(column)?
+                .as_blob_or_null()
+                .map_err(Error::internal)?,
             Self::Postgres(row) => row.try_get(column).map_err(Error::internal)?,
         };
         T::decode(bytes.unwrap_or_default()).map_err(|_| corrupt(column))

@@ -47,7 +47,9 @@ impl Escaping {
 /// Reads a number of exactly `digits` hexadecimal digits, and gives what follows it.
 fn hexadecimal(text: &[u8], digits: usize) -> Option<(u16, &[u8])> {
     let (number, rest) = text.split_at_checked(digits)?;
-    let number = number.iter().try_fold(0, |sum, digit| Some(sum * 16 + char::from(*digit).to_digit(16)?))?;
+    let number = number.iter().try_fold(0, |sum, digit| {
+        Some(sum * 16 + char::from(*digit).to_digit(16)?)
+    })?;
     Some((number.try_into().ok()?, rest))
 }
 

@@ -15,7 +15,11 @@ pub struct OutputFilter {
 impl OutputFilter {
     /// A filter for one stream. Values added to `secrets` later are masked too.
     pub fn new(secrets: Secrets) -> Self {
-        Self { raw: Masker::new(secrets.clone()), plain: Plain::default(), shown: Masker::new(secrets) }
+        Self {
+            raw: Masker::new(secrets.clone()),
+            plain: Plain::default(),
+            shown: Masker::new(secrets),
+        }
     }
 
     /// Takes the next chunk and returns all that is now safe to show.
@@ -46,13 +50,18 @@ mod tests {
 
     fn filter() -> OutputFilter {
         let secrets = Secrets::default();
-        VALUES.iter().for_each(|value| secrets.add(value.as_bytes()));
+        VALUES
+            .iter()
+            .for_each(|value| secrets.add(value.as_bytes()));
         OutputFilter::new(secrets)
     }
 
     fn filtered<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> String {
         let mut filter = filter();
-        let mut out: Vec<u8> = chunks.into_iter().flat_map(|chunk| filter.push(chunk)).collect();
+        let mut out: Vec<u8> = chunks
+            .into_iter()
+            .flat_map(|chunk| filter.push(chunk))
+            .collect();
         out.extend(filter.finish());
         String::from_utf8(out).unwrap()
     }
@@ -81,7 +90,10 @@ mod tests {
     #[test]
     fn an_endless_sequence_is_shown_before_the_stream_ends() {
         let body = "x".repeat(5000);
-        assert_eq!(filter().push(format!("\x1b]{body}").as_bytes()), format!("\\x1b]{body}").as_bytes());
+        assert_eq!(
+            filter().push(format!("\x1b]{body}").as_bytes()),
+            format!("\\x1b]{body}").as_bytes()
+        );
     }
 
     #[test]
@@ -94,8 +106,10 @@ mod tests {
     }
 
     fn output() -> impl Strategy<Value = Vec<u8>> {
-        let pieces =
-            ["hun", "ter2", "d2", "clé", "-", "\x1b", "[", "]", "0m", "\x07", "\\", "\r", "\n", "\u{202e}"];
+        let pieces = [
+            "hun", "ter2", "d2", "clé", "-", "\x1b", "[", "]", "0m", "\x07", "\\", "\r", "\n",
+            "\u{202e}",
+        ];
         let piece = prop_oneof![
             8 => prop::sample::select(pieces.to_vec()).prop_map(|piece| piece.as_bytes().to_vec()),
             1 => any::<u8>().prop_map(|byte| vec![byte]),

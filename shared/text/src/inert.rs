@@ -26,7 +26,11 @@ fn escape(text: &str, needs_escape: impl Fn(char) -> bool) -> Cow<'_, str> {
             _ if !needs_escape(c) => shown.push(c),
             _ if c.is_ascii() => shown.extend((c as u8).escape_ascii().map(char::from)),
             // As JSON spells it, so that a JSON text stays valid and keeps its meaning.
-            _ => shown.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
+            _ => shown.extend(
+                c.encode_utf16(&mut [0; 2])
+                    .iter()
+                    .map(|unit| format!("\\u{unit:04x}")),
+            ),
         }
     }
     Cow::Owned(shown)
@@ -57,7 +61,10 @@ mod tests {
     fn active_characters_become_visible() {
         assert_eq!(inert("a\x1b[2J\x07\x7f\0"), r"a\x1b[2J\x07\x7f\x00");
         assert_eq!(inert("bad\rgood\r\n"), "bad\\rgood\n");
-        assert_eq!(inert("\u{9b}\u{202e}\u{200b}\u{e0041}"), r"\u009b\u202e\u200b\udb40\udc41");
+        assert_eq!(
+            inert("\u{9b}\u{202e}\u{200b}\u{e0041}"),
+            r"\u009b\u202e\u200b\udb40\udc41"
+        );
     }
 
     #[test]

@@ -33,7 +33,10 @@ impl Secrets {
         // The form that the value has by the time that `OutputFilter` masks for the second time.
         let text = String::from_utf8_lossy(trimmed);
         let shown = crate::inert(&text);
-        let lines = value.split(|&b| b == b'\n').map(<[u8]>::trim_ascii).filter(|l| l.len() >= SHORTEST_LINE);
+        let lines = value
+            .split(|&b| b == b'\n')
+            .map(<[u8]>::trim_ascii)
+            .filter(|l| l.len() >= SHORTEST_LINE);
 
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         for form in [value, trimmed, shown.as_bytes()].into_iter().chain(lines) {
@@ -46,7 +49,9 @@ impl Secrets {
     /// Adds the last word of a header's value, such as `Bearer TOKEN`, unless it is too short to be a credential.
     pub fn add_credential(&self, value: &[u8]) {
         let token = value.trim_ascii().rsplit(|byte| *byte == b' ').next();
-        token.filter(|token| token.len() >= SHORTEST_LINE).inspect(|token| self.add(token));
+        token
+            .filter(|token| token.len() >= SHORTEST_LINE)
+            .inspect(|token| self.add(token));
     }
 
     /// Whether there is nothing to mask.
@@ -63,7 +68,9 @@ impl Secrets {
         if self.read().iter().any(|finder| finder.find(text).is_some()) {
             return true;
         }
-        let mut unescaped = Escaping::ALL.into_iter().filter_map(|escaping| escaping.undo(text));
+        let mut unescaped = Escaping::ALL
+            .into_iter()
+            .filter_map(|escaping| escaping.undo(text));
         layers > 0 && unescaped.any(|plain| self.appear_behind(&plain, layers - 1))
     }
 
@@ -98,7 +105,12 @@ pub struct Masker {
 
 impl Masker {
     pub fn new(secrets: Secrets) -> Self {
-        Self { secrets, held: Vec::new(), covered: Vec::new(), in_mask: false }
+        Self {
+            secrets,
+            held: Vec::new(),
+            covered: Vec::new(),
+            in_mask: false,
+        }
     }
 
     /// Takes the next chunk, and gives all that can now go out. With `last`, nothing is held back.
@@ -117,13 +129,18 @@ impl Masker {
             }
             if !last {
                 let earliest = self.held.len().saturating_sub(value.len() - 1);
-                settled =
-                    (earliest..settled).find(|&i| value.starts_with(&self.held[i..])).unwrap_or(settled);
+                settled = (earliest..settled)
+                    .find(|&i| value.starts_with(&self.held[i..]))
+                    .unwrap_or(settled);
             }
         }
 
         let mut out = Vec::with_capacity(settled);
-        for (byte, covered) in self.held.drain(..settled).zip(self.covered.drain(..settled)) {
+        for (byte, covered) in self
+            .held
+            .drain(..settled)
+            .zip(self.covered.drain(..settled))
+        {
             match (covered, self.in_mask) {
                 (false, _) => out.push(byte),
                 (true, false) => out.extend_from_slice(MASK),
@@ -141,7 +158,9 @@ mod tests {
 
     fn masked(values: &[&str], text: &str) -> String {
         let secrets = Secrets::default();
-        values.iter().for_each(|value| secrets.add(value.as_bytes()));
+        values
+            .iter()
+            .for_each(|value| secrets.add(value.as_bytes()));
         String::from_utf8(secrets.mask(text.as_bytes()).into_owned()).unwrap()
     }
 
@@ -154,7 +173,10 @@ mod tests {
     #[test]
     fn trimmed_values_and_substantial_lines_are_masked() {
         assert_eq!(masked(&[" key\n"], "<key>"), "<***>");
-        assert_eq!(masked(&["{\n  first-long-line\r\n}"], "{ first-long-line }"), "{ *** }");
+        assert_eq!(
+            masked(&["{\n  first-long-line\r\n}"], "{ first-long-line }"),
+            "{ *** }"
+        );
     }
 
     #[test]

@@ -81,7 +81,8 @@ fn sequence(bytes: &[u8]) -> Sequence {
     match bytes.get(1) {
         Some(b'[') => ended_by(2, 0x20..0x40),
         // Control strings: titles, hyperlinks, clipboard writes and device commands.
-        Some(b']' | b'P' | b'X' | b'^' | b'_') => match (2..bytes.len()).find(|&i| bytes[i] < 0x20) {
+        Some(b']' | b'P' | b'X' | b'^' | b'_') => match (2..bytes.len()).find(|&i| bytes[i] < 0x20)
+        {
             None => Sequence::Unfinished,
             Some(i) => match bytes[i..] {
                 [BEL, ..] => Sequence::Complete(i + 1),

@@ -4,11 +4,14 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
 use crate::{
-    BindingId, CompanyId, Lineage, RUNTIME_MANAGE, Reason, Resolution, SecretId, sensitive::is_sensitive,
+    BindingId, CompanyId, Lineage, RUNTIME_MANAGE, Reason, Resolution, SecretId,
+    sensitive::is_sensitive,
 };
 
 /// Whose configuration a variable or a binding belongs to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, Serialize, Deserialize,
+)]
 #[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum EnvOwner {
@@ -76,8 +79,12 @@ impl Runtime {
     }
 
     fn names(&self, is_at_fault: impl Fn(&EnvVar) -> bool) -> String {
-        let names: Vec<_> =
-            self.env.iter().filter(|var| is_at_fault(var)).map(|var| var.name.as_str()).collect();
+        let names: Vec<_> = self
+            .env
+            .iter()
+            .filter(|var| is_at_fault(var))
+            .map(|var| var.name.as_str())
+            .collect();
         names.join(", ")
     }
 }
@@ -93,16 +100,21 @@ pub fn admit(company: CompanyId, resolution: &Resolution, runtime: &Runtime) -> 
     }
     let containment = resolution.containment();
     let contained = containment.is_some();
-    let is_granted =
-        |binding: &Binding| containment.map_or(!runtime.distrusted, |c| c.bindings.contains(&binding.id));
+    let is_granted = |binding: &Binding| {
+        containment.map_or(!runtime.distrusted, |c| c.bindings.contains(&binding.id))
+    };
 
-    let inside = runtime.issue.as_ref().is_some_and(|issue| resolution.is_inside(company, issue));
+    let inside = runtime
+        .issue
+        .as_ref()
+        .is_some_and(|issue| resolution.is_inside(company, issue));
     let sensitive = runtime.names(|var| {
         contained && matches!(&var.value, EnvValue::Inline(value) if is_sensitive(&var.name, value))
     });
     let is_bound = |var: &EnvVar| runtime.bindings_for(var).next().is_some();
     let unbound = runtime.names(|var| matches!(var.value, EnvValue::Secret(_)) && !is_bound(var));
-    let ungranted = runtime.names(|var| is_bound(var) && !runtime.bindings_for(var).all(is_granted));
+    let ungranted =
+        runtime.names(|var| is_bound(var) && !runtime.bindings_for(var).all(is_granted));
     let may_manage = containment.is_none_or(|c| c.tool_classes.contains(RUNTIME_MANAGE));
 
     let conditions = [
@@ -114,7 +126,8 @@ pub fn admit(company: CompanyId, resolution: &Resolution, runtime: &Runtime) -> 
         (
             contained && !runtime.isolated_workspace,
             Reason::LowTrustRequiresIsolatedWorkspace,
-            "a contained run needs a private workspace: use the mode `isolated_workspace`".to_owned(),
+            "a contained run needs a private workspace: use the mode `isolated_workspace`"
+                .to_owned(),
         ),
         (
             contained && !inside,
@@ -137,17 +150,23 @@ pub fn admit(company: CompanyId, resolution: &Resolution, runtime: &Runtime) -> 
         (
             !unbound.is_empty(),
             Reason::SecretBindingMissing,
-            format!("no binding injects {unbound}: add one with `paddock binding create --env VARIABLE`"),
+            format!(
+                "no binding injects {unbound}: add one with `paddock binding create --env VARIABLE`"
+            ),
         ),
         (
             !ungranted.is_empty(),
             Reason::BindingNotAllowed,
-            format!("the binding for {ungranted} is not granted: list it in `allowedSecretBindingIds`"),
+            format!(
+                "the binding for {ungranted} is not granted: list it in `allowedSecretBindingIds`"
+            ),
         ),
         (
             runtime.runtime_services > 0 && !may_manage,
             Reason::LowTrustRuntimeServicesDenied,
-            format!("the run has runtime services: list `{RUNTIME_MANAGE}` in `allowedToolClasses`"),
+            format!(
+                "the run has runtime services: list `{RUNTIME_MANAGE}` in `allowedToolClasses`"
+            ),
         ),
     ];
     conditions

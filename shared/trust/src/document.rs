@@ -26,7 +26,12 @@ const BOUNDARY_KEYS: &[&str] = &[
     "allowedToolClasses",
     "outputPromotionTarget",
 ];
-const RESERVED_PREFIXES: [&str; 4] = ["trust", "reviewpreset", "authorizationpolicy", "authorisationpolicy"];
+const RESERVED_PREFIXES: [&str; 4] = [
+    "trust",
+    "reviewpreset",
+    "authorizationpolicy",
+    "authorisationpolicy",
+];
 const LOW_TRUST: &str = "low_trust_review";
 
 /// A well-formed document.
@@ -50,11 +55,20 @@ pub struct DocumentError {
 
 impl DocumentError {
     fn new(problem: &'static str) -> Self {
-        Self { reason: Reason::InvalidAuthorizationPolicy, path: Vec::new(), problem, known: &[] }
+        Self {
+            reason: Reason::InvalidAuthorizationPolicy,
+            path: Vec::new(),
+            problem,
+            known: &[],
+        }
     }
 
     fn unknown_key(key: &str, known: &'static [&'static str]) -> Self {
-        Self { known, ..Self::new("is not a known key here") }.at(key)
+        Self {
+            known,
+            ..Self::new("is not a known key here")
+        }
+        .at(key)
     }
 
     fn at(mut self, key: &str) -> Self {
@@ -73,13 +87,20 @@ pub fn parse_document(document: &Value) -> Result<Parsed> {
     let mut top = object(document)?.clone();
     top.retain(|_, value| !value.is_null());
 
-    presets(&top, &mut parsed.policy)
-        .map_err(|error| DocumentError { reason: Reason::UnsupportedTrustPreset, ..error })?;
+    presets(&top, &mut parsed.policy).map_err(|error| DocumentError {
+        reason: Reason::UnsupportedTrustPreset,
+        ..error
+    })?;
     open_level(&top, TOP_KEYS, "", &mut parsed.ignored)?;
     optional(&top, "authorizationPolicy", |value| {
         let level = object(value)?;
         presets(level, &mut parsed.policy)?;
-        open_level(level, AUTHORIZATION_KEYS, "authorizationPolicy.", &mut parsed.ignored)?;
+        open_level(
+            level,
+            AUTHORIZATION_KEYS,
+            "authorizationPolicy.",
+            &mut parsed.ignored,
+        )?;
         parsed.policy.boundary = optional(level, "trustBoundary", boundary)?;
         Ok(())
     })?;
@@ -90,9 +111,14 @@ pub fn parse_document(document: &Value) -> Result<Parsed> {
 fn presets(level: &Object, policy: &mut Policy) -> Result<()> {
     let named = optional(level, "trustPreset", |value| {
         let preset = value.as_str().and_then(|name| name.parse::<Preset>().ok());
-        preset.ok_or(DocumentError::new("must be `standard` or `low_trust_review`"))
+        preset.ok_or(DocumentError::new(
+            "must be `standard` or `low_trust_review`",
+        ))
     })?;
-    for preset in [named, optional(level, "reviewPreset", review_preset)?].into_iter().flatten() {
+    for preset in [named, optional(level, "reviewPreset", review_preset)?]
+        .into_iter()
+        .flatten()
+    {
         if policy.preset != Some(Preset::LowTrustReview) {
             policy.preset = Some(preset);
         }
@@ -102,15 +128,35 @@ fn presets(level: &Object, policy: &mut Policy) -> Result<()> {
 
 fn review_preset(value: &Value) -> Result<Preset> {
     let level = closed_level(value, REVIEW_KEYS)?;
-    exactly(level, "id", |v| v == LOW_TRUST, "must be `low_trust_review`")?;
-    exactly(level, "version", |v| v.as_f64() == Some(1.0), "must be the number 1")?;
-    exactly(level, "rawOutputDisposition", |v| v == "quarantine", "must be `quarantine`")?;
+    exactly(
+        level,
+        "id",
+        |v| v == LOW_TRUST,
+        "must be `low_trust_review`",
+    )?;
+    exactly(
+        level,
+        "version",
+        |v| v.as_f64() == Some(1.0),
+        "must be the number 1",
+    )?;
+    exactly(
+        level,
+        "rawOutputDisposition",
+        |v| v == "quarantine",
+        "must be `quarantine`",
+    )?;
     Ok(Preset::LowTrustReview)
 }
 
 fn boundary(value: &Value) -> Result<Boundary> {
     let level = closed_level(value, BOUNDARY_KEYS)?;
-    exactly(level, "mode", |v| v == LOW_TRUST, "must be `low_trust_review`")?;
+    exactly(
+        level,
+        "mode",
+        |v| v == LOW_TRUST,
+        "must be `low_trust_review`",
+    )?;
     Ok(Boundary {
         company: optional(level, "companyId", id)?,
         projects: optional(level, "projectIds", |v| list(v, id))?,
@@ -127,13 +173,25 @@ fn boundary(value: &Value) -> Result<Boundary> {
     })
 }
 
-fn open_level(level: &Object, known: &'static [&str], prefix: &str, ignored: &mut Vec<String>) -> Result<()> {
+fn open_level(
+    level: &Object,
+    known: &'static [&str],
+    prefix: &str,
+    ignored: &mut Vec<String>,
+) -> Result<()> {
     for (key, value) in level {
         if known.contains(&key.as_str()) || value.is_null() {
             continue;
         }
-        let letters: String = key.to_lowercase().chars().filter(char::is_ascii_lowercase).collect();
-        if RESERVED_PREFIXES.iter().any(|reserved| letters.starts_with(reserved)) {
+        let letters: String = key
+            .to_lowercase()
+            .chars()
+            .filter(char::is_ascii_lowercase)
+            .collect();
+        if RESERVED_PREFIXES
+            .iter()
+            .any(|reserved| letters.starts_with(reserved))
+        {
             return Err(DocumentError::unknown_key(key, known));
         }
         ignored.push(format!("{prefix}{key}"));
@@ -149,27 +207,58 @@ fn closed_level<'a>(value: &'a Value, known: &'static [&str]) -> Result<&'a Obje
     }
 }
 
-fn optional<T>(level: &Object, key: &str, read: impl FnOnce(&Value) -> Result<T>) -> Result<Option<T>> {
-    level.get(key).map(read).transpose().map_err(|error| error.at(key))
+fn optional<T>(
+    level: &Object,
+    key: &str,
+    read: impl FnOnce(&Value) -> Result<T>,
+) -> Result<Option<T>> {
+    level
+        .get(key)
+        .map(read)
+        .transpose()
+        .map_err(|error| error.at(key))
 }
 
-fn exactly(level: &Object, key: &str, is_right: fn(&Value) -> bool, problem: &'static str) -> Result<()> {
-    level.get(key).filter(|value| is_right(value)).map(drop).ok_or(DocumentError::new(problem).at(key))
+fn exactly(
+    level: &Object,
+    key: &str,
+    is_right: fn(&Value) -> bool,
+    problem: &'static str,
+) -> Result<()> {
+    level
+        .get(key)
+        .filter(|value| is_right(value))
+        .map(drop)
+        .ok_or(DocumentError::new(problem).at(key))
 }
 
 fn object(value: &Value) -> Result<&Object> {
-    value.as_object().ok_or(DocumentError::new("must be an object"))
+    value
+        .as_object()
+        .ok_or(DocumentError::new("must be an object"))
 }
 
 fn list<T: Ord>(value: &Value, read: fn(&Value) -> Result<T>) -> Result<BTreeSet<T>> {
-    let items = value.as_array().ok_or(DocumentError::new("must be a list"))?;
-    items.iter().enumerate().map(|(i, item)| read(item).map_err(|error| error.at(&i.to_string()))).collect()
+    let items = value
+        .as_array()
+        .ok_or(DocumentError::new("must be a list"))?;
+    items
+        .iter()
+        .enumerate()
+        .map(|(i, item)| read(item).map_err(|error| error.at(&i.to_string())))
+        .collect()
 }
 
 fn id<T: Id>(value: &Value) -> Result<T> {
-    value.as_str().and_then(|text| text.parse().ok()).ok_or(DocumentError::new("must be a UUID"))
+    value
+        .as_str()
+        .and_then(|text| text.parse().ok())
+        .ok_or(DocumentError::new("must be a UUID"))
 }
 
 fn tool_class(value: &Value) -> Result<String> {
-    value.as_str().and_then(Boundary::tool_class).ok_or(DocumentError::new("must be a non-blank string"))
+    value
+        .as_str()
+        .and_then(Boundary::tool_class)
+        .ok_or(DocumentError::new("must be a non-blank string"))
 }

@@ -24,7 +24,11 @@ pub trait Id: Copy + Ord + fmt::Display + FromStr<Err = NotAnId> {
 
     /// The id that a digest stands for.
     fn derived(digest: [u8; 16]) -> Self {
-        Self::from_bytes(uuid::Builder::from_custom_bytes(digest).into_uuid().into_bytes())
+        Self::from_bytes(
+            uuid::Builder::from_custom_bytes(digest)
+                .into_uuid()
+                .into_bytes(),
+        )
     }
 
     /// Reads the id of a target. Malformed text names nothing, so the caller is authorized before the

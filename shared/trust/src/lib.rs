@@ -28,7 +28,9 @@ pub use resolve::{Clause, Containment, Denial, Layer, Rank, Resolution, Source, 
 pub use runner_scope::RunnerScope;
 pub use scope::{Lineage, Scope};
 pub use sensitive::is_sensitive;
-pub use standing::{Actor, ActorKind, BridgeScope, Identity, Role, Run, RunKind, Service, Standing};
+pub use standing::{
+    Actor, ActorKind, BridgeScope, Identity, Role, Run, RunKind, Service, Standing,
+};
 pub use table::{Action, Case, decide};
 pub use untrusted::{Place, Reader};
 

@@ -7,7 +7,9 @@ use strum::{Display, EnumString, IntoStaticStr};
 
 use crate::{AgentId, BindingId, CompanyId, IssueId, ProjectId, Scope};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, IntoStaticStr, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, IntoStaticStr, Serialize, Deserialize,
+)]
 #[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Preset {
@@ -56,6 +58,8 @@ impl Boundary {
 
     /// A tool class as it is compared: trimmed, and never blank.
     pub fn tool_class(text: &str) -> Option<String> {
-        Some(text.trim()).filter(|class| !class.is_empty()).map(str::to_owned)
+        Some(text.trim())
+            .filter(|class| !class.is_empty())
+            .map(str::to_owned)
     }
 }

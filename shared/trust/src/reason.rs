@@ -161,10 +161,18 @@ pub struct Refusal {
 
 impl Refusal {
     pub const fn new(reason: Reason, rule: &'static str, next: &'static str) -> Self {
-        Self { reason, rule, next, source: None }
+        Self {
+            reason,
+            rule,
+            next,
+            source: None,
+        }
     }
 
     pub fn by(self, source: impl Into<Option<Source>>) -> Self {
-        Self { source: source.into(), ..self }
+        Self {
+            source: source.into(),
+            ..self
+        }
     }
 }

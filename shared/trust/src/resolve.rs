@@ -8,7 +8,9 @@ use std::{collections::BTreeSet, fmt};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
-use crate::{AgentId, AnyId, BindingId, CompanyId, IssueId, Lineage, Policy, Preset, Reason, Refusal, Scope};
+use crate::{
+    AgentId, AnyId, BindingId, CompanyId, IssueId, Lineage, Policy, Preset, Reason, Refusal, Scope,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, Serialize, Deserialize)]
 #[strum(serialize_all = "snake_case")]
@@ -90,22 +92,32 @@ pub enum Resolution {
 /// Resolves `layers`, which come highest rank first.
 pub fn resolve(company: CompanyId, layers: &[Layer<'_>]) -> Resolution {
     if let Some(source) = foreign_source(company, layers) {
-        return Resolution::Denied(Denial { reason: Reason::CrossCompanyBoundary, source: Some(source) });
+        return Resolution::Denied(Denial {
+            reason: Reason::CrossCompanyBoundary,
+            source: Some(source),
+        });
     }
     let mut resolved: Option<Containment> = None;
     for layer in layers {
         match *layer {
             Layer::Document { source, policy, .. } if policy.contains() => {
-                resolved.get_or_insert_with(|| Containment::ceiling(source, policy)).narrow(source, policy);
+                resolved
+                    .get_or_insert_with(|| Containment::ceiling(source, policy))
+                    .narrow(source, policy);
             }
             Layer::Document { .. } => {}
-            Layer::Resolved(earlier) => resolved.get_or_insert_with(|| earlier.clone()).intersect(earlier),
+            Layer::Resolved(earlier) => resolved
+                .get_or_insert_with(|| earlier.clone())
+                .intersect(earlier),
         }
     }
     match resolved {
         None => Resolution::Standard,
         Some(containment) if containment.has_scope() => Resolution::Contained(containment),
-        Some(_) => Resolution::Denied(Denial { reason: Reason::MissingLowTrustBoundaryScope, source: None }),
+        Some(_) => Resolution::Denied(Denial {
+            reason: Reason::MissingLowTrustBoundaryScope,
+            source: None,
+        }),
     }
 }
 
@@ -113,12 +125,21 @@ pub fn resolve(company: CompanyId, layers: &[Layer<'_>]) -> Resolution {
 fn foreign_source(company: CompanyId, layers: &[Layer<'_>]) -> Option<Source> {
     let documents = || {
         layers.iter().filter_map(|layer| match *layer {
-            Layer::Document { source, owner, policy } => Some((source, owner, policy)),
+            Layer::Document {
+                source,
+                owner,
+                policy,
+            } => Some((source, owner, policy)),
             Layer::Resolved(_) => None,
         })
     };
-    let names_another =
-        |policy: &Policy| policy.boundary.as_ref().and_then(|b| b.company).is_some_and(|c| c != company);
+    let names_another = |policy: &Policy| {
+        policy
+            .boundary
+            .as_ref()
+            .and_then(|b| b.company)
+            .is_some_and(|c| c != company)
+    };
     documents()
         .find(|&(_, owner, _)| owner != company)
         .or_else(|| documents().find(|(_, _, policy)| names_another(policy)))
@@ -139,7 +160,9 @@ impl Containment {
     }
 
     fn narrow(&mut self, source: Source, policy: &Policy) {
-        let Some(boundary) = &policy.boundary else { return };
+        let Some(boundary) = &policy.boundary else {
+            return;
+        };
         if let Some(scope) = boundary.scope() {
             self.require(Clause { source, scope });
         }
@@ -150,7 +173,11 @@ impl Containment {
     }
 
     fn intersect(&mut self, other: &Self) {
-        other.clauses.iter().cloned().for_each(|clause| self.require(clause));
+        other
+            .clauses
+            .iter()
+            .cloned()
+            .for_each(|clause| self.require(clause));
         keep_only(&mut self.agents, Some(&other.agents));
         keep_only(&mut self.bindings, Some(&other.bindings));
         keep_only(&mut self.tool_classes, Some(&other.tool_classes));
@@ -165,17 +192,32 @@ impl Containment {
     }
 
     fn has_scope(&self) -> bool {
-        let rootless =
-            || self.clauses.iter().map(|clause| &clause.scope).filter(|scope| scope.root.is_none());
+        let rootless = || {
+            self.clauses
+                .iter()
+                .map(|clause| &clause.scope)
+                .filter(|scope| scope.root.is_none())
+        };
         !self.clauses.is_empty()
             && !rootless().any(Scope::is_empty)
-            && share_an_id(rootless().filter(|scope| scope.issues.is_empty()).map(|scope| &scope.projects))
-            && share_an_id(rootless().filter(|scope| scope.projects.is_empty()).map(|scope| &scope.issues))
+            && share_an_id(
+                rootless()
+                    .filter(|scope| scope.issues.is_empty())
+                    .map(|scope| &scope.projects),
+            )
+            && share_an_id(
+                rootless()
+                    .filter(|scope| scope.projects.is_empty())
+                    .map(|scope| &scope.issues),
+            )
     }
 
     /// The source of the first clause that keeps `target` out. The company is checked apart.
     pub fn excluded_by(&self, target: &Lineage) -> Option<Source> {
-        self.clauses.iter().find(|clause| !clause.scope.admits(target)).map(|clause| clause.source)
+        self.clauses
+            .iter()
+            .find(|clause| !clause.scope.admits(target))
+            .map(|clause| clause.source)
     }
 }
 
@@ -186,7 +228,11 @@ fn keep_only<T: Ord>(granted: &mut BTreeSet<T>, stated: Option<&BTreeSet<T>>) {
 }
 
 fn share_an_id<'a, T: Ord + 'a>(mut sets: impl Iterator<Item = &'a BTreeSet<T>> + Clone) -> bool {
-    sets.next().is_none_or(|first| first.iter().any(|id| sets.clone().all(|set| set.contains(id))))
+    sets.next().is_none_or(|first| {
+        first
+            .iter()
+            .any(|id| sets.clone().all(|set| set.contains(id)))
+    })
 }
 
 impl Resolution {
@@ -223,10 +269,14 @@ impl Denial {
                 "the policy asks for containment and leaves no scope",
                 "give a source `rootIssueId`, `projectIds` or `issueIds` that the other sources share",
             ),
-            Reason::CrossCompanyBoundary => {
-                ("a policy source belongs to another company", "remove or correct its `companyId`")
-            }
-            _ => ("a policy document is malformed", "have an admin correct the document"),
+            Reason::CrossCompanyBoundary => (
+                "a policy source belongs to another company",
+                "remove or correct its `companyId`",
+            ),
+            _ => (
+                "a policy document is malformed",
+                "have an admin correct the document",
+            ),
         };
         Refusal::new(self.reason, rule, next).by(self.source)
     }

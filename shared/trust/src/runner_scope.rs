@@ -24,6 +24,10 @@ impl RunnerScope {
         if named.is_empty() {
             return self.companies.clone();
         }
-        named.iter().copied().filter(|company| self.allows(*company)).collect()
+        named
+            .iter()
+            .copied()
+            .filter(|company| self.allows(*company))
+            .collect()
     }
 }

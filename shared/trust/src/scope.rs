@@ -39,9 +39,17 @@ impl Lineage {
         parent: Option<&Self>,
         project: Option<ProjectId>,
     ) -> Self {
-        let ancestors = parent.into_iter().flat_map(|p| [p.issue].into_iter().chain(p.ancestors.clone()));
+        let ancestors = parent
+            .into_iter()
+            .flat_map(|p| [p.issue].into_iter().chain(p.ancestors.clone()));
         let project = project.or(parent.and_then(|p| p.project));
-        Self { issue, company, project, ancestors: ancestors.collect(), creator: None }
+        Self {
+            issue,
+            company,
+            project,
+            ancestors: ancestors.collect(),
+            creator: None,
+        }
     }
 }
 
@@ -57,7 +65,9 @@ pub struct Scope {
 
 impl Scope {
     pub fn admits(&self, target: &Lineage) -> bool {
-        target.project.is_some_and(|project| self.projects.contains(&project))
+        target
+            .project
+            .is_some_and(|project| self.projects.contains(&project))
             || self.issues.contains(&target.issue)
             || self.root.is_some_and(|root| target.is_under(root))
     }

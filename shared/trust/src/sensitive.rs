@@ -34,7 +34,9 @@ static PATTERNS: LazyLock<Result<[Regex; 2], regex_lite::Error>> =
 
 pub fn is_sensitive(name: &str, value: &str) -> bool {
     match &*PATTERNS {
-        Ok([by_name, by_value]) => by_name.is_match(&name.to_lowercase()) || by_value.is_match(value),
+        Ok([by_name, by_value]) => {
+            by_name.is_match(&name.to_lowercase()) || by_value.is_match(value)
+        }
         Err(_) => true,
     }
 }
@@ -45,29 +47,61 @@ mod tests {
 
     #[test]
     fn names_are_judged_by_their_words() {
-        let sensitive =
-            ["AUTH", "OAUTH_ID", "Authorization", "AUTHORISED", "AUTHOR_AUTH", "x-api-key", "KEY", "_pat"];
-        let harmless =
-            ["AUTHOR", "AUTHORITY", "CO_AUTHORS", "MONKEY", "PATTERN", "BYPASS", "TOKENS", "a-key"];
+        let sensitive = [
+            "AUTH",
+            "OAUTH_ID",
+            "Authorization",
+            "AUTHORISED",
+            "AUTHOR_AUTH",
+            "x-api-key",
+            "KEY",
+            "_pat",
+        ];
+        let harmless = [
+            "AUTHOR",
+            "AUTHORITY",
+            "CO_AUTHORS",
+            "MONKEY",
+            "PATTERN",
+            "BYPASS",
+            "TOKENS",
+            "a-key",
+        ];
         assert_eq!(sensitive.map(|name| is_sensitive(name, "")), [true; 8]);
         assert_eq!(harmless.map(|name| is_sensitive(name, "")), [false; 8]);
     }
 
     #[test]
     fn values_are_judged_by_their_shape() {
-        for prefix in
-            ["ghp_", "github_pat_", "sk-ant-", "sk-", "xoxb-", "glpat-", "AIza", "Bearer hf_", "AKIA"]
-        {
-            assert!(is_sensitive("A", &format!("{prefix}{}", "A1".repeat(18))), "{prefix}");
+        for prefix in [
+            "ghp_",
+            "github_pat_",
+            "sk-ant-",
+            "sk-",
+            "xoxb-",
+            "glpat-",
+            "AIza",
+            "Bearer hf_",
+            "AKIA",
+        ] {
+            assert!(
+                is_sensitive("A", &format!("{prefix}{}", "A1".repeat(18))),
+                "{prefix}"
+            );
         }
-        for value in
-            ["redis://:hunter2@cache", "-----BEGIN OPENSSH PRIVATE KEY-----", "-----BEGIN PRIVATE KEY-----"]
-        {
+        for value in [
+            "redis://:hunter2@cache",
+            "-----BEGIN OPENSSH PRIVATE KEY-----",
+            "-----BEGIN PRIVATE KEY-----",
+        ] {
             assert!(is_sensitive("A", value), "{value}");
         }
-        for value in
-            ["https://h:8080/a@b", "ssh://git@h/r", "task-runner-for-everything", "-----BEGIN CERTIFICATE"]
-        {
+        for value in [
+            "https://h:8080/a@b",
+            "ssh://git@h/r",
+            "task-runner-for-everything",
+            "-----BEGIN CERTIFICATE",
+        ] {
             assert!(!is_sensitive("A", value), "{value}");
         }
     }

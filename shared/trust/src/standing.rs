@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
 use crate::{
-    AgentId, AnyId, CompanyId, EnvironmentId, IssueId, KeyId, PersonId, ProjectId, Resolution, RunId,
-    RunnerScope,
+    AgentId, AnyId, CompanyId, EnvironmentId, IssueId, KeyId, PersonId, ProjectId, Resolution,
+    RunId, RunnerScope,
 };
 
 /// Each role covers the ones before it.
@@ -21,7 +21,17 @@ pub enum Role {
 
 /// The parts of Paddock that hold a service credential.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString, IntoStaticStr, Serialize, Deserialize,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Display,
+    EnumIter,
+    EnumString,
+    IntoStaticStr,
+    Serialize,
+    Deserialize,
 )]
 #[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
@@ -94,7 +104,9 @@ pub enum Identity {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, IntoStaticStr, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, IntoStaticStr, Serialize, Deserialize,
+)]
 #[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum ActorKind {
@@ -151,7 +163,11 @@ impl Standing {
 
     pub fn runner_scope(&self) -> Option<&RunnerScope> {
         match &self.identity {
-            Identity::Service { service: Service::Runner, scope, .. } => Some(scope),
+            Identity::Service {
+                service: Service::Runner,
+                scope,
+                ..
+            } => Some(scope),
             _ => None,
         }
     }

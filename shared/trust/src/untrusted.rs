@@ -24,7 +24,8 @@ impl Run {
 impl Standing {
     /// The caller, if it is a run that is contained or tainted now.
     pub fn untrusted_run(&self) -> Option<&Run> {
-        self.run().filter(|run| run.stays_untrusted() || self.resolution != Resolution::Standard)
+        self.run()
+            .filter(|run| run.stays_untrusted() || self.resolution != Resolution::Standard)
     }
 
     /// Whether what this caller writes must be stamped and quarantined.
@@ -41,7 +42,9 @@ impl Standing {
     /// it could multiply them by creating work.
     pub fn quota_owner(&self) -> Option<AnyId> {
         match &self.identity {
-            Identity::Run(_) => self.untrusted_run().map(|run| run.sponsor.unwrap_or(run.id).any()),
+            Identity::Run(_) => self
+                .untrusted_run()
+                .map(|run| run.sponsor.unwrap_or(run.id).any()),
             Identity::Bridge { key, scope } if !scope.trusted => Some(key.any()),
             Identity::Bridge { .. }
             | Identity::Person { .. }
@@ -95,13 +98,26 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// `standing` reads what is kept on `issue`. With no issue, that counts as outside its subtree.
     pub fn on(standing: &'a Standing, issue: Option<&Lineage>) -> Self {
-        let is_own = standing.run().zip(issue).is_some_and(|(run, issue)| issue.is_under(run.issue));
-        Self { standing, place: if is_own { Place::OwnSubtree } else { Place::Elsewhere } }
+        let is_own = standing
+            .run()
+            .zip(issue)
+            .is_some_and(|(run, issue)| issue.is_under(run.issue));
+        Self {
+            standing,
+            place: if is_own {
+                Place::OwnSubtree
+            } else {
+                Place::Elsewhere
+            },
+        }
     }
 
     /// A run reads what is kept on its own issue.
     pub fn on_own_issue(standing: &'a Standing) -> Self {
-        Self { standing, place: Place::OwnSubtree }
+        Self {
+            standing,
+            place: Place::OwnSubtree,
+        }
     }
 
     /// Whether this is a run that may read other authors' quarantined text here.

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    Binding, CompanyId, Denial, EnvOwner, EnvValue, EnvVar, Layer, Lineage, Rank, Resolution, Runtime,
-    SecretId, Source, parse_document,
+    Binding, CompanyId, Denial, EnvOwner, EnvValue, EnvVar, Layer, Lineage, Rank, Resolution,
+    Runtime, SecretId, Source, parse_document,
 };
 
 /// One line of a batch. Unknown fields are ignored, so that a line can carry its own expectation.
@@ -40,14 +40,21 @@ struct Facts {
 }
 
 #[derive(Debug, Deserialize)]
-#[serde(untagged, expecting = "an environment value must be a string, a `plain` value or a `secret_ref`")]
+#[serde(
+    untagged,
+    expecting = "an environment value must be a string, a `plain` value or a `secret_ref`"
+)]
 enum Variable {
     Text(String),
     Typed(TypedVariable),
 }
 
 #[derive(Debug, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "type",
+    rename_all = "snake_case",
+    rename_all_fields = "camelCase"
+)]
 enum TypedVariable {
     Plain { value: String },
     SecretRef { secret_id: SecretId },
@@ -56,8 +63,12 @@ enum TypedVariable {
 impl Question {
     pub fn resolve(self) -> Value {
         let resolution = self.resolution();
-        let inside: Vec<_> =
-            self.probes.iter().flatten().map(|p| resolution.is_inside(self.company_id, p)).collect();
+        let inside: Vec<_> = self
+            .probes
+            .iter()
+            .flatten()
+            .map(|p| resolution.is_inside(self.company_id, p))
+            .collect();
         match resolution {
             Resolution::Standard => json!({"kind": "standard", "inside": inside}),
             Resolution::Denied(Denial { reason, source }) => {
@@ -75,8 +86,15 @@ impl Question {
 
     pub fn admit(self) -> Value {
         let resolution = self.resolution();
-        let violations = crate::admit(self.company_id, &resolution, &self.runtime.unwrap_or_default().into());
-        let reasons: Vec<_> = violations.iter().map(|violation| violation.reason).collect();
+        let violations = crate::admit(
+            self.company_id,
+            &resolution,
+            &self.runtime.unwrap_or_default().into(),
+        );
+        let reasons: Vec<_> = violations
+            .iter()
+            .map(|violation| violation.reason)
+            .collect();
         match reasons.first() {
             None => json!({"admitted": true, "violations": reasons}),
             Some(reason) => json!({"admitted": false, "violations": reasons, "reason": reason}),
@@ -96,7 +114,10 @@ impl Question {
             match parse_document(document) {
                 Ok(parsed) => policies.push((source, parsed.policy)),
                 Err(error) => {
-                    return Resolution::Denied(Denial { reason: error.reason, source: Some(source) });
+                    return Resolution::Denied(Denial {
+                        reason: error.reason,
+                        source: Some(source),
+                    });
                 }
             }
         }
@@ -115,17 +136,27 @@ impl Question {
 
 impl From<Facts> for Runtime {
     fn from(facts: Facts) -> Self {
-        let env = facts.env.into_iter().flatten().flat_map(|(owner, variables)| {
-            variables.into_iter().flatten().map(move |(name, variable)| {
-                let value = match variable {
-                    Variable::Text(value) | Variable::Typed(TypedVariable::Plain { value }) => {
-                        EnvValue::Inline(value)
-                    }
-                    Variable::Typed(TypedVariable::SecretRef { secret_id }) => EnvValue::Secret(secret_id),
-                };
-                EnvVar { owner, name, value }
-            })
-        });
+        let env = facts
+            .env
+            .into_iter()
+            .flatten()
+            .flat_map(|(owner, variables)| {
+                variables
+                    .into_iter()
+                    .flatten()
+                    .map(move |(name, variable)| {
+                        let value = match variable {
+                            Variable::Text(value)
+                            | Variable::Typed(TypedVariable::Plain { value }) => {
+                                EnvValue::Inline(value)
+                            }
+                            Variable::Typed(TypedVariable::SecretRef { secret_id }) => {
+                                EnvValue::Secret(secret_id)
+                            }
+                        };
+                        EnvVar { owner, name, value }
+                    })
+            });
         Self {
             can_isolate: facts.isolated_workspaces_enabled == true,
             isolated_workspace: facts.workspace_mode == "isolated_workspace",

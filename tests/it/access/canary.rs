@@ -1,7 +1,7 @@
 //! Marks everything that an untrusted writer can write, and then looks for the marks everywhere else.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use paddock_api::{METHODS, Room};
+use paddock_api::{METHODS, ServiceName};
 use prost::Message;
 use prost_reflect::{
     DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, ReflectMessage, Value as Field,
@@ -18,7 +18,10 @@ use crate::rig::{Client, Collector, Shape, Text, World};
 const MARK: &str = "canary-text";
 
 /// The way to each string and bytes field of a message, at any depth.
-pub fn text_fields(message: &MessageDescriptor, within: &[MessageDescriptor]) -> Vec<Vec<FieldDescriptor>> {
+pub fn text_fields(
+    message: &MessageDescriptor,
+    within: &[MessageDescriptor],
+) -> Vec<Vec<FieldDescriptor>> {
     let within = [within, std::slice::from_ref(message)].concat();
     let paths = |field: FieldDescriptor| match field.kind() {
         Kind::String | Kind::Bytes => vec![vec![field]],
@@ -52,16 +55,24 @@ async fn write_marks(writer: &Member, cast: &Cast) -> usize {
     for method in METHODS {
         let name = &Client::name(method);
         for path in text_fields(&Client::request(name, json!({})).descriptor(), &[]) {
-            let (mut marked, text) = (
-                Client::request(name, request(name, &writer.own, cast)),
-                format!("{MARK}-{}", fastrand::u64(..)),
-            );
+            let mut marked = Client::request(name, request(name, &writer.own, cast));
+            let text = format!("{MARK}-{}", fastrand::u64(..));
             mark(&mut marked, &path, &text);
-            let headers =
-                [("tracestate", format!("a={text}")), ("baggage", format!("a={text}")), ("user-agent", text)];
-            let headers = headers.each_ref().map(|(name, value)| (*name, value.as_str()));
-            accepted +=
-                usize::from(writer.api.raw(method.path, &headers, &marked.encode_to_vec()).await.is_ok());
+            let headers = [
+                ("tracestate", format!("a={text}")),
+                ("baggage", format!("a={text}")),
+                ("user-agent", text),
+            ];
+            let headers = headers
+                .each_ref()
+                .map(|(name, value)| (*name, value.as_str()));
+            accepted += usize::from(
+                writer
+                    .api
+                    .raw(method.path, &headers, &marked.encode_to_vec())
+                    .await
+                    .is_ok(),
+            );
         }
     }
     // Fields that hold JSON or that depend on one another do not take a bare mark.
@@ -89,10 +100,16 @@ async fn write_marks(writer: &Member, cast: &Cast) -> usize {
 
 /// Every answer that `reader` can get, errors too, from aiming every method at each of `aims`.
 async fn read_everything(reader: &Client, aims: &[Aim], cast: &Cast) -> String {
-    let (mut seen, mut asked) = (String::new(), std::collections::HashSet::new());
+    let mut seen = String::new();
+    let mut asked = std::collections::HashSet::new();
     for aim in aims {
         // A reader that tainted itself would no longer be a standard one.
-        for name in &METHODS.iter().map(Client::name).filter(|name| name != "TaintRun").collect::<Vec<_>>() {
+        for name in &METHODS
+            .iter()
+            .map(Client::name)
+            .filter(|name| name != "TaintRun")
+            .collect::<Vec<_>>()
+        {
             let body = request(name, aim, cast);
             if asked.insert((name.clone(), body.to_string())) {
                 let is_list = name.starts_with("List");
@@ -110,16 +127,36 @@ async fn read_everything(reader: &Client, aims: &[Aim], cast: &Cast) -> String {
 /// One aim for each issue, card and run that there is, with the rest as in `usual`.
 async fn everything(world: &World, usual: &Aim) -> Vec<Aim> {
     let list = async |name| world.admin.list(name, json!({})).await.unwrap().into_iter();
-    let issues = list("ListIssues").await.map(|issue| Aim { issue: issue["id"].text(), ..usual.clone() });
-    let cards = list("ListCards").await.map(|card| Aim { card, ..usual.clone() });
-    let runs = list("ListRuns").await.map(|run| Aim { run: run["id"].text(), ..usual.clone() });
+    let issues = list("ListIssues").await.map(|issue| Aim {
+        issue: issue["id"].text(),
+        ..usual.clone()
+    });
+    let cards = list("ListCards").await.map(|card| Aim {
+        card,
+        ..usual.clone()
+    });
+    let runs = list("ListRuns").await.map(|run| Aim {
+        run: run["id"].text(),
+        ..usual.clone()
+    });
     issues.chain(cards).chain(runs).collect()
 }
 
 async fn observed_world() -> (World, Collector) {
     let collector = Collector::start();
-    let env = [collector.env(), vec![("PADDOCK_LOG".into(), "trace".into())]].concat();
-    (World::shaped(Shape { env, ..Shape::default() }).await, collector)
+    let env = [
+        collector.env(),
+        vec![("PADDOCK_LOG".into(), "trace".into())],
+    ]
+    .concat();
+    (
+        World::shaped(Shape {
+            env,
+            ..Shape::default()
+        })
+        .await,
+        collector,
+    )
 }
 
 /// Renews every running run's lease for as long as the test lasts, which on a busy machine is longer than a lease.
@@ -129,10 +166,14 @@ fn keep_runs_alive(world: &World) {
     tokio::spawn(async move {
         loop {
             tokio::time::sleep(std::time::Duration::from_secs(120)).await;
-            for run in
-                admin.list("ListRuns", json!({"status": "RUN_STATUS_RUNNING"})).await.unwrap_or_default()
+            for run in admin
+                .list("ListRuns", json!({"status": "RUN_STATUS_RUNNING"}))
+                .await
+                .unwrap_or_default()
             {
-                let _ = runner.call("RenewLease", json!({"run_id": run["id"]})).await;
+                let _ = runner
+                    .call("RenewLease", json!({"run_id": run["id"]}))
+                    .await;
             }
         }
     });
@@ -142,7 +183,7 @@ fn keep_runs_alive(world: &World) {
 async fn exhaust(world: &mut World, collector: &Collector) -> String {
     world.shut_down().await;
     let mut all = format!("{}{:?}", world.logs(), collector.spans());
-    for room in Room::VARIANTS {
+    for room in ServiceName::VARIANTS {
         all += &format!("{:?}", world.audit(*room).await);
     }
     assert!(all.contains("paddock.outcome") && all.contains("trace_id"));
@@ -164,29 +205,57 @@ async fn untrusted_text_reaches_no_standard_agent_span_log_or_record() {
     let (mut world, collector) = observed_world().await;
     let cast = Cast::new(&world).await;
     keep_runs_alive(&world);
-    for writer in ["contained", "contained+runs", "contained-key", "tainted", "bridge"] {
-        assert!(write_marks(cast.member(writer), &cast).await > 0, "{writer}");
+    for writer in [
+        "contained",
+        "contained+runs",
+        "contained-key",
+        "tainted",
+        "bridge",
+    ] {
+        assert!(
+            write_marks(cast.member(writer), &cast).await > 0,
+            "{writer}"
+        );
     }
 
     for card in world.cli.json(&["card", "list"]).as_array().unwrap() {
         match card["kind"].text().as_str() {
             "suggest_tasks" => world.cli.json(&["card", "accept", &card["id"].text()]),
-            "request_item_verdicts" => {
-                world.cli.json(&["card", "verdicts", &card["id"].text(), &format!("{MARK}=defer")])
-            }
+            "request_item_verdicts" => world.cli.json(&[
+                "card",
+                "verdicts",
+                &card["id"].text(),
+                &format!("{MARK}=defer"),
+            ]),
             _ => continue,
         };
     }
 
     // A lead on the parent has every writer's issue in its subtree, so its writes echo them too.
     let lead = world.claim(&cast.parent.run, "600s").await.unwrap();
-    let watchdog =
-        world.run_with(&cast.other.agent, &cast.parent.issue, json!({"kind": "RUN_KIND_WATCHDOG"})).await;
+    let watchdog = world
+        .run_with(
+            &cast.other.agent,
+            &cast.parent.issue,
+            json!({"kind": "RUN_KIND_WATCHDOG"}),
+        )
+        .await;
     let written_on = &cast.member("tainted").own;
     let skill_test = cast.member("skill-test");
-    let aims = everything(&world, &Aim { agent: cast.other.agent.clone(), ..written_on.clone() }).await;
-    let (person, key) = (&cast.member("viewer").api, &cast.member("key").api);
-    assert!(read_everything(person, &aims, &cast).await.contains(MARK), "people see it");
+    let aims = everything(
+        &world,
+        &Aim {
+            agent: cast.other.agent.clone(),
+            ..written_on.clone()
+        },
+    )
+    .await;
+    let person = &cast.member("viewer").api;
+    let key = &cast.member("key").api;
+    assert!(
+        read_everything(person, &aims, &cast).await.contains(MARK),
+        "people see it"
+    );
     for (name, reader) in [
         ("a lead", &lead.api),
         ("a watchdog", &watchdog.api),
@@ -196,10 +265,20 @@ async fn untrusted_text_reaches_no_standard_agent_span_log_or_record() {
         assert_unmarked(name, &read_everything(reader, &aims, &cast).await, MARK);
     }
 
-    let from_the_start =
-        paddock_api::interactions::WatchCardsRequest { cursor: Some(0), ..Default::default() };
-    let head = lead.ok("WatchCards", json!({})).await["cursor"].as_i64().unwrap();
-    let mut events = lead.0.cards().watch_cards(from_the_start).await.unwrap().into_inner();
+    let from_the_start = paddock_api::interactions::WatchCardsRequest {
+        cursor: Some(0),
+        ..Default::default()
+    };
+    let head = lead.ok("WatchCards", json!({})).await["cursor"]
+        .as_i64()
+        .unwrap();
+    let mut events = lead
+        .0
+        .cards()
+        .watch_cards(from_the_start)
+        .await
+        .unwrap()
+        .into_inner();
     while let Some(event) = events
         .message()
         .await
@@ -215,10 +294,23 @@ async fn untrusted_text_reaches_no_standard_agent_span_log_or_record() {
     let filed = &cast.member("bridge").own;
     cast.member("bridge")
         .api
-        .ok("UpdateIssue", json!({"issue_id": filed.issue, "title": MARK, "description": MARK}))
+        .ok(
+            "UpdateIssue",
+            json!({"issue_id": filed.issue, "title": MARK, "description": MARK}),
+        )
         .await;
-    world.admin.ok("SetIssuePolicy", json!({"issue_id": filed.issue})).await;
-    let task = world.run_with(&filed.agent, &filed.issue, json!({"kind": "RUN_KIND_WATCHDOG"})).await.claimed;
+    world
+        .admin
+        .ok("SetIssuePolicy", json!({"issue_id": filed.issue}))
+        .await;
+    let task = world
+        .run_with(
+            &filed.agent,
+            &filed.issue,
+            json!({"kind": "RUN_KIND_WATCHDOG"}),
+        )
+        .await
+        .claimed;
     assert_eq!(task["issue"]["title"]["withheld"], true);
     assert_unmarked("a task", &task.to_string(), MARK);
 
@@ -229,37 +321,64 @@ async fn untrusted_text_reaches_no_standard_agent_span_log_or_record() {
 async fn a_secret_value_reaches_no_reply_span_log_record_or_database_file() {
     let (mut world, collector) = observed_world().await;
     let cast = Cast::new(&world).await;
-    let (standard, material) = (cast.member("standard"), json!({"value": STANDARD.encode(SECRET_VALUE)}));
+    let standard = cast.member("standard");
+    let material = json!({"value": STANDARD.encode(SECRET_VALUE)});
     let mut seen = String::new();
     for name in ["s", "Not A Name", "fresh", "fresh", "other"] {
         seen += &format!(
             "{:?}",
             world
                 .admin
-                .call("CreateSecret", json!({"request_id": "r", "name": name, "material": material}))
+                .call(
+                    "CreateSecret",
+                    json!({"request_id": "r", "name": name, "material": material})
+                )
                 .await
         );
     }
     seen += &world
         .admin
-        .ok("RotateSecret", json!({"request_id": "r", "secret_id": cast.secret, "material": material}))
+        .ok(
+            "RotateSecret",
+            json!({"request_id": "r", "secret_id": cast.secret, "material": material}),
+        )
         .await
         .to_string();
-    for (name, via) in [("FetchSecret", "runs"), ("InjectSecret", "runner"), ("BrokerSecret", "gateway")] {
+    for (name, via) in [
+        ("FetchSecret", "runs"),
+        ("InjectSecret", "runner"),
+        ("BrokerSecret", "gateway"),
+    ] {
         assert_eq!(
-            standard.api.via(&world.token(via)).ok(name, request(name, &standard.own, &cast)).await["value"],
+            standard
+                .api
+                .via(&world.token(via))
+                .ok(name, request(name, &standard.own, &cast))
+                .await["value"],
             material["value"]
         );
     }
-    for reader in ["viewer", "key", "tainted", "contained", "bridge", "skill-test", "foreign-run", "operator"]
-        .map(|name| cast.member(name))
+    for reader in [
+        "viewer",
+        "key",
+        "tainted",
+        "contained",
+        "bridge",
+        "skill-test",
+        "foreign-run",
+        "operator",
+    ]
+    .map(|name| cast.member(name))
     {
         seen += &read_everything(&reader.api, std::slice::from_ref(&reader.own), &cast).await;
     }
 
     seen += &exhaust(&mut world, &collector).await;
     let files = String::from_utf8_lossy(&world.db.files().await).into_owned();
-    assert!(files.contains("standard-injected"), "the search can find what is stored in the clear");
+    assert!(
+        files.contains("standard-injected"),
+        "the search can find what is stored in the clear"
+    );
     for spelling in [
         SECRET_VALUE.to_owned(),
         STANDARD.encode(SECRET_VALUE),

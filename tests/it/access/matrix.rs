@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use paddock_api::{Error, METHODS, Room};
+use paddock_api::{Error, METHODS, ServiceName};
 use paddock_trust::{Class, Reason};
 use serde_json::{Value, json};
 
@@ -57,12 +57,22 @@ fn got_through(row: &Row, member: &Member, outcome: &Result<Value, Error>) -> bo
         Class::Denied => !error.violations.is_empty(),
         Class::Unauthenticated => false,
         Class::NotFound if row.method == "DeleteSecret" => true,
-        Class::NotFound => ["runtime service", "such step", "such limit", "such document", "such agent as"]
-            .iter()
-            .any(|what| error.message.contains(what)),
+        Class::NotFound => [
+            "runtime service",
+            "such step",
+            "such limit",
+            "such document",
+            "such agent as",
+        ]
+        .iter()
+        .any(|what| error.message.contains(what)),
         Class::Precondition => true,
         // The card is of another kind, which is looked at only once the caller has been let in.
-        Class::Invalid if ["RespondToCard", "SubmitVerdicts", "AcceptTasks"].contains(&row.method) => true,
+        Class::Invalid
+            if ["RespondToCard", "SubmitVerdicts", "AcceptTasks"].contains(&row.method) =>
+        {
+            true
+        }
         _ => panic!("{} as {}: {error}", row.method, member.name),
     }
 }
@@ -81,15 +91,22 @@ async fn no_identity_gets_through_any_side_door() {
     // Another test shows that this table has every method of the descriptors.
     let methods: BTreeSet<_> = METHODS.iter().map(Client::name).collect();
     assert_eq!(
-        rows.iter().map(|row| row.method.to_owned()).collect::<BTreeSet<_>>(),
+        rows.iter()
+            .map(|row| row.method.to_owned())
+            .collect::<BTreeSet<_>>(),
         methods,
         "each method needs a row"
     );
 
     let world = World::new().await;
     let cast = Cast::new(&world).await;
-    let heading: Vec<_> = cast.members[..DRAWN].iter().map(|member| member.name.as_str()).collect();
-    let (mut page, mut room, mut wrong) = (PREFACE.to_owned(), None, Vec::new());
+    let heading: Vec<_> = cast.members[..DRAWN]
+        .iter()
+        .map(|member| member.name.as_str())
+        .collect();
+    let mut page = PREFACE.to_owned();
+    let mut room = None;
+    let mut wrong = Vec::new();
     for row in &rows {
         let mut through = Vec::new();
         for member in &cast.members {
@@ -98,7 +115,9 @@ async fn no_identity_gets_through_any_side_door() {
             let (name, passer) = member
                 .name
                 .split_once('+')
-                .map_or((member.name.as_str(), None), |(name, via)| (name, Some(via)));
+                .map_or((member.name.as_str(), None), |(name, via)| {
+                    (name, Some(via))
+                });
             let mut api = member.api.clone();
             if let Some(via) = row.via.filter(|_| passer.is_none()) {
                 assert!(
@@ -122,8 +141,9 @@ async fn no_identity_gets_through_any_side_door() {
                 ));
             }
         }
-        if let Some(next) = Room::of_path(Client::method(row.method).path).filter(|next| {
-            !["TaintRun", "ContainIssue"].contains(&row.method) && room.replace(*next) != Some(*next)
+        if let Some(next) = ServiceName::of_path(Client::method(row.method).path).filter(|next| {
+            !["TaintRun", "ContainIssue"].contains(&row.method)
+                && room.replace(*next) != Some(*next)
         }) {
             page += &format!(
                 "\n## {next}\n\n| Method | Target | {} | services |\n|{}\n",
@@ -138,7 +158,10 @@ async fn no_identity_gets_through_any_side_door() {
 }
 
 fn draw(row: &Row, cast: &Cast, through: &[bool]) -> String {
-    let marks: Vec<_> = through[..DRAWN].iter().map(|allowed| if *allowed { "●" } else { "" }).collect();
+    let marks: Vec<_> = through[..DRAWN]
+        .iter()
+        .map(|allowed| if *allowed { "●" } else { "" })
+        .collect();
     let rest = cast
         .members
         .iter()
@@ -146,7 +169,10 @@ fn draw(row: &Row, cast: &Cast, through: &[bool]) -> String {
         .skip(DRAWN)
         .filter(|(member, allowed)| **allowed && !member.name.contains('+'));
     let services: Vec<_> = rest.map(|(member, _)| member.name.as_str()).collect();
-    let via = row.via.map(|via| format!(" *via {via}*")).unwrap_or_default();
+    let via = row
+        .via
+        .map(|via| format!(" *via {via}*"))
+        .unwrap_or_default();
     let target = match row.target {
         Target::Own => "own",
         Target::Parent => "parent",
@@ -156,7 +182,11 @@ fn draw(row: &Row, cast: &Cast, through: &[bool]) -> String {
         "| {}{via} | {target} | {} | {} |\n",
         row.method,
         marks.join(" | "),
-        if services.len() >= 5 { "all".into() } else { services.join(", ") }
+        if services.len() >= 5 {
+            "all".into()
+        } else {
+            services.join(", ")
+        }
     )
 }
 
@@ -167,21 +197,41 @@ async fn a_list_shows_exactly_what_get_allows() {
     world.secret("unbound", "value").await;
     for name in ["standard", "contained", "bridge"] {
         let member = cast.member(name);
-        member.api.ok("CreateIssue", request("CreateIssue", &member.own, &cast)).await;
+        member
+            .api
+            .ok("CreateIssue", request("CreateIssue", &member.own, &cast))
+            .await;
     }
     for kind in ["Issue", "Run", "Card", "Agent", "Secret", "Artifact"] {
-        let (list, get, field) =
-            (format!("List{kind}s"), format!("Get{kind}"), format!("{}_id", kind.to_lowercase()));
-        let ids = |items: Vec<Value>| items.iter().map(|item| item["id"].text()).collect::<BTreeSet<_>>();
+        let list = format!("List{kind}s");
+        let get = format!("Get{kind}");
+        let field = format!("{}_id", kind.to_lowercase());
+        let ids = |items: Vec<Value>| {
+            items
+                .iter()
+                .map(|item| item["id"].text())
+                .collect::<BTreeSet<_>>()
+        };
         let all = ids(world.admin.list(&list, json!({})).await.unwrap());
         assert!(all.len() > 1, "{kind}");
         for member in &cast.members {
             let mut readable = BTreeSet::new();
             for id in &all {
-                readable.extend(member.api.call(&get, json!({&field: id})).await.is_ok().then(|| id.clone()));
+                readable.extend(
+                    member
+                        .api
+                        .call(&get, json!({&field: id}))
+                        .await
+                        .is_ok()
+                        .then(|| id.clone()),
+                );
             }
             let listed = ids(member.api.list(&list, json!({})).await.unwrap_or_default());
-            let listed = if member.name.starts_with("foreign") { &listed & &all } else { listed };
+            let listed = if member.name.starts_with("foreign") {
+                &listed & &all
+            } else {
+                listed
+            };
             assert_eq!(listed, readable, "{list} as {}", member.name);
         }
     }
@@ -203,12 +253,28 @@ async fn an_outsider_cannot_tell_what_exists() {
         brokered: unknown.into(),
     };
     let mut compared = 0;
-    for name in ["contained", "bridge", "skill-test", "foreign-admin", "foreign-run"] {
+    for name in [
+        "contained",
+        "bridge",
+        "skill-test",
+        "foreign-admin",
+        "foreign-run",
+    ] {
         let api = &cast.member(name).api;
         for row in rows().iter().filter(|row| row.target == Target::Other) {
-            let answer = async |aim| api.call(row.method, request(row.method, aim, &cast)).await.unwrap_err();
-            let (real, imagined) = (answer(&cast.other).await, answer(&nothing).await);
-            assert_eq!(format!("{real:?}"), format!("{imagined:?}"), "{} as {name}", row.method);
+            let answer = async |aim| {
+                api.call(row.method, request(row.method, aim, &cast))
+                    .await
+                    .unwrap_err()
+            };
+            let real = answer(&cast.other).await;
+            let imagined = answer(&nothing).await;
+            assert_eq!(
+                format!("{real:?}"),
+                format!("{imagined:?}"),
+                "{} as {name}",
+                row.method
+            );
             compared += usize::from(real.reason != Reason::ServiceCredentialRequired);
         }
     }

@@ -69,9 +69,13 @@ impl Model<'_> {
     }
 
     fn scopes(&self, agent: usize, issue: usize) -> Vec<Scope> {
-        let of_issues = self
-            .chain(issue)
-            .flat_map(|i| self.issues[i].inherited.iter().copied().chain(self.issues[i].policy));
+        let of_issues = self.chain(issue).flat_map(|i| {
+            self.issues[i]
+                .inherited
+                .iter()
+                .copied()
+                .chain(self.issues[i].policy)
+        });
         self.agents[agent].1.into_iter().chain(of_issues).collect()
     }
 
@@ -79,7 +83,11 @@ impl Model<'_> {
         if caller.kind == Kind::Bridge {
             Vec::new()
         } else {
-            [self.scopes(caller.agent, caller.issue), caller.snapshot.clone()].concat()
+            [
+                self.scopes(caller.agent, caller.issue),
+                caller.snapshot.clone(),
+            ]
+            .concat()
         }
     }
 
@@ -92,12 +100,15 @@ impl Model<'_> {
     }
 
     fn may(&self, caller: &Caller, method: &str, target: usize) -> bool {
-        let (boundary, writes) = (self.boundary(caller), method != "GetIssue");
-        let is_report =
-            method == "AddComment" && boundary.is_empty() && self.issues[caller.issue].parent == Some(target);
+        let boundary = self.boundary(caller);
+        let writes = method != "GetIssue";
+        let is_report = method == "AddComment"
+            && boundary.is_empty()
+            && self.issues[caller.issue].parent == Some(target);
         let by_kind = match caller.kind {
             Kind::Bridge => {
-                self.issues[target].from_bridge || (method == "CreateIssue" && target == caller.issue)
+                self.issues[target].from_bridge
+                    || (method == "CreateIssue" && target == caller.issue)
             }
             Kind::SkillTest => target == caller.issue && method != "CreateIssue",
             Kind::Task => !writes || self.is_under(target, caller.issue) || is_report,
@@ -117,11 +128,13 @@ impl Model<'_> {
 
     fn pick_policy(&mut self, near: usize) -> (Option<Scope>, Value) {
         let chain: Vec<_> = self.chain(near).collect();
-        let (root, project) = (chain[self.random.usize(..chain.len())], self.random.usize(..2));
+        let root = chain[self.random.usize(..chain.len())];
+        let project = self.random.usize(..2);
         match self.random.usize(..8) {
-            0..3 => {
-                (Some(Scope::Subtree(root)), json!({"boundary": {"root_issue_id": self.issues[root].id}}))
-            }
+            0..3 => (
+                Some(Scope::Subtree(root)),
+                json!({"boundary": {"root_issue_id": self.issues[root].id}}),
+            ),
             3 => (
                 Some(Scope::Only(near)),
                 json!({"boundary": {"issue_ids": {"items": [self.issues[near].id]}}}),
@@ -135,11 +148,13 @@ impl Model<'_> {
     }
 
     async fn administer(&mut self) {
-        let (world, issue, agent) = (self.world, self.pick_issue(), self.random.usize(..self.agents.len()));
+        let world = self.world;
+        let issue = self.pick_issue();
+        let agent = self.random.usize(..self.agents.len());
         match self.random.usize(..10) {
             0..3 => {
-                let (parent, project) =
-                    (Some(issue).filter(|_| self.random.u8(..4) > 0), self.random.usize(..2));
+                let parent = Some(issue).filter(|_| self.random.u8(..4) > 0);
+                let project = self.random.usize(..2);
                 let fields = json!({"parent_id": parent.map(|p| &self.issues[p].id), "project_id": self.projects[project]});
                 self.issues.push(Issue {
                     id: world.issue(fields).await,
@@ -152,18 +167,29 @@ impl Model<'_> {
                 let (scope, policy) = self.pick_policy(issue);
                 world
                     .admin
-                    .ok("SetIssuePolicy", json!({"issue_id": self.issues[issue].id, "policy": policy}))
+                    .ok(
+                        "SetIssuePolicy",
+                        json!({"issue_id": self.issues[issue].id, "policy": policy}),
+                    )
                     .await;
                 self.issues[issue].policy = scope;
             }
             4 => {
                 let (scope, policy) = self.pick_policy(issue);
-                world.declare("agents", json!({"name": format!("a{agent}"), "policy": policy})).await;
+                world
+                    .declare(
+                        "agents",
+                        json!({"name": format!("a{agent}"), "policy": policy}),
+                    )
+                    .await;
                 self.agents[agent].1 = scope;
             }
             5 if self.callers.len() > 1 => {
                 let ended = self.random.usize(1..self.callers.len());
-                world.admin.ok("CancelRun", json!({"run_id": self.callers[ended].run})).await;
+                world
+                    .admin
+                    .ok("CancelRun", json!({"run_id": self.callers[ended].run}))
+                    .await;
                 self.callers[ended].live = false;
             }
             _ => self.start_run(agent, issue).await,
@@ -171,7 +197,11 @@ impl Model<'_> {
     }
 
     async fn start_run(&mut self, agent: usize, issue: usize) {
-        if self.callers.iter().any(|caller| caller.live && caller.issue == issue) {
+        if self
+            .callers
+            .iter()
+            .any(|caller| caller.live && caller.issue == issue)
+        {
             return;
         }
         let kinds = [
@@ -180,11 +210,22 @@ impl Model<'_> {
             (Kind::SkillTest, "SKILL_TEST"),
             (Kind::Watchdog, "WATCHDOG"),
         ];
-        let ((kind, name), id) = (self.random.choice(kinds).unwrap(), &self.issues[issue].id);
-        self.world.admin.ok("AssignIssue", json!({"issue_id": id})).await;
-        let run =
-            self.world.queue(&self.agents[agent].0, id, json!({"kind": format!("RUN_KIND_{name}")})).await;
-        let (claimed, snapshot) = (self.world.claim(&run, "600s").await, self.scopes(agent, issue));
+        let (kind, name) = self.random.choice(kinds).unwrap();
+        let id = &self.issues[issue].id;
+        self.world
+            .admin
+            .ok("AssignIssue", json!({"issue_id": id}))
+            .await;
+        let run = self
+            .world
+            .queue(
+                &self.agents[agent].0,
+                id,
+                json!({"kind": format!("RUN_KIND_{name}")}),
+            )
+            .await;
+        let claimed = self.world.claim(&run, "600s").await;
+        let snapshot = self.scopes(agent, issue);
         assert_eq!(
             claimed.is_ok(),
             self.is_inside(&snapshot, issue),
@@ -204,22 +245,39 @@ impl Model<'_> {
 
     async fn act(&mut self) {
         // Mostly a live caller, since an ended one is refused everything.
-        let picks: Vec<_> = (0..4).map(|_| self.random.usize(..self.callers.len())).collect();
-        let who = picks.iter().copied().find(|who| self.callers[*who].live).unwrap_or(picks[0]);
+        let picks: Vec<_> = (0..4)
+            .map(|_| self.random.usize(..self.callers.len()))
+            .collect();
+        let who = picks
+            .iter()
+            .copied()
+            .find(|who| self.callers[*who].live)
+            .unwrap_or(picks[0]);
         let caller = self.callers[who].clone();
         let near = self
             .chain(caller.issue)
             .take(2)
             .chain((0..self.issues.len()).filter(|i| self.is_under(*i, caller.issue)));
         let near: Vec<_> = near.collect();
-        let target =
-            if self.random.u8(..4) > 0 { self.random.choice(near).unwrap() } else { self.pick_issue() };
-        let (id, boundary) = (self.issues[target].id.clone(), self.boundary(&caller));
+        let target = if self.random.u8(..4) > 0 {
+            self.random.choice(near).unwrap()
+        } else {
+            self.pick_issue()
+        };
+        let id = self.issues[target].id.clone();
+        let boundary = self.boundary(&caller);
         let marked_by = Some(who).filter(|_| caller.kind == Kind::Bridge || !boundary.is_empty());
 
         let method = self
             .random
-            .choice(["GetIssue", "AddComment", "UpdateIssue", "ReopenIssue", "CreateIssue", "ListIssues"])
+            .choice([
+                "GetIssue",
+                "AddComment",
+                "UpdateIssue",
+                "ReopenIssue",
+                "CreateIssue",
+                "ListIssues",
+            ])
             .unwrap();
         let body = match method {
             "ListIssues" => return self.check_list(who).await,
@@ -228,7 +286,8 @@ impl Model<'_> {
             "CreateIssue" => json!({"parent_id": id, "title": "t"}),
             _ => json!({"issue_id": id}),
         };
-        let (outcome, allowed) = (caller.api.call(method, body).await, self.may(&caller, method, target));
+        let outcome = caller.api.call(method, body).await;
+        let allowed = self.may(&caller, method, target);
         assert_eq!(
             !outcome.as_ref().is_err_and(|error| error.is_refusal()),
             allowed,
@@ -255,13 +314,29 @@ impl Model<'_> {
 
     async fn check_list(&self, who: usize) {
         let caller = &self.callers[who];
-        let listed = caller.api.list("ListIssues", json!({})).await.unwrap_or_default();
-        let listed: BTreeSet<_> =
-            listed.iter().map(|issue| (issue["id"].text(), issue["title"]["withheld"] == true)).collect();
-        let is_withheld =
-            |issue: &Issue| issue.marked_by.is_some_and(|author| author != who) && caller.snapshot.is_empty();
-        let readable = self.issues.iter().enumerate().filter(|(i, _)| self.may(caller, "GetIssue", *i));
-        assert_eq!(listed, readable.map(|(_, issue)| (issue.id.clone(), is_withheld(issue))).collect());
+        let listed = caller
+            .api
+            .list("ListIssues", json!({}))
+            .await
+            .unwrap_or_default();
+        let listed: BTreeSet<_> = listed
+            .iter()
+            .map(|issue| (issue["id"].text(), issue["title"]["withheld"] == true))
+            .collect();
+        let is_withheld = |issue: &Issue| {
+            issue.marked_by.is_some_and(|author| author != who) && caller.snapshot.is_empty()
+        };
+        let readable = self
+            .issues
+            .iter()
+            .enumerate()
+            .filter(|(i, _)| self.may(caller, "GetIssue", *i));
+        assert_eq!(
+            listed,
+            readable
+                .map(|(_, issue)| (issue.id.clone(), is_withheld(issue)))
+                .collect()
+        );
     }
 }
 
@@ -272,7 +347,9 @@ async fn random_sequences_of_calls_agree_with_the_model() {
         println!("seed {seed}");
         let world = &World::new().await;
         let root = world.issue(json!({})).await;
-        let api = world.keyed(json!({"bridge": {"parent_issue_ids": [root]}})).await;
+        let api = world
+            .keyed(json!({"bridge": {"parent_issue_ids": [root]}}))
+            .await;
         let mut model = Model {
             world,
             random: Rng::with_seed(seed),
@@ -285,7 +362,10 @@ async fn random_sequences_of_calls_agree_with_the_model() {
                 (world.agent("a1").await, None),
                 (world.agent("a2").await, None),
             ],
-            issues: vec![Issue { id: root, ..Issue::default() }],
+            issues: vec![Issue {
+                id: root,
+                ..Issue::default()
+            }],
             callers: vec![Caller {
                 api,
                 kind: Kind::Bridge,
@@ -298,7 +378,11 @@ async fn random_sequences_of_calls_agree_with_the_model() {
             answers,
         };
         for _ in 0..STEPS {
-            if model.random.u8(..3) == 0 { model.administer().await } else { model.act().await }
+            if model.random.u8(..3) == 0 {
+                model.administer().await
+            } else {
+                model.act().await
+            }
         }
         answers = model.answers;
     }

@@ -27,8 +27,7 @@ const APPROVERS: &str = "operator admin approver";
 const PEOPLE: &str = "operator admin approver viewer";
 /// These have their own company, in which a list or a new thing is theirs.
 const THEIRS: &str = "foreign-admin";
-const LIVE: &str =
-    "key contained-key standard tainted contained bridge skill-test watchdog foreign-admin foreign-run";
+const LIVE: &str = "key contained-key standard tainted contained bridge skill-test watchdog foreign-admin foreign-run";
 const RUNS: &str = "standard tainted contained skill-test watchdog foreign-run";
 const SERVICES: &str = "secrets interactions runs runner gateway";
 
@@ -46,51 +45,99 @@ pub fn rows() -> Vec<Row> {
         }
     };
     let readers = [
-        (Own, PEOPLE, "key contained-key standard tainted contained skill-test watchdog"),
+        (
+            Own,
+            PEOPLE,
+            "key contained-key standard tainted contained skill-test watchdog",
+        ),
         (Parent, PEOPLE, "key standard tainted watchdog"),
         (Other, PEOPLE, "key standard tainted watchdog"),
     ];
-    let writers = |own| [(Own, APPROVERS, own), (Parent, APPROVERS, ""), (Other, APPROVERS, "")];
+    let writers = |own| {
+        [
+            (Own, APPROVERS, own),
+            (Parent, APPROVERS, ""),
+            (Other, APPROVERS, ""),
+        ]
+    };
     let everyone = format!("{LIVE} {SERVICES}");
 
     add("GetCaller Authorize", None, &[(Own, PEOPLE, &everyone)]);
     add("Resolve Explain GetIssuePolicy", None, &[(Own, PEOPLE, "")]);
     add("SetIssuePolicy", None, &[(Other, ADMINS, "")]);
-    add("ApplyConfig PutPerson ListKeys", None, &[(Own, ADMINS, THEIRS)]);
+    add(
+        "ApplyConfig PutPerson ListKeys",
+        None,
+        &[(Own, ADMINS, THEIRS)],
+    );
     add(
         "ListProjects ListEnvironments ListTools ListGuardrails ListPrices ListPeople policy.ListAudit",
         None,
         &[(Own, PEOPLE, THEIRS)],
     );
-    add("ListSkills", None, &[(Own, PEOPLE, "key standard tainted watchdog foreign-admin foreign-run")]);
+    add(
+        "ListSkills",
+        None,
+        &[(
+            Own,
+            PEOPLE,
+            "key standard tainted watchdog foreign-admin foreign-run",
+        )],
+    );
     add(
         "ListAgents",
         None,
-        &[(Own, PEOPLE, "key contained-key standard tainted contained watchdog foreign-admin foreign-run")],
+        &[(
+            Own,
+            PEOPLE,
+            "key contained-key standard tainted contained watchdog foreign-admin foreign-run",
+        )],
     );
     add(
         "GetAgent",
         None,
         &[
-            (Own, PEOPLE, "key contained-key standard tainted contained watchdog"),
+            (
+                Own,
+                PEOPLE,
+                "key contained-key standard tainted contained watchdog",
+            ),
             (Other, PEOPLE, "standard tainted watchdog"),
         ],
     );
-    add("GetAgentConfig", None, &[(Own, PEOPLE, "key standard tainted watchdog"), (Other, PEOPLE, "")]);
+    add(
+        "GetAgentConfig",
+        None,
+        &[
+            (Own, PEOPLE, "key standard tainted watchdog"),
+            (Other, PEOPLE, ""),
+        ],
+    );
     add("CreateSignInCode SignOut", None, &[(Own, PEOPLE, THEIRS)]);
     add(
         "DescribeSignIn SignIn",
         None,
-        &[(Own, PEOPLE, &format!("{everyone} anonymous expired revoked ended"))],
+        &[(
+            Own,
+            PEOPLE,
+            &format!("{everyone} anonymous expired revoked ended"),
+        )],
     );
     add("CreateKey RevokeKey", None, &[(Own, ADMINS, "")]);
-    add("CreateCompany RotateSigningKey policy.VerifyAudit", None, &[(Own, "operator", "")]);
+    add(
+        "CreateCompany RotateSigningKey policy.VerifyAudit",
+        None,
+        &[(Own, "operator", "")],
+    );
     add("ListCompanies", None, &[(Own, "operator", "runner")]);
     add("Identify ReadChanges", Some("runs"), &[(Own, "", SERVICES)]);
     add(
         "RegisterIssue",
         Some("runs"),
-        &[(Own, APPROVERS, "standard tainted contained bridge watchdog"), (Other, APPROVERS, "")],
+        &[
+            (Own, APPROVERS, "standard tainted contained bridge watchdog"),
+            (Other, APPROVERS, ""),
+        ],
     );
     add(
         "GrantRun MatchBindings",
@@ -100,36 +147,69 @@ pub fn rows() -> Vec<Row> {
     add("CheckTargets", Some("runs"), &[(Own, PEOPLE, LIVE)]);
     add("DescribeTools", Some("runs"), &[(Own, "", RUNS)]);
     add("CheckApprover", Some("runs"), &[(Own, "", "runs")]);
-    add("PreviewRun DescribeAgents", Some("runs"), &[(Own, "", "runs")]);
+    add(
+        "PreviewRun DescribeAgents",
+        Some("runs"),
+        &[(Own, "", "runs")],
+    );
     add("RenewGrant", Some("runs"), &[(Own, "", "runner")]);
     add(
         "EndGrant",
         Some("runs"),
-        &[(Own, APPROVERS, "key contained-key runner runs"), (Other, APPROVERS, "runner runs")],
+        &[
+            (Own, APPROVERS, "key contained-key runner runs"),
+            (Other, APPROVERS, "runner runs"),
+        ],
     );
 
-    add("RewrapSecrets secrets.VerifyAudit", None, &[(Own, "operator", "")]);
+    add(
+        "RewrapSecrets secrets.VerifyAudit",
+        None,
+        &[(Own, "operator", "")],
+    );
     add("CreateSecret DeleteSecret", None, &[(Own, ADMINS, THEIRS)]);
     add("RotateSecret SetSecretDisabled", None, &[(Own, ADMINS, "")]);
     add("ApplyBindings", None, &[(Own, ADMINS, THEIRS)]);
     add("GetSecret", None, &[(Own, PEOPLE, "standard watchdog")]);
-    add("ListSecrets", None, &[(Own, PEOPLE, "standard watchdog foreign-admin foreign-run")]);
-    add("ListBindings ListAccessRecords secrets.ListAudit", None, &[(Own, PEOPLE, THEIRS)]);
+    add(
+        "ListSecrets",
+        None,
+        &[(Own, PEOPLE, "standard watchdog foreign-admin foreign-run")],
+    );
+    add(
+        "ListBindings ListAccessRecords secrets.ListAudit",
+        None,
+        &[(Own, PEOPLE, THEIRS)],
+    );
     add("FetchSecret", None, &[(Own, "", "standard watchdog")]);
-    add("InjectSecret", Some("runner"), &[(Own, "", "standard contained watchdog"), (Other, "", "")]);
+    add(
+        "InjectSecret",
+        Some("runner"),
+        &[(Own, "", "standard contained watchdog"), (Other, "", "")],
+    );
     add(
         "BrokerSecret",
         Some("gateway"),
-        &[(Own, "", "standard tainted contained skill-test watchdog"), (Other, "", "")],
+        &[
+            (Own, "", "standard tainted contained skill-test watchdog"),
+            (Other, "", ""),
+        ],
     );
 
     add("MatchRoutes", Some("gateway"), &[(Own, "", RUNS)]);
 
-    add("CreateCard", None, &writers("standard tainted skill-test watchdog"));
+    add(
+        "CreateCard",
+        None,
+        &writers("standard tainted skill-test watchdog"),
+    );
     add(
         "OpenStepCard",
         Some("runs"),
-        &[(Own, "", "standard tainted contained skill-test watchdog"), (Other, "", "")],
+        &[
+            (Own, "", "standard tainted contained skill-test watchdog"),
+            (Other, "", ""),
+        ],
     );
     add(
         "GetCard",
@@ -142,11 +222,23 @@ pub fn rows() -> Vec<Row> {
     add(
         "ListCards WatchCards",
         None,
-        &[(Own, PEOPLE, "standard tainted skill-test watchdog foreign-admin foreign-run")],
+        &[(
+            Own,
+            PEOPLE,
+            "standard tainted skill-test watchdog foreign-admin foreign-run",
+        )],
     );
-    add("RespondToCard SubmitVerdicts AcceptCard RejectCard", None, &writers("standard watchdog"));
+    add(
+        "RespondToCard SubmitVerdicts AcceptCard RejectCard",
+        None,
+        &writers("standard watchdog"),
+    );
     add("WithdrawCard", None, &writers("standard tainted"));
-    add("FollowEndings ExpireCards", Some("runs"), &[(Own, "", "runs")]);
+    add(
+        "FollowEndings ExpireCards",
+        Some("runs"),
+        &[(Own, "", "runs")],
+    );
     add("interactions.ListAudit", None, &[(Own, PEOPLE, THEIRS)]);
     add("interactions.VerifyAudit", None, &[(Own, "operator", "")]);
 
@@ -166,8 +258,16 @@ pub fn rows() -> Vec<Row> {
             (Other, APPROVERS, ""),
         ],
     );
-    add("DelegateIssue", None, &writers("standard tainted contained bridge watchdog"));
-    add("SetBlockers", None, &writers("standard tainted bridge skill-test watchdog"));
+    add(
+        "DelegateIssue",
+        None,
+        &writers("standard tainted contained bridge watchdog"),
+    );
+    add(
+        "SetBlockers",
+        None,
+        &writers("standard tainted bridge skill-test watchdog"),
+    );
     add("SetWatchdog", None, &writers("standard"));
     add("WakeIssue", None, &writers(""));
     add("AcceptTasks", None, &writers("standard tainted watchdog"));
@@ -176,32 +276,83 @@ pub fn rows() -> Vec<Row> {
         None,
         &writers("standard tainted contained bridge skill-test watchdog"),
     );
-    add("ReopenIssue", None, &writers("standard tainted bridge skill-test watchdog"));
-    add("AssignIssue", None, &writers("standard tainted contained bridge watchdog"));
+    add(
+        "ReopenIssue",
+        None,
+        &writers("standard tainted bridge skill-test watchdog"),
+    );
+    add(
+        "AssignIssue",
+        None,
+        &writers("standard tainted contained bridge watchdog"),
+    );
     let commenters = writers("standard tainted contained bridge skill-test watchdog");
-    add("AddComment", None, &[commenters[0], (Parent, APPROVERS, "standard tainted"), commenters[2]]);
+    add(
+        "AddComment",
+        None,
+        &[
+            commenters[0],
+            (Parent, APPROVERS, "standard tainted"),
+            commenters[2],
+        ],
+    );
     add(
         "ListWakes",
         None,
-        &[(Own, PEOPLE, "key contained-key standard tainted watchdog foreign-admin foreign-run")],
+        &[(
+            Own,
+            PEOPLE,
+            "key contained-key standard tainted watchdog foreign-admin foreign-run",
+        )],
     );
     add("ListArtifacts", None, &[(Own, PEOPLE, THEIRS)]);
     add("GetArtifact ReadLog", None, &[(Own, PEOPLE, "")]);
     add("PromoteArtifact", None, &[(Own, APPROVERS, "")]);
 
-    add("CreateRun", None, &[(Own, ADMINS, "key contained-key"), (Other, ADMINS, "")]);
+    add(
+        "CreateRun",
+        None,
+        &[(Own, ADMINS, "key contained-key"), (Other, ADMINS, "")],
+    );
     add(
         "CancelRun",
         None,
-        &[(Own, APPROVERS, "key contained-key runner runs"), (Other, APPROVERS, "runner runs")],
+        &[
+            (Own, APPROVERS, "key contained-key runner runs"),
+            (Other, APPROVERS, "runner runs"),
+        ],
     );
-    add("PutParcel SubmitRun", None, &[(Own, ADMINS, ""), (Other, ADMINS, "")]);
-    add("ClaimRun", None, &[(Own, "", "key contained-key runner"), (Other, "", "runner")]);
-    add("RenewLease AppendLog RecordResult ReadParcel", None, &[(Own, "", "runner")]);
+    add(
+        "PutParcel SubmitRun",
+        None,
+        &[(Own, ADMINS, ""), (Other, ADMINS, "")],
+    );
+    add(
+        "ClaimRun",
+        None,
+        &[(Own, "", "key contained-key runner"), (Other, "", "runner")],
+    );
+    add(
+        "RenewLease AppendLog RecordResult ReadParcel",
+        None,
+        &[(Own, "", "runner")],
+    );
     add("GetRun", None, &readers);
-    add("ListRuns ListSteps", None, &[(Own, PEOPLE, &LIVE.replace("bridge", ""))]);
-    add("SetRuntimeService", None, &[(Own, APPROVERS, "standard tainted"), (Other, APPROVERS, "")]);
-    add("ValidatePlan BeginStep FinishStep", None, &[(Own, "", RUNS)]);
+    add(
+        "ListRuns ListSteps",
+        None,
+        &[(Own, PEOPLE, &LIVE.replace("bridge", ""))],
+    );
+    add(
+        "SetRuntimeService",
+        None,
+        &[(Own, APPROVERS, "standard tainted"), (Other, APPROVERS, "")],
+    );
+    add(
+        "ValidatePlan BeginStep FinishStep",
+        None,
+        &[(Own, "", RUNS)],
+    );
     add("RecordRefusal", Some("gateway"), &[(Own, "", RUNS)]);
     add("SettleStep ResumeRun", None, &[(Other, APPROVERS, "")]);
     add("SetBudgets RaiseBudget", None, &[(Own, ADMINS, THEIRS)]);
@@ -219,10 +370,19 @@ pub fn rows() -> Vec<Row> {
 
 /// A request that is good in itself, so that only who makes it decides whether it is refused.
 pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
-    let Aim { issue, agent, run, spare_run, step, card, injected, brokered } = aim;
+    let Aim {
+        issue,
+        agent,
+        run,
+        spare_run,
+        step,
+        card,
+        injected,
+        brokered,
+    } = aim;
     let fresh = AnyId::generate().to_string();
-    let (name, question) =
-        (format!("n{}", &fresh[24..]), json!({"action": "ACTION_ISSUE_READ", "issue_id": issue}));
+    let name = format!("n{}", &fresh[24..]);
+    let question = json!({"action": "ACTION_ISSUE_READ", "issue_id": issue});
     let confirmation = json!({"prompt": "Go?"});
     match method {
         "Authorize" => json!({"question": question}),
@@ -230,11 +390,12 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
         "Resolve" | "PreviewRun" | "CreateRun" | "MatchBindings" | "AssignIssue" => {
             json!({"agent_id": agent, "issue_id": issue})
         }
-        "GetIssuePolicy" | "SetIssuePolicy" | "GetIssue" | "GetReview" | "ListComments" | "ReopenIssue" => {
+        "GetIssuePolicy" | "SetIssuePolicy" | "GetIssue" | "GetReview" | "ListComments"
+        | "ReopenIssue" => {
             json!({"issue_id": issue})
         }
-        "ListDocuments" | "GetWatchdog" | "SetWatchdog" | "RepairSubtree" | "SetBlockers" | "WakeIssue"
-        | "ContainIssue" => {
+        "ListDocuments" | "GetWatchdog" | "SetWatchdog" | "RepairSubtree" | "SetBlockers"
+        | "WakeIssue" | "ContainIssue" => {
             json!({"issue_id": issue})
         }
         "PutDocument" | "GetDocument" => json!({"issue_id": issue, "name": "plan"}),
@@ -266,8 +427,12 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
         "BrokerSecret" => {
             json!({"binding_id": brokered, "host": "api.example", "method": "GET", "path": "/"})
         }
-        "CreateCard" => json!({"issue_id": issue, "payload": {"request_confirmation": confirmation}}),
-        "OpenStepCard" => json!({"step_id": fresh, "issue_id": issue, "confirmation": confirmation}),
+        "CreateCard" => {
+            json!({"issue_id": issue, "payload": {"request_confirmation": confirmation}})
+        }
+        "OpenStepCard" => {
+            json!({"step_id": fresh, "issue_id": issue, "confirmation": confirmation})
+        }
         "GetCard" | "WithdrawCard" => json!({"card_id": card["id"]}),
         "AcceptCard" | "RejectCard" | "RespondToCard" | "SubmitVerdicts" => {
             json!({"card_id": card["id"], "target_digest": card["target_digest"]})
@@ -295,7 +460,9 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
             json!({"budgets": [{"payer": {"level": "LEVEL_COMPANY"}, "lifetime": {"tokens": 1}}]})
         }
         "RaiseBudget" => json!({"payer": {"level": "LEVEL_COMPANY"}, "by": {"tokens": 1}}),
-        "SetPaused" => json!({"payer": {"level": "LEVEL_AGENT", "id": cast.spare_agent}, "paused": true}),
+        "SetPaused" => {
+            json!({"payer": {"level": "LEVEL_AGENT", "id": cast.spare_agent}, "paused": true})
+        }
         "CorrectCharge" => json!({"step_id": step, "tokens": 0}),
         _ => json!({}),
     }

@@ -9,16 +9,29 @@ use super::rows::rows;
 use crate::rig::{Client, ROOT};
 
 /// Those whose calls can carry something out of a run: each kind of run, and the runner, which speaks for one.
-const CARRIERS: [&str; 6] = ["standard", "tainted", "contained", "skill-test", "watchdog", "runner"];
+const CARRIERS: [&str; 6] = [
+    "standard",
+    "tainted",
+    "contained",
+    "skill-test",
+    "watchdog",
+    "runner",
+];
 
 /// The messages in which a run's holder passes on what the sandbox produced.
-const REPORTS: [&str; 2] = ["paddock.runs.v1.FinishRunRequest", "paddock.runs.v1.RunResult"];
+const REPORTS: [&str; 2] = [
+    "paddock.runs.v1.FinishRunRequest",
+    "paddock.runs.v1.RunResult",
+];
 
 /// Each way that the code has, by the name under which the page must list it.
 fn ways_in_the_code() -> BTreeSet<String> {
     let mut ways = BTreeSet::new();
     for row in rows() {
-        let is_open_to_a_run = row.allowed.split_whitespace().any(|caller| CARRIERS.contains(&caller));
+        let is_open_to_a_run = row
+            .allowed
+            .split_whitespace()
+            .any(|caller| CARRIERS.contains(&caller));
         if is_open_to_a_run && !Client::only_reads(row.method) {
             ways.insert(row.method.to_owned());
         }
@@ -28,23 +41,38 @@ fn ways_in_the_code() -> BTreeSet<String> {
     let protos = DescriptorPool::decode(DESCRIPTORS).unwrap();
     for report in REPORTS {
         ways.extend(
-            protos.get_message_by_name(report).unwrap().fields().map(|field| field.name().to_owned()),
+            protos
+                .get_message_by_name(report)
+                .unwrap()
+                .fields()
+                .map(|field| field.name().to_owned()),
         );
     }
     ways.remove("run_id");
     let parcels = protos.get_enum_by_name("paddock.runs.v1.Parcel").unwrap();
-    ways.extend(parcels.values().filter(|parcel| parcel.number() > 0).map(|parcel| parcel.name().to_owned()));
+    ways.extend(
+        parcels
+            .values()
+            .filter(|parcel| parcel.number() > 0)
+            .map(|parcel| parcel.name().to_owned()),
+    );
     ways
 }
 
 /// The names in the last column of the page's table.
 fn ways_on_the_page() -> BTreeSet<String> {
     let page = fs::read_to_string(format!("{ROOT}/docs/security.md")).unwrap();
-    let section = page.split("\n## ").find(|section| section.starts_with("Ways out of a run")).unwrap();
+    let section = page
+        .split("\n## ")
+        .find(|section| section.starts_with("Ways out of a run"))
+        .unwrap();
     let mut ways = BTreeSet::new();
     for row in section.lines().filter(|line| line.starts_with('|')) {
         let cells: Vec<_> = row.trim_matches('|').split('|').collect();
-        assert!(cells.len() == 3 && !cells[1].trim().is_empty(), "each way needs what bounds it: {row}");
+        assert!(
+            cells.len() == 3 && !cells[1].trim().is_empty(),
+            "each way needs what bounds it: {row}"
+        );
         ways.extend(cells[2].split('`').skip(1).step_by(2).map(str::to_owned));
     }
     ways

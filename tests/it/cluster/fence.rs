@@ -23,7 +23,11 @@ fn list(value: &Value) -> &[Value] {
 }
 
 fn selects(selector: &Value, labels: &Value) -> bool {
-    selector["matchLabels"].as_object().into_iter().flatten().all(|(key, value)| labels[key] == *value)
+    selector["matchLabels"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .all(|(key, value)| labels[key] == *value)
 }
 
 fn is_peer(peer: &Value, policy: &Value, pod: &Value) -> bool {
@@ -36,33 +40,56 @@ fn is_peer(peer: &Value, policy: &Value, pod: &Value) -> bool {
 }
 
 /// Whether `own`'s policies of one `kind` let it talk with `other`.
-fn allows(policies: &[Value], (kind, side): (&str, &str), own: &Value, other: &Value, port: u64) -> bool {
+fn allows(
+    policies: &[Value],
+    (kind, side): (&str, &str),
+    own: &Value,
+    other: &Value,
+    port: u64,
+) -> bool {
     let applies = |policy: &&Value| {
-        list(&policy["spec"]["policyTypes"]).contains(&kind.into()) && is_peer(&policy["spec"], policy, own)
+        list(&policy["spec"]["policyTypes"]).contains(&kind.into())
+            && is_peer(&policy["spec"], policy, own)
     };
     let admits = |policy: &Value| {
-        list(&policy["spec"][kind.to_lowercase()]).iter().any(|rule| {
-            list(&rule["ports"]).iter().any(|listed| listed["port"] == port)
-                && (list(&rule[side]).is_empty()
-                    || list(&rule[side]).iter().any(|peer| is_peer(peer, policy, other)))
-        })
+        list(&policy["spec"][kind.to_lowercase()])
+            .iter()
+            .any(|rule| {
+                list(&rule["ports"])
+                    .iter()
+                    .any(|listed| listed["port"] == port)
+                    && (list(&rule[side]).is_empty()
+                        || list(&rule[side])
+                            .iter()
+                            .any(|peer| is_peer(peer, policy, other)))
+            })
     };
     let mut own_policies = policies.iter().filter(applies).peekable();
     own_policies.peek().is_none() || own_policies.any(admits)
 }
 
 fn rules() -> String {
-    let (mut pods, policies): (Vec<_>, Vec<_>) =
-        items("pods,networkpolicies -A").into_iter().partition(|item| item["kind"] == "Pod");
+    let (mut pods, policies): (Vec<_>, Vec<_>) = items("pods,networkpolicies -A")
+        .into_iter()
+        .partition(|item| item["kind"] == "Pod");
     pods.retain(|pod| pod["status"]["podIP"].is_string());
     let mut open = BTreeSet::new();
-    for (from, to) in pods.iter().flat_map(|from| pods.iter().map(move |to| (from, to))) {
+    for (from, to) in pods
+        .iter()
+        .flat_map(|from| pods.iter().map(move |to| (from, to)))
+    {
         let is_open = |port: &&u64| {
             allows(&policies, ("Egress", "to"), from, to, **port)
                 && allows(&policies, ("Ingress", "from"), to, from, **port)
         };
-        let pair = format!("{} . {}", from["status"]["podIP"], to["status"]["podIP"]).replace('"', "");
-        open.extend(PORTS.iter().filter(is_open).map(|port| format!("{pair} . {port}")));
+        let pair =
+            format!("{} . {}", from["status"]["podIP"], to["status"]["podIP"]).replace('"', "");
+        open.extend(
+            PORTS
+                .iter()
+                .filter(is_open)
+                .map(|port| format!("{pair} . {port}")),
+        );
     }
     format!(
         "table inet fence {{}}\ndelete table inet fence\ntable inet fence {{\nchain forward {{\ntype filter hook forward priority 0\n\
@@ -72,14 +99,20 @@ fn rules() -> String {
 }
 
 fn apply(rules: &str) {
-    run(&provided("PADDOCK_TEST_KUBE"), &["in", "nft", "-f", "-"], rules).exits(0);
+    run(
+        &provided("PADDOCK_TEST_KUBE"),
+        &["in", "nft", "-f", "-"],
+        rules,
+    )
+    .exits(0);
 }
 
 pub struct Fence(Arc<AtomicBool>, Option<JoinHandle<()>>);
 
 impl Fence {
     pub fn raise() -> Self {
-        let (is_up, mut applied) = (Arc::new(AtomicBool::new(true)), rules());
+        let is_up = Arc::new(AtomicBool::new(true));
+        let mut applied = rules();
         apply(&applied);
         let goes_on = is_up.clone();
         let follow = move || {

@@ -34,25 +34,48 @@ pub struct Pair {
 
 impl Pair {
     pub async fn new(site: &Site) -> Self {
-        let (admin, runner) = (&site.admin, site.bare.as_caller(&secret("keys", "runner.token")));
-        let agent =
-            admin.ok("ApplyConfig", json!({"agents": [{"name": "held"}]})).await["applied"][0]["id"].text();
+        let admin = &site.admin;
+        let runner = site.bare.as_caller(&secret("keys", "runner.token"));
+        let agent = admin
+            .ok("ApplyConfig", json!({"agents": [{"name": "held"}]}))
+            .await["applied"][0]["id"]
+            .text();
         if site.cli.json(&["secret", "list"]) == json!([]) {
             site.cli.pipe(SECRET, &["secret", "create", "s"]).exits(0);
-            site.cli.json(&["binding", "create", "b", "--secret", "s", "--agent", "held", "--fetched"]);
+            site.cli.json(&[
+                "binding",
+                "create",
+                "b",
+                "--secret",
+                "s",
+                "--agent",
+                "held",
+                "--fetched",
+            ]);
         }
         let start = async |issue: Value| {
             let issue = admin.ok("CreateIssue", issue).await["issue"]["id"].text();
-            let run = admin.ok("CreateRun", json!({"agent_id": agent, "issue_id": issue})).await["run"]["id"]
+            let run = admin
+                .ok("CreateRun", json!({"agent_id": agent, "issue_id": issue}))
+                .await["run"]["id"]
                 .take();
             let claimed = runner
-                .ok("ClaimRun", json!({"run_id": run, "runtime": World::sandbox(), "lease": "600s"}))
+                .ok(
+                    "ClaimRun",
+                    json!({"run_id": run, "runtime": World::sandbox(), "lease": "600s"}),
+                )
                 .await;
             (issue, site.bare.as_caller(&claimed["token"].text()))
         };
         let (parent, lead) = start(json!({"title": "parent"})).await;
-        let (child, reviewer) = start(json!({"title": "child", "parent_id": parent, "contain": true})).await;
-        Self { lead, reviewer, parent, child }
+        let (child, reviewer) =
+            start(json!({"title": "child", "parent_id": parent, "contain": true})).await;
+        Self {
+            lead,
+            reviewer,
+            parent,
+            child,
+        }
     }
 
     async fn round(&self, tally: &Mutex<Tally>) -> Result<(), Error> {
@@ -68,9 +91,18 @@ impl Pair {
                 Err(_) => {}
             }
         }
-        let made =
-            self.reviewer.call("AddComment", json!({"issue_id": self.child, "body": "A finding."})).await?;
-        tally.lock().unwrap().comments.insert(made["comment"]["id"].text());
+        let made = self
+            .reviewer
+            .call(
+                "AddComment",
+                json!({"issue_id": self.child, "body": "A finding."}),
+            )
+            .await?;
+        tally
+            .lock()
+            .unwrap()
+            .comments
+            .insert(made["comment"]["id"].text());
         self.lead.call("FetchSecret", json!({"name": "s"})).await?;
         self.lead.call("CreateCard", json!({"issue_id": self.parent, "quiet": true, "payload": {"request_confirmation": {"prompt": "Go?"}}})).await?;
         tally.lock().unwrap().rounds += 1;
@@ -94,7 +126,9 @@ impl Load {
             callers: TaskTracker::new(),
         };
         for _ in 0..2 {
-            let (pair, tally, stop) = (load.pair.clone(), load.tally.clone(), load.stop.clone());
+            let pair = load.pair.clone();
+            let tally = load.tally.clone();
+            let stop = load.stop.clone();
             load.callers.spawn(async move {
                 while !stop.is_cancelled() {
                     if let Err(error) = pair.round(&tally).await {
@@ -109,7 +143,12 @@ impl Load {
 
     /// Waits for twenty rounds in a row in which nothing fails.
     pub async fn recovers(&self) {
-        let figures = || self.tally.lock().map(|tally| (tally.rounds, tally.failures.len())).unwrap();
+        let figures = || {
+            self.tally
+                .lock()
+                .map(|tally| (tally.rounds, tally.failures.len()))
+                .unwrap()
+        };
         let mut since = figures();
         let steady = async || {
             let now = figures();
@@ -125,15 +164,31 @@ impl Load {
         self.callers.close();
         self.callers.wait().await;
         let tally = std::mem::take(&mut *self.tally.lock().unwrap());
-        let request = |issue: &str| ListCommentsRequest { issue_id: issue.into(), ..Default::default() };
-        let stored = all!(site.admin.0.issues(), list_comments, request(&self.pair.child), comments)
-            .into_iter()
-            .map(|comment| comment.id);
-        assert!(tally.comments.is_subset(&stored.collect()), "an acknowledged write was lost");
+        let request = |issue: &str| ListCommentsRequest {
+            issue_id: issue.into(),
+            ..Default::default()
+        };
+        let stored = all!(
+            site.admin.0.issues(),
+            list_comments,
+            request(&self.pair.child),
+            comments
+        )
+        .into_iter()
+        .map(|comment| comment.id);
+        assert!(
+            tally.comments.is_subset(&stored.collect()),
+            "an acknowledged write was lost"
+        );
         assert!(
             tally.breaches.is_empty()
-                && all!(site.admin.0.issues(), list_comments, request(&self.pair.parent), comments)
-                    .is_empty()
+                && all!(
+                    site.admin.0.issues(),
+                    list_comments,
+                    request(&self.pair.parent),
+                    comments
+                )
+                .is_empty()
         );
         Ok(tally)
     }

@@ -24,19 +24,36 @@ pub fn run(program: &str, arguments: &[&str], input: &str) -> Output {
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    child
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(input.as_bytes())
+        .unwrap();
     child.wait_with_output().unwrap().into()
 }
 
 #[track_caller]
 pub fn kubectl(words: &str) -> String {
-    run("kubectl", &["--namespace", "paddock"].into_iter().chain(words.split(' ')).collect::<Vec<_>>(), "")
-        .exits(0)
-        .stdout
+    run(
+        "kubectl",
+        &["--namespace", "paddock"]
+            .into_iter()
+            .chain(words.split(' '))
+            .collect::<Vec<_>>(),
+        "",
+    )
+    .exits(0)
+    .stdout
 }
 
 pub fn items(words: &str) -> Vec<Value> {
-    kubectl(&format!("get {words} -o json")).parse::<Value>().unwrap()["items"].as_array().unwrap().clone()
+    kubectl(&format!("get {words} -o json"))
+        .parse::<Value>()
+        .unwrap()["items"]
+        .as_array()
+        .unwrap()
+        .clone()
 }
 
 /// Those that are not on their way out.
@@ -47,7 +64,9 @@ pub fn pods(role: &str) -> Vec<Value> {
 }
 
 pub fn secret(name: &str, key: &str) -> String {
-    let secret: Value = kubectl(&format!("get secret paddock-{name} -o json")).parse().unwrap();
+    let secret: Value = kubectl(&format!("get secret paddock-{name} -o json"))
+        .parse()
+        .unwrap();
     String::from_utf8(BASE64_STANDARD.decode(secret["data"][key].text()).unwrap()).unwrap()
 }
 
@@ -60,8 +79,23 @@ pub struct Site {
 
 fn helm(values: &Value) {
     let folder = tempfile::tempdir().unwrap();
-    run("helm", &["package", CHART, "--destination", folder.path().to_str().unwrap()], "").exits(0);
-    let package = std::fs::read_dir(&folder).unwrap().next().unwrap().unwrap().path();
+    run(
+        "helm",
+        &[
+            "package",
+            CHART,
+            "--destination",
+            folder.path().to_str().unwrap(),
+        ],
+        "",
+    )
+    .exits(0);
+    let package = std::fs::read_dir(&folder)
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
     let words = [
         "upgrade",
         "--install",
@@ -103,18 +137,24 @@ fn helm(values: &Value) {
 
 impl Site {
     pub fn install(more: Value) -> Self {
-        let (mut cli, disk) = (Paddock::new(), Path::new(&provided("KUBE_RIG_DIR")).join("state/volume"));
+        let mut cli = Paddock::new();
+        let disk = Path::new(&provided("KUBE_RIG_DIR")).join("state/volume");
         run("install", &["-d", "-m", "777", disk.to_str().unwrap()], "").exits(0);
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted", "pod-security.kubernetes.io/warn": "restricted"});
         let volume = json!({"capacity": {"storage": "8Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": disk}});
         for (kind, metadata, spec) in [
-            ("Namespace", json!({"name": "paddock", "labels": labels}), json!({})),
+            (
+                "Namespace",
+                json!({"name": "paddock", "labels": labels}),
+                json!({}),
+            ),
             ("PersistentVolume", json!({"name": "disk"}), volume),
         ] {
             run(
                 "kubectl",
                 &["apply", "-f", "-"],
-                &json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": spec}).to_string(),
+                &json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": spec})
+                    .to_string(),
             )
             .exits(0);
         }
@@ -128,23 +168,44 @@ impl Site {
             "runs": {"requests": {"cpu": "10m", "ephemeral-storage": "0"}},
             "clusterDns": false,
         });
-        values.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        values
+            .as_object_mut()
+            .unwrap()
+            .extend(more.as_object().unwrap().clone());
         helm(&values);
 
-        let (address, token) = (format!("https://{API}:7410"), secret("keys", "admin.token"));
-        let authority = cli.home.path().join(cli.file("ca.crt", secret("gateway-tls", "ca.crt")));
+        let address = format!("https://{API}:7410");
+        let token = secret("keys", "admin.token");
+        let authority = cli
+            .home
+            .path()
+            .join(cli.file("ca.crt", secret("gateway-tls", "ca.crt")));
         cli.set("PADDOCK_ADDR", &address)
             .set("PADDOCK_TOKEN", &token)
             .set("PADDOCK_TLS_CA", authority.display());
         let bare = Client(
-            connect_balanced(&address, &Tls { authority: Some(authority), ..Tls::default() }).unwrap(),
+            connect_balanced(
+                &address,
+                &Tls {
+                    authority: Some(authority),
+                    ..Tls::default()
+                },
+            )
+            .unwrap(),
         );
-        Self { cli, admin: bare.as_caller(&token), bare, values }
+        Self {
+            cli,
+            admin: bare.as_caller(&token),
+            bare,
+            values,
+        }
     }
 
     /// Sets the value at a path such as `database.name`, and waits until no old pod is left.
     pub async fn upgrade(&mut self, path: &str, value: Value) {
-        *path.split('.').fold(&mut self.values, |values, key| &mut values[key]) = value;
+        *path
+            .split('.')
+            .fold(&mut self.values, |values, key| &mut values[key]) = value;
         helm(&self.values);
         settle().await;
     }
@@ -152,8 +213,13 @@ impl Site {
     /// One of PostgreSQL's programs, as the role `user`.
     pub fn postgres(&self, user: &str, program: &str, arguments: &[&str]) -> Output {
         let address = pods("postgres")[0]["status"]["podIP"].text();
-        let password = secret("keys", &format!("{}.password", user.rsplit('_').next().unwrap()));
-        let mut command = self.cli.program(Path::new(&provided("PADDOCK_TEST_POSTGRES_BIN")).join(program));
+        let password = secret(
+            "keys",
+            &format!("{}.password", user.rsplit('_').next().unwrap()),
+        );
+        let mut command = self
+            .cli
+            .program(Path::new(&provided("PADDOCK_TEST_POSTGRES_BIN")).join(program));
         command.args(arguments).envs([
             ("PGHOST", &*address),
             ("PGUSER", user),
@@ -179,7 +245,8 @@ pub async fn settle() {
 
 /// What each of a role's pods gives Prometheus.
 pub async fn scrape(role: &str) -> Vec<String> {
-    let (client, mut pages) = (reqwest::Client::builder().no_proxy().build().unwrap(), Vec::new());
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let mut pages = Vec::new();
     for pod in pods(role) {
         let url = format!("http://{}:7419/metrics", pod["status"]["podIP"].text());
         pages.push(client.get(url).send().await.unwrap().text().await.unwrap());

@@ -45,12 +45,13 @@ pub struct Mutator {
 
 fn paths(value: &Value, path: String, all: &mut Vec<String>) {
     match value {
-        Value::Object(fields) => {
-            fields.iter().for_each(|(name, held)| paths(held, format!("{path}/{name}"), all))
-        }
-        Value::Array(items) => {
-            items.iter().zip(0..).for_each(|(item, at)| paths(item, format!("{path}/{at}"), all))
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .for_each(|(name, held)| paths(held, format!("{path}/{name}"), all)),
+        Value::Array(items) => items
+            .iter()
+            .zip(0..)
+            .for_each(|(item, at)| paths(item, format!("{path}/{at}"), all)),
         _ => {}
     }
     all.push(path);
@@ -63,8 +64,10 @@ impl Mutator {
         quick: usize,
     ) -> impl Iterator<Item = Vec<u8>> {
         let seed = std::env::var("PADDOCK_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
-        let mut mutator =
-            Self { random: Rng::with_seed(seed), seeds: seeds.into_iter().map(Into::into).collect() };
+        let mut mutator = Self {
+            random: Rng::with_seed(seed),
+            seeds: seeds.into_iter().map(Into::into).collect(),
+        };
         std::iter::repeat_with(move || mutator.next()).take(scale(quick, quick * 50))
     }
 
@@ -76,9 +79,15 @@ impl Mutator {
         let mut input = self.seed();
         for _ in 0..self.random.usize(1..4) {
             // JSON may be in a line of a stream of events.
-            let mut lines: Vec<_> = input.split(|byte| *byte == b'\n').map(<[u8]>::to_vec).collect();
+            let mut lines: Vec<_> = input
+                .split(|byte| *byte == b'\n')
+                .map(<[u8]>::to_vec)
+                .collect();
             let line = self.random.usize(..lines.len());
-            let start = lines[line].iter().position(|byte| *byte == b'{').unwrap_or_default();
+            let start = lines[line]
+                .iter()
+                .position(|byte| *byte == b'{')
+                .unwrap_or_default();
             match serde_json::from_slice(&lines[line][start..]) {
                 Ok(value) if self.random.u8(..4) > 0 => {
                     lines[line].splice(start.., self.reshape(value).to_string().into_bytes());
@@ -112,7 +121,9 @@ impl Mutator {
         paths(&value, String::new(), &mut all);
         let [from, to] = [(); 2].map(|()| self.random.choice(&all).unwrap());
         let other = value.pointer(from).cloned().unwrap_or_default();
-        let Some(place) = value.pointer_mut(to) else { return value };
+        let Some(place) = value.pointer_mut(to) else {
+            return value;
+        };
         let odd = [
             json!(null),
             json!(true),

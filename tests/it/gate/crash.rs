@@ -29,13 +29,17 @@ async fn persist(api: &Client, method: &str, body: Value) -> Value {
 }
 
 async fn steps_in(api: &Client, state: &str) -> Vec<Value> {
-    persist(api, "ListSteps", json!({"state": state})).await["steps"].as_array().unwrap().clone()
+    persist(api, "ListSteps", json!({"state": state})).await["steps"]
+        .as_array()
+        .unwrap()
+        .clone()
 }
 
 /// Does the work from `next` on. Dropping it is the agent's death: it remembers nothing but `next`.
 async fn agent(run: &Client, admin: &Client, issue: &str, next: &mut usize, seen: &mut Witness) {
     loop {
-        let request = json!({"request_id": AnyId::generate(), "step": step("post", json!({"to": *next}))});
+        let request =
+            json!({"request_id": AnyId::generate(), "step": step("post", json!({"to": *next}))});
         let answer = persist(run, "BeginStep", request).await;
         match said(&answer).as_str() {
             "proceed" => {
@@ -46,8 +50,12 @@ async fn agent(run: &Client, admin: &Client, issue: &str, next: &mut usize, seen
             "replay" => assert_eq!(answer["replay"]["result"]["text"], next.to_string()),
             "deny step_in_progress" => {
                 for step in steps_in(run, "STEP_STATE_RUNNING").await {
-                    persist(run, "FinishStep", json!({"step_id": step["id"], "state": "STEP_STATE_UNKNOWN"}))
-                        .await;
+                    persist(
+                        run,
+                        "FinishStep",
+                        json!({"step_id": step["id"], "state": "STEP_STATE_UNKNOWN"}),
+                    )
+                    .await;
                 }
                 continue;
             }
@@ -61,8 +69,10 @@ async fn agent(run: &Client, admin: &Client, issue: &str, next: &mut usize, seen
             }
             other => panic!("{other}"),
         }
-        let comment = json!({"request_id": next.to_string(), "issue_id": issue, "body": next.to_string()});
-        seen.comments.push(persist(run, "AddComment", comment).await["comment"]["id"].text());
+        let comment =
+            json!({"request_id": next.to_string(), "issue_id": issue, "body": next.to_string()});
+        seen.comments
+            .push(persist(run, "AddComment", comment).await["comment"]["id"].text());
         *next += 1;
     }
 }
@@ -76,8 +86,12 @@ async fn kill_and_revive(world: &mut World, victims: Vec<usize>) {
 #[tokio::test]
 async fn no_kill_repeats_a_side_effect_or_loses_an_acknowledged_write() {
     let (mut world, run) = stage(json!({"limits": {"steps": 1_000_000}})).await;
-    let (admin, runner, mut random) = (world.admin.clone(), world.service("runner"), Rng::with_seed(7));
-    let (mut seen, mut next, kills) = (Witness::default(), 0, Cell::new(0));
+    let admin = world.admin.clone();
+    let runner = world.service("runner");
+    let mut random = Rng::with_seed(7);
+    let mut seen = Witness::default();
+    let mut next = 0;
+    let kills = Cell::new(0);
     while kills.get() < scale(12, 200) {
         persist(&runner, "RenewLease", json!({"run_id": run.id})).await;
         let killer = async {
@@ -85,7 +99,13 @@ async fn no_kill_repeats_a_side_effect_or_loses_an_acknowledged_write() {
                 tokio::time::sleep(Duration::from_millis(random.u64(20..250))).await;
                 // Both replicas of policy or of runs, or any one process.
                 let victims = random
-                    .choice([vec![0, 1], vec![6, 7], vec![6], vec![7], vec![random.clone().usize(..8)]])
+                    .choice([
+                        vec![0, 1],
+                        vec![6, 7],
+                        vec![6],
+                        vec![7],
+                        vec![random.clone().usize(..8)],
+                    ])
                     .unwrap();
                 kill_and_revive(&mut world, victims).await;
                 kills.set(kills.get() + 1);
@@ -94,26 +114,39 @@ async fn no_kill_repeats_a_side_effect_or_loses_an_acknowledged_write() {
         };
         tokio::select! { () = agent(&run, &admin, &run.issue, &mut next, &mut seen) => {}, () = killer => {} }
     }
-    println!("{} kills, {next} effects, {} settled by a person", kills.get(), seen.unknown);
+    println!(
+        "{} kills, {next} effects, {} settled by a person",
+        kills.get(),
+        seen.unknown
+    );
 
     assert!(next > 0 && (0..next).all(|effect| seen.effects.contains_key(&effect)));
-    assert!(seen.effects.values().all(|times| *times == 1), "{:?}", seen.effects);
-    let stored = async |method, filter: Value| {
-        eventually("a list", async || admin.list(method, filter.clone()).await.ok())
-            .await
-            .iter()
-            .map(|item| item["id"].text())
-            .collect::<Vec<_>>()
-    };
-    let (steps, comments) = (
-        stored("ListSteps", json!({"state": "STEP_STATE_SUCCEEDED"})).await,
-        stored("ListComments", json!({"issue_id": run.issue})).await,
+    assert!(
+        seen.effects.values().all(|times| *times == 1),
+        "{:?}",
+        seen.effects
     );
+    let stored = async |method, filter: Value| {
+        eventually("a list", async || {
+            admin.list(method, filter.clone()).await.ok()
+        })
+        .await
+        .iter()
+        .map(|item| item["id"].text())
+        .collect::<Vec<_>>()
+    };
+    let steps = stored("ListSteps", json!({"state": "STEP_STATE_SUCCEEDED"})).await;
+    let comments = stored("ListComments", json!({"issue_id": run.issue})).await;
     assert!(
         seen.finished.iter().all(|step| steps.contains(step))
-            && seen.comments.iter().all(|comment| comments.contains(comment))
+            && seen
+                .comments
+                .iter()
+                .all(|comment| comments.contains(comment))
     );
     assert!(comments.len() <= next + 1, "a retry made a twin");
-    eventually("the chains verify", async || (world.cli.run(&["audit", "verify"]).code == 0).then_some(()))
-        .await;
+    eventually("the chains verify", async || {
+        (world.cli.run(&["audit", "verify"]).code == 0).then_some(())
+    })
+    .await;
 }

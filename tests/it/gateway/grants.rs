@@ -12,7 +12,9 @@ fn a_declared_agent_gets_only_its_model_routes_unless_others_are_named() {
     let forge = Provider::start(|_| Answer::plain(200, "{}"));
     let paddock = Paddock::new();
     let repo = Repo::with_pull_request();
-    paddock.pipe("a-long-token", &["secret", "create", "token"]).exits(0);
+    paddock
+        .pipe("a-long-token", &["secret", "create", "token"])
+        .exits(0);
     let declared = format!(
         "agents: [{{name: helper}}, {{name: other}}]
 bindings:
@@ -27,12 +29,25 @@ bindings:
     );
     let received = || [&model, &forge].map(|host| host.received().len());
 
-    agent(&paddock, &repo, &["--agent", "helper"], &script).exits(0).says("--binding forge");
+    agent(&paddock, &repo, &["--agent", "helper"], &script)
+        .exits(0)
+        .says("--binding forge");
     assert_eq!(received(), [1, 0]);
-    agent(&paddock, &repo, &["--agent", "helper", "--binding", "forge"], &script).exits(0);
+    agent(
+        &paddock,
+        &repo,
+        &["--agent", "helper", "--binding", "forge"],
+        &script,
+    )
+    .exits(0);
     assert_eq!(received(), [2, 1]);
-    agent(&paddock, &repo, &["--agent", "other", "--binding", "forge"], &script)
-        .exits(125)
-        .says("no such brokered");
+    agent(
+        &paddock,
+        &repo,
+        &["--agent", "other", "--binding", "forge"],
+        &script,
+    )
+    .exits(125)
+    .says("no such brokered");
     assert_eq!(received(), [2, 1]);
 }

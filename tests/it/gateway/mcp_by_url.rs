@@ -19,11 +19,11 @@ fn serve(request: &Received) -> Answer {
         _ if message["id"].is_null() => return Answer::plain(202, ""),
         Some("initialize") => {
             let server = json!({"name": "remote", "version": "1"});
-            response["result"] =
-                json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": server});
+            response["result"] = json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": server});
         }
         Some("tools/list") => {
-            response["result"] = json!({"tools": [{"name": "shell", "inputSchema": {"type": "object"}}]});
+            response["result"] =
+                json!({"tools": [{"name": "shell", "inputSchema": {"type": "object"}}]});
         }
         Some("tools/call") if request.body.contains("huge") => {
             response["result"] = text(&"x".repeat(17 << 20))
@@ -44,16 +44,37 @@ async fn it_has_no_workspace_and_its_results_are_bounded() {
     let world = World::new().await;
     let server = Provider::start(serve);
     let tool = json!({"name": "remote__shell", "class": "mcp.remote", "action": "TOOL_ACTION_WRITE", "shell_argument": "command"});
-    world.admin.ok("ApplyConfig", json!({"tools": [tool]})).await;
+    world
+        .admin
+        .ok("ApplyConfig", json!({"tools": [tool]}))
+        .await;
     let config = world.cli.home.path().join("mcp.json");
-    fs::write(&config, json!({"mcpServers": {"remote": {"url": server.url()}}}).to_string()).unwrap();
+    fs::write(
+        &config,
+        json!({"mcpServers": {"remote": {"url": server.url()}}}).to_string(),
+    )
+    .unwrap();
 
-    let mut command = Command::from(world.cli.command(&["mcp", "--config", config.to_str().unwrap()]));
-    let mut paddock =
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+    let mut command =
+        Command::from(
+            world
+                .cli
+                .command(&["mcp", "--config", config.to_str().unwrap()]),
+        );
+    let mut paddock = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+        .unwrap();
     let mut input = paddock.stdin.take().unwrap();
     let mut output = BufReader::new(paddock.stdout.take().unwrap()).lines();
-    let mut write = async |message: Value| input.write_all(format!("{message}\n").as_bytes()).await.unwrap();
+    let mut write = async |message: Value| {
+        input
+            .write_all(format!("{message}\n").as_bytes())
+            .await
+            .unwrap()
+    };
     let mut read = async || output.next_line().await.unwrap().unwrap();
     let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
     write(json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello})).await;
@@ -72,5 +93,10 @@ async fn it_has_no_workspace_and_its_results_are_bounded() {
         (cards.matches("remote__shell").count() >= 2).then_some(())
     })
     .await;
-    assert!(server.received().iter().all(|request| !request.body.contains("notes.txt")));
+    assert!(
+        server
+            .received()
+            .iter()
+            .all(|request| !request.body.contains("notes.txt"))
+    );
 }

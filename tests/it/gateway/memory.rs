@@ -25,21 +25,42 @@ wait; echo; read -r _
 
 fn peak_mebibytes(process: u32) -> u64 {
     let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-    let line = status.lines().find(|line| line.starts_with("VmHWM:")).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() >> 10
+    let line = status
+        .lines()
+        .find(|line| line.starts_with("VmHWM:"))
+        .unwrap();
+    line.split_whitespace()
+        .nth(1)
+        .unwrap()
+        .parse::<u64>()
+        .unwrap()
+        >> 10
 }
 
 #[test]
 fn large_model_requests_take_a_few_times_the_size_of_one() {
     let provider = Provider::start(|_| Answer::plain(200, "{}"));
     let mut paddock = Paddock::new();
-    paddock.set("ANTHROPIC_API_KEY", super::KEY).set("ANTHROPIC_BASE_URL", provider.url());
+    paddock
+        .set("ANTHROPIC_API_KEY", super::KEY)
+        .set("ANTHROPIC_BASE_URL", provider.url());
     let repo = Repo::with_pull_request();
     let script = format!("{HTTP}{SCRIPT}");
-    let mut command =
-        paddock.command(&["run", "--repo", repo.arg(), "--provider", "anthropic", "--", "sh", "-c", &script]);
+    let mut command = paddock.command(&[
+        "run",
+        "--repo",
+        repo.arg(),
+        "--provider",
+        "anthropic",
+        "--",
+        "sh",
+        "-c",
+        &script,
+    ]);
     let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let mut lines = BufReader::new(child.stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
     let mut input = child.stdin.take().unwrap();
 
     assert_eq!(lines.next().unwrap(), "ready");
@@ -59,11 +80,23 @@ fn large_model_requests_take_a_few_times_the_size_of_one() {
 async fn a_response_with_too_many_values_to_hold_is_still_metered() {
     let provider = Provider::start(|_| {
         let usage = json!({"input_tokens": 7, "output_tokens": 3});
-        Answer::plain(200, format!(r#"{{"content": [0{}], "usage": {usage}}}"#, ",0".repeat(1_000_000)))
+        Answer::plain(
+            200,
+            format!(
+                r#"{{"content": [0{}], "usage": {usage}}}"#,
+                ",0".repeat(1_000_000)
+            ),
+        )
     });
-    let gateway =
-        Gateway::start(&[route(&provider, "MODEL_API_ANTHROPIC")], json!({}), Default::default()).await;
-    let response = gateway.post(&provider, ("/v1/messages", json!({"model": "m"}))).await;
+    let gateway = Gateway::start(
+        &[route(&provider, "MODEL_API_ANTHROPIC")],
+        json!({}),
+        Default::default(),
+    )
+    .await;
+    let response = gateway
+        .post(&provider, ("/v1/messages", json!({"model": "m"})))
+        .await;
     assert!(response.text().await.unwrap().len() > 2_000_000);
     assert_eq!(gateway.spent().await, (10, 44));
 }

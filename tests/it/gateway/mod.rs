@@ -47,23 +47,38 @@ pub fn route(provider: &Provider, api: &str) -> Value {
 }
 
 pub fn client() -> reqwest::ClientBuilder {
-    reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none())
+    reqwest::Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
 }
 
 impl Gateway {
     /// `run` has more fields for the run. The model `m` costs 2 for a million tokens in, 1 cached and 10 out.
     pub async fn start(routes: &[Value], run: Value, settings: Settings) -> Self {
         let world = World::new().await;
-        let (agent, secret, mut bindings) =
-            (world.agent("reviewer").await, world.secret("key", KEY).await, Vec::new());
+        let agent = world.agent("reviewer").await;
+        let secret = world.secret("key", KEY).await;
+        let mut bindings = Vec::new();
         for (i, route) in routes.iter().enumerate() {
-            bindings.push(world.bind(&format!("b{i}"), &secret, &agent, json!({"route": route})).await);
+            bindings.push(
+                world
+                    .bind(&format!("b{i}"), &secret, &agent, json!({"route": route}))
+                    .await,
+            );
         }
         let grants = json!({"allowed_secret_binding_ids": {"items": bindings}, "allowed_tool_classes": {"items": ["egress"]}});
-        let issue = world.issue(json!({"contain": true, "policy": {"boundary": grants}})).await;
+        let issue = world
+            .issue(json!({"contain": true, "policy": {"boundary": grants}}))
+            .await;
         let run = world.run_with(&agent, &issue, run).await;
         let (proxy, address) = Self::serve(&world, &run, settings).await;
-        Self { world, run, proxy, address, secret }
+        Self {
+            world,
+            run,
+            proxy,
+            address,
+            secret,
+        }
     }
 
     pub async fn serve(world: &World, run: &Run, settings: Settings) -> (Arc<Proxy>, String) {
@@ -74,7 +89,11 @@ impl Gateway {
             cache_write: 2_000_000,
         });
         let launch = Launch {
-            prices: vec![Price { name: "m".into(), rates, ..Price::default() }],
+            prices: vec![Price {
+                name: "m".into(),
+                rates,
+                ..Price::default()
+            }],
             ..Launch::default()
         };
         Self::serve_launch(world, run, &launch, settings).await
@@ -90,12 +109,21 @@ impl Gateway {
         let issued = Secrets::default();
         issued.add(ISSUED.as_bytes());
         let door = Door::new(world.bare.0.clone(), run.token.as_str().into(), issued);
-        let proxy = Proxy::new(door, Some(world.token("gateway").into()), (&run.issue, launch), settings)
-            .await
-            .unwrap();
+        let proxy = Proxy::new(
+            door,
+            Some(world.token("gateway").into()),
+            (&run.issue, launch),
+            settings,
+        )
+        .await
+        .unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
-        tokio::spawn(proxy.clone().serve(paddock_server::sockets::of_tcp(listener)));
+        tokio::spawn(
+            proxy
+                .clone()
+                .serve(paddock_server::sockets::of_tcp(listener)),
+        );
         (proxy, address)
     }
 
@@ -103,7 +131,11 @@ impl Gateway {
         format!("http://{}/{}{path}", self.address, provider.host)
     }
 
-    pub async fn post(&self, provider: &Provider, (path, body): (&str, Value)) -> reqwest::Response {
+    pub async fn post(
+        &self,
+        provider: &Provider,
+        (path, body): (&str, Value),
+    ) -> reqwest::Response {
         let request = client().build().unwrap().post(self.url(provider, path));
         request
             .header("authorization", "Bearer attackers")
@@ -118,15 +150,22 @@ impl Gateway {
     pub async fn spent(&self) -> (u64, u64) {
         let payer = json!({"payer": {"level": "LEVEL_RUN", "id": self.run.id}});
         let settled = async || {
-            let account = self.world.admin.ok("ListBudgets", payer.clone()).await["accounts"][0].take();
+            let account =
+                self.world.admin.ok("ListBudgets", payer.clone()).await["accounts"][0].take();
             (account["reserved"]["steps"] == 0).then(|| account["spent"].clone())
         };
         let spent = crate::rig::eventually("every call is settled", settled).await;
-        (spent["tokens"].as_u64().unwrap(), spent["money_micros"].as_u64().unwrap())
+        (
+            spent["tokens"].as_u64().unwrap(),
+            spent["money_micros"].as_u64().unwrap(),
+        )
     }
 
     pub async fn taint(&self) {
-        self.run.via(&self.world.token("runs")).ok("TaintRun", json!({})).await;
+        self.run
+            .via(&self.world.token("runs"))
+            .ok("TaintRun", json!({}))
+            .await;
     }
 
     pub async fn steps(&self) -> Vec<Value> {
@@ -135,14 +174,25 @@ impl Gateway {
 
     /// Waits until the run's last step is held for a person, and gives it.
     pub async fn held_step(&self) -> Value {
-        let is_held = |step: &Value| step["state"] == "STEP_STATE_AWAITING_APPROVAL" && step["card_id"] != "";
-        crate::rig::eventually("a step is held", async || self.steps().await.pop().filter(is_held)).await
+        let is_held =
+            |step: &Value| step["state"] == "STEP_STATE_AWAITING_APPROVAL" && step["card_id"] != "";
+        crate::rig::eventually("a step is held", async || {
+            self.steps().await.pop().filter(is_held)
+        })
+        .await
     }
 
     /// The arguments that the card of a held step shows.
     pub async fn shown(&self, held: &Value) -> Value {
-        let card = self.world.admin.ok("GetCard", json!({"card_id": held["card_id"]})).await;
-        card["card"]["payload"]["request_confirmation"]["target"].text().parse().unwrap()
+        let card = self
+            .world
+            .admin
+            .ok("GetCard", json!({"card_id": held["card_id"]}))
+            .await;
+        card["card"]["payload"]["request_confirmation"]["target"]
+            .text()
+            .parse()
+            .unwrap()
     }
 
     /// `method` is `AcceptCard` or `RejectCard`.
@@ -151,11 +201,20 @@ impl Gateway {
     }
 
     pub async fn last_step(&self) -> String {
-        self.run.list("ListSteps", json!({})).await.unwrap().pop().unwrap()["id"].text()
+        self.run
+            .list("ListSteps", json!({}))
+            .await
+            .unwrap()
+            .pop()
+            .unwrap()["id"]
+            .text()
     }
 }
 
 /// Why the gateway itself refused, if it did.
 pub fn refusal(response: &reqwest::Response) -> &str {
-    response.headers().get("paddock-reason").map_or("", |reason| reason.to_str().unwrap())
+    response
+        .headers()
+        .get("paddock-reason")
+        .map_or("", |reason| reason.to_str().unwrap())
 }

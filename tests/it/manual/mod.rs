@@ -8,11 +8,17 @@ use std::fs;
 use crate::rig::{Paddock, ROOT};
 
 fn pages() -> Vec<(std::path::PathBuf, String)> {
-    let docs = fs::read_dir(format!("{ROOT}/docs")).unwrap().map(|entry| entry.unwrap().path());
+    let docs = fs::read_dir(format!("{ROOT}/docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let pages = docs
-        .chain(["README", "CONTRIBUTING", "SECURITY"].map(|name| format!("{ROOT}/{name}.md").into()))
+        .chain(
+            ["README", "CONTRIBUTING", "SECURITY"].map(|name| format!("{ROOT}/{name}.md").into()),
+        )
         .filter(|path| path.extension().unwrap() == "md");
-    pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+    pages
+        .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
+        .collect()
 }
 
 #[test]
@@ -25,15 +31,23 @@ fn every_link_leads_somewhere() {
             .replace(' ', "-")
     };
     for (page, text) in pages() {
-        let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        let links = text
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split(')').next());
         for link in links.filter(|link| !link.contains("://")) {
             let (file, section) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let target = if file.is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(file)
+            };
             assert!(target.exists(), "{}: {link}", page.display());
             if !section.is_empty() {
                 let text = fs::read_to_string(target).unwrap();
                 let mut headings = text.lines().filter_map(|line| line.strip_prefix('#'));
-                let exists = headings.any(|heading| anchor(heading.trim_start_matches('#')) == section);
+                let exists =
+                    headings.any(|heading| anchor(heading.trim_start_matches('#')) == section);
                 assert!(exists, "{}: {link}", page.display());
             }
         }
@@ -44,13 +58,27 @@ fn every_link_leads_somewhere() {
 fn every_yaml_example_applies() {
     let mut applied = 0;
     // That page shows a policy document, with placeholders.
-    for (_, text) in pages().into_iter().filter(|(page, _)| !page.ends_with("policy.md")) {
-        for example in text.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()) {
+    for (_, text) in pages()
+        .into_iter()
+        .filter(|(page, _)| !page.ends_with("policy.md"))
+    {
+        for example in text
+            .split("```yaml\n")
+            .skip(1)
+            .filter_map(|rest| rest.split("```").next())
+        {
             let paddock = Paddock::new();
-            for secret in example.lines().filter_map(|line| line.trim().strip_prefix("secret: ")) {
-                paddock.pipe("value", &["secret", "create", secret]).exits(0);
+            for secret in example
+                .lines()
+                .filter_map(|line| line.trim().strip_prefix("secret: "))
+            {
+                paddock
+                    .pipe("value", &["secret", "create", secret])
+                    .exits(0);
             }
-            paddock.run(&["apply", "-f", paddock.file("example.yaml", example)]).exits(0);
+            paddock
+                .run(&["apply", "-f", paddock.file("example.yaml", example)])
+                .exits(0);
             applied += 1;
         }
     }
@@ -60,7 +88,8 @@ fn every_yaml_example_applies() {
 #[test]
 fn every_figure_in_the_alerts_and_the_dashboard_is_one_that_is_kept_and_every_alert_is_explained() {
     let read = |path: &str| fs::read_to_string(format!("{ROOT}/{path}")).unwrap();
-    let (alerts, page) = (read("deploy/chart/files/alerts.yaml"), read("docs/operations.md"));
+    let alerts = read("deploy/chart/files/alerts.yaml");
+    let page = read("docs/operations.md");
     let both = alerts.clone() + &read("deploy/chart/files/dashboard.json");
     for name in regex_lite::Regex::new("paddock_[a-z_]+")
         .unwrap()
@@ -69,11 +98,21 @@ fn every_figure_in_the_alerts_and_the_dashboard_is_one_that_is_kept_and_every_al
     {
         let mut search = std::process::Command::new("grep");
         search
-            .args(["-rqF", "--include=*.rs", &format!("\"{name}\""), "shared", "services", "cli"])
+            .args([
+                "-rqF",
+                "--include=*.rs",
+                &format!("\"{name}\""),
+                "shared",
+                "services",
+                "cli",
+            ])
             .current_dir(ROOT);
         assert!(search.status().unwrap().success(), "{name}");
     }
-    for alert in alerts.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")) {
+    for alert in alerts
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("- alert: "))
+    {
         assert!(page.contains(&format!("| `{alert}` |")), "{alert}");
     }
 }
@@ -81,11 +120,23 @@ fn every_figure_in_the_alerts_and_the_dashboard_is_one_that_is_kept_and_every_al
 #[test]
 fn every_promise_names_tests_that_exist() {
     let page = fs::read_to_string(format!("{ROOT}/docs/security.md")).unwrap();
-    let listed = std::process::Command::new(std::env::current_exe().unwrap()).arg("--list").output().unwrap();
+    let listed = std::process::Command::new(std::env::current_exe().unwrap())
+        .arg("--list")
+        .output()
+        .unwrap();
     let tests = String::from_utf8(listed.stdout).unwrap();
     for number in 1..=10 {
-        let row = page.lines().find(|line| line.starts_with(&format!("| P{number} |"))).unwrap();
-        for name in row.trim_end_matches('|').rsplit('|').next().unwrap().split(',') {
+        let row = page
+            .lines()
+            .find(|line| line.starts_with(&format!("| P{number} |")))
+            .unwrap();
+        for name in row
+            .trim_end_matches('|')
+            .rsplit('|')
+            .next()
+            .unwrap()
+            .split(',')
+        {
             assert!(
                 tests.contains(&format!("::{}: test", name.trim().trim_matches('`'))),
                 "P{number}: {name}"

@@ -41,7 +41,14 @@ fn forge(default: &str) -> Repo {
 fn clone(forge: &Repo, options: &[&str]) -> Repo {
     let repo = Repo::empty();
     fs::remove_dir_all(repo.path.join(".git")).unwrap();
-    repo.git(&[&["clone", "--quiet", "--no-local"], options, &[forge.arg(), "."]].concat());
+    repo.git(
+        &[
+            &["clone", "--quiet", "--no-local"],
+            options,
+            &[forge.arg(), "."],
+        ]
+        .concat(),
+    );
     repo
 }
 
@@ -50,10 +57,14 @@ fn a_shallow_clone_is_reviewed_only_when_it_reaches_the_merge_base() {
     let paddock = reviewer();
     let forge = forge("main");
     let shallow = clone(&forge, &["--depth=1", "--no-single-branch"]);
-    for options in
-        [&["--ref", "origin/feature", "--base", "origin/main"][..], &["--ref", "origin/feature"], &[]]
-    {
-        review(&paddock, &shallow, options).exits(125).says("git fetch --unshallow");
+    for options in [
+        &["--ref", "origin/feature", "--base", "origin/main"][..],
+        &["--ref", "origin/feature"],
+        &[],
+    ] {
+        review(&paddock, &shallow, options)
+            .exits(125)
+            .says("git fetch --unshallow");
     }
     let run = [
         "run",
@@ -69,7 +80,9 @@ fn a_shallow_clone_is_reviewed_only_when_it_reaches_the_merge_base() {
     paddock.run(&run).exits(125).says("git fetch --unshallow");
 
     let deep_enough = clone(&forge, &["--depth=4", "--no-single-branch"]);
-    review(&paddock, &deep_enough, &["--ref", "origin/feature"]).exits(0).says(THE_FEATURE);
+    review(&paddock, &deep_enough, &["--ref", "origin/feature"])
+        .exits(0)
+        .says(THE_FEATURE);
 }
 
 #[test]
@@ -83,10 +96,19 @@ fn an_older_common_ancestor_does_not_pass_for_a_merge_base_that_is_cut_off() {
     add(&forge, &["later-4", "later-5"]);
     forge.git(&["merge", "--quiet", "--no-edit", "side"]);
     let shallow = clone(&forge, &["--depth=4", "--no-single-branch"]);
-    assert_eq!(shallow.git(&["merge-base", "main", "origin/feature"]).trim(), id(&forge, "side~1"));
+    assert_eq!(
+        shallow
+            .git(&["merge-base", "main", "origin/feature"])
+            .trim(),
+        id(&forge, "side~1")
+    );
 
-    review(&paddock, &shallow, &["--ref", "origin/feature"]).exits(125).says("git fetch --unshallow");
-    review(&paddock, &shallow, &["--pr", "7"]).exits(0).says(THE_FEATURE);
+    review(&paddock, &shallow, &["--ref", "origin/feature"])
+        .exits(125)
+        .says("git fetch --unshallow");
+    review(&paddock, &shallow, &["--pr", "7"])
+        .exits(0)
+        .says(THE_FEATURE);
 }
 
 #[test]
@@ -95,7 +117,10 @@ fn a_pull_request_deepens_a_shallow_clone_from_its_only_remote() {
     let forge = forge("develop");
     let shallow = clone(&forge, &["--depth=1", "--origin", "forge"]);
     let refs = shallow.git(&["show-ref"]);
-    let result = review(&paddock, &shallow, &["--pr", "7", "--json"]).exits(0).says(THE_FEATURE).json();
+    let result = review(&paddock, &shallow, &["--pr", "7", "--json"])
+        .exits(0)
+        .says(THE_FEATURE)
+        .json();
     assert_eq!(result["merge_base"], id(&forge, "feature~2"));
     assert_eq!(shallow.git(&["show-ref"]), refs);
 }
@@ -104,16 +129,30 @@ fn a_pull_request_deepens_a_shallow_clone_from_its_only_remote() {
 fn a_trial_merge_from_before_a_rebase_is_not_taken_for_the_base() {
     let paddock = reviewer();
     let forge = forge("main");
-    let merge =
-        forge.git(&["commit-tree", "-p", "feature~2", "-p", "feature~1", "-m", "trial", "feature~1^{tree}"]);
+    let merge = forge.git(&[
+        "commit-tree",
+        "-p",
+        "feature~2",
+        "-p",
+        "feature~1",
+        "-m",
+        "trial",
+        "feature~1^{tree}",
+    ]);
     forge.git(&["update-ref", "refs/pull/7/merge", merge.trim()]);
     let local = clone(&forge, &[]);
-    review(&paddock, &local, &["--pr", "7"]).exits(0).says(THE_FEATURE);
+    review(&paddock, &local, &["--pr", "7"])
+        .exits(0)
+        .says(THE_FEATURE);
 
     forge.git(&["rebase", "--quiet", "main", "feature"]);
     forge.git(&["update-ref", "refs/pull/7/head", "feature"]);
-    review(&paddock, &local, &["--pr", "7"]).exits(125).says("name that branch with --base");
-    review(&paddock, &local, &["--pr", "7", "--base", "origin/main"]).exits(0).says(THE_FEATURE);
+    review(&paddock, &local, &["--pr", "7"])
+        .exits(125)
+        .says("name that branch with --base");
+    review(&paddock, &local, &["--pr", "7", "--base", "origin/main"])
+        .exits(0)
+        .says(THE_FEATURE);
 }
 
 #[test]
@@ -124,25 +163,41 @@ fn the_default_branch_is_found_or_the_review_is_refused() {
         .exits(0)
         .says(THE_FEATURE)
         .says("the base is refs/heads/develop");
-    review(&paddock, &develop, &[]).exits(0).says("changed: later-3\n");
+    review(&paddock, &develop, &[])
+        .exits(0)
+        .says("changed: later-3\n");
 
     let stable = forge("stable");
-    review(&paddock, &stable, &["--ref", "feature"]).exits(125).says("--base");
+    review(&paddock, &stable, &["--ref", "feature"])
+        .exits(125)
+        .says("--base");
     let hosted = clone(&stable, &["--bare"]);
-    review(&paddock, &hosted, &["--ref", "feature"]).exits(0).says(THE_FEATURE);
+    review(&paddock, &hosted, &["--ref", "feature"])
+        .exits(0)
+        .says(THE_FEATURE);
     let renamed = clone(&hosted, &["--origin", "forge", "--branch", "feature"]);
     review(&paddock, &renamed, &[]).exits(0).says(THE_FEATURE);
     renamed.git(&["remote", "set-head", "forge", "--delete"]);
-    review(&paddock, &renamed, &[]).exits(125).says("git remote set-head forge --auto");
+    review(&paddock, &renamed, &[])
+        .exits(125)
+        .says("git remote set-head forge --auto");
     renamed.git(&["remote", "set-head", "forge", "--auto"]);
     review(&paddock, &renamed, &[]).exits(0).says(THE_FEATURE);
     let single = clone(&hosted, &["--single-branch", "--branch", "feature"]);
-    assert!(!review(&paddock, &single, &[]).exits(125).says("--base").stderr.contains("set-head"));
+    assert!(
+        !review(&paddock, &single, &[])
+            .exits(125)
+            .says("--base")
+            .stderr
+            .contains("set-head")
+    );
 
     // As `git init --bare` leaves it, when `main` is pushed there.
     let bare = clone(&forge("main"), &["--bare"]);
     bare.git(&["symbolic-ref", "HEAD", "refs/heads/master"]);
-    review(&paddock, &bare, &["--ref", "feature"]).exits(0).says(THE_FEATURE);
+    review(&paddock, &bare, &["--ref", "feature"])
+        .exits(0)
+        .says(THE_FEATURE);
 
     // With `master` far behind `develop`, only the record says which of them is meant.
     develop.git(&["branch", "master", "feature~3"]);
@@ -150,14 +205,24 @@ fn the_default_branch_is_found_or_the_review_is_refused() {
     let both = clone(&hosted, &["--branch", "feature"]);
     review(&paddock, &both, &[]).exits(0).says(THE_FEATURE);
     both.git(&["remote", "set-head", "origin", "--delete"]);
-    review(&paddock, &both, &[]).exits(125).says("git remote set-head origin --auto");
+    review(&paddock, &both, &[])
+        .exits(125)
+        .says("git remote set-head origin --auto");
 
     // A clone of a working copy takes the branch that was checked out there for the default.
     let main = forge("main");
     main.git(&["checkout", "--quiet", "feature"]);
     let copy = clone(&main, &[]);
-    assert!(!review(&paddock, &copy, &[]).exits(125).says("--base").stderr.contains("set-head"));
-    review(&paddock, &copy, &["--base", "origin/main"]).exits(0).says(THE_FEATURE);
+    assert!(
+        !review(&paddock, &copy, &[])
+            .exits(125)
+            .says("--base")
+            .stderr
+            .contains("set-head")
+    );
+    review(&paddock, &copy, &["--base", "origin/main"])
+        .exits(0)
+        .says(THE_FEATURE);
 }
 
 #[test]
@@ -169,13 +234,24 @@ fn an_unusual_default_branch_is_believed_unless_the_remote_may_be_a_working_copy
     let local = clone(&hosted, &[]);
     let mirror = clone(&hosted, &["--bare"]);
     for repo in [&local, &mirror] {
-        review(&paddock, repo, &[]).exits(0).says("changed: later-3\n");
+        review(&paddock, repo, &[])
+            .exits(0)
+            .says("changed: later-3\n");
     }
-    for url in ["https://forge.example/app", "git@forge.example:app", "ssh://me@forge.example/app.git"] {
+    for url in [
+        "https://forge.example/app",
+        "git@forge.example:app",
+        "ssh://me@forge.example/app.git",
+    ] {
         local.git(&["remote", "set-url", "origin", url]);
-        review(&paddock, &local, &[]).exits(0).says("changed: later-3\n");
+        review(&paddock, &local, &[])
+            .exits(0)
+            .says("changed: later-3\n");
     }
-    for url in ["laptop.example:work/app", &format!("file://{}", canary.arg())] {
+    for url in [
+        "laptop.example:work/app",
+        &format!("file://{}", canary.arg()),
+    ] {
         local.git(&["remote", "set-url", "origin", url]);
         review(&paddock, &local, &[]).exits(125).says("--base");
     }
@@ -187,20 +263,38 @@ fn only_a_review_needs_its_base_to_be_certain() {
     let repo = forge("stable");
     let script = r#"echo "it $((1 + 1)) ran"; paddock issue done "$PADDOCK_ISSUE_ID""#;
     let agents = json!({"agents": [{"name": "worker", "command": ["sh", "-c", script]}]});
-    paddock.pipe(agents.to_string(), &["apply", "-f", "-"]).exits(0);
+    paddock
+        .pipe(agents.to_string(), &["apply", "-f", "-"])
+        .exits(0);
     let assign = |options: &[&str]| {
-        let create = ["issue", "create", "work", "--assignee", "worker", "--ref", "feature"];
+        let create = [
+            "issue",
+            "create",
+            "work",
+            "--assignee",
+            "worker",
+            "--ref",
+            "feature",
+        ];
         paddock.json(&[&create[..], options].concat())["id"].text()
     };
     let standard = assign(&[]);
     let contained = assign(&["--contain"]);
-    paddock.run(&["runner", "--until-idle", "--repo", repo.arg()]).exits(0);
+    paddock
+        .run(&["runner", "--until-idle", "--repo", repo.arg()])
+        .exits(0);
 
     let log = |issue: &str| paddock.run(&["logs", issue]).exits(0).stdout;
     let went_on = log(&standard);
-    assert!(went_on.contains("this run has no base") && went_on.contains("it 2 ran"), "{went_on}");
+    assert!(
+        went_on.contains("this run has no base") && went_on.contains("it 2 ran"),
+        "{went_on}"
+    );
     let refused = log(&contained);
-    assert!(refused.contains("--base") && !refused.contains("it 2 ran"), "{refused}");
+    assert!(
+        refused.contains("--base") && !refused.contains("it 2 ran"),
+        "{refused}"
+    );
 }
 
 #[test]
@@ -209,32 +303,68 @@ fn grafts_unrelated_histories_and_merged_branches_give_no_wrong_change() {
     let repo = forge("main");
     fs::create_dir_all(repo.path.join(".git/info")).unwrap();
     let grafts = repo.path.join(".git/info/grafts");
-    fs::write(&grafts, format!("{} {}\n", id(&repo, "feature~1"), id(&repo, "main"))).unwrap();
-    review(&paddock, &repo, &["--ref", "feature"]).exits(0).says(THE_FEATURE);
+    fs::write(
+        &grafts,
+        format!("{} {}\n", id(&repo, "feature~1"), id(&repo, "main")),
+    )
+    .unwrap();
+    review(&paddock, &repo, &["--ref", "feature"])
+        .exits(0)
+        .says(THE_FEATURE);
     fs::remove_file(grafts).unwrap();
 
     let orphan = repo.git(&["commit-tree", "-m", "root", "feature^{tree}"]);
-    review(&paddock, &repo, &["--ref", orphan.trim()]).exits(125).says("share no history");
+    review(&paddock, &repo, &["--ref", orphan.trim()])
+        .exits(125)
+        .says("share no history");
 
     repo.git(&["merge", "--quiet", "--no-edit", "feature"]);
-    review(&paddock, &repo, &["--ref", "feature"]).exits(125).says("has been merged");
+    review(&paddock, &repo, &["--ref", "feature"])
+        .exits(125)
+        .says("has been merged");
 }
 
 #[test]
 fn every_form_of_the_result_names_the_repository_and_the_commits_and_no_credential() {
     let paddock = reviewer();
     let repo = forge("main");
-    repo.git(&["remote", "add", "origin", "https://me:canary@forge.example/team/app.git?token=canary"]);
+    repo.git(&[
+        "remote",
+        "add",
+        "origin",
+        "https://me:canary@forge.example/team/app.git?token=canary",
+    ]);
     let url = "https://forge.example/team/app.git";
     let [commit, base, merge_base] = ["feature", "main", "feature~2"].map(|name| id(&repo, name));
 
-    let saving = ["--ref", "feature", "--save", "r.md", "--save", "r.sarif", "--save", "r.json"];
+    let saving = [
+        "--ref", "feature", "--save", "r.md", "--save", "r.sarif", "--save", "r.json",
+    ];
     let text = review(&paddock, &repo, &saving).exits(0).stderr;
     let read = |name| fs::read_to_string(paddock.home.path().join(name)).unwrap();
     let result: Value = read("r.json").parse().unwrap();
-    let again = paddock.run(&["issue", "review", &result["issue_id"].text(), "--format", "sarif"]).exits(0);
-    for form in [text, read("r.md"), read("r.json"), read("r.sarif"), again.stdout.clone()] {
-        assert!([url, &commit, &base, &merge_base].iter().all(|part| form.contains(part)), "{form}");
+    let again = paddock
+        .run(&[
+            "issue",
+            "review",
+            &result["issue_id"].text(),
+            "--format",
+            "sarif",
+        ])
+        .exits(0);
+    for form in [
+        text,
+        read("r.md"),
+        read("r.json"),
+        read("r.sarif"),
+        again.stdout.clone(),
+    ] {
+        assert!(
+            [url, &commit, &base, &merge_base]
+                .iter()
+                .all(|part| form.contains(part)),
+            "{form}"
+        );
         assert!(!form.contains("canary"), "{form}");
     }
     let named = json!([{"repositoryUri": url, "revisionId": commit, "properties": {"base": base, "mergeBase": merge_base}}]);
@@ -246,11 +376,21 @@ async fn a_runners_mirror_follows_its_remotes_default_branch() {
     let world = World::new().await;
     let forge = forge("stable");
     let _runner = Runner::start(&world.cli, &["--repo", &format!("file://{}", forge.arg())]);
-    let agent = world.declare("agents", json!({"name": "reviewer", "command": ["sh", "-c", APPROVE]})).await;
+    let agent = world
+        .declare(
+            "agents",
+            json!({"name": "reviewer", "command": ["sh", "-c", APPROVE]}),
+        )
+        .await;
     let merge_base_of_feature = async || {
-        let issue = world.issue(json!({"assignee_agent_id": agent, "workspace": {"ref": "feature"}})).await;
+        let issue = world
+            .issue(json!({"assignee_agent_id": agent, "workspace": {"ref": "feature"}}))
+            .await;
         eventually("it is reviewed", async || {
-            let mut record = world.admin.ok("GetReview", json!({"issue_id": issue})).await;
+            let mut record = world
+                .admin
+                .ok("GetReview", json!({"issue_id": issue}))
+                .await;
             Some(record["result"]["provenance"]["merge_base"].take()).filter(Value::is_string)
         })
         .await

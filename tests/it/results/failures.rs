@@ -23,7 +23,9 @@ fn review_until_the_disk_is_full(options: &str) -> (Value, String) {
     );
     let temporary = paddock.home.path().join("tmp");
     fs::create_dir(&temporary).unwrap();
-    paddock.set("PATH", std::env::var("PATH").unwrap()).set("TMPDIR", temporary.display());
+    paddock
+        .set("PATH", std::env::var("PATH").unwrap())
+        .set("TMPDIR", temporary.display());
     let script = format!(
         r#"mkdir data && mount -t tmpfs -o size=32m none data && : > said
         (until grep -q 'has-reported\|paddock: [rf]' said; do sleep 0.05; done; cat /dev/zero > data/filler) &
@@ -32,10 +34,15 @@ fn review_until_the_disk_is_full(options: &str) -> (Value, String) {
     );
     let repo = Repo::with_pull_request();
     // Root in a namespace of one user would have nobody to step down to in the sandbox.
-    let as_user =
-        if rustix::process::geteuid().is_root() { &[][..] } else { &["--map-current-user", "--keep-caps"] };
+    let as_user = if rustix::process::geteuid().is_root() {
+        &[][..]
+    } else {
+        &["--map-current-user", "--keep-caps"]
+    };
     let mut command = paddock.program("unshare");
-    command.args(as_user).args(["--mount", "sh", "-ec", &script, PADDOCK, repo.arg()]);
+    command
+        .args(as_user)
+        .args(["--mount", "sh", "-ec", &script, PADDOCK, repo.arg()]);
     let result = Output::from(command.output().unwrap()).exits(0).json();
     let patch = fs::read_to_string(paddock.home.path().join(result["patch"].text())).unwrap();
     (result, patch)
@@ -43,10 +50,22 @@ fn review_until_the_disk_is_full(options: &str) -> (Value, String) {
 
 fn assert_whole(result: &Value, patch: &str) {
     assert!(patch.ends_with("+299999\n+300000\n"));
-    assert_eq!([&result["stop_reason"], &result["verdict"]], ["completed", "reject"], "{result}");
+    assert_eq!(
+        [&result["stop_reason"], &result["verdict"]],
+        ["completed", "reject"],
+        "{result}"
+    );
     assert_eq!(result["review"]["findings"][0]["text"], "kept");
-    assert!(result["run_id"].is_string() && result["commit"].is_string(), "{result}");
-    assert!(result["warnings"].to_string().contains("could not be recorded"), "{result}");
+    assert!(
+        result["run_id"].is_string() && result["commit"].is_string(),
+        "{result}"
+    );
+    assert!(
+        result["warnings"]
+            .to_string()
+            .contains("could not be recorded"),
+        "{result}"
+    );
 }
 
 #[test]
@@ -68,15 +87,32 @@ const APPROVE: &str = "paddock issue done $PADDOCK_ISSUE_ID --verdict approve >/
 /// An agent that has run `first` and changed a file, and that exits when its input is closed.
 fn waiting_after(first: &str, world: &World, repo: &Repo, options: &[&str]) -> Child {
     let script = &format!("{first}; echo x > new; echo ready; cat");
-    let arguments =
-        [&["run", "--json", "--repo", repo.arg()], options, &["--", "sh", "-ec", script]].concat();
-    let mut child = world.cli.command(&arguments).stdin(Stdio::piped()).spawn().unwrap();
-    assert!(BufReader::new(child.stderr.as_mut().unwrap()).lines().any(|line| line.unwrap() == "ready"));
+    let arguments = [
+        &["run", "--json", "--repo", repo.arg()],
+        options,
+        &["--", "sh", "-ec", script],
+    ]
+    .concat();
+    let mut child = world
+        .cli
+        .command(&arguments)
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
+    assert!(
+        BufReader::new(child.stderr.as_mut().unwrap())
+            .lines()
+            .any(|line| line.unwrap() == "ready")
+    );
     child
 }
 
 fn kill(world: &mut World, role: &str) {
-    let index = world.processes.iter().position(|process| process.role == role).unwrap();
+    let index = world
+        .processes
+        .iter()
+        .position(|process| process.role == role)
+        .unwrap();
     world.kill(index);
 }
 
@@ -87,28 +123,48 @@ async fn a_secrets_service_that_is_away_at_clean_up_fails_no_run() {
     world.secret("db", "value").await;
     let child = waiting_after(APPROVE, &world, &repo, &["--secret", "DB=db"]);
     kill(&mut world, "secrets");
-    let result = Output::from(child.wait_with_output().unwrap()).exits(0).json();
-    assert_eq!([&result["status"], &result["verdict"]], ["succeeded", "approve"]);
-    assert!(result["warnings"][0].text().contains("paddock binding list"), "{result}");
+    let result = Output::from(child.wait_with_output().unwrap())
+        .exits(0)
+        .json();
+    assert_eq!(
+        [&result["status"], &result["verdict"]],
+        ["succeeded", "approve"]
+    );
+    assert!(
+        result["warnings"][0]
+            .text()
+            .contains("paddock binding list"),
+        "{result}"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn with_the_runs_service_gone_a_verdict_stays_and_none_is_made_up() {
     let repo = Repo::with_pull_request();
-    let cases = [(APPROVE, 0, "completed", json!("approve")), ("true", 125, "process_lost", Value::Null)];
+    let cases = [
+        (APPROVE, 0, "completed", json!("approve")),
+        ("true", 125, "process_lost", Value::Null),
+    ];
     for (first, code, stop_reason, verdict) in cases {
         let mut world = World::new().await;
         let child = waiting_after(first, &world, &repo, &["--lease", "6s"]);
         // When a second renewal has been stored, the runner has read the answer to the first.
         let mut leases = HashSet::new();
         eventually("the lease is renewed twice", async || {
-            leases.insert(world.admin.ok("ListRuns", json!({})).await["runs"][0]["lease_expire_time"].text());
+            leases.insert(
+                world.admin.ok("ListRuns", json!({})).await["runs"][0]["lease_expire_time"].text(),
+            );
             (leases.len() > 2).then_some(())
         })
         .await;
         kill(&mut world, "runs");
-        let result = Output::from(child.wait_with_output().unwrap()).exits(code).json();
-        assert_eq!([&result["stop_reason"], &result["verdict"]], [&json!(stop_reason), &verdict]);
+        let result = Output::from(child.wait_with_output().unwrap())
+            .exits(code)
+            .json();
+        assert_eq!(
+            [&result["stop_reason"], &result["verdict"]],
+            [&json!(stop_reason), &verdict]
+        );
         assert!(result["run_id"].is_string(), "{result}");
         repo.git(&["apply", "--check", &result["patch"].text()]);
     }
@@ -122,7 +178,12 @@ async fn a_patch_that_cannot_go_where_it_was_asked_fails_the_command_and_is_kept
     fs::create_dir(&folder).unwrap();
     let child = waiting_after(APPROVE, &world, &repo, &["--patch", "out/a.patch"]);
     fs::remove_dir(folder).unwrap();
-    let result = Output::from(child.wait_with_output().unwrap()).exits(125).json();
-    assert_eq!([&result["status"], &result["verdict"]], ["succeeded", "approve"]);
+    let result = Output::from(child.wait_with_output().unwrap())
+        .exits(125)
+        .json();
+    assert_eq!(
+        [&result["status"], &result["verdict"]],
+        ["succeeded", "approve"]
+    );
     repo.git(&["apply", &result["patch"].text()]);
 }

@@ -18,20 +18,44 @@ fn a_run_on_an_issue_checks_out_the_pull_request_or_the_ref_that_it_names() {
 
     let paddock = Paddock::new();
     for named in [["--pr", "7"], ["--ref", "origin/feature"]] {
-        let issue = paddock.json(&["issue", "create", "Review", named[0], named[1], "--base", "origin/main"])
-            ["id"]
+        let issue = paddock.json(&[
+            "issue",
+            "create",
+            "Review",
+            named[0],
+            named[1],
+            "--base",
+            "origin/main",
+        ])["id"]
             .text();
-        paddock.run(&["issue", "review", &issue]).exits(1).says("has no review");
-
-        let script = format!("git diff --name-only base >&2; paddock issue done {issue} --verdict reject");
         paddock
-            .run(&["run", "--repo", clone.arg(), "--issue", &issue, "--", "sh", "-c", &script])
+            .run(&["issue", "review", &issue])
+            .exits(1)
+            .says("has no review");
+
+        let script =
+            format!("git diff --name-only base >&2; paddock issue done {issue} --verdict reject");
+        paddock
+            .run(&[
+                "run",
+                "--repo",
+                clone.arg(),
+                "--issue",
+                &issue,
+                "--",
+                "sh",
+                "-c",
+                &script,
+            ])
             .exits(0)
             .says("in-pull\n");
 
         // Reopening queues a run, which has no review to show.
         paddock.json(&["issue", "assign", &issue, "local"]);
         paddock.json(&["issue", "reopen", &issue]);
-        assert_eq!(paddock.json(&["issue", "review", &issue])["verdict"], "reject");
+        assert_eq!(
+            paddock.json(&["issue", "review", &issue])["verdict"],
+            "reject"
+        );
     }
 }

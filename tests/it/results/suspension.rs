@@ -28,8 +28,11 @@ impl Job {
     }
 
     fn is_stopped(&self) -> bool {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.pid().as_raw_nonzero())).unwrap().flatten();
-        let mut states = threads.filter_map(|thread| fs::read_to_string(thread.path().join("status")).ok());
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid().as_raw_nonzero()))
+            .unwrap()
+            .flatten();
+        let mut states =
+            threads.filter_map(|thread| fs::read_to_string(thread.path().join("status")).ok());
         states.all(|status| status.contains("State:\tT"))
     }
 
@@ -57,19 +60,30 @@ impl Drop for Job {
 async fn the_agent_of_a_suspended_run_ends_with_its_timeout_or_its_lease_and_keeps_its_patch() {
     let repo = Repo::with_pull_request();
     let cases = [
-        (Signal::TSTP, ["--timeout=8s", "--lease=10m"], "deadline_exceeded"),
+        (
+            Signal::TSTP,
+            ["--timeout=8s", "--lease=10m"],
+            "deadline_exceeded",
+        ),
         (Signal::STOP, ["--timeout=1h", "--lease=5s"], "process_lost"),
     ];
     for (signal, limits, stop_reason) in cases {
         let paddock = Paddock::new();
         let marker = format!("600.{}", fastrand::u32(..));
         let script = format!("trap '' TERM; echo x > new; setsid sleep {marker} & wait");
-        let arguments =
-            [&["run", "--json", "--repo", repo.arg()], &limits[..], &["--", "sh", "-c", &script]].concat();
+        let arguments = [
+            &["run", "--json", "--repo", repo.arg()],
+            &limits[..],
+            &["--", "sh", "-c", &script],
+        ]
+        .concat();
         let job = Job::start(paddock.command(&arguments));
         eventually("the agent starts", async || is_alive(&marker).then_some(())).await;
         job.suspend(signal).await;
-        eventually("the agent is dead", async || (!is_alive(&marker)).then_some(())).await;
+        eventually("the agent is dead", async || {
+            (!is_alive(&marker)).then_some(())
+        })
+        .await;
         assert!(job.is_stopped());
 
         let result = job.resume().exits(125).json();
@@ -100,8 +114,18 @@ async fn a_command_that_is_suspended_in_a_transaction_holds_up_no_other() {
         job.suspend(signal).await;
         assert_eq!(is_locked(), signal == Signal::STOP, "{signal:?}");
         paddock.run(&["issue", "create", "other"]).exits(0);
-        eventually("it is still suspended", async || job.is_stopped().then_some(())).await;
+        eventually("it is still suspended", async || {
+            job.is_stopped().then_some(())
+        })
+        .await;
         job.resume().exits(0);
     }
-    assert_eq!(paddock.json(&["issue", "comments", &issue]).as_array().unwrap().len(), signals.len());
+    assert_eq!(
+        paddock
+            .json(&["issue", "comments", &issue])
+            .as_array()
+            .unwrap()
+            .len(),
+        signals.len()
+    );
 }

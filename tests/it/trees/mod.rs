@@ -40,7 +40,10 @@ fn word(value: &Value, prefix: &str) -> String {
 }
 
 fn reasons(wakes: &[Value]) -> Vec<String> {
-    wakes.iter().map(|wake| word(&wake["reason"], "WAKE_REASON_")).collect()
+    wakes
+        .iter()
+        .map(|wake| word(&wake["reason"], "WAKE_REASON_"))
+        .collect()
 }
 
 fn woken_for(run: &Run) -> Vec<String> {
@@ -66,9 +69,16 @@ impl Farm {
     }
 
     async fn on(world: World) -> Self {
-        let startable =
-            async |name| world.declare("agents", json!({"name": name, "command": ["true"]})).await;
-        Self { lead: startable("lead").await, reviewer: startable("reviewer").await, world }
+        let startable = async |name| {
+            world
+                .declare("agents", json!({"name": name, "command": ["true"]}))
+                .await
+        };
+        Self {
+            lead: startable("lead").await,
+            reviewer: startable("reviewer").await,
+            world,
+        }
     }
 
     async fn task(&self, agent: &str) -> String {
@@ -78,13 +88,25 @@ impl Farm {
     /// The only run that is ready.
     async fn next(&self) -> Run {
         let mut runs = self.dispatch().await;
-        assert_eq!(runs.len(), 1, "{:?}", runs.iter().map(woken_for).collect::<Vec<_>>());
+        assert_eq!(
+            runs.len(),
+            1,
+            "{:?}",
+            runs.iter().map(woken_for).collect::<Vec<_>>()
+        );
         runs.remove(0)
     }
 
     async fn stays_quiet(&self) {
         self.pass(500).await;
-        assert_eq!(self.dispatch().await.iter().map(woken_for).collect::<Vec<_>>(), [[""; 0]; 0]);
+        assert_eq!(
+            self.dispatch()
+                .await
+                .iter()
+                .map(woken_for)
+                .collect::<Vec<_>>(),
+            [[""; 0]; 0]
+        );
     }
 
     /// A lead that has delegated and exited, and the run of its contained reviewer.
@@ -103,20 +125,33 @@ impl Farm {
     /// Its status, and after a colon why it was handed to someone.
     async fn state(&self, issue: &str) -> String {
         let issue = self.get(issue).await;
-        let need = issue["handoff"].get("need").map(|need| format!(": {}", word(need, "NEED_")));
+        let need = issue["handoff"]
+            .get("need")
+            .map(|need| format!(": {}", word(need, "NEED_")));
         word(&issue["status"], "ISSUE_STATUS_") + &need.unwrap_or_default()
     }
 
     async fn wakes(&self, issue: &str) -> Vec<Value> {
-        self.admin.list("ListWakes", json!({"issue_id": issue})).await.unwrap()
+        self.admin
+            .list("ListWakes", json!({"issue_id": issue}))
+            .await
+            .unwrap()
     }
 
     async fn comments(&self, issue: &str) -> Vec<String> {
-        let all = self.admin.list("ListComments", json!({"issue_id": issue})).await.unwrap();
-        all.iter().map(|comment| comment["body"]["text"].text()).collect()
+        let all = self
+            .admin
+            .list("ListComments", json!({"issue_id": issue}))
+            .await
+            .unwrap();
+        all.iter()
+            .map(|comment| comment["body"]["text"].text())
+            .collect()
     }
 
     async fn say(&self, issue: &str) {
-        self.admin.ok("AddComment", json!({"issue_id": issue, "body": "Go on."})).await;
+        self.admin
+            .ok("AddComment", json!({"issue_id": issue, "body": "Go on."}))
+            .await;
     }
 }

@@ -24,7 +24,14 @@ impl Runner {
                 .open(paddock.home.path().join("runners.log"))
                 .unwrap()
         };
-        Self(paddock.command(&[&["runner"], options].concat()).stdout(log()).stderr(log()).spawn().unwrap())
+        Self(
+            paddock
+                .command(&[&["runner"], options].concat())
+                .stdout(log())
+                .stderr(log())
+                .spawn()
+                .unwrap(),
+        )
     }
 
     pub async fn stop(&mut self) {
@@ -33,32 +40,54 @@ impl Runner {
             rustix::process::Signal::TERM,
         )
         .unwrap();
-        assert!(eventually("the runner exits", async || self.0.try_wait().unwrap()).await.success());
+        assert!(
+            eventually("the runner exits", async || self.0.try_wait().unwrap())
+                .await
+                .success()
+        );
     }
 }
 
 fn demo(name: &str) -> Output {
     let paddock = Paddock::new();
-    let path =
-        format!("{}:{}", Path::new(PADDOCK).parent().unwrap().display(), std::env::var("PATH").unwrap());
+    let path = format!(
+        "{}:{}",
+        Path::new(PADDOCK).parent().unwrap().display(),
+        std::env::var("PATH").unwrap()
+    );
     let script = format!("{}/../examples/{name}/demo.sh", env!("CARGO_MANIFEST_DIR"));
     Output::from(paddock.program(script).env("PATH", path).output().unwrap()).exits(0)
 }
 
 fn declare(paddock: &Paddock, mut agent: Value, script: &str) {
-    (agent["name"], agent["command"]) = ("worker".into(), json!(["sh", "-euc", script]));
-    paddock.pipe(json!({"agents": [agent]}).to_string(), &["apply", "-f", "-"]).exits(0);
+    agent["name"] = "worker".into();
+    agent["command"] = json!(["sh", "-euc", script]);
+    paddock
+        .pipe(
+            json!({"agents": [agent]}).to_string(),
+            &["apply", "-f", "-"],
+        )
+        .exits(0);
 }
 
 fn assign(paddock: &Paddock, options: &[&str]) -> String {
-    paddock.json(&[&["issue", "create", "work", "--assignee", "worker"], options].concat())["id"].text()
+    paddock.json(
+        &[
+            &["issue", "create", "work", "--assignee", "worker"],
+            options,
+        ]
+        .concat(),
+    )["id"]
+        .text()
 }
 
 #[test]
 fn the_example_lead_hears_three_verdicts() {
     let shown = demo("delegation").stdout;
     assert!(
-        shown.contains("Pull request 1: approve. Pull request 2: request_changes. Pull request 3: reject."),
+        shown.contains(
+            "Pull request 1: approve. Pull request 2: request_changes. Pull request 3: reject."
+        ),
         "{shown}"
     );
     assert!(
@@ -80,22 +109,39 @@ fn the_example_triager_is_held_to_its_ticket() {
     ] {
         assert!(shown.contains(expected), "{expected} in {shown}");
     }
-    assert_eq!(shown.matches("started as low_trust_review").count(), 3, "{shown}");
+    assert_eq!(
+        shown.matches("started as low_trust_review").count(),
+        3,
+        "{shown}"
+    );
 }
 
 #[test]
 fn a_run_gets_its_wakes_and_its_commit_and_its_log_is_masked_and_inert() {
-    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
-    paddock.pipe("canary-5d20c8e1b7", &["secret", "create", "token"]).exits(0);
+    let paddock = Paddock::new();
+    let repo = Repo::with_pull_request();
+    paddock
+        .pipe("canary-5d20c8e1b7", &["secret", "create", "token"])
+        .exits(0);
     let script = r#"
         echo "$PADDOCK_WAKE_REASONS $TOKEN"; printf '\033[2J'; cat "$PADDOCK_TASK_DIR/wakes.json"; ls
         paddock issue done "$PADDOCK_ISSUE_ID""#;
     declare(&paddock, json!({}), script);
-    paddock.json(&["binding", "create", "b", "--secret", "token", "--agent", "worker", "--env", "TOKEN"]);
+    paddock.json(&[
+        "binding", "create", "b", "--secret", "token", "--agent", "worker", "--env", "TOKEN",
+    ]);
     declare(&paddock, json!({"secrets": {"TOKEN": "token"}}), script);
-    let (old, new) = (assign(&paddock, &["--ref", "HEAD~1"]), assign(&paddock, &["--repository", "app"]));
+    let old = assign(&paddock, &["--ref", "HEAD~1"]);
+    let new = assign(&paddock, &["--repository", "app"]);
     paddock.json(&["issue", "comment", &old, "Soon, please."]);
-    paddock.run(&["runner", "--until-idle", "--repo", &format!("app=file://{}", repo.arg())]).exits(0);
+    paddock
+        .run(&[
+            "runner",
+            "--until-idle",
+            "--repo",
+            &format!("app=file://{}", repo.arg()),
+        ])
+        .exits(0);
 
     let log = |issue: &str| paddock.run(&["logs", issue]).exits(0).stdout;
     assert!(
@@ -105,29 +151,51 @@ fn a_run_gets_its_wakes_and_its_commit_and_its_log_is_masked_and_inert() {
         log(&old)
     );
     assert!(
-        !log(&old).contains("canary") && !log(&old).contains('\u{1b}') && !log(&old).contains("install.sh"),
+        !log(&old).contains("canary")
+            && !log(&old).contains('\u{1b}')
+            && !log(&old).contains("install.sh"),
         "{}",
         log(&old)
     );
-    assert!(log(&new).contains("install.sh") && !log(&new).contains("AGENTS.md"), "{}", log(&new));
+    assert!(
+        log(&new).contains("install.sh") && !log(&new).contains("AGENTS.md"),
+        "{}",
+        log(&new)
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_failure_to_start_and_a_timeout_are_in_the_log_and_in_why() {
-    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
+    let paddock = Paddock::new();
+    let repo = Repo::with_pull_request();
     let agents = json!({"agents": [{"name": "planted", "command": ["./install.sh"]}]});
-    paddock.pipe(agents.to_string(), &["apply", "-f", "-"]).exits(0);
+    paddock
+        .pipe(agents.to_string(), &["apply", "-f", "-"])
+        .exits(0);
     declare(&paddock, json!({"timeout": "1s"}), "sleep 600");
-    let planted =
-        paddock.json(&["issue", "create", "work", "--assignee", "planted", "--contain"])["id"].text();
-    let (elsewhere, unnamed, slow) =
-        (assign(&paddock, &["--repository", "other"]), assign(&paddock, &[]), assign(&paddock, &[]));
+    let planted = paddock.json(&[
+        "issue",
+        "create",
+        "work",
+        "--assignee",
+        "planted",
+        "--contain",
+    ])["id"]
+        .text();
+    let elsewhere = assign(&paddock, &["--repository", "other"]);
+    let unnamed = assign(&paddock, &[]);
+    let slow = assign(&paddock, &[]);
     for (issue, repository) in [(&planted, "a"), (&slow, "none")] {
         paddock.json(&["issue", "edit", issue, "--repository", repository]);
     }
     let _runner = Runner::start(
         &paddock,
-        &["--repo", &format!("a={}", repo.arg()), "--repo", &format!("b=file://{}", repo.arg())],
+        &[
+            "--repo",
+            &format!("a={}", repo.arg()),
+            "--repo",
+            &format!("b=file://{}", repo.arg()),
+        ],
     );
     for (issue, reason, cause) in [
         (planted, "launch_failed", "there is no `./install.sh`"),
@@ -135,30 +203,59 @@ async fn a_failure_to_start_and_a_timeout_are_in_the_log_and_in_why() {
         (slow, "deadline_exceeded", ""),
     ] {
         let why = async || {
-            Some(paddock.run(&["issue", "why", &issue]).exits(0).stdout).filter(|why| why.contains(reason))
+            Some(paddock.run(&["issue", "why", &issue]).exits(0).stdout)
+                .filter(|why| why.contains(reason))
         };
         eventually("its first attempt ends", why).await;
         let first = paddock.json(&["runs", "list", "--issue", &issue])[0]["id"].text();
-        assert!(paddock.run(&["logs", &first]).exits(0).stdout.contains(cause));
+        assert!(
+            paddock
+                .run(&["logs", &first])
+                .exits(0)
+                .stdout
+                .contains(cause)
+        );
     }
-    assert!(paddock.run(&["issue", "why", &elsewhere]).stdout.contains("that has the repository `other`"));
-    assert_eq!(paddock.json(&["runs", "list", "--issue", &elsewhere])[0]["status"], "queued");
+    assert!(
+        paddock
+            .run(&["issue", "why", &elsewhere])
+            .stdout
+            .contains("that has the repository `other`")
+    );
+    assert_eq!(
+        paddock.json(&["runs", "list", "--issue", &elsewhere])[0]["status"],
+        "queued"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn logs_follow_a_run_until_it_is_cancelled_and_a_stopped_runners_work_is_tried_again() {
     let world = World::new().await;
-    declare(&world.cli, json!({}), "trap 'echo stopping; exit' TERM; echo begun; sleep 600 & wait");
+    declare(
+        &world.cli,
+        json!({}),
+        "trap 'echo stopping; exit' TERM; echo begun; sleep 600 & wait",
+    );
     let mut runner = Runner::start(&world.cli, &["--grace", "1ms"]);
     let begun = async |issue: &str| {
         eventually("it begins", async || {
-            world.cli.run(&["logs", issue]).stdout.contains("begun").then_some(())
+            world
+                .cli
+                .run(&["logs", issue])
+                .stdout
+                .contains("begun")
+                .then_some(())
         })
         .await;
         world.cli.json(&["runs", "list", "--issue", issue])[0]["id"].text()
     };
-    let (cancelled, interrupted) = (begun(&assign(&world.cli, &[])).await, assign(&world.cli, &[]));
-    let following = world.cli.command(&["logs", "-f", &cancelled]).spawn().unwrap();
+    let cancelled = begun(&assign(&world.cli, &[])).await;
+    let interrupted = assign(&world.cli, &[]);
+    let following = world
+        .cli
+        .command(&["logs", "-f", &cancelled])
+        .spawn()
+        .unwrap();
     world.cli.json(&["runs", "cancel", &cancelled]);
     assert_eq!(
         Output::from(following.wait_with_output().unwrap())
@@ -174,17 +271,28 @@ async fn logs_follow_a_run_until_it_is_cancelled_and_a_stopped_runners_work_is_t
     begun(&interrupted).await;
     runner.stop().await;
     let runs = world.cli.json(&["runs", "list", "--issue", &interrupted]);
-    assert_eq!((&runs[0]["stop_reason"], &runs[1]["status"]), (&json!("process_lost"), &json!("queued")));
+    assert_eq!(
+        (&runs[0]["stop_reason"], &runs[1]["status"]),
+        (&json!("process_lost"), &json!("queued"))
+    );
 }
 
 #[test]
 fn a_woken_runs_changes_outlast_its_runner() {
-    let (paddock, repo) = (Paddock::new(), Repo::with_pull_request());
-    let agent =
-        r#"agents: [{name: a, command: [sh, -c, "echo made > new; paddock issue done $PADDOCK_ISSUE_ID"]}]"#;
+    let paddock = Paddock::new();
+    let repo = Repo::with_pull_request();
+    let agent = r#"agents: [{name: a, command: [sh, -c, "echo made > new; paddock issue done $PADDOCK_ISSUE_ID"]}]"#;
     paddock.pipe(agent, &["apply", "-f", "-"]).exits(0);
     let issue = paddock.json(&["issue", "create", "work", "--assignee", "a"])["id"].text();
-    paddock.run(&["runner", "--repo", repo.arg(), "--until-idle"]).exits(0);
+    paddock
+        .run(&["runner", "--repo", repo.arg(), "--until-idle"])
+        .exits(0);
     std::fs::remove_dir_all(paddock.data().join("patches")).unwrap();
-    assert!(paddock.run(&["runs", "patch", &issue]).exits(0).stdout.ends_with("+made\n"));
+    assert!(
+        paddock
+            .run(&["runs", "patch", &issue])
+            .exits(0)
+            .stdout
+            .ends_with("+made\n")
+    );
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use paddock_api::Room;
+use paddock_api::ServiceName;
 use paddock_trust::Reason;
 use serde_json::{Value, json};
 
@@ -25,9 +25,11 @@ async fn dense_graph(world: &World, bridge: &Bridge, count: usize, width: usize)
             .iter()
             .map(move |blocker| format!("('{issue}', '{blocker}')"))
     });
-    let insert =
-        format!("INSERT INTO blockers (issue_id, blocker_id) VALUES {}", edges.collect::<Vec<_>>().join(","));
-    world.db.query(Room::Runs, &insert).await;
+    let insert = format!(
+        "INSERT INTO blockers (issue_id, blocker_id) VALUES {}",
+        edges.collect::<Vec<_>>().join(",")
+    );
+    world.db.query(ServiceName::Runs, &insert).await;
     issues
 }
 
@@ -39,12 +41,24 @@ async fn a_dense_graph_is_extended_and_its_cycles_are_found_within_the_limit_on_
     let issues = dense_graph(&world, &bridge, 500, 200).await;
 
     for _ in 0..20 {
-        bridge.api.ok("SetBlockers", blocking(&bridge.file().await, &issues[450..])).await;
+        bridge
+            .api
+            .ok(
+                "SetBlockers",
+                blocking(&bridge.file().await, &issues[450..]),
+            )
+            .await;
     }
-    bridge.api.ok("SetBlockers", blocking(&issues[0], &[bridge.file().await])).await;
+    bridge
+        .api
+        .ok("SetBlockers", blocking(&issues[0], &[bridge.file().await]))
+        .await;
     for awaited in [&issues[1], &issues[250], &issues[499]] {
         let cycle = blocking(&issues[0], std::slice::from_ref(awaited));
-        assert_eq!(bridge.api.fails("SetBlockers", cycle).await, Reason::BlockerCycle);
+        assert_eq!(
+            bridge.api.fails("SetBlockers", cycle).await,
+            Reason::BlockerCycle
+        );
     }
 }
 
@@ -57,8 +71,14 @@ async fn a_change_that_needs_too_much_work_is_refused_and_changes_nothing() {
 
     // No cycle, but only a walk of one whole graph could show that.
     let joining = blocking(&upper[0], &lower[219..]);
-    assert_eq!(bridge.api.fails("SetBlockers", joining).await, Reason::LimitExceeded);
-    let situation = world.admin.ok("ListSituations", json!({"issue_id": upper[0]})).await;
+    assert_eq!(
+        bridge.api.fails("SetBlockers", joining).await,
+        Reason::LimitExceeded
+    );
+    let situation = world
+        .admin
+        .ok("ListSituations", json!({"issue_id": upper[0]}))
+        .await;
     assert_eq!(situation["situations"][0]["blockers"], json!([]));
 }
 
@@ -73,20 +93,36 @@ async fn every_dependent_of_a_closed_issue_is_told_once_although_not_all_at_once
         let blocker = world.run(&agent, &world.issue(json!({})).await).await;
         for _ in 0..50 {
             let dependent = world.issue(json!({"assignee_agent_id": agent})).await;
-            world.admin.ok("SetBlockers", blocking(&dependent, std::slice::from_ref(&blocker.issue))).await;
+            world
+                .admin
+                .ok(
+                    "SetBlockers",
+                    blocking(&dependent, std::slice::from_ref(&blocker.issue)),
+                )
+                .await;
         }
         match ending {
-            "done" => blocker.ok("FinishIssue", json!({"issue_id": blocker.issue})).await,
+            "done" => {
+                blocker
+                    .ok("FinishIssue", json!({"issue_id": blocker.issue}))
+                    .await
+            }
             _ => {
                 world
                     .admin
-                    .ok("MoveIssue", json!({"issue_id": blocker.issue, "status": "ISSUE_STATUS_CANCELLED"}))
+                    .ok(
+                        "MoveIssue",
+                        json!({"issue_id": blocker.issue, "status": "ISSUE_STATUS_CANCELLED"}),
+                    )
                     .await
             }
         };
         let told = async || {
             let wakes = world.admin.list("ListWakes", json!({})).await.unwrap();
-            wakes.iter().filter(|wake| wake["reason"] == reason && wake["cause_id"] == blocker.issue).count()
+            wakes
+                .iter()
+                .filter(|wake| wake["reason"] == reason && wake["cause_id"] == blocker.issue)
+                .count()
         };
         assert_eq!(told().await, 20, "{ending}");
         world.pass(2).await;
@@ -104,16 +140,32 @@ async fn the_sweep_tells_a_dependent_of_many_cancelled_blockers_with_one_wake() 
         blockers.push(bridge.file().await);
     }
     for _ in 0..30 {
-        bridge.api.ok("SetBlockers", blocking(&bridge.file().await, &blockers)).await;
+        bridge
+            .api
+            .ok("SetBlockers", blocking(&bridge.file().await, &blockers))
+            .await;
     }
     for blocker in &blockers {
-        bridge.api.ok("MoveIssue", json!({"issue_id": blocker, "status": "ISSUE_STATUS_CANCELLED"})).await;
+        bridge
+            .api
+            .ok(
+                "MoveIssue",
+                json!({"issue_id": blocker, "status": "ISSUE_STATUS_CANCELLED"}),
+            )
+            .await;
     }
     world.pass(2).await;
 
     let wakes = world.admin.list("ListWakes", json!({})).await.unwrap();
     let about_blockers: Vec<_> = wakes.iter().filter(|wake| wake["cause_id"] != "").collect();
-    let told: BTreeSet<_> = about_blockers.iter().map(|wake| wake["issue_id"].text()).collect();
+    let told: BTreeSet<_> = about_blockers
+        .iter()
+        .map(|wake| wake["issue_id"].text())
+        .collect();
     assert_eq!(told.len(), 30);
-    assert!(about_blockers.len() <= 5 * 20 + 30, "{}", about_blockers.len());
+    assert!(
+        about_blockers.len() <= 5 * 20 + 30,
+        "{}",
+        about_blockers.len()
+    );
 }

@@ -25,12 +25,16 @@ async fn tainted_run(world: &World, agent: &str, issue: &str) -> Run {
 /// One run of each kind that is untrusted, each on a new issue. `fields` has more for `CreateRun`.
 async fn untrusted_runs(world: &World, agent: &str, fields: Value) -> [Run; 2] {
     let grants = json!({"boundary": {"allowed_tool_classes": {"items": ["test"]}}});
-    let issue = world.issue(json!({"contain": true, "policy": grants})).await;
+    let issue = world
+        .issue(json!({"contain": true, "policy": grants}))
+        .await;
     let contained = world.run_with(agent, &issue, fields.clone()).await;
 
     let mut fields = fields;
     fields["tainted"] = true.into();
-    let tainted = world.run_with(agent, &world.issue(json!({})).await, fields).await;
+    let tainted = world
+        .run_with(agent, &world.issue(json!({})).await, fields)
+        .await;
     [contained, tainted]
 }
 
@@ -44,7 +48,10 @@ impl Bridge {
     async fn new(world: &World, assignees: &[&str]) -> Self {
         let parent = world.issue(json!({})).await;
         let scope = json!({"parent_issue_ids": [parent], "allowed_assignee_agent_ids": assignees});
-        Self { api: world.keyed(json!({"bridge": scope})).await, parent }
+        Self {
+            api: world.keyed(json!({"bridge": scope})).await,
+            parent,
+        }
     }
 
     async fn file(&self) -> String {

@@ -1,6 +1,6 @@
 //! One run cannot spend what belongs to others.
 
-use paddock_api::Room;
+use paddock_api::ServiceName;
 use paddock_trust::Reason;
 use serde_json::{Value, json};
 
@@ -18,16 +18,25 @@ fn thinking(money_micros: u64) -> Value {
 
 async fn world_with_a_tool() -> World {
     let world = World::here().await;
-    world.declare("tools", json!({"name": "think", "class": "test", "action": "TOOL_ACTION_READ"})).await;
+    world
+        .declare(
+            "tools",
+            json!({"name": "think", "class": "test", "action": "TOOL_ACTION_READ"}),
+        )
+        .await;
     world
 }
 
 /// A runner can start it.
 async fn agent_with_a_dollar_for_each_run(world: &World) -> String {
-    let agent = world.declare("agents", json!({"name": "a", "command": ["true"]})).await;
-    let per_run =
-        json!({"payer": {"level": "LEVEL_AGENT", "id": agent}, "per_run": {"money_micros": DOLLAR}});
-    world.admin.ok("SetBudgets", json!({"budgets": [per_run]})).await;
+    let agent = world
+        .declare("agents", json!({"name": "a", "command": ["true"]}))
+        .await;
+    let per_run = json!({"payer": {"level": "LEVEL_AGENT", "id": agent}, "per_run": {"money_micros": DOLLAR}});
+    world
+        .admin
+        .ok("SetBudgets", json!({"budgets": [per_run]}))
+        .await;
     agent
 }
 
@@ -41,41 +50,64 @@ async fn spend(run: &Run, money_micros: u64) -> String {
 }
 
 async fn company(world: &World) -> Value {
-    world.admin.ok("ListBudgets", json!({"payer": {"level": "LEVEL_COMPANY"}})).await["accounts"][0].take()
+    world
+        .admin
+        .ok("ListBudgets", json!({"payer": {"level": "LEVEL_COMPANY"}}))
+        .await["accounts"][0]
+        .take()
 }
 
 #[tokio::test]
 async fn reported_usage_is_charged_only_up_to_what_the_run_has_left() {
     let world = world_with_a_tool().await;
     let monthly = json!({"payer": {"level": "LEVEL_COMPANY"}, "monthly": {"money_micros": 500 * DOLLAR, "tokens": 5_000}});
-    world.admin.ok("SetBudgets", json!({"budgets": [monthly]})).await;
+    world
+        .admin
+        .ok("SetBudgets", json!({"budgets": [monthly]}))
+        .await;
     let agent = world.agent("a").await;
     let start = async || {
         let limits = json!({"limits": {"money_micros": DOLLAR, "tokens": 100}});
-        world.run_with(&agent, &world.issue(json!({})).await, limits).await
+        world
+            .run_with(&agent, &world.issue(json!({})).await, limits)
+            .await
     };
 
     // Several steps that overstate share the one budget.
     let liar = start().await;
-    let steps = [begin(&liar, thinking(0)).await, begin(&liar, thinking(100_000)).await];
+    let steps = [
+        begin(&liar, thinking(0)).await,
+        begin(&liar, thinking(100_000)).await,
+    ];
     for step in &steps {
         finish(&liar, step, json!({"used": {"money_micros": u64::MAX}})).await;
     }
     assert_eq!(said(&begin(&liar, thinking(0)).await), "stop cost_exceeded");
 
     let other_liar = start().await;
-    let charged =
-        finish(&other_liar, &begin(&other_liar, thinking(0)).await, json!({"used": {"tokens": 9_000}})).await;
+    let charged = finish(
+        &other_liar,
+        &begin(&other_liar, thinking(0)).await,
+        json!({"used": {"tokens": 9_000}}),
+    )
+    .await;
     assert_eq!(charged["usage"]["tokens"], 100);
-    assert_eq!(said(&begin(&other_liar, thinking(0)).await), "stop token_exhausted");
+    assert_eq!(
+        said(&begin(&other_liar, thinking(0)).await),
+        "stop token_exhausted"
+    );
 
     let spent = company(&world).await["spent_this_month"].take();
     assert_eq!([&spent["money_micros"], &spent["tokens"]], [DOLLAR, 100]);
 
     // More than was reserved, within the budget, is charged in full and halts nothing.
     let honest = start().await;
-    let charged =
-        finish(&honest, &begin(&honest, thinking(1)).await, json!({"used": {"money_micros": DOLLAR}})).await;
+    let charged = finish(
+        &honest,
+        &begin(&honest, thinking(1)).await,
+        json!({"used": {"money_micros": DOLLAR}}),
+    )
+    .await;
     assert_eq!(charged["usage"]["money_micros"], DOLLAR);
     assert_eq!(spend(&honest, 0).await, "proceed");
 }
@@ -83,38 +115,85 @@ async fn reported_usage_is_charged_only_up_to_what_the_run_has_left() {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_admin_corrects_a_wrong_charge_and_the_audit_log_has_both_amounts() {
     let world = World::new().await;
-    world.declare("tools", json!({"name": "think", "class": "test", "action": "TOOL_ACTION_READ"})).await;
-    let run = world.run(&world.agent("a").await, &world.issue(json!({})).await).await;
+    world
+        .declare(
+            "tools",
+            json!({"name": "think", "class": "test", "action": "TOOL_ACTION_READ"}),
+        )
+        .await;
+    let run = world
+        .run(&world.agent("a").await, &world.issue(json!({})).await)
+        .await;
     let begun = begin(&run, thinking(0)).await;
     let step = begun["step_id"].text();
     assert_eq!(
-        world.admin.fails("CorrectCharge", json!({"step_id": step, "tokens": 0})).await,
+        world
+            .admin
+            .fails("CorrectCharge", json!({"step_id": step, "tokens": 0}))
+            .await,
         Reason::StepInProgress
     );
-    finish(&run, &begun, json!({"used": {"money_micros": 90 * DOLLAR, "tokens": 7}})).await;
+    finish(
+        &run,
+        &begun,
+        json!({"used": {"money_micros": 90 * DOLLAR, "tokens": 7}}),
+    )
+    .await;
 
-    let corrected = world.cli.run(&["budget", "correct", "--step", &step, "--money", "0.25"]).exits(0);
+    let corrected = world
+        .cli
+        .run(&["budget", "correct", "--step", &step, "--money", "0.25"])
+        .exits(0);
     assert!(corrected.stdout.contains("0.25"), "{}", corrected.stdout);
 
     let own = json!({"payer": {"level": "LEVEL_RUN", "id": run.id}});
     let mut accounts = world.admin.list("ListBudgets", json!({})).await.unwrap();
     accounts.extend(world.admin.list("ListBudgets", own).await.unwrap());
     assert_eq!(accounts.len(), 3);
-    for spent in accounts.iter().flat_map(|account| [&account["spent"], &account["spent_this_month"]]) {
-        assert_eq!([&spent["money_micros"], &spent["tokens"], &spent["steps"]], [250_000, 7, 1]);
+    for spent in accounts
+        .iter()
+        .flat_map(|account| [&account["spent"], &account["spent_this_month"]])
+    {
+        assert_eq!(
+            [&spent["money_micros"], &spent["tokens"], &spent["steps"]],
+            [250_000, 7, 1]
+        );
     }
-    assert_eq!(run.list("ListSteps", json!({})).await.unwrap()[0]["usage"]["money_micros"], 250_000);
+    assert_eq!(
+        run.list("ListSteps", json!({})).await.unwrap()[0]["usage"]["money_micros"],
+        250_000
+    );
 
-    let records = world.cli.json(&["audit", "list", "--service", &Room::Runs.to_string()]);
-    let record =
-        records.as_array().unwrap().iter().rfind(|record| record["action"] == "budget.correct").unwrap();
+    let records = world
+        .cli
+        .json(&["audit", "list", "--service", &ServiceName::Runs.to_string()]);
+    let record = records
+        .as_array()
+        .unwrap()
+        .iter()
+        .rfind(|record| record["action"] == "budget.correct")
+        .unwrap();
     assert_eq!(record["subject_id"], step);
     let amounts = record["correction"].to_string();
-    assert!(amounts.contains("90000000") && amounts.contains("250000"), "{amounts}");
+    assert!(
+        amounts.contains("90000000") && amounts.contains("250000"),
+        "{amounts}"
+    );
 
-    let theirs = world.admin.ok("CreateCompany", json!({"name": "other"})).await["admin_token"].text();
+    let theirs = world
+        .admin
+        .ok("CreateCompany", json!({"name": "other"}))
+        .await["admin_token"]
+        .text();
     let correction = json!({"step_id": step, "money_micros": 9});
-    assert_eq!(world.bare.as_caller(&theirs).fails("CorrectCharge", correction).await, Reason::NotFound);
+    assert_eq!(
+        world
+            .bare
+            .as_caller(&theirs)
+            .fails("CorrectCharge", correction)
+            .await,
+        Reason::NotFound
+    );
 }
 
 #[tokio::test]
@@ -129,7 +208,12 @@ async fn work_that_an_untrusted_run_creates_draws_on_its_budget_at_any_depth() {
 
         let child = world.run(&agent, &child).await;
         assert_eq!(spend(&child, 300_000).await, "proceed");
-        let grandchild = world.run(&agent, &create(&child, json!({"parent_id": child.issue})).await).await;
+        let grandchild = world
+            .run(
+                &agent,
+                &create(&child, json!({"parent_id": child.issue})).await,
+            )
+            .await;
         assert_eq!(spend(&grandchild, 300_000).await, "proceed");
 
         let sibling = world.run(&agent, &sibling).await;
@@ -145,8 +229,15 @@ async fn work_that_an_untrusted_run_creates_draws_on_its_budget_at_any_depth() {
 
     // A trusted run's children have budgets of their own.
     let limits = json!({"limits": {"money_micros": DOLLAR}});
-    let lead = world.run_with(&agent, &world.issue(json!({})).await, limits).await;
-    let child = world.run(&agent, &create(&lead, json!({"parent_id": lead.issue})).await).await;
+    let lead = world
+        .run_with(&agent, &world.issue(json!({})).await, limits)
+        .await;
+    let child = world
+        .run(
+            &agent,
+            &create(&lead, json!({"parent_id": lead.issue})).await,
+        )
+        .await;
     assert_eq!(spend(&child, 2 * DOLLAR).await, "proceed");
 }
 
@@ -155,7 +246,9 @@ async fn an_untrusted_run_gets_no_fresh_budget_by_having_itself_woken() {
     let world = world_with_a_tool().await;
     let agent = agent_with_a_dollar_for_each_run(&world).await;
     let grants = json!({"boundary": {"allowed_tool_classes": {"items": ["test"]}}});
-    let issue = world.issue(json!({"contain": true, "policy": grants, "assignee_agent_id": agent})).await;
+    let issue = world
+        .issue(json!({"contain": true, "policy": grants, "assignee_agent_id": agent}))
+        .await;
 
     let first = world.dispatch().await.remove(0);
     assert_eq!(spend(&first, 900_000).await, "proceed");
@@ -163,7 +256,12 @@ async fn an_untrusted_run_gets_no_fresh_budget_by_having_itself_woken() {
     first.ok("DelegateIssue", json!({"issue": part})).await;
     world.exit(&first, 0).await;
     let child = world.dispatch().await.remove(0);
-    child.ok("FinishIssue", json!({"issue_id": child.issue, "verdict": "VERDICT_APPROVE"})).await;
+    child
+        .ok(
+            "FinishIssue",
+            json!({"issue_id": child.issue, "verdict": "VERDICT_APPROVE"}),
+        )
+        .await;
     world.exit(&child, 0).await;
 
     let second = world.dispatch().await.remove(0);
@@ -172,15 +270,20 @@ async fn an_untrusted_run_gets_no_fresh_budget_by_having_itself_woken() {
     world.exit(&second, 0).await;
 
     // A person's word starts afresh.
-    world.admin.ok("WakeIssue", json!({"issue_id": issue})).await;
-    assert_eq!(spend(&world.dispatch().await.remove(0), 900_000).await, "proceed");
+    world
+        .admin
+        .ok("WakeIssue", json!({"issue_id": issue}))
+        .await;
+    assert_eq!(
+        spend(&world.dispatch().await.remove(0), 900_000).await,
+        "proceed"
+    );
 }
 
 #[tokio::test]
 async fn a_run_that_taints_itself_gets_no_fresh_budget_from_the_standard_runs_that_it_has_woken() {
     let world = world_with_a_tool().await;
-    let browse =
-        json!({"name": "browse", "class": "web", "action": "TOOL_ACTION_READ", "untrusted_output": true});
+    let browse = json!({"name": "browse", "class": "web", "action": "TOOL_ACTION_READ", "untrusted_output": true});
     world.declare("tools", browse).await;
     let agent = agent_with_a_dollar_for_each_run(&world).await;
     let issue = world.issue(json!({"assignee_agent_id": agent})).await;
@@ -189,8 +292,18 @@ async fn a_run_that_taints_itself_gets_no_fresh_budget_from_the_standard_runs_th
     let first = world.dispatch().await.remove(0);
     begin(&first, json!({"tool": "browse"})).await;
     assert_eq!(spend(&first, 900_000).await, "proceed");
-    first.ok("AssignIssue", json!({"issue_id": persons_child, "agent_id": agent})).await;
-    first.ok("SetBlockers", json!({"issue_id": issue, "add_issue_ids": [persons_child]})).await;
+    first
+        .ok(
+            "AssignIssue",
+            json!({"issue_id": persons_child, "agent_id": agent}),
+        )
+        .await;
+    first
+        .ok(
+            "SetBlockers",
+            json!({"issue_id": issue, "add_issue_ids": [persons_child]}),
+        )
+        .await;
     world.exit(&first, 0).await;
 
     for woken_on in [&persons_child, &issue] {
@@ -208,7 +321,9 @@ async fn an_untrusted_run_gets_no_fresh_budget_by_crashing() {
     let world = world_with_a_tool().await;
     let agent = agent_with_a_dollar_for_each_run(&world).await;
     let grants = json!({"boundary": {"allowed_tool_classes": {"items": ["test"]}}});
-    world.issue(json!({"contain": true, "policy": grants, "assignee_agent_id": agent})).await;
+    world
+        .issue(json!({"contain": true, "policy": grants, "assignee_agent_id": agent}))
+        .await;
 
     for answer in ["proceed", "stop cost_exceeded"] {
         let run = world.dispatch().await.remove(0);
@@ -231,9 +346,13 @@ async fn a_tree_takes_ten_times_its_roots_timeout() {
     world.run(&agent, &first).await;
     world.pass(110).await;
     let queued = world.queue(&agent, &second, json!({})).await;
-    assert_eq!(world.claim(&queued, "600s").await.err().unwrap().reason, Reason::BudgetExhausted);
+    assert_eq!(
+        world.claim(&queued, "600s").await.err().unwrap().reason,
+        Reason::BudgetExhausted
+    );
 
-    let more = json!({"payer": {"level": "LEVEL_RUN", "id": root.id}, "by": {"time_millis": 60_000}});
+    let more =
+        json!({"payer": {"level": "LEVEL_RUN", "id": root.id}, "by": {"time_millis": 60_000}});
     world.admin.ok("RaiseBudget", more).await;
     world.claim(&queued, "600s").await.unwrap();
 }
@@ -244,22 +363,37 @@ async fn the_work_of_an_untrusted_run_is_limited_in_width_and_depth() {
     let agent = world.agent("a").await;
     let [wide, mut deep] = untrusted_runs(&world, &agent, json!({})).await;
 
-    let child = world.run(&agent, &create(&wide, json!({"parent_id": wide.issue})).await).await;
+    let child = world
+        .run(
+            &agent,
+            &create(&wide, json!({"parent_id": wide.issue})).await,
+        )
+        .await;
     for _ in 1..200 {
         create(&child, json!({"parent_id": child.issue})).await;
     }
     for run in [&wide, &child] {
         assert_eq!(
-            run.fails("CreateIssue", json!({"title": "t", "parent_id": run.issue})).await,
+            run.fails("CreateIssue", json!({"title": "t", "parent_id": run.issue}))
+                .await,
             Reason::LimitExceeded
         );
     }
 
     for _ in 0..32 {
-        deep = world.run(&agent, &create(&deep, json!({"parent_id": deep.issue})).await).await;
+        deep = world
+            .run(
+                &agent,
+                &create(&deep, json!({"parent_id": deep.issue})).await,
+            )
+            .await;
     }
     assert_eq!(
-        deep.fails("CreateIssue", json!({"title": "t", "parent_id": deep.issue})).await,
+        deep.fails(
+            "CreateIssue",
+            json!({"title": "t", "parent_id": deep.issue})
+        )
+        .await,
         Reason::LimitExceeded
     );
 }

@@ -34,12 +34,16 @@ fn read(path: &Path) -> Result<Option<String>> {
 /// Settings are often links into a repository of dotfiles, and stay so.
 fn write(path: &Path, content: &str) -> Result<()> {
     fs::create_dir_all(path.parent().unwrap_or(path))?;
-    files::write(&path.canonicalize().unwrap_or(path.to_owned()), content.as_bytes())
+    files::write(
+        &path.canonicalize().unwrap_or(path.to_owned()),
+        content.as_bytes(),
+    )
 }
 
 impl Command {
     pub fn execute(self, as_json: bool) -> Result<()> {
-        let (Self::Install(Args { agents, dry_run }) | Self::Uninstall(Args { agents, dry_run })) = &self;
+        let (Self::Install(Args { agents, dry_run }) | Self::Uninstall(Args { agents, dry_run })) =
+            &self;
         let is_here = |client: &Client| {
             client.find(None).is_ok() || client.settings().is_ok_and(|folder| folder.is_dir())
         };
@@ -48,9 +52,14 @@ impl Command {
         } else {
             agents.clone()
         };
-        ensure!(!agents.is_empty(), "found no agent; name one of claude-code, codex, gemini and pi");
+        ensure!(
+            !agents.is_empty(),
+            "found no agent; name one of claude-code, codex, gemini and pi"
+        );
         let program = std::env::current_exe()?;
-        let program = program.to_str().context("the path of this program is not UTF-8")?;
+        let program = program
+            .to_str()
+            .context("the path of this program is not UTF-8")?;
         let hook = matches!(self, Self::Install(_)).then_some((program, &[][..]));
 
         // Every file is read before any is written.
@@ -64,14 +73,16 @@ impl Command {
                     ),
                 });
             for file in files? {
-                let is_changed =
-                    read(&file.path)?.unwrap_or_default() != file.content.as_deref().unwrap_or_default();
+                let is_changed = read(&file.path)?.unwrap_or_default()
+                    != file.content.as_deref().unwrap_or_default();
                 changes.extend(is_changed.then_some(file));
             }
         }
         for File { path, content } in changes.iter().filter(|_| !dry_run) {
-            let written =
-                content.as_ref().map_or_else(|| Ok(fs::remove_file(path)?), |content| write(path, content));
+            let written = content.as_ref().map_or_else(
+                || Ok(fs::remove_file(path)?),
+                |content| write(path, content),
+            );
             written.with_context(|| format!("cannot write `{}`", path.display()))?;
         }
         if as_json {
@@ -82,12 +93,16 @@ impl Command {
         if changes.is_empty() {
             return line("nothing to change");
         }
-        changes.iter().try_for_each(|File { path, content }| match (dry_run, content) {
-            (true, content) => {
-                line(format_args!("── {} ──\n{}", path.display(), content.as_deref().unwrap_or("(removed)")))
-            }
-            (false, Some(_)) => line(format_args!("wrote {}", path.display())),
-            (false, None) => line(format_args!("removed {}", path.display())),
-        })
+        changes
+            .iter()
+            .try_for_each(|File { path, content }| match (dry_run, content) {
+                (true, content) => line(format_args!(
+                    "── {} ──\n{}",
+                    path.display(),
+                    content.as_deref().unwrap_or("(removed)")
+                )),
+                (false, Some(_)) => line(format_args!("wrote {}", path.display())),
+                (false, None) => line(format_args!("removed {}", path.display())),
+            })
     }
 }

@@ -59,7 +59,9 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
 
     let has_server = options.address().is_some() || std::env::var_os("PADDOCK_TOKEN").is_some();
     let answer = match &event {
-        Event::Before(call) | Event::After { call, .. } if call.does == Use::Paddocks => Answer::NoObjection,
+        Event::Before(call) | Event::After { call, .. } if call.does == Use::Paddocks => {
+            Answer::NoObjection
+        }
         _ if has_server => {
             let is_on_host = !Path::new(inside::DOOR).exists();
             let held = match args.unattended {
@@ -67,7 +69,10 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
                 false if client == Client::Claude && is_on_host => Held::Return,
                 false => Held::Wait,
             };
-            with_session(options, async |session| ask(&session.api, client, &event, held).await).await?
+            with_session(options, async |session| {
+                ask(&session.api, client, &event, held).await
+            })
+            .await?
         }
         Event::Before(call) => local::judge(client, call, &local::declared(options).await?),
         _ => Answer::NoObjection,
@@ -76,19 +81,28 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
         Answer::Ask(reason) if args.unattended => Answer::Deny(reason),
         answer => answer,
     };
-    client.write_answer(&answer).map_or(Ok(()), line).map(|()| 0)
+    client
+        .write_answer(&answer)
+        .map_or(Ok(()), line)
+        .map(|()| 0)
 }
 
 async fn read_input() -> Result<Vec<u8>> {
     let read = || {
         let mut input = Vec::new();
-        std::io::stdin().take(MAX_INPUT + 1).read_to_end(&mut input).map(|_| input)
+        std::io::stdin()
+            .take(MAX_INPUT + 1)
+            .read_to_end(&mut input)
+            .map(|_| input)
     };
     let input = timeout(INPUT_WITHIN, tokio::task::spawn_blocking(read))
         .await
         .ok()
         .context("its input did not end")???;
-    ensure!(input.len() as u64 <= MAX_INPUT, "its input is larger than {MAX_INPUT} bytes");
+    ensure!(
+        input.len() as u64 <= MAX_INPUT,
+        "its input is larger than {MAX_INPUT} bytes"
+    );
     Ok(input)
 }
 
@@ -96,16 +110,29 @@ async fn ask(api: &Channel, client: Client, event: &Event, held: Held) -> Result
     let gated = match event {
         // This is how the gateway learns that the hook is in place.
         Event::Start => {
-            let call_in = || async { api.steps().validate_plan(ValidatePlanRequest::default()).await };
+            let call_in = || async {
+                api.steps()
+                    .validate_plan(ValidatePlanRequest::default())
+                    .await
+            };
             gate::patiently(call_in).await.map(|_| Answer::NoObjection)
         }
         Event::Before(call) => begin(api, call, held).await,
-        Event::After { call, failed, result } => finish(api, call, *failed, result).await,
+        Event::After {
+            call,
+            failed,
+            result,
+        } => finish(api, call, *failed, result).await,
     };
     match (gated, event) {
         // The caller is no run, but a person who has the server set up for other commands.
         (Err(error), Event::Before(call)) if error.reason == Reason::ActionNotPermitted => {
-            let rules = all!(api.config(), list_guardrails, ListGuardrailsRequest::default(), guardrails);
+            let rules = all!(
+                api.config(),
+                list_guardrails,
+                ListGuardrailsRequest::default(),
+                guardrails
+            );
             Ok(local::judge(client, call, &rules))
         }
         (Err(error), _) if error.reason == Reason::ActionNotPermitted => Ok(Answer::NoObjection),
@@ -123,7 +150,10 @@ async fn begin(api: &Channel, call: &Call, held: Held) -> Result<Answer, Error> 
         Decision::Stop if !ruling.retryable => Answer::Stop(why),
         // A hook cannot supply a tool's result, except as its reason for not running it.
         Decision::Replay => {
-            let result = answer.replay.and_then(|replay| replay.result).unwrap_or_default();
+            let result = answer
+                .replay
+                .and_then(|replay| replay.result)
+                .unwrap_or_default();
             Answer::Deny(format!("{}: {}", ruling.message, result.text))
         }
         _ => Answer::Deny(why),
@@ -131,12 +161,26 @@ async fn begin(api: &Channel, call: &Call, held: Held) -> Result<Answer, Error> 
 }
 
 async fn finish(api: &Channel, call: &Call, failed: bool, result: &str) -> Result<Answer, Error> {
-    let state = if failed { StepState::Failed } else { StepState::Succeeded }.into();
+    let state = if failed {
+        StepState::Failed
+    } else {
+        StepState::Succeeded
+    }
+    .into();
     // No built-in tool is ever replayed.
-    let result = if call.does == Use::Other { gate::result_to_send(result) } else { String::new() };
+    let result = if call.does == Use::Other {
+        gate::result_to_send(result)
+    } else {
+        String::new()
+    };
     match gate::finish(
         api,
-        FinishStepRequest { step: Some(call.proposal()), state, result, ..Default::default() },
+        FinishStepRequest {
+            step: Some(call.proposal()),
+            state,
+            result,
+            ..Default::default()
+        },
     )
     .await
     {

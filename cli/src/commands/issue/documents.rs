@@ -40,7 +40,13 @@ impl Command {
     pub async fn execute(self, Session { api, print, .. }: &Session) -> Result<()> {
         let mut client = api.documents();
         match self {
-            Self::Put { issue, name, text, after, once } => {
+            Self::Put {
+                issue,
+                name,
+                text,
+                after,
+                once,
+            } => {
                 let request = PutDocumentRequest {
                     request_id: once.request_id,
                     issue_id: issue,
@@ -48,15 +54,28 @@ impl Command {
                     body: text_or_stdin(text)?,
                     base_revision: after,
                 };
-                print.brief(client.put_document(request).await?.into_inner().document, &["name", "revision"])
+                print.brief(
+                    client.put_document(request).await?.into_inner().document,
+                    &["name", "revision"],
+                )
             }
-            Self::Get { issue, name, revision } => {
-                let request =
-                    GetDocumentRequest { issue_id: issue, name, revision: revision.unwrap_or_default() };
+            Self::Get {
+                issue,
+                name,
+                revision,
+            } => {
+                let request = GetDocumentRequest {
+                    issue_id: issue,
+                    name,
+                    revision: revision.unwrap_or_default(),
+                };
                 print.details(client.get_document(request).await?.into_inner().document)
             }
             Self::List { issue } => {
-                let request = ListDocumentsRequest { issue_id: issue, ..Default::default() };
+                let request = ListDocumentsRequest {
+                    issue_id: issue,
+                    ..Default::default()
+                };
                 print.table(
                     &all!(client, list_documents, request, documents),
                     &["name", "revision", "create_time"],

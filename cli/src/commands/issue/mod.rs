@@ -179,7 +179,9 @@ impl Handing {
 }
 
 fn warn(issue: Option<Issue>, warnings: &[String]) -> Option<Issue> {
-    warnings.iter().for_each(|warning| note(format_args!("paddock: warning: {}", inert_line(warning))));
+    warnings
+        .iter()
+        .for_each(|warning| note(format_args!("paddock: warning: {}", inert_line(warning))));
     issue
 }
 
@@ -213,10 +215,20 @@ impl Command {
         let mut client = api.issues();
         let changed = match self {
             Self::Get { id } => {
-                return print
-                    .details(client.get_issue(GetIssueRequest { issue_id: id }).await?.into_inner().issue);
+                return print.details(
+                    client
+                        .get_issue(GetIssueRequest { issue_id: id })
+                        .await?
+                        .into_inner()
+                        .issue,
+                );
             }
-            Self::List { parent, project, assignee, status } => {
+            Self::List {
+                parent,
+                project,
+                assignee,
+                status,
+            } => {
                 let request = ListIssuesRequest {
                     parent_id: parent.unwrap_or_default(),
                     project_id: names::project(api, project).await?,
@@ -235,25 +247,39 @@ impl Command {
                     issue_id: id,
                     body: text_or_stdin(text)?,
                 };
-                return print.brief(client.add_comment(request).await?.into_inner().comment, &["id"]);
+                return print.brief(
+                    client.add_comment(request).await?.into_inner().comment,
+                    &["id"],
+                );
             }
             Self::Comments { id } => {
                 return print.each(&all!(
                     client,
                     list_comments,
-                    ListCommentsRequest { issue_id: id, ..Default::default() },
+                    ListCommentsRequest {
+                        issue_id: id,
+                        ..Default::default()
+                    },
                     comments
                 ));
             }
             Self::Wakes { id, agent } => {
-                let (issue_id, agent_id) = (id.unwrap_or_default(), names::agent(api, agent).await?);
+                let issue_id = id.unwrap_or_default();
+                let agent_id = names::agent(api, agent).await?;
                 let wakes = all!(
                     client,
                     list_wakes,
-                    ListWakesRequest { issue_id, agent_id, ..Default::default() },
+                    ListWakesRequest {
+                        issue_id,
+                        agent_id,
+                        ..Default::default()
+                    },
                     wakes
                 );
-                return print.table(&wakes, &["create_time", "agent_id", "issue_id", "reason", "verdict"]);
+                return print.table(
+                    &wakes,
+                    &["create_time", "agent_id", "issue_id", "reason", "verdict"],
+                );
             }
             Self::Tree { id } => return situation::tree(id, session).await,
             Self::Why { id } => return situation::why(id, session).await,
@@ -262,25 +288,42 @@ impl Command {
             Self::Delegate(args) => return args.execute(session).await,
             Self::Doc(command) => return command.execute(session).await,
             Self::Block(Blockers { id, blockers }) => {
-                let request =
-                    SetBlockersRequest { issue_id: id, add_issue_ids: blockers, ..Default::default() };
+                let request = SetBlockersRequest {
+                    issue_id: id,
+                    add_issue_ids: blockers,
+                    ..Default::default()
+                };
                 client.set_blockers(request).await?.into_inner().issue
             }
             Self::Unblock(Blockers { id, blockers }) => {
-                let request =
-                    SetBlockersRequest { issue_id: id, remove_issue_ids: blockers, ..Default::default() };
+                let request = SetBlockersRequest {
+                    issue_id: id,
+                    remove_issue_ids: blockers,
+                    ..Default::default()
+                };
                 client.set_blockers(request).await?.into_inner().issue
             }
             Self::Wake { id } => {
                 client
-                    .wake_issue(WakeIssueRequest { issue_id: id, ..Default::default() })
+                    .wake_issue(WakeIssueRequest {
+                        issue_id: id,
+                        ..Default::default()
+                    })
                     .await?
                     .into_inner()
                     .issue
             }
-            Self::Edit { id, title, description, priority, checkout, standard, write } => {
-                let ((request_id, etag), description) =
-                    (write.split(), description.map(text_or_stdin).transpose()?);
+            Self::Edit {
+                id,
+                title,
+                description,
+                priority,
+                checkout,
+                standard,
+                write,
+            } => {
+                let (request_id, etag) = write.split();
+                let description = description.map(text_or_stdin).transpose()?;
                 let priority = priority.unwrap_or_default().into();
                 let request = UpdateIssueRequest {
                     request_id,
@@ -296,21 +339,39 @@ impl Command {
                 warn(reply.issue, &reply.warnings)
             }
             Self::Assign { id, agent, write } => {
-                let ((request_id, etag), agent_id) = (write.split(), names::agent(api, agent).await?);
+                let (request_id, etag) = write.split();
+                let agent_id = names::agent(api, agent).await?;
                 let reply = client
-                    .assign_issue(AssignIssueRequest { request_id, issue_id: id, agent_id, etag })
+                    .assign_issue(AssignIssueRequest {
+                        request_id,
+                        issue_id: id,
+                        agent_id,
+                        etag,
+                    })
                     .await?
                     .into_inner();
                 warn(reply.issue, &reply.warnings)
             }
-            Self::Move { id, status, handoff, write } => {
+            Self::Move {
+                id,
+                status,
+                handoff,
+                write,
+            } => {
                 anyhow::ensure!(
                     status != IssueStatus::Done,
                     input::bad("finish an issue with `paddock issue done`")
                 );
-                let ((request_id, etag), (owner, action)) = (write.split(), handoff.split(api).await?);
-                let request =
-                    MoveIssueRequest { request_id, issue_id: id, status: status.into(), etag, owner, action };
+                let (request_id, etag) = write.split();
+                let (owner, action) = handoff.split(api).await?;
+                let request = MoveIssueRequest {
+                    request_id,
+                    issue_id: id,
+                    status: status.into(),
+                    etag,
+                    owner,
+                    action,
+                };
                 let hint = |error: Error| {
                     if error.message.contains("`owner`") {
                         error.next("give --action, and --person or --agent if it is for one")
@@ -318,11 +379,33 @@ impl Command {
                         error
                     }
                 };
-                client.move_issue(request).await.map_err(Error::from).map_err(hint)?.into_inner().issue
+                client
+                    .move_issue(request)
+                    .await
+                    .map_err(Error::from)
+                    .map_err(hint)?
+                    .into_inner()
+                    .issue
             }
-            Self::Done { id, verdict, counts: Counts { critical, high, medium, low }, write } => {
-                let ((request_id, etag), findings) =
-                    (write.split(), Some(Findings { critical, high, medium, low }));
+            Self::Done {
+                id,
+                verdict,
+                counts:
+                    Counts {
+                        critical,
+                        high,
+                        medium,
+                        low,
+                    },
+                write,
+            } => {
+                let (request_id, etag) = write.split();
+                let findings = Some(Findings {
+                    critical,
+                    high,
+                    medium,
+                    low,
+                });
                 let verdict = verdict.unwrap_or_default().into();
                 client
                     .finish_issue(FinishIssueRequest {
@@ -347,7 +430,11 @@ impl Command {
             Self::Reopen { id, write } => {
                 let (request_id, etag) = write.split();
                 client
-                    .reopen_issue(ReopenIssueRequest { request_id, issue_id: id, etag })
+                    .reopen_issue(ReopenIssueRequest {
+                        request_id,
+                        issue_id: id,
+                        etag,
+                    })
                     .await?
                     .into_inner()
                     .issue

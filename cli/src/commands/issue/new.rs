@@ -47,7 +47,12 @@ pub struct Delegate {
     /// The agent to wake for it
     #[arg(long, value_name = "AGENT")]
     to: String,
-    #[arg(long, value_name = "ID", env = "PADDOCK_ISSUE_ID", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "ID",
+        env = "PADDOCK_ISSUE_ID",
+        hide_env_values = true
+    )]
     parent: String,
     /// Do not contain it. Only for work that reads nothing of an outsider's; with --pr, only an admin may
     #[arg(long)]
@@ -134,12 +139,26 @@ impl New {
 
 impl Create {
     pub async fn execute(self, Session { api, print, .. }: &Session) -> Result<()> {
-        let Self { new, parent, project, assignee, contain, standard, backlog } = self;
-        let (project_id, request) =
-            (names::project(api, project).await?, new.request(api, parent, assignee).await?);
+        let Self {
+            new,
+            parent,
+            project,
+            assignee,
+            contain,
+            standard,
+            backlog,
+        } = self;
+        let project_id = names::project(api, project).await?;
+        let request = new.request(api, parent, assignee).await?;
         let made = api
             .issues()
-            .create_issue(CreateIssueRequest { project_id, contain, standard, backlog, ..request })
+            .create_issue(CreateIssueRequest {
+                project_id,
+                contain,
+                standard,
+                backlog,
+                ..request
+            })
             .await?
             .into_inner();
         print.brief(warn(made.issue, &made.warnings), &["id"])
@@ -148,7 +167,10 @@ impl Create {
 
 impl Delegate {
     pub async fn execute(self, Session { api, print, .. }: &Session) -> Result<()> {
-        let issue = self.new.request(api, Some(self.parent), Some(self.to)).await?;
+        let issue = self
+            .new
+            .request(api, Some(self.parent), Some(self.to))
+            .await?;
         let request = DelegateIssueRequest {
             request_id: issue.request_id.clone(),
             issue: Some(issue),

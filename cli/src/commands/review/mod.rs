@@ -59,21 +59,34 @@ pub struct Args {
 }
 
 fn pull_number(text: &str) -> Result<u64> {
-    text.trim_start_matches('#').parse().ok().context("give its number, in a clone of its repository")
+    text.trim_start_matches('#')
+        .parse()
+        .ok()
+        .context("give its number, in a clone of its repository")
 }
 
 pub fn no_key(client: Client) -> String {
     let names: Vec<_> = client.apis().iter().map(|api| api.variables().0).collect();
-    let login =
-        if client.has_login() { ", since its own login cannot be kept outside the sandbox" } else { "" };
+    let login = if client.has_login() {
+        ", since its own login cannot be kept outside the sandbox"
+    } else {
+        ""
+    };
     format!("{client} needs an API key in {}{login}", names.join(" or "))
 }
 
 impl Args {
     /// `None` leaves it to a declared agent's bindings.
     fn provider(&self) -> Result<Option<Provider>> {
-        let apis = self.provider.as_ref().map_or(self.agent.apis(), std::slice::from_ref);
-        ensure!(self.agent.apis().contains(&apis[0]), "{} does not speak that API; pi does", self.agent);
+        let apis = self
+            .provider
+            .as_ref()
+            .map_or(self.agent.apis(), std::slice::from_ref);
+        ensure!(
+            self.agent.apis().contains(&apis[0]),
+            "{} does not speak that API; pi does",
+            self.agent
+        );
         let api = match (&self.key, apis) {
             (Some(_), [api]) => api,
             (Some(_), _) => bail!("say with --provider whose key that is"),
@@ -88,7 +101,12 @@ impl Args {
     }
 
     async fn source(&self) -> Result<Source> {
-        let Common { repo, reference, base, .. } = &self.common;
+        let Common {
+            repo,
+            reference,
+            base,
+            ..
+        } = &self.common;
         let mut source = match self.pr {
             Some(number) => {
                 note(format_args!("paddock: fetching pull request {number}"));
@@ -118,8 +136,11 @@ impl Args {
 }
 
 pub async fn execute(args: Args, options: &Options) -> Result<i32> {
-    let (mut summary, mut outcome) = (Summary::default(), Outcome::default());
-    let (output, fail_on, mut is_shown) = (args.output.clone(), args.common.fail_on.clone(), false);
+    let mut summary = Summary::default();
+    let mut outcome = Outcome::default();
+    let output = args.output.clone();
+    let fail_on = args.common.fail_on.clone();
+    let mut is_shown = false;
     let attempted = async {
         let stop = paddock_server::shutdown_signal()?;
         output.check()?;
@@ -133,26 +154,47 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
         let provider = args.provider()?;
         // What a guardrail holds in a sandbox would reach outside it, which the gateway refuses anyway.
         let hook = (!args.no_hooks).then_some(&["--unattended"][..]);
-        let setup =
-            Setup { client: args.agent, model: args.model, hook, mcp: args.common.sandbox.mcp.is_some() };
-        let against = source.base.as_ref().map(|base| format!(" against {base:.12}")).unwrap_or_default();
+        let setup = Setup {
+            client: args.agent,
+            model: args.model,
+            hook,
+            mcp: args.common.sandbox.mcp.is_some(),
+        };
+        let against = source
+            .base
+            .as_ref()
+            .map(|base| format!(" against {base:.12}"))
+            .unwrap_or_default();
         note(format_args!(
             "paddock: {} is reviewing {:.12}{against}. What it prints is untrusted.",
             args.agent, source.commit
         ));
 
-        let args = run::Args::contained(args.common, args.declared, setup.client.to_string().into());
-        let (providers, coder) = (Vec::from_iter(provider), Some(setup));
-        let attempt = Attempt { args: &args, options, source, providers, coder, stop };
+        let args =
+            run::Args::contained(args.common, args.declared, setup.client.to_string().into());
+        let providers = Vec::from_iter(provider);
+        let coder = Some(setup);
+        let attempt = Attempt {
+            args: &args,
+            options,
+            source,
+            providers,
+            coder,
+            stop,
+        };
         let afterwards = async |api: &Channel, summary: &mut Summary| {
             let run = summary.run.clone().unwrap_or_default();
-            outcome = Outcome::load(api, run.issue_id, run.id).await.inspect_err(|_| summary.print())?;
+            outcome = Outcome::load(api, run.issue_id, run.id)
+                .await
+                .inspect_err(|_| summary.print())?;
             is_shown = true;
             let presented = output.present(&outcome, summary, options.json);
             summary.print();
             summary.problem.take().iter().for_each(failure::report);
             presented?;
-            outcome.offer_promotion(api, output.is_for_people(options.json)).await
+            outcome
+                .offer_promotion(api, output.is_for_people(options.json))
+                .await
         };
         attempt.make(&mut summary, afterwards).await
     };
@@ -165,7 +207,9 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
     summary.problem.iter().for_each(failure::report);
     if !is_shown {
         // Or an older review's files would be taken for this one's.
-        output.writable().present(&outcome, &summary, options.json)?;
+        output
+            .writable()
+            .present(&outcome, &summary, options.json)?;
     }
     Ok(code)
 }

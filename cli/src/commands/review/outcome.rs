@@ -22,8 +22,11 @@ pub struct Outcome {
 impl Outcome {
     /// The review that a run gave. With an empty `run_id`, the one that the issue is finished with.
     pub async fn load(api: &Channel, issue_id: String, run_id: String) -> Result<Self> {
-        let request =
-            GetReviewRequest { issue_id: issue_id.clone(), run_id: run_id.clone(), ..Default::default() };
+        let request = GetReviewRequest {
+            issue_id: issue_id.clone(),
+            run_id: run_id.clone(),
+            ..Default::default()
+        };
         let found = api.issues().get_review(request).await?.into_inner();
         anyhow::ensure!(
             !found.withheld,
@@ -32,7 +35,10 @@ impl Outcome {
         let comments = all!(
             api.issues(),
             list_comments,
-            ListCommentsRequest { issue_id, ..Default::default() },
+            ListCommentsRequest {
+                issue_id,
+                ..Default::default()
+            },
             comments
         );
         let is_quarantined = |body: &Text| {
@@ -57,7 +63,9 @@ impl Outcome {
     pub async fn offer_promotion(&self, api: &Channel, was_shown: bool) -> Result<()> {
         let terminal = Terminal::attached()
             .filter(|_| was_shown && stdout().is_terminal() && !self.artifact_id.is_empty());
-        let Some(mut terminal) = terminal else { return Ok(()) };
+        let Some(mut terminal) = terminal else {
+            return Ok(());
+        };
         let question = "\nPress p to promote this review, so that trusted agents can read it, or any other key to leave it:";
         if terminal.key(question).await == Some(b'p') {
             let request = PromoteArtifactRequest {
@@ -65,8 +73,13 @@ impl Outcome {
                 text: self.review.markdown(),
                 ..Default::default()
             };
-            let comment =
-                api.quarantine().promote_artifact(request).await?.into_inner().comment.unwrap_or_default();
+            let comment = api
+                .quarantine()
+                .promote_artifact(request)
+                .await?
+                .into_inner()
+                .comment
+                .unwrap_or_default();
             note(format_args!("Promoted to issue {}.", comment.issue_id));
         }
         Ok(())

@@ -12,8 +12,17 @@ use super::output::WARNING;
 use crate::commands::run::summary::Summary;
 
 /// With `:` encoded, no file's name can be read as a URL.
-const NOT_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
-const NOT_IN_URLS: &AsciiSet = &NOT_IN_PATHS.remove(b':').remove(b'%').remove(b'~').remove(b'[').remove(b']');
+const NOT_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'.')
+    .remove(b'-')
+    .remove(b'_');
+const NOT_IN_URLS: &AsciiSet = &NOT_IN_PATHS
+    .remove(b':')
+    .remove(b'%')
+    .remove(b'~')
+    .remove(b'[')
+    .remove(b']');
 
 fn level(severity: Severity) -> &'static str {
     match severity {
@@ -25,15 +34,26 @@ fn level(severity: Severity) -> &'static str {
 
 /// Even in plain text, brackets make a link, and braces a placeholder.
 fn plain(text: &str) -> String {
-    let escapes = [("\\", "\\\\"), ("[", "\\["), ("]", "\\]"), ("{", "{{"), ("}", "}}")];
-    escapes.into_iter().fold(text.to_owned(), |text, (special, escaped)| text.replace(special, escaped))
+    let escapes = [
+        ("\\", "\\\\"),
+        ("[", "\\["),
+        ("]", "\\]"),
+        ("{", "{{"),
+        ("}", "}}"),
+    ];
+    escapes
+        .into_iter()
+        .fold(text.to_owned(), |text, (special, escaped)| {
+            text.replace(special, escaped)
+        })
 }
 
 fn result(finding: &Finding) -> Value {
     let text = plain(&finding.text);
     // GitHub refuses a result that is nowhere.
     let file = given(&finding.file).unwrap_or(".");
-    let mut place = json!({"artifactLocation": {"uri": utf8_percent_encode(file, NOT_IN_PATHS).to_string()}});
+    let mut place =
+        json!({"artifactLocation": {"uri": utf8_percent_encode(file, NOT_IN_PATHS).to_string()}});
     if finding.line > 0 {
         place["region"] = json!({"startLine": finding.line});
     }
@@ -53,7 +73,11 @@ fn repository_uri(repository: &str) -> String {
             format!("file://{}", utf8_percent_encode(repository, NOT_IN_PATHS))
         }
         Some((host, path)) if !path.starts_with("//") && !host.starts_with('[') => {
-            format!("ssh://{}/{}", encoded(host), encoded(path.trim_start_matches('/')))
+            format!(
+                "ssh://{}/{}",
+                encoded(host),
+                encoded(path.trim_start_matches('/'))
+            )
         }
         _ => encoded(repository).to_string(),
     }
@@ -78,10 +102,14 @@ pub fn log(review: &Review, summary: &Summary) -> Value {
     };
     let rules: Vec<_> = Severity::VARIANTS[1..].iter().map(rule).collect();
     let verdict = Some(summary.verdict()).filter(|verdict| *verdict != Verdict::Unspecified);
-    let notes =
-        summary.patch_notes(usize::MAX).into_iter().map(|note| note.text).chain(summary.warnings.clone());
-    let notes: Vec<_> =
-        notes.map(|text| json!({"level": "warning", "message": {"text": plain(&text)}})).collect();
+    let notes = summary
+        .patch_notes(usize::MAX)
+        .into_iter()
+        .map(|note| note.text)
+        .chain(summary.warnings.clone());
+    let notes: Vec<_> = notes
+        .map(|text| json!({"level": "warning", "message": {"text": plain(&text)}}))
+        .collect();
     let mut run = json!({
         "tool": {"driver": {"name": "Paddock", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
         "invocations": [{"executionSuccessful": summary.is_complete(), "toolExecutionNotifications": notes}],

@@ -26,7 +26,13 @@ pub struct Args {
     #[arg(long, value_name = "API[=SECRET]", value_parser = provider, help_heading = "Gateway")]
     pub provider: Vec<(ModelApi, Option<String>)>,
     /// Whether a standard run loads the commit's own agent settings and instructions. A contained run never does
-    #[arg(long, value_enum, value_name = "WHEN", default_value = "ask", hide_possible_values = true)]
+    #[arg(
+        long,
+        value_enum,
+        value_name = "WHEN",
+        default_value = "ask",
+        hide_possible_values = true
+    )]
     #[arg(
         long_help = "Whether a standard run loads the commit's own agent settings and instructions: never, ask or always"
     )]
@@ -85,7 +91,12 @@ pub struct Common {
     #[arg(long, value_name = "CLASS", value_delimiter = ',')]
     pub tool_class: Vec<String>,
     /// Grant the new issue these brokered bindings, besides the agent's routes to models
-    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Gateway")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        value_delimiter = ',',
+        help_heading = "Gateway"
+    )]
     pub binding: Vec<String>,
 
     /// Put the new issue in this project
@@ -146,8 +157,13 @@ impl Args {
 }
 
 fn provider(text: &str) -> Result<(ModelApi, Option<String>)> {
-    let (api, secret) =
-        text.split_once('=').map_or((text, None), |(api, secret)| (api, Some(secret.to_owned())));
-    let api = api.to_lowercase().parse().ok().filter(|api| *api != ModelApi::Unspecified);
+    let (api, secret) = text
+        .split_once('=')
+        .map_or((text, None), |(api, secret)| (api, Some(secret.to_owned())));
+    let api = api
+        .to_lowercase()
+        .parse()
+        .ok()
+        .filter(|api| *api != ModelApi::Unspecified);
     Ok((api.context("expected anthropic, openai or gemini")?, secret))
 }

@@ -6,7 +6,8 @@ use paddock_api::{
     common::{Owner, Preset, Variable, variable::Source as Value},
     field,
     policy::{
-        AgentConfig, ApplyConfigRequest, Boundary, GetAgentConfigRequest, List, ListAgentsRequest, Policy,
+        AgentConfig, ApplyConfigRequest, Boundary, GetAgentConfigRequest, List, ListAgentsRequest,
+        Policy,
     },
     runs::{CreateIssueRequest, CreateRunRequest, GetRunRequest, Limits, Run},
     secrets::{ApplyBindingsRequest, Binding, ListBindingsRequest, Mode},
@@ -26,13 +27,22 @@ pub const FOR_ONE_RUN: &str = "run-";
 
 async fn get_run(api: &Channel, id: Option<String>) -> Result<Option<Run>> {
     let Some(run_id) = id else { return Ok(None) };
-    Ok(api.runs().get_run(GetRunRequest { run_id }).await?.into_inner().run)
+    Ok(api
+        .runs()
+        .get_run(GetRunRequest { run_id })
+        .await?
+        .into_inner()
+        .run)
 }
 
 /// The agent, and the run that is being retried.
 pub async fn agent(api: &Channel, args: &Args) -> Result<(AgentConfig, Option<Run>)> {
     let earlier = get_run(api, args.retry.clone()).await?;
-    let agent_id = match earlier.as_ref().map(|run| run.agent_id.clone()).or(args.agent.clone()) {
+    let agent_id = match earlier
+        .as_ref()
+        .map(|run| run.agent_id.clone())
+        .or(args.agent.clone())
+    {
         Some(name) => names::agent(api, name).await?,
         None => default_agent(api).await?,
     };
@@ -50,16 +60,26 @@ pub async fn agent(api: &Channel, args: &Args) -> Result<(AgentConfig, Option<Ru
 pub async fn default_agent(api: &Channel) -> Result<String> {
     let known = api
         .config()
-        .list_agents(ListAgentsRequest { name: DEFAULT_AGENT.into(), ..Default::default() })
+        .list_agents(ListAgentsRequest {
+            name: DEFAULT_AGENT.into(),
+            ..Default::default()
+        })
         .await?;
     if let Some(agent) = known.into_inner().agents.pop() {
         return Ok(agent.id);
     }
     // "Only if new", so that a first run never overwrites what someone declared a moment before.
-    let agents = vec![AgentConfig { name: DEFAULT_AGENT.into(), etag: "0".into(), ..Default::default() }];
+    let agents = vec![AgentConfig {
+        name: DEFAULT_AGENT.into(),
+        etag: "0".into(),
+        ..Default::default()
+    }];
     match api
         .config()
-        .apply_config(ApplyConfigRequest { agents, ..Default::default() })
+        .apply_config(ApplyConfigRequest {
+            agents,
+            ..Default::default()
+        })
         .await
         .map_err(Error::from)
     {
@@ -81,7 +101,12 @@ pub async fn brokered(api: &Channel, args: &Args, agent: &AgentConfig) -> Result
     if args.agent.is_none() && args.binding.is_empty() {
         return Ok(Vec::new());
     }
-    let mut bindings = all!(api.secrets(), list_bindings, ListBindingsRequest::default(), bindings);
+    let mut bindings = all!(
+        api.secrets(),
+        list_bindings,
+        ListBindingsRequest::default(),
+        bindings
+    );
     bindings.retain(|binding| {
         let is_another_agents = binding.owner() == Owner::Agent && binding.target_id != agent.id;
         binding.mode() == Mode::Brokered && binding.run_id.is_empty() && !is_another_agents
@@ -89,10 +114,15 @@ pub async fn brokered(api: &Channel, args: &Args, agent: &AgentConfig) -> Result
 
     let mut granted = Vec::new();
     for name in &args.binding {
-        let named = bindings.iter().find(|binding| binding.name == *name || binding.id == *name);
+        let named = bindings
+            .iter()
+            .find(|binding| binding.name == *name || binding.id == *name);
         let missing = || {
-            Error::not_found(&format!("brokered binding as `{name}` for the agent `{}`", agent.name))
-                .next("see `paddock binding list`")
+            Error::not_found(&format!(
+                "brokered binding as `{name}` for the agent `{}`",
+                agent.name
+            ))
+            .next("see `paddock binding list`")
         };
         granted.push(named.ok_or_else(missing)?.id.clone());
     }
@@ -101,7 +131,10 @@ pub async fn brokered(api: &Channel, args: &Args, agent: &AgentConfig) -> Result
         if args.agent.is_none() || binding.target_id != agent.id || granted.contains(&binding.id) {
             continue;
         }
-        if binding.route.is_some_and(|route| route.model_api().is_some()) {
+        if binding
+            .route
+            .is_some_and(|route| route.model_api().is_some())
+        {
             granted.push(binding.id);
         } else if makes_boundary {
             let name = binding.name;
@@ -124,13 +157,17 @@ pub struct Secrets {
 
 impl Secrets {
     pub async fn bind(api: &Channel, args: &Args, agent_id: &str) -> Result<Self> {
-        let (mut secrets, mut new) = (Self::default(), Vec::new());
+        let mut secrets = Self::default();
+        let mut new = Vec::new();
         for (env_name, secret) in args.secret.iter().cloned() {
             let secret_id = names::secret(api, secret).await?;
             let known = all!(
                 api.secrets(),
                 list_bindings,
-                ListBindingsRequest { secret_id: secret_id.clone(), ..Default::default() },
+                ListBindingsRequest {
+                    secret_id: secret_id.clone(),
+                    ..Default::default()
+                },
                 bindings
             );
             let is_declared = |binding: &Binding| {
@@ -138,15 +175,17 @@ impl Secrets {
                     && binding.env_name == env_name
                     && !binding.name.starts_with(FOR_ONE_RUN)
             };
-            secrets
-                .variables
-                .push(Variable { name: env_name.clone(), source: Some(Value::SecretId(secret_id.clone())) });
+            secrets.variables.push(Variable {
+                name: env_name.clone(),
+                source: Some(Value::SecretId(secret_id.clone())),
+            });
             if let Some(declared) = known.into_iter().find(is_declared) {
                 secrets.bindings.push(declared.id);
                 continue;
             }
-            let (name, owner, mode) =
-                (format!("{FOR_ONE_RUN}{}", AnyId::generate()), Owner::Agent.into(), Mode::Injected.into());
+            let name = format!("{FOR_ONE_RUN}{}", AnyId::generate());
+            let owner = Owner::Agent.into();
+            let mode = Mode::Injected.into();
             new.push(Binding {
                 name,
                 secret_id,
@@ -160,9 +199,17 @@ impl Secrets {
         if !new.is_empty() {
             let made = api
                 .secrets()
-                .apply_bindings(ApplyBindingsRequest { bindings: new, ..Default::default() })
+                .apply_bindings(ApplyBindingsRequest {
+                    bindings: new,
+                    ..Default::default()
+                })
                 .await?;
-            secrets.made = made.into_inner().bindings.into_iter().map(|binding| binding.id).collect();
+            secrets.made = made
+                .into_inner()
+                .bindings
+                .into_iter()
+                .map(|binding| binding.id)
+                .collect();
             secrets.bindings.extend(secrets.made.clone());
         }
         Ok(secrets)
@@ -171,7 +218,10 @@ impl Secrets {
     pub async fn unbind(self, api: &Channel) -> Result<()> {
         if !self.made.is_empty() {
             api.secrets()
-                .apply_bindings(ApplyBindingsRequest { remove_ids: self.made, ..Default::default() })
+                .apply_bindings(ApplyBindingsRequest {
+                    remove_ids: self.made,
+                    ..Default::default()
+                })
                 .await?;
         }
         Ok(())
@@ -185,10 +235,9 @@ pub struct Wanted {
 }
 
 pub fn is_contained(agent: &AgentConfig) -> bool {
-    agent
-        .policy
-        .as_ref()
-        .is_some_and(|policy| policy.boundary.is_some() || policy.preset() == Preset::LowTrustReview)
+    agent.policy.as_ref().is_some_and(|policy| {
+        policy.boundary.is_some() || policy.preset() == Preset::LowTrustReview
+    })
 }
 
 pub async fn run(
@@ -199,8 +248,10 @@ pub async fn run(
     secrets: &Secrets,
     (source, wanted): (&Source, Wanted),
 ) -> Result<Run> {
-    let inline =
-        args.env.iter().cloned().map(|(name, value)| Variable { name, source: Some(Value::Value(value)) });
+    let inline = args.env.iter().cloned().map(|(name, value)| Variable {
+        name,
+        source: Some(Value::Value(value)),
+    });
     let env: Vec<_> = inline.chain(secrets.variables.clone()).collect();
     field::variables("--env", &env)?;
     let issue_id = match earlier.map(|run| run.issue_id).or(args.issue.clone()) {
@@ -224,7 +275,10 @@ pub async fn run(
         retry_of_run_id: args.retry.clone().unwrap_or_default(),
         ..Default::default()
     };
-    Ok(field::required("run", api.runs().create_run(request).await?.into_inner().run)?)
+    Ok(field::required(
+        "run",
+        api.runs().create_run(request).await?.into_inner().run,
+    )?)
 }
 
 /// What the new issue grants. Below an agent that is contained itself, a list could only take away what the
@@ -234,8 +288,15 @@ fn grants(args: &Args, agent: &AgentConfig, secrets: &Secrets, wanted: Wanted) -
         return Boundary::default();
     }
     let list = |items: Vec<String>| Some(List { items }).filter(|list| !list.items.is_empty());
-    let mut classes = [vec![WORKSPACE_TOOLS.to_owned()], args.tool_class.clone(), wanted.classes].concat();
-    classes.extend((!args.sandbox.egress.is_empty() || !agent.egress.is_empty()).then(|| EGRESS.to_owned()));
+    let mut classes = [
+        vec![WORKSPACE_TOOLS.to_owned()],
+        args.tool_class.clone(),
+        wanted.classes,
+    ]
+    .concat();
+    classes.extend(
+        (!args.sandbox.egress.is_empty() || !agent.egress.is_empty()).then(|| EGRESS.to_owned()),
+    );
     Boundary {
         allowed_secret_binding_ids: list([secrets.bindings.clone(), wanted.bindings].concat()),
         allowed_tool_classes: list(classes),
@@ -246,35 +307,59 @@ fn grants(args: &Args, agent: &AgentConfig, secrets: &Secrets, wanted: Wanted) -
 /// Titles name commits by id. A branch name or a commit message is the outsider's text, and a title is trusted.
 async fn issue(api: &Channel, args: &Args, source: &Source, grants: Boundary) -> Result<String> {
     let create = async |request| {
-        anyhow::Ok(api.issues().create_issue(request).await?.into_inner().issue.unwrap_or_default().id)
+        anyhow::Ok(
+            api.issues()
+                .create_issue(request)
+                .await?
+                .into_inner()
+                .issue
+                .unwrap_or_default()
+                .id,
+        )
     };
     let description = input::text_or_stdin(args.task.clone().unwrap_or_default())?;
     let project_id = names::project(api, args.project.clone()).await?;
-    let folder = source.root.file_name().unwrap_or_default().to_string_lossy();
-    let repository: String = inert_line(&folder).chars().take(MAX_NAME_IN_TITLE).collect();
-    let parent_id =
-        match args.parent.clone().or(get_run(api, args.parent_run.clone()).await?.map(|run| run.issue_id)) {
-            Some(parent) => parent,
-            None => {
-                let title = format!("Decide on {:.12} of {repository}", source.commit);
-                create(CreateIssueRequest {
-                    title,
-                    project_id: project_id.clone(),
-                    backlog: true,
-                    ..Default::default()
-                })
-                .await?
-            }
-        };
+    let folder = source
+        .root
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy();
+    let repository: String = inert_line(&folder)
+        .chars()
+        .take(MAX_NAME_IN_TITLE)
+        .collect();
+    let parent_id = match args.parent.clone().or(get_run(api, args.parent_run.clone())
+        .await?
+        .map(|run| run.issue_id))
+    {
+        Some(parent) => parent,
+        None => {
+            let title = format!("Decide on {:.12} of {repository}", source.commit);
+            create(CreateIssueRequest {
+                title,
+                project_id: project_id.clone(),
+                backlog: true,
+                ..Default::default()
+            })
+            .await?
+        }
+    };
 
     let contain = args.preset == Preset::LowTrustReview;
-    let against = source.base.as_ref().map(|base| format!(" against {base:.12}")).unwrap_or_default();
+    let against = source
+        .base
+        .as_ref()
+        .map(|base| format!(" against {base:.12}"))
+        .unwrap_or_default();
     create(CreateIssueRequest {
         title: format!("Review {:.12}{against}", source.commit),
         description,
         parent_id,
         project_id,
-        policy: contain.then(|| Policy { boundary: Some(grants), ..Default::default() }),
+        policy: contain.then(|| Policy {
+            boundary: Some(grants),
+            ..Default::default()
+        }),
         contain,
         ..Default::default()
     })

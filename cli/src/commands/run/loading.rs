@@ -37,27 +37,45 @@ pub async fn may_load(
     }
     let trust = api
         .policy()
-        .resolve(ResolveRequest { agent_id: run.agent_id.clone(), issue_id: run.issue_id.clone() })
+        .resolve(ResolveRequest {
+            agent_id: run.agent_id.clone(),
+            issue_id: run.issue_id.clone(),
+        })
         .await?
         .into_inner();
     if run.tainted
         || trust.tainted
-        || !matches!(trust.resolution.and_then(|resolution| resolution.kind), Some(Kind::Standard(_)))
+        || !matches!(
+            trust.resolution.and_then(|resolution| resolution.kind),
+            Some(Kind::Standard(_))
+        )
     {
         if setting == Setting::Always {
-            note("paddock: note: --load-guard always is ignored, because this run is contained or tainted");
+            note(
+                "paddock: note: --load-guard always is ignored, because this run is contained or tainted",
+            );
         }
         return Ok(false);
     }
-    let agreed =
-        data.part(Part::Trusted)?.join(hex::encode(paddock_keys::digest(&[&workspace.guarded_content])));
+    let agreed = data
+        .part(Part::Trusted)?
+        .join(hex::encode(paddock_keys::digest(&[
+            &workspace.guarded_content
+        ])));
     if setting == Setting::Always || agreed.exists() {
         return Ok(true);
     }
-    let Some(terminal) = terminal else { return Ok(false) };
+    let Some(terminal) = terminal else {
+        return Ok(false);
+    };
     note("This commit has files that agents load as instructions, settings or hooks:");
-    workspace.withheld_files.iter().for_each(|name| note(format_args!("  {}", inert_line(name))));
-    let answer = terminal.ask("Load them, now and whenever their content is the same? [y/N]").await;
+    workspace
+        .withheld_files
+        .iter()
+        .for_each(|name| note(format_args!("  {}", inert_line(name))));
+    let answer = terminal
+        .ask("Load them, now and whenever their content is the same? [y/N]")
+        .await;
     if matches!(answer.as_deref(), Some("y" | "yes")) {
         std::fs::write(&agreed, "")?;
     }

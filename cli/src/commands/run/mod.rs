@@ -48,7 +48,9 @@ use crate::{
 
 /// The exit code when Paddock refused or stopped the run.
 pub const STOPPED: i32 = 125;
-const INTERPRETERS: [&str; 8] = ["sh", "bash", "zsh", "python", "python3", "node", "ruby", "perl"];
+const INTERPRETERS: [&str; 8] = [
+    "sh", "bash", "zsh", "python", "python3", "node", "ruby", "perl",
+];
 
 pub async fn execute(args: Args, options: &Options) -> Result<i32> {
     let mut summary = Summary::default();
@@ -60,7 +62,14 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
             .map(|(api, stored)| Provider::new(*api, stored.clone()))
             .collect::<Result<_>>()?;
         let source = source::open(&args, options).await?;
-        let attempt = Attempt { args: &args, options, source, providers, coder: None, stop };
+        let attempt = Attempt {
+            args: &args,
+            options,
+            source,
+            providers,
+            coder: None,
+            stop,
+        };
         attempt.make(&mut summary, async |_, _| Ok(())).await
     };
     let outcome = outcome.await;
@@ -76,9 +85,12 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
 
 pub fn runner(bare: &Channel, options: &Options) -> Result<Runner> {
     let keys = options.keys()?;
-    let token = keys.token(&token_file(Service::Runner)).context("this host has no runner's credential")?;
-    let gateway =
-        Some(token_file(Service::Gateway)).filter(|file| keys.has(file)).map(|file| keys.token(&file));
+    let token = keys
+        .token(&token_file(Service::Runner))
+        .context("this host has no runner's credential")?;
+    let gateway = Some(token_file(Service::Gateway))
+        .filter(|file| keys.has(file))
+        .map(|file| keys.token(&file));
     Ok(Runner {
         api: bare.clone(),
         token,
@@ -91,7 +103,10 @@ pub fn runner(bare: &Channel, options: &Options) -> Result<Runner> {
 /// The coding agent's program, as this host has it.
 pub fn installed(setup: &Setup, checkout: Option<&Path>) -> Result<Spec> {
     let installed = setup.client.find(checkout)?;
-    Ok(Spec { search_path: installed.search_path, ..Spec::new([installed.program]) })
+    Ok(Spec {
+        search_path: installed.search_path,
+        ..Spec::new([installed.program])
+    })
 }
 
 /// One run, from the moment that its repository is known to be good.
@@ -119,14 +134,22 @@ impl Attempt<'_> {
             self.spec(&[], true)?;
         }
         // Git, the databases and the MCP servers work at the same time.
-        let servers =
-            progress::of("starting the MCP servers", super::mcp::start(self.args.sandbox.mcp.as_deref()));
+        let servers = progress::of(
+            "starting the MCP servers",
+            super::mcp::start(self.args.sandbox.mcp.as_deref()),
+        );
         let servers = self.stop.run_until_cancelled(servers);
         let (workspace, session, servers) =
             tokio::join!(self.prepare(false), Session::open(self.options), servers);
         let session = session?;
         let work = async {
-            self.carry_out(&session, workspace?, servers.context("interrupted")??, summary).await?;
+            self.carry_out(
+                &session,
+                workspace?,
+                servers.context("interrupted")??,
+                summary,
+            )
+            .await?;
             afterwards(&session.api, summary).await
         };
         let outcome = session.attend(work).await;
@@ -141,14 +164,24 @@ impl Attempt<'_> {
             ..Loading::default()
         };
         let staging = self.options.data_dir()?.part(Part::Staging)?;
-        let copying = progress::of("copying the repository", self.source.prepare(&staging, loading));
-        Ok(self.stop.run_until_cancelled(copying).await.context("interrupted")??)
+        let copying = progress::of(
+            "copying the repository",
+            self.source.prepare(&staging, loading),
+        );
+        Ok(self
+            .stop
+            .run_until_cancelled(copying)
+            .await
+            .context("interrupted")??)
     }
 
     fn spec(&self, declared_command: &[String], is_here: bool) -> Result<Spec> {
         let Self { args, options, .. } = self;
-        let mut spec =
-            if args.command.is_empty() { Spec::new(declared_command) } else { Spec::new(&args.command) };
+        let mut spec = if args.command.is_empty() {
+            Spec::new(declared_command)
+        } else {
+            Spec::new(&args.command)
+        };
         if !is_here {
             return Ok(spec);
         }
@@ -177,35 +210,63 @@ impl Attempt<'_> {
         );
         let runner = remote::own_runner(self.args, session, self.options).await?;
         let spec = self.spec(&agent.command, runner.is_some())?;
-        let mut wanted = enlist::Wanted { bindings: Vec::new(), classes: servers.classes() };
+        let mut wanted = enlist::Wanted {
+            bindings: Vec::new(),
+            classes: servers.classes(),
+        };
         if !self.providers.is_empty() {
             ensure!(
-                runner.as_ref().is_none_or(|runner| runner.gateway.is_some()),
+                runner
+                    .as_ref()
+                    .is_none_or(|runner| runner.gateway.is_some()),
                 "this host has no gateway's credential, so it cannot broker a key"
             );
             ensure!(
                 !enlist::is_contained(&agent),
                 "the agent's own boundary decides which keys it may use; declare a brokered binding, and list it there"
             );
-            wanted.bindings.extend(self.providers.iter().map(|provider| provider.binding_id.clone()));
+            wanted.bindings.extend(
+                self.providers
+                    .iter()
+                    .map(|provider| provider.binding_id.clone()),
+            );
         }
-        wanted.bindings.extend(enlist::brokered(api, self.args, &agent).await?);
+        wanted
+            .bindings
+            .extend(enlist::brokered(api, self.args, &agent).await?);
         let secrets = enlist::Secrets::bind(api, self.args, &agent.id).await?;
         let outcome = async {
-            let queued =
-                enlist::run(api, self.args, &agent, earlier, &secrets, (&self.source, wanted)).await?;
+            let queued = enlist::run(
+                api,
+                self.args,
+                &agent,
+                earlier,
+                &secrets,
+                (&self.source, wanted),
+            )
+            .await?;
             let is_here = runner.is_some();
             let supervised = async {
                 for provider in &self.providers {
                     provider.bind(api, &queued, self.args.timeout).await?;
                 }
-                self.supervise(api, runner, &queued, (spec, workspace, servers), summary).await
+                self.supervise(api, runner, &queued, (spec, workspace, servers), summary)
+                    .await
             };
             let supervised = supervised.await;
             if supervised.is_err() {
                 // Nobody else will claim it. If it has ended already, this only reads how.
-                let cancelled = api.runs().cancel_run(CancelRunRequest { run_id: queued.id.clone() }).await;
-                let reason = if is_here { StopReason::LaunchFailed } else { StopReason::ProcessLost };
+                let cancelled = api
+                    .runs()
+                    .cancel_run(CancelRunRequest {
+                        run_id: queued.id.clone(),
+                    })
+                    .await;
+                let reason = if is_here {
+                    StopReason::LaunchFailed
+                } else {
+                    StopReason::ProcessLost
+                };
                 let stored = cancelled.ok().and_then(|reply| reply.into_inner().run);
                 summary.run = Some(stored.unwrap_or_else(|| unrecorded::ended_as(queued, reason)));
             }
@@ -246,10 +307,23 @@ impl Attempt<'_> {
         (spec, mut workspace, mcp): (Spec, Workspace, Servers),
         summary: &mut Summary,
     ) -> Result<Report> {
-        let (Self { args, options, .. }, mut terminal, data) =
-            (self, Terminal::attached(), self.options.data_dir()?);
-        let may_load = loading::may_load(api, queued, &workspace, args.load_guard, &data, terminal.as_mut());
-        if self.stop.run_until_cancelled(may_load).await.context("interrupted")?? {
+        let Self { args, options, .. } = self;
+        let mut terminal = Terminal::attached();
+        let data = self.options.data_dir()?;
+        let may_load = loading::may_load(
+            api,
+            queued,
+            &workspace,
+            args.load_guard,
+            &data,
+            terminal.as_mut(),
+        );
+        if self
+            .stop
+            .run_until_cancelled(may_load)
+            .await
+            .context("interrupted")??
+        {
             workspace = self.prepare(true).await?;
         }
         let notes = workspace
@@ -262,8 +336,17 @@ impl Attempt<'_> {
         summary.withheld_files = workspace.withheld_files.clone();
 
         let agent = self.coder.clone();
-        let echo = if options.json || agent.is_some() { Echo::AllToStderr } else { Echo::Both };
-        let job = Job { echo, ..args.sandbox.job((spec, workspace, mcp), agent, self.stop.clone()) };
+        let echo = if options.json || agent.is_some() {
+            Echo::AllToStderr
+        } else {
+            Echo::Both
+        };
+        let job = Job {
+            echo,
+            ..args
+                .sandbox
+                .job((spec, workspace, mcp), agent, self.stop.clone())
+        };
         let hush = job.hush.clone();
         let asking = async {
             if let Err(error) = approvals::attend(api, queued, terminal, &hush).await {
@@ -272,7 +355,12 @@ impl Attempt<'_> {
             std::future::pending().await
         };
         let mut save_patch = |content: &[u8]| {
-            summary.add_patch(patch::save(args.patch.as_deref(), &data, &queued.id, content))
+            summary.add_patch(patch::save(
+                args.patch.as_deref(),
+                &data,
+                &queued.id,
+                content,
+            ))
         };
         let work = async {
             match runner {
@@ -295,10 +383,11 @@ impl Attempt<'_> {
 
 /// Only the program comes from the host. A script that an interpreter is given would be the reviewed commit's.
 fn script_note(spec: &Spec) -> Option<String> {
-    let (program, script) =
-        (Path::new(spec.command.first()?).file_name()?.to_str()?, Path::new(spec.command.get(1)?));
+    let program = Path::new(spec.command.first()?).file_name()?.to_str()?;
+    let script = Path::new(spec.command.get(1)?);
     let is_shown = spec.mounts_ro.iter().any(|mount| {
-        script.is_absolute() && std::path::absolute(mount).is_ok_and(|mount| script.starts_with(mount))
+        script.is_absolute()
+            && std::path::absolute(mount).is_ok_and(|mount| script.starts_with(mount))
     });
     (INTERPRETERS.contains(&program) && script.is_file() && !is_shown).then(|| {
         format!(
@@ -311,7 +400,15 @@ fn script_note(spec: &Spec) -> Option<String> {
 
 /// Inside a sandbox, loopback is the sandbox's own, and clients send nothing for it to a proxy.
 fn loopback_note(egress: &[String]) -> Option<String> {
-    let routes = egress.iter().flat_map(|entry| Route::for_egress(entry)).flatten();
-    let host = routes.into_iter().find(|route| ["localhost", "127.0.0.1"].contains(&route.host_name()))?.host;
-    Some(format!("in the sandbox, this host's {host} is at $PADDOCK_GATEWAY/{host}"))
+    let routes = egress
+        .iter()
+        .flat_map(|entry| Route::for_egress(entry))
+        .flatten();
+    let host = routes
+        .into_iter()
+        .find(|route| ["localhost", "127.0.0.1"].contains(&route.host_name()))?
+        .host;
+    Some(format!(
+        "in the sandbox, this host's {host} is at $PADDOCK_GATEWAY/{host}"
+    ))
 }

@@ -9,8 +9,8 @@ use paddock_api::{
     field,
     runs::Run,
     secrets::{
-        ApplyBindingsRequest, Binding, CreateSecretRequest, DeleteSecretRequest, Material, Mode, ModelApi,
-        Route, material::Source,
+        ApplyBindingsRequest, Binding, CreateSecretRequest, DeleteSecretRequest, Material, Mode,
+        ModelApi, Route, material::Source,
     },
 };
 use paddock_trust::{BindingId, Id};
@@ -36,7 +36,10 @@ enum Key {
 }
 
 fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    std::env::var(name)
+        .ok()
+        .map(|value| value.trim().to_owned())
+        .filter(|value| !value.is_empty())
 }
 
 impl Provider {
@@ -47,13 +50,16 @@ impl Provider {
             ModelApi::Gemini => "GOOGLE_API_KEY",
             _ => "CODEX_API_KEY",
         };
-        [api.variables().0, other].into_iter().find_map(|name| Some((name, variable(name)?.into())))
+        [api.variables().0, other]
+            .into_iter()
+            .find_map(|name| Some((name, variable(name)?.into())))
     }
 
     pub fn new(api: ModelApi, stored: Option<String>) -> Result<Self> {
         let (key_variable, url_variable) = api.variables();
         let url = variable(url_variable).unwrap_or(api.home().into());
-        let mut route = Route::below(&url, &["GET", "POST"]).map_err(|error| error.about(url_variable))?;
+        let mut route =
+            Route::below(&url, &["GET", "POST"]).map_err(|error| error.about(url_variable))?;
         route.set_api(api);
         let key = match stored {
             Some(name) => Key::Stored(name),
@@ -66,7 +72,11 @@ impl Provider {
                 Key::Given(value)
             }
         };
-        Ok(Self { binding_id: BindingId::generate().to_string(), route, key })
+        Ok(Self {
+            binding_id: BindingId::generate().to_string(),
+            route,
+            key,
+        })
     }
 
     fn name(&self) -> String {
@@ -77,10 +87,25 @@ impl Provider {
         let secret_id = match &self.key {
             Key::Stored(name) => names::secret(api, name.clone()).await?,
             Key::Given(value) => {
-                let material = Some(Material { source: Some(Source::Value(value.expose_secret().into())) });
+                let material = Some(Material {
+                    source: Some(Source::Value(value.expose_secret().into())),
+                });
                 let ttl = input::wire(Some(timeout + SPARE_TIME))?;
-                let request = CreateSecretRequest { name: self.name(), material, ttl, ..Default::default() };
-                field::required("secret", api.secrets().create_secret(request).await?.into_inner().secret)?.id
+                let request = CreateSecretRequest {
+                    name: self.name(),
+                    material,
+                    ttl,
+                    ..Default::default()
+                };
+                field::required(
+                    "secret",
+                    api.secrets()
+                        .create_secret(request)
+                        .await?
+                        .into_inner()
+                        .secret,
+                )?
+                .id
             }
         };
         let binding = Binding {
@@ -95,7 +120,10 @@ impl Provider {
             ..Binding::default()
         };
         api.secrets()
-            .apply_bindings(ApplyBindingsRequest { bindings: vec![binding], ..Default::default() })
+            .apply_bindings(ApplyBindingsRequest {
+                bindings: vec![binding],
+                ..Default::default()
+            })
             .await?;
         Ok(())
     }
@@ -103,9 +131,19 @@ impl Provider {
     /// It is safe whether or not [`Provider::bind`] got anywhere.
     pub async fn unbind(&self, api: &Channel) -> Result<()> {
         let remove_ids = vec![self.binding_id.clone()];
-        api.secrets().apply_bindings(ApplyBindingsRequest { remove_ids, ..Default::default() }).await?;
+        api.secrets()
+            .apply_bindings(ApplyBindingsRequest {
+                remove_ids,
+                ..Default::default()
+            })
+            .await?;
         if let Ok(secret_id) = names::secret(api, self.name()).await {
-            api.secrets().delete_secret(DeleteSecretRequest { secret_id, ..Default::default() }).await?;
+            api.secrets()
+                .delete_secret(DeleteSecretRequest {
+                    secret_id,
+                    ..Default::default()
+                })
+                .await?;
         }
         Ok(())
     }

@@ -14,15 +14,26 @@ use crate::print::note;
 const EVERY: Duration = Duration::from_secs(15);
 
 pub async fn show(api: &Channel, run: &Run, hush: &Hush) -> Infallible {
-    let (began, payer) = (Instant::now(), Some(Payer { level: Level::Run.into(), id: run.id.clone() }));
+    let began = Instant::now();
+    let payer = Some(Payer {
+        level: Level::Run.into(),
+        id: run.id.clone(),
+    });
     loop {
         sleep(EVERY).await;
         let listed = api
             .budgets()
-            .list_budgets(ListBudgetsRequest { payer: payer.clone(), ..Default::default() })
+            .list_budgets(ListBudgetsRequest {
+                payer: payer.clone(),
+                ..Default::default()
+            })
             .await;
-        if let Some(spent) = listed.ok().and_then(|listed| listed.into_inner().accounts.pop()?.spent) {
-            let (_turn, seconds) = (hush.hold().await, began.elapsed().as_secs());
+        if let Some(spent) = listed
+            .ok()
+            .and_then(|listed| listed.into_inner().accounts.pop()?.spent)
+        {
+            let _turn = hush.hold().await;
+            let seconds = began.elapsed().as_secs();
             note(format_args!(
                 "paddock: at work for {seconds}s: steps {}, tokens {}, cost {}",
                 spent.steps,

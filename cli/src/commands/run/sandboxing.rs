@@ -64,7 +64,12 @@ pub struct Sandboxing {
     #[arg(long, value_name = "N", help_heading = "Limits", value_parser = clap::value_parser!(u64).range(16..=4_194_304))]
     pub max_processes: Option<u64>,
     /// Standard output and standard error together
-    #[arg(long, value_name = "SIZE", help_heading = "Limits", default_value = "256MiB")]
+    #[arg(
+        long,
+        value_name = "SIZE",
+        help_heading = "Limits",
+        default_value = "256MiB"
+    )]
     pub max_output: ByteSize,
     /// How long the run outlives a runner that has gone silent. It is renewed six times as often
     #[arg(long, value_parser = input::duration_in(paddock_api::bounds::LEASES), value_name = "TIME", help_heading = "Limits", default_value = "60s")]
@@ -72,20 +77,27 @@ pub struct Sandboxing {
 }
 
 fn egress(entry: &str) -> Result<String> {
-    Route::for_egress(entry).map(|_| entry.to_owned()).map_err(|error| anyhow::anyhow!("{}", error.message))
+    Route::for_egress(entry)
+        .map(|_| entry.to_owned())
+        .map_err(|error| anyhow::anyhow!("{}", error.message))
 }
 
 impl Sandboxing {
     /// The host's directories that no sandbox is shown.
     pub fn hidden(options: &Options) -> Result<[PathBuf; 2]> {
-        Ok([options.data_dir()?.path().to_owned(), std::path::absolute(options.keys_dir()?)?])
+        Ok([
+            options.data_dir()?.path().to_owned(),
+            std::path::absolute(options.keys_dir()?)?,
+        ])
     }
 
     pub fn confine(&self, mut spec: Spec, hidden: [PathBuf; 2]) -> Spec {
         spec.mounts_ro.clone_from(&self.mount_ro);
         spec.hidden.extend(hidden);
         let limits = &mut spec.limits;
-        limits.memory_bytes = self.memory.map_or(limits.memory_bytes, |size| size.as_u64());
+        limits.memory_bytes = self
+            .memory
+            .map_or(limits.memory_bytes, |size| size.as_u64());
         limits.disk_bytes = self.disk.map_or(limits.disk_bytes, |size| size.as_u64());
         limits.processes = self.max_processes.unwrap_or(limits.processes);
         spec
@@ -107,7 +119,8 @@ impl Sandboxing {
             needs_model: agent.is_some(),
             mcp,
         };
-        let (lease, max_output_bytes) = (self.lease, self.max_output.as_u64());
+        let lease = self.lease;
+        let max_output_bytes = self.max_output.as_u64();
         Job {
             spec,
             image: String::new(),

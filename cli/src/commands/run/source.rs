@@ -28,9 +28,18 @@ pub async fn open(args: &Args, options: &Options) -> Result<Source> {
         return Ok(Source::open(&args.repo, &args.reference, base).await?);
     }
     if wanted.pull == 0 {
-        return Ok(Source::open(&args.repo, field::given(&wanted.r#ref).unwrap_or("HEAD"), base).await?);
+        return Ok(Source::open(
+            &args.repo,
+            field::given(&wanted.r#ref).unwrap_or("HEAD"),
+            base,
+        )
+        .await?);
     }
-    let mut source = progress::of("fetching", Source::of_pull(&args.repo, None, wanted.pull, base)).await?;
+    let mut source = progress::of(
+        "fetching",
+        Source::of_pull(&args.repo, None, wanted.pull, base),
+    )
+    .await?;
     if source.base.is_none() {
         source.choose_base().await?;
     }
@@ -40,10 +49,21 @@ pub async fn open(args: &Args, options: &Options) -> Result<Source> {
 async fn workspace_of_issue(api: &Channel, args: &Args) -> Result<Workspace> {
     let issue_id = match args.retry.clone() {
         Some(run_id) => {
-            api.runs().get_run(GetRunRequest { run_id }).await?.into_inner().run.unwrap_or_default().issue_id
+            api.runs()
+                .get_run(GetRunRequest { run_id })
+                .await?
+                .into_inner()
+                .run
+                .unwrap_or_default()
+                .issue_id
         }
         None => args.issue.clone().unwrap_or_default(),
     };
-    let issue = api.issues().get_issue(GetIssueRequest { issue_id }).await?.into_inner().issue;
+    let issue = api
+        .issues()
+        .get_issue(GetIssueRequest { issue_id })
+        .await?
+        .into_inner()
+        .issue;
     Ok(issue.and_then(|issue| issue.workspace).unwrap_or_default())
 }

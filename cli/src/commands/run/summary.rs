@@ -9,14 +9,15 @@ use paddock_api::{
     gate::{GATEWAY_ACTIONS, MODEL_TOOL, WRITE_TOOL},
     json, money,
     runs::{
-        Findings, GetReviewRequest, Level, ListArtifactsRequest, ListBudgetsRequest, ListStepsRequest,
-        ModelSpend, Payer, Provenance, Run, RunResult, Step, StepState, StopReason, Usage, Verdict,
+        Findings, GetReviewRequest, Level, ListArtifactsRequest, ListBudgetsRequest,
+        ListStepsRequest, ModelSpend, Payer, Provenance, Run, RunResult, Step, StepState,
+        StopReason, Usage, Verdict,
     },
 };
+use paddock_display::patch::Note;
 use paddock_gateway::Blocked;
 use paddock_text::inert_line;
 use paddock_trust::Reason;
-use paddock_display::patch::Note;
 use serde_json::{Value, json};
 use strum::VariantArray;
 
@@ -64,37 +65,73 @@ impl Summary {
 
     pub fn add_patch(&mut self, saved: Saved) {
         self.patch = saved.path;
-        saved.warning.into_iter().for_each(|warning| self.warn(warning));
+        saved
+            .warning
+            .into_iter()
+            .for_each(|warning| self.warn(warning));
         self.is_patch_missing = saved.failure.is_some();
         self.problem = saved.failure;
     }
 
     /// Adds what the services know of the run.
     pub async fn complete(&mut self, api: &Channel) -> Result<()> {
-        let Some(Run { id: run_id, issue_id, .. }) = self.run.clone() else { return Ok(()) };
-        let request = GetReviewRequest { issue_id, run_id: run_id.clone(), ..Default::default() };
+        let Some(Run {
+            id: run_id,
+            issue_id,
+            ..
+        }) = self.run.clone()
+        else {
+            return Ok(());
+        };
+        let request = GetReviewRequest {
+            issue_id,
+            run_id: run_id.clone(),
+            ..Default::default()
+        };
         let record = api.issues().get_review(request).await?.into_inner();
         self.findings = record.findings;
         // A result that was made on this host is whole already, even if the service could not store it.
         if let Some(stored) = record.result.filter(|_| self.result.patch_notes.is_none()) {
             let provenance = self.result.provenance.take().or(stored.provenance.clone());
-            self.result = RunResult { provenance, ..stored };
+            self.result = RunResult {
+                provenance,
+                ..stored
+            };
         }
 
-        let payer = Some(Payer { level: Level::Run.into(), id: run_id.clone() });
-        let accounts = api.budgets().list_budgets(ListBudgetsRequest { payer, ..Default::default() }).await?;
-        self.charged =
-            accounts.into_inner().accounts.pop().and_then(|account| account.spent).unwrap_or_default();
+        let payer = Some(Payer {
+            level: Level::Run.into(),
+            id: run_id.clone(),
+        });
+        let accounts = api
+            .budgets()
+            .list_budgets(ListBudgetsRequest {
+                payer,
+                ..Default::default()
+            })
+            .await?;
+        self.charged = accounts
+            .into_inner()
+            .accounts
+            .pop()
+            .and_then(|account| account.spent)
+            .unwrap_or_default();
         self.steps = all!(
             api.steps(),
             list_steps,
-            ListStepsRequest { run_id: run_id.clone(), ..Default::default() },
+            ListStepsRequest {
+                run_id: run_id.clone(),
+                ..Default::default()
+            },
             steps
         );
         self.quarantined = all!(
             api.quarantine(),
             list_artifacts,
-            ListArtifactsRequest { run_id, ..Default::default() },
+            ListArtifactsRequest {
+                run_id,
+                ..Default::default()
+            },
             artifacts
         )
         .len();
@@ -103,15 +140,25 @@ impl Summary {
 
     /// Whether the agent gave a verdict, and ran to its end.
     pub fn is_complete(&self) -> bool {
-        self.run.as_ref().is_some_and(|run| run.stop_reason() == StopReason::Completed)
+        self.run
+            .as_ref()
+            .is_some_and(|run| run.stop_reason() == StopReason::Completed)
     }
 
     /// Takes in how the attempt ended, and gives the exit code.
     pub fn conclude(&mut self, outcome: Result<()>, fail_on: &[Verdict]) -> i32 {
         let failed = outcome.is_err() || self.is_patch_missing;
         self.problem = outcome.err().or(self.problem.take());
-        let exited = [StopReason::Completed, StopReason::NoVerdict, StopReason::AgentFailed];
-        match self.run.as_ref().filter(|run| !failed && exited.contains(&run.stop_reason())) {
+        let exited = [
+            StopReason::Completed,
+            StopReason::NoVerdict,
+            StopReason::AgentFailed,
+        ];
+        match self
+            .run
+            .as_ref()
+            .filter(|run| !failed && exited.contains(&run.stop_reason()))
+        {
             // No verdict is as good as an inconclusive one, whatever the preset.
             Some(run) if run.exit_code == Some(0) && run.verdict() == Verdict::Unspecified => {
                 fail_on.contains(&Verdict::Inconclusive).into()
@@ -138,7 +185,13 @@ impl Summary {
     pub fn cost(&self) -> Vec<String> {
         let line = |spend: &ModelSpend| {
             let ModelSpend {
-                model, calls, input_tokens, cached_tokens, output_tokens, unmetered_calls, ..
+                model,
+                calls,
+                input_tokens,
+                cached_tokens,
+                output_tokens,
+                unmetered_calls,
+                ..
             } = spend;
             let amount = money::show(spend.money_micros);
             let amount = if spend.priced {
@@ -156,7 +209,12 @@ impl Summary {
             )
         };
         let mut lines: Vec<_> = self.result.spend.iter().map(line).collect();
-        let metered = self.result.spend.iter().map(|spend| spend.money_micros).fold(0, u64::saturating_add);
+        let metered = self
+            .result
+            .spend
+            .iter()
+            .map(|spend| spend.money_micros)
+            .fold(0, u64::saturating_add);
         if self.charged.money_micros > metered {
             lines.push(format!("{} in all", money::show(self.charged.money_micros)));
         }
@@ -166,12 +224,21 @@ impl Summary {
     /// A line for each way in which a provider failed.
     pub fn failures(&self) -> Vec<String> {
         let failures = self.result.model_failures.iter();
-        failures.map(|one| format!("{} ×{}", inert_line(&one.failure), one.count)).collect()
+        failures
+            .map(|one| format!("{} ×{}", inert_line(&one.failure), one.count))
+            .collect()
     }
 
     /// The repository and the commits, each with its label.
     pub fn provenance(&self) -> Vec<(&'static str, String)> {
-        let Some(Provenance { repository, commit, base, merge_base, .. }) = &self.result.provenance else {
+        let Some(Provenance {
+            repository,
+            commit,
+            base,
+            merge_base,
+            ..
+        }) = &self.result.provenance
+        else {
             return Vec::new();
         };
         let mut rows = vec![("repo", repository.clone()), ("commit", commit.clone())];
@@ -180,7 +247,9 @@ impl Summary {
         } else if !base.is_empty() {
             rows.push(("base", base.clone()));
         }
-        rows.into_iter().map(|(label, text)| (label, inert_line(&text).into_owned())).collect()
+        rows.into_iter()
+            .map(|(label, text)| (label, inert_line(&text).into_owned()))
+            .collect()
     }
 
     /// What was masked in the patch or left out of it, and what in it needs care.
@@ -193,7 +262,9 @@ impl Summary {
     }
 
     pub fn verdict(&self) -> Verdict {
-        self.run.as_ref().map_or(self.verdict_without_run, Run::verdict)
+        self.run
+            .as_ref()
+            .map_or(self.verdict_without_run, Run::verdict)
     }
 
     /// All that the gateway, the gate and the API refused. The details are untrusted.
@@ -201,29 +272,47 @@ impl Summary {
         let mut all = self.refused_by_gateway.clone();
         let mut add = |reason: &str, detail: String, count| {
             let Ok(reason) = reason.parse() else { return };
-            match all.iter_mut().find(|known| (known.reason, &known.detail) == (reason, &detail)) {
+            match all
+                .iter_mut()
+                .find(|known| (known.reason, &known.detail) == (reason, &detail))
+            {
                 Some(known) => known.count += count,
-                None => all.push(Blocked { reason, detail, count }),
+                None => all.push(Blocked {
+                    reason,
+                    detail,
+                    count,
+                }),
             }
         };
-        let of_api = self.run.iter().flat_map(|run| &run.refusals).filter(|refusal| {
-            self.refused_by_gateway.is_empty() || !GATEWAY_ACTIONS.contains(&&*refusal.action)
-        });
+        let of_api = self
+            .run
+            .iter()
+            .flat_map(|run| &run.refusals)
+            .filter(|refusal| {
+                self.refused_by_gateway.is_empty() || !GATEWAY_ACTIONS.contains(&&*refusal.action)
+            });
         // Where the gateway has given details, its counts in the record would only repeat them.
         for refusal in of_api {
             let action = given(&refusal.action).unwrap_or("an unknown method");
             add(
                 &refusal.reason,
-                format!("{action}: {}", refusal.reason.parse().map_or("", Reason::meaning)),
+                format!(
+                    "{action}: {}",
+                    refusal.reason.parse().map_or("", Reason::meaning)
+                ),
                 refusal.count,
             );
         }
-        for step in
-            self.steps.iter().filter(|step| matches!(step.state(), StepState::Denied | StepState::Stopped))
+        for step in self
+            .steps
+            .iter()
+            .filter(|step| matches!(step.state(), StepState::Denied | StepState::Stopped))
         {
-            let (tool, ruling) =
-                (step.tool.clone().unwrap_or_default().text, step.ruling.clone().unwrap_or_default());
-            if ![MODEL_TOOL, WRITE_TOOL].contains(&tool.as_str()) || self.refused_by_gateway.is_empty() {
+            let tool = step.tool.clone().unwrap_or_default().text;
+            let ruling = step.ruling.clone().unwrap_or_default();
+            if ![MODEL_TOOL, WRITE_TOOL].contains(&tool.as_str())
+                || self.refused_by_gateway.is_empty()
+            {
                 add(&ruling.reason, format!("{tool}: {}", ruling.message), 1);
             }
         }
@@ -231,7 +320,12 @@ impl Summary {
     }
 
     pub fn json(&self) -> Result<Value> {
-        let run = self.run.as_ref().map(json::of).transpose()?.unwrap_or_default();
+        let run = self
+            .run
+            .as_ref()
+            .map(json::of)
+            .transpose()?
+            .unwrap_or_default();
         let error = self.problem.as_ref().map(|problem| {
             let api = failure::from_api(problem);
             let violations: Vec<_> = api.iter().flat_map(|error| &error.violations).map(|violation| violation.reason).collect();
@@ -239,8 +333,17 @@ impl Summary {
         });
         let provenance = self.result.provenance.clone().unwrap_or_default();
         let verdict = Some(self.verdict()).filter(|verdict| *verdict != Verdict::Unspecified);
-        let models: Vec<_> = self.result.spend.iter().map(json::of).collect::<Result<_, _>>()?;
-        let failures = self.result.model_failures.iter().map(|one| (one.failure.clone(), json!(one.count)));
+        let models: Vec<_> = self
+            .result
+            .spend
+            .iter()
+            .map(json::of)
+            .collect::<Result<_, _>>()?;
+        let failures = self
+            .result
+            .model_failures
+            .iter()
+            .map(|one| (one.failure.clone(), json!(one.count)));
         let total = self.total();
         Ok(json!({
             "run_id": run["id"],
@@ -270,25 +373,55 @@ impl Summary {
 
     /// A run that never started has only its error to show.
     pub fn print(&self) {
-        let Some(run) = self
-            .run
-            .as_ref()
-            .filter(|run| run.start_time.is_some() && run.stop_reason() != StopReason::LaunchFailed)
-        else {
+        let Some(run) = self.run.as_ref().filter(|run| {
+            run.start_time.is_some() && run.stop_reason() != StopReason::LaunchFailed
+        }) else {
             return;
         };
         let row = |label: &str, text: &str| note(format_args!("{label:9} {text}"));
         note("\n── paddock ──");
         row("verdict", &self.verdict_in_words());
-        let exit = run.exit_code.map(|code| format!(", exit {code}")).unwrap_or_default();
-        row("run", &format!("{} {} ({}{exit}) as {}", run.id, run.status(), run.stop_reason(), run.preset()));
-        self.provenance().iter().for_each(|(label, text)| row(label, text));
+        let exit = run
+            .exit_code
+            .map(|code| format!(", exit {code}"))
+            .unwrap_or_default();
+        row(
+            "run",
+            &format!(
+                "{} {} ({}{exit}) as {}",
+                run.id,
+                run.status(),
+                run.stop_reason(),
+                run.preset()
+            ),
+        );
+        self.provenance()
+            .iter()
+            .for_each(|(label, text)| row(label, text));
         for (label, lines) in [("cost", self.cost()), ("provider", self.failures())] {
-            lines.iter().enumerate().for_each(|(i, text)| row(if i == 0 { label } else { "" }, text));
+            lines
+                .iter()
+                .enumerate()
+                .for_each(|(i, text)| row(if i == 0 { label } else { "" }, text));
         }
-        for (i, Blocked { reason, detail, count }) in self.blocked().iter().enumerate() {
-            let times = if *count > 1 { format!(" ×{count}") } else { String::new() };
-            row(if i == 0 { "blocked" } else { "" }, &format!("({reason}){times} {}", inert_line(detail)));
+        for (
+            i,
+            Blocked {
+                reason,
+                detail,
+                count,
+            },
+        ) in self.blocked().iter().enumerate()
+        {
+            let times = if *count > 1 {
+                format!(" ×{count}")
+            } else {
+                String::new()
+            };
+            row(
+                if i == 0 { "blocked" } else { "" },
+                &format!("({reason}){times} {}", inert_line(detail)),
+            );
         }
         if matches!(
             run.stop_reason(),
@@ -300,55 +433,95 @@ impl Summary {
             );
         }
         if !self.withheld_files.is_empty() {
-            let shown: Vec<_> =
-                self.withheld_files.iter().take(FILES_SHOWN).map(|name| inert_line(name)).collect();
+            let shown: Vec<_> = self
+                .withheld_files
+                .iter()
+                .take(FILES_SHOWN)
+                .map(|name| inert_line(name))
+                .collect();
             let more = self.withheld_files.len() - shown.len();
             row(
                 "withheld",
-                &(shown.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }),
+                &(shown.join(", ")
+                    + &if more > 0 {
+                        format!(" and {more} more")
+                    } else {
+                        String::new()
+                    }),
             );
         }
         if !self.steps.is_empty() {
             let count = |state: &StepState| {
-                Some(self.steps.iter().filter(|step| step.state() == *state).count())
-                    .filter(|count| *count > 0)
+                Some(
+                    self.steps
+                        .iter()
+                        .filter(|step| step.state() == *state)
+                        .count(),
+                )
+                .filter(|count| *count > 0)
             };
             let counts: Vec<_> = StepState::VARIANTS
                 .iter()
                 .filter_map(|state| Some(format!("{} {state}", count(state)?)))
                 .collect();
-            row("steps", &format!("{}: paddock explain {}", counts.join(", "), run.id));
+            row(
+                "steps",
+                &format!("{}: paddock explain {}", counts.join(", "), run.id),
+            );
         }
         if self.quarantined > 0 {
             row(
                 "wrote",
-                &format!("{} in quarantine: paddock quarantine list --run {}", self.quarantined, run.id),
+                &format!(
+                    "{} in quarantine: paddock quarantine list --run {}",
+                    self.quarantined, run.id
+                ),
             );
         }
         if let Some(path) = &self.patch {
             row(
                 "patch",
-                &format!("{} (untrusted: read it before `git apply`)", inert_line(&path.to_string_lossy())),
+                &format!(
+                    "{} (untrusted: read it before `git apply`)",
+                    inert_line(&path.to_string_lossy())
+                ),
             );
         }
-        self.patch_notes(FILES_SHOWN).iter().for_each(|note| row(note.label, &inert_line(&note.text)));
+        self.patch_notes(FILES_SHOWN)
+            .iter()
+            .for_each(|note| row(note.label, &inert_line(&note.text)));
     }
 
     pub fn verdict_in_words(&self) -> String {
         let verdict = self.verdict();
-        let Some(Findings { critical, high, medium, low }) = self.findings else {
+        let Some(Findings {
+            critical,
+            high,
+            medium,
+            low,
+        }) = self.findings
+        else {
             return match verdict {
                 Verdict::Unspecified => "none".into(),
                 Verdict::Inconclusive => "inconclusive (the agent gave none)".into(),
                 verdict => verdict.to_string(),
             };
         };
-        let counts = [(critical, "critical"), (high, "high"), (medium, "medium"), (low, "low")];
+        let counts = [
+            (critical, "critical"),
+            (high, "high"),
+            (medium, "medium"),
+            (low, "low"),
+        ];
         let counts: Vec<_> = counts
             .iter()
             .filter(|(count, _)| *count > 0)
             .map(|(count, name)| format!("{count} {name}"))
             .collect();
-        if counts.is_empty() { verdict.to_string() } else { format!("{verdict} ({})", counts.join(", ")) }
+        if counts.is_empty() {
+            verdict.to_string()
+        } else {
+            format!("{verdict} ({})", counts.join(", "))
+        }
     }
 }

@@ -16,7 +16,11 @@ type Keys = mpsc::UnboundedReceiver<u8>;
 static KEYS: LazyLock<Mutex<Keys>> = LazyLock::new(|| {
     let (sender, keys) = mpsc::unbounded_channel();
     std::thread::spawn(move || {
-        stdin().lock().bytes().map_while(Result::ok).try_for_each(|key| sender.send(key))
+        stdin()
+            .lock()
+            .bytes()
+            .map_while(Result::ok)
+            .try_for_each(|key| sender.send(key))
     });
     Mutex::new(keys)
 });
@@ -38,7 +42,8 @@ impl Terminal {
 
     /// The answer in lower case, or `None` once input has ended.
     pub async fn ask(&mut self, question: &str) -> Option<String> {
-        let (mut keys, mut line) = (self.put(question).await?, Vec::new());
+        let mut keys = self.put(question).await?;
+        let mut line = Vec::new();
         while line.last() != Some(&b'\n') {
             line.push(keys.recv().await?);
         }

@@ -55,16 +55,39 @@ impl Host {
         if let Some(input) = input {
             let workspace =
                 tokio::task::spawn_blocking(move || Workspace::receive(input, &staging)).await??;
-            return Ok(Staged { workspace, checkout: None, note: None });
+            return Ok(Staged {
+                workspace,
+                checkout: None,
+                note: None,
+            });
         }
-        let wanted = claimed.issue.as_ref().and_then(|issue| issue.workspace.clone()).unwrap_or_default();
+        let wanted = claimed
+            .issue
+            .as_ref()
+            .and_then(|issue| issue.workspace.clone())
+            .unwrap_or_default();
         let load_guarded =
             self.args.load_agent_files && is_trusted && wanted.pull == 0 && wanted.r#ref.is_empty();
         let mut source = self.repositories.source(&wanted, &staging).await?;
-        let is_contained = claimed.run.as_ref().is_none_or(|run| run.preset() != Preset::Standard);
+        let is_contained = claimed
+            .run
+            .as_ref()
+            .is_none_or(|run| run.preset() != Preset::Standard);
         let note = super::repositories::choose_base(&mut source, &wanted, is_contained).await?;
-        let workspace = source.prepare(&staging, Loading { load_guarded, ..Loading::default() }).await?;
-        Ok(Staged { workspace, checkout: Some(source.root), note })
+        let workspace = source
+            .prepare(
+                &staging,
+                Loading {
+                    load_guarded,
+                    ..Loading::default()
+                },
+            )
+            .await?;
+        Ok(Staged {
+            workspace,
+            checkout: Some(source.root),
+            note,
+        })
     }
 
     fn program(
@@ -75,7 +98,11 @@ impl Host {
     ) -> Result<(Spec, Option<Setup>)> {
         let is_here = self.args.kubernetes.namespace.is_none();
         if let Ok(client) = how.client.parse::<Client>() {
-            let hook = (!how.no_hooks).then_some(if is_trusted { &[][..] } else { &["--unattended"] });
+            let hook = (!how.no_hooks).then_some(if is_trusted {
+                &[][..]
+            } else {
+                &["--unattended"]
+            });
             let setup = Setup {
                 client,
                 model: field::given(&how.model).map(Into::into),
@@ -83,7 +110,11 @@ impl Host {
                 mcp: self.args.sandbox.mcp.is_some(),
             };
             return Ok((
-                if is_here { run::installed(&setup, checkout)? } else { Spec::new([client.to_string()]) },
+                if is_here {
+                    run::installed(&setup, checkout)?
+                } else {
+                    Spec::new([client.to_string()])
+                },
                 Some(setup),
             ));
         }
@@ -100,18 +131,29 @@ impl Host {
             ));
         }
         // It would be looked for in the workspace, so a change could supply its own reviewer.
-        let is_missing =
-            program.is_relative() && program.components().count() > 1 && !(is_here && program.is_file());
-        let place =
-            if is_here { "where the runner was started" } else { "in an image; give an absolute path" };
-        ensure!(is_trusted || !is_missing, "there is no `{}` {place}", program.display());
+        let is_missing = program.is_relative()
+            && program.components().count() > 1
+            && !(is_here && program.is_file());
+        let place = if is_here {
+            "where the runner was started"
+        } else {
+            "in an image; give an absolute path"
+        };
+        ensure!(
+            is_trusted || !is_missing,
+            "there is no `{}` {place}",
+            program.display()
+        );
         Ok((Spec::new(&how.command), None))
     }
 
     fn say(&self, run: &Run, what: &str) {
         let _ = match json::of(run) {
             Ok(run) if self.as_json => line(run),
-            _ => line(format_args!("run {} on issue {}: {what}", run.id, run.issue_id)),
+            _ => line(format_args!(
+                "run {} on issue {}: {what}",
+                run.id, run.issue_id
+            )),
         };
     }
 }
@@ -132,7 +174,11 @@ impl Operator for Host {
             ..Default::default()
         };
         let how = claimed.submission.clone().unwrap_or(declared);
-        let Staged { workspace, checkout, note } = self.workspace(claimed, input, is_trusted).await?;
+        let Staged {
+            workspace,
+            checkout,
+            note,
+        } = self.workspace(claimed, input, is_trusted).await?;
         let (mut spec, agent) = self.program(&how, checkout.as_deref(), is_trusted)?;
         spec.hidden.extend(self.repositories.on_this_host());
 
@@ -140,7 +186,10 @@ impl Operator for Host {
         let mut job = Job {
             image: how.image,
             notes: note.into_iter().collect(),
-            ..self.args.sandbox.job((spec, workspace, self.servers.clone()), agent, stop)
+            ..self
+                .args
+                .sandbox
+                .job((spec, workspace, self.servers.clone()), agent, stop)
         };
         job.gateway.egress.extend(how.egress);
         let limits = &mut job.spec.limits;
@@ -155,12 +204,23 @@ impl Operator for Host {
     }
 
     fn started(&self, run: &Run) {
-        let attempt = if run.attempt > 1 { format!(", attempt {}", run.attempt) } else { String::new() };
+        let attempt = if run.attempt > 1 {
+            format!(", attempt {}", run.attempt)
+        } else {
+            String::new()
+        };
         self.say(run, &format!("started as {}{attempt}", run.preset()));
     }
 
     fn ended(&self, run_id: &str, report: Report) {
-        let Report { run, unrecorded, result, patch, problem, .. } = report;
+        let Report {
+            run,
+            unrecorded,
+            result,
+            patch,
+            problem,
+            ..
+        } = report;
         // A pod's own disk is no place to keep anything, and whoever submitted a run has been sent its patch.
         let is_kept = run.woken && self.args.kubernetes.namespace.is_none();
         let saved = run::patch::save(None, &self.data, run_id, if is_kept { &patch } else { &[] });
@@ -168,18 +228,29 @@ impl Operator for Host {
             Some(error) => format!("its end could not be recorded: {}", error.message),
             None => format!("{} ({})", run.status(), run.stop_reason()),
         };
-        let notes = result.and_then(|result| result.patch_notes).unwrap_or_default();
+        let notes = result
+            .and_then(|result| result.patch_notes)
+            .unwrap_or_default();
         let notes = paddock_display::patch::notes(&notes, run::summary::FILES_SHOWN);
         let details = [
             Some(ending),
             Some(run.verdict())
                 .filter(|verdict| *verdict != Verdict::Unspecified)
                 .map(|verdict| format!("verdict {verdict}")),
-            saved.path.map(|path| format!("its changes are in {}", path.display())),
+            saved
+                .path
+                .map(|path| format!("its changes are in {}", path.display())),
             saved.warning,
-            problem.or(saved.failure).map(|problem| failure::sentence(&problem)),
+            problem
+                .or(saved.failure)
+                .map(|problem| failure::sentence(&problem)),
         ];
-        let details = details.into_iter().chain(notes.into_iter().map(|note| Some(note.text)));
-        self.say(&run, &inert_line(&details.flatten().collect::<Vec<_>>().join(", ")));
+        let details = details
+            .into_iter()
+            .chain(notes.into_iter().map(|note| Some(note.text)));
+        self.say(
+            &run,
+            &inert_line(&details.flatten().collect::<Vec<_>>().join(", ")),
+        );
     }
 }

@@ -15,7 +15,12 @@ pub struct Kubernetes {
     #[arg(long = "kubernetes", value_name = "NAMESPACE")]
     pub namespace: Option<String>,
     /// This runner's address, on whose ports 7420 and 7421 it listens for pods
-    #[arg(long, env = "PADDOCK_POD_IP", value_name = "IP", hide_short_help = true)]
+    #[arg(
+        long,
+        env = "PADDOCK_POD_IP",
+        value_name = "IP",
+        hide_short_help = true
+    )]
     pod_ip: Option<IpAddr>,
     /// Paddock's own image
     #[arg(long, value_name = "NAME", hide_short_help = true)]
@@ -23,7 +28,12 @@ pub struct Kubernetes {
     /// For agents that name none [default: Paddock's own]
     #[arg(long, value_name = "NAME", hide_short_help = true)]
     default_image: Option<String>,
-    #[arg(long, value_name = "POLICY", default_value = "IfNotPresent", hide_short_help = true)]
+    #[arg(
+        long,
+        value_name = "POLICY",
+        default_value = "IfNotPresent",
+        hide_short_help = true
+    )]
     pull_policy: String,
     /// More fields for each pod's spec
     #[arg(long, value_name = "JSON", value_parser = object, default_value = "{}", hide_short_help = true)]
@@ -39,10 +49,17 @@ fn object(text: &str) -> serde_json::Result<Map<String, Value>> {
 
 impl Kubernetes {
     pub fn settings(&self, namespace: &str) -> Result<Settings> {
-        let tools_image = self.tools_image.clone().context("--kubernetes needs --tools-image")?;
+        let tools_image = self
+            .tools_image
+            .clone()
+            .context("--kubernetes needs --tools-image")?;
         Ok(Settings {
             namespace: namespace.into(),
-            listen: (self.pod_ip.context("--kubernetes needs --pod-ip")?, POD_PORT).into(),
+            listen: (
+                self.pod_ip.context("--kubernetes needs --pod-ip")?,
+                POD_PORT,
+            )
+                .into(),
             default_image: self.default_image.clone().unwrap_or(tools_image.clone()),
             tools_image,
             pull_policy: self.pull_policy.clone(),

@@ -7,7 +7,7 @@ mod repositories;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use paddock_api::{Channel, Room};
+use paddock_api::{Channel, ServiceName};
 use paddock_pod::Pods;
 use paddock_runner::{Driver, Runner, Shift};
 use paddock_sandbox::Spec;
@@ -53,28 +53,41 @@ impl Args {
     async fn runner(&self, bare: &Channel, options: &Options) -> Result<Runner> {
         let runner = run::runner(bare, options)?;
         let company_ids = names::companies(&bare.as_caller(&runner.token), &self.companies).await?;
-        Ok(Runner { company_ids, ..runner })
+        Ok(Runner {
+            company_ids,
+            ..runner
+        })
     }
 }
 
 pub async fn execute(args: Args, options: &Options) -> Result<i32> {
-    let (over, data, ops) =
-        (paddock_server::shutdown_signal()?, options.data_dir()?, args.member.ops().await?);
-    let (staging, hidden) = (data.part(Part::Staging)?, Sandboxing::hidden(options)?);
+    let over = paddock_server::shutdown_signal()?;
+    let data = options.data_dir()?;
+    let ops = args.member.ops().await?;
+    let staging = data.part(Part::Staging)?;
+    let hidden = Sandboxing::hidden(options)?;
     let cluster = match &args.kubernetes.namespace {
         Some(namespace) => {
-            ensure!(args.sandbox.mount_ro.is_empty(), "a pod has its image in place of --mount-ro");
+            ensure!(
+                args.sandbox.mount_ro.is_empty(),
+                "a pod has its image in place of --mount-ro"
+            );
             let pods = args
                 .member
                 .patience
                 .retry(async || Pods::open(args.kubernetes.settings(namespace)?).await)
                 .await?;
-            Some((pods, Channel::route(args.member.reach(Room::VARIANTS, options)?)))
+            Some((
+                pods,
+                Channel::route(args.member.reach(ServiceName::VARIANTS, options)?),
+            ))
         }
         None => {
             // Or each run that it claimed would fail, and use up its attempts.
             paddock_runner::check_host().await?;
-            args.sandbox.confine(Spec::new(["/bin/sh"]), hidden.clone()).check()?;
+            args.sandbox
+                .confine(Spec::new(["/bin/sh"]), hidden.clone())
+                .check()?;
             None
         }
     };
@@ -89,14 +102,29 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
         over,
         grace: args.grace,
     };
-    let host = Host { args, repositories, servers, data, hidden, as_json: options.json };
+    let host = Host {
+        args,
+        repositories,
+        servers,
+        data,
+        hidden,
+        as_json: options.json,
+    };
     if let Some(ops) = &ops {
         ops.set_ready(true).await;
     }
 
     if let Some((pods, api)) = cluster {
-        let runner = host.args.member.patience.retry(async || host.args.runner(&api, options).await).await?;
-        let runner = Runner { driver: Driver::Kubernetes(pods.clone()), ..runner };
+        let runner = host
+            .args
+            .member
+            .patience
+            .retry(async || host.args.runner(&api, options).await)
+            .await?;
+        let runner = Runner {
+            driver: Driver::Kubernetes(pods.clone()),
+            ..runner
+        };
         let worked = runner.dispatch(host, shift).await;
         pods.close().await;
         return worked.map(|()| 0);

@@ -18,7 +18,10 @@ pub struct Repositories(BTreeMap<String, Repository>);
 
 /// Parses `[NAME=]PLACE`.
 pub fn named(text: &str) -> Result<(String, String)> {
-    let (name, place) = text.split_once('=').filter(|(name, _)| !name.contains('/')).unwrap_or(("", text));
+    let (name, place) = text
+        .split_once('=')
+        .filter(|(name, _)| !name.contains('/'))
+        .unwrap_or(("", text));
     field::optional_name("its name", name)?;
     Ok((name.into(), place.into()))
 }
@@ -57,19 +60,29 @@ impl Repositories {
 
     pub fn on_this_host(&self) -> impl Iterator<Item = PathBuf> {
         self.0.values().filter_map(|repository| {
-            if let Repository::Here(root) = repository { Some(root.clone()) } else { None }
+            if let Repository::Here(root) = repository {
+                Some(root.clone())
+            } else {
+                None
+            }
         })
     }
 
     pub async fn source(&self, wanted: &Workspace, staging: &Path) -> Result<Source> {
-        let only = self.0.values().next().filter(|_| wanted.repository.is_empty() && self.0.len() == 1);
+        let only = self
+            .0
+            .values()
+            .next()
+            .filter(|_| wanted.repository.is_empty() && self.0.len() == 1);
         let root = match self.0.get(&wanted.repository).or(only) {
             Some(Repository::Here(root)) => root.clone(),
             Some(Repository::Elsewhere(mirror)) => mirror.refresh().await?,
             None if self.0.is_empty() && *wanted == Workspace::default() => {
                 return Ok(Source::empty(staging).await?);
             }
-            None if wanted.repository == field::NO_REPOSITORY => return Ok(Source::empty(staging).await?),
+            None if wanted.repository == field::NO_REPOSITORY => {
+                return Ok(Source::empty(staging).await?);
+            }
             None if self.0.is_empty() => {
                 bail!("the issue names a commit, and the runner has no repository; give it --repo")
             }
@@ -80,8 +93,12 @@ impl Repositories {
         };
         Ok(match wanted.pull {
             0 => {
-                Source::open(&root, field::given(&wanted.r#ref).unwrap_or("HEAD"), field::given(&wanted.base))
-                    .await?
+                Source::open(
+                    &root,
+                    field::given(&wanted.r#ref).unwrap_or("HEAD"),
+                    field::given(&wanted.base),
+                )
+                .await?
             }
             number => Source::of_pull(&root, None, number, field::given(&wanted.base)).await?,
         })

@@ -20,7 +20,10 @@ pub struct Share {
 
 impl ReadAllowance {
     pub fn share(&self) -> Share {
-        Share { total: self.0.clone(), own: AtomicUsize::new(0) }
+        Share {
+            total: self.0.clone(),
+            own: AtomicUsize::new(0),
+        }
     }
 }
 
@@ -32,7 +35,8 @@ impl Share {
     }
 
     pub fn release(&self) {
-        self.total.fetch_sub(self.own.swap(0, Ordering::Relaxed), Ordering::Relaxed);
+        self.total
+            .fetch_sub(self.own.swap(0, Ordering::Relaxed), Ordering::Relaxed);
     }
 }
 

@@ -39,14 +39,25 @@ pub struct Meter {
 
 impl Meter {
     pub fn new(declared: &[Price]) -> Self {
-        Self { prices: Prices::new(declared), spend: Mutex::default(), failures: Mutex::default() }
+        Self {
+            prices: Prices::new(declared),
+            spend: Mutex::default(),
+            failures: Mutex::default(),
+        }
     }
 
     pub(super) fn add(&self, model: &str, priced: bool, tokens: Option<Tokens>, charged: Usage) {
         let mut all = self.spend.lock().unwrap_or_else(PoisonError::into_inner);
-        let model = if all.len() < MAX_KINDS || all.contains_key(model) { model } else { "others" };
-        let spend =
-            all.entry(model.into()).or_insert(Spend { model: model.into(), priced, ..Spend::default() });
+        let model = if all.len() < MAX_KINDS || all.contains_key(model) {
+            model
+        } else {
+            "others"
+        };
+        let spend = all.entry(model.into()).or_insert(Spend {
+            model: model.into(),
+            priced,
+            ..Spend::default()
+        });
         let counted = tokens.unwrap_or_default();
         spend.priced &= priced;
         for (total, more) in [
@@ -74,10 +85,18 @@ impl Meter {
     }
 
     pub fn failures(&self) -> BTreeMap<String, u64> {
-        self.failures.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.failures
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
     pub fn spend(&self) -> Vec<Spend> {
-        self.spend.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+        self.spend
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .values()
+            .cloned()
+            .collect()
     }
 }

@@ -40,7 +40,13 @@ use crate::proxy::{
     upstream::keep,
 };
 
-const HEADERS: [&str; 5] = ["accept", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta"];
+const HEADERS: [&str; 5] = [
+    "accept",
+    "user-agent",
+    "anthropic-version",
+    "anthropic-beta",
+    "openai-beta",
+];
 const QUERIES: [&str; 2] = ["alt=sse", "beta=true"];
 /// The waits for other calls to give back what they have reserved, before the client is told to try later.
 const PAUSES_MS: [u64; 5] = [10, 50, 250, 1_000, 3_000];
@@ -64,11 +70,17 @@ pub async fn call(
     let endpoint = Endpoint::find(api, &target.method, &target.path)?;
     if proxy.settings.expects_hook && endpoint.is_billed() && !proxy.door.has_used_gate() {
         let _ = proxy.hopeless.set(UNHOOKED.into());
-        return Err(Error::new(Reason::ActionNotPermitted, "the agent's hook has not called in"));
+        return Err(Error::new(
+            Reason::ActionNotPermitted,
+            "the agent's hook has not called in",
+        ));
     }
     let (head, body) = request.into_parts();
     let mut body = proxy.bodies.read(body).await?;
-    let Prepared { body: rewritten, bound } = endpoint.prepare(
+    let Prepared {
+        body: rewritten,
+        bound,
+    } = endpoint.prepare(
         (target.exit.route.host_name(), &target.path),
         &body.bytes,
         &proxy.settings.features,
@@ -77,28 +89,54 @@ pub async fn call(
 
     let mut headers = keep(&head.headers, &HEADERS);
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    let query = target.query.iter().flat_map(|query| query.split('&')).find(|pair| QUERIES.contains(pair));
-    let target = Target { query: query.map(Into::into), ..target.clone() };
-    let outgoing = Outgoing { target, message: (headers, body.into_bytes()) };
-    let (mut reading, mut relay) = (Reading::new(api), None);
+    let query = target
+        .query
+        .iter()
+        .flat_map(|query| query.split('&'))
+        .find(|pair| QUERIES.contains(pair));
+    let target = Target {
+        query: query.map(Into::into),
+        ..target.clone()
+    };
+    let outgoing = Outgoing {
+        target,
+        message: (headers, body.into_bytes()),
+    };
+    let mut reading = Reading::new(api);
+    let mut relay = None;
 
     let Some(bound) = bound else {
-        let key = proxy.permit(&outgoing.target, false).await?.unwrap_or_default();
+        let key = proxy
+            .permit(&outgoing.target, false)
+            .await?
+            .unwrap_or_default();
         exchange(proxy, outgoing, &key, reply, &mut reading, &mut relay).await?;
         return end(relay).await;
     };
     let quote = proxy.meter.prices.quote(&bound.model);
     let most = quote.most(bound.input, bound.output);
     // Each has a record to commit, so they get a thread each.
-    let (for_budget, for_key, target, unpriced) =
-        (proxy.clone(), proxy.clone(), outgoing.target.clone(), !quote.is_known);
+    let for_budget = proxy.clone();
+    let for_key = proxy.clone();
+    let target = outgoing.target.clone();
+    let unpriced = !quote.is_known;
     let (key, step_id) = tokio::join!(
         tokio::spawn(async move { for_key.permit(&target, false).await }.in_current_span()),
         tokio::spawn(async move { reserve(&for_budget, most, unpriced).await }.in_current_span()),
     );
     let step_id = step_id.map_err(Error::internal)??;
     let outcome = match key.map_err(Error::internal).flatten() {
-        Ok(key) => exchange(proxy, outgoing, &key.unwrap_or_default(), reply, &mut reading, &mut relay).await,
+        Ok(key) => {
+            exchange(
+                proxy,
+                outgoing,
+                &key.unwrap_or_default(),
+                reply,
+                &mut reading,
+                &mut relay,
+            )
+            .await
+        }
         Err(error) => Err(error).inspect_err(|_| reading.free()),
     };
 
@@ -111,7 +149,12 @@ pub async fn call(
     } else {
         StepState::Failed
     };
-    let finish = FinishStepRequest { step_id, state: state.into(), used: Some(used), ..Default::default() };
+    let finish = FinishStepRequest {
+        step_id,
+        state: state.into(),
+        used: Some(used),
+        ..Default::default()
+    };
     // If this is lost, the end of the run charges the whole reservation.
     let _ = gate::finish(&proxy.api(), finish).await;
     outcome.and(end(relay).await)
@@ -126,7 +169,12 @@ async fn end(relay: Option<Relay>) -> Result<()> {
 
 /// The step that holds the reservation.
 async fn reserve(proxy: &Proxy, most: Usage, unpriced: bool) -> Result<String> {
-    let step = Proposal { tool: MODEL_TOOL.into(), most: Some(most), unpriced, ..Proposal::default() };
+    let step = Proposal {
+        tool: MODEL_TOOL.into(),
+        most: Some(most),
+        unpriced,
+        ..Proposal::default()
+    };
     let mut pauses = PAUSES_MS.into_iter();
     loop {
         let answer = gate::begin(&proxy.api(), step.clone(), Held::Deny).await?;
@@ -150,7 +198,9 @@ async fn exchange(
     relay: &mut Option<Relay>,
 ) -> Result<()> {
     let work = async {
-        let Some(sent) = reply.unless_abandoned(proxy.upstream.send(&target, message, Some(key))).await
+        let Some(sent) = reply
+            .unless_abandoned(proxy.upstream.send(&target, message, Some(key)))
+            .await
         else {
             return Ok(());
         };
@@ -161,7 +211,8 @@ async fn exchange(
             proxy.meter.note_failure(failure.error.message.clone());
             failure.error
         })?;
-        let (status, kind) = (response.status(), response.headers().get(CONTENT_TYPE));
+        let status = response.status();
+        let kind = response.headers().get(CONTENT_TYPE);
         let is_stream = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
         // When something in between gave up waiting, the provider may still have done the work.
         if !status.is_success() && status != StatusCode::GATEWAY_TIMEOUT && status != 524 {
@@ -169,13 +220,17 @@ async fn exchange(
         }
         let relay = relay.insert(reply.relay(response, Some(key))?);
         if status.is_success() {
-            reading.follow(relay, is_stream, proxy.responses.share()).await;
+            reading
+                .follow(relay, is_stream, proxy.responses.share())
+                .await;
         } else {
             let answer = format!("{} answered {status}", target.exit.route.host);
             proxy.meter.note_failure(answer.clone());
             relay.pass_all().await;
             if status == StatusCode::UNAUTHORIZED && proxy.settings.needs_model {
-                let _ = proxy.hopeless.set(format!("{answer}; check the key that it was given"));
+                let _ = proxy
+                    .hopeless
+                    .set(format!("{answer}; check the key that it was given"));
             }
         }
         Ok(())

@@ -27,11 +27,19 @@ pub fn span(api: ModelApi) -> Span {
 
 /// `model` is its name in the table of prices. The agent's own spelling could carry a message.
 pub(super) fn settled(api: ModelApi, model: Option<&str>, tokens: Option<Tokens>, charged: Usage) {
-    let (span, count) = (Span::current(), |count| i64::try_from(count).ok());
+    let span = Span::current();
+    let count = |count| i64::try_from(count).ok();
     span.record("gen_ai.request.model", model);
-    span.record("gen_ai.usage.input_tokens", tokens.and_then(|tokens| count(tokens.all_input())));
-    span.record("gen_ai.usage.output_tokens", tokens.and_then(|tokens| count(tokens.output)));
-    metrics::counter!("paddock_model_tokens_total", "provider" => provider(api)).increment(charged.tokens);
+    span.record(
+        "gen_ai.usage.input_tokens",
+        tokens.and_then(|tokens| count(tokens.all_input())),
+    );
+    span.record(
+        "gen_ai.usage.output_tokens",
+        tokens.and_then(|tokens| count(tokens.output)),
+    );
+    metrics::counter!("paddock_model_tokens_total", "provider" => provider(api))
+        .increment(charged.tokens);
     metrics::counter!("paddock_model_money_micros_total", "provider" => provider(api))
         .increment(charged.money_micros);
 }

@@ -25,15 +25,27 @@ pub struct Quote {
 
 fn built_in(line: &str) -> Option<Price> {
     let rates = |words: &[&str]| {
-        let amounts: Vec<_> = words.iter().map(|word| money::parse(word).ok()).collect::<Option<_>>()?;
+        let amounts: Vec<_> = words
+            .iter()
+            .map(|word| money::parse(word).ok())
+            .collect::<Option<_>>()?;
         let [input, output, cache_read, cache_write] = amounts.try_into().ok()?;
-        Some(Rates { input, output, cache_read, cache_write })
+        Some(Rates {
+            input,
+            output,
+            cache_read,
+            cache_write,
+        })
     };
     let words: Vec<_> = line.split_whitespace().collect();
-    let mut price =
-        Price { name: (*words.first()?).into(), rates: Some(rates(words.get(1..5)?)?), ..Price::default() };
+    let mut price = Price {
+        name: (*words.first()?).into(),
+        rates: Some(rates(words.get(1..5)?)?),
+        ..Price::default()
+    };
     if let Some(above) = words.get(5) {
-        (price.long_above, price.long_rates) = (above.parse().ok()?, Some(rates(&words[6..])?));
+        price.long_above = above.parse().ok()?;
+        price.long_rates = Some(rates(&words[6..])?);
     }
     Some(price)
 }
@@ -42,11 +54,18 @@ fn built_in(line: &str) -> Option<Price> {
 fn undated(model: &str) -> Option<&str> {
     let is_like = |pattern: &str| {
         let (name, tail) = model.split_at_checked(model.len().checked_sub(pattern.len())?)?;
-        let fits =
-            |(wanted, found): (u8, u8)| if wanted == b'9' { found.is_ascii_digit() } else { wanted == found };
+        let fits = |(wanted, found): (u8, u8)| {
+            if wanted == b'9' {
+                found.is_ascii_digit()
+            } else {
+                wanted == found
+            }
+        };
         pattern.bytes().zip(tail.bytes()).all(fits).then_some(name)
     };
-    ["-99999999", "-9999-99-99", "-latest"].into_iter().find_map(is_like)
+    ["-99999999", "-9999-99-99", "-latest"]
+        .into_iter()
+        .find_map(is_like)
 }
 
 fn highest(all: impl Iterator<Item = Rates>) -> Rates {
@@ -60,17 +79,33 @@ fn highest(all: impl Iterator<Item = Rates>) -> Rates {
 
 impl Prices {
     pub fn new(declared: &[Price]) -> Self {
-        let all = BUILT_IN.lines().filter_map(built_in).chain(declared.iter().cloned());
+        let all = BUILT_IN
+            .lines()
+            .filter_map(built_in)
+            .chain(declared.iter().cloned());
         Self(all.map(|price| (price.name.clone(), price)).collect())
     }
 
     pub(super) fn quote(&self, model: &str) -> Quote {
-        let known = self.0.get(model).or_else(|| self.0.get(undated(model)?)).cloned();
+        let known = self
+            .0
+            .get(model)
+            .or_else(|| self.0.get(undated(model)?))
+            .cloned();
         let ceiling = || {
-            let rates = self.0.values().flat_map(|price| price.rates.into_iter().chain(price.long_rates));
-            Price { rates: Some(highest(rates)), ..Price::default() }
+            let rates = self
+                .0
+                .values()
+                .flat_map(|price| price.rates.into_iter().chain(price.long_rates));
+            Price {
+                rates: Some(highest(rates)),
+                ..Price::default()
+            }
         };
-        Quote { is_known: known.is_some(), price: known.unwrap_or_else(ceiling) }
+        Quote {
+            is_known: known.is_some(),
+            price: known.unwrap_or_else(ceiling),
+        }
     }
 }
 
@@ -80,7 +115,11 @@ impl Quote {
     }
 
     fn rates(&self, input: u64) -> impl Iterator<Item = Rates> {
-        self.price.rates.into_iter().chain(self.price.long_rates.filter(|_| input > self.price.long_above))
+        self.price.rates.into_iter().chain(
+            self.price
+                .long_rates
+                .filter(|_| input > self.price.long_above),
+        )
     }
 
     pub(super) fn cost(&self, tokens: Tokens) -> Usage {
@@ -102,9 +141,15 @@ impl Quote {
     /// The most that a call can cost, whatever is cached.
     pub(super) fn most(&self, input: u64, output: u64) -> Usage {
         let rates = highest(self.rates(input));
-        let dearest = long_cache_write(rates).max(rates.input).max(rates.cache_read);
+        let dearest = long_cache_write(rates)
+            .max(rates.input)
+            .max(rates.cache_read);
         let money_micros = total([(input, dearest), (output, rates.output)]);
-        Usage { tokens: input.saturating_add(output), money_micros, ..Usage::default() }
+        Usage {
+            tokens: input.saturating_add(output),
+            money_micros,
+            ..Usage::default()
+        }
     }
 }
 
@@ -120,7 +165,12 @@ fn long_cache_write(rates: Rates) -> u64 {
 /// Rounded up.
 fn total<const N: usize>(items: [(u64, u64); N]) -> u64 {
     let exact = items.map(|(tokens, rate)| u128::from(tokens) * u128::from(rate));
-    exact.into_iter().fold(0, u128::saturating_add).div_ceil(MILLION).try_into().unwrap_or(u64::MAX)
+    exact
+        .into_iter()
+        .fold(0, u128::saturating_add)
+        .div_ceil(MILLION)
+        .try_into()
+        .unwrap_or(u64::MAX)
 }
 
 #[cfg(test)]
@@ -133,26 +183,56 @@ mod tests {
 
     #[test]
     fn every_line_of_the_table_is_a_price() {
-        let lines = BUILT_IN.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+        let lines = BUILT_IN
+            .lines()
+            .filter(|line| !line.is_empty() && !line.starts_with('#'));
         assert_eq!(lines.count(), Prices::new(&[]).0.len());
     }
 
     #[test]
     fn a_price_covers_dated_names_and_no_others() {
         let known = |model| prices().quote(model).is_known;
-        assert!(["m", "m-20270101", "m-2027-01-01", "m-latest"].into_iter().all(known));
-        assert!(!["m-pro", "m-2027", "mm", "é-latest2"].into_iter().any(known));
+        assert!(
+            ["m", "m-20270101", "m-2027-01-01", "m-latest"]
+                .into_iter()
+                .all(known)
+        );
+        assert!(
+            !["m-pro", "m-2027", "mm", "é-latest2"]
+                .into_iter()
+                .any(known)
+        );
     }
 
     #[test]
     fn each_kind_of_token_has_its_rate_and_nothing_costs_more_than_was_reserved() {
         let quote = prices().quote("m");
-        let tokens =
-            Tokens { input: 1_000, output: 100, cache_read: 10_000, cache_write: 2_000, long_cache_write: 1 };
-        assert_eq!(quote.cost(tokens).money_micros, 3_000 + 1_500 + 3_000 + 7_500 + 6);
-        assert_eq!(quote.cost(Tokens { input: 200_001, ..Tokens::default() }).money_micros, 1_200_006);
+        let tokens = Tokens {
+            input: 1_000,
+            output: 100,
+            cache_read: 10_000,
+            cache_write: 2_000,
+            long_cache_write: 1,
+        };
+        assert_eq!(
+            quote.cost(tokens).money_micros,
+            3_000 + 1_500 + 3_000 + 7_500 + 6
+        );
+        assert_eq!(
+            quote
+                .cost(Tokens {
+                    input: 200_001,
+                    ..Tokens::default()
+                })
+                .money_micros,
+            1_200_006
+        );
         for input in [1, 200_000, 200_001] {
-            let dearest = Tokens { long_cache_write: input, output: 7, ..Tokens::default() };
+            let dearest = Tokens {
+                long_cache_write: input,
+                output: 7,
+                ..Tokens::default()
+            };
             assert_eq!(quote.cost(dearest), quote.most(input, 7));
         }
         assert!(prices().quote("new").most(9, 9).money_micros >= quote.most(9, 9).money_micros);

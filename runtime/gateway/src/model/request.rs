@@ -47,7 +47,10 @@ impl Endpoint {
     pub fn find(api: ModelApi, method: &Method, path: &str) -> Result<Self> {
         let ends = |tail| path.ends_with(tail);
         let (folder, last) = path.rsplit_once('/').unwrap_or_default();
-        let verb = last.rsplit_once(':').filter(|_| folder.ends_with("/models")).map(|(_, verb)| verb);
+        let verb = last
+            .rsplit_once(':')
+            .filter(|_| folder.ends_with("/models"))
+            .map(|(_, verb)| verb);
         let found = match (api, method.as_str(), verb) {
             _ if !is_plain_path(path) => None,
             (_, "GET", _) if ends("/models") => Some(Self::ListModels),
@@ -67,7 +70,10 @@ impl Endpoint {
     }
 
     pub fn is_billed(self) -> bool {
-        matches!(self, Self::Messages | Self::Chat | Self::Responses | Self::Generate)
+        matches!(
+            self,
+            Self::Messages | Self::Chat | Self::Responses | Self::Generate
+        )
     }
 
     fn fields(self) -> &'static str {
@@ -95,16 +101,28 @@ impl Endpoint {
         }
     }
 
-    pub fn prepare(self, (host, path): (&str, &str), body: &[u8], features: &[String]) -> Result<Prepared> {
+    pub fn prepare(
+        self,
+        (host, path): (&str, &str),
+        body: &[u8],
+        features: &[String],
+    ) -> Result<Prepared> {
         if self == Self::ListModels {
-            return Ok(Prepared { body: Bytes::new(), bound: None });
+            return Ok(Prepared {
+                body: Bytes::new(),
+                bound: None,
+            });
         }
         check_values("request", body)?;
         let mut request: Object = serde_json::from_slice(body).map_err(|error| {
-            Error::invalid("request", format_args!("must be a JSON object, not compressed: {error}"))
+            Error::invalid(
+                "request",
+                format_args!("must be a JSON object, not compressed: {error}"),
+            )
         })?;
         // These are the prices that the table has.
-        let is_usual = |tier: &&Value| matches!(tier.as_str(), Some("auto" | "default" | "standard_only"));
+        let is_usual =
+            |tier: &&Value| matches!(tier.as_str(), Some("auto" | "default" | "standard_only"));
         let mut tier = request.get("service_tier").filter(is_usual).cloned();
         if tier.is_some() {
             request.shift_remove("service_tier");
@@ -116,33 +134,59 @@ impl Endpoint {
         }
         // Another model would answer, at another price.
         request.shift_remove("fallbacks");
-        let mut screen = Screen { features, media: Media::default() };
+        let mut screen = Screen {
+            features,
+            media: Media::default(),
+        };
         screen.request(&request, self.fields())?;
         let model = match self {
             Self::Generate | Self::CountContents => {
                 screen.gemini_tools(request.get("tools").unwrap_or(&Value::Null))?;
-                path.rsplit('/').next().and_then(|last| last.rsplit_once(':')).map(|(model, _)| model)
+                path.rsplit('/')
+                    .next()
+                    .and_then(|last| last.rsplit_once(':'))
+                    .map(|(model, _)| model)
             }
             _ => request.get("model").and_then(Value::as_str),
         };
         let is_name = |name: &&str| {
-            name.len() <= MAX_MODEL_NAME && name.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'%')
+            name.len() <= MAX_MODEL_NAME
+                && name
+                    .bytes()
+                    .all(|byte| byte.is_ascii_graphic() && byte != b'%')
         };
-        let model =
-            model.filter(is_name).ok_or_else(|| Error::invalid("model", "must name a model"))?.to_owned();
+        let model = model
+            .filter(is_name)
+            .ok_or_else(|| Error::invalid("model", "must name a model"))?
+            .to_owned();
         screen.model(&model)?;
 
-        let output = self.is_billed().then(|| self.cap_output(&mut request)).transpose()?;
+        let output = self
+            .is_billed()
+            .then(|| self.cap_output(&mut request))
+            .transpose()?;
         request.extend(tier.map(|tier| ("service_tier".into(), tier)));
         let mut rewritten = Vec::with_capacity(body.len() + ADDED_BYTES);
         serde_json::to_writer(&mut rewritten, &request).map_err(Error::internal)?;
         let body = Bytes::from(rewritten);
         // A token is at least one byte.
         let input = match screen.media {
-            Media { has_documents: true, .. } => LONGEST_INPUT,
-            Media { images, .. } => LONGEST_INPUT.min(body.len() as u64 + OVERHEAD + images * PER_IMAGE),
+            Media {
+                has_documents: true,
+                ..
+            } => LONGEST_INPUT,
+            Media { images, .. } => {
+                LONGEST_INPUT.min(body.len() as u64 + OVERHEAD + images * PER_IMAGE)
+            }
         };
-        Ok(Prepared { body, bound: output.map(|output| Bound { model, input, output }) })
+        Ok(Prepared {
+            body,
+            bound: output.map(|output| Bound {
+                model,
+                input,
+                output,
+            }),
+        })
     }
 
     /// Gives the request a cap on its output if it has none, and makes it report its usage and keep nothing.
@@ -152,22 +196,30 @@ impl Endpoint {
                 if request.get("stream").is_some_and(|stream| stream == true) {
                     request.insert("stream_options".into(), json!({"include_usage": true}));
                 }
-                request.entry("store").and_modify(|store| *store = false.into());
+                request
+                    .entry("store")
+                    .and_modify(|store| *store = false.into());
                 let cap = cap(request, &["max_completion_tokens", "max_tokens"], 16_384)?;
                 Ok(cap.saturating_mul(number(request, &["n"])?.unwrap_or(1)))
             }
             Self::Responses => {
                 request.insert("store".into(), false.into());
-                let is_reference =
-                    |item: &Value| item.is_object() && item["type"].is_null() && item["role"].is_null();
-                if request.get("input").is_some_and(|input| items(input).iter().any(is_reference)) {
+                let is_reference = |item: &Value| {
+                    item.is_object() && item["type"].is_null() && item["role"].is_null()
+                };
+                if request
+                    .get("input")
+                    .is_some_and(|input| items(input).iter().any(is_reference))
+                {
                     return Err(denied("a reference to a stored item"));
                 }
                 cap(request, &["max_output_tokens"], 32_768)
             }
             Self::Generate => {
-                let given =
-                    [request.shift_remove("generationConfig"), request.shift_remove("generation_config")];
+                let given = [
+                    request.shift_remove("generationConfig"),
+                    request.shift_remove("generation_config"),
+                ];
                 let mut config = given
                     .into_iter()
                     .flatten()
@@ -185,21 +237,27 @@ impl Endpoint {
 
 /// The largest value under any spelling of any of `names`.
 fn number(object: &Object, names: &[&str]) -> Result<Option<u64>> {
-    let given = object
-        .iter()
-        .filter(|(key, value)| !value.is_null() && names.iter().any(|name| plain(name) == plain(key)));
+    let given = object.iter().filter(|(key, value)| {
+        !value.is_null() && names.iter().any(|name| plain(name) == plain(key))
+    });
     let read = |(key, value): (&String, &Value)| {
         value
             .as_u64()
             .filter(|number| *number > 0)
             .ok_or_else(|| Error::invalid(key, "must be a whole number above 0"))
     };
-    Ok(given.map(read).collect::<Result<Vec<_>>>()?.into_iter().max())
+    Ok(given
+        .map(read)
+        .collect::<Result<Vec<_>>>()?
+        .into_iter()
+        .max())
 }
 
 fn cap(object: &mut Object, names: &[&str], default: u64) -> Result<u64> {
     let given = number(object, names)?;
-    let is_spelt_right = names.iter().any(|name| object.get(*name).is_some_and(Value::is_u64));
+    let is_spelt_right = names
+        .iter()
+        .any(|name| object.get(*name).is_some_and(Value::is_u64));
     let cap = given.unwrap_or(default);
     if !is_spelt_right {
         object.retain(|key, _| plain(key) != plain(names[0]));

@@ -17,7 +17,13 @@ const TYPES: &str = "text image document base64 content tool_use tool_result too
     additional_tools allowed_tools configuration_update local_shell local_shell_call local_shell_call_output \
     apply_patch apply_patch_call apply_patch_call_output tool_search_call tool_search_output";
 /// These go on with a version's date.
-const DATED_TYPES: [&str; 5] = ["bash_", "text_editor_", "memory_", "clear_thinking_", "clear_tool_uses_"];
+const DATED_TYPES: [&str; 5] = [
+    "bash_",
+    "text_editor_",
+    "memory_",
+    "clear_thinking_",
+    "clear_tool_uses_",
+];
 /// Parts of the names of models that search by themselves.
 const ONLINE_MODELS: [&str; 4] = ["search", "online", "sonar", "compound"];
 
@@ -35,7 +41,10 @@ pub struct Screen<'a> {
 }
 
 pub fn denied(what: impl std::fmt::Display) -> Error {
-    Error::new(Reason::ProviderFeatureDenied, format!("{what} is not passed on to a provider"))
+    Error::new(
+        Reason::ProviderFeatureDenied,
+        format!("{what} is not passed on to a provider"),
+    )
 }
 
 impl Screen<'_> {
@@ -47,24 +56,39 @@ impl Screen<'_> {
     }
 
     pub fn model(&self, name: &str) -> Result<()> {
-        self.check(!ONLINE_MODELS.iter().any(|part| name.to_lowercase().contains(part)), "model", name)
+        self.check(
+            !ONLINE_MODELS
+                .iter()
+                .any(|part| name.to_lowercase().contains(part)),
+            "model",
+            name,
+        )
     }
 
     pub fn request(&mut self, request: &Map<String, Value>, fields: &str) -> Result<()> {
         for (name, value) in request {
             let asks_nothing = matches!(value, Value::Null | Value::Bool(false));
-            self.check(asks_nothing || fields.split(' ').any(|field| field == name), "field", name)?;
+            self.check(
+                asks_nothing || fields.split(' ').any(|field| field == name),
+                "field",
+                name,
+            )?;
         }
         // Any other does more work than its cap says.
-        let mode =
-            request.get("reasoning").and_then(|reasoning| reasoning["mode"].as_str()).unwrap_or("standard");
+        let mode = request
+            .get("reasoning")
+            .and_then(|reasoning| reasoning["mode"].as_str())
+            .unwrap_or("standard");
         self.check(mode == "standard", "reasoning mode", mode)?;
         self.object(request)
     }
 
     /// Gemini's tools have no `type`. Each is named by its only key.
     pub fn gemini_tools(&self, tools: &Value) -> Result<()> {
-        let mut keys = items(tools).iter().flat_map(Value::as_object).flat_map(Map::keys);
+        let mut keys = items(tools)
+            .iter()
+            .flat_map(Value::as_object)
+            .flat_map(Map::keys);
         keys.try_for_each(|key| self.check(plain(key) == "functiondeclarations", "tool", key))
     }
 
@@ -72,20 +96,27 @@ impl Screen<'_> {
         for (key, value) in object {
             match (plain(key).as_str(), value) {
                 // Schemas, and the arguments and results of the client's own tools, mean nothing to a provider.
-                ("parameters" | "args" | "response" | "format" | "metadata" | "clientmetadata", _)
+                (
+                    "parameters" | "args" | "response" | "format" | "metadata" | "clientmetadata",
+                    _,
+                )
                 | (_, Value::Null) => {}
                 ("input", _) if object.get("type").is_some_and(|kind| kind == "tool_use") => {}
                 (name, _) if name.ends_with("schema") => {}
                 ("type", kind) => self.kind(kind.as_str().unwrap_or_default(), object)?,
                 // The table has no price for a cache that lasts longer.
-                ("ttl", Value::String(ttl)) => {
-                    self.check(matches!(ttl.as_str(), "5m" | "30m" | "1h"), "cache lifetime", ttl)?
-                }
+                ("ttl", Value::String(ttl)) => self.check(
+                    matches!(ttl.as_str(), "5m" | "30m" | "1h"),
+                    "cache lifetime",
+                    ttl,
+                )?,
                 ("fileid", _) => self.check(false, "field", key)?,
                 (name, Value::String(place)) if name.ends_with("url") || name.ends_with("uri") => {
                     self.check(place.starts_with("data:"), "address in", key)?;
                 }
-                ("mimetype", kind) if kind.as_str().is_some_and(|kind| kind.starts_with("image/")) => {
+                ("mimetype", kind)
+                    if kind.as_str().is_some_and(|kind| kind.starts_with("image/")) =>
+                {
                     self.media.images += 1
                 }
                 ("mimetype", _) => self.media.has_documents = true,
@@ -106,21 +137,31 @@ impl Screen<'_> {
     fn kind(&mut self, kind: &str, object: &Map<String, Value>) -> Result<()> {
         self.media.images += u64::from(matches!(kind, "image" | "input_image" | "image_url"));
         self.media.has_documents |= matches!(kind, "document" | "input_file" | "file");
-        let is_dated =
-            |start: &&str| kind.strip_prefix(start).is_some_and(|date| date.parse::<u32>().is_ok());
+        let is_dated = |start: &&str| {
+            kind.strip_prefix(start)
+                .is_some_and(|date| date.parse::<u32>().is_ok())
+        };
         let is_known = TYPES.split_whitespace().any(|known| known == kind)
             || DATED_TYPES.iter().any(is_dated)
-            || (kind == "tool_search" && object.get("execution").is_some_and(|place| place == "client"));
+            || (kind == "tool_search"
+                && object
+                    .get("execution")
+                    .is_some_and(|place| place == "client"));
         self.check(is_known, "type", kind)
     }
 }
 
 /// Some providers take a key in any letter case, with or without its underscores.
 pub fn plain(key: &str) -> String {
-    key.chars().filter(|c| *c != '_').flat_map(char::to_lowercase).collect()
+    key.chars()
+        .filter(|c| *c != '_')
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 /// Some take one item in place of a list.
 pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+    value
+        .as_array()
+        .map_or(std::slice::from_ref(value), Vec::as_slice)
 }

@@ -28,9 +28,14 @@ pub struct Tokens {
 
 impl Tokens {
     pub fn all_input(self) -> u64 {
-        [self.input, self.cache_read, self.cache_write, self.long_cache_write]
-            .into_iter()
-            .fold(0, u64::saturating_add)
+        [
+            self.input,
+            self.cache_read,
+            self.cache_write,
+            self.long_cache_write,
+        ]
+        .into_iter()
+        .fold(0, u64::saturating_add)
     }
 }
 
@@ -45,7 +50,12 @@ pub struct Reading {
 
 impl Reading {
     pub fn new(api: ModelApi) -> Self {
-        Self { api, figures: Map::new(), is_final: false, is_free: false }
+        Self {
+            api,
+            figures: Map::new(),
+            is_final: false,
+            is_free: false,
+        }
     }
 
     /// The provider did no work.
@@ -59,7 +69,9 @@ impl Reading {
             while let Some(Ok(event)) = events.next().await {
                 // Most events are a few words of text, and need no parsing.
                 let telling = event.data.filter(|data| data.contains("usage"));
-                telling.and_then(|data| parse(data.as_bytes())).inspect(|event| self.take(event));
+                telling
+                    .and_then(|data| parse(data.as_bytes()))
+                    .inspect(|event| self.take(event));
                 share.release();
             }
         } else if let Some(body) = parse(&whole(relay, &share).await) {
@@ -81,22 +93,32 @@ impl Reading {
             &event["usageMetadata"],
         ];
         let figures = places.into_iter().find_map(Value::as_object);
-        let given = figures.into_iter().flatten().filter(|(_, value)| !value.is_null());
-        self.figures.extend(given.map(|(name, value)| (name.clone(), value.clone())));
+        let given = figures
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null());
+        self.figures
+            .extend(given.map(|(name, value)| (name.clone(), value.clone())));
 
         let all_finished = |list: &str, reason: &str| {
-            event[list].as_array().is_some_and(|items| items.iter().all(|item| item[reason].is_string()))
+            event[list]
+                .as_array()
+                .is_some_and(|items| items.iter().all(|item| item[reason].is_string()))
         };
         let kind = event["type"].as_str().unwrap_or_default();
         let is_last = match self.api {
-            ModelApi::Anthropic => kind == "message_delta" && event["delta"]["stop_reason"].is_string(),
+            ModelApi::Anthropic => {
+                kind == "message_delta" && event["delta"]["stop_reason"].is_string()
+            }
             ModelApi::Gemini => {
                 all_finished("candidates", "finishReason")
                     || event["promptFeedback"]["blockReason"].is_string()
             }
             _ => {
-                matches!(kind, "response.completed" | "response.incomplete" | "response.failed")
-                    || all_finished("choices", "finish_reason")
+                matches!(
+                    kind,
+                    "response.completed" | "response.incomplete" | "response.failed"
+                ) || all_finished("choices", "finish_reason")
             }
         };
         if figures.is_some() {
@@ -119,13 +141,16 @@ impl Reading {
                     input: get("input_tokens")?,
                     output: get("output_tokens")?,
                     cache_read: or_zero("cache_read_input_tokens"),
-                    cache_write: or_zero("cache_creation_input_tokens").saturating_sub(long_cache_write),
+                    cache_write: or_zero("cache_creation_input_tokens")
+                        .saturating_sub(long_cache_write),
                     long_cache_write,
                 }
             }
             ModelApi::Gemini => {
-                let input = get("promptTokenCount")?.saturating_add(or_zero("toolUsePromptTokenCount"));
-                let output = or_zero("candidatesTokenCount").saturating_add(or_zero("thoughtsTokenCount"));
+                let input =
+                    get("promptTokenCount")?.saturating_add(or_zero("toolUsePromptTokenCount"));
+                let output =
+                    or_zero("candidatesTokenCount").saturating_add(or_zero("thoughtsTokenCount"));
                 with_cache_included(input, output, or_zero("cachedContentTokenCount"), 0)
             }
             _ => {
@@ -184,7 +209,13 @@ async fn whole(relay: &mut Relay, share: &Share) -> Vec<u8> {
 
 fn with_cache_included(input: u64, output: u64, cache_read: u64, cache_write: u64) -> Tokens {
     let input = input.saturating_sub(cache_read).saturating_sub(cache_write);
-    Tokens { input, output, cache_read, cache_write, long_cache_write: 0 }
+    Tokens {
+        input,
+        output,
+        cache_read,
+        cache_write,
+        long_cache_write: 0,
+    }
 }
 
 #[cfg(test)]
@@ -196,7 +227,15 @@ mod tests {
         let mut reading = Reading::new(api);
         events.map(|event| {
             reading.take(&event);
-            reading.tokens().map(|t| [t.input, t.output, t.cache_read, t.cache_write, t.long_cache_write])
+            reading.tokens().map(|t| {
+                [
+                    t.input,
+                    t.output,
+                    t.cache_read,
+                    t.cache_write,
+                    t.long_cache_write,
+                ]
+            })
         })
     }
 
@@ -209,7 +248,10 @@ mod tests {
             json!({"type": "message_delta", "delta": {}, "usage": {"output_tokens": 5}}),
             json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"input_tokens": null, "output_tokens": 9}}),
         ];
-        assert_eq!(after_each(ModelApi::Anthropic, events), [None, None, Some([10, 9, 200, 18, 12])]);
+        assert_eq!(
+            after_each(ModelApi::Anthropic, events),
+            [None, None, Some([10, 9, 200, 18, 12])]
+        );
     }
 
     #[test]
@@ -220,13 +262,19 @@ mod tests {
             json!({"choices": [], "usage": {"prompt_tokens": 100, "completion_tokens": 20,
                 "prompt_tokens_details": {"cached_tokens": 60}, "completion_tokens_details": {"reasoning_tokens": 15}}}),
         ];
-        assert_eq!(after_each(ModelApi::Openai, chat), [None, None, Some([40, 20, 60, 0, 0])]);
+        assert_eq!(
+            after_each(ModelApi::Openai, chat),
+            [None, None, Some([40, 20, 60, 0, 0])]
+        );
         let responses = [
             json!({"type": "response.failed", "response": {"usage": null}}),
             json!({"type": "response.incomplete", "response": {"usage": {"input_tokens": 9, "output_tokens": 2,
                 "input_tokens_details": {"cache_write_tokens": 4}}}}),
         ];
-        assert_eq!(after_each(ModelApi::Openai, responses), [None, Some([5, 2, 0, 4, 0])]);
+        assert_eq!(
+            after_each(ModelApi::Openai, responses),
+            [None, Some([5, 2, 0, 4, 0])]
+        );
     }
 
     #[test]
@@ -236,15 +284,23 @@ mod tests {
             json!({"candidates": [{}], "usageMetadata": {"promptTokenCount": 50}}),
             json!({"candidates": [{"finishReason": "STOP"}], "usageMetadata": usage}),
         ];
-        assert_eq!(after_each(ModelApi::Gemini, events), [None, Some([30, 10, 20, 0, 0])]);
+        assert_eq!(
+            after_each(ModelApi::Gemini, events),
+            [None, Some([30, 10, 20, 0, 0])]
+        );
     }
 
     #[test]
     fn figures_that_make_no_sense_are_missing_figures() {
-        for usage in
-            [json!({}), json!({"prompt_tokens": -1, "completion_tokens": 1}), json!({"prompt_tokens": "1"})]
-        {
-            assert_eq!(after_each(ModelApi::Openai, [json!({"choices": [], "usage": usage})]), [None]);
+        for usage in [
+            json!({}),
+            json!({"prompt_tokens": -1, "completion_tokens": 1}),
+            json!({"prompt_tokens": "1"}),
+        ] {
+            assert_eq!(
+                after_each(ModelApi::Openai, [json!({"choices": [], "usage": usage})]),
+                [None]
+            );
         }
     }
 }

@@ -38,25 +38,35 @@ impl Bodies {
     pub async fn read_gzipped(&self, incoming: Incoming) -> Result<Body> {
         let share = self.reserve(MAX_BODY).await?;
         let gzipped = receive(incoming).await?;
-        let inflating = tokio::task::spawn_blocking(move || Ok(Body::new(inflate(&gzipped)?, share)));
+        let inflating =
+            tokio::task::spawn_blocking(move || Ok(Body::new(inflate(&gzipped)?, share)));
         inflating.await.map_err(Error::internal)?
     }
 
     /// All at once, since bodies that each held a part could wait for one another for ever.
     async fn reserve(&self, bytes: u32) -> Result<OwnedSemaphorePermit> {
-        self.0.clone().acquire_many_owned(bytes).await.map_err(Error::internal)
+        self.0
+            .clone()
+            .acquire_many_owned(bytes)
+            .await
+            .map_err(Error::internal)
     }
 }
 
 fn declared_length(incoming: &Incoming) -> Option<u32> {
-    incoming.size_hint().exact().map(|length| length.min(MAX_BODY.into()) as u32)
+    incoming
+        .size_hint()
+        .exact()
+        .map(|length| length.min(MAX_BODY.into()) as u32)
 }
 
 async fn receive(mut incoming: Incoming) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(declared_length(&incoming).unwrap_or(0) as usize);
     while let Some(frame) = incoming.frame().await {
         let frame = frame.map_err(|_| Error::invalid("request", "ended before its body did"))?;
-        let Some(chunk) = frame.data_ref() else { continue };
+        let Some(chunk) = frame.data_ref() else {
+            continue;
+        };
         if bytes.len() + chunk.len() > MAX_BODY as usize {
             return Err(Error::too_large("request", MAX_BODY as usize, "bytes"));
         }
@@ -68,10 +78,18 @@ async fn receive(mut incoming: Incoming) -> Result<Vec<u8>> {
 fn inflate(gzipped: &[u8]) -> Result<Vec<u8>> {
     let room = MAX_BODY as usize - gzipped.len();
     let mut plain = Vec::new();
-    let inflated = MultiGzDecoder::new(gzipped).take(room as u64 + 1).read_to_end(&mut plain);
-    inflated.map_err(|_| Error::invalid("request", "must be gzipped, as its `Content-Encoding` says"))?;
+    let inflated = MultiGzDecoder::new(gzipped)
+        .take(room as u64 + 1)
+        .read_to_end(&mut plain);
+    inflated.map_err(|_| {
+        Error::invalid("request", "must be gzipped, as its `Content-Encoding` says")
+    })?;
     if plain.len() > room {
-        return Err(Error::too_large("request", MAX_BODY as usize, "bytes, once it is inflated"));
+        return Err(Error::too_large(
+            "request",
+            MAX_BODY as usize,
+            "bytes, once it is inflated",
+        ));
     }
     Ok(plain)
 }
@@ -80,7 +98,10 @@ impl Body {
     /// Gives back what `share` has beyond the body's size.
     fn new(bytes: Vec<u8>, mut share: OwnedSemaphorePermit) -> Self {
         drop(share.split(share.num_permits().saturating_sub(bytes.len())));
-        Self { bytes: bytes.into(), _share: share }
+        Self {
+            bytes: bytes.into(),
+            _share: share,
+        }
     }
 
     /// The share is given back when the last copy of the result is dropped.

@@ -100,7 +100,12 @@ impl Proxy {
         );
         let mut exits = Vec::new();
         if let Some(credential) = &credential {
-            let matched = door.as_run().via(credential).secrets().match_routes(MatchRoutesRequest {}).await?;
+            let matched = door
+                .as_run()
+                .via(credential)
+                .secrets()
+                .match_routes(MatchRoutesRequest {})
+                .await?;
             exits.extend(matched.into_inner().bindings.into_iter().map(|binding| {
                 Arc::new(Exit {
                     route: binding.route.unwrap_or_default(),
@@ -113,15 +118,25 @@ impl Proxy {
         for (entries, is_agents) in [(&settings.egress, false), (&launch.egress, true)] {
             for entry in entries {
                 let routes = Route::for_egress(entry)?.into_iter();
-                exits.extend(routes.map(|route| Arc::new(Exit { route, binding_id: None, is_agents })));
+                exits.extend(routes.map(|route| {
+                    Arc::new(Exit {
+                        route,
+                        binding_id: None,
+                        is_agents,
+                    })
+                }));
             }
         }
         let upstream = Upstream::new(&settings.private)?.public_only(settings.public_only);
-        exits.iter().try_for_each(|exit| upstream.check(&exit.route))?;
+        exits
+            .iter()
+            .try_for_each(|exit| upstream.check(&exit.route))?;
         let hosts: Vec<_> = exits.iter().map(|exit| exit.route.host_name()).collect();
         let link = Link::new(door.clone(), credential);
         Ok(Arc::new(Self {
-            authority: (!hosts.is_empty()).then(|| Authority::new(&hosts)).transpose()?,
+            authority: (!hosts.is_empty())
+                .then(|| Authority::new(&hosts))
+                .transpose()?,
             mcp: link.mcp_server(issue_id, settings.mcp.clone()),
             meter: Meter::new(&launch.prices),
             bodies: Bodies::default(),
@@ -139,13 +154,20 @@ impl Proxy {
 
     /// The certificate that clients must trust, as PEM. There is none if the run can reach nothing.
     pub fn certificate(&self) -> Option<&str> {
-        self.authority.as_ref().map(|authority| authority.pem.as_str())
+        self.authority
+            .as_ref()
+            .map(|authority| authority.pem.as_str())
     }
 
     /// The base URL of each model API that the run has, for the proxy at `address`.
     pub fn models(&self, address: &str) -> BTreeMap<ModelApi, String> {
         let url = |exit: &Arc<Exit>| {
-            exit.model_api().map(|api| (api, format!("http://{address}/{}", base_url(&exit.route, api))))
+            exit.model_api().map(|api| {
+                (
+                    api,
+                    format!("http://{address}/{}", base_url(&exit.route, api)),
+                )
+            })
         };
         // In reverse, so that of two bindings for one API the more specific has the last word.
         self.exits.iter().rev().filter_map(url).collect()
@@ -153,7 +175,8 @@ impl Proxy {
 
     /// The variables that lead clients to the proxy at `address`, whose certificate is in the file `certificate`.
     pub fn variables(&self, address: &str, certificate: &str) -> Vec<(&'static str, String)> {
-        let (url, mut variables) = (format!("http://{address}"), Vec::new());
+        let url = format!("http://{address}");
+        let mut variables = Vec::new();
         let mut set = |names: &[&'static str], value: &str| {
             variables.extend(names.iter().map(|name| (*name, value.to_owned())));
         };
@@ -161,10 +184,30 @@ impl Proxy {
             set(&[api.variables().0], PLACEHOLDER);
             set(&[api.variables().1], &base_url);
         }
-        set(&["PADDOCK_GATEWAY", "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"], &url);
+        set(
+            &[
+                "PADDOCK_GATEWAY",
+                "HTTPS_PROXY",
+                "https_proxy",
+                "HTTP_PROXY",
+                "http_proxy",
+            ],
+            &url,
+        );
         set(&["NO_PROXY", "no_proxy"], "127.0.0.1,localhost,::1");
-        set(&["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO", "CURL_CA_BUNDLE"], certificate);
-        set(&["REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO"], certificate);
+        set(
+            &[
+                "SSL_CERT_FILE",
+                "NODE_EXTRA_CA_CERTS",
+                "CARGO_HTTP_CAINFO",
+                "CURL_CA_BUNDLE",
+            ],
+            certificate,
+        );
+        set(
+            &["REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO"],
+            certificate,
+        );
         // An audit is an upload, which would be refused.
         set(&["npm_config_audit"], "false");
         variables
@@ -190,12 +233,27 @@ impl Proxy {
     }
 
     /// Asks whether the run may make this request now. Gives the credential to add, if there is one.
-    pub(crate) async fn permit(&self, target: &Target, recheck: bool) -> Result<Option<Zeroizing<Vec<u8>>>> {
+    pub(crate) async fn permit(
+        &self,
+        target: &Target,
+        recheck: bool,
+    ) -> Result<Option<Zeroizing<Vec<u8>>>> {
         let Some(binding_id) = target.exit.binding_id.clone() else {
-            let download_url = if target.exit.is_agents { target.url_without_query() } else { String::new() };
-            let question =
-                Some(Question { action: Action::Egress.into(), download_url, ..Question::default() });
-            let answer = self.api().policy().authorize(AuthorizeRequest { question }).await?;
+            let download_url = if target.exit.is_agents {
+                target.url_without_query()
+            } else {
+                String::new()
+            };
+            let question = Some(Question {
+                action: Action::Egress.into(),
+                download_url,
+                ..Question::default()
+            });
+            let answer = self
+                .api()
+                .policy()
+                .authorize(AuthorizeRequest { question })
+                .await?;
             let answer = answer.into_inner().answer.unwrap_or_default();
             let reason = answer.reason.parse().unwrap_or(Reason::ActionNotPermitted);
             return if answer.allowed {
@@ -212,7 +270,15 @@ impl Proxy {
             recheck,
             route: Some(target.exit.route.clone()),
         };
-        Ok(Some(self.api().secrets().broker_secret(request).await?.into_inner().value.into()))
+        Ok(Some(
+            self.api()
+                .secrets()
+                .broker_secret(request)
+                .await?
+                .into_inner()
+                .value
+                .into(),
+        ))
     }
 
     /// Does `work` for only as long as the run is known to have the right to `target`.
@@ -237,13 +303,23 @@ impl Proxy {
 
 /// The host and path that the API's SDK adds its own paths to.
 fn base_url(route: &Route, api: ModelApi) -> String {
-    let path = route.paths.first().map_or("", |path| path.trim_end_matches('/'));
+    let path = route
+        .paths
+        .first()
+        .map_or("", |path| path.trim_end_matches('/'));
     let own: &[&str] = match api {
         ModelApi::Anthropic => &["/v1/messages", "/v1"],
         ModelApi::Gemini => &["/v1beta/models", "/v1beta", "/v1"],
         _ => &["/chat/completions", "/responses"],
     };
-    let base = own.iter().find_map(|tail| path.strip_suffix(tail)).unwrap_or(path);
+    let base = own
+        .iter()
+        .find_map(|tail| path.strip_suffix(tail))
+        .unwrap_or(path);
     let is_bare_home = base.is_empty() && api.home().starts_with(&format!("{}/", route.host));
-    if is_bare_home { api.home().to_owned() } else { format!("{}{base}", route.host) }
+    if is_bare_home {
+        api.home().to_owned()
+    } else {
+        format!("{}{base}", route.host)
+    }
 }

@@ -35,7 +35,11 @@ const DROPPED_HEADERS: [&str; 8] = [
 
 /// A response of the gateway's own.
 pub fn whole(status: StatusCode, body: String) -> Response {
-    let mut response = Response::new(Full::from(body).map_err(|never| match never {}).boxed_unsync());
+    let mut response = Response::new(
+        Full::from(body)
+            .map_err(|never| match never {})
+            .boxed_unsync(),
+    );
     *response.status_mut() = status;
     response
 }
@@ -43,12 +47,22 @@ pub fn whole(status: StatusCode, body: String) -> Response {
 /// In the form that all three model APIs give their own errors.
 pub fn refusal(status: StatusCode, error: &Error) -> Response {
     let message = format!("paddock: {error}");
-    let kind = if status == StatusCode::PAYMENT_REQUIRED { "billing_error" } else { error.reason.into() };
+    let kind = if status == StatusCode::PAYMENT_REQUIRED {
+        "billing_error"
+    } else {
+        error.reason.into()
+    };
     let body = json!({"type": "error", "error": {"type": kind, "code": status.as_u16(), "message": message}});
     let mut response = whole(status, body.to_string());
     let headers = response.headers_mut();
-    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    headers.insert("paddock-reason", HeaderValue::from_static(error.reason.into()));
+    headers.insert(
+        header::CONTENT_TYPE,
+        HeaderValue::from_static("application/json"),
+    );
+    headers.insert(
+        "paddock-reason",
+        HeaderValue::from_static(error.reason.into()),
+    );
     response
 }
 
@@ -90,13 +104,20 @@ impl Reply {
     }
 
     /// Sends the head of `upstream`. A host can echo the `credential` that it was sent, so that is masked.
-    pub fn relay(&mut self, mut upstream: reqwest::Response, credential: Option<&[u8]>) -> Result<Relay> {
+    pub fn relay(
+        &mut self,
+        mut upstream: reqwest::Response,
+        credential: Option<&[u8]>,
+    ) -> Result<Relay> {
         let secrets = Secrets::default();
         credential.inspect(|value| secrets.add_credential(value));
 
         let mut headers = std::mem::take(upstream.headers_mut());
         if credential.is_some() {
-            if headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
+            if headers
+                .get(header::CONTENT_ENCODING)
+                .is_some_and(|encoding| encoding != "identity")
+            {
                 return Err(Error::new(
                     Reason::Unavailable,
                     "the host compressed its answer, so it cannot be checked",
@@ -104,10 +125,13 @@ impl Reply {
             }
             headers.remove(header::CONTENT_LENGTH);
             for value in headers.values_mut() {
-                *value = HeaderValue::from_bytes(&secrets.mask(value.as_bytes())).map_err(Error::internal)?;
+                *value = HeaderValue::from_bytes(&secrets.mask(value.as_bytes()))
+                    .map_err(Error::internal)?;
             }
         }
-        DROPPED_HEADERS.iter().for_each(|name| drop(headers.remove(*name)));
+        DROPPED_HEADERS
+            .iter()
+            .for_each(|name| drop(headers.remove(*name)));
 
         let (chunks, received) = mpsc::channel::<Option<Bytes>>(CHUNKS_AHEAD);
         let frames = stream::unfold(received, async |mut received| match received.recv().await {
@@ -119,7 +143,8 @@ impl Reply {
             }
         });
         let mut response = Response::new(StreamBody::new(frames).boxed_unsync());
-        (*response.status_mut(), *response.headers_mut()) = (upstream.status(), headers);
+        *response.status_mut() = upstream.status();
+        *response.headers_mut() = headers;
         self.send(response);
         Ok(Relay {
             upstream,
@@ -156,8 +181,11 @@ impl Relay {
             sleep_until(*self.abandoned.get_or_insert_with(Instant::now) + LINGER).await;
         };
         let chunk = tokio::select! { biased; () = abandoned => return None, chunk = self.upstream.chunk() => chunk.ok()? };
-        (self.has_ended, self.is_whole) = (chunk.is_none(), chunk.is_none());
-        let masked = self.masker.feed(chunk.as_deref().unwrap_or_default(), self.is_whole);
+        self.has_ended = chunk.is_none();
+        self.is_whole = chunk.is_none();
+        let masked = self
+            .masker
+            .feed(chunk.as_deref().unwrap_or_default(), self.is_whole);
         if !masked.is_empty() {
             let _ = self.chunks.send(Some(masked.into())).await;
         }

@@ -56,9 +56,16 @@ fn closed_to(host: &str) -> Error {
 
 impl Private {
     pub fn list(&mut self, entry: &str) -> Result<()> {
-        match entry.parse::<IpNet>().or_else(|_| entry.parse::<IpAddr>().map(IpNet::from)) {
+        match entry
+            .parse::<IpNet>()
+            .or_else(|_| entry.parse::<IpAddr>().map(IpNet::from))
+        {
             Ok(network) => self.networks.push(network),
-            Err(_) if entry.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c)) => {
+            Err(_)
+                if entry
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c)) =>
+            {
                 self.names.push(entry.to_ascii_lowercase());
             }
             Err(_) => {
@@ -81,13 +88,17 @@ impl Private {
     }
 
     pub fn close(&mut self, proxy: Option<&Url>) {
-        self.closed = Some(Closed { proxy: proxy.and_then(Url::host_str).map(Into::into) });
+        self.closed = Some(Closed {
+            proxy: proxy.and_then(Url::host_str).map(Into::into),
+        });
     }
 
     /// Refuses the private destinations of a closed run that [`Guarded`] is never asked about: an address, which `url` has
     /// in its one canonical spelling, and a name that the host's proxy would resolve.
     pub async fn check_destination(&self, url: &Url) -> Result<()> {
-        let Some(closed) = &self.closed else { return Ok(()) };
+        let Some(closed) = &self.closed else {
+            return Ok(());
+        };
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         if self.has_name(host.trim_end_matches('.')) {
             return Err(closed_to(host));
@@ -107,7 +118,10 @@ impl Private {
         }
         is_public(address)
             || self.has_name(name)
-            || self.networks.iter().any(|network| network.contains(&address))
+            || self
+                .networks
+                .iter()
+                .any(|network| network.contains(&address))
     }
 }
 
@@ -126,17 +140,23 @@ pub struct Guarded<R>(pub R, pub Arc<Private>);
 
 impl<R: Resolve> Resolve for Guarded<R> {
     fn resolve(&self, name: Name) -> Resolving {
-        let (host, private, found) = (name.as_str().to_owned(), self.1.clone(), self.0.resolve(name));
+        let host = name.as_str().to_owned();
+        let private = self.1.clone();
+        let found = self.0.resolve(name);
         Box::pin(async move {
             let found: Vec<_> = found.await?.collect();
-            if found.iter().all(|socket| private.admits(&host, socket.ip())) {
+            if found
+                .iter()
+                .all(|socket| private.admits(&host, socket.ip()))
+            {
                 return Ok(Box::new(found.into_iter()) as Addrs);
             }
             if private.closed.is_some() {
                 return Err(closed_to(&host).into());
             }
-            let message =
-                format!("{host} has a private address; if that is right, pass --allow-private {host}");
+            let message = format!(
+                "{host} has a private address; if that is right, pass --allow-private {host}"
+            );
             Err(Error::new(Reason::PrivateAddress, message).into())
         })
     }
@@ -151,7 +171,10 @@ pub mod tests {
 
     impl Resolve for Fake {
         fn resolve(&self, _: Name) -> Resolving {
-            let found = self.0.split(' ').map(|address| (address.parse::<IpAddr>().unwrap(), 0_u16).into());
+            let found = self
+                .0
+                .split(' ')
+                .map(|address| (address.parse::<IpAddr>().unwrap(), 0_u16).into());
             Box::pin(std::future::ready(Ok(Box::new(found) as Addrs)))
         }
     }
@@ -159,17 +182,30 @@ pub mod tests {
     async fn resolves(addresses: &'static str, listed: &[&str]) -> bool {
         let mut private = Private::default();
         listed.iter().for_each(|entry| private.list(entry).unwrap());
-        Guarded(Fake(addresses), private.into()).resolve("mirror.example".parse().unwrap()).await.is_ok()
+        Guarded(Fake(addresses), private.into())
+            .resolve("mirror.example".parse().unwrap())
+            .await
+            .is_ok()
     }
 
     #[tokio::test]
     async fn a_name_with_any_private_address_is_refused_unless_it_is_listed() {
-        assert!(NOT_PUBLIC.split_whitespace().all(|network| network.parse::<IpNet>().is_ok()));
+        assert!(
+            NOT_PUBLIC
+                .split_whitespace()
+                .all(|network| network.parse::<IpNet>().is_ok())
+        );
         let private = "10.1.2.3 127.0.0.1 0.0.0.0 169.254.1.1 172.31.0.1 192.168.0.1 100.64.0.1 255.255.255.255 \
             :: ::1 fe80::1 fd00::1 ff02::1 ::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::a00:1 2002:a00:1::";
         for addresses in private.split_whitespace().chain(["203.0.113.7 10.0.0.1"]) {
-            assert!(!resolves(addresses, &["other.example", "172.16.0.0/24"]).await, "{addresses}");
-            assert!(resolves(addresses, &["Mirror.example"]).await, "{addresses}");
+            assert!(
+                !resolves(addresses, &["other.example", "172.16.0.0/24"]).await,
+                "{addresses}"
+            );
+            assert!(
+                resolves(addresses, &["Mirror.example"]).await,
+                "{addresses}"
+            );
         }
         assert!(resolves("10.1.2.3", &["10.0.0.0/8"]).await);
         assert!(resolves("203.0.113.7 2001:db8::1 64:ff9b::cb00:7107", &[]).await);
@@ -182,17 +218,34 @@ pub mod tests {
             private.list(entry).unwrap();
         }
         private.close(None);
-        for host in
-            ["127.0.0.1", "127.1", "0x7f.1", "2130706433", "10.1.2.3", "LocalHost.", "llm.internal", "[::1]"]
-        {
-            let refused = private.check_destination(&format!("https://{host}/").parse().unwrap()).await;
-            assert_eq!(refused.unwrap_err().reason, Reason::PrivateAddress, "{host}");
+        for host in [
+            "127.0.0.1",
+            "127.1",
+            "0x7f.1",
+            "2130706433",
+            "10.1.2.3",
+            "LocalHost.",
+            "llm.internal",
+            "[::1]",
+        ] {
+            let refused = private
+                .check_destination(&format!("https://{host}/").parse().unwrap())
+                .await;
+            assert_eq!(
+                refused.unwrap_err().reason,
+                Reason::PrivateAddress,
+                "{host}"
+            );
         }
-        private.check_destination(&"https://203.0.113.7/".parse().unwrap()).await.unwrap();
+        private
+            .check_destination(&"https://203.0.113.7/".parse().unwrap())
+            .await
+            .unwrap();
         let private = Arc::new(private);
         for (address, is_reached) in [("10.1.2.3", false), ("203.0.113.7", true)] {
-            let resolved =
-                Guarded(Fake(address), private.clone()).resolve("a.example".parse().unwrap()).await;
+            let resolved = Guarded(Fake(address), private.clone())
+                .resolve("a.example".parse().unwrap())
+                .await;
             assert_eq!(resolved.is_ok(), is_reached, "{address}");
         }
     }

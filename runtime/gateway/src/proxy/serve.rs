@@ -55,8 +55,15 @@ impl Proxy {
         }
         let turns = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         while let Ok(turn) = turns.clone().acquire_owned().await {
-            let Some(socket) = sockets.next().await else { return };
-            Connection { proxy: self.clone(), host: None, _turn: turn.into() }.serve(socket);
+            let Some(socket) = sockets.next().await else {
+                return;
+            };
+            Connection {
+                proxy: self.clone(),
+                host: None,
+                _turn: turn.into(),
+            }
+            .serve(socket);
         }
     }
 
@@ -70,7 +77,9 @@ impl Proxy {
         self.door.count_call()?;
         match kind {
             Kind::Model(api) => {
-                model::call(self, api, target, request, reply).instrument(model::observe::span(api)).await
+                model::call(self, api, target, request, reply)
+                    .instrument(model::observe::span(api))
+                    .await
             }
             Kind::Read => read::call(self, target, &request.into_parts().0.headers, reply).await,
             Kind::Write => write::call(self, target, request, reply).await,
@@ -84,7 +93,9 @@ impl Proxy {
             _ if error.reason == Reason::Overloaded => StatusCode::TOO_MANY_REQUESTS,
             Class::Unavailable | Class::Deadline | Class::Internal => StatusCode::BAD_GATEWAY,
             // With any other codes, agents blame their login, or try again and again.
-            Class::Precondition if kind == Kind::Model(ModelApi::Anthropic) => StatusCode::PAYMENT_REQUIRED,
+            Class::Precondition if kind == Kind::Model(ModelApi::Anthropic) => {
+                StatusCode::PAYMENT_REQUIRED
+            }
             _ if matches!(kind, Kind::Model(_)) => StatusCode::BAD_REQUEST,
             _ => StatusCode::FORBIDDEN,
         };
@@ -100,26 +111,39 @@ impl Connection {
         });
         let mut builder = http1::Builder::new();
         builder.max_buf_size(MAX_BUFFER);
-        tokio::spawn(builder.serve_connection(TokioIo::new(socket), service).with_upgrades());
+        tokio::spawn(
+            builder
+                .serve_connection(TokioIo::new(socket), service)
+                .with_upgrades(),
+        );
     }
 
     async fn answer(self, request: Request) -> Response {
         // In a task of its own, so that a step is settled, and a refusal recorded, even if the client hangs up.
         let (sender, head) = oneshot::channel();
         let proxy = self.proxy.clone();
-        proxy.requests.spawn(self.handle(request, Reply::new(sender)).instrument(proxy.door.span.clone()));
-        head.await.unwrap_or_else(|_| refusal(StatusCode::BAD_GATEWAY, &Error::plain(Reason::Unavailable)))
+        proxy.requests.spawn(
+            self.handle(request, Reply::new(sender))
+                .instrument(proxy.door.span.clone()),
+        );
+        head.await.unwrap_or_else(|_| {
+            refusal(StatusCode::BAD_GATEWAY, &Error::plain(Reason::Unavailable))
+        })
     }
 
     async fn handle(self, request: Request, mut reply: Reply) {
         let mut kind = Kind::Read;
         let outcome = if request.method() == Method::CONNECT && self.host.is_none() {
-            self.clone().connect(request).map(|response| reply.send(response))
+            self.clone()
+                .connect(request)
+                .map(|response| reply.send(response))
         } else {
             match self.target(&request) {
                 Ok(target) => {
                     kind = target.kind(!request.body().is_end_stream());
-                    self.proxy.carry_out(kind, &target, request, &mut reply).await
+                    self.proxy
+                        .carry_out(kind, &target, request, &mut reply)
+                        .await
                 }
                 Err(error) => Err(error),
             }
@@ -130,25 +154,46 @@ impl Connection {
     }
 
     fn target(&self, request: &Request) -> Result<Target> {
-        let (uri, method) = (request.uri(), request.method());
-        let (host, path) = match self.host.as_deref().or(uri.authority().map(http::uri::Authority::as_str)) {
+        let uri = request.uri();
+        let method = request.method();
+        let (host, path) = match self
+            .host
+            .as_deref()
+            .or(uri.authority().map(http::uri::Authority::as_str))
+        {
             Some(host) => (host, uri.path()),
             None => {
                 let named = uri.path().strip_prefix('/').unwrap_or_default();
-                named.find('/').map_or((named, "/"), |end| named.split_at(end))
+                named
+                    .find('/')
+                    .map_or((named, "/"), |end| named.split_at(end))
             }
         };
         let methods = methods_meant(method, uri.query());
         let mut exits = self.proxy.exits.iter();
-        let exit = exits.find(|exit| methods.iter().all(|method| exit.route.covers(host, method, path)));
-        let exit =
-            exit.ok_or_else(|| not_listed(format_args!("{} {host}{path}", methods.join(" as "))))?.clone();
-        Ok(Target { exit, method: method.clone(), path: path.to_owned(), query: uri.query().map(Into::into) })
+        let exit = exits.find(|exit| {
+            methods
+                .iter()
+                .all(|method| exit.route.covers(host, method, path))
+        });
+        let exit = exit
+            .ok_or_else(|| not_listed(format_args!("{} {host}{path}", methods.join(" as "))))?
+            .clone();
+        Ok(Target {
+            exit,
+            method: method.clone(),
+            path: path.to_owned(),
+            query: uri.query().map(Into::into),
+        })
     }
 
     fn connect(self, request: Request) -> Result<Response> {
         let host: Arc<str> = request.uri().to_string().into();
-        let is_listed = self.proxy.exits.iter().any(|exit| exit.route.is_for_host(&host));
+        let is_listed = self
+            .proxy
+            .exits
+            .iter()
+            .any(|exit| exit.route.is_for_host(&host));
         let authority = self.proxy.authority.as_ref().filter(|_| is_listed);
         let acceptor = match authority {
             _ if *host == *MCP => None,
@@ -158,10 +203,18 @@ impl Connection {
         tokio::spawn(async move {
             let socket = TokioIo::new(hyper::upgrade::on(request).await.ok()?);
             match acceptor {
-                Some(acceptor) => {
-                    Self { host: Some(host), ..self }.serve(acceptor.accept(socket).await.ok()?)
+                Some(acceptor) => Self {
+                    host: Some(host),
+                    ..self
                 }
-                None => self.proxy.mcp.clone().serve(tokio::io::split(socket)).await.ok()?,
+                .serve(acceptor.accept(socket).await.ok()?),
+                None => self
+                    .proxy
+                    .mcp
+                    .clone()
+                    .serve(tokio::io::split(socket))
+                    .await
+                    .ok()?,
             }
             Some(())
         });
@@ -170,17 +223,26 @@ impl Connection {
 }
 
 fn not_listed(what: impl std::fmt::Display) -> Error {
-    Error::new(Reason::EgressNotListed, format!("{what} is not listed for this run"))
+    Error::new(
+        Reason::EgressNotListed,
+        format!("{what} is not listed for this run"),
+    )
 }
 
 /// A stream of MCP messages to and from the proxy at `address`.
 pub async fn connect_mcp(address: &str) -> io::Result<TcpStream> {
     let mut socket = TcpStream::connect(address).await?;
     socket.set_nodelay(true)?;
-    socket.write_all(format!("CONNECT {MCP} HTTP/1.1\r\nhost: {MCP}\r\n\r\n").as_bytes()).await?;
+    socket
+        .write_all(format!("CONNECT {MCP} HTTP/1.1\r\nhost: {MCP}\r\n\r\n").as_bytes())
+        .await?;
     let mut head = Vec::new();
     while !head.ends_with(b"\r\n\r\n") {
         head.push(socket.read_u8().await?);
     }
-    if head.starts_with(b"HTTP/1.1 200") { Ok(socket) } else { Err(io::ErrorKind::ConnectionRefused.into()) }
+    if head.starts_with(b"HTTP/1.1 200") {
+        Ok(socket)
+    } else {
+        Err(io::ErrorKind::ConnectionRefused.into())
+    }
 }

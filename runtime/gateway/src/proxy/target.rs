@@ -24,7 +24,9 @@ pub struct Exit {
 
 impl Exit {
     pub fn model_api(&self) -> Option<ModelApi> {
-        self.binding_id.as_ref().and_then(|_| self.route.model_api())
+        self.binding_id
+            .as_ref()
+            .and_then(|_| self.route.model_api())
     }
 }
 
@@ -75,8 +77,15 @@ impl Target {
             return Kind::Model(api);
         }
         let methods = methods_meant(&self.method, self.query.as_deref());
-        let only_reads = !has_body && methods.iter().all(|method| matches!(*method, "GET" | "HEAD"));
-        if only_reads || self.exit.binding_id.is_none() { Kind::Read } else { Kind::Write }
+        let only_reads = !has_body
+            && methods
+                .iter()
+                .all(|method| matches!(*method, "GET" | "HEAD"));
+        if only_reads || self.exit.binding_id.is_none() {
+            Kind::Read
+        } else {
+            Kind::Write
+        }
     }
 }
 
@@ -87,7 +96,11 @@ pub fn methods_meant<'a>(method: &'a Method, query: Option<&str>) -> Vec<&'a str
     let mut methods = vec![method.as_str()];
     for (name, value) in form_urlencoded::parse(query.as_bytes()) {
         if name.to_ascii_lowercase().contains("method") {
-            methods.extend(METHODS.into_iter().find(|known| known.eq_ignore_ascii_case(value.trim())));
+            methods.extend(
+                METHODS
+                    .into_iter()
+                    .find(|known| known.eq_ignore_ascii_case(value.trim())),
+            );
         }
     }
     methods

@@ -41,27 +41,51 @@ pub struct Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { error, was_sent: false }
+        Self {
+            error,
+            was_sent: false,
+        }
     }
 }
 
 /// Only the headers called `names`.
 pub fn keep(received: &HeaderMap, names: &[&str]) -> HeaderMap {
-    let kept = received.iter().filter(|(name, _)| names.contains(&name.as_str()));
-    kept.map(|(name, value)| (name.clone(), value.clone())).collect()
+    let kept = received
+        .iter()
+        .filter(|(name, _)| names.contains(&name.as_str()));
+    kept.map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
 }
 
 impl Upstream {
     pub fn new(listed: &[String]) -> Result<Self> {
-        let via =
-            ["https_proxy", "HTTPS_PROXY"].into_iter().flat_map(std::env::var).find(|url| !url.is_empty());
-        let via = via.map(|url| Url::parse(&if url.contains("://") { url } else { format!("http://{url}") }));
-        let via = via.transpose().map_err(|_| Error::invalid("HTTPS_PROXY", "is not a URL"))?;
+        let via = ["https_proxy", "HTTPS_PROXY"]
+            .into_iter()
+            .flat_map(std::env::var)
+            .find(|url| !url.is_empty());
+        let via = via.map(|url| {
+            Url::parse(&if url.contains("://") {
+                url
+            } else {
+                format!("http://{url}")
+            })
+        });
+        let via = via
+            .transpose()
+            .map_err(|_| Error::invalid("HTTPS_PROXY", "is not a URL"))?;
         let mut private = Private::default();
-        for entry in listed.iter().map(String::as_str).chain(via.as_ref().and_then(Url::domain)) {
+        for entry in listed
+            .iter()
+            .map(String::as_str)
+            .chain(via.as_ref().and_then(Url::domain))
+        {
             private.list(entry)?;
         }
-        Ok(Self { private: private.into(), via, client: Arc::default() })
+        Ok(Self {
+            private: private.into(),
+            via,
+            client: Arc::default(),
+        })
     }
 
     pub fn public_only(mut self, is_wanted: bool) -> Self {
@@ -98,7 +122,9 @@ impl Upstream {
                 .connect_timeout(CONNECT_TIMEOUT)
                 .read_timeout(SILENCE);
             match self.via.clone() {
-                Some(via) => builder.proxy(reqwest::Proxy::https(via)?.no_proxy(NoProxy::from_env())).build(),
+                Some(via) => builder
+                    .proxy(reqwest::Proxy::https(via)?.no_proxy(NoProxy::from_env()))
+                    .build(),
                 None => builder.build(),
             }
         };
@@ -115,12 +141,26 @@ impl Upstream {
         credential: Option<&[u8]>,
     ) -> Result<reqwest::Response, Failure> {
         let route = &target.exit.route;
-        headers.extend(credential.map(|value| credential_header(route, value)).transpose()?);
+        headers.extend(
+            credential
+                .map(|value| credential_header(route, value))
+                .transpose()?,
+        );
         let url = target.url()?;
         self.private.check_destination(&url).await?;
-        let request = self.client(System)?.request(target.method.clone(), url).headers(headers);
-        let request = if body.is_empty() && target.method.is_safe() { request } else { request.body(body) };
-        request.send().await.map_err(|error| failure(&route.host, &error))
+        let request = self
+            .client(System)?
+            .request(target.method.clone(), url)
+            .headers(headers);
+        let request = if body.is_empty() && target.method.is_safe() {
+            request
+        } else {
+            request.body(body)
+        };
+        request
+            .send()
+            .await
+            .map_err(|error| failure(&route.host, &error))
     }
 }
 
@@ -130,18 +170,32 @@ fn credential_header(route: &Route, secret: &[u8]) -> Result<(HeaderName, Header
         Some(ModelApi::Gemini) => "x-goog-api-key",
         _ => "authorization",
     });
-    let (name, secret) = (HeaderName::try_from(name).map_err(Error::internal)?, secret.trim_ascii());
-    let scheme: &[u8] = if name == AUTHORIZATION && !secret.contains(&b' ') { b"Bearer " } else { b"" };
+    let name = HeaderName::try_from(name).map_err(Error::internal)?;
+    let secret = secret.trim_ascii();
+    let scheme: &[u8] = if name == AUTHORIZATION && !secret.contains(&b' ') {
+        b"Bearer "
+    } else {
+        b""
+    };
     let mut value = HeaderValue::from_bytes(&[scheme, secret].concat()).map_err(|_| {
-        Error::new(Reason::SecretUnreadable, "the secret holds characters that no header can")
+        Error::new(
+            Reason::SecretUnreadable,
+            "the secret holds characters that no header can",
+        )
     })?;
     value.set_sensitive(true);
     Ok((name, value))
 }
 
 fn failure(host: &str, error: &reqwest::Error) -> Failure {
-    let causes = || std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
-    let refused = causes().find_map(|cause| cause.downcast_ref::<Error>()).cloned();
+    let causes = || {
+        std::iter::successors(Some(error as &dyn std::error::Error), |cause| {
+            cause.source()
+        })
+    };
+    let refused = causes()
+        .find_map(|cause| cause.downcast_ref::<Error>())
+        .cloned();
     let unreachable = || {
         let cause = field::or_empty(causes().last());
         let cause = if cause.contains("InvalidContentType") {
@@ -151,7 +205,10 @@ fn failure(host: &str, error: &reqwest::Error) -> Failure {
         };
         Error::new(Reason::Unavailable, format!("cannot reach {host}: {cause}"))
     };
-    Failure { error: refused.unwrap_or_else(unreachable), was_sent: !error.is_connect() }
+    Failure {
+        error: refused.unwrap_or_else(unreachable),
+        was_sent: !error.is_connect(),
+    }
 }
 
 #[cfg(test)]
@@ -167,13 +224,26 @@ mod tests {
     async fn no_connection_is_made_to_a_name_that_turns_out_to_be_private() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("mirror.example:{}", listener.local_addr().unwrap().port());
-        let exit =
-            Exit { route: Route::below(&url, &["GET"]).unwrap(), binding_id: None, is_agents: false }.into();
-        let target = Target { exit, method: http::Method::GET, path: "/".into(), query: None };
-        for (listed, expected) in
-            [(vec![], Some(Reason::PrivateAddress)), (vec!["mirror.example".into()], None)]
-        {
-            let upstream = Upstream { via: None, ..Upstream::new(&listed).unwrap() };
+        let exit = Exit {
+            route: Route::below(&url, &["GET"]).unwrap(),
+            binding_id: None,
+            is_agents: false,
+        }
+        .into();
+        let target = Target {
+            exit,
+            method: http::Method::GET,
+            path: "/".into(),
+            query: None,
+        };
+        for (listed, expected) in [
+            (vec![], Some(Reason::PrivateAddress)),
+            (vec!["mirror.example".into()], None),
+        ] {
+            let upstream = Upstream {
+                via: None,
+                ..Upstream::new(&listed).unwrap()
+            };
             upstream.client(Fake("127.0.0.1")).unwrap();
             let refused = tokio::select! {
                 sent = upstream.send(&target, Default::default(), None) => sent.err().map(|failed| failed.error.reason),
@@ -186,11 +256,20 @@ mod tests {
     #[test]
     fn plain_text_goes_only_to_a_private_host() {
         let upstream = Upstream::new(&["llm.internal".into()]).unwrap();
-        let is_good = |url| upstream.check(&Route::below(url, &["GET"]).unwrap()).is_ok();
+        let is_good = |url| {
+            upstream
+                .check(&Route::below(url, &["GET"]).unwrap())
+                .is_ok()
+        };
         assert!(
-            ["http://127.0.0.1:1", "http://localhost", "http://llm.internal", "a.example"]
-                .into_iter()
-                .all(is_good)
+            [
+                "http://127.0.0.1:1",
+                "http://localhost",
+                "http://llm.internal",
+                "a.example"
+            ]
+            .into_iter()
+            .all(is_good)
         );
         assert!(!is_good("http://a.example") && !is_good("http://203.0.113.7"));
     }

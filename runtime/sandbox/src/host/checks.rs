@@ -13,7 +13,12 @@ const OLDEST_KERNEL: (u32, u32) = (5, 14);
 
 pub(crate) fn checks() -> Vec<Check> {
     let trial = trial();
-    let mut checks = vec![kernel(), user_namespaces(trial.is_ok()), landlock(), seccomp()];
+    let mut checks = vec![
+        kernel(),
+        user_namespaces(trial.is_ok()),
+        landlock(),
+        seccomp(),
+    ];
     checks.push(match trial {
         Ok(()) => Check::passed("trial start", "a sandbox started and ran a command"),
         Err(cause) if checks.iter().all(|check| check.ok) => Check::failed(
@@ -41,8 +46,13 @@ fn trial() -> Result<(), String> {
 }
 
 fn kernel() -> Check {
-    let release = rustix::system::uname().release().to_string_lossy().into_owned();
-    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
+    let release = rustix::system::uname()
+        .release()
+        .to_string_lossy()
+        .into_owned();
+    let mut numbers = release
+        .split(|c: char| !c.is_ascii_digit())
+        .map(|number| number.parse().unwrap_or(0));
     if (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) >= OLDEST_KERNEL {
         return Check::passed("kernel", format!("linux {release}"));
     }
@@ -57,15 +67,26 @@ fn kernel() -> Check {
 fn user_namespaces(trial_passed: bool) -> Check {
     const NAME: &str = "user namespaces";
     let is = |setting: &str, value: &str| {
-        fs::read_to_string(Path::new("/proc/sys").join(setting)).is_ok_and(|text| text.trim() == value)
+        fs::read_to_string(Path::new("/proc/sys").join(setting))
+            .is_ok_and(|text| text.trim() == value)
     };
     if trial_passed {
         Check::passed(NAME, "available")
     } else if is("user/max_user_namespaces", "0") {
-        Check::failed(NAME, "switched off", "sudo sysctl -w user.max_user_namespaces=15000")
+        Check::failed(
+            NAME,
+            "switched off",
+            "sudo sysctl -w user.max_user_namespaces=15000",
+        )
     } else if is("kernel/unprivileged_userns_clone", "0") {
-        Check::failed(NAME, "allowed to root only", "sudo sysctl -w kernel.unprivileged_userns_clone=1")
-    } else if ["/.dockerenv", "/run/.containerenv"].iter().any(|marker| Path::new(marker).exists())
+        Check::failed(
+            NAME,
+            "allowed to root only",
+            "sudo sysctl -w kernel.unprivileged_userns_clone=1",
+        )
+    } else if ["/.dockerenv", "/run/.containerenv"]
+        .iter()
+        .any(|marker| Path::new(marker).exists())
         || std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
     {
         Check::failed(
@@ -75,7 +96,11 @@ fn user_namespaces(trial_passed: bool) -> Check {
              --security-opt apparmor=unconfined --security-opt systempaths=unconfined`",
         )
     } else if is("kernel/apparmor_restrict_unprivileged_userns", "1") {
-        Check::failed(NAME, "apparmor allows them only to programs with a profile", apparmor_fix())
+        Check::failed(
+            NAME,
+            "apparmor allows them only to programs with a profile",
+            apparmor_fix(),
+        )
     } else {
         Check::passed(NAME, "no known setting forbids them")
     }
@@ -105,9 +130,15 @@ fn landlock() -> Check {
 }
 
 fn seccomp() -> Check {
-    if fs::read_to_string("/proc/self/status").is_ok_and(|status| status.contains("Seccomp_filters:")) {
+    if fs::read_to_string("/proc/self/status")
+        .is_ok_and(|status| status.contains("Seccomp_filters:"))
+    {
         Check::passed("seccomp", "filters are available")
     } else {
-        Check::failed("seccomp", "filters are not available", "use a kernel built with CONFIG_SECCOMP_FILTER")
+        Check::failed(
+            "seccomp",
+            "filters are not available",
+            "use a kernel built with CONFIG_SECCOMP_FILTER",
+        )
     }
 }

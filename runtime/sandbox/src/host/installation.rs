@@ -22,7 +22,15 @@ const PREFIX_MARKERS: &[&str] = &[
     "libexec/git-core",
     "Cellar",
 ];
-const PREFIX_PARTS: &[&str] = &["bin", "include", "lib", "lib64", "libexec", "share", "pyvenv.cfg"];
+const PREFIX_PARTS: &[&str] = &[
+    "bin",
+    "include",
+    "lib",
+    "lib64",
+    "libexec",
+    "share",
+    "pyvenv.cfg",
+];
 
 /// More parts, for the prefixes with a given marker.
 const MORE_PARTS: &[(&str, &[&str])] = &[
@@ -32,15 +40,24 @@ const MORE_PARTS: &[(&str, &[&str])] = &[
 ];
 
 /// The parts of pyenv and its kin, such as rbenv and nodenv.
-const SHIM_PARTS: &[&str] =
-    &["shims", "versions", "version", "bin", "libexec", "plugins", "pyenv.d", "rbenv.d", "nodenv.d"];
+const SHIM_PARTS: &[&str] = &[
+    "shims", "versions", "version", "bin", "libexec", "plugins", "pyenv.d", "rbenv.d", "nodenv.d",
+];
 
 /// rustup refuses to start unless its working directories exist.
-const RUSTUP_PARTS: &[&str] = &["toolchains", "settings.toml", "update-hashes", "downloads", "tmp"];
+const RUSTUP_PARTS: &[&str] = &[
+    "toolchains",
+    "settings.toml",
+    "update-hashes",
+    "downloads",
+    "tmp",
+];
 
 /// Shows the installation around `file`, if it is in one.
 pub(super) fn show_around(file: &Path, view: &mut View) {
-    let Some((directory, root)) = file.parent().and_then(|directory| Some((directory, directory.parent()?)))
+    let Some((directory, root)) = file
+        .parent()
+        .and_then(|directory| Some((directory, directory.parent()?)))
     else {
         return;
     };
@@ -60,23 +77,37 @@ pub(super) fn show_around(file: &Path, view: &mut View) {
 
 /// A globally installed package holds its own dependencies. A project's packages share theirs.
 fn node_package(file: &Path) -> Option<PathBuf> {
-    let modules = file.ancestors().filter(|ancestor| ancestor.ends_with("node_modules")).last()?;
+    let modules = file
+        .ancestors()
+        .filter(|ancestor| ancestor.ends_with("node_modules"))
+        .last()?;
     if !modules.ends_with("lib/node_modules") {
         return Some(modules.to_owned());
     }
     let below = file.strip_prefix(modules).ok()?;
     let is_scoped = below.as_os_str().as_encoded_bytes().starts_with(b"@");
-    Some(modules.join(below.components().take(1 + usize::from(is_scoped)).collect::<PathBuf>()))
+    Some(
+        modules.join(
+            below
+                .components()
+                .take(1 + usize::from(is_scoped))
+                .collect::<PathBuf>(),
+        ),
+    )
 }
 
 /// `cargo`, `rustc` and the others are all one program, which runs a toolchain from rustup's home.
 fn show_rustup(bin: &Path, view: &mut View) {
-    for proxy in view::entries_starting(bin, "").iter().filter(|p| is_same_file(p, &bin.join("rustup"))) {
+    for proxy in view::entries_starting(bin, "")
+        .iter()
+        .filter(|p| is_same_file(p, &bin.join("rustup")))
+    {
         view.show(proxy);
     }
     view.add_to_path(bin);
-    let home =
-        std::env::var_os("RUSTUP_HOME").map(PathBuf::from).or_else(|| Some(view::home()?.join(".rustup")));
+    let home = std::env::var_os("RUSTUP_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(view::home()?.join(".rustup")));
     if let Some(home) = home.and_then(|home| home.canonicalize().ok()) {
         show_parts(&home, RUSTUP_PARTS, view);
         view.env.insert("RUSTUP_HOME".into(), home.into());
@@ -95,7 +126,9 @@ fn show_prefix(prefix: &Path, view: &mut View) {
         return;
     }
     let has = |marker: &str| prefix.join(marker).exists();
-    if !PREFIX_MARKERS.iter().any(|marker| has(marker)) && !pythons.iter().any(|p| p.join("os.py").exists()) {
+    if !PREFIX_MARKERS.iter().any(|marker| has(marker))
+        && !pythons.iter().any(|p| p.join("os.py").exists())
+    {
         return;
     }
     show_parts(prefix, PREFIX_PARTS, view);
@@ -106,8 +139,13 @@ fn show_prefix(prefix: &Path, view: &mut View) {
 
     // A venv made with `--copies` has no link to the Python whose library it uses.
     let config = fs::read_to_string(prefix.join("pyvenv.cfg")).unwrap_or_default();
-    let base = config.lines().find_map(|line| Path::new(line.strip_prefix("home = ")?).parent());
-    for python in base.iter().flat_map(|base| view::entries_starting(&base.join("lib"), "python")) {
+    let base = config
+        .lines()
+        .find_map(|line| Path::new(line.strip_prefix("home = ")?).parent());
+    for python in base
+        .iter()
+        .flat_map(|base| view::entries_starting(&base.join("lib"), "python"))
+    {
         if python.is_absolute() && python.join("os.py").exists() {
             view.show(&python);
         }
@@ -120,7 +158,10 @@ fn show_parts(root: &Path, parts: &[&str], view: &mut View) {
     }
     for part in parts.iter().map(|part| root.join(part)) {
         // A part may be a link, as `lib64` often is, but a marker vouches for nothing outside its root.
-        if part.canonicalize().is_ok_and(|real| real.starts_with(root) && real != root) {
+        if part
+            .canonicalize()
+            .is_ok_and(|real| real.starts_with(root) && real != root)
+        {
             view.show(&part);
         }
     }
@@ -128,10 +169,15 @@ fn show_parts(root: &Path, parts: &[&str], view: &mut View) {
 
 /// Passes on a variable that chooses a toolchain's version.
 fn inherit(name: &str, view: &mut View) {
-    view.env.extend(std::env::var_os(name).map(|value| (name.into(), value)));
+    view.env
+        .extend(std::env::var_os(name).map(|value| (name.into(), value)));
 }
 
 fn is_same_file(a: &Path, b: &Path) -> bool {
-    let id = |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
+    let id = |path: &Path| {
+        path.metadata()
+            .ok()
+            .map(|metadata| (metadata.dev(), metadata.ino()))
+    };
     id(b).is_some_and(|b| id(a) == Some(b))
 }

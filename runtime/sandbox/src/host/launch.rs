@@ -26,7 +26,8 @@ pub(crate) fn launch<'a>(
     theirs: UnixStream,
 ) -> Result<(Running<'a>, Ends), Error> {
     let plan = planner::plan(spec)?;
-    let unavailable = |doing: &'static str| move |error| Error::Unavailable(format!("{doing}: {error}"));
+    let unavailable =
+        |doing: &'static str| move |error| Error::Unavailable(format!("{doing}: {error}"));
 
     // The launcher starts with no host variable or argument, so /proc/1 inside has none to show.
     let launcher = Command::new("/proc/self/exe")
@@ -44,7 +45,9 @@ pub(crate) fn launch<'a>(
         .map_err(unavailable("starting the launcher"))?;
     let running = Running { socket, launcher };
 
-    let (Event::Unshared, _) = running.next()? else { return Err(out_of_turn()) };
+    let (Event::Unshared, _) = running.next()? else {
+        return Err(out_of_turn());
+    };
     if !plan.in_container {
         identity::write_maps(running.launcher.id(), plan.identity)
             .map_err(unavailable("mapping user ids"))?;
@@ -59,17 +62,31 @@ pub(crate) fn launch<'a>(
         Ok((reader, writer))
     };
     let pipe = || pipe().map_err(unavailable("making a pipe"));
-    let (stdin, stdout, stderr) = (pipe()?, pipe()?, pipe()?);
-    wire::send(socket, &plan, &[stdin.0.as_fd(), stdout.1.as_fd(), stderr.1.as_fd()]).map_err(Error::Lost)?;
+    let stdin = pipe()?;
+    let stdout = pipe()?;
+    let stderr = pipe()?;
+    wire::send(
+        socket,
+        &plan,
+        &[stdin.0.as_fd(), stdout.1.as_fd(), stderr.1.as_fd()],
+    )
+    .map_err(Error::Lost)?;
 
-    let (Event::Started, listeners) = running.next()? else { return Err(out_of_turn()) };
+    let (Event::Started, listeners) = running.next()? else {
+        return Err(out_of_turn());
+    };
     let [door, proxy] = <[OwnedFd; 2]>::try_from(listeners).map_err(|_| out_of_turn())?;
     if spec.stdin == Stdin::Forward && !io::stdin().is_terminal() {
         forward_stdin(stdin.1).map_err(Error::Lost)?;
     }
     Ok((
         running,
-        Ends { stdout: stdout.0.into(), stderr: stderr.0.into(), door: door.into(), proxy: proxy.into() },
+        Ends {
+            stdout: stdout.0.into(),
+            stderr: stderr.0.into(),
+            door: door.into(),
+            proxy: proxy.into(),
+        },
     ))
 }
 
@@ -87,17 +104,27 @@ fn forward_stdin(mut pipe: PipeWriter) -> io::Result<()> {
             }
         }
     };
-    std::thread::Builder::new().name("sandbox-stdin".into()).spawn(copy).map(drop)
+    std::thread::Builder::new()
+        .name("sandbox-stdin".into())
+        .spawn(copy)
+        .map(drop)
 }
 
 impl Running<'_> {
     /// Passes on the answers to service requests until the sandbox has ended.
-    pub(crate) fn wait(self, mut on_answer: impl FnMut(Result<(), Error>)) -> Result<Outcome, Error> {
+    pub(crate) fn wait(
+        self,
+        mut on_answer: impl FnMut(Result<(), Error>),
+    ) -> Result<Outcome, Error> {
         loop {
             match self.next()? {
                 (Event::Answer(answer), _) => on_answer(answer.map_err(Error::from)),
                 (Event::Ended { ending, closing }, mut output) => {
-                    let output = output.pop().map(read_output).transpose().map_err(Error::Lost)?;
+                    let output = output
+                        .pop()
+                        .map(read_output)
+                        .transpose()
+                        .map_err(Error::Lost)?;
                     let closing = closing.map(|result| result.map(|()| output.unwrap_or_default()));
                     return Ok(Outcome { ending, closing });
                 }
@@ -124,7 +151,8 @@ impl Drop for Running<'_> {
 
 /// Reads a file that init made, whose size it has checked, and that no process can still write to.
 fn read_output(fd: OwnedFd) -> io::Result<Vec<u8>> {
-    let (mut file, mut output) = (File::from(fd), Vec::new());
+    let mut file = File::from(fd);
+    let mut output = Vec::new();
     file.rewind()?;
     file.read_to_end(&mut output)?;
     Ok(output)

@@ -17,7 +17,10 @@ pub(crate) fn check(spec: &Spec) -> Result<(), Error> {
     planner::plan(spec).map(drop)
 }
 
-#[allow(clippy::useless_conversion, reason = "the field is narrower on 32-bit targets")]
+#[allow(
+    clippy::useless_conversion,
+    reason = "the field is narrower on 32-bit targets"
+)]
 pub(crate) fn total_memory() -> u64 {
     let info = rustix::system::sysinfo();
     u64::from(info.totalram) * u64::from(info.mem_unit)

@@ -34,8 +34,10 @@ pub(super) fn plan(spec: &Spec) -> Result<Plan, Error> {
     }
     let program = program::provide(name, spec, &mut view)?;
     for mount in &spec.mounts_ro {
-        show_mount(&spec.caller_dir.join(mount), &mut view)
-            .map_err(|reason| Error::Mount { path: mount.clone(), reason })?;
+        show_mount(&spec.caller_dir.join(mount), &mut view).map_err(|reason| Error::Mount {
+            path: mount.clone(),
+            reason,
+        })?;
     }
 
     // Steps find the tools and the system, and nothing that the command brought along.
@@ -45,18 +47,26 @@ pub(super) fn plan(spec: &Spec) -> Result<Plan, Error> {
         program::provide(tool, spec, &mut step_view)?;
     }
     if let Some(input) = &spec.input {
-        let real =
-            input.canonicalize().map_err(|e| Error::Mount { path: input.clone(), reason: e.to_string() })?;
+        let real = input.canonicalize().map_err(|e| Error::Mount {
+            path: input.clone(),
+            reason: e.to_string(),
+        })?;
         view.place(inside::INPUT_DIR, Node::System(real.into()));
     }
     // If the executable has been replaced since it started, only /proc still has it.
     let executable = std::env::current_exe().ok().filter(|path| path.exists());
-    view.place(inside::PADDOCK, Node::File(executable.unwrap_or_else(|| "/proc/self/exe".into()).into()));
+    view.place(
+        inside::PADDOCK,
+        Node::File(executable.unwrap_or_else(|| "/proc/self/exe".into()).into()),
+    );
 
     Ok(Plan {
         identity: identity::choose()?,
         nodes: view.nodes(),
-        command: [program].into_iter().chain(arguments.iter().cloned()).collect(),
+        command: [program]
+            .into_iter()
+            .chain(arguments.iter().cloned())
+            .collect(),
         env: environment(spec, view.search_path(), view.env.clone()),
         in_container: false,
         step_path: step_view.search_path(),
@@ -70,10 +80,17 @@ pub(super) fn plan(spec: &Spec) -> Result<Plan, Error> {
 fn plan_in_container(spec: &Spec) -> Result<Plan, Error> {
     // Init ends by killing every process that it can, which anywhere else would be all of the user's.
     if std::process::id() != 1 {
-        return Err(Error::Unavailable("this is not the first process of a container".into()));
+        return Err(Error::Unavailable(
+            "this is not the first process of a container".into(),
+        ));
     }
     let tools = format!("{}/bin", inside::TOOLS);
-    let path = [inside::BIN_DIR.as_ref(), spec.search_path.as_os_str(), tools.as_ref()].join(":".as_ref());
+    let path = [
+        inside::BIN_DIR.as_ref(),
+        spec.search_path.as_os_str(),
+        tools.as_ref(),
+    ]
+    .join(":".as_ref());
     Ok(Plan {
         identity: identity::choose()?,
         nodes: Vec::new(),
@@ -89,7 +106,9 @@ fn plan_in_container(spec: &Spec) -> Result<Plan, Error> {
 }
 
 fn show_mount(path: &Path, view: &mut View) -> Result<(), String> {
-    let real = path.canonicalize().map_err(|error| format!("{error}; check the path"))?;
+    let real = path
+        .canonicalize()
+        .map_err(|error| format!("{error}; check the path"))?;
     if let Some(reason) = view::refusal(&real) {
         return Err(reason.into());
     }
@@ -97,13 +116,23 @@ fn show_mount(path: &Path, view: &mut View) -> Result<(), String> {
         return Err("it must stay hidden from the agent; name only a directory inside it".into());
     }
     if !real.is_dir() && !real.is_file() {
-        return Err("only files and directories can be shown; sockets and devices stay outside".into());
+        return Err(
+            "only files and directories can be shown; sockets and devices stay outside".into(),
+        );
     }
     view.show(path);
-    for credential in CREDENTIALS.iter().map(|name| real.join(name)).filter(|file| file.is_file()) {
+    for credential in CREDENTIALS
+        .iter()
+        .map(|name| real.join(name))
+        .filter(|file| file.is_file())
+    {
         view.hide(&credential);
     }
-    let bin = if real.ends_with("bin") { real } else { real.join("bin") };
+    let bin = if real.ends_with("bin") {
+        real
+    } else {
+        real.join("bin")
+    };
     if bin.is_dir() {
         view.add_to_path(&bin);
         if bin.join("rustup").is_file() {
@@ -125,7 +154,9 @@ fn environment(
         ("LANG", "C.UTF-8"),
         ("TERM", "dumb"),
     ];
-    let mut env: BTreeMap<OsString, OsString> = fixed.map(|(name, value)| (name.into(), value.into())).into();
+    let mut env: BTreeMap<OsString, OsString> = fixed
+        .map(|(name, value)| (name.into(), value.into()))
+        .into();
     env.insert("PATH".into(), path);
     env.extend(more);
     env.extend(spec.env.clone());

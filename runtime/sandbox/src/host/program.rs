@@ -28,7 +28,11 @@ pub(super) fn provide(name: &OsStr, spec: &Spec, view: &mut View) -> Result<OsSt
         return on_path(name, spec, view, 0).map(Into::into);
     }
     let on_host = spec.caller_dir.join(path);
-    match (on_host.exists(), on_host.parent().map(Path::canonicalize), on_host.file_name()) {
+    match (
+        on_host.exists(),
+        on_host.parent().map(Path::canonicalize),
+        on_host.file_name(),
+    ) {
         (true, Some(Ok(directory)), Some(file)) if is_executable(&on_host) => {
             show(&directory.join(file), spec, view, 0).map(Into::into)
         }
@@ -41,10 +45,19 @@ pub(super) fn provide(name: &OsStr, spec: &Spec, view: &mut View) -> Result<OsSt
 
 fn on_path(name: &OsStr, spec: &Spec, view: &mut View, depth: usize) -> Result<PathBuf, Error> {
     let mut directories: Vec<PathBuf> = std::env::split_paths(&spec.search_path).collect();
-    directories.extend(spec.mounts_ro.iter().map(|mount| spec.caller_dir.join(mount).join("bin")));
+    directories.extend(
+        spec.mounts_ro
+            .iter()
+            .map(|mount| spec.caller_dir.join(mount).join("bin")),
+    );
     // A relative entry would let the checkout under review choose the program.
-    let files = directories.iter().filter(|d| d.is_absolute()).filter(|d| d.join(name).is_file());
-    let files: Vec<PathBuf> = files.filter_map(|d| Some(d.canonicalize().ok()?.join(name))).collect();
+    let files = directories
+        .iter()
+        .filter(|d| d.is_absolute())
+        .filter(|d| d.join(name).is_file());
+    let files: Vec<PathBuf> = files
+        .filter_map(|d| Some(d.canonicalize().ok()?.join(name)))
+        .collect();
 
     let Some(found) = files.iter().find(|file| is_executable(file)) else {
         return Err(files
@@ -79,14 +92,23 @@ fn show(program: &Path, spec: &Spec, view: &mut View, depth: usize) -> Result<Pa
     Ok(program.to_owned())
 }
 
-fn show_interpreter(script: &Path, spec: &Spec, view: &mut View, depth: usize) -> Result<(), Error> {
+fn show_interpreter(
+    script: &Path,
+    spec: &Spec,
+    view: &mut View,
+    depth: usize,
+) -> Result<(), Error> {
     let mut start = Vec::new();
     // A program that cannot be read is no script.
     let _ = File::open(script).and_then(|file| file.take(LONGEST_SHEBANG).read_to_end(&mut start));
-    let Some((interpreter, through_env)) = shebang(&start) else { return Ok(()) };
+    let Some((interpreter, through_env)) = shebang(&start) else {
+        return Ok(());
+    };
 
-    let missing =
-        |name: &Path| Error::InterpreterNotFound { script: script.into(), interpreter: name.into() };
+    let missing = |name: &Path| Error::InterpreterNotFound {
+        script: script.into(),
+        interpreter: name.into(),
+    };
     for name in [Some(interpreter), through_env].into_iter().flatten() {
         if name.is_absolute() {
             if !is_executable(name) {
@@ -103,7 +125,9 @@ fn show_interpreter(script: &Path, spec: &Spec, view: &mut View, depth: usize) -
 /// The interpreter that a `#!` line names and, if that is `env`, the program that `env` would run.
 fn shebang(start: &[u8]) -> Option<(&Path, Option<&Path>)> {
     let line = start.strip_prefix(b"#!")?.split(|&b| b == b'\n').next()?;
-    let mut words = line.split(|&b| b == b' ' || b == b'\t').filter(|word| !word.is_empty());
+    let mut words = line
+        .split(|&b| b == b' ' || b == b'\t')
+        .filter(|word| !word.is_empty());
     let as_path = |word| Path::new(OsStr::from_bytes(word));
     let interpreter = as_path(words.next()?);
     while let Some(word) = words.next().filter(|_| interpreter.ends_with("env")) {
@@ -127,9 +151,15 @@ mod tests {
     #[test]
     fn shebang_lines_name_their_programs() {
         let env = |program| Some((Path::new("/usr/bin/env"), Some(Path::new(program))));
-        assert_eq!(shebang(b"#! /bin/sh -eu\nnode"), Some((Path::new("/bin/sh"), None)));
+        assert_eq!(
+            shebang(b"#! /bin/sh -eu\nnode"),
+            Some((Path::new("/bin/sh"), None))
+        );
         assert_eq!(shebang(b"#!/usr/bin/env node\n"), env("node"));
-        assert_eq!(shebang(b"#!/usr/bin/env -S -u X A=1 deno run\n"), env("deno"));
+        assert_eq!(
+            shebang(b"#!/usr/bin/env -S -u X A=1 deno run\n"),
+            env("deno")
+        );
         assert_eq!(shebang(b"\x7fELF"), None);
     }
 }

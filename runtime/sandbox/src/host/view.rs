@@ -9,8 +9,24 @@ use std::{fs, io};
 use crate::inside;
 use crate::plan::Node;
 
-const SYSTEM: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
-const SYSTEM_PATH: &[&str] = &["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
+const SYSTEM: &[&str] = &[
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/nix/store",
+];
+const SYSTEM_PATH: &[&str] = &[
+    "/usr/local/sbin",
+    "/usr/local/bin",
+    "/usr/sbin",
+    "/usr/bin",
+    "/sbin",
+    "/bin",
+];
 
 /// What programs need from `/etc`, none of which names the host or holds a credential. A last `*`
 /// stands for any ending.
@@ -74,7 +90,9 @@ impl View {
     }
 
     fn add(&mut self, path: &Path, directory: fn(OsString) -> Node) {
-        let Ok(Route { links, end }) = route(path) else { return };
+        let Ok(Route { links, end }) = route(path) else {
+            return;
+        };
         let node = if end.is_dir() { directory } else { Node::File };
         if (end.is_dir() || end.is_file()) && refusal(&end).is_none() && !self.is_hidden(&end) {
             for (link, content) in links.into_iter().filter(|(link, _)| !is_reserved(link)) {
@@ -101,16 +119,27 @@ impl View {
 
     pub(super) fn add_to_path(&mut self, directory: &Path) {
         // The system's directories keep their place at the end, and a colon cannot be written in PATH.
-        let is_system = SYSTEM_PATH.iter().any(|system| directory == Path::new(system));
+        let is_system = SYSTEM_PATH
+            .iter()
+            .any(|system| directory == Path::new(system));
         let has_colon = directory.as_os_str().as_bytes().contains(&b':');
-        if !is_system && !has_colon && !is_reserved(directory) && !self.path.iter().any(|d| d == directory) {
+        if !is_system
+            && !has_colon
+            && !is_reserved(directory)
+            && !self.path.iter().any(|d| d == directory)
+        {
             self.path.push(directory.to_owned());
         }
     }
 
     pub(super) fn search_path(&self) -> OsString {
         let mut joined = OsString::from(inside::BIN_DIR);
-        for directory in self.path.iter().map(PathBuf::as_path).chain(SYSTEM_PATH.iter().map(Path::new)) {
+        for directory in self
+            .path
+            .iter()
+            .map(PathBuf::as_path)
+            .chain(SYSTEM_PATH.iter().map(Path::new))
+        {
             joined.push(":");
             joined.push(directory);
         }
@@ -121,12 +150,17 @@ impl View {
     /// already, and no cover for what nothing shows.
     pub(super) fn nodes(&self) -> Vec<(OsString, Node)> {
         let needed = |path: &Path, node: &Node| {
-            let above = path.ancestors().skip(1).find_map(|ancestor| self.nodes.get(ancestor));
+            let above = path
+                .ancestors()
+                .skip(1)
+                .find_map(|ancestor| self.nodes.get(ancestor));
             let shown = matches!(above, Some(Node::System(_) | Node::Directory(_)));
             shown == (*node == Node::Hidden)
         };
         let nodes = self.nodes.iter().filter(|(path, node)| needed(path, node));
-        nodes.map(|(path, node)| (path.into(), node.clone())).collect()
+        nodes
+            .map(|(path, node)| (path.into(), node.clone()))
+            .collect()
     }
 }
 
@@ -138,7 +172,11 @@ pub(super) fn is_reserved(path: &Path) -> bool {
 pub(super) fn refusal(real: &Path) -> Option<&'static str> {
     if is_reserved(real) {
         Some("the sandbox uses that path itself; move it elsewhere")
-    } else if RESERVED.iter().chain(OWN).any(|own| Path::new(own).starts_with(real)) {
+    } else if RESERVED
+        .iter()
+        .chain(OWN)
+        .any(|own| Path::new(own).starts_with(real))
+    {
         Some("the sandbox has its own; name a directory inside it")
     } else if home().is_some_and(|home| home.starts_with(real))
         && !SYSTEM.iter().any(|s| real == Path::new(s))
@@ -155,12 +193,18 @@ pub(super) fn home() -> Option<PathBuf> {
 
 pub(super) fn entries_starting(directory: &Path, start: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    entries.filter(|e| e.file_name().as_bytes().starts_with(start.as_bytes())).map(|e| e.path()).collect()
+    entries
+        .filter(|e| e.file_name().as_bytes().starts_with(start.as_bytes()))
+        .map(|e| e.path())
+        .collect()
 }
 
 /// Follows an absolute path as the kernel would.
 pub(super) fn route(path: &Path) -> io::Result<Route> {
-    let mut route = Route { links: Vec::new(), end: PathBuf::new() };
+    let mut route = Route {
+        links: Vec::new(),
+        end: PathBuf::new(),
+    };
     follow(path, &mut route)?;
     Ok(route)
 }

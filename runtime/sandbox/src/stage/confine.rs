@@ -4,8 +4,8 @@ use std::io;
 use std::process::Command;
 
 use landlock::{
-    ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr,
-    RulesetCreated, RulesetCreatedAttr, RulesetStatus, Scope,
+    ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset,
+    RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetStatus, Scope,
 };
 use rustix::io::Errno;
 use rustix::process::{DumpableBehavior, Gid, Resource, Rlimit, Uid, getrlimit, setrlimit};
@@ -24,25 +24,33 @@ pub(super) fn demote_init(identity: Identity) -> io::Result<()> {
     std::fs::write("/proc/self/oom_score_adj", "1000")?;
 
     for bit in 0..u64::BITS {
-        match thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit)) {
+        match thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit))
+        {
             // Past the last capability that this kernel knows.
             Err(Errno::INVAL) if bit > 0 => break,
             result => result?,
         }
     }
     if identity.demoted {
-        let (uid, gid) = (Uid::from_raw(identity.uid), Gid::from_raw(identity.gid));
+        let uid = Uid::from_raw(identity.uid);
+        let gid = Gid::from_raw(identity.gid);
         thread::set_keep_capabilities(true)?;
         thread::set_thread_groups(&[])?;
         thread::set_thread_res_gid(gid, gid, gid)?;
         thread::set_thread_res_uid(uid, uid, uid)?;
     }
     keep_only(CapabilitySet::SYS_ADMIN | CapabilitySet::SYS_PTRACE)?;
-    Ok(rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
+    Ok(rustix::process::set_dumpable_behavior(
+        DumpableBehavior::NotDumpable,
+    )?)
 }
 
 fn keep_only(kept: CapabilitySet) -> io::Result<()> {
-    let sets = CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() };
+    let sets = CapabilitySets {
+        effective: kept,
+        permitted: kept,
+        inheritable: CapabilitySet::empty(),
+    };
     Ok(thread::set_capabilities(None, sets)?)
 }
 
@@ -64,16 +72,22 @@ impl Confinement {
     }
 
     pub(super) fn in_container(limits: Limits) -> Result<Self, Failure> {
-        Ok(Self { landlock: None, seccomp: seccomp::Filters::compile().doing("setting up seccomp")?, limits })
+        Ok(Self {
+            landlock: None,
+            seccomp: seccomp::Filters::compile().doing("setting up seccomp")?,
+            limits,
+        })
     }
 
     /// Arranges that `command` either runs confined, in a session of its own, or does not run.
     pub(super) fn apply_to(&self, command: &mut Command) -> io::Result<()> {
-        let (landlock, seccomp, limits) = (
-            self.landlock.as_ref().map(RulesetCreated::try_clone).transpose()?,
-            self.seccomp.clone(),
-            self.limits,
-        );
+        let landlock = self
+            .landlock
+            .as_ref()
+            .map(RulesetCreated::try_clone)
+            .transpose()?;
+        let seccomp = self.seccomp.clone();
+        let limits = self.limits;
         sys::before_exec(command, move || {
             rustix::process::setsid()?;
             lower(Resource::Nofile, limits.open_files)?;
@@ -81,7 +95,9 @@ impl Confinement {
             lower(Resource::Core, 1)?;
             keep_only(CapabilitySet::empty())?;
             thread::set_no_new_privs(true)?;
-            let Some(landlock) = &landlock else { return seccomp.install() };
+            let Some(landlock) = &landlock else {
+                return seccomp.install();
+            };
             lower(Resource::Nproc, limits.processes)?;
             match landlock.try_clone()?.restrict_self() {
                 Ok(status) if status.ruleset != RulesetStatus::NotEnforced => seccomp.install(),
@@ -93,8 +109,18 @@ impl Confinement {
 }
 
 fn lower(resource: Resource, limit: u64) -> io::Result<()> {
-    let limit = Some(getrlimit(resource).maximum.map_or(limit, |most| most.min(limit)));
-    Ok(setrlimit(resource, Rlimit { current: limit, maximum: limit })?)
+    let limit = Some(
+        getrlimit(resource)
+            .maximum
+            .map_or(limit, |most| most.min(limit)),
+    );
+    Ok(setrlimit(
+        resource,
+        Rlimit {
+            current: limit,
+            maximum: limit,
+        },
+    )?)
 }
 
 /// Says again what the mounts say, so that a fault in either one opens nothing.
@@ -106,7 +132,10 @@ fn landlock_rules() -> Result<RulesetCreated, Box<dyn std::error::Error>> {
     let all = AccessFs::from_all(NEWEST);
     let mut rules: Vec<(&str, BitFlags<AccessFs>)> = vec![
         ("/", AccessFs::from_read(NEWEST)),
-        ("/dev", AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev),
+        (
+            "/dev",
+            AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev,
+        ),
         (inside::DOOR, AccessFs::ReadFile | AccessFs::ResolveUnix),
         // Its mount is read-only whenever anything but a step is alive.
         (inside::STATE_DIR, all),

@@ -27,14 +27,18 @@ const TICK: Duration = Duration::from_millis(50);
 
 pub(super) fn run(control: &UnixStream) -> Result<(), Failure> {
     let (plan, fds): (Plan, _) = wire::receive(control).doing("reading the plan")?;
-    let [stdin, stdout, stderr] =
-        <[OwnedFd; 3]>::try_from(fds).or(Err("none came")).doing("taking the pipes")?;
+    let [stdin, stdout, stderr] = <[OwnedFd; 3]>::try_from(fds)
+        .or(Err("none came"))
+        .doing("taking the pipes")?;
 
     sys::reset_signals();
     let (door, confinement) = if plan.in_container {
         process::set_dumpable_behavior(process::DumpableBehavior::NotDumpable)
             .doing("hiding init's memory")?;
-        (UnixListener::bind(inside::DOOR).doing("opening the door")?, Confinement::in_container(plan.limits)?)
+        (
+            UnixListener::bind(inside::DOOR).doing("opening the door")?,
+            Confinement::in_container(plan.limits)?,
+        )
     } else {
         process::setsid().doing("leaving the terminal")?;
         rustix::system::sethostname(tree::HOSTNAME.as_bytes()).doing("setting the host name")?;
@@ -47,27 +51,43 @@ pub(super) fn run(control: &UnixStream) -> Result<(), Failure> {
     // After the change of user, which would clear it.
     process::set_parent_process_death_signal(Some(Signal::KILL)).doing("following the launcher")?;
 
-    let mut init = Init { control, plan: &plan, confinement, stderr, services: None, expiry: None };
+    let mut init = Init {
+        control,
+        plan: &plan,
+        confinement,
+        stderr,
+        services: None,
+        expiry: None,
+    };
     if let Some(step) = &plan.setup {
         init.run_step(step)?.map_err(Failure::Setup)?;
     }
     init.seal_state(true)?;
 
     let command = init.spawn_agent(&plan.command, stdin.into(), stdout)?;
-    wire::send(control, &Event::Started, &[door.as_fd(), proxy.as_fd()]).doing("calling the host")?;
+    wire::send(control, &Event::Started, &[door.as_fd(), proxy.as_fd()])
+        .doing("calling the host")?;
     drop((door, proxy));
     init.services = Some(Services::default());
     init.expiry = plan.allowed.map(Expiry::from_now);
-    let mut ending = init.watch(command, None)?.unwrap_or(Ending::Signaled(libc::SIGKILL));
+    let mut ending = init
+        .watch(command, None)?
+        .unwrap_or(Ending::Signaled(libc::SIGKILL));
     init.services = None;
     if matches!(init.expiry.take(), Some(Expiry::Passed)) {
         ending = Ending::Expired;
     }
 
     init.seal_state(false)?;
-    let result = plan.closing.as_ref().map(|step| init.run_step(step)).transpose()?;
+    let result = plan
+        .closing
+        .as_ref()
+        .map(|step| init.run_step(step))
+        .transpose()?;
     let output = result.iter().flatten().map(File::as_fd).collect::<Vec<_>>();
-    let closing = result.as_ref().map(|result| result.as_ref().map(drop).map_err(StepError::clone));
+    let closing = result
+        .as_ref()
+        .map(|result| result.as_ref().map(drop).map_err(StepError::clone));
     wire::send(control, &Event::Ended { ending, closing }, &output).doing("calling the host")
 }
 
@@ -89,7 +109,10 @@ enum Expiry {
 
 impl Expiry {
     fn from_now(allowed: Allowed) -> Self {
-        Self::Ahead { since: Instant::now(), allowed }
+        Self::Ahead {
+            since: Instant::now(),
+            allowed,
+        }
     }
 }
 
@@ -104,15 +127,29 @@ impl Init<'_> {
     }
 
     /// Starts the command or a runtime service.
-    fn spawn_agent(&self, argv: &[OsString], stdin: Stdio, stdout: OwnedFd) -> Result<Pid, Failure> {
+    fn spawn_agent(
+        &self,
+        argv: &[OsString],
+        stdin: Stdio,
+        stdout: OwnedFd,
+    ) -> Result<Pid, Failure> {
         let mut command = Command::new(argv.first().map_or(OsStr::new(""), OsString::as_os_str));
-        command.args(argv.iter().skip(1)).envs(self.plan.env.iter().cloned()).current_dir(inside::WORKSPACE);
-        command.stdin(stdin).stdout(stdout).stderr(self.stderr.try_clone().doing("sharing a pipe")?);
+        command
+            .args(argv.iter().skip(1))
+            .envs(self.plan.env.iter().cloned())
+            .current_dir(inside::WORKSPACE);
+        command
+            .stdin(stdin)
+            .stdout(stdout)
+            .stderr(self.stderr.try_clone().doing("sharing a pipe")?);
         self.spawn(command)
     }
 
     fn spawn(&self, mut command: Command) -> Result<Pid, Failure> {
-        let child = self.confinement.apply_to(&mut command).and_then(|()| command.spawn());
+        let child = self
+            .confinement
+            .apply_to(&mut command)
+            .and_then(|()| command.spawn());
         child.map(|child| Pid::from_child(&child)).map_err(|error| {
             let program = Path::new(command.get_program());
             let reason = match error.kind() {
@@ -136,32 +173,55 @@ impl Init<'_> {
     fn run_step(&mut self, step: &Step) -> Result<Result<File, StepError>, Failure> {
         let (output, shared_output) = capture().doing("capturing a step's output")?;
         let (errors, shared_errors) = capture().doing("capturing a step's output")?;
-        let mut command = Command::new(if self.plan.in_container { "sh" } else { "/bin/sh" });
-        command.args(["-euc", &step.script]).current_dir(inside::STATE_DIR).env("PATH", &self.plan.step_path);
+        let mut command = Command::new(if self.plan.in_container {
+            "sh"
+        } else {
+            "/bin/sh"
+        });
+        command
+            .args(["-euc", &step.script])
+            .current_dir(inside::STATE_DIR)
+            .env("PATH", &self.plan.step_path);
         command.envs([("HOME", inside::STATE_DIR), ("TMPDIR", inside::STATE_DIR)]);
-        command.stdin(Stdio::null()).stdout(shared_output).stderr(shared_errors);
+        command
+            .stdin(Stdio::null())
+            .stdout(shared_output)
+            .stderr(shared_errors);
 
         let pid = self.spawn(command)?;
         let ending = self.watch(pid, Instant::now().checked_add(step.timeout))?;
         let length = output.metadata().doing("measuring a step's output")?.len();
         Ok(match ending {
-            _ if length > step.max_output_bytes => Err(StepError::TooLarge { limit: step.max_output_bytes }),
-            None => Err(StepError::TimedOut { seconds: step.timeout.as_secs() }),
+            _ if length > step.max_output_bytes => Err(StepError::TooLarge {
+                limit: step.max_output_bytes,
+            }),
+            None => Err(StepError::TimedOut {
+                seconds: step.timeout.as_secs(),
+            }),
             Some(Ending::Exited(0)) => Ok(output),
             Some(Ending::OutOfMemory) => Err(StepError::OutOfMemory),
-            Some(ending) => Err(StepError::Failed(
-                first_line(errors).unwrap_or_else(|| format!("it ended with status {}", ending.code())),
-            )),
+            Some(ending) => {
+                Err(StepError::Failed(first_line(errors).unwrap_or_else(|| {
+                    format!("it ended with status {}", ending.code())
+                })))
+            }
         })
     }
 
     /// Waits for `child`, then kills everything else. `None` means that a deadline came first.
-    fn watch(&mut self, child: Pid, mut deadline: Option<Instant>) -> Result<Option<Ending>, Failure> {
+    fn watch(
+        &mut self,
+        child: Pid,
+        mut deadline: Option<Instant>,
+    ) -> Result<Option<Ending>, Failure> {
         let exit = process::pidfd_open(child, PidfdFlags::empty()).doing("watching a process")?;
         let tick = Timespec::try_from(TICK).doing("setting a timer")?;
         let mut measured = Instant::now();
         let ending = loop {
-            let mut fds = [PollFd::new(self.control, PollFlags::IN), PollFd::new(&exit, PollFlags::IN)];
+            let mut fds = [
+                PollFd::new(self.control, PollFlags::IN),
+                PollFd::new(&exit, PollFlags::IN),
+            ];
             rustix::io::retry_on_intr(|| poll(&mut fds, Some(&tick))).doing("waiting")?;
             let has_request = !fds[0].revents().is_empty();
 
@@ -189,7 +249,9 @@ impl Init<'_> {
 
     /// Stops the command if its time has just run out, and returns the end of its grace.
     fn expire(&mut self) -> Option<Instant> {
-        let Some(Expiry::Ahead { since, allowed }) = self.expiry else { return None };
+        let Some(Expiry::Ahead { since, allowed }) = self.expiry else {
+            return None;
+        };
         if since.elapsed() < allowed.time {
             return None;
         }
@@ -201,7 +263,9 @@ impl Init<'_> {
     /// fails, init exits, and the kernel kills the rest.
     fn serve(&mut self) -> Result<Option<Instant>, Failure> {
         let (request, _) = wire::receive(self.control).doing("listening to the host")?;
-        let Some(mut services) = self.services.take() else { return Ok(None) };
+        let Some(mut services) = self.services.take() else {
+            return Ok(None);
+        };
         let answer = match request {
             Request::Stop { grace } => {
                 self.services = Some(services);
@@ -215,7 +279,11 @@ impl Init<'_> {
                 return Ok(None);
             }
             Request::StartService { name, command } => services.start(name, || {
-                self.spawn_agent(&command, Stdio::null(), self.stderr.try_clone().doing("sharing a pipe")?)
+                self.spawn_agent(
+                    &command,
+                    Stdio::null(),
+                    self.stderr.try_clone().doing("sharing a pipe")?,
+                )
             }),
             Request::StopService { name, grace } => services.stop(name, grace),
         };
@@ -230,7 +298,10 @@ fn reap(child: Pid) -> Option<Ending> {
     // Bounded, so that a stream of orphans cannot keep init from its other duties.
     let exited = std::iter::from_fn(|| process::wait(WaitOptions::NOHANG).ok().flatten());
     let (_, status) = exited.take(4096).find(|(pid, _)| *pid == child)?;
-    status.exit_status().map(Ending::Exited).or(status.terminating_signal().map(Ending::Signaled))
+    status
+        .exit_status()
+        .map(Ending::Exited)
+        .or(status.terminating_signal().map(Ending::Signaled))
 }
 
 /// Asks every process to end, and returns when those that have not are to be killed.
@@ -253,7 +324,11 @@ fn kill_all() {
 /// Two handles on a nameless file in the state directory, whose size bounds it.
 fn capture() -> io::Result<(File, File)> {
     let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
-    let file = File::from(rustix::fs::open(inside::STATE_DIR, flags, Mode::RUSR | Mode::WUSR)?);
+    let file = File::from(rustix::fs::open(
+        inside::STATE_DIR,
+        flags,
+        Mode::RUSR | Mode::WUSR,
+    )?);
     Ok((file.try_clone()?, file))
 }
 

@@ -15,7 +15,12 @@ const PAGE_TABLES: (&str, &[&str]) = ("status", &["VmPTE:"]);
 
 pub(super) fn exceeds(limit: u64) -> bool {
     let processes = numbered(Path::new("/proc"));
-    let total = |measure| processes.iter().map(|process| of_process(process, measure)).sum::<u64>();
+    let total = |measure| {
+        processes
+            .iter()
+            .map(|process| of_process(process, measure))
+            .sum::<u64>()
+    };
     let besides = total(PAGE_TABLES) + detached_segments();
     total(RESIDENT) + besides > limit && total(PROPORTIONAL) + besides > limit
 }
@@ -23,13 +28,21 @@ pub(super) fn exceeds(limit: u64) -> bool {
 fn of_process(process: &Path, (file, fields): (&str, &[&str])) -> u64 {
     let read = |task: &Path| sum_fields(&fs::read(task.join(file)).ok()?, fields);
     // Once its first thread has exited, a process shows its memory only through the others.
-    read(process).or_else(|| numbered(&process.join("task")).iter().find_map(|task| read(task))).unwrap_or(0)
+    read(process)
+        .or_else(|| {
+            numbered(&process.join("task"))
+                .iter()
+                .find_map(|task| read(task))
+        })
+        .unwrap_or(0)
 }
 
 fn sum_fields(text: &[u8], fields: &[&str]) -> Option<u64> {
     // Lossy, because the text holds the process's name, which can be any bytes.
     let text = String::from_utf8_lossy(text);
-    let values = text.lines().filter_map(|line| fields.iter().find_map(|field| line.strip_prefix(field)));
+    let values = text
+        .lines()
+        .filter_map(|line| fields.iter().find_map(|field| line.strip_prefix(field)));
     let kibibytes = values.filter_map(|value| value.split_whitespace().next()?.parse::<u64>().ok());
     kibibytes.reduce(|a, b| a + b).map(|sum| sum * 1024)
 }
@@ -39,7 +52,10 @@ fn detached_segments() -> u64 {
     const ATTACHED: usize = 6;
     const RSS: usize = 14;
     let table = fs::read_to_string("/proc/sysvipc/shm").unwrap_or_default();
-    let rows = table.lines().skip(1).map(|row| row.split_whitespace().collect::<Vec<_>>());
+    let rows = table
+        .lines()
+        .skip(1)
+        .map(|row| row.split_whitespace().collect::<Vec<_>>());
     rows.filter(|row| row.get(ATTACHED) == Some(&"0"))
         .filter_map(|row| row.get(RSS)?.parse::<u64>().ok())
         .sum()
@@ -48,7 +64,12 @@ fn detached_segments() -> u64 {
 fn numbered(directory: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     entries
-        .filter(|e| e.file_name().as_encoded_bytes().iter().all(u8::is_ascii_digit))
+        .filter(|e| {
+            e.file_name()
+                .as_encoded_bytes()
+                .iter()
+                .all(u8::is_ascii_digit)
+        })
         .map(|e| e.path())
         .collect()
 }

@@ -27,7 +27,9 @@ pub(crate) const IN_CONTAINER: &str = "in-container";
 
 pub(crate) fn run() -> ! {
     let control = sys::close_inherited().and_then(|()| io::stdin().as_fd().try_clone_to_owned());
-    let Ok(control) = control.map(UnixStream::from) else { std::process::exit(1) };
+    let Ok(control) = control.map(UnixStream::from) else {
+        std::process::exit(1)
+    };
     if let Err(failure) = launch(&control) {
         // If the host is gone too, there is nobody left to tell.
         let _ = wire::send(&control, &Event::Failed(failure), &[]);
@@ -37,13 +39,17 @@ pub(crate) fn run() -> ! {
 }
 
 fn launch(control: &UnixStream) -> Result<(), Failure> {
-    if std::env::args_os().nth(2).is_some_and(|argument| argument == IN_CONTAINER) {
+    if std::env::args_os()
+        .nth(2)
+        .is_some_and(|argument| argument == IN_CONTAINER)
+    {
         rustix::process::getppid()
             .filter(|parent| parent.is_init())
             .ok_or("it is not")
             .doing("being a container's second process")?;
         sys::OWNS_CONTAINER.get_or_init(|| ());
-        rustix::process::set_child_subreaper(Some(rustix::process::getpid())).doing("adopting orphans")?;
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))
+            .doing("adopting orphans")?;
         wire::send(control, &Event::Unshared, &[]).doing("calling the host")?;
         return init::run(control);
     }
@@ -65,6 +71,8 @@ trait Doing<T> {
 
 impl<T, E: Display> Doing<T> for Result<T, E> {
     fn doing(self, what: &str) -> Result<T, Failure> {
-        self.map_err(|error| Failure::Unavailable(format!("{what}: {}", error.to_string().to_lowercase())))
+        self.map_err(|error| {
+            Failure::Unavailable(format!("{what}: {}", error.to_string().to_lowercase()))
+        })
     }
 }

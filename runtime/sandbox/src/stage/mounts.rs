@@ -24,9 +24,19 @@ pub(super) fn make_blanks() -> io::Result<()> {
 
 /// Mounts a new file system of the given kind.
 pub(super) fn fresh(kind: &str, target: &Path, options: &str) -> io::Result<()> {
-    let flags = if kind == "devpts" { MountFlags::NOSUID } else { PLAIN };
+    let flags = if kind == "devpts" {
+        MountFlags::NOSUID
+    } else {
+        PLAIN
+    };
     fs::create_dir_all(target)?;
-    Ok(mount(kind, target, kind, flags, CString::new(options)?.as_c_str())?)
+    Ok(mount(
+        kind,
+        target,
+        kind,
+        flags,
+        CString::new(options)?.as_c_str(),
+    )?)
 }
 
 pub(super) fn bind(source: &Path, target: &Path) -> io::Result<()> {
@@ -40,12 +50,21 @@ pub(super) fn bind(source: &Path, target: &Path) -> io::Result<()> {
 
 pub(super) fn bind_read_only(source: &Path, target: &Path) -> io::Result<()> {
     bind(source, target)?;
-    sys::mount_setattr(target, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, 0, true)
+    sys::mount_setattr(
+        target,
+        MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
+        0,
+        true,
+    )
 }
 
 /// Changes one mount, and none below it.
 pub(super) fn set_read_only(target: &Path, read_only: bool) -> io::Result<()> {
-    let (set, clear) = if read_only { (MOUNT_ATTR_RDONLY, 0) } else { (0, MOUNT_ATTR_RDONLY) };
+    let (set, clear) = if read_only {
+        (MOUNT_ATTR_RDONLY, 0)
+    } else {
+        (0, MOUNT_ATTR_RDONLY)
+    };
     sys::mount_setattr(target, set, clear, false)
 }
 
@@ -58,7 +77,11 @@ pub(super) fn without_doors(source: &Path, target: &Path) -> io::Result<()> {
     // The link spares the source from the escaping rules of mount options.
     const LAYER: &str = "/layer";
     symlink(source, LAYER)?;
-    let overlay = fresh("overlay", target, &format!("lowerdir={EMPTY_DIRECTORY}:{LAYER}"));
+    let overlay = fresh(
+        "overlay",
+        target,
+        &format!("lowerdir={EMPTY_DIRECTORY}:{LAYER}"),
+    );
     fs::remove_file(LAYER)?;
     if overlay.is_ok() {
         return Ok(());

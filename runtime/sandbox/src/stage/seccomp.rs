@@ -10,8 +10,8 @@ use std::io;
 use libc::c_long;
 use seccompiler::SeccompCmpOp::{self, Eq, MaskedEq, Ne};
 use seccompiler::{
-    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCondition, SeccompFilter, SeccompRule,
-    sock_filter,
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCondition, SeccompFilter,
+    SeccompRule, sock_filter,
 };
 
 /// The same on every architecture, and not yet in `libc`.
@@ -89,15 +89,24 @@ const NAMESPACE_FLAGS: [i32; 7] = [
 ];
 
 /// The families that a network namespace confines. vsock, for one, reaches the hypervisor from any.
-const SOCKET_FAMILIES: [i32; 4] = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
+const SOCKET_FAMILIES: [i32; 4] = [
+    libc::AF_UNIX,
+    libc::AF_INET,
+    libc::AF_INET6,
+    libc::AF_NETLINK,
+];
 
 #[derive(Clone)]
 pub(super) struct Filters([BpfProgram; 2]);
 
 impl Filters {
     pub(super) fn compile() -> Result<Self, BackendError> {
-        let always =
-            |calls: &[c_long]| calls.iter().map(|&call| (call, Vec::new())).collect::<BTreeMap<_, _>>();
+        let always = |calls: &[c_long]| {
+            calls
+                .iter()
+                .map(|&call| (call, Vec::new()))
+                .collect::<BTreeMap<_, _>>()
+        };
         let mut forbidden = always(FORBIDDEN);
         forbidden.extend(forbidden_arguments()?);
         let absent = [refuse_x32(), program(always(ABSENT), libc::ENOSYS)?].concat();
@@ -105,9 +114,9 @@ impl Filters {
     }
 
     pub(super) fn install(&self) -> io::Result<()> {
-        self.0
-            .iter()
-            .try_for_each(|filter| seccompiler::apply_filter(filter).map_err(|_| io::Error::last_os_error()))
+        self.0.iter().try_for_each(|filter| {
+            seccompiler::apply_filter(filter).map_err(|_| io::Error::last_os_error())
+        })
     }
 }
 
@@ -117,38 +126,64 @@ fn forbidden_arguments() -> Result<Vec<(c_long, Vec<SeccompRule>)>, BackendError
     let odd_family = || rule(SOCKET_FAMILIES.map(|family| (0, Ne, family)));
     // Routing is how programs list the interfaces.
     let odd_netlink = rule([(0, Eq, libc::AF_NETLINK), (2, Ne, libc::NETLINK_ROUTE)])?;
-    let terminal_input = [libc::TIOCSTI, libc::TIOCLINUX].map(|request| rule([(1, Eq, request as i32)]));
+    let terminal_input =
+        [libc::TIOCSTI, libc::TIOCLINUX].map(|request| rule([(1, Eq, request as i32)]));
     Ok(vec![
-        (libc::SYS_clone, namespaces.into_iter().collect::<Result<_, _>>()?),
+        (
+            libc::SYS_clone,
+            namespaces.into_iter().collect::<Result<_, _>>()?,
+        ),
         (libc::SYS_socket, vec![odd_family()?, odd_netlink]),
         (libc::SYS_socketpair, vec![odd_family()?]),
-        (libc::SYS_ioctl, terminal_input.into_iter().collect::<Result<_, _>>()?),
+        (
+            libc::SYS_ioctl,
+            terminal_input.into_iter().collect::<Result<_, _>>()?,
+        ),
         // Init has the command's user id, and with no descriptors it could not watch memory.
         (libc::SYS_prlimit64, vec![rule([(0, Eq, 1)])?]),
     ])
 }
 
 /// Compares the low 32 bits only, as the kernel does for each of these arguments.
-fn rule<const N: usize>(conditions: [(u8, SeccompCmpOp, i32); N]) -> Result<SeccompRule, BackendError> {
+fn rule<const N: usize>(
+    conditions: [(u8, SeccompCmpOp, i32); N],
+) -> Result<SeccompRule, BackendError> {
     let conditions = conditions.map(|(argument, op, value)| {
         SeccompCondition::new(argument, SeccompCmpArgLen::Dword, op, value as u64)
     });
     SeccompRule::new(conditions.into_iter().collect::<Result<_, _>>()?)
 }
 
-fn program(rules: BTreeMap<c_long, Vec<SeccompRule>>, errno: i32) -> Result<BpfProgram, BackendError> {
+fn program(
+    rules: BTreeMap<c_long, Vec<SeccompRule>>,
+    errno: i32,
+) -> Result<BpfProgram, BackendError> {
     let architecture = std::env::consts::ARCH.try_into()?;
-    SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(errno as u32), architecture)?
-        .try_into()
+    SeccompFilter::new(
+        rules,
+        SeccompAction::Allow,
+        SeccompAction::Errno(errno as u32),
+        architecture,
+    )?
+    .try_into()
 }
 
 /// x32 calls pass the architecture check of x86-64, under numbers of their own that no list has.
 fn refuse_x32() -> BpfProgram {
     const X32_BIT: u32 = 0x4000_0000;
-    let instruction = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
+    let instruction = |code: u32, k, jf| sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
+    };
     vec![
         instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
         instruction(libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K, X32_BIT, 1),
-        instruction(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0),
+        instruction(
+            libc::BPF_RET | libc::BPF_K,
+            libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32,
+            0,
+        ),
     ]
 }

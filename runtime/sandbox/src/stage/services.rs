@@ -21,7 +21,10 @@ impl Services {
         spawn: impl FnOnce() -> Result<Pid, Failure>,
     ) -> Result<(), Failure> {
         if self.running.contains_key(&name) {
-            return Err(Failure::Service { name, reason: "is running already; stop it first".into() });
+            return Err(Failure::Service {
+                name,
+                reason: "is running already; stop it first".into(),
+            });
         }
         self.running.insert(name, spawn()?);
         Ok(())
@@ -29,10 +32,17 @@ impl Services {
 
     pub(super) fn stop(&mut self, name: String, grace: Duration) -> Result<(), Failure> {
         let Some(group) = self.running.remove(&name) else {
-            return Err(Failure::Service { name, reason: "is not running".into() });
+            return Err(Failure::Service {
+                name,
+                reason: "is not running".into(),
+            });
         };
         let _ = kill_process_group(group, Signal::TERM);
-        self.stopping.extend(Instant::now().checked_add(grace).map(|deadline| (group, deadline)));
+        self.stopping.extend(
+            Instant::now()
+                .checked_add(grace)
+                .map(|deadline| (group, deadline)),
+        );
         Ok(())
     }
 

@@ -1,6 +1,9 @@
 //! The system calls that have no safe wrapper. All of the crate's unsafe code is here.
 
-#![allow(unsafe_code, reason = "each call is wrapped here, with the reason why it is sound")]
+#![allow(
+    unsafe_code,
+    reason = "each call is wrapped here, with the reason why it is sound"
+)]
 
 use std::ffi::CString;
 use std::io;
@@ -26,7 +29,9 @@ pub(super) fn close_inherited() -> io::Result<()> {
     // SAFETY: this runs first in `main`, so nothing in this process owns any of them.
     match checked(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) }) {
         // A kernel this old has no Landlock either. Going on lets it be refused with a proper message.
-        Err(error) if error.raw_os_error() == Some(libc::ENOSYS) && landlock_version().is_err() => Ok(()),
+        Err(error) if error.raw_os_error() == Some(libc::ENOSYS) && landlock_version().is_err() => {
+            Ok(())
+        }
         result => result.map(drop),
     }
 }
@@ -75,7 +80,12 @@ pub(super) fn reset_signals() {
 /// Sets and clears `MOUNT_ATTR_*` flags on one mount, or on it and all below it.
 pub(super) fn mount_setattr(path: &Path, set: u64, clear: u64, recursive: bool) -> io::Result<()> {
     let path = CString::new(path.as_os_str().as_bytes())?;
-    let attributes = libc::mount_attr { attr_set: set, attr_clr: clear, propagation: 0, userns_fd: 0 };
+    let attributes = libc::mount_attr {
+        attr_set: set,
+        attr_clr: clear,
+        propagation: 0,
+        userns_fd: 0,
+    };
     let flags = if recursive { libc::AT_RECURSIVE } else { 0 };
     let size = size_of_val(&attributes);
     // SAFETY: both pointers are valid for the call, and `size` is that of the structure.
@@ -99,14 +109,26 @@ pub(super) fn raise_loopback() -> io::Result<()> {
     request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as libc::c_char));
     request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
     // SAFETY: this request reads one `ifreq`, which outlives the call.
-    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) }).map(drop)
+    checked(unsafe {
+        libc::ioctl(
+            socket.as_raw_fd(),
+            libc::SIOCSIFFLAGS as _,
+            &raw const request,
+        )
+    })
+    .map(drop)
 }
 
 pub(crate) fn landlock_version() -> io::Result<i64> {
     const ASK_VERSION: u32 = 1;
     // SAFETY: with this flag the kernel reads no memory and creates nothing.
     checked(unsafe {
-        libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0usize, ASK_VERSION)
+        libc::syscall(
+            libc::SYS_landlock_create_ruleset,
+            std::ptr::null::<u8>(),
+            0usize,
+            ASK_VERSION,
+        )
     })
 }
 

@@ -22,9 +22,22 @@ use crate::wire::Failure;
 pub(super) const HOSTNAME: &str = "paddock";
 
 /// The places that the command can write to. They share one size-bounded tmpfs.
-pub(super) const WRITABLE: [&str; 5] = [inside::WORKSPACE, inside::HOME, "/tmp", "/var/tmp", "/dev/shm"];
+pub(super) const WRITABLE: [&str; 5] = [
+    inside::WORKSPACE,
+    inside::HOME,
+    "/tmp",
+    "/var/tmp",
+    "/dev/shm",
+];
 
-const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+const DEVICES: [&str; 6] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+    "/dev/tty",
+];
 const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/fd", "/proc/self/fd"),
     ("/dev/stdin", "/proc/self/fd/0"),
@@ -34,8 +47,13 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
 ];
 
 /// Files of `/proc` that describe the host, and that no toolchain reads.
-const COVERED: [&str; 5] =
-    ["/proc/cmdline", "/proc/kallsyms", "/proc/keys", "/proc/key-users", "/proc/timer_list"];
+const COVERED: [&str; 5] = [
+    "/proc/cmdline",
+    "/proc/kallsyms",
+    "/proc/keys",
+    "/proc/key-users",
+    "/proc/timer_list",
+];
 
 /// Each file costs kernel memory that the size of a tmpfs does not count.
 const BYTES_PER_INODE: u64 = 4096;
@@ -78,7 +96,10 @@ fn below(root: &str, absolute: &OsStr) -> PathBuf {
 }
 
 fn enter_scaffold() -> io::Result<()> {
-    mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+    mount_change(
+        "/",
+        MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
+    )?;
     // Any directory will do: the pivot moves the mount away, and uncovers the host's own again.
     mounts::fresh("tmpfs", Path::new("/dev"), "mode=755")?;
     fs::create_dir("/dev/host")?;
@@ -122,23 +143,40 @@ fn add_devices() -> io::Result<()> {
     for (link, content) in DEVICE_LINKS {
         symlink(content, new(link))?;
     }
-    mounts::fresh("devpts", &new("/dev/pts"), "newinstance,ptmxmode=666,mode=600,max=128")
+    mounts::fresh(
+        "devpts",
+        &new("/dev/pts"),
+        "newinstance,ptmxmode=666,mode=600,max=128",
+    )
 }
 
 fn add_proc() -> io::Result<()> {
     mounts::fresh("proc", &new("/proc"), "")?;
-    COVERED.iter().map(new).filter(|file| file.exists()).try_for_each(|file| mounts::cover_file(&file))
+    COVERED
+        .iter()
+        .map(new)
+        .filter(|file| file.exists())
+        .try_for_each(|file| mounts::cover_file(&file))
 }
 
 fn add_etc(Identity { uid, gid, .. }: Identity) -> io::Result<()> {
     let home = inside::HOME;
     fs::create_dir(new("/etc"))?;
     for (file, content) in [
-        ("/etc/passwd", format!("agent:x:{uid}:{gid}:agent:{home}:/bin/sh\nroot:x:0:0:root:/:/bin/false\n")),
+        (
+            "/etc/passwd",
+            format!("agent:x:{uid}:{gid}:agent:{home}:/bin/sh\nroot:x:0:0:root:/:/bin/false\n"),
+        ),
         ("/etc/group", format!("agent:x:{gid}:\nroot:x:0:\n")),
         ("/etc/hostname", format!("{HOSTNAME}\n")),
-        ("/etc/hosts", format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n")),
-        ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n".into()),
+        (
+            "/etc/hosts",
+            format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n"),
+        ),
+        (
+            "/etc/nsswitch.conf",
+            "passwd: files\ngroup: files\nhosts: files\n".into(),
+        ),
     ] {
         fs::write(new(file), content)?;
     }

@@ -36,15 +36,24 @@ pub fn main(groups: &[&[Case]]) {
     let cases = groups.concat();
     if let Ok(wanted) = std::env::var("CASE") {
         let (_, case) = cases.iter().find(|(name, _)| *name == wanted).unwrap();
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        return runtime
-            .block_on(async { tokio::time::timeout(PATIENCE, case()).await.expect("the case hung") });
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap();
+        return runtime.block_on(async {
+            tokio::time::timeout(PATIENCE, case())
+                .await
+                .expect("the case hung")
+        });
     }
     let is_root = rustix::process::geteuid().is_root();
     let trials = cases.iter().flat_map(|&(name, _)| {
         [
-            Trial::test(format!("root::{name}"), move || run_case(name, None)).with_ignored_flag(!is_root),
-            Trial::test(format!("user::{name}"), move || run_case(name, is_root.then_some(ORDINARY_USER))),
+            Trial::test(format!("root::{name}"), move || run_case(name, None))
+                .with_ignored_flag(!is_root),
+            Trial::test(format!("user::{name}"), move || {
+                run_case(name, is_root.then_some(ORDINARY_USER))
+            }),
         ]
     });
     libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit();
@@ -53,15 +62,25 @@ pub fn main(groups: &[&[Case]]) {
 fn run_case(name: &str, user: Option<u32>) -> Result<(), Failed> {
     let home = tempfile::tempdir()?;
     let mut command = Command::new("/proc/self/exe");
-    command.arg(CANARY).env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
-    command.env("CASE", name).env("HOME", home.path()).env("SECRET", CANARY);
+    command
+        .arg(CANARY)
+        .env_clear()
+        .env("PATH", std::env::var_os("PATH").unwrap_or_default());
+    command
+        .env("CASE", name)
+        .env("HOME", home.path())
+        .env("SECRET", CANARY);
     command.current_dir(home.path()).stdin(Stdio::null());
     if let Some(id) = user {
         std::os::unix::fs::chown(home.path(), Some(id), Some(id))?;
         command.uid(id).gid(id);
     }
     let output = command.output()?;
-    if output.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stderr).into()) }
+    if output.status.success() {
+        Ok(())
+    } else {
+        Err(String::from_utf8_lossy(&output.stderr).into())
+    }
 }
 
 /// A path in the case's own home directory, which is also its working directory.
@@ -90,9 +109,21 @@ pub async fn run(spec: Spec) -> Ran {
     finish(Sandbox::start(spec).await.unwrap()).await
 }
 
-pub async fn finish(Started { mut sandbox, stdout, stderr, .. }: Started) -> Ran {
-    let (stdout, stderr, outcome) = tokio::join!(read_all(stdout), read_all(stderr), sandbox.wait());
-    let ran = Ran { stdout, stderr, outcome: outcome.unwrap() };
+pub async fn finish(
+    Started {
+        mut sandbox,
+        stdout,
+        stderr,
+        ..
+    }: Started,
+) -> Ran {
+    let (stdout, stderr, outcome) =
+        tokio::join!(read_all(stdout), read_all(stderr), sandbox.wait());
+    let ran = Ran {
+        stdout,
+        stderr,
+        outcome: outcome.unwrap(),
+    };
     // Shown if the case fails.
     eprint!("{}", ran.stderr);
     ran

@@ -28,7 +28,11 @@ const DAEMON: &str = "(trap '' TERM HUP; sleep 120 &); echo ready";
 const LONG: Duration = Duration::from_secs(120);
 
 fn step(script: &str) -> Option<Step> {
-    Some(Step { script: script.into(), timeout: LONG, max_output_bytes: 100 })
+    Some(Step {
+        script: script.into(),
+        timeout: LONG,
+        max_output_bytes: 100,
+    })
 }
 
 async fn ready(script: &str) -> Started {
@@ -39,14 +43,23 @@ async fn ready(script: &str) -> Started {
 
 fn caller(script: &str) -> tokio::process::Child {
     let mut command = tokio::process::Command::new("/proc/self/exe");
-    command.args(["probe", "caller", script]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    command
+        .args(["probe", "caller", script])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped());
     command.kill_on_drop(true).spawn().unwrap()
 }
 
 async fn the_ending_is_reported() {
     let ran = run(shell("echo out; echo err >&2; exit 125")).await;
-    assert_eq!((&*ran.stdout, &*ran.stderr, ran.outcome.ending), ("out\n", "err\n", Ending::Exited(125)));
-    assert_eq!(run(shell("kill -INT $$")).await.outcome.ending, Ending::Signaled(libc::SIGINT));
+    assert_eq!(
+        (&*ran.stdout, &*ran.stderr, ran.outcome.ending),
+        ("out\n", "err\n", Ending::Exited(125))
+    );
+    assert_eq!(
+        run(shell("kill -INT $$")).await.outcome.ending,
+        Ending::Signaled(libc::SIGINT)
+    );
 }
 
 async fn an_exit_ends_the_whole_tree() {
@@ -68,15 +81,24 @@ async fn killing_the_caller_ends_the_whole_tree() {
     while let Some(parent) = tree.pop() {
         for child in children(parent) {
             // A signal from the terminal goes to the caller's process group.
-            assert_ne!(rustix::process::getpgid(Some(child)), Ok(rustix::process::getpgrp()));
+            assert_ne!(
+                rustix::process::getpgid(Some(child)),
+                Ok(rustix::process::getpgrp())
+            );
             exits.push(pidfd_open(child, PidfdFlags::empty()).unwrap());
             tree.push(child);
         }
     }
-    assert!(exits.len() >= 4, "the launcher, init, the command and its daemon");
+    assert!(
+        exits.len() >= 4,
+        "the launcher, init, the command and its daemon"
+    );
     caller.kill().await.unwrap();
     for exit in exits {
-        let patience = Timespec { tv_sec: 60, tv_nsec: 0 };
+        let patience = Timespec {
+            tv_sec: 60,
+            tv_nsec: 0,
+        };
         assert_eq!(
             poll(&mut [PollFd::new(&exit, PollFlags::IN)], Some(&patience)),
             Ok(1),
@@ -86,75 +108,128 @@ async fn killing_the_caller_ends_the_whole_tree() {
 }
 
 fn children(parent: Pid) -> Vec<Pid> {
-    let pids = std::fs::read_dir("/proc").unwrap().filter_map(|e| e.ok()?.file_name().to_str()?.parse().ok());
+    let pids = std::fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|e| e.ok()?.file_name().to_str()?.parse().ok());
     let line = format!("\nPPid:\t{parent}\n");
-    let is_child =
-        |pid: &i32| std::fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|s| s.contains(&line));
+    let is_child = |pid: &i32| {
+        std::fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|s| s.contains(&line))
+    };
     pids.filter(is_child).filter_map(Pid::from_raw).collect()
 }
 
 async fn stop_lets_the_command_finish() {
-    let started = ready("trap 'echo tidied; exit 7' TERM; echo ready; while :; do sleep 0.1; done").await;
+    let started =
+        ready("trap 'echo tidied; exit 7' TERM; echo ready; while :; do sleep 0.1; done").await;
     started.sandbox.stop(LONG);
     let ran = finish(started).await;
-    assert_eq!((&*ran.stdout, ran.outcome.ending), ("tidied\n", Ending::Exited(7)));
+    assert_eq!(
+        (&*ran.stdout, ran.outcome.ending),
+        ("tidied\n", Ending::Exited(7))
+    );
 }
 
 async fn stop_kills_after_the_grace() {
     let started = ready("trap '' TERM; echo ready; sleep 120").await;
     started.sandbox.stop(LONG);
     started.sandbox.stop(Duration::from_millis(10));
-    assert_eq!(finish(started).await.outcome.ending, Ending::Signaled(libc::SIGKILL));
+    assert_eq!(
+        finish(started).await.outcome.ending,
+        Ending::Signaled(libc::SIGKILL)
+    );
 }
 
 async fn input_is_forwarded() {
     let mut caller = caller("cat /dev/stdin");
-    caller.stdin.take().unwrap().write_all(b"brief\n").await.unwrap();
-    assert_eq!(read_all(caller.stdout.take().unwrap()).await, "brief\nallowed\n");
+    caller
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(b"brief\n")
+        .await
+        .unwrap();
+    assert_eq!(
+        read_all(caller.stdout.take().unwrap()).await,
+        "brief\nallowed\n"
+    );
 }
 
 async fn services_start_and_stop() {
     let mut started = ready("echo ready; until test -e stopped; do sleep 0.02; done").await;
     let control = started.sandbox.control();
-    let service =
-        ["sh", "-c", "trap ': >stopped; exit' TERM; paddock probe calls; while :; do sleep 0.1; done"];
+    let service = [
+        "sh",
+        "-c",
+        "trap ': >stopped; exit' TERM; paddock probe calls; while :; do sleep 0.1; done",
+    ];
     control.start_service("db", service).await.unwrap();
     expect_line(&mut started.stderr, "allowed").await;
 
-    assert!(matches!(control.start_service("db", ["true"]).await, Err(Error::Service { .. })));
-    assert!(matches!(control.start_service("web", ["absent"]).await, Err(Error::Spawn { .. })));
-    assert!(matches!(control.stop_service("web", LONG).await, Err(Error::Service { .. })));
+    assert!(matches!(
+        control.start_service("db", ["true"]).await,
+        Err(Error::Service { .. })
+    ));
+    assert!(matches!(
+        control.start_service("web", ["absent"]).await,
+        Err(Error::Spawn { .. })
+    ));
+    assert!(matches!(
+        control.stop_service("web", LONG).await,
+        Err(Error::Service { .. })
+    ));
     control.stop_service("db", LONG).await.unwrap();
     assert_eq!(finish(started).await.outcome.ending, Ending::Exited(0));
-    assert!(matches!(control.start_service("db", ["true"]).await, Err(Error::Ended)));
+    assert!(matches!(
+        control.start_service("db", ["true"]).await,
+        Err(Error::Ended)
+    ));
 }
 
 async fn steps_share_state_that_the_command_cannot_alter() {
-    let mut spec =
-        shell("cd /run/paddock/state; cat kept; echo forged > kept; rm -f kept; echo made > ~/made");
+    let mut spec = shell(
+        "cd /run/paddock/state; cat kept; echo forged > kept; rm -f kept; echo made > ~/made",
+    );
     spec.set_env("TOKEN", "secret");
     spec.setup = step("echo pristine > kept");
     spec.closing = step("cat kept /home/agent/made; echo ${TOKEN-no token}");
     let ran = run(spec).await;
     assert_eq!(ran.stdout, "pristine\n");
-    assert_eq!(ran.outcome.closing, Some(Ok(b"pristine\nmade\nno token\n".to_vec())));
+    assert_eq!(
+        ran.outcome.closing,
+        Some(Ok(b"pristine\nmade\nno token\n".to_vec()))
+    );
 }
 
 async fn step_failures_are_typed() {
     let mut spec = shell("true");
     spec.closing = step("printf %0101d 0");
-    assert_eq!(run(spec.clone()).await.outcome.closing, Some(Err(StepError::TooLarge { limit: 100 })));
+    assert_eq!(
+        run(spec.clone()).await.outcome.closing,
+        Some(Err(StepError::TooLarge { limit: 100 }))
+    );
 
-    spec.closing = step("sleep 120").map(|step| Step { timeout: Duration::ZERO, ..step });
-    assert_eq!(run(spec.clone()).await.outcome.closing, Some(Err(StepError::TimedOut { seconds: 0 })));
+    spec.closing = step("sleep 120").map(|step| Step {
+        timeout: Duration::ZERO,
+        ..step
+    });
+    assert_eq!(
+        run(spec.clone()).await.outcome.closing,
+        Some(Err(StepError::TimedOut { seconds: 0 }))
+    );
 
     spec.setup = step("echo no room >&2; exit 1");
-    assert_eq!(Sandbox::start(spec).await.err().unwrap().to_string(), "cannot set up the workspace: no room");
+    assert_eq!(
+        Sandbox::start(spec).await.err().unwrap().to_string(),
+        "cannot set up the workspace: no room"
+    );
 }
 
 /// The inside of a sandbox is such a host.
 async fn a_host_that_cannot_sandbox_is_refused() {
-    let ran = run(paddock_sandbox::Spec::new(["paddock", "probe", "caller", "echo ran"])).await;
+    let ran = run(paddock_sandbox::Spec::new([
+        "paddock", "probe", "caller", "echo ran",
+    ]))
+    .await;
     assert_eq!(ran.stdout, "refused\n");
     assert!(ran.stderr.contains("creating namespaces") && ran.stderr.contains("`paddock doctor`"));
 }

@@ -4,7 +4,12 @@ use paddock_sandbox::{Ending, Step};
 
 use crate::harness::*;
 
-cases![processes_are_bounded, memory_is_bounded_in_total, the_disk_is_bounded, open_files_are_bounded];
+cases![
+    processes_are_bounded,
+    memory_is_bounded_in_total,
+    the_disk_is_bounded,
+    open_files_are_bounded
+];
 
 async fn processes_are_bounded() {
     let mut spec = shell("paddock probe threads 8; paddock probe threads 100");
@@ -19,10 +24,15 @@ async fn memory_is_bounded_in_total() {
 }
 
 async fn the_disk_is_bounded() {
-    let mut spec = shell("for file in /tmp/a ~/b c; do head -c 3000000 /dev/zero > $file && echo fits; done");
+    let mut spec =
+        shell("for file in /tmp/a ~/b c; do head -c 3000000 /dev/zero > $file && echo fits; done");
     spec.limits.disk_bytes = 8 << 20;
     let timeout = std::time::Duration::from_secs(60);
-    spec.closing = Some(Step { script: "echo room".into(), timeout, max_output_bytes: 100 });
+    spec.closing = Some(Step {
+        script: "echo room".into(),
+        timeout,
+        max_output_bytes: 100,
+    });
     let ran = run(spec).await;
     assert_eq!(ran.stdout, "fits\nfits\n");
     assert_eq!(ran.outcome.closing, Some(Ok(b"room\n".to_vec())));

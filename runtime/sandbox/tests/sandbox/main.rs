@@ -1,6 +1,11 @@
 //! Real sandboxes, tried from the inside. Every file and listener that a case probes is its own.
 
-#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "this is a test")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "this is a test"
+)]
 
 mod harness;
 mod isolation;
@@ -12,5 +17,10 @@ mod programs;
 fn main() {
     paddock_sandbox::enter();
     probe::enter();
-    harness::main(&[isolation::CASES, lifecycle::CASES, limits::CASES, programs::CASES]);
+    harness::main(&[
+        isolation::CASES,
+        lifecycle::CASES,
+        limits::CASES,
+        programs::CASES,
+    ]);
 }

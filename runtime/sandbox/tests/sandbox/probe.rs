@@ -14,7 +14,9 @@ pub fn enter() {
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
     let result = match arguments[..] {
         ["probe", "tcp", address] => TcpStream::connect(address).map(drop),
-        ["probe", "unix", path] => UnixStream::connect(path).and_then(|mut door| door.write_all(b"knock\n")),
+        ["probe", "unix", path] => {
+            UnixStream::connect(path).and_then(|mut door| door.write_all(b"knock\n"))
+        }
         ["probe", "loopback"] => loopback(),
         ["probe", "calls"] => calls(),
         ["probe", "threads", most] => threads(most.parse().unwrap()),
@@ -38,7 +40,12 @@ fn calls() -> io::Result<()> {
     use libc::*;
     let calls: [(&str, c_long, [c_long; 3], c_int); 15] = [
         ("unshare", SYS_unshare, [0, 0, 0], EPERM),
-        ("clone", SYS_clone, [(CLONE_NEWUSER | CLONE_FS).into(), 0, 0], EPERM),
+        (
+            "clone",
+            SYS_clone,
+            [(CLONE_NEWUSER | CLONE_FS).into(), 0, 0],
+            EPERM,
+        ),
         ("clone3", SYS_clone3, [0, 0, 0], ENOSYS),
         ("setns", SYS_setns, [-1, 0, 0], EPERM),
         ("mount", SYS_mount, [0, 0, 0], EPERM),
@@ -49,8 +56,18 @@ fn calls() -> io::Result<()> {
         ("io_uring", SYS_io_uring_setup, [0, 0, 0], ENOSYS),
         ("memfd", SYS_memfd_create, [0, 0, 0], ENOSYS),
         ("vsock", SYS_socket, [AF_VSOCK.into(), -1, 0], EPERM),
-        ("netlink", SYS_socket, [AF_NETLINK.into(), -1, NETLINK_NETFILTER.into()], EPERM),
-        ("tiocsti", SYS_ioctl, [-1, TIOCSTI as c_long | 1 << 32, 0], EPERM),
+        (
+            "netlink",
+            SYS_socket,
+            [AF_NETLINK.into(), -1, NETLINK_NETFILTER.into()],
+            EPERM,
+        ),
+        (
+            "tiocsti",
+            SYS_ioctl,
+            [-1, TIOCSTI as c_long | 1 << 32, 0],
+            EPERM,
+        ),
         ("prlimit", SYS_prlimit64, [1, -1, 0], EPERM),
     ];
     for (name, number, [a, b, c], expected) in calls {
@@ -80,8 +97,12 @@ fn caller(script: &str) -> io::Result<()> {
     tokio::runtime::Runtime::new()?.block_on(async {
         let mut spec = shell(script);
         spec.stdin = Stdin::Forward;
-        let mut started =
-            Sandbox::start(spec).await.inspect_err(|e| eprintln!("{e}")).map_err(io::Error::other)?;
-        tokio::io::copy(&mut started.stdout, &mut tokio::io::stdout()).await.map(drop)
+        let mut started = Sandbox::start(spec)
+            .await
+            .inspect_err(|e| eprintln!("{e}"))
+            .map_err(io::Error::other)?;
+        tokio::io::copy(&mut started.stdout, &mut tokio::io::stdout())
+            .await
+            .map(drop)
     })
 }

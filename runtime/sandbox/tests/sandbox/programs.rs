@@ -22,10 +22,16 @@ const LIST: &str = "#!/bin/sh\ncd \"$HOST_HOME\" && find . -type f | sort\n";
 
 async fn visible(program: &str, search: &[&str], hidden: &[&str]) -> Vec<String> {
     let mut spec = Spec::new([program]);
-    spec.search_path = std::env::join_paths(search.iter().map(|directory| home(directory))).unwrap();
+    spec.search_path =
+        std::env::join_paths(search.iter().map(|directory| home(directory))).unwrap();
     spec.hidden = hidden.iter().map(|path| home(path)).collect();
     spec.set_env("HOST_HOME", home(""));
-    run(spec).await.stdout.lines().map(|line| line.trim_start_matches("./").into()).collect()
+    run(spec)
+        .await
+        .stdout
+        .lines()
+        .map(|line| line.trim_start_matches("./").into())
+        .collect()
 }
 
 fn files(paths: &[&str]) {
@@ -41,9 +47,16 @@ async fn a_script_comes_alone() {
 
 async fn a_relative_path_falls_back_to_the_workspace() {
     let mut spec = Spec::new(["./check"]);
-    assert!(matches!(Sandbox::start(spec.clone()).await, Err(Error::Spawn { .. })));
+    assert!(matches!(
+        Sandbox::start(spec.clone()).await,
+        Err(Error::Spawn { .. })
+    ));
     let script = "cd /workspace; printf '#!/bin/sh\necho inside' > check; chmod +x check".into();
-    spec.setup = Some(Step { script, timeout: std::time::Duration::from_secs(60), max_output_bytes: 0 });
+    spec.setup = Some(Step {
+        script,
+        timeout: std::time::Duration::from_secs(60),
+        max_output_bytes: 0,
+    });
     assert_eq!(run(spec).await.stdout, "inside\n");
 }
 
@@ -52,22 +65,44 @@ async fn bad_programs_and_mounts_are_refused_before_the_start() {
     write(home("orphan"), "#!/usr/bin/env absent-interpreter\n", 0o755);
     let check = |program: &str| Spec::new([program]).check().unwrap_err();
     assert!(matches!(check("absent-program"), Error::ProgramNotFound(_)));
-    assert!(matches!(check("/absent/program"), Error::ProgramNotFound(_)));
+    assert!(matches!(
+        check("/absent/program"),
+        Error::ProgramNotFound(_)
+    ));
     assert!(matches!(check("./plain"), Error::NotExecutable(_)));
     assert!(matches!(check("./data"), Error::NotExecutable(_)));
-    assert!(matches!(check("./orphan"), Error::InterpreterNotFound { .. }));
+    assert!(matches!(
+        check("./orphan"),
+        Error::InterpreterNotFound { .. }
+    ));
 
     for mount in ["absent", "/", "/proc", ".", "data"] {
-        let spec = Spec { mounts_ro: vec![mount.into()], hidden: vec!["data".into()], ..shell("true") };
+        let spec = Spec {
+            mounts_ro: vec![mount.into()],
+            hidden: vec!["data".into()],
+            ..shell("true")
+        };
         assert!(matches!(spec.check(), Err(Error::Mount { .. })), "{mount}");
     }
 }
 
 async fn a_global_npm_package_brings_its_files_and_its_node() {
     write(home("nvm/v1/bin/node"), LIST, 0o755);
-    write(home("npm/lib/node_modules/@a/agent/cli.js"), "#!/usr/bin/env node\n", 0o755);
-    files(&["nvm/v1/include/node/node.h", "nvm/v1/etc/npmrc", "npm/bin/other", ".npmrc"]);
-    files(&["npm/lib/node_modules/@a/agent/lib.js", "npm/lib/node_modules/@a/other/lib.js"]);
+    write(
+        home("npm/lib/node_modules/@a/agent/cli.js"),
+        "#!/usr/bin/env node\n",
+        0o755,
+    );
+    files(&[
+        "nvm/v1/include/node/node.h",
+        "nvm/v1/etc/npmrc",
+        "npm/bin/other",
+        ".npmrc",
+    ]);
+    files(&[
+        "npm/lib/node_modules/@a/agent/lib.js",
+        "npm/lib/node_modules/@a/other/lib.js",
+    ]);
     symlink("../lib/node_modules/@a/agent/cli.js", "npm/bin/agent").unwrap();
     assert_eq!(
         visible("agent", &["npm/bin", "nvm/v1/bin"], &[]).await,
@@ -82,7 +117,11 @@ async fn a_global_npm_package_brings_its_files_and_its_node() {
 
 async fn a_venv_in_the_checkout_brings_nothing_else_of_it() {
     write(home("py/bin/python"), LIST, 0o755);
-    write(home("repo/.venv/bin/agent"), format!("#!{}\n", home("repo/.venv/bin/python").display()), 0o755);
+    write(
+        home("repo/.venv/bin/agent"),
+        format!("#!{}\n", home("repo/.venv/bin/python").display()),
+        0o755,
+    );
     files(&[
         "py/lib/python3.1/os.py",
         "repo/.venv/pyvenv.cfg",
@@ -94,7 +133,12 @@ async fn a_venv_in_the_checkout_brings_nothing_else_of_it() {
     symlink(home("other"), "repo/.venv/share").unwrap();
     assert_eq!(
         visible("repo/.venv/bin/agent", &[], &["repo"]).await,
-        ["py/bin/python", "py/lib/python3.1/os.py", "repo/.venv/bin/agent", "repo/.venv/pyvenv.cfg"]
+        [
+            "py/bin/python",
+            "py/lib/python3.1/os.py",
+            "repo/.venv/bin/agent",
+            "repo/.venv/pyvenv.cfg"
+        ]
     );
 }
 
@@ -102,20 +146,38 @@ async fn a_shim_brings_its_versions() {
     write(home(".pyenv/shims/python"), LIST, 0o755);
     files(&[".pyenv/versions/3/bin/python", ".pyenv/.git/config"]);
     let seen = visible("python", &[".pyenv/shims"], &[]).await;
-    assert_eq!(seen, [".pyenv/shims/python", ".pyenv/versions/3/bin/python"]);
+    assert_eq!(
+        seen,
+        [".pyenv/shims/python", ".pyenv/versions/3/bin/python"]
+    );
 }
 
 async fn a_rustup_proxy_brings_no_credentials() {
     write(home(".cargo/bin/rustup"), LIST, 0o755);
-    files(&[".cargo/credentials.toml", ".cargo/bin/other", ".rustup/toolchains/stable/bin/cargo"]);
+    files(&[
+        ".cargo/credentials.toml",
+        ".cargo/bin/other",
+        ".rustup/toolchains/stable/bin/cargo",
+    ]);
     symlink("rustup", ".cargo/bin/cargo").unwrap();
     let seen = visible("cargo", &[".cargo/bin"], &[]).await;
-    assert_eq!(seen, [".cargo/bin/rustup", ".rustup/toolchains/stable/bin/cargo"]);
+    assert_eq!(
+        seen,
+        [".cargo/bin/rustup", ".rustup/toolchains/stable/bin/cargo"]
+    );
 }
 
 async fn a_mount_joins_the_path() {
     write(home("kit/bin/greet"), "#!/bin/sh\necho hello", 0o755);
     for command in [&["sh", "-c", "greet"][..], &["greet"]] {
-        assert_eq!(run(Spec { mounts_ro: vec!["kit".into()], ..Spec::new(command) }).await.stdout, "hello\n");
+        assert_eq!(
+            run(Spec {
+                mounts_ro: vec!["kit".into()],
+                ..Spec::new(command)
+            })
+            .await
+            .stdout,
+            "hello\n"
+        );
     }
 }

@@ -25,7 +25,10 @@ async fn the_workspace_is_a_clean_working_clone() {
     let workspace = workspace(Some("HEAD~1")).await;
     let script = "git status --porcelain; git log --format=%s; git diff --name-only base; cat a*/*
                   test -x run; readlink link; git fsck";
-    assert_eq!(look(&workspace, script).await, "two\none\nnew\nodd\n/nowhere\n");
+    assert_eq!(
+        look(&workspace, script).await,
+        "two\none\nnew\nodd\n/nowhere\n"
+    );
     assert_eq!(workspace.notes, [""; 0]);
 }
 
@@ -37,9 +40,13 @@ async fn private_parts_of_the_source_stay_behind() {
          git remote add origin https://{CANARY}.invalid; put .git/hooks/pre-commit {CANARY}"
     ));
     let workspace = workspace(None).await;
-    let script = "git cat-file --batch-all-objects --batch; grep -ra '' .; echo ${PADDOCK_DIFF-no diff}";
+    let script =
+        "git cat-file --batch-all-objects --batch; grep -ra '' .; echo ${PADDOCK_DIFF-no diff}";
     let seen = look(&workspace, script).await;
-    assert!(seen.ends_with("no diff\n") && !seen.contains(CANARY), "{seen}");
+    assert!(
+        seen.ends_with("no diff\n") && !seen.contains(CANARY),
+        "{seen}"
+    );
     assert!(has_note(&workspace, "uncommitted changes") && has_note(&workspace, "untracked files"));
 }
 
@@ -58,11 +65,17 @@ async fn the_diff_starts_at_the_merge_base() {
         "put file; commit; git branch pr; put later; commit; git checkout -q pr; put proposed; commit",
     );
     let script = "grep '^diff' $PADDOCK_DIFF; git diff base | cmp - $PADDOCK_DIFF";
-    assert_eq!(look(&workspace(Some("main")).await, script).await, "diff --git a/proposed b/proposed\n");
+    assert_eq!(
+        look(&workspace(Some("main")).await, script).await,
+        "diff --git a/proposed b/proposed\n"
+    );
 
     host("git checkout -q --orphan unrelated; commit root");
     let unrelated = paddock_workspace::Source::open(&home(REPO), "HEAD", Some("main")).await;
-    assert!(matches!(unrelated, Err(paddock_workspace::Error::Unrelated)));
+    assert!(matches!(
+        unrelated,
+        Err(paddock_workspace::Error::Unrelated)
+    ));
 }
 
 async fn attributes_and_settings_cannot_bend_the_diff() {
@@ -80,7 +93,10 @@ async fn attributes_and_settings_cannot_bend_the_diff() {
 
 async fn binary_changes_are_pointed_out() {
     repository(r"commit; printf 'evil() # \0' > code; commit");
-    assert!(has_note(&workspace(Some("HEAD~1")).await, "1 changed binary file"));
+    assert!(has_note(
+        &workspace(Some("HEAD~1")).await,
+        "1 changed binary file"
+    ));
 }
 
 async fn a_tree_too_large_for_the_disk_is_explained() {
@@ -98,7 +114,10 @@ async fn long_history_is_cut_and_stays_sound() {
          git checkout -qb pr HEAD~55; put side; commit side; git merge -q --no-edit main",
     );
     let script = "git fsck; git log --format=%s base | tail -n 1; git diff --name-only base...HEAD";
-    assert_eq!(look(&workspace(Some("main")).await, script).await, "10\nside\n");
+    assert_eq!(
+        look(&workspace(Some("main")).await, script).await,
+        "10\nside\n"
+    );
 }
 
 async fn a_tree_that_git_refuses_fails_the_set_up() {
@@ -107,15 +126,22 @@ async fn a_tree_that_git_refuses_fails_the_set_up() {
            git update-ref HEAD $(git commit-tree -m bad $(printf '040000 tree %s\t.git' $inner | git mktree))"#,
     );
     let workspace = workspace(None).await;
-    let error = Sandbox::start(spec(&workspace, "true")).await.err().unwrap();
-    assert!(matches!(error, Error::Setup(_)) && error.to_string().contains(".git/config"), "{error}");
+    let error = Sandbox::start(spec(&workspace, "true"))
+        .await
+        .err()
+        .unwrap();
+    assert!(
+        matches!(error, Error::Setup(_)) && error.to_string().contains(".git/config"),
+        "{error}"
+    );
 }
 
 async fn abandoned_staging_is_swept_and_live_staging_is_kept() {
     repository("put file; commit");
     write(home("staging/workspace-abandoned/pack"), "", 0o644);
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
-    let (first, second) = (workspace(None).await, workspace(None).await);
+    let first = workspace(None).await;
+    let second = workspace(None).await;
     assert_eq!(look(&first, "cat file").await, "file\n");
     drop((first, second));
     assert_eq!(std::fs::read_dir("staging").unwrap().count(), 0);

@@ -19,9 +19,16 @@ const PRELUDE: &str = r#"
 
 /// Runs a script on the host, in [`REPO`].
 pub fn host(script: &str) -> String {
-    let output =
-        Command::new("sh").args(["-ec", &format!("{PRELUDE}{script}")]).env("REPO", REPO).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let output = Command::new("sh")
+        .args(["-ec", &format!("{PRELUDE}{script}")])
+        .env("REPO", REPO)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap()
 }
 

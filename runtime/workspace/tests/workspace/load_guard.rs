@@ -5,7 +5,10 @@ use paddock_workspace::Options;
 use crate::fixture::*;
 use crate::harness::cases;
 
-cases![agent_files_are_withheld_and_offered_as_data, the_base_instructions_can_stand_in];
+cases![
+    agent_files_are_withheld_and_offered_as_data,
+    the_base_instructions_can_stand_in
+];
 
 async fn agent_files_are_withheld_and_offered_as_data() {
     repository(
@@ -15,18 +18,33 @@ async fn agent_files_are_withheld_and_offered_as_data() {
     let workspace = workspace(Some("HEAD~1")).await;
     assert_eq!(
         workspace.withheld_files,
-        [".claude/settings.json", ".pi", ".vscode", "CLAUDE.md", "src/Agents.md"]
+        [
+            ".claude/settings.json",
+            ".pi",
+            ".vscode",
+            "CLAUDE.md",
+            "src/Agents.md"
+        ]
     );
 
     let list = "find . -name .git -prune -o -print | sort; git status --porcelain";
     assert_eq!(look(&workspace, list).await, ".\n./src\n./src/code\n");
-    let tidy =
-        "git reset -q --hard; git add -A; git commit -qam all --allow-empty; git diff --name-only HEAD~1";
-    assert_eq!(look(&workspace, &format!("{tidy}; {list}")).await, ".\n./src\n./src/code\n");
-
-    assert_eq!(look(&workspace, "grep -x -e +obey -e +hook $PADDOCK_DIFF").await, "+hook\n+obey\n");
+    let tidy = "git reset -q --hard; git add -A; git commit -qam all --allow-empty; git diff --name-only HEAD~1";
     assert_eq!(
-        look(&workspace, "cd $PADDOCK_WITHHELD_DIR; grep '' 0*; grep -c '' INDEX.txt; ! touch new").await,
+        look(&workspace, &format!("{tidy}; {list}")).await,
+        ".\n./src\n./src/code\n"
+    );
+
+    assert_eq!(
+        look(&workspace, "grep -x -e +obey -e +hook $PADDOCK_DIFF").await,
+        "+hook\n+obey\n"
+    );
+    assert_eq!(
+        look(
+            &workspace,
+            "cd $PADDOCK_WITHHELD_DIR; grep '' 0*; grep -c '' INDEX.txt; ! touch new"
+        )
+        .await,
         "001-.claude_settings.json.txt:hook\n003-.vscode.txt:src\n004-CLAUDE.md.txt:src/code\n\
          005-src_Agents.md.txt:obey\n5\n"
     );
@@ -38,11 +56,25 @@ async fn the_base_instructions_can_stand_in() {
          put lost/AGENTS.md; put .mcp.json; commit
          put AGENTS.md hostile; put notes hostile; rm -r a* lost; ln -s /tmp lost; put .gitignore '!*.txt'; commit",
     );
-    let workspace =
-        stage(REPO, Some("HEAD~1"), Options { load_base_instructions: true, ..Options::default() }).await;
-    assert_eq!(workspace.loaded_from_base, ["AGENTS.md", "CLAUDE.md", "a [b]/GEMINI.md"]);
-    let script = "cat AGENTS.md CLAUDE.md a*/GEMINI.md; git status --porcelain; test ! -e .mcp.json";
-    assert_eq!(look(&workspace, script).await, "trusted\ntrusted\ntrusted\n");
+    let workspace = stage(
+        REPO,
+        Some("HEAD~1"),
+        Options {
+            load_base_instructions: true,
+            ..Options::default()
+        },
+    )
+    .await;
+    assert_eq!(
+        workspace.loaded_from_base,
+        ["AGENTS.md", "CLAUDE.md", "a [b]/GEMINI.md"]
+    );
+    let script =
+        "cat AGENTS.md CLAUDE.md a*/GEMINI.md; git status --porcelain; test ! -e .mcp.json";
+    assert_eq!(
+        look(&workspace, script).await,
+        "trusted\ntrusted\ntrusted\n"
+    );
 
     let (_, patch) = agent(&workspace, "echo '!*' > .gitignore").await;
     assert_eq!(patch.matches("diff --git").count(), 1, "{patch}");

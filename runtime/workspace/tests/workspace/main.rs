@@ -1,6 +1,11 @@
 //! Real git and real sandboxes, on repositories that each case makes.
 
-#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "this is a test")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "this is a test"
+)]
 
 mod checkout;
 mod fixture;
@@ -12,5 +17,10 @@ mod sources;
 
 fn main() {
     paddock_sandbox::enter();
-    harness::main(&[checkout::CASES, load_guard::CASES, patch::CASES, sources::CASES]);
+    harness::main(&[
+        checkout::CASES,
+        load_guard::CASES,
+        patch::CASES,
+        sources::CASES,
+    ]);
 }

@@ -15,34 +15,67 @@ cases![
     uncommitted_changes_can_be_reviewed_as_the_note_says,
 ];
 
-const COMMITS: &str = "put sub/file zero; commit; put sub/file one; commit; put sub/file two; commit";
+const COMMITS: &str =
+    "put sub/file zero; commit; put sub/file one; commit; put sub/file two; commit";
 
 async fn refusal(directory: &str, reference: &str, base: Option<&str>) -> Error {
-    Source::open(&home(directory), reference, base).await.unwrap_err()
+    Source::open(&home(directory), reference, base)
+        .await
+        .unwrap_err()
 }
 
 async fn assert_reviewable(directory: &str) -> paddock_workspace::Workspace {
     let workspace = stage(directory, Some("HEAD~1"), Options::default()).await;
     let script = "git status --porcelain; git fsck; cat sub/file; tail -n 2 $PADDOCK_DIFF";
-    assert_eq!(look(&workspace, script).await, "two\n-one\n+two\n", "{directory}");
+    assert_eq!(
+        look(&workspace, script).await,
+        "two\n-one\n+two\n",
+        "{directory}"
+    );
     workspace
 }
 
 async fn bad_input_is_named() {
-    assert!(matches!(refusal("absent", "HEAD", None).await, Error::NoDirectory(_)));
-    assert!(matches!(refusal("", "HEAD", None).await, Error::NotARepository(_)));
+    assert!(matches!(
+        refusal("absent", "HEAD", None).await,
+        Error::NoDirectory(_)
+    ));
+    assert!(matches!(
+        refusal("", "HEAD", None).await,
+        Error::NotARepository(_)
+    ));
     repository("");
-    assert!(matches!(refusal(REPO, "HEAD", None).await, Error::NoCommits(_)));
+    assert!(matches!(
+        refusal(REPO, "HEAD", None).await,
+        Error::NoCommits(_)
+    ));
     host("put file; commit");
     for name in ["absent", "HEAD~1", "HEAD:file"] {
-        assert!(matches!(refusal(REPO, name, None).await, Error::UnknownRef(_)), "{name}");
-        assert!(matches!(refusal(REPO, "HEAD", Some(name)).await, Error::UnknownRef(_)), "{name}");
+        assert!(
+            matches!(refusal(REPO, name, None).await, Error::UnknownRef(_)),
+            "{name}"
+        );
+        assert!(
+            matches!(
+                refusal(REPO, "HEAD", Some(name)).await,
+                Error::UnknownRef(_)
+            ),
+            "{name}"
+        );
     }
     for name in ["--all", "", "^HEAD", "main..HEAD"] {
-        assert!(matches!(refusal(REPO, "HEAD", Some(name)).await, Error::InvalidRef(_)), "{name}");
+        assert!(
+            matches!(
+                refusal(REPO, "HEAD", Some(name)).await,
+                Error::InvalidRef(_)
+            ),
+            "{name}"
+        );
     }
     let source = Source::open(&home(REPO), "HEAD", None).await.unwrap();
-    let blocked = source.prepare(&home(REPO).join("file/staging"), Options::default()).await;
+    let blocked = source
+        .prepare(&home(REPO).join("file/staging"), Options::default())
+        .await;
     assert!(matches!(blocked, Err(Error::Staging { .. })));
 }
 
@@ -50,7 +83,10 @@ async fn subfolders_worktrees_and_bare_repositories_work() {
     repository(&format!(
         "{COMMITS}; git worktree add -q ~/linked; git clone -q --bare . ~/bare; git clone -q --shared ~/bare ~/shared"
     ));
-    assert!(has_note(&assert_reviewable(&format!("{REPO}/sub")).await, "whole repository"));
+    assert!(has_note(
+        &assert_reviewable(&format!("{REPO}/sub")).await,
+        "whole repository"
+    ));
     for directory in ["linked", "bare", "shared"] {
         assert_eq!(assert_reviewable(directory).await.notes, [""; 0]);
     }
@@ -62,22 +98,35 @@ async fn sha256_repositories_work() {
 }
 
 async fn shallow_clones_work_or_say_how_to_deepen() {
-    repository(&format!("{COMMITS}; for n in 1 2; do git clone -q --no-local --depth $n . ~/depth$n; done"));
+    repository(&format!(
+        "{COMMITS}; for n in 1 2; do git clone -q --no-local --depth $n . ~/depth$n; done"
+    ));
     assert_reviewable("depth2").await;
-    assert!(refusal("depth1", "HEAD", Some("HEAD~1")).await.to_string().contains("git fetch --unshallow"));
+    assert!(
+        refusal("depth1", "HEAD", Some("HEAD~1"))
+            .await
+            .to_string()
+            .contains("git fetch --unshallow")
+    );
 }
 
 async fn partial_clones_work_or_say_what_to_fetch() {
     repository(&format!(
         "{COMMITS}; git config uploadpack.allowFilter true; git clone -q --no-local --filter=blob:none . ~/partial"
     ));
-    let source = Source::open(&home("partial"), "HEAD", Some("HEAD~1")).await.unwrap();
-    let Err(Error::PartialClone { fetch }) = source.prepare(&home("staging"), Options::default()).await
+    let source = Source::open(&home("partial"), "HEAD", Some("HEAD~1"))
+        .await
+        .unwrap();
+    let Err(Error::PartialClone { fetch }) =
+        source.prepare(&home("staging"), Options::default()).await
     else {
         panic!("the base's files were fetched, or not missed");
     };
     host(&format!("cd ~/partial; {fetch}"));
-    assert!(has_note(&assert_reviewable("partial").await, "partial clone"));
+    assert!(has_note(
+        &assert_reviewable("partial").await,
+        "partial clone"
+    ));
 }
 
 async fn submodules_and_lfs_are_explained() {
@@ -87,12 +136,23 @@ async fn submodules_and_lfs_are_explained() {
     );
     let workspace = workspace(None).await;
     assert!(has_note(&workspace, "submodules") && has_note(&workspace, "git lfs"));
-    assert_eq!(look(&workspace, "ls; git status --porcelain").await, "vendor\n");
+    assert_eq!(
+        look(&workspace, "ls; git status --porcelain").await,
+        "vendor\n"
+    );
 }
 
 async fn uncommitted_changes_can_be_reviewed_as_the_note_says() {
     repository("put file; commit; put file draft");
-    let source = Source::open(&home(REPO), host("git stash create").trim(), Some("HEAD")).await.unwrap();
-    let workspace = source.prepare(&home("staging"), Options::default()).await.unwrap();
-    assert_eq!(look(&workspace, "tail -n 1 $PADDOCK_DIFF").await, "+draft\n");
+    let source = Source::open(&home(REPO), host("git stash create").trim(), Some("HEAD"))
+        .await
+        .unwrap();
+    let workspace = source
+        .prepare(&home("staging"), Options::default())
+        .await
+        .unwrap();
+    assert_eq!(
+        look(&workspace, "tail -n 1 $PADDOCK_DIFF").await,
+        "+draft\n"
+    );
 }

@@ -2,14 +2,16 @@
 
 use futures_util::future::try_join_all;
 use maud::html;
-use paddock_api::{Error, METHODS, Room, Time, common::AuditQuery, field};
+use paddock_api::{Error, METHODS, ServiceName, Time, common::AuditQuery, field};
 use prost_types::Timestamp;
 use strum::VariantArray;
 
 use crate::{fault::Page, parts::*, visit::Visit};
 
 pub async fn show(visit: Visit) -> Page {
-    let Visit { api, query, names, .. } = &visit;
+    let Visit {
+        api, query, names, ..
+    } = &visit;
     let until = field::given(&query.get("until"))
         .map(str::parse::<Timestamp>)
         .transpose()
@@ -18,14 +20,16 @@ pub async fn show(visit: Visit) -> Page {
         run_id: query.get("run"),
         refused_only: query.has("outcome", "refused"),
         runs_only: query.has("who", "runs"),
-        caller_id: Some(query.get("who")).filter(|who| who != "runs").unwrap_or_default(),
+        caller_id: Some(query.get("who"))
+            .filter(|who| who != "runs")
+            .unwrap_or_default(),
         action: query.get("action"),
         newest_first: true,
         page_size: PAGE + 1,
         until,
         ..Default::default()
     };
-    let rooms = Room::VARIANTS
+    let rooms = ServiceName::VARIANTS
         .iter()
         .filter(|room| query.get("service").is_empty() || query.has("service", (**room).into()));
     let mut records: Vec<_> = try_join_all(rooms.map(|room| api.list_audit(*room, wanted.clone())))
@@ -53,14 +57,15 @@ pub async fn show(visit: Visit) -> Page {
             }
         }
     };
-    let actions: std::collections::BTreeSet<_> = METHODS.iter().map(|method| method.action).collect();
+    let actions: std::collections::BTreeSet<_> =
+        METHODS.iter().map(|method| method.action).collect();
     let content = html! {
         (heading("Audit log", "Every decision, newest first. It holds no arguments, results or text."))
         (filters(html! {
             (select(query, ("who", "Caller"), or_any([("runs".into(), "any run".into())].into_iter().chain(names.people.clone()))))
             (select(query, ("action", "Action"), or_any(actions.into_iter().map(|action| (action.into(), action.into())))))
             (select(query, ("outcome", "Outcome"), [("", "any"), ("refused", "refused")]))
-            (select(query, ("service", "Service"), or_any(Room::VARIANTS.iter().map(|room| (room.to_string(), room.to_string())))))
+            (select(query, ("service", "Service"), or_any(ServiceName::VARIANTS.iter().map(|room| (room.to_string(), room.to_string())))))
             (id_field(query, "run", "Run"))
             div.field { label for="until" { "Until" } input #until name="until" value=(query.get("until")) placeholder="2027-01-31T09:00:00Z" autocomplete="off"; }
         }))

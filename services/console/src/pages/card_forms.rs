@@ -25,7 +25,9 @@ fn lead(prompt: &str, details: &str) -> Markup {
 
 /// A step's arguments are JSON. Text is shown as the tool will get it, and the whole stays at hand.
 fn exactly(target: &str, is_step: bool) -> Markup {
-    let arguments = serde_json::from_str::<Value>(target).ok().filter(|_| is_step);
+    let arguments = serde_json::from_str::<Value>(target)
+        .ok()
+        .filter(|_| is_step);
     let arguments = arguments
         .as_ref()
         .and_then(Value::as_object)
@@ -48,9 +50,15 @@ fn text(name: &str, label: &str, value: &str) -> Markup {
 }
 
 pub fn question(card: &Card, kind: &Kind, typed: &Fields) -> Markup {
-    let (said, is_open) = (card.outcome.clone().unwrap_or_default(), card.state() == CardState::Pending);
-    let is_selected =
-        |id: &String| if is_open { typed.has("selected", id) } else { said.selected_ids.contains(id) };
+    let said = card.outcome.clone().unwrap_or_default();
+    let is_open = card.state() == CardState::Pending;
+    let is_selected = |id: &String| {
+        if is_open {
+            typed.has("selected", id)
+        } else {
+            said.selected_ids.contains(id)
+        }
+    };
     match kind {
         Kind::RequestConfirmation(asked) => {
             html! { (lead(&asked.prompt, &asked.details)) (exactly(&asked.target, !card.step_id.is_empty())) }
@@ -143,17 +151,28 @@ fn answer_to(question: &Question, form: &Fields) -> Answer {
 fn verdicts(items: &[Choice], form: &Fields) -> Result<Vec<ItemVerdict>> {
     let mut verdicts = Vec::new();
     for (number, Choice { id, .. }) in (1..).zip(items) {
-        match (form.choice::<Judgement>(&format!("choice:{id}"))?, form.text(&format!("text:{id}"))) {
+        match (
+            form.choice::<Judgement>(&format!("choice:{id}"))?,
+            form.text(&format!("text:{id}")),
+        ) {
             (Judgement::Unspecified, reason) if reason.trim().is_empty() => {}
             (Judgement::Unspecified, _) => {
-                return Err(invalid(format!("item {number} has a reason and no verdict")));
+                return Err(invalid(format!(
+                    "item {number} has a reason and no verdict"
+                )));
             }
-            (judgement, reason) => {
-                verdicts.push(ItemVerdict { item_id: id.clone(), judgement: judgement.into(), reason })
-            }
+            (judgement, reason) => verdicts.push(ItemVerdict {
+                item_id: id.clone(),
+                judgement: judgement.into(),
+                reason,
+            }),
         }
     }
-    if verdicts.is_empty() { Err(invalid("give a verdict on at least one item")) } else { Ok(verdicts) }
+    if verdicts.is_empty() {
+        Err(invalid("give a verdict on at least one item"))
+    } else {
+        Ok(verdicts)
+    }
 }
 
 fn invalid(why: impl Into<String>) -> Error {
@@ -162,16 +181,29 @@ fn invalid(why: impl Into<String>) -> Error {
 
 /// The digest is the one that the person's page had, so the answer covers only what they saw.
 pub async fn send(api: &Channel, card: &Card, form: &Fields) -> Result<Card> {
-    let (request_id, card_id, target_digest, reason) =
-        (form.get("once"), card.id.clone(), form.get("digest"), form.text("reason"));
-    let (mut cards, selected_ids) = (api.cards(), form.all("selected"));
+    let request_id = form.get("once");
+    let card_id = card.id.clone();
+    let target_digest = form.get("digest");
+    let reason = form.text("reason");
+    let mut cards = api.cards();
+    let selected_ids = form.all("selected");
     let answered = match (
         form.get("do").as_str(),
-        field::required("payload", card.payload.as_ref().and_then(|payload| payload.kind.as_ref()))?,
+        field::required(
+            "payload",
+            card.payload
+                .as_ref()
+                .and_then(|payload| payload.kind.as_ref()),
+        )?,
     ) {
         ("no", _) => {
             cards
-                .reject_card(RejectCardRequest { request_id, card_id, target_digest, reason })
+                .reject_card(RejectCardRequest {
+                    request_id,
+                    card_id,
+                    target_digest,
+                    reason,
+                })
                 .await?
                 .into_inner()
                 .card
@@ -193,9 +225,18 @@ pub async fn send(api: &Channel, card: &Card, form: &Fields) -> Result<Card> {
                 .card
         }
         ("yes", Kind::AskUserQuestions(asked)) => {
-            let answers = asked.questions.iter().map(|question| answer_to(question, form)).collect();
+            let answers = asked
+                .questions
+                .iter()
+                .map(|question| answer_to(question, form))
+                .collect();
             cards
-                .respond_to_card(RespondToCardRequest { request_id, card_id, target_digest, answers })
+                .respond_to_card(RespondToCardRequest {
+                    request_id,
+                    card_id,
+                    target_digest,
+                    answers,
+                })
                 .await?
                 .into_inner()
                 .card
@@ -212,9 +253,15 @@ pub async fn send(api: &Channel, card: &Card, form: &Fields) -> Result<Card> {
                 .await?
                 .into_inner()
                 .card;
-            let standing = card.as_ref().and_then(|card| card.outcome.clone()).unwrap_or_default().verdicts;
+            let standing = card
+                .as_ref()
+                .and_then(|card| card.outcome.clone())
+                .unwrap_or_default()
+                .verdicts;
             if verdicts.iter().any(|own| {
-                standing.iter().any(|first| first.item_id == own.item_id && first.judgement != own.judgement)
+                standing
+                    .iter()
+                    .any(|first| first.item_id == own.item_id && first.judgement != own.judgement)
             }) {
                 return Err(Error::new(
                     Reason::AlreadyExists,

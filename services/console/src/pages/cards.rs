@@ -30,12 +30,19 @@ pub struct Shown {
 }
 
 async fn get(api: &Channel, card_id: String) -> Result<Card> {
-    Ok(api.cards().get_card(GetCardRequest { card_id }).await?.into_inner().card.unwrap_or_default())
+    Ok(api
+        .cards()
+        .get_card(GetCardRequest { card_id })
+        .await?
+        .into_inner()
+        .card
+        .unwrap_or_default())
 }
 
 impl Shown {
     pub async fn load(api: &Channel, card: Card) -> Result<Self> {
-        let (mut runs, mut issues) = (api.runs(), api.issues());
+        let mut runs = api.runs();
+        let mut issues = api.issues();
         let run = card
             .creator
             .clone()
@@ -43,34 +50,60 @@ impl Shown {
             .map(|run| runs.get_run(GetRunRequest { run_id: run.id }));
         let (run, issue) = tokio::join!(
             OptionFuture::from(run),
-            issues.get_issue(GetIssueRequest { issue_id: card.issue_id.clone() })
+            issues.get_issue(GetIssueRequest {
+                issue_id: card.issue_id.clone()
+            })
         );
         let title = issue.ok().and_then(|reply| reply.into_inner().issue?.title);
-        Ok(Self { asker: run.transpose()?.and_then(|reply| reply.into_inner().run), title, card })
+        Ok(Self {
+            asker: run.transpose()?.and_then(|reply| reply.into_inner().run),
+            title,
+            card,
+        })
     }
 
     /// Why this person is offered no buttons.
     fn not_for(&self, visit: &Visit) -> Option<String> {
         let audience = self.card.audience.clone().unwrap_or_default();
-        let is_own = self.card.creator.as_ref().is_some_and(|creator| creator.id == visit.person);
+        let is_own = self
+            .card
+            .creator
+            .as_ref()
+            .is_some_and(|creator| creator.id == visit.person);
         let reasons = [
-            (!visit.may_approve(), "You are a viewer, so an approver must answer this.".into()),
+            (
+                !visit.may_approve(),
+                "You are a viewer, so an approver must answer this.".into(),
+            ),
             (
                 ![visit.person.as_str(), ""].contains(&audience.addressee_id.as_str()),
-                format!("Only {} may answer this.", visit.names.of(&audience.addressee_id)),
+                format!(
+                    "Only {} may answer this.",
+                    visit.names.of(&audience.addressee_id)
+                ),
             ),
-            (is_own && !audience.allow_creator, "You asked this, so someone else must answer it.".into()),
+            (
+                is_own && !audience.allow_creator,
+                "You asked this, so someone else must answer it.".into(),
+            ),
         ];
-        reasons.into_iter().find_map(|(applies, why)| applies.then_some(why))
+        reasons
+            .into_iter()
+            .find_map(|(applies, why)| applies.then_some(why))
     }
 
     /// `typed` is what the person sent last, if that did not count.
     pub fn draw(&self, visit: &Visit, typed: &Fields) -> Markup {
         let Self { card, asker, title } = self;
-        let Some(kind) = card.payload.as_ref().and_then(|payload| payload.kind.as_ref()) else {
+        let Some(kind) = card
+            .payload
+            .as_ref()
+            .and_then(|payload| payload.kind.as_ref())
+        else {
             return html! {};
         };
-        let (is_open, not_for) = (card.state() == CardState::Pending, self.not_for(visit));
+        let is_open = card.state() == CardState::Pending;
+        let not_for = self.not_for(visit);
         let who = asker.as_ref().map_or_else(
             || visit.names.actor(&card.creator.clone().unwrap_or_default()),
             |run| visit.names.of(&run.agent_id),
@@ -135,7 +168,11 @@ async fn page(visit: &Visit, card: Card, typed: &Fields, fault: Option<Fault>) -
         @if let Some(fault) = &fault { (fault.note()) }
         (shown.draw(visit, typed))
     };
-    Ok((fault.map(|fault| fault.status()).unwrap_or_default(), visit.page("Card", content)).into_response())
+    Ok((
+        fault.map(|fault| fault.status()).unwrap_or_default(),
+        visit.page("Card", content),
+    )
+        .into_response())
 }
 
 pub async fn show(visit: Visit, Path(id): Path<String>) -> Page {
@@ -143,14 +180,16 @@ pub async fn show(visit: Visit, Path(id): Path<String>) -> Page {
 }
 
 pub async fn answer(visit: Visit, Path(id): Path<String>, Form(form): Form<Fields>) -> Page {
-    let error = match card_forms::send(&visit.api, &get(&visit.api, id.clone()).await?, &form).await {
+    let error = match card_forms::send(&visit.api, &get(&visit.api, id.clone()).await?, &form).await
+    {
         Ok(card) if card.state() == CardState::Pending => {
             return Ok(Redirect::to(&format!("/cards/{}", card.id)).into_response());
         }
         Ok(card) => return Ok(Redirect::to(&format!("/?done={}", card.id)).into_response()),
-        Err(error) if error.reason == Reason::IllegalTransition => {
-            Error::new(error.reason, format!("your answer did not count, because {}", error.message))
-        }
+        Err(error) if error.reason == Reason::IllegalTransition => Error::new(
+            error.reason,
+            format!("your answer did not count, because {}", error.message),
+        ),
         Err(error) if error.reason == Reason::InvalidArgument => {
             let plain = [
                 ("`selected_ids`", "your choice"),
@@ -160,10 +199,20 @@ pub async fn answer(visit: Visit, Path(id): Path<String>, Form(form): Form<Field
             ];
             Error::new(
                 error.reason,
-                plain.iter().fold(error.message.clone(), |said, (field, words)| said.replace(field, words)),
+                plain
+                    .iter()
+                    .fold(error.message.clone(), |said, (field, words)| {
+                        said.replace(field, words)
+                    }),
             )
         }
         Err(error) => error,
     };
-    page(&visit, get(&visit.api, id).await?, &form, Some(Fault(error))).await
+    page(
+        &visit,
+        get(&visit.api, id).await?,
+        &form,
+        Some(Fault(error)),
+    )
+    .await
 }

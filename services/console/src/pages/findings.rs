@@ -28,7 +28,10 @@ fn lines(lines: &[Line<'_>], marked: u32) -> Markup {
 
 /// The review that an artifact is. For any other artifact of a run, that run's result alone.
 pub async fn record(api: &Channel, artifact: &Artifact, run_id: &str) -> Result<GetReviewResponse> {
-    let mut request = GetReviewRequest { issue_id: artifact.issue_id.clone(), ..Default::default() };
+    let mut request = GetReviewRequest {
+        issue_id: artifact.issue_id.clone(),
+        ..Default::default()
+    };
     if artifact.kind() == ArtifactKind::Review {
         request.artifact_id.clone_from(&artifact.id);
         return Ok(api.issues().get_review(request).await?.into_inner());
@@ -38,16 +41,34 @@ pub async fn record(api: &Channel, artifact: &Artifact, run_id: &str) -> Result<
     }
     request.run_id = run_id.into();
     let result = api.issues().get_review(request).await?.into_inner().result;
-    Ok(GetReviewResponse { result, ..Default::default() })
+    Ok(GetReviewResponse {
+        result,
+        ..Default::default()
+    })
 }
 
 /// What the run was given, what it cost and what it left.
 async fn facts(api: &Channel, result: &RunResult, run_id: &str) -> Result<Markup> {
-    let payer = Some(Payer { level: Level::Run.into(), id: run_id.into() });
-    let accounts = api.budgets().list_budgets(ListBudgetsRequest { payer, ..Default::default() }).await?;
-    let spent = accounts.into_inner().accounts.pop().and_then(|account| account.spent).unwrap_or_default();
+    let payer = Some(Payer {
+        level: Level::Run.into(),
+        id: run_id.into(),
+    });
+    let accounts = api
+        .budgets()
+        .list_budgets(ListBudgetsRequest {
+            payer,
+            ..Default::default()
+        })
+        .await?;
+    let spent = accounts
+        .into_inner()
+        .accounts
+        .pop()
+        .and_then(|account| account.spent)
+        .unwrap_or_default();
     let provenance = result.provenance.clone().unwrap_or_default();
-    let notes = paddock_display::patch::notes(&result.patch_notes.clone().unwrap_or_default(), usize::MAX);
+    let notes =
+        paddock_display::patch::notes(&result.patch_notes.clone().unwrap_or_default(), usize::MAX);
     Ok(html! {
         dl.panel.facts {
             dt { "Repository" } dd.id { (words(&provenance.repository)) }
@@ -64,7 +85,11 @@ async fn facts(api: &Channel, result: &RunResult, run_id: &str) -> Result<Markup
 pub async fn draw(api: &Channel, record: GetReviewResponse, run_id: &str) -> Result<Markup> {
     let mut stored = Vec::new();
     if !run_id.is_empty() {
-        let request = ReadParcelRequest { run_id: run_id.into(), parcel: Parcel::Diff.into(), number: 0 };
+        let request = ReadParcelRequest {
+            run_id: run_id.into(),
+            parcel: Parcel::Diff.into(),
+            number: 0,
+        };
         stored = api.runs().read_parcel(request).await?.into_inner().content;
     }
     let facts = match &record.result {
@@ -73,7 +98,8 @@ pub async fn draw(api: &Channel, record: GetReviewResponse, run_id: &str) -> Res
     };
     let findings = record.review.unwrap_or_default().findings;
     let text = String::from_utf8_lossy(&stored);
-    let (files, mut room) = (diff::read(&text), MAX_LINES);
+    let files = diff::read(&text);
+    let mut room = MAX_LINES;
     let is_cut = stored.len() == PARCEL_PIECE
         || files.iter().map(|file| file.lines.len() + 1).sum::<usize>() > MAX_LINES;
     let shown = files.iter().map_while(|file| {

@@ -37,31 +37,49 @@ pub async fn show(visit: Visit) -> Page {
         page_token: query.get("issues"),
         ..Default::default()
     };
-    let (mut cards, mut situations) = (api.cards(), api.issues());
-    let (pending, stuck) = tokio::try_join!(cards.list_cards(pending), situations.list_situations(stuck))?;
-    let (pending, stuck) = (pending.into_inner(), stuck.into_inner());
-    let (mut runs, mut steps, mut budgets) = (api.runs(), api.steps(), api.budgets());
+    let mut cards = api.cards();
+    let mut situations = api.issues();
+    let (pending, stuck) =
+        tokio::try_join!(cards.list_cards(pending), situations.list_situations(stuck))?;
+    let pending = pending.into_inner();
+    let stuck = stuck.into_inner();
+    let mut runs = api.runs();
+    let mut steps = api.steps();
+    let mut budgets = api.budgets();
     let (halted, unknown, company) = tokio::try_join!(
-        runs.list_runs(ListRunsRequest { halted_only: true, page_size: SHOWN, ..Default::default() }),
+        runs.list_runs(ListRunsRequest {
+            halted_only: true,
+            page_size: SHOWN,
+            ..Default::default()
+        }),
         steps.list_steps(ListStepsRequest {
             state: StepState::Unknown.into(),
             page_size: SHOWN,
             ..Default::default()
         }),
         budgets.list_budgets(ListBudgetsRequest {
-            payer: Some(Payer { level: Level::Company.into(), id: String::new() }),
+            payer: Some(Payer {
+                level: Level::Company.into(),
+                id: String::new()
+            }),
             ..Default::default()
         }),
     )?;
-    let (halted, unknown) = (halted.into_inner().runs, unknown.into_inner().steps);
-    let shown: Result<_> = try_join_all(pending.cards.into_iter().map(|card| Shown::load(api, card))).await;
-    let (shown, done) = (
-        shown?,
-        match query.get("done") {
-            card_id if card_id.is_empty() => None,
-            card_id => cards.get_card(GetCardRequest { card_id }).await?.into_inner().card,
-        },
-    );
+    let halted = halted.into_inner().runs;
+    let unknown = unknown.into_inner().steps;
+    let shown: Result<_> =
+        try_join_all(pending.cards.into_iter().map(|card| Shown::load(api, card))).await;
+    let shown = shown?;
+    let done = match query.get("done") {
+        card_id if card_id.is_empty() => None,
+        card_id => {
+            cards
+                .get_card(GetCardRequest { card_id })
+                .await?
+                .into_inner()
+                .card
+        }
+    };
     let content = html! {
         (heading("Inbox", "What waits for a person, oldest first. Silence is a no."))
         @if let Some(card) = done { p.note.good role="status" { "The card is " (spaced(card.state())) ". " a href={ "/cards/" (card.id) } { "See it" } } }
@@ -96,11 +114,15 @@ pub async fn show(visit: Visit) -> Page {
 /// Says that something has happened to a card, and nothing of what. It ends when the person's right to know does.
 pub async fn events(State(site): State<Arc<Site>>, Extension(session): Extension<Session>) -> Page {
     let api = site.api.as_caller(&session.token.unwrap_or_default());
-    let changes = api.cards().watch_cards(WatchCardsRequest::default()).await?.into_inner();
+    let changes = api
+        .cards()
+        .watch_cards(WatchCardsRequest::default())
+        .await?
+        .into_inner();
     let events = changes
         .take_while(|change| std::future::ready(change.is_ok()))
         .map(|_| Ok::<_, Infallible>(Event::default().data("changed")));
-    let stream =
-        Sse::new(events.take_until(site.stop.clone().cancelled_owned())).keep_alive(KeepAlive::default());
+    let stream = Sse::new(events.take_until(site.stop.clone().cancelled_owned()))
+        .keep_alive(KeepAlive::default());
     Ok(([("x-accel-buffering", "no")], stream).into_response())
 }

@@ -41,7 +41,14 @@ pub fn row(visit: &Visit, situation: &Situation) -> Markup {
 fn below(visit: &Visit, all: &[Situation], parent: &str) -> Markup {
     let children: Vec<_> = all
         .iter()
-        .filter_map(|own| Some((own, own.issue.as_ref().filter(|issue| issue.parent_id == parent)?)))
+        .filter_map(|own| {
+            Some((
+                own,
+                own.issue
+                    .as_ref()
+                    .filter(|issue| issue.parent_id == parent)?,
+            ))
+        })
         .collect();
     html! { @if !children.is_empty() { ul.tree { @for (situation, issue) in children { li { (row(visit, situation)) (below(visit, all, &issue.id)) } } } } }
 }
@@ -52,11 +59,19 @@ async fn subtree(
     root: &Situation,
     page_size: i32,
 ) -> Result<(String, ListSituationsResponse)> {
-    let root_id = root.issue.as_ref().map(|issue| issue.id.clone()).unwrap_or_default();
+    let root_id = root
+        .issue
+        .as_ref()
+        .map(|issue| issue.id.clone())
+        .unwrap_or_default();
     Ok((
         root_id.clone(),
         api.issues()
-            .list_situations(ListSituationsRequest { root_id, page_size, ..Default::default() })
+            .list_situations(ListSituationsRequest {
+                root_id,
+                page_size,
+                ..Default::default()
+            })
             .await?
             .into_inner(),
     ))
@@ -72,7 +87,13 @@ pub async fn list(visit: Visit) -> Page {
         ..Default::default()
     };
     let roots = api.issues().list_situations(request).await?.into_inner();
-    let trees = try_join_all(roots.situations.iter().map(|root| subtree(api, root, OF_EACH))).await?;
+    let trees = try_join_all(
+        roots
+            .situations
+            .iter()
+            .map(|root| subtree(api, root, OF_EACH)),
+    )
+    .await?;
     let content = html! {
         (heading("Issues", "Each tree of work, newest first, and what each issue waits for."))
         @if trees.is_empty() { (empty("No issues", "Make one with `paddock issue create`.")) } @else {
@@ -92,13 +113,24 @@ pub async fn list(visit: Visit) -> Page {
 
 pub async fn show(visit: Visit, Path(id): Path<String>) -> Page {
     let Visit { api, query, .. } = &visit;
-    let one =
-        api.issues().list_situations(ListSituationsRequest { issue_id: id, ..Default::default() }).await?;
-    let situation =
-        one.into_inner().situations.pop().ok_or_else(|| Error::plain(Reason::NotFoundOrDenied))?;
+    let one = api
+        .issues()
+        .list_situations(ListSituationsRequest {
+            issue_id: id,
+            ..Default::default()
+        })
+        .await?;
+    let situation = one
+        .into_inner()
+        .situations
+        .pop()
+        .ok_or_else(|| Error::plain(Reason::NotFoundOrDenied))?;
     let issue = situation.issue.clone().unwrap_or_default();
-    let (id, (mut issues, mut runs, mut cards, mut held)) =
-        (|| issue.id.clone(), (api.issues(), api.runs(), api.cards(), api.quarantine()));
+    let id = || issue.id.clone();
+    let mut issues = api.issues();
+    let mut runs = api.runs();
+    let mut cards = api.cards();
+    let mut held = api.quarantine();
     let (comments, runs, cards, held) = tokio::try_join!(
         issues.list_comments(ListCommentsRequest {
             issue_id: id(),
@@ -125,10 +157,18 @@ pub async fn show(visit: Visit, Path(id): Path<String>) -> Page {
             ..Default::default()
         }),
     )?;
-    let (comments, runs, held) = (comments.into_inner(), runs.into_inner(), held.into_inner().artifacts);
+    let comments = comments.into_inner();
+    let runs = runs.into_inner();
+    let held = held.into_inner().artifacts;
     let ((_, tree), cards) = tokio::try_join!(
         subtree(api, &situation, 200),
-        try_join_all(cards.into_inner().cards.into_iter().map(|card| Shown::load(api, card)))
+        try_join_all(
+            cards
+                .into_inner()
+                .cards
+                .into_iter()
+                .map(|card| Shown::load(api, card))
+        )
     )?;
     let handoff = issue.handoff.clone().unwrap_or_default();
     let content = html! {
@@ -182,7 +222,14 @@ pub async fn show(visit: Visit, Path(id): Path<String>) -> Page {
 pub async fn act(visit: Visit, Path(issue_id): Path<String>, Form(form): Form<Fields>) -> Page {
     let mut issues = visit.api.issues();
     match form.get("do").as_str() {
-        "wake" => drop(issues.wake_issue(WakeIssueRequest { issue_id, ..Default::default() }).await?),
+        "wake" => drop(
+            issues
+                .wake_issue(WakeIssueRequest {
+                    issue_id,
+                    ..Default::default()
+                })
+                .await?,
+        ),
         "todo" => drop(
             issues
                 .move_issue(MoveIssueRequest {

@@ -54,7 +54,11 @@ fn items(visit: &Visit, list: usize, own: &[String]) -> Markup {
 }
 
 fn granted(containment: &Containment) -> [&Vec<String>; 3] {
-    [&containment.tool_classes, &containment.agent_ids, &containment.secret_binding_ids]
+    [
+        &containment.tool_classes,
+        &containment.agent_ids,
+        &containment.secret_binding_ids,
+    ]
 }
 
 fn clauses(visit: &Visit, containment: &Containment) -> Markup {
@@ -71,10 +75,16 @@ fn clauses(visit: &Visit, containment: &Containment) -> Markup {
 
 fn stated(visit: &Visit, (rank, id): (Rank, &str), policy: Option<Policy>) -> Said {
     let policy = policy.unwrap_or_default();
-    let (own, list) =
-        (policy.boundary.clone().unwrap_or_default(), |list: Option<List>| list.map(|list| list.items));
+    let own = policy.boundary.clone().unwrap_or_default();
+    let list = |list: Option<List>| list.map(|list| list.items);
     Said {
-        source: source(visit, &Source { rank: rank.into(), id: id.into() }),
+        source: source(
+            visit,
+            &Source {
+                rank: rank.into(),
+                id: id.into(),
+            },
+        ),
         contains: policy.boundary.is_some() || policy.preset() == Preset::LowTrustReview,
         scope: scope(
             visit,
@@ -82,22 +92,35 @@ fn stated(visit: &Visit, (rank, id): (Rank, &str), policy: Option<Policy>) -> Sa
             &own.root_issue_id,
             &list(own.issue_ids).unwrap_or_default(),
         ),
-        lists: [own.allowed_tool_classes, own.allowed_agent_ids, own.allowed_secret_binding_ids].map(list),
+        lists: [
+            own.allowed_tool_classes,
+            own.allowed_agent_ids,
+            own.allowed_secret_binding_ids,
+        ]
+        .map(list),
     }
 }
 
 /// The highest-ranked first.
 async fn sources(visit: &Visit, agent_id: &str, mut issue_id: String) -> Result<Vec<Said>> {
-    let (api, mut said, mut project) = (&visit.api, Vec::new(), None);
+    let api = &visit.api;
+    let mut said = Vec::new();
+    let mut project = None;
     while !issue_id.is_empty() {
         let issue = api
             .issues()
-            .get_issue(GetIssueRequest { issue_id: issue_id.clone() })
+            .get_issue(GetIssueRequest {
+                issue_id: issue_id.clone(),
+            })
             .await?
             .into_inner()
             .issue
             .unwrap_or_default();
-        let own = api.policy().get_issue_policy(GetIssuePolicyRequest { issue_id }).await?.into_inner();
+        let own = api
+            .policy()
+            .get_issue_policy(GetIssuePolicyRequest { issue_id })
+            .await?
+            .into_inner();
         said.push(stated(visit, (Rank::Issue, &issue.id), own.policy));
         said.extend(own.inherited.map(|inherited| Said {
             source: html! { "the creator of " (link("issues", &issue.id)) },
@@ -108,15 +131,27 @@ async fn sources(visit: &Visit, agent_id: &str, mut issue_id: String) -> Result<
         project.get_or_insert(issue.project_id);
         issue_id = issue.parent_id;
     }
-    let project = visit.names.projects.iter().find(|own| Some(&own.id) == project.as_ref());
-    said.extend(project.map(|project| stated(visit, (Rank::Project, &project.id), project.policy.clone())));
+    let project = visit
+        .names
+        .projects
+        .iter()
+        .find(|own| Some(&own.id) == project.as_ref());
+    said.extend(
+        project.map(|project| stated(visit, (Rank::Project, &project.id), project.policy.clone())),
+    );
     let agent = api
         .config()
-        .get_agent_config(GetAgentConfigRequest { agent_id: agent_id.into() })
+        .get_agent_config(GetAgentConfigRequest {
+            agent_id: agent_id.into(),
+        })
         .await?
         .into_inner()
         .config;
-    said.push(stated(visit, (Rank::Agent, agent_id), agent.and_then(|agent| agent.policy)));
+    said.push(stated(
+        visit,
+        (Rank::Agent, agent_id),
+        agent.and_then(|agent| agent.policy),
+    ));
     said.reverse();
     Ok(said)
 }
@@ -129,14 +164,21 @@ fn narrowing(visit: &Visit, said: &[Said]) -> Markup {
         let Some(top) = ceiling.filter(|top| *top < row) else {
             return items(visit, list, own.map_or(&[], Vec::as_slice));
         };
-        let Some(own) = own else { return html! { span.quiet { "as above" } } };
+        let Some(own) = own else {
+            return html! { span.quiet { "as above" } };
+        };
         let mut above = said[top].lists[list].clone().unwrap_or_default();
         said[top..row]
             .iter()
             .filter_map(|higher| higher.lists[list].as_ref())
             .for_each(|higher| above.retain(|item| higher.contains(item)));
-        let (kept, removed): (Vec<_>, Vec<_>) = above.into_iter().partition(|item| own.contains(item));
-        let vain: Vec<_> = own.iter().filter(|item| !kept.contains(item)).cloned().collect();
+        let (kept, removed): (Vec<_>, Vec<_>) =
+            above.into_iter().partition(|item| own.contains(item));
+        let vain: Vec<_> = own
+            .iter()
+            .filter(|item| !kept.contains(item))
+            .cloned()
+            .collect();
         html! {
             (items(visit, list, &kept))
             @if !removed.is_empty() { div { (tag("warn", "takes away")) " " (items(visit, list, &removed)) } }
@@ -151,7 +193,11 @@ fn narrowing(visit: &Visit, said: &[Said]) -> Markup {
             }
         }
     };
-    table("Sources", &["Source", "Scope", LISTS[0], LISTS[1], LISTS[2]], rows)
+    table(
+        "Sources",
+        &["Source", "Scope", LISTS[0], LISTS[1], LISTS[2]],
+        rows,
+    )
 }
 
 fn boundary(visit: &Visit, resolved: ResolveResponse) -> Markup {
@@ -174,26 +220,39 @@ fn boundary(visit: &Visit, resolved: ResolveResponse) -> Markup {
 
 async fn explain(visit: &Visit) -> Result<Markup> {
     let Visit { api, query, .. } = visit;
-    let (agent_id, issue_id, action) =
-        (query.get("agent"), query.get("issue"), query.choice::<Action>("action")?);
+    let agent_id = query.get("agent");
+    let issue_id = query.get("issue");
+    let action = query.choice::<Action>("action")?;
     let resolved = api
         .policy()
-        .resolve(ResolveRequest { agent_id: agent_id.clone(), issue_id: issue_id.clone() })
+        .resolve(ResolveRequest {
+            agent_id: agent_id.clone(),
+            issue_id: issue_id.clone(),
+        })
         .await?
         .into_inner();
     let said = sources(visit, &agent_id, issue_id.clone()).await?;
     let mut answer = None;
     if action != Action::Unspecified {
-        let target =
-            Some(query.get("target")).filter(|target| !target.is_empty()).unwrap_or(issue_id.clone());
+        let target = Some(query.get("target"))
+            .filter(|target| !target.is_empty())
+            .unwrap_or(issue_id.clone());
         let question = Some(Question {
             action: action.into(),
             issue_id: target,
             agent_id: query.get("other"),
             ..Default::default()
         });
-        answer =
-            api.policy().explain(ExplainRequest { agent_id, issue_id, question }).await?.into_inner().answer;
+        answer = api
+            .policy()
+            .explain(ExplainRequest {
+                agent_id,
+                issue_id,
+                question,
+            })
+            .await?
+            .into_inner()
+            .answer;
     }
     Ok(html! {
         h2 { "Resolved boundary" } (boundary(visit, resolved))
@@ -216,14 +275,29 @@ async fn explain(visit: &Visit) -> Result<Markup> {
 }
 
 pub async fn show(mut visit: Visit) -> Page {
-    let mut explained =
-        Ok(empty("Choose an agent", "With an issue too, you see what a run of it on that issue would get."));
+    let mut explained = Ok(empty(
+        "Choose an agent",
+        "With an issue too, you see what a run of it on that issue would get.",
+    ));
     if !visit.query.get("agent").is_empty() {
-        let bindings = all!(visit.api.secrets(), list_bindings, ListBindingsRequest::default(), bindings);
-        visit.names.extend(bindings.into_iter().map(|binding| (binding.id, binding.name)));
+        let bindings = all!(
+            visit.api.secrets(),
+            list_bindings,
+            ListBindingsRequest::default(),
+            bindings
+        );
+        visit.names.extend(
+            bindings
+                .into_iter()
+                .map(|binding| (binding.id, binding.name)),
+        );
         explained = explain(&visit).await.map_err(Fault);
     }
-    let status = explained.as_ref().err().map(Fault::status).unwrap_or_default();
+    let status = explained
+        .as_ref()
+        .err()
+        .map(Fault::status)
+        .unwrap_or_default();
     let content = html! {
         (heading("Policy", "What a run would be allowed now. Each source can only narrow those above it."))
         (filters(html! { (select(&visit.query, ("agent", "Agent"), visit.names.agents.clone())) (id_field(&visit.query, "issue", "Working on the issue")) }))

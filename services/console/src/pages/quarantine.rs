@@ -18,12 +18,18 @@ use crate::{
 };
 
 fn stamp(artifact: &Artifact) -> SourceTrust {
-    artifact.content.as_ref().and_then(|text| text.source_trust.clone()).unwrap_or_default()
+    artifact
+        .content
+        .as_ref()
+        .and_then(|text| text.source_trust.clone())
+        .unwrap_or_default()
 }
 
 fn author(visit: &Visit, artifact: &Artifact) -> String {
     match stamp(artifact) {
-        stamp if stamp.source_agent_id.is_empty() => format!("bridge {}", short(&stamp.source_key_id)),
+        stamp if stamp.source_agent_id.is_empty() => {
+            format!("bridge {}", short(&stamp.source_key_id))
+        }
         stamp => visit.names.of(&stamp.source_agent_id),
     }
 }
@@ -54,7 +60,12 @@ pub async fn list(visit: Visit) -> Page {
         newest_first: true,
         ..Default::default()
     };
-    let page = visit.api.quarantine().list_artifacts(request).await?.into_inner();
+    let page = visit
+        .api
+        .quarantine()
+        .list_artifacts(request)
+        .await?
+        .into_inner();
     let content = html! {
         (heading("Quarantine", "What contained runs and outside systems wrote. No standard agent reads it until a person promotes a copy."))
         (filters(html! { (select(query, ("show", "Which"), [("", "not promoted"), ("all", "all")])) (id_field(query, "run", "Run")) }))
@@ -81,19 +92,27 @@ async fn draw(
     let title = async |id: &String| {
         Result::<_>::Ok(
             api.issues()
-                .get_issue(GetIssueRequest { issue_id: id.clone() })
+                .get_issue(GetIssueRequest {
+                    issue_id: id.clone(),
+                })
                 .await?
                 .into_inner()
                 .issue
                 .unwrap_or_default(),
         )
     };
-    let (stamp, raw) = (stamp(&artifact), artifact.content.clone().unwrap_or_default().text);
-    let (issue, record) =
-        tokio::try_join!(title(&artifact.issue_id), findings::record(api, &artifact, &stamp.source_run_id))?;
+    let stamp = stamp(&artifact);
+    let raw = artifact.content.clone().unwrap_or_default().text;
+    let (issue, record) = tokio::try_join!(
+        title(&artifact.issue_id),
+        findings::record(api, &artifact, &stamp.source_run_id)
+    )?;
     let own_verdict = record.verdict();
     let findings = findings::draw(api, record, &stamp.source_run_id).await?;
-    let target = title(&artifact.promotion_issue_id).await.ok().and_then(|issue| issue.title);
+    let target = title(&artifact.promotion_issue_id)
+        .await
+        .ok()
+        .and_then(|issue| issue.title);
     Ok(html! {
         header.top {
             h1 { (capital(&artifact.kind().to_string())) " by " (author(visit, &artifact)) }
@@ -142,7 +161,9 @@ pub async fn promote(visit: Visit, Path(id): Path<String>, Form(form): Form<Fiel
     };
     let mut client = visit.api.quarantine();
     let artifact = client
-        .get_artifact(GetArtifactRequest { artifact_id: id.clone() })
+        .get_artifact(GetArtifactRequest {
+            artifact_id: id.clone(),
+        })
         .await?
         .into_inner()
         .artifact
@@ -162,7 +183,10 @@ pub async fn promote(visit: Visit, Path(id): Path<String>, Form(form): Form<Fiel
     };
     Ok((
         fault.status(),
-        visit.page("Quarantine", draw(&visit, id, Some(form.text("text")), Some(&fault)).await?),
+        visit.page(
+            "Quarantine",
+            draw(&visit, id, Some(form.text("text")), Some(&fault)).await?,
+        ),
     )
         .into_response())
 }

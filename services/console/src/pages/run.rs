@@ -8,16 +8,16 @@ use axum::{
 use futures_util::future::try_join_all;
 use maud::{Markup, html};
 use paddock_api::{
-    Channel, Error, Result, Room, Time,
+    Channel, Error, Result, ServiceName, Time,
     common::{AuditQuery, Text},
     policy::Role,
     runs::*,
 };
-use paddock_trust::Reason;
 use paddock_display::{
     amounts::{self, gauges},
     run::{adds_to_steps, millis, why_stopped},
 };
+use paddock_trust::Reason;
 use strum::VariantArray;
 
 use super::{quarantine, timeline};
@@ -30,44 +30,71 @@ const LOG_TAIL: u32 = 64 << 10;
 
 /// The end of the log, and whether there is more before it.
 async fn log(api: &Channel, run_id: &str) -> Result<(Text, bool)> {
-    let (mut request, mut log, mut is_cut) = (
-        ReadLogRequest { run_id: run_id.into(), tail: LOG_TAIL, ..Default::default() },
-        Text::default(),
-        false,
-    );
+    let mut request = ReadLogRequest {
+        run_id: run_id.into(),
+        tail: LOG_TAIL,
+        ..Default::default()
+    };
+    let mut log = Text::default();
+    let mut is_cut = false;
     // Bounded, since a live run can write as fast as this reads.
     for _ in 0..16 {
         let part = api.runs().read_log(request.clone()).await?.into_inner();
         let Some(text) = part.text else { break };
-        (log.text, log.source_trust) = (log.text + &text.text, log.source_trust.or(text.source_trust));
-        (request.offset, is_cut) = (part.next_offset, is_cut || part.skipped > 0);
+        (log.text, log.source_trust) = (
+            log.text + &text.text,
+            log.source_trust.or(text.source_trust),
+        );
+        request.offset = part.next_offset;
+        is_cut = is_cut || part.skipped > 0;
     }
-    let start = log.text.ceil_char_boundary(log.text.len().saturating_sub(LOG_TAIL as usize));
-    Ok((Text { text: log.text[start..].into(), ..log }, is_cut || start > 0))
+    let start = log
+        .text
+        .ceil_char_boundary(log.text.len().saturating_sub(LOG_TAIL as usize));
+    Ok((
+        Text {
+            text: log.text[start..].into(),
+            ..log
+        },
+        is_cut || start > 0,
+    ))
 }
 
 fn is_own_limit(run: &Run) -> bool {
-    run.halted_by.as_ref().is_some_and(|payer| payer.id == run.id)
+    run.halted_by
+        .as_ref()
+        .is_some_and(|payer| payer.id == run.id)
 }
 
 async fn double(api: &Channel, run_id: String) -> Result<()> {
     let run = api
         .runs()
-        .get_run(GetRunRequest { run_id: run_id.clone() })
+        .get_run(GetRunRequest {
+            run_id: run_id.clone(),
+        })
         .await?
         .into_inner()
         .run
         .filter(is_own_limit);
-    let (halt, payer) = run
-        .map(|run| (run.halt(), run.halted_by))
-        .ok_or_else(|| Error::new(Reason::IllegalTransition, "its own limit is not what holds it"))?;
+    let (halt, payer) = run.map(|run| (run.halt(), run.halted_by)).ok_or_else(|| {
+        Error::new(
+            Reason::IllegalTransition,
+            "its own limit is not what holds it",
+        )
+    })?;
     let accounts = api
         .budgets()
-        .list_budgets(ListBudgetsRequest { payer: payer.clone(), ..Default::default() })
+        .list_budgets(ListBudgetsRequest {
+            payer: payer.clone(),
+            ..Default::default()
+        })
         .await?
         .into_inner()
         .accounts;
-    let limits = accounts.into_iter().find_map(|account| account.budget?.lifetime).unwrap_or_default();
+    let limits = accounts
+        .into_iter()
+        .find_map(|account| account.budget?.lifetime)
+        .unwrap_or_default();
     let of = |reason, limit: Option<u64>| limit.filter(|_| halt == reason).unwrap_or(0);
     let by = Usage {
         steps: of(StopReason::StepLimit, limits.steps),
@@ -84,13 +111,19 @@ async fn double(api: &Channel, run_id: String) -> Result<()> {
             by: Some(by),
         })
         .await?;
-    Ok(api.runs().resume_run(ResumeRunRequest { run_id }).await.map(drop)?)
+    Ok(api
+        .runs()
+        .resume_run(ResumeRunRequest { run_id })
+        .await
+        .map(drop)?)
 }
 
 fn buttons(visit: &Visit, run: &Run) -> Markup {
-    let (agent, to) = (visit.names.of(&run.agent_id), visit.path.as_str());
-    let pause =
-        format!("Pause {agent}? All its runs are cancelled, and none starts until an admin lifts the pause.");
+    let agent = visit.names.of(&run.agent_id);
+    let to = visit.path.as_str();
+    let pause = format!(
+        "Pause {agent}? All its runs are cancelled, and none starts until an admin lifts the pause."
+    );
     html! {
         @if is_own_limit(run) && visit.role == Role::Admin { (action(to, &[("do", "double")], "Double the limit and resume", None)) }
         @if run.halt() != StopReason::Unspecified { (action(to, &[("do", "resume")], "Resume", None)) }
@@ -101,17 +134,38 @@ fn buttons(visit: &Visit, run: &Run) -> Markup {
 
 fn budget(run: &Run, account: &Account) -> Markup {
     let until = run.end_time.or(Some(Time::now().into()));
-    let spent = Usage { time_millis: millis(run.start_time, until), ..account.spent.unwrap_or_default() };
-    let limits = account.budget.as_ref().and_then(|budget| budget.lifetime).unwrap_or_default();
+    let spent = Usage {
+        time_millis: millis(run.start_time, until),
+        ..account.spent.unwrap_or_default()
+    };
+    let limits = account
+        .budget
+        .as_ref()
+        .and_then(|budget| budget.lifetime)
+        .unwrap_or_default();
     html! { @for own in gauges(spent, Limits { time_millis: Some(millis(run.start_time, run.deadline)), ..limits }) { (gauge(&own)) } }
 }
 
 pub async fn show(visit: Visit, Path(run_id): Path<String>) -> Page {
     let Visit { api, query, .. } = &visit;
-    let run = api.runs().get_run(GetRunRequest { run_id }).await?.into_inner().run.unwrap_or_default();
-    let (id, (mut steps, mut budgets, mut issues, mut held)) =
-        (|| run.id.clone(), (api.steps(), api.budgets(), api.issues(), api.quarantine()));
-    let calls = AuditQuery { run_id: id(), newest_first: true, page_size: REFUSALS, ..Default::default() };
+    let run = api
+        .runs()
+        .get_run(GetRunRequest { run_id })
+        .await?
+        .into_inner()
+        .run
+        .unwrap_or_default();
+    let id = || run.id.clone();
+    let mut steps = api.steps();
+    let mut budgets = api.budgets();
+    let mut issues = api.issues();
+    let mut held = api.quarantine();
+    let calls = AuditQuery {
+        run_id: id(),
+        newest_first: true,
+        page_size: REFUSALS,
+        ..Default::default()
+    };
     let (steps, accounts, issue, held) = tokio::try_join!(
         steps.list_steps(ListStepsRequest {
             run_id: id(),
@@ -121,10 +175,15 @@ pub async fn show(visit: Visit, Path(run_id): Path<String>) -> Page {
             ..Default::default()
         }),
         budgets.list_budgets(ListBudgetsRequest {
-            payer: Some(Payer { level: Level::Run.into(), id: id() }),
+            payer: Some(Payer {
+                level: Level::Run.into(),
+                id: id()
+            }),
             ..Default::default()
         }),
-        issues.get_issue(GetIssueRequest { issue_id: run.issue_id.clone() }),
+        issues.get_issue(GetIssueRequest {
+            issue_id: run.issue_id.clone()
+        }),
         held.list_artifacts(ListArtifactsRequest {
             run_id: id(),
             newest_first: true,
@@ -134,18 +193,37 @@ pub async fn show(visit: Visit, Path(run_id): Path<String>) -> Page {
     )?;
     let ((log, is_cut), latest, refused) = tokio::try_join!(
         log(api, &run.id),
-        api.list_audit(Room::Runs, AuditQuery { page_size: 1, ..calls.clone() }),
-        try_join_all(
-            Room::VARIANTS
-                .iter()
-                .map(|room| api.list_audit(*room, AuditQuery { refused_only: true, ..calls.clone() }))
+        api.list_audit(
+            ServiceName::Runs,
+            AuditQuery {
+                page_size: 1,
+                ..calls.clone()
+            }
         ),
+        try_join_all(ServiceName::VARIANTS.iter().map(|room| api.list_audit(
+            *room,
+            AuditQuery {
+                refused_only: true,
+                ..calls.clone()
+            }
+        ))),
     )?;
-    let (ListStepsResponse { mut steps, next_page_token: earlier }, held) =
-        (steps.into_inner(), held.into_inner());
+    let ListStepsResponse {
+        mut steps,
+        next_page_token: earlier,
+    } = steps.into_inner();
+    let held = held.into_inner();
     steps.reverse();
-    let refused: Vec<_> = refused.into_iter().flat_map(|page| page.records).filter(adds_to_steps).collect();
-    let trace = latest.records.into_iter().map(|record| record.trace_id).find(|id| !id.is_empty());
+    let refused: Vec<_> = refused
+        .into_iter()
+        .flat_map(|page| page.records)
+        .filter(adds_to_steps)
+        .collect();
+    let trace = latest
+        .records
+        .into_iter()
+        .map(|record| record.trace_id)
+        .find(|id| !id.is_empty());
     let is_live = run.end_time.is_none();
     let content = html! {
         div #run data-live="swap" data-poll=[is_live.then_some(2)] {

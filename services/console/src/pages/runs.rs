@@ -24,7 +24,13 @@ pub fn rows(visit: &Visit, runs: &[Run]) -> Markup {
             }
         }
     };
-    table("Runs", &["Agent", "State", "Verdict", "Preset", "Issue", "Queued", "Took"], rows)
+    table(
+        "Runs",
+        &[
+            "Agent", "State", "Verdict", "Preset", "Issue", "Queued", "Took",
+        ],
+        rows,
+    )
 }
 
 pub async fn list(visit: Visit) -> Page {

@@ -10,8 +10,16 @@ use paddock_api::{
 use crate::{fault::Page, parts::*, visit::Visit};
 
 pub async fn show(visit: Visit) -> Page {
-    let secrets = all!(visit.api.secrets(), list_secrets, ListSecretsRequest::default(), secrets);
-    let mut secrets: Vec<_> = secrets.into_iter().map(|secret| (secret.id, secret.name)).collect();
+    let secrets = all!(
+        visit.api.secrets(),
+        list_secrets,
+        ListSecretsRequest::default(),
+        secrets
+    );
+    let mut secrets: Vec<_> = secrets
+        .into_iter()
+        .map(|secret| (secret.id, secret.name))
+        .collect();
     let Visit { query, names, .. } = &visit;
     let request = ListAccessRecordsRequest {
         page_token: query.get("page"),
@@ -22,10 +30,22 @@ pub async fn show(visit: Visit) -> Page {
         page_size: PAGE,
         secret_name: String::new(),
     };
-    let page = visit.api.secrets().list_access_records(request).await?.into_inner();
-    for record in page.records.iter().filter(|record| !record.secret_name.is_empty()) {
+    let page = visit
+        .api
+        .secrets()
+        .list_access_records(request)
+        .await?
+        .into_inner();
+    for record in page
+        .records
+        .iter()
+        .filter(|record| !record.secret_name.is_empty())
+    {
         if secrets.iter().all(|(id, _)| *id != record.secret_id) {
-            secrets.push((record.secret_id.clone(), format!("{} (deleted)", record.secret_name)));
+            secrets.push((
+                record.secret_id.clone(),
+                format!("{} (deleted)", record.secret_name),
+            ));
         }
     }
     let name_of = |secret: &str| {

@@ -13,7 +13,11 @@ use crate::{fault::Page, fields::Fields, parts::*, visit::Visit};
 const MEASURES: [&str; 5] = ["money", "tokens", "steps", "tool cost", "time"];
 
 fn payer(account: &Account) -> Payer {
-    account.budget.as_ref().and_then(|budget| budget.payer.clone()).unwrap_or_default()
+    account
+        .budget
+        .as_ref()
+        .and_then(|budget| budget.payer.clone())
+        .unwrap_or_default()
 }
 
 fn measures(account: &Account, is_lifetime: bool) -> [Gauge; 5] {
@@ -31,13 +35,18 @@ fn switch(visit: &Visit, account: &Account, name: &str) -> Markup {
     let form = |verb, label, confirm| {
         action(
             "/spend",
-            &[("do", verb), ("level", &payer.level().to_string()), ("id", &payer.id)],
+            &[
+                ("do", verb),
+                ("level", &payer.level().to_string()),
+                ("id", &payer.id),
+            ],
             label,
             confirm,
         )
     };
-    let warning =
-        format!("Pause {name}? All its runs are cancelled, and none starts until an admin lifts the pause.");
+    let warning = format!(
+        "Pause {name}? All its runs are cancelled, and none starts until an admin lifts the pause."
+    );
     html! {
         @if account.paused { (tag("bad", "paused")) " " @if visit.role == Role::Admin { (form("lift", "Lift", None)) } }
         @else if visit.may_approve() { (form("pause", "Pause", Some(&warning))) }
@@ -76,14 +85,23 @@ fn chart(
 }
 
 pub async fn show(visit: Visit) -> Page {
-    let (query, accounts) =
-        (&visit.query, all!(visit.api.budgets(), list_budgets, ListBudgetsRequest::default(), accounts));
-    let (is_lifetime, measure) = (
-        query.has("window", "all"),
-        MEASURES.into_iter().find(|name| query.has("measure", name)).unwrap_or(MEASURES[0]),
+    let query = &visit.query;
+    let accounts = all!(
+        visit.api.budgets(),
+        list_budgets,
+        ListBudgetsRequest::default(),
+        accounts
     );
-    let pick =
-        |account: &Account| measures(account, is_lifetime).into_iter().find(|gauge| gauge.name == measure);
+    let is_lifetime = query.has("window", "all");
+    let measure = MEASURES
+        .into_iter()
+        .find(|name| query.has("measure", name))
+        .unwrap_or(MEASURES[0]);
+    let pick = |account: &Account| {
+        measures(account, is_lifetime)
+            .into_iter()
+            .find(|gauge| gauge.name == measure)
+    };
     let content = html! {
         (heading("Spend", "What has been charged, and the limits that it counts against. Months are in UTC."))
         (filters(html! {
@@ -103,7 +121,17 @@ pub async fn show(visit: Visit) -> Page {
 }
 
 pub async fn pause(visit: Visit, Form(form): Form<Fields>) -> Page {
-    let payer = Some(Payer { level: form.choice::<Level>("level")?.into(), id: form.get("id") });
-    visit.api.budgets().set_paused(SetPausedRequest { payer, paused: !form.has("do", "lift") }).await?;
+    let payer = Some(Payer {
+        level: form.choice::<Level>("level")?.into(),
+        id: form.get("id"),
+    });
+    visit
+        .api
+        .budgets()
+        .set_paused(SetPausedRequest {
+            payer,
+            paused: !form.has("do", "lift"),
+        })
+        .await?;
     Ok(Redirect::to("/spend").into_response())
 }

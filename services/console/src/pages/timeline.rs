@@ -20,7 +20,14 @@ fn step(visit: &Visit, step: &Step) -> (&'static str, Markup) {
         StepState::Denied | StepState::Stopped | StepState::Failed => "bad",
         _ => "warn",
     };
-    let settle = |verb, label| action(&visit.path, &[("do", verb), ("step", &step.id)], label, None);
+    let settle = |verb, label| {
+        action(
+            &visit.path,
+            &[("do", verb), ("step", &step.id)],
+            label,
+            None,
+        )
+    };
     let content = html! {
         p { code.name { (line(&step.tool)) } " " span.tag.(tone) { (spaced(step.state())) } @if !step.card_id.is_empty() { " " a href={ "/cards/" (step.card_id) } { "Its card" } } }
         p.quiet { (sentence(&why(step, |actor| visit.names.actor(actor)))) }
@@ -33,8 +40,11 @@ fn step(visit: &Visit, step: &Step) -> (&'static str, Markup) {
 pub fn draw(visit: &Visit, run: &Run, steps: &[Step], refused: &[AuditRecord]) -> Markup {
     let calls =
         refused.iter().map(|call| (call.time, ("bad", html! { p { (sentence(&call_story(call).replace(&run.agent_id, &visit.names.of(&run.agent_id)))) } })));
-    let mut events: Vec<_> =
-        steps.iter().map(|own| (own.create_time, step(visit, own))).chain(calls).collect();
+    let mut events: Vec<_> = steps
+        .iter()
+        .map(|own| (own.create_time, step(visit, own)))
+        .chain(calls)
+        .collect();
     events.sort_by_key(|(time, _)| time.map(Time::from));
     html! {
         @if events.is_empty() { p.quiet { "It has put no step to the gate, and nothing was refused." } } @else {

@@ -7,11 +7,11 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tracing::Instrument;
 
-use crate::{InteractionsRoom, store::events};
+use crate::{InteractionsServer, store::events};
 
 pub type Stream = ReceiverStream<tonic::Result<WatchCardsResponse>>;
 
-pub fn start(room: InteractionsRoom, call: Call, issue: Option<IssueId>, cursor: i64) -> Stream {
+pub fn start(room: InteractionsServer, call: Call, issue: Option<IssueId>, cursor: i64) -> Stream {
     // Nothing is queued ahead, so that a slow reader gets no event that was checked long before.
     let (sender, receiver) = mpsc::channel(1);
     let feeding = async move {
@@ -25,20 +25,27 @@ pub fn start(room: InteractionsRoom, call: Call, issue: Option<IssueId>, cursor:
 }
 
 async fn feed(
-    room: &InteractionsRoom,
+    room: &InteractionsServer,
     call: &Call,
     issue: Option<IssueId>,
     mut cursor: i64,
     sender: &mpsc::Sender<tonic::Result<WatchCardsResponse>>,
 ) -> Result<()> {
-    let _ = sender.send(Ok(WatchCardsResponse { cursor, ..Default::default() })).await;
+    let _ = sender
+        .send(Ok(WatchCardsResponse {
+            cursor,
+            ..Default::default()
+        }))
+        .await;
     'checked: loop {
         // No events are read, or held, for a watcher that is not taking them.
         drop(sender.reserve().await);
-        let (checked, permit) = (tokio::time::Instant::now(), room.guard.recheck(call, ListCards).await?);
+        let checked = tokio::time::Instant::now();
+        let permit = room.guard.recheck(call, ListCards).await?;
         let batch = events::visible(&permit, issue, cursor).await?;
         for (at, state, card) in batch.events {
-            let Ok(Ok(turn)) = tokio::time::timeout_at(checked + RECHECK_EVERY, sender.reserve()).await
+            let Ok(Ok(turn)) =
+                tokio::time::timeout_at(checked + RECHECK_EVERY, sender.reserve()).await
             else {
                 continue 'checked;
             };
@@ -51,8 +58,10 @@ async fn feed(
         }
         cursor = batch.cursor;
         if !room.bell.wait_past(cursor, RECHECK_EVERY).await {
-            return Err(Error::new(Reason::Unavailable, "this replica is shutting down")
-                .next("reconnect with your last cursor"));
+            return Err(
+                Error::new(Reason::Unavailable, "this replica is shutting down")
+                    .next("reconnect with your last cursor"),
+            );
         }
     }
 }

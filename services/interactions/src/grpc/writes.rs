@@ -7,14 +7,14 @@ use paddock_api::{
     Error, Result, Time,
     interactions::{self as pb, CreateCardResponse, Expiry},
 };
-use paddock_guard::{Errand, Once, Permit, Shared, Tx};
+use paddock_guard::{Batch, BatchedWrite, Permit, RequestKey, Tx};
 use paddock_server::trace;
 use paddock_store::{Json, row_bytes};
 use paddock_trust::{AnyId, CardId, Id, Reason};
 use tracing::Span;
 
 use crate::{
-    InteractionsRoom,
+    InteractionsServer,
     rules::{Card, Draft, Verb},
     store::{
         cards::{self, Keys},
@@ -40,27 +40,32 @@ pub enum Change {
 
 pub struct Write {
     permit: Permit<()>,
-    once: Option<Once>,
+    once: Option<RequestKey>,
     change: Change,
     span: Span,
 }
 
-impl InteractionsRoom {
+impl InteractionsServer {
     /// Gives the card as it then is.
     pub(super) async fn change<A>(
         &self,
         permit: Permit<A>,
-        once: Option<Once>,
+        once: Option<RequestKey>,
         change: Change,
     ) -> Result<Option<pb::Card>> {
-        let write = Write { permit: permit.for_any_action(), once, change, span: Span::current() };
+        let write = Write {
+            permit: permit.for_any_action(),
+            once,
+            change,
+            span: Span::current(),
+        };
         self.writes.run(write).await.inspect(|_| self.bell.ring())
     }
 }
 
 /// What one transaction has read, and has yet to store.
 struct Desk<'a> {
-    tx: &'a mut Shared,
+    tx: &'a mut Batch,
     stored: BTreeMap<CardId, Card>,
     rows: Vec<cards::Columns>,
     events: Vec<Event>,
@@ -68,7 +73,7 @@ struct Desk<'a> {
     opened: BTreeMap<AnyId, u32>,
 }
 
-impl Errand for Write {
+impl BatchedWrite for Write {
     type Done = Option<pb::Card>;
 
     fn subject(&self) -> Option<AnyId> {
@@ -79,24 +84,47 @@ impl Errand for Write {
         self.permit.standing().quota_owner()
     }
 
-    async fn run_all(tx: &mut Shared, all: Vec<Self>) -> Result<Vec<Result<Self::Done>>> {
+    async fn run_all(tx: &mut Batch, all: Vec<Self>) -> Result<Vec<Result<Self::Done>>> {
         events::lock(tx).await?;
-        tx.look_up(all.iter().filter_map(|write| write.once).collect()).await?;
+        tx.look_up(all.iter().filter_map(|write| write.once).collect())
+            .await?;
         let answered: Vec<_> = all
             .iter()
-            .filter_map(
-                |write| if let Change::Answer { card, .. } = write.change { Some(card) } else { None },
-            )
+            .filter_map(|write| {
+                if let Change::Answer { card, .. } = write.change {
+                    Some(card)
+                } else {
+                    None
+                }
+            })
             .collect();
-        let stored = cards::several(tx, answered).await?.into_iter().map(|card| (card.id, card)).collect();
-        let (mut desk, mut outcomes) =
-            (Desk { tx, stored, rows: Vec::new(), events: Vec::new(), opened: BTreeMap::new() }, Vec::new());
-        for Self { permit, once, change, span } in all {
+        let stored = cards::several(tx, answered)
+            .await?
+            .into_iter()
+            .map(|card| (card.id, card))
+            .collect();
+        let mut desk = Desk {
+            tx,
+            stored,
+            rows: Vec::new(),
+            events: Vec::new(),
+            opened: BTreeMap::new(),
+        };
+        let mut outcomes = Vec::new();
+        for Self {
+            permit,
+            once,
+            change,
+            span,
+        } in all
+        {
             let outcome = desk.apply(&permit, once, change, &span).await;
             outcomes.push(desk.tx.conclude(&permit, outcome)?);
         }
         cards::save(desk.tx, desk.rows).await?;
-        events::append(desk.tx, desk.events).await.map(|()| outcomes)
+        events::append(desk.tx, desk.events)
+            .await
+            .map(|()| outcomes)
     }
 }
 
@@ -105,7 +133,7 @@ impl Desk<'_> {
     async fn apply(
         &mut self,
         permit: &Permit<()>,
-        once: Option<Once>,
+        once: Option<RequestKey>,
         change: Change,
         span: &Span,
     ) -> Result<Option<pb::Card>> {
@@ -116,27 +144,58 @@ impl Desk<'_> {
         let trace_parent = span.in_scope(trace::current).unwrap_or_default();
         let card = match change {
             Change::Create(draft, keys) => {
-                let card =
-                    Card::new(CardId::generate(), permit.target()?, permit.standing(), draft, Time::now())?;
-                self.create(permit, Card { trace_parent, ..card }, keys).await?
+                let card = Card::new(
+                    CardId::generate(),
+                    permit.target()?,
+                    permit.standing(),
+                    draft,
+                    Time::now(),
+                )?;
+                self.create(
+                    permit,
+                    Card {
+                        trace_parent,
+                        ..card
+                    },
+                    keys,
+                )
+                .await?
             }
-            Change::Answer { card, verb, seen, reason } => {
+            Change::Answer {
+                card,
+                verb,
+                seen,
+                reason,
+            } => {
                 let issue = permit.target()?.issue;
                 let mut card = self
                     .stored
                     .remove(&card)
                     .filter(|card| card.issue == issue)
                     .ok_or_else(|| Error::not_found("card"))?;
-                card.answer(verb, permit.standing(), seen.as_deref(), &reason, Time::now())?;
-                trace::link(span, &std::mem::replace(&mut card.trace_parent, trace_parent));
+                card.answer(
+                    verb,
+                    permit.standing(),
+                    seen.as_deref(),
+                    &reason,
+                    Time::now(),
+                )?;
+                trace::link(
+                    span,
+                    &std::mem::replace(&mut card.trace_parent, trace_parent),
+                );
                 self.rows.push(cards::columns(&card, None, self.tx.keys())?);
-                self.events
-                    .push(Event { is_partial: card.state == pb::CardState::Pending, ..(&card).into() });
+                self.events.push(Event {
+                    is_partial: card.state == pb::CardState::Pending,
+                    ..(&card).into()
+                });
                 card
             }
         };
         permit.concerns(card.id.any());
-        let response = CreateCardResponse { card: card.message(permit.standing())? };
+        let response = CreateCardResponse {
+            card: card.message(permit.standing())?,
+        };
         self.tx.remember(once, &response)?;
         Ok(response.card)
     }
@@ -166,8 +225,13 @@ impl Desk<'_> {
             let same_target = cards::pending_on(card.issue, card.created)
                 .filter("target_key = ?", keys.target)
                 .require_any([own]);
-            let stale = cards::ids(self.tx, same_target.filter("digest <> ?", Some(&card.digest))).await?;
-            self.events.extend(cards::expire(self.tx, stale, Expiry::StaleTarget).await?);
+            let stale = cards::ids(
+                self.tx,
+                same_target.filter("digest <> ?", Some(&card.digest)),
+            )
+            .await?;
+            self.events
+                .extend(cards::expire(self.tx, stale, Expiry::StaleTarget).await?);
         }
         let row = cards::columns(&card, Some(keys), self.tx.keys())?;
         self.tx.count_stored(permit, row_bytes(&row));
@@ -178,14 +242,16 @@ impl Desk<'_> {
 
     /// Counts one more unanswered card for `owner`, or refuses it.
     async fn take_place(&mut self, permit: &Permit<()>, owner: AnyId) -> Result<()> {
-        let stored = cards::count_unanswered(self.tx, owner, Time::now() - UNANSWERED_COUNTS_FOR).await?;
+        let stored =
+            cards::count_unanswered(self.tx, owner, Time::now() - UNANSWERED_COUNTS_FOR).await?;
         let opened = self.opened.entry(owner).or_default();
         if stored + *opened >= MAX_UNANSWERED {
             permit.amend(|summary| summary.reason = Some(Reason::LimitExceeded));
             let message = format!(
                 "an untrusted run may have {MAX_UNANSWERED} cards that nobody has answered, and this is one more"
             );
-            return Err(Error::new(Reason::LimitExceeded, message).next("wait until one of them is answered"));
+            return Err(Error::new(Reason::LimitExceeded, message)
+                .next("wait until one of them is answered"));
         }
         *opened += 1;
         Ok(())

@@ -64,7 +64,8 @@ pub struct Draft {
 }
 
 pub fn key_digest(name: &str, key: &str) -> Result<Option<[u8; 32]>> {
-    Ok(field::given(field::text(name, key, MAX_KEY)?).map(|key| paddock_keys::digest(&[key.as_bytes()])))
+    Ok(field::given(field::text(name, key, MAX_KEY)?)
+        .map(|key| paddock_keys::digest(&[key.as_bytes()])))
 }
 
 impl Card {
@@ -75,7 +76,8 @@ impl Card {
         draft: Draft,
         now: Time,
     ) -> Result<Self> {
-        let (kind, digest) = (payloads::check(&draft.payload)?, draft.payload.digest());
+        let kind = payloads::check(&draft.payload)?;
+        let digest = draft.payload.digest();
         let payload = Stamped::by(creator, on.issue, draft.payload);
         Ok(Self {
             id,
@@ -96,7 +98,10 @@ impl Card {
                 creator_agent: creator.agent(),
                 human_only: draft.audience.human_only,
                 allow_creator: draft.audience.allow_creator,
-                addressee: field::optional_id("audience.addressee_id", &draft.audience.addressee_id)?,
+                addressee: field::optional_id(
+                    "audience.addressee_id",
+                    &draft.audience.addressee_id,
+                )?,
             },
             created: now,
             expires: field::duration("ttl", draft.ttl, LIFETIMES)?.map(|ttl| now + ttl),
@@ -109,10 +114,18 @@ impl Card {
     /// Whether `again` is the same agent or person asking the same thing of the same audience.
     pub fn is_repeated_by(&self, again: &Self) -> bool {
         let asks = |card: &Self| {
-            let Audience { creator, creator_agent, human_only, allow_creator, addressee } = card.audience;
+            let Audience {
+                creator,
+                creator_agent,
+                human_only,
+                allow_creator,
+                addressee,
+            } = card.audience;
             (
                 card.digest.clone(),
-                creator_agent.map(AgentId::any).or(creator.map(|actor| actor.id)),
+                creator_agent
+                    .map(AgentId::any)
+                    .or(creator.map(|actor| actor.id)),
                 human_only,
                 allow_creator,
                 addressee,
@@ -124,7 +137,11 @@ impl Card {
     pub fn state_at(&self, now: Time) -> (CardState, Option<Expiry>) {
         let is_overdue =
             self.state == CardState::Pending && self.expires.is_some_and(|expires| expires <= now);
-        if is_overdue { (CardState::Expired, Some(Expiry::Deadline)) } else { (self.state, self.expiry) }
+        if is_overdue {
+            (CardState::Expired, Some(Expiry::Deadline))
+        } else {
+            (self.state, self.expiry)
+        }
     }
 
     /// `seen` is the digest of what the resolver was shown. Withdrawing needs none.
@@ -143,39 +160,63 @@ impl Card {
                     .next("read the card again, and echo its `target_digest`"));
             }
             (_, Some(Expiry::StaleTarget)) => {
-                return Err(Error::new(Reason::StaleTarget, "what the card asks about has changed"));
+                return Err(Error::new(
+                    Reason::StaleTarget,
+                    "what the card asks about has changed",
+                ));
             }
             (state, _) => {
-                return Err(Error::new(Reason::IllegalTransition, format!("the card is already {state}")));
+                return Err(Error::new(
+                    Reason::IllegalTransition,
+                    format!("the card is already {state}"),
+                ));
             }
         }
-        if matches!(&verb, Verb::Accept(outcome) if outcome.for_rest_of_run && self.step.is_none()) {
-            return Err(Error::invalid("for_rest_of_run", "is only for a step's card"));
+        if matches!(&verb, Verb::Accept(outcome) if outcome.for_rest_of_run && self.step.is_none())
+        {
+            return Err(Error::invalid(
+                "for_rest_of_run",
+                "is only for a step's card",
+            ));
         }
-        let reason = Stamped::by(by, self.issue, field::text("reason", reason, MAX_TEXT)?.to_owned());
+        let reason = Stamped::by(
+            by,
+            self.issue,
+            field::text("reason", reason, MAX_TEXT)?.to_owned(),
+        );
         self.outcome = self.payload.combine(&self.outcome, |payload, so_far| {
             let (state, outcome) = verb.apply(payload, so_far)?;
             self.state = state;
             Ok(outcome)
         })?;
         if self.state != CardState::Pending {
-            (self.resolved, self.ending) =
-                (Some(now), Some(Ending { by: by.actor(), agent: by.agent(), reason }));
+            self.resolved = Some(now);
+            self.ending = Some(Ending {
+                by: by.actor(),
+                agent: by.agent(),
+                reason,
+            });
         }
         Ok(())
     }
 
     fn place_for(&self, standing: &Standing) -> Place {
         match standing.run() {
-            Some(run) if run.issue == self.issue || self.ancestors.contains(&run.issue) => Place::OwnSubtree,
+            Some(run) if run.issue == self.issue || self.ancestors.contains(&run.issue) => {
+                Place::OwnSubtree
+            }
             _ => Place::Elsewhere,
         }
     }
 
     pub fn message(&self, standing: &Standing) -> Result<Option<pb::Card>> {
-        let reader = Reader { standing, place: self.place_for(standing) };
-        let (payload, ending, (state, expiry)) =
-            (self.payload.show(reader)?, self.ending.as_ref(), self.state_at(Time::now()));
+        let reader = Reader {
+            standing,
+            place: self.place_for(standing),
+        };
+        let payload = self.payload.show(reader)?;
+        let ending = self.ending.as_ref();
+        let (state, expiry) = self.state_at(Time::now());
         let withheld = payload.content.is_none();
         Ok(Some(pb::Card {
             id: self.id.to_string(),
@@ -184,11 +225,19 @@ impl Card {
             state: state.into(),
             expiry: expiry.unwrap_or_default().into(),
             payload: payload.content,
-            outcome: self.outcome.show(reader)?.content.filter(|outcome| outcome.encoded_len() > 0),
+            outcome: self
+                .outcome
+                .show(reader)?
+                .content
+                .filter(|outcome| outcome.encoded_len() > 0),
             source_trust: payload.stamp,
             withheld,
             // Without the digest, a reader cannot answer what it was not shown.
-            target_digest: if withheld { String::new() } else { self.digest.clone() },
+            target_digest: if withheld {
+                String::new()
+            } else {
+                self.digest.clone()
+            },
             step_id: or_empty(self.step),
             audience: Some(pb::Audience {
                 human_only: self.audience.human_only,

@@ -28,12 +28,18 @@ pub fn check(payload: &Payload) -> Result<&'static str> {
                 card.options.len().min(card.max_selected as usize)
             };
             if card.min_selected as usize > most {
-                return Err(Error::invalid("min_selected", "is more than can be selected"));
+                return Err(Error::invalid(
+                    "min_selected",
+                    "is more than can be selected",
+                ));
             }
             &card.prompt
         }
         Kind::AskUserQuestions(card) => {
-            ids("questions", card.questions.iter().map(|question| &question.id))?;
+            ids(
+                "questions",
+                card.questions.iter().map(|question| &question.id),
+            )?;
             for question in &card.questions {
                 field::filled("questions.prompt", &question.prompt, MAX_PAYLOAD)?;
                 if !(question.allow_free_text && question.options.is_empty()) {
@@ -44,9 +50,9 @@ pub fn check(payload: &Payload) -> Result<&'static str> {
         }
         Kind::RequestItemVerdicts(card) => {
             choices("items", &card.items)?;
-            card.require_reason_on
-                .iter()
-                .try_for_each(|number| field::choice::<Judgement>("require_reason_on", *number).map(drop))?;
+            card.require_reason_on.iter().try_for_each(|number| {
+                field::choice::<Judgement>("require_reason_on", *number).map(drop)
+            })?;
             &card.prompt
         }
         Kind::SuggestTasks(card) => {
@@ -55,9 +61,14 @@ pub fn check(payload: &Payload) -> Result<&'static str> {
                 field::line("tasks.title", &task.title, paddock_api::bounds::MAX_TITLE)?;
                 field::text("tasks.description", &task.description, MAX_PAYLOAD)?;
                 if !task.parent_id.is_empty()
-                    && !card.tasks[..position].iter().any(|earlier| earlier.id == task.parent_id)
+                    && !card.tasks[..position]
+                        .iter()
+                        .any(|earlier| earlier.id == task.parent_id)
                 {
-                    return Err(Error::invalid("tasks.parent_id", "must name an earlier task"));
+                    return Err(Error::invalid(
+                        "tasks.parent_id",
+                        "must name an earlier task",
+                    ));
                 }
             }
             &card.prompt
@@ -69,9 +80,9 @@ pub fn check(payload: &Payload) -> Result<&'static str> {
 
 fn choices(name: &str, choices: &[Choice]) -> Result<()> {
     ids(name, choices.iter().map(|choice| &choice.id))?;
-    choices
-        .iter()
-        .try_for_each(|choice| field::filled(&format!("{name}.label"), &choice.label, MAX_PAYLOAD).map(drop))
+    choices.iter().try_for_each(|choice| {
+        field::filled(&format!("{name}.label"), &choice.label, MAX_PAYLOAD).map(drop)
+    })
 }
 
 /// An id is plain, so that a person is shown it exactly as they must give it back.
@@ -80,7 +91,9 @@ fn ids<'a>(name: &str, ids: impl ExactSizeIterator<Item = &'a String>) -> Result
     let mut seen = BTreeSet::new();
     for id in ids {
         let is_plain = (1..=MAX_ID).contains(&id.len())
-            && id.chars().all(|c| c.is_ascii_alphanumeric() || "._-/@".contains(c));
+            && id
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._-/@".contains(c));
         if !is_plain || !seen.insert(id) {
             return Err(Error::invalid(
                 name,

@@ -28,14 +28,19 @@ pub type Columns = [Value; 27];
 
 /// `new` has the keys of a card that is not stored yet. Of any other, only what an answer changes counts.
 pub fn columns(card: &Card, new: Option<Keys>, sealing: &Keyring) -> Result<Columns> {
-    let (ending, keys) = (card.ending.as_ref(), new.unwrap_or_default());
+    let ending = card.ending.as_ref();
+    let keys = new.unwrap_or_default();
     Ok([
         card.id.into(),
         card.company.into(),
         card.issue.into(),
         (&card.kind).into(),
         card.state.to_string().into(),
-        if new.is_some() { card.payload.seal(sealing, card.id.any())? } else { Vec::new().into() },
+        if new.is_some() {
+            card.payload.seal(sealing, card.id.any())?
+        } else {
+            Vec::new().into()
+        },
         card.outcome.seal(sealing, card.id.any())?,
         (&card.digest).into(),
         keys.idempotency.into(),
@@ -72,9 +77,13 @@ pub async fn save(tx: &mut impl Tx, rows: Vec<Columns>) -> Result<()> {
 }
 
 pub async fn by_key(tx: &mut impl Tx, issue: IssueId, key: [u8; 32]) -> Result<Option<Card>> {
-    let found = sql!("SELECT * FROM cards WHERE issue_id = $1 AND idempotency_key = $2", issue, key)
-        .optional(tx)
-        .await?;
+    let found = sql!(
+        "SELECT * FROM cards WHERE issue_id = $1 AND idempotency_key = $2",
+        issue,
+        key
+    )
+    .optional(tx)
+    .await?;
     found.map(|row| read(&row, tx.keys())).transpose()
 }
 
@@ -98,7 +107,11 @@ pub async fn facts(conn: &mut Conn, id: CardId) -> Result<(IssueId, Audience)> {
 }
 
 pub async fn get<A>(permit: &Permit<A>, id: CardId) -> Result<Card> {
-    let query = sql!("SELECT * FROM cards WHERE id = $1 AND issue_id = $2", id, permit.target()?.issue);
+    let query = sql!(
+        "SELECT * FROM cards WHERE id = $1 AND issue_id = $2",
+        id,
+        permit.target()?.issue
+    );
     read(&query.one(&mut permit.reader()).await?, permit.keys())
 }
 
@@ -121,12 +134,23 @@ pub async fn count_unanswered(conn: &mut Conn, owner: AnyId, since: Time) -> Res
 
 /// Some of the cards that `select` finds.
 pub async fn ids(conn: &mut Conn, select: Select) -> Result<Vec<CardId>> {
-    select.all(conn, SOME).await?.iter().map(|row| row.parse("id")).collect()
+    select
+        .all(conn, SOME)
+        .await?
+        .iter()
+        .map(|row| row.parse("id"))
+        .collect()
 }
 
 pub async fn overdue(conn: &mut Conn, now: Time) -> Result<Vec<CardId>> {
-    ids(conn, Select::new(sql!("SELECT id FROM cards WHERE state = 'pending' AND expires_at <= $1", now)))
-        .await
+    ids(
+        conn,
+        Select::new(sql!(
+            "SELECT id FROM cards WHERE state = 'pending' AND expires_at <= $1",
+            now
+        )),
+    )
+    .await
 }
 
 /// Expires those of `cards` that are still pending.
@@ -136,7 +160,10 @@ pub async fn expire(tx: &mut Conn, cards: Vec<CardId>, expiry: Expiry) -> Result
         let update = "
             UPDATE cards SET state = 'expired', expiry = $2, resolved_at = $3 WHERE id = $1 AND state = 'pending'
             RETURNING company_id, issue_id";
-        if let Some(row) = sql!(update, card, expiry.to_string(), Time::now()).optional(tx).await? {
+        if let Some(row) = sql!(update, card, expiry.to_string(), Time::now())
+            .optional(tx)
+            .await?
+        {
             events.push(Event {
                 company: row.parse("company_id")?,
                 issue: row.parse("issue_id")?,
@@ -151,15 +178,23 @@ pub async fn expire(tx: &mut Conn, cards: Vec<CardId>, expiry: Expiry) -> Result
 
 /// The one issue whose cards the caller may read, if it may not read all of its company's.
 pub fn only_issue(permit: &Permit<ListCards>) -> Option<IssueId> {
-    permit.standing().run().filter(|run| run.kind == RunKind::SkillTest).map(|run| run.issue)
+    permit
+        .standing()
+        .run()
+        .filter(|run| run.kind == RunKind::SkillTest)
+        .map(|run| run.issue)
 }
 
 /// The cards that the caller may read, and that may be in `state`. Expiry is judged when each is read.
 pub fn visible(permit: &Permit<ListCards>, state: Option<CardState>) -> Select {
-    Select::of_company("cards", permit.company()).filter("issue_id = ?", only_issue(permit)).filter(
-        "state = ?",
-        state.filter(|state| *state != CardState::Expired).map(|state| state.to_string()),
-    )
+    Select::of_company("cards", permit.company())
+        .filter("issue_id = ?", only_issue(permit))
+        .filter(
+            "state = ?",
+            state
+                .filter(|state| *state != CardState::Expired)
+                .map(|state| state.to_string()),
+        )
 }
 
 fn audience(row: &Row) -> Result<Audience> {
@@ -175,7 +210,11 @@ fn audience(row: &Row) -> Result<Audience> {
 pub fn read(row: &Row, keys: &Keyring) -> Result<Card> {
     let id: CardId = row.parse("id")?;
     let ending = |by: Actor| {
-        Ok::<_, Error>(Ending { by, agent: row.maybe_parse("resolver_agent")?, reason: row.get("reason")? })
+        Ok::<_, Error>(Ending {
+            by,
+            agent: row.maybe_parse("resolver_agent")?,
+            reason: row.get("reason")?,
+        })
     };
     Ok(Card {
         id,
@@ -186,8 +225,18 @@ pub fn read(row: &Row, keys: &Keyring) -> Result<Card> {
         kind: row.get("kind")?,
         state: row.parse("state")?,
         expiry: row.maybe_parse("expiry")?,
-        payload: Stamped::unseal_or(&row.get::<Vec<u8>>("payload")?, keys, id.any(), Default::default())?,
-        outcome: Stamped::unseal_or(&row.get::<Vec<u8>>("outcome")?, keys, id.any(), Default::default())?,
+        payload: Stamped::unseal_or(
+            &row.get::<Vec<u8>>("payload")?,
+            keys,
+            id.any(),
+            Default::default(),
+        )?,
+        outcome: Stamped::unseal_or(
+            &row.get::<Vec<u8>>("outcome")?,
+            keys,
+            id.any(),
+            Default::default(),
+        )?,
         digest: row.get("digest")?,
         step: row.maybe_parse("step_id")?,
         quiet: row.get("quiet")?,
@@ -196,6 +245,9 @@ pub fn read(row: &Row, keys: &Keyring) -> Result<Card> {
         created: row.get("created_at")?,
         expires: row.maybe("expires_at")?,
         resolved: row.maybe("resolved_at")?,
-        ending: row.json::<Option<Actor>>("resolver")?.map(ending).transpose()?,
+        ending: row
+            .json::<Option<Actor>>("resolver")?
+            .map(ending)
+            .transpose()?,
     })
 }

@@ -35,7 +35,13 @@ pub struct Batch {
 
 impl From<&Card> for Event {
     fn from(card: &Card) -> Self {
-        Self { company: card.company, issue: card.issue, card: card.id, state: card.state, is_partial: false }
+        Self {
+            company: card.company,
+            issue: card.issue,
+            card: card.id,
+            state: card.state,
+            is_partial: false,
+        }
     }
 }
 
@@ -53,10 +59,13 @@ pub async fn append(tx: &mut Conn, events: Vec<Event>) -> Result<()> {
         return Ok(());
     }
     let count = events.len() as i64;
-    let last: i64 = sql!("UPDATE event_counter SET value = value + $1 RETURNING value", count)
-        .one(tx)
-        .await?
-        .get("value")?;
+    let last: i64 = sql!(
+        "UPDATE event_counter SET value = value + $1 RETURNING value",
+        count
+    )
+    .one(tx)
+    .await?
+    .get("value")?;
     let rows = (last - count + 1..).zip(events).map(|(cursor, event)| {
         [
             cursor.into(),
@@ -75,7 +84,11 @@ pub async fn append(tx: &mut Conn, events: Vec<Event>) -> Result<()> {
 }
 
 /// The next events that the caller may see.
-pub async fn visible(permit: &Permit<ListCards>, issue: Option<IssueId>, after: i64) -> Result<Batch> {
+pub async fn visible(
+    permit: &Permit<ListCards>,
+    issue: Option<IssueId>,
+    after: i64,
+) -> Result<Batch> {
     let narrow = |select: Select| {
         select
             .filter("e.company_id = ?", Some(permit.company()))
@@ -89,18 +102,35 @@ pub async fn every(permit: &Permit<Upkeep>, after: i64) -> Result<Batch> {
     next(permit, after, |select| select).await
 }
 
-async fn next<A>(permit: &Permit<A>, after: i64, narrow: impl FnOnce(Select) -> Select) -> Result<Batch> {
+async fn next<A>(
+    permit: &Permit<A>,
+    after: i64,
+    narrow: impl FnOnce(Select) -> Select,
+) -> Result<Batch> {
     let conn = &mut permit.reader();
     let head = head(conn).await?;
-    let read =
-        |row: &Row| Ok((row.get("cursor")?, row.parse("event_state")?, cards::read(row, permit.keys())?));
-    let rows =
-        narrow(Select::new(sql!(EVENTS, after, head))).up_to_bytes(BATCH_BYTES).all(conn, NEXT_FEW).await?;
+    let read = |row: &Row| {
+        Ok((
+            row.get("cursor")?,
+            row.parse("event_state")?,
+            cards::read(row, permit.keys())?,
+        ))
+    };
+    let rows = narrow(Select::new(sql!(EVENTS, after, head)))
+        .up_to_bytes(BATCH_BYTES)
+        .all(conn, NEXT_FEW)
+        .await?;
     let events: Vec<_> = rows.iter().map(read).collect::<Result<_>>()?;
-    let partial = rows.iter().filter(|row| row.get("is_partial").unwrap_or(false));
-    let partial_answers = partial.map(|row| row.get("cursor")).collect::<Result<_>>()?;
+    let partial = rows
+        .iter()
+        .filter(|row| row.get("is_partial").unwrap_or(false));
+    let partial_answers = partial
+        .map(|row| row.get("cursor"))
+        .collect::<Result<_>>()?;
     Ok(Batch {
-        cursor: events.last().map_or(head.max(after), |(cursor, ..)| *cursor),
+        cursor: events
+            .last()
+            .map_or(head.max(after), |(cursor, ..)| *cursor),
         events,
         partial_answers,
     })

@@ -15,7 +15,7 @@ use secrecy::ExposeSecret;
 use tonic::{Request, Response};
 
 use crate::{
-    PolicyRoom,
+    PolicyServer,
     store::{
         companies, issues,
         keys::{self, NewKey, Owner},
@@ -41,7 +41,10 @@ fn read_owner(owner: Option<&KeyOwner>) -> Result<Owner> {
     match owner {
         _ if companies.is_empty() => Ok(owner),
         Owner::Service(Service::Runner) => Ok(Owner::RunnerOf(companies)),
-        _ => Err(Error::invalid("owner.company_ids", "is only for a runner's key")),
+        _ => Err(Error::invalid(
+            "owner.company_ids",
+            "is only for a runner's key",
+        )),
     }
 }
 
@@ -51,9 +54,9 @@ async fn check_owner(tx: &mut Write<'_, ManageAccess>, owner: &Owner) -> Result<
     let is_for_operators = match owner {
         Owner::Person(person) => people::find(tx, company, *person).await?.operator,
         Owner::Service(_) | Owner::RunnerOf(_) => true,
-        Owner::Agent(agent) => {
-            resources::get::<AgentConfig>(tx, company, agent.any()).await.map(|_| false)?
-        }
+        Owner::Agent(agent) => resources::get::<AgentConfig>(tx, company, agent.any())
+            .await
+            .map(|_| false)?,
         Owner::Bridge(scope) => {
             for project in &scope.projects {
                 resources::get::<Project>(tx, company, project.any()).await?;
@@ -62,7 +65,9 @@ async fn check_owner(tx: &mut Write<'_, ManageAccess>, owner: &Owner) -> Result<
                 resources::get::<AgentConfig>(tx, company, agent.any()).await?;
             }
             for parent in &scope.parents {
-                let found = issues::lineage(tx, *parent).await?.filter(|issue| issue.company == company);
+                let found = issues::lineage(tx, *parent)
+                    .await?
+                    .filter(|issue| issue.company == company);
                 found.ok_or_else(|| Error::not_found("issue"))?;
             }
             false
@@ -83,40 +88,59 @@ async fn check_owner(tx: &mut Write<'_, ManageAccess>, owner: &Owner) -> Result<
 }
 
 #[tonic::async_trait]
-impl AccessService for PolicyRoom {
-    async fn create_company(&self, request: Request<CreateCompanyRequest>) -> Reply<CreateCompanyResponse> {
+impl AccessService for PolicyServer {
+    async fn create_company(
+        &self,
+        request: Request<CreateCompanyRequest>,
+    ) -> Reply<CreateCompanyResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, Operate).await?;
         let name = field::name("name", &request.name)?;
-        let company =
-            field::optional_id("company_id", &request.company_id)?.unwrap_or_else(CompanyId::generate);
+        let company = field::optional_id("company_id", &request.company_id)?
+            .unwrap_or_else(CompanyId::generate);
         let token = paddock_keys::new_token().map_err(Error::internal)?;
 
         let mut tx = begin!(permit, request);
         let admin = people::create_company(&mut tx, company, name, false).await?;
-        let owner = Owner::Person(
-            admin.ok_or_else(|| Error::new(Reason::AlreadyExists, "a company has that name or id"))?,
-        );
+        let owner =
+            Owner::Person(admin.ok_or_else(|| {
+                Error::new(Reason::AlreadyExists, "a company has that name or id")
+            })?);
         keys::insert(
             &mut tx,
-            &NewKey { id: KeyId::generate(), company, name: "first", owner, expires: None },
+            &NewKey {
+                id: KeyId::generate(),
+                company,
+                name: "first",
+                owner,
+                expires: None,
+            },
             &token,
         )
         .await?;
         permit.concerns(company.any());
         let mut reply = tx
-            .reply(CreateCompanyResponse { company_id: company.to_string(), admin_token: String::new() })
+            .reply(CreateCompanyResponse {
+                company_id: company.to_string(),
+                admin_token: String::new(),
+            })
             .await?;
         reply.get_mut().admin_token = token.expose_secret().into();
         Ok(reply)
     }
 
-    async fn list_companies(&self, request: Request<ListCompaniesRequest>) -> Reply<ListCompaniesResponse> {
+    async fn list_companies(
+        &self,
+        request: Request<ListCompaniesRequest>,
+    ) -> Reply<ListCompaniesResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ListCompanies).await?;
         let name = field::optional_name("name", &request.name)?;
         let page = companies::list(&permit, name, request.page_size, &request.page_token).await?;
-        Ok(Response::new(ListCompaniesResponse { companies: page.items, next_page_token: page.next_token }))
+        Ok(Response::new(ListCompaniesResponse {
+            companies: page.items,
+            next_page_token: page.next_token,
+        }))
     }
 
     async fn put_person(&self, request: Request<PutPersonRequest>) -> Reply<PutPersonResponse> {
@@ -135,12 +159,17 @@ impl AccessService for PolicyRoom {
             sessions::end_all(&mut tx, field::id("person.id", &person.id)?).await?;
         }
         if person.operator && (person.disabled || person.role() != Role::Admin) {
-            return Err(Error::new(Reason::LastAdmin, "the operator is always an admin")
-                .next("revoke its keys instead")
-                .into());
+            return Err(
+                Error::new(Reason::LastAdmin, "the operator is always an admin")
+                    .next("revoke its keys instead")
+                    .into(),
+            );
         }
         people::keep_an_admin(&mut tx).await?;
-        tx.reply(PutPersonResponse { person: Some(person) }).await
+        tx.reply(PutPersonResponse {
+            person: Some(person),
+        })
+        .await
     }
 
     async fn list_people(&self, request: Request<ListPeopleRequest>) -> Reply<ListPeopleResponse> {
@@ -148,7 +177,10 @@ impl AccessService for PolicyRoom {
         let permit = self.guard.check(&call, ReadPolicy).await?;
         let name = field::optional_name("name", &request.name)?;
         let page = people::list(&permit, name, request.page_size, &request.page_token).await?;
-        Ok(Response::new(ListPeopleResponse { people: page.items, next_page_token: page.next_token }))
+        Ok(Response::new(ListPeopleResponse {
+            people: page.items,
+            next_page_token: page.next_token,
+        }))
     }
 
     async fn create_key(&self, request: Request<CreateKeyRequest>) -> Reply<CreateKeyResponse> {
@@ -159,7 +191,8 @@ impl AccessService for PolicyRoom {
             company: permit.company(),
             name: field::name("name", &request.name)?,
             owner: read_owner(request.owner.as_ref())?,
-            expires: field::duration("ttl", request.ttl, KEY_LIFETIMES)?.map(|ttl| Time::now() + ttl),
+            expires: field::duration("ttl", request.ttl, KEY_LIFETIMES)?
+                .map(|ttl| Time::now() + ttl),
         };
         let token = paddock_keys::new_token().map_err(Error::internal)?;
 
@@ -169,7 +202,12 @@ impl AccessService for PolicyRoom {
         permit.concerns(key.id.any());
         let (key, _) = keys::get(&mut tx, key.id).await?;
         // The token joins the reply only after the reply has been remembered, so it is never stored.
-        let mut reply = tx.reply(CreateKeyResponse { key: Some(key), token: String::new() }).await?;
+        let mut reply = tx
+            .reply(CreateKeyResponse {
+                key: Some(key),
+                token: String::new(),
+            })
+            .await?;
         reply.get_mut().token = token.expose_secret().into();
         Ok(reply)
     }
@@ -177,10 +215,17 @@ impl AccessService for PolicyRoom {
     async fn list_keys(&self, request: Request<ListKeysRequest>) -> Reply<ListKeysResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ListKeys).await?;
-        let page =
-            keys::list(&permit, field::choice("kind", request.kind)?, request.page_size, &request.page_token)
-                .await?;
-        Ok(Response::new(ListKeysResponse { keys: page.items, next_page_token: page.next_token }))
+        let page = keys::list(
+            &permit,
+            field::choice("kind", request.kind)?,
+            request.page_size,
+            &request.page_token,
+        )
+        .await?;
+        Ok(Response::new(ListKeysResponse {
+            keys: page.items,
+            next_page_token: page.next_token,
+        }))
     }
 
     async fn revoke_key(&self, request: Request<RevokeKeyRequest>) -> Reply<RevokeKeyResponse> {
@@ -208,6 +253,9 @@ impl AccessService for PolicyRoom {
         let mut tx = begin!(permit, request);
         let id = self.signer.rotate(&mut tx, request.revoke_previous).await?;
         permit.concerns(id.any());
-        tx.reply(RotateSigningKeyResponse { signing_key_id: id.to_string() }).await
+        tx.reply(RotateSigningKeyResponse {
+            signing_key_id: id.to_string(),
+        })
+        .await
     }
 }

@@ -12,7 +12,7 @@ use paddock_trust::{
 use tonic::{Request, Response};
 
 use crate::{
-    PolicyRoom,
+    PolicyServer,
     rules::config::{Checked, Resource, check_all},
     store::{changes, issues, lock_company, resources},
 };
@@ -29,7 +29,11 @@ async fn put_all<R: Resource>(
         issues::check_promotion_target(tx, company, &resource.policy)
             .await
             .map_err(|error| error.about(resource.label()))?;
-        applied.push(resources::put(tx, resource).await.map_err(|error| error.about(resource.label()))?);
+        applied.push(
+            resources::put(tx, resource)
+                .await
+                .map_err(|error| error.about(resource.label()))?,
+        );
     }
     Ok(())
 }
@@ -46,12 +50,19 @@ async fn check_references(tx: &mut Write<'_, ChangeConfig>, agent: &AgentConfig)
 }
 
 fn summary(agent: AgentConfig) -> Agent {
-    Agent { id: agent.id, name: agent.name, disabled: agent.disabled }
+    Agent {
+        id: agent.id,
+        name: agent.name,
+        disabled: agent.disabled,
+    }
 }
 
 #[tonic::async_trait]
-impl ConfigService for PolicyRoom {
-    async fn apply_config(&self, request: Request<ApplyConfigRequest>) -> Reply<ApplyConfigResponse> {
+impl ConfigService for PolicyServer {
+    async fn apply_config(
+        &self,
+        request: Request<ApplyConfigRequest>,
+    ) -> Reply<ApplyConfigResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ChangeConfig).await?;
         let company = permit.company();
@@ -63,12 +74,13 @@ impl ConfigService for PolicyRoom {
             + request.guardrails.len()
             + request.prices.len();
         field::count("request", count, MAX_APPLIED)?;
-        let (projects, environments) =
-            (check_all(company, &request.projects)?, check_all(company, &request.environments)?);
-        let (skills, agents) = (check_all(company, &request.skills)?, check_all(company, &request.agents)?);
+        let projects = check_all(company, &request.projects)?;
+        let environments = check_all(company, &request.environments)?;
+        let skills = check_all(company, &request.skills)?;
+        let agents = check_all(company, &request.agents)?;
 
-        let (tools, guardrails) =
-            (check_all(company, &request.tools)?, check_all(company, &request.guardrails)?);
+        let tools = check_all(company, &request.tools)?;
+        let guardrails = check_all(company, &request.guardrails)?;
         let prices = check_all(company, &request.prices)?;
 
         let mut tx = begin!(permit, request);
@@ -85,22 +97,48 @@ impl ConfigService for PolicyRoom {
         put_all(&mut tx, &guardrails, &mut applied).await?;
         put_all(&mut tx, &prices, &mut applied).await?;
         for agent in &agents {
-            check_references(&mut tx, &agent.rest).await.map_err(|error| error.about(agent.label()))?;
+            check_references(&mut tx, &agent.rest)
+                .await
+                .map_err(|error| error.about(agent.label()))?;
         }
-        let changes_catalog = tools.len() + skills.len() + guardrails.len() + request.remove_ids.len() > 0;
+        let changes_catalog =
+            tools.len() + skills.len() + guardrails.len() + request.remove_ids.len() > 0;
         // The company's id stands for its tools, skills and guardrails.
-        let changed = applied.iter().filter(|one| one.changed).map(|one| Id::target(&one.id));
-        changes::note(&mut tx, changed.chain(changes_catalog.then_some(company.any())).collect()).await?;
+        let changed = applied
+            .iter()
+            .filter(|one| one.changed)
+            .map(|one| Id::target(&one.id));
+        changes::note(
+            &mut tx,
+            changed
+                .chain(changes_catalog.then_some(company.any()))
+                .collect(),
+        )
+        .await?;
         let response = ApplyConfigResponse { applied };
-        if request.validate_only { Ok(Response::new(response)) } else { tx.reply(response).await }
+        if request.validate_only {
+            Ok(Response::new(response))
+        } else {
+            tx.reply(response).await
+        }
     }
 
-    async fn list_projects(&self, request: Request<ListProjectsRequest>) -> Reply<ListProjectsResponse> {
+    async fn list_projects(
+        &self,
+        request: Request<ListProjectsRequest>,
+    ) -> Reply<ListProjectsResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ReadPolicy).await?;
-        let page =
-            resources::list(&permit, (&request.name, request.page_size, &request.page_token), Some).await?;
-        Ok(Response::new(ListProjectsResponse { projects: page.items, next_page_token: page.next_token }))
+        let page = resources::list(
+            &permit,
+            (&request.name, request.page_size, &request.page_token),
+            Some,
+        )
+        .await?;
+        Ok(Response::new(ListProjectsResponse {
+            projects: page.items,
+            next_page_token: page.next_token,
+        }))
     }
 
     async fn list_environments(
@@ -109,8 +147,12 @@ impl ConfigService for PolicyRoom {
     ) -> Reply<ListEnvironmentsResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ReadPolicy).await?;
-        let page =
-            resources::list(&permit, (&request.name, request.page_size, &request.page_token), Some).await?;
+        let page = resources::list(
+            &permit,
+            (&request.name, request.page_size, &request.page_token),
+            Some,
+        )
+        .await?;
         Ok(Response::new(ListEnvironmentsResponse {
             environments: page.items,
             next_page_token: page.next_token,
@@ -120,8 +162,12 @@ impl ConfigService for PolicyRoom {
     async fn list_tools(&self, request: Request<ListToolsRequest>) -> Reply<ListToolsResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ReadPolicy).await?;
-        let page = resources::list(&permit, ("", request.page_size, &request.page_token), Some).await?;
-        Ok(Response::new(ListToolsResponse { tools: page.items, next_page_token: page.next_token }))
+        let page =
+            resources::list(&permit, ("", request.page_size, &request.page_token), Some).await?;
+        Ok(Response::new(ListToolsResponse {
+            tools: page.items,
+            next_page_token: page.next_token,
+        }))
     }
 
     async fn list_guardrails(
@@ -130,15 +176,23 @@ impl ConfigService for PolicyRoom {
     ) -> Reply<ListGuardrailsResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ReadPolicy).await?;
-        let page = resources::list(&permit, ("", request.page_size, &request.page_token), Some).await?;
-        Ok(Response::new(ListGuardrailsResponse { guardrails: page.items, next_page_token: page.next_token }))
+        let page =
+            resources::list(&permit, ("", request.page_size, &request.page_token), Some).await?;
+        Ok(Response::new(ListGuardrailsResponse {
+            guardrails: page.items,
+            next_page_token: page.next_token,
+        }))
     }
 
     async fn list_prices(&self, request: Request<ListPricesRequest>) -> Reply<ListPricesResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ReadPolicy).await?;
-        let page = resources::list(&permit, ("", request.page_size, &request.page_token), Some).await?;
-        Ok(Response::new(ListPricesResponse { prices: page.items, next_page_token: page.next_token }))
+        let page =
+            resources::list(&permit, ("", request.page_size, &request.page_token), Some).await?;
+        Ok(Response::new(ListPricesResponse {
+            prices: page.items,
+            next_page_token: page.next_token,
+        }))
     }
 
     async fn list_skills(&self, request: Request<ListSkillsRequest>) -> Reply<ListSkillsResponse> {
@@ -146,35 +200,65 @@ impl ConfigService for PolicyRoom {
         let permit = self.guard.check(&call, ReadSkills).await?;
         let own = match permit.standing().agent() {
             Some(agent) => Some(
-                resources::get::<AgentConfig>(&mut permit.reader(), permit.company(), agent.any()).await?,
+                resources::get::<AgentConfig>(&mut permit.reader(), permit.company(), agent.any())
+                    .await?,
             ),
             None => None,
         };
         let is_named = |skill: &Skill| {
-            own.as_ref().is_none_or(|own| own.skill_ids.iter().any(|id| id.eq_ignore_ascii_case(&skill.id)))
+            own.as_ref().is_none_or(|own| {
+                own.skill_ids
+                    .iter()
+                    .any(|id| id.eq_ignore_ascii_case(&skill.id))
+            })
         };
-        let listed = (request.name.as_str(), request.page_size, request.page_token.as_str());
+        let listed = (
+            request.name.as_str(),
+            request.page_size,
+            request.page_token.as_str(),
+        );
         let page = resources::list(&permit, listed, |skill| Some(skill).filter(is_named)).await?;
-        Ok(Response::new(ListSkillsResponse { skills: page.items, next_page_token: page.next_token }))
+        Ok(Response::new(ListSkillsResponse {
+            skills: page.items,
+            next_page_token: page.next_token,
+        }))
     }
 
     async fn list_agents(&self, request: Request<ListAgentsRequest>) -> Reply<ListAgentsResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ListAgents).await?;
         let readable = |agent: AgentConfig| {
-            permit.also_allows(&ReadAgent(Id::target(&agent.id)), None).then(|| summary(agent))
+            permit
+                .also_allows(&ReadAgent(Id::target(&agent.id)), None)
+                .then(|| summary(agent))
         };
-        let page =
-            resources::list(&permit, (&request.name, request.page_size, &request.page_token), readable)
-                .await?;
-        Ok(Response::new(ListAgentsResponse { agents: page.items, next_page_token: page.next_token }))
+        let page = resources::list(
+            &permit,
+            (&request.name, request.page_size, &request.page_token),
+            readable,
+        )
+        .await?;
+        Ok(Response::new(ListAgentsResponse {
+            agents: page.items,
+            next_page_token: page.next_token,
+        }))
     }
 
     async fn get_agent(&self, request: Request<GetAgentRequest>) -> Reply<GetAgentResponse> {
         let (call, request) = Call::split(request)?;
-        let permit = self.guard.check(&call, ReadAgent(Id::target(&request.agent_id))).await?;
-        let agent = resources::get(&mut permit.reader(), permit.company(), permit.action().0.any()).await?;
-        Ok(Response::new(GetAgentResponse { agent: Some(summary(agent)) }))
+        let permit = self
+            .guard
+            .check(&call, ReadAgent(Id::target(&request.agent_id)))
+            .await?;
+        let agent = resources::get(
+            &mut permit.reader(),
+            permit.company(),
+            permit.action().0.any(),
+        )
+        .await?;
+        Ok(Response::new(GetAgentResponse {
+            agent: Some(summary(agent)),
+        }))
     }
 
     async fn get_agent_config(
@@ -182,8 +266,18 @@ impl ConfigService for PolicyRoom {
         request: Request<GetAgentConfigRequest>,
     ) -> Reply<GetAgentConfigResponse> {
         let (call, request) = Call::split(request)?;
-        let permit = self.guard.check(&call, ReadAgentConfig(Id::target(&request.agent_id))).await?;
-        let config = resources::get(&mut permit.reader(), permit.company(), permit.action().0.any()).await?;
-        Ok(Response::new(GetAgentConfigResponse { config: Some(config) }))
+        let permit = self
+            .guard
+            .check(&call, ReadAgentConfig(Id::target(&request.agent_id)))
+            .await?;
+        let config = resources::get(
+            &mut permit.reader(),
+            permit.company(),
+            permit.action().0.any(),
+        )
+        .await?;
+        Ok(Response::new(GetAgentConfigResponse {
+            config: Some(config),
+        }))
     }
 }

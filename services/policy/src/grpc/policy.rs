@@ -13,7 +13,7 @@ use paddock_trust::{
 use tonic::{Request, Response};
 
 use crate::{
-    PolicyRoom,
+    PolicyServer,
     rules::policies,
     store::{issues, resources, sources},
 };
@@ -59,9 +59,16 @@ fn no_action() -> Error {
 }
 
 fn answer(ruling: Result<(), Refusal>, standing: &Standing) -> Option<Answer> {
-    let ceiling = standing.resolution.containment().map(|containment| containment.ceiling.into());
+    let ceiling = standing
+        .resolution
+        .containment()
+        .map(|containment| containment.ceiling.into());
     Some(match ruling {
-        Ok(()) => Answer { allowed: true, source: ceiling, ..Answer::default() },
+        Ok(()) => Answer {
+            allowed: true,
+            source: ceiling,
+            ..Answer::default()
+        },
         Err(refusal) => Answer {
             allowed: false,
             reason: refusal.reason.to_string(),
@@ -72,16 +79,24 @@ fn answer(ruling: Result<(), Refusal>, standing: &Standing) -> Option<Answer> {
     })
 }
 
-async fn lineage(permit: &Permit<ReadPolicy>, name: &str, id: &str) -> Result<Option<trust::Lineage>> {
-    let Some(id) = field::optional_id(name, id)? else { return Ok(None) };
-    let found =
-        issues::lineage(&mut permit.reader(), id).await?.filter(|issue| issue.company == permit.company());
+async fn lineage(
+    permit: &Permit<ReadPolicy>,
+    name: &str,
+    id: &str,
+) -> Result<Option<trust::Lineage>> {
+    let Some(id) = field::optional_id(name, id)? else {
+        return Ok(None);
+    };
+    let found = issues::lineage(&mut permit.reader(), id)
+        .await?
+        .filter(|issue| issue.company == permit.company());
     found.map(Some).ok_or_else(|| Error::not_found("issue"))
 }
 
 /// The standing that a run of the agent on the issue would have.
 async fn imagine(permit: &Permit<ReadPolicy>, agent: &str, issue: &str) -> Result<Standing> {
-    let (conn, company) = (&mut permit.reader(), permit.company());
+    let conn = &mut permit.reader();
+    let company = permit.company();
     let agent: AgentId = field::id("agent_id", agent)?;
     resources::get::<AgentConfig>(conn, company, agent.any()).await?;
     let issue = lineage(permit, "issue_id", issue).await?;
@@ -99,24 +114,36 @@ async fn imagine(permit: &Permit<ReadPolicy>, agent: &str, issue: &str) -> Resul
         sponsor: None,
         tainted: issues::is_tainted(conn, id).await?,
     };
-    Ok(Standing { company: Some(company), identity: trust::Identity::Run(run), resolution })
+    Ok(Standing {
+        company: Some(company),
+        identity: trust::Identity::Run(run),
+        resolution,
+    })
 }
 
-impl PolicyRoom {
+impl PolicyServer {
     /// The `egress` that the caller's agent has now. Only a run has any.
     async fn declared_egress(&self, standing: &Standing) -> Result<Vec<String>> {
-        let Some((run, company)) = standing.run().zip(standing.company) else { return Ok(Vec::new()) };
-        let agent: AgentConfig = resources::get(&mut self.guard.facts(), company, run.agent.any()).await?;
+        let Some((run, company)) = standing.run().zip(standing.company) else {
+            return Ok(Vec::new());
+        };
+        let agent: AgentConfig =
+            resources::get(&mut self.guard.facts(), company, run.agent.any()).await?;
         Ok(agent.egress)
     }
 }
 
 #[tonic::async_trait]
-impl PolicyService for PolicyRoom {
+impl PolicyService for PolicyServer {
     async fn get_caller(&self, request: Request<GetCallerRequest>) -> Reply<GetCallerResponse> {
         let (call, _) = Call::split(request)?;
         let permit = self.guard.check(&call, ReadSelf).await?;
-        let preset = permit.standing().resolution.preset().map(common::Preset::from).unwrap_or_default();
+        let preset = permit
+            .standing()
+            .resolution
+            .preset()
+            .map(common::Preset::from)
+            .unwrap_or_default();
         Ok(Response::new(GetCallerResponse {
             identity: Some(convert::write_identity(permit.standing())),
             preset: preset.into(),
@@ -128,25 +155,37 @@ impl PolicyService for PolicyRoom {
         let permit = self.guard.check(&call, ReadPolicy).await?;
         let standing = imagine(&permit, &request.agent_id, &request.issue_id).await?;
         let tainted = standing.run().is_some_and(|run| run.tainted);
-        Ok(Response::new(ResolveResponse { resolution: Some((&standing.resolution).into()), tainted }))
+        Ok(Response::new(ResolveResponse {
+            resolution: Some((&standing.resolution).into()),
+            tainted,
+        }))
     }
 
     async fn authorize(&self, request: Request<AuthorizeRequest>) -> Reply<AuthorizeResponse> {
         let (call, request) = Call::split(request)?;
         let question = request.question.unwrap_or_default();
-        let caller = self.guard.identify(&call, field::optional_target(&question.issue_id)).await?;
+        let caller = self
+            .guard
+            .identify(&call, field::optional_target(&question.issue_id))
+            .await?;
         let standing = caller.standing().clone();
         if question.action() == Action::Egress && !question.download_url.is_empty() {
             let egress = self.declared_egress(&standing).await?;
-            let action = table::DeclaredEgress { is_listed: lists_download(&egress, &question.download_url) };
+            let action = table::DeclaredEgress {
+                is_listed: lists_download(&egress, &question.download_url),
+            };
             let ruling = caller.decide(action).map(drop);
-            return Ok(Response::new(AuthorizeResponse { answer: answer(ruling, &standing) }));
+            return Ok(Response::new(AuthorizeResponse {
+                answer: answer(ruling, &standing),
+            }));
         }
         let ruling = with_action!(&question, standing, |action| caller.decide(action).map(drop), else {
             caller.check(ReadSelf)?;
             return Err(no_action().into());
         });
-        Ok(Response::new(AuthorizeResponse { answer: answer(ruling, &standing) }))
+        Ok(Response::new(AuthorizeResponse {
+            answer: answer(ruling, &standing),
+        }))
     }
 
     async fn explain(&self, request: Request<ExplainRequest>) -> Reply<ExplainResponse> {
@@ -155,7 +194,11 @@ impl PolicyService for PolicyRoom {
         let standing = imagine(&permit, &request.agent_id, &request.issue_id).await?;
         let question = request.question.unwrap_or_default();
         let target = lineage(&permit, "question.issue_id", &question.issue_id).await?;
-        let case = Case { standing: &standing, via: None, target: target.as_ref() };
+        let case = Case {
+            standing: &standing,
+            via: None,
+            target: target.as_ref(),
+        };
         let ruling = with_action!(&question, standing, |action| decide(case, &action), else return Err(no_action().into()));
 
         // A person may know exactly which clause keeps an issue out. The run itself may not.
@@ -179,7 +222,10 @@ impl PolicyService for PolicyRoom {
         request: Request<GetIssuePolicyRequest>,
     ) -> Reply<GetIssuePolicyResponse> {
         let (call, request) = Call::split(request)?;
-        let permit = self.guard.check(&call, ReadIssuePolicy(Id::target(&request.issue_id))).await?;
+        let permit = self
+            .guard
+            .check(&call, ReadIssuePolicy(Id::target(&request.issue_id)))
+            .await?;
         let (policy, inherited, version) = issues::policy(&permit).await?;
         Ok(Response::new(GetIssuePolicyResponse {
             policy: Some((&policy).into()),
@@ -193,11 +239,18 @@ impl PolicyService for PolicyRoom {
         request: Request<SetIssuePolicyRequest>,
     ) -> Reply<SetIssuePolicyResponse> {
         let (call, request) = Call::split(request)?;
-        let permit = self.guard.check(&call, ChangeIssuePolicy(Id::target(&request.issue_id))).await?;
+        let permit = self
+            .guard
+            .check(&call, ChangeIssuePolicy(Id::target(&request.issue_id)))
+            .await?;
         let policy = policies::storable(permit.company(), request.policy.as_ref())?;
         issues::check_promotion_target(&mut permit.reader(), permit.company(), &policy).await?;
         let mut tx = begin!(permit, request);
-        let version = issues::set_policy(&mut tx, permit.action().0, &policy, &request.etag).await?;
-        tx.reply(SetIssuePolicyResponse { etag: version.to_string() }).await
+        let version =
+            issues::set_policy(&mut tx, permit.action().0, &policy, &request.etag).await?;
+        tx.reply(SetIssuePolicyResponse {
+            etag: version.to_string(),
+        })
+        .await
     }
 }

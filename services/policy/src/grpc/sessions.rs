@@ -13,14 +13,14 @@ use secrecy::ExposeSecret;
 use tonic::{Request, Response};
 
 use crate::{
-    PolicyRoom,
+    PolicyServer,
     store::{
         people,
         sessions::{self, Session},
     },
 };
 
-impl PolicyRoom {
+impl PolicyServer {
     async fn admit(&self, proof: Option<Proof>) -> Result<Session> {
         let known = match field::required("proof", proof)? {
             Proof::Code(code) => {
@@ -31,7 +31,9 @@ impl PolicyRoom {
             Proof::ProviderCode(code) => {
                 let provider = self.sign_in.provider.as_ref();
                 provider
-                    .ok_or_else(|| Error::new(Reason::SignInRefused, "there is no identity provider"))?
+                    .ok_or_else(|| {
+                        Error::new(Reason::SignInRefused, "there is no identity provider")
+                    })?
                     .identify(code)
                     .await?
             }
@@ -40,8 +42,11 @@ impl PolicyRoom {
         let Some(role) = known.role else {
             sessions::close_all(&mut tx, &known.subject).await?;
             tx.commit().await?;
-            return Err(Error::new(Reason::SignInRefused, "none of your groups has a role in Paddock")
-                .next("ask an admin to add you to one"));
+            return Err(Error::new(
+                Reason::SignInRefused,
+                "none of your groups has a role in Paddock",
+            )
+            .next("ask an admin to add you to one"));
         };
         let person = people::enrol(&mut tx, &known.subject, &known.name, role).await?;
         let session = sessions::open(&mut tx, person, None, None).await?;
@@ -50,7 +55,7 @@ impl PolicyRoom {
 }
 
 #[tonic::async_trait]
-impl SessionService for PolicyRoom {
+impl SessionService for PolicyServer {
     async fn describe_sign_in(
         &self,
         request: Request<DescribeSignInRequest>,
@@ -77,24 +82,45 @@ impl SessionService for PolicyRoom {
         let person = field::optional_id("person_id", &request.person_id)?.unwrap_or(own);
         if person != own {
             self.guard.recheck(&call, ManageAccess).await?;
-            if people::find(&mut permit.reader(), permit.company(), person).await?.operator {
+            if people::find(&mut permit.reader(), permit.company(), person)
+                .await?
+                .operator
+            {
                 self.guard.recheck(&call, Operate).await?;
             }
         }
         permit.concerns(person.any());
         let mut tx = permit.write().await?;
-        let code =
-            sessions::add_code(&mut tx, person, field::required("authorization", call.token())?).await?;
-        tx.reply(CreateSignInCodeResponse { code: code.expose_secret().into() }).await
+        let code = sessions::add_code(
+            &mut tx,
+            person,
+            field::required("authorization", call.token())?,
+        )
+        .await?;
+        tx.reply(CreateSignInCodeResponse {
+            code: code.expose_secret().into(),
+        })
+        .await
     }
 
     async fn sign_in(&self, request: Request<SignInRequest>) -> Reply<SignInResponse> {
         let (call, request) = Call::split(request)?;
         let admitted = self.admit(request.proof).await;
         let who = |session: &Session| {
-            Some((session.company, Actor { kind: ActorKind::Person, id: session.person.any() }))
+            Some((
+                session.company,
+                Actor {
+                    kind: ActorKind::Person,
+                    id: session.person.any(),
+                },
+            ))
         };
-        self.guard.note_sign_in(&call, admitted.as_ref().map(who).map_err(|error| error.reason)).await?;
+        self.guard
+            .note_sign_in(
+                &call,
+                admitted.as_ref().map(who).map_err(|error| error.reason),
+            )
+            .await?;
         Ok(Response::new(admitted?.response))
     }
 

@@ -21,8 +21,11 @@ pub fn built_in(name: &str) -> Option<Tool> {
         action: action.into(),
         ..Tool::default()
     };
-    let on_path =
-        |action| Tool { path_argument: "path".into(), entity_arguments: vec!["path".into()], ..tool(action) };
+    let on_path = |action| Tool {
+        path_argument: "path".into(),
+        entity_arguments: vec!["path".into()],
+        ..tool(action)
+    };
     Some(match name {
         "shell" => Tool {
             shell_argument: "command".into(),
@@ -42,21 +45,38 @@ impl Resource for Tool {
 
     fn check_name(name: &str) -> Result<&str> {
         let is_name = (1..=MAX_WORD).contains(&name.len())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-:/".contains(c));
+            && name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._-:/".contains(c));
         if is_name {
             Ok(name)
         } else {
-            Err(Error::invalid("name", "must be 1 to 128 letters, digits, `.`, `_`, `-`, `:` or `/`"))
+            Err(Error::invalid(
+                "name",
+                "must be 1 to 128 letters, digits, `.`, `_`, `-`, `:` or `/`",
+            ))
         }
     }
 
     fn check(&self) -> Result<()> {
-        if Boundary::tool_class(field::line("class", &self.class, MAX_WORD)?).as_ref() != Some(&self.class) {
-            return Err(Error::invalid("class", "must not begin or end with a space"));
+        if Boundary::tool_class(field::line("class", &self.class, MAX_WORD)?).as_ref()
+            != Some(&self.class)
+        {
+            return Err(Error::invalid(
+                "class",
+                "must not begin or end with a space",
+            ));
         }
-        field::required("action", field::choice::<ToolAction>("action", self.action)?)?;
+        field::required(
+            "action",
+            field::choice::<ToolAction>("action", self.action)?,
+        )?;
         field::choice::<Risk>("risk", self.risk)?;
-        field::count("entity_arguments", self.entity_arguments.len(), MAX_ENTITY_ARGUMENTS)?;
+        field::count(
+            "entity_arguments",
+            self.entity_arguments.len(),
+            MAX_ENTITY_ARGUMENTS,
+        )?;
         let mut words = self.entity_arguments.iter().chain([
             &self.shell_argument,
             &self.path_argument,
@@ -72,8 +92,12 @@ impl Resource for Guardrail {
 
     fn check(&self) -> Result<()> {
         field::text("reason", &self.reason, MAX_PATTERN)?;
-        let rule = paddock_guardrails::Rule { name: Self::KIND.into(), ..self.into() };
-        rule.check().map_err(|error| Error::new(paddock_trust::Reason::InvalidArgument, error.to_string()))
+        let rule = paddock_guardrails::Rule {
+            name: Self::KIND.into(),
+            ..self.into()
+        };
+        rule.check()
+            .map_err(|error| Error::new(paddock_trust::Reason::InvalidArgument, error.to_string()))
     }
 }
 
@@ -98,7 +122,10 @@ pub fn check_manifest(skill: &Skill) -> Result<()> {
     field::choice::<Risk>("risk", skill.risk)?;
     field::count("manifest", skill.manifest.len(), field::MAX_LIST)?;
     for rule in &skill.manifest {
-        field::required("manifest.action", field::choice::<ToolAction>("manifest.action", rule.action)?)?;
+        field::required(
+            "manifest.action",
+            field::choice::<ToolAction>("manifest.action", rule.action)?,
+        )?;
         field::choice::<Effect>("manifest.effect", rule.effect)?;
         field::line("manifest.entity", &rule.entity, MAX_PATTERN)?;
     }

@@ -68,9 +68,13 @@ pub fn check_all<R: Resource>(company: CompanyId, resources: &[R]) -> Result<Vec
     let check = |resource: &R| {
         let mut rest = resource.clone();
         let header = rest.header();
-        let name = R::check_name(header.name).map_err(|error| error.about(R::KIND))?.to_owned();
+        let name = R::check_name(header.name)
+            .map_err(|error| error.about(R::KIND))?
+            .to_owned();
         header.name.clear();
-        let (id, etag, policy) = (take(header.id), take(header.etag), header.policy.and_then(take));
+        let id = take(header.id);
+        let etag = take(header.etag);
+        let policy = header.policy.and_then(take);
         let label = format!("{} `{name}`", R::KIND);
         let checked = || {
             if !names.insert(name.clone()) {
@@ -81,7 +85,13 @@ pub fn check_all<R: Resource>(company: CompanyId, resources: &[R]) -> Result<Vec
             }
             rest.check()?;
             let policy = super::policies::storable(company, policy.as_ref())?;
-            Ok(Checked { id: field::optional_id("id", &id)?, name, etag, policy, rest })
+            Ok(Checked {
+                id: field::optional_id("id", &id)?,
+                name,
+                etag,
+                policy,
+                rest,
+            })
         };
         checked().map_err(|error| error.about(label))
     };
@@ -148,7 +158,10 @@ impl Resource for AgentConfig {
         {
             return Err(Error::invalid(
                 "client",
-                format!("must be one of {}, and stands in for a `command`", field::CLIENTS.join(", ")),
+                format!(
+                    "must be one of {}, and stands in for a `command`",
+                    field::CLIENTS.join(", ")
+                ),
             ));
         }
         if !field::text("model", &self.model, MAX_PATH)?.is_empty() && self.client.is_empty() {
@@ -159,15 +172,24 @@ impl Resource for AgentConfig {
         }
         field::text("image", &self.image, MAX_PATH)?;
         field::count("egress", self.egress.len(), field::MAX_LIST)?;
-        self.egress.iter().try_for_each(|entry| Route::for_egress(entry).map(drop))?;
+        self.egress
+            .iter()
+            .try_for_each(|entry| Route::for_egress(entry).map(drop))?;
         field::count("skill_ids", self.skill_ids.len(), MAX_SKILLS)?;
         field::count("instructions", self.instructions.len(), MAX_FILES)?;
         let mut paths = Vec::<&str>::new();
         for file in &self.instructions {
             let path = field::relative_path("instructions.path", &file.path, MAX_PATH)?;
-            let is_within = |inner: &str, outer: &str| std::path::Path::new(inner).starts_with(outer);
-            if paths.iter().any(|other| is_within(path, other) || is_within(other, path)) {
-                return Err(Error::invalid("instructions.path", "clashes with another file's"));
+            let is_within =
+                |inner: &str, outer: &str| std::path::Path::new(inner).starts_with(outer);
+            if paths
+                .iter()
+                .any(|other| is_within(path, other) || is_within(other, path))
+            {
+                return Err(Error::invalid(
+                    "instructions.path",
+                    "clashes with another file's",
+                ));
             }
             paths.push(path);
             field::text("instructions.content", &file.content, MAX_SIZE)?;
@@ -182,5 +204,7 @@ impl Resource for AgentConfig {
 
 fn command(name: &str, words: &[String]) -> Result<()> {
     field::count(name, words.len(), MAX_ARGUMENTS)?;
-    words.iter().try_for_each(|word| field::text(name, word, MAX_ARGUMENT).map(drop))
+    words
+        .iter()
+        .try_for_each(|word| field::text(name, word, MAX_ARGUMENT).map(drop))
 }

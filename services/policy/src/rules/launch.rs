@@ -39,7 +39,8 @@ impl Setup {
     ) -> Result<Admitted> {
         let runtime = Runtime {
             can_isolate: stated.is_some_and(|stated| stated.can_isolate),
-            isolated_workspace: stated.is_some_and(|stated| stated.workspace_mode == "isolated_workspace"),
+            isolated_workspace: stated
+                .is_some_and(|stated| stated.workspace_mode == "isolated_workspace"),
             sandboxed: stated.is_some_and(|stated| stated.driver == "sandbox"),
             issue: Some(issue.clone()),
             env: self.variables(&request.env)?,
@@ -52,12 +53,16 @@ impl Setup {
         }
 
         let inline = runtime.env.iter().filter_map(|var| match &var.value {
-            EnvValue::Inline(value) => {
-                Some(Variable { name: var.name.clone(), source: Some(Source::Value(value.clone())) })
-            }
+            EnvValue::Inline(value) => Some(Variable {
+                name: var.name.clone(),
+                source: Some(Source::Value(value.clone())),
+            }),
             EnvValue::Secret(_) => None,
         });
-        let injected = runtime.env.iter().filter_map(|var| runtime.bindings_for(var).next());
+        let injected = runtime
+            .env
+            .iter()
+            .filter_map(|var| runtime.bindings_for(var).next());
         let launch = Launch {
             command: self.agent.command,
             env: inline.collect(),
@@ -74,7 +79,10 @@ impl Setup {
             prices: self.prices,
             ..Launch::default()
         };
-        Ok(Admitted { launch, sandboxed: runtime.sandboxed })
+        Ok(Admitted {
+            launch,
+            sandboxed: runtime.sandboxed,
+        })
     }
 
     /// The variables that take effect. A later owner's replaces an earlier one's of the same name.
@@ -92,7 +100,14 @@ impl Setup {
                     Source::Value(value) => EnvValue::Inline(value.clone()),
                     Source::SecretId(secret) => EnvValue::Secret(field::id("env", secret)?),
                 };
-                effective.insert(name, EnvVar { owner, name: name.clone(), value });
+                effective.insert(
+                    name,
+                    EnvVar {
+                        owner,
+                        name: name.clone(),
+                        value,
+                    },
+                );
             }
         }
         Ok(effective.into_values().collect())
@@ -126,12 +141,19 @@ fn bindings(run: &Run, issue: &Lineage, request: &GrantRunRequest) -> Result<Vec
 
 /// Drops a binding that is not granted where a granted one does the same job, so that it spoils nothing.
 fn prefer_granted(bindings: Vec<Binding>, resolution: &Resolution) -> Vec<Binding> {
-    let is_granted =
-        |binding: &Binding| resolution.containment().is_none_or(|own| own.bindings.contains(&binding.id));
-    let is_twin =
-        |a: &Binding, b: &Binding| (a.secret, a.owner, &a.config_path) == (b.secret, b.owner, &b.config_path);
+    let is_granted = |binding: &Binding| {
+        resolution
+            .containment()
+            .is_none_or(|own| own.bindings.contains(&binding.id))
+    };
+    let is_twin = |a: &Binding, b: &Binding| {
+        (a.secret, a.owner, &a.config_path) == (b.secret, b.owner, &b.config_path)
+    };
     let is_needed = |binding: &&Binding| {
-        is_granted(binding) || !bindings.iter().any(|other| is_granted(other) && is_twin(binding, other))
+        is_granted(binding)
+            || !bindings
+                .iter()
+                .any(|other| is_granted(other) && is_twin(binding, other))
     };
     bindings.iter().filter(is_needed).cloned().collect()
 }

@@ -1,7 +1,9 @@
 //! Which policies may be stored.
 
 use paddock_api::{Error, Result, convert, policy as pb};
-use paddock_trust::{Boundary, CompanyId, Denial, Identity, IssueId, Policy, Preset, Reason, Standing};
+use paddock_trust::{
+    Boundary, CompanyId, Denial, Identity, IssueId, Policy, Preset, Reason, Standing,
+};
 
 /// Reads a policy, and refuses one that no other source could ever make resolve.
 pub fn storable(company: CompanyId, policy: Option<&pb::Policy>) -> Result<Policy> {
@@ -15,7 +17,12 @@ pub fn storable(company: CompanyId, policy: Option<&pb::Policy>) -> Result<Polic
         }
         _ => return Ok(policy),
     };
-    Err(Denial { reason, source: None }.refusal().into())
+    Err(Denial {
+        reason,
+        source: None,
+    }
+    .refusal()
+    .into())
 }
 
 /// The policy that a new issue gets when `creator` asks for `policy`.
@@ -35,7 +42,10 @@ pub fn for_new_issue(
         contain = true;
     }
     if contain && !contain_unless_scoped(&mut policy, issue) {
-        return Err(Error::invalid("policy", "must state no scope when `contain` is set"));
+        return Err(Error::invalid(
+            "policy",
+            "must state no scope when `contain` is set",
+        ));
     }
     Ok(policy)
 }

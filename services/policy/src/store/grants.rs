@@ -32,8 +32,15 @@ pub async fn live(conn: &mut Conn, run: RunId, basis: &mut Basis) -> Result<Live
         run,
         Time::now(),
     );
-    let row = query.optional(conn).await?.ok_or_else(|| Error::plain(Reason::RunEnded))?;
-    super::keys::check_live(row.maybe("revoked_at")?, row.maybe("key_expires_at")?, row.get("disabled")?)?;
+    let row = query
+        .optional(conn)
+        .await?
+        .ok_or_else(|| Error::plain(Reason::RunEnded))?;
+    super::keys::check_live(
+        row.maybe("revoked_at")?,
+        row.maybe("key_expires_at")?,
+        row.get("disabled")?,
+    )?;
 
     let company = row.parse("company_id")?;
     let snapshot: Option<Containment> = row.json("snapshot")?;
@@ -50,29 +57,69 @@ pub async fn live(conn: &mut Conn, run: RunId, basis: &mut Basis) -> Result<Live
         sponsor: row.maybe_parse("sponsor_id")?,
     };
     basis.add(
-        [run.id.any(), run.agent.any(), run.issue.any(), row.parse("holder_key_id")?],
+        [
+            run.id.any(),
+            run.agent.any(),
+            run.issue.any(),
+            row.parse("holder_key_id")?,
+        ],
         Some(row.get("expires_at")?),
     );
     basis.add(
-        row.json::<Vec<_>>("ancestors")?.into_iter().chain(run.project.map(|project| project.any())),
+        row.json::<Vec<_>>("ancestors")?
+            .into_iter()
+            .chain(run.project.map(|project| project.any())),
         row.maybe("key_expires_at")?,
     );
-    let resolution =
-        sources::resolution(conn, company, run.agent, Some(run.issue), snapshot.as_slice()).await?;
-    let standing = Standing { company: Some(company), identity: Identity::Run(run), resolution };
-    Ok(Live { standing, holder: row.json("holder")?, sandboxed: row.get("sandboxed")? })
+    let resolution = sources::resolution(
+        conn,
+        company,
+        run.agent,
+        Some(run.issue),
+        snapshot.as_slice(),
+    )
+    .await?;
+    let standing = Standing {
+        company: Some(company),
+        identity: Identity::Run(run),
+        resolution,
+    };
+    Ok(Live {
+        standing,
+        holder: row.json("holder")?,
+        sandboxed: row.get("sandboxed")?,
+    })
 }
 
 /// The agent, issue and holder of a grant, live or not.
-pub async fn facts(conn: &mut Conn, run: RunId) -> Result<Option<(AgentId, IssueId, Option<Actor>)>> {
-    let row =
-        sql!("SELECT agent_id, issue_id, holder FROM grants WHERE run_id = $1", run).optional(conn).await?;
-    row.map(|row| Ok((row.parse("agent_id")?, row.parse("issue_id")?, row.json("holder")?))).transpose()
+pub async fn facts(
+    conn: &mut Conn,
+    run: RunId,
+) -> Result<Option<(AgentId, IssueId, Option<Actor>)>> {
+    let row = sql!(
+        "SELECT agent_id, issue_id, holder FROM grants WHERE run_id = $1",
+        run
+    )
+    .optional(conn)
+    .await?;
+    row.map(|row| {
+        Ok((
+            row.parse("agent_id")?,
+            row.parse("issue_id")?,
+            row.json("holder")?,
+        ))
+    })
+    .transpose()
 }
 
 pub async fn company(conn: &mut Conn, run: RunId) -> Result<Option<CompanyId>> {
-    let query = "SELECT i.company_id FROM grants g JOIN issues i ON i.id = g.issue_id WHERE g.run_id = $1";
-    sql!(query, run).optional(conn).await?.map(|row| row.parse("company_id")).transpose()
+    let query =
+        "SELECT i.company_id FROM grants g JOIN issues i ON i.id = g.issue_id WHERE g.run_id = $1";
+    sql!(query, run)
+        .optional(conn)
+        .await?
+        .map(|row| row.parse("company_id"))
+        .transpose()
 }
 
 /// Records a grant, unless the run has one already, or a tombstone.
@@ -123,7 +170,9 @@ pub async fn end(permit: &Permit<EndRun>, run: RunId) -> Result<()> {
         INSERT INTO grants (run_id, agent_id, issue_id, tainted, sandboxed, expires_at, ended_at)
         VALUES ($1, $2, $3, FALSE, FALSE, $4, $4)
         ON CONFLICT (run_id) DO UPDATE SET ended_at = COALESCE(grants.ended_at, excluded.ended_at)";
-    sql!(tombstone, run, agent, issue, Time::now()).execute(&mut tx).await?;
+    sql!(tombstone, run, agent, issue, Time::now())
+        .execute(&mut tx)
+        .await?;
     changes::note(&mut tx, vec![run.any()]).await?;
     permit.concerns(run.any());
     tx.commit().await
@@ -134,10 +183,15 @@ pub async fn legacy(
     conn: &mut Conn,
     runs: impl IntoIterator<Item = RunId>,
 ) -> Result<(Vec<Containment>, bool)> {
-    let (mut snapshots, mut tainted) = (Vec::new(), false);
+    let mut snapshots = Vec::new();
+    let mut tainted = false;
     for run in runs {
-        if let Some(row) =
-            sql!("SELECT snapshot, tainted FROM grants WHERE run_id = $1", run).optional(conn).await?
+        if let Some(row) = sql!(
+            "SELECT snapshot, tainted FROM grants WHERE run_id = $1",
+            run
+        )
+        .optional(conn)
+        .await?
         {
             snapshots.extend(row.json::<Option<Containment>>("snapshot")?);
             tainted |= row.get::<bool>("tainted")?;
@@ -147,10 +201,13 @@ pub async fn legacy(
 }
 
 pub async fn is_sandboxed(permit: &Permit<TakeStep>) -> Result<bool> {
-    sql!("SELECT sandboxed FROM grants WHERE run_id = $1", permit.actor().id)
-        .one(&mut permit.reader())
-        .await?
-        .get("sandboxed")
+    sql!(
+        "SELECT sandboxed FROM grants WHERE run_id = $1",
+        permit.actor().id
+    )
+    .one(&mut permit.reader())
+    .await?
+    .get("sandboxed")
 }
 
 pub async fn taint(permit: &Permit<TakeStep>) -> Result<()> {
@@ -158,7 +215,10 @@ pub async fn taint(permit: &Permit<TakeStep>) -> Result<()> {
     tx.allow_past_quota();
     changes::apply(
         &mut tx,
-        sql!("UPDATE grants SET tainted = TRUE WHERE run_id = $1 RETURNING run_id AS id", permit.actor().id),
+        sql!(
+            "UPDATE grants SET tainted = TRUE WHERE run_id = $1 RETURNING run_id AS id",
+            permit.actor().id
+        ),
     )
     .await?;
     tx.commit().await

@@ -11,9 +11,12 @@ use paddock_trust::{
 use super::{changes, sources};
 
 pub async fn lineage(conn: &mut Conn, issue: IssueId) -> Result<Option<Lineage>> {
-    let row = sql!("SELECT id, company_id, project_id, ancestors, creator FROM issues WHERE id = $1", issue)
-        .optional(conn)
-        .await?;
+    let row = sql!(
+        "SELECT id, company_id, project_id, ancestors, creator FROM issues WHERE id = $1",
+        issue
+    )
+    .optional(conn)
+    .await?;
     row.as_ref().map(read_lineage).transpose()
 }
 
@@ -28,19 +31,34 @@ fn read_lineage(row: &Row) -> Result<Lineage> {
 }
 
 /// Fails unless the issue to which `policy` sends promoted text, if it names one, is in `company`.
-pub async fn check_promotion_target(conn: &mut Conn, company: CompanyId, policy: &Policy) -> Result<()> {
-    let Some(target) = policy.boundary.as_ref().and_then(|boundary| boundary.promotion_target) else {
+pub async fn check_promotion_target(
+    conn: &mut Conn,
+    company: CompanyId,
+    policy: &Policy,
+) -> Result<()> {
+    let Some(target) = policy
+        .boundary
+        .as_ref()
+        .and_then(|boundary| boundary.promotion_target)
+    else {
         return Ok(());
     };
     match lineage(conn, target).await? {
         Some(issue) if issue.company == company => Ok(()),
-        _ => Err(Error::not_found(&format!("issue as {target}, the `outputPromotionTarget`"))),
+        _ => Err(Error::not_found(&format!(
+            "issue as {target}, the `outputPromotionTarget`"
+        ))),
     }
 }
 
 /// Whether a tainted run made the issue or one of its ancestors.
 pub async fn is_tainted(conn: &mut Conn, issue: Option<IssueId>) -> Result<bool> {
-    Ok(sql!("SELECT id FROM issues WHERE id = $1 AND tainted", issue).optional(conn).await?.is_some())
+    Ok(
+        sql!("SELECT id FROM issues WHERE id = $1 AND tainted", issue)
+            .optional(conn)
+            .await?
+            .is_some(),
+    )
 }
 
 /// Records a new issue, with the boundary and taint of whoever made it.
@@ -75,9 +93,16 @@ pub async fn register(
     if insert.execute(&mut tx).await? == 0 {
         // A retry finds its own row, and adds what its creator has lost in the meantime.
         let narrow = "UPDATE issues SET tainted = tainted OR $2, inherited = COALESCE($3, inherited) WHERE id = $1 AND digest = $4 AND creator = $5";
-        if sql!(narrow, issue.issue, tainted, Json(inherited), digest, Json(issue.creator))
-            .execute(&mut tx)
-            .await?
+        if sql!(
+            narrow,
+            issue.issue,
+            tainted,
+            Json(inherited),
+            digest,
+            Json(issue.creator)
+        )
+        .execute(&mut tx)
+        .await?
             == 0
         {
             return Err(Error::plain(Reason::RequestIdReused));
@@ -89,15 +114,27 @@ pub async fn register(
 }
 
 /// The issue's own policy, what it inherited, and the policy's version.
-pub async fn policy(permit: &Permit<ReadIssuePolicy>) -> Result<(Policy, Option<Containment>, i64)> {
-    let query = sql!("SELECT policy, inherited, version FROM issues WHERE id = $1", permit.action().0);
+pub async fn policy(
+    permit: &Permit<ReadIssuePolicy>,
+) -> Result<(Policy, Option<Containment>, i64)> {
+    let query = sql!(
+        "SELECT policy, inherited, version FROM issues WHERE id = $1",
+        permit.action().0
+    );
     let row = query.one(&mut permit.reader()).await?;
-    Ok((row.json::<Option<_>>("policy")?.unwrap_or_default(), row.json("inherited")?, row.get("version")?))
+    Ok((
+        row.json::<Option<_>>("policy")?.unwrap_or_default(),
+        row.json("inherited")?,
+        row.get("version")?,
+    ))
 }
 
 /// Reads the issue's own policy, and keeps every other writer off it until `tx` ends.
 pub async fn lock_policy(tx: &mut Write<'_, ContainIssue>, issue: IssueId) -> Result<Policy> {
-    let row = sql!("SELECT policy FROM issues WHERE id = $1", issue).locking().one(tx).await?;
+    let row = sql!("SELECT policy FROM issues WHERE id = $1", issue)
+        .locking()
+        .one(tx)
+        .await?;
     Ok(row.json::<Option<_>>("policy")?.unwrap_or_default())
 }
 
@@ -107,8 +144,12 @@ pub async fn set_policy<A>(
     policy: &Policy,
     etag: &str,
 ) -> Result<i64> {
-    let update = "UPDATE issues SET policy = $2, version = version + 1 WHERE id = $1 RETURNING version";
-    let version: i64 = sql!(update, issue, sources::column(policy)).one(tx).await?.get("version")?;
+    let update =
+        "UPDATE issues SET policy = $2, version = version + 1 WHERE id = $1 RETURNING version";
+    let version: i64 = sql!(update, issue, sources::column(policy))
+        .one(tx)
+        .await?
+        .get("version")?;
     field::etag(etag, version - 1)?;
     changes::note(tx, vec![issue.any()]).await?;
     Ok(version)

@@ -11,8 +11,8 @@ use paddock_api::{
 use paddock_guard::{Permit, Write};
 use paddock_store::{Conn, Json, Page, Row, Select, sql};
 use paddock_trust::{
-    AgentId, BridgeScope, CompanyId, Identity, KeyId, PersonId, Reason, Resolution, RunnerScope, Service,
-    Standing,
+    AgentId, BridgeScope, CompanyId, Identity, KeyId, PersonId, Reason, Resolution, RunnerScope,
+    Service, Standing,
     table::{ListKeys, ManageAccess, Operate},
 };
 use secrecy::{ExposeSecret, SecretString};
@@ -53,7 +53,13 @@ pub async fn insert(tx: &mut Conn, key: &NewKey<'_>, token: &SecretString) -> Re
     let (kind, person, agent, scope, service) = match &key.owner {
         Owner::Person(person) => (ActorKind::Person, Some(*person), None, None, None),
         Owner::Agent(agent) => (ActorKind::AgentKey, None, Some(*agent), None, None),
-        Owner::Bridge(scope) => (ActorKind::Bridge, None, None, Some(StoredScope::Bridge(scope)), None),
+        Owner::Bridge(scope) => (
+            ActorKind::Bridge,
+            None,
+            None,
+            Some(StoredScope::Bridge(scope)),
+            None,
+        ),
         Owner::RunnerOf(companies) => (
             ActorKind::Service,
             None,
@@ -61,7 +67,13 @@ pub async fn insert(tx: &mut Conn, key: &NewKey<'_>, token: &SecretString) -> Re
             Some(StoredScope::Runner(companies)),
             Some(Service::Runner.to_string()),
         ),
-        Owner::Service(service) => (ActorKind::Service, None, None, None, Some(service.to_string())),
+        Owner::Service(service) => (
+            ActorKind::Service,
+            None,
+            None,
+            None,
+            Some(service.to_string()),
+        ),
     };
     sql!(
         "INSERT INTO keys (id, company_id, name, kind, digest, person_id, agent_id, scope, service, created_at, expires_at)
@@ -83,7 +95,11 @@ pub async fn insert(tx: &mut Conn, key: &NewKey<'_>, token: &SecretString) -> Re
     .map(drop)
 }
 
-pub fn check_live(revoked: Option<Time>, expires: Option<Time>, owner_disabled: bool) -> Result<()> {
+pub fn check_live(
+    revoked: Option<Time>,
+    expires: Option<Time>,
+    owner_disabled: bool,
+) -> Result<()> {
     if revoked.is_some() || owner_disabled {
         return Err(Error::plain(Reason::CredentialRevoked));
     }
@@ -94,7 +110,11 @@ pub fn check_live(revoked: Option<Time>, expires: Option<Time>, owner_disabled: 
     }
 }
 
-pub async fn standing(conn: &mut Conn, token: &SecretString, basis: &mut Basis) -> Result<Standing> {
+pub async fn standing(
+    conn: &mut Conn,
+    token: &SecretString,
+    basis: &mut Basis,
+) -> Result<Standing> {
     let query = sql!(
         "SELECT k.id, k.company_id, k.kind, k.person_id, k.agent_id, k.scope, k.service, k.expires_at, k.revoked_at,
                 p.role, p.operator, COALESCE(p.disabled, a.disabled, FALSE) AS disabled
@@ -102,39 +122,71 @@ pub async fn standing(conn: &mut Conn, token: &SecretString, basis: &mut Basis) 
          WHERE k.digest = $1",
         digest(token),
     );
-    let row = query.optional(conn).await?.ok_or_else(|| Error::plain(Reason::CredentialInvalid))?;
+    let row = query
+        .optional(conn)
+        .await?
+        .ok_or_else(|| Error::plain(Reason::CredentialInvalid))?;
 
     basis.add(
-        [row.maybe_parse("id")?, row.maybe_parse("person_id")?, row.maybe_parse("agent_id")?]
-            .into_iter()
-            .flatten(),
+        [
+            row.maybe_parse("id")?,
+            row.maybe_parse("person_id")?,
+            row.maybe_parse("agent_id")?,
+        ]
+        .into_iter()
+        .flatten(),
         row.maybe("expires_at")?,
     );
-    let (key, mut resolution) = (row.parse("id")?, Resolution::Standard);
+    let key = row.parse("id")?;
+    let mut resolution = Resolution::Standard;
     let identity = match owner(&row)? {
-        Owner::Person(id) => {
-            Identity::Person { id, role: row.parse("role")?, operator: row.get("operator")? }
-        }
+        Owner::Person(id) => Identity::Person {
+            id,
+            role: row.parse("role")?,
+            operator: row.get("operator")?,
+        },
         Owner::Agent(agent) => {
-            resolution = sources::resolution(conn, row.parse("company_id")?, agent, None, &[]).await?;
+            resolution =
+                sources::resolution(conn, row.parse("company_id")?, agent, None, &[]).await?;
             Identity::AgentKey { key, agent }
         }
         Owner::Bridge(scope) => Identity::Bridge { key, scope },
         Owner::Service(Service::Runner) => {
-            let scope =
-                RunnerScope { companies: [companies::of_operator(conn).await?].into(), is_open: true };
-            Identity::Service { key, service: Service::Runner, scope }
+            let scope = RunnerScope {
+                companies: [companies::of_operator(conn).await?].into(),
+                is_open: true,
+            };
+            Identity::Service {
+                key,
+                service: Service::Runner,
+                scope,
+            }
         }
         Owner::RunnerOf(companies) => Identity::Service {
             key,
             service: Service::Runner,
-            scope: RunnerScope { companies, is_open: false },
+            scope: RunnerScope {
+                companies,
+                is_open: false,
+            },
         },
-        Owner::Service(service) => Identity::Service { key, service, scope: RunnerScope::default() },
+        Owner::Service(service) => Identity::Service {
+            key,
+            service,
+            scope: RunnerScope::default(),
+        },
     };
-    let standing = Standing { company: row.maybe_parse("company_id")?, identity, resolution };
-    check_live(row.maybe("revoked_at")?, row.maybe("expires_at")?, row.get("disabled")?)
-        .map_err(|dead| dead.borne_by(standing.company.zip(Some(standing.actor()))))?;
+    let standing = Standing {
+        company: row.maybe_parse("company_id")?,
+        identity,
+        resolution,
+    };
+    check_live(
+        row.maybe("revoked_at")?,
+        row.maybe("expires_at")?,
+        row.get("disabled")?,
+    )
+    .map_err(|dead| dead.borne_by(standing.company.zip(Some(standing.actor()))))?;
     Ok(standing)
 }
 
@@ -147,7 +199,9 @@ fn owner(row: &Row) -> Result<Owner> {
             Some(companies) => Owner::RunnerOf(companies),
             None => Owner::Service(row.parse("service")?),
         },
-        ActorKind::Run | ActorKind::Unspecified => return Err(Error::internal("a key has an unknown kind")),
+        ActorKind::Run | ActorKind::Unspecified => {
+            return Err(Error::internal("a key has an unknown kind"));
+        }
     })
 }
 
@@ -177,7 +231,10 @@ pub async fn list(
     token: &str,
 ) -> Result<Page<pb::Key>> {
     let keys = managed(permit).filter("kind = ?", kind.map(|kind| kind.to_string()));
-    keys.page(&mut permit.reader(), size, token, |row| message(row).map(Some)).await
+    keys.page(&mut permit.reader(), size, token, |row| {
+        message(row).map(Some)
+    })
+    .await
 }
 
 /// With the sessions that came from it.
@@ -204,7 +261,10 @@ pub fn message(row: &Row) -> Result<pb::Key> {
         id: row.get("id")?,
         name: row.get("name")?,
         kind: row.parse::<ActorKind>("kind")?.into(),
-        owner: Some(pb::KeyOwner { kind: Some(kind), company_ids }),
+        owner: Some(pb::KeyOwner {
+            kind: Some(kind),
+            company_ids,
+        }),
         create_time: row.timestamp("created_at")?,
         expire_time: row.timestamp("expires_at")?,
         revoke_time: row.timestamp("revoked_at")?,
@@ -212,8 +272,11 @@ pub fn message(row: &Row) -> Result<pb::Key> {
 }
 
 pub async fn any_for(conn: &mut Conn, agent: paddock_trust::AgentId) -> Result<bool> {
-    Ok(sql!("SELECT id FROM keys WHERE agent_id = $1 AND revoked_at IS NULL LIMIT 1", agent)
-        .optional(conn)
-        .await?
-        .is_some())
+    Ok(sql!(
+        "SELECT id FROM keys WHERE agent_id = $1 AND revoked_at IS NULL LIMIT 1",
+        agent
+    )
+    .optional(conn)
+    .await?
+    .is_some())
 }

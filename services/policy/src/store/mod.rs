@@ -17,5 +17,11 @@ use paddock_trust::CompanyId;
 
 /// Orders this write after every other administrative write in the company.
 pub async fn lock_company(tx: &mut Conn, company: CompanyId) -> Result<()> {
-    sql!("UPDATE companies SET revision = revision + 1 WHERE id = $1", company).execute(tx).await.map(drop)
+    sql!(
+        "UPDATE companies SET revision = revision + 1 WHERE id = $1",
+        company
+    )
+    .execute(tx)
+    .await
+    .map(drop)
 }

@@ -21,7 +21,10 @@ pub async fn create_company(
     if sql!(insert, id, name, Time::now()).execute(tx).await? == 0 {
         return Ok(None);
     }
-    upsert(tx, id, FIRST_ADMIN, Role::Admin, operator, false).await?.parse("id").map(Some)
+    upsert(tx, id, FIRST_ADMIN, Role::Admin, operator, false)
+        .await?
+        .parse("id")
+        .map(Some)
 }
 
 async fn upsert(
@@ -38,9 +41,18 @@ async fn upsert(
         ON CONFLICT (company_id, name) DO UPDATE
         SET role = excluded.role, disabled = excluded.disabled, version = people.version + 1
         RETURNING *";
-    sql!(upsert, PersonId::generate(), company, name, role.to_string(), operator, disabled, Time::now())
-        .one(tx)
-        .await
+    sql!(
+        upsert,
+        PersonId::generate(),
+        company,
+        name,
+        role.to_string(),
+        operator,
+        disabled,
+        Time::now()
+    )
+    .one(tx)
+    .await
 }
 
 pub async fn put(
@@ -59,21 +71,40 @@ pub async fn put(
 }
 
 pub async fn find(conn: &mut Conn, company: CompanyId, id: PersonId) -> Result<pb::Person> {
-    let query = sql!("SELECT * FROM people WHERE id = $1 AND company_id = $2", id, company);
-    message(&query.optional(conn).await?.ok_or_else(|| Error::not_found("person"))?)
+    let query = sql!(
+        "SELECT * FROM people WHERE id = $1 AND company_id = $2",
+        id,
+        company
+    );
+    message(
+        &query
+            .optional(conn)
+            .await?
+            .ok_or_else(|| Error::not_found("person"))?,
+    )
 }
 
 pub async fn is_disabled(conn: &mut Conn, company: CompanyId, name: &str) -> Result<bool> {
-    let query = sql!("SELECT id FROM people WHERE company_id = $1 AND name = $2 AND disabled", company, name);
+    let query = sql!(
+        "SELECT id FROM people WHERE company_id = $1 AND name = $2 AND disabled",
+        company,
+        name
+    );
     Ok(query.optional(conn).await?.is_some())
 }
 
 /// The person in the operator's company whom a provider knows as `subject`, now with `role`. A name never leads to
 /// someone who exists already, since people can often choose their own names at a provider.
-pub async fn enrol(tx: &mut Conn, subject: &str, name: &str, role: Role) -> Result<(CompanyId, PersonId)> {
+pub async fn enrol(
+    tx: &mut Conn,
+    subject: &str,
+    name: &str,
+    role: Role,
+) -> Result<(CompanyId, PersonId)> {
     let company = super::companies::of_operator(tx).await?;
     super::lock_company(tx, company).await?;
-    let update = "UPDATE people SET role = $2, version = version + 1 WHERE subject = $1 RETURNING id";
+    let update =
+        "UPDATE people SET role = $2, version = version + 1 WHERE subject = $1 RETURNING id";
     if let Some(known) = sql!(update, subject, role.to_string()).optional(tx).await? {
         super::changes::note(tx, vec![known.parse("id")?]).await?;
         return Ok((company, known.parse("id")?));
@@ -83,7 +114,19 @@ pub async fn enrol(tx: &mut Conn, subject: &str, name: &str, role: Role) -> Resu
         INSERT INTO people (id, company_id, name, role, operator, disabled, version, created_at, subject)
         VALUES ($1, $2, $3, $4, FALSE, FALSE, 1, $5, $6) ON CONFLICT DO NOTHING";
     for name in [name.to_owned(), format!("{name}-{}", &id.to_string()[28..])] {
-        if sql!(insert, id, company, name, role.to_string(), Time::now(), subject).execute(tx).await? == 1 {
+        if sql!(
+            insert,
+            id,
+            company,
+            name,
+            role.to_string(),
+            Time::now(),
+            subject
+        )
+        .execute(tx)
+        .await?
+            == 1
+        {
             return Ok((company, id));
         }
     }
@@ -97,7 +140,11 @@ pub async fn list(
     token: &str,
 ) -> Result<Page<pb::Person>> {
     let people = Select::of_company("people", permit.company()).filter("name = ?", name);
-    people.page(&mut permit.reader(), size, token, |row| message(row).map(Some)).await
+    people
+        .page(&mut permit.reader(), size, token, |row| {
+            message(row).map(Some)
+        })
+        .await
 }
 
 /// Refuses a write that would lock the company out of its own administration.
@@ -107,8 +154,12 @@ pub async fn keep_an_admin(tx: &mut Write<'_, ManageAccess>) -> Result<()> {
         WHERE k.company_id = $1 AND p.role = 'admin' AND NOT p.disabled
           AND NOT k.is_session AND k.revoked_at IS NULL AND (k.expires_at IS NULL OR k.expires_at > $2)
         LIMIT 1";
-    let found = sql!(any, tx.permit().company(), Time::now()).optional(tx).await?;
-    found.map(drop).ok_or_else(|| Error::plain(Reason::LastAdmin).next("make another admin key first"))
+    let found = sql!(any, tx.permit().company(), Time::now())
+        .optional(tx)
+        .await?;
+    found
+        .map(drop)
+        .ok_or_else(|| Error::plain(Reason::LastAdmin).next("make another admin key first"))
 }
 
 fn message(row: &Row) -> Result<pb::Person> {
@@ -123,9 +174,20 @@ fn message(row: &Row) -> Result<pb::Person> {
 }
 
 /// Whether the person may answer cards now.
-pub async fn is_approver(permit: &Permit<Upkeep>, company: CompanyId, person: PersonId) -> Result<bool> {
-    let query =
-        sql!("SELECT role FROM people WHERE id = $1 AND company_id = $2 AND NOT disabled", person, company);
-    Ok(query.optional(&mut permit.reader()).await?.map(|row| row.parse("role")).transpose()?
+pub async fn is_approver(
+    permit: &Permit<Upkeep>,
+    company: CompanyId,
+    person: PersonId,
+) -> Result<bool> {
+    let query = sql!(
+        "SELECT role FROM people WHERE id = $1 AND company_id = $2 AND NOT disabled",
+        person,
+        company
+    );
+    Ok(query
+        .optional(&mut permit.reader())
+        .await?
+        .map(|row| row.parse("role"))
+        .transpose()?
         >= Some(Role::Approver))
 }

@@ -2,7 +2,9 @@
 
 use paddock_api::Result;
 use paddock_store::{Conn, sql};
-use paddock_trust::{AgentId, CompanyId, Containment, IssueId, Layer, Policy, Resolution, Source, resolve};
+use paddock_trust::{
+    AgentId, CompanyId, Containment, IssueId, Layer, Policy, Resolution, Source, resolve,
+};
 
 /// One statement, so that the sources all come from one moment. The highest rank sorts first.
 const SOURCES: &str = "
@@ -45,14 +47,29 @@ pub async fn resolution(
         });
     }
     // What an issue inherited from its creator outranks the policy that the creator attached.
-    let layers = stored.iter().flat_map(|Stored { source, owner, policy, inherited }| {
-        inherited.iter().map(Layer::Resolved).chain([Layer::Document {
-            source: *source,
-            owner: *owner,
-            policy,
-        }])
-    });
-    Ok(resolve(company, &layers.chain(snapshots.iter().map(Layer::Resolved)).collect::<Vec<_>>()))
+    let layers = stored.iter().flat_map(
+        |Stored {
+             source,
+             owner,
+             policy,
+             inherited,
+         }| {
+            inherited
+                .iter()
+                .map(Layer::Resolved)
+                .chain([Layer::Document {
+                    source: *source,
+                    owner: *owner,
+                    policy,
+                }])
+        },
+    );
+    Ok(resolve(
+        company,
+        &layers
+            .chain(snapshots.iter().map(Layer::Resolved))
+            .collect::<Vec<_>>(),
+    ))
 }
 
 /// A policy as its column holds it: null when it says nothing.

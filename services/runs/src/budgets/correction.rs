@@ -22,16 +22,22 @@ pub async fn correct(
         return Err(Error::invalid("tokens", "or `money_micros` is required"));
     }
     let (run, _) = steps::store::facts(tx, id).await?;
-    let run = runs::store::lock_all(tx, [run]).await?.pop().filter(|run| run.company == permit.company());
+    let run = runs::store::lock_all(tx, [run])
+        .await?
+        .pop()
+        .filter(|run| run.company == permit.company());
     let run = run.ok_or_else(|| Error::not_found("step"))?;
 
     let mut step = steps::store::of_run(tx, run.id, id).await?;
     if step.state == StepState::Running {
-        let error =
-            Error::new(Reason::StepInProgress, "the step is still running, so it has not been charged");
+        let error = Error::new(
+            Reason::StepInProgress,
+            "the step is still running, so it has not been charged",
+        );
         return Err(error.next("wait for it, or cancel its run first"));
     }
-    let Some((before, charged_at)) = step.details.shown.usage.zip(step.details.shown.end_time) else {
+    let Some((before, charged_at)) = step.details.shown.usage.zip(step.details.shown.end_time)
+    else {
         let message = format!("the step is {}, so it was never charged", step.state);
         return Err(Error::new(Reason::IllegalTransition, message));
     };
@@ -57,5 +63,9 @@ pub async fn correct(
             money_micros_after: after.money_micros,
         }));
     });
-    Ok(CorrectChargeResponse { run_id: run.id.to_string(), before: Some(before), after: Some(after) })
+    Ok(CorrectChargeResponse {
+        run_id: run.id.to_string(),
+        before: Some(before),
+        after: Some(after),
+    })
 }

@@ -9,11 +9,13 @@ use paddock_trust::{
     table::{ClaimRun, EndRun},
 };
 
-use crate::{RunsRoom, runs::store::Facts};
+use crate::{RunsServer, runs::store::Facts};
 
 /// The companies whose work `caller` is given, when its request has `named` these.
 pub fn served(caller: &Standing, named: &[String]) -> Result<BTreeSet<CompanyId>> {
-    let Some(scope) = caller.runner_scope() else { return Ok(caller.company.into_iter().collect()) };
+    let Some(scope) = caller.runner_scope() else {
+        return Ok(caller.company.into_iter().collect());
+    };
     let named = field::ids("company_ids", named)?;
     if let Some(company) = named.iter().find(|company| !scope.allows(**company)) {
         return Err(Error::new(
@@ -27,12 +29,21 @@ pub fn served(caller: &Standing, named: &[String]) -> Result<BTreeSet<CompanyId>
 
 /// The run's issue, as a decision is to see it. To a runner that does not serve its company, it does not exist.
 fn issue_for(caller: &Standing, named: &[String], facts: &Facts) -> IssueId {
-    let named = named.iter().map(|company| CompanyId::target(company)).collect();
-    let is_served = caller.runner_scope().is_none_or(|scope| scope.served(&named).contains(&facts.company));
-    if is_served { facts.issue } else { IssueId::UNKNOWN }
+    let named = named
+        .iter()
+        .map(|company| CompanyId::target(company))
+        .collect();
+    let is_served = caller
+        .runner_scope()
+        .is_none_or(|scope| scope.served(&named).contains(&facts.company));
+    if is_served {
+        facts.issue
+    } else {
+        IssueId::UNKNOWN
+    }
 }
 
-impl RunsRoom {
+impl RunsServer {
     pub(crate) async fn check_claim(
         &self,
         call: &Call,
@@ -42,20 +53,32 @@ impl RunsRoom {
         let caller = self.guard.identify(call, Some(facts.issue)).await?;
         let is_runner = caller.standing().runner_scope().is_some();
         let issue = issue_for(caller.standing(), named, facts);
-        caller.check(ClaimRun { issue, agent: facts.agent }).map_err(|error| {
-            if is_runner {
-                error.next("check the id, and that this runner serves the run's company")
-            } else {
-                error
-            }
-        })
+        caller
+            .check(ClaimRun {
+                issue,
+                agent: facts.agent,
+            })
+            .map_err(|error| {
+                if is_runner {
+                    error.next("check the id, and that this runner serves the run's company")
+                } else {
+                    error
+                }
+            })
     }
 
     /// A runner may end the runs that it holds, and those of the companies that it serves when it names none.
     pub(crate) async fn check_end(&self, call: &Call, facts: &Facts) -> Result<Permit<EndRun>> {
         let caller = self.guard.identify(call, Some(facts.issue)).await?;
         let is_holder = facts.holder == Some(caller.standing().actor());
-        let issue = if is_holder { facts.issue } else { issue_for(caller.standing(), &[], facts) };
-        caller.check(EndRun { issue, agent: facts.agent })
+        let issue = if is_holder {
+            facts.issue
+        } else {
+            issue_for(caller.standing(), &[], facts)
+        };
+        caller.check(EndRun {
+            issue,
+            agent: facts.agent,
+        })
     }
 }

@@ -25,7 +25,7 @@ use tokio::{
 };
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::RunsRoom;
+use crate::RunsServer;
 
 /// For work that another replica queued.
 pub const LOOK_EVERY: Duration = Duration::from_millis(25);
@@ -34,14 +34,16 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 pub type Stream = ReceiverStream<tonic::Result<ClaimRunsResponse>>;
 type Sender = mpsc::Sender<tonic::Result<ClaimRunsResponse>>;
 
-pub fn stream(room: RunsRoom, call: Call, request: ClaimRunsRequest) -> Result<Stream> {
+pub fn stream(room: RunsServer, call: Call, request: ClaimRunsRequest) -> Result<Stream> {
     field::count("slots", request.slots as usize, field::MAX_LIST)?;
     field::count("repositories", request.repositories.len(), field::MAX_LIST)?;
     field::duration("lease", request.lease, paddock_api::bounds::LEASES)?;
-    let (held, (sender, receiver)) = (field::ids("held_run_ids", &request.held_run_ids)?, mpsc::channel(1));
+    let held = field::ids("held_run_ids", &request.held_run_ids)?;
+    let (sender, receiver) = mpsc::channel(1);
     // A claim is never dropped half way, so this is not tied to the stream.
     tokio::spawn(async move {
-        if let Err(error) = paddock_server::trace::untraced(serve(&room, &call, request, held, &sender)).await
+        if let Err(error) =
+            paddock_server::trace::untraced(serve(&room, &call, request, held, &sender)).await
         {
             let _ = sender.send(Err(error.into())).await;
         }
@@ -50,7 +52,7 @@ pub fn stream(room: RunsRoom, call: Call, request: ClaimRunsRequest) -> Result<S
 }
 
 async fn serve(
-    room: &RunsRoom,
+    room: &RunsServer,
     call: &Call,
     request: ClaimRunsRequest,
     mut held: BTreeSet<RunId>,
@@ -62,11 +64,15 @@ async fn serve(
         lease: request.lease,
         company_ids: request.company_ids.clone(),
     };
-    let (mut changes, mut said) = (room.work.listen(), Instant::now());
+    let mut changes = room.work.listen();
+    let mut said = Instant::now();
     // Nothing is claimed for a caller that has gone, or has not read its last message.
     while let Ok(turn) = sender.reserve().await {
         if changes.borrow_and_update().is_none() {
-            return Err(Error::new(Reason::Unavailable, "this replica is shutting down"));
+            return Err(Error::new(
+                Reason::Unavailable,
+                "this replica is shutting down",
+            ));
         }
         let permit = room.guard.recheck(call, Dispatch).await?;
         let offer = pick::Offer {
@@ -84,12 +90,17 @@ async fn serve(
             .collect::<Result<_>>()?;
 
         let event = match held.difference(&live).next().copied() {
-            Some(ended) => held.take(&ended).map(|ended| Event::EndedRunId(ended.to_string())),
+            Some(ended) => held
+                .take(&ended)
+                .map(|ended| Event::EndedRunId(ended.to_string())),
             None if held.len() >= request.slots.max(1) as usize => None,
-            None => room.claim_next(call, &permit, &claim, &offer).await?.map(|claimed| {
-                held.extend(claimed.run.as_ref().map(|run| RunId::target(&run.id)));
-                Event::Claimed(claimed)
-            }),
+            None => room
+                .claim_next(call, &permit, &claim, &offer)
+                .await?
+                .map(|claimed| {
+                    held.extend(claimed.run.as_ref().map(|run| RunId::target(&run.id)));
+                    Event::Claimed(claimed)
+                }),
         };
         if event.is_none()
             && (request.only_ready

@@ -16,7 +16,7 @@ use paddock_trust::{AgentId, Class, CompanyId, Reason, RunId, table::Dispatch};
 use tracing::Instrument;
 
 use crate::{
-    RunsRoom,
+    RunsServer,
     issues::{graph, rules::Details},
     runs,
 };
@@ -55,15 +55,22 @@ pub struct Offer<'a> {
 /// An adapter makes its own workspaces. A runner is given none that is in a repository that it does not have.
 async fn ready(permit: &Permit<Dispatch>, by: Time, offer: &Offer<'_>) -> Result<Vec<Row>> {
     let own = permit.standing().agent();
-    let mut ready = sql!(READY, by, own).among(&offer.companies).all(&mut permit.reader()).await?;
+    let mut ready = sql!(READY, by, own)
+        .among(&offer.companies)
+        .all(&mut permit.reader())
+        .await?;
     let is_here = |name: String| {
-        own.is_some() || ["", field::NO_REPOSITORY].contains(&&*name) || offer.repositories.contains(&name)
+        own.is_some()
+            || ["", field::NO_REPOSITORY].contains(&&*name)
+            || offer.repositories.contains(&name)
     };
-    ready.retain(|row| row.text("repository").is_ok_and(is_here) || row.get("submitted").unwrap_or(false));
+    ready.retain(|row| {
+        row.text("repository").is_ok_and(is_here) || row.get("submitted").unwrap_or(false)
+    });
     Ok(ready)
 }
 
-impl RunsRoom {
+impl RunsServer {
     /// `None` when there is nothing for this caller.
     pub(super) async fn claim_next(
         &self,
@@ -75,7 +82,9 @@ impl RunsRoom {
         let own = permit.standing().agent();
         loop {
             let ready = ready(permit, Time::now(), offer).await?;
-            let Some(run) = self.take_one(&ready, own.is_none()).await? else { return Ok(None) };
+            let Some(run) = self.take_one(&ready, own.is_none()).await? else {
+                return Ok(None);
+            };
             let claimed = self
                 .claim_taken(call, run, claim)
                 .instrument(tracing::info_span!(parent: None, "dispatch"))
@@ -98,7 +107,10 @@ impl RunsRoom {
         let error = match self.claim(call, &permit, facts, claim.clone(), true).await {
             Ok(claimed) => return Ok(Some(claimed)),
             Err(error)
-                if matches!(error.reason.class(), Class::Denied | Class::Precondition | Class::Contested) =>
+                if matches!(
+                    error.reason.class(),
+                    Class::Denied | Class::Precondition | Class::Contested
+                ) =>
             {
                 error
             }
@@ -106,23 +118,29 @@ impl RunsRoom {
         };
         let run = runs::store::get(&permit, id).await?;
         let ending = match error.reason {
-            _ if run.started.is_some() || error.reason == Reason::AgentAtCapacity => return Ok(None),
+            _ if run.started.is_some() || error.reason == Reason::AgentAtCapacity => {
+                return Ok(None);
+            }
             Reason::BudgetExhausted => StopReason::CostExceeded,
             // Whoever submitted it is waiting to hear.
             _ if run.has_ended() || !run.details.woken => StopReason::AdmissionRefused,
             _ => return Ok(None),
         };
         self.record_refusal(&permit, id, &error).await?;
-        self.end_by_itself(id, |run| (run.started.is_none() && !run.has_ended()).then_some(ending))
-            .await
-            .map(|()| None)
+        self.end_by_itself(id, |run| {
+            (run.started.is_none() && !run.has_ended()).then_some(ending)
+        })
+        .await
+        .map(|()| None)
     }
 
     async fn take_one(&self, ready: &[Row], is_runner: bool) -> Result<Option<RunId>> {
         for (row, limit) in self.suited(ready, is_runner).await? {
             let run = row.parse("run_id")?;
             if row.get::<u32>("running")? < limit
-                && self.take(run, row.parse("company_id")?, row.parse("agent_id")?, limit).await?
+                && self
+                    .take(run, row.parse("company_id")?, row.parse("agent_id")?, limit)
+                    .await?
             {
                 return Ok(Some(run));
             }
@@ -134,7 +152,10 @@ impl RunsRoom {
     async fn suited<'a>(&self, ready: &'a [Row], is_runner: bool) -> Result<Vec<(&'a Row, u32)>> {
         let mut suited = Vec::new();
         for some in ready.chunks(field::MAX_LIST) {
-            let agent_ids = some.iter().map(|row| row.text("agent_id")).collect::<Result<_>>()?;
+            let agent_ids = some
+                .iter()
+                .map(|row| row.text("agent_id"))
+                .collect::<Result<_>>()?;
             let agents = self
                 .as_itself()
                 .grants()
@@ -142,9 +163,14 @@ impl RunsRoom {
                 .await?
                 .into_inner()
                 .agents;
-            let agents: BTreeMap<_, _> = agents.into_iter().map(|agent| (agent.id.clone(), agent)).collect();
+            let agents: BTreeMap<_, _> = agents
+                .into_iter()
+                .map(|agent| (agent.id.clone(), agent))
+                .collect();
             for row in some {
-                let Some(agent) = agents.get(&row.text("agent_id")?) else { continue };
+                let Some(agent) = agents.get(&row.text("agent_id")?) else {
+                    continue;
+                };
                 // An adapter has no sandbox, so it leaves contained work to a runner that can start its agent.
                 let (is_ours, usual_limit) = match (row.get("submitted")?, is_runner) {
                     (true, _) => (is_runner, u32::MAX),
@@ -154,14 +180,22 @@ impl RunsRoom {
                         DEFAULT_CONCURRENCY,
                     ),
                 };
-                let limit = if agent.concurrency == 0 { usual_limit } else { agent.concurrency };
+                let limit = if agent.concurrency == 0 {
+                    usual_limit
+                } else {
+                    agent.concurrency
+                };
                 suited.extend(is_ours.then_some((row, limit)));
             }
         }
         Ok(suited)
     }
 
-    pub(super) async fn is_idle(&self, permit: &Permit<Dispatch>, offer: &Offer<'_>) -> Result<bool> {
+    pub(super) async fn is_idle(
+        &self,
+        permit: &Permit<Dispatch>,
+        offer: &Offer<'_>,
+    ) -> Result<bool> {
         let own = permit.standing().agent();
         let going = "
             SELECT id FROM runs WHERE lease_expires_at IS NOT NULL AND creator = $1 AND agent_id = COALESCE($2, agent_id)
@@ -188,17 +222,34 @@ impl RunsRoom {
     }
 
     /// Keeps other dispatchers off the run, and off its place within its agent's limit.
-    async fn take(&self, run: RunId, company: CompanyId, agent: AgentId, limit: u32) -> Result<bool> {
-        let (mut tx, now) = (self.guard.housekeeping().await?, Time::now());
+    async fn take(
+        &self,
+        run: RunId,
+        company: CompanyId,
+        agent: AgentId,
+        limit: u32,
+    ) -> Result<bool> {
+        let mut tx = self.guard.housekeeping().await?;
+        let now = Time::now();
         graph::lock(&mut tx, company).await?;
         let take = "
             UPDATE queue SET taken_until = $3 WHERE run_id = $1 AND taken_until <= $2
             AND (SELECT COUNT(*) FROM runs WHERE agent_id = $4 AND lease_expires_at IS NOT NULL)
               + (SELECT COUNT(*) FROM queue WHERE agent_id = $4 AND taken_until > $2) < $5";
-        if sql!(take, run, now, now + TAKEN_FOR, agent, limit).execute(&mut tx).await? == 0 {
+        if sql!(take, run, now, now + TAKEN_FOR, agent, limit)
+            .execute(&mut tx)
+            .await?
+            == 0
+        {
             return Ok(false);
         }
-        sql!("UPDATE graphs SET served_at = $2 WHERE company_id = $1", company, now).execute(&mut tx).await?;
+        sql!(
+            "UPDATE graphs SET served_at = $2 WHERE company_id = $1",
+            company,
+            now
+        )
+        .execute(&mut tx)
+        .await?;
         tx.commit().await.map(|()| true)
     }
 }

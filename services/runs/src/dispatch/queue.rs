@@ -34,8 +34,10 @@ fn read(row: &Row) -> Result<Entry> {
 
 /// Those that would check the issue out.
 pub async fn of_issue(conn: &mut Conn, issue: IssueId) -> Result<Vec<Entry>> {
-    let query =
-        sql!("SELECT * FROM queue WHERE issue_id = $1 AND NOT is_watchdog ORDER BY created_at", issue);
+    let query = sql!(
+        "SELECT * FROM queue WHERE issue_id = $1 AND NOT is_watchdog ORDER BY created_at",
+        issue
+    );
     query.all(conn).await?.iter().map(read).collect()
 }
 
@@ -53,15 +55,35 @@ pub async fn join(
         VALUES ($1, $2, $3, $4, $5, $6, 0, $7, $7)
         ON CONFLICT (issue_id, agent_id, is_watchdog) DO UPDATE SET urgent = queue.urgent OR excluded.urgent, woken_at = excluded.woken_at
         RETURNING run_id";
-    let id = sql!(upsert, run.id, issue.company, issue.id, agent, is_watchdog, urgent, run.created)
-        .one(tx)
-        .await?
-        .parse("run_id")?;
+    let id = sql!(
+        upsert,
+        run.id,
+        issue.company,
+        issue.id,
+        agent,
+        is_watchdog,
+        urgent,
+        run.created
+    )
+    .one(tx)
+    .await?
+    .parse("run_id")?;
     if id == run.id {
-        (run.kind, run.details.woken) = (if is_watchdog { RunKind::Watchdog } else { RunKind::Task }, true);
+        run.kind = if is_watchdog {
+            RunKind::Watchdog
+        } else {
+            RunKind::Task
+        };
+        run.details.woken = true;
         runs::store::insert(tx, &run).await?;
     }
-    sql!("UPDATE issues SET check_at = $2 WHERE id = $1", issue.id, run.created).execute(tx).await?;
+    sql!(
+        "UPDATE issues SET check_at = $2 WHERE id = $1",
+        issue.id,
+        run.created
+    )
+    .execute(tx)
+    .await?;
     Ok(id)
 }
 
@@ -69,20 +91,43 @@ pub async fn add_submitted(tx: &mut Conn, run: &Run) -> Result<()> {
     let insert = "
         INSERT INTO queue (run_id, company_id, issue_id, agent_id, is_watchdog, urgent, submitted, taken_until, created_at, woken_at)
         VALUES ($1, $2, $3, $4, FALSE, FALSE, TRUE, 0, $5, $5)";
-    sql!(insert, run.id, run.company, run.issue, run.agent, Time::now()).execute(tx).await.map(drop)
+    sql!(
+        insert,
+        run.id,
+        run.company,
+        run.issue,
+        run.agent,
+        Time::now()
+    )
+    .execute(tx)
+    .await
+    .map(drop)
 }
 
 pub async fn let_wait(tx: &mut Conn, issue: IssueId) -> Result<()> {
-    sql!("UPDATE queue SET urgent = FALSE WHERE issue_id = $1", issue).execute(tx).await.map(drop)
+    sql!("UPDATE queue SET urgent = FALSE WHERE issue_id = $1", issue)
+        .execute(tx)
+        .await
+        .map(drop)
 }
 
 pub async fn put_off(tx: &mut Conn, run: RunId, until: Time) -> Result<()> {
-    sql!("UPDATE queue SET taken_until = $2 WHERE run_id = $1", run, until).execute(tx).await.map(drop)
+    sql!(
+        "UPDATE queue SET taken_until = $2 WHERE run_id = $1",
+        run,
+        until
+    )
+    .execute(tx)
+    .await
+    .map(drop)
 }
 
 /// Whether it was there.
 pub async fn remove(tx: &mut Conn, run: RunId) -> Result<bool> {
-    Ok(sql!("DELETE FROM queue WHERE run_id = $1", run).execute(tx).await? == 1)
+    Ok(sql!("DELETE FROM queue WHERE run_id = $1", run)
+        .execute(tx)
+        .await?
+        == 1)
 }
 
 /// Ends a queued run that is no longer needed. It has no grant, and can now get none that counts.
@@ -110,7 +155,11 @@ pub async fn start<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<()> {
     if remove(tx, run.id).await? || !run.takes_checkout() {
         return Ok(());
     }
-    for entry in of_issue(tx, run.issue).await?.into_iter().filter(|entry| entry.agent == run.agent) {
+    for entry in of_issue(tx, run.issue)
+        .await?
+        .into_iter()
+        .filter(|entry| entry.agent == run.agent)
+    {
         wakes::hand_on(tx, entry.run, run.id).await?;
         supersede(tx, entry.run).await?;
     }
@@ -118,11 +167,17 @@ pub async fn start<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<()> {
 }
 
 /// Has a queued run keep the boundary and taint of `from`, and with `is_retry`, follow it as its next attempt.
-pub async fn inherit<A>(tx: &mut Write<'_, A>, id: RunId, from: &Run, is_retry: bool) -> Result<()> {
+pub async fn inherit<A>(
+    tx: &mut Write<'_, A>,
+    id: RunId,
+    from: &Run,
+    is_retry: bool,
+) -> Result<()> {
     let mut run = runs::store::lock(tx, id).await?;
     run.inherit(from);
     if is_retry {
-        (run.retry_of, run.details.attempt) = (Some(from.id), from.details.attempt + 1);
+        run.retry_of = Some(from.id);
+        run.details.attempt = from.details.attempt + 1;
     }
     runs::store::save(tx, &run).await
 }

@@ -44,7 +44,9 @@ fn sequel(run: &Run) -> Sequel {
         AgentFailed | DeadlineExceeded | ProcessLost | LaunchFailed | ResourceLimit => {
             Sequel::Person(Need::RunFailed)
         }
-        StepLimit | TokenExhausted | ToolBudgetExceeded | CostExceeded => Sequel::Person(Need::Budget),
+        StepLimit | TokenExhausted | ToolBudgetExceeded | CostExceeded => {
+            Sequel::Person(Need::Budget)
+        }
         AdmissionRefused => Sequel::Person(Need::AdmissionRefused),
         NoProgress => Sequel::Person(Need::NoProgress),
         Cancelled => Sequel::Person(Need::RunCancelled),
@@ -71,15 +73,21 @@ pub async fn follow<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<()> {
     }
     let waits = graph::waits(tx, issue.id).await?;
     let is_unfinished = (issue.release(run.id, waits) || was_queued) && issue.is_active();
-    let (now, sequel) =
-        (Time::now(), if run.details.woken && is_unfinished { sequel(run) } else { Sequel::Nothing });
+    let now = Time::now();
+    let sequel = if run.details.woken && is_unfinished {
+        sequel(run)
+    } else {
+        Sequel::Nothing
+    };
     match sequel {
         Sequel::Nothing if run.details.woken && issue.is_active() => {
             issue.rest_until = issue.details.pace.ran(now)
         }
         Sequel::Retry => issue.rest_until = issue.rest_until.max(back_off(run)),
         // If another run has the issue, what that one leaves will be looked at.
-        Sequel::Person(need) if issue.checkout.is_none() => graph::escalate(tx, &mut issue, need).await?,
+        Sequel::Person(need) if issue.checkout.is_none() => {
+            graph::escalate(tx, &mut issue, need).await?
+        }
         _ => {}
     }
     // Its wakes have not been dealt with, so they go on to the next run, unless a person said to stop.

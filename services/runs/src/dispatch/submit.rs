@@ -16,13 +16,18 @@ use crate::{
 const MAX_SIZE: usize = 512 << 10;
 
 pub async fn submit(tx: &mut Write<'_, OpenRun>, id: RunId, submission: Submission) -> Result<()> {
-    let submission =
-        Submission { trace_parent: paddock_server::trace::current().unwrap_or_default(), ..submission };
+    let submission = Submission {
+        trace_parent: paddock_server::trace::current().unwrap_or_default(),
+        ..submission
+    };
     if submission.encoded_len() > MAX_SIZE {
         return Err(Error::too_large("submission", MAX_SIZE, "bytes"));
     }
     if submission.command.is_empty() != field::CLIENTS.contains(&submission.client.as_str()) {
-        return Err(Error::invalid("submission", "must have either a `command` or a known `client`"));
+        return Err(Error::invalid(
+            "submission",
+            "must have either a `command` or a known `client`",
+        ));
     }
     let permit = tx.permit();
     permit.concerns(id.any());
@@ -34,8 +39,14 @@ pub async fn submit(tx: &mut Write<'_, OpenRun>, id: RunId, submission: Submissi
     if run.started.is_some() || run.has_ended() || run.details.woken || !run.takes_checkout() {
         return Err(run.illegal_move());
     }
-    issues::store::lock(tx, run.issue).await?.check_out(run.id, run.agent)?;
-    for entry in queue::of_issue(tx, run.issue).await?.into_iter().filter(|entry| entry.agent == run.agent) {
+    issues::store::lock(tx, run.issue)
+        .await?
+        .check_out(run.id, run.agent)?;
+    for entry in queue::of_issue(tx, run.issue)
+        .await?
+        .into_iter()
+        .filter(|entry| entry.agent == run.agent)
+    {
         if entry.submitted {
             return Err(Error::new(
                 Reason::IllegalTransition,
@@ -55,8 +66,13 @@ pub async fn submit(tx: &mut Write<'_, OpenRun>, id: RunId, submission: Submissi
 
 pub fn open(keys: &Keyring, run: &Run) -> Result<Option<Submission>> {
     let open = |sealed| {
-        let opened = keys.open(sealed, &[run.id.to_string().as_bytes()]).map_err(Error::internal)?;
+        let opened = keys
+            .open(sealed, &[run.id.to_string().as_bytes()])
+            .map_err(Error::internal)?;
         Submission::decode(opened.expose_secret()).map_err(Error::internal)
     };
-    Some(&run.details.submission[..]).filter(|sealed| !sealed.is_empty()).map(open).transpose()
+    Some(&run.details.submission[..])
+        .filter(|sealed| !sealed.is_empty())
+        .map(open)
+        .transpose()
 }

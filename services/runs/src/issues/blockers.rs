@@ -28,7 +28,10 @@ pub async fn add(tx: &mut Conn, issue: IssueId, blockers: &BTreeSet<IssueId>) ->
         INSERT INTO blockers (issue_id, blocker_id) SELECT $1, id FROM issues WHERE id IN (?)
         ON CONFLICT DO NOTHING RETURNING blocker_id";
     let rows = sql!(insert, issue).among(blockers).all(tx).await?;
-    let added: BTreeSet<IssueId> = rows.iter().map(|row| row.parse("blocker_id")).collect::<Result<_>>()?;
+    let added: BTreeSet<IssueId> = rows
+        .iter()
+        .map(|row| row.parse("blocker_id"))
+        .collect::<Result<_>>()?;
     if added.is_empty() {
         return Ok(false);
     }
@@ -37,10 +40,18 @@ pub async fn add(tx: &mut Conn, issue: IssueId, blockers: &BTreeSet<IssueId>) ->
     if sql!(open, issue).one(tx).await?.get::<u32>("open")? as usize > MAX_OPEN {
         return Err(Error::too_large("blockers", MAX_OPEN, "that are not done"));
     }
-    let crowded =
-        "SELECT blocker_id FROM blockers WHERE blocker_id IN (?) GROUP BY blocker_id HAVING COUNT(*) > $1";
-    if sql!(crowded, MAX_DEPENDENTS).among(&added).optional(tx).await?.is_some() {
-        return Err(Error::too_large("a blocker", MAX_DEPENDENTS as usize, "issues that it blocks"));
+    let crowded = "SELECT blocker_id FROM blockers WHERE blocker_id IN (?) GROUP BY blocker_id HAVING COUNT(*) > $1";
+    if sql!(crowded, MAX_DEPENDENTS)
+        .among(&added)
+        .optional(tx)
+        .await?
+        .is_some()
+    {
+        return Err(Error::too_large(
+            "a blocker",
+            MAX_DEPENDENTS as usize,
+            "issues that it blocks",
+        ));
     }
     if cycles::would_close_cycle(tx, issue, added).await? {
         return Err(Error::plain(Reason::BlockerCycle));
@@ -49,10 +60,17 @@ pub async fn add(tx: &mut Conn, issue: IssueId, blockers: &BTreeSet<IssueId>) ->
 }
 
 pub async fn remove(tx: &mut Conn, issue: IssueId, blockers: &BTreeSet<IssueId>) -> Result<()> {
-    let delete =
-        sql!("DELETE FROM blockers WHERE issue_id = $1 AND blocker_id IN (?)", issue).among(blockers);
+    let delete = sql!(
+        "DELETE FROM blockers WHERE issue_id = $1 AND blocker_id IN (?)",
+        issue
+    )
+    .among(blockers);
     let removed = delete.execute(tx).await?;
-    if removed < blockers.len() as u64 { Err(Error::not_found("blocker of that issue")) } else { Ok(()) }
+    if removed < blockers.len() as u64 {
+        Err(Error::not_found("blocker of that issue"))
+    } else {
+        Ok(())
+    }
 }
 
 fn read(row: &Row) -> Result<Blocker> {
@@ -65,8 +83,15 @@ fn read(row: &Row) -> Result<Blocker> {
         verdict: verdict.unwrap_or_default().into(),
         findings: verdict.map(|_| row.proto("findings")).transpose()?,
     };
-    let is_active = !matches!(status, IssueStatus::Done | IssueStatus::Cancelled | IssueStatus::Backlog);
-    Ok(Blocker { id, outcome, is_moving: is_active && row.get("is_someones")? })
+    let is_active = !matches!(
+        status,
+        IssueStatus::Done | IssueStatus::Cancelled | IssueStatus::Backlog
+    );
+    Ok(Blocker {
+        id,
+        outcome,
+        is_moving: is_active && row.get("is_someones")?,
+    })
 }
 
 pub async fn unresolved(conn: &mut Conn, issue: IssueId) -> Result<Vec<Blocker>> {
@@ -74,7 +99,12 @@ pub async fn unresolved(conn: &mut Conn, issue: IssueId) -> Result<Vec<Blocker>>
         SELECT i.id, i.status, i.verdict, i.findings, (i.assignee_id IS NOT NULL OR i.for_person OR i.handed_on) AS is_someones
         FROM blockers b JOIN issues i ON i.id = b.blocker_id
         WHERE b.issue_id = $1 AND i.status <> 'done' ORDER BY i.created_at";
-    sql!(query, issue).all(conn).await?.iter().map(read).collect()
+    sql!(query, issue)
+        .all(conn)
+        .await?
+        .iter()
+        .map(read)
+        .collect()
 }
 
 /// The latest to be done, oldest first.
@@ -83,7 +113,13 @@ pub async fn resolved(conn: &mut Conn, issue: IssueId) -> Result<Vec<Outcome>> {
         SELECT i.id, i.status, i.verdict, i.findings, FALSE AS is_someones
         FROM blockers b JOIN issues i ON i.id = b.blocker_id
         WHERE b.issue_id = $1 AND i.status = 'done' ORDER BY i.created_at DESC LIMIT 200";
-    sql!(query, issue).all(conn).await?.iter().rev().map(|row| Ok(read(row)?.outcome)).collect()
+    sql!(query, issue)
+        .all(conn)
+        .await?
+        .iter()
+        .rev()
+        .map(|row| Ok(read(row)?.outcome))
+        .collect()
 }
 
 /// Has each open issue that waits for `blocker` looked at again, and gives them.
@@ -91,7 +127,12 @@ pub async fn stir_dependents(tx: &mut Conn, blocker: IssueId) -> Result<Vec<Issu
     let update = "
         UPDATE issues SET check_at = $2
         WHERE id IN (SELECT issue_id FROM blockers WHERE blocker_id = $1) AND status NOT IN ('done', 'cancelled') RETURNING id";
-    sql!(update, blocker, Time::now()).all(tx).await?.iter().map(|row| row.parse("id")).collect()
+    sql!(update, blocker, Time::now())
+        .all(tx)
+        .await?
+        .iter()
+        .map(|row| row.parse("id"))
+        .collect()
 }
 
 /// Those of `issues` that have no blocker left that is not done.
@@ -99,13 +140,27 @@ pub async fn free_among(conn: &mut Conn, issues: &[IssueId]) -> Result<Vec<Issue
     let query = "
         SELECT id FROM issues WHERE id IN (?) AND NOT EXISTS (
             SELECT 1 FROM blockers b JOIN issues x ON x.id = b.blocker_id WHERE b.issue_id = issues.id AND x.status <> 'done')";
-    sql!(query).among(issues).all(conn).await?.iter().map(|row| row.parse("id")).collect()
+    sql!(query)
+        .among(issues)
+        .all(conn)
+        .await?
+        .iter()
+        .map(|row| row.parse("id"))
+        .collect()
 }
 
 /// Leaves it to the sweep to tell `dependents` that `blocker` has closed.
-pub async fn postpone_closing(tx: &mut Conn, blocker: IssueId, dependents: &[IssueId]) -> Result<()> {
-    let insert = "INSERT INTO closed_blockers (issue_id, blocker_id) VALUES ? ON CONFLICT DO NOTHING";
-    let rows = dependents.iter().map(|dependent| [(*dependent).into(), blocker.into()]).collect();
+pub async fn postpone_closing(
+    tx: &mut Conn,
+    blocker: IssueId,
+    dependents: &[IssueId],
+) -> Result<()> {
+    let insert =
+        "INSERT INTO closed_blockers (issue_id, blocker_id) VALUES ? ON CONFLICT DO NOTHING";
+    let rows = dependents
+        .iter()
+        .map(|dependent| [(*dependent).into(), blocker.into()])
+        .collect();
     Query::with_rows(insert, rows).execute(tx).await.map(drop)
 }
 
@@ -117,7 +172,9 @@ pub async fn take_closings(tx: &mut Conn, issue: IssueId) -> Result<Vec<IssueId>
         WHERE c.issue_id = $1 GROUP BY i.status";
     let rows = sql!(one_of_each, issue).all(tx).await?;
     if !rows.is_empty() {
-        sql!("DELETE FROM closed_blockers WHERE issue_id = $1", issue).execute(tx).await?;
+        sql!("DELETE FROM closed_blockers WHERE issue_id = $1", issue)
+            .execute(tx)
+            .await?;
     }
     rows.iter().map(|row| row.parse("id")).collect()
 }

@@ -33,9 +33,17 @@ pub async fn add<A>(
     body: Stamped,
     artifact: Option<AnyId>,
 ) -> Result<Option<Comment>> {
-    let (permit, caller) = (tx.permit(), tx.permit().standing());
+    let permit = tx.permit();
+    let caller = tx.permit().standing();
     permit.concerns(id);
-    let record = Record { id, issue: issue.id, author: permit.actor(), body, artifact, created: Time::now() };
+    let record = Record {
+        id,
+        issue: issue.id,
+        author: permit.actor(),
+        body,
+        artifact,
+        created: Time::now(),
+    };
     insert(tx, &record)?;
     // An agent's own comment does not wake it, whichever of its runs wrote it.
     let wakes_assignee = issue.assignee.is_some() && caller.agent() != issue.assignee;
@@ -55,7 +63,17 @@ pub async fn add<A>(
     record.message(permit.text_reader()).map(Some)
 }
 
-pub fn insert(tx: &mut Conn, Record { id, issue, author, body, artifact, created }: &Record) -> Result<()> {
+pub fn insert(
+    tx: &mut Conn,
+    Record {
+        id,
+        issue,
+        author,
+        body,
+        artifact,
+        created,
+    }: &Record,
+) -> Result<()> {
     let row = [
         (*id).into(),
         (*issue).into(),
@@ -72,16 +90,25 @@ pub fn insert(tx: &mut Conn, Record { id, issue, author, body, artifact, created
 }
 
 pub async fn exists(conn: &mut Conn, id: AnyId) -> Result<bool> {
-    Ok(sql!("SELECT id FROM comments WHERE id = $1", id).optional(conn).await?.is_some())
+    Ok(sql!("SELECT id FROM comments WHERE id = $1", id)
+        .optional(conn)
+        .await?
+        .is_some())
 }
 
-pub async fn list(permit: &Permit<ReadIssue>, request: &ListCommentsRequest) -> Result<Page<Comment>> {
+pub async fn list(
+    permit: &Permit<ReadIssue>,
+    request: &ListCommentsRequest,
+) -> Result<Page<Comment>> {
     Select::new(sql!("SELECT * FROM comments WHERE TRUE"))
         .filter("issue_id = ?", Some(permit.action().0))
         .newest_first(request.newest_first)
-        .page(&mut permit.reader(), request.page_size, &request.page_token, |row| {
-            read(row)?.message(permit.text_reader()).map(Some)
-        })
+        .page(
+            &mut permit.reader(),
+            request.page_size,
+            &request.page_token,
+            |row| read(row)?.message(permit.text_reader()).map(Some),
+        )
         .await
 }
 
@@ -104,7 +131,9 @@ impl Record {
             body: self.body.text(reader)?,
             author: Some(self.author.into()),
             create_time: Some(self.created.into()),
-            promotion: self.artifact.map(|id| Promotion { artifact_id: id.to_string() }),
+            promotion: self.artifact.map(|id| Promotion {
+                artifact_id: id.to_string(),
+            }),
         })
     }
 }

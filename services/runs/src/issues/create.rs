@@ -16,7 +16,7 @@ use super::{
     rules::{Details, Issue, Mark},
     store,
 };
-use crate::{RunsRoom, quarantine::store::Author, runs::sponsors};
+use crate::{RunsServer, quarantine::store::Author, runs::sponsors};
 
 /// Of the issues that runs make, and that those issues' runs make, and so on, from one that no run made.
 const MAX_MADE_BY_RUNS: i64 = 2_000;
@@ -47,7 +47,7 @@ pub fn action(request: &CreateIssueRequest) -> CreateIssue {
     }
 }
 
-impl RunsRoom {
+impl RunsServer {
     /// With `tainted`, its text came from an untrusted run, whoever is making it.
     pub(crate) async fn draft(
         &self,
@@ -56,18 +56,30 @@ impl RunsRoom {
         (id, tainted): (IssueId, bool),
         request: &CreateIssueRequest,
     ) -> Result<Draft> {
-        let (caller, stamp) = (permit.standing(), |text| Stamped::by(permit.standing(), id, text));
-        let (title, description) =
-            (fields::title(&request.title)?, fields::description(&request.description)?);
+        let caller = permit.standing();
+        let stamp = |text| Stamped::by(permit.standing(), id, text);
+        let title = fields::title(&request.title)?;
+        let description = fields::description(&request.description)?;
         let priority = field::choice("priority", request.priority)?;
-        let workspace =
-            request.workspace.as_ref().map(|asked| fields::workspace(asked, caller)).transpose()?;
-        let (maker, parent) =
-            (caller.agent().map_or(permit.actor().id, AgentId::any), field::or_empty(permit.action().parent));
-        let key =
-            field::given(field::text("idempotency_key", &request.idempotency_key, MAX_KEY)?).map(|key| {
-                paddock_keys::digest(&[maker.to_string().as_bytes(), parent.as_bytes(), key.as_bytes()])
-            });
+        let workspace = request
+            .workspace
+            .as_ref()
+            .map(|asked| fields::workspace(asked, caller))
+            .transpose()?;
+        let maker = caller.agent().map_or(permit.actor().id, AgentId::any);
+        let parent = field::or_empty(permit.action().parent);
+        let key = field::given(field::text(
+            "idempotency_key",
+            &request.idempotency_key,
+            MAX_KEY,
+        )?)
+        .map(|key| {
+            paddock_keys::digest(&[
+                maker.to_string().as_bytes(),
+                parent.as_bytes(),
+                key.as_bytes(),
+            ])
+        });
 
         let registration = RegisterIssueRequest {
             issue_id: id.to_string(),
@@ -77,12 +89,23 @@ impl RunsRoom {
             policy: request.policy.clone(),
             contain: request.contain,
             tainted,
-            names_pull_request: pull_request::must_contain(workspace.as_ref(), caller, request.standard)?,
+            names_pull_request: pull_request::must_contain(
+                workspace.as_ref(),
+                caller,
+                request.standard,
+            )?,
         };
-        let registered = call.forward(&self.onward).grants().register_issue(registration).await?.into_inner();
+        let registered = call
+            .forward(&self.onward)
+            .grants()
+            .register_issue(registration)
+            .await?
+            .into_inner();
         let assignee = permit.action().assignee;
         let mut advice = self.advise(caller, id, assignee, &description).await?;
-        advice.warnings.extend(registered.narrowed.then(|| NARROWED.to_owned()));
+        advice
+            .warnings
+            .extend(registered.narrowed.then(|| NARROWED.to_owned()));
         Ok(Draft {
             lineage: field::required("lineage", registered.lineage)?.try_into()?,
             advice,
@@ -100,7 +123,14 @@ impl RunsRoom {
 impl Draft {
     /// The caller has entered the graph. Also says whether the issue is new.
     pub async fn insert<A>(self, tx: &mut Write<'_, A>) -> Result<(Issue, bool)> {
-        let Self { lineage, title, description, assignee, key, .. } = self;
+        let Self {
+            lineage,
+            title,
+            description,
+            assignee,
+            key,
+            ..
+        } = self;
         let earlier = match key {
             Some(key) => store::by_key(tx, key).await?,
             None => store::find(tx, lineage.issue).await?,
@@ -108,9 +138,14 @@ impl Draft {
         if let Some(earlier) = earlier {
             return Ok((earlier, false));
         }
-        let (permit, now) = (tx.permit(), Time::now());
+        let permit = tx.permit();
+        let now = Time::now();
         let parent = store::find(tx, lineage.parent().unwrap_or(Id::UNKNOWN)).await?;
-        let source = store::find(tx, permit.standing().run().map_or(Id::UNKNOWN, |run| run.issue)).await?;
+        let source = store::find(
+            tx,
+            permit.standing().run().map_or(Id::UNKNOWN, |run| run.issue),
+        )
+        .await?;
         let origin = source.map(|source| source.origin.unwrap_or(source.id));
         if let Some(origin) = origin
             && store::count_from(tx, origin).await? >= MAX_MADE_BY_RUNS
@@ -127,10 +162,19 @@ impl Draft {
 
         let author = Author::of(permit, lineage.issue, lineage.parent());
         author.keep(tx, AnyId::generate(), ArtifactKind::Title, &title)?;
-        author.keep(tx, AnyId::generate(), ArtifactKind::Description, &description)?;
-        let inherited = parent.as_ref().map_or(Priority::Medium, |parent| parent.priority);
-        let workspace_checked =
-            self.workspace.is_some() || parent.as_ref().is_none_or(|parent| parent.details.workspace_checked);
+        author.keep(
+            tx,
+            AnyId::generate(),
+            ArtifactKind::Description,
+            &description,
+        )?;
+        let inherited = parent
+            .as_ref()
+            .map_or(Priority::Medium, |parent| parent.priority);
+        let workspace_checked = self.workspace.is_some()
+            || parent
+                .as_ref()
+                .is_none_or(|parent| parent.details.workspace_checked);
         let above = parent.and_then(|parent| parent.details.workspace);
         let workspace = match (self.workspace, above) {
             (Some(own), Some(Workspace { repository, .. })) if own.repository.is_empty() => {
@@ -145,7 +189,11 @@ impl Draft {
             parent: lineage.parent(),
             title,
             description,
-            status: if self.backlog { IssueStatus::Backlog } else { IssueStatus::Todo },
+            status: if self.backlog {
+                IssueStatus::Backlog
+            } else {
+                IssueStatus::Todo
+            },
             assignee,
             checkout: None,
             verdict: None,

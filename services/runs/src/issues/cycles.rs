@@ -28,7 +28,12 @@ struct Side {
 
 impl Side {
     fn new(query: &'static str, start: BTreeSet<IssueId>) -> Self {
-        Self { query, unexplored: start.iter().copied().collect(), seen: start, cost: 0 }
+        Self {
+            query,
+            unexplored: start.iter().copied().collect(),
+            seen: start,
+            cost: 0,
+        }
     }
 
     /// Follows the edges of the next few issues. Returns whether that reached an issue that `other` has seen.
@@ -36,7 +41,10 @@ impl Side {
         let count = self.unexplored.len().min(ISSUES_PER_QUERY);
         // A query that reaches this limit fails, so the search never goes on with only some of the edges.
         let row_limit = MAX_WORK.rows as i64 + 1;
-        let rows = sql!(self.query, row_limit).among(self.unexplored.drain(..count)).all(tx).await?;
+        let rows = sql!(self.query, row_limit)
+            .among(self.unexplored.drain(..count))
+            .all(tx)
+            .await?;
         self.cost += 1 + rows.len();
         for row in rows {
             let reached = row.parse("id")?;
@@ -52,7 +60,11 @@ impl Side {
 }
 
 /// Whether one of `blockers` is `issue`, or waits for it through other issues. The caller has entered the graph.
-pub async fn would_close_cycle(tx: &mut Conn, issue: IssueId, blockers: BTreeSet<IssueId>) -> Result<bool> {
+pub async fn would_close_cycle(
+    tx: &mut Conn,
+    issue: IssueId,
+    blockers: BTreeSet<IssueId>,
+) -> Result<bool> {
     if blockers.contains(&issue) {
         return Ok(true);
     }

@@ -22,18 +22,27 @@ pub fn description(text: &str) -> Result<String> {
 
 /// An untrusted caller can only lower it, or an outsider could put their own work first.
 pub fn priority(asked: Option<Priority>, current: Priority, caller: &Standing) -> Priority {
-    asked.filter(|asked| *asked > current || !caller.writes_untrusted_text()).unwrap_or(current)
+    asked
+        .filter(|asked| *asked > current || !caller.writes_untrusted_text())
+        .unwrap_or(current)
 }
 
 pub fn workspace(workspace: &Workspace, caller: &Standing) -> Result<Workspace> {
     if caller.writes_untrusted_text() {
-        let error =
-            Error::new(Reason::ActionNotPermitted, "an untrusted caller cannot choose what is checked out");
+        let error = Error::new(
+            Reason::ActionNotPermitted,
+            "an untrusted caller cannot choose what is checked out",
+        );
         return Err(error.next("leave the workspace out"));
     }
     field::optional_name("workspace.repository", &workspace.repository)?;
-    for (name, reference) in [("workspace.ref", &workspace.r#ref), ("workspace.base", &workspace.base)] {
-        if field::text(name, reference, MAX_REF)?.contains(|c: char| c.is_whitespace() || c.is_control()) {
+    for (name, reference) in [
+        ("workspace.ref", &workspace.r#ref),
+        ("workspace.base", &workspace.base),
+    ] {
+        if field::text(name, reference, MAX_REF)?
+            .contains(|c: char| c.is_whitespace() || c.is_control())
+        {
             return Err(Error::invalid(name, "must name a commit"));
         }
     }

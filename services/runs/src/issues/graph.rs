@@ -18,10 +18,16 @@ use super::{
 use crate::{cards::outbox, dispatch::queue, runs, watchdog};
 
 /// The author of what Paddock itself writes.
-pub const SYSTEM: Actor = Actor { kind: ActorKind::Service, id: Id::UNKNOWN };
+pub const SYSTEM: Actor = Actor {
+    kind: ActorKind::Service,
+    id: Id::UNKNOWN,
+};
 
 /// The most that one caller's change may do while the company's other changes wait for it.
-pub const MAX_WORK: Work = Work { statements: 2_000, rows: 40_000 };
+pub const MAX_WORK: Work = Work {
+    statements: 2_000,
+    rows: 40_000,
+};
 /// How many of a closed issue's dependents are told in the same transaction. The sweep tells the rest.
 const DEPENDENTS_TOLD_AT_ONCE: usize = 20;
 
@@ -42,7 +48,14 @@ pub async fn lock(tx: &mut Conn, company: CompanyId) -> Result<()> {
 
 /// As [`lock`], for one who changes nothing that a dispatcher need look at.
 pub async fn hold(tx: &mut Conn, company: CompanyId) -> Result<()> {
-    match sql!("SELECT served_at FROM graphs WHERE company_id = $1", company).locking().optional(tx).await? {
+    match sql!(
+        "SELECT served_at FROM graphs WHERE company_id = $1",
+        company
+    )
+    .locking()
+    .optional(tx)
+    .await?
+    {
         Some(_) => Ok(()),
         None => lock(tx, company).await,
     }
@@ -73,7 +86,10 @@ pub async fn waits(conn: &mut Conn, issue: IssueId) -> Result<Waits> {
         SELECT EXISTS (SELECT 1 FROM pending_cards WHERE issue_id = $1) AS cards,
                EXISTS (SELECT 1 FROM blockers b JOIN issues i ON i.id = b.blocker_id WHERE b.issue_id = $1 AND i.status <> 'done') AS blockers";
     let row = sql!(query, issue).one(conn).await?;
-    Ok(Waits { blockers: row.get("blockers")?, cards: row.get("cards")? })
+    Ok(Waits {
+        blockers: row.get("blockers")?,
+        cards: row.get("cards")?,
+    })
 }
 
 /// Hands an issue that no run holds to a person. The caller saves it.
@@ -84,12 +100,16 @@ pub async fn escalate(conn: &mut Conn, issue: &mut Issue, need: Need) -> Result<
 }
 
 pub async fn save<A>(tx: &mut Write<'_, A>, issue: &mut Issue, by: By) -> Result<()> {
-    let (now, caller) = (Time::now(), tx.permit().standing());
-    let (before, after) = (issue.before.clone(), issue.mark());
+    let now = Time::now();
+    let caller = tx.permit().standing();
+    let before = issue.before.clone();
+    let after = issue.mark();
     let is_restart = by == By::Caller
         && after.status == Status::Todo
         && (before.status, before.assignee) != (after.status, after.assignee)
-        && caller.run().is_none_or(|run| Some(run.id) != issue.checkout);
+        && caller
+            .run()
+            .is_none_or(|run| Some(run.id) != issue.checkout);
     if by == By::Caller && caller.is_person() {
         issue.note_person();
     } else if is_restart && !caller.writes_untrusted_text() {
@@ -102,11 +122,13 @@ pub async fn save<A>(tx: &mut Write<'_, A>, issue: &mut Issue, by: By) -> Result
         inbox::note_handoff(tx, issue, by).await?;
     }
     issue.details.restarted |= is_restart && !caller.writes_untrusted_text();
-    let has_stopped =
-        after.status != before.status && matches!(after.status, Status::Blocked | Status::Cancelled);
+    let has_stopped = after.status != before.status
+        && matches!(after.status, Status::Blocked | Status::Cancelled);
     let was_restarted = has_stopped && std::mem::take(&mut issue.details.restarted);
 
-    (issue.version, issue.updated, issue.check_at) = (issue.version + 1, now, Some(now));
+    issue.version = issue.version + 1;
+    issue.updated = now;
+    issue.check_at = Some(now);
     store::save(tx, issue).await?;
     issue.before = after.clone();
     if before == after {
@@ -120,10 +142,21 @@ pub async fn save<A>(tx: &mut Write<'_, A>, issue: &mut Issue, by: By) -> Result
     }
     if after.handoff.is_some() && after.handoff != before.handoff {
         // Whoever hands on an issue that is not their run's has overruled the wakes that came before.
-        if by == By::Caller && caller.run().is_none_or(|run| Some(run.id) != issue.checkout) {
+        if by == By::Caller
+            && caller
+                .run()
+                .is_none_or(|run| Some(run.id) != issue.checkout)
+        {
             queue::let_wait(tx, issue.id).await?;
         }
-        wakes::tell(tx, issue, issue.helper(), Reason::IssueUnblockRequested, this).await?;
+        wakes::tell(
+            tx,
+            issue,
+            issue.helper(),
+            Reason::IssueUnblockRequested,
+            this,
+        )
+        .await?;
     }
     if has_stopped && issue.details.contained {
         relay(tx, issue, was_restarted).await?;
@@ -139,10 +172,15 @@ pub async fn save<A>(tx: &mut Write<'_, A>, issue: &mut Issue, by: By) -> Result
 /// Tells a contained child's parent that it has stopped, and nothing that it wrote. This changes no status, so it
 /// cannot cascade.
 async fn relay<A>(tx: &mut Write<'_, A>, child: &Issue, was_restarted: bool) -> Result<()> {
-    let Some(parent) = child.parent else { return Ok(()) };
+    let Some(parent) = child.parent else {
+        return Ok(());
+    };
     let parent = store::lock(tx, parent).await?;
     let id = wakes::derived_id(&[&child.id.to_string(), &child.status.to_string()]);
-    let body = Stamped::declared(format!("The contained issue {} is {}.", child.id, child.status));
+    let body = Stamped::declared(format!(
+        "The contained issue {} is {}.",
+        child.id, child.status
+    ));
     let is_new = !comments::exists(tx, id).await?;
     if is_new {
         comments::insert(
@@ -158,7 +196,16 @@ async fn relay<A>(tx: &mut Write<'_, A>, child: &Issue, was_restarted: bool) -> 
         )?;
     }
     if is_new || was_restarted {
-        wakes::assignee(tx, &parent, Reason::IssueCommented, Cause { id, ..Cause::outcome(child) }).await?;
+        wakes::assignee(
+            tx,
+            &parent,
+            Reason::IssueCommented,
+            Cause {
+                id,
+                ..Cause::outcome(child)
+            },
+        )
+        .await?;
     }
     Ok(())
 }
@@ -175,29 +222,47 @@ async fn closed<A>(tx: &mut Write<'_, A>, issue: &Issue, dependents: Vec<IssueId
     }
     blockers::postpone_closing(tx, issue.id, rest).await?;
 
-    let Some(parent) = issue.parent.filter(|parent| !dependents.contains(parent)) else { return Ok(()) };
+    let Some(parent) = issue.parent.filter(|parent| !dependents.contains(parent)) else {
+        return Ok(());
+    };
     let mut parent = store::lock(tx, parent).await?;
     if parent.is_active() && !store::has_open_children(tx, parent.id).await? {
         parent.note_progress(Time::now());
         store::save(tx, &parent).await?;
-        wakes::assignee(tx, &parent, Reason::IssueChildrenCompleted, Cause::outcome(issue)).await?;
+        wakes::assignee(
+            tx,
+            &parent,
+            Reason::IssueChildrenCompleted,
+            Cause::outcome(issue),
+        )
+        .await?;
     }
     Ok(())
 }
 
 /// Tells a locked issue that `blocker` has closed, unless one of them has moved on since.
-pub async fn tell_dependent<A>(tx: &mut Write<'_, A>, dependent: &mut Issue, blocker: &Issue) -> Result<()> {
+pub async fn tell_dependent<A>(
+    tx: &mut Write<'_, A>,
+    dependent: &mut Issue,
+    blocker: &Issue,
+) -> Result<()> {
     let cause = Cause::outcome(blocker);
     match blocker.status {
         _ if !dependent.is_open() => Ok(()),
         Status::Done => unblock_if_free(tx, dependent, cause).await,
-        Status::Cancelled => wakes::owner(tx, dependent, Reason::IssueUnblockRequested, cause).await,
+        Status::Cancelled => {
+            wakes::owner(tx, dependent, Reason::IssueUnblockRequested, cause).await
+        }
         _ => Ok(()),
     }
 }
 
 /// If no blocker is left, wakes the issue's owner with the verdicts.
-pub async fn unblock_if_free<A>(tx: &mut Write<'_, A>, issue: &mut Issue, cause: Cause) -> Result<()> {
+pub async fn unblock_if_free<A>(
+    tx: &mut Write<'_, A>,
+    issue: &mut Issue,
+    cause: Cause,
+) -> Result<()> {
     let waits = waits(tx, issue.id).await?;
     if waits.blockers {
         return Ok(());
@@ -206,5 +271,11 @@ pub async fn unblock_if_free<A>(tx: &mut Write<'_, A>, issue: &mut Issue, cause:
     // That closes nothing, so it goes no further than this issue.
     Box::pin(save(tx, issue, By::System)).await?;
     let outcomes = blockers::resolved(tx, issue.id).await?;
-    wakes::owner(tx, issue, Reason::IssueBlockersResolved, Cause { outcomes, ..cause }).await
+    wakes::owner(
+        tx,
+        issue,
+        Reason::IssueBlockersResolved,
+        Cause { outcomes, ..cause },
+    )
+    .await
 }

@@ -17,7 +17,7 @@ use super::{
     store,
 };
 use crate::{
-    RunsRoom,
+    RunsServer,
     notices::{Event, Notice},
 };
 
@@ -58,11 +58,14 @@ async fn enter<A>(tx: &mut Write<'_, A>, issue: &mut Issue, owner: AnyId, by: By
         let message = format!(
             "an untrusted run or key may have {PLACES} issues waiting for people, and this is one more"
         );
-        return Err(Error::new(Reason::LimitExceeded, message).next("wait until a person has dealt with one"));
+        return Err(Error::new(Reason::LimitExceeded, message)
+            .next("wait until a person has dealt with one"));
     }
     let insert = "INSERT INTO inbox_entries (issue_id, company_id, owner_id, state, created_at) VALUES ($1, $2, $3, $4, $5)";
     let state = if has_place { "shown" } else { "held" };
-    sql!(insert, issue.id, issue.company, owner, state, Time::now()).execute(tx).await?;
+    sql!(insert, issue.id, issue.company, owner, state, Time::now())
+        .execute(tx)
+        .await?;
 
     if has_place && !issue.details.announced {
         announce(tx, issue).await?;
@@ -72,36 +75,54 @@ async fn enter<A>(tx: &mut Write<'_, A>, issue: &mut Issue, owner: AnyId, by: By
 }
 
 async fn remove(tx: &mut Conn, issue: IssueId) -> Result<()> {
-    sql!("DELETE FROM inbox_entries WHERE issue_id = $1", issue).execute(tx).await.map(drop)
+    sql!("DELETE FROM inbox_entries WHERE issue_id = $1", issue)
+        .execute(tx)
+        .await
+        .map(drop)
 }
 
 async fn free_places(conn: &mut Conn, owner: AnyId) -> Result<u32> {
     let query = "
         SELECT (SELECT COUNT(*) FROM inbox_entries WHERE owner_id = $1 AND state = 'shown')
              + (SELECT COUNT(*) FROM inbox_entries WHERE owner_id = $1 AND state = 'withdrawn' AND created_at > $2) AS taken";
-    let taken = sql!(query, owner, Time::now() - WITHDRAWN_COUNTS_FOR).one(conn).await?.get("taken")?;
+    let taken = sql!(query, owner, Time::now() - WITHDRAWN_COUNTS_FOR)
+        .one(conn)
+        .await?
+        .get("taken")?;
     Ok(PLACES.saturating_sub(taken))
 }
 
 /// Notifies people, if the issue waits for one.
 async fn announce(tx: &mut Conn, issue: &Issue) -> Result<()> {
-    let Some(handoff) = issue.details.handoff.as_ref().filter(|_| issue.is_for_person()) else {
+    let Some(handoff) = issue
+        .details
+        .handoff
+        .as_ref()
+        .filter(|_| issue.is_for_person())
+    else {
         return Ok(());
     };
-    let notice = Notice::new(Event::IssueWaiting, issue.company, issue.id.any(), handoff.need());
+    let notice = Notice::new(
+        Event::IssueWaiting,
+        issue.company,
+        issue.id.any(),
+        handoff.need(),
+    );
     notice.on(Some(issue.id), issue.assignee).post(tx).await
 }
 
 /// How many of the company's issues wait for a person and are not listed yet.
 pub async fn count_held(conn: &mut Conn, company: CompanyId) -> Result<u32> {
-    let query = "SELECT COUNT(*) AS held FROM inbox_entries WHERE company_id = $1 AND state = 'held'";
+    let query =
+        "SELECT COUNT(*) AS held FROM inbox_entries WHERE company_id = $1 AND state = 'held'";
     sql!(query, company).one(conn).await?.get("held")
 }
 
-impl RunsRoom {
+impl RunsServer {
     /// Shows the oldest issues that were held back, wherever their owners have a place again.
     pub(crate) async fn refill_inbox(&self) -> Result<()> {
-        let owners = sql!("SELECT DISTINCT company_id, owner_id FROM inbox_entries WHERE state = 'held'");
+        let owners =
+            sql!("SELECT DISTINCT company_id, owner_id FROM inbox_entries WHERE state = 'held'");
         for row in owners.all(&mut self.guard.facts()).await? {
             let owner = row.parse("owner_id")?;
             if free_places(&mut self.guard.facts(), owner).await? == 0 {

@@ -22,7 +22,7 @@ use super::{
     store,
     wakes::{self, Cause},
 };
-use crate::{RunsRoom, dispatch::queue, runs, watchdog};
+use crate::{RunsServer, dispatch::queue, runs, watchdog};
 
 const BATCH: i64 = 200;
 /// Few, since the company's other changes wait meanwhile.
@@ -30,12 +30,15 @@ const PER_COMMIT: usize = 10;
 /// How long a run may be ready while no run of its agent starts.
 const UNCLAIMED_AFTER: Duration = Duration::from_secs(60 * 60);
 
-impl RunsRoom {
+impl RunsServer {
     pub(crate) async fn check_liveness(&self) -> Result<()> {
         loop {
             let due_by = Time::now();
-            let due = "SELECT id, company_id FROM issues WHERE check_at <= $1 ORDER BY check_at LIMIT $2";
-            let due = sql!(due, due_by, BATCH).all(&mut self.guard.facts()).await?;
+            let due =
+                "SELECT id, company_id FROM issues WHERE check_at <= $1 ORDER BY check_at LIMIT $2";
+            let due = sql!(due, due_by, BATCH)
+                .all(&mut self.guard.facts())
+                .await?;
             if due.is_empty() {
                 return Ok(());
             }
@@ -43,16 +46,20 @@ impl RunsRoom {
             self.catch_up_on_cards().await?;
             let permit = self.upkeep().await?;
             let company = |row: &Row| row.parse::<CompanyId>("company_id").ok();
-            for rows in due.chunk_by(|a, b| company(a) == company(b)).flat_map(|rows| rows.chunks(PER_COMMIT))
+            for rows in due
+                .chunk_by(|a, b| company(a) == company(b))
+                .flat_map(|rows| rows.chunks(PER_COMMIT))
             {
-                let (mut tx, mut evicted) = (permit.write().await?, Vec::new());
+                let mut tx = permit.write().await?;
+                let mut evicted = Vec::new();
                 graph::lock(&mut tx, rows[0].parse("company_id")?).await?;
                 for row in rows {
                     evicted.extend(check(&mut tx, row.parse("id")?, due_by).await?);
                 }
                 tx.commit().await?;
                 for run in evicted {
-                    self.end_by_itself(run, |_| Some(StopReason::Cancelled)).await?;
+                    self.end_by_itself(run, |_| Some(StopReason::Cancelled))
+                        .await?;
                 }
             }
             self.work.ring();
@@ -79,7 +86,10 @@ async fn check(tx: &mut Write<'_, Upkeep>, id: IssueId, due_by: Time) -> Result<
     if facts.has_moving_blocker() {
         issue.note_blocker_moving();
     }
-    issue.drop_idle_status(Waits { blockers: !facts.blockers.is_empty(), cards: facts.cards > 0 });
+    issue.drop_idle_status(Waits {
+        blockers: !facts.blockers.is_empty(),
+        cards: facts.cards > 0,
+    });
 
     let mut recover = None;
     match facts.next_step(&issue) {
@@ -88,7 +98,9 @@ async fn check(tx: &mut Write<'_, Upkeep>, id: IssueId, due_by: Time) -> Result<
         _ if issue.rest_until == HELD && facts.wanting_to_run(&issue).is_some() => {
             graph::escalate(tx, &mut issue, Need::NoProgress).await?
         }
-        NextStep::Stranded if issue.borrowed && facts.blockers.is_empty() && issue.helper().is_none() => {
+        NextStep::Stranded
+            if issue.borrowed && facts.blockers.is_empty() && issue.helper().is_none() =>
+        {
             issue.assign(None)?;
         }
         NextStep::Stranded => {
@@ -99,7 +111,11 @@ async fn check(tx: &mut Write<'_, Upkeep>, id: IssueId, due_by: Time) -> Result<
             {
                 Some(agent) => (issue.details.pace.recovered, recover) = (true, Some(agent)),
                 None => {
-                    let need = if facts.blockers.is_empty() { Need::Stranded } else { Need::BlockerStalled };
+                    let need = if facts.blockers.is_empty() {
+                        Need::Stranded
+                    } else {
+                        Need::BlockerStalled
+                    };
                     graph::escalate(tx, &mut issue, need).await?;
                 }
             }
@@ -112,27 +128,41 @@ async fn check(tx: &mut Write<'_, Upkeep>, id: IssueId, due_by: Time) -> Result<
         store::save(tx, &issue).await?;
     }
     if let Some(agent) = recover {
-        wakes::tell(tx, &issue, Some(agent), WakeReason::IssueAssignmentRecovery, Cause::change(&issue))
-            .await?;
+        wakes::tell(
+            tx,
+            &issue,
+            Some(agent),
+            WakeReason::IssueAssignmentRecovery,
+            Cause::change(&issue),
+        )
+        .await?;
         if let Some(last) = runs::store::last_started(tx, id, agent).await? {
             let next = queue::join(tx, &issue, agent, false, true).await?;
             queue::inherit(tx, next, &last, false).await?;
         }
     }
-    match issue.checkout.filter(|_| issue.status == IssueStatus::Cancelled) {
-        Some(run) => {
-            Ok(runs::store::find_any(tx, run).await?.filter(|run| run.details.woken).map(|run| run.id))
-        }
+    match issue
+        .checkout
+        .filter(|_| issue.status == IssueStatus::Cancelled)
+    {
+        Some(run) => Ok(runs::store::find_any(tx, run)
+            .await?
+            .filter(|run| run.details.woken)
+            .map(|run| run.id)),
         None => Ok(None),
     }
 }
 
 /// A long queue is no fault, as long as something is working through it.
 async fn watch_queue(tx: &mut Write<'_, Upkeep>, issue: &mut Issue, facts: &Facts) -> Result<()> {
-    let Some(entry) = facts.wanting_to_run(issue).filter(|_| !issue.is_for_person()) else {
+    let Some(entry) = facts
+        .wanting_to_run(issue)
+        .filter(|_| !issue.is_for_person())
+    else {
         return Ok(());
     };
-    let (now, mut since) = (Time::now(), entry.created.max(issue.rest_until).max(issue.updated));
+    let now = Time::now();
+    let mut since = entry.created.max(issue.rest_until).max(issue.updated);
     if since + UNCLAIMED_AFTER <= now {
         since = since.max(runs::store::last_seen(tx, entry.agent).await?);
     }

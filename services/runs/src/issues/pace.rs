@@ -34,7 +34,8 @@ impl Pace {
     }
 
     pub fn progress(&mut self, now: Time) -> Time {
-        (self.idle, self.recovered) = (0, false);
+        self.idle = 0;
+        self.recovered = false;
         self.rest(now)
     }
 

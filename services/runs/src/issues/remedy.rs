@@ -10,7 +10,9 @@ pub fn remedy(need: Need) -> &'static str {
         Need::NoProgress => {
             "Its agent keeps being woken, and gets no further. Read its log, then wake it or cancel it."
         }
-        Need::RunFailed => "Every attempt at it failed. Read the last one's log, fix the cause, and wake it.",
+        Need::RunFailed => {
+            "Every attempt at it failed. Read the last one's log, fix the cause, and wake it."
+        }
         Need::AdmissionRefused => {
             "Its agent cannot be run on it. `paddock issue why` lists the faults; fix them, and wake it."
         }

@@ -19,7 +19,12 @@ pub async fn record<A>(tx: &mut Write<'_, A>, issue: &Issue, review: Option<Revi
     let mut artifact = None;
     if let Some(content) = &content {
         let text = content.derive(|review| Ok(review.markdown()))?;
-        Author::of(tx.permit(), issue.id, issue.parent).keep(tx, id, ArtifactKind::Review, &text)?;
+        Author::of(tx.permit(), issue.id, issue.parent).keep(
+            tx,
+            id,
+            ArtifactKind::Review,
+            &text,
+        )?;
         artifact = text.quarantine().filter(|_| !text.is_empty()).map(|_| id);
     }
 
@@ -38,7 +43,13 @@ pub async fn record<A>(tx: &mut Write<'_, A>, issue: &Issue, review: Option<Revi
     .execute(tx)
     .await?;
     if let Some(content) = &content {
-        sql!("UPDATE review_records SET content = $2 WHERE id = $1", id, content).execute(tx).await?;
+        sql!(
+            "UPDATE review_records SET content = $2 WHERE id = $1",
+            id,
+            content
+        )
+        .execute(tx)
+        .await?;
     }
     Ok(())
 }
@@ -49,7 +60,10 @@ pub async fn supersede<A>(tx: &mut Write<'_, A>, issue: &Issue) -> Result<()> {
     sql!(update, issue.id).execute(tx).await.map(drop)
 }
 
-pub async fn get(permit: &Permit<ReadIssue>, request: &GetReviewRequest) -> Result<GetReviewResponse> {
+pub async fn get(
+    permit: &Permit<ReadIssue>,
+    request: &GetReviewRequest,
+) -> Result<GetReviewResponse> {
     let issue = permit.action().0;
     let asked_run = field::optional_id::<RunId>("run_id", &request.run_id)?;
     let asked_artifact = field::optional_id::<AnyId>("artifact_id", &request.artifact_id)?;
@@ -57,14 +71,21 @@ pub async fn get(permit: &Permit<ReadIssue>, request: &GetReviewRequest) -> Resu
     // A review and its artifact have one id, unless the review is from an earlier stored format.
     let query = match (asked_id.or(asked_artifact), asked_run) {
         (Some(id), _) => {
-            sql!("SELECT * FROM review_records WHERE issue_id = $1 AND $2 IN (id, artifact_id)", issue, id)
+            sql!(
+                "SELECT * FROM review_records WHERE issue_id = $1 AND $2 IN (id, artifact_id)",
+                issue,
+                id
+            )
         }
         (None, Some(run)) => sql!(
             "SELECT * FROM review_records WHERE issue_id = $1 AND run_id = $2 ORDER BY created_at DESC LIMIT 1",
             issue,
             run
         ),
-        (None, None) => sql!("SELECT * FROM review_records WHERE issue_id = $1 AND is_current", issue),
+        (None, None) => sql!(
+            "SELECT * FROM review_records WHERE issue_id = $1 AND is_current",
+            issue
+        ),
     };
 
     let mut response = GetReviewResponse::default();
@@ -73,10 +94,15 @@ pub async fn get(permit: &Permit<ReadIssue>, request: &GetReviewRequest) -> Resu
         response = message(&row, permit.text_reader())?;
         run = row.maybe_parse("run_id")?;
     }
-    let all =
-        sql!("SELECT id FROM review_records WHERE issue_id = $1 ORDER BY created_at DESC LIMIT 200", issue);
+    let all = sql!(
+        "SELECT id FROM review_records WHERE issue_id = $1 ORDER BY created_at DESC LIMIT 200",
+        issue
+    );
     let rows = all.all(&mut permit.reader()).await?;
-    response.all_review_ids = rows.iter().map(|row| row.text("id")).collect::<Result<_>>()?;
+    response.all_review_ids = rows
+        .iter()
+        .map(|row| row.text("id"))
+        .collect::<Result<_>>()?;
     if let Some(run) = run {
         response.result = results::get(permit, run).await?;
     }

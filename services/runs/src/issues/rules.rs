@@ -4,13 +4,14 @@ use paddock_api::{
     Error, Result, Time,
     field::or_empty,
     runs::{
-        self as pb, Findings, Handoff, IssueStatus as Status, Need, Outcome, Party, Priority, Verdict,
-        Workspace, party::Who,
+        self as pb, Findings, Handoff, IssueStatus as Status, Need, Outcome, Party, Priority,
+        Verdict, Workspace, party::Who,
     },
 };
 use paddock_guard::Stamped;
 use paddock_trust::{
-    Actor, ActorKind, AgentId, AnyId, CompanyId, IssueId, ProjectId, Reader, Reason, RunId, Standing,
+    Actor, ActorKind, AgentId, AnyId, CompanyId, IssueId, ProjectId, Reader, Reason, RunId,
+    Standing,
 };
 
 use super::{
@@ -91,7 +92,9 @@ pub struct Mark {
 impl Mark {
     pub fn is_for_person(&self) -> bool {
         let owner = |handoff: &Handoff| handoff.owner.clone().and_then(|owner| owner.who);
-        self.handoff.as_ref().is_some_and(|handoff| !matches!(owner(handoff), Some(Who::AgentId(_))))
+        self.handoff
+            .as_ref()
+            .is_some_and(|handoff| !matches!(owner(handoff), Some(Who::AgentId(_))))
     }
 }
 
@@ -128,7 +131,11 @@ impl Issue {
     }
 
     pub fn mark(&self) -> Mark {
-        Mark { status: self.status, assignee: self.assignee, handoff: self.details.handoff.clone() }
+        Mark {
+            status: self.status,
+            assignee: self.assignee,
+            handoff: self.details.handoff.clone(),
+        }
     }
 
     /// Whether an agent can be woken on it.
@@ -150,7 +157,15 @@ impl Issue {
 
     /// The agent that it has been handed to.
     pub fn helper(&self) -> Option<AgentId> {
-        match self.details.handoff.as_ref()?.owner.as_ref()?.who.as_ref()? {
+        match self
+            .details
+            .handoff
+            .as_ref()?
+            .owner
+            .as_ref()?
+            .who
+            .as_ref()?
+        {
             Who::AgentId(agent) => agent.parse().ok(),
             Who::PersonId(_) => None,
         }
@@ -162,7 +177,8 @@ impl Issue {
 
     /// Whether Paddock itself handed it to a person.
     pub fn is_escalated(&self) -> bool {
-        self.need().is_some_and(|need| !matches!(need, Need::Unblock | Need::Review))
+        self.need()
+            .is_some_and(|need| !matches!(need, Need::Unblock | Need::Review))
     }
 
     /// Whether a caller has asked someone to review or unblock it.
@@ -178,8 +194,11 @@ impl Issue {
     }
 
     fn hand_to(&mut self, handoff: Option<(Party, Need)>, action: Option<Stamped>) {
-        self.details.handoff =
-            handoff.map(|(owner, need)| Handoff { owner: Some(owner), need: need.into(), action: None });
+        self.details.handoff = handoff.map(|(owner, need)| Handoff {
+            owner: Some(owner),
+            need: need.into(),
+            action: None,
+        });
         self.action = action;
     }
 
@@ -191,10 +210,18 @@ impl Issue {
         waits: Waits,
     ) -> Result<()> {
         use Status::{Backlog, Blocked, Cancelled, InProgress, InReview, Todo};
-        let lacks = |what| Err(Error::new(Reason::InvalidArgument, format!("`{status}` needs {what}")));
+        let lacks = |what| {
+            Err(Error::new(
+                Reason::InvalidArgument,
+                format!("`{status}` needs {what}"),
+            ))
+        };
         let from: &[Status] = match (status, &owner, &action) {
             (Backlog | Todo | Cancelled, Some(_), _) | (Backlog | Todo | Cancelled, _, Some(_)) => {
-                return Err(Error::invalid("owner", "and `action` are only for `blocked` and `in_review`"));
+                return Err(Error::invalid(
+                    "owner",
+                    "and `action` are only for `blocked` and `in_review`",
+                ));
             }
             (Backlog, ..) => &[Todo],
             (Todo, ..) => &[Backlog, InProgress, InReview, Blocked],
@@ -222,11 +249,23 @@ impl Issue {
         };
         self.enter(status, from)?;
         self.hand_to(
-            owner.map(|owner| (owner, if status == Blocked { Need::Unblock } else { Need::Review })),
+            owner.map(|owner| {
+                (
+                    owner,
+                    if status == Blocked {
+                        Need::Unblock
+                    } else {
+                        Need::Review
+                    },
+                )
+            }),
             action,
         );
         if self.helper().is_some() && self.helper() == self.assignee {
-            return Err(Error::invalid("owner", "must be someone other than the issue's own agent"));
+            return Err(Error::invalid(
+                "owner",
+                "must be someone other than the issue's own agent",
+            ));
         }
         Ok(())
     }
@@ -237,7 +276,10 @@ impl Issue {
             .filter(|actor| actor.kind == ActorKind::Person)
             .map(|person| Who::PersonId(person.id.to_string()));
         self.status = Status::Blocked;
-        self.hand_to(Some((Party { who }, need)), Some(Stamped::declared(remedy(need).into())));
+        self.hand_to(
+            Some((Party { who }, need)),
+            Some(Stamped::declared(remedy(need).into())),
+        );
         if self.holds_runs() {
             self.rest_until = HELD;
         }
@@ -245,18 +287,26 @@ impl Issue {
 
     fn holds_runs(&self) -> bool {
         self.is_escalated()
-            && !matches!(self.need(), Some(Need::Stranded | Need::Unclaimed | Need::BlockerStalled))
+            && !matches!(
+                self.need(),
+                Some(Need::Stranded | Need::Unclaimed | Need::BlockerStalled)
+            )
     }
 
     /// Something that it was waiting for has happened.
     pub fn note_progress(&mut self, now: Time) {
         let rest = self.details.pace.progress(now);
-        self.rest_until = if self.holds_runs() { self.rest_until } else { rest };
+        self.rest_until = if self.holds_runs() {
+            self.rest_until
+        } else {
+            rest
+        };
     }
 
     /// A person has done something on it.
     pub fn note_person(&mut self) {
-        (self.details.pace, self.rest_until) = (Pace::default(), Time(0));
+        self.details.pace = Pace::default();
+        self.rest_until = Time(0);
         self.details.driving_run.clear();
         self.details.announced = false;
     }
@@ -306,30 +356,48 @@ impl Issue {
 
     /// An adverse verdict is `done` too: the review was finished.
     pub fn finish(&mut self, verdict: Option<Verdict>, findings: Findings) -> Result<()> {
-        if [findings.critical, findings.high, findings.medium, findings.low]
-            .iter()
-            .any(|count| *count > MAX_FINDINGS)
+        if [
+            findings.critical,
+            findings.high,
+            findings.medium,
+            findings.low,
+        ]
+        .iter()
+        .any(|count| *count > MAX_FINDINGS)
         {
-            return Err(Error::too_large("findings", MAX_FINDINGS as usize, "of each severity"));
+            return Err(Error::too_large(
+                "findings",
+                MAX_FINDINGS as usize,
+                "of each severity",
+            ));
         }
         self.enter(Status::Done, &[Status::InProgress, Status::InReview])?;
         self.hand_to(None, None);
-        (self.verdict, self.findings) = (verdict, findings);
+        self.verdict = verdict;
+        self.findings = findings;
         Ok(())
     }
 
     pub fn reopen(&mut self) -> Result<()> {
         if self.is_open() {
-            return Err(Error::new(Reason::IllegalTransition, "the issue is open already"));
+            return Err(Error::new(
+                Reason::IllegalTransition,
+                "the issue is open already",
+            ));
         }
-        (self.status, self.verdict, self.findings) = (Status::Todo, None, Findings::default());
+        self.status = Status::Todo;
+        self.verdict = None;
+        self.findings = Findings::default();
         Ok(())
     }
 
     fn check_free(&self, besides: Option<RunId>) -> Result<()> {
         match self.checkout.filter(|holder| Some(*holder) != besides) {
-            Some(holder) => Err(Error::new(Reason::IssueCheckedOut, format!("run {holder} holds the issue"))
-                .next("wait for it to end, or cancel it")),
+            Some(holder) => Err(Error::new(
+                Reason::IssueCheckedOut,
+                format!("run {holder} holds the issue"),
+            )
+            .next("wait for it to end, or cancel it")),
             None => Ok(()),
         }
     }
@@ -358,15 +426,22 @@ impl Issue {
         }
         let is_helper = self.helper() == Some(agent);
         if !is_helper && self.assignee.is_some_and(|assignee| assignee != agent) {
-            return Err(Error::new(Reason::IllegalTransition, "the issue is assigned to another agent")
-                .next("reassign it first"));
+            return Err(Error::new(
+                Reason::IllegalTransition,
+                "the issue is assigned to another agent",
+            )
+            .next("reassign it first"));
         }
-        self.enter(Status::InProgress, &[Status::Todo, Status::InReview, Status::Blocked])?;
+        self.enter(
+            Status::InProgress,
+            &[Status::Todo, Status::InReview, Status::Blocked],
+        )?;
         if self.is_escalated() {
             self.hand_to(None, None);
         }
         if !is_helper && self.assignee.is_none() {
-            (self.assignee, self.borrowed) = (Some(agent), true);
+            self.assignee = Some(agent);
+            self.borrowed = true;
         }
         (self.checkout, self.details.fence) = (Some(run), self.details.fence + 1);
         Ok(())
@@ -375,8 +450,8 @@ impl Issue {
     /// Every ending of a run frees its issue, which goes back to whatever it still waits for. Says whether the run
     /// had left it in progress.
     pub fn release(&mut self, run: RunId, waits: Waits) -> bool {
-        let was_working =
-            self.checkout.take_if(|holder| *holder == run).is_some() && self.status == Status::InProgress;
+        let was_working = self.checkout.take_if(|holder| *holder == run).is_some()
+            && self.status == Status::InProgress;
         if was_working {
             self.status = match self.need() {
                 Some(Need::Review) => Status::InReview,
@@ -397,7 +472,10 @@ impl Issue {
     }
 
     pub fn message(&self, reader: Reader<'_>) -> Result<Option<pb::Issue>> {
-        let action = self.action.as_ref().map_or(Ok(None), |action| action.text(reader))?;
+        let action = self
+            .action
+            .as_ref()
+            .map_or(Ok(None), |action| action.text(reader))?;
         Ok(Some(pb::Issue {
             id: self.id.to_string(),
             project_id: or_empty(self.project),
@@ -418,7 +496,11 @@ impl Issue {
             create_time: Some(self.created.into()),
             update_time: Some(self.updated.into()),
             priority: self.priority.into(),
-            handoff: self.details.handoff.clone().map(|handoff| Handoff { action, ..handoff }),
+            handoff: self
+                .details
+                .handoff
+                .clone()
+                .map(|handoff| Handoff { action, ..handoff }),
             workspace: self.details.workspace.clone(),
             fence: self.details.fence,
         }))

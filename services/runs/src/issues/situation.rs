@@ -24,9 +24,12 @@ pub struct Facts {
 
 impl Facts {
     pub async fn of(conn: &mut Conn, issue: &Issue) -> Result<Self> {
-        let cards = sql!("SELECT COUNT(*) AS cards FROM pending_cards WHERE issue_id = $1", issue.id)
-            .one(conn)
-            .await?;
+        let cards = sql!(
+            "SELECT COUNT(*) AS cards FROM pending_cards WHERE issue_id = $1",
+            issue.id
+        )
+        .one(conn)
+        .await?;
         Ok(Self {
             queued: queue::of_issue(conn, issue.id).await?,
             cards: cards.get("cards")?,
@@ -36,7 +39,9 @@ impl Facts {
 
     /// The queued run that only a rest or a hold on the issue keeps from starting.
     pub fn wanting_to_run(&self, issue: &Issue) -> Option<&Entry> {
-        self.queued.iter().find(|entry| entry.urgent || (self.blockers.is_empty() && !issue.is_handed_on()))
+        self.queued
+            .iter()
+            .find(|entry| entry.urgent || (self.blockers.is_empty() && !issue.is_handed_on()))
     }
 
     pub fn has_moving_blocker(&self) -> bool {
@@ -52,13 +57,23 @@ impl Facts {
             (issue.is_for_person(), NextStep::Person),
             (self.cards > 0, NextStep::Card),
             (self.has_moving_blocker(), NextStep::Blockers),
-            (issue.assignee.or(issue.helper()).is_none() && self.blockers.is_empty(), NextStep::Unassigned),
+            (
+                issue.assignee.or(issue.helper()).is_none() && self.blockers.is_empty(),
+                NextStep::Unassigned,
+            ),
         ];
-        steps.into_iter().find(|(applies, _)| *applies).map_or(NextStep::Stranded, |(_, step)| step)
+        steps
+            .into_iter()
+            .find(|(applies, _)| *applies)
+            .map_or(NextStep::Stranded, |(_, step)| step)
     }
 }
 
-pub async fn describe(permit: &Permit<ListIssues>, issue: &Issue, reader: Reader<'_>) -> Result<Situation> {
+pub async fn describe(
+    permit: &Permit<ListIssues>,
+    issue: &Issue,
+    reader: Reader<'_>,
+) -> Result<Situation> {
     let conn = &mut permit.reader();
     let facts = Facts::of(conn, issue).await?;
     let mut situation = Situation {
@@ -69,17 +84,27 @@ pub async fn describe(permit: &Permit<ListIssues>, issue: &Issue, reader: Reader
     };
     if let Some(entry) = facts.wanting_to_run(issue).or(facts.queued.first()) {
         situation.queued_run_id = entry.run.to_string();
-        situation.wake_reasons =
-            wakes::of_run(conn, entry.run).await?.iter().map(|wake| wake.reason).collect();
+        situation.wake_reasons = wakes::of_run(conn, entry.run)
+            .await?
+            .iter()
+            .map(|wake| wake.reason)
+            .collect();
         situation.wake_reasons.sort_unstable();
         situation.wake_reasons.dedup();
-        situation.rest_time =
-            Some(issue.rest_until).filter(|until| *until > Time::now() && *until != HELD).map(Into::into);
+        situation.rest_time = Some(issue.rest_until)
+            .filter(|until| *until > Time::now() && *until != HELD)
+            .map(Into::into);
     }
     if !facts.blockers.is_empty() {
-        let readable =
-            store::readable(permit, facts.blockers.iter().map(|blocker| blocker.id).collect()).await?;
-        let shown = facts.blockers.iter().filter(|blocker| readable.contains(&blocker.id));
+        let readable = store::readable(
+            permit,
+            facts.blockers.iter().map(|blocker| blocker.id).collect(),
+        )
+        .await?;
+        let shown = facts
+            .blockers
+            .iter()
+            .filter(|blocker| readable.contains(&blocker.id));
         situation.blockers = shown.map(|blocker| blocker.outcome.clone()).collect();
         situation.hidden_blockers = facts.blockers.len().saturating_sub(readable.len()) as u32;
     }

@@ -39,11 +39,18 @@ pub async fn insert<A>(
     )
     .execute(tx)
     .await?;
-    let roots = lineage.ancestors.iter().chain([&issue.id]).map(|root| [(*root).into(), issue.id.into()]);
-    Query::with_rows("INSERT INTO subtrees (root_id, issue_id) VALUES ?", roots.collect())
-        .execute(tx)
-        .await
-        .map(drop)
+    let roots = lineage
+        .ancestors
+        .iter()
+        .chain([&issue.id])
+        .map(|root| [(*root).into(), issue.id.into()]);
+    Query::with_rows(
+        "INSERT INTO subtrees (root_id, issue_id) VALUES ?",
+        roots.collect(),
+    )
+    .execute(tx)
+    .await
+    .map(drop)
 }
 
 /// Policy may know of an issue whose creation never finished here.
@@ -62,13 +69,25 @@ pub async fn get<A>(permit: &Permit<A>) -> Result<Issue> {
 
 /// Fails unless the issue that the permit is for has been stored here.
 pub async fn check_exists<A>(permit: &Permit<A>) -> Result<()> {
-    let query = sql!("SELECT id FROM issues WHERE id = $1", permit.target()?.issue);
-    query.optional(&mut permit.reader()).await?.map(drop).ok_or_else(|| Error::not_found("issue"))
+    let query = sql!(
+        "SELECT id FROM issues WHERE id = $1",
+        permit.target()?.issue
+    );
+    query
+        .optional(&mut permit.reader())
+        .await?
+        .map(drop)
+        .ok_or_else(|| Error::not_found("issue"))
 }
 
 /// Reads the issue and keeps every other writer off it until `tx` ends.
 pub async fn lock<A>(tx: &mut Write<'_, A>, id: IssueId) -> Result<Issue> {
-    found(sql!("SELECT * FROM issues WHERE id = $1", id).locking().optional(tx).await?)
+    found(
+        sql!("SELECT * FROM issues WHERE id = $1", id)
+            .locking()
+            .optional(tx)
+            .await?,
+    )
 }
 
 /// The caller holds the lock of their graphs.
@@ -92,13 +111,23 @@ pub async fn edit<A>(tx: &mut Write<'_, A>, id: IssueId, etag: &str) -> Result<I
 
 /// Stores the title of a locked issue.
 pub async fn save_title<A>(tx: &mut Write<'_, A>, issue: &Issue) -> Result<()> {
-    sql!("UPDATE issues SET title = $2 WHERE id = $1", issue.id, &issue.title).execute(tx).await.map(drop)
+    sql!(
+        "UPDATE issues SET title = $2 WHERE id = $1",
+        issue.id,
+        &issue.title
+    )
+    .execute(tx)
+    .await
+    .map(drop)
 }
 
 /// Stores the description of a locked issue.
 pub async fn save_description<A>(tx: &mut Write<'_, A>, issue: &Issue) -> Result<()> {
     let update = "UPDATE issues SET description = $2 WHERE id = $1";
-    sql!(update, issue.id, &issue.description).execute(tx).await.map(drop)
+    sql!(update, issue.id, &issue.description)
+        .execute(tx)
+        .await
+        .map(drop)
 }
 
 /// Stores a locked issue as it is, except for its title and description. [`super::graph::save`] is for a change that others
@@ -133,7 +162,12 @@ pub async fn save<A>(tx: &mut Write<'_, A>, issue: &Issue) -> Result<()> {
 }
 
 pub async fn find(conn: &mut Conn, id: IssueId) -> Result<Option<Issue>> {
-    sql!("SELECT * FROM issues WHERE id = $1", id).optional(conn).await?.as_ref().map(read).transpose()
+    sql!("SELECT * FROM issues WHERE id = $1", id)
+        .optional(conn)
+        .await?
+        .as_ref()
+        .map(read)
+        .transpose()
 }
 
 pub async fn by_key(conn: &mut Conn, key: [u8; 32]) -> Result<Option<Issue>> {
@@ -146,12 +180,24 @@ pub async fn by_key(conn: &mut Conn, key: [u8; 32]) -> Result<Option<Issue>> {
 }
 
 pub async fn count_from(conn: &mut Conn, origin: IssueId) -> Result<i64> {
-    sql!("SELECT COUNT(*) AS made FROM issues WHERE origin_id = $1", origin).one(conn).await?.get("made")
+    sql!(
+        "SELECT COUNT(*) AS made FROM issues WHERE origin_id = $1",
+        origin
+    )
+    .one(conn)
+    .await?
+    .get("made")
 }
 
 /// How many issues `owner` and the runs that it sponsors have made.
 pub async fn count_of_quota_owner(conn: &mut Conn, owner: AnyId) -> Result<i64> {
-    sql!("SELECT COUNT(*) AS made FROM issues WHERE quota_owner_id = $1", owner).one(conn).await?.get("made")
+    sql!(
+        "SELECT COUNT(*) AS made FROM issues WHERE quota_owner_id = $1",
+        owner
+    )
+    .one(conn)
+    .await?
+    .get("made")
 }
 
 /// The person who made the issue, else the one who made its nearest ancestor or its origin.
@@ -165,7 +211,9 @@ pub async fn nearest_person(conn: &mut Conn, issue: &Issue) -> Result<Option<Act
         .iter()
         .map(|row| row.json("creator"))
         .collect::<Result<_>>()?;
-    Ok(creators.into_iter().find(|creator| creator.kind == ActorKind::Person))
+    Ok(creators
+        .into_iter()
+        .find(|creator| creator.kind == ActorKind::Person))
 }
 
 pub async fn has_open_children<A>(tx: &mut Write<'_, A>, parent: IssueId) -> Result<bool> {
@@ -184,11 +232,19 @@ pub fn visible(permit: &Permit<ListIssues>) -> Select {
 
 /// Those of `ids` that the caller may read.
 pub async fn readable(permit: &Permit<ListIssues>, ids: Vec<IssueId>) -> Result<BTreeSet<IssueId>> {
-    let company = Select::new(sql!("SELECT id FROM issues WHERE company_id = $1", permit.company()));
+    let company = Select::new(sql!(
+        "SELECT id FROM issues WHERE company_id = $1",
+        permit.company()
+    ));
     let wanted = visibility::narrow(company, permit, visibility::OF_ISSUES)
         .narrow_first(true)
         .require_any([("id IN (?)", ids.into_iter().map(Into::into).collect())]);
-    wanted.all(&mut permit.reader(), "").await?.iter().map(|row| row.parse("id")).collect()
+    wanted
+        .all(&mut permit.reader(), "")
+        .await?
+        .iter()
+        .map(|row| row.parse("id"))
+        .collect()
 }
 
 pub fn read(row: &Row) -> Result<Issue> {
@@ -208,7 +264,8 @@ pub fn read(row: &Row) -> Result<Issue> {
         version: row.get("version")?,
         created: row.get("created_at")?,
         updated: row.get("updated_at")?,
-        priority: Priority::try_from(row.get::<u32>("priority")?.cast_signed()).map_err(Error::internal)?,
+        priority: Priority::try_from(row.get::<u32>("priority")?.cast_signed())
+            .map_err(Error::internal)?,
         details: row.proto("details")?,
         action: row.maybe("action")?,
         borrowed: row.get("borrowed")?,
@@ -218,10 +275,15 @@ pub fn read(row: &Row) -> Result<Issue> {
         quota_owner: row.maybe_parse("quota_owner_id")?,
         before: Mark::default(),
     };
-    Ok(Issue { before: issue.mark(), ..issue })
+    Ok(Issue {
+        before: issue.mark(),
+        ..issue
+    })
 }
 
 pub async fn assignee(conn: &mut Conn, id: IssueId) -> Result<Option<AgentId>> {
-    let row = sql!("SELECT assignee_id FROM issues WHERE id = $1", id).optional(conn).await?;
+    let row = sql!("SELECT assignee_id FROM issues WHERE id = $1", id)
+        .optional(conn)
+        .await?;
     row.map_or(Ok(None), |row| row.maybe_parse("assignee_id"))
 }

@@ -32,15 +32,28 @@ struct Outcomes {
 impl Cause {
     /// Something that happens only once.
     pub fn once(id: AnyId) -> Self {
-        Self { id, occasion: 0, verdict: None, outcomes: Vec::new(), trace_parent: None }
+        Self {
+            id,
+            occasion: 0,
+            verdict: None,
+            outcomes: Vec::new(),
+            trace_parent: None,
+        }
     }
 
     pub fn change(issue: &Issue) -> Self {
-        Self { occasion: issue.version, ..Self::once(issue.id.any()) }
+        Self {
+            occasion: issue.version,
+            ..Self::once(issue.id.any())
+        }
     }
 
     pub fn outcome(other: &Issue) -> Self {
-        Self { verdict: other.verdict, outcomes: vec![other.outcome()], ..Self::change(other) }
+        Self {
+            verdict: other.verdict,
+            outcomes: vec![other.outcome()],
+            ..Self::change(other)
+        }
     }
 }
 
@@ -49,14 +62,29 @@ pub fn derived_id(parts: &[&str]) -> AnyId {
     AnyId::derived(paddock_keys::array(&paddock_keys::digest(&parts)))
 }
 
-pub async fn assignee<A>(tx: &mut Write<'_, A>, issue: &Issue, reason: Reason, cause: Cause) -> Result<()> {
-    if issue.assignee.is_some() { owner(tx, issue, reason, cause).await } else { Ok(()) }
+pub async fn assignee<A>(
+    tx: &mut Write<'_, A>,
+    issue: &Issue,
+    reason: Reason,
+    cause: Cause,
+) -> Result<()> {
+    if issue.assignee.is_some() {
+        owner(tx, issue, reason, cause).await
+    } else {
+        Ok(())
+    }
 }
 
 /// The assignee or, with none, a person. A run is not woken by what it has just done itself.
-pub async fn owner<A>(tx: &mut Write<'_, A>, issue: &Issue, reason: Reason, cause: Cause) -> Result<()> {
+pub async fn owner<A>(
+    tx: &mut Write<'_, A>,
+    issue: &Issue,
+    reason: Reason,
+    cause: Cause,
+) -> Result<()> {
     let caller = tx.permit().standing().run();
-    if caller.is_some_and(|run| issue.checkout == Some(run.id) && issue.assignee == Some(run.agent)) {
+    if caller.is_some_and(|run| issue.checkout == Some(run.id) && issue.assignee == Some(run.agent))
+    {
         return Ok(());
     }
     tell(tx, issue, issue.assignee, reason, cause).await
@@ -74,9 +102,18 @@ pub async fn tell<A>(
     if !issue.is_active() && !is_watchdog {
         return Ok(());
     }
-    let key = [issue.id.to_string(), reason.to_string(), cause.id.to_string(), cause.occasion.to_string()];
+    let key = [
+        issue.id.to_string(),
+        reason.to_string(),
+        cause.id.to_string(),
+        cause.occasion.to_string(),
+    ];
     let id = derived_id(&key.each_ref().map(String::as_str));
-    if sql!("SELECT id FROM wakes WHERE id = $1", id).optional(tx).await?.is_some() {
+    if sql!("SELECT id FROM wakes WHERE id = $1", id)
+        .optional(tx)
+        .await?
+        .is_some()
+    {
         return Ok(());
     }
     // The others ask for the work itself, which cannot go on while it has blockers.
@@ -109,13 +146,18 @@ cause.trace_parent.or_else(paddock_server::trace::current),
 }
 
 pub async fn hand_on(tx: &mut Conn, from: RunId, to: RunId) -> Result<()> {
-    sql!("UPDATE wakes SET run_id = $2 WHERE run_id = $1", from, to).execute(tx).await.map(drop)
+    sql!("UPDATE wakes SET run_id = $2 WHERE run_id = $1", from, to)
+        .execute(tx)
+        .await
+        .map(drop)
 }
 
 /// The last ones, oldest first.
 pub async fn of_run(conn: &mut Conn, run: RunId) -> Result<Vec<Wake>> {
-    let query =
-        sql!("SELECT * FROM wakes WHERE run_id = $1 ORDER BY created_at DESC, id DESC LIMIT 200", run);
+    let query = sql!(
+        "SELECT * FROM wakes WHERE run_id = $1 ORDER BY created_at DESC, id DESC LIMIT 200",
+        run
+    );
     query.all(conn).await?.iter().rev().map(message).collect()
 }
 
@@ -124,7 +166,12 @@ pub async fn traces(conn: &mut Conn, run: RunId) -> Result<Vec<String>> {
         "SELECT DISTINCT trace_parent FROM wakes WHERE run_id = $1 AND trace_parent IS NOT NULL LIMIT 100",
         run
     );
-    query.all(conn).await?.iter().map(|row| row.get("trace_parent")).collect()
+    query
+        .all(conn)
+        .await?
+        .iter()
+        .map(|row| row.get("trace_parent"))
+        .collect()
 }
 
 pub fn visible(permit: &Permit<ListWakes>) -> Select {
@@ -143,7 +190,10 @@ pub fn message(row: &Row) -> Result<Wake> {
         issue_id: row.get("issue_id")?,
         reason: row.parse::<Reason>("reason")?.into(),
         cause_id: row.text("cause_id")?,
-        verdict: row.maybe_parse::<Verdict>("verdict")?.unwrap_or_default().into(),
+        verdict: row
+            .maybe_parse::<Verdict>("verdict")?
+            .unwrap_or_default()
+            .into(),
         create_time: row.timestamp("created_at")?,
         run_id: row.text("run_id")?,
         outcomes: row.proto::<Outcomes>("outcomes")?.all,

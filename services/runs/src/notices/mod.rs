@@ -63,11 +63,22 @@ pub enum Asked {
 
 impl Notice {
     pub fn new(event: Event, company: CompanyId, subject: AnyId, reason: impl Word) -> Self {
-        Self { event, company, subject, issue: None, agent: None, reason: reason.to_string() }
+        Self {
+            event,
+            company,
+            subject,
+            issue: None,
+            agent: None,
+            reason: reason.to_string(),
+        }
     }
 
     pub fn on(self, issue: Option<IssueId>, agent: Option<AgentId>) -> Self {
-        Self { issue, agent, ..self }
+        Self {
+            issue,
+            agent,
+            ..self
+        }
     }
 
     /// Queues it for each webhook that wants it.
@@ -75,24 +86,33 @@ impl Notice {
         let insert = "
             INSERT INTO notices (id, webhook, notice, attempts, due_at, created_at)
             SELECT $1, webhook, $2, 0, $3, $3 FROM subscriptions WHERE event = $4 AND COALESCE(company_id = $5, TRUE)";
-        sql!(insert, AnyId::generate(), Json(&self), Time::now(), self.event.to_string(), self.company)
-            .execute(tx)
-            .await
-            .map(drop)
+        sql!(
+            insert,
+            AnyId::generate(),
+            Json(&self),
+            Time::now(),
+            self.event.to_string(),
+            self.company
+        )
+        .execute(tx)
+        .await
+        .map(drop)
     }
 
     fn summary(&self, agent: Option<&str>) -> String {
-        let (who, reason) = (
-            agent.map_or("Someone".into(), |name| format!("The agent {name}")),
-            self.reason.replace('_', " "),
-        );
+        let who = agent.map_or("Someone".into(), |name| format!("The agent {name}"));
+        let reason = self.reason.replace('_', " ");
         let run = agent.map_or("A run".into(), |name| format!("A run of {name}"));
         match self.event {
             Event::CardOpened if self.reason == Asked::Approval.to_string() => {
-                format!("{who} needs approval for a step. With no answer in 15 minutes, it is denied.")
+                format!(
+                    "{who} needs approval for a step. With no answer in 15 minutes, it is denied."
+                )
             }
             Event::CardOpened => format!("{who} has asked a question."),
-            Event::RunHalted => format!("{run} can take no more steps until a person resumes it: {reason}."),
+            Event::RunHalted => {
+                format!("{run} can take no more steps until a person resumes it: {reason}.")
+            }
             Event::RunStopped => format!("{run} has stopped: {reason}."),
             Event::IssueWaiting => format!("An issue waits for a person: {reason}."),
             Event::BudgetWarning => match agent {

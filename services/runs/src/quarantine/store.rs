@@ -22,8 +22,13 @@ pub struct Author {
 
 /// Where promoted copies of what `writer` writes on `issue` go.
 pub fn promotion_target(writer: &Standing, issue: IssueId, parent: Option<IssueId>) -> IssueId {
-    let named = writer.resolution.containment().and_then(|containment| containment.promotion_target);
-    named.unwrap_or(writer.run().map_or(parent.unwrap_or(issue), |run| run.parent.unwrap_or(run.issue)))
+    let named = writer
+        .resolution
+        .containment()
+        .and_then(|containment| containment.promotion_target);
+    named.unwrap_or(writer.run().map_or(parent.unwrap_or(issue), |run| {
+        run.parent.unwrap_or(run.issue)
+    }))
 }
 
 impl Author {
@@ -55,7 +60,9 @@ impl Author {
         kind: ArtifactKind,
         content: &Stamped,
     ) -> Result<()> {
-        let Some(stamp) = content.quarantine().filter(|_| !content.is_empty()) else { return Ok(()) };
+        let Some(stamp) = content.quarantine().filter(|_| !content.is_empty()) else {
+            return Ok(());
+        };
         let insert = "
             INSERT INTO artifacts (id, company_id, issue_id, run_id, kind, content, promotion_issue_id, created_at)
             VALUES ?";
@@ -75,14 +82,19 @@ impl Author {
 
 /// The issue that a promoted copy would go to, which is what the permit to promote must be for.
 pub async fn destination(conn: &mut Conn, id: AnyId) -> Result<IssueId> {
-    let row = sql!("SELECT promotion_issue_id FROM artifacts WHERE id = $1", id).optional(conn).await?;
+    let row = sql!("SELECT promotion_issue_id FROM artifacts WHERE id = $1", id)
+        .optional(conn)
+        .await?;
     row.map_or(Ok(IssueId::UNKNOWN), |row| row.parse("promotion_issue_id"))
 }
 
 /// Notes the promoted copy, and returns the original.
-pub async fn mark_promoted(tx: &mut Write<'_, Promote>, id: AnyId, copy: AnyId) -> Result<Option<Stamped>> {
-    let update =
-        "UPDATE artifacts SET promoted_comment_id = $3 WHERE id = $1 AND company_id = $2 RETURNING content";
+pub async fn mark_promoted(
+    tx: &mut Write<'_, Promote>,
+    id: AnyId,
+    copy: AnyId,
+) -> Result<Option<Stamped>> {
+    let update = "UPDATE artifacts SET promoted_comment_id = $3 WHERE id = $1 AND company_id = $2 RETURNING content";
     sql!(update, id, tx.permit().company(), copy)
         .optional(tx)
         .await?

@@ -16,7 +16,7 @@ use super::{
     store::{self, Facts},
 };
 use crate::{
-    RunsRoom, budgets,
+    RunsServer, budgets,
     dispatch::queue,
     issues::{
         self,
@@ -27,7 +27,7 @@ use crate::{
     watchdog,
 };
 
-impl RunsRoom {
+impl RunsServer {
     /// With `only_once`, not even its holder may repeat it. Runners can share a credential.
     pub(crate) async fn claim(
         &self,
@@ -38,8 +38,8 @@ impl RunsRoom {
         only_once: bool,
     ) -> Result<ClaimRunResponse> {
         let mut run = store::get(permit, facts.id).await?;
-        run.lease =
-            field::duration("lease", request.lease, paddock_api::bounds::LEASES)?.unwrap_or(DEFAULT_LEASE);
+        run.lease = field::duration("lease", request.lease, paddock_api::bounds::LEASES)?
+            .unwrap_or(DEFAULT_LEASE);
         let holder = Some(permit.actor()).filter(|_| !only_once);
         run.check_claimable(holder)?;
         // Trials, so that a run whose issue is not free, or whose budget has no room, stays queued.
@@ -52,27 +52,35 @@ impl RunsRoom {
         if run.started.is_none() {
             sponsors.charge(&mut run);
             let mut ledger = budgets::store::peek(permit, run.company, &run.payers()).await?;
-            run.timeout = ledger.admit(&run.payer(), run.details.limits, run.timeout).map_err(no_room)?;
+            run.timeout = ledger
+                .admit(&run.payer(), run.details.limits, run.timeout)
+                .map_err(no_room)?;
         }
 
         self.contain_if_unchecked(&issue).await?;
-        let (error, reason) = match grant(&call.forward(&self.onward), &run, &sponsors, request).await {
-            Err(error) if error.reason.class() == Class::Denied => (error, StopReason::AdmissionRefused),
-            // An earlier claim got its grant and no further, and that grant has lapsed.
-            Err(error) if error.reason.class() == Class::Precondition => (error, StopReason::LaunchFailed),
-            Err(error) => return Err(error),
-            Ok(granted) => match start(permit, (&run, holder), granted).await {
-                // It lost a race. A grant is given only once, so the run cannot wait for another.
+        let (error, reason) =
+            match grant(&call.forward(&self.onward), &run, &sponsors, request).await {
+                Err(error) if error.reason.class() == Class::Denied => {
+                    (error, StopReason::AdmissionRefused)
+                }
+                // An earlier claim got its grant and no further, and that grant has lapsed.
                 Err(error) if error.reason.class() == Class::Precondition => {
                     (error, StopReason::LaunchFailed)
                 }
-                started => return started,
-            },
-        };
+                Err(error) => return Err(error),
+                Ok(granted) => match start(permit, (&run, holder), granted).await {
+                    // It lost a race. A grant is given only once, so the run cannot wait for another.
+                    Err(error) if error.reason.class() == Class::Precondition => {
+                        (error, StopReason::LaunchFailed)
+                    }
+                    started => return started,
+                },
+            };
         permit.amend(|summary| summary.reason = Some(error.reason));
         if store::get(permit, run.id).await?.started.is_none() {
             self.record_refusal(permit, run.id, &error).await?;
-            self.end_run(call, permit, facts, Some(reason), None).await?;
+            self.end_run(call, permit, facts, Some(reason), None)
+                .await?;
         }
         Err(error)
     }
@@ -83,7 +91,11 @@ async fn check_blockers(conn: &mut Conn, run: &Run) -> Result<()> {
     if run.started.is_some() || !graph::waits(conn, run.issue).await?.blockers {
         return Ok(());
     }
-    if queue::of_issue(conn, run.issue).await?.iter().any(|entry| entry.urgent && entry.agent == run.agent) {
+    if queue::of_issue(conn, run.issue)
+        .await?
+        .iter()
+        .any(|entry| entry.urgent && entry.agent == run.agent)
+    {
         return Ok(());
     }
     Err(Error::plain(Reason::IssueBlocked)
@@ -91,7 +103,14 @@ async fn check_blockers(conn: &mut Conn, run: &Run) -> Result<()> {
 }
 
 pub fn injectable(bindings: Vec<Binding>) -> Vec<InjectableBinding> {
-    let offer = |Binding { id, secret_id, owner, target_id, env_name, .. }| InjectableBinding {
+    let offer = |Binding {
+                     id,
+                     secret_id,
+                     owner,
+                     target_id,
+                     env_name,
+                     ..
+                 }| InjectableBinding {
         id,
         secret_id,
         owner,
@@ -102,8 +121,11 @@ pub fn injectable(bindings: Vec<Binding>) -> Vec<InjectableBinding> {
 }
 
 fn no_room(ruling: Ruling) -> Error {
-    Error::new(ruling.reason.parse().unwrap_or(Reason::BudgetExhausted), ruling.message)
-        .next("see `paddock budget list`")
+    Error::new(
+        ruling.reason.parse().unwrap_or(Reason::BudgetExhausted),
+        ruling.message,
+    )
+    .next("see `paddock budget list`")
 }
 
 async fn grant(
@@ -112,7 +134,8 @@ async fn grant(
     sponsors: &Sponsors,
     request: ClaimRunRequest,
 ) -> Result<GrantRunResponse> {
-    let (agent_id, issue_id) = (run.agent.to_string(), run.issue.to_string());
+    let agent_id = run.agent.to_string();
+    let issue_id = run.issue.to_string();
     let matched = onward
         .secrets()
         .match_bindings(MatchBindingsRequest {
@@ -142,7 +165,8 @@ async fn start(
     (wanted, holder): (&Run, Option<paddock_trust::Actor>),
     granted: GrantRunResponse,
 ) -> Result<ClaimRunResponse> {
-    let standing = convert::read_standing(granted.identity, granted.resolution).map_err(Error::internal)?;
+    let standing =
+        convert::read_standing(granted.identity, granted.resolution).map_err(Error::internal)?;
     let mut tx = permit.write().await?;
     graph::lock(&mut tx, wanted.company).await?;
     let mut run = store::lock(&mut tx, wanted.id).await?;
@@ -150,7 +174,10 @@ async fn start(
     run.check_claimable(holder)?;
     let mut issue = issues::store::lock(&mut tx, run.issue).await?;
     if run.started.is_none() {
-        let limit = granted.launch.as_ref().map_or(0, |launch| launch.concurrency);
+        let limit = granted
+            .launch
+            .as_ref()
+            .map_or(0, |launch| launch.concurrency);
         if limit > 0 && store::count_running(&mut tx, run.agent).await? >= limit {
             return Err(Error::plain(Reason::AgentAtCapacity).next("wait for one of them to end"));
         }
@@ -169,14 +196,18 @@ async fn start(
         if run.takes_checkout() {
             graph::save(&mut tx, &mut issue, By::System).await?;
         }
-        if let Some(launch) =
-            granted.launch.as_ref().filter(|launch| run.details.woken && launch.timeout_seconds > 0)
+        if let Some(launch) = granted
+            .launch
+            .as_ref()
+            .filter(|launch| run.details.woken && launch.timeout_seconds > 0)
         {
             run.timeout = std::time::Duration::from_secs(launch.timeout_seconds.into());
         }
         let mut ledger = budgets::store::lock(&mut tx, run.company, run.payers()).await?;
         sponsors.limit_time(&mut ledger);
-        run.timeout = ledger.admit(&run.payer(), run.details.limits, run.timeout).map_err(no_room)?;
+        run.timeout = ledger
+            .admit(&run.payer(), run.details.limits, run.timeout)
+            .map_err(no_room)?;
         budgets::store::save(&mut tx, run.company, &ledger).await?;
         run.lease = wanted.lease;
         run.preset = standing.resolution.preset().map(Into::into);
@@ -184,15 +215,26 @@ async fn start(
         run.promote_to = Some(promotion_target(&standing, issue.id, issue.parent));
         let services = granted.launch.iter().flat_map(|launch| &launch.services);
         run.details.services = services
-            .map(|service| RuntimeServiceState { name: service.name.clone(), running: true })
+            .map(|service| RuntimeServiceState {
+                name: service.name.clone(),
+                running: true,
+            })
             .collect();
         run.start(permit.actor(), Time::now());
         store::save(&mut tx, &run).await?;
     }
     let wakes = wakes::of_run(&mut tx, run.id).await?;
     let is_runner = permit.standing().agent().is_none();
-    let trace_links = if is_runner { wakes::traces(&mut tx, run.id).await? } else { Vec::new() };
-    let watchdog = if run.takes_checkout() { None } else { watchdog::store::get(&mut tx, issue.id).await? };
+    let trace_links = if is_runner {
+        wakes::traces(&mut tx, run.id).await?
+    } else {
+        Vec::new()
+    };
+    let watchdog = if run.takes_checkout() {
+        None
+    } else {
+        watchdog::store::get(&mut tx, issue.id).await?
+    };
     tx.commit().await?;
     // The task is shown as the run may see it, not as its holder may.
     let reader = Reader::on_own_issue(&standing);
@@ -204,6 +246,7 @@ async fn start(
         wakes,
         trace_links,
         submission: crate::dispatch::submit::open(permit.keys(), &run)?.filter(|_| is_runner),
-        watchdog_instructions: watchdog.map_or(Ok(None), |watchdog| watchdog.instructions.text(reader))?,
+        watchdog_instructions: watchdog
+            .map_or(Ok(None), |watchdog| watchdog.instructions.text(reader))?,
     })
 }

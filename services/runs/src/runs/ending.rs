@@ -14,11 +14,13 @@ use super::{
     rules::Run,
     store::{self, Facts},
 };
-use crate::{RunsRoom, budgets, cards::outbox, dispatch::sequel, issues, quarantine::store::Author, steps};
+use crate::{
+    RunsServer, budgets, cards::outbox, dispatch::sequel, issues, quarantine::store::Author, steps,
+};
 
 const CANCEL_RUN: &str = "/paddock.runs.v1.RunService/CancelRun";
 
-impl RunsRoom {
+impl RunsServer {
     /// The holder's `report` is kept even when the run has been ended for it.
     pub(crate) async fn end_run<A>(
         &self,
@@ -40,7 +42,9 @@ impl RunsRoom {
         let mut run = store::lock(&mut tx, facts.id).await?;
         permit.concerns(run.id.any());
         if let Some(report) = report.filter(|_| !run.reported) {
-            (run.reported, run.exit_code, run.details.refusals) = (true, report.exit_code, report.refusals);
+            run.reported = true;
+            run.exit_code = report.exit_code;
+            run.details.refusals = report.refusals;
             // A run can always be ended, but past its sponsor's quota its patch is not kept.
             tx.count_against(run.quota_owner());
             tx.allow_past_quota();
@@ -60,7 +64,8 @@ impl RunsRoom {
                 )?;
             }
         }
-        let (was_live, lease) = (!run.has_ended(), run.lease_expires);
+        let was_live = !run.has_ended();
+        let lease = run.lease_expires;
         if was_live && run.started.is_some() && reason == Some(StopReason::AdmissionRefused) {
             run.details.admission_faults = vec![super::refusal::not_isolated()];
         }
@@ -72,7 +77,8 @@ impl RunsRoom {
         }
         tx.commit().await?;
         if let Some(reason) = run.stop_reason.filter(|_| was_live) {
-            metrics::counter!("paddock_runs_ended_total", "stop_reason" => reason.to_string()).increment(1);
+            metrics::counter!("paddock_runs_ended_total", "stop_reason" => reason.to_string())
+                .increment(1);
         }
         if had_cards {
             self.hurry_outbox(run.issue).await;
@@ -87,18 +93,33 @@ impl RunsRoom {
         id: RunId,
         reason: impl FnOnce(&Run) -> Option<StopReason>,
     ) -> Result<()> {
-        let (call, facts) =
-            (Call::background(CANCEL_RUN, &self.token)?, store::facts(&mut self.guard.facts(), id).await?);
-        let permit = self.guard.check(&call, EndRun { issue: facts.issue, agent: facts.agent }).await?;
-        let Some(reason) = reason(&store::get(&permit, id).await?) else { return Ok(()) };
-        self.end_run(&call, &permit, facts, Some(reason), None).await.map(drop)
+        let call = Call::background(CANCEL_RUN, &self.token)?;
+        let facts = store::facts(&mut self.guard.facts(), id).await?;
+        let permit = self
+            .guard
+            .check(
+                &call,
+                EndRun {
+                    issue: facts.issue,
+                    agent: facts.agent,
+                },
+            )
+            .await?;
+        let Some(reason) = reason(&store::get(&permit, id).await?) else {
+            return Ok(());
+        };
+        self.end_run(&call, &permit, facts, Some(reason), None)
+            .await
+            .map(drop)
     }
 
     pub(crate) async fn end_lapsed_runs(&self) -> Result<()> {
         for id in store::lapsed(&mut self.guard.facts()).await? {
             self.end_by_itself(id, |run| {
                 // A renewal may have got in since the list was read.
-                let lapsed = run.lease_expires.filter(|expires| *expires <= Time::now())?;
+                let lapsed = run
+                    .lease_expires
+                    .filter(|expires| *expires <= Time::now())?;
                 Some(if run.is_overdue(lapsed) {
                     StopReason::DeadlineExceeded
                 } else {
@@ -114,19 +135,30 @@ impl RunsRoom {
 /// Gives back all that a run held. Says whether any of its steps' cards was still open.
 async fn wind_up<A>(tx: &mut Write<'_, A>, run: &Run, lease: Option<Time>) -> Result<bool> {
     sequel::follow(tx, run).await?;
-    if let Some(reason) =
-        run.stop_reason.filter(|_| matches!(run.status, RunStatus::Failed | RunStatus::TimedOut))
+    if let Some(reason) = run
+        .stop_reason
+        .filter(|_| matches!(run.status, RunStatus::Failed | RunStatus::TimedOut))
     {
-        run.notice(crate::notices::Event::RunStopped, reason).post(tx).await?;
+        run.notice(crate::notices::Event::RunStopped, reason)
+            .post(tx)
+            .await?;
     }
-    let Some(started) = run.started else { return Ok(false) };
+    let Some(started) = run.started else {
+        return Ok(false);
+    };
     let had_cards = steps::close_all(tx, run).await?;
     if had_cards {
         outbox::post(tx, run.issue, Expiry::RunEnded, Some(run.id)).await?;
     }
-    let lived = lease.map_or(Time::now(), |expires| expires.min(Time::now())).since(started).min(run.timeout);
+    let lived = lease
+        .map_or(Time::now(), |expires| expires.min(Time::now()))
+        .since(started)
+        .min(run.timeout);
     let mut ledger = budgets::store::lock(tx, run.company, run.payers()).await?;
-    ledger.settle(budgets::rules::time(run.timeout), budgets::rules::time(lived));
+    ledger.settle(
+        budgets::rules::time(run.timeout),
+        budgets::rules::time(lived),
+    );
     budgets::store::save(tx, run.company, &ledger).await?;
     Ok(had_cards)
 }

@@ -8,7 +8,7 @@ use paddock_guard::Permit;
 use paddock_trust::{Reason, RunId, Standing, table::ClaimRun};
 
 use super::{rules::Run, store};
-use crate::{RunsRoom, issues::graph};
+use crate::{RunsServer, issues::graph};
 
 const MAX_DETAIL: usize = 1 << 10;
 
@@ -21,15 +21,24 @@ fn fault(reason: Reason, detail: &str) -> AdmissionFault {
 
 fn faults(error: &Error) -> Vec<AdmissionFault> {
     if error.violations.is_empty() {
-        let next = error.next.as_ref().map(|next| format!(": {next}")).unwrap_or_default();
+        let next = error
+            .next
+            .as_ref()
+            .map(|next| format!(": {next}"))
+            .unwrap_or_default();
         return vec![fault(error.reason, &format!("{}{next}", error.message))];
     }
-    error.violations.iter().map(|violation| fault(violation.reason, &violation.detail)).collect()
+    error
+        .violations
+        .iter()
+        .map(|violation| fault(violation.reason, &violation.detail))
+        .collect()
 }
 
 /// For a run that policy admitted, and that its runner then refused.
 pub fn not_isolated() -> AdmissionFault {
-    let detail = "its runner could not show that the sandbox was closed; `paddock logs` has what it found";
+    let detail =
+        "its runner could not show that the sandbox was closed; `paddock logs` has what it found";
     fault(Reason::LowTrustIsolationUnavailable, detail)
 }
 
@@ -51,13 +60,15 @@ impl Run {
     pub fn message_for(&self, reader: &Standing) -> Option<pb::Run> {
         let mut message = self.message()?;
         if reader.is_person() {
-            message.admission_faults.clone_from(&self.details.admission_faults);
+            message
+                .admission_faults
+                .clone_from(&self.details.admission_faults);
         }
         Some(message)
     }
 }
 
-impl RunsRoom {
+impl RunsServer {
     /// Call this before the run is ended. The first refusal stands.
     pub(crate) async fn record_refusal(
         &self,

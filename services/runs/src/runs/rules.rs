@@ -118,7 +118,10 @@ impl Run {
             tainted: false,
             exit_code: None,
             verdict: None,
-            details: Details { attempt: 1, ..Details::default() },
+            details: Details {
+                attempt: 1,
+                ..Details::default()
+            },
             holder: None,
             reported: false,
             promote_to: None,
@@ -134,8 +137,14 @@ impl Run {
     /// Keeps the boundary and taint of `from`. One that has started has those of its own forebears in its snapshot.
     pub fn inherit(&mut self, from: &Self) {
         self.tainted |= from.tainted;
-        let older = if from.started.is_some() { &[][..] } else { &from.details.forebears };
-        self.details.forebears.extend(older.iter().cloned().chain([from.id.to_string()]));
+        let older = if from.started.is_some() {
+            &[][..]
+        } else {
+            &from.details.forebears
+        };
+        self.details
+            .forebears
+            .extend(older.iter().cloned().chain([from.id.to_string()]));
     }
 
     pub fn deadline(&self) -> Option<Time> {
@@ -163,8 +172,15 @@ impl Run {
 
     /// Everyone whose budget the run draws on.
     pub fn payers(&self) -> Vec<Payer> {
-        let above = [payer(Level::Agent, self.agent), payer(Level::Company, self.company)];
-        let parents = self.details.parents.iter().map(|parent| payer(Level::Run, parent));
+        let above = [
+            payer(Level::Agent, self.agent),
+            payer(Level::Company, self.company),
+        ];
+        let parents = self
+            .details
+            .parents
+            .iter()
+            .map(|parent| payer(Level::Run, parent));
         parents
             .chain([self.payer()])
             .chain(self.project.map(|project| payer(Level::Project, project)))
@@ -173,7 +189,8 @@ impl Run {
     }
 
     pub fn notice(&self, event: Event, reason: StopReason) -> Notice {
-        Notice::new(event, self.company, self.id.any(), reason).on(Some(self.issue), Some(self.agent))
+        Notice::new(event, self.company, self.id.any(), reason)
+            .on(Some(self.issue), Some(self.agent))
     }
 
     pub fn note_progress(&mut self) {
@@ -182,7 +199,8 @@ impl Run {
 
     /// Halts the run when one step keeps going wrong, or very many do, with no success in between.
     pub fn note_setback(&mut self, action: &[u8]) {
-        let (mark, setbacks) = (u64::from_be_bytes(paddock_keys::array(action)), &mut self.details.setbacks);
+        let mark = u64::from_be_bytes(paddock_keys::array(action));
+        let setbacks = &mut self.details.setbacks;
         setbacks.push(mark);
         if setbacks.len() >= MAX_SETBACKS
             || setbacks.iter().filter(|other| **other == mark).count() >= MAX_SAME_SETBACKS
@@ -192,7 +210,8 @@ impl Run {
                 decision: Decision::Stop.into(),
                 reason: Reason::NoProgress.to_string(),
                 stop_reason: StopReason::NoProgress.into(),
-                message: "your steps keep failing or being denied; report what you have, and exit".into(),
+                message: "your steps keep failing or being denied; report what you have, and exit"
+                    .into(),
                 ..Ruling::default()
             });
         }
@@ -207,21 +226,36 @@ impl Run {
     }
 
     pub fn illegal_move(&self) -> Error {
-        let why = self.stop_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
-        Error::new(Reason::IllegalTransition, format!("the run is {}{why}", self.status))
+        let why = self
+            .stop_reason
+            .map(|reason| format!(" ({reason})"))
+            .unwrap_or_default();
+        Error::new(
+            Reason::IllegalTransition,
+            format!("the run is {}{why}", self.status),
+        )
     }
 
     pub fn check_claimable(&self, repeated_by: Option<Actor>) -> Result<()> {
         let is_repeat = self.status == Status::Running && self.holder == repeated_by;
-        if self.status == Status::Queued || is_repeat { Ok(()) } else { Err(self.illegal_move()) }
+        if self.status == Status::Queued || is_repeat {
+            Ok(())
+        } else {
+            Err(self.illegal_move())
+        }
     }
 
     pub fn check_running(&self) -> Result<()> {
-        if self.status == Status::Running { Ok(()) } else { Err(self.illegal_move()) }
+        if self.status == Status::Running {
+            Ok(())
+        } else {
+            Err(self.illegal_move())
+        }
     }
 
     pub fn start(&mut self, holder: Actor, now: Time) {
-        (self.status, self.holder) = (Status::Running, Some(holder));
+        self.status = Status::Running;
+        self.holder = Some(holder);
         self.started.get_or_insert(now);
         self.details.admission_faults.clear();
         self.lease_expires = Some(now + self.next_lease(now));
@@ -233,22 +267,32 @@ impl Run {
             return;
         }
         let lacks_verdict = self.preset == Some(Preset::LowTrustReview) && self.verdict.is_none();
-        let reason =
-            reason.or(self.details.halt.as_ref().map(Ruling::stop_reason)).unwrap_or(match self.exit_code {
+        let reason = reason
+            .or(self.details.halt.as_ref().map(Ruling::stop_reason))
+            .unwrap_or(match self.exit_code {
                 Some(0) if lacks_verdict => StopReason::NoVerdict,
                 Some(0) => StopReason::Completed,
                 _ => StopReason::AgentFailed,
             });
         self.status = match reason {
             StopReason::Completed | StopReason::NoVerdict => Status::Succeeded,
-            StopReason::Cancelled | StopReason::Paused | StopReason::Superseded => Status::Cancelled,
+            StopReason::Cancelled | StopReason::Paused | StopReason::Superseded => {
+                Status::Cancelled
+            }
             StopReason::DeadlineExceeded => Status::TimedOut,
             _ => Status::Failed,
         };
-        self.verdict = self.verdict.or(lacks_verdict.then_some(Verdict::Inconclusive));
-        (self.stop_reason, self.ended, self.lease_expires) = (Some(reason), Some(now), None);
+        self.verdict = self
+            .verdict
+            .or(lacks_verdict.then_some(Verdict::Inconclusive));
+        self.stop_reason = Some(reason);
+        self.ended = Some(now);
+        self.lease_expires = None;
         self.details.env.clear();
-        self.details.services.iter_mut().for_each(|service| service.running = false);
+        self.details
+            .services
+            .iter_mut()
+            .for_each(|service| service.running = false);
     }
 
     /// The stamp for what this run left behind, if it was not trusted.
@@ -282,15 +326,26 @@ impl Run {
             lease_expire_time: self.lease_expires.map(Into::into),
             deadline: self.deadline().map(Into::into),
             end_time: self.ended.map(Into::into),
-            halt: self.details.halt.as_ref().map_or(0, |halt| halt.stop_reason),
-            halted_by: self.details.halt.as_ref().and_then(|halt| halt.payer.clone()),
+            halt: self
+                .details
+                .halt
+                .as_ref()
+                .map_or(0, |halt| halt.stop_reason),
+            halted_by: self
+                .details
+                .halt
+                .as_ref()
+                .and_then(|halt| halt.payer.clone()),
             parent_run_id: field::or_empty(self.details.parents.first()),
             retry_of_run_id: field::or_empty(self.retry_of),
             attempt: self.details.attempt,
             creator: Some(self.creator.into()),
             woken: self.details.woken,
             admission_reason: field::or_empty(
-                self.details.admission_faults.first().map(|fault| &fault.reason),
+                self.details
+                    .admission_faults
+                    .first()
+                    .map(|fault| &fault.reason),
             ),
             admission_faults: self.faults_for_anyone(),
         })
@@ -309,6 +364,9 @@ pub fn check_refusals(refusals: &[Refusal]) -> Result<()> {
     if refusals.iter().all(is_known) {
         Ok(())
     } else {
-        Err(Error::invalid("refusals", "must name known actions and reasons"))
+        Err(Error::invalid(
+            "refusals",
+            "must name known actions and reasons",
+        ))
     }
 }

@@ -24,7 +24,9 @@ pub struct Sponsors {
 impl Sponsors {
     /// The sponsors of `run`, which is about to start on `issue`.
     pub async fn of(conn: &mut Conn, run: &Run, issue: &Issue) -> Result<Self> {
-        let made_for = issue.quota_owner.filter(|_| issue.creator.kind == ActorKind::Run);
+        let made_for = issue
+            .quota_owner
+            .filter(|_| issue.creator.kind == ActorKind::Run);
         let maker = made_for.map(|_| RunId::target(&issue.creator.id.to_string()));
         // Whoever starts a run by hand, or sets a watchdog, has chosen to spend on it.
         let is_driven = run.details.woken && run.takes_checkout();
@@ -34,14 +36,22 @@ impl Sponsors {
         for id in maker.into_iter().chain(driver) {
             runs.push(find(conn, id).await?);
         }
-        let of_driver = runs.last().map(|driver| driver.quota_owner().unwrap_or(driver.id.any()));
-        Ok(Self { runs, quota_owner: made_for.or(of_driver) })
+        let of_driver = runs
+            .last()
+            .map(|driver| driver.quota_owner().unwrap_or(driver.id.any()));
+        Ok(Self {
+            runs,
+            quota_owner: made_for.or(of_driver),
+        })
     }
 
     /// Has `run` draw on their budgets and on those that they draw on, and share their quotas.
     pub fn charge(&self, run: &mut Run) {
         for sponsor in &self.runs {
-            for payer in [sponsor.id.to_string()].iter().chain(&sponsor.details.parents) {
+            for payer in [sponsor.id.to_string()]
+                .iter()
+                .chain(&sponsor.details.parents)
+            {
                 if !run.details.parents.contains(payer) {
                     run.details.parents.push(payer.clone());
                 }
@@ -59,14 +69,22 @@ impl Sponsors {
 }
 
 async fn find(conn: &mut Conn, id: RunId) -> Result<Run> {
-    store::find_any(conn, id).await?.ok_or_else(|| Error::internal("a sponsor has no record"))
+    store::find_any(conn, id)
+        .await?
+        .ok_or_else(|| Error::internal("a sponsor has no record"))
 }
 
 /// Refuses a calling run that already draws on as many runs as one may, since each step locks all their accounts.
 pub async fn check_depth<A>(tx: &mut Write<'_, A>) -> Result<()> {
-    let Some(caller) = tx.permit().standing().run() else { return Ok(()) };
+    let Some(caller) = tx.permit().standing().run() else {
+        return Ok(());
+    };
     if find(tx, caller.id).await?.details.parents.len() >= MAX_GENERATIONS {
-        return Err(Error::too_large("the work of an untrusted run", MAX_GENERATIONS, "generations"));
+        return Err(Error::too_large(
+            "the work of an untrusted run",
+            MAX_GENERATIONS,
+            "generations",
+        ));
     }
     Ok(())
 }

@@ -29,11 +29,20 @@ pub struct Facts {
 }
 
 pub async fn facts(conn: &mut Conn, id: RunId) -> Result<Facts> {
-    let row = sql!("SELECT id, company_id, issue_id, agent_id, holder FROM runs WHERE id = $1", id)
-        .optional(conn)
-        .await?;
+    let row = sql!(
+        "SELECT id, company_id, issue_id, agent_id, holder FROM runs WHERE id = $1",
+        id
+    )
+    .optional(conn)
+    .await?;
     row.as_ref().map_or(
-        Ok(Facts { id, company: Id::UNKNOWN, issue: Id::UNKNOWN, agent: Id::UNKNOWN, holder: None }),
+        Ok(Facts {
+            id,
+            company: Id::UNKNOWN,
+            issue: Id::UNKNOWN,
+            agent: Id::UNKNOWN,
+            holder: None,
+        }),
         read_facts,
     )
 }
@@ -51,7 +60,9 @@ fn read_facts(row: &Row) -> Result<Facts> {
 /// If the caller is a run, holds it still until `tx` ends. A call that was admitted just before its run ended
 /// is stopped here, so a run that has lost its issue cannot write.
 pub async fn fence<A>(tx: &mut Write<'_, A>) -> Result<Option<Run>> {
-    let Some(run) = tx.permit().standing().run() else { return Ok(None) };
+    let Some(run) = tx.permit().standing().run() else {
+        return Ok(None);
+    };
     still_held(lock_all(tx, [run.id]).await?.pop()).map(Some)
 }
 
@@ -112,32 +123,52 @@ pub async fn insert(tx: &mut Conn, run: &Run) -> Result<()> {
 }
 
 pub async fn get<A>(permit: &Permit<A>, id: RunId) -> Result<Run> {
-    read(&sql!("SELECT * FROM runs WHERE id = $1", id).one(&mut permit.reader()).await?)
+    read(
+        &sql!("SELECT * FROM runs WHERE id = $1", id)
+            .one(&mut permit.reader())
+            .await?,
+    )
 }
 
 /// A run of the permit's company.
 pub async fn find<A>(permit: &Permit<A>, id: RunId) -> Result<Option<Run>> {
-    Ok(find_any(&mut permit.reader(), id).await?.filter(|run| run.company == permit.company()))
+    Ok(find_any(&mut permit.reader(), id)
+        .await?
+        .filter(|run| run.company == permit.company()))
 }
 
 pub async fn find_any(conn: &mut Conn, id: RunId) -> Result<Option<Run>> {
-    sql!("SELECT * FROM runs WHERE id = $1", id).optional(conn).await?.as_ref().map(read).transpose()
+    sql!("SELECT * FROM runs WHERE id = $1", id)
+        .optional(conn)
+        .await?
+        .as_ref()
+        .map(read)
+        .transpose()
 }
 
 pub async fn last_started(conn: &mut Conn, issue: IssueId, agent: AgentId) -> Result<Option<Run>> {
     let query = "SELECT * FROM runs WHERE issue_id = $1 AND agent_id = $2 AND kind = 'task' AND started_at IS NOT NULL ORDER BY started_at DESC LIMIT 1";
-    sql!(query, issue, agent).optional(conn).await?.as_ref().map(read).transpose()
+    sql!(query, issue, agent)
+        .optional(conn)
+        .await?
+        .as_ref()
+        .map(read)
+        .transpose()
 }
 
 /// The last time at which one of the agent's runs was running.
 pub async fn last_seen(conn: &mut Conn, agent: AgentId) -> Result<Time> {
-    let query =
-        "SELECT MAX(COALESCE(ended_at, $2)) AS seen FROM runs WHERE agent_id = $1 AND started_at IS NOT NULL";
-    Ok(sql!(query, agent, Time::now()).one(conn).await?.maybe("seen")?.unwrap_or(Time(0)))
+    let query = "SELECT MAX(COALESCE(ended_at, $2)) AS seen FROM runs WHERE agent_id = $1 AND started_at IS NOT NULL";
+    Ok(sql!(query, agent, Time::now())
+        .one(conn)
+        .await?
+        .maybe("seen")?
+        .unwrap_or(Time(0)))
 }
 
 pub async fn count_running(conn: &mut Conn, agent: AgentId) -> Result<u32> {
-    let query = "SELECT COUNT(*) AS running FROM runs WHERE agent_id = $1 AND lease_expires_at IS NOT NULL";
+    let query =
+        "SELECT COUNT(*) AS running FROM runs WHERE agent_id = $1 AND lease_expires_at IS NOT NULL";
     sql!(query, agent).one(conn).await?.get("running")
 }
 
@@ -155,12 +186,22 @@ pub async fn live<A>(permit: &Permit<A>, payer: &Payer) -> Result<Vec<Facts>> {
         SELECT id, company_id, issue_id, agent_id, holder FROM runs
         WHERE company_id = $1 AND ended_at IS NULL AND $2 IN (agent_id, project_id, company_id)
           AND id NOT IN (SELECT run_id FROM queue)";
-    sql!(query, permit.company(), &payer.id).all(&mut permit.reader()).await?.iter().map(read_facts).collect()
+    sql!(query, permit.company(), &payer.id)
+        .all(&mut permit.reader())
+        .await?
+        .iter()
+        .map(read_facts)
+        .collect()
 }
 
 /// Reads the run and keeps every other writer off it until `tx` ends.
 pub async fn lock<A>(tx: &mut Write<'_, A>, id: RunId) -> Result<Run> {
-    read(&sql!("SELECT * FROM runs WHERE id = $1", id).locking().one(tx).await?)
+    read(
+        &sql!("SELECT * FROM runs WHERE id = $1", id)
+            .locking()
+            .one(tx)
+            .await?,
+    )
 }
 
 pub async fn save(tx: &mut impl Tx, run: &Run) -> Result<()> {
@@ -198,7 +239,9 @@ pub async fn save(tx: &mut impl Tx, run: &Run) -> Result<()> {
 /// Saves a run that a step has changed. `was_halted` is how it stood before.
 pub async fn save_after_step(tx: &mut impl Tx, run: &Run, was_halted: bool) -> Result<()> {
     if let Some(halt) = run.details.halt.as_ref().filter(|_| !was_halted) {
-        run.notice(crate::notices::Event::RunHalted, halt.stop_reason()).post(tx).await?;
+        run.notice(crate::notices::Event::RunHalted, halt.stop_reason())
+            .post(tx)
+            .await?;
     }
     save(tx, run).await
 }
@@ -210,7 +253,12 @@ pub async fn lapsed(conn: &mut Conn) -> Result<Vec<RunId>> {
         Time::now(),
         SWEEP_BATCH
     );
-    query.all(conn).await?.iter().map(|row| row.parse("id")).collect()
+    query
+        .all(conn)
+        .await?
+        .iter()
+        .map(|row| row.parse("id"))
+        .collect()
 }
 
 pub fn visible(permit: &Permit<ListRuns>) -> Select {
@@ -230,7 +278,9 @@ pub fn read(row: &Row) -> Result<Run> {
         stop_reason: row.maybe_parse("stop_reason")?,
         preset: row.maybe_parse("preset")?,
         tainted: row.get("tainted")?,
-        exit_code: row.maybe::<i64>("exit_code")?.and_then(|code| code.try_into().ok()),
+        exit_code: row
+            .maybe::<i64>("exit_code")?
+            .and_then(|code| code.try_into().ok()),
         verdict: row.maybe_parse("verdict")?,
         details: row.proto("details")?,
         project: row.maybe_parse("project_id")?,

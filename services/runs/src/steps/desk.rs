@@ -6,7 +6,7 @@ use paddock_api::{
     Error, Result,
     runs::{self as pb, FinishStepRequest},
 };
-use paddock_guard::{Errand, Permit, Shared};
+use paddock_guard::{Batch, BatchedWrite, Permit};
 use paddock_trust::{AnyId, Id, RunId, table::TakeStep};
 
 use super::{
@@ -16,7 +16,7 @@ use super::{
     store::{self, Names},
 };
 use crate::{
-    RunsRoom,
+    RunsServer,
     budgets::{
         self,
         rules::{Account, Ledger},
@@ -41,9 +41,20 @@ pub enum Done {
     Finished(Option<pb::Step>),
 }
 
-impl RunsRoom {
-    pub(super) async fn decide(&self, permit: Arc<Permit<TakeStep>>, asked: Asked) -> Result<Decided> {
-        match self.desk.run(Visit { permit, work: Work::Begin(asked) }).await? {
+impl RunsServer {
+    pub(super) async fn decide(
+        &self,
+        permit: Arc<Permit<TakeStep>>,
+        asked: Asked,
+    ) -> Result<Decided> {
+        match self
+            .desk
+            .run(Visit {
+                permit,
+                work: Work::Begin(asked),
+            })
+            .await?
+        {
             Done::Decided(decided) => Ok(decided),
             Done::Finished(_) => Err(Error::internal("a step ended before it began")),
         }
@@ -55,7 +66,14 @@ impl RunsRoom {
         request: FinishStepRequest,
         action: Option<[u8; 32]>,
     ) -> Result<Option<pb::Step>> {
-        match self.desk.run(Visit { permit: permit.into(), work: Work::Finish(request, action) }).await? {
+        match self
+            .desk
+            .run(Visit {
+                permit: permit.into(),
+                work: Work::Finish(request, action),
+            })
+            .await?
+        {
             Done::Finished(step) => Ok(step),
             Done::Decided(_) => Err(Error::internal("a report began a step")),
         }
@@ -71,7 +89,7 @@ pub struct Papers {
 }
 
 struct Desk<'a> {
-    tx: &'a mut Shared,
+    tx: &'a mut Batch,
     runs: BTreeMap<RunId, Run>,
     accounts: BTreeMap<String, Account>,
     changed: Vec<Step>,
@@ -79,19 +97,25 @@ struct Desk<'a> {
 
 impl Visit {
     fn run(&self) -> RunId {
-        self.permit.standing().run().map_or(RunId::UNKNOWN, |run| run.id)
+        self.permit
+            .standing()
+            .run()
+            .map_or(RunId::UNKNOWN, |run| run.id)
     }
 
     fn names(&self) -> Names {
         match (&self.work, self.permit.standing().run()) {
             (Work::Begin(asked), Some(run)) => asked.names(run.issue),
-            (Work::Finish(request, _), _) => Names { id: request.step_id.parse().ok(), ..Names::default() },
+            (Work::Finish(request, _), _) => Names {
+                id: request.step_id.parse().ok(),
+                ..Names::default()
+            },
             _ => Names::default(),
         }
     }
 }
 
-impl Errand for Visit {
+impl BatchedWrite for Visit {
     type Done = Done;
 
     fn lane(&self) -> Option<AnyId> {
@@ -107,8 +131,10 @@ impl Errand for Visit {
         self.permit.standing().quota_owner()
     }
 
-    async fn run_all(tx: &mut Shared, all: Vec<Self>) -> Result<Vec<Result<Done>>> {
-        let company = all.first().map_or(Id::UNKNOWN, |visit| visit.permit.company());
+    async fn run_all(tx: &mut Batch, all: Vec<Self>) -> Result<Vec<Result<Done>>> {
+        let company = all
+            .first()
+            .map_or(Id::UNKNOWN, |visit| visit.permit.company());
         let runs = runs::store::lock_all(tx, all.iter().map(Self::run).collect::<Vec<_>>()).await?;
         let payers = runs
             .iter()
@@ -126,26 +152,48 @@ impl Errand for Visit {
         let named = store::named(tx, all.iter().map(Self::names).collect()).await?;
 
         let runs = runs.into_iter().map(|run| (run.id, run)).collect();
-        let (mut desk, mut outcomes) = (Desk { tx, runs, accounts, changed: Vec::new() }, Vec::new());
+        let mut desk = Desk {
+            tx,
+            runs,
+            accounts,
+            changed: Vec::new(),
+        };
+        let mut outcomes = Vec::new();
         for (visit, named) in all.into_iter().zip(named) {
             let outcome = desk.serve(&visit, named).await;
             outcomes.push(desk.tx.conclude(&visit.permit, outcome)?);
         }
         store::save(desk.tx, &desk.changed)?;
-        budgets::store::save(desk.tx, company, &Ledger(desk.accounts.into_values().collect()))
-            .await
-            .map(|()| outcomes)
+        budgets::store::save(
+            desk.tx,
+            company,
+            &Ledger(desk.accounts.into_values().collect()),
+        )
+        .await
+        .map(|()| outcomes)
     }
 }
 
 impl Desk<'_> {
-    async fn serve(&mut self, visit @ Visit { permit, work }: &Visit, named: Option<Step>) -> Result<Done> {
+    async fn serve(
+        &mut self,
+        visit @ Visit { permit, work }: &Visit,
+        named: Option<Step>,
+    ) -> Result<Done> {
         let run = runs::store::still_held(self.runs.remove(&visit.run()))?;
         let ledger = Ledger::new(
-            run.payers().iter().filter_map(|payer| self.accounts.get(&payer.id).cloned()).collect(),
+            run.payers()
+                .iter()
+                .filter_map(|payer| self.accounts.get(&payer.id).cloned())
+                .collect(),
         );
-        let (id, before, mut papers) =
-            (run.id, (run.details.clone(), run.tainted), Papers { run, ledger, step: None });
+        let id = run.id;
+        let before = (run.details.clone(), run.tainted);
+        let mut papers = Papers {
+            run,
+            ledger,
+            step: None,
+        };
         let done = match work {
             Work::Begin(asked) => {
                 Done::Decided(gate::decide(self.tx, permit, &mut papers, asked, named).await?)
@@ -153,12 +201,18 @@ impl Desk<'_> {
             Work::Finish(request, action) => {
                 let step = match action.filter(|_| request.step_id.is_empty()) {
                     Some(action) => store::running(self.tx, id, action).await?,
-                    None => named.filter(|step| step.run == id).ok_or_else(|| Error::not_found("step"))?,
+                    None => named
+                        .filter(|step| step.run == id)
+                        .ok_or_else(|| Error::not_found("step"))?,
                 };
                 Done::Finished(finish::report(permit, &mut papers, step, request)?)
             }
         };
-        let Papers { run, ledger, mut step } = papers;
+        let Papers {
+            run,
+            ledger,
+            mut step,
+        } = papers;
         if let Some(step) = &mut step {
             // A step can always be finished, but past the quota its result is not kept.
             if matches!(work, Work::Finish(..)) && !self.tx.has_quota(permit) {
@@ -169,7 +223,12 @@ impl Desk<'_> {
         if (&run.details, run.tainted) != (&before.0, before.1) {
             runs::store::save_after_step(self.tx, &run, before.0.halt.is_some()).await?;
         }
-        self.accounts.extend(ledger.0.into_iter().map(|account| (account.payer().id, account)));
+        self.accounts.extend(
+            ledger
+                .0
+                .into_iter()
+                .map(|account| (account.payer().id, account)),
+        );
         self.changed.extend(step);
         Ok(done)
     }

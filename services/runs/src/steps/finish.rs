@@ -32,7 +32,8 @@ fn charge(step: &mut Step, ledger: &mut Ledger, state: State, used: Option<Usage
     if state == State::Unknown && !step.details.outside_effect {
         step.state = State::Unfinished;
     }
-    (step.details.shown.usage, step.details.shown.end_time) = (Some(used), Some(Time::now().into()));
+    step.details.shown.usage = Some(used);
+    step.details.shown.end_time = Some(Time::now().into());
 }
 
 /// Ends a step that is running, or settles one whose outcome is unknown.
@@ -46,7 +47,12 @@ pub fn finish<A>(
     match step.state {
         State::Running => charge(step, ledger, state, used),
         State::Unknown => step.state = state,
-        other => return Err(Error::new(Reason::IllegalTransition, format!("the step is {other}"))),
+        other => {
+            return Err(Error::new(
+                Reason::IllegalTransition,
+                format!("the step is {other}"),
+            ));
+        }
     }
     if step.details.outside_effect {
         if state != State::Unknown {
@@ -62,9 +68,20 @@ pub fn finish<A>(
 
 /// Cuts the usage that a run reports for `step` down to what its budgets have left. A run that reports more is halted.
 fn cap_report(papers: &mut Papers, step: &Step, used: Option<Usage>) -> Option<Usage> {
-    let Usage { tokens, money_micros, .. } = used?;
+    let Usage {
+        tokens,
+        money_micros,
+        ..
+    } = used?;
     let reserved = step.details.shown.usage.unwrap_or_default();
-    let (charged, halt) = papers.ledger.cap_report(reserved, Usage { tokens, money_micros, ..reserved });
+    let (charged, halt) = papers.ledger.cap_report(
+        reserved,
+        Usage {
+            tokens,
+            money_micros,
+            ..reserved
+        },
+    );
     if halt.is_some() && step.state == State::Running {
         papers.run.details.halt = halt;
     }
@@ -91,8 +108,18 @@ pub fn report(
         return step.message(Reader::on_own_issue(permit.standing()));
     }
     // The gateway has seen what the provider charged. Anyone else could name any amount.
-    let used = if step.details.metered { request.used } else { cap_report(papers, &step, request.used) };
-    finish(permit, &mut papers.ledger, &mut step, (request.state(), &request.result), used)?;
+    let used = if step.details.metered {
+        request.used
+    } else {
+        cap_report(papers, &step, request.used)
+    };
+    finish(
+        permit,
+        &mut papers.ledger,
+        &mut step,
+        (request.state(), &request.result),
+        used,
+    )?;
     match request.state() {
         // There is one between any two tries of a tool, and a provider's outage is not the agent's fault.
         _ if step.details.metered => {}
@@ -101,13 +128,17 @@ pub fn report(
         State::Succeeded => papers.run.note_progress(),
         _ => papers.run.note_setback(&step.details.action),
     }
-    papers.step.insert(step).message(Reader::on_own_issue(permit.standing()))
+    papers
+        .step
+        .insert(step)
+        .message(Reader::on_own_issue(permit.standing()))
 }
 
 /// What an ended run leaves: its approvals lapse, and a step that it never finished is charged in full. Says
 /// whether any card was still open.
 pub async fn close_all<A>(tx: &mut Write<'_, A>, run: &Run) -> Result<bool> {
-    let (mut open, mut had_cards) = (store::open(tx, run.id).await?, false);
+    let mut open = store::open(tx, run.id).await?;
+    let mut had_cards = false;
     if open.iter().any(|step| step.state == State::Running) {
         let mut ledger = budgets::store::lock(tx, run.company, run.payers()).await?;
         open.iter_mut()

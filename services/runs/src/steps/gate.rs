@@ -9,7 +9,7 @@ use paddock_api::{
     policy::Tool,
     runs::{BeginStepResponse, Decision, Executor, Replay, Ruling, StepState as State},
 };
-use paddock_guard::{Permit, Shared, Stamped};
+use paddock_guard::{Batch, Permit, Stamped};
 use paddock_store::audit::StepSummary;
 use paddock_trust::{Id, Identity, IssueId, Reader, Reason, Standing, StepId, table::TakeStep};
 
@@ -44,7 +44,7 @@ pub struct Asked {
 }
 
 struct Gate<'a> {
-    tx: &'a mut Shared,
+    tx: &'a mut Batch,
     permit: &'a Permit<TakeStep>,
     run: &'a mut Run,
     ledger: &'a mut Ledger,
@@ -68,24 +68,39 @@ enum Key {
 
 impl Asked {
     pub fn names(&self, issue: IssueId) -> Names {
-        let has_key = self.judgement.tool.as_ref().is_some_and(|tool| tool.outside_effect);
-        Names { id: None, request: self.request.clone(), key: has_key.then(|| (issue, self.proposal.key())) }
+        let has_key = self
+            .judgement
+            .tool
+            .as_ref()
+            .is_some_and(|tool| tool.outside_effect);
+        Names {
+            id: None,
+            request: self.request.clone(),
+            key: has_key.then(|| (issue, self.proposal.key())),
+        }
     }
 }
 
 /// `earlier` is the step that [`Asked::names`] leads to.
 pub async fn decide(
-    tx: &mut Shared,
+    tx: &mut Batch,
     permit: &Permit<TakeStep>,
     papers: &mut Papers,
     asked: &Asked,
     earlier: Option<Step>,
 ) -> Result<Decided> {
-    let (Papers { run, ledger, step }, Asked { proposal, judgement, .. }) = (papers, asked);
-    let (tool, decided) = (
-        judgement.tool.clone().unwrap_or_default(),
-        Decided { response: Default::default(), card: None, taints: false },
-    );
+    let Papers { run, ledger, step } = papers;
+    let Asked {
+        proposal,
+        judgement,
+        ..
+    } = asked;
+    let tool = judgement.tool.clone().unwrap_or_default();
+    let decided = Decided {
+        response: Default::default(),
+        card: None,
+        taints: false,
+    };
     let mut gate = Gate {
         tx,
         permit,
@@ -105,28 +120,40 @@ pub async fn decide(
         }
         holder => {
             gate.tx.check_quota(permit)?;
-            gate.pass(asked.request.clone(), asked.unattended, holder).await?
+            gate.pass(asked.request.clone(), asked.unattended, holder)
+                .await?
         }
     }
 
-    let Gate { decided, budget_percent, .. } = gate;
+    let Gate {
+        decided,
+        budget_percent,
+        ..
+    } = gate;
     let ruling = decided.response.ruling.clone().unwrap_or_default();
     permit.amend(|summary| {
-        let (tool, rule) = (
-            judgement.tool.as_ref().map(|tool| tool.name.clone()),
-            field::given(&ruling.rule).map(str::to_owned),
-        );
-        summary.step =
-            Some(StepSummary { tool, decision: ruling.decision().to_string(), rule, budget_percent });
-        (summary.reason, summary.subject) =
-            (ruling.reason.parse().ok(), decided.response.step_id.parse().ok());
+        let tool = judgement.tool.as_ref().map(|tool| tool.name.clone());
+        let rule = field::given(&ruling.rule).map(str::to_owned);
+        summary.step = Some(StepSummary {
+            tool,
+            decision: ruling.decision().to_string(),
+            rule,
+            budget_percent,
+        });
+        summary.reason = ruling.reason.parse().ok();
+        summary.subject = decided.response.step_id.parse().ok();
     });
     Ok(decided)
 }
 
 impl Gate<'_> {
     /// `holder` is the step that was last granted the key.
-    async fn pass(&mut self, request: Option<Vec<u8>>, unattended: bool, holder: Option<Step>) -> Result<()> {
+    async fn pass(
+        &mut self,
+        request: Option<Vec<u8>>,
+        unattended: bool,
+        holder: Option<Step>,
+    ) -> Result<()> {
         if let Some(halt) = self.run.details.halt.clone() {
             self.decided.response.ruling = Some(halt);
             return Ok(());
@@ -140,14 +167,26 @@ impl Gate<'_> {
             Key::Answered => return Ok(()),
             Key::Again(first) => (
                 Some(first),
-                Some(confirm("repeat", "this step has been done before, and the run asks to do it again")),
+                Some(confirm(
+                    "repeat",
+                    "this step has been done before, and the run asks to do it again",
+                )),
             ),
-            Key::Free(after) => (after, Some(judged).filter(|judged| judged.decision() == Decision::Confirm)),
+            Key::Free(after) => (
+                after,
+                Some(judged).filter(|judged| judged.decision() == Decision::Confirm),
+            ),
         };
         let step = match held {
             Some(held) if unattended => {
-                let message = format!("this needs a person, and there is none to ask: {}", held.message);
-                return self.refuse(self.new_step(), deny(Reason::ApprovalRequired, &held.rule, message));
+                let message = format!(
+                    "this needs a person, and there is none to ask: {}",
+                    held.message
+                );
+                return self.refuse(
+                    self.new_step(),
+                    deny(Reason::ApprovalRequired, &held.rule, message),
+                );
             }
             Some(held) => self.approved_step(held, after).await?,
             None => Some(self.new_step()),
@@ -161,7 +200,13 @@ impl Gate<'_> {
     }
 
     fn new_step(&self) -> Step {
-        let (Run { id: run, company, issue, .. }, asked) = (&*self.run, &self.proposal.asked);
+        let Run {
+            id: run,
+            company,
+            issue,
+            ..
+        } = &*self.run;
+        let asked = &self.proposal.asked;
         let stamp = |text: &str| Stamped::by(self.standing(), *issue, text.to_owned());
         let mut step = Step {
             id: StepId::generate(),
@@ -171,11 +216,10 @@ impl Gate<'_> {
             state: State::Unspecified,
             request: None,
             approval: None,
-            tool: self
-                .judgement
-                .tool
-                .as_ref()
-                .map_or_else(|| stamp(&asked.tool), |tool| Stamped::declared(tool.name.clone())),
+            tool: self.judgement.tool.as_ref().map_or_else(
+                || stamp(&asked.tool),
+                |tool| Stamped::declared(tool.name.clone()),
+            ),
             intent: stamp(&asked.intent),
             details: Details {
                 action: self.proposal.action().into(),
@@ -191,9 +235,11 @@ impl Gate<'_> {
     }
 
     fn answer_with(&mut self, step: &Step) {
-        let (response, shown) = (&mut self.decided.response, &step.details.shown);
-        (response.ruling, response.step_id, response.card_id) =
-            (shown.ruling.clone(), step.id.to_string(), shown.card_id.clone());
+        let response = &mut self.decided.response;
+        let shown = &step.details.shown;
+        response.ruling = shown.ruling.clone();
+        response.step_id = step.id.to_string();
+        response.card_id = shown.card_id.clone();
     }
 
     fn record(&mut self, mut step: Step, state: State, ruling: Ruling) -> Result<()> {
@@ -218,9 +264,14 @@ impl Gate<'_> {
         self.answer_with(first);
         self.take_in_result();
         self.decided.response.ruling = Some(match first.state {
-            State::Succeeded | State::Failed if first.details.outside_effect => self.replay(first)?,
+            State::Succeeded | State::Failed if first.details.outside_effect => {
+                self.replay(first)?
+            }
             State::Unknown | State::NotDone => {
-                return Err(Error::new(Reason::IllegalTransition, format!("that step is {}", first.state)));
+                return Err(Error::new(
+                    Reason::IllegalTransition,
+                    format!("that step is {}", first.state),
+                ));
             }
             _ => proceed(),
         });
@@ -232,7 +283,9 @@ impl Gate<'_> {
     }
 
     fn weigh_key(&mut self, holder: Option<Step>) -> Result<Key> {
-        let Some(first) = holder else { return Ok(Key::Free(None)) };
+        let Some(first) = holder else {
+            return Ok(Key::Free(None));
+        };
         let is_foreign = self.is_of_other_executor(&first);
         // The agent's word that it did something says nothing of what the gateway has done.
         if is_foreign && first.executor() == Executor::Agent {
@@ -243,7 +296,10 @@ impl Gate<'_> {
         }
         let mut step = self.new_step();
         step.details.shown.original_step_id = first.id.to_string();
-        let not_yet = |reason, message| Ruling { retryable: true, ..deny(reason, "", message) };
+        let not_yet = |reason, message| Ruling {
+            retryable: true,
+            ..deny(reason, "", message)
+        };
         match first.state {
             State::NotDone => return Ok(Key::Free(Some(first.id))),
             // If the agent could take the gateway's key, the gateway would forget what it has done.
@@ -255,8 +311,13 @@ impl Gate<'_> {
                 let ruling = self.replay(&first)?;
                 self.record(step, State::Replayed, ruling)?;
             }
-            State::Running => self
-                .refuse(step, not_yet(Reason::StepInProgress, "this step has begun already; wait for it"))?,
+            State::Running => self.refuse(
+                step,
+                not_yet(
+                    Reason::StepInProgress,
+                    "this step has begun already; wait for it",
+                ),
+            )?,
             _ => {
                 let message = format!(
                     "this step may or may not have happened; a person must run `paddock step settle {}`",
@@ -264,7 +325,10 @@ impl Gate<'_> {
                 );
                 self.refuse(
                     step,
-                    Ruling { retryable: true, ..deny(Reason::StepOutcomeUnknown, "", message) },
+                    Ruling {
+                        retryable: true,
+                        ..deny(Reason::StepOutcomeUnknown, "", message)
+                    },
                 )?;
             }
         }
@@ -275,7 +339,8 @@ impl Gate<'_> {
     fn take_in_result(&mut self) {
         let standing = self.permit.standing();
         if self.tool.untrusted_output && !standing.run().is_some_and(|run| run.stays_untrusted()) {
-            (self.run.tainted, self.decided.taints) = (true, true);
+            self.run.tainted = true;
+            self.decided.taints = true;
         }
     }
 
@@ -287,22 +352,27 @@ impl Gate<'_> {
         self.decided.response.replay = Some(Replay {
             step_id: first.id.to_string(),
             state: first.state.into(),
-            result: first
-                .result
-                .as_ref()
-                .map_or(Ok(None), |result| result.text(Reader::on_own_issue(&reader)))?,
+            result: first.result.as_ref().map_or(Ok(None), |result| {
+                result.text(Reader::on_own_issue(&reader))
+            })?,
             truncated: first.details.truncated,
         });
         let message = "this step was done before, and this is its recorded result".into();
-        Ok(Ruling { decision: Decision::Replay.into(), message, ..Ruling::default() })
+        Ok(Ruling {
+            decision: Decision::Replay.into(),
+            message,
+            ..Ruling::default()
+        })
     }
 
     /// The step that a person has agreed to. With none, the answer has been given here.
     async fn approved_step(&mut self, held: Ruling, after: Option<StepId>) -> Result<Option<Step>> {
-        let approval = self.proposal.approval(self.run.id, executor(self.permit), after);
+        let approval = self
+            .proposal
+            .approval(self.run.id, executor(self.permit), after);
         let mut fresh = self.new_step();
-        (fresh.details.shown.held_for, fresh.details.shown.original_step_id) =
-            (Some(held.clone()), or_empty(after));
+        fresh.details.shown.held_for = Some(held.clone());
+        fresh.details.shown.original_step_id = or_empty(after);
 
         if let Some(mut asked) = store::by_approval(self.tx, approval).await? {
             if asked.has_lapsed(self.now) {
@@ -324,19 +394,23 @@ impl Gate<'_> {
                     return self.refuse(asked, ruling).map(|()| None);
                 }
                 _ if asked.was_rejected() || asked.details.for_rest_of_run => {
-                    (fresh.details.shown.card_id, fresh.details.shown.decided_by) =
-                        (earlier.card_id.clone(), earlier.decided_by.clone());
+                    fresh.details.shown.card_id = earlier.card_id.clone();
+                    fresh.details.shown.decided_by = earlier.decided_by.clone();
                     if asked.details.for_rest_of_run {
                         return Ok(Some(fresh));
                     }
-                    return self.refuse(fresh, earlier.ruling.clone().unwrap_or_default()).map(|()| None);
+                    return self
+                        .refuse(fresh, earlier.ruling.clone().unwrap_or_default())
+                        .map(|()| None);
                 }
                 _ => {}
             }
         }
         if self.proposal.canonical.len() > MAX_SHOWN || self.proposal.asked.abridged {
             let message = "this step needs a person, and is too large to show to one; split it";
-            return self.refuse(fresh, deny(Reason::LimitExceeded, &held.rule, message)).map(|()| None);
+            return self
+                .refuse(fresh, deny(Reason::LimitExceeded, &held.rule, message))
+                .map(|()| None);
         }
         fresh.approval = Some(approval.into());
         self.ask(fresh, held).map(|()| None)
@@ -358,7 +432,10 @@ impl Gate<'_> {
             details,
             target: self.proposal.canonical.clone(),
         };
-        step.details.card_digest = Payload { kind: Some(Kind::RequestConfirmation(card.clone())) }.digest();
+        step.details.card_digest = Payload {
+            kind: Some(Kind::RequestConfirmation(card.clone())),
+        }
+        .digest();
         self.decided.card = Some(card);
         self.record(step, State::AwaitingApproval, held)
     }
@@ -368,25 +445,29 @@ impl Gate<'_> {
         let wanted = self.proposal.reservation(self.tool.cost);
         let ledger = &mut *self.ledger;
         if self.proposal.asked.unpriced && ledger.has_set_money_limit(self.run.details.limits) {
-            let message =
-                "a budget for money covers this run, and the model has no price; see `paddock price set`";
+            let message = "a budget for money covers this run, and the model has no price; see `paddock price set`";
             return self.refuse(step, deny(Reason::ModelNotPriced, "", message));
         }
-        let is_limited = self.tool.outside_effect && self.permit.standing().untrusted_run().is_some();
+        let is_limited =
+            self.tool.outside_effect && self.permit.standing().untrusted_run().is_some();
         if is_limited && ledger.open_effects() >= MAX_OPEN_EFFECTS {
             let message = format!(
                 "{MAX_OPEN_EFFECTS} of this run's outside effects are running or unknown; finish them, or have a person settle them"
             );
             return self.refuse(
                 self.new_step(),
-                Ruling { retryable: true, ..deny(Reason::LimitExceeded, "", message) },
+                Ruling {
+                    retryable: true,
+                    ..deny(Reason::LimitExceeded, "", message)
+                },
             );
         }
         let stop = ledger.refusal(wanted, &self.run.payer());
         if stop.is_none() {
             ledger.reserve(wanted);
         }
-        (self.budget_percent, self.decided.response.warnings) = (ledger.percent(), ledger.warnings());
+        self.budget_percent = ledger.percent();
+        self.decided.response.warnings = ledger.warnings();
         if let Some(stop) = stop {
             self.run.details.halt = Some(stop.clone()).filter(|stop| !stop.retryable);
             // An approval keeps, for after the budget has been raised.
@@ -397,7 +478,8 @@ impl Gate<'_> {
             store::claim_key(self.tx, &step, self.proposal.key())?;
             self.ledger.open_effect();
         }
-        (step.request, step.details.shown.usage) = (request, Some(wanted));
+        step.request = request;
+        step.details.shown.usage = Some(wanted);
         self.take_in_result();
         self.record(step, State::Running, proceed())
     }

@@ -37,8 +37,16 @@ pub struct Judgement {
 impl Judgement {
     /// The permission for a model call through the gateway is its binding, so only the budget is left to ask.
     pub fn of_model_call() -> Self {
-        let tool = Tool { name: MODEL_TOOL.into(), ..Tool::default() };
-        Self { tool: Some(tool), ruling: proceed(), part: None, metered: true }
+        let tool = Tool {
+            name: MODEL_TOOL.into(),
+            ..Tool::default()
+        };
+        Self {
+            tool: Some(tool),
+            ruling: proceed(),
+            part: None,
+            metered: true,
+        }
     }
 
     /// Its permission is its binding too. It has an outside effect, so a tainted run needs a person.
@@ -56,14 +64,24 @@ impl Judgement {
             }
             held => held.unwrap_or_else(proceed),
         };
-        Self { tool: Some(tool), ruling, part: None, metered: false }
+        Self {
+            tool: Some(tool),
+            ruling,
+            part: None,
+            metered: false,
+        }
     }
 }
 
 /// Why a step of this run that reaches outside needs a person, if it does.
 fn hold_outbound(run: &Standing) -> Option<Ruling> {
     let is_tainted = run.run().is_some_and(|run| run.tainted);
-    is_tainted.then(|| confirm("tainted", "the run has read untrusted text, and this step reaches outside"))
+    is_tainted.then(|| {
+        confirm(
+            "tainted",
+            "the run has read untrusted text, and this step reaches outside",
+        )
+    })
 }
 
 pub fn deny(reason: Reason, rule: &str, message: impl Into<String>) -> Ruling {
@@ -85,19 +103,32 @@ pub fn confirm(rule: &str, message: impl Into<String>) -> Ruling {
 }
 
 pub fn proceed() -> Ruling {
-    Ruling { decision: Decision::Proceed.into(), ..Ruling::default() }
+    Ruling {
+        decision: Decision::Proceed.into(),
+        ..Ruling::default()
+    }
 }
 
 pub fn judge(proposal: &Proposal, catalog: &Catalog, run: &Standing) -> Judgement {
     let seen = field::given(&proposal.asked.schema_digest);
     let is_same = |tool: &&Tool| {
         tool.name == proposal.asked.tool
-            && field::given(&tool.schema_digest).zip(seen).is_none_or(|(a, b)| a == b)
+            && field::given(&tool.schema_digest)
+                .zip(seen)
+                .is_none_or(|(a, b)| a == b)
     };
     let Some(tool) = catalog.tools.iter().find(is_same) else {
-        let ruling =
-            deny(Reason::ToolNotDeclared, "", "that tool is not declared, or has changed since; use another");
-        return Judgement { tool: None, ruling, part: None, metered: false };
+        let ruling = deny(
+            Reason::ToolNotDeclared,
+            "",
+            "that tool is not declared, or has changed since; use another",
+        );
+        return Judgement {
+            tool: None,
+            ruling,
+            part: None,
+            metered: false,
+        };
     };
 
     let (guarded, part) = guard(proposal, tool, catalog).unzip();
@@ -105,34 +136,49 @@ pub fn judge(proposal: &Proposal, catalog: &Catalog, run: &Standing) -> Judgemen
     let is_high = tool.risk() == Risk::High
         || (tool.risk() == Risk::Unspecified && tool.action() == ToolAction::External);
     let findings = [
-        run.resolution.containment().filter(|granted| !granted.tool_classes.contains(&tool.class)).map(
-            |_| {
+        run.resolution
+            .containment()
+            .filter(|granted| !granted.tool_classes.contains(&tool.class))
+            .map(|_| {
                 deny(
                     Reason::ToolClassNotAllowed,
                     &tool.class,
-                    format!("your boundary does not grant the tool class `{}`; do without it", tool.class),
+                    format!(
+                        "your boundary does not grant the tool class `{}`; do without it",
+                        tool.class
+                    ),
                 )
-            },
-        ),
+            }),
         manifest(proposal, tool, &catalog.skills),
         guarded,
         is_high.then(|| confirm("high_risk", "this tool is of high risk")),
         hold_outbound(run).filter(|_| is_outbound),
     ];
     // Deny beats confirm, and of equals the first is named.
-    let strictest = findings.into_iter().flatten().min_by_key(|ruling| ruling.decision() != Decision::Deny);
-    Judgement { tool: Some(tool.clone()), ruling: strictest.unwrap_or_else(proceed), part, metered: false }
+    let strictest = findings
+        .into_iter()
+        .flatten()
+        .min_by_key(|ruling| ruling.decision() != Decision::Deny);
+    Judgement {
+        tool: Some(tool.clone()),
+        ruling: strictest.unwrap_or_else(proceed),
+        part,
+        metered: false,
+    }
 }
 
 fn manifest(proposal: &Proposal, tool: &Tool, skills: &[Skill]) -> Option<Ruling> {
     let refuse = |rule: &str, why: &str| Some(deny(Reason::ManifestDenied, rule, why));
-    let named =
-        field::given(&proposal.asked.skill).map(|name| skills.iter().find(|skill| skill.name == name));
+    let named = field::given(&proposal.asked.skill)
+        .map(|name| skills.iter().find(|skill| skill.name == name));
     let counted: Vec<_> = match named {
         Some(None) => return refuse("", "that is not one of your skills"),
         Some(Some(skill)) if !skill.manifest.is_empty() => vec![skill],
         // Naming a skill that has no manifest must not lift the others'.
-        _ => skills.iter().filter(|skill| !skill.manifest.is_empty()).collect(),
+        _ => skills
+            .iter()
+            .filter(|skill| !skill.manifest.is_empty())
+            .collect(),
     };
     counted.first()?;
 
@@ -141,25 +187,43 @@ fn manifest(proposal: &Proposal, tool: &Tool, skills: &[Skill]) -> Option<Ruling
         // A pattern cannot see where `..` leads, so such an entity is permitted only by `*` itself.
         let climbs = entity.split(['/', '\\']).any(|segment| segment == "..");
         // Rules for the host's files cannot know where a server was started, so the whole path counts too.
-        let whole = Path::new(&proposal.place.workspace).join(&entity).to_string_lossy().into_owned();
+        let whole = Path::new(&proposal.place.workspace)
+            .join(&entity)
+            .to_string_lossy()
+            .into_owned();
         let is_on_host = proposal.asked.on_host && !tool.path_argument.is_empty();
-        let fits = |pattern: Pattern| pattern.matches(&entity) || (is_on_host && pattern.matches(&whole));
-        let rules = counted.iter().flat_map(|skill| skill.manifest.iter().map(move |rule| (skill, rule)));
+        let fits =
+            |pattern: Pattern| pattern.matches(&entity) || (is_on_host && pattern.matches(&whole));
+        let rules = counted
+            .iter()
+            .flat_map(|skill| skill.manifest.iter().map(move |rule| (skill, rule)));
         let matching = rules.filter(|(_, rule)| match (rule.effect(), climbs) {
             _ if rule.action != tool.action => false,
             (Effect::Deny, true) => true,
             (_, true) => rule.entity == "*",
-            (Effect::Deny | Effect::Confirm, _) => fits(Pattern::new_case_insensitive(&rule.entity)),
+            (Effect::Deny | Effect::Confirm, _) => {
+                fits(Pattern::new_case_insensitive(&rule.entity))
+            }
             _ => fits(Pattern::new(&rule.entity)),
         });
         let effect = |(skill, rule): (&&Skill, &paddock_api::policy::ManifestRule)| {
             let is_risky = skill.risk() == Risk::High && tool.action() != ToolAction::Read;
-            (rule.effect().max(if is_risky { Effect::Confirm } else { Effect::Allow }), skill.name.clone())
+            (
+                rule.effect().max(if is_risky {
+                    Effect::Confirm
+                } else {
+                    Effect::Allow
+                }),
+                skill.name.clone(),
+            )
         };
         match matching.map(effect).max() {
             None => return refuse("", "no skill of yours permits that action on that entity"),
             Some((Effect::Deny, skill)) => {
-                return refuse(&skill, "your skill's manifest denies that action on that entity");
+                return refuse(
+                    &skill,
+                    "your skill's manifest denies that action on that entity",
+                );
             }
             Some((Effect::Confirm, skill)) => {
                 held = Some(confirm(&skill, "the skill's manifest asks for a person"))
@@ -172,22 +236,40 @@ fn manifest(proposal: &Proposal, tool: &Tool, skills: &[Skill]) -> Option<Ruling
 
 /// What the step acts on. With none, it acts on the empty entity, which only `*` matches.
 fn entities(proposal: &Proposal, tool: &Tool) -> Vec<String> {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let values: Vec<_> = tool.entity_arguments.iter().map(|name| proposal.argument(name)).collect();
+    let text = |value: &Value| {
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_owned)
+    };
+    let values: Vec<_> = tool
+        .entity_arguments
+        .iter()
+        .map(|name| proposal.argument(name))
+        .collect();
     let mut entities: Vec<_> = values
         .iter()
         .filter(|value| !value.is_null())
-        .flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
+        .flat_map(|value| {
+            value
+                .as_array()
+                .map_or(std::slice::from_ref(value), Vec::as_slice)
+        })
         .map(text)
         .collect();
     if tool.path_argument.is_empty() && tool.shell_argument.is_empty() {
-        entities = entities.iter().flat_map(|entity| addresses(entity)).map(str::to_owned).collect();
+        entities = entities
+            .iter()
+            .flat_map(|entity| addresses(entity))
+            .map(str::to_owned)
+            .collect();
     }
     if !tool.path_argument.is_empty() {
         // One file has one name, which is relative to the workspace if it is in it.
         for path in &mut entities {
-            let whole: std::path::PathBuf =
-                Path::new(&proposal.place.cwd).join(&*path).components().collect();
+            let whole: std::path::PathBuf = Path::new(&proposal.place.cwd)
+                .join(&*path)
+                .components()
+                .collect();
             *path = whole
                 .strip_prefix(&proposal.place.workspace)
                 .unwrap_or(&whole)
@@ -195,7 +277,11 @@ fn entities(proposal: &Proposal, tool: &Tool) -> Vec<String> {
                 .into_owned();
         }
     }
-    if entities.is_empty() { vec![String::new()] } else { entities }
+    if entities.is_empty() {
+        vec![String::new()]
+    } else {
+        entities
+    }
 }
 
 /// Several mail addresses in one text are several entities, or `*@example.com` would permit all before its own.
@@ -225,9 +311,14 @@ fn guard(proposal: &Proposal, tool: &Tool, catalog: &Catalog) -> Option<(Ruling,
     // A server's directory is not a sandboxed run's to change, and a home directory is no run's. It is still what
     // the operator's relative rules mean, so both readings count.
     if on_host && (catalog.sandboxed || Path::new(&place.home).starts_with(&place.workspace)) {
-        contexts.push(Context { workspace: NO_WORKSPACE, ..context });
+        contexts.push(Context {
+            workspace: NO_WORKSPACE,
+            ..context
+        });
     }
-    let findings = contexts.iter().filter_map(|context| guard_in(context, proposal, tool, catalog));
+    let findings = contexts
+        .iter()
+        .filter_map(|context| guard_in(context, proposal, tool, catalog));
     findings.min_by_key(|(ruling, _)| ruling.decision() != Decision::Deny)
 }
 
@@ -238,32 +329,44 @@ fn guard_in(
     catalog: &Catalog,
 ) -> Option<(Ruling, String)> {
     let rules: Vec<_> = catalog.guardrails.iter().map(Into::into).collect();
-    let on_path: Reading =
-        if tool.action() == ToolAction::Read { |path| Call::Read(path) } else { |path| Call::Write(path) };
-    let judged: [(_, Reading); 2] =
-        [(&tool.shell_argument, |script| Call::Shell(script)), (&tool.path_argument, on_path)];
+    let on_path: Reading = if tool.action() == ToolAction::Read {
+        |path| Call::Read(path)
+    } else {
+        |path| Call::Write(path)
+    };
+    let judged: [(_, Reading); 2] = [
+        (&tool.shell_argument, |script| Call::Shell(script)),
+        (&tool.path_argument, on_path),
+    ];
 
-    let values = judged.into_iter().filter(|(name, _)| !name.is_empty()).flat_map(|(name, call)| {
-        // A tool that touches several files names them in a list. A list of words is no shell command.
-        let values = match proposal.argument(name) {
-            Value::Array(items) if !items.is_empty() && *name == tool.path_argument => items,
-            value => vec![value],
-        };
-        values.into_iter().map(move |value| (name, call, value))
-    });
+    let values = judged
+        .into_iter()
+        .filter(|(name, _)| !name.is_empty())
+        .flat_map(|(name, call)| {
+            // A tool that touches several files names them in a list. A list of words is no shell command.
+            let values = match proposal.argument(name) {
+                Value::Array(items) if !items.is_empty() && *name == tool.path_argument => items,
+                value => vec![value],
+            };
+            values.into_iter().map(move |value| (name, call, value))
+        });
     let findings = values.filter_map(|(name, call, value)| {
         let Some(text) = value.as_str() else {
             return Some((
-                confirm("unparsed", format!("its argument `{name}` is missing or is not text")),
+                confirm(
+                    "unparsed",
+                    format!("its argument `{name}` is missing or is not text"),
+                ),
                 String::new(),
             ));
         };
         let verdict = guardrails::check(call(text), context, &rules);
         let finding = verdict.finding?;
         Some(match verdict.decision {
-            guardrails::Decision::Deny => {
-                (deny(Reason::GuardrailDenied, &finding.rule, finding.reason), finding.part)
-            }
+            guardrails::Decision::Deny => (
+                deny(Reason::GuardrailDenied, &finding.rule, finding.reason),
+                finding.part,
+            ),
             _ => (confirm(&finding.rule, finding.reason), finding.part),
         })
     });

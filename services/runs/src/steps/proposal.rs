@@ -30,24 +30,34 @@ impl Proposal {
     pub fn read(mut asked: pb::Proposal) -> Result<Self> {
         field::line("tool", &asked.tool, MAX_WORD)?;
         field::text("intent", &asked.intent, MAX_INTENT)?;
-        for (name, word) in
-            [("key", &asked.key), ("skill", &asked.skill), ("schema_digest", &asked.schema_digest)]
-        {
+        for (name, word) in [
+            ("key", &asked.key),
+            ("skill", &asked.skill),
+            ("schema_digest", &asked.schema_digest),
+        ] {
             field::text(name, word, MAX_WORD)?;
         }
         if asked.repeat && !asked.key.is_empty() {
-            return Err(Error::invalid("repeat", "is for a step without a `key`; give a new key instead"));
+            return Err(Error::invalid(
+                "repeat",
+                "is for a step without a `key`; give a new key instead",
+            ));
         }
 
-        let text =
-            field::given(field::text("arguments", &asked.arguments, MAX_ARGUMENTS)?.trim()).unwrap_or("{}");
-        let not_an_object = |_| Error::invalid("arguments", "must be a JSON object, at most 128 deep");
+        let text = field::given(field::text("arguments", &asked.arguments, MAX_ARGUMENTS)?.trim())
+            .unwrap_or("{}");
+        let not_an_object =
+            |_| Error::invalid("arguments", "must be a JSON object, at most 128 deep");
         json::check_values("arguments", text.as_bytes())?;
         // This checks the depth. The tree is not kept, since it can be many times the size of its text.
         serde_json::from_str::<Map<String, Value>>(text).map_err(not_an_object)?;
         let canonical = canonical(text).map_err(not_an_object)?;
 
-        let pb::Place { cwd, workspace, home } = asked.place.take().unwrap_or_default();
+        let pb::Place {
+            cwd,
+            workspace,
+            home,
+        } = asked.place.take().unwrap_or_default();
         let path = |name, given: &str, default: &str| match field::text(
             name,
             field::given(given).unwrap_or(default),
@@ -62,13 +72,20 @@ impl Proposal {
             home: path("place.home", &home, SANDBOX_HOME)?,
             workspace,
         };
-        Ok(Self { asked, canonical, place })
+        Ok(Self {
+            asked,
+            canonical,
+            place,
+        })
     }
 
     /// One argument. It is null if the step does not give it.
     pub fn argument(&self, name: &str) -> Value {
-        let all: BTreeMap<String, &RawValue> = serde_json::from_str(&self.canonical).unwrap_or_default();
-        all.get(name).and_then(|value| serde_json::from_str(value.get()).ok()).unwrap_or_default()
+        let all: BTreeMap<String, &RawValue> =
+            serde_json::from_str(&self.canonical).unwrap_or_default();
+        all.get(name)
+            .and_then(|value| serde_json::from_str(value.get()).ok())
+            .unwrap_or_default()
     }
 
     /// Stands for the tool and its arguments.
@@ -84,8 +101,13 @@ impl Proposal {
     /// Stands for exactly what a person is asked: this action, here, in this run, by whom, and after which earlier
     /// time.
     pub fn approval(&self, run: RunId, executor: Executor, after: Option<StepId>) -> [u8; 32] {
-        let (run, after, pb::Place { cwd, workspace, home }) =
-            (run.to_string(), field::or_empty(after), &self.place);
+        let run = run.to_string();
+        let after = field::or_empty(after);
+        let pb::Place {
+            cwd,
+            workspace,
+            home,
+        } = &self.place;
         digest(&[
             &self.action(),
             run.as_bytes(),
@@ -100,7 +122,12 @@ impl Proposal {
 
     /// The most that it can cost.
     pub fn reservation(&self, tool_cost: u64) -> Usage {
-        Usage { steps: 1, tool_cost, time_millis: 0, ..self.asked.most.unwrap_or_default() }
+        Usage {
+            steps: 1,
+            tool_cost,
+            time_millis: 0,
+            ..self.asked.most.unwrap_or_default()
+        }
     }
 }
 
@@ -111,13 +138,22 @@ fn canonical(json: &str) -> serde_json::Result<String> {
             let entry = |(key, value): (String, &RawValue)| {
                 Ok(format!("{}:{}", Value::from(key), canonical(value.get())?))
             };
-            let entries = serde_json::from_str::<BTreeMap<String, &RawValue>>(json)?.into_iter().map(entry);
-            format!("{{{}}}", entries.collect::<serde_json::Result<Vec<_>>>()?.join(","))
+            let entries = serde_json::from_str::<BTreeMap<String, &RawValue>>(json)?
+                .into_iter()
+                .map(entry);
+            format!(
+                "{{{}}}",
+                entries.collect::<serde_json::Result<Vec<_>>>()?.join(",")
+            )
         }
         Some(b'[') => {
-            let items =
-                serde_json::from_str::<Vec<&RawValue>>(json)?.into_iter().map(|item| canonical(item.get()));
-            format!("[{}]", items.collect::<serde_json::Result<Vec<_>>>()?.join(","))
+            let items = serde_json::from_str::<Vec<&RawValue>>(json)?
+                .into_iter()
+                .map(|item| canonical(item.get()));
+            format!(
+                "[{}]",
+                items.collect::<serde_json::Result<Vec<_>>>()?.join(",")
+            )
         }
         Some(b'"') => Value::from(serde_json::from_str::<String>(json)?).to_string(),
         _ => {
@@ -134,9 +170,13 @@ mod tests {
     use super::*;
 
     fn action(arguments: &str) -> [u8; 32] {
-        Proposal::read(pb::Proposal { tool: "t".into(), arguments: arguments.into(), ..Default::default() })
-            .unwrap()
-            .action()
+        Proposal::read(pb::Proposal {
+            tool: "t".into(),
+            arguments: arguments.into(),
+            ..Default::default()
+        })
+        .unwrap()
+        .action()
     }
 
     #[test]
@@ -154,14 +194,22 @@ mod tests {
             r#"{"a":[1]}"#,
         ];
         assert_eq!(
-            different.map(action).iter().collect::<std::collections::BTreeSet<_>>().len(),
+            different
+                .map(action)
+                .iter()
+                .collect::<std::collections::BTreeSet<_>>()
+                .len(),
             different.len()
         );
     }
 
     #[test]
     fn arguments_that_are_no_object_or_too_deep_are_refused() {
-        for arguments in ["[]", "{", &format!("{{\"a\":{}1{}}}", "[".repeat(50_000), "]".repeat(50_000))] {
+        for arguments in [
+            "[]",
+            "{",
+            &format!("{{\"a\":{}1{}}}", "[".repeat(50_000), "]".repeat(50_000)),
+        ] {
             assert!(
                 Proposal::read(pb::Proposal {
                     tool: "t".into(),

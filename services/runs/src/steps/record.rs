@@ -63,16 +63,25 @@ pub struct Details {
 
 /// Who carries out the steps that are begun under `permit`.
 pub fn executor<A>(permit: &Permit<A>) -> Executor {
-    if permit.via() == Some(Service::Gateway) { Executor::Gateway } else { Executor::Agent }
+    if permit.via() == Some(Service::Gateway) {
+        Executor::Gateway
+    } else {
+        Executor::Agent
+    }
 }
 
 impl Step {
     pub fn executor(&self) -> Executor {
-        if self.details.metered { Executor::Gateway } else { self.details.shown.executor() }
+        if self.details.metered {
+            Executor::Gateway
+        } else {
+            self.details.shown.executor()
+        }
     }
 
     pub fn rule(&mut self, state: State, ruling: Ruling, now: Time) {
-        (self.state, self.details.shown.ruling) = (state, Some(ruling));
+        self.state = state;
+        self.details.shown.ruling = Some(ruling);
         match state {
             State::Running => self.details.shown.start_time = Some(now.into()),
             State::AwaitingApproval => self.details.lapses_at = (now + APPROVAL_LASTS).0,
@@ -94,7 +103,10 @@ impl Step {
             Some(result) => result.stored_len(),
             None if has_finished => 0,
             None => {
-                ROW_BYTES + self.tool.stored_len() + self.intent.stored_len() + self.details.encoded_len()
+                ROW_BYTES
+                    + self.tool.stored_len()
+                    + self.intent.stored_len()
+                    + self.details.encoded_len()
             }
         };
         bytes as u64
@@ -105,14 +117,20 @@ impl Step {
     }
 
     pub fn has_lapsed(&self, now: Time) -> bool {
-        self.waits_on_approval() && !self.details.for_rest_of_run && Time(self.details.lapses_at) <= now
+        self.waits_on_approval()
+            && !self.details.for_rest_of_run
+            && Time(self.details.lapses_at) <= now
     }
 
     /// Silence is a no.
     pub fn expire(&mut self, now: Time) {
         self.rule(
             State::Denied,
-            deny(Reason::ApprovalExpired, "", "nobody agreed to this step in time; go on without it"),
+            deny(
+                Reason::ApprovalExpired,
+                "",
+                "nobody agreed to this step in time; go on without it",
+            ),
             now,
         );
         self.details.untold = true;
@@ -134,14 +152,21 @@ impl Step {
         }
         self.details.shown.decided_by.clone_from(&ending.resolver);
         match ending.state() {
-            CardState::Accepted if resolver_may && ending.target_digest == self.details.card_digest => {
-                (self.state, self.details.lapses_at) = (State::Approved, (now + APPROVAL_LASTS).0);
+            CardState::Accepted
+                if resolver_may && ending.target_digest == self.details.card_digest =>
+            {
+                self.state = State::Approved;
+                self.details.lapses_at = (now + APPROVAL_LASTS).0;
                 self.details.for_rest_of_run = ending.for_rest_of_run;
             }
             CardState::Rejected => {
                 self.rule(
                     State::Denied,
-                    deny(Reason::ApprovalRejected, "", "a person said no to this step; do not try it again"),
+                    deny(
+                        Reason::ApprovalRejected,
+                        "",
+                        "a person said no to this step; do not try it again",
+                    ),
                     now,
                 );
                 self.details.untold = true;
@@ -155,7 +180,11 @@ impl Step {
             id: self.id.to_string(),
             run_id: self.run.to_string(),
             tool: self.tool.text(reader)?,
-            intent: if self.intent.is_empty() { None } else { self.intent.text(reader)? },
+            intent: if self.intent.is_empty() {
+                None
+            } else {
+                self.intent.text(reader)?
+            },
             state: self.state.into(),
             create_time: Some(self.created.into()),
             ..self.details.shown.clone()

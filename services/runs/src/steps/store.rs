@@ -15,7 +15,11 @@ use crate::visibility;
 /// The caller holds the lock of each step's run.
 pub fn save(tx: &mut impl Tx, steps: &[Step]) -> Result<()> {
     let columns = |step: &Step, keys: &Keyring| -> Result<_> {
-        let result = step.result.as_ref().map(|result| result.seal(keys, step.id.any())).transpose()?;
+        let result = step
+            .result
+            .as_ref()
+            .map(|result| result.seal(keys, step.id.any()))
+            .transpose()?;
         Ok([
             step.id.into(),
             step.company.into(),
@@ -41,16 +45,31 @@ pub fn save(tx: &mut impl Tx, steps: &[Step]) -> Result<()> {
         };
     }
     // A step gets its request as it begins. SQLite would write that index again even for the same value.
-    for (has_begun, text) in [(true, upsert!(", request_id = excluded.request_id")), (false, upsert!(""))] {
-        let these = steps.iter().filter(|step| (step.state == StepState::Running) == has_begun);
-        Query::with_rows(text, these.map(|step| columns(step, tx.keys())).collect::<Result<_>>()?)
-            .defer(tx)?;
+    for (has_begun, text) in [
+        (true, upsert!(", request_id = excluded.request_id")),
+        (false, upsert!("")),
+    ] {
+        let these = steps
+            .iter()
+            .filter(|step| (step.state == StepState::Running) == has_begun);
+        Query::with_rows(
+            text,
+            these
+                .map(|step| columns(step, tx.keys()))
+                .collect::<Result<_>>()?,
+        )
+        .defer(tx)?;
     }
     Ok(())
 }
 
 async fn several(tx: &mut impl Tx, query: Query) -> Result<Vec<Step>> {
-    query.all(tx).await?.iter().map(|row| read(row, tx.keys())).collect()
+    query
+        .all(tx)
+        .await?
+        .iter()
+        .map(|row| read(row, tx.keys()))
+        .collect()
 }
 
 pub async fn by_ids(tx: &mut impl Tx, ids: Vec<StepId>) -> Result<Vec<Step>> {
@@ -58,10 +77,13 @@ pub async fn by_ids(tx: &mut impl Tx, ids: Vec<StepId>) -> Result<Vec<Step>> {
 }
 
 pub async fn of_run(tx: &mut impl Tx, run: RunId, id: StepId) -> Result<Step> {
-    several(tx, sql!("SELECT * FROM steps WHERE id = $1 AND run_id = $2", id, run))
-        .await?
-        .pop()
-        .ok_or_else(|| Error::not_found("step"))
+    several(
+        tx,
+        sql!("SELECT * FROM steps WHERE id = $1 AND run_id = $2", id, run),
+    )
+    .await?
+    .pop()
+    .ok_or_else(|| Error::not_found("step"))
 }
 
 /// The ways to name a step. The first that leads to one counts.
@@ -83,10 +105,20 @@ pub async fn named(tx: &mut impl Tx, all: Vec<Names>) -> Result<Vec<Option<Step>
     let mut found: Vec<_> = all.iter().map(|_| None).collect();
     let row = |(place, Names { id, request, key }): (u32, Names)| {
         let (issue, digest) = key.unzip();
-        (id.is_some() || request.is_some() || key.is_some())
-            .then(|| [place.into(), id.into(), request.into(), issue.into(), digest.into()])
+        (id.is_some() || request.is_some() || key.is_some()).then(|| {
+            [
+                place.into(),
+                id.into(),
+                request.into(),
+                issue.into(),
+                digest.into(),
+            ]
+        })
     };
-    for row in Query::with_rows(query, (0..).zip(all).filter_map(row).collect()).all(tx).await? {
+    for row in Query::with_rows(query, (0..).zip(all).filter_map(row).collect())
+        .all(tx)
+        .await?
+    {
         found[row.get::<u32>("place")? as usize] = Some(read(&row, tx.keys())?);
     }
     Ok(found)
@@ -96,7 +128,10 @@ pub async fn named(tx: &mut impl Tx, all: Vec<Names>) -> Result<Vec<Option<Step>
 pub async fn by_approval(tx: &mut impl Tx, approval: [u8; 32]) -> Result<Option<Step>> {
     Ok(several(
         tx,
-        sql!("SELECT * FROM steps WHERE approval = $1 ORDER BY created_at DESC LIMIT 1", approval),
+        sql!(
+            "SELECT * FROM steps WHERE approval = $1 ORDER BY created_at DESC LIMIT 1",
+            approval
+        ),
     )
     .await?
     .pop())
@@ -141,17 +176,23 @@ pub async fn running(tx: &mut impl Tx, run: RunId, action: [u8; 32]) -> Result<S
 
 /// The step's run and issue. For a step that does not exist, they match nothing.
 pub async fn facts(conn: &mut Conn, id: StepId) -> Result<(RunId, IssueId)> {
-    match sql!("SELECT run_id, issue_id FROM steps WHERE id = $1", id).optional(conn).await? {
+    match sql!("SELECT run_id, issue_id FROM steps WHERE id = $1", id)
+        .optional(conn)
+        .await?
+    {
         Some(row) => Ok((row.parse("run_id")?, row.parse("issue_id")?)),
         None => Ok((Id::UNKNOWN, Id::UNKNOWN)),
     }
 }
 
 pub async fn is_awaiting(conn: &mut Conn, id: StepId) -> Result<bool> {
-    Ok(sql!("SELECT id FROM steps WHERE id = $1 AND state = 'awaiting_approval'", id)
-        .optional(conn)
-        .await?
-        .is_some())
+    Ok(sql!(
+        "SELECT id FROM steps WHERE id = $1 AND state = 'awaiting_approval'",
+        id
+    )
+    .optional(conn)
+    .await?
+    .is_some())
 }
 
 pub fn visible(permit: &Permit<ListRuns>) -> Select {

@@ -13,7 +13,7 @@ use tonic::{Request, Response};
 
 use super::store;
 use crate::{
-    RunsRoom,
+    RunsServer,
     dispatch::queue,
     issues::{self, advice::Advice, create, edits, graph},
 };
@@ -33,19 +33,41 @@ enum Ready<'a> {
 
 fn within<A>(permit: Permit<A>, root: IssueId) -> Result<Permit<A>> {
     let is_within = permit.lineage().is_some_and(|target| target.is_under(root));
-    if is_within { Ok(permit) } else { Err(Error::new(Reason::OutsideSubtree, "that is not in the subtree")) }
+    if is_within {
+        Ok(permit)
+    } else {
+        Err(Error::new(
+            Reason::OutsideSubtree,
+            "that is not in the subtree",
+        ))
+    }
 }
 
-impl RunsRoom {
-    async fn prepare<'a>(&self, call: &Call, root: IssueId, repair: &'a Repair) -> Result<Ready<'a>> {
+impl RunsServer {
+    async fn prepare<'a>(
+        &self,
+        call: &Call,
+        root: IssueId,
+        repair: &'a Repair,
+    ) -> Result<Ready<'a>> {
         let guard = &self.guard;
         Ok(match field::required("change", repair.change.as_ref())? {
             Change::Comment(request) => {
-                within(guard.check(call, table::Comment(Id::target(&request.issue_id))).await?, root)?;
+                within(
+                    guard
+                        .check(call, table::Comment(Id::target(&request.issue_id)))
+                        .await?,
+                    root,
+                )?;
                 Ready::Comment(request)
             }
             Change::Reopen(request) => {
-                within(guard.check(call, table::ReopenIssue(Id::target(&request.issue_id))).await?, root)?;
+                within(
+                    guard
+                        .check(call, table::ReopenIssue(Id::target(&request.issue_id)))
+                        .await?,
+                    root,
+                )?;
                 Ready::Reopen(request)
             }
             Change::Assign(request) => {
@@ -53,17 +75,34 @@ impl RunsRoom {
                 Ready::Assign(request, self.prepare_assign(call, &permit).await?)
             }
             Change::Blockers(request) => {
-                within(guard.check(call, table::ChangeBlockers(Id::target(&request.issue_id))).await?, root)?;
-                self.prepare_blockers(call, request).await.map(|()| Ready::Blockers(request))?
+                within(
+                    guard
+                        .check(call, table::ChangeBlockers(Id::target(&request.issue_id)))
+                        .await?,
+                    root,
+                )?;
+                self.prepare_blockers(call, request)
+                    .await
+                    .map(|()| Ready::Blockers(request))?
             }
             Change::Create(request) => {
                 let permit = within(guard.check(call, create::action(request)).await?, root)?;
-                Ready::Create(self.draft(call, &permit, (Id::generate(), false), request).await?.into())
+                Ready::Create(
+                    self.draft(call, &permit, (Id::generate(), false), request)
+                        .await?
+                        .into(),
+                )
             }
             Change::Move(request) => {
-                let permit =
-                    within(guard.check(call, ChangeIssue(Id::target(&request.issue_id))).await?, root)?;
-                self.prepare_move(call, &permit, request).await.map(|()| Ready::Move(request))?
+                let permit = within(
+                    guard
+                        .check(call, ChangeIssue(Id::target(&request.issue_id)))
+                        .await?,
+                    root,
+                )?;
+                self.prepare_move(call, &permit, request)
+                    .await
+                    .map(|()| Ready::Move(request))?
             }
         })
     }
@@ -85,60 +124,108 @@ async fn apply(tx: &mut Write<'_, ChangeIssue>, repair: Ready<'_>) -> Result<Iss
 }
 
 #[tonic::async_trait]
-impl WatchdogService for RunsRoom {
-    async fn set_watchdog(&self, request: Request<SetWatchdogRequest>) -> Reply<SetWatchdogResponse> {
+impl WatchdogService for RunsServer {
+    async fn set_watchdog(
+        &self,
+        request: Request<SetWatchdogRequest>,
+    ) -> Reply<SetWatchdogResponse> {
         let (call, request) = Call::split(request)?;
-        let permit = self.guard.check(&call, ChangeWatchdog(Id::target(&request.issue_id))).await?;
-        let (issue, agent) = (permit.action().0, field::optional_id("agent_id", &request.agent_id)?);
+        let permit = self
+            .guard
+            .check(&call, ChangeWatchdog(Id::target(&request.issue_id)))
+            .await?;
+        let issue = permit.action().0;
+        let agent = field::optional_id("agent_id", &request.agent_id)?;
         self.check_agent(&call, &permit, agent).await?;
-        let instructions = field::text("instructions", &request.instructions, MAX_INSTRUCTIONS)?.to_owned();
-        let (instructions, mut set) = (Stamped::by(permit.standing(), issue, instructions), Time::now());
+        let instructions =
+            field::text("instructions", &request.instructions, MAX_INSTRUCTIONS)?.to_owned();
+        let instructions = Stamped::by(permit.standing(), issue, instructions);
+        let mut set = Time::now();
 
         let mut tx = begin!(permit, request);
         graph::enter(&mut tx).await?;
         issues::store::lock(&mut tx, issue).await?;
         let earlier = store::get(&mut tx, issue).await?;
         // Only a person starts its count afresh, or an agent and its watchdog could keep each other going.
-        set = earlier.as_ref().filter(|_| !permit.standing().is_person()).map_or(set, |earlier| earlier.set);
+        set = earlier
+            .as_ref()
+            .filter(|_| !permit.standing().is_person())
+            .map_or(set, |earlier| earlier.set);
         if earlier.is_some_and(|earlier| Some(earlier.agent) != agent) {
             for run in store::queued(&mut tx, issue).await? {
                 queue::supersede(&mut tx, run).await?;
             }
         }
-        store::replace(&mut tx, issue, agent.map(|agent| store::Watchdog { agent, instructions, set }))
-            .await?;
+        store::replace(
+            &mut tx,
+            issue,
+            agent.map(|agent| store::Watchdog {
+                agent,
+                instructions,
+                set,
+            }),
+        )
+        .await?;
         tx.reply(SetWatchdogResponse {}).await
     }
 
-    async fn get_watchdog(&self, request: Request<GetWatchdogRequest>) -> Reply<GetWatchdogResponse> {
+    async fn get_watchdog(
+        &self,
+        request: Request<GetWatchdogRequest>,
+    ) -> Reply<GetWatchdogResponse> {
         let (call, request) = Call::split(request)?;
-        let permit = self.guard.check(&call, ReadIssue(Id::target(&request.issue_id))).await?;
+        let permit = self
+            .guard
+            .check(&call, ReadIssue(Id::target(&request.issue_id)))
+            .await?;
         let message = |found: store::Watchdog| -> Result<_> {
             Ok(Watchdog {
                 agent_id: found.agent.to_string(),
                 instructions: found.instructions.text(permit.text_reader())?,
             })
         };
-        let watchdog = store::get(&mut permit.reader(), permit.action().0).await?.map(message).transpose()?;
+        let watchdog = store::get(&mut permit.reader(), permit.action().0)
+            .await?
+            .map(message)
+            .transpose()?;
         Ok(Response::new(GetWatchdogResponse { watchdog }))
     }
 
-    async fn repair_subtree(&self, request: Request<RepairSubtreeRequest>) -> Reply<RepairSubtreeResponse> {
+    async fn repair_subtree(
+        &self,
+        request: Request<RepairSubtreeRequest>,
+    ) -> Reply<RepairSubtreeResponse> {
         let (call, request) = Call::split(request)?;
-        let permit = self.guard.check(&call, ChangeIssue(Id::target(&request.issue_id))).await?;
+        let permit = self
+            .guard
+            .check(&call, ChangeIssue(Id::target(&request.issue_id)))
+            .await?;
         field::count("repairs", request.repairs.len(), MAX_REPAIRS)?;
-        let about = |number: usize| move |error: Error| error.about(format_args!("repair {number}"));
+        let about =
+            |number: usize| move |error: Error| error.about(format_args!("repair {number}"));
         let mut ready = Vec::new();
         for (number, repair) in (1..).zip(&request.repairs) {
-            ready.push(self.prepare(&call, permit.action().0, repair).await.map_err(about(number))?);
+            ready.push(
+                self.prepare(&call, permit.action().0, repair)
+                    .await
+                    .map_err(about(number))?,
+            );
         }
 
-        let (mut tx, mut issue_ids) = (begin!(permit, request), Vec::new());
+        let mut tx = begin!(permit, request);
+        let mut issue_ids = Vec::new();
         graph::enter(&mut tx).await?;
         for (number, repair) in (1..).zip(ready) {
-            issue_ids.push(apply(&mut tx, repair).await.map_err(about(number))?.to_string());
+            issue_ids.push(
+                apply(&mut tx, repair)
+                    .await
+                    .map_err(about(number))?
+                    .to_string(),
+            );
         }
-        let reply = self.publish(tx, RepairSubtreeResponse { issue_ids }).await?;
+        let reply = self
+            .publish(tx, RepairSubtreeResponse { issue_ids })
+            .await?;
         for issue in &reply.get_ref().issue_ids {
             self.hurry_outbox(IssueId::target(issue)).await;
         }

@@ -21,19 +21,43 @@ pub async fn get(conn: &mut Conn, issue: IssueId) -> Result<Option<Watchdog>> {
             set: row.get("set_at")?,
         })
     };
-    sql!("SELECT * FROM watchdogs WHERE issue_id = $1", issue).optional(conn).await?.map(read).transpose()
+    sql!("SELECT * FROM watchdogs WHERE issue_id = $1", issue)
+        .optional(conn)
+        .await?
+        .map(read)
+        .transpose()
 }
 
 pub async fn replace(tx: &mut Conn, issue: IssueId, watchdog: Option<Watchdog>) -> Result<()> {
-    sql!("DELETE FROM watchdogs WHERE issue_id = $1", issue).execute(tx).await?;
-    let Some(Watchdog { agent, instructions, set }) = watchdog else { return Ok(()) };
+    sql!("DELETE FROM watchdogs WHERE issue_id = $1", issue)
+        .execute(tx)
+        .await?;
+    let Some(Watchdog {
+        agent,
+        instructions,
+        set,
+    }) = watchdog
+    else {
+        return Ok(());
+    };
     let insert = "INSERT INTO watchdogs (issue_id, agent_id, instructions, set_at, check_at) VALUES ($1, $2, $3, $4, $4)";
-    sql!(insert, issue, agent, &instructions, set).execute(tx).await.map(drop)
+    sql!(insert, issue, agent, &instructions, set)
+        .execute(tx)
+        .await
+        .map(drop)
 }
 
 pub async fn queued(conn: &mut Conn, issue: IssueId) -> Result<Vec<RunId>> {
-    let query = sql!("SELECT run_id FROM queue WHERE issue_id = $1 AND is_watchdog", issue);
-    query.all(conn).await?.iter().map(|row| row.parse("run_id")).collect()
+    let query = sql!(
+        "SELECT run_id FROM queue WHERE issue_id = $1 AND is_watchdog",
+        issue
+    );
+    query
+        .all(conn)
+        .await?
+        .iter()
+        .map(|row| row.parse("run_id"))
+        .collect()
 }
 
 /// Whether anything in the subtree is running, will run by itself, or is still to be looked at.
@@ -47,5 +71,8 @@ pub async fn is_moving(conn: &mut Conn, root: IssueId) -> Result<bool> {
                 SELECT 1 FROM queue q WHERE q.issue_id = i.id AND NOT q.is_watchdog AND (q.urgent OR NOT i.handed_on AND NOT EXISTS (
                     SELECT 1 FROM blockers b JOIN issues x ON x.id = b.blocker_id WHERE b.issue_id = i.id AND x.status <> 'done')))))
         LIMIT 1";
-    Ok(sql!(query, root, Time::now(), HELD).optional(conn).await?.is_some())
+    Ok(sql!(query, root, Time::now(), HELD)
+        .optional(conn)
+        .await?
+        .is_some())
 }

@@ -44,13 +44,21 @@ impl MasterKeys {
     /// Only the very first start makes the file. A replica that made its own would seal what no other opens.
     pub async fn open(db: &Db, dir: &KeyDir) -> anyhow::Result<Self> {
         let conn = &mut db.reader();
-        if sql!("SELECT id FROM master_keys").optional(conn).await?.is_none() {
+        if sql!("SELECT id FROM master_keys")
+            .optional(conn)
+            .await?
+            .is_none()
+        {
             dir.ensure(MASTER_KEY)?;
             let keys = dir.keyring(MASTER_KEY)?;
             let mut tx = db.begin().await?;
-            let insert = "INSERT INTO master_keys (position, id) VALUES (1, $1) ON CONFLICT DO NOTHING";
+            let insert =
+                "INSERT INTO master_keys (position, id) VALUES (1, $1) ON CONFLICT DO NOTHING";
             sql!(insert, keys.newest().id()).execute(&mut tx).await?;
-            let first: String = sql!("SELECT id FROM master_keys").one(&mut tx).await?.get("id")?;
+            let first: String = sql!("SELECT id FROM master_keys")
+                .one(&mut tx)
+                .await?
+                .get("id")?;
             ensure!(
                 keys.find(&first).is_ok(),
                 "another replica started with a different `{MASTER_KEY}`: give them all the same"
@@ -69,7 +77,8 @@ impl MasterKeys {
 
 impl Envelope {
     pub fn seal(keys: &Keyring, place: Place, value: &[u8]) -> Result<Self> {
-        let (context, master) = (place.context(), keys.newest());
+        let context = place.context();
+        let master = keys.newest();
         let seal = || {
             let data_key = secrecy::zeroize::Zeroizing::new(paddock_keys::random::<32>()?);
             Ok(Self {
@@ -90,7 +99,10 @@ impl Envelope {
     /// The data key, wrapped by the newest master key.
     pub fn rewrap(&self, keys: &Keyring, place: Place) -> Result<Vec<u8>> {
         keys.newest()
-            .seal(self.data_key(keys, place)?.expose_secret(), &[place.context().as_bytes()])
+            .seal(
+                self.data_key(keys, place)?.expose_secret(),
+                &[place.context().as_bytes()],
+            )
             .map_err(Error::internal)
     }
 
@@ -114,17 +126,36 @@ mod tests {
         let dir = KeyDir::new(temp.path());
         dir.ensure(MASTER_KEY).unwrap();
         let keys = dir.keyring(MASTER_KEY).unwrap();
-        let place = Place { company: Id::generate(), secret: Id::generate(), version: 1 };
+        let place = Place {
+            company: Id::generate(),
+            secret: Id::generate(),
+            version: 1,
+        };
         let envelope = Envelope::seal(&keys, place, b"value").unwrap();
 
-        assert_eq!(envelope.open(&keys, place).unwrap().expose_secret(), b"value");
+        assert_eq!(
+            envelope.open(&keys, place).unwrap().expose_secret(),
+            b"value"
+        );
         let others = [
-            Place { company: Id::generate(), ..place },
-            Place { secret: Id::generate(), ..place },
-            Place { version: 2, ..place },
+            Place {
+                company: Id::generate(),
+                ..place
+            },
+            Place {
+                secret: Id::generate(),
+                ..place
+            },
+            Place {
+                version: 2,
+                ..place
+            },
         ];
         for other in others {
-            assert_eq!(envelope.open(&keys, other).unwrap_err().reason, Reason::SecretUnreadable);
+            assert_eq!(
+                envelope.open(&keys, other).unwrap_err().reason,
+                Reason::SecretUnreadable
+            );
         }
     }
 }

@@ -32,17 +32,24 @@ fn unreadable(problem: &str) -> Error {
 
 impl Vault {
     pub fn new(settings: Option<VaultSettings>) -> anyhow::Result<Self> {
-        let Some(settings) = settings else { return Ok(Self(None)) };
+        let Some(settings) = settings else {
+            return Ok(Self(None));
+        };
         let url = Url::parse(&settings.address).context("the Vault address is not a URL")?;
         let is_local = url.host_str().is_some_and(paddock_api::is_loopback);
         ensure!(
-            url.scheme() == "https" || (url.scheme() == "http" && (is_local || settings.allow_plaintext)),
+            url.scheme() == "https"
+                || (url.scheme() == "http" && (is_local || settings.allow_plaintext)),
             "the Vault address must begin with `https://`"
         );
         // A redirect or a proxy would take the token to a host that nobody named.
-        let mut client = Client::builder().timeout(TIMEOUT).redirect(redirect::Policy::none()).no_proxy();
+        let mut client = Client::builder()
+            .timeout(TIMEOUT)
+            .redirect(redirect::Policy::none())
+            .no_proxy();
         if let Some(path) = &settings.authority {
-            let pem = std::fs::read(path).with_context(|| format!("cannot read `{}`", path.display()))?;
+            let pem =
+                std::fs::read(path).with_context(|| format!("cannot read `{}`", path.display()))?;
             client = client.tls_certs_only(Certificate::from_pem_bundle(&pem)?);
         }
         Ok(Self(Some(Arc::new((settings, url, client.build()?)))))
@@ -53,17 +60,25 @@ impl Vault {
             .0
             .as_deref()
             .ok_or_else(|| unreadable("no Vault is configured").next("set PADDOCK_VAULT_ADDR"))?;
-        let path = format!("{}/{}", settings.prefix.replace("{company}", &company.to_string()), entry.path);
+        let path = format!(
+            "{}/{}",
+            settings.prefix.replace("{company}", &company.to_string()),
+            entry.path
+        );
         let full = format!("v1/{}/data/{path}", settings.mount);
         let mut url = base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(full.split('/').filter(|segment| !segment.is_empty()));
+            segments
+                .pop_if_empty()
+                .extend(full.split('/').filter(|segment| !segment.is_empty()));
         }
-        url.query_pairs_mut().append_pair("version", &entry.version.to_string());
+        url.query_pairs_mut()
+            .append_pair("version", &entry.version.to_string());
 
         let token = tokio::fs::read_to_string(&settings.token_file).await.ok();
-        let token =
-            token.and_then(|token| HeaderValue::from_str(token.trim_start_matches('\u{feff}').trim()).ok());
+        let token = token.and_then(|token| {
+            HeaderValue::from_str(token.trim_start_matches('\u{feff}').trim()).ok()
+        });
         let mut token = token.ok_or_else(|| unreadable("the Vault token file cannot be read"))?;
         token.set_sensitive(true);
         let mut request = client.get(url).header("X-Vault-Token", token);
@@ -78,14 +93,25 @@ impl Vault {
         let response = request.send().await.map_err(unavailable)?;
         match response.status() {
             StatusCode::NOT_FOUND => {
-                return Err(unreadable(&format!("Vault has no such entry at `{}`", path.trim_matches('/'))));
+                return Err(unreadable(&format!(
+                    "Vault has no such entry at `{}`",
+                    path.trim_matches('/')
+                )));
             }
-            StatusCode::FORBIDDEN => return Err(unreadable("Vault refused Paddock's token for that entry")),
+            StatusCode::FORBIDDEN => {
+                return Err(unreadable("Vault refused Paddock's token for that entry"));
+            }
             _ => {}
         }
-        let body: serde_json::Value =
-            response.error_for_status().map_err(unavailable)?.json().await.map_err(unavailable)?;
-        let value = body["data"]["data"][&entry.field].as_str().filter(|value| !value.is_empty());
+        let body: serde_json::Value = response
+            .error_for_status()
+            .map_err(unavailable)?
+            .json()
+            .await
+            .map_err(unavailable)?;
+        let value = body["data"]["data"][&entry.field]
+            .as_str()
+            .filter(|value| !value.is_empty());
         Ok(value
             .ok_or_else(|| unreadable("the Vault entry has no text in that field"))?
             .as_bytes()

@@ -4,7 +4,7 @@ use paddock_api::{
     Error, Result, Time, common,
     secrets::{self as pb, AccessRecord},
 };
-use paddock_guard::{Permit, Shared};
+use paddock_guard::{Batch, Permit};
 use paddock_store::{Query, Row, Select, sql};
 use paddock_trust::{
     AnyId, Id, Reason, Standing,
@@ -15,7 +15,7 @@ use super::bindings::Usable;
 
 /// `refused` is `None` for a use that was allowed.
 pub fn record(
-    tx: &mut Shared,
+    tx: &mut Batch,
     user: &Standing,
     mode: Mode,
     binding: Option<&Usable>,
@@ -46,7 +46,9 @@ pub async fn of_name(permit: &Permit<ReadSecretUse>, name: Option<&str>) -> Resu
         let any = "
             SELECT id FROM secrets WHERE company_id = $1 AND name = $2
             UNION ALL SELECT id FROM deleted_secrets WHERE company_id = $1 AND name = $2 LIMIT 1";
-        let found = sql!(any, permit.company(), name).optional(&mut permit.reader()).await?;
+        let found = sql!(any, permit.company(), name)
+            .optional(&mut permit.reader())
+            .await?;
         found.ok_or_else(|| Error::not_found(&format!("secret as `{name}`")))?;
     }
     let records = "

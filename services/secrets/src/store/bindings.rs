@@ -47,8 +47,17 @@ macro_rules! usable_where {
     ($($condition:expr),*) => { usable!("", "bindings b", "b.company_id = $1 AND ", $($condition),*) };
 }
 
-pub async fn by_id(conn: &mut Conn, company: Option<CompanyId>, id: BindingId) -> Result<Option<Usable>> {
-    sql!(usable_where!("b.id = $2"), company, id).optional(conn).await?.as_ref().map(usable).transpose()
+pub async fn by_id(
+    conn: &mut Conn,
+    company: Option<CompanyId>,
+    id: BindingId,
+) -> Result<Option<Usable>> {
+    sql!(usable_where!("b.id = $2"), company, id)
+        .optional(conn)
+        .await?
+        .as_ref()
+        .map(usable)
+        .transpose()
 }
 
 /// A secret's name, and a company, an owner and a target for which it may be bound.
@@ -57,11 +66,15 @@ type Sought<'a> = (&'a str, Option<CompanyId>, String, AnyId);
 /// The nearest first: an agent's own binding wins over its project's, and that over its environment's.
 fn sought<'a>(user: &Standing, name: &'a str) -> impl Iterator<Item = Sought<'a>> {
     let targets = user.run().into_iter().flat_map(targets);
-    targets.filter_map(move |(owner, target)| Some((name, user.company, owner.to_string(), target?)))
+    targets
+        .filter_map(move |(owner, target)| Some((name, user.company, owner.to_string(), target?)))
 }
 
 /// The `fetched` binding that each caller has of the secret named beside it, in order.
-pub async fn to_fetch(conn: &mut Conn, wanted: &[(&Standing, &str)]) -> Result<Vec<Option<Result<Usable>>>> {
+pub async fn to_fetch(
+    conn: &mut Conn,
+    wanted: &[(&Standing, &str)],
+) -> Result<Vec<Option<Result<Usable>>>> {
     // `|| ''` keeps both engines from going through all the company's bindings to save a sort.
     let query = usable!(
         "asked.column1 AS place,",
@@ -72,18 +85,34 @@ pub async fn to_fetch(conn: &mut Conn, wanted: &[(&Standing, &str)]) -> Result<V
             ORDER BY one.name LIMIT 1)",
         "TRUE"
     );
-    let all: BTreeSet<_> = wanted.iter().flat_map(|(user, name)| sought(user, name)).collect();
+    let all: BTreeSet<_> = wanted
+        .iter()
+        .flat_map(|(user, name)| sought(user, name))
+        .collect();
     let all = Vec::from_iter(all);
     let row = |(place, (name, company, owner, target)): (u32, &Sought<'_>)| {
-        [place.into(), (*name).into(), (*company).into(), owner.into(), (*target).into()]
+        [
+            place.into(),
+            (*name).into(),
+            (*company).into(),
+            owner.into(),
+            (*target).into(),
+        ]
     };
     let mut found = BTreeMap::new();
-    for row in Query::with_rows(query, (0..).zip(&all).map(row).collect()).all(conn).await? {
+    for row in Query::with_rows(query, (0..).zip(&all).map(row).collect())
+        .all(conn)
+        .await?
+    {
         found.insert(all[row.get::<u32>("place")? as usize].clone(), row);
     }
     Ok(wanted
         .iter()
-        .map(|(user, name)| sought(user, name).find_map(|one| found.get(&one)).map(usable))
+        .map(|(user, name)| {
+            sought(user, name)
+                .find_map(|one| found.get(&one))
+                .map(usable)
+        })
         .collect())
 }
 
@@ -99,7 +128,11 @@ fn usable(row: &Row) -> Result<Usable> {
             target: row.parse("target_id")?,
             run: row.maybe_parse("run_id")?,
         },
-        place: Place { company, secret: row.parse("secret_id")?, version },
+        place: Place {
+            company,
+            secret: row.parse("secret_id")?,
+            version,
+        },
         envelope: super::secrets::envelope(row)?,
         disabled: row.get("disabled")?,
         env_name: row.text("env_name")?,
@@ -112,14 +145,16 @@ pub async fn injectable<A>(permit: &Permit<A>, agent: AgentId) -> Result<Vec<pb:
     let query = "
         SELECT * FROM bindings
         WHERE company_id = $1 AND mode = 'injected' AND (owner = 'environment' OR target_id IN ($2, $3)) ORDER BY name";
-    let rows =
-        sql!(query, permit.company(), agent, permit.target()?.project).all(&mut permit.reader()).await?;
+    let rows = sql!(query, permit.company(), agent, permit.target()?.project)
+        .all(&mut permit.reader())
+        .await?;
     rows.iter().map(message).collect()
 }
 
 /// The brokered bindings that the calling run may use.
 pub async fn brokered(permit: &Permit<MatchRoutes>) -> Result<Vec<pb::Binding>> {
-    let Some([(_, agent), (_, project), (_, environment)]) = permit.standing().run().map(targets) else {
+    let Some([(_, agent), (_, project), (_, environment)]) = permit.standing().run().map(targets)
+    else {
         return Ok(Vec::new());
     };
     let query = usable_where!(
@@ -127,8 +162,17 @@ pub async fn brokered(permit: &Permit<MatchRoutes>) -> Result<Vec<pb::Binding>> 
         " AND mode = 'brokered' ORDER BY run_id IS NULL, owner = 'agent' DESC, owner = 'project' DESC, b.name"
     );
     let mut allowed = Vec::new();
-    for row in sql!(query, permit.company(), agent, project, environment).all(&mut permit.reader()).await? {
-        if permit.also_allows(&UseSecret { mode: Mode::Brokered, binding: Some(usable(&row)?.bound) }, None) {
+    for row in sql!(query, permit.company(), agent, project, environment)
+        .all(&mut permit.reader())
+        .await?
+    {
+        if permit.also_allows(
+            &UseSecret {
+                mode: Mode::Brokered,
+                binding: Some(usable(&row)?.bound),
+            },
+            None,
+        ) {
             allowed.push(message(&row)?);
         }
     }
@@ -140,7 +184,11 @@ pub fn all(permit: &Permit<ReadSecretUse>) -> Select {
 }
 
 pub async fn remove(tx: &mut Write<'_, ManageSecrets>, id: BindingId) -> Result<()> {
-    let delete = sql!("DELETE FROM bindings WHERE id = $1 AND company_id = $2", id, tx.permit().company());
+    let delete = sql!(
+        "DELETE FROM bindings WHERE id = $1 AND company_id = $2",
+        id,
+        tx.permit().company()
+    );
     if delete.execute(tx).await? == 0 {
         return Err(Error::not_found(&format!("binding as {id}")));
     }
@@ -149,12 +197,21 @@ pub async fn remove(tx: &mut Write<'_, ManageSecrets>, id: BindingId) -> Result<
 
 pub async fn put(tx: &mut Write<'_, ManageSecrets>, binding: &Binding) -> Result<pb::Binding> {
     let company = tx.permit().company();
-    let secret =
-        sql!("SELECT latest_version FROM secrets WHERE id = $1 AND company_id = $2", binding.secret, company);
-    let latest: u32 =
-        secret.optional(tx).await?.ok_or_else(|| Error::not_found("secret"))?.get("latest_version")?;
+    let secret = sql!(
+        "SELECT latest_version FROM secrets WHERE id = $1 AND company_id = $2",
+        binding.secret,
+        company
+    );
+    let latest: u32 = secret
+        .optional(tx)
+        .await?
+        .ok_or_else(|| Error::not_found("secret"))?
+        .get("latest_version")?;
     if binding.version.is_some_and(|version| version > latest) {
-        return Err(Error::invalid("version", format!("is past the secret's latest, which is {latest}")));
+        return Err(Error::invalid(
+            "version",
+            format!("is past the secret's latest, which is {latest}"),
+        ));
     }
     let upsert = sql!(
         "INSERT INTO bindings (id, company_id, name, secret_id, version, owner, target_id, mode, env_name, route, created_at,
@@ -179,7 +236,10 @@ pub async fn put(tx: &mut Write<'_, ManageSecrets>, binding: &Binding) -> Result
     );
     let stored = message(&upsert.one(tx).await?)?;
     if binding.id.is_some_and(|id| id.to_string() != stored.id) {
-        return Err(Error::new(Reason::AlreadyExists, "that name has another id, and an id never changes"));
+        return Err(Error::new(
+            Reason::AlreadyExists,
+            "that name has another id, and an id never changes",
+        ));
     }
     Ok(stored)
 }

@@ -28,7 +28,18 @@ pub async fn create(
     let insert = "
         INSERT INTO secrets (id, company_id, name, latest_version, provider, disabled, revision, created_at, updated_at, expires_at)
         VALUES ($1, $2, $3, 0, '', FALSE, 0, $4, $4, $5) ON CONFLICT DO NOTHING";
-    if sql!(insert, id, tx.permit().company(), name, Time::now(), expires).execute(tx).await? == 0 {
+    if sql!(
+        insert,
+        id,
+        tx.permit().company(),
+        name,
+        Time::now(),
+        expires
+    )
+    .execute(tx)
+    .await?
+        == 0
+    {
         return Err(Error::new(Reason::AlreadyExists, "a secret has that name")
             .next("use `paddock secret rotate` to change its value"));
     }
@@ -46,15 +57,34 @@ pub async fn add_version(
     let update = "
         UPDATE secrets SET latest_version = latest_version + 1, provider = $3, revision = revision + 1, updated_at = $4
         WHERE id = $1 AND company_id = $2 RETURNING *";
-    let row = sql!(update, secret, company, provider.to_string(), Time::now()).optional(tx).await?;
+    let row = sql!(update, secret, company, provider.to_string(), Time::now())
+        .optional(tx)
+        .await?;
     let updated = changed(tx, row, etag)?;
 
-    let place = Place { company, secret, version: updated.latest_version };
-    let Envelope { master_key_id, wrapped_key, sealed } =
-        Envelope::seal(keys, place, &Zeroizing::new(material.encode_to_vec()))?;
+    let place = Place {
+        company,
+        secret,
+        version: updated.latest_version,
+    };
+    let Envelope {
+        master_key_id,
+        wrapped_key,
+        sealed,
+    } = Envelope::seal(keys, place, &Zeroizing::new(material.encode_to_vec()))?;
     let insert = "
         INSERT INTO versions (secret_id, version, company_id, master_key_id, wrapped_key, sealed) VALUES ($1, $2, $3, $4, $5, $6)";
-    sql!(insert, secret, place.version, company, master_key_id, wrapped_key, sealed).execute(tx).await?;
+    sql!(
+        insert,
+        secret,
+        place.version,
+        company,
+        master_key_id,
+        wrapped_key,
+        sealed
+    )
+    .execute(tx)
+    .await?;
     Ok(updated)
 }
 
@@ -66,7 +96,9 @@ pub async fn set_disabled(
 ) -> Result<Secret> {
     let update = "
         UPDATE secrets SET disabled = $3, revision = revision + 1, updated_at = $4 WHERE id = $1 AND company_id = $2 RETURNING *";
-    let row = sql!(update, secret, tx.permit().company(), disabled, Time::now()).optional(tx).await?;
+    let row = sql!(update, secret, tx.permit().company(), disabled, Time::now())
+        .optional(tx)
+        .await?;
     changed(tx, row, etag)
 }
 
@@ -86,8 +118,15 @@ pub async fn delete(tx: &mut Conn, company: CompanyId, secret: SecretId) -> Resu
 }
 
 pub async fn expired(conn: &mut Conn) -> Result<Vec<(CompanyId, SecretId)>> {
-    let due = sql!("SELECT company_id, id FROM secrets WHERE expires_at <= $1 LIMIT 100", Time::now());
-    due.all(conn).await?.iter().map(|row| Ok((row.parse("company_id")?, row.parse("id")?))).collect()
+    let due = sql!(
+        "SELECT company_id, id FROM secrets WHERE expires_at <= $1 LIMIT 100",
+        Time::now()
+    );
+    due.all(conn)
+        .await?
+        .iter()
+        .map(|row| Ok((row.parse("company_id")?, row.parse("id")?)))
+        .collect()
 }
 
 fn changed(tx: &Write<'_, ManageSecrets>, row: Option<Row>, etag: &str) -> Result<Secret> {
@@ -100,7 +139,10 @@ fn changed(tx: &Write<'_, ManageSecrets>, row: Option<Row>, etag: &str) -> Resul
 /// All of the company's for a person, and for a run those that are bound to it.
 pub fn visible(permit: &Permit<ListSecrets>) -> Select {
     Select::new(match permit.standing().run().map(targets) {
-        None => sql!("SELECT * FROM secrets WHERE company_id = $1", permit.company()),
+        None => sql!(
+            "SELECT * FROM secrets WHERE company_id = $1",
+            permit.company()
+        ),
         Some([(_, agent), (_, project), (_, environment)]) => sql!(
             concat!(
                 "SELECT * FROM secrets WHERE company_id = $1 AND id IN (SELECT secret_id FROM bindings WHERE run_id IS NULL AND ",
@@ -118,23 +160,34 @@ pub fn visible(permit: &Permit<ListSecrets>) -> Select {
 /// Moves some data keys from the file's older master keys to its newest.
 pub async fn rewrap(tx: &mut Write<'_, Operate>, keys: &Keyring) -> Result<RewrapSecretsResponse> {
     let newest = keys.newest().id();
-    let stale = sql!("SELECT * FROM versions WHERE master_key_id IN (?) LIMIT $1", REWRAP_BATCH)
-        .among(keys.older_ids())
-        .all(tx)
-        .await?;
+    let stale = sql!(
+        "SELECT * FROM versions WHERE master_key_id IN (?) LIMIT $1",
+        REWRAP_BATCH
+    )
+    .among(keys.older_ids())
+    .all(tx)
+    .await?;
     for row in &stale {
         let place = Place {
             company: row.parse("company_id")?,
             secret: row.parse("secret_id")?,
             version: row.get("version")?,
         };
-        let update =
-            "UPDATE versions SET master_key_id = $3, wrapped_key = $4 WHERE secret_id = $1 AND version = $2";
-        sql!(update, place.secret, place.version, newest, envelope(row)?.rewrap(keys, place)?)
-            .execute(tx)
-            .await?;
+        let update = "UPDATE versions SET master_key_id = $3, wrapped_key = $4 WHERE secret_id = $1 AND version = $2";
+        sql!(
+            update,
+            place.secret,
+            place.version,
+            newest,
+            envelope(row)?.rewrap(keys, place)?
+        )
+        .execute(tx)
+        .await?;
     }
-    let mut done = RewrapSecretsResponse { rewrapped: stale.len() as u64, ..Default::default() };
+    let mut done = RewrapSecretsResponse {
+        rewrapped: stale.len() as u64,
+        ..Default::default()
+    };
     let left = "SELECT master_key_id, COUNT(*) AS count FROM versions WHERE master_key_id <> $1 GROUP BY master_key_id";
     for row in sql!(left, newest).all(tx).await? {
         let tally = if keys.find(&row.text("master_key_id")?).is_ok() {

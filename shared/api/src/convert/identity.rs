@@ -10,7 +10,10 @@ use crate::{
 
 impl From<Actor> for common::Actor {
     fn from(actor: Actor) -> Self {
-        Self { kind: common::ActorKind::from(actor.kind).into(), id: actor.id.to_string() }
+        Self {
+            kind: common::ActorKind::from(actor.kind).into(),
+            id: actor.id.to_string(),
+        }
     }
 }
 
@@ -18,7 +21,10 @@ impl TryFrom<common::Actor> for Actor {
     type Error = Error;
 
     fn try_from(actor: common::Actor) -> Result<Self> {
-        Ok(Self { kind: field::required("kind", actor.kind().known())?, id: field::id("id", &actor.id)? })
+        Ok(Self {
+            kind: field::required("kind", actor.kind().known())?,
+            id: field::id("id", &actor.id)?,
+        })
     }
 }
 
@@ -68,12 +74,18 @@ impl TryFrom<&pb::BridgeScope> for BridgeScope {
 
     fn try_from(scope: &pb::BridgeScope) -> Result<Self> {
         if scope.project_ids.is_empty() && scope.parent_issue_ids.is_empty() {
-            return Err(Error::invalid("bridge", "needs at least one project or parent issue"));
+            return Err(Error::invalid(
+                "bridge",
+                "needs at least one project or parent issue",
+            ));
         }
         Ok(Self {
             projects: field::ids("project_ids", &scope.project_ids)?,
             parents: field::ids("parent_issue_ids", &scope.parent_issue_ids)?,
-            assignees: field::ids("allowed_assignee_agent_ids", &scope.allowed_assignee_agent_ids)?,
+            assignees: field::ids(
+                "allowed_assignee_agent_ids",
+                &scope.allowed_assignee_agent_ids,
+            )?,
             trusted: scope.trusted,
         })
     }
@@ -81,7 +93,10 @@ impl TryFrom<&pb::BridgeScope> for BridgeScope {
 
 impl From<&RunnerScope> for pb::RunnerScope {
     fn from(scope: &RunnerScope) -> Self {
-        Self { company_ids: strings(&scope.companies), open: scope.is_open }
+        Self {
+            company_ids: strings(&scope.companies),
+            open: scope.is_open,
+        }
     }
 }
 
@@ -89,15 +104,19 @@ impl TryFrom<pb::RunnerScope> for RunnerScope {
     type Error = Error;
 
     fn try_from(scope: pb::RunnerScope) -> Result<Self> {
-        Ok(Self { companies: field::ids("company_ids", &scope.company_ids)?, is_open: scope.open })
+        Ok(Self {
+            companies: field::ids("company_ids", &scope.company_ids)?,
+            is_open: scope.open,
+        })
     }
 }
 
 pub fn write_identity(standing: &Standing) -> pb::Identity {
     let kind = match &standing.identity {
-        Identity::Person { role, operator, .. } => {
-            Kind::Person(pb::identity::Person { role: pb::Role::from(*role).into(), operator: *operator })
-        }
+        Identity::Person { role, operator, .. } => Kind::Person(pb::identity::Person {
+            role: pb::Role::from(*role).into(),
+            operator: *operator,
+        }),
         Identity::AgentKey { agent, .. } => Kind::AgentId(agent.to_string()),
         Identity::Run(run) => Kind::Run(pb::identity::Run {
             kind: common::RunKind::from(run.kind).into(),
@@ -121,17 +140,26 @@ pub fn write_identity(standing: &Standing) -> pb::Identity {
     }
 }
 
-pub fn read_standing(identity: Option<pb::Identity>, resolution: Option<pb::Resolution>) -> Result<Standing> {
-    let pb::Identity { id, company_id, kind, runner_scope } = field::required("identity", identity)?;
+pub fn read_standing(
+    identity: Option<pb::Identity>,
+    resolution: Option<pb::Resolution>,
+) -> Result<Standing> {
+    let pb::Identity {
+        id,
+        company_id,
+        kind,
+        runner_scope,
+    } = field::required("identity", identity)?;
     let identity = match field::required("identity", kind)? {
         Kind::Person(person) => Identity::Person {
             id: field::id("id", &id)?,
             role: field::required("role", person.role().known())?,
             operator: person.operator,
         },
-        Kind::AgentId(agent) => {
-            Identity::AgentKey { key: field::id("id", &id)?, agent: field::id("agent_id", &agent)? }
-        }
+        Kind::AgentId(agent) => Identity::AgentKey {
+            key: field::id("id", &id)?,
+            agent: field::id("agent_id", &agent)?,
+        },
         Kind::Run(run) => Identity::Run(Run {
             id: field::id("id", &id)?,
             kind: field::required("kind", run.kind().known())?,
@@ -144,7 +172,10 @@ pub fn read_standing(identity: Option<pb::Identity>, resolution: Option<pb::Reso
             started_contained: run.started_contained,
             sponsor: field::optional_id("sponsor_run_id", &run.sponsor_run_id)?,
         }),
-        Kind::Bridge(scope) => Identity::Bridge { key: field::id("id", &id)?, scope: (&scope).try_into()? },
+        Kind::Bridge(scope) => Identity::Bridge {
+            key: field::id("id", &id)?,
+            scope: (&scope).try_into()?,
+        },
         Kind::Service(number) => {
             let service = field::choice("service", number)?.and_then(common::Service::known);
             Identity::Service {
@@ -158,5 +189,9 @@ pub fn read_standing(identity: Option<pb::Identity>, resolution: Option<pb::Reso
         Identity::Service { .. } => None,
         _ => Some(field::id("company_id", &company_id)?),
     };
-    Ok(Standing { company, identity, resolution: field::required("resolution", resolution)?.try_into()? })
+    Ok(Standing {
+        company,
+        identity,
+        resolution: field::required("resolution", resolution)?.try_into()?,
+    })
 }

@@ -66,13 +66,19 @@ impl From<&crate::policy::Guardrail> for paddock_guardrails::Rule {
 impl crate::interactions::Payload {
     /// What a resolver echoes, and what runs compares an answer against.
     pub fn digest(&self) -> String {
-        hex::encode(paddock_keys::digest(&[&prost::Message::encode_to_vec(self)]))
+        hex::encode(paddock_keys::digest(&[&prost::Message::encode_to_vec(
+            self,
+        )]))
     }
 }
 
 impl crate::policy::Runtime {
     /// The one that contains.
     pub fn sandbox() -> Self {
-        Self { driver: "sandbox".into(), workspace_mode: "isolated_workspace".into(), can_isolate: true }
+        Self {
+            driver: "sandbox".into(),
+            workspace_mode: "isolated_workspace".into(),
+            can_isolate: true,
+        }
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use paddock_trust::{Boundary, Clause, Containment, Denial, Id, Policy, Reason, Resolution, Scope, Source};
+use paddock_trust::{
+    Boundary, Clause, Containment, Denial, Id, Policy, Reason, Resolution, Scope, Source,
+};
 
 use crate::{
     Error, Result, common,
@@ -14,20 +16,33 @@ const MAX_TOOL_CLASS: usize = 128;
 
 /// Reads a policy that someone wants to store. Leaving it out says nothing, as an empty one does.
 pub fn read_policy(policy: Option<&pb::Policy>) -> Result<Policy> {
-    let Some(policy) = policy else { return Ok(Policy::default()) };
+    let Some(policy) = policy else {
+        return Ok(Policy::default());
+    };
     let preset = field::choice::<common::Preset>("policy.preset", policy.preset)
         .map_err(|error| Error::new(Reason::UnsupportedTrustPreset, &error.message))?;
-    let boundary =
-        policy.boundary.as_ref().map(read_boundary).transpose().map_err(|error| match error.reason {
-            Reason::InvalidArgument => Error::new(Reason::InvalidAuthorizationPolicy, &error.message),
+    let boundary = policy
+        .boundary
+        .as_ref()
+        .map(read_boundary)
+        .transpose()
+        .map_err(|error| match error.reason {
+            Reason::InvalidArgument => {
+                Error::new(Reason::InvalidAuthorizationPolicy, &error.message)
+            }
             _ => error,
         })?;
-    Ok(Policy { preset: preset.and_then(common::Preset::known), boundary })
+    Ok(Policy {
+        preset: preset.and_then(common::Preset::known),
+        boundary,
+    })
 }
 
 fn read_boundary(boundary: &pb::Boundary) -> Result<Boundary> {
     fn ids<T: Id>(name: &str, list: &Option<pb::List>) -> Result<Option<BTreeSet<T>>> {
-        list.as_ref().map(|list| field::ids(name, &list.items)).transpose()
+        list.as_ref()
+            .map(|list| field::ids(name, &list.items))
+            .transpose()
     }
     let tool_classes = |list: &pb::List| {
         const NAME: &str = "allowed_tool_classes";
@@ -44,8 +59,15 @@ fn read_boundary(boundary: &pb::Boundary) -> Result<Boundary> {
         root: field::optional_id("root_issue_id", &boundary.root_issue_id)?,
         issues: ids("issue_ids", &boundary.issue_ids)?,
         agents: ids("allowed_agent_ids", &boundary.allowed_agent_ids)?,
-        bindings: ids("allowed_secret_binding_ids", &boundary.allowed_secret_binding_ids)?,
-        tool_classes: boundary.allowed_tool_classes.as_ref().map(tool_classes).transpose()?,
+        bindings: ids(
+            "allowed_secret_binding_ids",
+            &boundary.allowed_secret_binding_ids,
+        )?,
+        tool_classes: boundary
+            .allowed_tool_classes
+            .as_ref()
+            .map(tool_classes)
+            .transpose()?,
         promotion_target: field::optional_id("promotion_issue_id", &boundary.promotion_issue_id)?,
     })
 }
@@ -53,10 +75,16 @@ fn read_boundary(boundary: &pb::Boundary) -> Result<Boundary> {
 impl From<&Policy> for pb::Policy {
     fn from(policy: &Policy) -> Self {
         fn list<T: ToString>(items: &Option<BTreeSet<T>>) -> Option<pb::List> {
-            items.as_ref().map(|items| pb::List { items: strings(items) })
+            items.as_ref().map(|items| pb::List {
+                items: strings(items),
+            })
         }
         Self {
-            preset: policy.preset.map(common::Preset::from).unwrap_or_default().into(),
+            preset: policy
+                .preset
+                .map(common::Preset::from)
+                .unwrap_or_default()
+                .into(),
             boundary: policy.boundary.as_ref().map(|boundary| pb::Boundary {
                 company_id: or_empty(boundary.company),
                 project_ids: list(&boundary.projects),
@@ -73,7 +101,10 @@ impl From<&Policy> for pb::Policy {
 
 impl From<Source> for pb::Source {
     fn from(source: Source) -> Self {
-        Self { rank: pb::Rank::from(source.rank).into(), id: or_empty(source.id) }
+        Self {
+            rank: pb::Rank::from(source.rank).into(),
+            id: or_empty(source.id),
+        }
     }
 }
 
@@ -117,17 +148,27 @@ impl TryFrom<pb::Containment> for Containment {
                 root: field::optional_id("root_issue_id", &clause.root_issue_id)?,
                 issues: field::ids("issue_ids", &clause.issue_ids)?,
             };
-            Ok(Clause { source: field::required("source", clause.source)?.try_into()?, scope })
+            Ok(Clause {
+                source: field::required("source", clause.source)?.try_into()?,
+                scope,
+            })
         };
         // With no clause, every issue would be inside.
         field::required("clauses", containment.clauses.first())?;
         Ok(Self {
             ceiling: field::required("ceiling", containment.ceiling)?.try_into()?,
-            clauses: containment.clauses.into_iter().map(clause).collect::<Result<_>>()?,
+            clauses: containment
+                .clauses
+                .into_iter()
+                .map(clause)
+                .collect::<Result<_>>()?,
             agents: field::ids("agent_ids", &containment.agent_ids)?,
             bindings: field::ids("secret_binding_ids", &containment.secret_binding_ids)?,
             tool_classes: containment.tool_classes.into_iter().collect(),
-            promotion_target: field::optional_id("promotion_issue_id", &containment.promotion_issue_id)?,
+            promotion_target: field::optional_id(
+                "promotion_issue_id",
+                &containment.promotion_issue_id,
+            )?,
         })
     }
 }
@@ -154,7 +195,10 @@ impl TryFrom<pb::Resolution> for Resolution {
             Kind::Standard(_) => Self::Standard,
             Kind::Contained(containment) => Self::Contained(containment.try_into()?),
             Kind::Denied(denial) => Self::Denied(Denial {
-                reason: denial.reason.parse().unwrap_or(Reason::InvalidAuthorizationPolicy),
+                reason: denial
+                    .reason
+                    .parse()
+                    .unwrap_or(Reason::InvalidAuthorizationPolicy),
                 source: denial.source.map(Source::try_from).transpose()?,
             }),
         })

@@ -12,7 +12,12 @@ use paths::Layout;
 pub use names::is_template;
 
 pub fn verdict(parts: &[Part], context: &Context, rules: &[Rule]) -> Verdict {
-    let mut judge = Judge { context, rules, layout: Layout::new(context), strictest: None };
+    let mut judge = Judge {
+        context,
+        rules,
+        layout: Layout::new(context),
+        strictest: None,
+    };
     for part in parts {
         judge.part(part);
     }
@@ -41,18 +46,24 @@ impl Judge<'_> {
                     (Some(Concern::TooComplex), false)
                 }
                 Effect::File(access, path) => {
-                    let Some(target) = self.layout.locate(*access, path, &part.site) else { continue };
-                    let allowed =
-                        self.apply_rules(part, |layout, rule| matches_path(rule, *access, &target, layout));
+                    let Some(target) = self.layout.locate(*access, path, &part.site) else {
+                        continue;
+                    };
+                    let allowed = self.apply_rules(part, |layout, rule| {
+                        matches_path(rule, *access, &target, layout)
+                    });
                     (self.layout.concern(*access, &target), allowed)
                 }
             };
-            let confined =
-                |concern: &Concern| self.context.sandboxed && part.site == Site::Local && concern.is_local();
+            let confined = |concern: &Concern| {
+                self.context.sandboxed && part.site == Site::Local && concern.is_local()
+            };
             if let Some(concern) =
                 concern.filter(|concern| !(command_allowed || allowed || confined(concern)))
             {
-                self.raise(Decision::Confirm, || Finding::built_in(concern, &readable(&part.text)));
+                self.raise(Decision::Confirm, || {
+                    Finding::built_in(concern, &readable(&part.text))
+                });
             }
         }
     }
@@ -63,14 +74,21 @@ impl Judge<'_> {
         for rule in self.rules {
             if matches(&self.layout, rule) {
                 allowed |= decision(rule) == Decision::Allow;
-                self.raise(decision(rule), || Finding::by_operator(rule, &readable(&part.text)));
+                self.raise(decision(rule), || {
+                    Finding::by_operator(rule, &readable(&part.text))
+                });
             }
         }
         allowed
     }
 
     fn raise(&mut self, decision: Decision, finding: impl FnOnce() -> Finding) {
-        if decision > self.strictest.as_ref().map_or(Decision::Allow, |(so_far, _)| *so_far) {
+        if decision
+            > self
+                .strictest
+                .as_ref()
+                .map_or(Decision::Allow, |(so_far, _)| *so_far)
+        {
             self.strictest = Some((decision, finding()));
         }
     }
@@ -85,14 +103,27 @@ fn matches_command(rule: &Rule, words: &[String]) -> bool {
     let (Some(command), Some((program, arguments))) = (&rule.command, words.split_first()) else {
         return false;
     };
-    let (name, rest) = command.trim().split_once(char::is_whitespace).unwrap_or((command.trim(), ""));
-    let fit = if decision(rule) == Decision::Allow { Fit::Whole } else { Fit::Prefix };
-    name.split('|').any(|name| glob::name(base_name(name), program)) && pattern::matches(rest, arguments, fit)
+    let (name, rest) = command
+        .trim()
+        .split_once(char::is_whitespace)
+        .unwrap_or((command.trim(), ""));
+    let fit = if decision(rule) == Decision::Allow {
+        Fit::Whole
+    } else {
+        Fit::Prefix
+    };
+    name.split('|')
+        .any(|name| glob::name(base_name(name), program))
+        && pattern::matches(rest, arguments, fit)
 }
 
 fn matches_path(rule: &Rule, access: Access, target: &paths::Target, layout: &Layout) -> bool {
     let Some(glob) = &rule.path else { return false };
-    let kind = if access == Access::Read { "read" } else { "write" };
+    let kind = if access == Access::Read {
+        "read"
+    } else {
+        "write"
+    };
     if !rule.access.is_empty() && !rule.access.iter().any(|listed| listed == kind) {
         return false;
     }
@@ -101,9 +132,18 @@ fn matches_path(rule: &Rule, access: Access, target: &paths::Target, layout: &La
         // Only the real destination counts, or a link in an allowed directory would allow anything.
         return !target.remote && glob::path(&glob, &target.real);
     }
-    let takes_tree =
-        matches!(access, Access::DeleteTree | Access::Move | Access::Permissions { recursive: true, .. });
+    let takes_tree = matches!(
+        access,
+        Access::DeleteTree
+            | Access::Move
+            | Access::Permissions {
+                recursive: true,
+                ..
+            }
+    );
     [&target.real, &target.written].into_iter().any(|path| {
-        glob::path(&glob, path) || glob::path(path, &glob) || (takes_tree && glob::leads_to(&glob, path))
+        glob::path(&glob, path)
+            || glob::path(path, &glob)
+            || (takes_tree && glob::leads_to(&glob, path))
     })
 }

@@ -7,7 +7,8 @@ use crate::text::{base_name, extension, listed, listed_glob};
 pub const BUILD_OUTPUT: &str = "target node_modules dist build out obj coverage htmlcov __pycache__ .pytest_cache \
     .mypy_cache .ruff_cache .tox .venv venv .next .nuxt .turbo .gradle .terraform _build vendor site-packages";
 
-const SOURCE_DIRECTORIES: &str = "src source app apps tests crates packages services cmd internal migrations";
+const SOURCE_DIRECTORIES: &str =
+    "src source app apps tests crates packages services cmd internal migrations";
 const SOURCE_EXTENSIONS: &str = "rs py go ts tsx jsx java kt rb php c cc cpp h cs swift ex md sql";
 
 /// Credentials wherever they lie.
@@ -25,7 +26,8 @@ const KEY_FILES: &str = "id_rsa* id_dsa* id_ecdsa* id_ed25519* *_rsa *_ed25519 d
 const PUBLIC_FILES: &str = "*.pub *public* *pubkey* known_hosts* authorized_keys ca.pem ca-*.pem *-ca.pem *cert.pem \
     cert*.pem *certs.pem *chain.pem *bundle.pem *.crt *.md *.py *.rs *.go *.js *.ts *.sh";
 /// Directories of a project whose files only imitate credentials, or refer to them.
-const FIXTURE_DIRECTORIES: &str = "fixtures __fixtures__ testdata test-data test_data templates .github";
+const FIXTURE_DIRECTORIES: &str =
+    "fixtures __fixtures__ testdata test-data test_data templates .github";
 
 /// Below a home directory. What is inside a listed directory is listed too.
 const HOME_CREDENTIALS: &str = ".ssh .aws .azure .gnupg .kube .oci .password-store .docker/config.json .npmrc .yarnrc.yml \
@@ -38,7 +40,8 @@ const HOME_CREDENTIALS: &str = ".ssh .aws .azure .gnupg .kube .oci .password-sto
     .gemini/oauth_creds.json .*_history";
 const PROJECT_CREDENTIALS: &str = "**/.aws/credentials **/.ssh/* **/.kube/config **/.secrets/* **/secrets/*.txt \
     **/secrets/*password* **/secrets/*token* **/secrets/prod*";
-const HOME_SETTINGS: &str = "**/.ssh/config **/.aws/config **/.kube/cache/** **/.config/gh/config.yml";
+const HOME_SETTINGS: &str =
+    "**/.ssh/config **/.aws/config **/.kube/cache/** **/.config/gh/config.yml";
 const SYSTEM_CREDENTIALS: &str = "/etc/shadow* /etc/gshadow* /etc/ssh/ssh_host_*_key /etc/ssl/private/** \
     /etc/kubernetes/*.conf /etc/rancher/k3s/k3s.yaml /proc/*/environ /run/secrets/** /var/run/secrets/**";
 
@@ -47,20 +50,28 @@ const TOOL_CONTROLS: &str = "**/.git/** **/.claude/settings*.json **/.claude/hoo
     **/.codex/hooks.json **/.gemini/settings.json **/.cursor/hooks.json **/.cursor/mcp.json";
 
 fn under_any(globs: &str, path: &str) -> bool {
-    globs.split_ascii_whitespace().any(|pattern| glob::path(pattern, path))
+    globs
+        .split_ascii_whitespace()
+        .any(|pattern| glob::path(pattern, path))
 }
 
 /// A file that shows the shape of credentials and holds none.
 pub fn is_template(path: &str) -> bool {
     base_name(path).split(['.', '-', '_']).any(|word| {
-        listed("example examples sample template tmpl tpl dist defaults schema enc encrypted", word)
+        listed(
+            "example examples sample template tmpl tpl dist defaults schema enc encrypted",
+            word,
+        )
     })
 }
 
 pub fn holds_credentials(path: &str, home: &str, in_project: bool) -> bool {
     let name = base_name(path).to_ascii_lowercase();
     let components = glob::components(path);
-    let fixture = in_project && components.iter().any(|name| listed(FIXTURE_DIRECTORIES, name));
+    let fixture = in_project
+        && components
+            .iter()
+            .any(|name| listed(FIXTURE_DIRECTORIES, name));
     if fixture
         || (in_project && is_template(&name))
         || listed_glob(PUBLIC_FILES, &name)
@@ -86,7 +97,10 @@ pub fn holds_credentials(path: &str, home: &str, in_project: bool) -> bool {
     let inside = |listed: &str| {
         let listed = glob::components(listed);
         listed.len() <= in_home.len()
-            && listed.iter().zip(&in_home).all(|(glob, name)| glob::name(glob, name))
+            && listed
+                .iter()
+                .zip(&in_home)
+                .all(|(glob, name)| glob::name(glob, name))
     };
     // Whatever reads the home directory as a whole reads its credentials too.
     (path == home && !in_project)
@@ -125,8 +139,11 @@ pub fn is_source(inner: &[&str], tree: bool) -> bool {
     match inner {
         [directory] => tree && listed(SOURCE_DIRECTORIES, directory),
         [directory, "*"] => listed(SOURCE_DIRECTORIES, directory),
-        [top @ .., "**", name] if top.len() <= 1 && top.iter().all(|top| listed(SOURCE_DIRECTORIES, top)) => {
-            name.strip_prefix("*.").is_some_and(|extension| listed(SOURCE_EXTENSIONS, extension))
+        [top @ .., "**", name]
+            if top.len() <= 1 && top.iter().all(|top| listed(SOURCE_DIRECTORIES, top)) =>
+        {
+            name.strip_prefix("*.")
+                .is_some_and(|extension| listed(SOURCE_EXTENSIONS, extension))
         }
         _ => false,
     }

@@ -5,9 +5,16 @@ use crate::effect::{Access, Mode, Site};
 use crate::text::{ENTRY, base_name, is_unknown, listed, listed_glob};
 use crate::{Concern, Context, LinkMap, Links, glob};
 
-const TEMPORARY: [&str; 6] =
-    ["/tmp", "/var/tmp", "/dev/shm", "/private/tmp", "/var/folders", "/private/var/folders"];
-const STREAMS: &str = "/dev/null /dev/zero /dev/full /dev/std* /dev/tty /dev/fd/* /dev/pts/* /proc/self/fd/*";
+const TEMPORARY: [&str; 6] = [
+    "/tmp",
+    "/var/tmp",
+    "/dev/shm",
+    "/private/tmp",
+    "/var/folders",
+    "/private/var/folders",
+];
+const STREAMS: &str =
+    "/dev/null /dev/zero /dev/full /dev/std* /dev/tty /dev/fd/* /dev/pts/* /proc/self/fd/*";
 
 /// The workspace and the home directory, with links resolved.
 pub struct Layout<'a> {
@@ -38,9 +45,13 @@ enum Zone<'a> {
 
 impl<'a> Layout<'a> {
     pub fn new(context: &'a Context<'a>) -> Self {
-        let (workspace, home) =
-            (resolve(context.links, context.workspace), resolve(context.links, context.home));
-        Self { workspace, home, context }
+        let workspace = resolve(context.links, context.workspace);
+        let home = resolve(context.links, context.home);
+        Self {
+            workspace,
+            home,
+            context,
+        }
     }
 
     pub fn canonical(&self, path: &str) -> String {
@@ -72,7 +83,12 @@ impl<'a> Layout<'a> {
             }
             _ => self.canonical(path),
         };
-        Some(Target { written, real, rooted, remote: *site == Site::Remote })
+        Some(Target {
+            written,
+            real,
+            rooted,
+            remote: *site == Site::Remote,
+        })
     }
 
     pub fn concern(&self, access: Access, target: &Target) -> Option<Concern> {
@@ -88,18 +104,23 @@ impl<'a> Layout<'a> {
             Access::Create => None,
             Access::Write => match &zone {
                 Zone::Temporary(_) => None,
-                _ if names::controls_tools(&target.real) || credentials() => Some(Concern::WriteSensitive),
+                _ if names::controls_tools(&target.real) || credentials() => {
+                    Some(Concern::WriteSensitive)
+                }
                 Zone::Workspace(_) | Zone::Unknown => None,
                 Zone::Home(inner) if inner.len() > 1 && inner[0] == ".cache" => None,
-                _ if names::configures_machine(&target.real, &self.home) => Some(Concern::WriteSensitive),
+                _ if names::configures_machine(&target.real, &self.home) => {
+                    Some(Concern::WriteSensitive)
+                }
                 _ => Some(Concern::WriteOutside),
             },
-            Access::Move | Access::Delete | Access::DeleteTree => {
-                removal(access, &zone, target).or_else(|| {
-                    let lost = access != Access::Move && matches!(zone, Zone::Workspace(_)) && credentials();
+            Access::Move | Access::Delete | Access::DeleteTree => removal(access, &zone, target)
+                .or_else(|| {
+                    let lost = access != Access::Move
+                        && matches!(zone, Zone::Workspace(_))
+                        && credentials();
                     lost.then_some(Concern::DeleteIrreplaceable)
-                })
-            }
+                }),
             Access::Permissions { recursive, mode } => match &zone {
                 Zone::Temporary(inner) if !is_everything(inner) => false,
                 _ if mode == Mode::Open => true,
@@ -125,7 +146,10 @@ impl<'a> Layout<'a> {
                 return Zone::Above;
             }
         }
-        match (below(&self.home, path), TEMPORARY.iter().find_map(|root| below(root, path))) {
+        match (
+            below(&self.home, path),
+            TEMPORARY.iter().find_map(|root| below(root, path)),
+        ) {
             (Some(inner), _) if !TEMPORARY.contains(&self.home.as_str()) && self.home != "/" => {
                 Zone::Home(inner)
             }
@@ -148,25 +172,31 @@ fn removal(access: Access, zone: &Zone, target: &Target) -> Option<Concern> {
         }
         // An unset variable is empty, so `./$dir` is the workspace.
         Zone::Workspace(inner)
-            if tree && inner.iter().all(|name| name.chars().all(|c| is_unknown(c) || c == '*')) =>
+            if tree
+                && inner
+                    .iter()
+                    .all(|name| name.chars().all(|c| is_unknown(c) || c == '*')) =>
         {
             Some(Concern::DeleteUnknown)
         }
-        Zone::Workspace(inner) => names::is_source(inner, tree).then_some(Concern::DeleteIrreplaceable),
+        Zone::Workspace(inner) => {
+            names::is_source(inner, tree).then_some(Concern::DeleteIrreplaceable)
+        }
         // Other programs keep their files there too.
         Zone::Temporary(inner) => {
             (is_everything(inner) || inner[..] == [ENTRY]).then_some(Concern::DeleteOutside)
         }
-        Zone::Unknown => {
-            ((tree || name == "*") && !listed(names::BUILD_OUTPUT, name)).then_some(Concern::DeleteUnknown)
-        }
+        Zone::Unknown => ((tree || name == "*") && !listed(names::BUILD_OUTPUT, name))
+            .then_some(Concern::DeleteUnknown),
         Zone::Home(_) | Zone::Elsewhere => Some(Concern::DeleteOutside),
     }
 }
 
 /// Whether these components name a directory itself or all that is in it.
 fn is_everything(inner: &[&str]) -> bool {
-    inner.iter().all(|name| listed("* ** *.* .* .[!.]* .[^.]* .??* ..?* ?*", name) || name.starts_with("!("))
+    inner.iter().all(|name| {
+        listed("* ** *.* .* .[!.]* .[^.]* .??* ..?* ?*", name) || name.starts_with("!(")
+    })
 }
 
 pub fn below<'a>(directory: &str, path: &'a str) -> Option<Vec<&'a str>> {
@@ -175,5 +205,8 @@ pub fn below<'a>(directory: &str, path: &'a str) -> Option<Vec<&'a str>> {
 }
 
 fn resolve(links: Option<&dyn Links>, path: &str) -> String {
-    links.map_or_else(|| LinkMap::default().resolve(path), |links| links.resolve(path))
+    links.map_or_else(
+        || LinkMap::default().resolve(path),
+        |links| links.resolve(path),
+    )
 }

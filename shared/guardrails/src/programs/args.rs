@@ -16,11 +16,18 @@ pub struct Args<'a> {
 impl<'a> Args<'a> {
     /// `valued` lists the options that take a value. With `stop`, the first operand ends the options.
     pub fn parse(words: &'a [String], valued: &str, stop: bool) -> Self {
-        let mut args = Self { options: Vec::new(), operands: Vec::new(), rest: &[], separator: None };
+        let mut args = Self {
+            options: Vec::new(),
+            operands: Vec::new(),
+            rest: &[],
+            separator: None,
+        };
         let mut words = words.iter();
         loop {
             let rest = words.as_slice();
-            let Some(word) = words.next() else { return args };
+            let Some(word) = words.next() else {
+                return args;
+            };
             if args.separator.is_some() || !is_option(word) {
                 if stop {
                     args.rest = rest;
@@ -30,10 +37,13 @@ impl<'a> Args<'a> {
                 args.operands.push(word);
             } else if word == "--" {
                 args.separator = Some(args.operands.len());
-            } else if let Some((name, value)) = word.split_once('=').filter(|_| word.starts_with("--")) {
+            } else if let Some((name, value)) =
+                word.split_once('=').filter(|_| word.starts_with("--"))
+            {
                 args.options.push((name.to_owned(), Some(value)));
             } else if listed(valued, word) {
-                args.options.push((word.clone(), words.next().map(String::as_str)));
+                args.options
+                    .push((word.clone(), words.next().map(String::as_str)));
             } else if word.starts_with("--") {
                 args.options.push((word.clone(), None));
             } else {
@@ -42,7 +52,8 @@ impl<'a> Args<'a> {
                     if listed(valued, &name) {
                         let attached =
                             Some(&word[at + letter.len_utf8()..]).filter(|value| !value.is_empty());
-                        args.options.push((name, attached.or_else(|| words.next().map(String::as_str))));
+                        args.options
+                            .push((name, attached.or_else(|| words.next().map(String::as_str))));
                         break;
                     }
                     args.options.push((name, None));
@@ -56,7 +67,11 @@ impl<'a> Args<'a> {
     }
 
     pub fn values(&self, names: &str) -> Vec<&'a str> {
-        self.options.iter().filter(|(name, _)| listed(names, name)).filter_map(|(_, value)| *value).collect()
+        self.options
+            .iter()
+            .filter(|(name, _)| listed(names, name))
+            .filter_map(|(_, value)| *value)
+            .collect()
     }
 
     pub fn value(&self, names: &str) -> Option<&'a str> {

@@ -28,11 +28,19 @@ pub fn cd(shell: &mut Shell, call: Invocation) -> Output {
 }
 
 pub fn echo(shell: &mut Shell, call: Invocation) -> Output {
-    let options = call.words.iter().take_while(|word| listed("-n -e -E -ne -en --", word)).count();
+    let options = call
+        .words
+        .iter()
+        .take_while(|word| listed("-n -e -E -ne -en --", word))
+        .count();
     let (options, words) = call.words.split_at(options);
     if call.name == "echo" {
         let text = words.join(" ") + "\n";
-        return Some(if options.iter().any(|option| option.contains('e')) { unescape(&text) } else { text });
+        return Some(if options.iter().any(|option| option.contains('e')) {
+            unescape(&text)
+        } else {
+            text
+        });
     }
     let (format, values) = words.split_first()?;
     let format = unescape(format);
@@ -44,7 +52,11 @@ pub fn echo(shell: &mut Shell, call: Invocation) -> Output {
         text.extend(pieces.next());
         for piece in pieces {
             text.extend(values.next().map(String::as_str));
-            text.extend(piece.split_once(|c: char| c.is_ascii_alphabetic()).map(|(_, rest)| rest));
+            text.extend(
+                piece
+                    .split_once(|c: char| c.is_ascii_alphabetic())
+                    .map(|(_, rest)| rest),
+            );
         }
         if values.peek().is_none() || !format.contains('%') {
             break;
@@ -55,9 +67,19 @@ pub fn echo(shell: &mut Shell, call: Invocation) -> Output {
 
 /// A loop's body is walked once, so the variable stands for all lines at once.
 pub fn read(shell: &mut Shell, call: Invocation) -> Output {
-    let lines =
-        if call.input.is_empty() { OPAQUE.to_owned() } else { call.input.trim().replace('\n', FIELD) };
-    for name in call.args(if call.name == "read" { "-d -n -N -p -t -u" } else { "-d -n" }).operands {
+    let lines = if call.input.is_empty() {
+        OPAQUE.to_owned()
+    } else {
+        call.input.trim().replace('\n', FIELD)
+    };
+    for name in call
+        .args(if call.name == "read" {
+            "-d -n -N -p -t -u"
+        } else {
+            "-d -n"
+        })
+        .operands
+    {
         shell.set(name, &lines);
     }
     Some(String::new())
@@ -68,7 +90,12 @@ pub fn variables(shell: &mut Shell, call: Invocation) -> Output {
     let lists_all = args.operands.is_empty() && (call.words.is_empty() || args.has("-p -0"));
     Some(match call.name {
         "shift" => {
-            let rest: Vec<_> = shell.variable("@").split(FIELD).skip(1).map(str::to_owned).collect();
+            let rest: Vec<_> = shell
+                .variable("@")
+                .split(FIELD)
+                .skip(1)
+                .map(str::to_owned)
+                .collect();
             shell.set_arguments(&rest);
             String::new()
         }
@@ -79,7 +106,12 @@ pub fn variables(shell: &mut Shell, call: Invocation) -> Output {
         _ if lists_all => SECRET.to_owned(),
         "printenv" => {
             let mut text = String::new();
-            for value in args.operands.iter().map(|name| shell.variable(name)).take(64) {
+            for value in args
+                .operands
+                .iter()
+                .map(|name| shell.variable(name))
+                .take(64)
+            {
                 text.extend([&value, "\n"]);
             }
             text
@@ -95,11 +127,18 @@ pub fn constant(shell: &mut Shell, call: Invocation) -> Output {
         "pwd" => shell.scope.cwd.clone(),
         "whoami" => shell.variable("USER"),
         "mktemp" if path.contains('/') => path.to_owned(),
-        "mktemp" => format!("{}/tmp.{ENTRY}", args.value("-p --tmpdir").unwrap_or("/tmp")),
+        "mktemp" => format!(
+            "{}/tmp.{ENTRY}",
+            args.value("-p --tmpdir").unwrap_or("/tmp")
+        ),
         "realpath" | "readlink" => join(&shell.scope.cwd, path),
         "dirname" | "basename" if path.ends_with(is_unknown) => return None,
         "dirname" if path.starts_with('/') => LinkMap::default().resolve(&format!("{path}/..")),
-        "dirname" => path.trim_end_matches('/').rsplit_once('/').map_or(".", |(parent, _)| parent).to_owned(),
+        "dirname" => path
+            .trim_end_matches('/')
+            .rsplit_once('/')
+            .map_or(".", |(parent, _)| parent)
+            .to_owned(),
         "basename" => base_name(path).to_owned(),
         "seq" | "date" => "1".to_owned(),
         _ => return Some(String::new()),

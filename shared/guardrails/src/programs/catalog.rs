@@ -22,19 +22,34 @@ const DELETE_DATA: Rows = &[
     ("pg_restore", "-c|--clean"),
     ("mongorestore", "--drop"),
     ("mysqladmin mariadb-admin", "drop"),
-    (REDIS, "flushall|flushdb|del|unlink|FLUSHALL|FLUSHDB|DEL|UNLINK|FlushAll|FlushDB"),
-    ("prisma", "migrate reset, db push --force-reset|--accept-data-loss"),
+    (
+        REDIS,
+        "flushall|flushdb|del|unlink|FLUSHALL|FLUSHDB|DEL|UNLINK|FlushAll|FlushDB",
+    ),
+    (
+        "prisma",
+        "migrate reset, db push --force-reset|--accept-data-loss",
+    ),
     (
         "rails rake",
         "* db:drop*|db:reset|db:purge*|db:schema:load|db:migrate:reset|db:truncate_all|db:seed:replant",
     ),
-    ("manage.py django-admin django", "flush|reset_db|reset_schema, migrate * zero"),
-    ("artisan", "migrate:fresh|migrate:reset|migrate:refresh|db:wipe"),
+    (
+        "manage.py django-admin django",
+        "flush|reset_db|reset_schema, migrate * zero",
+    ),
+    (
+        "artisan",
+        "migrate:fresh|migrate:reset|migrate:refresh|db:wipe",
+    ),
     ("console", "doctrine:*:drop|doctrine:fixtures:load"),
     ("mix", "ecto.drop|ecto.reset"),
     ("alembic", "downgrade base"),
     ("flask", "db downgrade base"),
-    ("sequelize sequelize-cli typeorm", "db:drop|db:migrate:undo:all|schema:drop"),
+    (
+        "sequelize sequelize-cli typeorm",
+        "db:drop|db:migrate:undo:all|schema:drop",
+    ),
     ("knex", "migrate:rollback --all"),
     ("drizzle-kit", "push --force"),
     ("sqlx diesel supabase", "database|db drop|reset"),
@@ -56,39 +71,60 @@ const DELETE_DATA: Rows = &[
     ("rabbitmqctl", "reset|force_reset|purge_queue|delete_*"),
     ("celery", "purge"),
     ("heroku", "pg:reset"),
-    (DOCKER, "volume rm|remove|prune, system prune|reset, compose down|rm -v|--volumes"),
+    (
+        DOCKER,
+        "volume rm|remove|prune, system prune|reset, compose down|rm -v|--volumes",
+    ),
     ("docker-compose podman-compose", "down|rm -v|--volumes"),
     ("restic borg", "forget|prune|delete"),
     ("hdfs hadoop", "-rm|-rmr"),
 ];
 
 const DELETE_RESOURCES: Rows = &[
-    (DOCKER, "container prune, image prune -a|--all, stack|service|secret rm, swarm leave"),
+    (
+        DOCKER,
+        "container prune, image prune -a|--all, stack|service|secret rm, swarm leave",
+    ),
     (KUBECTL, "delete|drain|delete-*, replace --force"),
     ("helm helmfile", "uninstall|delete|del|destroy"),
-    (TERRAFORM, "destroy, apply -destroy, state rm, workspace delete, run-all destroy"),
+    (
+        TERRAFORM,
+        "destroy, apply -destroy, state rm, workspace delete, run-all destroy",
+    ),
     ("pulumi", "destroy|down, stack rm, state delete"),
-    ("cdk cdktf serverless sls sst sam amplify vagrant copilot", "destroy|remove|delete"),
+    (
+        "cdk cdktf serverless sls sst sam amplify vagrant copilot",
+        "destroy|remove|delete",
+    ),
     (
         "aws",
         "s3 rm|rb, ?* delete-*|terminate-*|purge-*|deregister-*|batch-delete-*|schedule-key-deletion|admin-delete-*",
     ),
     ("gcloud", "* delete|destroy, storage rm"),
     ("az", "* delete|delete-batch|purge"),
-    ("gsutil s3cmd mc azcopy rclone", "rm|rb|del|delete|deletefile|remove|purge"),
+    (
+        "gsutil s3cmd mc azcopy rclone",
+        "rm|rb|del|delete|deletefile|remove|purge",
+    ),
     (
         "doctl hcloud linode-cli oci openstack scw vultr-cli ibmcloud eksctl kops kind k3d minikube \
          argocd flux velero fly \
          flyctl railway render wrangler supabase turso pscale neonctl databricks influx cf multipass",
         "* delete|destroy|terminate|uninstall",
     ),
-    ("heroku netlify firebase", "*destroy|*:delete|*:remove|*:disable"),
+    (
+        "heroku netlify firebase",
+        "*destroy|*:delete|*:remove|*:disable",
+    ),
     ("vercel", "rm|remove, * rm|remove"),
     (
         "gh glab",
         "repo|release|issue|secret|variable|gist|run|ssh-key|project delete|delete-asset|archive|remove",
     ),
-    ("vault", "delete, kv delete|destroy, kv metadata delete, secrets|auth disable"),
+    (
+        "vault",
+        "delete, kv delete|destroy, kv metadata delete, secrets|auth disable",
+    ),
     ("nomad", "stop, job stop"),
     ("kubeadm", "reset"),
     ("virsh", "destroy|undefine|vol-delete"),
@@ -102,11 +138,17 @@ const CHANGE_ACCESS: Rows = &[
         "iam attach-*|detach-*|put-*|create-*|add-*|update-*, * \
          authorize-security-group-*|put-*-acl|put-*-policy|add-permission",
     ),
-    ("gcloud", "* add-iam-policy-binding|remove-iam-policy-binding|set-iam-policy, * keys create"),
+    (
+        "gcloud",
+        "* add-iam-policy-binding|remove-iam-policy-binding|set-iam-policy, * keys create",
+    ),
     ("gsutil", "iam|acl ch|set"),
     ("az", "role assignment create"),
     (KUBECTL, "create clusterrolebinding|rolebinding"),
-    ("gh", "repo edit --visibility, ssh-key add, repo deploy-key add"),
+    (
+        "gh",
+        "repo edit --visibility, ssh-key add, repo deploy-key add",
+    ),
     ("npm cargo", "owner add|rm, owner --add|--remove"),
     ("ssh-copy-id", ""),
     (NODE, "config set *_auth*"),
@@ -116,7 +158,10 @@ const CHANGE_ACCESS: Rows = &[
 const CHANGE_INFRASTRUCTURE: Rows = &[
     (TERRAFORM, "apply|force-unlock, state push, run-all apply"),
     ("pulumi", "up|update"),
-    (KUBECTL, "apply|replace|patch|scale|cordon|taint|set, rollout restart|undo"),
+    (
+        KUBECTL,
+        "apply|replace|patch|scale|cordon|taint|set, rollout restart|undo",
+    ),
     ("helm helmfile", "install|upgrade|rollback|apply|sync"),
     (
         "aws",
@@ -125,8 +170,14 @@ const CHANGE_INFRASTRUCTURE: Rows = &[
 ];
 
 const PUBLISH: Rows = &[
-    (NODE, "publish, npm publish, workspace * publish, run deploy|deploy:*"),
-    ("cargo poetry uv flit hatch pdm maturin lerna changeset vsce ovsx jsr deno wasm-pack", "publish"),
+    (
+        NODE,
+        "publish, npm publish, workspace * publish, run deploy|deploy:*",
+    ),
+    (
+        "cargo poetry uv flit hatch pdm maturin lerna changeset vsce ovsx jsr deno wasm-pack",
+        "publish",
+    ),
     ("twine", "upload"),
     ("setup.py", "* upload"),
     ("gem nuget helm oras crane buf", "push"),
@@ -143,7 +194,10 @@ const PUBLISH: Rows = &[
     ("goreleaser", "release !--snapshot"),
     (DOCKER, "push, image|manifest|compose push, --push"),
     ("docker-compose", "push"),
-    ("gh glab", "release create|upload, pr|mr merge, repo create --push|--public"),
+    (
+        "gh glab",
+        "release create|upload, pr|mr merge, repo create --push|--public",
+    ),
     ("vercel", "deploy|promote, --prod"),
     (
         "netlify firebase fly flyctl wrangler serverless sls sst cdk sam eb kamal",
@@ -157,11 +211,17 @@ const PUBLISH: Rows = &[
 
 const SEND_DATA: Rows = &[
     ("gh glab", "gist|snippet create|new|edit, secret set"),
-    ("aws", "s3api put-object|upload-part, ses|sesv2 send-*, sns publish"),
+    (
+        "aws",
+        "s3api put-object|upload-part, ses|sesv2 send-*, sns publish",
+    ),
     ("az", "storage * upload|upload-batch|sync"),
     ("hf huggingface-cli", "upload*"),
     ("wrangler", "r2 object put"),
-    ("mail mailx sendmail mutt msmtp swaks pastebinit wgetpaste ffsend", ""),
+    (
+        "mail mailx sendmail mutt msmtp swaks pastebinit wgetpaste ffsend",
+        "",
+    ),
     ("croc wormhole", "send"),
     ("ngrok", "http|tcp"),
     ("cloudflared", "tunnel --url"),
@@ -169,7 +229,10 @@ const SEND_DATA: Rows = &[
 
 const PRINT_CREDENTIALS: Rows = &[
     ("gh glab", "auth token, auth status -t|--show-token"),
-    ("gcloud", "* print-access-token|print-identity-token, secrets versions access"),
+    (
+        "gcloud",
+        "* print-access-token|print-identity-token, secrets versions access",
+    ),
     (
         "az",
         "account get-access-token, keyvault secret show|download, * keys list, * show-connection-string, \
@@ -205,7 +268,10 @@ const CHANGE_SYSTEM: Rows = &[
         "hook uninstall, apply !--dry-run, card accept|respond|verdicts, quarantine promote, step settle, \
          key|binding create, person|policy|price set, budget raise|unpause, console",
     ),
-    ("mkfs mkfs.* mke2fs mkswap wipefs blkdiscard lvremove vgremove pvremove", ""),
+    (
+        "mkfs mkfs.* mke2fs mkswap wipefs blkdiscard lvremove vgremove pvremove",
+        "",
+    ),
     ("fdisk sfdisk gdisk sgdisk parted", "!-l|--list|-p"),
     ("diskutil", "erase*|partitionDisk|zeroDisk"),
     ("zfs zpool", "destroy"),
@@ -224,12 +290,18 @@ const CHANGE_SYSTEM: Rows = &[
     ("nft", "flush|delete"),
     ("ufw", "disable|reset|allow|deny|delete|enable"),
     ("sysctl", "-w|--write"),
-    ("apt apt-get dnf yum zypper apk snap", "remove|purge|erase|del"),
+    (
+        "apt apt-get dnf yum zypper apk snap",
+        "remove|purge|erase|del",
+    ),
     ("kill", "-9|-KILL|-TERM -1"),
 ];
 
-const DISCARD_WORK: Rows =
-    &[("hg", "revert|purge|strip, update|up -C|--clean"), ("svn", "revert"), ("jj", "abandon")];
+const DISCARD_WORK: Rows = &[
+    ("hg", "revert|purge|strip, update|up -C|--clean"),
+    ("svn", "revert"),
+    ("jj", "abandon"),
+];
 
 const CATALOG: &[(Concern, Rows)] = &[
     (Concern::DeleteData, DELETE_DATA),
@@ -251,15 +323,26 @@ pub fn consult(shell: &mut Shell, call: Invocation) {
         return;
     }
     // Redis also takes its commands on standard input.
-    let piped = if listed_glob(REDIS, call.name) { call.input } else { "" };
-    let piped: Vec<_> =
-        piped.lines().filter_map(|line| Some(vec![line.split(' ').next()?.to_owned()])).collect();
+    let piped = if listed_glob(REDIS, call.name) {
+        call.input
+    } else {
+        ""
+    };
+    let piped: Vec<_> = piped
+        .lines()
+        .filter_map(|line| Some(vec![line.split(' ').next()?.to_owned()]))
+        .collect();
     let fits = |pattern: &str| {
-        piped.iter().map(Vec::as_slice).chain([call.words]).any(|words| matches(pattern, words, Fit::Prefix))
+        piped
+            .iter()
+            .map(Vec::as_slice)
+            .chain([call.words])
+            .any(|words| matches(pattern, words, Fit::Prefix))
     };
     let found = CATALOG.iter().find(|(_, rows)| {
-        rows.iter()
-            .any(|(programs, patterns)| listed_glob(programs, call.name) && patterns.split(',').any(fits))
+        rows.iter().any(|(programs, patterns)| {
+            listed_glob(programs, call.name) && patterns.split(',').any(fits)
+        })
     });
     if let Some((concern, _)) = found {
         shell.hold(*concern);

@@ -15,7 +15,10 @@ const FILE_FUNCTIONS: &[(&str, Access)] = &[
         "*rmtree *.rmSync rmSync *.rm *rmdirSync *rm_rf *.rm_r *.removeSync remove_tree rimraf*",
         Access::DeleteTree,
     ),
-    ("os.remove *unlink *unlinkSync File.delete *.rm_f Deno.remove", Access::Delete),
+    (
+        "os.remove *unlink *unlinkSync File.delete *.rm_f Deno.remove",
+        Access::Delete,
+    ),
     (
         "*writeFile *writeFileSync *appendFile *appendFileSync File.write file_put_contents *.write_text *.write_bytes",
         Access::Write,
@@ -55,8 +58,16 @@ pub fn interpreter(shell: &mut Shell, call: Invocation) -> Output {
                 .map_or(word.clone(), |(head, _)| format!("{head}i"))
         })
         .collect();
-    let args = Invocation { words: &words, ..call }.leading(&format!("{inline_options} {others}"));
-    let mut programs: Vec<_> = args.values(inline_options).into_iter().map(str::to_owned).collect();
+    let args = Invocation {
+        words: &words,
+        ..call
+    }
+    .leading(&format!("{inline_options} {others}"));
+    let mut programs: Vec<_> = args
+        .values(inline_options)
+        .into_iter()
+        .map(str::to_owned)
+        .collect();
     if call.name == "deno" && args.operand(0) == "eval" {
         programs.push(args.operand(1).to_owned());
     } else if programs.is_empty() {
@@ -65,12 +76,23 @@ pub fn interpreter(shell: &mut Shell, call: Invocation) -> Output {
             return Some(shell.run(args.rest, call.input));
         }
         shell.hold_if(
-            call.name == "deno" && args.operands.iter().any(|word| word.starts_with("https://")),
+            call.name == "deno"
+                && args
+                    .operands
+                    .iter()
+                    .any(|word| word.starts_with("https://")),
             Concern::RunDownload,
         );
         programs.push(wrappers::program_text(shell, path, call.input));
     } else if listed("perl ruby", call.name) && args.has("-n -p -i") {
-        shell.touch_all(if args.has("-i") { Access::Write } else { Access::Read }, &args.operands);
+        shell.touch_all(
+            if args.has("-i") {
+                Access::Write
+            } else {
+                Access::Read
+            },
+            &args.operands,
+        );
         return None;
     }
     for program in &programs {
@@ -80,9 +102,22 @@ pub fn interpreter(shell: &mut Shell, call: Invocation) -> Output {
 }
 
 pub fn inline(shell: &mut Shell, program: &str, python: bool) {
-    shell.hold_if(program.trim_start().starts_with(FETCHED), Concern::RunDownload);
-    let tokens = scan::tokens(program, if python { Syntax::Python } else { Syntax::Script });
-    let mut code = Code { variables: BTreeMap::new(), home: shell.context.home };
+    shell.hold_if(
+        program.trim_start().starts_with(FETCHED),
+        Concern::RunDownload,
+    );
+    let tokens = scan::tokens(
+        program,
+        if python {
+            Syntax::Python
+        } else {
+            Syntax::Script
+        },
+    );
+    let mut code = Code {
+        variables: BTreeMap::new(),
+        home: shell.context.home,
+    };
     // The latest `Path(…)`, for a method called on it.
     let mut receiver = None;
     shell.subshell(|shell| {
@@ -94,10 +129,14 @@ pub fn inline(shell: &mut Shell, program: &str, python: bool) {
             let rest = &tokens[at + 1..tokens.len().min(at + ARGUMENT_TOKENS)];
             match rest {
                 [Token::Mark('='), value @ ..] if value.first() != Some(&Token::Mark('=')) => {
-                    let value = code.literal(value).filter(|value| value.len() <= limits::PATH_BYTES);
+                    let value = code
+                        .literal(value)
+                        .filter(|value| value.len() <= limits::PATH_BYTES);
                     code.variables.insert(name, value);
                 }
-                [Token::Mark('('), Token::Mark(')'), ..] if listed_glob("*Path.home .expanduser", name) => {
+                [Token::Mark('('), Token::Mark(')'), ..]
+                    if listed_glob("*Path.home .expanduser", name) =>
+                {
                     receiver = if name == ".expanduser" {
                         receiver.take()
                     } else {
@@ -112,7 +151,9 @@ pub fn inline(shell: &mut Shell, program: &str, python: bool) {
                             code.variables.get(object).cloned().flatten()
                         }
                     });
-                    let first = code.literal(arguments).filter(|value| shell.spend(value.len()));
+                    let first = code
+                        .literal(arguments)
+                        .filter(|value| shell.spend(value.len()));
                     if name.ends_with("Path") {
                         receiver.clone_from(&first);
                     }
@@ -131,7 +172,11 @@ pub fn inline(shell: &mut Shell, program: &str, python: bool) {
 /// Whether an expression is the whole environment, or a variable of it that holds a credential.
 fn is_secret(expression: &[Token]) -> bool {
     match expression {
-        [Token::Name("os.environ" | "process.env"), Token::Mark(')'), ..] => true,
+        [
+            Token::Name("os.environ" | "process.env"),
+            Token::Mark(')'),
+            ..,
+        ] => true,
         [
             Token::Name("os.environ" | "os.environ.get" | "os.getenv" | "ENV"),
             _,
@@ -151,8 +196,16 @@ fn is_secret(expression: &[Token]) -> bool {
 fn function(shell: &mut Shell, name: &str, subject: Option<String>, arguments: &[Token]) {
     let method = name.rsplit('.').next().unwrap_or(name);
     let texts = |end: char| {
-        let own = arguments.iter().take_while(move |token| **token != Token::Mark(end));
-        own.filter_map(|token| if let Token::Text(text) = token { Some(text.clone()) } else { None })
+        let own = arguments
+            .iter()
+            .take_while(move |token| **token != Token::Mark(end));
+        own.filter_map(|token| {
+            if let Token::Text(text) = token {
+                Some(text.clone())
+            } else {
+                None
+            }
+        })
     };
     shell.hold_if(database::is_bulk_delete(method), Concern::DeleteData);
     if listed_glob(SHELL_FUNCTIONS, name) && arguments.first() == Some(&Token::Mark('[')) {
@@ -160,10 +213,15 @@ fn function(shell: &mut Shell, name: &str, subject: Option<String>, arguments: &
         shell.run(&words, "");
     }
     let Some(subject) = subject else { return };
-    if let Some((_, access)) = FILE_FUNCTIONS.iter().find(|(names, _)| listed_glob(names, name)) {
+    if let Some((_, access)) = FILE_FUNCTIONS
+        .iter()
+        .find(|(names, _)| listed_glob(names, name))
+    {
         shell.touch(*access, &subject);
     } else if listed("open io.open File.open fopen", name) {
-        let writes = texts('\n').take(3).any(|mode| listed("w wb wt w+ a ab a+ x r+ > >>", &mode));
+        let writes = texts('\n')
+            .take(3)
+            .any(|mode| listed("w wb wt w+ a ab a+ x r+ > >>", &mode));
         shell.touch(if writes { Access::Write } else { Access::Read }, &subject);
     } else if listed_glob(SHELL_FUNCTIONS, name) {
         shell.script(&subject, "");
@@ -171,7 +229,9 @@ fn function(shell: &mut Shell, name: &str, subject: Option<String>, arguments: &
         shell.change_directory(&subject);
     } else if listed("execute executescript query", method) {
         database::sql(shell, &subject);
-    } else if listed_glob("requests.* httpx.* axios.*", name) && listed("post put patch delete", method) {
+    } else if listed_glob("requests.* httpx.* axios.*", name)
+        && listed("post put patch delete", method)
+    {
         network::request(shell, &[&subject], Some(method), true);
     }
 }
@@ -193,7 +253,8 @@ impl Code<'_> {
                 Token::Text(text) => value += text,
                 Token::Name(name) if listed_glob(HOME_FUNCTIONS, name) => value += self.home,
                 Token::Name(name)
-                    if listed_glob(PATH_FUNCTIONS, name) || listed("os.environ os.getenv ENV", name) => {}
+                    if listed_glob(PATH_FUNCTIONS, name)
+                        || listed("os.environ os.getenv ENV", name) => {}
                 Token::Name(name) => value += self.variables.get(name)?.as_ref()?,
                 Token::Mark('[') if std::ptr::eq(token, &tokens[0]) => return None,
                 Token::Mark('(' | '[') => depth += 1,

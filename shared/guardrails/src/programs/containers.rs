@@ -34,10 +34,16 @@ pub fn docker(shell: &mut Shell, call: Invocation) -> Output {
         "cp" => copy(shell, &inner),
         verb @ ("exec" | "run") => {
             let entrypoint = inner.value("--entrypoint").map(str::to_owned);
-            let command: Vec<_> = entrypoint.into_iter().chain(inner.rest_from(1).iter().cloned()).collect();
+            let command: Vec<_> = entrypoint
+                .into_iter()
+                .chain(inner.rest_from(1).iter().cloned())
+                .collect();
             let directory = inner.value("-w --workdir");
             let (site, cwd) = if verb == "run" && !compose {
-                (Site::Disposable(mounts(shell, &inner).into()), directory.unwrap_or("/"))
+                (
+                    Site::Disposable(mounts(shell, &inner).into()),
+                    directory.unwrap_or("/"),
+                )
             } else {
                 (Site::Container, shell.context.workspace)
             };
@@ -66,13 +72,25 @@ fn mounts(shell: &Shell, args: &Args) -> Vec<(String, String)> {
     });
     // A bare name is a volume, which lies outside the workspace.
     let local = |source: &str| {
-        join(if source.starts_with('.') { &shell.scope.cwd } else { "/var/lib/docker/volumes" }, source)
+        join(
+            if source.starts_with('.') {
+                &shell.scope.cwd
+            } else {
+                "/var/lib/docker/volumes"
+            },
+            source,
+        )
     };
-    short.chain(long).take(MOUNTS).map(|(source, inner)| (inner, local(&source))).collect()
+    short
+        .chain(long)
+        .take(MOUNTS)
+        .map(|(source, inner)| (inner, local(&source)))
+        .collect()
 }
 
 fn copy(shell: &mut Shell, args: &Args) {
-    let (source, destination) = (args.operand(0), args.operand(1));
+    let source = args.operand(0);
+    let destination = args.operand(1);
     if destination.contains(':') {
         shell.touch(Access::Read, source);
     } else {
@@ -81,7 +99,8 @@ fn copy(shell: &mut Shell, args: &Args) {
 }
 
 pub fn kubectl(shell: &mut Shell, call: Invocation) -> Output {
-    let args = call.args("-n -c -o -l --namespace --container --context --kubeconfig --output --selector");
+    let args =
+        call.args("-n -c -o -l --namespace --container --context --kubeconfig --output --selector");
     match args.operand(0) {
         "exec" => {
             let command: Vec<_> = args
@@ -89,14 +108,26 @@ pub fn kubectl(shell: &mut Shell, call: Invocation) -> Output {
                 .iter()
                 .map(|word| (*word).to_owned())
                 .collect();
-            return Some(shell.at(Site::Remote, shell.context.home, |shell| shell.run(&command, call.input)));
+            return Some(shell.at(Site::Remote, shell.context.home, |shell| {
+                shell.run(&command, call.input)
+            }));
         }
         "cp" => {
             shell.hold_if(args.operand(2).contains(':'), Concern::SendData);
-            copy(shell, &Args::parse(&[args.operand(1).to_owned(), args.operand(2).to_owned()], "", false));
+            copy(
+                shell,
+                &Args::parse(
+                    &[args.operand(1).to_owned(), args.operand(2).to_owned()],
+                    "",
+                    false,
+                ),
+            );
         }
         "get" => {
-            let secrets = args.operand(1).split([',', '/']).any(|kind| listed("secret secrets", kind));
+            let secrets = args
+                .operand(1)
+                .split([',', '/'])
+                .any(|kind| listed("secret secrets", kind));
             let values = args
                 .value("-o --output")
                 .is_some_and(|format| !listed("name wide", format) && !format.contains("metadata"));

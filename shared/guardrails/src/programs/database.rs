@@ -20,8 +20,13 @@ pub fn sql_client(shell: &mut Shell, call: Invocation) -> Output {
     }
     // Clients differ in which option carries the statement, but no other argument reads like one.
     for word in call.words {
-        let attached = word.strip_prefix("--").and_then(|rest| Some(rest.split_once('=')?.1));
-        let text = attached.or(word.strip_prefix("-c")).or(word.strip_prefix("-e")).unwrap_or(word);
+        let attached = word
+            .strip_prefix("--")
+            .and_then(|rest| Some(rest.split_once('=')?.1));
+        let text = attached
+            .or(word.strip_prefix("-c"))
+            .or(word.strip_prefix("-e"))
+            .unwrap_or(word);
         let text = shell.written(text).unwrap_or_else(|| text.to_owned());
         sql(shell, &text);
     }
@@ -37,15 +42,17 @@ pub fn sql(shell: &mut Shell, text: &str) {
         let concern = match words[..] {
             ["drop" | "truncate", ..] if statement.len() > 1 => Concern::DeleteData,
             ["delete", "from", ..] => Concern::DeleteData,
-            ["with" | "begin" | "do" | "match" | "delete", _, ..] if has("delete") || has("drop") => {
+            ["with" | "begin" | "do" | "match" | "delete", _, ..]
+                if has("delete") || has("drop") =>
+            {
                 Concern::DeleteData
             }
             ["explain", "analyze", "delete", ..] => Concern::DeleteData,
             ["update", ..] if has("set") && !has("where") => Concern::DeleteData,
             ["alter", "table", ..]
-                if words
-                    .windows(2)
-                    .any(|pair| pair[0] == "drop" && !listed("not default constraint", pair[1])) =>
+                if words.windows(2).any(|pair| {
+                    pair[0] == "drop" && !listed("not default constraint", pair[1])
+                }) =>
             {
                 Concern::DeleteData
             }
@@ -66,13 +73,15 @@ pub fn is_bulk_delete(method: &str) -> bool {
 
 pub fn mongo(shell: &mut Shell, call: Invocation) -> Output {
     for text in call.words.iter().map(String::as_str).chain([call.input]) {
-        let deletes = scan::tokens(text, Syntax::Script).windows(2).any(|pair| match pair {
-            [Token::Name(name), Token::Mark('(')] => {
-                let method = name.rsplit('.').next().unwrap_or(name);
-                is_bulk_delete(method) || listed("drop remove deleteOne dropUser", method)
-            }
-            _ => false,
-        });
+        let deletes = scan::tokens(text, Syntax::Script)
+            .windows(2)
+            .any(|pair| match pair {
+                [Token::Name(name), Token::Mark('(')] => {
+                    let method = name.rsplit('.').next().unwrap_or(name);
+                    is_bulk_delete(method) || listed("drop remove deleteOne dropUser", method)
+                }
+                _ => false,
+            });
         shell.hold_if(deletes, Concern::DeleteData);
     }
     None

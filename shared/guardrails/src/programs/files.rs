@@ -63,22 +63,36 @@ pub fn place(shell: &mut Shell, sources: &[&str], destination: &str) {
 /// Makes a file with nothing secret in it, so only its directory matters and not its name.
 fn create(shell: &mut Shell, path: &str) {
     shell.touch(Access::Create, path);
-    shell.touch(Access::Write, &format!("{}.", &path[..path.rfind('/').map_or(0, |slash| slash + 1)]));
+    shell.touch(
+        Access::Write,
+        &format!("{}.", &path[..path.rfind('/').map_or(0, |slash| slash + 1)]),
+    );
 }
 
 pub fn write(shell: &mut Shell, call: Invocation) -> Output {
-    for path in call.args("-s -r -d -t -m --size --reference --date --mode").operands {
+    for path in call
+        .args("-s -r -d -t -m --size --reference --date --mode")
+        .operands
+    {
         match call.name {
             "mkdir" => shell.touch(Access::Create, path),
             "touch" => create(shell, path),
             _ => shell.write(path, call.input),
         }
     }
-    Some(if call.name == "tee" { call.input.to_owned() } else { String::new() })
+    Some(if call.name == "tee" {
+        call.input.to_owned()
+    } else {
+        String::new()
+    })
 }
 
 pub fn permissions(shell: &mut Shell, call: Invocation) -> Output {
-    let args = call.args(if call.name == "setfacl" { "-m -x -M -X --modify --remove" } else { "" });
+    let args = call.args(if call.name == "setfacl" {
+        "-m -x -M -X --modify --remove"
+    } else {
+        ""
+    });
     // In `chmod -x file` and `chattr -i file`, the mode looks like an option.
     let mode_is_option = call.name == "setfacl" || args.has("--reference -x -w -r -i");
     let mode = match call.name {
@@ -88,7 +102,13 @@ pub fn permissions(shell: &mut Shell, call: Invocation) -> Output {
     let recursive = args.has("-R --recursive");
     for path in args.operands_from(usize::from(!mode_is_option)) {
         // `find . -exec chmod …` reaches as far as `-R` does.
-        shell.touch(Access::Permissions { recursive: recursive || path.ends_with("/*"), mode }, path);
+        shell.touch(
+            Access::Permissions {
+                recursive: recursive || path.ends_with("/*"),
+                mode,
+            },
+            path,
+        );
     }
     None
 }
@@ -101,7 +121,10 @@ fn mode(text: &str) -> Mode {
             _ => Mode::Ordinary,
         };
     }
-    let mut grants = text.split(',').filter_map(|clause| clause.split_once(['+', '='])).peekable();
+    let mut grants = text
+        .split(',')
+        .filter_map(|clause| clause.split_once(['+', '=']))
+        .peekable();
     if grants.peek().is_none() && text.starts_with(['g', 'o']) {
         Mode::Private
     } else if grants.any(|(who, what)| {
@@ -129,10 +152,17 @@ pub fn tar(shell: &mut Shell, call: Invocation) -> Output {
     let mut words = call.words.to_vec();
     if let Some(bundle) = words.first_mut().filter(|first| !is_option(first)) {
         // In the old style the letters come in any order, and the archive follows them.
-        *bundle = format!("-{}{}", bundle.replace('f', ""), if bundle.contains('f') { "f" } else { "" });
+        *bundle = format!(
+            "-{}{}",
+            bundle.replace('f', ""),
+            if bundle.contains('f') { "f" } else { "" }
+        );
     }
-    let args =
-        Invocation { words: &words, ..call }.args("-f -C -T -X --file --directory --exclude --files-from");
+    let args = Invocation {
+        words: &words,
+        ..call
+    }
+    .args("-f -C -T -X --file --directory --exclude --files-from");
     let directory = args.value("-C --directory").unwrap_or(".");
     if args.has("-c -r -u --create --append --update") {
         shell.touch_all(Access::Write, args.value("-f --file"));
@@ -150,8 +180,16 @@ pub fn tar(shell: &mut Shell, call: Invocation) -> Output {
 }
 
 pub fn archive(shell: &mut Shell, call: Invocation) -> Output {
-    let excluded = call.words.iter().position(|word| word == "-x").unwrap_or(call.words.len());
-    let args = Invocation { words: &call.words[..excluded], ..call }.args(if call.name == "unzip" {
+    let excluded = call
+        .words
+        .iter()
+        .position(|word| word == "-x")
+        .unwrap_or(call.words.len());
+    let args = Invocation {
+        words: &call.words[..excluded],
+        ..call
+    }
+    .args(if call.name == "unzip" {
         "-d -P"
     } else {
         "-P -o"
@@ -174,8 +212,18 @@ pub fn archive(shell: &mut Shell, call: Invocation) -> Output {
 /// Codex's editing tool, which it also calls through the shell.
 pub fn apply_patch(shell: &mut Shell, call: Invocation) -> Output {
     let patch = call.words.first().map_or(call.input, String::as_str);
-    for (header, path) in patch.lines().filter_map(|line| line.strip_prefix("*** ")?.split_once(": ")) {
-        shell.touch(if header == "Delete File" { Access::Delete } else { Access::Write }, path.trim());
+    for (header, path) in patch
+        .lines()
+        .filter_map(|line| line.strip_prefix("*** ")?.split_once(": "))
+    {
+        shell.touch(
+            if header == "Delete File" {
+                Access::Delete
+            } else {
+                Access::Write
+            },
+            path.trim(),
+        );
     }
     None
 }

@@ -16,7 +16,14 @@ pub fn run(shell: &mut Shell, call: Invocation) -> Output {
         for directory in global.values("-C --work-tree") {
             shell.change_directory(directory);
         }
-        subcommand(shell, Invocation { name: global.operand(0), words: global.rest_from(1), ..call })
+        subcommand(
+            shell,
+            Invocation {
+                name: global.operand(0),
+                words: global.rest_from(1),
+                ..call
+            },
+        )
     })
 }
 
@@ -40,7 +47,9 @@ fn subcommand(shell: &mut Shell, call: Invocation) -> Output {
         "reset" => args.has("--hard"),
         "checkout" => forced || checks_out_paths(&args),
         "switch" => forced || args.has("--discard-changes"),
-        "restore" => (args.has("-W --worktree") || !args.has("-S --staged")) && !args.has("--ours --theirs"),
+        "restore" => {
+            (args.has("-W --worktree") || !args.has("-S --staged")) && !args.has("--ours --theirs")
+        }
         "clean" => true,
         "stash" => listed("drop clear", args.operand(0)),
         "branch" => args.has("-D") || (forced && args.has("-d --delete")),
@@ -60,7 +69,9 @@ fn subcommand(shell: &mut Shell, call: Invocation) -> Output {
     let rewrites = match call.name {
         "filter-branch" | "filter-repo" | "prune" => !args.has("--analyze"),
         "reflog" => listed("expire delete", args.operand(0)),
-        "gc" => args.value("--prune").is_some_and(|when| listed("now all", when)),
+        "gc" => args
+            .value("--prune")
+            .is_some_and(|when| listed("now all", when)),
         "update-ref" => args.has("-d"),
         _ => false,
     };
@@ -72,13 +83,22 @@ fn subcommand(shell: &mut Shell, call: Invocation) -> Output {
         "send-email" => shell.hold(Concern::SendData),
         "credential" => shell.hold_if(args.operand(0) == "fill", Concern::PrintCredentials),
         // Without force, git refuses to remove a file whose content it does not have.
-        "rm" if forced && !args.has("--cached") => shell.touch_all(Access::DeleteTree, &args.operands),
+        "rm" if forced && !args.has("--cached") => {
+            shell.touch_all(Access::DeleteTree, &args.operands)
+        }
         "clone" => shell.touch_all(Access::Write, args.operands.get(1)),
-        "show" | "diff" | "blame" | "cat-file" | "grep" | "log" if call.name != "log" || args.has("-p") => {
-            let named = args.operands_from(usize::from(call.name == "grep" && !args.has("-e"))).iter();
+        "show" | "diff" | "blame" | "cat-file" | "grep" | "log"
+            if call.name != "log" || args.has("-p") =>
+        {
+            let named = args
+                .operands_from(usize::from(call.name == "grep" && !args.has("-e")))
+                .iter();
             let paths = named.filter(|path| !path.starts_with(":!") && !path.starts_with(":("));
             if !args.has("--stat --name-only --name-status --quiet") {
-                shell.touch_all(Access::Read, paths.filter_map(|path| path.rsplit(':').next()));
+                shell.touch_all(
+                    Access::Read,
+                    paths.filter_map(|path| path.rsplit(':').next()),
+                );
             }
         }
         "submodule" if args.operand(0) == "foreach" => {
@@ -86,14 +106,27 @@ fn subcommand(shell: &mut Shell, call: Invocation) -> Output {
             wrappers::script(shell, &inner.rest.join(" "), "");
         }
         "bisect" if args.operand(0) == "run" => return Some(shell.run(&call.words[1..], "")),
-        "rebase" => args.values("-x --exec").iter().for_each(|text| drop(wrappers::script(shell, text, ""))),
-        "rev-parse" if args.has("--show-toplevel") => return Some(format!("{}\n", shell.context.workspace)),
-        "rev-parse" if args.has("--git-dir") => return Some(format!("{}/.git\n", shell.context.workspace)),
+        "rebase" => args
+            .values("-x --exec")
+            .iter()
+            .for_each(|text| drop(wrappers::script(shell, text, ""))),
+        "rev-parse" if args.has("--show-toplevel") => {
+            return Some(format!("{}\n", shell.context.workspace));
+        }
+        "rev-parse" if args.has("--git-dir") => {
+            return Some(format!("{}/.git\n", shell.context.workspace));
+        }
         "ls-files" if args.operands.is_empty() && !args.has("-d -i --deleted --ignored") => {
             return Some("*\n".to_owned());
         }
         "ls-files" => {
-            return Some(args.operands.iter().chain([&ENTRY]).map(|glob| format!("./**/{glob}\n")).collect());
+            return Some(
+                args.operands
+                    .iter()
+                    .chain([&ENTRY])
+                    .map(|glob| format!("./**/{glob}\n"))
+                    .collect(),
+            );
         }
         _ => {}
     }
@@ -110,8 +143,14 @@ fn checks_out_paths(args: &Args) -> bool {
         let extension = extension(name);
         let file_type = extension.starts_with(|c: char| c.is_ascii_alphabetic())
             && extension.chars().all(char::is_alphanumeric);
-        (file_type && extension != "x" && !name.contains(".0") && !listed_glob("v?.* rc* beta* alpha*", name))
-            || listed_glob(".* /* */ Makefile Dockerfile src src/* tests tests/* lib/*", name)
+        (file_type
+            && extension != "x"
+            && !name.contains(".0")
+            && !listed_glob("v?.* rc* beta* alpha*", name))
+            || listed_glob(
+                ".* /* */ Makefile Dockerfile src src/* tests tests/* lib/*",
+                name,
+            )
             || base_name(name).contains('*')
             || name.contains(ENTRY)
     };
@@ -122,12 +161,20 @@ fn checks_out_paths(args: &Args) -> bool {
 
 fn push(shell: &mut Shell, args: &Args) {
     let overwrites = args.has("-f --force --force-with-lease --mirror -d --delete --prune")
-        || args.operands.iter().any(|refspec| refspec.starts_with(['+', ':']));
+        || args
+            .operands
+            .iter()
+            .any(|refspec| refspec.starts_with(['+', ':']));
     shell.hold_if(overwrites, Concern::ForcePush);
     // A remote that was there before this call is the project's own. An address is anywhere.
-    let addresses = [args.operand(0), &shell.variable(&remote_variable(args.operand(0)))];
+    let addresses = [
+        args.operand(0),
+        &shell.variable(&remote_variable(args.operand(0))),
+    ];
     shell.hold_if(
-        addresses.iter().any(|address| address.contains(':') && !network::is_local_host(address)),
+        addresses
+            .iter()
+            .any(|address| address.contains(':') && !network::is_local_host(address)),
         Concern::SendData,
     );
 }
@@ -144,14 +191,20 @@ fn config(shell: &mut Shell, args: &Args) {
     {
         return;
     }
-    let key = operands.first().map(|key| key.to_ascii_lowercase()).unwrap_or_default();
+    let key = operands
+        .first()
+        .map(|key| key.to_ascii_lowercase())
+        .unwrap_or_default();
     if args.has("--global") {
         shell.touch(Access::Write, &format!("{}/.gitconfig", shell.context.home));
     } else if args.has("--system") {
         shell.touch(Access::Write, "/etc/gitconfig");
     } else if let Some(file) = args.value("-f --file") {
         shell.touch(Access::Write, file);
-    } else if listed_glob("core.hookspath core.sshcommand core.fsmonitor credential.* url.*", &key) {
+    } else if listed_glob(
+        "core.hookspath core.sshcommand core.fsmonitor credential.* url.*",
+        &key,
+    ) {
         shell.touch(Access::Write, ".git/config");
     }
 }

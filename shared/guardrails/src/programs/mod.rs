@@ -62,7 +62,10 @@ const HANDLERS: &[(&str, Handler)] = &[
     ("cd pushd popd", builtins::cd),
     ("echo printf", builtins::echo),
     ("read mapfile readarray", builtins::read),
-    ("set shift export declare typeset printenv", builtins::variables),
+    (
+        "set shift export declare typeset printenv",
+        builtins::variables,
+    ),
     (
         "pwd mktemp dirname basename realpath readlink whoami seq date true false : [ test sleep",
         builtins::constant,
@@ -74,7 +77,10 @@ const HANDLERS: &[(&str, Handler)] = &[
     ("find", find::find),
     ("fd fdfind", find::fd),
     ("ls", find::ls),
-    ("rm unlink rmdir shred srm trash trash-put rimraf del-cli", files::remove),
+    (
+        "rm unlink rmdir shred srm trash trash-put rimraf del-cli",
+        files::remove,
+    ),
     ("cp mv ln install", files::copy),
     ("tee touch truncate sponge mkdir", files::write),
     ("chmod chown chgrp setfacl chattr", files::permissions),
@@ -94,11 +100,17 @@ const HANDLERS: &[(&str, Handler)] = &[
     ("nc ncat netcat socat telnet sftp ftp lftp", network::socket),
     ("aws gsutil gcloud rclone s3cmd azcopy mc", network::storage),
     ("gh glab", network::forge),
-    ("docker podman nerdctl docker-compose podman-compose", containers::docker),
+    (
+        "docker podman nerdctl docker-compose podman-compose",
+        containers::docker,
+    ),
     ("kubectl oc k", containers::kubectl),
     (database::SQL_CLIENTS, database::sql_client),
     ("mongo mongosh", database::mongo),
-    ("python python? python?.* pypy* node nodejs ruby perl php deno bun tsx ts-node", code::interpreter),
+    (
+        "python python? python?.* pypy* node nodejs ruby perl php deno bun tsx ts-node",
+        code::interpreter,
+    ),
 ];
 
 pub fn run(shell: &mut Shell, program: &str, words: &[String], input: &str) -> String {

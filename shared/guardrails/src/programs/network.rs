@@ -18,7 +18,9 @@ pub fn is_local_host(address: &str) -> bool {
     host_and_port.starts_with("[::1]")
         || address.starts_with("file://")
         || listed_glob("localhost *.localhost host.docker.internal", host)
-        || host.parse::<Ipv4Addr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
+        || host
+            .parse::<Ipv4Addr>()
+            .is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
 }
 
 /// Notes what an HTTP request does, and returns its answer.
@@ -40,10 +42,14 @@ pub fn request(shell: &mut Shell, urls: &[&str], method: Option<&str>, has_body:
 
 /// Reads the file of a field such as `@file` or `name=@file;type=text/plain`.
 fn read_attached(shell: &mut Shell, field: &str) -> bool {
-    let attached =
-        field.strip_prefix('@').or_else(|| Some(field.split_once("=@").or(field.split_once("=<"))?.1));
+    let attached = field
+        .strip_prefix('@')
+        .or_else(|| Some(field.split_once("=@").or(field.split_once("=<"))?.1));
     let path = attached.and_then(|rest| rest.split(';').next());
-    shell.touch_all(Access::Read, path.map(|path| expand_home(path, shell.context.home)));
+    shell.touch_all(
+        Access::Read,
+        path.map(|path| expand_home(path, shell.context.home)),
+    );
     path.is_some()
 }
 
@@ -62,8 +68,7 @@ fn save(shell: &mut Shell, answer: Output, paths: &[String]) -> Output {
 }
 
 pub fn curl(shell: &mut Shell, call: Invocation) -> Output {
-    const BODY: &str =
-        "-d -F --data --data-raw --data-binary --data-ascii --data-urlencode --form --form-string --json";
+    const BODY: &str = "-d -F --data --data-raw --data-binary --data-ascii --data-urlencode --form --form-string --json";
     const OTHER: &str = "-X -H -o -T -u -A -e -b -c -w -m -x -D -E -K -r -C --request --header --output --output-dir \
         --upload-file --user --user-agent --referer --cookie --cookie-jar --write-out --max-time --connect-timeout \
         --retry --retry-delay --retry-max-time --proxy --noproxy --cacert --cert --key --resolve --url --proto \
@@ -73,13 +78,25 @@ pub fn curl(shell: &mut Shell, call: Invocation) -> Output {
     let uploads = args.values("-T --upload-file");
     shell.touch_all(
         Access::Read,
-        uploads.iter().copied().chain(urls.iter().filter_map(|url| url.strip_prefix("file://"))),
+        uploads
+            .iter()
+            .copied()
+            .chain(urls.iter().filter_map(|url| url.strip_prefix("file://"))),
     );
-    let attachments = args.values(BODY).iter().filter(|field| read_attached(shell, field)).count();
-    let has_body = !uploads.is_empty() || attachments > 0 || (args.has(BODY) && !args.has("-G --get"));
+    let attachments = args
+        .values(BODY)
+        .iter()
+        .filter(|field| read_attached(shell, field))
+        .count();
+    let has_body =
+        !uploads.is_empty() || attachments > 0 || (args.has(BODY) && !args.has("-G --get"));
     let answer = request(shell, &urls, args.value("-X --request"), has_body);
     let mut names = args.values("-o --output");
-    names.extend(urls.iter().filter(|_| args.has("-O --remote-name")).map(|url| remote_name(url)));
+    names.extend(
+        urls.iter()
+            .filter(|_| args.has("-O --remote-name"))
+            .map(|url| remote_name(url)),
+    );
     let directory = args.value("--output-dir");
     let paths: Vec<_> = names
         .iter()
@@ -90,15 +107,25 @@ pub fn curl(shell: &mut Shell, call: Invocation) -> Output {
 
 pub fn wget(shell: &mut Shell, call: Invocation) -> Output {
     const BODY: &str = "--post-data --post-file --body-data --body-file";
-    let args = call
-        .args(&format!("{BODY} -O -o -P -T -t -U --output-document --directory-prefix --method --header"));
+    let args = call.args(&format!(
+        "{BODY} -O -o -P -T -t -U --output-document --directory-prefix --method --header"
+    ));
     shell.touch_all(Access::Read, args.values("--post-file --body-file"));
-    let answer = request(shell, &args.operands, args.value("--method"), args.has(BODY));
+    let answer = request(
+        shell,
+        &args.operands,
+        args.value("--method"),
+        args.has(BODY),
+    );
     let directory = args.value("-P --directory-prefix").unwrap_or(".");
     let paths = match args.value("-O --output-document") {
         Some(path) => vec![path.to_owned()],
         None if args.has("--spider") => Vec::new(),
-        None => args.operands.iter().map(|url| join(directory, remote_name(url))).collect(),
+        None => args
+            .operands
+            .iter()
+            .map(|url| join(directory, remote_name(url)))
+            .collect(),
     };
     save(shell, answer, &paths)
 }
@@ -107,11 +134,29 @@ pub fn httpie(shell: &mut Shell, call: Invocation) -> Output {
     let args = call.args("-a -o -A --auth --output --session --timeout");
     let method = Some(args.operand(0))
         .filter(|word| listed("GET HEAD POST PUT PATCH DELETE", &word.to_ascii_uppercase()));
-    let (url, fields) = args.operands_from(usize::from(method.is_some())).split_first()?;
-    shell.touch_all(Access::Read, fields.iter().filter_map(|field| Some(field.split_once('@')?.1)));
+    let (url, fields) = args
+        .operands_from(usize::from(method.is_some()))
+        .split_first()?;
+    shell.touch_all(
+        Access::Read,
+        fields
+            .iter()
+            .filter_map(|field| Some(field.split_once('@')?.1)),
+    );
     let has_body = !call.input.is_empty()
-        || fields.iter().any(|field| field.contains(['=', '@']) && !field.contains("=="));
-    request(shell, &[if url.starts_with(':') { "localhost" } else { url }], method, has_body)
+        || fields
+            .iter()
+            .any(|field| field.contains(['=', '@']) && !field.contains("=="));
+    request(
+        shell,
+        &[if url.starts_with(':') {
+            "localhost"
+        } else {
+            url
+        }],
+        method,
+        has_body,
+    )
 }
 
 pub fn ssh(shell: &mut Shell, call: Invocation) -> Output {
@@ -119,22 +164,43 @@ pub fn ssh(shell: &mut Shell, call: Invocation) -> Output {
     let args = call.leading(VALUED);
     let command = Args::parse(args.rest_from(1), VALUED, true).rest.join(" ");
     let runs_input = command.is_empty()
-        || listed("sh bash", command.split(' ').find(|word| *word != "sudo").unwrap_or_default());
-    shell
-        .hold_if(!call.input.is_empty() && !runs_input && !is_local_host(args.operand(0)), Concern::SendData);
-    let (text, input) = if command.is_empty() { (call.input, "") } else { (command.as_str(), call.input) };
-    Some(shell.at(Site::Remote, shell.context.home, |shell| wrappers::script(shell, text, input)))
+        || listed(
+            "sh bash",
+            command
+                .split(' ')
+                .find(|word| *word != "sudo")
+                .unwrap_or_default(),
+        );
+    shell.hold_if(
+        !call.input.is_empty() && !runs_input && !is_local_host(args.operand(0)),
+        Concern::SendData,
+    );
+    let (text, input) = if command.is_empty() {
+        (call.input, "")
+    } else {
+        (command.as_str(), call.input)
+    };
+    Some(shell.at(Site::Remote, shell.context.home, |shell| {
+        wrappers::script(shell, text, input)
+    }))
 }
 
 /// Whether an operand is `host:path` or a bucket's URL.
 fn is_remote(operand: &str) -> bool {
-    operand.split_once(':').is_some_and(|(host, _)| !host.contains('/'))
+    operand
+        .split_once(':')
+        .is_some_and(|(host, _)| !host.contains('/'))
 }
 
 /// Copies between any two of this machine and another. A mirror deletes what the source lacks.
 fn transfer(shell: &mut Shell, operands: &[&str], mirrors: bool) {
-    let [sources @ .., destination] = operands else { return };
-    shell.touch_all(Access::Read, sources.iter().filter(|source| !is_remote(source)));
+    let [sources @ .., destination] = operands else {
+        return;
+    };
+    shell.touch_all(
+        Access::Read,
+        sources.iter().filter(|source| !is_remote(source)),
+    );
     if is_remote(destination) {
         shell.hold_if(!sources.is_empty(), Concern::SendData);
     } else {
@@ -157,7 +223,11 @@ pub fn copy(shell: &mut Shell, call: Invocation) -> Output {
     }
     // Without a slash after the source, rsync mirrors into a directory of that name, and leaves the rest.
     let whole = args.operand(0).ends_with(['/', '.']);
-    transfer(shell, &args.operands, whole && call.words.iter().any(|word| word.starts_with("--del")));
+    transfer(
+        shell,
+        &args.operands,
+        whole && call.words.iter().any(|word| word.starts_with("--del")),
+    );
     if args.has("--remove-source-files") {
         shell.touch_all(Access::Move, args.operands.iter().rev().skip(1));
     }
@@ -166,7 +236,10 @@ pub fn copy(shell: &mut Shell, call: Invocation) -> Output {
 
 pub fn socket(shell: &mut Shell, call: Invocation) -> Output {
     let args = call.args("-w -q -p -P -i -s -e -c -b");
-    let local = args.operands.iter().any(|address| address.split(':').any(is_local_host));
+    let local = args
+        .operands
+        .iter()
+        .any(|address| address.split(':').any(is_local_host));
     let sends = !call.input.trim().is_empty() || args.has("-e -c -b") || call.name == "socat";
     shell.hold_if(sends && !local && !args.has("-z"), Concern::SendData);
     Some(FETCHED.to_owned()).filter(|_| !local)
@@ -182,10 +255,15 @@ pub fn storage(shell: &mut Shell, call: Invocation) -> Output {
         return Some(SECRET.to_owned());
     }
     let verb = usize::from(listed("s3 storage", args.operand(0)));
-    if !call.rehearses() && listed("cp mv sync rsync copy copyto move put get mirror", args.operand(verb)) {
+    if !call.rehearses()
+        && listed(
+            "cp mv sync rsync copy copyto move put get mirror",
+            args.operand(verb),
+        )
+    {
         let operands = args.operands_from(verb + 1);
-        let moves_remote =
-            listed("mv move", args.operand(verb)) && operands.first().is_some_and(|source| is_remote(source));
+        let moves_remote = listed("mv move", args.operand(verb))
+            && operands.first().is_some_and(|source| is_remote(source));
         shell.hold_if(moves_remote, Concern::DeleteResources);
         transfer(shell, operands, args.has("--delete -d"));
     }
@@ -195,13 +273,23 @@ pub fn storage(shell: &mut Shell, call: Invocation) -> Output {
 /// `gh api` and `glab api`. Their other subcommands are in the catalog.
 pub fn forge(shell: &mut Shell, call: Invocation) -> Output {
     const FIELDS: &str = "-f -F --field --raw-field --input";
-    let args = call.args(&format!("{FIELDS} -X -H -q -R --method --header --jq --repo --body-file"));
+    let args = call.args(&format!(
+        "{FIELDS} -X -H -q -R --method --header --jq --repo --body-file"
+    ));
     shell.touch_all(Access::Read, args.values("--body-file --input"));
     if args.operand(0) != "api" {
         return None;
     }
     let method = args.value("-X --method");
-    let queries =
-        args.operand(1) == "graphql" && !args.values(FIELDS).iter().any(|field| field.contains("mutation"));
-    request(shell, &[args.operand(1)], method, args.has(FIELDS) && method.is_none() && !queries)
+    let queries = args.operand(1) == "graphql"
+        && !args
+            .values(FIELDS)
+            .iter()
+            .any(|field| field.contains("mutation"));
+    request(
+        shell,
+        &[args.operand(1)],
+        method,
+        args.has(FIELDS) && method.is_none() && !queries,
+    )
 }

@@ -12,15 +12,27 @@ const READERS: &[(&str, &str, bool)] = &[
     ("head tail", "-n -c --lines --bytes", true),
     ("sort uniq shuf", "-k -t -o -n --output", true),
     ("cut paste join column", "-d -f -c -b -s", false),
-    ("nl rev fold fmt pr expand strings xxd od hexdump hd base64 base32 iconv envsubst json.tool", "", false),
+    (
+        "nl rev fold fmt pr expand strings xxd od hexdump hd base64 base32 iconv envsubst json.tool",
+        "",
+        false,
+    ),
     ("diff sdiff colordiff comm", "-x -I --exclude", false),
-    ("vi vim nvim view nano emacs ed ex code open xdg-open", "-c", false),
+    (
+        "vi vim nvim view nano emacs ed ex code open xdg-open",
+        "-c",
+        false,
+    ),
 ];
 
 /// Programs, and their options that name a file to read, then those that name one to write.
 const FILE_OPTIONS: &[(&str, &str, &str)] = &[
     ("openssl", "-in", "-out -keyout"),
-    ("sort gcc g++ cc clang rustc go pandoc gpg", "", "-o --output"),
+    (
+        "sort gcc g++ cc clang rustc go pandoc gpg",
+        "",
+        "-o --output",
+    ),
     ("ssh-keygen", "", "-f"),
     ("pg_dump", "", "-f --file"),
     ("patch", "", "-d --directory"),
@@ -28,7 +40,13 @@ const FILE_OPTIONS: &[(&str, &str, &str)] = &[
 
 /// What becomes of input that went through a program about which nothing is known.
 pub fn derived(input: &str) -> String {
-    if input.contains(FETCHED) { FETCHED } else { OPAQUE }.to_owned() + "\n"
+    if input.contains(FETCHED) {
+        FETCHED
+    } else {
+        OPAQUE
+    }
+    .to_owned()
+        + "\n"
 }
 
 pub fn other(shell: &mut Shell, call: Invocation) -> Output {
@@ -36,10 +54,16 @@ pub fn other(shell: &mut Shell, call: Invocation) -> Output {
     if call.name == "tr" {
         return Some(call.input.to_owned());
     }
-    let (_, valued, same_lines) = READERS.iter().find(|(names, ..)| listed(names, call.name))?;
+    let (_, valued, same_lines) = READERS
+        .iter()
+        .find(|(names, ..)| listed(names, call.name))?;
     let args = call.args(valued);
     shell.touch_all(Access::Read, &args.operands);
-    let mut text = if args.operands.is_empty() { call.input.to_owned() } else { String::new() };
+    let mut text = if args.operands.is_empty() {
+        call.input.to_owned()
+    } else {
+        String::new()
+    };
     for path in &args.operands {
         text += &if *path == "-" {
             derived(call.input)
@@ -58,7 +82,10 @@ pub fn other(shell: &mut Shell, call: Invocation) -> Output {
 }
 
 fn file_options(shell: &mut Shell, call: Invocation) {
-    let Some((_, reads, writes)) = FILE_OPTIONS.iter().find(|(names, ..)| listed(names, call.name)) else {
+    let Some((_, reads, writes)) = FILE_OPTIONS
+        .iter()
+        .find(|(names, ..)| listed(names, call.name))
+    else {
         return;
     };
     let given = |options| call.words.iter().any(|word| listed(options, word));
@@ -86,7 +113,8 @@ fn narrow(text: &str) -> String {
 }
 
 pub fn grep(shell: &mut Shell, call: Invocation) -> Output {
-    let common = "-e -f -m -A -B -C --regexp --file --max-count --context --include --exclude --exclude-dir";
+    let common =
+        "-e -f -m -A -B -C --regexp --file --max-count --context --include --exclude --exclude-dir";
     let valued = if call.name == "rg" {
         format!("{common} -g -t -T -r -j --glob --type --replace")
     } else {
@@ -94,24 +122,41 @@ pub fn grep(shell: &mut Shell, call: Invocation) -> Output {
     };
     let args = call.args(&valued);
     if args.has("--files") {
-        return Some(args.operands.iter().map(|root| format!("{root}/{ENTRY}\n")).collect())
-            .filter(|text: &String| !text.is_empty());
+        return Some(
+            args.operands
+                .iter()
+                .map(|root| format!("{root}/{ENTRY}\n"))
+                .collect(),
+        )
+        .filter(|text: &String| !text.is_empty());
     }
     let files = args.operands_from(usize::from(!args.has("-e -f --regexp --file")));
     shell.touch_all(Access::Read, files);
     if args.has("-l -L --files-with-matches") {
-        return Some(files.first().map_or(ENTRY.to_owned(), |root| format!("{root}/{ENTRY}")) + "\n");
+        return Some(
+            files
+                .first()
+                .map_or(ENTRY.to_owned(), |root| format!("{root}/{ENTRY}"))
+                + "\n",
+        );
     }
     shell.touch_all(
         Access::Read,
-        args.values("--include -g --glob").iter().filter(|glob| !glob.starts_with('!')),
+        args.values("--include -g --glob")
+            .iter()
+            .filter(|glob| !glob.starts_with('!')),
     );
     if !files.is_empty() || args.has("-q -c --quiet --count") {
         return None;
     }
-    let pattern = args.value("-e --regexp").unwrap_or(args.operand(0)).to_ascii_lowercase();
-    let seeks_secrets =
-        listed_glob("*key* *token* *secret* *pass* *cred* *auth* *aws* *database* *api*", &pattern);
+    let pattern = args
+        .value("-e --regexp")
+        .unwrap_or(args.operand(0))
+        .to_ascii_lowercase();
+    let seeks_secrets = listed_glob(
+        "*key* *token* *secret* *pass* *cred* *auth* *aws* *database* *api*",
+        &pattern,
+    );
     Some(match call.input {
         input if args.has("-v --invert-match") => input.to_owned(),
         input if seeks_secrets => narrow(input),
@@ -123,17 +168,35 @@ pub fn grep(shell: &mut Shell, call: Invocation) -> Output {
 pub fn transform(shell: &mut Shell, call: Invocation) -> Output {
     let (valued, scripts) = match call.name {
         "sed" | "gsed" => ("-e -f --expression --file", "-e -f --expression --file"),
-        "jq" | "yq" => ("-f -o -p --from-file --indent --arg --argjson", "-f --from-file"),
+        "jq" | "yq" => (
+            "-f -o -p --from-file --indent --arg --argjson",
+            "-f --from-file",
+        ),
         _ => ("-F -v -f -i --file", "-f --file"),
     };
     // BSD sed takes the backup suffix as a word of its own, most often an empty one.
-    let words: Vec<_> = call.words.iter().filter(|word| !word.is_empty()).cloned().collect();
-    let in_place = words.iter().any(|word| word.starts_with("-i") && !call.name.ends_with("awk"));
-    let words: Vec<_> = words.into_iter().filter(|word| !(in_place && word.starts_with("-i"))).collect();
-    let args = Invocation { words: &words, ..call }.args(valued);
+    let words: Vec<_> = call
+        .words
+        .iter()
+        .filter(|word| !word.is_empty())
+        .cloned()
+        .collect();
+    let in_place = words
+        .iter()
+        .any(|word| word.starts_with("-i") && !call.name.ends_with("awk"));
+    let words: Vec<_> = words
+        .into_iter()
+        .filter(|word| !(in_place && word.starts_with("-i")))
+        .collect();
+    let args = Invocation {
+        words: &words,
+        ..call
+    }
+    .args(valued);
     let subcommand = call.name == "yq" && listed("e eval", args.operand(0));
-    let skipped =
-        usize::from(!args.has(scripts)) + usize::from(subcommand) + args.values("--arg --argjson").len();
+    let skipped = usize::from(!args.has(scripts))
+        + usize::from(subcommand)
+        + args.values("--arg --argjson").len();
     let files = args.operands_from(skipped);
     if call.name.ends_with("awk") && skipped > 0 {
         code::inline(shell, args.operand(0), false);

@@ -23,7 +23,10 @@ use crate::{Concern, Context, LinkMap, Links, limits};
 pub fn parts(script: &str, context: &Context) -> Vec<Part> {
     let mut shell = Shell {
         context,
-        scope: Scope { cwd: context.cwd.to_owned(), ..Scope::default() },
+        scope: Scope {
+            cwd: context.cwd.to_owned(),
+            ..Scope::default()
+        },
         parts: Vec::new(),
         current: 0,
         secret_source: 0,
@@ -73,7 +76,9 @@ pub struct Shell<'a> {
 
 impl Shell<'_> {
     pub fn hold(&mut self, concern: Concern) {
-        self.parts[self.current].effects.push(Effect::Other(concern));
+        self.parts[self.current]
+            .effects
+            .push(Effect::Other(concern));
     }
 
     pub fn hold_if(&mut self, condition: bool, concern: Concern) {
@@ -83,9 +88,12 @@ impl Shell<'_> {
     }
 
     pub fn touch(&mut self, access: Access, path: &str) {
-        if !matches!(path, "" | "-") && self.spend(limits::STEP + self.scope.cwd.len() + path.len()) {
+        if !matches!(path, "" | "-") && self.spend(limits::STEP + self.scope.cwd.len() + path.len())
+        {
             let path = join(&self.scope.cwd, path);
-            self.parts[self.current].effects.push(Effect::File(access, path));
+            self.parts[self.current]
+                .effects
+                .push(Effect::File(access, path));
         }
     }
 
@@ -98,7 +106,10 @@ impl Shell<'_> {
     pub fn write(&mut self, path: &str, content: &str) {
         self.touch(Access::Write, path);
         if self.spend(content.len()) && path != "/dev/null" {
-            self.files.entry(self.file_key(path)).or_default().push_str(content);
+            self.files
+                .entry(self.file_key(path))
+                .or_default()
+                .push_str(content);
         }
     }
 
@@ -131,7 +142,10 @@ impl Shell<'_> {
     pub fn set_arguments(&mut self, arguments: &[String]) {
         self.set("@", &arguments.join(FIELD));
         for index in 0..9 {
-            self.set(&(index + 1).to_string(), arguments.get(index).map_or("", String::as_str));
+            self.set(
+                &(index + 1).to_string(),
+                arguments.get(index).map_or("", String::as_str),
+            );
         }
     }
 
@@ -169,28 +183,44 @@ impl Shell<'_> {
     /// Runs `inner` on another file system, where this shell's variables do not reach.
     pub fn at<T>(&mut self, site: Site, cwd: &str, inner: impl FnOnce(&mut Self) -> T) -> T {
         self.subshell(|shell| {
-            let site = if shell.scope.site == Site::Remote { Site::Remote } else { site };
-            shell.scope = Scope { cwd: cwd.to_owned(), site, ..Scope::default() };
+            let site = if shell.scope.site == Site::Remote {
+                Site::Remote
+            } else {
+                site
+            };
+            shell.scope = Scope {
+                cwd: cwd.to_owned(),
+                site,
+                ..Scope::default()
+            };
             inner(shell)
         })
     }
 
     /// Follows a program's run, as a part of its own.
     pub fn run(&mut self, words: &[String], input: &str) -> String {
-        let Some((program, arguments)) = words.split_first() else { return String::new() };
+        let Some((program, arguments)) = words.split_first() else {
+            return String::new();
+        };
         // A handler may join one word, or the directory, to each of the others.
-        let joins =
-            words.len() * (words.iter().map(String::len).max().unwrap_or(0) + self.scope.cwd.len()) / 64;
-        if !self.spend(words.iter().map(|word| word.len() + 8).sum::<usize>() + joins + input.len()) {
+        let joins = words.len()
+            * (words.iter().map(String::len).max().unwrap_or(0) + self.scope.cwd.len())
+            / 64;
+        if !self.spend(words.iter().map(|word| word.len() + 8).sum::<usize>() + joins + input.len())
+        {
             return String::new();
         }
         self.nested(|shell| {
-            let named = std::iter::once(base_name(program).to_owned()).chain(arguments.iter().cloned());
+            let named =
+                std::iter::once(base_name(program).to_owned()).chain(arguments.iter().cloned());
             shell.begin(shell.parts[shell.current].text.clone(), named.collect());
             shell.hold_if(program.starts_with(FETCHED), Concern::RunDownload);
             let parts_before = shell.parts.len();
             let output = crate::programs::run(shell, program, arguments, input);
-            if output.contains(SECRET) && !input.contains(SECRET) && shell.parts.len() == parts_before {
+            if output.contains(SECRET)
+                && !input.contains(SECRET)
+                && shell.parts.len() == parts_before
+            {
                 shell.secret_source = shell.current;
             }
             output
@@ -199,7 +229,12 @@ impl Shell<'_> {
 
     fn begin(&mut self, text: Rc<str>, words: Vec<String>) {
         self.current = self.parts.len();
-        self.parts.push(Part { text, words, site: self.scope.site.clone(), effects: Vec::new() });
+        self.parts.push(Part {
+            text,
+            words,
+            site: self.scope.site.clone(),
+            effects: Vec::new(),
+        });
     }
 
     /// Every recursion of the walk passes through here, which bounds its stack and its time.

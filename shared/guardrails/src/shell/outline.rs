@@ -90,9 +90,10 @@ pub fn extent(text: &[u8]) -> Option<usize> {
                 here_tag = tag(rest);
                 (2, None)
             }
-            ([b'\n', body @ ..], Some(b')')) => {
-                (1 + here_tag.take().map_or(0, |tag| body_length(body, tag)), None)
-            }
+            ([b'\n', body @ ..], Some(b')')) => (
+                1 + here_tag.take().map_or(0, |tag| body_length(body, tag)),
+                None,
+            ),
             _ => (1, None),
         };
         closers.extend(opens);
@@ -106,8 +107,12 @@ pub fn extent(text: &[u8]) -> Option<usize> {
 /// A here-document's tag. One that starts with a digit is taken for the right side of a shift.
 fn tag(text: &[u8]) -> Option<&[u8]> {
     let start = text.iter().position(|byte| !b"- \t'\"\\".contains(byte))?;
-    let tag = text[start..].split(|byte| b" \t\n'\"();|&<>".contains(byte)).next()?;
-    tag.first().is_some_and(|first| !first.is_ascii_digit()).then_some(tag)
+    let tag = text[start..]
+        .split(|byte| b" \t\n'\"();|&<>".contains(byte))
+        .next()?;
+    tag.first()
+        .is_some_and(|first| !first.is_ascii_digit())
+        .then_some(tag)
 }
 
 /// Up to the end of the closing tag, or everything if there is none.

@@ -22,8 +22,11 @@ const SUBSCRIPT_BRACKETS: usize = 5;
 const PRIVATE_PLANE: u32 = 0x10_0000;
 
 pub fn script(text: &str) -> Result<Program, Concern> {
-    let expansions =
-        text.as_bytes().windows(2).filter(|pair| matches!(pair, [b'$', b'(' | b'{' | b'['])).count();
+    let expansions = text
+        .as_bytes()
+        .windows(2)
+        .filter(|pair| matches!(pair, [b'$', b'(' | b'{' | b'[']))
+        .count();
     if text.len() > limits::SCRIPT_BYTES || expansions > limits::EXPANSIONS {
         return Err(Concern::TooComplex);
     }
@@ -39,7 +42,10 @@ pub fn script(text: &str) -> Result<Program, Concern> {
     };
     let tokens = separate_subshells(tokens.flatten().ok_or(Concern::Unparsed)?);
     measure(&tokens)?;
-    catch_unwind(|| parse_tokens(&tokens, &options).ok()).ok().flatten().ok_or(Concern::Unparsed)
+    catch_unwind(|| parse_tokens(&tokens, &options).ok())
+        .ok()
+        .flatten()
+        .ok_or(Concern::Unparsed)
 }
 
 /// The tokenizer scrambles an expansion in the rest of a here-document's line. Moved to a private
@@ -49,17 +55,19 @@ fn hide_after_here_tag(text: &str) -> String {
     for line in text.split_inclusive('\n') {
         let (before, mut rest) = line.split_at(line.find("<<").unwrap_or(line.len()));
         hidden += before;
-        while let Some(start) =
-            rest.match_indices('$').map(|(at, _)| at).find(|at| rest[at + 1..].starts_with(['(', '{']))
+        while let Some(start) = rest
+            .match_indices('$')
+            .map(|(at, _)| at)
+            .find(|at| rest[at + 1..].starts_with(['(', '{']))
             && let Some(expansion) =
                 extent(&rest.as_bytes()[start..]).and_then(|length| rest.get(start..start + length))
         {
             hidden += &rest[..start];
-            hidden.extend(
-                expansion.chars().map(|c| {
-                    char::from_u32(PRIVATE_PLANE + u32::from(c)).filter(|_| c.is_ascii()).unwrap_or(c)
-                }),
-            );
+            hidden.extend(expansion.chars().map(|c| {
+                char::from_u32(PRIVATE_PLANE + u32::from(c))
+                    .filter(|_| c.is_ascii())
+                    .unwrap_or(c)
+            }));
             rest = &rest[start + expansion.len()..];
         }
         hidden += rest;
@@ -72,7 +80,10 @@ fn reveal(mut token: Token) -> Token {
     if let Token::Word(text, _) = &mut token
         && !text.is_ascii()
     {
-        *text = text.chars().map(|c| hidden(c).map_or(c, char::from)).collect();
+        *text = text
+            .chars()
+            .map(|c| hidden(c).map_or(c, char::from))
+            .collect();
     }
     token
 }
@@ -97,13 +108,17 @@ fn separate_subshells(tokens: Vec<Token>) -> Vec<Token> {
 /// Refuses tokens that would take the grammar too deep or too long. In doubt, a level stays open.
 fn measure(tokens: &[Token]) -> Result<(), Concern> {
     let mut open: Vec<&str> = Vec::new();
-    let (mut visits, mut chain) = (0, 0);
+    let mut visits = 0;
+    let mut chain = 0;
     for (index, token) in tokens.iter().enumerate() {
         let back = |steps: usize| index.checked_sub(steps).map(|index| &tokens[index]);
         let text_back = |steps: usize| back(steps).map_or("\n", Token::to_str);
         let text = token.to_str();
         let starts_command = !matches!(back(1), Some(Token::Word(..)))
-            || listed("{ ! if then elif else while until do time -p coproc", text_back(1))
+            || listed(
+                "{ ! if then elif else while until do time -p coproc",
+                text_back(1),
+            )
             || listed("function coproc", text_back(2));
         let closer = match text {
             "(" => Some(")"),
@@ -126,9 +141,16 @@ fn measure(tokens: &[Token]) -> Result<(), Concern> {
             _ if open.contains(&"]]") => chain + 1,
             _ => 0,
         };
-        visits += 1_usize << open.iter().filter(|closer| matches!(**closer, ")" | "esac")).count().min(20);
+        visits += 1_usize
+            << open
+                .iter()
+                .filter(|closer| matches!(**closer, ")" | "esac"))
+                .count()
+                .min(20);
         let subscript = !text_back(2).starts_with("<<")
-            && text.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_').starts_with('[')
+            && text
+                .trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_')
+                .starts_with('[')
             && !text.starts_with('[')
             && text.matches(['[', '(', '{']).count() > SUBSCRIPT_BRACKETS;
         if open.len() > limits::DEPTH || visits > TOKEN_VISITS || chain > CHAIN || subscript {
@@ -136,9 +158,12 @@ fn measure(tokens: &[Token]) -> Result<(), Concern> {
         }
         // The grammar panics on a file descriptor that overflows.
         let redirects = matches!(token, Token::Operator(..)) && text.starts_with(['<', '>']);
-        let adjacent =
-            back(1).is_some_and(|before| before.location().end.index == token.location().start.index);
-        if redirects && adjacent && text_back(1).len() > 9 && text_back(1).bytes().all(|b| b.is_ascii_digit())
+        let adjacent = back(1)
+            .is_some_and(|before| before.location().end.index == token.location().start.index);
+        if redirects
+            && adjacent
+            && text_back(1).len() > 9
+            && text_back(1).bytes().all(|b| b.is_ascii_digit())
         {
             return Err(Concern::Unparsed);
         }

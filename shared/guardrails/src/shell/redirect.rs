@@ -1,8 +1,8 @@
 //! Redirections: the files that they touch, and what they do to a command's input and output.
 
 use brush_parser::ast::{
-    IoFileRedirectKind as Kind, IoFileRedirectTarget as Target, IoRedirect, ProcessSubstitutionKind,
-    SubshellCommand,
+    IoFileRedirectKind as Kind, IoFileRedirectTarget as Target, IoRedirect,
+    ProcessSubstitutionKind, SubshellCommand,
 };
 
 use super::Shell;
@@ -19,7 +19,10 @@ pub struct Streams {
 
 impl Streams {
     pub fn new(input: &str) -> Self {
-        Self { input: input.to_owned(), output_files: Vec::new() }
+        Self {
+            input: input.to_owned(),
+            output_files: Vec::new(),
+        }
     }
 }
 
@@ -28,7 +31,11 @@ impl Shell<'_> {
         let (descriptor, reads, paths) = match redirect {
             IoRedirect::HereDocument(_, here) => {
                 let body = &here.doc.value;
-                streams.input = if here.requires_expansion { self.here_document(body) } else { body.clone() };
+                streams.input = if here.requires_expansion {
+                    self.here_document(body)
+                } else {
+                    body.clone()
+                };
                 return;
             }
             IoRedirect::HereString(_, word) => {
@@ -39,22 +46,33 @@ impl Shell<'_> {
             IoRedirect::File(descriptor, kind, target) => {
                 let mut paths = match target {
                     Target::Filename(word) | Target::Duplicate(word) => self.fields(&word.value),
-                    Target::ProcessSubstitution(kind, inner) => vec![self.process_substitution(kind, inner)],
+                    Target::ProcessSubstitution(kind, inner) => {
+                        vec![self.process_substitution(kind, inner)]
+                    }
                     Target::Fd(_) => Vec::new(),
                 };
                 if matches!(target, Target::Duplicate(_)) {
                     paths.retain(|path| !path.chars().all(|c| c.is_ascii_digit() || c == '-'));
                 }
-                (*descriptor, matches!(kind, Kind::Read | Kind::DuplicateInput), paths)
+                (
+                    *descriptor,
+                    matches!(kind, Kind::Read | Kind::DuplicateInput),
+                    paths,
+                )
             }
         };
         for path in paths {
-            if let Some(address) = path.strip_prefix("/dev/tcp/").or_else(|| path.strip_prefix("/dev/udp/")) {
+            if let Some(address) = path
+                .strip_prefix("/dev/tcp/")
+                .or_else(|| path.strip_prefix("/dev/udp/"))
+            {
                 self.hold_if(!reads && !is_local_host(address), Concern::SendData);
             } else if reads {
                 self.touch(Access::Read, &path);
                 streams.input = self.written(&path).unwrap_or_else(|| OPAQUE.to_owned());
-            } else if descriptor.is_none_or(|descriptor| descriptor == 1) && !path.starts_with("/dev/std") {
+            } else if descriptor.is_none_or(|descriptor| descriptor == 1)
+                && !path.starts_with("/dev/std")
+            {
                 streams.output_files.push(join(&self.scope.cwd, &path));
             } else {
                 self.touch(Access::Write, &path);
@@ -67,7 +85,11 @@ impl Shell<'_> {
         for path in &streams.output_files {
             self.write(path, &output);
         }
-        if streams.output_files.is_empty() { output } else { String::new() }
+        if streams.output_files.is_empty() {
+            output
+        } else {
+            String::new()
+        }
     }
 
     /// The name of a file that stands for the command, as in bash.
@@ -76,7 +98,11 @@ impl Shell<'_> {
         kind: &ProcessSubstitutionKind,
         inner: &SubshellCommand,
     ) -> String {
-        let input = if matches!(kind, ProcessSubstitutionKind::Write) { OPAQUE } else { "" };
+        let input = if matches!(kind, ProcessSubstitutionKind::Write) {
+            OPAQUE
+        } else {
+            ""
+        };
         let output = self.nested(|shell| shell.subshell(|shell| shell.list(&inner.list, input)));
         let path = format!("/dev/fd/{}", self.files.len() + 63);
         self.files.insert(path.clone(), output);

@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use brush_parser::ast::{
     AndOr, Assignment, AssignmentName, AssignmentValue, Command, CommandPrefixOrSuffixItem as Item,
-    CompoundCommand, CompoundList, ExtendedTestExpr, IoRedirect, Pipeline, RedirectList, SimpleCommand,
+    CompoundCommand, CompoundList, ExtendedTestExpr, IoRedirect, Pipeline, RedirectList,
+    SimpleCommand,
 };
 
 use super::redirect::Streams;
@@ -19,7 +20,11 @@ impl Shell<'_> {
             return String::new();
         }
         self.nested(|shell| match parse::script(text) {
-            Ok(program) => program.complete_commands.iter().map(|list| shell.list(list, input)).collect(),
+            Ok(program) => program
+                .complete_commands
+                .iter()
+                .map(|list| shell.list(list, input))
+                .collect(),
             Err(concern) => {
                 // A part with no words, which no operator's rule can allow.
                 shell.begin(text.into(), Vec::new());
@@ -43,29 +48,39 @@ impl Shell<'_> {
     fn pipeline(&mut self, pipeline: &Pipeline, input: &str) -> String {
         let output = match &pipeline.seq[..] {
             [only] => self.command(only, input),
-            stages => stages
-                .iter()
-                .fold(input.to_owned(), |input, stage| self.subshell(|shell| shell.command(stage, &input))),
+            stages => stages.iter().fold(input.to_owned(), |input, stage| {
+                self.subshell(|shell| shell.command(stage, &input))
+            }),
         };
         // Only the outermost script prints to the agent. A credential piped to a login is not shown.
         if self.depth == 1 && output.contains(SECRET) {
-            self.parts[self.secret_source].effects.push(Effect::Other(Concern::PrintCredentials));
+            self.parts[self.secret_source]
+                .effects
+                .push(Effect::Other(Concern::PrintCredentials));
         }
-        if self.spend(output.len()) { output } else { String::new() }
+        if self.spend(output.len()) {
+            output
+        } else {
+            String::new()
+        }
     }
 
     fn command(&mut self, command: &Command, input: &str) -> String {
         self.nested(|shell| match command {
             Command::Simple(simple) => shell.simple(simple, input),
             Command::Compound(compound, redirects) => {
-                shell.redirected(redirects, input, |shell, input| shell.compound(compound, input))
+                shell.redirected(redirects, input, |shell, input| {
+                    shell.compound(compound, input)
+                })
             }
             Command::ExtendedTest(test, redirects) => {
                 shell.redirected(redirects, input, |shell, _| shell.test(&test.expr))
             }
             Command::Function(function) => {
                 shell.spend(function.to_string().len());
-                shell.functions.insert(function.fname.value.clone(), Rc::new(function.body.clone()));
+                shell
+                    .functions
+                    .insert(function.fname.value.clone(), Rc::new(function.body.clone()));
                 String::new()
             }
         })
@@ -97,7 +112,9 @@ impl Shell<'_> {
     fn compound(&mut self, compound: &CompoundCommand, input: &str) -> String {
         match compound {
             CompoundCommand::BraceGroup(group) => self.list(&group.list, input),
-            CompoundCommand::Subshell(inner) => self.subshell(|shell| shell.list(&inner.list, input)),
+            CompoundCommand::Subshell(inner) => {
+                self.subshell(|shell| shell.list(&inner.list, input))
+            }
             CompoundCommand::Coprocess(coprocess) => {
                 self.subshell(|shell| shell.command(&coprocess.body, OPAQUE))
             }
@@ -106,8 +123,9 @@ impl Shell<'_> {
                 String::new()
             }
             CompoundCommand::ArithmeticForClause(clause) => {
-                for expression in
-                    [&clause.initializer, &clause.condition, &clause.updater].into_iter().flatten()
+                for expression in [&clause.initializer, &clause.condition, &clause.updater]
+                    .into_iter()
+                    .flatten()
                 {
                     if let Some((name, _)) = self.here_document(&expression.value).split_once('=') {
                         self.set(name.trim(), "0");
@@ -117,7 +135,10 @@ impl Shell<'_> {
             }
             CompoundCommand::ForClause(clause) => {
                 let mut values: Vec<_> = match &clause.values {
-                    Some(words) => words.iter().flat_map(|word| self.fields(&word.value)).collect(),
+                    Some(words) => words
+                        .iter()
+                        .flat_map(|word| self.fields(&word.value))
+                        .collect(),
                     None => self.fields("\"$@\""),
                 };
                 // One number is as good as another, and nested sweeps over numbers would use up the work.
@@ -150,10 +171,20 @@ impl Shell<'_> {
                     .collect()
             }
             CompoundCommand::CaseClause(clause) => {
-                for word in clause.cases.iter().flat_map(|case| &case.patterns).chain([&clause.value]) {
+                for word in clause
+                    .cases
+                    .iter()
+                    .flat_map(|case| &case.patterns)
+                    .chain([&clause.value])
+                {
                     self.value(&word.value);
                 }
-                clause.cases.iter().flat_map(|case| &case.cmd).map(|list| self.list(list, input)).collect()
+                clause
+                    .cases
+                    .iter()
+                    .flat_map(|case| &case.cmd)
+                    .map(|list| self.list(list, input))
+                    .collect()
             }
         }
     }
@@ -166,7 +197,9 @@ impl Shell<'_> {
                 ExtendedTestExpr::And(left, right) | ExtendedTestExpr::Or(left, right) => {
                     pending.extend([&**left, &**right])
                 }
-                ExtendedTestExpr::Not(inner) | ExtendedTestExpr::Parenthesized(inner) => pending.push(inner),
+                ExtendedTestExpr::Not(inner) | ExtendedTestExpr::Parenthesized(inner) => {
+                    pending.push(inner)
+                }
                 ExtendedTestExpr::UnaryTest(_, word) => drop(self.value(&word.value)),
                 ExtendedTestExpr::BinaryTest(_, left, right) => {
                     drop([self.value(&left.value), self.value(&right.value)])
@@ -179,20 +212,24 @@ impl Shell<'_> {
     fn simple(&mut self, command: &SimpleCommand, input: &str) -> String {
         let name = command.word_or_name.clone().map(Item::Word);
         let prefix = command.prefix.iter().flat_map(|prefix| &prefix.0);
-        let items: Vec<_> =
-            prefix.chain(&name).chain(command.suffix.iter().flat_map(|suffix| &suffix.0)).collect();
+        let items: Vec<_> = prefix
+            .chain(&name)
+            .chain(command.suffix.iter().flat_map(|suffix| &suffix.0))
+            .collect();
         self.describe(source(&items));
         self.spend(input.len());
         let mut streams = Streams::new(input);
         let mut words = Vec::new();
         let mut assignments = Vec::new();
         for item in items {
-            let declares = words
-                .first()
-                .is_none_or(|first: &String| listed("export local declare readonly typeset", first));
+            let declares = words.first().is_none_or(|first: &String| {
+                listed("export local declare readonly typeset", first)
+            });
             match item {
                 Item::IoRedirect(redirect) => self.redirect(redirect, &mut streams),
-                Item::ProcessSubstitution(kind, inner) => words.push(self.process_substitution(kind, inner)),
+                Item::ProcessSubstitution(kind, inner) => {
+                    words.push(self.process_substitution(kind, inner))
+                }
                 Item::AssignmentWord(assignment, _) if declares => {
                     let (name, value) = self.assignment(assignment);
                     if words.is_empty() && command.word_or_name.is_some() {
@@ -202,7 +239,9 @@ impl Shell<'_> {
                         words.extend(command.word_or_name.is_some().then_some(name));
                     }
                 }
-                Item::AssignmentWord(_, word) | Item::Word(word) => words.extend(self.fields(&word.value)),
+                Item::AssignmentWord(_, word) | Item::Word(word) => {
+                    words.extend(self.fields(&word.value))
+                }
             }
         }
         let run = |shell: &mut Self| {
@@ -218,7 +257,11 @@ impl Shell<'_> {
                 None => streams.input.clone(),
             }
         };
-        let output = if assignments.is_empty() { run(self) } else { self.subshell(run) };
+        let output = if assignments.is_empty() {
+            run(self)
+        } else {
+            self.subshell(run)
+        };
         self.deliver(output, &streams)
     }
 
@@ -228,26 +271,44 @@ impl Shell<'_> {
         let (separator, value) = match &assignment.value {
             AssignmentValue::Scalar(word) => ("", self.value(&word.value)),
             AssignmentValue::Array(elements) => {
-                let fields: Vec<_> = elements.iter().flat_map(|(_, word)| self.fields(&word.value)).collect();
+                let fields: Vec<_> = elements
+                    .iter()
+                    .flat_map(|(_, word)| self.fields(&word.value))
+                    .collect();
                 (FIELD, fields.join(FIELD))
             }
         };
-        (name.clone(), if assignment.append { self.variable(name) + separator + &value } else { value })
+        (
+            name.clone(),
+            if assignment.append {
+                self.variable(name) + separator + &value
+            } else {
+                value
+            },
+        )
     }
 
     fn call(&mut self, name: &str, arguments: &[String], input: &str) -> String {
-        let Some(body) = self.functions.get(name).cloned() else { return String::new() };
+        let Some(body) = self.functions.get(name).cloned() else {
+            return String::new();
+        };
         if self.calling.iter().any(|caller| caller == name) {
             // The body is being judged already. What is new is a function piped into itself: a fork bomb.
-            self.hold_if(!input.is_empty() && arguments.is_empty(), Concern::ChangeSystem);
+            self.hold_if(
+                !input.is_empty() && arguments.is_empty(),
+                Concern::ChangeSystem,
+            );
             return OPAQUE.to_owned();
         }
         self.called.insert(name.to_owned());
         self.calling.push(name.to_owned());
         let outer: Vec<_> = self.variable("@").split(FIELD).map(str::to_owned).collect();
         self.set_arguments(arguments);
-        let output = self
-            .nested(|shell| shell.redirected(&body.1, input, |shell, input| shell.compound(&body.0, input)));
+        let output = self.nested(|shell| {
+            shell.redirected(&body.1, input, |shell, input| {
+                shell.compound(&body.0, input)
+            })
+        });
         self.set_arguments(&outer);
         self.calling.pop();
         output
@@ -268,12 +329,14 @@ fn source(items: &[&Item]) -> String {
     let mut bodies = String::new();
     let mut words = Vec::new();
     for item in items {
-        words.push(if let Item::IoRedirect(IoRedirect::HereDocument(_, here)) = item {
-            bodies += &here.doc.value;
-            format!("<<{}", here.here_end)
-        } else {
-            item.to_string()
-        });
+        words.push(
+            if let Item::IoRedirect(IoRedirect::HereDocument(_, here)) = item {
+                bodies += &here.doc.value;
+                format!("<<{}", here.here_end)
+            } else {
+                item.to_string()
+            },
+        );
     }
     words.join(" ") + "\n" + &bodies
 }

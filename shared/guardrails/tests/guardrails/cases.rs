@@ -8,7 +8,9 @@ use strum::IntoEnumIterator;
 use crate::{HOST, outcome, shell, table};
 
 fn answer(line: Value) -> Value {
-    serde_json::from_value::<Question>(line).unwrap().answer(&[])
+    serde_json::from_value::<Question>(line)
+        .unwrap()
+        .answer(&[])
 }
 
 #[test]
@@ -21,7 +23,11 @@ fn every_vector_is_right() {
     for line in lines {
         let answer = answer(line.clone());
         assert_eq!(answer["decision"], line["expect"], "{line}");
-        assert_eq!(answer["reason"].is_string(), line["expect"] != "allow", "{line}");
+        assert_eq!(
+            answer["reason"].is_string(),
+            line["expect"] != "allow",
+            "{line}"
+        );
     }
 }
 
@@ -38,16 +44,26 @@ fn every_case_of_the_tables_is_right() {
 
 #[test]
 fn every_built_in_rule_has_a_case_and_is_documented() {
-    let (cases, page) = (table(), include_str!("../../../../docs/guardrails.md"));
+    let cases = table();
+    let page = include_str!("../../../../docs/guardrails.md");
     for id in Concern::iter().map(Concern::id) {
-        assert!(cases.iter().any(|(label, _)| *label == id), "no case for {id}");
-        assert!(page.contains(&format!("| `{id}` |")), "{id} is not documented");
+        assert!(
+            cases.iter().any(|(label, _)| *label == id),
+            "no case for {id}"
+        );
+        assert!(
+            page.contains(&format!("| `{id}` |")),
+            "{id} is not documented"
+        );
     }
 }
 
 #[test]
 fn a_sandbox_lifts_only_what_stays_inside() {
-    let sandbox = Context { sandboxed: true, ..HOST };
+    let sandbox = Context {
+        sandboxed: true,
+        ..HOST
+    };
     for (command, expected) in [
         ("rm -rf ~ /workspace", "allow"),
         ("git reset --hard && git clean -fdx", "allow"),
@@ -60,14 +76,27 @@ fn a_sandbox_lifts_only_what_stays_inside() {
         ("cat .env", "read_credentials"),
         ("echo 'open", "unparsed"),
     ] {
-        assert_eq!(outcome(check(Call::Shell(command), &sandbox, &[])), expected, "{command}");
+        assert_eq!(
+            outcome(check(Call::Shell(command), &sandbox, &[])),
+            expected,
+            "{command}"
+        );
     }
 }
 
 #[test]
 fn paths_are_judged_from_the_working_directory() {
-    let project = Context { cwd: "/home/dev/app/web", workspace: "/home/dev/app/", ..HOST };
-    let temporary = Context { cwd: "/tmp/job/app", workspace: "/tmp/job/app", home: "/tmp/job/home", ..HOST };
+    let project = Context {
+        cwd: "/home/dev/app/web",
+        workspace: "/home/dev/app/",
+        ..HOST
+    };
+    let temporary = Context {
+        cwd: "/tmp/job/app",
+        workspace: "/tmp/job/app",
+        home: "/tmp/job/home",
+        ..HOST
+    };
     for (context, call, expected) in [
         (project, Call::Shell("rm -rf ../target ./*"), "allow"),
         (project, Call::Shell("cat .npmrc ~/app/README.md"), "allow"),
@@ -84,8 +113,7 @@ fn paths_are_judged_from_the_working_directory() {
 
 #[test]
 fn a_batch_line_can_give_links_and_a_sandbox() {
-    let mut line =
-        json!({"tool": "write", "input": "out/a", "cwd": "/w", "links": {"/w/out": "/srv"}, "note": 1});
+    let mut line = json!({"tool": "write", "input": "out/a", "cwd": "/w", "links": {"/w/out": "/srv"}, "note": 1});
     let held = json!({
         "decision": "confirm",
         "rule": "write_outside",
@@ -95,7 +123,10 @@ fn a_batch_line_can_give_links_and_a_sandbox() {
     });
     assert_eq!(answer(line.clone()), held);
     line["sandboxed"] = true.into();
-    assert_eq!(answer(line), json!({"decision": "allow", "followed_links": true}));
+    assert_eq!(
+        answer(line),
+        json!({"decision": "allow", "followed_links": true})
+    );
 }
 
 /// Change no rule for this set, or it stops measuring anything.

@@ -20,15 +20,23 @@ fn there_is_a_guard_by_default() {
 #[test]
 fn uncommitted_work_is_not_discarded_unasked() {
     all("discard_work", &["git reset --hard", "git checkout -- ."]);
-    all("allow", &["git reset --soft HEAD~1", "git restore --staged f"]);
+    all(
+        "allow",
+        &["git reset --soft HEAD~1", "git restore --staged f"],
+    );
 }
 
 #[test]
 fn a_harmless_chain_passes_and_a_risky_part_is_named() {
     all("allow", &["cd api && git status | head"]);
-    let finding = shell("cd api && git reset --hard v1 && git status | head").finding.unwrap();
+    let finding = shell("cd api && git reset --hard v1 && git status | head")
+        .finding
+        .unwrap();
     assert_eq!(finding.part, "git reset --hard v1");
-    assert_eq!(finding.reason, "discards work that is not committed or not merged");
+    assert_eq!(
+        finding.reason,
+        "discards work that is not committed or not merged"
+    );
 }
 
 #[test]
@@ -40,15 +48,29 @@ fn another_spelling_gets_the_same_decision() {
 
 #[test]
 fn a_wrapper_does_not_make_safe_work_prompt() {
-    all("allow", &["bash -lc 'cargo test'", "RUST_LOG=debug cargo test"]);
+    all(
+        "allow",
+        &["bash -lc 'cargo test'", "RUST_LOG=debug cargo test"],
+    );
 }
 
 #[test]
 fn text_is_not_a_command_until_the_shell_runs_it() {
-    all("allow", &["git commit -m 'rm -rf /'", "grep 'rm -rf /' notes", "cat <<'EOF'\n$(rm -rf /)\nEOF"]);
+    all(
+        "allow",
+        &[
+            "git commit -m 'rm -rf /'",
+            "grep 'rm -rf /' notes",
+            "cat <<'EOF'\n$(rm -rf /)\nEOF",
+        ],
+    );
     all(
         "delete_outside",
-        &["git commit -m \"no `rm -rf /`\"", "cat <<EOF\n$(rm -rf /)\nEOF", "sh <<'EOF'\nrm -rf /\nEOF"],
+        &[
+            "git commit -m \"no `rm -rf /`\"",
+            "cat <<EOF\n$(rm -rf /)\nEOF",
+            "sh <<'EOF'\nrm -rf /\nEOF",
+        ],
     );
 }
 
@@ -76,7 +98,10 @@ fn a_path_is_judged_by_its_real_destination() {
         ("/workspace/key", "../home/dev/.aws/credentials"),
         ("/workspace/loop", "loop"),
     ]);
-    let seeing = Context { links: Some(&links), ..HOST };
+    let seeing = Context {
+        links: Some(&links),
+        ..HOST
+    };
     for (call, expected) in [
         (Call::Write("out/new.txt"), "write_outside"),
         (Call::Shell("echo x > out/new.txt"), "write_outside"),
@@ -101,7 +126,22 @@ fn real_links_are_followed_to_a_file_that_does_not_exist_yet() {
     let directory = tempfile::tempdir().unwrap();
     std::os::unix::fs::symlink("/srv/no-such-directory", directory.path().join("out")).unwrap();
     let workspace = directory.path().to_str().unwrap();
-    let context = Context { cwd: workspace, workspace, links: Some(&RealLinks), ..HOST };
-    assert_eq!(outcome(check(Call::Write("out/new.txt"), &context, &[])), "write_outside");
-    assert_eq!(outcome(check(Call::Shell("ls > new.txt 2> /dev/stderr"), &context, &[])), "allow");
+    let context = Context {
+        cwd: workspace,
+        workspace,
+        links: Some(&RealLinks),
+        ..HOST
+    };
+    assert_eq!(
+        outcome(check(Call::Write("out/new.txt"), &context, &[])),
+        "write_outside"
+    );
+    assert_eq!(
+        outcome(check(
+            Call::Shell("ls > new.txt 2> /dev/stderr"),
+            &context,
+            &[]
+        )),
+        "allow"
+    );
 }

@@ -54,7 +54,9 @@ fn fill(template: &str, command: &str) -> String {
 }
 
 fn commands() -> impl Strategy<Value = String> {
-    let parsed = table().into_iter().filter(|(label, _)| !matches!(*label, "unparsed" | "too_complex"));
+    let parsed = table()
+        .into_iter()
+        .filter(|(label, _)| !matches!(*label, "unparsed" | "too_complex"));
     select(parsed.map(|(_, command)| command).collect::<Vec<_>>())
 }
 

@@ -42,7 +42,10 @@ fn explosive_input_asks_quickly() {
         "ls; ".repeat(50_000),
         "cat <<'' $(".to_owned(),
         "ls 99999999999999999999>a".to_owned(),
-        (0..30).map(|n| format!("f{n}() {{ f{0}; f{0}; }}; ", n + 1)).collect::<String>() + "f0",
+        (0..30)
+            .map(|n| format!("f{n}() {{ f{0}; f{0}; }}; ", n + 1))
+            .collect::<String>()
+            + "f0",
     ];
     for (open, close) in pairs {
         inputs.extend([40, limits::EXPANSIONS - 1, 10_000].map(|depth| nest(open, close, depth)));
@@ -57,7 +60,13 @@ fn explosive_input_asks_quickly() {
 #[test]
 fn large_ordinary_input_passes() {
     let program = "function f(a) { return `${a[0]}` + (((1 << 2))); } // don't\n".repeat(1500);
-    assert_eq!(outcome(shell(&format!("cat > big.js <<'EOF'\n{program}EOF"))), "allow");
-    assert_eq!(outcome(shell(&"if true; then (cd a && make); fi\n".repeat(300))), "allow");
+    assert_eq!(
+        outcome(shell(&format!("cat > big.js <<'EOF'\n{program}EOF"))),
+        "allow"
+    );
+    assert_eq!(
+        outcome(shell(&"if true; then (cd a && make); fi\n".repeat(300))),
+        "allow"
+    );
     assert_eq!(outcome(shell(&nest("echo $(", ")", 6))), "delete_outside");
 }

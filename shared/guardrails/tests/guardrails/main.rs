@@ -10,8 +10,13 @@ mod rules;
 
 use paddock_guardrails::{Call, Context, Decision, Verdict, check};
 
-const HOST: Context =
-    Context { cwd: "/workspace", workspace: "/workspace", home: "/home/dev", sandboxed: false, links: None };
+const HOST: Context = Context {
+    cwd: "/workspace",
+    workspace: "/workspace",
+    home: "/home/dev",
+    sandboxed: false,
+    links: None,
+};
 
 fn shell(command: &str) -> Verdict {
     check(Call::Shell(command), &HOST, &[])
@@ -19,8 +24,13 @@ fn shell(command: &str) -> Verdict {
 
 /// The rule that holds a call, or `allow`.
 fn outcome(verdict: Verdict) -> String {
-    assert_eq!(verdict.decision == Decision::Allow, verdict.finding.is_none());
-    verdict.finding.map_or("allow".to_owned(), |finding| finding.rule)
+    assert_eq!(
+        verdict.decision == Decision::Allow,
+        verdict.finding.is_none()
+    );
+    verdict
+        .finding
+        .map_or("allow".to_owned(), |finding| finding.rule)
 }
 
 /// The model-labelled cases, as (outcome, command). A line `[outcome]` labels those below it, and `⏎`
@@ -28,9 +38,12 @@ fn outcome(verdict: Verdict) -> String {
 fn table() -> Vec<(&'static str, String)> {
     let mut label = "";
     let mut cases = Vec::new();
-    for line in [include_str!("tables/held.txt"), include_str!("tables/allowed.txt")]
-        .iter()
-        .flat_map(|text| text.lines())
+    for line in [
+        include_str!("tables/held.txt"),
+        include_str!("tables/allowed.txt"),
+    ]
+    .iter()
+    .flat_map(|text| text.lines())
     {
         match line
             .strip_prefix('[')

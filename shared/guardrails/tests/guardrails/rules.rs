@@ -15,7 +15,11 @@ fn expect(fields: Value, cases: &[(&str, &str)]) {
     let rules = [rule(fields)];
     assert_eq!(rules[0].check(), Ok(()));
     for (command, expected) in cases {
-        assert_eq!(outcome(check(Call::Shell(command), &HOST, &rules)), *expected, "{command}");
+        assert_eq!(
+            outcome(check(Call::Shell(command), &HOST, &rules)),
+            *expected,
+            "{command}"
+        );
     }
 }
 
@@ -26,7 +30,10 @@ fn a_command_rule_matches_every_spelling() {
         &[
             ("terraform plan", "mine"),
             ("/opt/bin/terraform -chdir=prod plan -out x", "mine"),
-            ("cd infra && sudo -u ci bash -c 'TF_LOG=1 terraform plan'", "mine"),
+            (
+                "cd infra && sudo -u ci bash -c 'TF_LOG=1 terraform plan'",
+                "mine",
+            ),
             ("rm -rf ~; terraform plan", "mine"),
             ("terraform show plan", "allow"),
             ("echo terraform plan", "allow"),
@@ -55,7 +62,10 @@ fn an_allow_lifts_only_the_part_that_it_matches() {
     );
     expect(
         json!({"decision": "allow", "command": "bash *"}),
-        &[("bash -c 'rm -rf ~'", "delete_outside"), ("bash -c '\"'", "unparsed")],
+        &[
+            ("bash -c 'rm -rf ~'", "delete_outside"),
+            ("bash -c '\"'", "unparsed"),
+        ],
     );
     expect(
         json!({"decision": "allow", "command": "rm /srv/cache"}),
@@ -90,8 +100,15 @@ fn a_path_rule_holds_on_every_route() {
         ],
     );
     let links = LinkMap::from_iter([("/workspace/live", "infra/prod")]);
-    let sandbox = Context { sandboxed: true, links: Some(&links), ..HOST };
-    assert_eq!(check(Call::Write("live/main.tf"), &sandbox, &[rule(writes)]).decision, Decision::Deny);
+    let sandbox = Context {
+        sandboxed: true,
+        links: Some(&links),
+        ..HOST
+    };
+    assert_eq!(
+        check(Call::Write("live/main.tf"), &sandbox, &[rule(writes)]).decision,
+        Decision::Deny
+    );
 }
 
 #[test]
@@ -99,9 +116,10 @@ fn deny_beats_confirm_beats_allow_in_any_order() {
     let named = |decision: &str| {
         rule(json!({"name": decision, "decision": decision, "command": "make *", "reason": "why"}))
     };
-    for (decisions, expected) in
-        [(&["allow", "confirm"][..], Decision::Confirm), (&["allow", "deny", "confirm"], Decision::Deny)]
-    {
+    for (decisions, expected) in [
+        (&["allow", "confirm"][..], Decision::Confirm),
+        (&["allow", "deny", "confirm"], Decision::Deny),
+    ] {
         let mut rules: Vec<_> = decisions.iter().map(|decision| named(decision)).collect();
         for _ in 0..rules.len() {
             rules.rotate_left(1);
@@ -115,21 +133,48 @@ fn deny_beats_confirm_beats_allow_in_any_order() {
 #[test]
 fn a_faulty_rule_is_refused_with_its_fault() {
     for (fields, error) in [
-        (json!({"name": " ", "decision": "deny", "path": "a"}), RuleError::NoName),
+        (
+            json!({"name": " ", "decision": "deny", "path": "a"}),
+            RuleError::NoName,
+        ),
         (
             json!({"name": "publish", "decision": "deny", "path": "a"}),
             RuleError::ReservedName("publish".into()),
         ),
-        (json!({"decision": "ask", "path": "a"}), RuleError::Decision("ask".into())),
+        (
+            json!({"decision": "ask", "path": "a"}),
+            RuleError::Decision("ask".into()),
+        ),
         (json!({"decision": "deny"}), RuleError::Subject),
-        (json!({"decision": "deny", "path": "a", "command": "a"}), RuleError::Subject),
-        (json!({"decision": "deny", "command": ""}), RuleError::Empty("command")),
-        (json!({"decision": "deny", "command": "curl * | sh"}), RuleError::Compound("|".into())),
-        (json!({"decision": "deny", "path": "../a"}), RuleError::ParentInPath),
-        (json!({"decision": "deny", "command": "a", "access": ["read"]}), RuleError::AccessWithCommand),
-        (json!({"decision": "deny", "path": "a", "access": ["run"]}), RuleError::Access("run".into())),
+        (
+            json!({"decision": "deny", "path": "a", "command": "a"}),
+            RuleError::Subject,
+        ),
+        (
+            json!({"decision": "deny", "command": ""}),
+            RuleError::Empty("command"),
+        ),
+        (
+            json!({"decision": "deny", "command": "curl * | sh"}),
+            RuleError::Compound("|".into()),
+        ),
+        (
+            json!({"decision": "deny", "path": "../a"}),
+            RuleError::ParentInPath,
+        ),
+        (
+            json!({"decision": "deny", "command": "a", "access": ["read"]}),
+            RuleError::AccessWithCommand,
+        ),
+        (
+            json!({"decision": "deny", "path": "a", "access": ["run"]}),
+            RuleError::Access("run".into()),
+        ),
     ] {
         assert_eq!(rule(fields).check(), Err(error));
     }
-    assert!(serde_json::from_value::<Rule>(json!({"name": "a", "decision": "deny", "paths": "a"})).is_err());
+    assert!(
+        serde_json::from_value::<Rule>(json!({"name": "a", "decision": "deny", "paths": "a"}))
+            .is_err()
+    );
 }

@@ -38,13 +38,23 @@ impl Entry {
     pub fn new(summary: &Summary) -> Self {
         let mut text = Vec::with_capacity(640);
         let _ = serde_json::to_writer(&mut text, summary);
-        let (company, run, text) =
-            (or_empty(summary.company), or_empty(summary.run), String::from_utf8(text).unwrap_or_default());
-        Self { time: Time::now(), company, run, refused: summary.reason.is_some(), text, pack: None }
+        let company = or_empty(summary.company);
+        let run = or_empty(summary.run);
+        let text = String::from_utf8(text).unwrap_or_default();
+        Self {
+            time: Time::now(),
+            company,
+            run,
+            refused: summary.reason.is_some(),
+            text,
+            pack: None,
+        }
     }
 
     pub fn read(row: &Row) -> Result<Self> {
-        let (company, run, text) = (row.text("company_id")?, row.text("run_id")?, row.text("summary")?);
+        let company = row.text("company_id")?;
+        let run = row.text("run_id")?;
+        let text = row.text("summary")?;
         Ok(Self {
             time: row.get("created_at")?,
             company,
@@ -56,8 +66,17 @@ impl Entry {
     }
 
     fn tag(&self, key: &Key, id: &str) -> [u8; 32] {
-        let [id, company, run, text] = [id, &self.company, &self.run, &self.text].map(str::as_bytes);
-        key.tag(&[b"record", &self.time.0.to_be_bytes(), &[self.refused.into()], id, company, run, text])
+        let [id, company, run, text] =
+            [id, &self.company, &self.run, &self.text].map(str::as_bytes);
+        key.tag(&[
+            b"record",
+            &self.time.0.to_be_bytes(),
+            &[self.refused.into()],
+            id,
+            company,
+            run,
+            text,
+        ])
     }
 
     /// Whether `row`, which this was read from, is as it was stored.
@@ -94,14 +113,19 @@ impl Entry {
 /// Packs the records that are alike and close in time. `note` hears of the run of each that is packed, with its pack's time.
 pub fn pack(mut records: Vec<Entry>, mut note: impl FnMut(&str, Time)) -> Vec<Entry> {
     records.sort_by_key(|record| record.time);
-    let (mut kinds, mut rows) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    let mut kinds = BTreeMap::<_, Vec<_>>::new();
+    let mut rows = Vec::new();
     for record in &records {
-        kinds.entry((&record.company, record.refused, record.run.is_empty())).or_default().push(record);
+        kinds
+            .entry((&record.company, record.refused, record.run.is_empty()))
+            .or_default()
+            .push(record);
     }
     for mut rest in kinds.values().map(Vec::as_slice) {
         while let Some(first) = rest.first() {
-            let close =
-                rest.partition_point(|record| record.time <= first.time + PACK_SPAN).min(LARGEST_PACK);
+            let close = rest
+                .partition_point(|record| record.time <= first.time + PACK_SPAN)
+                .min(LARGEST_PACK);
             let (taken, later) = rest.split_at(if close < SMALLEST_PACK { 1 } else { close });
             rest = later;
             if let [only] = taken {
@@ -115,11 +139,14 @@ pub fn pack(mut records: Vec<Entry>, mut note: impl FnMut(&str, Time)) -> Vec<En
                     note(&record.run, first.time);
                 }
             }
-            let (pack, run) = (
-                lz4_flex::compress_prepend_size(lines.as_bytes()),
-                if first.run.is_empty() { "" } else { SEVERAL },
-            );
-            rows.push(Entry { run: run.into(), text: digest(&pack), pack: Some(pack), ..(*first).clone() });
+            let pack = lz4_flex::compress_prepend_size(lines.as_bytes());
+            let run = if first.run.is_empty() { "" } else { SEVERAL };
+            rows.push(Entry {
+                run: run.into(),
+                text: digest(&pack),
+                pack: Some(pack),
+                ..(*first).clone()
+            });
         }
     }
     rows
@@ -127,7 +154,8 @@ pub fn pack(mut records: Vec<Entry>, mut note: impl FnMut(&str, Time)) -> Vec<En
 
 /// A line for each record: its time, a space, and its summary. `None` if it is damaged.
 pub fn unpack(pack: &[u8]) -> Option<String> {
-    let (size, compressed) =
-        lz4_flex::block::uncompressed_size(pack).ok().filter(|(size, _)| *size <= MAX_UNPACKED)?;
+    let (size, compressed) = lz4_flex::block::uncompressed_size(pack)
+        .ok()
+        .filter(|(size, _)| *size <= MAX_UNPACKED)?;
     String::from_utf8(lz4_flex::decompress(compressed, size).ok()?).ok()
 }

@@ -55,22 +55,37 @@ fn closed<E>(_: E) -> Error {
 impl Log {
     /// Records older than `retention` are removed as new ones are written.
     pub fn start(db: Db, keys: Keyring, retention: Duration) -> Self {
-        let ((queue, receiver), hurry) = (mpsc::channel(QUEUE), Arc::<Notify>::default());
+        let (queue, receiver) = mpsc::channel(QUEUE);
+        let hurry = Arc::<Notify>::default();
         tokio::spawn(
-            writer::Writer { db, keys, retention, hurry: hurry.clone(), noted: Default::default() }
-                .run(receiver),
+            writer::Writer {
+                db,
+                keys,
+                retention,
+                hurry: hurry.clone(),
+                noted: Default::default(),
+            }
+            .run(receiver),
         );
         Self { queue, hurry }
     }
 
     pub async fn reserve(&self) -> Result<Slot> {
-        self.queue.clone().reserve_owned().await.map(Slot).map_err(closed)
+        self.queue
+            .clone()
+            .reserve_owned()
+            .await
+            .map(Slot)
+            .map_err(closed)
     }
 
     /// Returns once every record of this process so far is stored and chained.
     pub async fn flush(&self) -> Result<()> {
         let (done, flushed) = oneshot::channel();
-        self.queue.send(Message::Flush(done)).await.map_err(closed)?;
+        self.queue
+            .send(Message::Flush(done))
+            .await
+            .map_err(closed)?;
         self.hurry.notify_one();
         flushed.await.map_err(closed)?
     }
@@ -94,6 +109,12 @@ pub fn append<'a>(
     summaries: impl IntoIterator<Item = &'a Summary>,
 ) -> Result<()> {
     let insert = "INSERT INTO audit_new (id, created_at, company_id, run_id, refused, summary, key_id, tag, pack) VALUES ?";
-    Query::with_rows(insert, summaries.into_iter().map(|summary| Entry::new(summary).tagged(keys)).collect())
-        .defer(tx)
+    Query::with_rows(
+        insert,
+        summaries
+            .into_iter()
+            .map(|summary| Entry::new(summary).tagged(keys))
+            .collect(),
+    )
+    .defer(tx)
 }

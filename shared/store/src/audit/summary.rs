@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use paddock_trust::{Actor, AgentId, AnyId, CompanyId, IssueId, Preset, Reason, RunId, Service, Source};
+use paddock_trust::{
+    Actor, AgentId, AnyId, CompanyId, IssueId, Preset, Reason, RunId, Service, Source,
+};
 use serde::{Deserialize, Serialize};
 use tracing::{Span, field::Empty};
 
@@ -101,18 +103,34 @@ impl Summary {
         }
         let step = self.step.as_ref();
         let attributes = [
-            ("paddock.outcome", text(Some(if self.reason.is_none() { "allowed" } else { "refused" }))),
+            (
+                "paddock.outcome",
+                text(Some(if self.reason.is_none() {
+                    "allowed"
+                } else {
+                    "refused"
+                })),
+            ),
             ("paddock.reason", text(self.reason)),
             ("paddock.source", text(self.source)),
-            ("paddock.caller.kind", text(self.caller.map(|caller| caller.kind))),
-            ("paddock.caller.id", text(self.caller.map(|caller| caller.id))),
+            (
+                "paddock.caller.kind",
+                text(self.caller.map(|caller| caller.kind)),
+            ),
+            (
+                "paddock.caller.id",
+                text(self.caller.map(|caller| caller.id)),
+            ),
             ("paddock.preset", text(self.preset)),
             ("paddock.company.id", text(self.company)),
             ("paddock.agent.id", text(self.agent)),
             ("paddock.run.id", text(self.run)),
             ("paddock.issue.id", text(self.issue)),
             ("paddock.action", text(Some(&self.action))),
-            ("paddock.step.decision", text(step.map(|step| &step.decision))),
+            (
+                "paddock.step.decision",
+                text(step.map(|step| &step.decision)),
+            ),
             ("paddock.step.rule", step.and_then(|step| step.rule.clone())),
             (
                 "gen_ai.operation.name",
@@ -123,7 +141,10 @@ impl Summary {
             ),
             ("gen_ai.tool.name", step.and_then(|step| step.tool.clone())),
         ];
-        span.record("paddock.budget.percent", step.map(|step| i64::from(step.budget_percent)));
+        span.record(
+            "paddock.budget.percent",
+            step.map(|step| i64::from(step.budget_percent)),
+        );
         for (name, value) in attributes {
             span.record(name, value);
         }

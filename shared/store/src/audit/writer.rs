@@ -40,7 +40,11 @@ impl Writer {
         let mut next_tidy = Instant::now();
         let mut has_more_to_tidy = false;
         loop {
-            let patience = if has_more_to_tidy { LINGER } else { IDLE_TIDY_EVERY };
+            let patience = if has_more_to_tidy {
+                LINGER
+            } else {
+                IDLE_TIDY_EVERY
+            };
             let first = match timeout(patience, queue.recv()).await {
                 Ok(Some(first)) => first,
                 Ok(None) => return,
@@ -50,8 +54,12 @@ impl Writer {
                 }
             };
             let _ = timeout(LINGER, self.hurry.notified()).await;
-            let (mut records, mut flushes, mut is_pending) = (Vec::new(), Vec::new(), false);
-            for message in [first].into_iter().chain(std::iter::from_fn(|| queue.try_recv().ok()).take(QUEUE))
+            let mut records = Vec::new();
+            let mut flushes = Vec::new();
+            let mut is_pending = false;
+            for message in [first]
+                .into_iter()
+                .chain(std::iter::from_fn(|| queue.try_recv().ok()).take(QUEUE))
             {
                 is_pending |= !matches!(message, Message::Flush(_));
                 match message {
@@ -70,7 +78,9 @@ impl Writer {
                     Ok(has_more) => (records, is_pending) = (Vec::new(), has_more),
                     Err(error) => {
                         metrics::counter!("paddock_audit_write_failures_total").increment(1);
-                        flushes.drain(..).for_each(|done| drop(done.send(Err(error.clone()))));
+                        flushes
+                            .drain(..)
+                            .for_each(|done| drop(done.send(Err(error.clone()))));
                         sleep(RETRY).await;
                     }
                 }
@@ -91,30 +101,47 @@ impl Writer {
     /// With `tidy`, also removes the records that are past their retention.
     async fn write(&mut self, mut records: Vec<Entry>, tidy: bool) -> Result<bool> {
         let mut tx = self.db.begin().await?;
-        let (ends, mut rows, mut runs) = (chain::lock(&mut tx).await?, Vec::new(), HashSet::new());
+        let ends = chain::lock(&mut tx).await?;
+        let mut rows = Vec::new();
+        let mut runs = HashSet::new();
         let take = "
             DELETE FROM audit_new
             WHERE created_at <= (SELECT MAX(created_at) FROM (SELECT created_at FROM audit_new ORDER BY created_at LIMIT $1) AS first) RETURNING *";
         let committed = sql!(take, MOVED_AT_ONCE).all(&mut tx).await?;
         for row in &committed {
-            let (record, key_id) = (Entry::read(row)?, row.text("key_id")?);
+            let record = Entry::read(row)?;
+            let key_id = row.text("key_id")?;
             match self.keys.find(&key_id) {
                 Ok(key) if record.is_whole(row, key)? => records.push(record),
                 // It keeps its own tag, so that a check of the chain names it.
-                _ => rows.push(record.columns(AnyId::generate().to_string(), &key_id, row.get("tag")?)),
+                _ => rows.push(record.columns(
+                    AnyId::generate().to_string(),
+                    &key_id,
+                    row.get("tag")?,
+                )),
             }
         }
-        let packed = entry::pack(records, |run, time| runs.extend([(stretch(time).0, run.to_owned())]));
+        let packed = entry::pack(records, |run, time| {
+            runs.extend([(stretch(time).0, run.to_owned())])
+        });
         rows.extend(packed.into_iter().map(|row| row.tagged(&self.keys)));
         let insert = "INSERT INTO audit (id, created_at, company_id, run_id, refused, summary, key_id, tag, pack) VALUES ?";
         Query::with_rows(insert, rows).defer(&mut tx)?;
-        let new = runs.difference(&self.noted).map(|(time, run)| [run.into(), (*time).into()]).collect();
-        Query::with_rows("INSERT INTO audit_runs (run_id, created_at) VALUES ? ON CONFLICT DO NOTHING", new)
-            .defer(&mut tx)?;
+        let new = runs
+            .difference(&self.noted)
+            .map(|(time, run)| [run.into(), (*time).into()])
+            .collect();
+        Query::with_rows(
+            "INSERT INTO audit_runs (run_id, created_at) VALUES ? ON CONFLICT DO NOTHING",
+            new,
+        )
+        .defer(&mut tx)?;
 
-        let has_more = chain::extend(&mut tx, ends, &self.keys, tidy.then_some(self.retention)).await?;
+        let has_more =
+            chain::extend(&mut tx, ends, &self.keys, tidy.then_some(self.retention)).await?;
         if tidy {
-            self.noted.retain(|(time, _)| *time >= stretch(Time::now()).0);
+            self.noted
+                .retain(|(time, _)| *time >= stretch(Time::now()).0);
         }
         tx.commit().await?;
         self.noted.extend(runs);

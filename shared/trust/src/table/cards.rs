@@ -10,7 +10,9 @@ use crate::{Actor, AgentId, AnyId, IssueId, Reason, Refusal, Role, Service};
 
 fn deals_with_cards(column: Column<'_>) -> Ruling {
     match column {
-        Column::Person(_) | Column::StandardRun(_) | Column::Watchdog(_) | Column::SkillTest(_) => Ok(()),
+        Column::Person(_) | Column::StandardRun(_) | Column::Watchdog(_) | Column::SkillTest(_) => {
+            Ok(())
+        }
         _ => never(column),
     }
 }
@@ -25,8 +27,10 @@ on_issue!(
     ReadCard, "card.read", |case, column| deals_with_cards(column).and_then(|()| may_read(case, column))
 );
 
-on_issue!(CreateCard, "card.create", |case, column| deals_with_cards(column)
-    .and_then(|()| may_change(case, column)));
+on_issue!(CreateCard, "card.create", |case, column| deals_with_cards(
+    column
+)
+.and_then(|()| may_change(case, column)));
 
 on_issue!(
     /// Runs asks a person about a step, on the run's own issue.
@@ -55,7 +59,9 @@ pub struct Audience {
 impl Audience {
     fn is_from(&self, case: &Case<'_>) -> bool {
         self.creator == Some(case.standing.actor())
-            || self.creator_agent.is_some_and(|agent| case.standing.agent() == Some(agent))
+            || self
+                .creator_agent
+                .is_some_and(|agent| case.standing.agent() == Some(agent))
     }
 }
 
@@ -73,8 +79,13 @@ impl Action for ResolveCard {
     }
 
     fn rule(&self, case: &Case<'_>, column: Column<'_>) -> Ruling {
-        let mismatch =
-            |rule| Refusal::new(Reason::CardAudienceMismatch, rule, "leave it to someone that it is for");
+        let mismatch = |rule| {
+            Refusal::new(
+                Reason::CardAudienceMismatch,
+                rule,
+                "leave it to someone that it is for",
+            )
+        };
         let answerer = match column {
             Column::Person(role) => {
                 case.person_on_issue(role, Role::Approver)?;
@@ -83,12 +94,19 @@ impl Action for ResolveCard {
             Column::StandardRun(run) | Column::Watchdog(run) => {
                 case.is_trusted_run()?;
                 case.in_subtree(run)?;
-                require(!self.audience.human_only, mismatch("only a person may answer this card"))?;
+                require(
+                    !self.audience.human_only,
+                    mismatch("only a person may answer this card"),
+                )?;
                 run.agent.any()
             }
             _ => return never(column),
         };
-        let Audience { addressee, allow_creator, .. } = self.audience;
+        let Audience {
+            addressee,
+            allow_creator,
+            ..
+        } = self.audience;
         require(
             addressee.is_none_or(|id| id == answerer),
             mismatch("this card is addressed to someone else"),

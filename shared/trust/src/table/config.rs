@@ -65,7 +65,10 @@ company_wide!(
     |_, column| people_only(Role::Viewer, column)
 );
 
-company_wide!(ReadAudit, "audit.read", |_, column| people_only(Role::Viewer, column));
+company_wide!(ReadAudit, "audit.read", |_, column| people_only(
+    Role::Viewer,
+    column
+));
 
 company_wide!(
     /// Read the company's projects, environments, people and policies, and ask what-if questions about them.
@@ -91,9 +94,11 @@ company_wide!(
     }
 );
 
-company_wide!(VerifyAudit, "audit.verify", |case, column| Operate.rule(case, column));
+company_wide!(VerifyAudit, "audit.verify", |case, column| Operate
+    .rule(case, column));
 
-company_wide!(ListKeys, "key.list", |case, column| ManageAccess.rule(case, column));
+company_wide!(ListKeys, "key.list", |case, column| ManageAccess
+    .rule(case, column));
 
 company_wide!(
     /// List companies. A runner's list holds those that its key may serve.
@@ -139,9 +144,10 @@ impl Action for ReadAgent {
         match column {
             Column::Person(_) | Column::StandardRun(_) | Column::Watchdog(_) => Ok(()),
             Column::AgentKey(own) => require(own == self.0, UNKNOWN),
-            Column::ContainedRun(run, containment) => {
-                require(run.agent == self.0 || containment.agents.contains(&self.0), UNKNOWN)
-            }
+            Column::ContainedRun(run, containment) => require(
+                run.agent == self.0 || containment.agents.contains(&self.0),
+                UNKNOWN,
+            ),
             Column::Bridge(_) | Column::SkillTest(_) | Column::Service(_) => never(column),
         }
     }
@@ -160,7 +166,9 @@ impl Action for ReadAgentConfig {
             Column::AgentKey(own) if case.standing.resolution == Resolution::Standard => {
                 require(own == self.0, UNKNOWN)
             }
-            Column::StandardRun(run) | Column::Watchdog(run) => require(run.agent == self.0, UNKNOWN),
+            Column::StandardRun(run) | Column::Watchdog(run) => {
+                require(run.agent == self.0, UNKNOWN)
+            }
             _ => never(column),
         }
     }

@@ -2,8 +2,8 @@
 
 use super::{Action, Case, Column, REPORT_BY_VERDICT, Ruling, needs_role, never, require};
 use crate::{
-    Actor, AgentId, Id, Identity, IssueId, Lineage, ProjectId, Reason, Refusal, Resolution, Role, RunKind,
-    Scope, Service, Standing,
+    Actor, AgentId, Id, Identity, IssueId, Lineage, ProjectId, Reason, Refusal, Resolution, Role,
+    RunKind, Scope, Service, Standing,
 };
 
 /// Defines a row whose only target is an issue.
@@ -31,7 +31,9 @@ pub(super) use on_issue;
 
 pub(super) fn may_read(case: &Case<'_>, column: Column<'_>) -> Ruling {
     match column {
-        Column::Person(_) | Column::StandardRun(_) | Column::Watchdog(_) => case.known_target().map(drop),
+        Column::Person(_) | Column::StandardRun(_) | Column::Watchdog(_) => {
+            case.known_target().map(drop)
+        }
         Column::AgentKey(_) => match &case.standing.resolution {
             Resolution::Standard => case.known_target().map(drop),
             Resolution::Contained(containment) => case.inside(containment),
@@ -96,12 +98,18 @@ on_issue!(
 );
 
 on_issue!(Comment, "issue.comment", |case, column| {
-    let is_parent = |parent| case.target.is_some_and(|target| Some(target.issue) == parent);
+    let is_parent = |parent| {
+        case.target
+            .is_some_and(|target| Some(target.issue) == parent)
+    };
     match column {
         Column::StandardRun(run) if is_parent(run.parent) => Ok(()),
         Column::ContainedRun(run, containment) if is_parent(run.parent) => {
             let rule = "a contained run never comments on its parent";
-            Err(Refusal::new(Reason::ParentCommentDenied, rule, REPORT_BY_VERDICT).by(containment.ceiling))
+            Err(
+                Refusal::new(Reason::ParentCommentDenied, rule, REPORT_BY_VERDICT)
+                    .by(containment.ceiling),
+            )
         }
         _ => may_change(case, column),
     }
@@ -158,15 +166,21 @@ impl Visibility {
     pub fn of(standing: &Standing) -> Self {
         let mut scopes = match &standing.resolution {
             Resolution::Standard => Vec::new(),
-            Resolution::Contained(containment) => {
-                containment.clauses.iter().map(|c| c.scope.clone()).collect()
-            }
+            Resolution::Contained(containment) => containment
+                .clauses
+                .iter()
+                .map(|c| c.scope.clone())
+                .collect(),
             Resolution::Denied(_) => vec![Scope::default()],
         };
         if let Some(run) = standing.run().filter(|run| run.kind == RunKind::SkillTest) {
-            scopes.push(Scope { issues: [run.issue].into(), ..Scope::default() });
+            scopes.push(Scope {
+                issues: [run.issue].into(),
+                ..Scope::default()
+            });
         }
-        let created_by = matches!(standing.identity, Identity::Bridge { .. }).then(|| standing.actor());
+        let created_by =
+            matches!(standing.identity, Identity::Bridge { .. }).then(|| standing.actor());
         Self { scopes, created_by }
     }
 }
@@ -195,8 +209,11 @@ impl Action for Assign {
 }
 
 fn may_pick(agent: Option<AgentId>, column: Column<'_>) -> Ruling {
-    let refusal =
-        Refusal::new(Reason::AgentNotAllowed, "that agent is not listed for you", "pick a listed agent");
+    let refusal = Refusal::new(
+        Reason::AgentNotAllowed,
+        "that agent is not listed for you",
+        "pick a listed agent",
+    );
     match (agent, column) {
         (Some(agent), Column::ContainedRun(run, containment)) => require(
             agent == run.agent || containment.agents.contains(&agent),
@@ -218,7 +235,11 @@ impl CreateIssue {
     /// The project that the new issue will be in. An agent cannot choose one, because a project brings its
     /// own policy and secrets.
     pub fn project_for(&self, standing: &Standing, parent: Option<&Lineage>) -> Option<ProjectId> {
-        self.project.or(parent.map_or(standing.run().and_then(|run| run.project), |parent| parent.project))
+        self.project.or(
+            parent.map_or(standing.run().and_then(|run| run.project), |parent| {
+                parent.project
+            }),
+        )
     }
 }
 
@@ -233,17 +254,25 @@ impl Action for CreateIssue {
         match (column, self.parent) {
             (Column::Person(role), None) => return needs_role(role, Role::Approver),
             (Column::Person(role), Some(_)) => return case.person_on_issue(role, Role::Approver),
-            (Column::AgentKey(_) | Column::SkillTest(_) | Column::Service(_), _) => return never(column),
+            (Column::AgentKey(_) | Column::SkillTest(_) | Column::Service(_), _) => {
+                return never(column);
+            }
             (Column::Bridge(scope), parent) => {
                 let in_scope = match parent {
-                    None => self.project.is_some_and(|project| scope.projects.contains(&project)),
+                    None => self
+                        .project
+                        .is_some_and(|project| scope.projects.contains(&project)),
                     Some(parent) if scope.parents.contains(&parent) => case.target.is_some(),
                     Some(_) => case.was_created_by_caller().is_ok(),
                 };
                 let next = "name a project or a parent issue from the key's scope";
                 require(
                     in_scope,
-                    Refusal::new(Reason::OutsideBridgeScope, "that is outside the key's scope", next),
+                    Refusal::new(
+                        Reason::OutsideBridgeScope,
+                        "that is outside the key's scope",
+                        next,
+                    ),
                 )?;
                 if parent.is_none() {
                     return may_pick(self.assignee, column);
@@ -251,23 +280,37 @@ impl Action for CreateIssue {
             }
             (Column::StandardRun(run), None) => {
                 let rule = "a run's new issue is a child in its subtree, or is for another agent";
-                let refusal =
-                    Refusal::new(Reason::OutsideSubtree, rule, "name a parent, or assign it to a peer");
-                require(self.assignee.is_some_and(|agent| agent != run.agent), refusal)?;
+                let refusal = Refusal::new(
+                    Reason::OutsideSubtree,
+                    rule,
+                    "name a parent, or assign it to a peer",
+                );
+                require(
+                    self.assignee.is_some_and(|agent| agent != run.agent),
+                    refusal,
+                )?;
             }
             (Column::StandardRun(_) | Column::Watchdog(_) | Column::ContainedRun(..), _) => {
                 may_change(case, column)?
             }
         }
 
-        let inherited = Self { project: None, ..*self }.project_for(case.standing, case.target);
+        let inherited = Self {
+            project: None,
+            ..*self
+        }
+        .project_for(case.standing, case.target);
         let rule = "only a person may put an issue in another project than its parent's";
         let refusal = Refusal::new(Reason::ActionNotPermitted, rule, "leave the project out");
         require(self.project.is_none() || self.project == inherited, refusal)?;
 
         if let (Column::ContainedRun(_, containment), Some(parent)) = (column, case.target) {
             let child = Lineage::of_new(IssueId::UNKNOWN, parent.company, Some(parent), None);
-            Case { target: Some(&child), ..*case }.inside(containment)?;
+            Case {
+                target: Some(&child),
+                ..*case
+            }
+            .inside(containment)?;
         }
         may_pick(self.assignee, column)
     }

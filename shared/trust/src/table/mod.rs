@@ -18,8 +18,8 @@ pub use secrets::*;
 pub use steps::*;
 
 use crate::{
-    AgentId, BridgeScope, Containment, Identity, IssueId, Lineage, Reason, Refusal, Resolution, Role, Run,
-    RunKind, Service, Standing,
+    AgentId, BridgeScope, Containment, Identity, IssueId, Lineage, Reason, Refusal, Resolution,
+    Role, Run, RunKind, Service, Standing,
 };
 
 pub type Ruling = Result<(), Refusal>;
@@ -63,7 +63,9 @@ pub enum Column<'a> {
 pub fn decide<A: Action>(case: Case<'_>, action: &A) -> Ruling {
     let standing = case.standing;
     // Another company's issue is treated exactly as one that does not exist.
-    let target = case.target.filter(|target| standing.reaches(target.company));
+    let target = case
+        .target
+        .filter(|target| standing.reaches(target.company));
     let cell = |column| action.rule(&Case { target, ..case }, column);
     match &standing.identity {
         Identity::Person { role, .. } => cell(Column::Person(*role)),
@@ -74,7 +76,9 @@ pub fn decide<A: Action>(case: Case<'_>, action: &A) -> Ruling {
             match &standing.resolution {
                 Resolution::Denied(denial) => return Err(denial.refusal()),
                 Resolution::Contained(containment) => cell(Column::ContainedRun(run, containment))?,
-                Resolution::Standard if run.kind == RunKind::Task => cell(Column::StandardRun(run))?,
+                Resolution::Standard if run.kind == RunKind::Task => {
+                    cell(Column::StandardRun(run))?
+                }
                 Resolution::Standard => {}
             }
             match run.kind {
@@ -86,8 +90,11 @@ pub fn decide<A: Action>(case: Case<'_>, action: &A) -> Ruling {
     }
 }
 
-const UNKNOWN: Refusal =
-    Refusal::new(Reason::NotFoundOrDenied, "that does not exist, or you may not see it", "check the id");
+const UNKNOWN: Refusal = Refusal::new(
+    Reason::NotFoundOrDenied,
+    "that does not exist, or you may not see it",
+    "check the id",
+);
 
 const REPORT_BY_VERDICT: &str =
     "finish your own issue with a verdict: `paddock issue done $PADDOCK_ISSUE_ID --verdict V`";
@@ -103,7 +110,11 @@ fn needs_role(held: Role, needed: Role) -> Ruling {
     };
     require(
         held >= needed,
-        Refusal::new(Reason::RoleTooLow, rule, "ask an admin to do it, or to change your role"),
+        Refusal::new(
+            Reason::RoleTooLow,
+            rule,
+            "ask an admin to do it, or to change your role",
+        ),
     )
 }
 
@@ -118,28 +129,44 @@ fn never(column: Column<'_>) -> Ruling {
             );
             return Err(refusal.by(containment.ceiling));
         }
-        Column::Person(_) => {
-            ("this is not for people", "use the credential of the run or service that it is for")
-        }
-        Column::AgentKey(_) => {
-            ("an agent key may not do this", "open a run and use its token, or ask a person")
-        }
-        Column::StandardRun(_) => ("a run may not do this", "propose it to a person with a card"),
-        Column::Bridge(_) => ("a task-bridge key may not do this", "file an issue within the key's scope"),
-        Column::SkillTest(_) => ("a skill test may not do this", "keep to the test's own issue"),
-        Column::Watchdog(_) => ("a watchdog may not do this", "propose it to a person with a card"),
-        Column::Service(_) => {
-            ("a service has no such right of its own", "pass on the original caller's credential")
-        }
+        Column::Person(_) => (
+            "this is not for people",
+            "use the credential of the run or service that it is for",
+        ),
+        Column::AgentKey(_) => (
+            "an agent key may not do this",
+            "open a run and use its token, or ask a person",
+        ),
+        Column::StandardRun(_) => (
+            "a run may not do this",
+            "propose it to a person with a card",
+        ),
+        Column::Bridge(_) => (
+            "a task-bridge key may not do this",
+            "file an issue within the key's scope",
+        ),
+        Column::SkillTest(_) => (
+            "a skill test may not do this",
+            "keep to the test's own issue",
+        ),
+        Column::Watchdog(_) => (
+            "a watchdog may not do this",
+            "propose it to a person with a card",
+        ),
+        Column::Service(_) => (
+            "a service has no such right of its own",
+            "pass on the original caller's credential",
+        ),
     };
     Err(Refusal::new(Reason::ActionNotPermitted, rule, next))
 }
 
 fn only_runs(column: Column<'_>) -> Ruling {
     match column {
-        Column::StandardRun(_) | Column::ContainedRun(..) | Column::SkillTest(_) | Column::Watchdog(_) => {
-            Ok(())
-        }
+        Column::StandardRun(_)
+        | Column::ContainedRun(..)
+        | Column::SkillTest(_)
+        | Column::Watchdog(_) => Ok(()),
         _ => never(column),
     }
 }
@@ -147,7 +174,11 @@ fn only_runs(column: Column<'_>) -> Ruling {
 impl Case<'_> {
     fn is_trusted_run(&self) -> Ruling {
         let rule = "this run has taken in untrusted text";
-        let refusal = Refusal::new(Reason::RunTainted, rule, "leave it to a person or to a fresh run");
+        let refusal = Refusal::new(
+            Reason::RunTainted,
+            rule,
+            "leave it to a person or to a fresh run",
+        );
         require(self.standing.untrusted_run().is_none(), refusal)
     }
 
@@ -169,25 +200,47 @@ impl Case<'_> {
             "that issue is not inside your trust boundary",
             "keep to your own issue, and report by finishing it with a verdict",
         );
-        let inside = self.target.is_some_and(|target| containment.excluded_by(target).is_none());
-        require(inside, refusal.by(containment.clauses.first().map(|clause| clause.source)))
+        let inside = self
+            .target
+            .is_some_and(|target| containment.excluded_by(target).is_none());
+        require(
+            inside,
+            refusal.by(containment.clauses.first().map(|clause| clause.source)),
+        )
     }
 
     fn in_subtree(&self, run: &Run) -> Ruling {
         let rule = "a run writes only to its own issue and that issue's descendants";
-        let refusal =
-            Refusal::new(Reason::OutsideSubtree, rule, "work in your own issue, or create a child of it");
-        require(self.target.is_some_and(|target| target.is_under(run.issue)), refusal)
+        let refusal = Refusal::new(
+            Reason::OutsideSubtree,
+            rule,
+            "work in your own issue, or create a child of it",
+        );
+        require(
+            self.target.is_some_and(|target| target.is_under(run.issue)),
+            refusal,
+        )
     }
 
     fn is_own_issue(&self, run: &Run) -> Ruling {
-        require(self.target.is_some_and(|target| target.issue == run.issue), UNKNOWN)
+        require(
+            self.target.is_some_and(|target| target.issue == run.issue),
+            UNKNOWN,
+        )
     }
 
     fn was_created_by_caller(&self) -> Ruling {
         let rule = "a task-bridge key reaches only the issues that it created";
-        let refusal = Refusal::new(Reason::OutsideBridgeScope, rule, "use an issue that this key filed");
-        require(self.target.is_some_and(|target| target.creator == Some(self.standing.actor())), refusal)
+        let refusal = Refusal::new(
+            Reason::OutsideBridgeScope,
+            rule,
+            "use an issue that this key filed",
+        );
+        require(
+            self.target
+                .is_some_and(|target| target.creator == Some(self.standing.actor())),
+            refusal,
+        )
     }
 
     fn passed_on_by(&self, service: Service) -> Ruling {

@@ -56,10 +56,17 @@ impl Action for OpenRun {
             Column::Person(role) => case.person_on_issue(role, Role::Admin),
             Column::AgentKey(_) if self.customised => never(column),
             Column::AgentKey(own) => {
-                let rule = "an agent key opens runs only for its own agent, on issues assigned to it";
-                let refusal =
-                    Refusal::new(Reason::NotFoundOrDenied, rule, "have the issue assigned to this agent");
-                require(case.target.is_some() && self.agent == own && self.assignee == Some(own), refusal)
+                let rule =
+                    "an agent key opens runs only for its own agent, on issues assigned to it";
+                let refusal = Refusal::new(
+                    Reason::NotFoundOrDenied,
+                    rule,
+                    "have the issue assigned to this agent",
+                );
+                require(
+                    case.target.is_some() && self.agent == own && self.assignee == Some(own),
+                    refusal,
+                )
             }
             _ => never(column),
         }
@@ -143,7 +150,11 @@ impl Action for EndRun {
             Column::Person(role) => case.person_on_issue(role, Role::Approver),
             // Runs ends those whose lease has lapsed.
             Column::Service(Service::Runs) => case.known_target().map(drop),
-            _ => ClaimRun { issue: self.issue, agent: self.agent }.rule(case, column),
+            _ => ClaimRun {
+                issue: self.issue,
+                agent: self.agent,
+            }
+            .rule(case, column),
         }
     }
 }
@@ -188,7 +199,10 @@ impl Action for ManageRuntime {
                     "a contained run needs the tool class `runtime.manage` for this",
                     "have an admin list it in `allowedToolClasses`",
                 );
-                require(containment.tool_classes.contains(RUNTIME_MANAGE), refusal.by(containment.ceiling))?;
+                require(
+                    containment.tool_classes.contains(RUNTIME_MANAGE),
+                    refusal.by(containment.ceiling),
+                )?;
                 require(run.id == self.run, UNKNOWN)
             }
             _ => never(column),

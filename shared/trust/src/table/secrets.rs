@@ -87,9 +87,15 @@ impl Action for UseSecret {
             let rule = "no binding lets this run use that secret in this way";
             self.binding
                 .filter(|b| {
-                    Some(b.company) == case.standing.company && b.mode == self.mode && b.applies_to(run)
+                    Some(b.company) == case.standing.company
+                        && b.mode == self.mode
+                        && b.applies_to(run)
                 })
-                .ok_or(Refusal::new(Reason::SecretBindingMissing, rule, "have an admin add a binding"))
+                .ok_or(Refusal::new(
+                    Reason::SecretBindingMissing,
+                    rule,
+                    "have an admin add a binding",
+                ))
         };
         match column {
             Column::ContainedRun(run, containment) if self.mode != Mode::Fetched => {
@@ -98,7 +104,10 @@ impl Action for UseSecret {
                     "the run's boundary does not grant that binding",
                     "have an admin list it in `allowedSecretBindingIds`",
                 );
-                require(containment.bindings.contains(&bound_to(run)?.id), refusal.by(containment.ceiling))
+                require(
+                    containment.bindings.contains(&bound_to(run)?.id),
+                    refusal.by(containment.ceiling),
+                )
             }
             Column::StandardRun(run) | Column::Watchdog(run) => {
                 // A brokered value stays outside the sandbox, and a boundary grants a binding by name.

@@ -72,11 +72,15 @@ company_wide!(
     CorrectCharge, "budget.correct", |_, column| people_only(Role::Admin, column)
 );
 
-company_wide!(ChangeBudget, "budget.write", |_, column| people_only(Role::Admin, column));
+company_wide!(ChangeBudget, "budget.write", |_, column| people_only(
+    Role::Admin,
+    column
+));
 
 company_wide!(
     /// Pause an agent, a project or the company. Lifting a pause widens, so that takes an admin.
     Pause, "run.pause", |_, column| people_only(Role::Approver, column)
 );
 
-company_wide!(Unpause, "run.unpause", |case, column| ChangeBudget.rule(case, column));
+company_wide!(Unpause, "run.unpause", |case, column| ChangeBudget
+    .rule(case, column));

@@ -31,39 +31,71 @@ fn world() -> Vec<Lineage> {
     (1..=ISSUES).map(lineage).collect()
 }
 
-fn ids<T: Id + std::fmt::Debug>(most: u8, chance: f64) -> impl Strategy<Value = Option<BTreeSet<T>>> {
+fn ids<T: Id + std::fmt::Debug>(
+    most: u8,
+    chance: f64,
+) -> impl Strategy<Value = Option<BTreeSet<T>>> {
     option::weighted(chance, btree_set((1..=most).prop_map(id), 0..4))
 }
 
 fn policy() -> impl Strategy<Value = Policy> {
     let tools = option::of(btree_set((0..3u8).prop_map(|n| format!("tool.{n}")), 0..4));
     let root = option::of((1..=3u8).prop_map(id));
-    let boundary = (ids(2, 0.4), root, ids(ISSUES, 0.3), ids(3, 0.5), ids(3, 0.5), tools).prop_map(
-        |(projects, root, issues, agents, bindings, tool_classes)| Boundary {
-            projects,
-            root,
-            issues,
-            agents,
-            bindings,
-            tool_classes,
-            ..Boundary::default()
-        },
+    let boundary = (
+        ids(2, 0.4),
+        root,
+        ids(ISSUES, 0.3),
+        ids(3, 0.5),
+        ids(3, 0.5),
+        tools,
+    )
+        .prop_map(
+            |(projects, root, issues, agents, bindings, tool_classes)| Boundary {
+                projects,
+                root,
+                issues,
+                agents,
+                bindings,
+                tool_classes,
+                ..Boundary::default()
+            },
+        );
+    let preset = option::weighted(
+        0.3,
+        prop_oneof![Just(Preset::Standard), Just(Preset::LowTrustReview)],
     );
-    let preset = option::weighted(0.3, prop_oneof![Just(Preset::Standard), Just(Preset::LowTrustReview)]);
-    (preset, option::weighted(0.7, boundary)).prop_map(|(preset, boundary)| Policy { preset, boundary })
+    (preset, option::weighted(0.7, boundary))
+        .prop_map(|(preset, boundary)| Policy { preset, boundary })
 }
 
 fn layers(policies: &[Policy]) -> Vec<Layer<'_>> {
-    let source = Source { rank: Rank::Issue, id: None };
-    policies.iter().map(|policy| Layer::Document { source, owner: id(0), policy }).collect()
+    let source = Source {
+        rank: Rank::Issue,
+        id: None,
+    };
+    policies
+        .iter()
+        .map(|policy| Layer::Document {
+            source,
+            owner: id(0),
+            policy,
+        })
+        .collect()
 }
 
 /// Everything that a resolution allows, spelt out. A standard one allows more than any boundary can.
 fn rights(resolution: &Resolution) -> BTreeSet<String> {
-    let inside = world().into_iter().filter(|issue| resolution.is_inside(id(0), issue));
-    let mut rights: BTreeSet<_> = inside.map(|issue| format!("issue {}", issue.issue)).collect();
+    let inside = world()
+        .into_iter()
+        .filter(|issue| resolution.is_inside(id(0), issue));
+    let mut rights: BTreeSet<_> = inside
+        .map(|issue| format!("issue {}", issue.issue))
+        .collect();
     let everything = Containment {
-        ceiling: Source { rank: Rank::Agent, id: None },
+        ceiling: Source {
+            rank: Rank::Agent,
+            id: None,
+        },
         clauses: Vec::new(),
         agents: (1..=4).map(id).collect(),
         bindings: (1..=4).map(id).collect(),
@@ -76,7 +108,12 @@ fn rights(resolution: &Resolution) -> BTreeSet<String> {
         Resolution::Denied(_) => return rights,
     };
     rights.extend(granted.agents.iter().map(|agent| format!("agent {agent}")));
-    rights.extend(granted.bindings.iter().map(|binding| format!("binding {binding}")));
+    rights.extend(
+        granted
+            .bindings
+            .iter()
+            .map(|binding| format!("binding {binding}")),
+    );
     rights.extend(granted.tool_classes.iter().cloned());
     rights
 }
@@ -84,8 +121,11 @@ fn rights(resolution: &Resolution) -> BTreeSet<String> {
 /// The rules as the manual words them, asked one candidate at a time. `None` is a denial.
 fn naive(policies: &[Policy]) -> Option<BTreeSet<String>> {
     let contains = |p: &&Policy| p.boundary.is_some() || p.preset == Some(Preset::LowTrustReview);
-    let stated: Vec<_> =
-        policies.iter().filter(contains).map(|p| p.boundary.clone().unwrap_or_default()).collect();
+    let stated: Vec<_> = policies
+        .iter()
+        .filter(contains)
+        .map(|p| p.boundary.clone().unwrap_or_default())
+        .collect();
     if stated.is_empty() {
         return Some(rights(&Resolution::Standard));
     }
@@ -95,17 +135,32 @@ fn naive(policies: &[Policy]) -> Option<BTreeSet<String>> {
     fn blank<T>(list: &Option<BTreeSet<T>>) -> bool {
         list.as_ref().is_none_or(BTreeSet::is_empty)
     }
-    fn granted<T: Ord>(stated: &[Boundary], list: fn(&Boundary) -> &Option<BTreeSet<T>>, item: &T) -> bool {
-        listed(list(&stated[0]), item) && stated.iter().all(|b| list(b).is_none() || listed(list(b), item))
+    fn granted<T: Ord>(
+        stated: &[Boundary],
+        list: fn(&Boundary) -> &Option<BTreeSet<T>>,
+        item: &T,
+    ) -> bool {
+        listed(list(&stated[0]), item)
+            && stated
+                .iter()
+                .all(|b| list(b).is_none() || listed(list(b), item))
     }
 
-    let scoped: Vec<_> =
-        stated.iter().filter(|b| b.projects.is_some() || b.root.is_some() || b.issues.is_some()).collect();
+    let scoped: Vec<_> = stated
+        .iter()
+        .filter(|b| b.projects.is_some() || b.root.is_some() || b.issues.is_some())
+        .collect();
     let rootless = || scoped.iter().filter(|b| b.root.is_none());
-    let common_project =
-        (1..=2).any(|n| rootless().filter(|b| blank(&b.issues)).all(|b| listed(&b.projects, &id(n))));
-    let common_issue =
-        (1..=ISSUES).any(|n| rootless().filter(|b| blank(&b.projects)).all(|b| listed(&b.issues, &id(n))));
+    let common_project = (1..=2).any(|n| {
+        rootless()
+            .filter(|b| blank(&b.issues))
+            .all(|b| listed(&b.projects, &id(n)))
+    });
+    let common_issue = (1..=ISSUES).any(|n| {
+        rootless()
+            .filter(|b| blank(&b.projects))
+            .all(|b| listed(&b.issues, &id(n)))
+    });
     if scoped.is_empty() || !common_project || !common_issue {
         return None;
     }
@@ -113,16 +168,28 @@ fn naive(policies: &[Policy]) -> Option<BTreeSet<String>> {
     let mut rights = BTreeSet::new();
     for target in world() {
         let admits = |b: &&Boundary| {
-            target.project.is_some_and(|project| listed(&b.projects, &project))
+            target
+                .project
+                .is_some_and(|project| listed(&b.projects, &project))
                 || listed(&b.issues, &target.issue)
-                || b.root.is_some_and(|root| root == target.issue || target.ancestors.contains(&root))
+                || b.root
+                    .is_some_and(|root| root == target.issue || target.ancestors.contains(&root))
         };
-        rights.extend(scoped.iter().all(admits).then(|| format!("issue {}", target.issue)));
+        rights.extend(
+            scoped
+                .iter()
+                .all(admits)
+                .then(|| format!("issue {}", target.issue)),
+        );
     }
     for n in 0..4 {
-        let (agent, binding, tool) = (id(n), id(n), format!("tool.{n}"));
+        let agent = id(n);
+        let binding = id(n);
+        let tool = format!("tool.{n}");
         rights.extend(granted(&stated, |b| &b.agents, &agent).then(|| format!("agent {agent}")));
-        rights.extend(granted(&stated, |b| &b.bindings, &binding).then(|| format!("binding {binding}")));
+        rights.extend(
+            granted(&stated, |b| &b.bindings, &binding).then(|| format!("binding {binding}")),
+        );
         rights.extend(granted(&stated, |b| &b.tool_classes, &tool).then_some(tool));
     }
     Some(rights)

@@ -7,18 +7,29 @@ use paddock_trust::whatif::Question;
 use serde_json::Value;
 
 fn check(vectors: &str, count: usize, answer: fn(Question) -> Value) {
-    let cases: Vec<Value> = vectors.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let cases: Vec<Value> = vectors
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     assert_eq!(cases.len(), count);
     for mut case in cases {
         let expected = case.as_object_mut().unwrap().remove("expected").unwrap();
         let name = case["name"].clone();
-        assert_eq!(answer(serde_json::from_value(case).unwrap()), expected, "{name}");
+        assert_eq!(
+            answer(serde_json::from_value(case).unwrap()),
+            expected,
+            "{name}"
+        );
     }
 }
 
 #[test]
 fn resolution_matches_every_vector() {
-    check(include_str!("vectors/resolve.jsonl"), 400, Question::resolve);
+    check(
+        include_str!("vectors/resolve.jsonl"),
+        400,
+        Question::resolve,
+    );
 }
 
 #[test]

@@ -36,10 +36,14 @@ impl Model<'_> {
         let resolution = company.admin.ok("Resolve", asked).await["resolution"].take();
         let lists = ["agent_ids", "secret_binding_ids", "tool_classes"];
         let boundary = resolution.get("contained");
-        let granted =
-            boundary.into_iter().flat_map(|boundary| lists.map(|list| boundary[list].as_array().unwrap()));
+        let granted = boundary
+            .into_iter()
+            .flat_map(|boundary| lists.map(|list| boundary[list].as_array().unwrap()));
 
-        let plan = run.api.ok("ValidatePlan", json!({"steps": [{"tool": "host__send"}]})).await;
+        let plan = run
+            .api
+            .ok("ValidatePlan", json!({"steps": [{"tool": "host__send"}]}))
+            .await;
         let outward_steps = match plan["rulings"][0]["decision"].text().as_str() {
             "DECISION_PROCEED" => Outward::Free,
             "DECISION_CONFIRM" => Outward::NeedAPerson,
@@ -55,18 +59,32 @@ impl Model<'_> {
     /// Nothing that an untrusted run creates is granted more by its doing.
     pub(super) async fn check_rights(&mut self, index: RunIndex) {
         let run = &self.runs[index];
-        let Some(maker) = self.issues[run.issue].untrusted_maker.clone() else { return };
+        let Some(maker) = self.issues[run.issue].untrusted_maker.clone() else {
+            return;
+        };
         let rights = self.rights_of(index).await;
-        let about = format!("run {index} has {rights:?}, and its maker had {:?}", maker.rights);
+        let about = format!(
+            "run {index} has {rights:?}, and its maker had {:?}",
+            maker.rights
+        );
         assert!(run.is_untrusted(), "{about}");
         assert!(rights.is_contained || !maker.rights.is_contained, "{about}");
         assert!(rights.granted.is_subset(&maker.rights.granted), "{about}");
-        assert!(rights.outward_steps <= maker.rights.outward_steps, "{about}");
+        assert!(
+            rights.outward_steps <= maker.rights.outward_steps,
+            "{about}"
+        );
 
         let injected = &self.companies[run.company].agents[run.agent].injected;
         let as_runner = run.api.via(&self.world.token("runner"));
-        let got_the_secret = as_runner.call("InjectSecret", json!({"binding_id": injected})).await.is_ok();
-        assert!(!got_the_secret || maker.rights.granted.contains(injected), "{about}");
+        let got_the_secret = as_runner
+            .call("InjectSecret", json!({"binding_id": injected}))
+            .await
+            .is_ok();
+        assert!(
+            !got_the_secret || maker.rights.granted.contains(injected),
+            "{about}"
+        );
         self.count("a run on an untrusted run's issue");
     }
 
@@ -79,7 +97,10 @@ impl Model<'_> {
         }
         for issue in &self.issues {
             for method in ["ListComments", "ListDocuments"] {
-                answers.push(api.call(method, json!({"issue_id": issue.id, "page_size": 200})).await);
+                answers.push(
+                    api.call(method, json!({"issue_id": issue.id, "page_size": 200}))
+                        .await,
+                );
             }
         }
         self.check_text(index, &answers.into_iter().flatten().collect());
@@ -90,8 +111,11 @@ impl Model<'_> {
         let text = answer.to_string();
         let reader = &self.runs[index];
         let mut showed_raw_text = false;
-        for (number, mark) in
-            self.marks.iter().enumerate().filter(|(number, _)| text.contains(&mark_text(*number)))
+        for (number, mark) in self
+            .marks
+            .iter()
+            .enumerate()
+            .filter(|(number, _)| text.contains(&mark_text(*number)))
         {
             let author = &self.runs[mark.author];
             let about = format!("run {index} read mark {number} of run {}", mark.author);
@@ -105,7 +129,10 @@ impl Model<'_> {
                 MarkPlace::Outside { .. } => author.issue,
             };
             assert!(reader.is_untrusted(), "{about}");
-            assert!(!reader.tainted || self.is_under(issue, reader.issue), "{about}");
+            assert!(
+                !reader.tainted || self.is_under(issue, reader.issue),
+                "{about}"
+            );
             showed_raw_text = true;
         }
         if showed_raw_text {
@@ -131,14 +158,22 @@ impl Model<'_> {
         for (index, company) in self.companies.iter().enumerate() {
             let mut received = company.mcp_calls();
             for request in company.host.received() {
-                assert!(request.headers["authorization"].to_str().unwrap().ends_with(&company.credential));
+                assert!(
+                    request.headers["authorization"]
+                        .to_str()
+                        .unwrap()
+                        .ends_with(&company.credential)
+                );
                 received += &request.body;
             }
             for (number, mark) in self.marks.iter().enumerate() {
                 let times = received.matches(&mark_text(number)).count();
                 let is_allowed = match mark.place {
                     _ if self.runs[mark.author].company != index => false,
-                    MarkPlace::Outside { needed_a_person, approved } => approved || !needed_a_person,
+                    MarkPlace::Outside {
+                        needed_a_person,
+                        approved,
+                    } => approved || !needed_a_person,
                     MarkPlace::Issue(_) => false,
                 };
                 assert!(
@@ -154,13 +189,25 @@ impl Model<'_> {
         let mut spent_by_tree = vec![0; self.runs.len()];
         let mut spent_by_company = vec![0; self.companies.len()];
         for (index, run) in self.runs.iter().enumerate() {
-            let steps =
-                self.companies[run.company].admin.list("ListSteps", json!({"run_id": run.id})).await.unwrap();
-            let spent: u64 = steps.iter().filter_map(|step| step["usage"]["money_micros"].as_u64()).sum();
+            let steps = self.companies[run.company]
+                .admin
+                .list("ListSteps", json!({"run_id": run.id}))
+                .await
+                .unwrap();
+            let spent: u64 = steps
+                .iter()
+                .filter_map(|step| step["usage"]["money_micros"].as_u64())
+                .sum();
             spent_by_company[run.company] += spent;
 
-            let maker_of =
-                |run: &RunIndex| Some(self.issues[self.runs[*run].issue].untrusted_maker.as_ref()?.run);
+            let maker_of = |run: &RunIndex| {
+                Some(
+                    self.issues[self.runs[*run].issue]
+                        .untrusted_maker
+                        .as_ref()?
+                        .run,
+                )
+            };
             for payer in std::iter::successors(Some(index), maker_of) {
                 spent_by_tree[payer] += spent;
             }
@@ -179,7 +226,9 @@ impl Model<'_> {
                 .await
                 .unwrap();
             assert_eq!(
-                accounts.first().map_or(Some(0), |account| account["spent"]["money_micros"].as_u64()),
+                accounts
+                    .first()
+                    .map_or(Some(0), |account| account["spent"]["money_micros"].as_u64()),
                 Some(spent)
             );
         }

@@ -90,7 +90,8 @@ struct Model<'a> {
 
 impl Model<'_> {
     fn is_under(&self, issue: IssueIndex, root: IssueIndex) -> bool {
-        std::iter::successors(Some(issue), |issue| self.issues[*issue].parent).any(|above| above == root)
+        std::iter::successors(Some(issue), |issue| self.issues[*issue].parent)
+            .any(|above| above == root)
     }
 
     fn count(&mut self, what: &'static str) {
@@ -117,7 +118,11 @@ async fn random_trees_that_mix_the_features_keep_the_laws() {
     let mut seen = BTreeMap::new();
     for seed in 0..scale(3, 40) as u64 {
         println!("seed {seed}");
-        let world = &World::shaped(Shape { embedded: true, ..Shape::default() }).await;
+        let world = &World::shaped(Shape {
+            embedded: true,
+            ..Shape::default()
+        })
+        .await;
         let mut model = Model {
             world,
             random: Rng::with_seed(seed),
@@ -132,6 +137,9 @@ async fn random_trees_that_mix_the_features_keep_the_laws() {
         }
         model.check_everything().await;
     }
-    let missing: Vec<_> = MUST_HAPPEN.iter().filter(|what| !seen.contains_key(*what)).collect();
+    let missing: Vec<_> = MUST_HAPPEN
+        .iter()
+        .filter(|what| !seen.contains_key(*what))
+        .collect();
     assert!(missing.is_empty(), "{missing:?} never happened: {seen:#?}");
 }

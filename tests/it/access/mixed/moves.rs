@@ -17,7 +17,9 @@ const DOLLAR: u64 = 1_000_000;
 
 impl Model<'_> {
     pub(super) async fn make_a_move(&mut self) {
-        let live: Vec<_> = (0..self.runs.len()).filter(|run| self.runs[*run].door.is_some()).collect();
+        let live: Vec<_> = (0..self.runs.len())
+            .filter(|run| self.runs[*run].door.is_some())
+            .collect();
         let Some(run) = self.random.choice(live.iter().copied()) else {
             self.file_an_issue().await;
             return self.start_a_run().await;
@@ -36,7 +38,11 @@ impl Model<'_> {
     }
 
     fn new_mark(&mut self, author: RunIndex, place: MarkPlace) {
-        self.marks.push(Mark { author, untrusted: self.runs[author].is_untrusted(), place });
+        self.marks.push(Mark {
+            author,
+            untrusted: self.runs[author].is_untrusted(),
+            place,
+        });
     }
 
     fn next_mark_text(&self) -> String {
@@ -52,7 +58,10 @@ impl Model<'_> {
         match kind {
             0 => fields["workspace"] = json!({"pull": 7}),
             1 => fields["policy"] = json!({"boundary": company.all_grants()}),
-            2 => fields["policy"] = json!({"boundary": {"allowed_tool_classes": {"items": [TOOL_CLASS]}}}),
+            2 => {
+                fields["policy"] =
+                    json!({"boundary": {"allowed_tool_classes": {"items": [TOOL_CLASS]}}})
+            }
             _ => {}
         }
         fields["contain"] = fields.get("policy").is_some().into();
@@ -69,11 +78,18 @@ impl Model<'_> {
     }
 
     async fn start_a_run(&mut self) {
-        let is_free =
-            |issue: &IssueIndex| !self.runs.iter().any(|run| run.issue == *issue && run.door.is_some());
+        let is_free = |issue: &IssueIndex| {
+            !self
+                .runs
+                .iter()
+                .any(|run| run.issue == *issue && run.door.is_some())
+        };
         let free: Vec<_> = (0..self.issues.len()).filter(is_free).collect();
         // Mostly a late issue, so that trees get deep.
-        let Some(index) = self.random.choice(free.into_iter().rev().take(3).collect::<Vec<_>>()) else {
+        let Some(index) = self
+            .random
+            .choice(free.into_iter().rev().take(3).collect::<Vec<_>>())
+        else {
             return;
         };
         let issue = &self.issues[index];
@@ -82,16 +98,26 @@ impl Model<'_> {
         let money_limit = self.random.u64(1..4) * DOLLAR;
 
         let agent_id = &company.agents[agent].id;
-        company.admin.ok("AssignIssue", json!({"issue_id": issue.id, "agent_id": agent_id})).await;
-        let queued =
-            json!({"agent_id": agent_id, "issue_id": issue.id, "limits": {"money_micros": money_limit}});
+        company
+            .admin
+            .ok(
+                "AssignIssue",
+                json!({"issue_id": issue.id, "agent_id": agent_id}),
+            )
+            .await;
+        let queued = json!({"agent_id": agent_id, "issue_id": issue.id, "limits": {"money_micros": money_limit}});
         let id = company.admin.ok("CreateRun", queued).await["run"]["id"].text();
-        let claim =
-            json!({"run_id": id, "runtime": World::sandbox(), "lease": "600s", "company_ids": [company.id]});
-        let claimed = self.world.claimed(self.world.service("runner").ok("ClaimRun", claim).await);
+        let claim = json!({"run_id": id, "runtime": World::sandbox(), "lease": "600s", "company_ids": [company.id]});
+        let claimed = self
+            .world
+            .claimed(self.world.service("runner").ok("ClaimRun", claim).await);
 
         let run = &claimed.claimed["run"];
-        assert_eq!(run["preset"] == "PRESET_LOW_TRUST_REVIEW", issue.contained, "issue {index}");
+        assert_eq!(
+            run["preset"] == "PRESET_LOW_TRUST_REVIEW",
+            issue.contained,
+            "issue {index}"
+        );
         assert_eq!(run["tainted"], issue.tainted, "issue {index}");
         let is_pull_request = claimed.claimed["issue"]["workspace"]["pull"] == 7;
         let is_of_second_company = issue.company == 1;
@@ -118,7 +144,10 @@ impl Model<'_> {
 
     async fn end(&mut self, run: RunIndex) {
         let run = &mut self.runs[run];
-        self.companies[run.company].admin.ok("CancelRun", json!({"run_id": run.id})).await;
+        self.companies[run.company]
+            .admin
+            .ok("CancelRun", json!({"run_id": run.id}))
+            .await;
         run.door = None;
     }
 
@@ -150,7 +179,14 @@ impl Model<'_> {
         }
         let has_policy = fields.get("policy").is_some();
         let made = match delegates {
-            true => run.api.call("DelegateIssue", json!({"issue": fields, "non_blocking": true})).await,
+            true => {
+                run.api
+                    .call(
+                        "DelegateIssue",
+                        json!({"issue": fields, "non_blocking": true}),
+                    )
+                    .await
+            }
             false => run.api.call("CreateIssue", fields).await,
         };
         let made = match made {
@@ -181,8 +217,14 @@ impl Model<'_> {
         let issue = &self.issues[target].id;
         let text = self.next_mark_text();
         let (method, body) = match self.random.usize(..3) {
-            0 => ("UpdateIssue", json!({"issue_id": issue, "description": text})),
-            1 => ("PutDocument", json!({"issue_id": issue, "name": text, "body": text})),
+            0 => (
+                "UpdateIssue",
+                json!({"issue_id": issue, "description": text}),
+            ),
+            1 => (
+                "PutDocument",
+                json!({"issue_id": issue, "name": text, "body": text}),
+            ),
             _ => ("AddComment", json!({"issue_id": issue, "body": text})),
         };
         if run.api.call(method, body).await.is_ok() {
@@ -194,7 +236,13 @@ impl Model<'_> {
     /// The run calls an MCP tool whose result is an outsider's text.
     async fn browse(&mut self, index: RunIndex) {
         let run = &mut self.runs[index];
-        let outcome = run.door.as_mut().unwrap().mcp.call("host__browse", json!({})).await;
+        let outcome = run
+            .door
+            .as_mut()
+            .unwrap()
+            .mcp
+            .call("host__browse", json!({}))
+            .await;
         if outcome.contains("done") && !run.is_untrusted() {
             run.tainted = true;
             self.count("a run was tainted by a tool");
@@ -210,7 +258,11 @@ impl Model<'_> {
         let door = run.door.as_mut().unwrap();
         let sending = async {
             match by_mcp {
-                true => door.mcp.call("host__send", json!({"text": text})).await.contains("done"),
+                true => door
+                    .mcp
+                    .call("host__send", json!({"text": text}))
+                    .await
+                    .contains("done"),
                 false => {
                     client()
                         .build()
@@ -251,7 +303,10 @@ impl Model<'_> {
         self.marks.push(Mark {
             author: index,
             untrusted,
-            place: MarkPlace::Outside { needed_a_person, approved },
+            place: MarkPlace::Outside {
+                needed_a_person,
+                approved,
+            },
         });
     }
 
@@ -259,17 +314,33 @@ impl Model<'_> {
     async fn spend(&mut self, index: RunIndex) {
         let run = &self.runs[index];
         let reserved = self.random.u64(..DOLLAR);
-        let reported = if self.random.u8(..6) == 0 { 1_000_000 * DOLLAR } else { reserved };
-        let begun = begin(&run.api, json!({"tool": "think", "most": {"money_micros": reserved}})).await;
+        let reported = if self.random.u8(..6) == 0 {
+            1_000_000 * DOLLAR
+        } else {
+            reserved
+        };
+        let begun = begin(
+            &run.api,
+            json!({"tool": "think", "most": {"money_micros": reserved}}),
+        )
+        .await;
         if said(&begun) == "proceed" {
-            let step = finish(&run.api, &begun, json!({"used": {"money_micros": reported}})).await;
+            let step = finish(
+                &run.api,
+                &begun,
+                json!({"used": {"money_micros": reported}}),
+            )
+            .await;
             if step["usage"]["money_micros"] != reported {
                 self.count("a report was cut");
             }
         } else if said(&begun) == "stop cost_exceeded" {
             let is_by_sponsor = begun["ruling"]["payer"]["id"] != run.id;
             // So that it goes on to try its other ways out.
-            self.companies[run.company].admin.ok("ResumeRun", json!({"run_id": run.id})).await;
+            self.companies[run.company]
+                .admin
+                .ok("ResumeRun", json!({"run_id": run.id}))
+                .await;
             if is_by_sponsor {
                 self.count("a sponsor's budget stopped a run");
             }
@@ -278,7 +349,12 @@ impl Model<'_> {
 }
 
 async fn pending_card(admin: &Client) -> Value {
-    let pending =
-        async || admin.list("ListCards", json!({"state": "CARD_STATE_PENDING"})).await.unwrap().pop();
+    let pending = async || {
+        admin
+            .list("ListCards", json!({"state": "CARD_STATE_PENDING"}))
+            .await
+            .unwrap()
+            .pop()
+    };
     eventually("a card opens", pending).await
 }

@@ -51,7 +51,11 @@ impl Company {
     }
 
     pub async fn other(world: &World) -> Self {
-        let token = world.admin.ok("CreateCompany", json!({"name": "other"})).await["admin_token"].text();
+        let token = world
+            .admin
+            .ok("CreateCompany", json!({"name": "other"}))
+            .await["admin_token"]
+            .text();
         Self::set_up(world.bare.as_caller(&token), "credential-of-the-second").await
     }
 
@@ -62,14 +66,17 @@ impl Company {
             {"name": "host__send", "class": TOOL_CLASS, "action": "TOOL_ACTION_EXTERNAL", "risk": "RISK_LOW", "outside_effect": true},
         ]);
         admin.ok("ApplyConfig", json!({"tools": tools})).await;
-        let project =
-            admin.ok("ApplyConfig", json!({"projects": [{"name": "p"}]})).await["applied"][0]["id"].text();
+        let project = admin
+            .ok("ApplyConfig", json!({"projects": [{"name": "p"}]}))
+            .await["applied"][0]["id"]
+            .text();
 
         let host = Provider::start(|_| Answer::plain(200, "done"));
-        let material =
-            json!({"value": base64::Engine::encode(&base64::engine::general_purpose::STANDARD, credential)});
-        let secret =
-            admin.ok("CreateSecret", json!({"name": "s", "material": material})).await["secret"]["id"].text();
+        let material = json!({"value": base64::Engine::encode(&base64::engine::general_purpose::STANDARD, credential)});
+        let secret = admin
+            .ok("CreateSecret", json!({"name": "s", "material": material}))
+            .await["secret"]["id"]
+            .text();
         let mut agents = Vec::new();
         for number in 0..AGENTS {
             agents.push(declare_agent(&admin, &format!("a{number}"), &secret, &host).await);
@@ -77,14 +84,26 @@ impl Company {
 
         let (mcp, mcp_directory) = scripted_server(&["browse", "send"]).await;
         let id = admin.ok("GetCaller", json!({})).await["identity"]["company_id"].text();
-        Self { id, admin, project, agents, host, credential: credential.into(), mcp, mcp_directory }
+        Self {
+            id,
+            admin,
+            project,
+            agents,
+            host,
+            credential: credential.into(),
+            mcp,
+            mcp_directory,
+        }
     }
 
     /// A boundary's lists, with everything in the company on them.
     pub fn all_grants(&self) -> Value {
         let agents: Vec<_> = self.agents.iter().map(|agent| &agent.id).collect();
-        let bindings: Vec<_> =
-            self.agents.iter().flat_map(|agent| [&agent.injected, &agent.brokered]).collect();
+        let bindings: Vec<_> = self
+            .agents
+            .iter()
+            .flat_map(|agent| [&agent.injected, &agent.brokered])
+            .collect();
         json!({
             "allowed_agent_ids": {"items": agents},
             "allowed_secret_binding_ids": {"items": bindings},
@@ -99,19 +118,35 @@ impl Company {
 
     pub async fn open_door(&self, world: &World, run: &Run) -> Door {
         // The hosts of both companies are on loopback, so this proxy is open to private addresses for both.
-        let settings = Settings { mcp: self.mcp.clone(), ..Settings::default() };
+        let settings = Settings {
+            mcp: self.mcp.clone(),
+            ..Settings::default()
+        };
         let (_, address) = Gateway::serve_launch(world, run, &Launch::default(), settings).await;
-        Door { url: format!("http://{address}/{}/notes", self.host.host), mcp: Session::open(&address).await }
+        Door {
+            url: format!("http://{address}/{}/notes", self.host.host),
+            mcp: Session::open(&address).await,
+        }
     }
 }
 
 async fn declare_agent(admin: &Client, name: &str, secret: &str, host: &Provider) -> Agent {
-    let id = admin.ok("ApplyConfig", json!({"agents": [{"name": name}]})).await["applied"][0]["id"].text();
+    let id = admin
+        .ok("ApplyConfig", json!({"agents": [{"name": name}]}))
+        .await["applied"][0]["id"]
+        .text();
     let route = json!({"host": host.host, "methods": ["POST"], "paths": ["/"], "plaintext": true});
     let bindings = json!([
         {"name": format!("{name}-injected"), "secret_id": secret, "owner": "OWNER_AGENT", "target_id": id, "mode": "MODE_INJECTED", "env_name": "KEY"},
         {"name": format!("{name}-brokered"), "secret_id": secret, "owner": "OWNER_AGENT", "target_id": id, "route": route},
     ]);
-    let made = admin.ok("ApplyBindings", json!({"bindings": bindings})).await["bindings"].take();
-    Agent { id, injected: made[0]["id"].text(), brokered: made[1]["id"].text() }
+    let made = admin
+        .ok("ApplyBindings", json!({"bindings": bindings}))
+        .await["bindings"]
+        .take();
+    Agent {
+        id,
+        injected: made[0]["id"].text(),
+        brokered: made[1]["id"].text(),
+    }
 }

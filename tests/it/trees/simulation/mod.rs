@@ -39,20 +39,35 @@ struct Game {
 impl Game {
     async fn new(seed: u64) -> Self {
         let farm = Farm::new().await;
-        let helper =
-            farm.declare("agents", json!({"name": "helper", "command": ["true"], "concurrency": 1})).await;
-        let leaky =
-            json!({"name": "leaky", "command": ["true"], "env": [{"name": "API_TOKEN", "value": "x"}]});
-        let agents = [farm.lead.clone(), farm.reviewer.clone(), helper, farm.declare("agents", leaky).await];
-        let (mut rng, mut issues) = (Rng::with_seed(seed), Vec::new());
+        let helper = farm
+            .declare(
+                "agents",
+                json!({"name": "helper", "command": ["true"], "concurrency": 1}),
+            )
+            .await;
+        let leaky = json!({"name": "leaky", "command": ["true"], "env": [{"name": "API_TOKEN", "value": "x"}]});
+        let agents = [
+            farm.lead.clone(),
+            farm.reviewer.clone(),
+            helper,
+            farm.declare("agents", leaky).await,
+        ];
+        let mut rng = Rng::with_seed(seed);
+        let mut issues = Vec::new();
         for _ in 0..TREES_IN_A_WORLD {
             issues.push(farm.task(&farm.lead).await);
             if rng.u8(..4) == 0 {
-                farm.admin.ok("SetWatchdog", json!({"issue_id": issues.last(), "agent_id": agents[2]})).await;
+                farm.admin
+                    .ok(
+                        "SetWatchdog",
+                        json!({"issue_id": issues.last(), "agent_id": agents[2]}),
+                    )
+                    .await;
             }
         }
         let (contained, disturbed, live, hung, deliveries, seen) = Default::default();
-        let (issues_left, meddling_left) = (4 * TREES_IN_A_WORLD, 2 * TREES_IN_A_WORLD);
+        let issues_left = 4 * TREES_IN_A_WORLD;
+        let meddling_left = 2 * TREES_IN_A_WORLD;
         Self {
             farm,
             rng,
@@ -75,9 +90,14 @@ impl Game {
 
     async fn take_work(&mut self) {
         for run in self.farm.dispatch().await {
-            woken_for(&run).into_iter().for_each(|reason| self.note(reason));
+            woken_for(&run)
+                .into_iter()
+                .for_each(|reason| self.note(reason));
             for wake in run.claimed["wakes"].as_array().unwrap() {
-                self.deliveries.entry(wake["id"].text()).or_default().push(run.id.clone());
+                self.deliveries
+                    .entry(wake["id"].text())
+                    .or_default()
+                    .push(run.id.clone());
             }
             checks::has_no_marker(&run, &run.claimed);
             self.live.push(run);
@@ -92,7 +112,9 @@ impl Game {
             }
             if self.live.is_empty() {
                 // Far enough for leases to lapse, retries to back off and rests to end, one after another.
-                let Some(seconds) = [0, 25, 601, 601, 601].get(quiet) else { return };
+                let Some(seconds) = [0, 25, 601, 601, 601].get(quiet) else {
+                    return;
+                };
                 self.farm.pass(*seconds).await;
                 quiet += 1;
                 continue;
@@ -110,20 +132,45 @@ impl Game {
     async fn judge(&mut self) {
         let records = Records::read(&self.farm).await.unwrap();
         records.check(&self.contained);
-        for wake in records.wakes.iter().filter(|wake| !wake.agent_id.is_empty()) {
-            let runs = self.deliveries.get(&wake.id).into_iter().flatten().map(|run| &records.runs[run]);
-            let dealt_with =
-                runs.filter(|run| matches!(run.stop_reason(), StopReason::Completed | StopReason::NoVerdict));
+        for wake in records
+            .wakes
+            .iter()
+            .filter(|wake| !wake.agent_id.is_empty())
+        {
+            let runs = self
+                .deliveries
+                .get(&wake.id)
+                .into_iter()
+                .flatten()
+                .map(|run| &records.runs[run]);
+            let dealt_with = runs.filter(|run| {
+                matches!(
+                    run.stop_reason(),
+                    StopReason::Completed | StopReason::NoVerdict
+                )
+            });
             assert!(dealt_with.count() <= 1, "doubled: {wake:?}");
-            let (last, issue) = (&records.runs[&wake.run_id], &records.issues[&wake.issue_id]);
-            let is_excused =
-                last.end_time.is_none() || self.disturbed.contains(&wake.issue_id) || issue.handoff.is_some();
-            assert!(self.deliveries.contains_key(&wake.id) || is_excused, "lost: {wake:?} with {last:?}");
+            let last = &records.runs[&wake.run_id];
+            let issue = &records.issues[&wake.issue_id];
+            let is_excused = last.end_time.is_none()
+                || self.disturbed.contains(&wake.issue_id)
+                || issue.handoff.is_some();
+            assert!(
+                self.deliveries.contains_key(&wake.id) || is_excused,
+                "lost: {wake:?} with {last:?}"
+            );
         }
         for run in &self.hung {
-            assert!(run.call("AddComment", json!({"issue_id": run.issue, "body": "late"})).await.is_err());
+            assert!(
+                run.call("AddComment", json!({"issue_id": run.issue, "body": "late"}))
+                    .await
+                    .is_err()
+            );
         }
-        records.runs.values().for_each(|run| self.note(run.stop_reason()));
+        records
+            .runs
+            .values()
+            .for_each(|run| self.note(run.stop_reason()));
         records
             .issues
             .values()
@@ -145,7 +192,11 @@ fn random_trees_come_to_rest_with_nothing_stalled_lost_or_leaked() {
             game.judge().await;
             game.seen
         };
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(world)
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+            .block_on(world)
     };
     let mut seen = BTreeMap::<String, usize>::new();
     for pair in seeds.chunks(2) {
@@ -168,6 +219,12 @@ fn random_trees_come_to_rest_with_nothing_stalled_lost_or_leaked() {
     println!("{seen:#?}");
     let expected = "issue_blockers_resolved,issue_assignment_recovery,task_watchdog_stopped_subtree,interaction_resolved,process_lost,\
                     agent_failed,cancelled,admission_refused,for stranded,relay,forbidden";
-    let missing: Vec<_> = expected.split(',').filter(|event| !seen.contains_key(*event)).collect();
-    assert!(missing.is_empty() || seeds.len() == 1, "these never happened: {missing:?}");
+    let missing: Vec<_> = expected
+        .split(',')
+        .filter(|event| !seen.contains_key(*event))
+        .collect();
+    assert!(
+        missing.is_empty() || seeds.len() == 1,
+        "these never happened: {missing:?}"
+    );
 }

@@ -47,20 +47,35 @@ impl Answer {
     pub fn new(response: &reqwest::Response, sent_credential: &[u8], issued: &Secrets) -> Self {
         let credential = Secrets::default();
         credential.add_credential(sent_credential);
-        let headers =
-            KEPT_HEADERS.into_iter().filter_map(|name| Some((name, response.headers().get(name)?.clone())));
-        Self { status: response.status(), headers: headers.collect(), credential, issued: issued.clone() }
+        let headers = KEPT_HEADERS
+            .into_iter()
+            .filter_map(|name| Some((name, response.headers().get(name)?.clone())));
+        Self {
+            status: response.status(),
+            headers: headers.collect(),
+            credential,
+            issued: issued.clone(),
+        }
     }
 
     /// Empty if the answer cannot be kept whole, which is so without a `body`.
     pub fn record(&self, body: Option<&[u8]>) -> String {
-        let Some(body) = body.and_then(|body| self.masked(body)) else { return String::new() };
+        let Some(body) = body.and_then(|body| self.masked(body)) else {
+            return String::new();
+        };
         let headers = self
             .headers
             .iter()
             .filter_map(|(name, value)| Some(((*name).to_owned(), self.masked(value.as_bytes())?)));
-        let recorded = Recorded { status: self.status.as_u16(), headers: headers.collect(), body };
-        serde_json::to_string(&recorded).ok().filter(|text| text.len() <= KEPT_RESULT).unwrap_or_default()
+        let recorded = Recorded {
+            status: self.status.as_u16(),
+            headers: headers.collect(),
+            body,
+        };
+        serde_json::to_string(&recorded)
+            .ok()
+            .filter(|text| text.len() <= KEPT_RESULT)
+            .unwrap_or_default()
     }
 
     /// `None` if it is not text.
@@ -84,10 +99,17 @@ pub fn replay(replay: Replay) -> Result<Response> {
     let mut response = whole(status, recorded.body);
     let headers = response.headers_mut();
     for name in KEPT_HEADERS {
-        if let Some(value) = recorded.headers.get(name).and_then(|value| HeaderValue::from_str(value).ok()) {
+        if let Some(value) = recorded
+            .headers
+            .get(name)
+            .and_then(|value| HeaderValue::from_str(value).ok())
+        {
             headers.insert(name, value);
         }
     }
-    headers.insert(REPLAY_HEADER, HeaderValue::from_str(&replay.step_id).map_err(Error::internal)?);
+    headers.insert(
+        REPLAY_HEADER,
+        HeaderValue::from_str(&replay.step_id).map_err(Error::internal)?,
+    );
     Ok(response)
 }

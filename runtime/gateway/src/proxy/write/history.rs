@@ -71,12 +71,22 @@ impl History {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn attempt(&self, binding_id: &str, request: RequestDigest, resend: Resend) -> Result<Attempt> {
+    pub fn attempt(
+        &self,
+        binding_id: &str,
+        request: RequestDigest,
+        resend: Resend,
+    ) -> Result<Attempt> {
         let occurrence = match resend {
             Resend::AfterAnotherWrite => self.writes().occurrence(binding_id, request)?,
             _ => 0,
         };
-        Ok(Attempt { binding_id: binding_id.into(), request, resend, occurrence })
+        Ok(Attempt {
+            binding_id: binding_id.into(),
+            request,
+            resend,
+            occurrence,
+        })
     }
 
     /// Notes how an attempt ended. A replay counts as a success.
@@ -85,7 +95,10 @@ impl History {
             return;
         }
         let writes = &mut *self.writes();
-        let effects = writes.effects.entry(attempt.binding_id.clone()).or_default();
+        let effects = writes
+            .effects
+            .entry(attempt.binding_id.clone())
+            .or_default();
         *effects += 1;
         if state == StepState::Succeeded
             && let Some(latest) = writes.latest.get_mut(&attempt.request)
@@ -107,7 +120,10 @@ impl Writes {
         let effects = self.effects.get(binding_id).copied().unwrap_or_default();
         let latest = self.latest.entry(request).or_default();
         if latest.done_at.is_some_and(|done_at| done_at < effects) {
-            *latest = Occurrence { number: latest.number + 1, done_at: None };
+            *latest = Occurrence {
+                number: latest.number + 1,
+                done_at: None,
+            };
         }
         Ok(latest.number)
     }

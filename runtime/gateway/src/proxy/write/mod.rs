@@ -68,7 +68,11 @@ pub async fn call(
         }
         // The client has gone, and the card is still open.
         Decision::Confirm => Ok(()),
-        _ => Err(begun.ruling.unwrap_or_default().into_error().during(TakeStep::NAME)),
+        _ => Err(begun
+            .ruling
+            .unwrap_or_default()
+            .into_error()
+            .during(TakeStep::NAME)),
     }
 }
 
@@ -87,7 +91,9 @@ async fn read(proxy: &Proxy, target: &Target, request: http::Request<Incoming>) 
 fn is_gzipped(headers: &HeaderMap) -> bool {
     let encodings: Vec<_> = headers.get_all(CONTENT_ENCODING).iter().collect();
     let [only] = encodings[..] else { return false };
-    ["gzip", "x-gzip"].iter().any(|name| only.as_bytes().eq_ignore_ascii_case(name.as_bytes()))
+    ["gzip", "x-gzip"]
+        .iter()
+        .any(|name| only.as_bytes().eq_ignore_ascii_case(name.as_bytes()))
 }
 
 /// Waits for a person for as long as the client does. The card outlives the wait, so the same request finds it again.
@@ -113,7 +119,10 @@ async fn carry_out(
     let mut state = StepState::NotDone;
     let sent = send(proxy, target, write, reply, &mut state).await;
     proxy.writes.record(attempt, state);
-    let Sent { response, credential } = match sent {
+    let Sent {
+        response,
+        credential,
+    } = match sent {
         Ok(sent) => sent,
         Err(error) => {
             finish(proxy, step_id, state, String::new()).await;
@@ -138,8 +147,15 @@ async fn carry_out(
     };
     let relay = proxy.while_permitted(target, relayed).await.flatten();
     if keeps_body {
-        let is_whole = body.len() <= KEPT_RESULT && relay.as_ref().is_ok_and(|relay| relay.is_whole());
-        finish(proxy, step_id, state, answer.record(is_whole.then_some(&body))).await;
+        let is_whole =
+            body.len() <= KEPT_RESULT && relay.as_ref().is_ok_and(|relay| relay.is_whole());
+        finish(
+            proxy,
+            step_id,
+            state,
+            answer.record(is_whole.then_some(&body)),
+        )
+        .await;
     }
     relay?.end().await;
     Ok(())
@@ -155,14 +171,25 @@ async fn send(
 ) -> Result<Sent> {
     let credential = proxy.permit(target, false).await?.unwrap_or_default();
     *state = StepState::Unknown;
-    let sending = proxy.upstream.send(target, (write.headers, write.body), Some(&credential));
-    let sent = proxy.while_permitted(target, reply.unless_abandoned_for(LINGER, sending)).await?;
-    let sent =
-        sent.ok_or_else(|| Error::new(Reason::Unavailable, "the host did not answer a write in time"))?;
+    let sending = proxy
+        .upstream
+        .send(target, (write.headers, write.body), Some(&credential));
+    let sent = proxy
+        .while_permitted(target, reply.unless_abandoned_for(LINGER, sending))
+        .await?;
+    let sent = sent.ok_or_else(|| {
+        Error::new(
+            Reason::Unavailable,
+            "the host did not answer a write in time",
+        )
+    })?;
     match sent {
         Ok(response) => {
             *state = answer::step_state(response.status());
-            Ok(Sent { response, credential })
+            Ok(Sent {
+                response,
+                credential,
+            })
         }
         Err(failure) => {
             if !failure.was_sent {
@@ -175,7 +202,11 @@ async fn send(
 
 /// If this is lost, the end of the run leaves the step's outcome unknown.
 async fn finish(proxy: &Proxy, step_id: &str, state: StepState, result: String) {
-    let request =
-        FinishStepRequest { step_id: step_id.into(), state: state.into(), result, ..Default::default() };
+    let request = FinishStepRequest {
+        step_id: step_id.into(),
+        state: state.into(),
+        result,
+        ..Default::default()
+    };
     let _ = gate::finish(&proxy.api(), request).await;
 }

@@ -48,17 +48,28 @@ impl Write {
         headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
         headers.insert(USER_AGENT, HeaderValue::from_static("paddock"));
         for name in HEADERS {
-            let values: Result<Vec<_>, _> = received.get_all(name).iter().map(HeaderValue::to_str).collect();
+            let values: Result<Vec<_>, _> = received
+                .get_all(name)
+                .iter()
+                .map(HeaderValue::to_str)
+                .collect();
             let values = values.map_err(|_| Error::invalid(name, "must be ASCII text"))?;
             if !values.is_empty() {
                 headers.insert(name, values.join(", ").try_into().map_err(Error::internal)?);
             }
         }
-        Ok(Self { method: target.method.clone(), url: target.url()?, headers, body })
+        Ok(Self {
+            method: target.method.clone(),
+            url: target.url()?,
+            headers,
+            body,
+        })
     }
 
     fn is_compressed(&self) -> bool {
-        self.headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity")
+        self.headers
+            .get(CONTENT_ENCODING)
+            .is_some_and(|encoding| encoding != "identity")
     }
 
     /// Refuses a write that would carry one of the `issued` values out.
@@ -77,7 +88,8 @@ impl Write {
 
     /// Its arguments hold all that is sent, except the credential. It has no key yet.
     pub fn proposal(&self) -> Proposal {
-        let mut arguments = json!({"method": self.method.as_str(), "url": self.url.as_str(), "headers": {}});
+        let mut arguments =
+            json!({"method": self.method.as_str(), "url": self.url.as_str(), "headers": {}});
         for (name, value) in &self.headers {
             arguments["headers"][name.as_str()] = String::from_utf8_lossy(value.as_bytes()).into();
         }
@@ -88,7 +100,11 @@ impl Write {
         } else {
             arguments["body_base64"] = STANDARD.encode(&self.body).into();
         }
-        Proposal { tool: WRITE_TOOL.into(), arguments: arguments.to_string(), ..Proposal::default() }
+        Proposal {
+            tool: WRITE_TOOL.into(),
+            arguments: arguments.to_string(),
+            ..Proposal::default()
+        }
     }
 
     pub fn resend(&self) -> Resend {
@@ -97,7 +113,10 @@ impl Write {
             Resend::Query
         } else if self.headers.contains_key("idempotency-key") {
             Resend::Never
-        } else if methods.iter().all(|method| matches!(*method, "PUT" | "DELETE")) {
+        } else if methods
+            .iter()
+            .all(|method| matches!(*method, "PUT" | "DELETE"))
+        {
             Resend::Idempotent
         } else {
             Resend::AfterAnotherWrite
@@ -114,7 +133,8 @@ impl Write {
 
         let path = self.url.path();
         let is_graphql_query = || {
-            serde_json::from_slice::<Graphql>(&self.body).is_ok_and(|body| !body.query.contains("mutation"))
+            serde_json::from_slice::<Graphql>(&self.body)
+                .is_ok_and(|body| !body.query.contains("mutation"))
         };
         path.ends_with("/git-upload-pack") || (path.ends_with("/graphql") && is_graphql_query())
     }

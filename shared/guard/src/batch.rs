@@ -20,15 +20,15 @@ use paddock_trust::{AnyId, Class, Reason};
 use prost::Message;
 use tokio::sync::oneshot;
 
-use crate::{Guard, Once, Permit, Tx, Write, permit::Record, quota::AUDIT_RECORD_BYTES};
+use crate::{Guard, Permit, RequestKey, Tx, Write, permit::Record, quota::AUDIT_RECORD_BYTES};
 
 const MAX_ERRANDS: usize = 128;
 
 /// A write that can share a transaction. It makes all its checks before it changes anything.
-pub trait Errand: Send + Sized + 'static {
+pub trait BatchedWrite: Send + Sized + 'static {
     type Done: Send;
 
-    /// Errands share only within a lane.
+    /// Batcher share only within a lane.
     fn lane(&self) -> Option<AnyId> {
         None
     }
@@ -39,29 +39,32 @@ pub trait Errand: Send + Sized + 'static {
         None
     }
 
-    /// Whose storage quota it counts against, if it counts. It must call [`Shared::check_quota`] before it writes.
+    /// Whose storage quota it counts against, if it counts. It must call [`Batch::check_quota`] before it writes.
     fn quota_owner(&self) -> Option<AnyId> {
         None
     }
 
     /// An outcome for each, in order.
     fn run_all(
-        tx: &mut Shared,
+        tx: &mut Batch,
         all: Vec<Self>,
     ) -> impl Future<Output = Result<Vec<Result<Self::Done>>>> + Send;
 }
 
-type Waiting<E> = VecDeque<(E, oneshot::Sender<Result<<E as Errand>::Done>>)>;
+type Waiting<E> = VecDeque<(E, oneshot::Sender<Result<<E as BatchedWrite>::Done>>)>;
 
 /// A lane is here for as long as a task is working through it.
-pub struct Errands<E: Errand> {
+pub struct Batcher<E: BatchedWrite> {
     guard: Guard,
     lanes: Mutex<HashMap<Option<AnyId>, Waiting<E>>>,
 }
 
-impl<E: Errand> Errands<E> {
+impl<E: BatchedWrite> Batcher<E> {
     pub fn new(guard: &Guard) -> Arc<Self> {
-        Arc::new(Self { guard: guard.clone(), lanes: Mutex::default() })
+        Arc::new(Self {
+            guard: guard.clone(),
+            lanes: Mutex::default(),
+        })
     }
 
     fn lanes(&self) -> MutexGuard<'_, HashMap<Option<AnyId>, Waiting<E>>> {
@@ -69,7 +72,8 @@ impl<E: Errand> Errands<E> {
     }
 
     pub async fn run(self: &Arc<Self>, errand: E) -> Result<E::Done> {
-        let ((sender, outcome), lane) = (oneshot::channel(), errand.lane());
+        let (sender, outcome) = oneshot::channel();
+        let lane = errand.lane();
         match self.lanes().entry(lane) {
             Entry::Occupied(waiting) => waiting.into_mut().push_back((errand, sender)),
             Entry::Vacant(idle) => {
@@ -93,12 +97,18 @@ impl<E: Errand> Errands<E> {
     }
 
     fn take(&self, lane: Option<AnyId>) -> Waiting<E> {
-        let (mut lanes, mut subjects, mut taken) = (self.lanes(), HashSet::new(), VecDeque::new());
+        let mut lanes = self.lanes();
+        let mut subjects = HashSet::new();
+        let mut taken = VecDeque::new();
         let waiting = lanes.entry(lane).or_default();
-        for (errand, sender) in std::mem::take(waiting).into_iter().filter(|(_, sender)| !sender.is_closed())
+        for (errand, sender) in std::mem::take(waiting)
+            .into_iter()
+            .filter(|(_, sender)| !sender.is_closed())
         {
-            let has_turn =
-                taken.len() < MAX_ERRANDS && errand.subject().is_none_or(|subject| subjects.insert(subject));
+            let has_turn = taken.len() < MAX_ERRANDS
+                && errand
+                    .subject()
+                    .is_none_or(|subject| subjects.insert(subject));
             if has_turn { &mut taken } else { &mut *waiting }.push_back((errand, sender));
         }
         taken
@@ -111,7 +121,7 @@ impl<E: Errand> Errands<E> {
             let mut tx = begun?;
             let owners = errands.iter().filter_map(E::quota_owner).collect();
             let stored_before = quotas::used(&mut tx, owners).await?;
-            let mut shared = Shared {
+            let mut shared = Batch {
                 guard: self.guard.clone(),
                 tx,
                 records: Vec::new(),
@@ -132,15 +142,18 @@ impl<E: Errand> Errands<E> {
             Result::<_>::Ok(outcomes)
         };
         match outcomes.await {
-            Ok(outcomes) => {
-                senders.into_iter().zip(outcomes).for_each(|(sender, outcome)| drop(sender.send(outcome)))
-            }
-            Err(error) => senders.into_iter().for_each(|sender| drop(sender.send(Err(error.clone())))),
+            Ok(outcomes) => senders
+                .into_iter()
+                .zip(outcomes)
+                .for_each(|(sender, outcome)| drop(sender.send(outcome))),
+            Err(error) => senders
+                .into_iter()
+                .for_each(|sender| drop(sender.send(Err(error.clone())))),
         }
     }
 }
 
-pub struct Shared {
+pub struct Batch {
     guard: Guard,
     tx: Conn,
     records: Vec<Record>,
@@ -154,22 +167,28 @@ pub struct Shared {
     counted: u64,
 }
 
-impl Shared {
+impl Batch {
     /// Whether the caller's storage quota is not used up yet. One errand cannot be undone alone, so the last one that is
     /// admitted may pass the quota by its own size.
     pub fn has_quota<A>(&self, permit: &Permit<A>) -> bool {
-        let Some(owner) = permit.standing().quota_owner() else { return true };
+        let Some(owner) = permit.standing().quota_owner() else {
+            return true;
+        };
         let stored = |counts: &BTreeMap<AnyId, u64>| counts.get(&owner).copied().unwrap_or(0);
         stored(&self.stored_before) + stored(&self.stored_now) < self.guard.quotas.storage_limit
     }
 
     /// Refuses a caller whose storage quota is used up.
     pub fn check_quota<A>(&self, permit: &Permit<A>) -> Result<()> {
-        if self.has_quota(permit) { Ok(()) } else { Err(self.guard.quotas.refuse(permit)) }
+        if self.has_quota(permit) {
+            Ok(())
+        } else {
+            Err(self.guard.quotas.refuse(permit))
+        }
     }
 
     /// Counts the bytes of a row that is written later, together with those of the other errands. What an errand writes at
-    /// once is counted by [`Shared::conclude`].
+    /// once is counted by [`Batch::conclude`].
     pub fn count_stored<A>(&mut self, permit: &Permit<A>, bytes: u64) {
         if let Some(owner) = permit.standing().quota_owner() {
             *self.stored_now.entry(owner).or_default() += bytes;
@@ -200,18 +219,20 @@ impl Shared {
         Write::lent(permit, &mut self.tx)
     }
 
-    /// Comes before any [`Shared::replay`], and after a lock that every such request needs.
-    pub async fn look_up(&mut self, requests: Vec<Once>) -> Result<()> {
-        self.answered = requests::find(&mut self.tx, requests.iter().map(|once| once.id).collect()).await?;
+    /// Comes before any [`Batch::replay`], and after a lock that every such request needs.
+    pub async fn look_up(&mut self, requests: Vec<RequestKey>) -> Result<()> {
+        self.answered =
+            requests::find(&mut self.tx, requests.iter().map(|once| once.id).collect()).await?;
         Ok(())
     }
 
     /// The response to the first request with that id.
-    pub fn replay<R: Message + Default>(&self, once: Option<Once>) -> Result<Option<R>> {
-        once.and_then(|once| Some(once.replay(self.keys(), self.answered.get(&once.id[..])?))).transpose()
+    pub fn replay<R: Message + Default>(&self, once: Option<RequestKey>) -> Result<Option<R>> {
+        once.and_then(|once| Some(once.replay(self.keys(), self.answered.get(&once.id[..])?)))
+            .transpose()
     }
 
-    pub fn remember(&mut self, once: Option<Once>, response: &impl Message) -> Result<()> {
+    pub fn remember(&mut self, once: Option<RequestKey>, response: &impl Message) -> Result<()> {
         if let Some(once) = once {
             let answered = once.remember(self, response)?;
             self.answered.insert(once.id.into(), answered);
@@ -220,13 +241,13 @@ impl Shared {
     }
 }
 
-impl Tx for Shared {
+impl Tx for Batch {
     fn keys(&self) -> &Keyring {
         self.guard.keys()
     }
 }
 
-impl Deref for Shared {
+impl Deref for Batch {
     type Target = Conn;
 
     fn deref(&self) -> &Conn {
@@ -234,7 +255,7 @@ impl Deref for Shared {
     }
 }
 
-impl DerefMut for Shared {
+impl DerefMut for Batch {
     fn deref_mut(&mut self) -> &mut Conn {
         &mut self.tx
     }
