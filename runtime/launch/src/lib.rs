@@ -1,0 +1,1 @@
+//! Sets up one run, carries it out and cleans up after it.

@@ -1,0 +1,1 @@
+//! Starts the services in one process and schedules their background work.
