@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draws each job's rate at 32 callers beside its peer's:  chart.py < target/bench.jsonl > docs/speed.svg"""
+"""Draws each job's rate at 32 callers beside its peer's:  chart.py < target/bench.jsonl > docs/images/speed.svg"""
 
 import json
 import sys

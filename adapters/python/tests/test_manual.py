@@ -10,7 +10,7 @@ from supervisor import claim
 
 
 def first_example(page: str) -> str:
-    return str(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[0])
+    return str(re.findall(r"```python\n(.*?)```", (ROOT / "docs/guides" / page).read_text(), re.DOTALL)[0])
 
 
 def output_in_a_run(server: Server, program: str, directory: Path) -> tuple[str, list[str]]:

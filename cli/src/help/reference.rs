@@ -102,7 +102,7 @@ fn every_command_is_in_the_manual_with_an_example() {
         )
         .unwrap();
     }
-    generated::assert_rest_current("docs/cli.md", &page);
+    generated::assert_rest_current("docs/reference/cli.md", &page);
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn every_setting_is_in_the_manual() {
     }
     let rows: String = rows.into_values().collect();
     generated::assert_rest_current(
-        "docs/settings.md",
+        "docs/reference/settings.md",
         &format!("| Variable | Option | Meaning |\n|---|---|---|\n{rows}"),
     );
 }

@@ -1,4 +1,4 @@
-//! Calls every method as every identity. The result is `docs/access-matrix.md`.
+//! Calls every method as every identity. The result is `docs/reference/access-matrix.md`.
 
 use std::collections::BTreeSet;
 
@@ -154,7 +154,7 @@ async fn no_identity_gets_through_any_side_door() {
         page += &draw(row, &cast, &through);
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
-    assert_current("docs/access-matrix.md", &page);
+    assert_current("docs/reference/access-matrix.md", &page);
 }
 
 fn draw(row: &Row, cast: &Cast, through: &[bool]) -> String {

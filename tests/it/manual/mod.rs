@@ -3,22 +3,36 @@
 mod commands;
 mod reference;
 
-use std::fs;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use crate::rig::{Paddock, ROOT};
 
-fn pages() -> Vec<(std::path::PathBuf, String)> {
-    let docs = fs::read_dir(format!("{ROOT}/docs"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
-    let pages = docs
-        .chain(
-            ["README", "CONTRIBUTING", "SECURITY"].map(|name| format!("{ROOT}/{name}.md").into()),
-        )
-        .filter(|path| path.extension().unwrap() == "md");
-    pages
+/// Returns the path and the text of every page of the manual.
+fn pages() -> Vec<(PathBuf, String)> {
+    let mut paths = markdown_files(&Path::new(ROOT).join("docs"));
+    for name in ["README.md", "CONTRIBUTING.md", "SECURITY.md"] {
+        paths.push(Path::new(ROOT).join(name));
+    }
+    paths
+        .into_iter()
         .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
         .collect()
+}
+
+fn markdown_files(directory: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(directory).unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_dir() {
+            files.extend(markdown_files(&path));
+        } else if path.extension().is_some_and(|extension| extension == "md") {
+            files.push(path);
+        }
+    }
+    files
 }
 
 #[test]
@@ -89,7 +103,7 @@ fn every_yaml_example_applies() {
 fn every_figure_in_the_alerts_and_the_dashboard_is_one_that_is_kept_and_every_alert_is_explained() {
     let read = |path: &str| fs::read_to_string(format!("{ROOT}/{path}")).unwrap();
     let alerts = read("deploy/chart/files/alerts.yaml");
-    let page = read("docs/operations.md");
+    let page = read("docs/operations/operations.md");
     let both = alerts.clone() + &read("deploy/chart/files/dashboard.json");
     for name in regex_lite::Regex::new("paddock_[a-z_]+")
         .unwrap()

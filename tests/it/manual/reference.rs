@@ -21,7 +21,7 @@ fn every_reason_is_in_the_manual() {
     };
     let rows: String = Reason::iter().map(row).collect();
     assert_rest_current(
-        "docs/errors.md",
+        "docs/reference/errors.md",
         &format!("| Reason | Code | Meaning |\n|---|---|---|\n{rows}"),
     );
 }
@@ -50,7 +50,7 @@ fn every_method_is_in_the_manual() {
         let proto = file.name();
         write!(
             page,
-            "## {name}\n\n{about} [Messages](../proto/{proto}).\n\n"
+            "## {name}\n\n{about} [Messages](../../proto/{proto}).\n\n"
         )
         .unwrap();
         page += "| Method | Action | What it does |\n|---|---|---|\n";
@@ -75,5 +75,5 @@ fn every_method_is_in_the_manual() {
         }
         page += "\n";
     }
-    assert_rest_current("docs/api.md", &format!("{}\n", page.trim_end()));
+    assert_rest_current("docs/reference/api.md", &format!("{}\n", page.trim_end()));
 }

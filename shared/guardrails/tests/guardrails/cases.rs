@@ -45,7 +45,7 @@ fn every_case_of_the_tables_is_right() {
 #[test]
 fn every_built_in_rule_has_a_case_and_is_documented() {
     let cases = table();
-    let page = include_str!("../../../../docs/guardrails.md");
+    let page = include_str!("../../../../docs/reference/guardrails.md");
     for id in Concern::iter().map(Concern::id) {
         assert!(
             cases.iter().any(|(label, _)| *label == id),
