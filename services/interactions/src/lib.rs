@@ -58,6 +58,11 @@ impl InteractionsServer {
             .add_service(AuditServiceServer::new(self.guard.clone()))
     }
 
+    /// Ends the streams and held calls that wait for events, so that the process can shut down.
+    pub fn close(&self) {
+        self.bell.close();
+    }
+
     /// Tells watchers of the cards whose deadline has passed. Any number of replicas may do this at once.
     pub async fn sweep(&self) -> Result<()> {
         let overdue = store::cards::overdue(&mut self.guard.facts(), Time::now()).await?;
