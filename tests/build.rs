@@ -1,4 +1,5 @@
 //! Tells the tests where Cargo puts the `paddock` binary, which belongs to another package.
+//! `rig/binary.rs` checks that the binary is there and up to date.
 
 use std::{env, error::Error, path::PathBuf};
 
@@ -9,10 +10,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .ancestors()
         .nth(3)
         .ok_or("OUT_DIR is not inside a target directory")?;
-    println!(
-        "cargo::rustc-env=PADDOCK_BINARY={}",
-        profile_dir.join("paddock").display()
-    );
+    let binary = profile_dir.join("paddock");
+    println!("cargo::rustc-env=PADDOCK_BINARY={}", binary.display());
     println!("cargo::rerun-if-changed=build.rs");
     Ok(())
 }
