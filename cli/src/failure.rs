@@ -1,87 +1,81 @@
 //! Says why a command failed, and picks its exit code.
 
-use paddock_api::Error;
-use paddock_text::inert_line;
+pub use paddock_server::failure::{from_api, sentence};
+use paddock_text::{inert, inert_line};
 use paddock_trust::{Class, Reason};
 
-use crate::print::note;
+use crate::{input, print::note};
 
+/// The exit code when Paddock, or something that it depends on, did not work.
 const FAILED: i32 = 1;
+/// The exit code when the arguments or an input file are not valid.
 pub const BAD_INPUT: i32 = 2;
+/// The exit code when the server understood the request and said no.
 pub const REFUSED: i32 = 3;
 
-/// The API's error, if that is what `error` is.
-pub fn from_api(error: &anyhow::Error) -> Option<Error> {
-    error.downcast_ref::<Error>().cloned().or_else(|| {
-        error
-            .downcast_ref::<tonic::Status>()
-            .cloned()
-            .map(Error::from)
-    })
-}
-
 pub fn exit_code(error: &anyhow::Error) -> i32 {
-    if error.is::<crate::input::Bad>()
+    if error.is::<input::Bad>()
         || error.is::<paddock_config::Fault>()
         || error.is::<paddock_config::Faults>()
     {
         return BAD_INPUT;
     }
-    match from_api(error).map(|error| (error.reason, error.reason.class())) {
-        None
-        | Some(
-            (Reason::Overloaded, _) | (_, Class::Internal | Class::Unavailable | Class::Deadline),
-        ) => FAILED,
-        Some((_, Class::Invalid)) => BAD_INPUT,
-        Some(_) => REFUSED,
+    let Some(error) = from_api(error) else {
+        return FAILED;
+    };
+    if error.reason == Reason::Overloaded {
+        return FAILED;
+    }
+    match error.reason.class() {
+        Class::Internal | Class::Unavailable | Class::Deadline => FAILED,
+        Class::Invalid => BAD_INPUT,
+        _ => REFUSED,
     }
 }
 
-/// The error and its causes on one line. A library's error often repeats its own cause, which is said once.
-pub fn sentence(error: &anyhow::Error) -> String {
-    if let Some(error) = from_api(error) {
-        return error.message.clone();
-    }
-    error
-        .chain()
-        .map(ToString::to_string)
-        .reduce(|said, cause| {
-            if said.contains(&cause) {
-                said
-            } else {
-                format!("{said}: {cause}")
-            }
-        })
-        .unwrap_or_default()
-}
-
+/// Prints the error on standard error. An error from the API also gets its reason, the policy that
+/// decided it, and what to do next.
 pub fn report(error: &anyhow::Error) {
     let Some(error) = from_api(error) else {
-        return note(format_args!(
-            "paddock: {}",
-            paddock_text::inert(&sentence(error))
-        ));
+        note(format_args!("paddock: {}", inert(&sentence(error))));
+        return;
     };
     let verb = if error.is_refusal() {
         "refused"
     } else {
         "failed"
     };
+    let message = inert_line(&error.message);
     note(format_args!(
-        "paddock: {verb} ({}): {}",
-        error.reason,
-        inert_line(&error.message)
+        "paddock: {verb} ({}): {message}",
+        error.reason
     ));
+    // The first violation is the error itself.
     for violation in error.violations.iter().skip(1) {
-        note(format_args!(
-            "  also ({}): {}",
-            violation.reason,
-            inert_line(&violation.detail)
-        ));
+        let detail = inert_line(&violation.detail);
+        note(format_args!("  also ({}): {detail}", violation.reason));
     }
-    for (label, text) in [("decided by", &error.source), ("next", &error.next)] {
-        if let Some(text) = text {
-            note(format_args!("  {label}: {}", inert_line(text)));
-        }
+    if let Some(source) = &error.source {
+        note(format_args!("  decided by: {}", inert_line(source)));
+    }
+    if let Some(next) = &error.next {
+        note(format_args!("  next: {}", inert_line(next)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use paddock_api::Error;
+
+    use super::*;
+
+    #[test]
+    fn the_exit_code_tells_bad_input_refusal_and_failure_apart() {
+        let code = |reason| exit_code(&Error::new(reason, "no").into());
+        assert_eq!(code(Reason::ActionNotPermitted), REFUSED);
+        assert_eq!(code(Reason::Unavailable), FAILED);
+        assert_eq!(code(Reason::Overloaded), FAILED);
+        assert_eq!(exit_code(&input::bad("not a number")), BAD_INPUT);
+        assert_eq!(exit_code(&anyhow::anyhow!("the disk is full")), FAILED);
     }
 }

@@ -1,22 +1,25 @@
-//! `paddock`: the client, the services, the runner and the sandbox's stages, in one binary.
+//! The `paddock` binary: it parses arguments, calls the other crates, and prints the result.
+//!
+//! One binary is the client, the services, the runner and the first process of each sandbox.
 
 mod commands;
-mod data_dir;
+mod deployment;
 mod failure;
 mod files;
 mod help;
-mod host;
 mod input;
 mod logins;
 mod member;
 mod names;
+mod options;
 mod print;
 mod progress;
 mod session;
 
 use clap::Parser;
+use paddock_host::data_dir;
 
-use crate::{commands::Command, session::Options};
+use crate::{commands::Command, options::Options};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -37,8 +40,12 @@ struct Cli {
 }
 
 fn main() {
+    // If this process was started to set up a sandbox, this does not return.
     paddock_sandbox::enter();
-    // The examples are added only when there is help or a mistake to show.
-    let Cli { command, options } = Cli::try_parse().unwrap_or_else(|_| help::exit());
-    std::process::exit(command.execute(&options));
+
+    let Ok(cli) = Cli::try_parse() else {
+        // Adding the examples takes time, so it is done only when there is help or an error to show.
+        help::exit();
+    };
+    std::process::exit(cli.command.execute(&cli.options));
 }

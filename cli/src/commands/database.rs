@@ -1,64 +1,52 @@
-//! `paddock database`.
+//! `paddock database`: prepares PostgreSQL for a deployment.
 
 use anyhow::Result;
 use paddock_api::{ServiceName, field};
 use strum::VariantArray;
 
-use crate::{member::Patience, print::line, session::Options};
+use crate::{deployment::StartTimeout, options::Options, print::line};
+
+/// PostgreSQL truncates long role names, which could give two services the same role.
+const MAX_ROLE_PREFIX: usize = 50;
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
     /// Give each service a PostgreSQL role that can read only its own tables. It is safe to repeat
     ///
-    /// Each role's password is the file SERVICE.password in the key directory, which is made if it is not there.
+    /// Each role's password is read from the file SERVICE.password in the key directory. The file is
+    /// created if it is missing.
     Setup {
-        /// For a role that owns the database, and may create roles
-        #[arg(
-            long,
-            env = "PADDOCK_DATABASE_URL",
-            value_name = "URL",
-            hide_env_values = true
-        )]
+        /// The database's URL, for a role that owns the database and may create roles
+        #[arg(long, env = "PADDOCK_DATABASE_URL", value_name = "URL")]
+        #[arg(hide_env_values = true)]
         database_url: String,
-        /// The roles are PREFIX_policy and so on
+        /// Name the roles PREFIX_policy, PREFIX_secrets and so on
         #[arg(long, value_name = "PREFIX", default_value = "paddock")]
         role_prefix: String,
         #[command(flatten)]
-        patience: Patience,
+        timeout: StartTimeout,
     },
 }
 
 impl Command {
-    pub async fn execute(self, options: &Options) -> Result<i32> {
+    pub async fn execute(self, options: &Options) -> Result<()> {
         let Self::Setup {
             database_url,
             role_prefix,
-            patience,
+            timeout,
         } = self;
         let keys = options.keys()?;
-        // PostgreSQL would cut a longer name short, and so make two services one.
-        field::name(
-            "--role-prefix",
-            field::text("--role-prefix", &role_prefix, 50)?,
-        )?;
-        let password = |room: &ServiceName| {
-            let file = format!("{room}.password");
-            keys.ensure(&file)
-                .and_then(|()| keys.token(&file))
-                .map(|password| (*room, password))
-        };
+        let checked_prefix = field::text("--role-prefix", &role_prefix, MAX_ROLE_PREFIX)?;
+        field::name("--role-prefix", checked_prefix)?;
+
         let url = database_url.into();
-        let passwords = ServiceName::VARIANTS
-            .iter()
-            .map(password)
-            .collect::<Result<Vec<_>, _>>()?;
-        patience
-            .retry(async || Ok(paddock_store::set_up_roles(&url, &role_prefix, &passwords).await?))
-            .await?;
-        ServiceName::VARIANTS
-            .iter()
-            .try_for_each(|room| line(format_args!("{role_prefix}_{room} owns the schema {room}")))
-            .map(|()| 0)
+        paddock_host::set_up_database_roles(&url, &role_prefix, &keys, timeout.duration()).await?;
+        for service in ServiceName::VARIANTS {
+            line(format_args!(
+                "{role_prefix}_{service} owns the schema {service}"
+            ))?;
+        }
+        Ok(())
     }
 }

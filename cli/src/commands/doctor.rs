@@ -79,7 +79,7 @@ async fn control_plane(options: &Options) -> Result<String> {
     })
     .await?;
     if options.address().is_none() {
-        options.keys()?.keyring(paddock_secrets::MASTER_KEY)?;
+        options.keys()?.keyring(paddock_host::MASTER_KEY)?;
     }
     options.address().map_or_else(
         || {

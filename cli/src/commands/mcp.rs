@@ -9,8 +9,8 @@ use paddock_api::{
     runs::{CancelRunRequest, CreateIssueRequest, CreateRunRequest},
 };
 use paddock_gateway::{Door, Link};
+use paddock_host::token_file;
 use paddock_mcp::{Config, Offered, Servers};
-use paddock_policy::token_file;
 use paddock_runner::Runner;
 use paddock_sandbox::inside;
 use paddock_text::{Secrets, inert};

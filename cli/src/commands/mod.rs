@@ -141,7 +141,7 @@ impl Command {
         let (mut runtime, name, level) = match &self {
             Self::Serve(args) => (
                 Builder::new_multi_thread(),
-                args.service_name(),
+                args.role().telemetry_name(),
                 LevelFilter::INFO,
             ),
             Self::Runner(_) => (
@@ -221,9 +221,9 @@ impl Command {
             Self::Apply(args) => apart(|| apply::execute(args, options).map(zero)),
             Self::Guardrail(command) => apart(|| async move { command.execute(options.json) }),
             Self::Policy(command) => apart(|| command.execute(options)),
-            Self::Serve(args) => apart(|| serve::execute(args, options)),
+            Self::Serve(args) => apart(|| serve::execute(args, options).map(zero)),
             Self::Database(command) => {
-                apart(|| progress::of("preparing the database", command.execute(options)))
+                apart(|| progress::of("preparing the database", command.execute(options)).map(zero))
             }
             Self::Pod => apart(|| paddock_pod::inside::run().map(zero)),
             Self::Doctor => apart(|| doctor::execute(options)),
@@ -277,7 +277,7 @@ async fn with_session<T>(
     work: impl AsyncFnOnce(&Session) -> Result<T>,
 ) -> Result<T> {
     let session = Session::open(options).await?;
-    let outcome = session.attend(work(&session)).await;
+    let outcome = session.with_background_jobs(work(&session)).await;
     let closed = session.close().await;
     outcome.and_then(|done| closed.map(|()| done))
 }

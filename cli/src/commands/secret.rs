@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use paddock_api::secrets::{material::Source, *};
-use paddock_secrets::MASTER_KEY;
+use paddock_host::MASTER_KEY;
 
 use super::{Once, Unchanged};
 use crate::{

@@ -6,6 +6,7 @@
 mod admission;
 mod connect;
 mod connection;
+pub mod failure;
 mod listen;
 mod logs;
 mod ops;

@@ -1,213 +1,260 @@
-//! `paddock serve`.
+//! `paddock serve`: runs all of the services, one of them, the router or the console.
 
 mod oidc;
 
-use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, io::IsTerminal, net::SocketAddr, path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result};
-use futures_util::{FutureExt, future::OptionFuture};
+use anyhow::{Context, Result, bail};
 use paddock_api::{Channel, ServiceName};
-use paddock_server::{Listener, Tls, shutdown_signal};
-use strum::VariantArray;
-use tokio_util::sync::CancellationToken;
+use paddock_host::{ADMIN_TOKEN, LocalServices, ProcessRole, Shutdown};
+use paddock_server::{Listener, Ops, Tls};
 
-use super::console;
-use crate::{
-    host::{Host, Settings},
-    input,
-    member::Member,
-    print,
-    session::Options,
-};
+use super::console::{self, BoundConsole};
+use crate::{deployment::DeploymentArgs, input, logins, options::Options, print};
 
-/// The whole API's port. The four services have the next four.
-const FIRST_PORT: u16 = 7410;
-const FLUSH_WITHIN: Duration = Duration::from_secs(5);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy, clap::ValueEnum, strum::Display)]
-#[strum(serialize_all = "snake_case")]
-enum Role {
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum RoleArg {
+    /// The policy service: identities, configuration and trust
     Policy,
+    /// The secrets service: secrets and their bindings
     Secrets,
+    /// The interactions service: cards
     Interactions,
+    /// The runs service: issues, runs, steps and budgets
     Runs,
-    /// One address in front of the four. It holds no state and no credential
-    Gateway,
-    /// The web pages. It holds no state and no credential
+    /// One address that forwards each call to its service, and holds no state or credential.
+    /// `gateway` is another name for this role
+    #[value(alias = "gateway")]
+    Router,
+    /// The web console, which holds no state or credential
     Console,
 }
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The one role to run [default: all four services, and the console]
-    role: Option<Role>,
-    /// Where to serve the API [default: 127.0.0.1:7410, or 7411 to 7414 for one service]
+    /// Run only this role. `gateway` means the same as `router` [default: all four services and the
+    /// console]
+    role: Option<RoleArg>,
+
+    /// The address to serve the API on [default: 127.0.0.1:7410, or port 7411 to 7414 for a single
+    /// service]
     #[arg(long, env = "PADDOCK_LISTEN", value_name = "IP:PORT")]
     listen: Option<SocketAddr>,
-    /// A PostgreSQL URL [default: SQLite files in the data directory]
-    #[arg(
-        long,
-        env = "PADDOCK_DATABASE_URL",
-        value_name = "URL",
-        hide_env_values = true
-    )]
+
+    /// The URL of a PostgreSQL database [default: use SQLite files in the data directory]
+    #[arg(long, env = "PADDOCK_DATABASE_URL", value_name = "URL")]
+    #[arg(hide_env_values = true)]
     database_url: Option<String>,
-    /// Admit only clients whose certificates this authority signed
-    #[arg(
-        long,
-        env = "PADDOCK_TLS_CLIENT_CA",
-        value_name = "PEM",
-        requires = "tls_cert"
-    )]
+
+    /// Accept only clients that present a certificate signed by this CA
+    #[arg(long, env = "PADDOCK_TLS_CLIENT_CA", value_name = "PEM")]
+    #[arg(requires = "tls_cert")]
     tls_client_ca: Option<PathBuf>,
-    /// Ask clients to connect again after this long, so that new replicas get their share
-    #[arg(long, env = "PADDOCK_MAX_CONNECTION_AGE", value_name = "TIME", value_parser = input::duration, default_value = "2m")]
+
+    /// Ask clients to reconnect after this long, so that new replicas get their share of the load
+    #[arg(long, env = "PADDOCK_MAX_CONNECTION_AGE", value_name = "TIME")]
+    #[arg(value_parser = input::duration, default_value = "2m")]
     max_connection_age: Duration,
-    /// After SIGTERM, turn unready and go on serving for this long, while load balancers catch up
-    #[arg(long, env = "PADDOCK_DRAIN_DELAY", value_name = "TIME", value_parser = input::duration)]
+
+    /// After SIGTERM, report not ready but keep serving for this long, so that load balancers have
+    /// time to stop sending calls
+    #[arg(long, env = "PADDOCK_DRAIN_DELAY", value_name = "TIME")]
+    #[arg(value_parser = input::duration)]
     drain_delay: Option<Duration>,
+
     #[command(flatten)]
-    member: Member,
+    deployment: DeploymentArgs,
     #[command(flatten)]
-    pages: console::Pages,
+    console: console::ConsoleOptions,
     #[command(flatten)]
-    oidc: oidc::Oidc,
+    oidc: oidc::OidcOptions,
 }
 
 impl Args {
-    pub fn service_name(&self) -> String {
-        self.role
-            .map_or("paddock".into(), |role| format!("paddock-{role}"))
-    }
-
-    /// The services that run here, and those that are reached over the network.
-    fn rooms(&self) -> (&'static [ServiceName], &'static [ServiceName]) {
+    pub fn role(&self) -> ProcessRole {
         match self.role {
-            None => (ServiceName::VARIANTS, &[]),
-            Some(Role::Policy) => (&[ServiceName::Policy], &[]),
-            Some(Role::Secrets) => (&[ServiceName::Secrets], &[ServiceName::Policy]),
-            Some(Role::Interactions) => (&[ServiceName::Interactions], &[ServiceName::Policy]),
-            Some(Role::Runs) => (
-                &[ServiceName::Runs],
-                &[
-                    ServiceName::Policy,
-                    ServiceName::Secrets,
-                    ServiceName::Interactions,
-                ],
-            ),
-            Some(Role::Gateway | Role::Console) => (&[], ServiceName::VARIANTS),
+            None => ProcessRole::All,
+            Some(RoleArg::Policy) => ProcessRole::Service(ServiceName::Policy),
+            Some(RoleArg::Secrets) => ProcessRole::Service(ServiceName::Secrets),
+            Some(RoleArg::Interactions) => ProcessRole::Service(ServiceName::Interactions),
+            Some(RoleArg::Runs) => ProcessRole::Service(ServiceName::Runs),
+            Some(RoleArg::Router) => ProcessRole::Router,
+            Some(RoleArg::Console) => ProcessRole::Console,
         }
     }
 }
 
-pub async fn execute(args: Args, options: &Options) -> Result<i32> {
-    let signal = shutdown_signal()?;
-    let stop = CancellationToken::new();
-    let (hosted, remote) = args.rooms();
-    let tls = Tls {
-        client_authority: args.tls_client_ca.clone(),
-        ..args.member.tls(options)
-    };
-    let port = FIRST_PORT
-        + if let [room] = hosted {
-            *room as u16 + 1
-        } else {
-            0
-        };
-    let listener = match args.role {
-        Some(Role::Console) => None,
-        _ => Some(
-            Listener::tcp(
-                args.listen.unwrap_or(([127, 0, 0, 1], port).into()),
-                &tls,
-                args.max_connection_age,
-            )
-            .await?,
-        ),
-    };
-    let pages = match args.role {
-        None | Some(Role::Console) => {
-            Some(args.pages.bind(&tls, options.console_url.clone()).await?)
-        }
-        _ => None,
-    };
-    let reach = args.member.reach(remote, options)?;
-    let ops = args.member.ops().await?;
-    let url = pages.as_ref().map(|pages| pages.url.clone());
-    let serve = async |api: Channel, rooms| {
-        listener
-            .as_ref()
-            .and_then(Listener::address)
-            .map_or(Ok(()), |address| {
-                print::line(format_args!("listening on {address}"))
-            })?;
-        url.as_ref()
-            .map_or(Ok(()), |url| print::line(format_args!("console at {url}")))?;
-        let draining = async {
-            if let Some(ops) = &ops {
-                ops.set_ready(true).await;
-                signal.cancelled().await;
-                ops.set_ready(false).await;
-            }
-            signal.cancelled().await;
-            tokio::time::sleep(args.drain_delay.unwrap_or_default()).await;
-            stop.cancel();
-            Ok(())
-        };
-        let calls = OptionFuture::from(
-            listener.map(|listener| listener.serve(api.clone(), rooms, stop.clone())),
-        );
-        let pages = OptionFuture::from(pages.map(|pages| pages.serve(api, stop.clone())));
-        tokio::try_join!(
-            calls.map(Option::transpose),
-            pages.map(Option::transpose),
-            draining
-        )
-    };
-    if hosted.is_empty() {
-        return serve(Channel::route(reach), remote).await.map(|_| 0);
+pub async fn execute(args: Args, options: &Options) -> Result<()> {
+    let shutdown = Shutdown::on_signal(args.drain_delay.unwrap_or_default())?;
+    let role = args.role();
+    let local = role.local_services();
+    let listeners = Listeners::bind(&args, options).await?;
+    let remote = args.deployment.connect(role.remote_services(), options)?;
+    let ops = args.deployment.start_ops().await?;
+    let ops = ops.as_ref();
+
+    // The router and the console only pass calls on.
+    if local.is_empty() {
+        let api = Channel::route(remote);
+        return listeners
+            .serve(api, role.remote_services(), &shutdown, ops)
+            .await;
     }
 
-    let start = async || {
-        let mut settings = Settings {
-            oidc: args.oidc.settings(),
-            ..options.settings(args.database_url.clone().map(Into::into))?
-        };
-        settings.setup.console_url = url.clone().unwrap_or(settings.setup.console_url);
-        Host::start(hosted, reach.clone(), settings).await
+    let console_url = listeners.console_url();
+    let starting = start_services(&args, options, &remote, console_url);
+    let Some(started) = shutdown.requested.run_until_cancelled(starting).await else {
+        return Ok(());
     };
-    let Some(host) = signal
-        .run_until_cancelled(args.member.patience.retry(start))
-        .await
-    else {
-        return Ok(0);
-    };
-    let host = host.context("cannot start")?;
-    if let Some(fault) = host.webhook_fault() {
-        anyhow::bail!("{fault}");
-    }
-    if let Some(url) = url.as_ref().filter(|_| args.database_url.is_none()) {
-        crate::logins::save(options, crate::logins::OWN_CONSOLE, url)?;
-    }
-    if hosted.contains(&ServiceName::Policy) {
-        tracing::info!(file = %options.keys()?.path(paddock_policy::ADMIN_TOKEN).display(), "the operator's token is in a file");
-    }
-    // A log is no place for it.
-    if let Some(url) = url.as_ref().filter(|_| std::io::stderr().is_terminal())
-        && let Ok(token) = options.keys()?.token(paddock_policy::ADMIN_TOKEN)
-        && let Ok(link) = console::link(&host.api.as_caller(&token), url, String::new()).await
-    {
-        print::note(format_args!(
-            "This link signs you in to the console, once: {link}"
-        ));
-    }
-    let background = async {
-        let measuring = OptionFuture::from(ops.as_ref().map(|_| host.measure()));
-        stop.run_until_cancelled(async { tokio::join!(host.work(), measuring) })
-            .await;
-        host.release_waiters();
+    let services = started?;
+    show_how_to_sign_in(&args, options, &services, console_url).await?;
+
+    let serving = listeners.serve(services.api.clone(), local, &shutdown, ops);
+    let jobs = async {
+        shutdown.run_jobs(&services, ops).await;
         Ok(())
     };
-    tokio::try_join!(serve(host.api.clone(), hosted), background)?;
-    host.flush(FLUSH_WITHIN).await.map(|()| 0)
+    tokio::try_join!(serving, jobs)?;
+    services.flush_audit_records(FLUSH_TIMEOUT).await
+}
+
+async fn start_services(
+    args: &Args,
+    options: &Options,
+    remote: &BTreeMap<ServiceName, Channel>,
+    console_url: Option<&str>,
+) -> Result<LocalServices> {
+    let role = args.role();
+    let start = async || {
+        let mut settings = options.settings(args.database_url.clone().map(Into::into))?;
+        settings.oidc = args.oidc.settings();
+        if let Some(url) = console_url {
+            settings.setup.console_url = url.to_owned();
+        }
+        LocalServices::start(role.local_services(), remote.clone(), settings).await
+    };
+    let started = args.deployment.retry_start(start).await;
+    let services = started.context("cannot start")?;
+    if let Some(error) = services.webhook_error() {
+        bail!("{error}");
+    }
+    Ok(services)
+}
+
+/// Tells the operator, and later commands on this data directory, how to reach the new server.
+async fn show_how_to_sign_in(
+    args: &Args,
+    options: &Options,
+    services: &LocalServices,
+    console_url: Option<&str>,
+) -> Result<()> {
+    if let Some(url) = console_url
+        && args.database_url.is_none()
+    {
+        logins::save_console_url(options, url)?;
+    }
+    if args.role().local_services().contains(&ServiceName::Policy) {
+        let file = options.keys()?.path(ADMIN_TOKEN);
+        tracing::info!(file = %file.display(), "the operator's token is in a file");
+    }
+    // The link is a credential, so it goes only to a terminal and never to a log.
+    if let Some(url) = console_url
+        && std::io::stderr().is_terminal()
+        && let Ok(token) = options.keys()?.token(ADMIN_TOKEN)
+    {
+        let operator = services.api.as_caller(&token);
+        if let Ok(link) = console::sign_in_link(&operator, url, String::new()).await {
+            print::note(format_args!(
+                "This link signs you in to the console, once: {link}"
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The ports of this process. They are bound before the services start, so that a port that is in
+/// use is reported at once.
+struct Listeners {
+    api: Option<Listener>,
+    console: Option<BoundConsole>,
+}
+
+impl Listeners {
+    async fn bind(args: &Args, options: &Options) -> Result<Self> {
+        let role = args.role();
+        let tls = Tls {
+            client_authority: args.tls_client_ca.clone(),
+            ..args.deployment.tls(options)
+        };
+        let mut api = None;
+        if role.serves_api() {
+            let address = args.listen.unwrap_or(role.default_address());
+            api = Some(Listener::tcp(address, &tls, args.max_connection_age).await?);
+        }
+        let mut console = None;
+        if role.serves_console() {
+            console = Some(args.console.bind(&tls, options.console_url.clone()).await?);
+        }
+        Ok(Self { api, console })
+    }
+
+    fn console_url(&self) -> Option<&str> {
+        Some(&self.console.as_ref()?.url)
+    }
+
+    /// Prints the addresses, and serves until shutdown. `api` answers for `services`.
+    async fn serve(
+        self,
+        api: Channel,
+        services: &[ServiceName],
+        shutdown: &Shutdown,
+        ops: Option<&Ops>,
+    ) -> Result<()> {
+        if let Some(address) = self.api.as_ref().and_then(Listener::address) {
+            print::line(format_args!("listening on {address}"))?;
+        }
+        if let Some(url) = self.console_url() {
+            print::line(format_args!("console at {url}"))?;
+        }
+        let stop = &shutdown.stop;
+        let serving_api = async {
+            match self.api {
+                Some(listener) => listener.serve(api.clone(), services, stop.clone()).await,
+                None => Ok(()),
+            }
+        };
+        let serving_console = async {
+            match self.console {
+                Some(console) => console.serve(api.clone(), stop.clone()).await,
+                None => Ok(()),
+            }
+        };
+        let stopping = async {
+            shutdown.drive(ops).await;
+            Ok(())
+        };
+        tokio::try_join!(serving_api, serving_console, stopping)?;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::{Cli, commands::Command};
+
+    #[test]
+    fn the_router_has_two_names() {
+        for name in ["router", "gateway"] {
+            let cli = Cli::try_parse_from(["paddock", "serve", name]).unwrap();
+            let Command::Serve(args) = cli.command else {
+                panic!("`serve {name}` is another command");
+            };
+            assert_eq!(args.role(), ProcessRole::Router);
+        }
+    }
 }
