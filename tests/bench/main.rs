@@ -1,4 +1,8 @@
-//! Timings. `tests/run bench [FILTER]` prints them, and writes one line each to `target/bench.jsonl`.
+//! The benchmarks. `tests/run bench [FILTER]` prints their timings, and writes one line for each to
+//! `target/bench.jsonl`.
+//!
+//! They time the release binary, or the one that `PADDOCK_BENCH_BINARY` names. To compare two
+//! builds, run them in turns.
 #![allow(
     clippy::unwrap_used,
     clippy::panic,
@@ -30,6 +34,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() {
     if std::env::args().any(|argument| argument == echo::ARGUMENT) {
         return echo::serve();
+    }
+    if let Some(binary) = std::env::var_os("PADDOCK_BENCH_BINARY").filter(|path| !path.is_empty()) {
+        rig::use_binary(binary.into());
     }
     let filter = std::env::args()
         .skip(1)

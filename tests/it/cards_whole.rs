@@ -93,7 +93,10 @@ async fn a_hooked_write_that_is_too_large_to_show_is_denied_if_it_needs_a_person
     let begin = async |path: &str, size: usize| {
         let input = json!({"file_path": path, "content": "x".repeat(size)});
         let event = json!({"hook_event_name": "PreToolUse", "cwd": "/workspace", "tool_name": "Write", "tool_input": input});
-        let event = paddock_agents::Client::Claude.read_event(event.to_string().as_bytes());
+        let event = "claude"
+            .parse::<paddock_agents::Client>()
+            .unwrap()
+            .read_event(event.to_string().as_bytes());
         let Ok(paddock_agents::hook::Event::Before(call)) = event else {
             panic!("the event was not read")
         };

@@ -1,4 +1,4 @@
-//! A browser at the console, as far as HTTP goes. `tests/run console` has a real one.
+//! An HTTP client that is signed in to the console. `tests/run console` uses a real browser.
 
 use reqwest::{RequestBuilder, Response, redirect::Policy};
 use serde_json::json;
@@ -12,6 +12,7 @@ pub struct Browser {
     pub path: String,
     /// As a `Cookie` header has it.
     pub cookie: String,
+    /// The whole `Set-Cookie` header of the sign-in.
     pub set_cookie: String,
     pub http: reqwest::Client,
 }
@@ -34,23 +35,22 @@ impl Browser {
             .header("origin", url)
             .form(&[("code", code)]);
         let response = request.send().await.unwrap();
-        let header = |name: &str| response.headers()[name].to_str().unwrap().to_owned();
-        let set_cookie = header("set-cookie");
+        let location = response.headers()["location"].to_str().unwrap();
+        let set_cookie = response.headers()["set-cookie"].to_str().unwrap();
         Self {
             url: url.into(),
-            path: header("location").trim_end_matches('/').into(),
+            path: location.trim_end_matches('/').into(),
             cookie: set_cookie.split(';').next().unwrap().into(),
-            set_cookie,
+            set_cookie: set_cookie.into(),
             http,
         }
     }
 
-    /// For `page`, such as `/runs`, within the session.
+    /// Builds a request for `page`, such as `/runs`, within the session.
     pub fn request(&self, method: reqwest::Method, page: &str) -> RequestBuilder {
-        let request = self
-            .http
-            .request(method, format!("{}{}{page}", self.url, self.path));
-        request
+        let url = format!("{}{}{page}", self.url, self.path);
+        self.http
+            .request(method, url)
             .header("cookie", &self.cookie)
             .header("origin", &self.url)
     }

@@ -11,13 +11,15 @@ use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub const PADDOCK: &str = env!("PADDOCK_BINARY");
+use super::binary;
 
+/// A temporary home directory and the environment in which `paddock` runs there.
 pub struct Paddock {
     pub home: TempDir,
     pub env: Vec<(String, String)>,
 }
 
+/// What a finished command printed, and its exit code, which is -1 if a signal ended it.
 #[derive(Debug)]
 pub struct Output {
     pub code: i32,
@@ -46,6 +48,8 @@ fn die_with_parent(command: &mut Command) {
 
 impl Paddock {
     pub fn new() -> Self {
+        // Some tests start the binary through a shell, so its age is checked here for all of them.
+        binary();
         Self {
             home: TempDir::new().unwrap(),
             env: Vec::new(),
@@ -56,6 +60,7 @@ impl Paddock {
         self.home.path().join("data")
     }
 
+    /// Sets an environment variable for every later command.
     pub fn set(&mut self, name: &str, value: impl ToString) -> &mut Self {
         self.env.push((name.into(), value.to_string()));
         self
@@ -67,11 +72,9 @@ impl Paddock {
         command
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap())
-            .env("HOME", self.home.path());
-        command
+            .env("HOME", self.home.path())
             .env("PADDOCK_DATA_DIR", self.data())
-            .envs(self.env.iter().cloned());
-        command
+            .envs(self.env.iter().cloned())
             .current_dir(self.home.path())
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
@@ -79,19 +82,22 @@ impl Paddock {
         command
     }
 
-    /// The process is killed when the thread that starts it ends, so it outlives no test, even one that aborts.
+    /// A `paddock` command for the caller to start. The process is killed when the thread that
+    /// starts it ends, so it outlives no test, even one that aborts.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = self.program(PADDOCK);
+        let mut command = self.program(binary());
         command.args(args);
         die_with_parent(&mut command);
         command
     }
 
-    /// For a command that ends by itself. The benchmarks time this, so it starts the process in the fastest way.
+    /// Runs a command that ends by itself. The benchmarks time this, so it starts the process in
+    /// the fastest way.
     pub fn run(&self, args: &[&str]) -> Output {
-        self.program(PADDOCK).args(args).output().unwrap().into()
+        self.program(binary()).args(args).output().unwrap().into()
     }
 
+    /// Runs a command with `input` as its standard input.
     pub fn pipe(&self, input: impl AsRef<[u8]>, args: &[&str]) -> Output {
         let mut child = self.command(args).stdin(Stdio::piped()).spawn().unwrap();
         let mut stdin = child.stdin.take().unwrap();
@@ -115,16 +121,16 @@ impl Paddock {
 
 impl From<std::process::Output> for Output {
     fn from(output: std::process::Output) -> Self {
-        let text = |bytes| String::from_utf8(bytes).unwrap();
         Self {
             code: output.status.code().unwrap_or(-1),
-            stdout: text(output.stdout),
-            stderr: text(output.stderr),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
         }
     }
 }
 
 impl Output {
+    /// Asserts the exit code.
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(
@@ -135,6 +141,7 @@ impl Output {
         self
     }
 
+    /// Asserts that standard error contains `text`.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
         assert!(

@@ -49,14 +49,10 @@ impl Collector {
         self.spans.lock().unwrap().clone()
     }
 
+    /// The last value of the attribute `name`, as text.
     pub fn attribute(attributes: &[KeyValue], name: &str) -> Option<String> {
-        match attributes
-            .iter()
-            .rfind(|attribute| attribute.key == name)?
-            .value
-            .clone()?
-            .value?
-        {
+        let attribute = attributes.iter().rfind(|attribute| attribute.key == name)?;
+        match attribute.value.clone()?.value? {
             Value::StringValue(text) => Some(text),
             other => Some(format!("{other:?}")),
         }
@@ -72,11 +68,10 @@ impl TraceService for Collector {
         for batch in request.into_inner().resource_spans {
             let service =
                 Self::attribute(&batch.resource.unwrap().attributes, "service.name").unwrap();
-            let spans = batch.scope_spans.into_iter().flat_map(|scope| scope.spans);
-            self.spans
-                .lock()
-                .unwrap()
-                .extend(spans.map(|span| (service.clone(), span)));
+            let mut spans = self.spans.lock().unwrap();
+            for span in batch.scope_spans.into_iter().flat_map(|scope| scope.spans) {
+                spans.push((service.clone(), span));
+            }
         }
         Ok(ExportTraceServiceResponse::default().into())
     }

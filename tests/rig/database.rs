@@ -9,12 +9,16 @@ use paddock_api::ServiceName;
 use paddock_trust::{AnyId, Id};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
+/// Where a cluster stores its data.
 pub enum Database {
+    /// The directory that has a file for each service.
     Sqlite(PathBuf),
+    /// The URL of a database that has a schema for each service.
     Postgres(String),
 }
 
 impl Database {
+    /// An empty database: on the server that `PADDOCK_TEST_POSTGRES` names, or else below `data`.
     pub async fn create(data: &Path) -> Self {
         let Ok(server) = std::env::var("PADDOCK_TEST_POSTGRES") else {
             return Self::Sqlite(data.join("db"));
@@ -30,30 +34,21 @@ impl Database {
         Self::Postgres(format!("{server}/{name}"))
     }
 
-    /// Runs a statement on one service's tables, and gives the first column of its rows, which is text.
-    pub async fn query(&self, room: ServiceName, statement: &str) -> Vec<String> {
+    /// Runs a statement on one service's tables. Returns the first column, which must be text.
+    pub async fn query(&self, service: ServiceName, statement: &str) -> Vec<String> {
+        let statement = statement.to_owned();
         match self {
             Self::Sqlite(dir) => {
-                let path = dir.join(format!("{room}.db"));
-                let statement = statement.to_owned();
-                // On another thread, since a service on this one may have to finish its transaction first.
-                let query = tokio::task::spawn_blocking(move || {
-                    let conn = rusqlite::Connection::open(path).unwrap();
-                    let mut statement = conn.prepare(&statement).unwrap();
-                    statement
-                        .query_map([], |row| row.get(0))
-                        .unwrap()
-                        .map(Result::unwrap)
-                        .collect()
-                });
-                query.await.unwrap()
+                let path = dir.join(format!("{service}.db"));
+                // A service on this thread may have to finish its transaction first.
+                tokio::task::spawn_blocking(move || query_sqlite(&path, &statement))
+                    .await
+                    .unwrap()
             }
             Self::Postgres(url) => {
-                let mut conn =
-                    PgConnection::connect(&format!("{url}?options=-csearch_path%3D{room}"))
-                        .await
-                        .unwrap();
-                sqlx::query_scalar(AssertSqlSafe(statement.to_owned()))
+                let url = format!("{url}?options=-csearch_path%3D{service}");
+                let mut conn = PgConnection::connect(&url).await.unwrap();
+                sqlx::query_scalar(AssertSqlSafe(statement))
                     .fetch_all(&mut conn)
                     .await
                     .unwrap()
@@ -61,34 +56,47 @@ impl Database {
         }
     }
 
-    /// Makes `calls` while nothing can be written to `table`, so that they pile up and then share a transaction.
+    /// Counts `rows`, which is a table's name and may have a `WHERE` clause.
+    pub async fn count(&self, service: ServiceName, rows: &str) -> usize {
+        let statement = format!("SELECT CAST(COUNT(*) AS TEXT) FROM {rows}");
+        self.query(service, &statement).await[0].parse().unwrap()
+    }
+
+    /// Makes `calls` while `table` is locked against writes for a second, so that they queue and
+    /// then share a transaction.
     pub async fn piling_up<T>(
         &self,
-        room: ServiceName,
+        service: ServiceName,
         table: &str,
         calls: impl Future<Output = T>,
     ) -> T {
-        let lock: Box<dyn Send> = match self {
+        let lock = self.lock_for_writing(service, table).await;
+        let release = async {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            drop(lock);
+        };
+        let (outcome, ()) = tokio::join!(calls, release);
+        outcome
+    }
+
+    /// Returns the connection that holds the lock. On SQLite, it covers all the service's tables.
+    async fn lock_for_writing(&self, service: ServiceName, table: &str) -> Box<dyn Send> {
+        match self {
             Self::Sqlite(dir) => {
-                let conn = rusqlite::Connection::open(dir.join(format!("{room}.db"))).unwrap();
+                let conn = rusqlite::Connection::open(dir.join(format!("{service}.db"))).unwrap();
                 conn.execute_batch("BEGIN IMMEDIATE").unwrap();
                 Box::new(conn)
             }
             Self::Postgres(url) => {
                 let mut conn = PgConnection::connect(url).await.unwrap();
-                let lock = format!("BEGIN; LOCK TABLE {room}.{table} IN EXCLUSIVE MODE");
+                let lock = format!("BEGIN; LOCK TABLE {service}.{table} IN EXCLUSIVE MODE");
                 sqlx::raw_sql(AssertSqlSafe(lock))
                     .execute(&mut conn)
                     .await
                     .unwrap();
                 Box::new(conn)
             }
-        };
-        let release = async {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            drop(lock);
-        };
-        tokio::join!(calls, release).0
+        }
     }
 
     /// The bytes of the database's own files.
@@ -97,7 +105,8 @@ impl Database {
             Self::Sqlite(dir) => dir.clone(),
             Self::Postgres(_) => {
                 self.query(ServiceName::Policy, "CHECKPOINT").await;
-                let path = "SELECT current_setting('data_directory') || '/base/' || oid FROM pg_database WHERE datname = current_database()";
+                let path = "SELECT current_setting('data_directory') || '/base/' || oid \
+                            FROM pg_database WHERE datname = current_database()";
                 self.query(ServiceName::Policy, path).await.remove(0).into()
             }
         };
@@ -106,4 +115,11 @@ impl Database {
             .flat_map(|entry| std::fs::read(entry.unwrap().path()).unwrap_or_default())
             .collect()
     }
+}
+
+fn query_sqlite(path: &Path, statement: &str) -> Vec<String> {
+    let conn = rusqlite::Connection::open(path).unwrap();
+    let mut statement = conn.prepare(statement).unwrap();
+    let rows = statement.query_map([], |row| row.get(0)).unwrap();
+    rows.map(Result::unwrap).collect()
 }

@@ -1,13 +1,15 @@
-//! Real parts for tests and benchmarks: the binary, services in their own processes, and git repositories.
+//! What the tests and benchmarks are built from: the real binary, services in their own processes,
+//! git repositories, and mock servers for everything outside Paddock.
 //!
-//! Services keep SQLite files unless `PADDOCK_TEST_POSTGRES` names a server, as `tests/run postgres` does. So
-//! every test of a [`Cluster`] runs on both engines.
+//! Services keep SQLite files unless `PADDOCK_TEST_POSTGRES` names a server, as
+//! `tests/run postgres` does. So every test of a [`Cluster`] runs on both engines.
 #![allow(
     dead_code,
     unused_imports,
     reason = "the tests and the benchmarks each use a part"
 )]
 
+mod binary;
 mod browser;
 mod cli;
 mod client;
@@ -15,18 +17,21 @@ mod cluster;
 mod collector;
 mod database;
 mod generated;
-#[path = "../../cli/src/host.rs"]
-mod host;
 mod provider;
 mod repo;
+#[cfg(feature = "test-controls")]
 mod screen;
 mod script;
 mod world;
 
-use std::time::{Duration, Instant};
+use std::{
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
 
+pub use binary::{PADDOCK, binary, use_binary};
 pub use browser::Browser;
-pub use cli::{Output, PADDOCK, Paddock};
+pub use cli::{Output, Paddock};
 pub use client::{Client, Text};
 pub use cluster::{Cluster, Shape};
 pub use collector::Collector;
@@ -34,32 +39,55 @@ pub use database::Database;
 pub use generated::{ROOT, assert_current, assert_rest_current};
 pub use provider::{Answer, Provider, Received};
 pub use repo::Repo;
+#[cfg(feature = "test-controls")]
 pub use screen::Screen;
 pub use script::{Api, Turn};
 pub use world::{Company, Run, World, contained_in};
 
 /// Only a test that is failing waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Waits until `probe` gives something.
+/// Polls `probe` until it returns a value. `what` names the condition for the failure message.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
     let began = Instant::now();
     loop {
         if let Some(found) = probe().await {
             return found;
         }
-        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(
+            began.elapsed() < WAIT_TIMEOUT,
+            "gave up waiting until {what}"
+        );
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
 }
 
-/// A setting that only `tests/run` provides.
+/// Polls `condition` until it holds.
+pub async fn wait_until(what: &str, mut condition: impl AsyncFnMut() -> bool) {
+    eventually(what, async || condition().await.then_some(())).await;
+}
+
+/// Every file in `dir`, at any depth.
+pub fn files_below(dir: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for entry in std::fs::read_dir(dir).unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_dir() {
+            files.extend(files_below(&path));
+        } else {
+            files.push(path);
+        }
+    }
+    files
+}
+
+/// Reads an environment variable that only `tests/run` provides.
 pub fn provided(name: &str) -> String {
     std::env::var(name)
         .unwrap_or_else(|_| panic!("{name} is not set: run this test with `tests/run`"))
 }
 
-/// `full` under `tests/run`, unless that was asked for a quick slice.
+/// The size of a long test: `full` under `tests/run` without `--quick`, and otherwise `quick`.
 pub fn scale(quick: usize, full: usize) -> usize {
     if std::env::var_os("PADDOCK_TEST_FULL").is_some() {
         full

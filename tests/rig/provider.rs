@@ -1,4 +1,4 @@
-//! An HTTP server on loopback that answers as it is told, and remembers what it was sent.
+//! A mock HTTP server on loopback, which answers as the test says and records each request.
 
 use std::{
     convert::Infallible,
@@ -8,7 +8,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
+use futures_util::{Stream, StreamExt, stream};
 use http::HeaderMap;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::{
@@ -21,21 +21,37 @@ use serde_json::Value;
 use tokio::{net::TcpListener, runtime::Builder};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+/// A request that the server received.
 #[derive(Clone, Debug)]
 pub struct Received {
     pub method: String,
-    /// With its query.
+    /// The path, with its query.
     pub path: String,
     pub headers: HeaderMap,
     pub body: String,
 }
 
 impl Received {
+    async fn read(request: http::Request<Incoming>) -> Self {
+        let (head, body) = request.into_parts();
+        let body = match body.collect().await {
+            Ok(body) => body.to_bytes(),
+            Err(_) => Bytes::new(),
+        };
+        Self {
+            method: head.method.to_string(),
+            path: head.uri.to_string(),
+            headers: head.headers,
+            body: String::from_utf8_lossy(&body).into(),
+        }
+    }
+
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.body).unwrap_or_default()
     }
 }
 
+/// A response for the server to send.
 #[derive(Clone, Default)]
 pub struct Answer {
     pub status: u16,
@@ -43,7 +59,7 @@ pub struct Answer {
     pub chunks: Vec<String>,
     /// After the chunks, break the connection.
     pub cut: bool,
-    /// After the chunks, say nothing more, for ever.
+    /// After the chunks, keep the connection open and send nothing more.
     pub hang: bool,
 }
 
@@ -62,6 +78,7 @@ impl Answer {
     }
 }
 
+/// The server. It stops when this is dropped.
 pub struct Provider {
     /// As `127.0.0.1:PORT`.
     pub host: String,
@@ -70,7 +87,7 @@ pub struct Provider {
 }
 
 impl Provider {
-    /// It has a thread of its own, so a test may block.
+    /// Starts the server on a thread of its own, so that a test may block.
     pub fn start(answer: impl Fn(&Received) -> Answer + Send + Sync + 'static) -> Self {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
@@ -87,21 +104,7 @@ impl Provider {
             let answer = answer.clone();
             let received = received.clone();
             async move {
-                let (head, body) = request.into_parts();
-                let body = body
-                    .collect()
-                    .await
-                    .map(|body| body.to_bytes())
-                    .unwrap_or_default();
-                let method = head.method.to_string();
-                let path = head.uri.to_string();
-                let body = String::from_utf8_lossy(&body).into();
-                let request = Received {
-                    method,
-                    path,
-                    headers: head.headers,
-                    body,
-                };
+                let request = Received::read(request).await;
                 let answer = answer(&request);
                 received.lock().unwrap().push(request);
                 Ok::<_, Infallible>(respond(answer))
@@ -133,34 +136,27 @@ impl Provider {
 
 type Body = StreamBody<stream::BoxStream<'static, io::Result<Frame<Bytes>>>>;
 
-fn respond(
-    Answer {
-        status,
-        headers,
-        chunks,
-        cut,
-        hang,
-    }: Answer,
-) -> http::Response<Body> {
-    let ending = stream::iter((cut || hang).then_some(())).then(move |()| async move {
-        tokio::time::sleep(if hang {
-            Duration::from_secs(3_600)
-        } else {
-            Duration::from_millis(20)
-        })
-        .await;
-        Err(io::ErrorKind::ConnectionReset.into())
-    });
-    let frames = stream::iter(chunks)
+fn respond(answer: Answer) -> http::Response<Body> {
+    let mut frames = stream::iter(answer.chunks)
         .map(|chunk| Ok(Frame::data(chunk.into())))
-        .chain(ending);
-    let response = headers
-        .into_iter()
-        .fold(http::Response::builder(), |response, (name, value)| {
-            response.header(name, value)
-        });
-    response
-        .status(status)
-        .body(StreamBody::new(frames.boxed()))
-        .unwrap()
+        .boxed();
+    if answer.hang {
+        frames = frames
+            .chain(reset_after(Duration::from_secs(3_600)))
+            .boxed();
+    } else if answer.cut {
+        frames = frames.chain(reset_after(Duration::from_millis(20))).boxed();
+    }
+    let mut response = http::Response::builder().status(answer.status);
+    for (name, value) in answer.headers {
+        response = response.header(name, value);
+    }
+    response.body(StreamBody::new(frames)).unwrap()
+}
+
+fn reset_after(delay: Duration) -> impl Stream<Item = io::Result<Frame<Bytes>>> {
+    stream::once(async move {
+        tokio::time::sleep(delay).await;
+        Err(io::ErrorKind::ConnectionReset.into())
+    })
 }

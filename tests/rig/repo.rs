@@ -1,4 +1,4 @@
-//! A real git repository.
+//! A real git repository in a temporary directory.
 
 use std::{fs, path::PathBuf, process::Command};
 
@@ -22,7 +22,7 @@ impl Repo {
         repo
     }
 
-    /// Its path has a space and an accent, as real ones do.
+    /// A repository with no commits. Its path has a space and an accent, as real ones do.
     pub fn empty() -> Self {
         let parent = TempDir::new().unwrap();
         let repo = Self {
@@ -34,6 +34,7 @@ impl Repo {
         repo
     }
 
+    /// The path, as a command's argument.
     pub fn arg(&self) -> &str {
         self.path.to_str().unwrap()
     }
@@ -54,18 +55,11 @@ impl Repo {
         git.env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap())
             .current_dir(&self.path);
-        git.args([
-            "-c",
-            "user.name=test",
-            "-c",
-            "user.email=test@example.invalid",
-            "-c",
-            "gc.auto=0",
-            "-c",
-            "maintenance.auto=false",
-        ]);
-        super::Output::from(git.args(args).output().unwrap())
-            .exits(0)
-            .stdout
+        git.args(["-c", "user.name=test"])
+            .args(["-c", "user.email=test@example.invalid"])
+            .args(["-c", "gc.auto=0"])
+            .args(["-c", "maintenance.auto=false"])
+            .args(args);
+        super::Output::from(git.output().unwrap()).exits(0).stdout
     }
 }

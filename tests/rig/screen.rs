@@ -1,4 +1,4 @@
-//! A command at a real terminal.
+//! Runs a command in a pseudo-terminal, to test what it shows and asks there.
 
 use std::{
     ffi::OsStr,
@@ -19,27 +19,25 @@ impl Screen {
     pub fn start(mut command: Command) -> Self {
         let terminal =
             openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-        grantpt(&terminal).and(unlockpt(&terminal)).unwrap();
+        grantpt(&terminal).unwrap();
+        unlockpt(&terminal).unwrap();
         let name = ptsname(&terminal, Vec::new()).unwrap();
-        let side = || {
-            File::options()
-                .read(true)
-                .write(true)
-                .open(OsStr::from_bytes(name.as_bytes()))
-                .unwrap()
-        };
+        let device = File::options()
+            .read(true)
+            .write(true)
+            .open(OsStr::from_bytes(name.as_bytes()))
+            .unwrap();
+        command
+            .stdin(device.try_clone().unwrap())
+            .stdout(device.try_clone().unwrap())
+            .stderr(device);
         Self {
             terminal: terminal.into(),
-            child: command
-                .stdin(side())
-                .stdout(side())
-                .stderr(side())
-                .spawn()
-                .unwrap(),
+            child: command.spawn().unwrap(),
         }
     }
 
-    /// What is shown up to `text`.
+    /// Reads until `text` is shown, and returns all that was read.
     #[track_caller]
     pub fn until(&mut self, text: &str) -> String {
         let mut shown = Vec::new();
@@ -56,12 +54,14 @@ impl Screen {
         String::from_utf8(shown).unwrap()
     }
 
+    /// Waits for `prompt` and types a line. Returns what was shown up to the prompt.
     pub fn answer(&mut self, prompt: &str, typed: &str) -> String {
         let shown = self.until(prompt);
         writeln!(self.terminal, "{typed}").unwrap();
         shown
     }
 
+    /// Asserts that the command shows `text` and then succeeds.
     pub fn ends(mut self, text: &str) {
         self.until(text);
         let _ = self.terminal.read_to_end(&mut Vec::new());

@@ -1,9 +1,10 @@
-//! A scripted model, in the words of each API.
+//! The requests and streamed answers of a scripted model, in the format of each provider's API.
 
 use serde_json::{Value, json};
 
 use super::{Answer, Received};
 
+/// A model provider's HTTP API.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Api {
     Messages,
@@ -12,12 +13,12 @@ pub enum Api {
     Gemini,
 }
 
-/// One answer: a tool call, or else the last word.
+/// One answer of the model, and the tokens that it reports. With no tool call, it says "done".
 #[derive(Clone, Default)]
 pub struct Turn {
     /// The tool's name, and its arguments or its text.
     pub call: Option<(String, Value)>,
-    /// With the cached ones.
+    /// Input tokens, including the cached ones.
     pub input: u64,
     pub cached: u64,
     pub output: u64,
@@ -26,19 +27,21 @@ pub struct Turn {
 impl Api {
     pub const ALL: [Self; 4] = [Self::Messages, Self::Chat, Self::Responses, Self::Gemini];
 
+    /// The API that a request is for, by its path.
     pub fn of(request: &Received) -> Option<Self> {
-        let ends = [
-            "/messages",
-            "/chat/completions",
-            "/responses",
-            "GenerateContent",
-        ];
         let path = request.path.split('?').next().unwrap();
         Self::ALL
             .into_iter()
-            .zip(ends)
-            .find(|(_, end)| path.ends_with(end))
-            .map(|(api, _)| api)
+            .find(|api| path.ends_with(api.path_suffix()))
+    }
+
+    fn path_suffix(self) -> &'static str {
+        match self {
+            Self::Messages => "/messages",
+            Self::Chat => "/chat/completions",
+            Self::Responses => "/responses",
+            Self::Gemini => "GenerateContent",
+        }
     }
 
     /// The path and the body of a small streaming request for the model `m`.
@@ -75,96 +78,145 @@ impl Api {
         request.body.matches(mark).count()
     }
 
-    pub fn answer(
-        self,
-        Turn {
-            call,
-            input,
-            cached,
-            output,
-        }: Turn,
-    ) -> Answer {
+    /// Streams `turn` as server-sent events.
+    pub fn answer(self, turn: Turn) -> Answer {
         let id = format!("call_{}", fastrand::u32(..));
         let events = match self {
-            Self::Messages => {
-                let usage = json!({"input_tokens": input - cached, "cache_read_input_tokens": cached, "output_tokens": 1});
-                let (block, delta, reason) = match call {
-                    Some((name, arguments)) => (
-                        json!({"type": "tool_use", "id": id, "name": name, "input": {}}),
-                        json!({"type": "input_json_delta", "partial_json": arguments.to_string()}),
-                        "tool_use",
-                    ),
-                    None => (
-                        json!({"type": "text", "text": ""}),
-                        json!({"type": "text_delta", "text": "done"}),
-                        "end_turn",
-                    ),
-                };
-                let message = json!({"id": id, "type": "message", "role": "assistant", "model": "m", "content": [], "usage": usage});
-                vec![
-                    json!({"type": "message_start", "message": message}),
-                    json!({"type": "content_block_start", "index": 0, "content_block": block}),
-                    json!({"type": "content_block_delta", "index": 0, "delta": delta}),
-                    json!({"type": "content_block_stop", "index": 0}),
-                    json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": output}}),
-                    json!({"type": "message_stop"}),
-                ]
-            }
-            Self::Chat => {
-                let (delta, reason) = call.map_or((json!({"content": "done"}), "stop"), |(name, arguments)| {
-                    let function = json!({"name": name, "arguments": arguments.to_string()});
-                    (json!({"tool_calls": [{"index": 0, "id": id, "type": "function", "function": function}]}), "tool_calls")
-                });
-                let usage = json!({"prompt_tokens": input, "completion_tokens": output, "prompt_tokens_details": {"cached_tokens": cached}});
-                vec![
-                    json!({"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}),
-                    json!({"choices": [], "usage": usage}),
-                    "[DONE]".into(),
-                ]
-            }
-            Self::Responses => {
-                let item = match call {
-                    Some((name, Value::String(text))) => {
-                        json!({"type": "custom_tool_call", "call_id": id, "name": name, "input": text})
-                    }
-                    Some((name, arguments)) => {
-                        json!({"type": "function_call", "id": format!("fc_{id}"), "call_id": id, "name": name, "arguments": arguments.to_string()})
-                    }
-                    None => {
-                        json!({"type": "message", "id": "msg_1", "role": "assistant", "content": [{"type": "output_text", "text": "done"}]})
-                    }
-                };
-                let details = json!({"cached_tokens": cached});
-                let usage = json!({"input_tokens": input, "output_tokens": output, "total_tokens": input + output, "input_tokens_details": details});
-                vec![
-                    json!({"type": "response.created", "response": {"id": id}}),
-                    json!({"type": "response.output_item.added", "output_index": 0, "item": item}),
-                    json!({"type": "response.output_item.done", "output_index": 0, "item": item}),
-                    json!({"type": "response.completed", "response": {"id": id, "status": "completed", "usage": usage}}),
-                ]
-            }
-            Self::Gemini => {
-                let part = call.map_or(
-                    json!({"text": "done"}),
-                    |(name, args)| json!({"functionCall": {"name": name, "args": args}}),
-                );
-                let usage = json!({"promptTokenCount": input, "cachedContentTokenCount": cached, "candidatesTokenCount": output - 1, "thoughtsTokenCount": 1});
-                vec![
-                    json!({"candidates": [{"content": {"role": "model", "parts": [{"text": "…"}]}}], "usageMetadata": {"promptTokenCount": input}}),
-                    json!({"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}], "usageMetadata": usage}),
-                ]
-            }
+            Self::Messages => messages_events(turn, &id),
+            Self::Chat => chat_events(turn, &id),
+            Self::Responses => responses_events(turn, &id),
+            Self::Gemini => gemini_events(turn),
         };
-        let write = |event: Value| match (event["type"].as_str(), event.as_str()) {
-            (Some(kind), _) => format!("event: {kind}\ndata: {event}\n\n"),
-            (_, Some(text)) => format!("data: {text}\n\n"),
-            _ => format!("data: {event}\r\n\r\n"),
-        };
-        Answer {
+        let answer = Answer {
             status: 200,
-            chunks: events.into_iter().map(write).collect(),
+            chunks: events.iter().map(server_sent_event).collect(),
             ..Answer::default()
-        }
-        .header("content-type", "text/event-stream; charset=utf-8")
+        };
+        answer.header("content-type", "text/event-stream; charset=utf-8")
     }
+}
+
+fn server_sent_event(event: &Value) -> String {
+    if let Some(kind) = event["type"].as_str() {
+        format!("event: {kind}\ndata: {event}\n\n")
+    } else if let Some(text) = event.as_str() {
+        format!("data: {text}\n\n")
+    } else {
+        format!("data: {event}\r\n\r\n")
+    }
+}
+
+fn messages_events(turn: Turn, id: &str) -> Vec<Value> {
+    let (block, delta, stop_reason) = match turn.call {
+        Some((name, arguments)) => (
+            json!({"type": "tool_use", "id": id, "name": name, "input": {}}),
+            json!({"type": "input_json_delta", "partial_json": arguments.to_string()}),
+            "tool_use",
+        ),
+        None => (
+            json!({"type": "text", "text": ""}),
+            json!({"type": "text_delta", "text": "done"}),
+            "end_turn",
+        ),
+    };
+    let message = json!({
+        "id": id,
+        "type": "message",
+        "role": "assistant",
+        "model": "m",
+        "content": [],
+        "usage": {
+            "input_tokens": turn.input - turn.cached,
+            "cache_read_input_tokens": turn.cached,
+            "output_tokens": 1,
+        },
+    });
+    vec![
+        json!({"type": "message_start", "message": message}),
+        json!({"type": "content_block_start", "index": 0, "content_block": block}),
+        json!({"type": "content_block_delta", "index": 0, "delta": delta}),
+        json!({"type": "content_block_stop", "index": 0}),
+        json!({
+            "type": "message_delta",
+            "delta": {"stop_reason": stop_reason},
+            "usage": {"output_tokens": turn.output},
+        }),
+        json!({"type": "message_stop"}),
+    ]
+}
+
+fn chat_events(turn: Turn, id: &str) -> Vec<Value> {
+    let choice = match turn.call {
+        Some((name, arguments)) => {
+            let function = json!({"name": name, "arguments": arguments.to_string()});
+            let call = json!({"index": 0, "id": id, "type": "function", "function": function});
+            json!({"index": 0, "delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"})
+        }
+        None => json!({"index": 0, "delta": {"content": "done"}, "finish_reason": "stop"}),
+    };
+    let usage = json!({
+        "prompt_tokens": turn.input,
+        "completion_tokens": turn.output,
+        "prompt_tokens_details": {"cached_tokens": turn.cached},
+    });
+    vec![
+        json!({"choices": [choice]}),
+        json!({"choices": [], "usage": usage}),
+        "[DONE]".into(),
+    ]
+}
+
+fn responses_events(turn: Turn, id: &str) -> Vec<Value> {
+    let item = match turn.call {
+        Some((name, Value::String(text))) => {
+            json!({"type": "custom_tool_call", "call_id": id, "name": name, "input": text})
+        }
+        Some((name, arguments)) => json!({
+            "type": "function_call",
+            "id": format!("fc_{id}"),
+            "call_id": id,
+            "name": name,
+            "arguments": arguments.to_string(),
+        }),
+        None => json!({
+            "type": "message",
+            "id": "msg_1",
+            "role": "assistant",
+            "content": [{"type": "output_text", "text": "done"}],
+        }),
+    };
+    let usage = json!({
+        "input_tokens": turn.input,
+        "output_tokens": turn.output,
+        "total_tokens": turn.input + turn.output,
+        "input_tokens_details": {"cached_tokens": turn.cached},
+    });
+    let response = json!({"id": id, "status": "completed", "usage": usage});
+    vec![
+        json!({"type": "response.created", "response": {"id": id}}),
+        json!({"type": "response.output_item.added", "output_index": 0, "item": item}),
+        json!({"type": "response.output_item.done", "output_index": 0, "item": item}),
+        json!({"type": "response.completed", "response": response}),
+    ]
+}
+
+fn gemini_events(turn: Turn) -> Vec<Value> {
+    let part = match turn.call {
+        Some((name, args)) => json!({"functionCall": {"name": name, "args": args}}),
+        None => json!({"text": "done"}),
+    };
+    let first = json!({
+        "candidates": [{"content": {"role": "model", "parts": [{"text": "…"}]}}],
+        "usageMetadata": {"promptTokenCount": turn.input},
+    });
+    let last = json!({
+        "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+        "usageMetadata": {
+            "promptTokenCount": turn.input,
+            "cachedContentTokenCount": turn.cached,
+            "candidatesTokenCount": turn.output - 1,
+            "thoughtsTokenCount": 1,
+        },
+    });
+    vec![first, last]
 }
