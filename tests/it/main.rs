@@ -1,4 +1,4 @@
-//! The product, tested from outside: the real binary, real gRPC, real databases and real sandboxes.
+//! Tests the product from outside, with the real binary, gRPC, databases and sandboxes.
 #![allow(
     clippy::unwrap_used,
     clippy::panic,
@@ -16,6 +16,7 @@ mod audit;
 mod audit_names;
 mod bad_input;
 mod batch;
+mod batching;
 mod cards;
 mod cards_whole;
 mod cluster;
@@ -52,7 +53,6 @@ mod stock_client;
 mod store;
 mod telemetry;
 mod terminal;
-mod together;
 mod trees;
 mod untrusted;
 mod upgrade;

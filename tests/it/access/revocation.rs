@@ -1,343 +1,292 @@
 //! Once a revoking call has returned, no replica of any service admits a call on the old rights.
 
-use std::cell::Cell;
+use std::{cell::Cell, time::Duration};
 
 use futures_util::future::join_all;
-use paddock_trust::Reason;
+use paddock_api::{ServiceName, Time};
+use paddock_trust::{Class, Reason};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-use crate::rig::{Client, Shape, World, contained_in, eventually, scale};
+use crate::rig::{Client, Run, Shape, Text, World, contained_in, eventually, scale};
+
+const REPLICAS: usize = 2;
+
+/// A call that is made before and after a change of rights, or that makes the change.
+struct Call {
+    method: &'static str,
+    body: Value,
+}
+
+impl Call {
+    fn new(method: &'static str, body: Value) -> Self {
+        Self { method, body }
+    }
+
+    async fn make(&self, caller: &Client) {
+        caller.ok(self.method, self.body.clone()).await;
+    }
+
+    /// The reason that the call is refused, if it is. A plan is refused if its first step is.
+    async fn refusal(&self, caller: &Client) -> Option<String> {
+        match caller.call(self.method, self.body.clone()).await {
+            Ok(reply) => {
+                let reason = reply["rulings"][0]["reason"].as_str();
+                reason.filter(|reason| !reason.is_empty()).map(Into::into)
+            }
+            Err(error) => Some(error.reason.to_string()),
+        }
+    }
+
+    /// Each replica is asked twice, so that it also answers from its cache.
+    async fn assert_admitted_everywhere(&self, caller: &Client) {
+        for _ in 0..2 * REPLICAS {
+            assert_eq!(self.refusal(caller).await, None, "{}", self.method);
+        }
+    }
+}
 
 /// One call to each service, which a viewer or a standard run may make and a contained run may not.
-fn probes(agent: &str, outside: &str) -> [(&'static str, Value); 4] {
+fn probes(agent: &str, outside_issue: &str) -> [Call; 4] {
     [
-        ("GetAgentConfig", json!({"agent_id": agent})),
-        ("ListSecrets", json!({})),
-        ("ListCards", json!({})),
-        ("GetIssue", json!({"issue_id": outside})),
+        Call::new("GetAgentConfig", json!({"agent_id": agent})),
+        Call::new("ListSecrets", json!({})),
+        Call::new("ListCards", json!({})),
+        Call::new("GetIssue", json!({"issue_id": outside_issue})),
     ]
 }
 
-/// Keeps two callers busy on each service while `revoke` runs. Gives the number of calls that began after it.
-async fn race(
+/// Repeats `probe` until `is_revoked` is set, and then makes it twice more. Returns the reasons
+/// for which those two were refused. Adds a permit to `started` once it has been admitted.
+async fn keep_probing(
     victim: &Client,
-    probes: &[(&str, Value)],
-    revoke: impl Future<Output = Value>,
-) -> usize {
-    let revoked = Cell::new(false);
-    let admitted = Semaphore::new(0);
-    let caller = async |(name, body): &(&str, Value)| {
-        let mut afterwards = 0;
-        while afterwards < 2 {
-            let was_revoked = revoked.get();
-            match victim.call(name, body.clone()).await {
-                Ok(_) if was_revoked => {
-                    panic!("{name} was admitted after its revocation had returned")
-                }
-                Ok(_) => admitted.add_permits(1),
-                Err(error) => assert!(error.is_refusal(), "{name}: {error}"),
-            }
-            afterwards += usize::from(was_revoked);
+    probe: &Call,
+    started: &Semaphore,
+    is_revoked: &Cell<bool>,
+) -> Vec<Reason> {
+    // The revocation waits for this, so no refusal below can be of a call that was never allowed.
+    probe.make(victim).await;
+    started.add_permits(1);
+    while !is_revoked.get() {
+        if let Err(error) = victim.call(probe.method, probe.body.clone()).await {
+            assert!(error.is_refusal(), "{}: {error}", probe.method);
         }
-        afterwards
+    }
+    let mut reasons = Vec::new();
+    for _ in 0..2 {
+        reasons.push(victim.fails(probe.method, probe.body.clone()).await);
+    }
+    reasons
+}
+
+/// Keeps two callers busy on each service while the admin makes `revocation`. Returns the reasons
+/// for which the calls that began after it were refused, and panics if one was admitted.
+async fn race(world: &World, victim: &Client, probes: &[Call], revocation: Call) -> Vec<Reason> {
+    let started = Semaphore::new(0);
+    let is_revoked = Cell::new(false);
+    let callers = probes.iter().chain(probes);
+    let callers = callers.map(|probe| keep_probing(victim, probe, &started, &is_revoked));
+    let revoke = async {
+        let _all = started.acquire_many(2 * probes.len() as u32).await.unwrap();
+        revocation.make(&world.admin).await;
+        is_revoked.set(true);
     };
-    let revoker = async {
-        drop(
-            admitted
-                .acquire_many(2 * probes.len() as u32)
-                .await
-                .unwrap(),
-        );
-        revoke.await;
-        revoked.set(true);
-    };
-    tokio::join!(join_all(probes.iter().chain(probes).map(caller)), revoker)
-        .0
-        .iter()
-        .sum()
+    let (reasons, ()) = tokio::join!(join_all(callers), revoke);
+    reasons.concat()
 }
 
 #[tokio::test]
 async fn revocation_is_immediate_on_every_replica() {
     let world = World::shaped(Shape::replicated()).await;
     let agent = world.agent("a").await;
-    let outside = world.issue(json!({})).await;
-    let viewer = world
-        .admin
-        .ok(
-            "PutPerson",
-            json!({"person": {"name": "vi", "role": "ROLE_VIEWER"}}),
-        )
-        .await["person"]["id"]
-        .take();
-    let probes = probes(&agent, &outside);
-    let rounds = scale(10, 1_000);
-    let mut checked = 0;
-    for round in 0..rounds {
+    let probes = probes(&agent, &world.issue(json!({})).await);
+    let viewer = json!({"person": {"name": "vi", "role": "ROLE_VIEWER"}});
+    let viewer = world.admin.ok("PutPerson", viewer).await["person"]["id"].text();
+    for round in 0..scale(10, 1_000) {
         let (key, token) = world.key(json!({"person_id": viewer})).await;
-        checked += race(
-            &world.bare.as_caller(&token),
-            &probes,
-            world.admin.ok("RevokeKey", json!({"key_id": key})),
-        )
-        .await;
+        let revoke = Call::new("RevokeKey", json!({"key_id": key}));
+        let reasons = race(&world, &world.bare.as_caller(&token), &probes, revoke).await;
+        assert_eq!(reasons, [Reason::CredentialRevoked; 16]);
 
         let issue = world.issue(json!({})).await;
         let run = world.run(&agent, &issue).await;
-        checked += race(
-            &run,
-            &probes,
-            world.admin.ok("CancelRun", json!({"run_id": run.id})),
-        )
-        .await;
+        let cancel = Call::new("CancelRun", json!({"run_id": run.id}));
+        let reasons = race(&world, &run, &probes, cancel).await;
+        assert_eq!(reasons, [Reason::RunEnded; 16]);
 
         let run = world.run(&agent, &issue).await;
         let policy = contained_in(&issue);
-        let narrowing = match round % 2 {
-            0 => world.admin.ok(
+        let narrow = if round % 2 == 0 {
+            Call::new(
                 "SetIssuePolicy",
                 json!({"issue_id": issue, "policy": policy}),
-            ),
-            _ => world.admin.ok(
-                "ApplyConfig",
-                json!({"agents": [{"name": "a", "policy": policy}]}),
-            ),
+            )
+        } else {
+            apply("agents", json!({"name": "a", "policy": policy}))
         };
-        checked += race(&run, &probes, narrowing).await;
+        // The run is still alive, so it is refused for its rights and not for its credential.
+        for reason in race(&world, &run, &probes, narrow).await {
+            assert_eq!(reason.class(), Class::Denied, "{reason}");
+        }
+        // This takes the agent's policy away again.
         world.agent("a").await;
     }
-    assert_eq!(checked, rounds * 3 * 16);
 }
 
 #[tokio::test]
 async fn with_policy_down_the_others_refuse_and_then_recover() {
     let mut world = World::new().await;
     let probes = probes(&world.agent("a").await, &world.issue(json!({})).await);
-    for (name, body) in &probes {
-        world.admin.ok(name, body.clone()).await;
+    for probe in &probes {
+        probe.make(&world.admin).await;
     }
-    world.kill(0);
-    for (name, body) in &probes {
-        assert_eq!(
-            world.admin.fails(name, body.clone()).await,
-            Reason::Unavailable
-        );
+    world.kill_service(ServiceName::Policy);
+    for probe in &probes {
+        let reason = world.admin.fails(probe.method, probe.body.clone()).await;
+        assert_eq!(reason, Reason::Unavailable);
     }
-    world.revive(0);
-    for (name, body) in &probes {
+    world.restart_service(ServiceName::Policy);
+    for probe in &probes {
         eventually("policy is reached again", async || {
-            world.admin.call(name, body.clone()).await.ok()
+            world
+                .admin
+                .call(probe.method, probe.body.clone())
+                .await
+                .ok()
         })
         .await;
     }
 }
 
-/// Asks often enough that every replica has the answer in its memory.
-async fn everywhere(caller: &Client, method: &str, body: &Value) -> Vec<Option<String>> {
-    let mut answers = Vec::new();
-    for _ in 0..4 {
-        answers.push(match caller.call(method, body.clone()).await {
-            Ok(reply) => reply["rulings"][0]["reason"]
-                .as_str()
-                .filter(|reason| !reason.is_empty())
-                .map(Into::into),
-            Err(error) => Some(error.reason.to_string()),
-        });
-    }
-    answers
+fn apply(kind: &str, config: Value) -> Call {
+    Call::new("ApplyConfig", json!({kind: [config]}))
 }
 
-#[tokio::test]
-async fn nothing_is_remembered_past_a_change_to_anything_that_it_rests_on() {
-    let world = World::shaped(Shape::replicated()).await;
-    let ends = async |caller: &Client,
-                      (method, body): (&str, Value),
-                      by: &Client,
-                      (change, with): (&str, Value)| {
-        assert_eq!(
-            everywhere(caller, method, &body).await,
-            [const { None }; 4],
-            "before {change} {with}"
-        );
-        by.ok(change, with.clone()).await;
-        assert!(
-            everywhere(caller, method, &body)
-                .await
-                .iter()
-                .all(Option::is_some),
-            "after {change} {with}"
-        );
-    };
-    let admin = &world.admin;
-    let secrets = ("ListSecrets", json!({}));
-    let cards = ("ListCards", json!({}));
-    let plan = (
-        "ValidatePlan",
-        json!({"steps": [{"tool": "shell", "arguments": r#"{"command": "make"}"#}]}),
-    );
-    let manifest = json!([{"action": "TOOL_ACTION_READ", "entity": "x", "effect": "EFFECT_ALLOW"}]);
-    let strict = world
-        .declare("skills", json!({"name": "strict", "manifest": manifest}))
-        .await;
-    for case in 0..8 {
-        let name = format!("n{case}");
-        let project = world.declare("projects", json!({"name": name})).await;
-        let skill = world.declare("skills", json!({"name": name})).await;
-        let agent = world
-            .declare("agents", json!({"name": name, "skill_ids": [skill]}))
-            .await;
-        let root = world.issue(json!({"project_id": project})).await;
-        let run = world
-            .run(
-                &agent,
-                &world
-                    .issue(json!({"parent_id": world.issue(json!({"parent_id": root})).await}))
-                    .await,
-            )
-            .await;
-        let policy = contained_in(&root);
-        let tainter = run.via(&world.token("runs"));
-        let (probe, change) = match case {
-            0 => (
-                &secrets,
-                (
-                    "SetIssuePolicy",
-                    json!({"issue_id": root, "policy": policy}),
-                ),
-            ),
-            1 => (
-                &cards,
-                (
-                    "ApplyConfig",
-                    json!({"projects": [{"name": name, "policy": policy}]}),
-                ),
-            ),
-            2 => (
-                &cards,
-                (
-                    "ApplyConfig",
-                    json!({"agents": [{"name": name, "disabled": true}]}),
-                ),
-            ),
-            3 => (&secrets, ("TaintRun", json!({}))),
-            4 => (
-                &cards,
-                ("RotateSigningKey", json!({"revoke_previous": true})),
-            ),
-            5 => (
-                &plan,
-                (
-                    "ApplyConfig",
-                    json!({"skills": [{"name": name, "manifest": manifest}]}),
-                ),
-            ),
-            6 => (
-                &plan,
-                (
-                    "ApplyConfig",
-                    json!({"agents": [{"name": name, "skill_ids": [strict]}]}),
-                ),
-            ),
-            _ => (
-                &plan,
-                (
-                    "ApplyConfig",
-                    json!({"guardrails": [{"name": name, "decision": "EFFECT_DENY", "command": "make"}]}),
-                ),
-            ),
-        };
-        ends(
-            &run,
-            probe.clone(),
-            if change.0 == "TaintRun" {
-                &tainter
-            } else {
-                admin
-            },
-            change,
-        )
-        .await;
+/// Asserts that every replica admits `probe` from `caller` until `changer` makes `change`, and
+/// that none admits it afterwards.
+async fn assert_revokes(caller: &Client, probe: &Call, changer: &Client, change: Call) {
+    println!("{} {}", change.method, change.body);
+    probe.assert_admitted_everywhere(caller).await;
+    change.make(changer).await;
+    for _ in 0..2 * REPLICAS {
+        let refusal = probe.refusal(caller).await;
+        assert!(refusal.is_some(), "{} was still admitted", probe.method);
     }
+}
+
+/// Starts a run whose project, skill and agent are all called `name`. Returns it and its root
+/// issue, which is two levels above its own.
+async fn run_with_own_config(world: &World, name: &str) -> (Run, String) {
+    let project = world.declare("projects", json!({"name": name})).await;
+    let skill = world.declare("skills", json!({"name": name})).await;
+    let agent = json!({"name": name, "skill_ids": [skill]});
+    let agent = world.declare("agents", agent).await;
+    let root = world.issue(json!({"project_id": project})).await;
+    let parent = world.issue(json!({"parent_id": root})).await;
+    let issue = world.issue(json!({"parent_id": parent})).await;
+    (world.run(&agent, &issue).await, root)
+}
+
+async fn change_what_a_runs_trust_rests_on(world: &World) {
+    let admin = &world.admin;
+    let secrets = Call::new("ListSecrets", json!({}));
+    let cards = Call::new("ListCards", json!({}));
+
+    let (run, root) = run_with_own_config(world, "n0").await;
+    let policy = json!({"issue_id": root, "policy": contained_in(&root)});
+    assert_revokes(&run, &secrets, admin, Call::new("SetIssuePolicy", policy)).await;
+
+    let (run, root) = run_with_own_config(world, "n1").await;
+    let project = json!({"name": "n1", "policy": contained_in(&root)});
+    assert_revokes(&run, &cards, admin, apply("projects", project)).await;
+
+    let (run, _) = run_with_own_config(world, "n2").await;
+    let disable = apply("agents", json!({"name": "n2", "disabled": true}));
+    assert_revokes(&run, &cards, admin, disable).await;
+
+    let (run, _) = run_with_own_config(world, "n3").await;
+    let via_runs = run.via(&world.token("runs"));
+    assert_revokes(&run, &secrets, &via_runs, Call::new("TaintRun", json!({}))).await;
+
+    let (run, _) = run_with_own_config(world, "n4").await;
+    let rotate = Call::new("RotateSigningKey", json!({"revoke_previous": true}));
+    assert_revokes(&run, &cards, admin, rotate).await;
+}
+
+async fn change_what_a_ruling_rests_on(world: &World) {
+    let admin = &world.admin;
+    let make = json!({"tool": "shell", "arguments": r#"{"command": "make"}"#});
+    let plan = Call::new("ValidatePlan", json!({"steps": [make]}));
+    let manifest = json!([{"action": "TOOL_ACTION_READ", "entity": "x", "effect": "EFFECT_ALLOW"}]);
+    let strict = json!({"name": "strict", "manifest": manifest});
+    let strict = world.declare("skills", strict).await;
+
+    let (run, _) = run_with_own_config(world, "n5").await;
+    let skill = json!({"name": "n5", "manifest": manifest});
+    assert_revokes(&run, &plan, admin, apply("skills", skill)).await;
+
+    let (run, _) = run_with_own_config(world, "n6").await;
+    let agent = json!({"name": "n6", "skill_ids": [strict]});
+    assert_revokes(&run, &plan, admin, apply("agents", agent)).await;
+
+    let (run, _) = run_with_own_config(world, "n7").await;
+    let guardrail = json!({"name": "n7", "decision": "EFFECT_DENY", "command": "make"});
+    assert_revokes(&run, &plan, admin, apply("guardrails", guardrail)).await;
+}
+
+async fn change_people_and_keys(world: &World) {
+    let admin = &world.admin;
+    let keys = Call::new("ListKeys", json!({}));
+    let secrets = Call::new("ListSecrets", json!({}));
+    let cards = Call::new("ListCards", json!({}));
 
     let person = world.person("p", "ROLE_ADMIN").await;
-    ends(
-        &person,
-        ("ListKeys", json!({})),
-        admin,
-        (
-            "PutPerson",
-            json!({"person": {"name": "p", "role": "ROLE_VIEWER"}}),
-        ),
-    )
-    .await;
-    ends(
-        &person,
-        cards.clone(),
-        admin,
-        (
-            "PutPerson",
-            json!({"person": {"name": "p", "role": "ROLE_VIEWER", "disabled": true}}),
-        ),
-    )
-    .await;
+    let demoted = json!({"person": {"name": "p", "role": "ROLE_VIEWER"}});
+    assert_revokes(&person, &keys, admin, Call::new("PutPerson", demoted)).await;
+    let disabled = json!({"person": {"name": "p", "role": "ROLE_VIEWER", "disabled": true}});
+    assert_revokes(&person, &cards, admin, Call::new("PutPerson", disabled)).await;
+
+    // A run's token rests on the key of the runner that holds the run.
     let (key, token) = world.key(json!({"service": "SERVICE_RUNNER"})).await;
-    let queued = world
-        .queue(
-            &world.agent("held").await,
-            &world.issue(json!({})).await,
-            json!({}),
-        )
-        .await;
-    let held = world.claimed(
-        world
-            .bare
-            .as_caller(&token)
-            .ok("ClaimRun", json!({"run_id": queued}))
-            .await,
-    );
-    ends(&held, secrets, admin, ("RevokeKey", json!({"key_id": key}))).await;
+    let runner = world.bare.as_caller(&token);
+    let agent = world.agent("held").await;
+    let issue = world.issue(json!({})).await;
+    let queued = world.queue(&agent, &issue, json!({})).await;
+    let run = world.claimed(runner.ok("ClaimRun", json!({"run_id": queued})).await);
+    let revoke = Call::new("RevokeKey", json!({"key_id": key}));
+    assert_revokes(&run, &secrets, admin, revoke).await;
+
     let (key, token) = world.key(json!({"service": "SERVICE_GATEWAY"})).await;
-    ends(
-        &admin.via(&token),
-        cards,
-        admin,
-        ("RevokeKey", json!({"key_id": key})),
-    )
-    .await;
+    let revoke = Call::new("RevokeKey", json!({"key_id": key}));
+    assert_revokes(&admin.via(&token), &cards, admin, revoke).await;
 }
 
 #[tokio::test]
-async fn nothing_is_remembered_past_its_expiry() {
+async fn nothing_is_cached_past_a_change_to_anything_that_it_rests_on() {
+    let world = World::shaped(Shape::replicated()).await;
+    change_what_a_runs_trust_rests_on(&world).await;
+    change_what_a_ruling_rests_on(&world).await;
+    change_people_and_keys(&world).await;
+}
+
+#[tokio::test]
+async fn nothing_is_cached_past_its_expiry() {
     let world = World::here().await;
     let agent = world.agent("a").await;
     let issue = world.issue(json!({})).await;
-    let run = world
-        .claim(&world.queue(&agent, &issue, json!({})).await, "20s")
-        .await
-        .unwrap();
-    let key = world
-        .admin
-        .ok(
-            "CreateKey",
-            json!({"name": "k", "owner": {"agent_id": agent}, "ttl": "20s"}),
-        )
-        .await;
-    let keyed = world.bare.as_caller(key["token"].as_str().unwrap());
-    let read = json!({"issue_id": issue});
-    for caller in [&run, &keyed] {
-        assert_eq!(
-            everywhere(caller, "GetIssue", &read).await,
-            [const { None }; 4]
-        );
-    }
+    let queued = world.queue(&agent, &issue, json!({})).await;
+    let run = world.claim(&queued, "20s").await.unwrap();
+    let key = json!({"name": "k", "owner": {"agent_id": agent}, "ttl": "20s"});
+    let token = world.admin.ok("CreateKey", key).await["token"].text();
+    let keyed = world.bare.as_caller(&token);
+    let read = Call::new("GetIssue", json!({"issue_id": issue}));
+    read.assert_admitted_everywhere(&run).await;
+    read.assert_admitted_everywhere(&keyed).await;
+
     // With no sweep, which would end the run.
-    paddock_api::Time::skip(std::time::Duration::from_secs(21));
-    assert_eq!(
-        [
-            run.fails("GetIssue", read.clone()).await,
-            keyed.fails("GetIssue", read).await
-        ],
-        [Reason::RunEnded, Reason::CredentialExpired]
-    );
+    Time::skip(Duration::from_secs(21));
+    let reason = run.fails(read.method, read.body.clone()).await;
+    assert_eq!(reason, Reason::RunEnded);
+    let reason = keyed.fails(read.method, read.body).await;
+    assert_eq!(reason, Reason::CredentialExpired);
 }

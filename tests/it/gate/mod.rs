@@ -1,4 +1,4 @@
-//! The step gate, on two replicas of each service.
+//! Tests the step gate, which decides each step of a run, on two replicas of each service.
 
 mod approvals;
 mod budgets;
@@ -12,113 +12,108 @@ use serde_json::{Value, json};
 
 use crate::rig::{Client, Run, Shape, Text, World};
 
-/// A cluster with a few tools, and a standard run of the agent `a`.
-pub async fn stage(run: Value) -> (World, Run) {
+/// Starts a cluster that has a few tools, and a standard run of the agent `a`. `run_fields` are
+/// fields of `CreateRunRequest`.
+async fn set_up(run_fields: Value) -> (World, Run) {
     let world = World::shaped(Shape::replicated()).await;
-    let tool = |name: &str, action: &str, rest: Value| {
-        let mut tool = json!({"name": name, "class": "test", "action": format!("TOOL_ACTION_{action}"), "entity_arguments": ["to"]});
-        tool.as_object_mut()
-            .unwrap()
-            .extend(rest.as_object().unwrap().clone());
-        tool
-    };
-    let tools = [
-        tool("look", "READ", json!({})),
-        tool("costly", "READ", json!({"cost": 10})),
-        tool(
-            "browse",
-            "READ",
-            json!({"untrusted_output": true, "schema_digest": "v1"}),
-        ),
-        tool(
-            "post",
-            "EXTERNAL",
-            json!({"outside_effect": true, "risk": "RISK_LOW"}),
-        ),
-        tool("mail", "EXTERNAL", json!({"outside_effect": true})),
-        tool("wipe", "WRITE", json!({"risk": "RISK_HIGH"})),
+    let mut tools = [
+        json!({"name": "look", "action": "TOOL_ACTION_READ"}),
+        json!({"name": "costly", "action": "TOOL_ACTION_READ", "cost": 10}),
+        json!({
+            "name": "browse",
+            "action": "TOOL_ACTION_READ",
+            "untrusted_output": true,
+            "schema_digest": "v1",
+        }),
+        json!({
+            "name": "post",
+            "action": "TOOL_ACTION_EXTERNAL",
+            "outside_effect": true,
+            "risk": "RISK_LOW",
+        }),
+        json!({"name": "mail", "action": "TOOL_ACTION_EXTERNAL", "outside_effect": true}),
+        json!({"name": "wipe", "action": "TOOL_ACTION_WRITE", "risk": "RISK_HIGH"}),
     ];
+    for tool in &mut tools {
+        tool["class"] = "test".into();
+        tool["entity_arguments"] = json!(["to"]);
+    }
     world.admin.ok("ApplyConfig", json!({"tools": tools})).await;
-    let run = world
-        .run_with(&world.agent("a").await, &world.issue(json!({})).await, run)
-        .await;
+    let issue = world.issue(json!({})).await;
+    let run = world.run_of("a", &issue, run_fields).await;
     (world, run)
 }
 
+/// Cancels a run of the agent `a`, and claims a retry of it.
+async fn cancel_and_retry(world: &World, run: &Run) -> Run {
+    world.cancel(run).await;
+    let fields = json!({"retry_of_run_id": run.id});
+    world.run_of("a", &run.issue, fields).await
+}
+
+/// A proposal to call `tool`.
 pub fn step(tool: &str, arguments: Value) -> Value {
     json!({"tool": tool, "arguments": arguments.to_string()})
 }
 
-/// `value` with one more field.
-pub fn with(mut value: Value, field: &str, held: impl Into<Value>) -> Value {
-    value[field] = held.into();
-    value
+/// `object` with one more field.
+pub fn with(mut object: Value, field: &str, value: impl Into<Value>) -> Value {
+    object[field] = value.into();
+    object
 }
 
 pub async fn begin(run: &Client, step: Value) -> Value {
     run.ok("BeginStep", json!({"step": step})).await
 }
 
-/// Waits for a person's answer to reach the gate.
+/// Begins a step, and returns only what the gate [`said`].
+pub async fn ruling_on(run: &Client, step: Value) -> String {
+    said(&begin(run, step).await)
+}
+
+/// Begins a step, and if it is held, waits for a person's answer to reach the gate.
 pub async fn wait(run: &Client, step: Value) -> Value {
-    run.ok("BeginStep", json!({"step": step, "wait": "25s"}))
-        .await
+    let request = json!({"step": step, "wait": "25s"});
+    run.ok("BeginStep", request).await
 }
 
-pub async fn finish(run: &Client, begun: &Value, fields: Value) -> Value {
+/// Finishes a step that was told to proceed. It succeeds, unless `fields` has another state.
+pub async fn finish(run: &Client, begun: &Value, mut fields: Value) -> Value {
     assert_eq!(said(begun), "proceed");
-    let state = fields
-        .get("state")
-        .cloned()
-        .unwrap_or("STEP_STATE_SUCCEEDED".into());
-    run.ok(
-        "FinishStep",
-        with(
-            with(fields, "state", state),
-            "step_id",
-            begun["step_id"].clone(),
-        ),
-    )
-    .await["step"]
-        .take()
+    fields["step_id"] = begun["step_id"].clone();
+    if fields.get("state").is_none() {
+        fields["state"] = "STEP_STATE_SUCCEEDED".into();
+    }
+    run.ok("FinishStep", fields).await["step"].take()
 }
 
-/// An answer in a few words: the decision, and the most telling of its stop reason, rule and reason.
+/// Begins a step that must proceed, and finishes it.
+pub async fn perform(run: &Client, step: Value, fields: Value) -> Value {
+    finish(run, &begin(run, step).await, fields).await
+}
+
+/// Sums up the gate's answer as its decision and the cause, such as `deny tool_not_declared`.
 pub fn said(answer: &Value) -> String {
     let ruling = answer.get("ruling").unwrap_or(answer);
-    let word = |field: &str, prefix| {
-        ruling[field]
-            .text()
-            .trim_start_matches(prefix)
-            .to_lowercase()
-    };
-    let decision = word("decision", "DECISION_");
-    let why = match decision.as_str() {
-        "stop" => word("stop_reason", "STOP_REASON_"),
+    let decision = ruling["decision"].word("DECISION_");
+    let cause = match decision.as_str() {
+        "stop" => ruling["stop_reason"].word("STOP_REASON_"),
         "confirm" => ruling["rule"].text(),
         _ => ruling["reason"].text(),
     };
-    format!("{decision} {why}").trim().to_owned()
+    format!("{decision} {cause}").trim().to_owned()
 }
 
-/// Answers the card of a step that was held.
-pub async fn decide(person: &Client, method: &str, held: &Value, fields: Value) {
-    let card = person
-        .ok("GetCard", json!({"card_id": held["card_id"]}))
-        .await["card"]
-        .take();
-    person
-        .ok(
-            method,
-            with(
-                with(fields, "card_id", card["id"].clone()),
-                "target_digest",
-                card["target_digest"].clone(),
-            ),
-        )
-        .await;
+/// Answers the card of a step that was held, with `AcceptCard` or `RejectCard`.
+pub async fn decide(person: &Client, method: &str, held: &Value, mut fields: Value) {
+    let request = json!({"card_id": held["card_id"]});
+    let card = person.ok("GetCard", request).await["card"].take();
+    fields["card_id"] = card["id"].clone();
+    fields["target_digest"] = card["target_digest"].clone();
+    person.ok(method, fields).await;
 }
 
+/// Counts the answers in which the gate [`said`] this.
 pub fn count(answers: &[Value], what: &str) -> usize {
     answers.iter().filter(|answer| said(answer) == what).count()
 }

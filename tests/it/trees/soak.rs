@@ -51,7 +51,7 @@ async fn trees_come_to_rest_whatever_is_killed() {
         .is_empty()
     {
         tokio::time::sleep(Duration::from_millis(rng.u64(500..3_000))).await;
-        kills = kills + 1;
+        kills += 1;
         most_processes = most_processes.max(processes_with(&tag));
         if rng.u8(..4) == 0 {
             runners[rng.usize(..2)] = Runner::start(&world.cli, &RUNNER);
