@@ -1,10 +1,16 @@
-//! Files in the repository that are made from the code. With `PADDOCK_BLESS=1`, they are rewritten.
+//! Checks that the repository's generated files match the code that they are generated from.
+//!
+//! With `PADDOCK_BLESS=1`, the checks rewrite the files instead of failing.
 
 use std::fs;
 
+/// The root of the repository.
 pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
-const MARK: &str = "<!-- The rest is generated. -->\n";
 
+/// The line that separates a page's hand-written introduction from its generated part.
+const MARKER: &str = "<!-- The rest is generated. -->\n";
+
+/// Asserts that the file at `path`, relative to the repository's root, has exactly this content.
 #[track_caller]
 pub fn assert_current(path: &str, content: &str) {
     let path = format!("{ROOT}/{path}");
@@ -17,12 +23,10 @@ pub fn assert_current(path: &str, content: &str) {
     );
 }
 
-/// For a page whose beginning is written by hand.
+/// Asserts that the part of a page after its hand-written introduction is exactly `generated`.
 #[track_caller]
-pub fn assert_rest_current(path: &str, rest: &str) {
+pub fn assert_rest_current(path: &str, generated: &str) {
     let page = fs::read_to_string(format!("{ROOT}/{path}")).unwrap();
-    assert_current(
-        path,
-        &format!("{}{MARK}\n{rest}", page.split_once(MARK).unwrap().0),
-    );
+    let (introduction, _) = page.split_once(MARKER).unwrap();
+    assert_current(path, &format!("{introduction}{MARKER}\n{generated}"));
 }

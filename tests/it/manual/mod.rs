@@ -1,91 +1,80 @@
-//! Keeps the manual true.
+//! Checks the manual against the product: its links, its examples, and the names that it cites.
 
 mod commands;
+mod pages;
 mod reference;
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{collections::HashSet, fs, process::Command};
 
+use regex_lite::Regex;
+
+use self::pages::Page;
 use crate::rig::{Paddock, ROOT};
 
-/// Returns the path and the text of every page of the manual.
-fn pages() -> Vec<(PathBuf, String)> {
-    let mut paths = markdown_files(&Path::new(ROOT).join("docs"));
-    for name in ["README.md", "CONTRIBUTING.md", "SECURITY.md"] {
-        paths.push(Path::new(ROOT).join(name));
-    }
-    paths
-        .into_iter()
-        .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
-        .collect()
+const ALERTS: &str = "deploy/chart/files/alerts.yaml";
+const DASHBOARD: &str = "deploy/chart/files/dashboard.json";
+
+fn read(path: &str) -> String {
+    fs::read_to_string(format!("{ROOT}/{path}")).unwrap()
 }
 
-fn markdown_files(directory: &Path) -> Vec<PathBuf> {
-    let mut files = Vec::new();
-    for entry in fs::read_dir(directory).unwrap() {
-        let path = entry.unwrap().path();
-        if path.is_dir() {
-            files.extend(markdown_files(&path));
-        } else if path.extension().is_some_and(|extension| extension == "md") {
-            files.push(path);
-        }
-    }
-    files
+/// The rest of each line that starts with `prefix`, ignoring indentation.
+fn values_after<'a>(text: &'a str, prefix: &str) -> Vec<&'a str> {
+    text.lines()
+        .filter_map(|line| line.trim().strip_prefix(prefix))
+        .collect()
 }
 
 #[test]
 fn every_link_leads_somewhere() {
-    let anchor = |heading: &str| {
-        heading
-            .trim()
-            .to_lowercase()
-            .replace(|c: char| !c.is_alphanumeric() && !" -".contains(c), "")
-            .replace(' ', "-")
-    };
-    for (page, text) in pages() {
-        let links = text
-            .split("](")
-            .skip(1)
-            .filter_map(|rest| rest.split(')').next());
-        for link in links.filter(|link| !link.contains("://")) {
-            let (file, section) = link.split_once('#').unwrap_or((link, ""));
+    for page in Page::all() {
+        for link in page.local_links() {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() {
-                page.clone()
+                page.path.clone()
             } else {
-                page.with_file_name(file)
+                page.path.with_file_name(file)
             };
-            assert!(target.exists(), "{}: {link}", page.display());
-            if !section.is_empty() {
-                let text = fs::read_to_string(target).unwrap();
-                let mut headings = text.lines().filter_map(|line| line.strip_prefix('#'));
-                let exists =
-                    headings.any(|heading| anchor(heading.trim_start_matches('#')) == section);
-                assert!(exists, "{}: {link}", page.display());
-            }
+            let is_valid =
+                target.exists() && (anchor.is_empty() || Page::read(target).has_anchor(anchor));
+            assert!(is_valid, "{}: {link}", page.path.display());
         }
+    }
+}
+
+#[test]
+fn every_page_is_in_the_index_and_has_a_name_of_its_own() {
+    let index = Page::read("docs/README.md");
+    let links = index.local_links();
+    let docs = index.path.parent().unwrap();
+    let mut names = HashSet::new();
+    for page in Page::all() {
+        let Ok(path) = page.path.strip_prefix(docs) else {
+            continue;
+        };
+        let path = path.to_str().unwrap();
+        assert!(
+            page.path == index.path || links.contains(&path),
+            "docs/README.md does not link to {path}"
+        );
+        assert!(
+            names.insert(page.name().to_owned()),
+            "another page has the same file name as {path}"
+        );
     }
 }
 
 #[test]
 fn every_yaml_example_applies() {
     let mut applied = 0;
-    // That page shows a policy document, with placeholders.
-    for (_, text) in pages()
-        .into_iter()
-        .filter(|(page, _)| !page.ends_with("policy.md"))
-    {
-        for example in text
-            .split("```yaml\n")
-            .skip(1)
-            .filter_map(|rest| rest.split("```").next())
-        {
+    for page in Page::all() {
+        // This page's YAML is a policy document with placeholders, not an apply file.
+        if page.name() == "policy" {
+            continue;
+        }
+        for example in page.code_blocks("yaml") {
             let paddock = Paddock::new();
-            for secret in example
-                .lines()
-                .filter_map(|line| line.trim().strip_prefix("secret: "))
-            {
+            for secret in values_after(example, "secret: ") {
                 paddock
                     .pipe("value", &["secret", "create", secret])
                     .exits(0);
@@ -100,59 +89,46 @@ fn every_yaml_example_applies() {
 }
 
 #[test]
-fn every_figure_in_the_alerts_and_the_dashboard_is_one_that_is_kept_and_every_alert_is_explained() {
-    let read = |path: &str| fs::read_to_string(format!("{ROOT}/{path}")).unwrap();
-    let alerts = read("deploy/chart/files/alerts.yaml");
-    let page = read("docs/operations/operations.md");
-    let both = alerts.clone() + &read("deploy/chart/files/dashboard.json");
-    for name in regex_lite::Regex::new("paddock_[a-z_]+")
-        .unwrap()
-        .find_iter(&both)
-        .map(|name| name.as_str().trim_end_matches("_bucket"))
-    {
-        let mut search = std::process::Command::new("grep");
-        search
-            .args([
-                "-rqF",
-                "--include=*.rs",
-                &format!("\"{name}\""),
-                "shared",
-                "services",
-                "cli",
-            ])
-            .current_dir(ROOT);
-        assert!(search.status().unwrap().success(), "{name}");
+fn every_metric_in_the_alerts_and_the_dashboard_is_in_the_code() {
+    let queries = read(ALERTS) + &read(DASHBOARD);
+    for found in Regex::new("paddock_[a-z_]+").unwrap().find_iter(&queries) {
+        let metric = found.as_str().trim_end_matches("_bucket");
+        let search = Command::new("grep")
+            .args(["-rqF", "--include=*.rs", &format!("\"{metric}\"")])
+            .args(["shared", "services", "runtime", "cli"])
+            .current_dir(ROOT)
+            .status()
+            .unwrap();
+        assert!(search.success(), "no code records {metric}");
     }
-    for alert in alerts
-        .lines()
-        .filter_map(|line| line.trim().strip_prefix("- alert: "))
-    {
+}
+
+#[test]
+fn every_alert_is_explained() {
+    let page = read("docs/operations/operations.md");
+    for alert in values_after(&read(ALERTS), "- alert: ") {
         assert!(page.contains(&format!("| `{alert}` |")), "{alert}");
     }
 }
 
 #[test]
 fn every_promise_names_tests_that_exist() {
-    let page = fs::read_to_string(format!("{ROOT}/docs/security.md")).unwrap();
-    let listed = std::process::Command::new(std::env::current_exe().unwrap())
+    let page = read("docs/security.md");
+    let listing = Command::new(std::env::current_exe().unwrap())
         .arg("--list")
         .output()
         .unwrap();
-    let tests = String::from_utf8(listed.stdout).unwrap();
+    let tests = String::from_utf8(listing.stdout).unwrap();
     for number in 1..=10 {
         let row = page
             .lines()
             .find(|line| line.starts_with(&format!("| P{number} |")))
             .unwrap();
-        for name in row
-            .trim_end_matches('|')
-            .rsplit('|')
-            .next()
-            .unwrap()
-            .split(',')
-        {
+        let (_, last_cell) = row.trim_end_matches('|').rsplit_once('|').unwrap();
+        for name in last_cell.split(',') {
+            let name = name.trim().trim_matches('`');
             assert!(
-                tests.contains(&format!("::{}: test", name.trim().trim_matches('`'))),
+                tests.contains(&format!("::{name}: test")),
                 "P{number}: {name}"
             );
         }

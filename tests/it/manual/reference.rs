@@ -1,79 +1,68 @@
-//! The reference pages that are made from the protos and the list of reasons.
-
-use std::fmt::Write;
+//! Generates the error and API reference pages, from the list of reasons and from the protos.
 
 use paddock_api::{DESCRIPTORS, Error, Method};
 use paddock_trust::Reason;
-use prost_reflect::DescriptorPool;
+use prost_reflect::{DescriptorPool, FileDescriptor, MethodDescriptor, ServiceDescriptor};
 use strum::IntoEnumIterator;
 
 use crate::rig::assert_rest_current;
 
 #[test]
 fn every_reason_is_in_the_manual() {
-    let code = |reason| tonic::Status::from(Error::plain(reason)).code();
-    let row = |reason| {
-        format!(
-            "| `{reason}` | {:?} | {} |\n",
-            code(reason),
-            Reason::meaning(reason)
-        )
-    };
-    let rows: String = Reason::iter().map(row).collect();
-    assert_rest_current(
-        "docs/reference/errors.md",
-        &format!("| Reason | Code | Meaning |\n|---|---|---|\n{rows}"),
-    );
+    let mut table = String::from("| Reason | Code | Meaning |\n|---|---|---|\n");
+    for reason in Reason::iter() {
+        let code = tonic::Status::from(Error::plain(reason)).code();
+        let meaning = reason.meaning();
+        table += &format!("| `{reason}` | {code:?} | {meaning} |\n");
+    }
+    assert_rest_current("docs/reference/errors.md", &table);
 }
 
 #[test]
 fn every_method_is_in_the_manual() {
-    let mut page = String::new();
-    for service in DescriptorPool::decode(DESCRIPTORS).unwrap().services() {
-        let file = service.parent_file();
-        let comment = |path: &[i32]| {
-            let places = &file
-                .file_descriptor_proto()
-                .source_code_info
-                .as_ref()
-                .unwrap()
-                .location;
-            let text = places
-                .iter()
-                .find(|place| place.path == path)
-                .unwrap()
-                .leading_comments();
-            text.split_whitespace().collect::<Vec<_>>().join(" ")
-        };
-        let name = service.full_name();
-        let about = comment(service.path());
-        let proto = file.name();
-        write!(
-            page,
-            "## {name}\n\n{about} [Messages](../../proto/{proto}).\n\n"
-        )
-        .unwrap();
-        page += "| Method | Action | What it does |\n|---|---|---|\n";
-        for method in service.methods() {
-            let rule = Method::find(&format!("/{name}/{}", method.name())).unwrap();
-            let marks = [
-                (method.is_server_streaming(), " *stream*"),
-                (rule.is_internal(), " *internal*"),
-            ];
-            let marks: String = marks
-                .into_iter()
-                .filter_map(|(holds, mark)| holds.then_some(mark))
-                .collect();
-            writeln!(
-                page,
-                "| `{}`{marks} | `{}` | {} |",
-                method.name(),
-                rule.action,
-                comment(method.path())
-            )
-            .unwrap();
-        }
-        page += "\n";
+    let protos = DescriptorPool::decode(DESCRIPTORS).unwrap();
+    let sections: Vec<_> = protos
+        .services()
+        .map(|service| service_section(&service))
+        .collect();
+    assert_rest_current("docs/reference/api.md", &sections.join("\n"));
+}
+
+fn service_section(service: &ServiceDescriptor) -> String {
+    let file = service.parent_file();
+    let name = service.full_name();
+    let description = comment_at(&file, service.path());
+    let proto = file.name();
+
+    let mut section = format!("## {name}\n\n{description} [Messages](../../proto/{proto}).\n\n");
+    section += "| Method | Action | What it does |\n|---|---|---|\n";
+    for method in service.methods() {
+        section += &method_row(&method);
     }
-    assert_rest_current("docs/reference/api.md", &format!("{}\n", page.trim_end()));
+    section
+}
+
+fn method_row(method: &MethodDescriptor) -> String {
+    let name = method.name();
+    let service = method.parent_service().full_name();
+    let rule = Method::find(&format!("/{service}/{name}")).unwrap();
+    let description = comment_at(&method.parent_file(), method.path());
+
+    let mut label = format!("`{name}`");
+    if method.is_server_streaming() {
+        label += " *stream*";
+    }
+    if rule.is_internal() {
+        label += " *internal*";
+    }
+    format!("| {label} | `{}` | {description} |\n", rule.action)
+}
+
+/// Returns the comment above the declaration at `path` in a proto file, joined into one line.
+fn comment_at(file: &FileDescriptor, path: &[i32]) -> String {
+    let source = file.file_descriptor_proto().source_code_info.as_ref();
+    let locations = &source.unwrap().location;
+    let location = locations.iter().find(|at| at.path == path).unwrap();
+    let words: Vec<_> = location.leading_comments().split_whitespace().collect();
+    words.join(" ")
 }
