@@ -49,6 +49,7 @@ mod secret_history;
 mod secrets;
 mod sessions;
 mod stack;
+mod statements;
 mod stock_client;
 mod store;
 mod telemetry;

@@ -21,7 +21,7 @@ const MAX_VARIABLE_VALUE: usize = 32 << 10;
 pub fn id<T: Id>(field: &str, text: &str) -> Result<T> {
     text.parse()
         .ok()
-        .filter(|id| *id != T::UNKNOWN)
+        .filter(|id| *id != T::NONEXISTENT)
         .ok_or_else(|| Error::invalid(field, "must be a UUID"))
 }
 

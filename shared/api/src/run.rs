@@ -8,3 +8,11 @@ impl Run {
         self.tainted || self.preset() != Preset::Standard
     }
 }
+
+impl crate::common::SourceTrust {
+    /// Whether the text is in quarantine. A disposition that this version does not know counts as
+    /// that.
+    pub fn is_quarantined(&self) -> bool {
+        self.disposition() != crate::common::Disposition::Promoted
+    }
+}

@@ -6,7 +6,7 @@ use std::{
 use prost_types::Timestamp;
 
 /// Microseconds since the Unix epoch, which is how times are stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(pub i64);
 
 #[cfg(feature = "controlled-clock")]

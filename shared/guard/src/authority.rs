@@ -21,10 +21,15 @@ pub struct Identified {
     pub target: Option<Lineage>,
 }
 
-/// The ids of what has changed, up to `cursor`. [`Id::UNKNOWN`] stands for everything.
+/// The ids of what has changed, up to `cursor`.
 pub struct Changes {
     pub cursor: ChangeCursor,
     pub subjects: Vec<AnyId>,
+}
+
+impl Changes {
+    /// The subject of a change that may affect any fact, such as a new signing key.
+    pub const EVERYTHING: AnyId = AnyId::from_u128(u128::MAX);
 }
 
 #[tonic::async_trait]

@@ -1,40 +1,53 @@
 //! The check that every service makes on every call.
 //!
 //! ```text
-//! Call --identify--> Caller --check(action)--> Permit --> reads, one write, stamped text
-//!       (asks policy)         (the decision table)
+//! Call --identify--> Caller --check(action)--> Permit --> reads, stamped text
+//!      (asks policy)        (the decision table)   |
+//!                                                  +--> a Write, or a place in a batch,
+//!                                                       if the action is `Changing`
 //! ```
 //!
-//! Only a check makes a [`Permit`], and only a permit opens a write. Each check leaves one audit record and
-//! one span.
+//! Only a check makes a [`Permit`], and each check leaves one audit record and one span. A write
+//! needs a permit for a changing action, or the [`Housekeeping`] permit that a service gets when it
+//! starts.
 
 mod audit_service;
 mod authority;
-mod batch;
+pub mod batch;
 mod call;
 mod check;
-mod memory;
+mod housekeeping;
+mod legacy;
+mod legacy_batch;
 mod permit;
-mod quota;
-mod rate;
+mod rate_limit;
+mod record;
+mod replay;
 mod setup;
 mod stamp;
+mod storage_quota;
+#[cfg(test)]
+mod testing;
+mod trust_cache;
 mod write;
 
 pub use authority::{Authority, Changes, Identified, RemotePolicy};
-pub use batch::{Batch, BatchedWrite, Batcher};
 pub use call::{Call, Credentials};
-pub use check::{Caller, Guard};
-pub use memory::{Fact, FactCache};
+pub use check::{Caller, Guard, SignInResult};
+pub use housekeeping::Housekeeping;
+pub use legacy_batch::{Batch, BatchedWrite, Batcher};
 pub use permit::Permit;
+pub use replay::RequestKey;
 pub use setup::{Setup, key_file, service_keys};
 pub use stamp::{Content, Shown, Stamped, UNREADABLE, WITHHELD};
-pub use write::{Begun, RequestKey, Tx, Write};
+pub use trust_cache::{Fact, FactCache};
+pub use write::{Begun, Tx, Write};
 
 /// What a gRPC handler returns.
 pub type Reply<T> = Result<tonic::Response<T>, tonic::Status>;
 
-/// Opens the permit's write, or returns from the handler with the first response to a repeated request.
+/// Opens the permit's write. If the request is a retry, it returns the first response from the
+/// enclosing function, whose result must be a [`Reply`].
 #[macro_export]
 macro_rules! begin {
     ($permit:expr, $request:expr) => {

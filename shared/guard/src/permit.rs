@@ -1,63 +1,36 @@
 //! Proof that one action was allowed.
 
-use std::hash::Hash;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{
+    hash::Hash,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use paddock_api::{Error, Result, field, policy::ChangeCursor};
-use paddock_keys::Keyring;
-use paddock_store::{
-    Conn,
-    audit::{Slot, Summary},
-};
+use paddock_keys::{Keyring, digest};
+use paddock_store::{Conn, audit::Summary, requests::RequestId};
 use paddock_trust::{
     Action, Actor, AnyId, Case, CompanyId, Id, IssueId, Lineage, Reader, Service, Standing, decide,
-    table::Identify,
+    table::{AnyChange, Changing, Identify},
 };
-use tracing::Span;
+use prost::Message;
 
-use crate::{Changes, Credentials, Fact, FactCache, Guard, Identified};
+use crate::{
+    Changes, Credentials, Fact, FactCache, Guard, Identified, RequestKey, record::PendingRecord,
+};
 
-const MAX_REQUEST_ID: usize = 128;
+const MAX_REQUEST_ID_LENGTH: usize = 128;
 
-/// Only a check makes one. If no write has stored its audit record, dropping it queues the record.
+/// Proof that a caller was allowed the action `A`. Only a check makes one.
+///
+/// It holds the decision's audit record. A write commits that record. If there is no write,
+/// dropping the permit queues it.
 pub struct Permit<A> {
     action: A,
     identified: Identified,
+    /// The gRPC path of the method that was called.
     method: &'static str,
     pub(crate) guard: Guard,
-    record: Mutex<Option<Record>>,
-}
-
-/// A decision that is not stored yet. Dropping it queues it.
-pub(crate) struct Record {
-    slot: Option<Slot>,
-    pub summary: Summary,
-    span: Span,
-}
-
-impl Record {
-    pub fn new(slot: Slot, summary: Summary, span: Span) -> Self {
-        Self {
-            slot: Some(slot),
-            summary,
-            span,
-        }
-    }
-
-    /// It has committed with its write.
-    pub fn stored(mut self) {
-        self.summary.describe(&self.span);
-        self.slot.take().into_iter().for_each(Slot::stored);
-    }
-}
-
-impl Drop for Record {
-    fn drop(&mut self) {
-        if let Some(slot) = self.slot.take() {
-            self.summary.describe(&self.span);
-            slot.fill(&self.summary);
-        }
-    }
+    record: Mutex<Option<PendingRecord>>,
 }
 
 impl<A> Permit<A> {
@@ -66,7 +39,7 @@ impl<A> Permit<A> {
         identified: Identified,
         guard: Guard,
         method: &'static str,
-        record: Record,
+        record: PendingRecord,
     ) -> Self {
         Self {
             action,
@@ -77,21 +50,21 @@ impl<A> Permit<A> {
         }
     }
 
-    pub(crate) fn record(&self) -> MutexGuard<'_, Option<Record>> {
+    fn record(&self) -> MutexGuard<'_, Option<PendingRecord>> {
         self.record.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn forget_record(&self) {
-        self.record()
-            .take()
-            .into_iter()
-            .for_each(|mut record| record.slot = None);
+    pub(crate) fn take_record(&self) -> Option<PendingRecord> {
+        self.record().take()
     }
 
-    /// The same permit, for code that is the same for several actions.
-    pub fn for_any_action(self) -> Permit<()> {
+    pub(crate) fn restore_record(&self, record: Option<PendingRecord>) {
+        *self.record() = record;
+    }
+
+    pub(crate) fn with_action<B>(self, action: B) -> Permit<B> {
         Permit {
-            action: (),
+            action,
             identified: self.identified,
             method: self.method,
             guard: self.guard,
@@ -99,28 +72,35 @@ impl<A> Permit<A> {
         }
     }
 
-    /// A fact from policy, which is learnt again only once something that it depends on has changed.
-    pub async fn recall<K: Eq + Hash, V: Clone>(
+    /// Returns a fact about policy's data from `cache`. It runs `fetch` if the fact is not there,
+    /// or if something that it depends on has changed.
+    pub async fn cached<K: Eq + Hash, V: Clone>(
         &self,
-        facts: &FactCache<K, V>,
+        cache: &FactCache<K, V>,
         key: K,
-        learn: impl Future<Output = Result<Fact<V>>>,
+        fetch: impl Future<Output = Result<Fact<V>>>,
     ) -> Result<V> {
-        self.guard.memory.recall(facts, key, learn).await
+        self.guard.trust.get(cache, key, fetch).await
     }
 
-    /// Adds to the audit record and the span what the handler found after the check.
+    /// Adds what the handler found after the check to the audit record and the span.
     pub fn amend(&self, edit: impl FnOnce(&mut Summary)) {
         if let Some(record) = self.record().as_mut() {
             edit(&mut record.summary);
         }
     }
 
+    /// Names what the write makes or changes, in its audit record.
+    pub fn record_subject(&self, subject: AnyId) {
+        self.amend(|summary| summary.subject = Some(subject));
+    }
+
+    /// The keys that seal the payloads which the service stores.
     pub fn keys(&self) -> &Keyring {
         self.guard.keys()
     }
 
-    /// The service that passed the call on.
+    /// The service that passed the call on, if one did.
     pub fn via(&self) -> Option<Service> {
         self.identified.via
     }
@@ -129,6 +109,7 @@ impl<A> Permit<A> {
         &self.action
     }
 
+    /// Who the caller is, and how far it is trusted.
     pub fn standing(&self) -> &Standing {
         &self.identified.standing
     }
@@ -147,72 +128,94 @@ impl<A> Permit<A> {
         self.identified.target.as_ref()
     }
 
+    /// The lineage of the action's issue, for an action that always has one.
     pub fn target(&self) -> Result<&Lineage> {
         self.lineage()
             .ok_or_else(|| Error::internal("a permit has no target"))
     }
 
-    /// The company that every query under this permit keeps to. A service acts in its target's.
+    /// The company that every query under this permit must keep to.
+    ///
+    /// A service belongs to no company, and acts in that of its target. With no target either, this
+    /// is an id that matches no row.
     pub fn company(&self) -> CompanyId {
-        self.standing()
-            .company
-            .or(self.lineage().map(|target| target.company))
-            .unwrap_or(CompanyId::UNKNOWN)
+        let of_target = self.lineage().map(|target| target.company);
+        let company = self.standing().company.or(of_target);
+        company.unwrap_or(CompanyId::NONEXISTENT)
     }
 
+    /// A reader for what the action allows the caller to see.
     pub fn reader(&self) -> Conn {
         self.guard.db.reader()
     }
 
     /// Whether the same caller may also take `action`. Lists use it to show what a get would allow.
     pub fn also_allows(&self, action: &impl Action, target: Option<&Lineage>) -> bool {
-        decide(
-            Case {
-                standing: self.standing(),
-                via: self.identified.via,
-                target,
-            },
-            action,
-        )
-        .is_ok()
+        let case = Case {
+            standing: self.standing(),
+            via: self.identified.via,
+            target,
+        };
+        decide(case, action).is_ok()
     }
 
-    /// Names what the write makes or changes, for its audit record.
-    pub fn concerns(&self, subject: AnyId) {
-        self.amend(|summary| summary.subject = Some(subject));
-    }
-
-    /// The id for what this request creates. A retry gets the same one, so that what was already registered
-    /// with another service is found again.
+    /// The id for what this request creates. A retry gets the same one, so that it finds what the
+    /// first attempt registered with another service.
     pub fn new_id<T: Id>(&self, request_id: &str) -> Result<T> {
-        Ok(match self.request_key(request_id)? {
-            Some(key) => T::derived(paddock_keys::array(&paddock_keys::digest(&[b"id", &key]))),
-            None => T::generate(),
-        })
+        let Some(request) = self.scoped_request_id(request_id)? else {
+            return Ok(T::generate());
+        };
+        Ok(T::derived(paddock_keys::array(&digest(&[b"id", &request]))))
     }
 
-    /// A request id belongs to one caller and one method.
-    pub fn request_key(&self, request_id: &str) -> Result<Option<[u8; 32]>> {
-        let request_id = field::given(field::text("request_id", request_id, MAX_REQUEST_ID)?);
+    /// Ties a request id to this caller and this method. Returns `None` for an empty one.
+    pub fn scoped_request_id(&self, request_id: &str) -> Result<Option<RequestId>> {
+        let request_id = field::text("request_id", request_id, MAX_REQUEST_ID_LENGTH)?;
+        let Some(request_id) = field::given(request_id) else {
+            return Ok(None);
+        };
         let actor = self.actor().id.to_string();
-        Ok(request_id.map(|id| {
-            paddock_keys::digest(&[actor.as_bytes(), self.method.as_bytes(), id.as_bytes()])
-        }))
+        let parts = [&actor, self.method, request_id].map(str::as_bytes);
+        Ok(Some(digest(&parts)))
+    }
+
+    /// The key by which a retry of `request` is recognised. Returns `None` with no request id.
+    pub fn key_of_request(
+        &self,
+        request_id: &str,
+        request: &impl Message,
+    ) -> Result<Option<RequestKey>> {
+        let Some(id) = self.scoped_request_id(request_id)? else {
+            return Ok(None);
+        };
+        let digest = digest(&[&request.encode_to_vec()]);
+        Ok(Some(RequestKey { id, digest }))
     }
 }
 
-/// Policy answers the other services from the same memory as its own callers.
+impl<A: Changing> Permit<A> {
+    /// The same permit without its action's type, for code that serves several changing actions.
+    pub fn into_any_change(self) -> Permit<AnyChange> {
+        self.with_action(AnyChange)
+    }
+}
+
+/// Policy answers the other services from the same cache as it uses for its own callers.
 impl Permit<Identify> {
+    /// Identifies the holder of `credentials`. `respond` gets the answer, and the cached fact that
+    /// says what the answer depends on.
     pub async fn identify<T>(
         &self,
         credentials: &Credentials,
         issue: Option<IssueId>,
-        finish: impl FnOnce(Identified, &Fact<Identified>) -> T,
+        respond: impl FnOnce(Identified, &Fact<Identified>) -> T,
     ) -> Result<T> {
-        self.guard.memory.identify(credentials, issue, finish).await
+        let cache = &self.guard.trust;
+        cache.identify_other(credentials, issue, respond).await
     }
 
+    /// Reads the change log after `cursor`.
     pub async fn changes_since(&self, cursor: ChangeCursor) -> Result<Changes> {
-        self.guard.memory.changes_since(cursor).await
+        self.guard.trust.changes_since(cursor).await
     }
 }

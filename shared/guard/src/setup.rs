@@ -1,10 +1,13 @@
 //! What every service needs in order to start.
 
-use std::time::Duration;
+use std::{num::NonZeroU32, time::Duration};
 
+use anyhow::{anyhow, ensure};
 use paddock_api::ServiceName;
 use paddock_keys::{KeyDir, Keyring};
 use paddock_store::{Db, Location, OpenError, audit};
+
+use crate::Housekeeping;
 
 #[derive(Clone)]
 pub struct Setup {
@@ -14,46 +17,50 @@ pub struct Setup {
     pub console_url: String,
     pub audit_retention: Duration,
     /// The calls in a second that one identity may make to one replica of a service.
-    pub rate_limit: std::num::NonZeroU32,
+    pub rate_limit: NonZeroU32,
     /// The bytes in a day that one untrusted run or bridge key may store in a service.
     pub storage_quota: u64,
 }
 
-/// The file whose keys tag a service's audit records and seal the payloads that it stores.
-pub fn key_file(room: ServiceName) -> String {
-    format!("{room}.key")
+/// The name of the file whose keys tag a service's audit records and seal its payloads.
+pub fn key_file(service: ServiceName) -> String {
+    format!("{service}.key")
 }
 
-pub fn service_keys(dir: &KeyDir, room: ServiceName) -> anyhow::Result<Keyring> {
-    dir.keyring(&key_file(room)).map_err(|cause| {
-        anyhow::anyhow!(
-            "{cause}; restore it or, if it is gone for good, write a line of 32 random characters to it"
+/// Reads a service's [`key_file`].
+pub fn service_keys(dir: &KeyDir, service: ServiceName) -> anyhow::Result<Keyring> {
+    dir.keyring(&key_file(service)).map_err(|cause| {
+        anyhow!(
+            "{cause}; restore it or, if it is gone for good, write a line of 32 random characters \
+             to it"
         )
     })
 }
 
 impl Setup {
-    pub async fn database(
+    /// Opens and migrates a service's database, and returns the permit for its own upkeep.
+    pub async fn open_database(
         &self,
-        room: ServiceName,
+        service: ServiceName,
         migrations: &[&'static str],
-    ) -> Result<Db, OpenError> {
-        Db::open(&self.location, room, migrations).await
+    ) -> Result<Housekeeping, OpenError> {
+        let db = Db::open(&self.location, service, migrations).await?;
+        Ok(Housekeeping { db })
     }
 
-    /// Whatever was sealed under the wrong key would be lost when the right one was put back.
-    pub(crate) async fn keyring(&self, room: ServiceName, db: &Db) -> anyhow::Result<Keyring> {
-        let file = key_file(room);
-        let keys = service_keys(&self.keys, room)?;
-        if let Some(given_up) = audit::lost_key(&mut db.reader(), &keys)
-            .await?
-            .map(|id| format!("{id}.lost"))
-        {
-            anyhow::ensure!(
-                self.keys.has(&format!("{room}.{given_up}")),
-                "`{file}` is not the key of this database; restore it or, if it is gone for good, make an empty `{room}.{given_up}` beside it"
+    /// Reads the service's keys, and refuses them if the database was written with others. Whatever
+    /// was sealed under the wrong key would be lost when the right one was put back.
+    pub(crate) async fn keyring(&self, service: ServiceName, db: &Db) -> anyhow::Result<Keyring> {
+        let keys = service_keys(&self.keys, service)?;
+        if let Some(lost_key) = audit::lost_key(&mut db.reader(), &keys).await? {
+            let confirmation = format!("{service}.{lost_key}.lost");
+            ensure!(
+                self.keys.has(&confirmation),
+                "`{}` is not the key of this database; restore it or, if it is gone for good, \
+                 make an empty `{confirmation}` beside it",
+                key_file(service)
             );
-            audit::go_on_without_key(db.begin().await?, &keys).await?;
+            audit::continue_under_new_key(db.begin().await?, &keys).await?;
         }
         Ok(keys)
     }

@@ -10,7 +10,7 @@ use paddock_api::{
     reflect,
 };
 use paddock_keys::Keyring;
-use paddock_store::{FromColumn, Row, Value};
+use paddock_store::{Cell, FromColumn, SqlType, ToColumn, Value};
 use paddock_trust::{AnyId, Identity, IssueId, Reader, Reason, Standing};
 use prost::Message;
 use secrecy::ExposeSecret;
@@ -207,11 +207,10 @@ impl<T: Content> Stamped<T> {
         self.content.encoded_len() + self.stamp.as_ref().map_or(0, Message::encoded_len)
     }
 
-    pub fn seal(&self, keys: &Keyring, holder: AnyId) -> Result<Value> {
-        Ok(keys
-            .seal(&self.encode(), &[holder.to_string().as_bytes()])
-            .map_err(Error::internal)?
-            .into())
+    /// Encrypts it for storage. It can be unsealed only with the same `holder`.
+    pub fn seal_to_bytes(&self, keys: &Keyring, holder: AnyId) -> Result<Vec<u8>> {
+        let sealed = keys.seal(&self.encode(), &[holder.to_string().as_bytes()]);
+        sealed.map_err(Error::internal)
     }
 
     pub fn unseal(sealed: &[u8], keys: &Keyring, holder: AnyId) -> Result<Self> {
@@ -232,17 +231,29 @@ impl<T: Content> Stamped<T> {
     }
 }
 
-impl<T: Content> From<&Stamped<T>> for Value {
-    fn from(stamped: &Stamped<T>) -> Self {
-        stamped.encode().into()
+impl<T: Content> ToColumn for &Stamped<T> {
+    const SQL_TYPE: SqlType = SqlType::Bytes;
+
+    fn into_value(self) -> Value {
+        self.encode().into_value()
+    }
+}
+
+impl<T: Content> ToColumn for Stamped<T> {
+    const SQL_TYPE: SqlType = SqlType::Bytes;
+
+    fn into_value(self) -> Value {
+        self.encode().into_value()
     }
 }
 
 impl<T: Content> FromColumn for Stamped<T> {
-    fn read(row: &Row, column: &str) -> Result<Option<Self>> {
-        Vec::<u8>::read(row, column)?
-            .as_deref()
-            .map(Self::decode)
-            .transpose()
+    const SQL_TYPE: SqlType = SqlType::Bytes;
+
+    fn from_cell(cell: Cell<'_>) -> Option<Self> {
+        match cell {
+            Cell::Bytes(bytes) => Self::decode(bytes).ok(),
+            _ => None,
+        }
     }
 }

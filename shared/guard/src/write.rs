@@ -1,151 +1,107 @@
-//! A permit's transaction. The change, its audit record and its remembered response commit together.
+//! A permit's transaction. The change, its audit record and its stored response commit together.
 
 use std::ops::{Deref, DerefMut};
 
 use paddock_api::{Error, Result};
 use paddock_keys::Keyring;
-use paddock_store::{
-    Conn, audit, quotas,
-    requests::{self, Answered},
-};
-use paddock_trust::{AnyId, Reason};
+use paddock_store::{Transaction, audit, quotas, requests};
+use paddock_trust::{AnyId, table::Changing};
 use prost::Message;
-use secrecy::ExposeSecret;
 use tokio::sync::OwnedSemaphorePermit;
 
-use crate::{Permit, Reply, quota::AUDIT_RECORD_BYTES};
+use crate::{Permit, Reply, RequestKey, storage_quota::AUDIT_RECORD_BYTES};
 
-/// A transaction that a check has opened.
-pub trait Tx: DerefMut<Target = Conn> {
+/// A transaction that a check has opened, with the keys that seal its payloads: a [`Write`] or a
+/// [`Batch`](crate::batch::Batch).
+pub trait Tx: DerefMut<Target = Transaction> {
     fn keys(&self) -> &Keyring;
 }
 
+/// The transaction of one caller, who was allowed the action `A`.
 pub struct Write<'a, A> {
     permit: &'a Permit<A>,
-    tx: Held<'a>,
+    tx: TransactionRef<'a>,
     request: Option<RequestKey>,
     quota_owner: Option<AnyId>,
     may_pass_quota: bool,
-    /// Held until the transaction has ended.
-    turn: Option<OwnedSemaphorePermit>,
+    /// One of the quota owner's few slots for transactions, held until this one has ended.
+    slot: Option<OwnedSemaphorePermit>,
 }
 
-enum Held<'a> {
-    Own(Conn),
-    /// It is shared, and is not this write's to commit.
-    Lent(&'a mut Conn),
+enum TransactionRef<'a> {
+    Owned(Transaction),
+    /// It belongs to a batch, which commits it.
+    Borrowed(&'a mut Transaction),
 }
 
-/// A request that has an id, and a digest of its body.
-#[derive(Clone, Copy)]
-pub struct RequestKey {
-    pub(crate) id: [u8; 32],
-    pub(crate) digest: [u8; 32],
-}
-
-impl RequestKey {
-    pub(crate) fn replay<R: Message + Default>(
-        self,
-        keys: &Keyring,
-        first: &Answered,
-    ) -> Result<R> {
-        // Its key may have been given up. That is no fault of those who share the transaction.
-        let response = keys
-            .open(first.response_to(self.digest)?, &[&self.id])
-            .map_err(|_| {
-                Error::new(
-                    Reason::RequestIdReused,
-                    "that request has been carried out, and its response can no longer be read",
-                )
-            })?;
-        R::decode(response.expose_secret()).map_err(Error::internal)
-    }
-
-    /// A response can hold a payload, such as the text of a card, so it is sealed.
-    pub(crate) fn remember(self, tx: &mut impl Tx, response: &impl Message) -> Result<Answered> {
-        let response = tx
-            .keys()
-            .seal(&response.encode_to_vec(), &[&self.id])
-            .map_err(Error::internal)?;
-        let answered = Answered {
-            digest: self.digest.into(),
-            response,
-        };
-        requests::remember(tx, self.id, &answered).map(|()| answered)
-    }
-}
-
+/// What [`Permit::begin`] found.
 pub enum Begun<'a, A, R> {
     Fresh(Write<'a, A>),
     /// The request was made before, and this was its response.
     Replay(R),
 }
 
-impl<A> Permit<A> {
-    pub fn once(&self, request_id: &str, request: &impl Message) -> Result<Option<RequestKey>> {
-        Ok(self.request_key(request_id)?.map(|id| RequestKey {
-            id,
-            digest: paddock_keys::digest(&[&request.encode_to_vec()]),
-        }))
+impl<A: Changing> Permit<A> {
+    /// Opens a write that is safe to repeat by its nature, and so has no request id.
+    pub async fn begin_write(&self) -> Result<Write<'_, A>> {
+        self.write().await
     }
 
-    /// For a write that is safe to repeat by its nature.
-    pub async fn write(&self) -> Result<Write<'_, A>> {
-        let quota_owner = self.standing().quota_owner();
-        let turn = match quota_owner {
-            Some(owner) => Some(self.guard.quotas.take_turn(owner).await?),
-            None => None,
-        };
-        let tx = Held::Own(self.guard.db.begin().await?);
-        Ok(Write {
-            permit: self,
-            tx,
-            request: None,
-            quota_owner,
-            may_pass_quota: false,
-            turn,
-        })
-    }
-
-    /// For a write that takes a request id. See [`crate::begin!`].
+    /// Opens a write for a request that has a request id, unless it is a retry. See
+    /// [`begin!`](crate::begin).
     pub async fn begin<R: Message + Default>(
         &self,
         request_id: &str,
         request: &impl Message,
     ) -> Result<Begun<'_, A, R>> {
-        let request = self.once(request_id, request)?;
-        let mut write = Write {
-            request,
-            ..self.write().await?
-        };
-        if let Some(once) = request
-            && let Some(first) = requests::claim(&mut write, once.id, once.digest).await?
+        let key = self.key_of_request(request_id, request)?;
+        let mut write = self.begin_write().await?;
+        write.request = key;
+        if let Some(key) = key
+            && let Some(first) = requests::claim(&mut write, key.id, key.digest).await?
         {
-            // The first may still be waiting for the commit that the two share.
-            write.own()?.commit().await?;
-            return once.replay(self.keys(), &first).map(Begun::Replay);
+            // On SQLite, the first attempt may still be waiting for a commit that the two share.
+            write.into_transaction()?.commit().await?;
+            return Ok(Begun::Replay(key.replay(self.keys(), &first)?));
         }
         Ok(Begun::Fresh(write))
     }
 }
 
+impl<A> Permit<A> {
+    pub async fn write(&self) -> Result<Write<'_, A>> {
+        let quota_owner = self.standing().quota_owner();
+        let slot = match quota_owner {
+            Some(owner) => Some(self.guard.quotas.wait_for_slot(owner).await?),
+            None => None,
+        };
+        Ok(Write {
+            permit: self,
+            tx: TransactionRef::Owned(self.guard.db.begin().await?),
+            request: None,
+            quota_owner,
+            may_pass_quota: false,
+            slot,
+        })
+    }
+}
+
 impl<'a, A> Write<'a, A> {
-    pub(crate) fn lent(permit: &'a Permit<A>, tx: &'a mut Conn) -> Self {
+    pub(crate) fn in_batch(permit: &'a Permit<A>, tx: &'a mut Transaction) -> Self {
         Self {
             permit,
-            tx: Held::Lent(tx),
+            tx: TransactionRef::Borrowed(tx),
             request: None,
             quota_owner: None,
             may_pass_quota: false,
-            turn: None,
+            slot: None,
         }
     }
 
-    fn own(self) -> Result<Conn> {
-        if let Held::Own(tx) = self.tx {
-            Ok(tx)
-        } else {
-            Err(Error::internal("an errand commits for the others"))
+    fn into_transaction(self) -> Result<Transaction> {
+        match self.tx {
+            TransactionRef::Owned(tx) => Ok(tx),
+            TransactionRef::Borrowed(_) => Err(Error::internal("only a batch commits its writes")),
         }
     }
 
@@ -153,66 +109,83 @@ impl<'a, A> Write<'a, A> {
         self.permit
     }
 
-    /// Counts this write against `owner`'s storage quota. It is for what a trusted caller stores on a run's behalf.
+    /// Counts this write against `owner`'s storage quota. Use it when a trusted caller stores
+    /// something on a run's behalf.
     pub fn count_against(&mut self, owner: Option<AnyId>) {
         self.quota_owner = owner;
     }
 
-    /// Whether the storage quota that this write counts against, if there is one, is not used up yet.
+    /// Whether some of the storage quota that this write counts against is left, or it has none.
     pub async fn has_quota(&mut self) -> Result<bool> {
         let Some(owner) = self.quota_owner else {
             return Ok(true);
         };
         let used: u64 = quotas::used(self, vec![owner]).await?.into_values().sum();
-        Ok(used < self.permit.guard.quotas.storage_limit)
+        Ok(used < self.permit.guard.quotas.daily_bytes)
     }
 
-    /// Lets this write commit although its storage quota is used up. It is only for a write that safety depends
-    /// on, and that the caller cannot repeat at will.
+    /// Lets this write commit although its storage quota is used up. Use it only for a write that
+    /// safety depends on, and that the caller cannot repeat at will.
     pub fn allow_past_quota(&mut self) {
         self.may_pass_quota = true;
     }
 
-    /// Commits, and remembers `response` for a retry.
+    /// Stores `response` for a retry, commits, and returns it as the handler's reply.
     pub async fn reply<R: Message>(mut self, response: R) -> Reply<R> {
-        if let Some(once) = self.request {
-            once.remember(&mut self, &response)?;
+        if let Some(key) = self.request {
+            key.save_response(&mut self, &response)?;
         }
         self.commit().await?;
         Ok(tonic::Response::new(response))
     }
 
+    /// Commits the change together with the permit's audit record.
     pub async fn commit(mut self) -> Result<()> {
+        self.charge_quota().await?;
         let permit = self.permit;
-        if let Some(owner) = self.quota_owner {
-            let bytes = self.stored_bytes() + AUDIT_RECORD_BYTES;
-            let total = quotas::add(&mut self, owner, bytes).await?;
-            if total > permit.guard.quotas.storage_limit && !self.may_pass_quota {
-                return Err(permit.guard.quotas.refuse(permit));
-            }
-        }
-        let turn = self.turn.take();
-        let mut tx = self.own()?;
-        audit::append(
-            &mut tx,
-            permit.keys(),
-            permit.record().as_ref().map(|record| &record.summary),
-        )?;
+        let slot = self.slot.take();
+        let mut tx = self.into_transaction()?;
+        let record = permit.take_record();
+        let summary = record.as_ref().map(|record| &record.summary);
+        audit::append(&mut tx, permit.keys(), summary)?;
 
-        // In a task of its own. If the caller left during the commit, the record would be stored and then queued as well.
-        let mut record = permit.record().take();
+        // In a task of its own. Otherwise a caller who left during the commit would have the record
+        // both committed and queued.
         let committing = tokio::spawn(async move {
-            let outcome = tx.commit().await;
-            drop(turn);
-            if let Some(committed) = record.take_if(|_| outcome.is_ok()) {
-                committed.stored();
+            let result = tx.commit().await;
+            drop(slot);
+            match (result, record) {
+                (Ok(()), Some(record)) => record.mark_committed(),
+                (Ok(()), None) => {}
+                (Err(error), record) => return Err(FailedCommit { error, record }),
             }
-            (outcome, record)
+            Ok(())
         });
-        let (outcome, unstored) = committing.await.map_err(Error::internal)?;
-        *permit.record() = unstored;
-        outcome
+        let result = committing.await.map_err(Error::internal)?;
+        result.map_err(|failed| {
+            permit.restore_record(failed.record);
+            failed.error
+        })
     }
+
+    async fn charge_quota(&mut self) -> Result<()> {
+        let Some(owner) = self.quota_owner else {
+            return Ok(());
+        };
+        let bytes = self.stored_bytes() + AUDIT_RECORD_BYTES;
+        let total = quotas::add(self, owner, bytes).await?;
+        let quotas = &self.permit.guard.quotas;
+        if total > quotas.daily_bytes && !self.may_pass_quota {
+            return Err(quotas.refuse(self.permit));
+        }
+        Ok(())
+    }
+}
+
+struct FailedCommit {
+    error: Error,
+    /// It goes back to the permit, which still has to record its decision.
+    record: Option<crate::record::PendingRecord>,
 }
 
 impl<A> Tx for Write<'_, A> {
@@ -222,21 +195,21 @@ impl<A> Tx for Write<'_, A> {
 }
 
 impl<A> Deref for Write<'_, A> {
-    type Target = Conn;
+    type Target = Transaction;
 
-    fn deref(&self) -> &Conn {
+    fn deref(&self) -> &Transaction {
         match &self.tx {
-            Held::Own(tx) => tx,
-            Held::Lent(tx) => tx,
+            TransactionRef::Owned(tx) => tx,
+            TransactionRef::Borrowed(tx) => tx,
         }
     }
 }
 
 impl<A> DerefMut for Write<'_, A> {
-    fn deref_mut(&mut self) -> &mut Conn {
+    fn deref_mut(&mut self) -> &mut Transaction {
         match &mut self.tx {
-            Held::Own(tx) => tx,
-            Held::Lent(tx) => tx,
+            TransactionRef::Owned(tx) => tx,
+            TransactionRef::Borrowed(tx) => tx,
         }
     }
 }

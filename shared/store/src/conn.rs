@@ -1,44 +1,54 @@
-//! Runs queries on either engine.
+//! Where queries run: a reader, or a transaction.
 
-use std::sync::Arc;
+use std::{
+    ops::{Deref, DerefMut},
+    sync::Arc,
+};
 
 use paddock_api::{Error, Result};
 use paddock_trust::Reason;
 
-use crate::{Query, Row, error::public, postgres, sqlite};
+use crate::{
+    Row, bound::BoundStatement, error::from_postgres, parameter::Dialect, postgres, row::EngineRow,
+    sqlite, statement::Access,
+};
 
-/// Where queries run: a pool for reads, or a transaction, which rolls back unless it is committed.
+/// Runs reads, either from a pool or inside a [`Transaction`], which dereferences to this.
 ///
-/// A pool takes a connection for one query only. Whoever holds a connection or a transaction must neither use a pool nor call
-/// another service, or a full pool would wait on itself.
+/// A reader takes a connection from its pool for one query at a time. Code that holds a transaction
+/// must neither use a reader nor call another service, or a full pool could wait on itself.
 pub struct Conn {
-    handle: Handle,
-    deferred: Vec<Query>,
+    backend: Backend,
+    deferred: Vec<BoundStatement>,
     stored_bytes: u64,
-    work_left: Option<Work>,
+    work_left: Option<WorkLimit>,
 }
 
-/// An amount of work for the database.
+/// Runs reads, locks and writes. It rolls back when it is dropped without a commit.
+pub struct Transaction(Conn);
+
+/// The most that one transaction may ask of the database.
 #[derive(Clone, Copy)]
-pub struct Work {
+pub struct WorkLimit {
     pub statements: usize,
-    /// That are read.
+    /// The rows that its queries return.
     pub rows: usize,
 }
 
-pub(crate) enum Handle {
-    Sqlite(Arc<sqlite::Sqlite>),
-    SqliteTx(sqlite::Transaction),
-    Postgres(Arc<postgres::Pools>),
-    PostgresTx(Box<postgres::Transaction>),
+pub(crate) enum Backend {
+    SqliteReader(Arc<sqlite::Sqlite>),
+    SqliteTransaction(sqlite::Transaction),
+    PostgresReader(Arc<postgres::Pools>),
+    PostgresTransaction(Box<postgres::Transaction>),
 }
 
-fn outside() -> Error {
+fn not_a_transaction() -> Error {
     Error::internal("a write outside a transaction")
 }
 
-/// A deferred write fails in another's query, who must not take that for a refusal of their own and go on.
-fn nobodys_fault(error: Error) -> Error {
+/// A deferred write fails during some other query. That query's caller must not mistake the failure
+/// for a conflict of its own and carry on.
+fn deferred_failure(error: Error) -> Error {
     if error.reason == Reason::AlreadyExists {
         Error::internal("a deferred write met a row that exists")
     } else {
@@ -46,166 +56,183 @@ fn nobodys_fault(error: Error) -> Error {
     }
 }
 
+fn too_much_work() -> Error {
+    Error::new(
+        Reason::LimitExceeded,
+        "this call needs more work than one transaction may do",
+    )
+    .next("make fewer changes in one call, or link fewer issues by blockers")
+}
+
+// The PostgreSQL futures below are boxed. They are large, and every handler's future would
+// otherwise contain them and be copied with them.
 impl Conn {
-    pub(crate) fn new(handle: Handle) -> Self {
+    pub(crate) fn new(backend: Backend) -> Self {
         Self {
-            handle,
+            backend,
             deferred: Vec::new(),
             stored_bytes: 0,
             work_left: None,
         }
     }
 
-    /// An estimate of the space that its writes so far take up.
-    pub fn stored_bytes(&self) -> u64 {
-        self.stored_bytes
-    }
-
-    /// Has every query fail once `limit` is used up. It is for a transaction that others wait for.
-    pub fn limit_work(&mut self, limit: Work) {
-        self.work_left = Some(limit);
-    }
-
-    fn spend(&mut self, work: Work) -> Result<()> {
-        let Some(left) = &mut self.work_left else {
-            return Ok(());
-        };
-        if work.statements > left.statements || work.rows > left.rows {
-            let error = Error::new(
-                Reason::LimitExceeded,
-                "this call needs more work than one transaction may do",
-            );
-            return Err(
-                error.next("make fewer changes in one call, or link fewer issues by blockers")
-            );
-        }
-        left.statements -= work.statements;
-        left.rows -= work.rows;
-        Ok(())
-    }
-
-    /// Counts `query`, and sends the writes that wait for it.
-    async fn prepare_for(&mut self, query: &Query) -> Result<()> {
-        self.spend(Work {
-            statements: 1,
-            rows: 0,
-        })?;
-        self.stored_bytes += query.stored_bytes();
-        self.send_deferred().await
-    }
-
-    async fn send_deferred(&mut self) -> Result<()> {
-        let deferred = std::mem::take(&mut self.deferred);
-        let sent = match &mut self.handle {
-            _ if deferred.is_empty() => Ok(()),
-            Handle::SqliteTx(tx) => deferred
-                .into_iter()
-                .try_for_each(|query| tx.run(query).map(drop)),
-            Handle::PostgresTx(tx) => Box::pin(tx.execute(Query::for_postgres(deferred)?))
-                .await
-                .map(drop)
-                .map_err(public),
-            _ => Err(outside()),
-        };
-        sent.map_err(nobodys_fault)
-    }
-
-    pub async fn commit(mut self) -> Result<()> {
-        if let Handle::PostgresTx(tx) = self.handle {
-            let last = Some(self.deferred).filter(|deferred| !deferred.is_empty());
-            return Box::pin(tx.commit(last.map(Query::for_postgres).transpose()?))
-                .await
-                .map_err(public)
-                .map_err(nobodys_fault);
-        }
-        self.send_deferred().await?;
-        let Handle::SqliteTx(tx) = self.handle else {
-            return Err(outside());
-        };
-        tx.commit().await
-    }
-}
-
-impl Query {
-    /// For a write made [`Query::with_rows`], whose outcome is not needed. It waits for the transaction's next query or its
-    /// commit, and all that wait go to PostgreSQL as one statement. So no two of them may write the same row.
-    pub fn defer(self, tx: &mut Conn) -> Result<()> {
-        if !self.has_rows() || !matches!(tx.handle, Handle::SqliteTx(_) | Handle::PostgresTx(_)) {
-            return Err(outside());
-        }
-        tx.stored_bytes += self.stored_bytes();
-        match tx.deferred.iter_mut().find(|other| other.text == self.text) {
-            Some(alike) => alike.params.extend(self.params),
-            None if self.is_void() => {}
-            None => tx.deferred.push(self),
-        }
-        Ok(())
-    }
-
-    /// The number of rows that it changed, unless it was made [`Query::with_rows`].
-    pub async fn execute(self, conn: &mut Conn) -> Result<u64> {
-        if self.is_void() {
-            return Ok(0);
-        }
-        conn.prepare_for(&self).await?;
-        match &mut conn.handle {
-            Handle::SqliteTx(tx) => tx.run(self).map(|_| tx.changes()),
-            Handle::PostgresTx(tx) => Box::pin(tx.execute(Self::for_postgres(vec![self])?))
-                .await
-                .map_err(public),
-            _ => Err(outside()),
+    pub(crate) fn dialect(&self) -> Dialect {
+        match self.backend {
+            Backend::SqliteReader(_) | Backend::SqliteTransaction(_) => Dialect::Sqlite,
+            Backend::PostgresReader(_) | Backend::PostgresTransaction(_) => Dialect::Postgres,
         }
     }
 
-    pub async fn all(self, conn: &mut Conn) -> Result<Vec<Row>> {
-        if self.is_void() {
+    pub(crate) async fn fetch(&mut self, statement: BoundStatement) -> Result<Vec<Row>> {
+        if statement.is_empty() {
             return Ok(Vec::new());
         }
-        conn.prepare_for(&self).await?;
-        let rows = self.fetch(conn).await?;
-        conn.spend(Work {
-            statements: 0,
-            rows: rows.len(),
-        })?;
+        self.before_running(&statement).await?;
+        let rows = match &mut self.backend {
+            Backend::SqliteReader(sqlite) => {
+                // These reads never wait, so a long series of them must let other tasks run.
+                tokio::task::coop::consume_budget().await;
+                wrap(sqlite.read(statement)?, EngineRow::Sqlite)
+            }
+            Backend::SqliteTransaction(tx) => wrap(tx.run(statement)?.rows, EngineRow::Sqlite),
+            Backend::PostgresReader(pools) => {
+                let max_bytes = statement.max_bytes;
+                let rows = Box::pin(pools.read(postgres::query(statement)?, max_bytes)).await;
+                wrap(rows.map_err(from_postgres)?, EngineRow::Postgres)
+            }
+            Backend::PostgresTransaction(tx) => {
+                let access = statement.access;
+                let rows = Box::pin(tx.fetch(postgres::query(statement)?, access)).await;
+                wrap(rows.map_err(from_postgres)?, EngineRow::Postgres)
+            }
+        };
+        if let Some(left) = &mut self.work_left {
+            left.rows = left
+                .rows
+                .checked_sub(rows.len())
+                .ok_or_else(too_much_work)?;
+        }
         Ok(rows)
     }
 
-    async fn fetch(self, conn: &mut Conn) -> Result<Vec<Row>> {
-        let of_sqlite = |rows: Vec<_>| rows.into_iter().map(Row::Sqlite).collect();
-        let only_reads = self.only_reads();
-        // Boxed, or each handler's future would have room for these, and be copied with it.
-        let rows = match &mut conn.handle {
-            Handle::Sqlite(sqlite) => {
-                // These never wait, so a long series of them must give other tasks a turn.
-                tokio::task::coop::consume_budget().await;
-                return sqlite.read(self).map(of_sqlite);
+    pub(crate) async fn execute(&mut self, statement: BoundStatement) -> Result<u64> {
+        if statement.is_empty() {
+            return Ok(0);
+        }
+        self.before_running(&statement).await?;
+        match &mut self.backend {
+            Backend::SqliteTransaction(tx) => Ok(tx.run(statement)?.changed),
+            Backend::PostgresTransaction(tx) => {
+                let changed = Box::pin(tx.execute(postgres::query(statement)?)).await;
+                changed.map_err(from_postgres)
             }
-            Handle::SqliteTx(tx) => return tx.run(self).map(of_sqlite),
-            Handle::Postgres(pools) => match self.max_bytes {
-                Some(max_bytes) => {
-                    Box::pin(pools.read_up_to(Self::for_postgres(vec![self])?, max_bytes)).await
+            Backend::SqliteReader(_) | Backend::PostgresReader(_) => Err(not_a_transaction()),
+        }
+    }
+
+    pub(crate) fn defer(&mut self, statement: BoundStatement) -> Result<()> {
+        if !statement.takes_rows() || statement.access != Access::Write {
+            return Err(Error::internal("only a write of rows can be deferred"));
+        }
+        if statement.is_empty() {
+            return Ok(());
+        }
+        self.stored_bytes += statement.stored_bytes();
+        let mut waiting = self.deferred.iter_mut();
+        match waiting.find(|earlier| earlier.is_same_statement(&statement)) {
+            Some(earlier) => earlier.append_rows(statement),
+            None => self.deferred.push(statement),
+        }
+        Ok(())
+    }
+
+    /// Counts `statement` against the limits, and sends the deferred writes that it must see.
+    async fn before_running(&mut self, statement: &BoundStatement) -> Result<()> {
+        if let Some(left) = &mut self.work_left {
+            left.statements = left.statements.checked_sub(1).ok_or_else(too_much_work)?;
+        }
+        self.stored_bytes += statement.stored_bytes();
+        self.send_deferred().await.map_err(deferred_failure)
+    }
+
+    async fn send_deferred(&mut self) -> Result<()> {
+        if self.deferred.is_empty() {
+            return Ok(());
+        }
+        let deferred = std::mem::take(&mut self.deferred);
+        match &mut self.backend {
+            Backend::SqliteTransaction(tx) => {
+                for statement in deferred {
+                    tx.run(statement)?;
                 }
-                None => Box::pin(pools.read(Self::for_postgres(vec![self])?)).await,
-            },
-            Handle::PostgresTx(tx) => {
-                Box::pin(tx.all(Self::for_postgres(vec![self])?, only_reads)).await
             }
-        };
-        Ok(rows
-            .map_err(public)?
-            .into_iter()
-            .map(Row::Postgres)
-            .collect())
+            Backend::PostgresTransaction(tx) => {
+                let sent = Box::pin(tx.execute(postgres::combined_query(deferred)?)).await;
+                sent.map_err(from_postgres)?;
+            }
+            Backend::SqliteReader(_) | Backend::PostgresReader(_) => {
+                return Err(not_a_transaction());
+            }
+        }
+        Ok(())
     }
 
-    /// The statement runs to its end, so that one with `RETURNING` has made all its changes.
-    pub async fn optional(self, conn: &mut Conn) -> Result<Option<Row>> {
-        Ok(self.all(conn).await?.into_iter().next())
+    /// Makes every query fail once `limit` is used up. Use it in a transaction that others wait for.
+    pub fn limit_work(&mut self, limit: WorkLimit) {
+        self.work_left = Some(limit);
+    }
+}
+
+fn wrap<T>(rows: Vec<T>, engine: fn(T) -> EngineRow) -> Vec<Row> {
+    rows.into_iter().map(|row| Row(engine(row))).collect()
+}
+
+impl Transaction {
+    pub(crate) fn new(backend: Backend) -> Self {
+        Self(Conn::new(backend))
     }
 
-    pub async fn one(self, conn: &mut Conn) -> Result<Row> {
-        self.optional(conn)
-            .await?
-            .ok_or_else(|| Error::internal("a row that must exist is missing"))
+    /// Estimates the space that its writes so far take up.
+    pub fn stored_bytes(&self) -> u64 {
+        self.0.stored_bytes
+    }
+
+    /// Sends the deferred writes and commits. It returns once the commit is on disk.
+    pub async fn commit(self) -> Result<()> {
+        let Conn {
+            backend, deferred, ..
+        } = self.0;
+        match backend {
+            Backend::SqliteTransaction(tx) => {
+                for statement in deferred {
+                    tx.run(statement).map_err(deferred_failure)?;
+                }
+                tx.commit().await
+            }
+            Backend::PostgresTransaction(tx) => {
+                let last_writes = if deferred.is_empty() {
+                    None
+                } else {
+                    Some(postgres::combined_query(deferred)?)
+                };
+                let committed = Box::pin(tx.commit(last_writes)).await;
+                committed.map_err(from_postgres).map_err(deferred_failure)
+            }
+            Backend::SqliteReader(_) | Backend::PostgresReader(_) => Err(not_a_transaction()),
+        }
+    }
+}
+
+impl Deref for Transaction {
+    type Target = Conn;
+
+    fn deref(&self) -> &Conn {
+        &self.0
+    }
+}
+
+impl DerefMut for Transaction {
+    fn deref_mut(&mut self) -> &mut Conn {
+        &mut self.0
     }
 }

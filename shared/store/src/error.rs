@@ -3,7 +3,7 @@
 use paddock_api::Error;
 use paddock_trust::Reason;
 
-pub(crate) fn public(error: sqlx::Error) -> Error {
+pub(crate) fn from_postgres(error: sqlx::Error) -> Error {
     let reason = match &error {
         sqlx::Error::Database(cause) if cause.is_unique_violation() => Reason::AlreadyExists,
         sqlx::Error::Database(cause) => postgres_reason(&cause.code().unwrap_or_default()),
@@ -13,7 +13,7 @@ pub(crate) fn public(error: sqlx::Error) -> Error {
         | sqlx::Error::PoolClosed => Reason::Unavailable,
         _ => Reason::Internal,
     };
-    explain(reason, error)
+    public_error(reason, error)
 }
 
 pub(crate) fn from_sqlite(error: rusqlite::Error) -> Error {
@@ -29,10 +29,10 @@ pub(crate) fn from_sqlite(error: rusqlite::Error) -> Error {
         Some((DatabaseBusy | DatabaseLocked, _)) => Reason::Unavailable,
         _ => Reason::Internal,
     };
-    explain(reason, error)
+    public_error(reason, error)
 }
 
-fn explain(reason: Reason, error: impl std::fmt::Display) -> Error {
+fn public_error(reason: Reason, error: impl std::fmt::Display) -> Error {
     match reason {
         Reason::Internal => Error::internal(error),
         Reason::AlreadyExists => Error::plain(reason),
@@ -46,10 +46,12 @@ fn explain(reason: Reason, error: impl std::fmt::Display) -> Error {
 
 fn postgres_reason(state: &str) -> Reason {
     match state {
+        // The disk is full, or the server is a standby.
         "53100" | "25006" => Reason::StorageUnwritable,
-        // A newer replica has added a column since the statement was prepared, or this one stalled in a transaction.
+        // A newer replica has added a column since the statement was prepared, or this replica
+        // stalled in a transaction.
         "0A000" | "25P03" => Reason::Unavailable,
-        // A lost connection, a deadlock, a lack of resources or a shutdown: a retry can get past each.
+        // A retry can get past a lost connection, a deadlock, a lack of resources or a shutdown.
         _ if ["08", "40", "53", "57"]
             .iter()
             .any(|class| state.starts_with(class)) =>

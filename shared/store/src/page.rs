@@ -1,179 +1,89 @@
-//! Filtered lists, in pages that are keyed by `(created_at, id)`.
+//! Reads a list in pages, in the order of its columns `created_at` and `id`.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use paddock_api::{Error, Result};
-use paddock_trust::CompanyId;
+use paddock_api::{Error, Result, Time};
 use prost::Message;
+use sea_query::{Expr, ExprTrait, Order};
 
-use crate::{Conn, Query, Row, Value};
+use crate::{
+    Conn, FromRow, ListQuery, Row,
+    list::{Selection, value},
+};
 
-const OF_COMPANY: &str = "company_id = $1";
-const DEFAULT_SIZE: usize = 50;
-const MAX_SIZE: usize = 200;
+const DEFAULT_PAGE_SIZE: usize = 50;
+const MAX_PAGE_SIZE: usize = 200;
 /// Keeps a response under the 4 MiB that gRPC clients accept by default.
-const MAX_BYTES: usize = 2 << 20;
+const MAX_PAGE_BYTES: usize = 2 << 20;
 
-/// A `SELECT` and the conditions that narrow it.
-#[derive(Clone)]
-pub struct Select {
-    query: Query,
-    /// Describes the caller's own filters, so that a page token fits no other list.
-    filters: String,
-    is_reversed: bool,
-}
-
-/// A place in a list.
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct Token {
-    #[prost(int64, tag = "1")]
-    pub created_at: i64,
-    #[prost(string, tag = "2")]
-    pub id: String,
-    #[prost(bytes = "vec", tag = "3")]
-    filters: Vec<u8>,
+/// The `page_size` and `page_token` of a list request.
+#[derive(Clone, Copy)]
+pub struct PageRequest<'a> {
+    pub size: i32,
+    pub token: &'a str,
 }
 
 pub struct Page<T> {
     pub items: Vec<T>,
+    /// Empty on the last page.
     pub next_token: String,
 }
 
-impl Select {
-    /// `query` ends in a `WHERE` clause, and its rows have the columns `created_at` and `id`.
-    pub fn new(query: Query) -> Self {
-        Self {
-            filters: query.text.to_string(),
-            query,
-            is_reversed: false,
-        }
+crate::row! {
+    /// Where a row is in a list.
+    #[derive(Clone, Debug, PartialEq)]
+    pub(crate) struct Position {
+        pub created_at: Time,
+        pub id: String,
     }
+}
 
-    /// One company's rows of `table`.
-    pub fn of_company(table: &'static str, company: CompanyId) -> Self {
-        let mut query = crate::sql!("", company);
-        query.text = format!("SELECT * FROM {table} WHERE {OF_COMPANY}").into();
-        Self::new(query)
-    }
-
-    pub fn newest_first(mut self, is_wanted: bool) -> Self {
-        self.is_reversed = is_wanted;
-        self.filters += if is_wanted { "reversed" } else { "" };
-        self
-    }
-
-    /// For a list [`Select::of_company`] whose other conditions leave few rows. Both engines would else go through the whole company's, to save a sort.
-    pub fn narrow_first(mut self, is_wanted: bool) -> Self {
-        if is_wanted {
-            self.query.text = self
-                .query
-                .text
-                .replace(OF_COMPANY, "company_id || '' = $1")
-                .into();
-        }
-        self
-    }
-
-    /// Adds `AND condition` if it is wanted.
-    pub fn only(mut self, condition: &'static str, is_wanted: bool) -> Self {
-        if is_wanted {
-            self.filters += condition;
-            self.query
-                .text
-                .to_mut()
-                .push_str(&format!(" AND {condition}"));
-        }
-        self
-    }
-
-    /// Adds `AND condition` if the caller gave a value. `?` stands for the value.
-    pub fn filter<T: Into<Value>>(mut self, condition: &'static str, value: Option<T>) -> Self {
-        let Some(value) = value.map(Into::into) else {
-            return self;
-        };
-        self.filters += &format!("{condition}{:?}", value.0);
-        self.require_any([(condition, vec![value])])
-    }
-
-    /// Adds `AND (a OR b ...)`. Each `?` stands for its values as a list, and an empty list matches nothing.
-    pub fn require_any(
-        mut self,
-        options: impl IntoIterator<Item = (&'static str, Vec<Value>)>,
-    ) -> Self {
-        let mut alternatives = Vec::new();
-        for (condition, values) in options.into_iter().filter(|(_, values)| !values.is_empty()) {
-            let first = self.query.params.len() + 1;
-            let numbers: Vec<_> = (first..first + values.len())
-                .map(|number| format!("${number}"))
-                .collect();
-            alternatives.push(condition.replace('?', &numbers.join(",")));
-            self.query.params.extend(values);
-        }
-        let any = if alternatives.is_empty() {
-            "FALSE".to_owned()
-        } else {
-            alternatives.join(" OR ")
-        };
-        self.query.text.to_mut().push_str(&format!(" AND ({any})"));
-        self
-    }
-
-    /// For [`Select::all`]. See [`Query::up_to_bytes`].
-    pub fn up_to_bytes(self, max_bytes: usize) -> Self {
-        Self {
-            query: self.query.up_to_bytes(max_bytes),
-            ..self
-        }
-    }
-
-    pub async fn all(mut self, conn: &mut Conn, order_and_limit: &'static str) -> Result<Vec<Row>> {
-        self.query.text = format!("{} {order_and_limit}", self.query.text).into();
-        self.query.all(conn).await
-    }
-
-    pub async fn first(self, conn: &mut Conn) -> Result<Option<Row>> {
-        self.query.optional(conn).await
-    }
-
-    /// One page of what `item` makes of the rows. A row that it makes nothing of is skipped, and never shows
-    /// in a token.
+impl<R: FromRow> ListQuery<R> {
+    /// Reads one page, with the item that `to_item` makes of each row.
+    ///
+    /// A row for which it returns `None` is skipped, and no page token ever shows that row's id.
     pub async fn page<T: Message>(
         self,
         conn: &mut Conn,
-        size: i32,
-        token: &str,
-        mut item: impl FnMut(&Row) -> Result<Option<T>>,
+        request: PageRequest<'_>,
+        mut to_item: impl FnMut(R) -> Result<Option<T>>,
     ) -> Result<Page<T>> {
-        let size = page_size(size)?;
-        let mut shown = Token::read(token, &self.filters)?;
-        let mut scanned = shown.clone();
+        let mut select = self.select;
+        select.max_bytes = Some(MAX_PAGE_BYTES);
+        let size = page_size(request.size)?;
+        let tokens = PageTokens::new(&format!("{}{}", select.fingerprint, select.is_newest_first));
+
+        let mut last_shown = tokens.read(request.token)?;
+        let mut last_read = last_shown.clone();
         let mut items = Vec::new();
         let mut bytes = 0;
-        let mut wanted = size + 1;
+        // One more than the page holds shows whether another page follows.
+        let mut limit = size + 1;
         loop {
-            let rows = self
-                .clone()
-                .after(&scanned, wanted)
-                .up_to_bytes(MAX_BYTES)
-                .all(conn)
-                .await?;
+            let next_rows = select.clone().after(last_read.as_ref(), limit);
+            let rows = next_rows.fetch(conn).await?;
             for row in &rows {
-                scanned.created_at = row.get("created_at")?;
-                scanned.id = row.get("id")?;
-                let Some(item) = item(row)? else { continue };
+                last_read = Some(row.decode()?);
+                let Some(item) = to_item(row.decode()?)? else {
+                    continue;
+                };
                 bytes += item.encoded_len();
-                if items.len() == size || (bytes > MAX_BYTES && !items.is_empty()) {
+                let is_full = items.len() == size || (bytes > MAX_PAGE_BYTES && !items.is_empty());
+                if is_full {
+                    let next_token = last_shown.map(|last| tokens.write(last));
                     return Ok(Page {
                         items,
-                        next_token: shown.write(),
+                        next_token: next_token.unwrap_or_default(),
                     });
                 }
                 items.push(item);
-                shown.clone_from(&scanned);
+                last_shown.clone_from(&last_read);
             }
-            if rows.iter().map(Row::size).sum::<usize>() > MAX_BYTES {
-                // These rows are large, so the database is not asked again for more than are kept.
-                wanted = rows.len();
-            } else if rows.len() < wanted {
+
+            let was_cut_short = rows.iter().map(Row::size).sum::<usize>() > MAX_PAGE_BYTES;
+            if was_cut_short {
+                // These rows are large, so do not ask again for more than would be kept.
+                limit = rows.len();
+            } else if rows.len() < limit {
                 return Ok(Page {
                     items,
                     next_token: String::new(),
@@ -181,57 +91,120 @@ impl Select {
             }
         }
     }
-
-    pub(crate) fn after(self, position: &Token, limit: usize) -> Query {
-        let (beyond, order) = if self.is_reversed {
-            ("(created_at, id) < (?)", "DESC")
-        } else {
-            ("(created_at, id) > (?)", "")
-        };
-        let mut query = match position.id.as_str() {
-            "" => self.query,
-            id => {
-                self.require_any([(beyond, vec![position.created_at.into(), id.into()])])
-                    .query
-            }
-        };
-        query.text.to_mut().push_str(&format!(
-            " ORDER BY created_at {order}, id {order} LIMIT {limit}"
-        ));
-        query
-    }
 }
 
-pub(crate) fn page_size(asked: i32) -> Result<usize> {
-    Ok(
-        match usize::try_from(asked)
-            .map_err(|_| Error::invalid("page_size", "must not be negative"))?
-        {
-            0 => DEFAULT_SIZE,
-            size => size.min(MAX_SIZE),
-        },
-    )
-}
-
-impl Token {
-    pub fn write(&self) -> String {
-        URL_SAFE_NO_PAD.encode(self.encode_to_vec())
-    }
-
-    pub fn read(text: &str, filters: &str) -> Result<Self> {
-        let filters = paddock_keys::digest(&[filters.as_bytes()])[..8].to_vec();
-        if text.is_empty() {
-            return Ok(Self {
-                filters,
-                ..Self::default()
-            });
+impl Selection {
+    /// Narrows it to the next `limit` rows after `position`, or to the first ones.
+    pub(crate) fn after(mut self, position: Option<&Position>, limit: usize) -> Self {
+        if let Some(position) = position {
+            let row = Expr::tuple([Expr::col("created_at"), Expr::col("id")]);
+            let last = Expr::tuple([value(position.created_at), value(&position.id)]);
+            let is_beyond = if self.is_newest_first {
+                row.lt(last)
+            } else {
+                row.gt(last)
+            };
+            self.statement.and_where(is_beyond);
         }
-        let token = URL_SAFE_NO_PAD
-            .decode(text)
-            .ok()
-            .and_then(|bytes| Self::decode(bytes.as_slice()).ok());
-        token
-            .filter(|token| token.filters == filters && !token.id.contains('\0'))
-            .ok_or_else(|| Error::invalid("page_token", "does not belong to this list and filter"))
+        let order = if self.is_newest_first {
+            Order::Desc
+        } else {
+            Order::Asc
+        };
+        self.statement
+            .order_by("created_at", order.clone())
+            .order_by("id", order)
+            .limit(limit as u64);
+        self
+    }
+}
+
+/// The number of items to return for a request's `page_size`.
+pub(crate) fn page_size(asked: i32) -> Result<usize> {
+    match usize::try_from(asked) {
+        Ok(0) => Ok(DEFAULT_PAGE_SIZE),
+        Ok(size) => Ok(size.min(MAX_PAGE_SIZE)),
+        Err(_) => Err(Error::invalid("page_size", "must not be negative")),
+    }
+}
+
+/// Writes and reads the page tokens of one list with one set of filters.
+pub(crate) struct PageTokens {
+    list_digest: Vec<u8>,
+}
+
+#[derive(Message)]
+struct PageToken {
+    #[prost(int64, tag = "1")]
+    created_at: i64,
+    #[prost(string, tag = "2")]
+    id: String,
+    #[prost(bytes = "vec", tag = "3")]
+    list_digest: Vec<u8>,
+}
+
+impl PageTokens {
+    /// `fingerprint` describes the list and its filters.
+    pub fn new(fingerprint: &str) -> Self {
+        let digest = paddock_keys::digest(&[fingerprint.as_bytes()]);
+        Self {
+            list_digest: digest[..8].to_vec(),
+        }
+    }
+
+    /// The token of the page that starts after `last`.
+    pub fn write(&self, last: Position) -> String {
+        let token = PageToken {
+            created_at: last.created_at.0,
+            id: last.id,
+            list_digest: self.list_digest.clone(),
+        };
+        URL_SAFE_NO_PAD.encode(token.encode_to_vec())
+    }
+
+    /// The position that a page starts after. The first page has an empty token, and none.
+    pub fn read(&self, text: &str) -> Result<Option<Position>> {
+        if text.is_empty() {
+            return Ok(None);
+        }
+        let invalid = || Error::invalid("page_token", "does not belong to this list and filter");
+        let bytes = URL_SAFE_NO_PAD.decode(text).map_err(|_| invalid())?;
+        let token = PageToken::decode(bytes.as_slice()).map_err(|_| invalid())?;
+        // PostgreSQL refuses text that holds a NUL.
+        if token.list_digest != self.list_digest || token.id.contains('\0') {
+            return Err(invalid());
+        }
+        Ok(Some(Position {
+            created_at: Time(token.created_at),
+            id: token.id,
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_fits_only_the_list_that_gave_it() {
+        let position = Position {
+            created_at: Time(7),
+            id: "a".into(),
+        };
+        let open_issues = PageTokens::new("open issues");
+        let token = open_issues.write(position.clone());
+
+        assert_eq!(open_issues.read(&token).unwrap(), Some(position));
+        assert_eq!(open_issues.read("").unwrap(), None);
+        assert!(open_issues.read("not a token").is_err());
+        assert!(PageTokens::new("closed issues").read(&token).is_err());
+    }
+
+    #[test]
+    fn a_page_size_has_a_default_and_a_cap() {
+        assert_eq!(page_size(0).unwrap(), 50);
+        assert_eq!(page_size(3).unwrap(), 3);
+        assert_eq!(page_size(10_000).unwrap(), 200);
+        assert!(page_size(-1).is_err());
     }
 }

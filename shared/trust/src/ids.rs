@@ -12,8 +12,12 @@ pub struct NotAnId;
 
 /// What every id type can do.
 pub trait Id: Copy + Ord + fmt::Display + FromStr<Err = NotAnId> {
-    /// An id that names nothing.
-    const UNKNOWN: Self;
+    /// An id that nothing has, and that nothing can be created with.
+    ///
+    /// It is only for handing the decision table a target that does not exist, so that the refusal
+    /// is the same as for one that the caller may not see. Anywhere else, use an `Option`.
+    const NONEXISTENT: Self;
+    const UNKNOWN: Self = Self::NONEXISTENT;
 
     fn from_bytes(bytes: [u8; 16]) -> Self;
 
@@ -31,10 +35,10 @@ pub trait Id: Copy + Ord + fmt::Display + FromStr<Err = NotAnId> {
         )
     }
 
-    /// Reads the id of a target. Malformed text names nothing, so the caller is authorized before the
-    /// request is validated and learns no more than from an id that does not exist.
+    /// Reads the id of an action's target. Malformed text gives [`Id::NONEXISTENT`]. So the caller is
+    /// authorized before the request is validated, and learns no more than from an unused id.
     fn target(text: &str) -> Self {
-        text.parse().unwrap_or(Self::UNKNOWN)
+        text.parse().unwrap_or(Self::NONEXISTENT)
     }
 }
 
@@ -45,7 +49,7 @@ macro_rules! ids {
         pub struct $name(Uuid);
 
         impl Id for $name {
-            const UNKNOWN: Self = Self(Uuid::max());
+            const NONEXISTENT: Self = Self(Uuid::max());
 
             fn from_bytes(bytes: [u8; 16]) -> Self {
                 Self(Uuid::from_bytes(bytes))
@@ -102,4 +106,11 @@ ids! {
     RunId,
     SecretId,
     StepId,
+}
+
+impl AnyId {
+    /// The id with this number, for the few that are constants.
+    pub const fn from_u128(number: u128) -> Self {
+        Self(Uuid::from_u128(number))
+    }
 }

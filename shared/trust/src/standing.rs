@@ -124,6 +124,14 @@ pub struct Actor {
     pub id: AnyId,
 }
 
+impl Actor {
+    /// Paddock itself, as the author of what no caller asked for, such as a recovery issue.
+    pub const SYSTEM: Self = Self {
+        kind: ActorKind::Service,
+        id: AnyId::from_u128(u128::MAX),
+    };
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Standing {
     /// Services belong to none.

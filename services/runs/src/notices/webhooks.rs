@@ -171,7 +171,7 @@ impl Webhooks {
         Ok(stored.collect::<paddock_api::Result<BTreeSet<_>>>()? == self.subscriptions())
     }
 
-    pub async fn store(&self, mut tx: Conn) -> paddock_api::Result<()> {
+    pub async fn store(&self, mut tx: paddock_store::Transaction) -> paddock_api::Result<()> {
         sql!("DELETE FROM subscriptions").execute(&mut tx).await?;
         for (webhook, event, company) in self.subscriptions() {
             let insert = "INSERT INTO subscriptions (webhook, event, company_id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";

@@ -1,8 +1,8 @@
 //! Makes the audit log show tampering to anyone who has its key.
 //!
-//! Just after a row commits, it gets a number and a link that covers its tag and the link before it, so it cannot be
-//! removed or moved. Chaining apart from the write keeps writes from queueing on one lock. The two ends are sealed too, so
-//! the chain cannot be cut.
+//! Each row gets a sequence number, and a link that covers its tag and the link before it, so it
+//! cannot be removed or moved. The writer adds these after the row's own write has committed, which
+//! keeps writes from queueing on one lock. The two ends are sealed too, so the chain cannot be cut.
 
 use std::time::Duration;
 
@@ -11,17 +11,17 @@ use paddock_keys::{Key, Keyring};
 use prost::Message;
 use secrecy::ExposeSecret;
 
-use super::entry::Entry;
-use crate::{Conn, Query, Row, sql};
+use super::tables::{self, BUCKET, ChainedRow, LinkRow, SealedEnds};
+use crate::{Conn, Table, Transaction};
 
-const LINK_BATCH: i64 = 1_000;
-const REMOVE_BATCH: i64 = 1_000;
-const VERIFY_BATCH: i64 = 1_000;
-const DOUBTED_FOR: Duration = Duration::from_secs(24 * 60 * 60);
+/// How many rows are linked, removed or verified at a time.
+const ROWS_AT_ONCE: i64 = 1_000;
+/// A longer gap between two readings of the clock may be a jump. It is doubted for as long again.
+const MAX_TRUSTED_GAP: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// The last record that was removed, and the last that was chained.
+/// The last row that was removed, and the last that was chained.
 #[derive(Clone, Message)]
-struct Ends {
+pub struct ChainEnds {
     #[prost(int64, tag = "1")]
     start: i64,
     #[prost(bytes = "vec", tag = "2")]
@@ -30,212 +30,192 @@ struct Ends {
     end: i64,
     #[prost(bytes = "vec", tag = "4")]
     end_link: Vec<u8>,
-    /// The time when old records were last looked for.
+    /// The time when expired rows were last looked for.
     #[prost(int64, tag = "5")]
     last_seen: i64,
-    /// The two sides of the last long gap in that time.
+    /// The two sides of the last long gap between such times.
     #[prost(int64, tag = "6")]
     gap_from: i64,
     #[prost(int64, tag = "7")]
     gap_to: i64,
 }
 
-impl Ends {
-    async fn store(&self, tx: &mut Conn, keys: &Keyring) -> Result<()> {
-        let sealed = keys
-            .seal(&self.encode_to_vec(), &[b"ends"])
-            .map_err(Error::internal)?;
-        sql!("UPDATE chain_ends SET ends = $1", sealed)
-            .execute(tx)
-            .await
-            .map(drop)
+impl ChainEnds {
+    /// Returns `None` if the ends have been tampered with, or were sealed by a key that is gone.
+    fn unseal(stored: Option<SealedEnds>, keys: &Keyring) -> Option<Self> {
+        let Some(sealed) = stored?.0? else {
+            return Some(Self::default());
+        };
+        let opened = keys.open(&sealed, &[b"ends"]).ok()?;
+        Self::decode(opened.expose_secret()).ok()
     }
 
-    /// A long gap may be a clock that has jumped, so for a while records age only up to its start.
-    fn trusted(&mut self, now: Time) -> Time {
-        if self.last_seen != 0 && now.since(Time(self.last_seen)) > DOUBTED_FOR {
+    async fn read(conn: &mut Conn, keys: &Keyring) -> Result<Option<Self>> {
+        let stored = tables::ends().optional(conn).await?;
+        Ok(Self::unseal(stored, keys))
+    }
+
+    /// Reads the ends, and keeps every other replica off the chain until `tx` ends.
+    pub async fn lock(tx: &mut Transaction, keys: &Keyring) -> Result<Option<Self>> {
+        let stored = tables::lock_ends().optional(tx).await?;
+        Ok(Self::unseal(stored, keys))
+    }
+
+    async fn save(&self, tx: &mut Transaction, keys: &Keyring) -> Result<()> {
+        let sealed = keys.seal(&self.encode_to_vec(), &[b"ends"]);
+        let sealed = sealed.map_err(Error::internal)?;
+        tables::set_ends(sealed).execute(tx).await?;
+        Ok(())
+    }
+
+    /// The time by which rows' ages are measured. After a long gap, which may be a clock that has
+    /// jumped, that is for a while the start of the gap.
+    fn trusted_time(&mut self, now: Time) -> Time {
+        if self.last_seen != 0 && now.since(Time(self.last_seen)) > MAX_TRUSTED_GAP {
             self.gap_from = self.last_seen;
             self.gap_to = now.0;
         }
         self.last_seen = now.0;
-        let is_doubted = (Time(self.gap_to)..Time(self.gap_to) + DOUBTED_FOR).contains(&now);
-        if is_doubted { Time(self.gap_from) } else { now }
+        let doubted = Time(self.gap_to)..Time(self.gap_to) + MAX_TRUSTED_GAP;
+        if doubted.contains(&now) {
+            Time(self.gap_from)
+        } else {
+            now
+        }
     }
 }
 
-fn link(key: &Key, before: &[u8], sequence: i64, tag: &[u8]) -> Vec<u8> {
-    key.tag(&[b"link", before, &sequence.to_be_bytes(), tag])
-        .into()
+fn link(key: &Key, previous_link: &[u8], sequence: i64, tag: &[u8]) -> Vec<u8> {
+    let link = key.tag(&[b"link", previous_link, &sequence.to_be_bytes(), tag]);
+    link.into()
 }
 
-/// `None` if they have been tampered with, or were sealed by a key that is gone.
-fn read_ends(keys: &Keyring, row: Option<Row>) -> Option<Ends> {
-    let Some(sealed) = row?.maybe::<Vec<u8>>("ends").ok()? else {
-        return Some(Ends::default());
-    };
-    Ends::decode(keys.open(&sealed, &[b"ends"]).ok()?.expose_secret()).ok()
-}
-
-/// The id of the key that the log was written with, if that is not among `keys`.
+/// Returns the id of the key that the log was written with, if that is not among `keys`.
 pub async fn lost_key(conn: &mut Conn, keys: &Keyring) -> Result<Option<String>> {
-    if read_ends(
-        keys,
-        sql!("SELECT ends FROM chain_ends").optional(conn).await?,
-    )
-    .is_some()
-    {
+    if ChainEnds::read(conn, keys).await?.is_some() {
         return Ok(None);
     }
-    let id = last(conn)
-        .await?
-        .map(|row| row.text("key_id"))
-        .transpose()?;
-    Ok(id.filter(|id| keys.find(id).is_err()))
+    let last = tables::last_link().optional(conn).await?;
+    let key_id = last.map(|last| last.key_id);
+    Ok(key_id.filter(|id| keys.find(id).is_err()))
 }
 
-async fn last(conn: &mut Conn) -> Result<Option<Row>> {
-    sql!("SELECT * FROM audit WHERE sequence IS NOT NULL ORDER BY sequence DESC LIMIT 1")
-        .optional(conn)
-        .await
-}
-
-/// Lets the chain go on under a new key. What came before still fails its check.
-pub async fn go_on_without_key(mut tx: Conn, keys: &Keyring) -> Result<()> {
-    let is_done = read_ends(keys, lock(&mut tx).await?).is_some();
-    if let Some(last) = last(&mut tx).await?.filter(|_| !is_done) {
-        Ends {
-            end: last.get("sequence")?,
-            end_link: last.get("link")?,
-            ..Ends::default()
-        }
-        .store(&mut tx, keys)
-        .await?;
+/// Lets the chain go on after its key was lost. The earlier rows still fail their check.
+pub async fn continue_under_new_key(mut tx: Transaction, keys: &Keyring) -> Result<()> {
+    let another_replica_did = ChainEnds::lock(&mut tx, keys).await?.is_some();
+    if !another_replica_did && let Some(last) = tables::last_link().optional(&mut tx).await? {
+        let ends = ChainEnds {
+            end: last.sequence,
+            end_link: last.link,
+            ..ChainEnds::default()
+        };
+        ends.save(&mut tx, keys).await?;
     }
     tx.commit().await
 }
 
-/// Keeps every other replica off the chain until `tx` ends.
-pub async fn lock(tx: &mut Conn) -> Result<Option<Row>> {
-    sql!("SELECT ends FROM chain_ends")
-        .locking()
-        .optional(tx)
-        .await
-}
-
-/// Chains the records that have committed, and removes those older than `retention`. Says whether any are left
-/// to chain. Broken ends stop the chain, and not the service: records still get their tags.
+/// Chains the rows that have no link yet, and removes those older than `retention` if it is given.
+/// Returns whether more are left to chain.
 pub async fn extend(
-    tx: &mut Conn,
-    locked: Option<Row>,
+    tx: &mut Transaction,
+    mut ends: ChainEnds,
     keys: &Keyring,
     retention: Option<Duration>,
 ) -> Result<bool> {
-    let Some(mut ends) = read_ends(keys, locked) else {
-        return Ok(false);
-    };
-    let loose = sql!(
-        "SELECT id, key_id, tag FROM audit WHERE sequence IS NULL ORDER BY created_at LIMIT $1",
-        LINK_BATCH
-    )
-    .all(tx)
-    .await?;
-    if ends.end == 0
-        && sql!("SELECT id FROM audit WHERE sequence IS NOT NULL LIMIT 1")
-            .optional(tx)
-            .await?
-            .is_some()
-    {
+    let unchained = tables::oldest_unchained(ROWS_AT_ONCE).all(tx).await?;
+    let has_more = unchained.len() as i64 == ROWS_AT_ONCE;
+    let ends_were_erased = ends.end == 0 && tables::any_chained().optional(tx).await?.is_some();
+    if ends_were_erased {
         return Ok(false);
     }
 
-    let mut linked = Vec::new();
-    for row in &loose {
-        let key = keys.find(&row.text("key_id")?).unwrap_or(keys.newest());
+    let mut links = Vec::new();
+    for row in unchained {
+        let key = keys.find(&row.key_id).unwrap_or(keys.newest());
+        let tag = row.tag.0.unwrap_or_default();
         ends.end += 1;
-        ends.end_link = link(
-            key,
-            &ends.end_link,
-            ends.end,
-            &row.get::<Vec<u8>>("tag").unwrap_or_default(),
-        );
-        linked.push([
-            row.text("id")?.into(),
-            ends.end.into(),
-            ends.end_link.clone().into(),
-        ]);
+        ends.end_link = link(key, &ends.end_link, ends.end, &tag);
+        links.push(LinkRow {
+            id: row.id,
+            sequence: ends.end,
+            link: ends.end_link.clone(),
+        });
     }
-    let update = "UPDATE audit SET sequence = v.column2, link = v.column3 FROM (VALUES ?) AS v WHERE audit.id = v.column1";
-    Query::with_rows(update, linked).execute(tx).await?;
+    tables::set_links(Table(links)).execute(tx).await?;
     if let Some(retention) = retention {
-        let cutoff = ends.trusted(Time::now()) - retention;
+        let cutoff = ends.trusted_time(Time::now()) - retention;
         remove_older(tx, keys, &mut ends, cutoff).await?;
     }
-    ends.store(tx, keys).await?;
-    Ok(loose.len() as i64 == LINK_BATCH)
+    ends.save(tx, keys).await?;
+    Ok(has_more)
 }
 
-/// Only records that check out are removed, so that backdating one does not get it, or a break, cleared away.
-async fn remove_older(tx: &mut Conn, keys: &Keyring, ends: &mut Ends, cutoff: Time) -> Result<()> {
-    let oldest = sql!(
-        "SELECT id FROM audit WHERE sequence = $1 AND created_at < $2",
-        ends.start + 1,
-        cutoff
-    );
+/// Removes the rows older than `cutoff` from the start of the chain. It stops at a row that fails
+/// its check, so that backdating a row cannot get it, or a break, cleared away.
+async fn remove_older(
+    tx: &mut Transaction,
+    keys: &Keyring,
+    ends: &mut ChainEnds,
+    cutoff: Time,
+) -> Result<()> {
+    let oldest = tables::id_if_older(ends.start + 1, cutoff);
     if oldest.optional(tx).await?.is_none() {
         return Ok(());
     }
-    for row in stretch(tx, ends.start, ends.start + REMOVE_BATCH).await? {
-        let Ok(link) = check(keys, &row, ends.start + 1, &ends.start_link) else {
-            break;
-        };
-        if row.get::<Time>("created_at")? >= cutoff {
-            break;
+    let oldest_rows = tables::chained_range(ends.start, ends.start + ROWS_AT_ONCE);
+    for row in oldest_rows.all(tx).await? {
+        match check_row(keys, row, ends.start + 1, &ends.start_link) {
+            Ok(checked) if checked.created_at < cutoff => {
+                ends.start += 1;
+                ends.start_link = checked.link;
+            }
+            _ => break,
         }
-        ends.start = ends.start + 1;
-        ends.start_link = link;
     }
-    sql!(
-        "DELETE FROM audit_runs WHERE created_at < $1",
-        cutoff - super::STRETCH
-    )
-    .execute(tx)
-    .await?;
-    sql!("DELETE FROM audit WHERE sequence <= $1", ends.start)
-        .execute(tx)
-        .await
-        .map(drop)
+    let expired_buckets = tables::delete_run_buckets(cutoff - BUCKET);
+    expired_buckets.execute(tx).await?;
+    tables::delete_through(ends.start).execute(tx).await?;
+    Ok(())
 }
 
-async fn stretch(conn: &mut Conn, after: i64, until: i64) -> Result<Vec<Row>> {
-    sql!(
-        "SELECT * FROM audit WHERE sequence > $1 AND sequence <= $2 ORDER BY sequence",
-        after,
-        until
-    )
-    .all(conn)
-    .await
+struct CheckedRow {
+    created_at: Time,
+    link: Vec<u8>,
 }
 
-/// The record's link, or what is wrong with it.
-fn check(keys: &Keyring, row: &Row, sequence: i64, before: &[u8]) -> Result<Vec<u8>, &'static str> {
-    const CHANGED: &str = "has been changed";
-    if row.get::<i64>("sequence").ok() != Some(sequence) {
-        return Err("is missing");
+#[derive(Debug, thiserror::Error)]
+enum Damage {
+    #[error("is missing")]
+    Missing,
+    #[error("has been changed")]
+    Changed,
+    #[error("names a key that the key file does not have")]
+    UnknownKey,
+}
+
+/// Checks that `row` is intact, has the number `sequence`, and follows `previous_link`.
+fn check_row(
+    keys: &Keyring,
+    row: ChainedRow,
+    sequence: i64,
+    previous_link: &[u8],
+) -> Result<CheckedRow, Damage> {
+    if row.sequence.0 != Some(sequence) {
+        return Err(Damage::Missing);
     }
-    let key = keys
-        .find(&row.text("key_id").map_err(|_| CHANGED)?)
-        .map_err(|_| "names a key that the key file does not have")?;
-    let recompute = || -> Result<_> {
-        let link = link(key, before, sequence, &row.get::<Vec<u8>>("tag")?);
-        Ok(
-            (Entry::read(row)?.is_whole(row, key)? && row.get::<Vec<u8>>("link")? == link)
-                .then_some(link),
-        )
-    };
-    recompute().ok().flatten().ok_or(CHANGED)
+    let record = row.record.0.ok_or(Damage::Changed)?;
+    let key = keys.find(&record.key_id).map_err(|_| Damage::UnknownKey)?;
+    let link = link(key, previous_link, sequence, &record.tag);
+    if !record.is_intact(key) || row.link.0.as_ref() != Some(&link) {
+        return Err(Damage::Changed);
+    }
+    Ok(CheckedRow {
+        created_at: record.created_at,
+        link,
+    })
 }
 
-/// Checks the next stretch after record `after`, which an earlier call found good.
+/// Checks the next rows after number `after`, up to which an earlier call found the chain good.
 pub async fn verify(conn: &mut Conn, keys: &Keyring, after: i64) -> Result<AuditCheck> {
     let broken = |fault: String| {
         Ok(AuditCheck {
@@ -244,51 +224,43 @@ pub async fn verify(conn: &mut Conn, keys: &Keyring, after: i64) -> Result<Audit
             ..AuditCheck::default()
         })
     };
-    let Some(ends) = read_ends(
-        keys,
-        sql!("SELECT ends FROM chain_ends").optional(conn).await?,
-    ) else {
-        return broken(
-            "the chain's ends have been changed, or their key is not in the key file".into(),
-        );
+    let Some(ends) = ChainEnds::read(conn, keys).await? else {
+        let fault = "the chain's ends have been changed, or their key is not in the key file";
+        return broken(fault.into());
     };
+
     let mut sequence = ends.start;
     let mut link = ends.start_link.clone();
     if after > ends.start {
-        let Some(row) = stretch(conn, after - 1, after).await?.pop() else {
-            return broken(format!("record {after} is missing"));
+        let last_good = tables::chained_range(after - 1, after);
+        let Some(row) = last_good.optional(conn).await? else {
+            return broken(format!("record {after} {}", Damage::Missing));
+        };
+        let Some(stored_link) = row.link.0 else {
+            return broken(format!("record {after} {}", Damage::Changed));
         };
         sequence = after;
-        link = row.get("link")?;
+        link = stored_link;
     }
 
-    let until = ends.end.min(sequence.saturating_add(VERIFY_BATCH));
-    let mut rows = stretch(conn, sequence, until).await?.into_iter();
+    let until = ends.end.min(sequence.saturating_add(ROWS_AT_ONCE));
+    let rows = tables::chained_range(sequence, until).all(conn).await?;
+    let mut rows = rows.into_iter();
     while sequence < until {
         sequence += 1;
-        match rows
-            .next()
-            .map_or(Err("is missing"), |row| check(keys, &row, sequence, &link))
-        {
-            Ok(next) => link = next,
-            Err(problem) => return broken(format!("record {sequence} {problem}")),
+        let row = rows.next().ok_or(Damage::Missing);
+        match row.and_then(|row| check_row(keys, row, sequence, &link)) {
+            Ok(checked) => link = checked.link,
+            Err(damage) => return broken(format!("record {sequence} {damage}")),
         }
     }
+
     let complete = sequence >= ends.end;
-    if complete {
-        // Another replica may have chained more since, and then the ends have moved too.
-        let outside = "SELECT sequence FROM audit WHERE sequence > $1 OR sequence <= $2 LIMIT 1";
-        let stray = sql!(outside, ends.end, ends.start).optional(conn).await?;
-        let now = read_ends(
-            keys,
-            sql!("SELECT ends FROM chain_ends").optional(conn).await?,
-        );
-        if link != ends.end_link || (stray.is_some() && now.is_none_or(|now| now.end == ends.end)) {
-            return broken(format!(
-                "the records do not match the chain's ends, which are at {} and {}",
-                ends.start, ends.end
-            ));
-        }
+    if complete && (link != ends.end_link || has_stray_rows(conn, keys, &ends).await?) {
+        return broken(format!(
+            "the records do not match the chain's ends, which are at {} and {}",
+            ends.start, ends.end
+        ));
     }
     Ok(AuditCheck {
         sequence,
@@ -296,4 +268,34 @@ pub async fn verify(conn: &mut Conn, keys: &Keyring, after: i64) -> Result<Audit
         complete,
         fault: String::new(),
     })
+}
+
+/// Whether some chained row lies outside `ends`.
+async fn has_stray_rows(conn: &mut Conn, keys: &Keyring, ends: &ChainEnds) -> Result<bool> {
+    let outside = tables::any_outside_range(ends.start, ends.end);
+    if outside.optional(conn).await?.is_none() {
+        return Ok(false);
+    }
+    // Another replica may have chained more rows meanwhile, and then the ends have moved too.
+    let latest = ChainEnds::read(conn, keys).await?;
+    Ok(latest.is_none_or(|latest| latest.end == ends.end))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_do_not_age_across_a_jump_of_the_clock_until_a_day_has_confirmed_it() {
+        let hour = Duration::from_secs(3600);
+        let start = Time(0) + 1000 * hour;
+        let after_jump = start + 5000 * hour;
+        let mut ends = ChainEnds::default();
+
+        assert_eq!(ends.trusted_time(start), start);
+        assert_eq!(ends.trusted_time(after_jump), start);
+        assert_eq!(ends.trusted_time(after_jump + 23 * hour), start);
+        let confirmed = after_jump + 25 * hour;
+        assert_eq!(ends.trusted_time(confirmed), confirmed);
+    }
 }

@@ -1,338 +1,406 @@
-//! Reads audit records back, in the order of their times. A pack's records can fall between those of other rows.
+//! Reads audit records back, in the order of their times.
+//!
+//! A pack's records can fall between those of other rows. So a search keeps the best records found
+//! so far, and scans rows until no later one could improve on them.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use paddock_api::{
     Result, ServiceName, Time,
-    common::{self, AuditPage, AuditQuery, AuditRecord},
-    field::{self, or_empty},
+    common::{AuditPage, AuditQuery, AuditRecord},
+    field,
 };
-use paddock_trust::{AnyId, CompanyId, RunId};
+use paddock_trust::{AnyId, CompanyId, Id, RunId};
+use sea_query::{Expr, ExprTrait, Query};
 
 use super::{
-    STRETCH, Summary,
-    entry::{PACK_SPAN, SEVERAL, unpack},
-    stretch,
+    Summary,
+    entry::{PACK_SPAN, SEVERAL_RUNS, unpack},
+    tables::{self, BUCKET, bucket_of},
 };
 use crate::{
-    Conn, Row, Select,
-    page::{Token, page_size},
-    sql,
+    Conn, Lenient, ListQuery, check_lists,
+    list::{equals, literal, value},
+    page::{PageTokens, Position, page_size},
+    row,
 };
 
-/// A record's time, negated if the newest come first, and its id.
-type Place = (i64, String);
+const ALL_TIME: RangeInclusive<Time> = Time(i64::MIN)..=Time(i64::MAX);
 
-struct Search<'a> {
-    query: &'a AuditQuery,
-    run: String,
-    /// What a summary must have in it.
-    marks: Vec<String>,
-    /// The times that are still of interest.
-    times: (Time, Time),
-    after: Place,
-    wanted: usize,
-    /// The best so far, each with its summary.
-    found: BTreeMap<Place, (AuditRecord, String)>,
+/// Whose records a list shows.
+#[derive(Clone, Copy)]
+pub struct AuditScope {
+    pub company: CompanyId,
+    /// Whether it adds the records that belong to no company.
+    pub with_unowned: bool,
 }
 
-/// `unowned` adds the records that belong to no company.
-pub async fn list(
-    conn: &mut Conn,
-    room: ServiceName,
-    company: CompanyId,
-    unowned: bool,
-    query: &AuditQuery,
-) -> Result<AuditPage> {
-    let run = field::optional_id::<RunId>("run_id", &query.run_id)?;
-    let size = page_size(query.page_size)?;
-    let mut token = Token::read(
-        &query.page_token,
-        &format!(
-            "{:?}",
-            AuditQuery {
-                page_size: 0,
-                page_token: String::new(),
-                ..query.clone()
-            }
-        ),
-    )?;
-    let times = (
-        query.since.map_or(Time(0), Time::from),
-        query.until.map_or(Time(i64::MAX), Time::from),
-    );
-    let caller = field::optional_id::<AnyId>("caller_id", &query.caller_id)?;
-    let action = field::optional_name("action", &query.action)?;
-    let [of_caller, of_action] = [
-        caller.map(|id| format!(r#""id":"{id}""#)),
-        action.map(|name| format!(r#""action":"{name}""#)),
-    ];
-    let marks = [
-        run.map(|id| format!(r#""run":"{id}""#)),
-        of_caller.clone(),
-        of_action.clone(),
-    ]
-    .into_iter()
-    .flatten()
-    .collect();
-    let mut search = Search {
-        query,
-        marks,
-        run: or_empty(run),
-        times,
-        after: (i64::MIN, String::new()),
-        wanted: size + 1,
-        found: BTreeMap::new(),
-    };
-    if !token.id.is_empty() {
-        let time = Time(token.created_at);
-        search.after = (search.rank(time), token.id.clone());
-        search.times = if query.newest_first {
-            (times.0, times.1.min(time))
-        } else {
-            (times.0.max(time), times.1)
-        };
+row! {
+    struct ListedRow {
+        id: String,
+        created_at: Time,
+        summary: String,
+        sequence: Option<i64>,
+        link: Lenient<Vec<u8>>,
+        is_pack: bool,
+    }
+}
+
+/// The rows that one scan covers. Each kind has its own index.
+#[derive(Clone, Copy)]
+enum RowSet {
+    OfCompany(CompanyId),
+    OfAnyRun(CompanyId),
+    /// The rows that hold one record of the run.
+    OfRun(CompanyId, RunId),
+    /// The packs that hold records of runs.
+    PacksOfRuns(CompanyId),
+    Unowned,
+}
+
+/// A request's filters.
+struct Filter {
+    run: Option<RunId>,
+    refused_only: bool,
+    newest_first: bool,
+    /// The pieces of JSON that a summary must contain, for the caller and the action.
+    fragments: Vec<String>,
+}
+
+impl Filter {
+    fn parse(query: &AuditQuery) -> Result<Self> {
+        let run = field::optional_id("run_id", &query.run_id)?;
+        let mut fragments = Vec::new();
+        if let Some(caller) = field::optional_id::<AnyId>("caller_id", &query.caller_id)? {
+            fragments.push(format!(r#""id":"{caller}""#));
+        }
+        if let Some(action) = field::optional_name("action", &query.action)? {
+            fragments.push(format!(r#""action":"{action}""#));
+        }
+        Ok(Self {
+            run,
+            refused_only: query.refused_only,
+            newest_first: query.newest_first,
+            fragments,
+        })
     }
 
-    let rows = Select::new(sql!(
-        "SELECT id, created_at, summary, sequence, link, pack IS NOT NULL AS is_pack FROM audit WHERE TRUE"
-    ));
-    let rows = rows
-        .only("refused", query.refused_only)
-        .newest_first(query.newest_first);
-    let rows = [of_caller, of_action].into_iter().fold(rows, |rows, mark| {
-        rows.filter(
-            "pack IS NOT NULL OR summary LIKE ?",
-            mark.map(|mark| format!("%{mark}%")),
-        )
-    });
-    if run.is_some() {
-        // Written so that the index of runs is the one to use.
-        let of_runs = rows.filter("COALESCE(company_id, '') = ?", Some(company));
-        search
-            .scan(conn, of_runs.clone().filter("run_id = ?", run))
-            .await?;
-        search
-            .scan_packs(conn, of_runs.filter("run_id = ?", Some(SEVERAL)))
-            .await?;
+    /// The rows that may hold a matching record. SQL cannot look inside a pack.
+    fn rows(&self, set: RowSet, times: &RangeInclusive<Time>) -> ListQuery<ListedRow> {
+        let select = Query::select()
+            .columns(["id", "created_at", "summary", "sequence", "link"])
+            .expr_as(Expr::col("pack").is_not_null(), "is_pack")
+            .from("audit")
+            .take();
+        let mut list = ListQuery::new(select)
+            .newest_first(self.newest_first)
+            .require(set.condition())
+            .require(Expr::col("created_at").gte(value(*times.start())))
+            .require(Expr::col("created_at").lte(value(*times.end())));
+        if self.refused_only {
+            list = list.require(literal("refused"));
+        }
+        for fragment in &self.fragments {
+            let has_fragment = Expr::col("summary").like(format!("%{fragment}%"));
+            list = list.require(Expr::col("pack").is_not_null().or(has_fragment));
+        }
+        list
+    }
+}
+
+impl RowSet {
+    fn condition(self) -> Expr {
+        // `COALESCE` hides a column from the planner, so that it uses the index of the other one.
+        let unindexed_company = |company| literal("COALESCE(company_id, '')").eq(value(company));
+        match self {
+            Self::OfCompany(company) => equals("company_id", company),
+            Self::OfAnyRun(company) => {
+                equals("company_id", company).and(literal("COALESCE(run_id, '') <> ''"))
+            }
+            Self::OfRun(company, run) => unindexed_company(company).and(equals("run_id", run)),
+            Self::PacksOfRuns(company) => {
+                unindexed_company(company).and(equals("run_id", SEVERAL_RUNS))
+            }
+            Self::Unowned => Expr::col("company_id").is_null(),
+        }
+    }
+}
+
+fn example(set: RowSet) -> ListQuery<ListedRow> {
+    let filter = Filter {
+        run: None,
+        refused_only: true,
+        newest_first: true,
+        fragments: vec![String::new()],
+    };
+    filter.rows(set, &ALL_TIME)
+}
+
+check_lists!(
+    example(RowSet::OfCompany(Id::generate())),
+    example(RowSet::OfAnyRun(Id::generate())),
+    example(RowSet::OfRun(Id::generate(), Id::generate())),
+    example(RowSet::PacksOfRuns(Id::generate())),
+    example(RowSet::Unowned),
+);
+
+/// Returns one page of a service's records.
+pub async fn list(
+    conn: &mut Conn,
+    service: ServiceName,
+    scope: AuditScope,
+    query: &AuditQuery,
+) -> Result<AuditPage> {
+    let size = page_size(query.page_size)?;
+    let without_paging = AuditQuery {
+        page_size: 0,
+        page_token: String::new(),
+        ..query.clone()
+    };
+    let tokens = PageTokens::new(&format!("{without_paging:?}"));
+    // One more than the page holds shows whether another page follows.
+    let mut search = Search::new(query, size + 1)?;
+    if let Some(position) = tokens.read(&query.page_token)? {
+        search.start_after(position);
+    }
+
+    let company = scope.company;
+    if let Some(run) = search.filter.run {
+        let own_rows = RowSet::OfRun(company, run);
+        search.scan(conn, own_rows, ALL_TIME).await?;
+        search.scan_packs_of_run(conn, company, run).await?;
+    } else if query.runs_only {
+        let of_runs = RowSet::OfAnyRun(company);
+        search.scan(conn, of_runs, ALL_TIME).await?;
     } else {
-        search
-            .scan(
-                conn,
-                rows.clone()
-                    .filter("company_id = ?", Some(company))
-                    .only("COALESCE(run_id, '') <> ''", query.runs_only),
-            )
-            .await?;
-        if unowned && !query.runs_only {
-            search
-                .scan(conn, rows.only("company_id IS NULL", true))
-                .await?;
+        let of_company = RowSet::OfCompany(company);
+        search.scan(conn, of_company, ALL_TIME).await?;
+        if scope.with_unowned {
+            search.scan(conn, RowSet::Unowned, ALL_TIME).await?;
         }
     }
 
     let has_more = search.found.len() > size;
-    let records: Vec<_> = search
-        .found
-        .into_values()
-        .take(size)
-        .map(|(place, text)| {
-            record(
-                AuditRecord {
-                    service: room.to_string(),
-                    ..place
-                },
-                &text,
-            )
-        })
-        .collect();
-    let next_page_token = records.last().filter(|_| has_more).map(|last| {
-        token.created_at = last.time.map_or(0, |time| Time::from(time).0);
-        token.id = last.id.clone();
-        token.write()
-    });
+    let shown: Vec<FoundRecord> = search.found.into_values().take(size).collect();
+    let next_page_token = match shown.last() {
+        Some(last) if has_more => tokens.write(last.position.clone()),
+        _ => String::new(),
+    };
+    let records = shown.into_iter().map(|found| found.into_record(service));
     Ok(AuditPage {
-        records,
-        next_page_token: next_page_token.unwrap_or_default(),
+        records: records.collect(),
+        next_page_token,
     })
 }
 
-impl Search<'_> {
+/// Orders records as the page does.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct SortKey {
+    /// The record's time, negated if the newest come first.
+    rank: i64,
+    id: String,
+}
+
+struct FoundRecord {
+    position: Position,
+    sequence: i64,
+    link: String,
+    /// Its summary, as JSON.
+    summary: String,
+}
+
+struct Search {
+    filter: Filter,
+    /// The piece of JSON that names the filter's run, which tells its records from others in a pack.
+    run_fragment: Option<String>,
+    /// The times that can still get on the page.
+    times: RangeInclusive<Time>,
+    /// The last record of the page before.
+    after: Option<SortKey>,
+    limit: usize,
+    /// The best `limit` records so far.
+    found: BTreeMap<SortKey, FoundRecord>,
+}
+
+impl Search {
+    fn new(query: &AuditQuery, limit: usize) -> Result<Self> {
+        let filter = Filter::parse(query)?;
+        let since = query.since.map_or(Time(0), Time::from);
+        let until = query.until.map_or(Time(i64::MAX), Time::from);
+        Ok(Self {
+            run_fragment: filter.run.map(|run| format!(r#""run":"{run}""#)),
+            filter,
+            times: since..=until,
+            after: None,
+            limit,
+            found: BTreeMap::new(),
+        })
+    }
+
+    fn start_after(&mut self, position: Position) {
+        self.times = self.remaining(&self.times, position.created_at);
+        self.after = Some(self.sort_key(&position));
+    }
+
+    /// The part of `times` that is not before `reached`, in the page's order.
+    fn remaining(&self, times: &RangeInclusive<Time>, reached: Time) -> RangeInclusive<Time> {
+        if self.filter.newest_first {
+            *times.start()..=Ord::min(reached, *times.end())
+        } else {
+            Ord::max(reached, *times.start())..=*times.end()
+        }
+    }
+
     fn rank(&self, time: Time) -> i64 {
-        if self.query.newest_first {
+        if self.filter.newest_first {
             time.0.saturating_neg()
         } else {
             time.0
         }
     }
 
-    /// Whether nothing from `start` to `end` could get on the page.
-    fn is_past(&self, start: Time, end: Time) -> bool {
-        let last = self
-            .found
-            .last_key_value()
-            .filter(|_| self.found.len() == self.wanted);
-        last.is_some_and(|((last, _), _)| self.rank(start).min(self.rank(end)) > *last)
+    fn sort_key(&self, position: &Position) -> SortKey {
+        SortKey {
+            rank: self.rank(position.created_at),
+            id: position.id.clone(),
+        }
     }
 
-    async fn scan_packs(&mut self, conn: &mut Conn, packs: Select) -> Result<()> {
-        let stretches = "SELECT created_at FROM audit_runs WHERE run_id = $1 AND created_at >= $2 AND created_at <= $3";
-        let stretches = sql!(
-            stretches,
-            &self.run,
-            stretch(self.times.0.max(Time(0)) - PACK_SPAN),
-            self.times.1
-        )
-        .all(conn)
-        .await?;
-        let mut starts: Vec<Time> = stretches
-            .iter()
-            .map(|row| row.get("created_at"))
-            .collect::<Result<_>>()?;
+    /// Whether the page is full of records that come before any from `start` to `end`.
+    fn is_beyond_page(&self, start: Time, end: Time) -> bool {
+        let best_rank = Ord::min(self.rank(start), self.rank(end));
+        let last = self.found.keys().next_back();
+        self.found.len() == self.limit && last.is_some_and(|last| best_rank > last.rank)
+    }
+
+    /// Scans the packs in those buckets of time in which the run has packed records.
+    async fn scan_packs_of_run(
+        &mut self,
+        conn: &mut Conn,
+        company: CompanyId,
+        run: RunId,
+    ) -> Result<()> {
+        let earliest = bucket_of(Ord::max(Time(0), *self.times.start()) - PACK_SPAN);
+        let buckets = tables::buckets_of_run(&run.to_string(), earliest, *self.times.end());
+        let mut starts = buckets.all(conn).await?;
         starts.sort_by_key(|start| self.rank(*start));
         for start in starts {
-            if self.is_past(start, start + STRETCH + PACK_SPAN) {
+            let next_bucket = start + BUCKET;
+            if self.is_beyond_page(start, next_bucket + PACK_SPAN) {
                 break;
             }
-            self.scan_between(conn, packs.clone(), start, Time((start + STRETCH).0 - 1))
+            let bucket = start..=Time(next_bucket.0 - 1);
+            self.scan(conn, RowSet::PacksOfRuns(company), bucket)
                 .await?;
         }
         Ok(())
     }
 
-    async fn scan(&mut self, conn: &mut Conn, rows: Select) -> Result<()> {
-        self.scan_between(conn, rows, Time(i64::MIN), Time(i64::MAX))
-            .await
-    }
-
-    async fn scan_between(
+    async fn scan(
         &mut self,
         conn: &mut Conn,
-        rows: Select,
-        from: Time,
-        to: Time,
+        set: RowSet,
+        within: RangeInclusive<Time>,
     ) -> Result<()> {
-        let mut from = from.max(self.times.0 - PACK_SPAN);
-        let mut to = to.min(self.times.1);
-        let mut scanned = Token::default();
+        // A pack that began just before the first wanted time may hold records after it.
+        let from = Ord::max(*self.times.start() - PACK_SPAN, *within.start());
+        let to = Ord::min(*self.times.end(), *within.end());
+        let mut times = from..=to;
+        let mut last_read = None;
         loop {
-            let between = rows
-                .clone()
-                .filter("created_at >= ?", Some(from))
-                .filter("created_at <= ?", Some(to));
-            let some = between.after(&scanned, self.wanted).all(conn).await?;
-            for row in &some {
-                let time: Time = row.get("created_at")?;
-                if self.is_past(time, time + PACK_SPAN) {
+            let list = self.filter.rows(set, &times);
+            let next_rows = list.select.after(last_read.as_ref(), self.limit);
+            let rows = next_rows.fetch(conn).await?;
+            for row in &rows {
+                let row: ListedRow = row.decode()?;
+                if self.is_beyond_page(row.created_at, row.created_at + PACK_SPAN) {
                     return Ok(());
                 }
-                scanned.created_at = time.0;
-                scanned.id = row.get("id")?;
-                *(if self.query.newest_first {
-                    &mut to
-                } else {
-                    &mut from
-                }) = time;
-                self.take(conn, row, time, &scanned.id).await?;
+                times = self.remaining(&times, row.created_at);
+                last_read = Some(row.position());
+                self.add_row(conn, &row).await?;
             }
-            if some.len() < self.wanted {
+            if rows.len() < self.limit {
                 return Ok(());
             }
         }
     }
 
-    async fn take(&mut self, conn: &mut Conn, row: &Row, time: Time, id: &str) -> Result<()> {
-        if !row.get::<bool>("is_pack")? {
-            return self.offer(row, time, id.into(), &row.text("summary")?);
+    async fn add_row(&mut self, conn: &mut Conn, row: &ListedRow) -> Result<()> {
+        if !row.is_pack {
+            self.add_record(row, row.position(), &row.summary);
+            return Ok(());
         }
-        let pack = sql!("SELECT pack FROM audit WHERE id = $1", id)
-            .optional(conn)
-            .await?;
-        let Some(lines) = pack.and_then(|row| unpack(&row.get::<Vec<u8>>("pack").ok()?)) else {
-            return self.offer(row, time, id.into(), "");
+        let pack = tables::pack_of(&row.id).optional(conn).await?;
+        let Some(lines) = pack.and_then(|pack| unpack(&pack.0?)) else {
+            // With no summary, it is shown as damaged.
+            self.add_record(row, row.position(), "");
+            return Ok(());
         };
         for (number, line) in lines.lines().enumerate() {
-            let (own, text) = line.split_once(' ').unwrap_or_default();
-            self.offer(
-                row,
-                own.parse().map_or(time, Time),
-                format!("{id}.{number:03}"),
-                text,
-            )?;
+            let (time, summary) = line.split_once(' ').unwrap_or_default();
+            let position = Position {
+                created_at: time.parse().map_or(row.created_at, Time),
+                id: format!("{}.{number:03}", row.id),
+            };
+            self.add_record(row, position, summary);
         }
         Ok(())
     }
 
-    fn offer(&mut self, row: &Row, time: Time, id: String, text: &str) -> Result<()> {
-        if text.starts_with('{') && !self.marks.iter().all(|mark| text.contains(mark)) {
-            return Ok(());
+    /// Keeps a record if it matches and is among the best so far. A damaged one matches any filter.
+    fn add_record(&mut self, row: &ListedRow, position: Position, summary: &str) {
+        let is_damaged = !summary.starts_with('{');
+        let mut fragments = self.run_fragment.iter().chain(&self.filter.fragments);
+        if !is_damaged && !fragments.all(|fragment| summary.contains(fragment)) {
+            return;
         }
-        let place = (self.rank(time), id);
-        if !(self.times.0..=self.times.1).contains(&time)
-            || place <= self.after
-            || self.is_past(time, time)
-        {
-            return Ok(());
+        let time = position.created_at;
+        let key = self.sort_key(&position);
+        let was_shown = self.after.as_ref().is_some_and(|after| key <= *after);
+        if was_shown || !self.times.contains(&time) || self.is_beyond_page(time, time) {
+            return;
         }
-        let record = AuditRecord {
-            id: place.1.clone(),
-            sequence: row.maybe("sequence")?.unwrap_or_default(),
-            link: row
-                .maybe::<Vec<u8>>("link")
-                .ok()
-                .flatten()
-                .map(hex::encode)
-                .unwrap_or_default(),
-            time: Some(time.into()),
-            ..AuditRecord::default()
+
+        let found = FoundRecord {
+            position,
+            sequence: row.sequence.unwrap_or_default(),
+            link: row.link.0.as_ref().map(hex::encode).unwrap_or_default(),
+            summary: summary.to_owned(),
         };
-        self.found.insert(place, (record, text.into()));
-        if self.found.len() > self.wanted {
+        self.found.insert(key, found);
+        if self.found.len() > self.limit {
             self.found.pop_last();
         }
-        Ok(())
     }
 }
 
-fn record(place: AuditRecord, text: &str) -> AuditRecord {
-    // Whoever looks into a broken chain needs the records after the break too.
-    let Ok(summary) = serde_json::from_str::<Summary>(text) else {
-        return AuditRecord {
-            reason: "damaged".into(),
-            ..place
+impl ListedRow {
+    fn position(&self) -> Position {
+        Position {
+            created_at: self.created_at,
+            id: self.id.clone(),
+        }
+    }
+}
+
+impl FoundRecord {
+    fn into_record(self, service: ServiceName) -> AuditRecord {
+        // A damaged record is no error: whoever looks into a break needs the later records too.
+        let content = match serde_json::from_str::<Summary>(&self.summary) {
+            Ok(summary) => summary.into(),
+            Err(_) => AuditRecord {
+                reason: "damaged".into(),
+                ..AuditRecord::default()
+            },
         };
-    };
-    AuditRecord {
-        method: summary.method.into(),
-        action: summary.action.into(),
-        allowed: summary.reason.is_none(),
-        reason: or_empty(summary.reason),
-        source: or_empty(summary.source),
-        caller: summary.caller.map(Into::into),
-        via: or_empty(summary.via),
-        preset: summary
-            .preset
-            .map(common::Preset::from)
-            .unwrap_or_default()
-            .into(),
-        agent_id: or_empty(summary.agent),
-        run_id: or_empty(summary.run),
-        issue_id: or_empty(summary.issue),
-        subject_id: or_empty(summary.subject),
-        step: summary.step.map(|step| common::StepSummary {
-            tool: or_empty(step.tool),
-            decision: step.decision,
-            rule: or_empty(step.rule),
-            budget_percent: step.budget_percent,
-        }),
-        correction: summary.correction.map(|correction| common::Correction {
-            tokens_before: correction.tokens_before,
-            tokens_after: correction.tokens_after,
-            money_micros_before: correction.money_micros_before,
-            money_micros_after: correction.money_micros_after,
-        }),
-        duration_micros: summary.micros,
-        trace_id: or_empty(summary.trace_id),
-        ..place
+        AuditRecord {
+            id: self.position.id,
+            time: Some(self.position.created_at.into()),
+            sequence: self.sequence,
+            link: self.link,
+            service: service.to_string(),
+            ..content
+        }
     }
 }

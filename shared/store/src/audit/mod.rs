@@ -1,120 +1,106 @@
-//! One record for each decision, in a keyed chain.
+//! The audit log: one record for each decision, in a chain that shows tampering.
 //!
-//! A write's record commits with the write, in a table that is cheap to add to. Any other record goes to a queue. From both,
-//! they move to the log in batches. Room in the queue is taken before the decision is made, so load slows callers down and
-//! drops nothing.
+//! ```text
+//! a write's record --commits with the write--> audit_new --+
+//!                                                          +--writer--> audit --> chain
+//! any other record ----------------------------> queue ----+
+//! ```
+//!
+//! A place in the queue is reserved before the decision is made. So load slows callers down, and
+//! no record is dropped.
 
 mod chain;
 mod entry;
 mod list;
 mod summary;
+mod tables;
 mod writer;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-pub use chain::{go_on_without_key, lost_key, verify};
-use entry::Entry;
-pub use entry::unpack;
-pub use list::list;
-use paddock_api::{Error, Result, Time};
+use paddock_api::{Error, Result};
 use paddock_keys::Keyring;
-pub use summary::{Correction, StepSummary, Summary};
 use tokio::sync::{Notify, mpsc, oneshot};
 
-use crate::{Conn, Db, Query};
+pub use self::{
+    chain::{continue_under_new_key, lost_key, verify},
+    entry::unpack,
+    list::{AuditScope, list},
+    summary::{Correction, StepSummary, Summary},
+};
+use self::{entry::Entry, writer::Writer};
+use crate::{Db, Transaction, Values};
 
-const QUEUE: usize = 16_384;
-/// For finding a run's records among the packs, time is cut into stretches of this length.
-const STRETCH: Duration = Duration::from_secs(10);
-
-/// The start of the stretch that `time` is in.
-fn stretch(time: Time) -> Time {
-    Time(time.0 - time.0.rem_euclid(STRETCH.as_micros() as i64))
-}
+const QUEUE_CAPACITY: usize = 16_384;
 
 enum Message {
     Record(Box<Entry>),
-    /// A write has stored its own record, which is still to be chained.
-    Stored,
+    /// A write has committed its own record, which has yet to be moved to the log.
+    Committed,
     Flush(oneshot::Sender<Result<()>>),
 }
 
+/// The queue of one service's audit log.
 #[derive(Clone)]
-pub struct Log {
+pub struct AuditLog {
     queue: mpsc::Sender<Message>,
-    hurry: Arc<Notify>,
+    write_now: Arc<Notify>,
 }
 
-/// Room for one record.
-pub struct Slot(mpsc::OwnedPermit<Message>);
+/// A place in the queue, reserved for one record.
+pub struct Reservation(mpsc::OwnedPermit<Message>);
 
-fn closed<E>(_: E) -> Error {
+fn stopped<E>(_: E) -> Error {
     Error::internal("the audit log has stopped")
 }
 
-impl Log {
-    /// Records older than `retention` are removed as new ones are written.
+impl AuditLog {
+    /// Starts the task that writes the log. It also removes the records older than `retention`.
     pub fn start(db: Db, keys: Keyring, retention: Duration) -> Self {
-        let (queue, receiver) = mpsc::channel(QUEUE);
-        let hurry = Arc::<Notify>::default();
-        tokio::spawn(
-            writer::Writer {
-                db,
-                keys,
-                retention,
-                hurry: hurry.clone(),
-                noted: Default::default(),
-            }
-            .run(receiver),
-        );
-        Self { queue, hurry }
+        let (queue, receiver) = mpsc::channel(QUEUE_CAPACITY);
+        let write_now = Arc::new(Notify::new());
+        let writer = Writer::new(db, keys, retention, write_now.clone());
+        tokio::spawn(writer.run(receiver));
+        Self { queue, write_now }
     }
 
-    pub async fn reserve(&self) -> Result<Slot> {
-        self.queue
-            .clone()
-            .reserve_owned()
-            .await
-            .map(Slot)
-            .map_err(closed)
+    /// Waits for a place in the queue.
+    pub async fn reserve(&self) -> Result<Reservation> {
+        let permit = self.queue.clone().reserve_owned().await;
+        Ok(Reservation(permit.map_err(stopped)?))
     }
 
     /// Returns once every record of this process so far is stored and chained.
     pub async fn flush(&self) -> Result<()> {
         let (done, flushed) = oneshot::channel();
-        self.queue
-            .send(Message::Flush(done))
-            .await
-            .map_err(closed)?;
-        self.hurry.notify_one();
-        flushed.await.map_err(closed)?
+        let sent = self.queue.send(Message::Flush(done)).await;
+        sent.map_err(stopped)?;
+        self.write_now.notify_one();
+        flushed.await.map_err(stopped)?
     }
 }
 
-impl Slot {
+impl Reservation {
+    /// Queues the record.
     pub fn fill(self, summary: &Summary) {
-        self.0.send(Message::Record(Entry::new(summary).into()));
+        self.0.send(Message::Record(Box::new(Entry::new(summary))));
     }
 
-    /// The record was committed with [`append`].
-    pub fn stored(self) {
-        self.0.send(Message::Stored);
+    /// Tells the writer that the record was committed with [`append`].
+    pub fn mark_committed(self) {
+        self.0.send(Message::Committed);
     }
 }
 
 /// Stores records as part of `tx`.
 pub fn append<'a>(
-    tx: &mut Conn,
+    tx: &mut Transaction,
     keys: &Keyring,
     summaries: impl IntoIterator<Item = &'a Summary>,
 ) -> Result<()> {
-    let insert = "INSERT INTO audit_new (id, created_at, company_id, run_id, refused, summary, key_id, tag, pack) VALUES ?";
-    Query::with_rows(
-        insert,
-        summaries
-            .into_iter()
-            .map(|summary| Entry::new(summary).tagged(keys))
-            .collect(),
-    )
-    .defer(tx)
+    let rows = summaries
+        .into_iter()
+        .map(|summary| Entry::new(summary).into_row(keys));
+    tables::insert_new(Values(rows.collect())).defer(tx)
 }

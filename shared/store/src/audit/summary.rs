@@ -2,14 +2,19 @@
 
 use std::borrow::Cow;
 
+use paddock_api::{
+    common::{self, AuditRecord},
+    field::or_empty,
+    gate::MODEL_TOOL,
+};
 use paddock_trust::{
     Actor, AgentId, AnyId, CompanyId, IssueId, Preset, Reason, RunId, Service, Source,
 };
 use serde::{Deserialize, Serialize};
 use tracing::{Span, field::Empty};
 
-/// Every field is an id, an enum, a number, or a name that the code or an operator declared, so no payload
-/// fits in.
+/// One decision. Every field is an id, an enum, a number, or a name that the code or an operator
+/// declared, so no payload fits in.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Summary {
     pub method: Cow<'static, str>,
@@ -66,7 +71,7 @@ pub struct Correction {
 }
 
 impl Summary {
-    /// Opens the span that [`Summary::describe`] fills in.
+    /// Opens the span that [`Summary::report`] fills in.
     pub fn span(action: &'static str) -> Span {
         tracing::info_span!(
             "decision",
@@ -90,63 +95,90 @@ impl Summary {
         )
     }
 
-    /// Also counts the decision.
-    pub fn describe(&self, span: &Span) {
-        fn text(value: Option<impl ToString>) -> Option<String> {
-            value.map(|value| value.to_string())
-        }
-        let reason = self.reason.map_or("allowed", <&str>::from);
-        metrics::counter!("paddock_decisions_total", "action" => self.action.clone(), "outcome" => reason)
-            .increment(1);
+    /// Counts the decision in the metrics, and sets the attributes of its span.
+    pub fn report(&self, span: &Span) {
+        let outcome = self.reason.map_or("allowed", <&str>::from);
+        metrics::counter!(
+            "paddock_decisions_total",
+            "action" => self.action.clone(),
+            "outcome" => outcome
+        )
+        .increment(1);
         if span.is_disabled() {
             return;
         }
-        let step = self.step.as_ref();
-        let attributes = [
-            (
-                "paddock.outcome",
-                text(Some(if self.reason.is_none() {
-                    "allowed"
-                } else {
-                    "refused"
-                })),
-            ),
-            ("paddock.reason", text(self.reason)),
-            ("paddock.source", text(self.source)),
-            (
-                "paddock.caller.kind",
-                text(self.caller.map(|caller| caller.kind)),
-            ),
-            (
-                "paddock.caller.id",
-                text(self.caller.map(|caller| caller.id)),
-            ),
-            ("paddock.preset", text(self.preset)),
-            ("paddock.company.id", text(self.company)),
-            ("paddock.agent.id", text(self.agent)),
-            ("paddock.run.id", text(self.run)),
-            ("paddock.issue.id", text(self.issue)),
-            ("paddock.action", text(Some(&self.action))),
-            (
-                "paddock.step.decision",
-                text(step.map(|step| &step.decision)),
-            ),
-            ("paddock.step.rule", step.and_then(|step| step.rule.clone())),
-            (
-                "gen_ai.operation.name",
-                text(
-                    step.filter(|step| step.tool.as_deref() != Some(paddock_api::gate::MODEL_TOOL))
-                        .map(|_| "execute_tool"),
-                ),
-            ),
-            ("gen_ai.tool.name", step.and_then(|step| step.tool.clone())),
-        ];
-        span.record(
-            "paddock.budget.percent",
-            step.map(|step| i64::from(step.budget_percent)),
-        );
-        for (name, value) in attributes {
-            span.record(name, value);
+
+        let outcome = match self.reason {
+            None => "allowed",
+            Some(_) => "refused",
+        };
+        span.record("paddock.action", &*self.action);
+        span.record("paddock.outcome", outcome);
+        record_text(span, "paddock.reason", self.reason);
+        record_text(span, "paddock.source", self.source);
+        record_text(span, "paddock.preset", self.preset);
+        record_text(span, "paddock.company.id", self.company);
+        record_text(span, "paddock.agent.id", self.agent);
+        record_text(span, "paddock.run.id", self.run);
+        record_text(span, "paddock.issue.id", self.issue);
+        if let Some(caller) = self.caller {
+            span.record("paddock.caller.kind", caller.kind.to_string());
+            span.record("paddock.caller.id", caller.id.to_string());
+        }
+        if let Some(step) = &self.step {
+            step.report(span);
+        }
+    }
+}
+
+impl StepSummary {
+    fn report(&self, span: &Span) {
+        span.record("paddock.step.decision", &self.decision);
+        span.record("paddock.step.rule", &self.rule);
+        span.record("paddock.budget.percent", i64::from(self.budget_percent));
+        span.record("gen_ai.tool.name", &self.tool);
+        if self.tool.as_deref() != Some(MODEL_TOOL) {
+            span.record("gen_ai.operation.name", "execute_tool");
+        }
+    }
+}
+
+fn record_text(span: &Span, attribute: &str, value: Option<impl ToString>) {
+    span.record(attribute, value.map(|value| value.to_string()));
+}
+
+/// The record as the API shows it, without its place in the log.
+impl From<Summary> for AuditRecord {
+    fn from(summary: Summary) -> Self {
+        let preset = summary.preset.map(common::Preset::from);
+        Self {
+            method: summary.method.into(),
+            action: summary.action.into(),
+            allowed: summary.reason.is_none(),
+            reason: or_empty(summary.reason),
+            source: or_empty(summary.source),
+            caller: summary.caller.map(Into::into),
+            via: or_empty(summary.via),
+            preset: preset.unwrap_or_default().into(),
+            agent_id: or_empty(summary.agent),
+            run_id: or_empty(summary.run),
+            issue_id: or_empty(summary.issue),
+            subject_id: or_empty(summary.subject),
+            step: summary.step.map(|step| common::StepSummary {
+                tool: or_empty(step.tool),
+                decision: step.decision,
+                rule: or_empty(step.rule),
+                budget_percent: step.budget_percent,
+            }),
+            correction: summary.correction.map(|correction| common::Correction {
+                tokens_before: correction.tokens_before,
+                tokens_after: correction.tokens_after,
+                money_micros_before: correction.money_micros_before,
+                money_micros_after: correction.money_micros_after,
+            }),
+            duration_micros: summary.micros,
+            trace_id: or_empty(summary.trace_id),
+            ..Self::default()
         }
     }
 }

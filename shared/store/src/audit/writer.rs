@@ -1,4 +1,7 @@
 //! The task that moves records into the log, in batches.
+//!
+//! It also runs the database's clean-up. A command that hosts the services may live for only a few
+//! milliseconds, and its last flush is the one moment at which it is sure to do its share.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
@@ -6,145 +9,186 @@ use paddock_api::{Result, Time};
 use paddock_keys::Keyring;
 use paddock_trust::{AnyId, Id};
 use tokio::{
-    sync::{Notify, mpsc},
+    sync::{Notify, mpsc, oneshot},
     time::{Instant, sleep, timeout},
 };
 
 use super::{
-    Message, QUEUE, chain,
+    Message, QUEUE_CAPACITY,
+    chain::{self, ChainEnds},
     entry::{self, Entry},
-    stretch,
+    tables::{self, AuditRow, RunBucketRow, bucket_of},
 };
-use crate::{Db, Query, sql, tidy};
+use crate::{Db, Values, cleanup};
 
-/// Leaves time for the write itself within the 100 ms that a record may wait.
+/// How long the writer waits for more records. A record is on disk within 100 ms, and this leaves
+/// time for the write itself.
 const LINGER: Duration = Duration::from_millis(50);
-const RETRY: Duration = Duration::from_millis(500);
-const TIDY_EVERY: Duration = Duration::from_secs(1);
-/// A service that no call reaches tidies this often.
-const IDLE_TIDY_EVERY: Duration = Duration::from_secs(60);
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+const CLEAN_UP_EVERY: Duration = Duration::from_secs(1);
+/// A service that no call reaches cleans up this often.
+const IDLE_CLEAN_UP_EVERY: Duration = Duration::from_secs(60);
 const MOVED_AT_ONCE: i64 = 4_096;
 
 pub(super) struct Writer {
-    pub db: Db,
-    pub keys: Keyring,
-    pub retention: Duration,
-    /// Someone waits for the queue to be written.
-    pub hurry: Arc<Notify>,
-    /// The latest rows that this process has put in `audit_runs`.
-    pub noted: HashSet<(i64, String)>,
+    db: Db,
+    keys: Keyring,
+    retention: Duration,
+    /// Signalled when a flush is waiting.
+    write_now: Arc<Notify>,
+    /// The latest rows that this process has put in `audit_runs`, which need no second insert.
+    known_buckets: HashSet<RunBucketRow>,
+}
+
+/// The messages that were taken from the queue together.
+#[derive(Default)]
+struct Pending {
+    records: Vec<Entry>,
+    flushes: Vec<oneshot::Sender<Result<()>>>,
+    needs_write: bool,
+}
+
+impl Pending {
+    fn take(first: Message, queue: &mut mpsc::Receiver<Message>) -> Self {
+        let mut pending = Self::default();
+        pending.add(first);
+        for _ in 0..QUEUE_CAPACITY {
+            match queue.try_recv() {
+                Ok(message) => pending.add(message),
+                Err(_) => break,
+            }
+        }
+        pending
+    }
+
+    fn add(&mut self, message: Message) {
+        match message {
+            Message::Record(record) => {
+                self.records.push(*record);
+                self.needs_write = true;
+            }
+            Message::Committed => self.needs_write = true,
+            Message::Flush(done) => self.flushes.push(done),
+        }
+    }
+
+    fn answer_flushes(&mut self, result: &Result<()>) {
+        for done in self.flushes.drain(..) {
+            let _ = done.send(result.clone());
+        }
+    }
 }
 
 impl Writer {
+    pub fn new(db: Db, keys: Keyring, retention: Duration, write_now: Arc<Notify>) -> Self {
+        Self {
+            db,
+            keys,
+            retention,
+            write_now,
+            known_buckets: HashSet::new(),
+        }
+    }
+
     pub async fn run(mut self, mut queue: mpsc::Receiver<Message>) {
-        let mut next_tidy = Instant::now();
-        let mut has_more_to_tidy = false;
+        let mut next_cleanup = Instant::now();
+        let mut idle_wait = IDLE_CLEAN_UP_EVERY;
         loop {
-            let patience = if has_more_to_tidy {
-                LINGER
-            } else {
-                IDLE_TIDY_EVERY
-            };
-            let first = match timeout(patience, queue.recv()).await {
+            let first = match timeout(idle_wait, queue.recv()).await {
                 Ok(Some(first)) => first,
                 Ok(None) => return,
                 Err(_) => {
-                    has_more_to_tidy = self.tidy().await;
+                    idle_wait = self.clean_up().await;
                     continue;
                 }
             };
-            let _ = timeout(LINGER, self.hurry.notified()).await;
-            let mut records = Vec::new();
-            let mut flushes = Vec::new();
-            let mut is_pending = false;
-            for message in [first]
-                .into_iter()
-                .chain(std::iter::from_fn(|| queue.try_recv().ok()).take(QUEUE))
-            {
-                is_pending |= !matches!(message, Message::Flush(_));
-                match message {
-                    Message::Record(record) => records.push(*record),
-                    Message::Stored => {}
-                    Message::Flush(done) => flushes.push(done),
-                }
+            let _ = timeout(LINGER, self.write_now.notified()).await;
+            let mut pending = Pending::take(first, &mut queue);
+
+            if Instant::now() >= next_cleanup {
+                next_cleanup = Instant::now() + CLEAN_UP_EVERY;
+                self.write_all(&mut pending, Some(self.retention)).await;
+                self.forget_past_buckets();
+                idle_wait = self.clean_up().await;
+            } else {
+                self.write_all(&mut pending, None).await;
             }
-            let tidy = Instant::now() >= next_tidy;
-            if tidy {
-                next_tidy = Instant::now() + TIDY_EVERY;
-            }
-            // The batch is kept until it is stored. Meanwhile the queue fills, and then callers wait.
-            while is_pending {
-                match self.write(records.clone(), tidy).await {
-                    Ok(has_more) => (records, is_pending) = (Vec::new(), has_more),
-                    Err(error) => {
-                        metrics::counter!("paddock_audit_write_failures_total").increment(1);
-                        flushes
-                            .drain(..)
-                            .for_each(|done| drop(done.send(Err(error.clone()))));
-                        sleep(RETRY).await;
-                    }
-                }
-            }
-            // Before the flush is answered, so that a command which then exits has done its share.
-            if tidy {
-                has_more_to_tidy = self.tidy().await;
-            }
-            flushes.into_iter().for_each(|done| drop(done.send(Ok(()))));
+            pending.answer_flushes(&Ok(()));
         }
     }
 
-    /// Returns whether more is left to do. What fails is tried again in a later round.
-    async fn tidy(&self) -> bool {
-        tidy::tidy(&self.db).await.unwrap_or(false)
+    /// Does one round of clean-up, and returns how long the next may wait if no record arrives.
+    async fn clean_up(&self) -> Duration {
+        match cleanup::run_once(&self.db).await {
+            Ok(true) => LINGER,
+            Ok(false) => IDLE_CLEAN_UP_EVERY,
+            Err(error) => {
+                tracing::debug!(%error, "the database's clean-up failed, and will be tried again");
+                IDLE_CLEAN_UP_EVERY
+            }
+        }
     }
 
-    /// With `tidy`, also removes the records that are past their retention.
-    async fn write(&mut self, mut records: Vec<Entry>, tidy: bool) -> Result<bool> {
+    fn forget_past_buckets(&mut self) {
+        let current = bucket_of(Time::now());
+        self.known_buckets.retain(|row| row.created_at >= current);
+    }
+
+    /// Retries until the records are stored. Meanwhile the queue fills, and then callers wait.
+    async fn write_all(&mut self, pending: &mut Pending, retention: Option<Duration>) {
+        while pending.needs_write {
+            match self.write(pending.records.clone(), retention).await {
+                Ok(has_more) => {
+                    pending.records.clear();
+                    pending.needs_write = has_more;
+                }
+                Err(error) => {
+                    metrics::counter!("paddock_audit_write_failures_total").increment(1);
+                    pending.answer_flushes(&Err(error));
+                    sleep(RETRY_PAUSE).await;
+                }
+            }
+        }
+    }
+
+    /// Stores and chains `records`, with those that writes have committed. It also removes the rows
+    /// older than `retention`, if that is given. Returns whether more are waiting in the database.
+    async fn write(
+        &mut self,
+        mut records: Vec<Entry>,
+        retention: Option<Duration>,
+    ) -> Result<bool> {
         let mut tx = self.db.begin().await?;
-        let ends = chain::lock(&mut tx).await?;
+        let ends = ChainEnds::lock(&mut tx, &self.keys).await?;
+
+        let committed = tables::take_new(MOVED_AT_ONCE).all(&mut tx).await?;
+        let mut has_more = committed.len() as i64 >= MOVED_AT_ONCE;
         let mut rows = Vec::new();
-        let mut runs = HashSet::new();
-        let take = "
-            DELETE FROM audit_new
-            WHERE created_at <= (SELECT MAX(created_at) FROM (SELECT created_at FROM audit_new ORDER BY created_at LIMIT $1) AS first) RETURNING *";
-        let committed = sql!(take, MOVED_AT_ONCE).all(&mut tx).await?;
-        for row in &committed {
-            let record = Entry::read(row)?;
-            let key_id = row.text("key_id")?;
-            match self.keys.find(&key_id) {
-                Ok(key) if record.is_whole(row, key)? => records.push(record),
-                // It keeps its own tag, so that a check of the chain names it.
-                _ => rows.push(record.columns(
-                    AnyId::generate().to_string(),
-                    &key_id,
-                    row.get("tag")?,
-                )),
+        for row in committed {
+            let key = self.keys.find(&row.key_id);
+            if key.is_ok_and(|key| row.is_intact(key)) {
+                records.push(row.into());
+            } else {
+                // A damaged row keeps its own tag, so that a check of the chain names it.
+                let id = AnyId::generate().to_string();
+                rows.push(AuditRow { id, ..row });
             }
         }
-        let packed = entry::pack(records, |run, time| {
-            runs.extend([(stretch(time).0, run.to_owned())])
-        });
-        rows.extend(packed.into_iter().map(|row| row.tagged(&self.keys)));
-        let insert = "INSERT INTO audit (id, created_at, company_id, run_id, refused, summary, key_id, tag, pack) VALUES ?";
-        Query::with_rows(insert, rows).defer(&mut tx)?;
-        let new = runs
-            .difference(&self.noted)
-            .map(|(time, run)| [run.into(), (*time).into()])
-            .collect();
-        Query::with_rows(
-            "INSERT INTO audit_runs (run_id, created_at) VALUES ? ON CONFLICT DO NOTHING",
-            new,
-        )
-        .defer(&mut tx)?;
 
-        let has_more =
-            chain::extend(&mut tx, ends, &self.keys, tidy.then_some(self.retention)).await?;
-        if tidy {
-            self.noted
-                .retain(|(time, _)| *time >= stretch(Time::now()).0);
+        let packed = entry::pack(records);
+        for entry in packed.entries {
+            rows.push(entry.into_row(&self.keys));
+        }
+        tables::insert(Values(rows)).defer(&mut tx)?;
+        let new_buckets = packed.run_buckets.difference(&self.known_buckets);
+        tables::insert_run_buckets(Values(new_buckets.cloned().collect())).defer(&mut tx)?;
+
+        // Damaged ends stop the chain, but not the service: rows still get their tags.
+        if let Some(ends) = ends {
+            has_more |= chain::extend(&mut tx, ends, &self.keys, retention).await?;
         }
         tx.commit().await?;
-        self.noted.extend(runs);
-        Ok(has_more || committed.len() as i64 >= MOVED_AT_ONCE)
+        self.known_buckets.extend(packed.run_buckets);
+        Ok(has_more)
     }
 }

@@ -119,7 +119,7 @@ company_wide!(
 company_wide!(
     /// Read company skills. An agent gets only those that its own configuration names.
     ReadSkills, "skill.read", |case, column| {
-        ReadAgentConfig(case.standing.agent().unwrap_or(crate::Id::UNKNOWN)).rule(case, column)
+        ReadAgentConfig(case.standing.agent().unwrap_or(crate::Id::NONEXISTENT)).rule(case, column)
     }
 );
 

@@ -305,7 +305,7 @@ impl Action for CreateIssue {
         require(self.project.is_none() || self.project == inherited, refusal)?;
 
         if let (Column::ContainedRun(_, containment), Some(parent)) = (column, case.target) {
-            let child = Lineage::of_new(IssueId::UNKNOWN, parent.company, Some(parent), None);
+            let child = Lineage::of_new(IssueId::NONEXISTENT, parent.company, Some(parent), None);
             Case {
                 target: Some(&child),
                 ..*case

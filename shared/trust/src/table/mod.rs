@@ -4,6 +4,7 @@
 //! scope applies together with the trust policy and never instead of it.
 
 mod cards;
+mod changing;
 mod config;
 mod issues;
 mod runs;
@@ -11,6 +12,7 @@ mod secrets;
 mod steps;
 
 pub use cards::*;
+pub use changing::*;
 pub use config::*;
 pub use issues::*;
 pub use runs::*;

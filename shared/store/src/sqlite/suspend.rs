@@ -1,7 +1,7 @@
 //! Keeps Ctrl-Z from stopping this process while it holds one of SQLite's write locks.
 //!
 //! A stop signal is put off until the open transactions have ended, and no new one begins meanwhile. Then the process
-//! stops as it would have. A second signal stops it at once. [`crate::stopped`] deals with that, and with SIGSTOP.
+//! stops as it would have. A second signal stops it at once. [`super::stopped`] deals with that, and with SIGSTOP.
 
 #![allow(
     unsafe_code,
@@ -14,7 +14,7 @@ use libc::{SIG_DFL, SIG_IGN, c_int, sighandler_t};
 
 const STOP_SIGNALS: [c_int; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 
-/// The signal that is waiting, above the number of [`Writing`]s. One word, so that a signal handler can change both.
+/// The signal that is waiting, above the number of [`SuspendGuard`]s. One word, so that a signal handler can change both.
 static STATE: AtomicU32 = AtomicU32::new(0);
 const SIGNAL_SHIFT: u32 = 24;
 const WRITERS: u32 = (1 << SIGNAL_SHIFT) - 1;
@@ -29,11 +29,11 @@ pub fn suspend_between_transactions() {
 }
 
 /// Puts off a stop signal for as long as it lives.
-pub(crate) struct Writing(());
+pub(crate) struct SuspendGuard(());
 
-impl Writing {
+impl SuspendGuard {
     /// `None` while the process is about to stop.
-    pub(crate) fn begin() -> Option<Self> {
+    pub(crate) fn acquire() -> Option<Self> {
         STATE
             .fetch_update(SeqCst, SeqCst, |state| {
                 (state < WRITERS).then_some(state + 1)
@@ -43,7 +43,7 @@ impl Writing {
     }
 }
 
-impl Drop for Writing {
+impl Drop for SuspendGuard {
     fn drop(&mut self) {
         let before = STATE.fetch_sub(1, SeqCst);
         let signal = before >> SIGNAL_SHIFT;

@@ -15,7 +15,7 @@ use std::{
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::db::PATIENCE;
+use crate::db::DATABASE_TIMEOUT;
 
 /// How many tries for a lock, a millisecond apart, come between two looks at who holds it.
 const TRIES_PER_LOOK: u32 = 200;
@@ -50,7 +50,7 @@ pub(crate) fn release_locks() {
         sleep(HEAD_START);
         // This one it puts off until its transactions have ended, and it begins no other.
         let _ = kill_process(holder, Signal::TSTP);
-        let until = Instant::now() + PATIENCE;
+        let until = Instant::now() + DATABASE_TIMEOUT;
         while !is_stopped(holder) && holders(&files).contains(&holder) && Instant::now() < until {
             sleep(Duration::from_millis(1));
         }

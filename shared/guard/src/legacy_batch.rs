@@ -13,14 +13,16 @@ use std::{
 use paddock_api::{Error, Result};
 use paddock_keys::Keyring;
 use paddock_store::{
-    Conn, audit, quotas,
-    requests::{self, Answered},
+    Transaction, audit, quotas,
+    requests::{self, StoredResponse},
 };
 use paddock_trust::{AnyId, Class, Reason};
 use prost::Message;
 use tokio::sync::oneshot;
 
-use crate::{Guard, Permit, RequestKey, Tx, Write, permit::Record, quota::AUDIT_RECORD_BYTES};
+use crate::{
+    Guard, Permit, RequestKey, Tx, Write, record::PendingRecord, storage_quota::AUDIT_RECORD_BYTES,
+};
 
 const MAX_ERRANDS: usize = 128;
 
@@ -138,7 +140,10 @@ impl<E: BatchedWrite> Batcher<E> {
                 shared.records.iter().map(|record| &record.summary),
             )?;
             shared.tx.commit().await?;
-            shared.records.into_iter().for_each(Record::stored);
+            shared
+                .records
+                .into_iter()
+                .for_each(PendingRecord::mark_committed);
             Result::<_>::Ok(outcomes)
         };
         match outcomes.await {
@@ -155,10 +160,10 @@ impl<E: BatchedWrite> Batcher<E> {
 
 pub struct Batch {
     guard: Guard,
-    tx: Conn,
-    records: Vec<Record>,
+    tx: Transaction,
+    records: Vec<PendingRecord>,
     /// By their request ids.
-    answered: HashMap<Vec<u8>, Answered>,
+    answered: HashMap<[u8; 32], StoredResponse>,
     /// The bytes that each quota's owner had stored today when this transaction began.
     stored_before: BTreeMap<AnyId, u64>,
     /// The bytes that each has added in this transaction.
@@ -175,7 +180,7 @@ impl Batch {
             return true;
         };
         let stored = |counts: &BTreeMap<AnyId, u64>| counts.get(&owner).copied().unwrap_or(0);
-        stored(&self.stored_before) + stored(&self.stored_now) < self.guard.quotas.storage_limit
+        stored(&self.stored_before) + stored(&self.stored_now) < self.guard.quotas.daily_bytes
     }
 
     /// Refuses a caller whose storage quota is used up.
@@ -202,7 +207,7 @@ impl Batch {
         self.counted += written;
         self.count_stored(permit, written + AUDIT_RECORD_BYTES);
         match &outcome {
-            Ok(_) => self.records.extend(permit.record().take()),
+            Ok(_) => self.records.extend(permit.take_record()),
             Err(error)
                 if matches!(error.reason.class(), Class::Internal | Class::Unavailable)
                     || error.reason == Reason::StorageUnwritable =>
@@ -216,7 +221,7 @@ impl Batch {
 
     /// For code that also runs in a caller's own transaction. It cannot be undone alone, so its error must fail them all.
     pub fn write_as<'a, A>(&'a mut self, permit: &'a Permit<A>) -> Write<'a, A> {
-        Write::lent(permit, &mut self.tx)
+        Write::in_batch(permit, &mut self.tx)
     }
 
     /// Comes before any [`Batch::replay`], and after a lock that every such request needs.
@@ -228,14 +233,14 @@ impl Batch {
 
     /// The response to the first request with that id.
     pub fn replay<R: Message + Default>(&self, once: Option<RequestKey>) -> Result<Option<R>> {
-        once.and_then(|once| Some(once.replay(self.keys(), self.answered.get(&once.id[..])?)))
+        once.and_then(|once| Some(once.replay(self.keys(), self.answered.get(&once.id)?)))
             .transpose()
     }
 
     pub fn remember(&mut self, once: Option<RequestKey>, response: &impl Message) -> Result<()> {
         if let Some(once) = once {
-            let answered = once.remember(self, response)?;
-            self.answered.insert(once.id.into(), answered);
+            let answered = once.save_response(self, response)?;
+            self.answered.insert(once.id, answered);
         }
         Ok(())
     }
@@ -248,15 +253,15 @@ impl Tx for Batch {
 }
 
 impl Deref for Batch {
-    type Target = Conn;
+    type Target = Transaction;
 
-    fn deref(&self) -> &Conn {
+    fn deref(&self) -> &Transaction {
         &self.tx
     }
 }
 
 impl DerefMut for Batch {
-    fn deref_mut(&mut self) -> &mut Conn {
+    fn deref_mut(&mut self) -> &mut Transaction {
         &mut self.tx
     }
 }
