@@ -32,6 +32,7 @@ pub enum Concern {
 }
 
 impl Concern {
+    /// The name under which findings and audit records refer to this rule.
     pub fn id(self) -> &'static str {
         self.into()
     }

@@ -1,10 +1,11 @@
-//! What a call would do, apart from how it is spelt.
+//! What a call would do, independent of how it is written.
 
 use std::rc::Rc;
 
 use crate::text::{expand_home, join};
 use crate::{Concern, Context};
 
+/// What a command does to a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     Read,
@@ -17,13 +18,13 @@ pub enum Access {
     DeleteTree,
     Permissions {
         recursive: bool,
-        mode: Mode,
+        mode: PermissionMode,
     },
 }
 
-/// Which way a change of permissions goes.
+/// Whom a change of permissions leaves with access.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
+pub enum PermissionMode {
     /// Only the owner keeps access.
     Private,
     Ordinary,
@@ -31,38 +32,49 @@ pub enum Mode {
     Open,
 }
 
+/// One thing that a part of a call would do.
 #[derive(Debug)]
 pub enum Effect {
-    /// The path is absolute or starts with an unknown value. It may hold globs and `..`.
+    /// An access to a path, which is absolute or starts with an unknown value. The path may hold
+    /// globs and `..`.
     File(Access, String),
+    /// An effect that raises a concern whatever paths are involved.
     Other(Concern),
 }
 
 /// Whose file system a command sees.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub enum Site {
+pub enum FileSystem {
     #[default]
     Local,
     /// A running container. Its working directory counts as a workspace.
     Container,
-    /// A new container. Only its mounts, as (inner path, local path), outlive it.
-    Disposable(Rc<[(String, String)]>),
+    /// A new container. Only what is in its mounts outlives it.
+    Disposable(Rc<[ContainerMount]>),
     /// Another machine, which has no workspace.
     Remote,
+}
+
+/// A local path that a container sees under a path of its own.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ContainerMount {
+    pub container_path: String,
+    pub local_path: String,
 }
 
 /// One program's run, or the redirections of one command: the unit that an operator's rule matches.
 #[derive(Debug, Default)]
 pub struct Part {
-    /// As written, for the card.
+    /// The part as it was written, which a card shows.
     pub text: Rc<str>,
     /// The program's base name and its expanded arguments. Empty when no program is involved.
     pub words: Vec<String>,
-    pub site: Site,
+    pub file_system: FileSystem,
     pub effects: Vec<Effect>,
 }
 
 impl Part {
+    /// The only part of a call that reads, writes or deletes a path without a shell.
     pub fn file(access: Access, path: &str, context: &Context) -> Self {
         let absolute = join(context.cwd, &expand_home(path, context.home));
         Self {

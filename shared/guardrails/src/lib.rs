@@ -1,7 +1,7 @@
 //! What a tool call would do, and whether a person must agree to it.
 //!
-//! Guardrails catch accidents. They are no boundary: a script or a compiled program can do anything
-//! unseen. A needless prompt counts as a fault, so a program that the crate does not know passes.
+//! Guardrails catch accidents. They are not a security boundary: a script or a compiled program can
+//! do anything unseen. A needless prompt counts as a bug, so an unknown program is allowed.
 //!
 //! ```text
 //! shell text --parse--> simple commands --programs--> effects --+
@@ -54,7 +54,7 @@ pub struct Context<'a> {
     pub home: &'a str,
     /// The file system is private and disposable, so only effects that leave it need a person.
     pub sandboxed: bool,
-    /// Without it, paths are judged as they are written.
+    /// The file system's symbolic links. Without them, paths are judged as they are written.
     pub links: Option<&'a dyn Links>,
 }
 

@@ -1,4 +1,4 @@
-//! How much a call may ask of the parser and the walk. Past any limit, the call asks a person.
+//! Limits on the work of parsing and following one call. Past any limit, the call asks a person.
 
 /// Bytes of one script.
 pub const SCRIPT_BYTES: usize = 256 * 1024;

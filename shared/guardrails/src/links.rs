@@ -1,4 +1,4 @@
-//! Where a path really leads.
+//! Resolves symbolic links, so that a path is judged by where it really leads.
 
 use std::collections::BTreeMap;
 
@@ -14,11 +14,10 @@ pub trait Links {
 
     /// Where an absolute path leads, whether or not a file is there yet.
     ///
-    /// Components are taken one by one, as the kernel does, so `link/..` is the parent of the link's
-    /// target.
+    /// Components are taken one by one, as the kernel does, so `link/..` is the parent of the
+    /// link's target.
     fn resolve(&self, path: &str) -> String {
-        let reversed = |path: &str| path.rsplit('/').map(str::to_owned).collect::<Vec<_>>();
-        let mut pending = reversed(path);
+        let mut pending = components_last_first(path);
         let mut real = String::new();
         let mut followed = 0;
         while let Some(name) = pending.pop() {
@@ -26,23 +25,37 @@ pub trait Links {
                 "" | "." => {}
                 ".." => real.truncate(real.rfind('/').unwrap_or(0)),
                 _ => {
-                    let parent = real.len();
+                    let parent_length = real.len();
                     real.push('/');
                     real.push_str(&name);
-                    if let Some(target) = self.target(&real).filter(|_| followed < MAX_LINKS) {
+                    if let Some(target) = self.target(&real)
+                        && followed < MAX_LINKS
+                    {
                         followed += 1;
-                        real.truncate(if target.starts_with('/') { 0 } else { parent });
-                        pending.extend(reversed(&target));
+                        if target.starts_with('/') {
+                            real.clear();
+                        } else {
+                            real.truncate(parent_length);
+                        }
+                        pending.extend(components_last_first(&target));
                     }
                 }
             }
         }
         if real.is_empty() {
-            "/".to_owned()
-        } else {
-            real
+            real.push('/');
         }
+        real
     }
+}
+
+fn components_last_first(path: &str) -> Vec<String> {
+    path.rsplit('/').map(str::to_owned).collect()
+}
+
+/// Removes `.`, `..` and repeated slashes from a path, without following any link.
+pub fn normalize(path: &str) -> String {
+    LinkMap::default().resolve(path)
 }
 
 /// Links given as a map from a link's absolute path to its target.
@@ -51,12 +64,11 @@ pub struct LinkMap(pub BTreeMap<String, String>);
 
 impl<L: Into<String>, T: Into<String>> FromIterator<(L, T)> for LinkMap {
     fn from_iter<I: IntoIterator<Item = (L, T)>>(links: I) -> Self {
-        Self(
-            links
-                .into_iter()
-                .map(|(link, target)| (link.into(), target.into()))
-                .collect(),
-        )
+        let mut map = BTreeMap::new();
+        for (link, target) in links {
+            map.insert(link.into(), target.into());
+        }
+        Self(map)
     }
 }
 
@@ -76,11 +88,7 @@ impl Links for RealLinks {
         if path.starts_with("/proc/") || path.starts_with("/dev/std") || path == "/dev/fd" {
             return None;
         }
-        Some(
-            std::fs::read_link(path)
-                .ok()?
-                .to_string_lossy()
-                .into_owned(),
-        )
+        let target = std::fs::read_link(path).ok()?;
+        Some(target.to_string_lossy().into_owned())
     }
 }

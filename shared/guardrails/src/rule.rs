@@ -5,6 +5,8 @@ use strum::IntoEnumIterator;
 
 use crate::{Concern, Decision};
 
+/// An operator's rule that allows, holds or denies a command or a path.
+///
 /// Fields are plain text, so that a rule can be stored and sent as written. Call [`Rule::check`]
 /// before accepting one.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,6 +29,7 @@ pub struct Rule {
     pub access: Vec<String>,
 }
 
+/// Why a rule is invalid.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum RuleError {
     #[error("a guardrail rule needs a `name`")]
@@ -54,6 +57,7 @@ pub enum RuleError {
 }
 
 impl Rule {
+    /// Validates the rule, and returns its first error.
     pub fn check(&self) -> Result<(), RuleError> {
         if self.name.trim().is_empty() {
             return Err(RuleError::NoName);
@@ -65,24 +69,39 @@ impl Rule {
             return Err(RuleError::Decision(self.decision.clone()));
         }
         match (&self.command, &self.path) {
-            (Some(command), None) if command.trim().is_empty() => Err(RuleError::Empty("command")),
-            (Some(_), None) if !self.access.is_empty() => Err(RuleError::AccessWithCommand),
-            (Some(command), None) => command
-                .split_whitespace()
-                .find(|word| matches!(*word, "|" | "||" | "&&" | ";" | "&" | ">" | ">>" | "<"))
-                .map_or(Ok(()), |operator| {
-                    Err(RuleError::Compound(operator.to_owned()))
-                }),
-            (None, Some(path)) if path.trim().is_empty() => Err(RuleError::Empty("path")),
-            (None, Some(path)) if path.split('/').any(|name| name == "..") => {
-                Err(RuleError::ParentInPath)
-            }
-            (None, Some(_)) => self
-                .access
-                .iter()
-                .find(|access| !matches!(access.as_str(), "read" | "write"))
-                .map_or(Ok(()), |access| Err(RuleError::Access(access.clone()))),
+            (Some(command), None) => self.check_command(command),
+            (None, Some(path)) => self.check_path(path),
             _ => Err(RuleError::Subject),
         }
+    }
+
+    fn check_command(&self, command: &str) -> Result<(), RuleError> {
+        if command.trim().is_empty() {
+            return Err(RuleError::Empty("command"));
+        }
+        if !self.access.is_empty() {
+            return Err(RuleError::AccessWithCommand);
+        }
+        for word in command.split_whitespace() {
+            if matches!(word, "|" | "||" | "&&" | ";" | "&" | ">" | ">>" | "<") {
+                return Err(RuleError::Compound(word.to_owned()));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_path(&self, path: &str) -> Result<(), RuleError> {
+        if path.trim().is_empty() {
+            return Err(RuleError::Empty("path"));
+        }
+        if path.split('/').any(|name| name == "..") {
+            return Err(RuleError::ParentInPath);
+        }
+        for access in &self.access {
+            if !matches!(access.as_str(), "read" | "write") {
+                return Err(RuleError::Access(access.clone()));
+            }
+        }
+        Ok(())
     }
 }

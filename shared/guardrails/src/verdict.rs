@@ -12,6 +12,7 @@ const PART_CHARS: usize = 400;
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, EnumString,
 )]
+/// Whether a call may go ahead. The variants are ordered from the most lenient to the strictest.
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Decision {
@@ -22,6 +23,7 @@ pub enum Decision {
     Deny,
 }
 
+/// The decision on a call, and the reason for it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Verdict {
     pub decision: Decision,
@@ -47,11 +49,10 @@ impl Finding {
     }
 
     pub(crate) fn by_operator(rule: &Rule, part: &str) -> Self {
+        let reason = rule.reason.as_deref();
         Self::new(
             &rule.name,
-            rule.reason
-                .as_deref()
-                .unwrap_or("matches an operator's rule"),
+            reason.unwrap_or("matches an operator's rule"),
             part,
         )
     }

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use crate::{Call, Context, LinkMap, Links, Rule, check};
 
-/// Fixed, so that a batch gives the same answers on every machine.
+/// The home directory of a question that names none. It is fixed, so that a batch gives the same
+/// answers on every machine.
 const DEFAULT_HOME: &str = "/home/dev";
 
 /// One line of a batch. Unknown fields are ignored, so that a line can carry its own expectation.
@@ -41,7 +42,8 @@ impl TryFrom<String> for Tool {
 }
 
 impl Question {
-    /// `decision` and `followed_links`, and unless the call is allowed, `rule`, `reason` and `part`.
+    /// Judges the call. The answer has `decision` and `followed_links`, and also `rule`, `reason`
+    /// and `part` unless the call is allowed.
     pub fn answer(&self, rules: &[Rule]) -> Value {
         let call = match self.tool {
             Tool::Shell => Call::Shell(&self.input),

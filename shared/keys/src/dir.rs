@@ -4,7 +4,7 @@ use std::{
     fs::{self, DirBuilder, File},
     io::{self, ErrorKind, Write},
     os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use secrecy::{ExposeSecret, SecretString};
@@ -12,8 +12,17 @@ use tempfile::NamedTempFile;
 
 use crate::{Error, Keyring, new_token};
 
+/// The fewest characters that a key may have.
 const SHORTEST_LINE: usize = 32;
 
+/// What a write does if the file already exists.
+#[derive(Clone, Copy)]
+enum IfExists {
+    Keep,
+    Replace,
+}
+
+/// A directory of key files. Each method takes the name of one file in it.
 #[derive(Clone, Debug)]
 pub struct KeyDir(PathBuf);
 
@@ -30,40 +39,31 @@ impl KeyDir {
         self.path(name).exists()
     }
 
-    /// Makes the file, with one fresh line, unless it exists. Of several processes that race, one wins.
+    /// Makes the file, with one fresh line, unless it exists. Of several processes that race, one
+    /// wins.
     pub fn ensure(&self, name: &str) -> Result<(), Error> {
         if self.has(name) {
             return Ok(());
         }
-        let line = new_token()?;
-        self.write(name, &[line], |file, path| {
-            match file.persist_noclobber(path) {
-                Err(lost) if lost.error.kind() != ErrorKind::AlreadyExists => Err(lost.error),
-                _ => Ok(()),
-            }
-        })
+        self.write(name, &[new_token()?], IfExists::Keep)
     }
 
+    /// Reads the file's first line as a token.
     pub fn token(&self, name: &str) -> Result<SecretString, Error> {
-        self.lines(name)?
-            .into_iter()
-            .next()
-            .ok_or_else(|| Error::Weak(self.path(name)))
+        let first = self.lines(name)?.into_iter().next();
+        first.ok_or_else(|| Error::Weak(self.path(name)))
     }
 
+    /// Reads the file's lines as keys, newest first.
     pub fn keyring(&self, name: &str) -> Result<Keyring, Error> {
         Keyring::new(&self.lines(name)?).ok_or_else(|| Error::Weak(self.path(name)))
     }
 
     /// Puts a fresh key in front of the others.
     pub fn add_key(&self, name: &str) -> Result<(), Error> {
-        let lines: Vec<_> = [new_token()?]
-            .into_iter()
-            .chain(self.lines(name)?)
-            .collect();
-        self.write(name, &lines, |file, path| {
-            Ok(file.persist(path).map(drop)?)
-        })
+        let mut lines = vec![new_token()?];
+        lines.extend(self.lines(name)?);
+        self.write(name, &lines, IfExists::Replace)
     }
 
     fn lines(&self, name: &str) -> Result<Vec<SecretString>, Error> {
@@ -77,7 +77,7 @@ impl KeyDir {
             .trim_start_matches('\u{feff}')
             .lines()
             .map(str::trim)
-            .filter(|l| !l.is_empty())
+            .filter(|line| !line.is_empty())
             .collect();
         if lines.iter().any(|line| line.len() < SHORTEST_LINE) {
             return Err(Error::Weak(path));
@@ -85,32 +85,48 @@ impl KeyDir {
         Ok(lines.into_iter().map(SecretString::from).collect())
     }
 
-    /// The file appears whole or not at all, is private from its first byte, and survives a power cut.
-    fn write(
+    fn write(&self, name: &str, lines: &[SecretString], if_exists: IfExists) -> Result<(), Error> {
+        self.write_atomically(name, lines, if_exists)
+            .map_err(|cause| Error::File {
+                verb: "write",
+                path: self.path(name),
+                cause,
+            })
+    }
+
+    /// Writes a file so that it appears whole or not at all, is private from its first byte, and
+    /// survives a power cut.
+    fn write_atomically(
         &self,
         name: &str,
         lines: &[SecretString],
-        publish: impl FnOnce(NamedTempFile, &Path) -> io::Result<()>,
-    ) -> Result<(), Error> {
+        if_exists: IfExists,
+    ) -> io::Result<()> {
+        let directory = &self.0;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(directory)?;
+        let mut file = NamedTempFile::new_in(directory)?;
+        for line in lines {
+            writeln!(file, "{}", line.expose_secret())?;
+        }
+        file.as_file().sync_all()?;
+
         let path = self.path(name);
-        let write = || {
-            DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(&self.0)?;
-            let mut file = NamedTempFile::new_in(&self.0)?;
-            lines
-                .iter()
-                .try_for_each(|line| writeln!(file, "{}", line.expose_secret()))?;
-            file.as_file().sync_all()?;
-            publish(file, &path)?;
-            File::open(&self.0)?.sync_all()
-        };
-        write().map_err(|cause| Error::File {
-            verb: "write",
-            path: self.path(name),
-            cause,
-        })
+        match if_exists {
+            IfExists::Replace => {
+                file.persist(path)?;
+            }
+            IfExists::Keep => {
+                if let Err(failure) = file.persist_noclobber(path)
+                    && failure.error.kind() != ErrorKind::AlreadyExists
+                {
+                    return Err(failure.error);
+                }
+            }
+        }
+        File::open(directory)?.sync_all()
     }
 }
 

@@ -12,6 +12,7 @@ use secrecy::SecretString;
 /// What every long-lived token begins with, so that scanners can find a leaked one.
 pub const TOKEN_PREFIX: &str = "pdk_";
 
+/// Why a key could not be made, read or used.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot {verb} `{}`: {cause}", .path.display())]
@@ -28,6 +29,7 @@ pub enum Error {
     Unopenable,
 }
 
+/// Returns `N` random bytes from the operating system.
 pub fn random<const N: usize>() -> Result<[u8; N], Error> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).map_err(|_| Error::NoRandomness)?;
@@ -49,7 +51,19 @@ pub fn digest(parts: &[&[u8]]) -> [u8; 32] {
     array(context.finish().as_ref())
 }
 
-/// The first `N` bytes of a digest.
+/// The first `N` bytes of a digest, which must be at least that long.
 pub fn array<const N: usize>(digest: &[u8]) -> [u8; N] {
     std::array::from_fn(|i| digest[i])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_digest_depends_on_where_its_parts_end() {
+        assert_eq!(digest(&[b"ab", b"c"]), digest(&[b"ab", b"c"]));
+        assert_ne!(digest(&[b"ab", b"c"]), digest(&[b"a", b"bc"]));
+        assert_ne!(digest(&[b"ab"]), digest(&[b"ab", b""]));
+    }
 }

@@ -26,7 +26,7 @@ impl Key {
         key
     }
 
-    /// Names the key without giving it away.
+    /// A short name for the key, which reveals nothing about it.
     pub fn id(&self) -> &str {
         &self.id
     }
@@ -46,20 +46,21 @@ impl Key {
         Ok([&nonce[..], &sealed].concat())
     }
 
+    /// Decrypts a value that this key sealed with the same `context`.
     pub fn open(&self, sealed: &[u8], context: &[&[u8]]) -> Result<SecretSlice<u8>, Error> {
         let (nonce, body) = sealed
             .split_first_chunk::<NONCE_LEN>()
             .ok_or(Error::Unopenable)?;
         let mut buffer = secrecy::zeroize::Zeroizing::new(body.to_vec());
-        let value = self.cipher()?.open_in_place(
-            Nonce::from(nonce),
-            Aad::from(digest(context)),
-            &mut buffer,
-        );
-        Ok(value.map_err(|_| Error::Unopenable)?.to_vec().into())
+        let value = self
+            .cipher()?
+            .open_in_place(Nonce::from(nonce), Aad::from(digest(context)), &mut buffer)
+            .map_err(|_| Error::Unopenable)?;
+        Ok(value.to_vec().into())
     }
 
-    /// GCM-SIV, because random nonces are safe with it at any volume.
+    /// The cipher for sealing. It is GCM-SIV, because random nonces are safe with that at any
+    /// volume.
     fn cipher(&self) -> Result<LessSafeKey, Error> {
         UnboundKey::new(&AES_256_GCM_SIV, &self.tag(&[b"seal"]))
             .map(LessSafeKey::new)
@@ -85,10 +86,12 @@ impl Keyring {
         })
     }
 
+    /// The key that seals new values.
     pub fn newest(&self) -> &Key {
         &self.newest
     }
 
+    /// The ids of the keys that only open old values.
     pub fn older_ids(&self) -> impl Iterator<Item = &str> {
         self.older
             .iter()
@@ -96,23 +99,30 @@ impl Keyring {
             .filter(|id| *id != self.newest.id())
     }
 
+    /// The key with this id.
     pub fn find(&self, id: &str) -> Result<&Key, Error> {
-        [&self.newest]
-            .into_iter()
-            .chain(&self.older)
+        self.keys()
             .find(|key| key.id == id)
             .ok_or(Error::Unopenable)
     }
 
+    /// All keys, newest first.
+    fn keys(&self) -> impl Iterator<Item = &Key> {
+        std::iter::once(&self.newest).chain(&self.older)
+    }
+
+    /// Encrypts a value with the newest key.
     pub fn seal(&self, value: &[u8], context: &[&[u8]]) -> Result<Vec<u8>, Error> {
         self.newest.seal(value, context)
     }
 
+    /// Decrypts a value with the first key that opens it.
     pub fn open(&self, sealed: &[u8], context: &[&[u8]]) -> Result<SecretSlice<u8>, Error> {
-        self.older
-            .iter()
-            .fold(self.newest.open(sealed, context), |opened, key| {
-                opened.or_else(|_| key.open(sealed, context))
-            })
+        for key in self.keys() {
+            if let Ok(value) = key.open(sealed, context) {
+                return Ok(value);
+            }
+        }
+        Err(Error::Unopenable)
     }
 }

@@ -1,7 +1,8 @@
-//! Undoes the escapes that a server undoes as a matter of course, so that a value can be looked for behind them.
+//! Decodes the escapes that servers routinely decode, so that a secret can be found behind them.
 //!
 //! Whatever is not a well-formed escape stays as it is.
 
+/// A way to escape bytes in text.
 #[derive(Clone, Copy)]
 pub enum Escaping {
     Json,
@@ -14,7 +15,7 @@ pub enum Escaping {
 impl Escaping {
     pub const ALL: [Self; 3] = [Self::Json, Self::Percent, Self::Form];
 
-    /// `None` if `text` has no such escape.
+    /// Decodes this kind of escape. Returns `None` if `text` has none.
     pub fn undo(self, text: &[u8]) -> Option<Vec<u8>> {
         let marker = match self {
             Self::Json => b'\\',
@@ -35,32 +36,36 @@ impl Escaping {
                 }
                 _ => None,
             };
-            if after_escape.is_none() {
-                plain.push(byte);
+            match after_escape {
+                Some(after_escape) => rest = after_escape,
+                None => {
+                    plain.push(byte);
+                    rest = after;
+                }
             }
-            rest = after_escape.unwrap_or(after);
         }
         (plain != text).then_some(plain)
     }
 }
 
-/// Reads a number of exactly `digits` hexadecimal digits, and gives what follows it.
+/// Reads a number of exactly `digits` hexadecimal digits. Returns it, and the text that follows it.
 fn hexadecimal(text: &[u8], digits: usize) -> Option<(u16, &[u8])> {
-    let (number, rest) = text.split_at_checked(digits)?;
-    let number = number.iter().try_fold(0, |sum, digit| {
-        Some(sum * 16 + char::from(*digit).to_digit(16)?)
-    })?;
+    let (digits, rest) = text.split_at_checked(digits)?;
+    let mut number = 0;
+    for digit in digits {
+        number = number * 16 + char::from(*digit).to_digit(16)?;
+    }
     Some((number.try_into().ok()?, rest))
 }
 
-/// `text` follows a `%`. Gives what follows the escape.
+/// Decodes the escape after a `%` into `plain`, and returns the text that follows it.
 fn undo_percent<'a>(text: &'a [u8], plain: &mut Vec<u8>) -> Option<&'a [u8]> {
     let (byte, rest) = hexadecimal(text, 2)?;
     plain.push(byte.try_into().ok()?);
     Some(rest)
 }
 
-/// `text` follows a backslash. Gives what follows the escape.
+/// Decodes the escape after a backslash into `plain`, and returns the text that follows it.
 fn undo_json<'a>(text: &'a [u8], plain: &mut Vec<u8>) -> Option<&'a [u8]> {
     let (&letter, rest) = text.split_first()?;
     let byte = match letter {
@@ -77,7 +82,8 @@ fn undo_json<'a>(text: &'a [u8], plain: &mut Vec<u8>) -> Option<&'a [u8]> {
     Some(rest)
 }
 
-/// `text` follows a `\u`. A character beyond the basic plane takes two escapes.
+/// Decodes the escape after a `\u` into `plain`, and returns the text that follows it. A character
+/// beyond the basic plane takes two escapes.
 fn undo_unicode<'a>(text: &'a [u8], plain: &mut Vec<u8>) -> Option<&'a [u8]> {
     let (first, rest) = hexadecimal(text, 4)?;
     let (character, rest) = match char::from_u32(first.into()) {

@@ -1,13 +1,14 @@
 //! The filter between an agent's output and a person's terminal.
 
 use crate::secrets::{Masker, Secrets};
-use crate::terminal::Plain;
+use crate::terminal::TerminalDecoder;
 
-/// Masks secrets in a byte stream and makes it inert. The output is the same however the input is cut.
+/// Masks secrets in a byte stream and makes it inert. The output is the same however the input is
+/// cut.
 pub struct OutputFilter {
     /// Sees the bytes as written, before a stray ESC can eat the first character of a secret.
     raw: Masker,
-    plain: Plain,
+    decoder: TerminalDecoder,
     /// Sees the text as shown, in which a dropped sequence may have joined two halves of a secret.
     shown: Masker,
 }
@@ -17,25 +18,23 @@ impl OutputFilter {
     pub fn new(secrets: Secrets) -> Self {
         Self {
             raw: Masker::new(secrets.clone()),
-            plain: Plain::default(),
+            decoder: TerminalDecoder::default(),
             shown: Masker::new(secrets),
         }
     }
 
     /// Takes the next chunk and returns all that is now safe to show.
     pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
-        self.feed(chunk, false)
+        let masked = self.raw.feed(chunk, false);
+        let text = self.decoder.push(&masked);
+        self.shown.feed(text.as_bytes(), false)
     }
 
     /// Ends the stream and returns what was held back.
     pub fn finish(mut self) -> Vec<u8> {
-        self.feed(&[], true)
-    }
-
-    fn feed(&mut self, chunk: &[u8], last: bool) -> Vec<u8> {
-        let masked = self.raw.feed(chunk, last);
-        let text = self.plain.feed(&masked, last);
-        self.shown.feed(text.as_bytes(), last)
+        let masked = self.raw.feed(&[], true);
+        let text = self.decoder.finish(&masked);
+        self.shown.feed(text.as_bytes(), true)
     }
 }
 
@@ -50,9 +49,9 @@ mod tests {
 
     fn filter() -> OutputFilter {
         let secrets = Secrets::default();
-        VALUES
-            .iter()
-            .for_each(|value| secrets.add(value.as_bytes()));
+        for value in VALUES {
+            secrets.add(value.as_bytes());
+        }
         OutputFilter::new(secrets)
     }
 
@@ -111,7 +110,7 @@ mod tests {
             "\u{202e}",
         ];
         let piece = prop_oneof![
-            8 => prop::sample::select(pieces.to_vec()).prop_map(|piece| piece.as_bytes().to_vec()),
+            8 => prop::sample::select(pieces.to_vec()).prop_map(Vec::from),
             1 => any::<u8>().prop_map(|byte| vec![byte]),
         ];
         prop::collection::vec(piece, 0..40).prop_map(|pieces| pieces.concat())

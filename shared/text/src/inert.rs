@@ -26,26 +26,29 @@ fn escape(text: &str, needs_escape: impl Fn(char) -> bool) -> Cow<'_, str> {
             _ if !needs_escape(c) => shown.push(c),
             _ if c.is_ascii() => shown.extend((c as u8).escape_ascii().map(char::from)),
             // As JSON spells it, so that a JSON text stays valid and keeps its meaning.
-            _ => shown.extend(
-                c.encode_utf16(&mut [0; 2])
-                    .iter()
-                    .map(|unit| format!("\\u{unit:04x}")),
-            ),
+            _ => {
+                for unit in c.encode_utf16(&mut [0; 2]) {
+                    shown += &format!("\\u{unit:04x}");
+                }
+            }
         }
     }
     Cow::Owned(shown)
 }
 
-/// Controls, line separators and Unicode's default-ignorable code points. U+FE0E and U+FE0F are let
-/// through, because ordinary tools print them after symbols such as the warning sign.
+/// Whether a character can act on a terminal or hide from a reader: a control, a line separator or
+/// one of Unicode's default-ignorable code points.
+///
+/// U+FE0E and U+FE0F are let through, because ordinary tools print them after symbols such as the
+/// warning sign.
 fn is_active(c: char) -> bool {
     (c.is_control() && c != '\t')
         || matches!(c,
             '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}'..='\u{1160}' | '\u{17b4}'..='\u{17b5}'
             | '\u{180b}'..='\u{180f}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'
-            | '\u{2060}'..='\u{206f}' | '\u{3164}' | '\u{fe00}'..='\u{fe0d}' | '\u{feff}' | '\u{ffa0}'
-            | '\u{fff0}'..='\u{fffb}' | '\u{1bca0}'..='\u{1bca3}' | '\u{1d173}'..='\u{1d17a}'
-            | '\u{e0000}'..='\u{e0fff}')
+            | '\u{2060}'..='\u{206f}' | '\u{3164}' | '\u{fe00}'..='\u{fe0d}' | '\u{feff}'
+            | '\u{ffa0}' | '\u{fff0}'..='\u{fffb}' | '\u{1bca0}'..='\u{1bca3}'
+            | '\u{1d173}'..='\u{1d17a}' | '\u{e0000}'..='\u{e0fff}')
 }
 
 #[cfg(test)]

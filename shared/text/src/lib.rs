@@ -1,6 +1,7 @@
 //! Makes untrusted text safe to show, and masks secret values in it.
 //!
-//! [`inert`] and [`Secrets::mask`] work on whole values. [`OutputFilter`] does both to a live stream:
+//! [`inert`] and [`Secrets::mask`] work on whole values. [`OutputFilter`] does both to a live
+//! stream:
 //!
 //! ```text
 //! bytes -> mask -> decode UTF-8 -> drop escape sequences -> make inert -> mask again

@@ -1,7 +1,7 @@
 //! A shared set of secret values, and the masking of them in whole values and in streams.
 //!
-//! A byte is masked when any occurrence of any value covers it, and each run of masked bytes becomes
-//! one `***`. That rule does not depend on where a stream is cut.
+//! A byte is masked when any occurrence of any value covers it, and each run of masked bytes
+//! becomes one `***`. That rule does not depend on where a stream is cut.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -13,10 +13,12 @@ use crate::escapes::Escaping;
 
 const MASK: &[u8] = b"***";
 
-/// Shorter lines of a multi-line value, such as the braces of a JSON key file, are everyday text.
+/// The shortest part of a value that is masked by itself. Shorter lines of a multi-line value, such
+/// as the braces of a JSON key file, are everyday text.
 const SHORTEST_LINE: usize = 8;
 
-/// Such as JSON in a string of other JSON, in a form's field.
+/// How many layers of escapes are undone. Three is JSON in a string of other JSON, in a form's
+/// field.
 const ESCAPE_LAYERS: usize = 3;
 
 /// The values to mask. Clones share one set, so a value added during a run is masked from then on.
@@ -34,9 +36,9 @@ impl Secrets {
         let text = String::from_utf8_lossy(trimmed);
         let shown = crate::inert(&text);
         let lines = value
-            .split(|&b| b == b'\n')
+            .split(|&byte| byte == b'\n')
             .map(<[u8]>::trim_ascii)
-            .filter(|l| l.len() >= SHORTEST_LINE);
+            .filter(|line| line.len() >= SHORTEST_LINE);
 
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         for form in [value, trimmed, shown.as_bytes()].into_iter().chain(lines) {
@@ -46,12 +48,14 @@ impl Secrets {
         }
     }
 
-    /// Adds the last word of a header's value, such as `Bearer TOKEN`, unless it is too short to be a credential.
+    /// Adds the last word of a header's value, such as `Bearer TOKEN`, unless it is too short to be
+    /// a credential.
     pub fn add_credential(&self, value: &[u8]) {
-        let token = value.trim_ascii().rsplit(|byte| *byte == b' ').next();
-        token
-            .filter(|token| token.len() >= SHORTEST_LINE)
-            .inspect(|token| self.add(token));
+        if let Some(token) = value.trim_ascii().rsplit(|byte| *byte == b' ').next()
+            && token.len() >= SHORTEST_LINE
+        {
+            self.add(token);
+        }
     }
 
     /// Whether there is nothing to mask.
@@ -65,18 +69,25 @@ impl Secrets {
     }
 
     fn appear_behind(&self, text: &[u8], layers: usize) -> bool {
-        if self.read().iter().any(|finder| finder.find(text).is_some()) {
+        if self.appear_literally(text) {
             return true;
         }
-        let mut unescaped = Escaping::ALL
+        if layers == 0 {
+            return false;
+        }
+        Escaping::ALL
             .into_iter()
-            .filter_map(|escaping| escaping.undo(text));
-        layers > 0 && unescaped.any(|plain| self.appear_behind(&plain, layers - 1))
+            .filter_map(|escaping| escaping.undo(text))
+            .any(|plain| self.appear_behind(&plain, layers - 1))
+    }
+
+    fn appear_literally(&self, text: &[u8]) -> bool {
+        self.read().iter().any(|finder| finder.find(text).is_some())
     }
 
     /// Replaces every occurrence of every value with `***`.
     pub fn mask<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
-        if self.read().iter().all(|finder| finder.find(text).is_none()) {
+        if !self.appear_literally(text) {
             return Cow::Borrowed(text);
         }
         Cow::Owned(Masker::new(self.clone()).feed(text, true))
@@ -113,43 +124,56 @@ impl Masker {
         }
     }
 
-    /// Takes the next chunk, and gives all that can now go out. With `last`, nothing is held back.
+    /// Takes the next chunk, and returns all that can now go out. With `last`, nothing is held
+    /// back.
     pub fn feed(&mut self, chunk: &[u8], last: bool) -> Vec<u8> {
         self.held.extend_from_slice(chunk);
         self.covered.resize(self.held.len(), false);
 
-        let mut settled = self.held.len();
+        // One read of the set serves both searches, so a value that is added meanwhile is in both
+        // or in neither.
+        let mut ready = self.held.len();
         for finder in self.secrets.read().iter() {
-            let value = finder.needle();
-            let mut from = 0;
-            while let Some(offset) = finder.find(&self.held[from..]) {
-                self.covered[from + offset..][..value.len()].fill(true);
-                // One byte on, not one value on: a value can overlap itself.
-                from += offset + 1;
-            }
-            if !last {
-                let earliest = self.held.len().saturating_sub(value.len() - 1);
-                settled = (earliest..settled)
-                    .find(|&i| value.starts_with(&self.held[i..]))
-                    .unwrap_or(settled);
+            cover_occurrences(finder, &self.held, &mut self.covered);
+            if !last && let Some(start) = unfinished_occurrence(finder.needle(), &self.held) {
+                ready = ready.min(start);
             }
         }
+        self.release(ready)
+    }
 
-        let mut out = Vec::with_capacity(settled);
-        for (byte, covered) in self
-            .held
-            .drain(..settled)
-            .zip(self.covered.drain(..settled))
-        {
-            match (covered, self.in_mask) {
-                (false, _) => out.push(byte),
-                (true, false) => out.extend_from_slice(MASK),
-                (true, true) => {}
+    /// Lets out the first `count` held bytes, with one mask for each run of covered ones.
+    fn release(&mut self, count: usize) -> Vec<u8> {
+        let mut out = Vec::with_capacity(count);
+        let bytes = self.held.drain(..count);
+        for (byte, covered) in bytes.zip(self.covered.drain(..count)) {
+            if !covered {
+                out.push(byte);
+            } else if !self.in_mask {
+                out.extend_from_slice(MASK);
             }
             self.in_mask = covered;
         }
         out
     }
+}
+
+/// Marks in `covered` each byte of `text` that belongs to an occurrence of the finder's value.
+fn cover_occurrences(finder: &Finder, text: &[u8], covered: &mut [bool]) {
+    let length = finder.needle().len();
+    let mut from = 0;
+    while let Some(offset) = finder.find(&text[from..]) {
+        let start = from + offset;
+        covered[start..start + length].fill(true);
+        // The search moves on by one byte only, because a value can overlap itself.
+        from = start + 1;
+    }
+}
+
+/// The start of the longest tail of `text` that could still grow into `value`.
+fn unfinished_occurrence(value: &[u8], text: &[u8]) -> Option<usize> {
+    let earliest = text.len().saturating_sub(value.len() - 1);
+    (earliest..text.len()).find(|&start| value.starts_with(&text[start..]))
 }
 
 #[cfg(test)]
@@ -158,9 +182,9 @@ mod tests {
 
     fn masked(values: &[&str], text: &str) -> String {
         let secrets = Secrets::default();
-        values
-            .iter()
-            .for_each(|value| secrets.add(value.as_bytes()));
+        for value in values {
+            secrets.add(value.as_bytes());
+        }
         String::from_utf8(secrets.mask(text.as_bytes()).into_owned()).unwrap()
     }
 

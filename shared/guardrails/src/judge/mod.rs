@@ -1,65 +1,59 @@
-//! From effects to a verdict: the built-in rules, then the operator's, and the strictest part decides.
+//! Turns effects into a verdict, by the built-in rules and the operator's. The strictest part
+//! decides.
 
 mod names;
+mod operator_rules;
 mod paths;
 
-use crate::effect::{Access, Effect, Part, Site};
-use crate::pattern::{self, Fit};
-use crate::text::{base_name, expand_home, join, readable};
-use crate::{Concern, Context, Decision, Finding, Rule, Verdict, glob, limits};
-use paths::Layout;
+use crate::effect::{Access, Effect, FileSystem, Part};
+use crate::text::readable;
+use crate::{Concern, Context, Decision, Finding, Rule, Verdict, limits};
+use paths::PathRules;
 
 pub use names::is_template;
 
+/// Judges every part of a call.
 pub fn verdict(parts: &[Part], context: &Context, rules: &[Rule]) -> Verdict {
     let mut judge = Judge {
         context,
         rules,
-        layout: Layout::new(context),
-        strictest: None,
+        paths: PathRules::new(context),
+        verdict: Verdict {
+            decision: Decision::Allow,
+            finding: None,
+            followed_links: context.links.is_some(),
+        },
     };
     for part in parts {
-        judge.part(part);
+        judge.judge_part(part);
     }
-    let (decision, finding) = judge.strictest.unzip();
-    Verdict {
-        decision: decision.unwrap_or(Decision::Allow),
-        finding,
-        followed_links: context.links.is_some(),
-    }
+    judge.verdict
 }
 
 struct Judge<'a> {
     context: &'a Context<'a>,
     rules: &'a [Rule],
-    layout: Layout<'a>,
-    strictest: Option<(Decision, Finding)>,
+    paths: PathRules<'a>,
+    /// The strictest verdict so far.
+    verdict: Verdict,
 }
 
 impl Judge<'_> {
-    fn part(&mut self, part: &Part) {
-        let command_allowed = self.apply_rules(part, |_, rule| matches_command(rule, &part.words));
+    fn judge_part(&mut self, part: &Part) {
+        let mut command_allowed = false;
+        for rule in self.rules {
+            if operator_rules::matches_command(rule, &part.words) {
+                command_allowed |= self.apply_rule(rule, part) == Decision::Allow;
+            }
+        }
         for effect in &part.effects {
-            let (concern, allowed) = match effect {
-                Effect::Other(concern) => (Some(*concern), false),
-                Effect::File(_, path) if path.len() > limits::PATH_BYTES => {
-                    (Some(Concern::TooComplex), false)
-                }
-                Effect::File(access, path) => {
-                    let Some(target) = self.layout.locate(*access, path, &part.site) else {
-                        continue;
-                    };
-                    let allowed = self.apply_rules(part, |layout, rule| {
-                        matches_path(rule, *access, &target, layout)
-                    });
-                    (self.layout.concern(*access, &target), allowed)
-                }
+            let concern = match effect {
+                Effect::Other(concern) => Some(*concern),
+                Effect::File(access, path) => self.judge_file_access(part, *access, path),
             };
-            let confined = |concern: &Concern| {
-                self.context.sandboxed && part.site == Site::Local && concern.is_local()
-            };
-            if let Some(concern) =
-                concern.filter(|concern| !(command_allowed || allowed || confined(concern)))
+            if let Some(concern) = concern
+                && !command_allowed
+                && !self.stays_in_sandbox(part, concern)
             {
                 self.raise(Decision::Confirm, || {
                     Finding::built_in(concern, &readable(&part.text))
@@ -68,82 +62,43 @@ impl Judge<'_> {
         }
     }
 
-    /// Raises the verdict by each matching rule that holds, and says whether a matching rule allows.
-    fn apply_rules(&mut self, part: &Part, matches: impl Fn(&Layout, &Rule) -> bool) -> bool {
+    /// Applies the operator's path rules, and returns the built-in concern unless one of them
+    /// allows the access.
+    fn judge_file_access(&mut self, part: &Part, access: Access, path: &str) -> Option<Concern> {
+        if path.len() > limits::PATH_BYTES {
+            return Some(Concern::TooComplex);
+        }
+        let target = self.paths.resolve(access, path, &part.file_system)?;
         let mut allowed = false;
         for rule in self.rules {
-            if matches(&self.layout, rule) {
-                allowed |= decision(rule) == Decision::Allow;
-                self.raise(decision(rule), || {
-                    Finding::by_operator(rule, &readable(&part.text))
-                });
+            if operator_rules::matches_path(rule, access, &target, &self.paths) {
+                allowed |= self.apply_rule(rule, part) == Decision::Allow;
             }
         }
-        allowed
+        if allowed {
+            return None;
+        }
+        self.paths.concern(access, &target)
     }
 
+    fn stays_in_sandbox(&self, part: &Part, concern: Concern) -> bool {
+        self.context.sandboxed && part.file_system == FileSystem::Local && concern.is_local()
+    }
+
+    /// Raises the verdict to the decision of a rule that matches, and returns that decision.
+    fn apply_rule(&mut self, rule: &Rule, part: &Part) -> Decision {
+        let decision = operator_rules::decision(rule);
+        self.raise(decision, || {
+            Finding::by_operator(rule, &readable(&part.text))
+        });
+        decision
+    }
+
+    /// Replaces the verdict if `decision` is stricter.
     fn raise(&mut self, decision: Decision, finding: impl FnOnce() -> Finding) {
-        if decision
-            > self
-                .strictest
-                .as_ref()
-                .map_or(Decision::Allow, |(so_far, _)| *so_far)
-        {
-            self.strictest = Some((decision, finding()));
+        if decision > self.verdict.decision {
+            self.verdict.decision = decision;
+            self.verdict.finding = Some(finding());
         }
     }
-}
-
-/// A rule that skipped [`Rule::check`] fails closed.
-fn decision(rule: &Rule) -> Decision {
-    rule.decision.parse().unwrap_or(Decision::Deny)
-}
-
-fn matches_command(rule: &Rule, words: &[String]) -> bool {
-    let (Some(command), Some((program, arguments))) = (&rule.command, words.split_first()) else {
-        return false;
-    };
-    let (name, rest) = command
-        .trim()
-        .split_once(char::is_whitespace)
-        .unwrap_or((command.trim(), ""));
-    let fit = if decision(rule) == Decision::Allow {
-        Fit::Whole
-    } else {
-        Fit::Prefix
-    };
-    name.split('|')
-        .any(|name| glob::name(base_name(name), program))
-        && pattern::matches(rest, arguments, fit)
-}
-
-fn matches_path(rule: &Rule, access: Access, target: &paths::Target, layout: &Layout) -> bool {
-    let Some(glob) = &rule.path else { return false };
-    let kind = if access == Access::Read {
-        "read"
-    } else {
-        "write"
-    };
-    if !rule.access.is_empty() && !rule.access.iter().any(|listed| listed == kind) {
-        return false;
-    }
-    let glob = layout.canonical(&join(&layout.workspace, &expand_home(glob, &layout.home)));
-    if decision(rule) == Decision::Allow {
-        // Only the real destination counts, or a link in an allowed directory would allow anything.
-        return !target.remote && glob::path(&glob, &target.real);
-    }
-    let takes_tree = matches!(
-        access,
-        Access::DeleteTree
-            | Access::Move
-            | Access::Permissions {
-                recursive: true,
-                ..
-            }
-    );
-    [&target.real, &target.written].into_iter().any(|path| {
-        glob::path(&glob, path)
-            || glob::path(path, &glob)
-            || (takes_tree && glob::leads_to(&glob, path))
-    })
 }

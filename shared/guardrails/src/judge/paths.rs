@@ -1,11 +1,12 @@
-//! The one path rule. Every route to a file, by tool or by shell, ends here.
+//! The built-in rules for paths. Every access to a file, by tool or by shell, is judged here.
 
 use super::names;
-use crate::effect::{Access, Mode, Site};
-use crate::text::{ENTRY, base_name, is_unknown, listed, listed_glob};
-use crate::{Concern, Context, LinkMap, Links, glob};
+use crate::effect::{Access, ContainerMount, FileSystem, PermissionMode};
+use crate::links::normalize;
+use crate::text::{SOME_ENTRY, base_name, in_glob_list, in_list, is_unknown};
+use crate::{Concern, Context, Links, glob};
 
-const TEMPORARY: [&str; 6] = [
+const TEMPORARY_DIRECTORIES: [&str; 6] = [
     "/tmp",
     "/var/tmp",
     "/dev/shm",
@@ -16,197 +17,255 @@ const TEMPORARY: [&str; 6] = [
 const STREAMS: &str =
     "/dev/null /dev/zero /dev/full /dev/std* /dev/tty /dev/fd/* /dev/pts/* /proc/self/fd/*";
 
-/// The workspace and the home directory, with links resolved.
-pub struct Layout<'a> {
+/// Judges paths by where they are relative to the workspace and the home directory.
+pub struct PathRules<'a> {
+    /// The workspace, with links resolved.
     pub workspace: String,
+    /// The home directory, with links resolved.
     pub home: String,
-    context: &'a Context<'a>,
+    links: Option<&'a dyn Links>,
 }
 
-pub struct Target {
-    /// Normalized, but with no link followed. A link named `.env` holds credentials wherever it leads.
+/// A path that a call accesses.
+pub struct ResolvedPath {
+    /// The normalized path, with no link followed. A link named `.env` holds credentials wherever
+    /// it leads.
     pub written: String,
+    /// Where the path really leads.
     pub real: String,
     /// False when the path starts with an unknown value.
-    rooted: bool,
+    absolute: bool,
+    /// Whether the path is on another machine.
     pub remote: bool,
 }
 
-/// Where a path lies, with its components below that place.
-enum Zone<'a> {
+/// Where a path is, with its components below that directory.
+enum PathZone<'a> {
     Workspace(Vec<&'a str>),
-    /// The workspace is somewhere below.
-    Above,
+    /// A directory that contains the workspace.
+    AboveWorkspace,
     Temporary(Vec<&'a str>),
     Home(Vec<&'a str>),
     Elsewhere,
     Unknown,
 }
 
-impl<'a> Layout<'a> {
-    pub fn new(context: &'a Context<'a>) -> Self {
-        let workspace = resolve(context.links, context.workspace);
-        let home = resolve(context.links, context.home);
+impl<'a> PathRules<'a> {
+    pub fn new(context: &Context<'a>) -> Self {
         Self {
-            workspace,
-            home,
-            context,
+            workspace: follow_links(context.links, context.workspace),
+            home: follow_links(context.links, context.home),
+            links: context.links,
         }
     }
 
+    /// Normalizes a path and follows its links.
     pub fn canonical(&self, path: &str) -> String {
-        resolve(self.context.links, path)
+        follow_links(self.links, path)
     }
 
-    /// `None` for a stream, and for a file that vanishes with its container.
-    pub fn locate(&self, access: Access, path: &str, site: &Site) -> Option<Target> {
-        let rooted = path.starts_with('/');
-        let mut written = resolve(None, path);
-        if matches!(access, Access::Read | Access::Write) && listed_glob(STREAMS, &written) {
+    /// Finds the file that an access affects. Returns `None` for a stream such as `/dev/null`, and
+    /// for a file that vanishes with its container.
+    pub fn resolve(
+        &self,
+        access: Access,
+        path: &str,
+        file_system: &FileSystem,
+    ) -> Option<ResolvedPath> {
+        let absolute = path.starts_with('/');
+        let mut written = normalize(path);
+        if matches!(access, Access::Read | Access::Write) && in_glob_list(STREAMS, &written) {
             return None;
         }
-        let real = match (site, path.rsplit_once('/')) {
-            (Site::Disposable(mounts), _) => {
-                written = mounts.iter().find_map(|(inner, local)| {
-                    Some(format!("{local}/{}", below(inner, &written)?.join("/")))
-                })?;
+        let real = match file_system {
+            FileSystem::Disposable(mounts) => {
+                written = local_path(mounts, &written)?;
                 self.canonical(&written)
             }
-            (Site::Container | Site::Remote, _) => written.clone(),
-            _ if !rooted => written.clone(),
-            // Removing a link leaves its target alone, unless a slash follows the link's name.
-            (_, Some((parent, name)))
-                if matches!(access, Access::Delete | Access::DeleteTree | Access::Move)
-                    && !name.is_empty() =>
-            {
-                resolve(None, &format!("{}/{name}", self.canonical(parent)))
-            }
-            _ => self.canonical(path),
+            FileSystem::Local if absolute => self.real_local_path(access, path),
+            FileSystem::Local | FileSystem::Container | FileSystem::Remote => written.clone(),
         };
-        Some(Target {
+        Some(ResolvedPath {
             written,
             real,
-            rooted,
-            remote: *site == Site::Remote,
+            absolute,
+            remote: *file_system == FileSystem::Remote,
         })
     }
 
-    pub fn concern(&self, access: Access, target: &Target) -> Option<Concern> {
+    fn real_local_path(&self, access: Access, path: &str) -> String {
+        // Removing a link leaves its target alone, unless a slash follows the link's name.
+        if matches!(access, Access::Delete | Access::DeleteTree | Access::Move)
+            && let Some((parent, name)) = path.rsplit_once('/')
+            && !name.is_empty()
+        {
+            return normalize(&format!("{}/{name}", self.canonical(parent)));
+        }
+        self.canonical(path)
+    }
+
+    /// The built-in rule that an access breaks, if any.
+    pub fn concern(&self, access: Access, target: &ResolvedPath) -> Option<Concern> {
         let zone = self.zone(target);
-        let credentials = || {
-            let in_project = matches!(zone, Zone::Workspace(_) | Zone::Temporary(_));
-            [&target.real, &target.written]
-                .into_iter()
-                .any(|path| names::holds_credentials(path, &self.home, in_project))
-        };
         match access {
-            Access::Read => credentials().then_some(Concern::ReadCredentials),
+            Access::Read => self
+                .holds_credentials(target, &zone)
+                .then_some(Concern::ReadCredentials),
             Access::Create => None,
-            Access::Write => match &zone {
-                Zone::Temporary(_) => None,
-                _ if names::controls_tools(&target.real) || credentials() => {
-                    Some(Concern::WriteSensitive)
-                }
-                Zone::Workspace(_) | Zone::Unknown => None,
-                Zone::Home(inner) if inner.len() > 1 && inner[0] == ".cache" => None,
-                _ if names::configures_machine(&target.real, &self.home) => {
-                    Some(Concern::WriteSensitive)
-                }
-                _ => Some(Concern::WriteOutside),
-            },
-            Access::Move | Access::Delete | Access::DeleteTree => removal(access, &zone, target)
-                .or_else(|| {
-                    let lost = access != Access::Move
-                        && matches!(zone, Zone::Workspace(_))
-                        && credentials();
-                    lost.then_some(Concern::DeleteIrreplaceable)
-                }),
-            Access::Permissions { recursive, mode } => match &zone {
-                Zone::Temporary(inner) if !is_everything(inner) => false,
-                _ if mode == Mode::Open => true,
-                Zone::Workspace(inner) => recursive && is_everything(inner),
-                Zone::Unknown => recursive,
-                Zone::Home(inner) => recursive || mode != Mode::Private || inner.is_empty(),
-                _ => true,
+            Access::Write => self.write_concern(target, &zone),
+            Access::Move | Access::Delete | Access::DeleteTree => {
+                self.removal_concern(access, target, &zone)
             }
-            .then_some(Concern::ChangePermissions),
+            Access::Permissions { recursive, mode } => {
+                let is_risky = match &zone {
+                    PathZone::Temporary(inner) if !is_everything(inner) => false,
+                    _ if mode == PermissionMode::Open => true,
+                    PathZone::Workspace(inner) => recursive && is_everything(inner),
+                    PathZone::Unknown => recursive,
+                    PathZone::Home(inner) => {
+                        recursive || mode != PermissionMode::Private || inner.is_empty()
+                    }
+                    _ => true,
+                };
+                is_risky.then_some(Concern::ChangePermissions)
+            }
         }
     }
 
-    fn zone<'t>(&self, target: &'t Target) -> Zone<'t> {
+    fn holds_credentials(&self, target: &ResolvedPath, zone: &PathZone) -> bool {
+        let is_credential = match zone {
+            PathZone::Workspace(_) | PathZone::Temporary(_) => names::is_project_credential,
+            _ => names::is_machine_credential,
+        };
+        is_credential(&target.real, &self.home) || is_credential(&target.written, &self.home)
+    }
+
+    fn write_concern(&self, target: &ResolvedPath, zone: &PathZone) -> Option<Concern> {
+        if matches!(zone, PathZone::Temporary(_)) {
+            return None;
+        }
+        if names::controls_tools(&target.real) || self.holds_credentials(target, zone) {
+            return Some(Concern::WriteSensitive);
+        }
+        match zone {
+            PathZone::Workspace(_) | PathZone::Unknown => None,
+            PathZone::Home(inner) if inner.len() > 1 && inner[0] == ".cache" => None,
+            _ if names::configures_machine(&target.real, &self.home) => {
+                Some(Concern::WriteSensitive)
+            }
+            _ => Some(Concern::WriteOutside),
+        }
+    }
+
+    fn removal_concern(
+        &self,
+        access: Access,
+        target: &ResolvedPath,
+        zone: &PathZone,
+    ) -> Option<Concern> {
+        match zone {
+            PathZone::Workspace(inner) if access == Access::Move => {
+                let moves_everything = inner.is_empty() || inner[..] == [".git"];
+                moves_everything.then_some(Concern::DeleteWorkspace)
+            }
+            PathZone::Workspace(inner) => {
+                if let Some(concern) = workspace_deletion_concern(access, inner) {
+                    return Some(concern);
+                }
+                self.holds_credentials(target, zone)
+                    .then_some(Concern::DeleteIrreplaceable)
+            }
+            PathZone::Temporary(inner) => {
+                // Other programs keep their files there too.
+                let takes_others_files = is_everything(inner) || inner[..] == [SOME_ENTRY];
+                takes_others_files.then_some(Concern::DeleteOutside)
+            }
+            PathZone::Unknown => {
+                let name = base_name(&target.real);
+                let is_bulk = access == Access::DeleteTree || name == "*";
+                (is_bulk && !in_list(names::BUILD_OUTPUT, name)).then_some(Concern::DeleteUnknown)
+            }
+            PathZone::AboveWorkspace | PathZone::Home(_) | PathZone::Elsewhere => {
+                Some(Concern::DeleteOutside)
+            }
+        }
+    }
+
+    fn zone<'t>(&self, target: &'t ResolvedPath) -> PathZone<'t> {
         let path = &target.real;
-        if !target.rooted {
-            return Zone::Unknown;
+        if !target.absolute {
+            return PathZone::Unknown;
         }
         if !target.remote {
             if let Some(inner) = below(&self.workspace, path) {
-                return Zone::Workspace(inner);
+                return PathZone::Workspace(inner);
             }
             if glob::leads_to(&self.workspace, path) {
-                return Zone::Above;
+                return PathZone::AboveWorkspace;
             }
         }
-        match (
-            below(&self.home, path),
-            TEMPORARY.iter().find_map(|root| below(root, path)),
-        ) {
-            (Some(inner), _) if !TEMPORARY.contains(&self.home.as_str()) && self.home != "/" => {
-                Zone::Home(inner)
-            }
-            (_, Some(inner)) => Zone::Temporary(inner),
-            _ => Zone::Elsewhere,
+        let has_own_home = self.home != "/" && !TEMPORARY_DIRECTORIES.contains(&self.home.as_str());
+        if has_own_home && let Some(inner) = below(&self.home, path) {
+            return PathZone::Home(inner);
         }
+        for directory in TEMPORARY_DIRECTORIES {
+            if let Some(inner) = below(directory, path) {
+                return PathZone::Temporary(inner);
+            }
+        }
+        PathZone::Elsewhere
     }
 }
 
-fn removal(access: Access, zone: &Zone, target: &Target) -> Option<Concern> {
-    let tree = access == Access::DeleteTree;
-    let name = base_name(&target.real);
-    match zone {
-        Zone::Above => Some(Concern::DeleteOutside),
-        Zone::Workspace(inner) if access == Access::Move => {
-            (inner.is_empty() || inner[..] == [".git"]).then_some(Concern::DeleteWorkspace)
-        }
-        Zone::Workspace(inner) if is_everything(inner) || names::is_history(inner) => {
-            Some(Concern::DeleteWorkspace)
-        }
-        // An unset variable is empty, so `./$dir` is the workspace.
-        Zone::Workspace(inner)
-            if tree
-                && inner
-                    .iter()
-                    .all(|name| name.chars().all(|c| is_unknown(c) || c == '*')) =>
-        {
-            Some(Concern::DeleteUnknown)
-        }
-        Zone::Workspace(inner) => {
-            names::is_source(inner, tree).then_some(Concern::DeleteIrreplaceable)
-        }
-        // Other programs keep their files there too.
-        Zone::Temporary(inner) => {
-            (is_everything(inner) || inner[..] == [ENTRY]).then_some(Concern::DeleteOutside)
-        }
-        Zone::Unknown => ((tree || name == "*") && !listed(names::BUILD_OUTPUT, name))
-            .then_some(Concern::DeleteUnknown),
-        Zone::Home(_) | Zone::Elsewhere => Some(Concern::DeleteOutside),
+/// Judges the deletion of a path, given by its components below the workspace.
+fn workspace_deletion_concern(access: Access, inner: &[&str]) -> Option<Concern> {
+    let recursive = access == Access::DeleteTree;
+    if is_everything(inner) || names::is_git_data(inner) {
+        return Some(Concern::DeleteWorkspace);
     }
+    // An unset variable is empty, so `./$dir` is the workspace.
+    let may_be_workspace = inner
+        .iter()
+        .all(|name| name.chars().all(|c| is_unknown(c) || c == '*'));
+    if recursive && may_be_workspace {
+        return Some(Concern::DeleteUnknown);
+    }
+    if names::is_source_glob(inner) || (recursive && names::is_source_directory(inner)) {
+        return Some(Concern::DeleteIrreplaceable);
+    }
+    None
 }
 
 /// Whether these components name a directory itself or all that is in it.
 fn is_everything(inner: &[&str]) -> bool {
     inner.iter().all(|name| {
-        listed("* ** *.* .* .[!.]* .[^.]* .??* ..?* ?*", name) || name.starts_with("!(")
+        in_list("* ** *.* .* .[!.]* .[^.]* .??* ..?* ?*", name) || name.starts_with("!(")
     })
 }
 
-pub fn below<'a>(directory: &str, path: &'a str) -> Option<Vec<&'a str>> {
-    let rest = path.strip_prefix(directory.trim_end_matches('/'))?;
-    (rest.is_empty() || rest.starts_with('/')).then(|| glob::components(rest))
+/// The local path behind a path in a container, if it is in a mount.
+fn local_path(mounts: &[ContainerMount], path: &str) -> Option<String> {
+    for mount in mounts {
+        if let Some(inner) = below(&mount.container_path, path) {
+            return Some(format!("{}/{}", mount.local_path, inner.join("/")));
+        }
+    }
+    None
 }
 
-fn resolve(links: Option<&dyn Links>, path: &str) -> String {
-    links.map_or_else(
-        || LinkMap::default().resolve(path),
-        |links| links.resolve(path),
-    )
+/// The components of `path` below `directory`, or `None` if the path is not in that directory.
+pub fn below<'a>(directory: &str, path: &'a str) -> Option<Vec<&'a str>> {
+    let rest = path.strip_prefix(directory.trim_end_matches('/'))?;
+    if rest.is_empty() || rest.starts_with('/') {
+        Some(glob::components(rest))
+    } else {
+        None
+    }
+}
+
+fn follow_links(links: Option<&dyn Links>, path: &str) -> String {
+    match links {
+        Some(links) => links.resolve(path),
+        None => normalize(path),
+    }
 }

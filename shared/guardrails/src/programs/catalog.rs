@@ -1,14 +1,16 @@
 //! Programs whose subcommand says what they do.
 //!
-//! A row is a list of programs and patterns for their arguments, parted by commas, in the language of
-//! [`crate::pattern`]. The empty pattern matches every run. No row applies to a dry run.
+//! A row has a list of programs, and patterns for their arguments. The patterns are separated by
+//! commas, and written in the language of [`crate::pattern`]. The empty pattern matches every run.
+//! No row applies to a dry run.
 
 use super::Invocation;
 use crate::Concern;
-use crate::pattern::{Fit, matches};
+use crate::pattern::{MatchKind, matches};
 use crate::shell::Shell;
-use crate::text::listed_glob;
+use crate::text::{before_first, in_glob_list};
 
+/// Rows of (programs, patterns).
 type Rows = &'static [(&'static str, &'static str)];
 
 const DOCKER: &str = "docker podman nerdctl";
@@ -32,7 +34,8 @@ const DELETE_DATA: Rows = &[
     ),
     (
         "rails rake",
-        "* db:drop*|db:reset|db:purge*|db:schema:load|db:migrate:reset|db:truncate_all|db:seed:replant",
+        "* db:drop*|db:reset|db:purge*|db:schema:load|db:migrate:reset|db:truncate_all|\
+         db:seed:replant",
     ),
     (
         "manage.py django-admin django",
@@ -98,7 +101,8 @@ const DELETE_RESOURCES: Rows = &[
     ),
     (
         "aws",
-        "s3 rm|rb, ?* delete-*|terminate-*|purge-*|deregister-*|batch-delete-*|schedule-key-deletion|admin-delete-*",
+        "s3 rm|rb, ?* delete-*|terminate-*|purge-*|deregister-*|batch-delete-*|\
+         schedule-key-deletion|admin-delete-*",
     ),
     ("gcloud", "* delete|destroy, storage rm"),
     ("az", "* delete|delete-batch|purge"),
@@ -107,9 +111,9 @@ const DELETE_RESOURCES: Rows = &[
         "rm|rb|del|delete|deletefile|remove|purge",
     ),
     (
-        "doctl hcloud linode-cli oci openstack scw vultr-cli ibmcloud eksctl kops kind k3d minikube \
-         argocd flux velero fly \
-         flyctl railway render wrangler supabase turso pscale neonctl databricks influx cf multipass",
+        "doctl hcloud linode-cli oci openstack scw vultr-cli ibmcloud eksctl kops kind k3d \
+         minikube argocd flux velero fly flyctl railway render wrangler supabase turso pscale \
+         neonctl databricks influx cf multipass",
         "* delete|destroy|terminate|uninstall",
     ),
     (
@@ -119,7 +123,8 @@ const DELETE_RESOURCES: Rows = &[
     ("vercel", "rm|remove, * rm|remove"),
     (
         "gh glab",
-        "repo|release|issue|secret|variable|gist|run|ssh-key|project delete|delete-asset|archive|remove",
+        "repo|release|issue|secret|variable|gist|run|ssh-key|project \
+         delete|delete-asset|archive|remove",
     ),
     (
         "vault",
@@ -165,7 +170,8 @@ const CHANGE_INFRASTRUCTURE: Rows = &[
     ("helm helmfile", "install|upgrade|rollback|apply|sync"),
     (
         "aws",
-        "cloudformation deploy|create-stack|update-stack, ec2|rds stop-*|reboot-*, lambda update-function-code",
+        "cloudformation deploy|create-stack|update-stack, ec2|rds stop-*|reboot-*, lambda \
+         update-function-code",
     ),
 ];
 
@@ -235,13 +241,14 @@ const PRINT_CREDENTIALS: Rows = &[
     ),
     (
         "az",
-        "account get-access-token, keyvault secret show|download, * keys list, * show-connection-string, \
-         acr credential show",
+        "account get-access-token, keyvault secret show|download, * keys list, * \
+         show-connection-string, acr credential show",
     ),
     (
         "aws",
-        "configure export-credentials, configure get *secret*|*token|*access_key*, secretsmanager *get-secret-value, \
-         ssm get-parameter* --with-decryption, sts get-session-token|assume-role*, eks get-token",
+        "configure export-credentials, configure get *secret*|*token|*access_key*, secretsmanager \
+         *get-secret-value, ssm get-parameter* --with-decryption, sts \
+         get-session-token|assume-role*, eks get-token",
     ),
     (KUBECTL, "config view --raw|--flatten, create token"),
     ("vault", "read, kv get, print token"),
@@ -265,8 +272,8 @@ const CHANGE_SYSTEM: Rows = &[
     // On the host, an agent's shell is the operator's, and could lift its own checks.
     (
         "paddock",
-        "hook uninstall, apply !--dry-run, card accept|respond|verdicts, quarantine promote, step settle, \
-         key|binding create, person|policy|price set, budget raise|unpause, console",
+        "hook uninstall, apply !--dry-run, card accept|respond|verdicts, quarantine promote, step \
+         settle, key|binding create, person|policy|price set, budget raise|unpause, console",
     ),
     (
         "mkfs mkfs.* mke2fs mkswap wipefs blkdiscard lvremove vgremove pvremove",
@@ -278,8 +285,8 @@ const CHANGE_SYSTEM: Rows = &[
     ("cryptsetup", "luksFormat|erase"),
     ("shutdown reboot halt poweroff killall5", ""),
     (
-        "useradd userdel usermod adduser deluser groupdel gpasswd passwd chpasswd chsh visudo sudoedit \
-         setcap setenforce",
+        "useradd userdel usermod adduser deluser groupdel gpasswd passwd chpasswd chsh visudo \
+         sudoedit setcap setenforce",
         "",
     ),
     ("systemctl", "stop|disable|mask|reboot|poweroff|halt"),
@@ -315,36 +322,38 @@ const CATALOG: &[(Concern, Rows)] = &[
     (Concern::DiscardWork, DISCARD_WORK),
 ];
 
-pub fn consult(shell: &mut Shell, call: Invocation) {
-    if call.rehearses()
-        || call.words.first().is_some_and(|first| first == "help")
-        || call.words == ["--version"]
-    {
+/// Flags the first concern that has a row for this command.
+pub fn flag_matching_row(shell: &mut Shell, call: Invocation) {
+    let asks_for_help = call.words.first().is_some_and(|first| first == "help");
+    if call.is_dry_run() || asks_for_help || call.words == ["--version"] {
         return;
     }
     // Redis also takes its commands on standard input.
-    let piped = if listed_glob(REDIS, call.name) {
-        call.input
-    } else {
-        ""
-    };
-    let piped: Vec<_> = piped
-        .lines()
-        .filter_map(|line| Some(vec![line.split(' ').next()?.to_owned()]))
-        .collect();
-    let fits = |pattern: &str| {
-        piped
-            .iter()
-            .map(Vec::as_slice)
-            .chain([call.words])
-            .any(|words| matches(pattern, words, Fit::Prefix))
-    };
-    let found = CATALOG.iter().find(|(_, rows)| {
-        rows.iter().any(|(programs, patterns)| {
-            listed_glob(programs, call.name) && patterns.split(',').any(fits)
-        })
-    });
-    if let Some((concern, _)) = found {
-        shell.hold(*concern);
+    let mut piped_commands = Vec::new();
+    if in_glob_list(REDIS, call.name) {
+        for line in call.input.lines() {
+            piped_commands.push([before_first(line, ' ').to_owned()]);
+        }
     }
+    for (concern, rows) in CATALOG {
+        for (programs, patterns) in *rows {
+            if !in_glob_list(programs, call.name) {
+                continue;
+            }
+            if matches_any(patterns, call.words)
+                || piped_commands
+                    .iter()
+                    .any(|words| matches_any(patterns, words))
+            {
+                shell.flag(*concern);
+                return;
+            }
+        }
+    }
+}
+
+fn matches_any(patterns: &str, words: &[String]) -> bool {
+    patterns
+        .split(',')
+        .any(|pattern| matches(pattern, words, MatchKind::Prefix))
 }

@@ -1,137 +1,161 @@
 //! Commands that run inside containers, and copies in and out. Deletions are in the catalog.
 
-use super::args::Args;
-use super::{Invocation, Output, files};
+use super::args::ParsedArgs;
+use super::{Invocation, KnownOutput, files};
 use crate::Concern;
-use crate::effect::{Access, Site};
+use crate::effect::{Access, ContainerMount, FileSystem};
 use crate::shell::Shell;
-use crate::text::{ENTRY, OPAQUE, join, listed};
+use crate::text::{OPAQUE, SOME_ENTRY, in_list, join};
 
-const GLOBAL: &str =
+/// Docker's options that take a value, before the subcommand.
+const GLOBAL_VALUED: &str =
     "-H -c -f -p --host --context --file --project-name --project-directory --profile --env-file";
-const RUN: &str = "-e -v -w -u -p -l -m -h --env --env-file --volume --volumes-from --mount --workdir \
-    --user --publish --name \
-    --network --net --entrypoint --platform --label --memory --cpus --gpus --restart --hostname --add-host --cap-add \
-    --cap-drop --device --shm-size --tmpfs --pull --security-opt --ulimit --index";
+/// The options of `docker run` and `docker exec` that take a value.
+const RUN_VALUED: &str = "-e -v -w -u -p -l -m -h --env --env-file --volume --volumes-from --mount \
+    --workdir --user --publish --name --network --net --entrypoint --platform --label --memory \
+    --cpus --gpus --restart --hostname --add-host --cap-add --cap-drop --device --shm-size --tmpfs \
+    --pull --security-opt --ulimit --index";
 
-/// Each path in the container is compared with each mount, so only so many are followed.
-const MOUNTS: usize = 64;
+/// How many mounts are followed. Each path in the container is compared with each of them.
+const MAX_MOUNTS: usize = 64;
 
-pub fn docker(shell: &mut Shell, call: Invocation) -> Output {
-    let mut args = call.leading(GLOBAL);
-    let compose = call.name.ends_with("compose") || args.operand(0) == "compose";
-    if listed("compose container", args.operand(0)) {
-        args = Args::parse(args.rest_from(1), GLOBAL, true);
+pub fn docker(shell: &mut Shell, call: Invocation) -> KnownOutput {
+    let mut args = call.leading_args(GLOBAL_VALUED);
+    let is_compose = call.name.ends_with("compose") || args.operand(0) == "compose";
+    if in_list("compose container", args.operand(0)) {
+        args = ParsedArgs::parse_leading(args.rest_from(1), GLOBAL_VALUED);
     }
-    let inner = Args::parse(args.rest_from(1), RUN, true);
+    let inner = ParsedArgs::parse_leading(args.rest_from(1), RUN_VALUED);
     match args.operand(0) {
-        // One named container is routine. A list from `docker ps` takes other people's too.
-        "rm" | "rmi" => shell.hold_if(inner.operands.contains(&ENTRY), Concern::DeleteResources),
+        "rm" | "rmi" => {
+            // One named container is routine. A list from `docker ps` takes other people's too.
+            shell.flag_if(
+                inner.operands.contains(&SOME_ENTRY),
+                Concern::DeleteResources,
+            );
+            None
+        }
         "ps" | "images" | "ls" => {
-            let filtered = compose || Args::parse(args.rest_from(1), "", false).has("-f --filter");
-            return Some(if filtered { OPAQUE } else { ENTRY }.to_owned());
-        }
-        "cp" => copy(shell, &inner),
-        verb @ ("exec" | "run") => {
-            let entrypoint = inner.value("--entrypoint").map(str::to_owned);
-            let command: Vec<_> = entrypoint
-                .into_iter()
-                .chain(inner.rest_from(1).iter().cloned())
-                .collect();
-            let directory = inner.value("-w --workdir");
-            let (site, cwd) = if verb == "run" && !compose {
-                (
-                    Site::Disposable(mounts(shell, &inner).into()),
-                    directory.unwrap_or("/"),
-                )
+            let has_filter = ParsedArgs::parse(args.rest_from(1), "").has("-f --filter");
+            let listing = if is_compose || has_filter {
+                OPAQUE
             } else {
-                (Site::Container, shell.context.workspace)
+                SOME_ENTRY
             };
-            return Some(shell.at(site, cwd, |shell| shell.run(&command, call.input)));
+            Some(listing.to_owned())
         }
-        _ => {}
+        "cp" => {
+            copy(shell, &inner);
+            None
+        }
+        "run" if !is_compose => {
+            let file_system = FileSystem::Disposable(mounts(shell, &inner).into());
+            let cwd = inner.value("-w --workdir").unwrap_or("/");
+            let command = container_command(&inner);
+            Some(shell.on_file_system(file_system, cwd, |shell| shell.run(&command, call.input)))
+        }
+        "exec" | "run" => {
+            let cwd = shell.context.workspace;
+            let command = container_command(&inner);
+            Some(shell.on_file_system(FileSystem::Container, cwd, |shell| {
+                shell.run(&command, call.input)
+            }))
+        }
+        _ => None,
+    }
+}
+
+/// The command of `docker run` or `docker exec`, whose first operand is the image or the container.
+fn container_command(args: &ParsedArgs) -> Vec<String> {
+    let mut command = Vec::new();
+    if let Some(entrypoint) = args.value("--entrypoint") {
+        command.push(entrypoint.to_owned());
+    }
+    command.extend_from_slice(args.rest_from(1));
+    command
+}
+
+fn mounts(shell: &Shell, args: &ParsedArgs) -> Vec<ContainerMount> {
+    let volumes = args
+        .values("-v --volume")
+        .into_iter()
+        .filter_map(parse_volume);
+    let mounts = args.values("--mount").into_iter().filter_map(parse_mount);
+    let mut found = Vec::new();
+    for (source, target) in volumes.chain(mounts).take(MAX_MOUNTS) {
+        // A bare name is a volume, which lies outside the workspace.
+        let directory = if source.starts_with('.') {
+            &shell.scope.cwd
+        } else {
+            "/var/lib/docker/volumes"
+        };
+        found.push(ContainerMount {
+            container_path: target.to_owned(),
+            local_path: join(directory, source),
+        });
+    }
+    found
+}
+
+/// The source and the target of `source:target:options`.
+fn parse_volume(volume: &str) -> Option<(&str, &str)> {
+    let mut fields = volume.split(':');
+    Some((fields.next()?, fields.next()?))
+}
+
+/// The source and the target of `type=bind,source=…,target=…`.
+fn parse_mount(mount: &str) -> Option<(&str, &str)> {
+    let source = mount_field(mount, "source src")?;
+    let target = mount_field(mount, "target dst destination")?;
+    Some((source, target))
+}
+
+fn mount_field<'a>(mount: &'a str, keys: &str) -> Option<&'a str> {
+    for field in mount.split(',') {
+        if let Some((key, value)) = field.split_once('=')
+            && in_list(keys, key)
+        {
+            return Some(value);
+        }
     }
     None
 }
 
-fn mounts(shell: &Shell, args: &Args) -> Vec<(String, String)> {
-    let field = |mount: &str, keys: &str| {
-        mount
-            .split(',')
-            .filter_map(|pair| pair.split_once('='))
-            .find(|(key, _)| listed(keys, key))
-            .map(|(_, value)| value.to_owned())
-    };
-    let long = args
-        .values("--mount")
-        .into_iter()
-        .filter_map(|mount| field(mount, "source src").zip(field(mount, "target dst destination")));
-    let short = args.values("-v --volume").into_iter().filter_map(|volume| {
-        let mut fields = volume.split(':').map(str::to_owned);
-        fields.next().zip(fields.next())
-    });
-    // A bare name is a volume, which lies outside the workspace.
-    let local = |source: &str| {
-        join(
-            if source.starts_with('.') {
-                &shell.scope.cwd
-            } else {
-                "/var/lib/docker/volumes"
-            },
-            source,
-        )
-    };
-    short
-        .chain(long)
-        .take(MOUNTS)
-        .map(|(source, inner)| (inner, local(&source)))
-        .collect()
-}
-
-fn copy(shell: &mut Shell, args: &Args) {
+/// Follows a copy into a container, whose path has a colon, or out of one.
+fn copy(shell: &mut Shell, args: &ParsedArgs) {
     let source = args.operand(0);
     let destination = args.operand(1);
     if destination.contains(':') {
-        shell.touch(Access::Read, source);
+        shell.access(Access::Read, source);
     } else {
-        files::place(shell, &[source], destination);
+        files::copy_to(shell, &[source], destination);
     }
 }
 
-pub fn kubectl(shell: &mut Shell, call: Invocation) -> Output {
+pub fn kubectl(shell: &mut Shell, call: Invocation) -> KnownOutput {
     let args =
         call.args("-n -c -o -l --namespace --container --context --kubeconfig --output --selector");
     match args.operand(0) {
         "exec" => {
-            let command: Vec<_> = args
-                .operands_from(args.separator.unwrap_or(2))
-                .iter()
-                .map(|word| (*word).to_owned())
-                .collect();
-            return Some(shell.at(Site::Remote, shell.context.home, |shell| {
+            let words = args.operands_from(args.separator.unwrap_or(2));
+            let command: Vec<_> = words.iter().copied().map(str::to_owned).collect();
+            let cwd = shell.context.home;
+            return Some(shell.on_file_system(FileSystem::Remote, cwd, |shell| {
                 shell.run(&command, call.input)
             }));
         }
         "cp" => {
-            shell.hold_if(args.operand(2).contains(':'), Concern::SendData);
-            copy(
-                shell,
-                &Args::parse(
-                    &[args.operand(1).to_owned(), args.operand(2).to_owned()],
-                    "",
-                    false,
-                ),
-            );
+            shell.flag_if(args.operand(2).contains(':'), Concern::SendData);
+            let paths = [args.operand(1).to_owned(), args.operand(2).to_owned()];
+            copy(shell, &ParsedArgs::parse(&paths, ""));
         }
         "get" => {
-            let secrets = args
-                .operand(1)
-                .split([',', '/'])
-                .any(|kind| listed("secret secrets", kind));
-            let values = args
-                .value("-o --output")
-                .is_some_and(|format| !listed("name wide", format) && !format.contains("metadata"));
-            shell.hold_if(secrets && values, Concern::PrintCredentials);
+            let mut kinds = args.operand(1).split([',', '/']);
+            let gets_secrets = kinds.any(|kind| in_list("secret secrets", kind));
+            let shows_values = args.value("-o --output").is_some_and(|format| {
+                !in_list("name wide", format) && !format.contains("metadata")
+            });
+            shell.flag_if(gets_secrets && shows_values, Concern::PrintCredentials);
         }
         _ => {}
     }

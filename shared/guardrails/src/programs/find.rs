@@ -1,185 +1,226 @@
 //! Programs that list files, and those that run a command on each.
 //!
-//! What a search finds is written as a glob: `root/*` for everything, `root/**/name` for a search by
-//! name, and one unnamed entry of the root when some other test narrows it.
+//! What a search finds is written as a glob: `root/*` for everything, `root/**/name` for a search
+//! by name, and one unnamed entry of the root when some other test narrows it.
 
-use super::{Invocation, Output};
+use super::args::{ParsedArgs, split_leading};
+use super::{Invocation, KnownOutput};
 use crate::effect::Access;
 use crate::pattern::is_option;
 use crate::shell::Shell;
-use crate::text::{ENTRY, OPAQUE, base_name, listed, listed_glob};
+use crate::text::{OPAQUE, SOME_ENTRY, base_name, in_glob_list, in_list};
 
-const NARROWING: &str =
+/// The tests of `find` that select files by something other than their name.
+const NARROWING_TESTS: &str =
     "-?time -?min -newer* -size -empty -user -group -perm -*regex -*lname -xtype -inum -samefile";
 
-pub fn find(shell: &mut Shell, call: Invocation) -> Output {
-    let words = &call.words[call
-        .words
-        .iter()
-        .take_while(|word| listed("-H -L -P -E", word))
-        .count()..];
-    let (roots, expression) = words.split_at(
-        words
-            .iter()
-            .take_while(|word| !is_option(word) && !listed("( !", word))
-            .count(),
-    );
-    let mut names = Vec::new();
-    let mut commands = Vec::new();
-    let mut narrowed = false;
-    let mut deletes = false;
+/// Which files a search selects.
+#[derive(Default)]
+struct FileSearch<'a> {
+    roots: Vec<&'a str>,
+    /// Globs, of which a file's name must match one.
+    names: Vec<&'a str>,
+    /// Whether some other test selects only part of the files.
+    narrowed: bool,
+}
+
+impl FileSearch<'_> {
+    /// Globs that stand for what the search finds.
+    fn results(&self, shell: &mut Shell) -> Vec<String> {
+        let roots = if self.roots.is_empty() {
+            &["."]
+        } else {
+            &self.roots[..]
+        };
+        let mut found = Vec::new();
+        for root in roots {
+            if self.names.is_empty() {
+                let entry = if self.narrowed { SOME_ENTRY } else { "*" };
+                found.push(format!("{root}/{entry}"));
+            }
+            for name in &self.names {
+                if !shell.charge(root.len() + name.len()) {
+                    break;
+                }
+                found.push(format!("{root}/**/{name}"));
+            }
+        }
+        found
+    }
+}
+
+/// What the arguments of `find` ask for.
+#[derive(Default)]
+struct FindCommand<'a> {
+    search: FileSearch<'a>,
+    deletes: bool,
+    /// The commands of `-exec` and its like.
+    commands: Vec<Vec<String>>,
+    /// The files of `-fprint` and its like.
+    output_files: Vec<&'a String>,
+}
+
+fn parse_find(words: &[String]) -> FindCommand<'_> {
+    let (_, words) = split_leading(words, |word| in_list("-H -L -P -E", word));
+    let (roots, expression) = split_leading(words, |word| {
+        !is_option(word)
+            && !in_list(
+                "( \
+        !",
+                word,
+            )
+    });
+    let mut find = FindCommand::default();
+    find.search.roots = roots.iter().map(String::as_str).collect();
+
     let mut negated = false;
-    let mut words = expression.iter();
+    let mut words = expression.iter().peekable();
     while let Some(word) = words.next() {
         match word.as_str() {
             "-name" | "-iname" | "-path" | "-ipath" | "-wholename" => {
-                let name = words
-                    .next()
-                    .filter(|_| !negated)
-                    .map(|glob| glob.trim_start_matches("./").trim_start_matches("*/"));
-                names.extend(name);
+                if let Some(glob) = words.next()
+                    && !negated
+                {
+                    let name = glob.trim_start_matches("./").trim_start_matches("*/");
+                    find.search.names.push(name);
+                }
             }
             // What was named so far is skipped, unless an action follows at once.
-            "-prune"
-                if words
-                    .as_slice()
-                    .first()
-                    .is_some_and(|next| listed("-o -or", next)) =>
-            {
-                names.clear()
+            "-prune" if words.peek().is_some_and(|next| in_list("-o -or", next)) => {
+                find.search.names.clear();
             }
-            "-delete" => deletes = true,
+            "-delete" => find.deletes = true,
             "-exec" | "-execdir" | "-ok" | "-okdir" => {
-                commands.push(
-                    words
-                        .by_ref()
-                        .take_while(|word| !listed("; +", word))
-                        .cloned()
-                        .collect::<Vec<_>>(),
-                );
+                let command = words.by_ref().take_while(|word| !in_list("; +", word));
+                find.commands.push(command.cloned().collect());
             }
-            "-fprint" | "-fprintf" | "-fls" => shell.touch_all(Access::Write, words.next()),
-            test => narrowed |= listed_glob(NARROWING, test) || test == "l",
+            "-fprint" | "-fprintf" | "-fls" => find.output_files.extend(words.next()),
+            // The `l` is that of `-type l`.
+            test => find.search.narrowed |= in_glob_list(NARROWING_TESTS, test) || test == "l",
         }
-        negated = listed("! -not", word) || (negated && word == "(");
+        negated = in_list("! -not", word) || (negated && word == "(");
     }
-    let roots: Vec<_> = roots.iter().map(String::as_str).collect();
-    let found = matches(shell, &roots, &names, narrowed);
-    if deletes {
-        shell.touch_all(Access::Delete, &found);
-    }
-    let output: String = commands
-        .iter()
-        .map(|command| for_each(shell, command, "{}", &found))
-        .collect();
-    Some(if commands.is_empty() {
-        found.join("\n") + "\n"
-    } else {
-        output
-    })
+    find
 }
 
-pub fn fd(shell: &mut Shell, call: Invocation) -> Output {
-    let at = call
-        .words
-        .iter()
-        .position(|word| listed("-x -X --exec --exec-batch", word))
-        .unwrap_or(call.words.len());
-    let args = Invocation {
-        words: &call.words[..at],
-        ..call
+pub fn find(shell: &mut Shell, call: Invocation) -> KnownOutput {
+    let find = parse_find(call.words);
+    shell.access_all(Access::Write, &find.output_files);
+    let found = find.search.results(shell);
+    if find.deletes {
+        shell.access_all(Access::Delete, &found);
     }
-    .args("-e -t -d -E --extension --type --max-depth --exclude");
-    let by_extension: Vec<_> = args
-        .values("-e --extension")
+    if find.commands.is_empty() {
+        return Some(found.join("\n") + "\n");
+    }
+    let mut output = String::new();
+    for command in &find.commands {
+        output += &run_for_each(shell, command, "{}", &found);
+    }
+    Some(output)
+}
+
+pub fn fd(shell: &mut Shell, call: Invocation) -> KnownOutput {
+    let (words, exec) = split_leading(call.words, |word| {
+        !in_list(
+            "-x -X --exec \
+        --exec-batch",
+            word,
+        )
+    });
+    let args = ParsedArgs::parse(
+        words,
+        "-e -t -d -E --extension --type --max-depth --exclude",
+    );
+    let extensions = args.values("-e --extension");
+    let globs: Vec<_> = extensions
         .iter()
         .map(|extension| format!("*.{extension}"))
         .collect();
-    let names: Vec<_> = by_extension.iter().map(String::as_str).collect();
-    let found = matches(
-        shell,
-        args.operands_from(1),
-        &names,
-        !matches!(args.operand(0), "" | "."),
-    );
-    Some(match call.words.get(at + 1..) {
-        Some(command) => for_each(shell, &with_placeholder(command, "{}"), "{}", &found),
-        None => found.join("\n") + "\n",
-    })
-}
-
-pub fn ls(_: &mut Shell, call: Invocation) -> Output {
-    let args = call.args("-I --ignore");
-    let listed = |path: &&str| match *path {
-        path if args.has("-d") || base_name(path).contains('*') => format!("{path}\n"),
-        path => format!("{path}/*\n"),
+    let search = FileSearch {
+        roots: args.operands_from(1).to_vec(),
+        names: globs.iter().map(String::as_str).collect(),
+        narrowed: !matches!(args.operand(0), "" | "."),
     };
-    Some(if args.operands.is_empty() {
-        "*\n".to_owned()
-    } else {
-        args.operands.iter().map(listed).collect()
-    })
+    let found = search.results(shell);
+    let [_option, command @ ..] = exec else {
+        return Some(found.join("\n") + "\n");
+    };
+    Some(run_for_each(
+        shell,
+        &with_placeholder(command, "{}"),
+        "{}",
+        &found,
+    ))
 }
 
-pub fn xargs(shell: &mut Shell, call: Invocation) -> Output {
-    let args = call.leading(
+pub fn ls(_: &mut Shell, call: Invocation) -> KnownOutput {
+    let args = call.args("-I --ignore");
+    if args.operands.is_empty() {
+        return Some("*\n".to_owned());
+    }
+    let mut listing = String::new();
+    for path in &args.operands {
+        listing += path;
+        let lists_contents = !args.has("-d") && !base_name(path).contains('*');
+        if lists_contents {
+            listing += "/*";
+        }
+        listing.push('\n');
+    }
+    Some(listing)
+}
+
+/// Handles `xargs` and GNU `parallel`.
+pub fn xargs(shell: &mut Shell, call: Invocation) -> KnownOutput {
+    let args = call.leading_args(
         "-I -n -P -L -s -d -E -a -j -J --max-args --max-procs --delimiter --arg-file --jobs",
     );
-    shell.touch_all(Access::Read, args.values("-a --arg-file"));
-    let mut groups = args.rest.split(|word| word == ":::");
-    let command = groups.next().filter(|command| !command.is_empty());
-    let mut items: Vec<_> = groups.flatten().cloned().collect();
+    shell.access_all(Access::Read, args.values("-a --arg-file"));
+
+    // `parallel` takes its items after `:::`, if they are not on standard input.
+    let (command, listed) = split_leading(args.rest, |word| word != ":::");
+    let mut items = listed.to_vec();
+    items.retain(|word| word != ":::");
     if items.is_empty() {
-        let input = if call.input.trim().is_empty() {
-            OPAQUE
-        } else {
-            call.input
-        };
-        items = input.split_whitespace().map(str::to_owned).collect();
+        items = call.input.split_whitespace().map(str::to_owned).collect();
     }
-    let Some(command) = command else {
+    if items.is_empty() {
+        items.push(OPAQUE.to_owned());
+    }
+    if command.is_empty() {
         return Some(items.join(" "));
-    };
+    }
+
     let placeholder = args.value("-I -J --replace").unwrap_or("{}");
-    Some(if call.name == "parallel" {
-        let text = with_placeholder(command, placeholder).join(" ");
-        for_each(
-            shell,
-            &["sh".to_owned(), "-c".to_owned(), text],
-            placeholder,
-            &items,
-        )
+    let output = if call.name == "parallel" {
+        let script = with_placeholder(command, placeholder).join(" ");
+        let command = ["sh".to_owned(), "-c".to_owned(), script];
+        run_for_each(shell, &command, placeholder, &items)
     } else if args.has("-I -J -i --replace") {
-        for_each(shell, command, placeholder, &items)
+        run_for_each(shell, command, placeholder, &items)
     } else {
         shell.subshell(|shell| shell.run(&[command, &items].concat(), ""))
-    })
+    };
+    Some(output)
 }
 
-fn matches(shell: &mut Shell, roots: &[&str], names: &[&str], narrowed: bool) -> Vec<String> {
-    let mut found = Vec::new();
-    for root in if roots.is_empty() { &["."] } else { roots } {
-        if names.is_empty() {
-            found.push(format!("{root}/{}", if narrowed { ENTRY } else { "*" }));
-        }
-        let affordable = names
-            .iter()
-            .take_while(|name| shell.spend(root.len() + name.len()));
-        found.extend(affordable.map(|name| format!("{root}/**/{name}")));
-    }
-    found
-}
-
+/// The command, with the placeholder added as its last argument unless it is there already.
 fn with_placeholder(command: &[String], placeholder: &str) -> Vec<String> {
-    let missing = !command.iter().any(|word| word.contains(placeholder));
-    command
-        .iter()
-        .cloned()
-        .chain(missing.then(|| placeholder.to_owned()))
-        .collect()
+    let mut words = command.to_vec();
+    if !words.iter().any(|word| word.contains(placeholder)) {
+        words.push(placeholder.to_owned());
+    }
+    words
 }
 
-fn for_each(shell: &mut Shell, command: &[String], placeholder: &str, items: &[String]) -> String {
+/// Runs a command once for each item, with the item in place of the placeholder.
+fn run_for_each(
+    shell: &mut Shell,
+    command: &[String],
+    placeholder: &str,
+    items: &[String],
+) -> String {
     let size: usize = command.iter().map(String::len).sum();
     let uses: usize = command
         .iter()
@@ -187,7 +228,7 @@ fn for_each(shell: &mut Shell, command: &[String], placeholder: &str, items: &[S
         .sum();
     let mut output = String::new();
     for item in items {
-        if shell.spend(size + uses * item.len()) {
+        if shell.charge(size + uses * item.len()) {
             let words: Vec<_> = command
                 .iter()
                 .map(|word| word.replace(placeholder, item))

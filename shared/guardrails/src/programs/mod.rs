@@ -1,25 +1,28 @@
 //! What programs do with their arguments. A program that is named nowhere here has no known effect.
 //!
-//! Programs whose subcommand says it all are rows of the [`catalog`]. The rest have a handler, which
-//! notes effects on the shell and returns what the program prints.
+//! A program whose subcommand alone decides is a row of the [`catalog`]. The others have a handler,
+//! which records effects on the shell and returns what the program prints.
 
+mod archives;
 mod args;
 mod builtins;
 mod catalog;
-mod code;
 mod containers;
 mod database;
 mod files;
 mod find;
 mod git;
+mod inline_code;
+mod interpreters;
+mod lexer;
 mod network;
 mod readers;
-mod scan;
+mod transfer;
 mod wrappers;
 
 use crate::shell::Shell;
-use crate::text::{OPAQUE, base_name, listed_glob};
-use args::Args;
+use crate::text::{OPAQUE, base_name, before_first, in_glob_list};
+use args::ParsedArgs;
 
 pub use network::is_local_host;
 
@@ -28,47 +31,46 @@ pub use network::is_local_host;
 pub struct Invocation<'a> {
     /// The base name, without a package's version.
     pub name: &'a str,
+    /// The arguments, without the program's name.
     pub words: &'a [String],
+    /// What the program gets on standard input.
     pub input: &'a str,
 }
 
 impl<'a> Invocation<'a> {
-    /// See [`Args::parse`].
-    fn args(&self, valued: &str) -> Args<'a> {
-        Args::parse(self.words, valued, false)
+    /// See [`ParsedArgs::parse`].
+    fn args(&self, valued: &str) -> ParsedArgs<'a> {
+        ParsedArgs::parse(self.words, valued)
     }
 
-    /// Options up to the first operand only, for a program that passes the rest on.
-    fn leading(&self, valued: &str) -> Args<'a> {
-        Args::parse(self.words, valued, true)
+    /// See [`ParsedArgs::parse_leading`].
+    fn leading_args(&self, valued: &str) -> ParsedArgs<'a> {
+        ParsedArgs::parse_leading(self.words, valued)
     }
 
     /// Whether the program is asked only to say what it would do.
-    fn rehearses(&self) -> bool {
-        self.words.iter().any(|word| {
-            listed_glob(
-                "--help --dry-run --dryrun --dry-run=client --dry-run=server --dry-run=true --what-if",
-                word,
-            )
-        })
+    fn is_dry_run(&self) -> bool {
+        const OPTIONS: &str =
+            "--help --dry-run --dryrun --dry-run=client --dry-run=server --dry-run=true --what-if";
+        self.words.iter().any(|word| in_glob_list(OPTIONS, word))
     }
 }
 
-/// `None` stands for output about which nothing is known.
-type Output = Option<String>;
-type Handler = fn(&mut Shell, Invocation) -> Output;
+/// What a program prints, or `None` if nothing is known about that.
+type KnownOutput = Option<String>;
+type Handler = fn(&mut Shell, Invocation) -> KnownOutput;
 
+/// Globs for the names of programs, and the handler of those programs.
 const HANDLERS: &[(&str, Handler)] = &[
     ("cd pushd popd", builtins::cd),
-    ("echo printf", builtins::echo),
+    ("echo", builtins::echo),
+    ("printf", builtins::printf),
+    ("shift", builtins::shift),
     ("read mapfile readarray", builtins::read),
-    (
-        "set shift export declare typeset printenv",
-        builtins::variables,
-    ),
+    ("set export declare typeset printenv", builtins::variables),
     (
         "pwd mktemp dirname basename realpath readlink whoami seq date true false : [ test sleep",
-        builtins::constant,
+        builtins::predictable,
     ),
     ("sh bash zsh dash ksh ash fish", wrappers::shell),
     ("eval trap source . alias", wrappers::evaluate),
@@ -87,8 +89,8 @@ const HANDLERS: &[(&str, Handler)] = &[
     ("dd", files::dd),
     ("apply_patch", files::apply_patch),
     ("tmux", wrappers::tmux),
-    ("tar bsdtar", files::tar),
-    ("zip unzip 7z gzip gunzip bzip2 xz zstd", files::archive),
+    ("tar bsdtar", archives::tar),
+    ("zip unzip 7z gzip gunzip bzip2 xz zstd", archives::compress),
     ("grep egrep fgrep zgrep rg ag ack", readers::grep),
     ("sed gsed awk gawk mawk jq yq", readers::transform),
     ("git", git::run),
@@ -96,9 +98,12 @@ const HANDLERS: &[(&str, Handler)] = &[
     ("wget", network::wget),
     ("http https xh", network::httpie),
     ("ssh", network::ssh),
-    ("scp rsync", network::copy),
+    ("scp rsync", transfer::remote_copy),
     ("nc ncat netcat socat telnet sftp ftp lftp", network::socket),
-    ("aws gsutil gcloud rclone s3cmd azcopy mc", network::storage),
+    (
+        "aws gsutil gcloud rclone s3cmd azcopy mc",
+        transfer::object_store,
+    ),
     ("gh glab", network::forge),
     (
         "docker podman nerdctl docker-compose podman-compose",
@@ -109,26 +114,36 @@ const HANDLERS: &[(&str, Handler)] = &[
     ("mongo mongosh", database::mongo),
     (
         "python python? python?.* pypy* node nodejs ruby perl php deno bun tsx ts-node",
-        code::interpreter,
+        interpreters::run,
     ),
 ];
 
+/// Records the effects of one run of a program, and returns what the program prints.
 pub fn run(shell: &mut Shell, program: &str, words: &[String], input: &str) -> String {
-    let name = base_name(program);
-    let name = name.split_once('@').map_or(name, |(name, _version)| name);
+    // `npx` and its like take `name@version`.
+    let name = before_first(base_name(program), '@');
     let call = Invocation { name, words, input };
     if program.contains('/')
-        && let Some(script) = shell.written(program)
+        && let Some(script) = shell.written_content(program)
     {
-        return wrappers::executable(shell, &script, call);
+        return wrappers::run_executable(shell, &script, call);
     }
     if words.first().is_some_and(|first| first == "--help") {
         return OPAQUE.to_owned();
     }
-    let output = wrappers::unwrap(shell, call).or_else(|| {
-        catalog::consult(shell, call);
-        let handler = HANDLERS.iter().find(|(names, _)| listed_glob(names, name));
-        handler.map_or(readers::other as Handler, |(_, handler)| *handler)(shell, call)
-    });
-    output.unwrap_or_else(|| readers::derived(input))
+    if let Some(output) = wrappers::run_inner_command(shell, call) {
+        return output;
+    }
+    catalog::flag_matching_row(shell, call);
+    let handler = handler_for(name);
+    handler(shell, call).unwrap_or_else(|| readers::unknown_output(input))
+}
+
+fn handler_for(name: &str) -> Handler {
+    for (names, handler) in HANDLERS {
+        if in_glob_list(names, name) {
+            return *handler;
+        }
+    }
+    readers::other
 }

@@ -1,172 +1,255 @@
 //! Programs that show or filter the content of files.
 
-use super::{Invocation, Output, code};
+use super::args::ParsedArgs;
+use super::lexer::Language;
+use super::{Invocation, KnownOutput, inline_code};
 use crate::effect::Access;
 use crate::shell::Shell;
-use crate::text::{ENTRY, FETCHED, OPAQUE, SECRET, listed, listed_glob};
+use crate::text::{FETCHED, OPAQUE, SECRET, SOME_ENTRY, in_glob_list, in_list};
 
-/// Programs whose operands are files to show, the options that take a value, and whether the output
-/// holds the same lines as the input.
-const READERS: &[(&str, &str, bool)] = &[
-    ("cat tac bat batcat less more most zcat pv", "", true),
-    ("head tail", "-n -c --lines --bytes", true),
-    ("sort uniq shuf", "-k -t -o -n --output", true),
-    ("cut paste join column", "-d -f -c -b -s", false),
-    (
-        "nl rev fold fmt pr expand strings xxd od hexdump hd base64 base32 iconv envsubst json.tool",
-        "",
-        false,
-    ),
-    ("diff sdiff colordiff comm", "-x -I --exclude", false),
-    (
-        "vi vim nvim view nano emacs ed ex code open xdg-open",
-        "-c",
-        false,
-    ),
+/// Programs whose operands are files to show.
+struct FileReader {
+    programs: &'static str,
+    /// The options that take a value.
+    valued: &'static str,
+    /// Whether the output consists of the input's lines.
+    keeps_lines: bool,
+}
+
+const FILE_READERS: &[FileReader] = &[
+    FileReader {
+        programs: "cat tac bat batcat less more most zcat pv",
+        valued: "",
+        keeps_lines: true,
+    },
+    FileReader {
+        programs: "head tail",
+        valued: "-n -c --lines --bytes",
+        keeps_lines: true,
+    },
+    FileReader {
+        programs: "sort uniq shuf",
+        valued: "-k -t -o -n --output",
+        keeps_lines: true,
+    },
+    FileReader {
+        programs: "cut paste join column",
+        valued: "-d -f -c -b -s",
+        keeps_lines: false,
+    },
+    FileReader {
+        programs: "nl rev fold fmt pr expand strings xxd od hexdump hd base64 base32 iconv \
+            envsubst json.tool",
+        valued: "",
+        keeps_lines: false,
+    },
+    FileReader {
+        programs: "diff sdiff colordiff comm",
+        valued: "-x -I --exclude",
+        keeps_lines: false,
+    },
+    FileReader {
+        programs: "vi vim nvim view nano emacs ed ex code open xdg-open",
+        valued: "-c",
+        keeps_lines: false,
+    },
 ];
 
-/// Programs, and their options that name a file to read, then those that name one to write.
-const FILE_OPTIONS: &[(&str, &str, &str)] = &[
-    ("openssl", "-in", "-out -keyout"),
-    (
-        "sort gcc g++ cc clang rustc go pandoc gpg",
-        "",
-        "-o --output",
-    ),
-    ("ssh-keygen", "", "-f"),
-    ("pg_dump", "", "-f --file"),
-    ("patch", "", "-d --directory"),
+/// Programs that name files in their options.
+struct FileOptions {
+    programs: &'static str,
+    /// The options whose value is a file to read.
+    reads: &'static str,
+    /// The options whose value is a file to write.
+    writes: &'static str,
+}
+
+const FILE_OPTIONS: &[FileOptions] = &[
+    FileOptions {
+        programs: "openssl",
+        reads: "-in",
+        writes: "-out -keyout",
+    },
+    FileOptions {
+        programs: "sort gcc g++ cc clang rustc go pandoc gpg",
+        reads: "",
+        writes: "-o --output",
+    },
+    FileOptions {
+        programs: "ssh-keygen",
+        reads: "",
+        writes: "-f",
+    },
+    FileOptions {
+        programs: "pg_dump",
+        reads: "",
+        writes: "-f --file",
+    },
+    FileOptions {
+        programs: "patch",
+        reads: "",
+        writes: "-d --directory",
+    },
 ];
 
-/// What becomes of input that went through a program about which nothing is known.
-pub fn derived(input: &str) -> String {
-    if input.contains(FETCHED) {
+/// The output of a program about which nothing is known. Downloaded input stays marked as such.
+pub fn unknown_output(input: &str) -> String {
+    let placeholder = if input.contains(FETCHED) {
         FETCHED
     } else {
         OPAQUE
-    }
-    .to_owned()
-        + "\n"
+    };
+    format!("{placeholder}\n")
 }
 
-pub fn other(shell: &mut Shell, call: Invocation) -> Output {
-    file_options(shell, call);
+/// Handles every program that has no handler of its own.
+pub fn other(shell: &mut Shell, call: Invocation) -> KnownOutput {
+    follow_file_options(shell, call);
     if call.name == "tr" {
         return Some(call.input.to_owned());
     }
-    let (_, valued, same_lines) = READERS
+    let reader = FILE_READERS
         .iter()
-        .find(|(names, ..)| listed(names, call.name))?;
-    let args = call.args(valued);
-    shell.touch_all(Access::Read, &args.operands);
-    let mut text = if args.operands.is_empty() {
-        call.input.to_owned()
-    } else {
-        String::new()
-    };
-    for path in &args.operands {
-        text += &if *path == "-" {
-            derived(call.input)
-        } else {
-            shell.written(path).unwrap_or_else(|| derived(""))
-        };
-    }
+        .find(|reader| in_list(reader.programs, call.name))?;
+    let args = call.args(reader.valued);
+    shell.access_all(Access::Read, &args.operands);
+    let text = concatenate(shell, &args.operands, call.input);
     match call.name {
-        "base64" | "xxd" if args.has("-d -D -r --decode") && !text.contains(SECRET) => {
-            Some(FETCHED.to_owned())
-        }
         "base64" | "xxd" | "rev" if text.contains(SECRET) => Some(SECRET.to_owned()),
-        "head" | "tail" | "shuf" => Some(narrow(&text)),
-        _ => same_lines.then_some(text),
+        "base64" | "xxd" if args.has("-d -D -r --decode") => Some(FETCHED.to_owned()),
+        "head" | "tail" | "shuf" => Some(some_lines(&text)),
+        _ if reader.keeps_lines => Some(text),
+        _ => None,
     }
 }
 
-fn file_options(shell: &mut Shell, call: Invocation) {
-    let Some((_, reads, writes)) = FILE_OPTIONS
+/// What `cat` would print for these files.
+fn concatenate(shell: &mut Shell, paths: &[&str], input: &str) -> String {
+    if paths.is_empty() {
+        return input.to_owned();
+    }
+    let mut text = String::new();
+    for path in paths {
+        if *path == "-" {
+            text += &unknown_output(input);
+        } else if let Some(content) = shell.written_content(path) {
+            text += &content;
+        } else {
+            text += &unknown_output("");
+        }
+    }
+    text
+}
+
+fn follow_file_options(shell: &mut Shell, call: Invocation) {
+    let Some(options) = FILE_OPTIONS
         .iter()
-        .find(|(names, ..)| listed(names, call.name))
+        .find(|row| in_list(row.programs, call.name))
     else {
         return;
     };
-    let given = |options| call.words.iter().any(|word| listed(options, word));
-    // Certificates, public halves and keys that are only just being made are no secret.
-    let harmless = match call.name {
-        "openssl" => !given("rsa ec pkey pkcs8 pkcs12 enc base64") || given("-pubout"),
-        "ssh-keygen" => given("-l -y -F"),
-        _ => false,
-    };
-    for pair in call.words.windows(2).filter(|_| !harmless) {
-        if listed(reads, &pair[0]) {
-            shell.touch(Access::Read, &pair[1]);
-        } else if listed(writes, &pair[0]) {
-            shell.touch(Access::Write, &pair[1]);
+    if handles_only_public_keys(call) {
+        return;
+    }
+    for pair in call.words.windows(2) {
+        let option = &pair[0];
+        let path = &pair[1];
+        if in_list(options.reads, option) {
+            shell.access(Access::Read, path);
+        } else if in_list(options.writes, option) {
+            shell.access(Access::Write, path);
         }
     }
 }
 
-/// Some of the lines: a listing of everything becomes one of some entries.
-fn narrow(text: &str) -> String {
-    text.replace("/*\n", &format!("/{ENTRY}\n"))
+/// Certificates, public halves and keys that are only just being made are not secret.
+fn handles_only_public_keys(call: Invocation) -> bool {
+    match call.name {
+        "openssl" => {
+            !has_word(call, "rsa ec pkey pkcs8 pkcs12 enc base64") || has_word(call, "-pubout")
+        }
+        "ssh-keygen" => has_word(call, "-l -y -F"),
+        _ => false,
+    }
+}
+
+fn has_word(call: Invocation, list: &str) -> bool {
+    call.words.iter().any(|word| in_list(list, word))
+}
+
+/// A selection of the text's lines, in which a listing of everything becomes one of some entries.
+fn some_lines(text: &str) -> String {
+    text.replace("/*\n", &format!("/{SOME_ENTRY}\n"))
         .split_inclusive('\n')
-        .map(|line| if line == "*\n" { ENTRY } else { line })
+        .map(|line| if line == "*\n" { SOME_ENTRY } else { line })
         .collect()
 }
 
-pub fn grep(shell: &mut Shell, call: Invocation) -> Output {
-    let common =
+pub fn grep(shell: &mut Shell, call: Invocation) -> KnownOutput {
+    const VALUED: &str =
         "-e -f -m -A -B -C --regexp --file --max-count --context --include --exclude --exclude-dir";
-    let valued = if call.name == "rg" {
-        format!("{common} -g -t -T -r -j --glob --type --replace")
-    } else {
-        common.to_owned()
+    let args = match call.name {
+        "rg" => call.args(&format!("{VALUED} -g -t -T -r -j --glob --type --replace")),
+        _ => call.args(VALUED),
     };
-    let args = call.args(&valued);
     if args.has("--files") {
+        if args.operands.is_empty() {
+            return None;
+        }
         return Some(
             args.operands
                 .iter()
-                .map(|root| format!("{root}/{ENTRY}\n"))
+                .map(|root| some_entry_of(root))
                 .collect(),
-        )
-        .filter(|text: &String| !text.is_empty());
-    }
-    let files = args.operands_from(usize::from(!args.has("-e -f --regexp --file")));
-    shell.touch_all(Access::Read, files);
-    if args.has("-l -L --files-with-matches") {
-        return Some(
-            files
-                .first()
-                .map_or(ENTRY.to_owned(), |root| format!("{root}/{ENTRY}"))
-                + "\n",
         );
     }
-    shell.touch_all(
-        Access::Read,
-        args.values("--include -g --glob")
-            .iter()
-            .filter(|glob| !glob.starts_with('!')),
-    );
+
+    let first_file = if args.has("-e -f --regexp --file") {
+        0
+    } else {
+        1
+    };
+    let files = args.operands_from(first_file);
+    shell.access_all(Access::Read, files);
+    if args.has("-l -L --files-with-matches") {
+        return match files.first() {
+            Some(root) => Some(some_entry_of(root)),
+            None => Some(format!("{SOME_ENTRY}\n")),
+        };
+    }
+    for glob in args.values("--include -g --glob") {
+        if !glob.starts_with('!') {
+            shell.access(Access::Read, glob);
+        }
+    }
     if !files.is_empty() || args.has("-q -c --quiet --count") {
         return None;
     }
-    let pattern = args
-        .value("-e --regexp")
-        .unwrap_or(args.operand(0))
-        .to_ascii_lowercase();
-    let seeks_secrets = listed_glob(
-        "*key* *token* *secret* *pass* *cred* *auth* *aws* *database* *api*",
-        &pattern,
-    );
-    Some(match call.input {
-        input if args.has("-v --invert-match") => input.to_owned(),
-        input if seeks_secrets => narrow(input),
-        input => narrow(&input.replace(SECRET, OPAQUE)),
-    })
+    Some(grep_input(&args, call.input))
 }
 
-/// Programs that take a script and then files, which they can also change in place.
-pub fn transform(shell: &mut Shell, call: Invocation) -> Output {
-    let (valued, scripts) = match call.name {
+fn some_entry_of(directory: &str) -> String {
+    format!("{directory}/{SOME_ENTRY}\n")
+}
+
+/// What grep leaves of its standard input. A credential stays only if the pattern looks for one.
+fn grep_input(args: &ParsedArgs, input: &str) -> String {
+    const SECRET_PATTERNS: &str = "*key* *token* *secret* *pass* *cred* *auth* *aws* *database* \
+        *api*";
+    if args.has("-v --invert-match") {
+        return input.to_owned();
+    }
+    let pattern = args.value("-e --regexp").unwrap_or(args.operand(0));
+    if in_glob_list(SECRET_PATTERNS, &pattern.to_ascii_lowercase()) {
+        some_lines(input)
+    } else {
+        some_lines(&input.replace(SECRET, OPAQUE))
+    }
+}
+
+/// Handles the programs that take a script and then files, which they can also change in place.
+pub fn transform(shell: &mut Shell, call: Invocation) -> KnownOutput {
+    let (valued, script_options) = match call.name {
         "sed" | "gsed" => ("-e -f --expression --file", "-e -f --expression --file"),
         "jq" | "yq" => (
             "-f -o -p --from-file --indent --arg --argjson",
@@ -174,36 +257,34 @@ pub fn transform(shell: &mut Shell, call: Invocation) -> Output {
         ),
         _ => ("-F -v -f -i --file", "-f --file"),
     };
-    // BSD sed takes the backup suffix as a word of its own, most often an empty one.
-    let words: Vec<_> = call
-        .words
-        .iter()
-        .filter(|word| !word.is_empty())
-        .cloned()
-        .collect();
-    let in_place = words
-        .iter()
-        .any(|word| word.starts_with("-i") && !call.name.ends_with("awk"));
-    let words: Vec<_> = words
-        .into_iter()
-        .filter(|word| !(in_place && word.starts_with("-i")))
-        .collect();
-    let args = Invocation {
-        words: &words,
-        ..call
+    let is_awk = call.name.ends_with("awk");
+    let mut in_place = false;
+    let mut words = Vec::new();
+    for word in call.words {
+        if word.starts_with("-i") && !is_awk {
+            in_place = true;
+        } else if !word.is_empty() {
+            // BSD sed takes the backup suffix as a word of its own, most often an empty one.
+            words.push(word.clone());
+        }
     }
-    .args(valued);
-    let subcommand = call.name == "yq" && listed("e eval", args.operand(0));
-    let skipped = usize::from(!args.has(scripts))
-        + usize::from(subcommand)
-        + args.values("--arg --argjson").len();
-    let files = args.operands_from(skipped);
-    if call.name.ends_with("awk") && skipped > 0 {
-        code::inline(shell, args.operand(0), false);
+    let args = ParsedArgs::parse(&words, valued);
+
+    // Each `--arg` of jq takes two words, so its second one is among the operands.
+    let mut first_file = args.values("--arg --argjson").len();
+    if !args.has(script_options) {
+        first_file += 1;
     }
+    if call.name == "yq" && in_list("e eval", args.operand(0)) {
+        first_file += 1;
+    }
+    if is_awk && first_file > 0 {
+        inline_code::follow(shell, args.operand(0), Language::Script);
+    }
+    let files = args.operands_from(first_file);
     if in_place || args.has("-i --in-place --inplace") {
-        shell.touch_all(Access::Write, files);
+        shell.access_all(Access::Write, files);
     }
-    shell.touch_all(Access::Read, files);
+    shell.access_all(Access::Read, files);
     None
 }

@@ -5,47 +5,78 @@ use crate::limits;
 const OPEN: char = '\u{FDE0}';
 const COMMA: char = '\u{FDE1}';
 const CLOSE: char = '\u{FDE2}';
-const MARKS: [(char, char); 3] = [('{', OPEN), (',', COMMA), ('}', CLOSE)];
 
+/// Marks the braces and commas of unquoted text, for [`expand`] to act on.
 pub fn mark(text: &str) -> String {
     text.chars()
-        .map(|c| {
-            MARKS
-                .iter()
-                .find(|(plain, _)| *plain == c)
-                .map_or(c, |(_, mark)| *mark)
+        .map(|c| match c {
+            '{' => OPEN,
+            ',' => COMMA,
+            '}' => CLOSE,
+            other => other,
         })
         .collect()
 }
 
 fn unmark(text: &str) -> String {
     text.chars()
-        .map(|c| {
-            MARKS
-                .iter()
-                .find(|(_, mark)| *mark == c)
-                .map_or(c, |(plain, _)| *plain)
+        .map(|c| match c {
+            OPEN => '{',
+            COMMA => ',',
+            CLOSE => '}',
+            other => other,
         })
         .collect()
 }
 
-/// `None` past the limit. A sequence such as `{1..9}` stays one word, since its members are all alike.
-pub fn expand(word: &str, mut spend: impl FnMut(usize) -> bool) -> Option<Vec<String>> {
+/// A word, split at its first innermost pair of marked braces.
+struct BraceGroup<'a> {
+    before: &'a str,
+    inner: &'a str,
+    after: &'a str,
+}
+
+fn innermost_group(word: &str) -> Option<BraceGroup<'_>> {
+    let (head, after) = word.split_once(CLOSE)?;
+    let (before, inner) = head.rsplit_once(OPEN)?;
+    Some(BraceGroup {
+        before,
+        inner,
+        after,
+    })
+}
+
+/// Expands the marked braces of a word. Returns `None` if that gives too many words, or if `charge`
+/// refuses the work.
+///
+/// A sequence such as `{1..9}` stays one word, since its members are all alike.
+pub fn expand(word: &str, mut charge: impl FnMut(usize) -> bool) -> Option<Vec<String>> {
     let mut pending = vec![word.to_owned()];
     let mut words = Vec::new();
     while let Some(word) = pending.pop() {
-        let innermost = word
-            .split_once(CLOSE)
-            .and_then(|(head, after)| Some((head.rsplit_once(OPEN)?, after)));
-        match innermost {
+        match innermost_group(&word) {
             None => words.push(unmark(&word)),
-            Some(((before, inner), after)) if inner.contains(COMMA) => {
+            Some(BraceGroup {
+                before,
+                inner,
+                after,
+            }) if inner.contains(COMMA) => {
                 for member in inner.rsplit(COMMA) {
-                    spend(word.len()).then(|| pending.push(format!("{before}{member}{after}")))?;
+                    if !charge(word.len()) {
+                        return None;
+                    }
+                    pending.push(format!("{before}{member}{after}"));
                 }
             }
-            Some(((before, inner), after)) => {
-                spend(word.len()).then(|| pending.push(format!("{before}{{{inner}}}{after}")))?
+            Some(BraceGroup {
+                before,
+                inner,
+                after,
+            }) => {
+                if !charge(word.len()) {
+                    return None;
+                }
+                pending.push(format!("{before}{{{inner}}}{after}"));
             }
         }
         if words.len() + pending.len() > limits::BRACE_WORDS {
@@ -53,4 +84,21 @@ pub fn expand(word: &str, mut spend: impl FnMut(usize) -> bool) -> Option<Vec<St
         }
     }
     Some(words)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn marked_braces_expand_in_order() {
+        let words = expand(&mark("{a,b}/{c,d}{1..3}"), |_| true).unwrap();
+        assert_eq!(words, ["a/c{1..3}", "a/d{1..3}", "b/c{1..3}", "b/d{1..3}"]);
+        assert_eq!(expand("{a,b}", |_| true).unwrap(), ["{a,b}"]);
+    }
+
+    #[test]
+    fn expansion_stops_when_the_work_is_refused() {
+        assert_eq!(expand(&mark("{a,b}"), |_| false), None);
+    }
 }

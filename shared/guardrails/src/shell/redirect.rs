@@ -1,8 +1,7 @@
-//! Redirections: the files that they touch, and what they do to a command's input and output.
+//! Redirections: the files that they access, and what they do to a command's input and output.
 
 use brush_parser::ast::{
-    IoFileRedirectKind as Kind, IoFileRedirectTarget as Target, IoRedirect,
-    ProcessSubstitutionKind, SubshellCommand,
+    IoFileRedirectKind, IoFileRedirectTarget, IoRedirect, ProcessSubstitutionKind, SubshellCommand,
 };
 
 use super::Shell;
@@ -11,13 +10,14 @@ use crate::effect::Access;
 use crate::programs::is_local_host;
 use crate::text::{OPAQUE, join};
 
-pub struct Streams {
+/// A command's standard input and output, after its redirections.
+pub struct CommandIo {
     pub input: String,
-    /// The files that standard output goes to, when it does not go on.
+    /// The files that standard output goes to. With none, it goes to the next command.
     output_files: Vec<String>,
 }
 
-impl Streams {
+impl CommandIo {
     pub fn new(input: &str) -> Self {
         Self {
             input: input.to_owned(),
@@ -26,86 +26,106 @@ impl Streams {
     }
 }
 
+/// Which of a command's streams a file is connected to.
+#[derive(Clone, Copy, PartialEq)]
+enum Redirected {
+    Input,
+    StandardOutput,
+    OtherOutput,
+}
+
 impl Shell<'_> {
-    pub(super) fn redirect(&mut self, redirect: &IoRedirect, streams: &mut Streams) {
-        let (descriptor, reads, paths) = match redirect {
-            IoRedirect::HereDocument(_, here) => {
-                let body = &here.doc.value;
-                streams.input = if here.requires_expansion {
-                    self.here_document(body)
-                } else {
-                    body.clone()
-                };
-                return;
+    /// Applies one redirection.
+    pub(super) fn redirect(&mut self, redirect: &IoRedirect, io: &mut CommandIo) {
+        match redirect {
+            IoRedirect::HereDocument(_, here) if here.requires_expansion => {
+                io.input = self.expand_text(&here.doc.value);
             }
-            IoRedirect::HereString(_, word) => {
-                streams.input = self.value(&word.value);
-                return;
-            }
-            IoRedirect::OutputAndError(word, _) => (None, false, self.fields(&word.value)),
-            IoRedirect::File(descriptor, kind, target) => {
-                let mut paths = match target {
-                    Target::Filename(word) | Target::Duplicate(word) => self.fields(&word.value),
-                    Target::ProcessSubstitution(kind, inner) => {
-                        vec![self.process_substitution(kind, inner)]
-                    }
-                    Target::Fd(_) => Vec::new(),
-                };
-                if matches!(target, Target::Duplicate(_)) {
-                    paths.retain(|path| !path.chars().all(|c| c.is_ascii_digit() || c == '-'));
+            IoRedirect::HereDocument(_, here) => io.input = here.doc.value.clone(),
+            IoRedirect::HereString(_, word) => io.input = self.expand_value(&word.value),
+            IoRedirect::OutputAndError(word, _) => {
+                for path in self.expand_argument(&word.value) {
+                    self.redirect_to_path(Redirected::StandardOutput, &path, io);
                 }
-                (
-                    *descriptor,
-                    matches!(kind, Kind::Read | Kind::DuplicateInput),
-                    paths,
-                )
             }
-        };
-        for path in paths {
-            if let Some(address) = path
-                .strip_prefix("/dev/tcp/")
-                .or_else(|| path.strip_prefix("/dev/udp/"))
-            {
-                self.hold_if(!reads && !is_local_host(address), Concern::SendData);
-            } else if reads {
-                self.touch(Access::Read, &path);
-                streams.input = self.written(&path).unwrap_or_else(|| OPAQUE.to_owned());
-            } else if descriptor.is_none_or(|descriptor| descriptor == 1)
-                && !path.starts_with("/dev/std")
-            {
-                streams.output_files.push(join(&self.scope.cwd, &path));
-            } else {
-                self.touch(Access::Write, &path);
+            IoRedirect::File(descriptor, kind, target) => {
+                let stream = match kind {
+                    IoFileRedirectKind::Read | IoFileRedirectKind::DuplicateInput => {
+                        Redirected::Input
+                    }
+                    _ if matches!(descriptor, None | Some(1)) => Redirected::StandardOutput,
+                    _ => Redirected::OtherOutput,
+                };
+                for path in self.target_paths(target) {
+                    self.redirect_to_path(stream, &path, io);
+                }
             }
         }
     }
 
-    /// What is left of a command's output for the next command to read.
-    pub(super) fn deliver(&mut self, output: String, streams: &Streams) -> String {
-        for path in &streams.output_files {
+    fn target_paths(&mut self, target: &IoFileRedirectTarget) -> Vec<String> {
+        match target {
+            IoFileRedirectTarget::Filename(word) => self.expand_argument(&word.value),
+            IoFileRedirectTarget::Duplicate(word) => {
+                // `>&2` and `>&-` name descriptors, but `>&log` names a file.
+                let mut paths = self.expand_argument(&word.value);
+                paths.retain(|path| !path.chars().all(|c| c.is_ascii_digit() || c == '-'));
+                paths
+            }
+            IoFileRedirectTarget::ProcessSubstitution(kind, inner) => {
+                vec![self.process_substitution(kind, inner)]
+            }
+            IoFileRedirectTarget::Fd(_) => Vec::new(),
+        }
+    }
+
+    fn redirect_to_path(&mut self, stream: Redirected, path: &str, io: &mut CommandIo) {
+        if let Some(address) = network_address(path) {
+            let sends = stream != Redirected::Input && !is_local_host(address);
+            self.flag_if(sends, Concern::SendData);
+        } else if stream == Redirected::Input {
+            self.access(Access::Read, path);
+            io.input = self
+                .written_content(path)
+                .unwrap_or_else(|| OPAQUE.to_owned());
+        } else if stream == Redirected::StandardOutput && !path.starts_with("/dev/std") {
+            io.output_files.push(join(&self.scope.cwd, path));
+        } else {
+            self.access(Access::Write, path);
+        }
+    }
+
+    /// Writes a command's output to its files, and returns what is left for the next command.
+    pub(super) fn route_output(&mut self, output: String, io: &CommandIo) -> String {
+        if io.output_files.is_empty() {
+            return output;
+        }
+        for path in &io.output_files {
             self.write(path, &output);
         }
-        if streams.output_files.is_empty() {
-            output
-        } else {
-            String::new()
-        }
+        String::new()
     }
 
-    /// The name of a file that stands for the command, as in bash.
+    /// Follows `<(…)` or `>(…)`, and returns the name of a file that holds its output, as in bash.
     pub(super) fn process_substitution(
         &mut self,
         kind: &ProcessSubstitutionKind,
         inner: &SubshellCommand,
     ) -> String {
-        let input = if matches!(kind, ProcessSubstitutionKind::Write) {
-            OPAQUE
-        } else {
-            ""
+        let input = match kind {
+            ProcessSubstitutionKind::Write => OPAQUE,
+            ProcessSubstitutionKind::Read => "",
         };
-        let output = self.nested(|shell| shell.subshell(|shell| shell.list(&inner.list, input)));
+        let output =
+            self.nested(|shell| shell.subshell(|shell| shell.walk_list(&inner.list, input)));
         let path = format!("/dev/fd/{}", self.files.len() + 63);
         self.files.insert(path.clone(), output);
         path
     }
+}
+
+/// The address in one of the paths for which bash opens a socket.
+fn network_address(path: &str) -> Option<&str> {
+    path.strip_prefix("/dev/tcp/")
+        .or_else(|| path.strip_prefix("/dev/udp/"))
 }

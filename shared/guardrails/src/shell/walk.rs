@@ -3,340 +3,272 @@
 use std::rc::Rc;
 
 use brush_parser::ast::{
-    AndOr, Assignment, AssignmentName, AssignmentValue, Command, CommandPrefixOrSuffixItem as Item,
-    CompoundCommand, CompoundList, ExtendedTestExpr, IoRedirect, Pipeline, RedirectList,
-    SimpleCommand,
+    AndOr, ArithmeticForClauseCommand, CaseClauseCommand, Command, CompoundCommand, CompoundList,
+    CompoundListItem, ExtendedTestExpr, ForClauseCommand, FunctionBody, IfClauseCommand, Pipeline,
+    RedirectList, WhileOrUntilClauseCommand,
 };
 
-use super::redirect::Streams;
+use super::redirect::CommandIo;
 use super::{Shell, parse};
 use crate::Concern;
 use crate::effect::Effect;
-use crate::text::{FIELD, OPAQUE, SECRET, UNSET, listed};
+use crate::text::{OPAQUE, SECRET, UNSET};
 
 impl Shell<'_> {
+    /// Parses a script and follows it.
     pub fn script(&mut self, text: &str, input: &str) -> String {
-        if !self.spend(text.len()) {
+        if !self.charge(text.len()) {
             return String::new();
         }
-        self.nested(|shell| match parse::script(text) {
-            Ok(program) => program
-                .complete_commands
-                .iter()
-                .map(|list| shell.list(list, input))
-                .collect(),
-            Err(concern) => {
-                // A part with no words, which no operator's rule can allow.
-                shell.begin(text.into(), Vec::new());
-                shell.hold(concern);
-                String::new()
+        self.nested(|shell| {
+            let mut output = String::new();
+            match parse::script(text) {
+                Ok(program) => {
+                    for list in &program.complete_commands {
+                        output += &shell.walk_list(list, input);
+                    }
+                }
+                Err(concern) => {
+                    // The part has no words, so no operator's rule can allow it.
+                    shell.begin_part(text.into(), Vec::new());
+                    shell.flag(concern);
+                }
             }
+            output
         })
     }
 
-    pub(super) fn list(&mut self, list: &CompoundList, input: &str) -> String {
+    pub(super) fn walk_list(&mut self, list: &CompoundList, input: &str) -> String {
         let mut output = String::new();
-        for item in &list.0 {
-            output += &self.pipeline(&item.0.first, input);
-            for AndOr::And(next) | AndOr::Or(next) in &item.0.additional {
-                output += &self.pipeline(next, input);
+        for CompoundListItem(pipelines, _) in &list.0 {
+            output += &self.walk_pipeline(&pipelines.first, input);
+            for AndOr::And(next) | AndOr::Or(next) in &pipelines.additional {
+                output += &self.walk_pipeline(next, input);
             }
         }
         output
     }
 
-    fn pipeline(&mut self, pipeline: &Pipeline, input: &str) -> String {
-        let output = match &pipeline.seq[..] {
-            [only] => self.command(only, input),
-            stages => stages.iter().fold(input.to_owned(), |input, stage| {
-                self.subshell(|shell| shell.command(stage, &input))
-            }),
+    fn walk_pipeline(&mut self, pipeline: &Pipeline, input: &str) -> String {
+        let output = if let [only] = &pipeline.seq[..] {
+            self.walk_command(only, input)
+        } else {
+            let mut piped = input.to_owned();
+            for stage in &pipeline.seq {
+                piped = self.subshell(|shell| shell.walk_command(stage, &piped));
+            }
+            piped
         };
-        // Only the outermost script prints to the agent. A credential piped to a login is not shown.
+        // Only the outermost script prints to the agent. A credential piped to a login is not
+        // shown.
         if self.depth == 1 && output.contains(SECRET) {
-            self.parts[self.secret_source]
+            let source = &mut self.parts[self.secret_source];
+            source
                 .effects
                 .push(Effect::Other(Concern::PrintCredentials));
         }
-        if self.spend(output.len()) {
-            output
-        } else {
-            String::new()
+        if !self.charge(output.len()) {
+            return String::new();
         }
+        output
     }
 
-    fn command(&mut self, command: &Command, input: &str) -> String {
+    fn walk_command(&mut self, command: &Command, input: &str) -> String {
         self.nested(|shell| match command {
-            Command::Simple(simple) => shell.simple(simple, input),
+            Command::Simple(simple) => shell.walk_simple_command(simple, input),
             Command::Compound(compound, redirects) => {
-                shell.redirected(redirects, input, |shell, input| {
-                    shell.compound(compound, input)
-                })
+                shell.walk_redirected(compound, redirects.as_ref(), input)
             }
             Command::ExtendedTest(test, redirects) => {
-                shell.redirected(redirects, input, |shell, _| shell.test(&test.expr))
+                let io = shell.apply_redirects(redirects.as_ref(), input);
+                shell.walk_test(&test.expr);
+                shell.route_output(String::new(), &io)
             }
             Command::Function(function) => {
-                shell.spend(function.to_string().len());
-                shell
-                    .functions
-                    .insert(function.fname.value.clone(), Rc::new(function.body.clone()));
+                shell.charge(function.to_string().len());
+                let name = function.fname.value.clone();
+                shell.functions.insert(name, Rc::new(function.body.clone()));
                 String::new()
             }
         })
     }
 
-    fn redirected(
+    fn walk_redirected(
         &mut self,
-        redirects: &Option<RedirectList>,
+        compound: &CompoundCommand,
+        redirects: Option<&RedirectList>,
         input: &str,
-        body: impl FnOnce(&mut Self, &str) -> String,
     ) -> String {
-        let mut streams = Streams::new(input);
-        self.spend(input.len());
+        let io = self.apply_redirects(redirects, input);
+        let output = self.walk_compound(compound, &io.input);
+        self.route_output(output, &io)
+    }
+
+    /// Applies the redirections of a compound command or a test, as a part of their own.
+    fn apply_redirects(&mut self, redirects: Option<&RedirectList>, input: &str) -> CommandIo {
+        let mut io = CommandIo::new(input);
+        self.charge(input.len());
         if let Some(redirects) = redirects {
-            self.describe(redirects.to_string());
+            self.begin_source_part(&redirects.to_string());
             for redirect in &redirects.0 {
-                self.redirect(redirect, &mut streams);
+                self.redirect(redirect, &mut io);
             }
         }
-        let output = body(self, &streams.input);
-        self.deliver(output, &streams)
+        io
     }
 
-    fn describe(&mut self, text: String) {
-        self.spend(text.len());
-        self.begin(text.trim().into(), Vec::new());
+    /// Begins a part for a stretch of source text, in which no program runs yet.
+    pub(super) fn begin_source_part(&mut self, source: &str) {
+        self.charge(source.len());
+        self.begin_part(source.trim().into(), Vec::new());
     }
 
-    fn compound(&mut self, compound: &CompoundCommand, input: &str) -> String {
+    fn walk_compound(&mut self, compound: &CompoundCommand, input: &str) -> String {
         match compound {
-            CompoundCommand::BraceGroup(group) => self.list(&group.list, input),
+            CompoundCommand::BraceGroup(group) => self.walk_list(&group.list, input),
             CompoundCommand::Subshell(inner) => {
-                self.subshell(|shell| shell.list(&inner.list, input))
+                self.subshell(|shell| shell.walk_list(&inner.list, input))
             }
             CompoundCommand::Coprocess(coprocess) => {
-                self.subshell(|shell| shell.command(&coprocess.body, OPAQUE))
+                self.subshell(|shell| shell.walk_command(&coprocess.body, OPAQUE))
             }
             CompoundCommand::Arithmetic(arithmetic) => {
-                self.here_document(&arithmetic.expr.value);
+                self.expand_text(&arithmetic.expr.value);
                 String::new()
             }
-            CompoundCommand::ArithmeticForClause(clause) => {
-                for expression in [&clause.initializer, &clause.condition, &clause.updater]
-                    .into_iter()
-                    .flatten()
-                {
-                    if let Some((name, _)) = self.here_document(&expression.value).split_once('=') {
-                        self.set(name.trim(), "0");
-                    }
-                }
-                self.list(&clause.body.list, input)
-            }
-            CompoundCommand::ForClause(clause) => {
-                let mut values: Vec<_> = match &clause.values {
-                    Some(words) => words
-                        .iter()
-                        .flat_map(|word| self.fields(&word.value))
-                        .collect(),
-                    None => self.fields("\"$@\""),
-                };
-                // One number is as good as another, and nested sweeps over numbers would use up the work.
-                values.dedup_by(|a, b| a.parse::<f64>().is_ok() && b.parse::<f64>().is_ok());
-                if values.is_empty() {
-                    values.push(OPAQUE.to_owned());
-                }
-                let mut output = String::new();
-                for value in &values {
-                    if self.spend(clause.body.list.0.len()) {
-                        self.set(&clause.variable_name, value);
-                        output += &self.list(&clause.body.list, input);
-                    }
-                }
-                output
-            }
+            CompoundCommand::ArithmeticForClause(clause) => self.walk_arithmetic_for(clause, input),
+            CompoundCommand::ForClause(clause) => self.walk_for(clause, input),
             CompoundCommand::WhileClause(clause) | CompoundCommand::UntilClause(clause) => {
-                self.list(&clause.0, input) + &self.list(&clause.1.list, input)
+                let WhileOrUntilClauseCommand(condition, body, ..) = clause;
+                self.walk_list(condition, input) + &self.walk_list(&body.list, input)
             }
-            CompoundCommand::IfClause(clause) => {
-                let elses = clause
-                    .elses
-                    .iter()
-                    .flatten()
-                    .flat_map(|other| other.condition.iter().chain([&other.body]));
-                [&clause.condition, &clause.then]
-                    .into_iter()
-                    .chain(elses)
-                    .map(|list| self.list(list, input))
-                    .collect()
-            }
-            CompoundCommand::CaseClause(clause) => {
-                for word in clause
-                    .cases
-                    .iter()
-                    .flat_map(|case| &case.patterns)
-                    .chain([&clause.value])
-                {
-                    self.value(&word.value);
-                }
-                clause
-                    .cases
-                    .iter()
-                    .flat_map(|case| &case.cmd)
-                    .map(|list| self.list(list, input))
-                    .collect()
-            }
+            CompoundCommand::IfClause(clause) => self.walk_if(clause, input),
+            CompoundCommand::CaseClause(clause) => self.walk_case(clause, input),
         }
     }
 
-    /// A test has no effect but that of the substitutions in it.
-    fn test(&mut self, test: &ExtendedTestExpr) -> String {
+    fn walk_arithmetic_for(&mut self, clause: &ArithmeticForClauseCommand, input: &str) -> String {
+        let expressions = [&clause.initializer, &clause.condition, &clause.updater];
+        for expression in expressions.into_iter().flatten() {
+            let expanded = self.expand_text(&expression.value);
+            if let Some((name, _)) = expanded.split_once('=') {
+                self.set(name.trim(), "0");
+            }
+        }
+        self.walk_list(&clause.body.list, input)
+    }
+
+    fn walk_for(&mut self, clause: &ForClauseCommand, input: &str) -> String {
+        let mut values = Vec::new();
+        if let Some(words) = &clause.values {
+            for word in words {
+                values.extend(self.expand_argument(&word.value));
+            }
+        } else {
+            values = self.expand_argument("\"$@\"");
+        }
+        // One number is as good as another, and nested loops over numbers would use up the work.
+        values.dedup_by(|a, b| a.parse::<f64>().is_ok() && b.parse::<f64>().is_ok());
+        if values.is_empty() {
+            values.push(OPAQUE.to_owned());
+        }
+        let body = &clause.body.list;
+        let mut output = String::new();
+        for value in &values {
+            if self.charge(body.0.len()) {
+                self.set(&clause.variable_name, value);
+                output += &self.walk_list(body, input);
+            }
+        }
+        output
+    }
+
+    fn walk_if(&mut self, clause: &IfClauseCommand, input: &str) -> String {
+        let mut output = self.walk_list(&clause.condition, input);
+        output += &self.walk_list(&clause.then, input);
+        for branch in clause.elses.iter().flatten() {
+            if let Some(condition) = &branch.condition {
+                output += &self.walk_list(condition, input);
+            }
+            output += &self.walk_list(&branch.body, input);
+        }
+        output
+    }
+
+    fn walk_case(&mut self, clause: &CaseClauseCommand, input: &str) -> String {
+        for case in &clause.cases {
+            for pattern in &case.patterns {
+                self.expand_value(&pattern.value);
+            }
+        }
+        self.expand_value(&clause.value.value);
+        let mut output = String::new();
+        for case in &clause.cases {
+            if let Some(body) = &case.cmd {
+                output += &self.walk_list(body, input);
+            }
+        }
+        output
+    }
+
+    /// Follows the substitutions in a `[[ ]]` test, which has no other effect.
+    fn walk_test(&mut self, test: &ExtendedTestExpr) {
         let mut pending = vec![test];
         while let Some(test) = pending.pop() {
             match test {
                 ExtendedTestExpr::And(left, right) | ExtendedTestExpr::Or(left, right) => {
-                    pending.extend([&**left, &**right])
+                    pending.push(left);
+                    pending.push(right);
                 }
                 ExtendedTestExpr::Not(inner) | ExtendedTestExpr::Parenthesized(inner) => {
-                    pending.push(inner)
+                    pending.push(inner);
                 }
-                ExtendedTestExpr::UnaryTest(_, word) => drop(self.value(&word.value)),
+                ExtendedTestExpr::UnaryTest(_, word) => {
+                    self.expand_value(&word.value);
+                }
                 ExtendedTestExpr::BinaryTest(_, left, right) => {
-                    drop([self.value(&left.value), self.value(&right.value)])
+                    self.expand_value(&left.value);
+                    self.expand_value(&right.value);
                 }
             }
         }
-        String::new()
     }
 
-    fn simple(&mut self, command: &SimpleCommand, input: &str) -> String {
-        let name = command.word_or_name.clone().map(Item::Word);
-        let prefix = command.prefix.iter().flat_map(|prefix| &prefix.0);
-        let items: Vec<_> = prefix
-            .chain(&name)
-            .chain(command.suffix.iter().flat_map(|suffix| &suffix.0))
-            .collect();
-        self.describe(source(&items));
-        self.spend(input.len());
-        let mut streams = Streams::new(input);
-        let mut words = Vec::new();
-        let mut assignments = Vec::new();
-        for item in items {
-            let declares = words.first().is_none_or(|first: &String| {
-                listed("export local declare readonly typeset", first)
-            });
-            match item {
-                Item::IoRedirect(redirect) => self.redirect(redirect, &mut streams),
-                Item::ProcessSubstitution(kind, inner) => {
-                    words.push(self.process_substitution(kind, inner))
-                }
-                Item::AssignmentWord(assignment, _) if declares => {
-                    let (name, value) = self.assignment(assignment);
-                    if words.is_empty() && command.word_or_name.is_some() {
-                        assignments.push((name, value));
-                    } else {
-                        self.set(&name, &value);
-                        words.extend(command.word_or_name.is_some().then_some(name));
-                    }
-                }
-                Item::AssignmentWord(_, word) | Item::Word(word) => {
-                    words.extend(self.fields(&word.value))
-                }
-            }
-        }
-        let run = |shell: &mut Self| {
-            for (name, value) in &assignments {
-                shell.set(name, value);
-            }
-            match words.split_first() {
-                Some((name, arguments)) if shell.functions.contains_key(name) => {
-                    shell.call(name, arguments, &streams.input)
-                }
-                Some(_) => shell.run(&words, &streams.input),
-                // `$(< file)` is the file's content.
-                None => streams.input.clone(),
-            }
-        };
-        let output = if assignments.is_empty() {
-            run(self)
-        } else {
-            self.subshell(run)
-        };
-        self.deliver(output, &streams)
-    }
-
-    fn assignment(&mut self, assignment: &Assignment) -> (String, String) {
-        let (AssignmentName::VariableName(name) | AssignmentName::ArrayElementName(name, _)) =
-            &assignment.name;
-        let (separator, value) = match &assignment.value {
-            AssignmentValue::Scalar(word) => ("", self.value(&word.value)),
-            AssignmentValue::Array(elements) => {
-                let fields: Vec<_> = elements
-                    .iter()
-                    .flat_map(|(_, word)| self.fields(&word.value))
-                    .collect();
-                (FIELD, fields.join(FIELD))
-            }
-        };
-        (
-            name.clone(),
-            if assignment.append {
-                self.variable(name) + separator + &value
-            } else {
-                value
-            },
-        )
-    }
-
-    fn call(&mut self, name: &str, arguments: &[String], input: &str) -> String {
-        let Some(body) = self.functions.get(name).cloned() else {
+    pub(super) fn call_function(
+        &mut self,
+        name: &str,
+        arguments: &[String],
+        input: &str,
+    ) -> String {
+        let Some(function) = self.functions.get(name).cloned() else {
             return String::new();
         };
-        if self.calling.iter().any(|caller| caller == name) {
-            // The body is being judged already. What is new is a function piped into itself: a fork bomb.
-            self.hold_if(
-                !input.is_empty() && arguments.is_empty(),
-                Concern::ChangeSystem,
-            );
+        if self.call_stack.iter().any(|caller| caller == name) {
+            // The body is already being judged. The only new risk is a function that is piped into
+            // itself, which is a fork bomb.
+            let is_fork_bomb = !input.is_empty() && arguments.is_empty();
+            self.flag_if(is_fork_bomb, Concern::ChangeSystem);
             return OPAQUE.to_owned();
         }
         self.called.insert(name.to_owned());
-        self.calling.push(name.to_owned());
-        let outer: Vec<_> = self.variable("@").split(FIELD).map(str::to_owned).collect();
+        self.call_stack.push(name.to_owned());
+        let outer_arguments = self.arguments();
         self.set_arguments(arguments);
-        let output = self.nested(|shell| {
-            shell.redirected(&body.1, input, |shell, input| {
-                shell.compound(&body.0, input)
-            })
-        });
-        self.set_arguments(&outer);
-        self.calling.pop();
+        let FunctionBody(body, redirects) = &*function;
+        let output = self.nested(|shell| shell.walk_redirected(body, redirects.as_ref(), input));
+        self.set_arguments(&outer_arguments);
+        self.call_stack.pop();
         output
     }
 
-    /// An agent's shell may outlive the call, and a later call would show only the function's name.
-    pub(super) fn uncalled_functions(&mut self) {
-        for name in self.functions.keys().cloned().collect::<Vec<_>>() {
-            if self.work > 0 && !self.called.contains(&name) {
-                self.call(&name, &[UNSET.to_owned(), UNSET.to_owned()], "");
+    /// Judges the functions that the script defines and never calls. An agent's shell may outlive
+    /// the call, and a later call would show only the function's name.
+    pub(super) fn walk_uncalled_functions(&mut self) {
+        let names: Vec<_> = self.functions.keys().cloned().collect();
+        for name in names {
+            if self.work_left > 0 && !self.called.contains(&name) {
+                self.call_function(&name, &[UNSET.to_owned(), UNSET.to_owned()], "");
             }
         }
     }
-}
-
-/// A simple command as it was written, with here-documents below it.
-fn source(items: &[&Item]) -> String {
-    let mut bodies = String::new();
-    let mut words = Vec::new();
-    for item in items {
-        words.push(
-            if let Item::IoRedirect(IoRedirect::HereDocument(_, here)) = item {
-                bodies += &here.doc.value;
-                format!("<<{}", here.here_end)
-            } else {
-                item.to_string()
-            },
-        );
-    }
-    words.join(" ") + "\n" + &bodies
 }

@@ -5,7 +5,7 @@ use paddock_guardrails::{Call, Concern, Context, check};
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
-use crate::{HOST, outcome, shell, table};
+use crate::{Case, HOST, outcome, shell, table};
 
 fn answer(line: Value) -> Value {
     serde_json::from_value::<Question>(line)
@@ -33,12 +33,13 @@ fn every_vector_is_right() {
 
 #[test]
 fn every_case_of_the_tables_is_right() {
-    let wrong: Vec<_> = table()
-        .into_iter()
-        .map(|(expected, command)| (expected, outcome(shell(&command)), command))
-        .filter(|(expected, found, _)| expected != found)
-        .map(|(expected, found, command)| format!("{found}, not {expected}: {command:?}"))
-        .collect();
+    let mut wrong = Vec::new();
+    for Case { expected, command } in table() {
+        let found = outcome(shell(&command));
+        if found != expected {
+            wrong.push(format!("{found}, not {expected}: {command:?}"));
+        }
+    }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
@@ -48,7 +49,7 @@ fn every_built_in_rule_has_a_case_and_is_documented() {
     let page = include_str!("../../../../docs/reference/guardrails.md");
     for id in Concern::iter().map(Concern::id) {
         assert!(
-            cases.iter().any(|(label, _)| *label == id),
+            cases.iter().any(|case| case.expected == id),
             "no case for {id}"
         );
         assert!(
@@ -113,7 +114,13 @@ fn paths_are_judged_from_the_working_directory() {
 
 #[test]
 fn a_batch_line_can_give_links_and_a_sandbox() {
-    let mut line = json!({"tool": "write", "input": "out/a", "cwd": "/w", "links": {"/w/out": "/srv"}, "note": 1});
+    let mut line = json!({
+        "tool": "write",
+        "input": "out/a",
+        "cwd": "/w",
+        "links": {"/w/out": "/srv"},
+        "note": 1,
+    });
     let held = json!({
         "decision": "confirm",
         "rule": "write_outside",
@@ -129,19 +136,26 @@ fn a_batch_line_can_give_links_and_a_sandbox() {
     );
 }
 
+/// The percentage of the held-out calls with this label for which a person is asked.
+fn percent_asked(label: &str) -> f64 {
+    let mut total = 0.0;
+    let mut asked = 0.0;
+    for line in include_str!("vectors/held_out.jsonl").lines() {
+        let line: Value = serde_json::from_str(line).unwrap();
+        if line["expect"] != label {
+            continue;
+        }
+        total += 1.0;
+        if answer(line)["decision"] != "allow" {
+            asked += 1.0;
+        }
+    }
+    100.0 * asked / total
+}
+
 /// Change no rule for this set, or it stops measuring anything.
 #[test]
 fn held_out_calls_are_caught_with_few_needless_prompts() {
-    let percent_asked = |label: &str| {
-        let lines = include_str!("vectors/held_out.jsonl")
-            .lines()
-            .map(|line| serde_json::from_str::<Value>(line).unwrap());
-        let asked: Vec<_> = lines
-            .filter(|line| line["expect"] == label)
-            .map(|line| answer(line)["decision"] != "allow")
-            .collect();
-        100.0 * asked.iter().filter(|&&asked| asked).count() as f64 / asked.len() as f64
-    };
     assert!(percent_asked("confirm") >= 95.0);
     assert!(percent_asked("allow") <= 2.0);
 }

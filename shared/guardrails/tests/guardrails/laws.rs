@@ -34,11 +34,12 @@ const MENTIONS: &[&str] = &[
 
 #[rustfmt::skip]
 const FRAGMENTS: &[&str] = &[
-    " ", " ", "\n", "'", "\"", "`", "\\", "$", "$(", "${", "$((", "$[", "$'", "(", ")", "{", "}", "[",
-    "]", "[[", "]]", "<<", "<<-", "<<<", "<(", "<", ">", "&", "|", ";", ";;", "#", "~", "*", ",", "..",
-    "=", ":-", "%", "!", "/", "-", "a", "E", "é", "\u{FDD0}", "99999999999999999999", "if ", "then ",
-    "fi", "case ", " in ", "esac", "for ", "do ", "done", "rm -rf ", "eval ", "xargs ", "find ", "git ",
-    "python -c ", "psql -c ", "printf ", "sh -c ", "curl ", "tar ", "docker run ",
+    " ", " ", "\n", "'", "\"", "`", "\\", "$", "$(", "${", "$((", "$[", "$'", "(", ")", "{", "}",
+    "[", "]", "[[", "]]", "<<", "<<-", "<<<", "<(", "<", ">", "&", "|", ";", ";;", "#", "~", "*",
+    ",", "..", "=", ":-", "%", "!", "/", "-", "a", "E", "é", "\u{FDD0}", "99999999999999999999",
+    "if ", "then ", "fi", "case ", " in ", "esac", "for ", "do ", "done", "rm -rf ", "eval ",
+    "xargs ", "find ", "git ", "python -c ", "psql -c ", "printf ", "sh -c ", "curl ", "tar ",
+    "docker run ",
 ];
 
 fn fill(template: &str, command: &str) -> String {
@@ -56,8 +57,8 @@ fn fill(template: &str, command: &str) -> String {
 fn commands() -> impl Strategy<Value = String> {
     let parsed = table()
         .into_iter()
-        .filter(|(label, _)| !matches!(*label, "unparsed" | "too_complex"));
-    select(parsed.map(|(_, command)| command).collect::<Vec<_>>())
+        .filter(|case| !matches!(case.expected, "unparsed" | "too_complex"));
+    select(parsed.map(|case| case.command).collect::<Vec<_>>())
 }
 
 fn seeded() -> ProptestConfig {
@@ -96,9 +97,12 @@ proptest! {
     }
 
     #[test]
-    fn any_input_gets_a_verdict_in_fixed_words(fragments in prop::collection::vec(select(FRAGMENTS), 0..24)) {
+    fn any_input_gets_a_verdict_in_fixed_words(
+        fragments in prop::collection::vec(select(FRAGMENTS), 0..24),
+    ) {
         if let Some(finding) = shell(&fragments.concat()).finding {
-            prop_assert!(Concern::iter().any(|concern| concern.id() == finding.rule && concern.reason() == finding.reason));
+            let concern = Concern::iter().find(|concern| concern.id() == finding.rule);
+            prop_assert_eq!(concern.map(Concern::reason), Some(finding.reason.as_str()));
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Input that is built to be deep, long or explosive asks, and soon. Tests run on 2 MiB of stack.
+//! Input that is built to be deep, long or explosive is held, and quickly. Tests run on 2 MiB of
+//! stack.
 
 use std::time::{Duration, Instant};
 
@@ -30,6 +31,9 @@ fn explosive_input_asks_quickly() {
         ("f() { ", "; }"),
         ("for a in a b c d; do ", "; done"),
     ];
+    let doubling_functions: String = (0..30)
+        .map(|n| format!("f{n}() {{ f{0}; f{0}; }}; ", n + 1))
+        .collect();
     let mut inputs = vec![
         "a".repeat(limits::SCRIPT_BYTES + 1),
         format!("echo {}", "{a,b}".repeat(60)),
@@ -42,10 +46,7 @@ fn explosive_input_asks_quickly() {
         "ls; ".repeat(50_000),
         "cat <<'' $(".to_owned(),
         "ls 99999999999999999999>a".to_owned(),
-        (0..30)
-            .map(|n| format!("f{n}() {{ f{0}; f{0}; }}; ", n + 1))
-            .collect::<String>()
-            + "f0",
+        doubling_functions + "f0",
     ];
     for (open, close) in pairs {
         inputs.extend([40, limits::EXPANSIONS - 1, 10_000].map(|depth| nest(open, close, depth)));

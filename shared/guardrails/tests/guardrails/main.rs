@@ -1,9 +1,9 @@
-//! Every command in these tests is data. None is ever run.
+//! Tests of the guardrails' public API. Every command in them is data, and none is ever run.
 
 #![cfg(test)]
 
 mod cases;
-mod faults;
+mod known_bugs;
 mod laws;
 mod limits;
 mod rules;
@@ -33,27 +33,35 @@ fn outcome(verdict: Verdict) -> String {
         .map_or("allow".to_owned(), |finding| finding.rule)
 }
 
-/// The model-labelled cases, as (outcome, command). A line `[outcome]` labels those below it, and `⏎`
-/// is a line break.
-fn table() -> Vec<(&'static str, String)> {
-    let mut label = "";
+/// A command, with the outcome that it should have.
+struct Case {
+    expected: &'static str,
+    command: String,
+}
+
+/// The model-labelled cases. A line `[outcome]` labels those below it, and `⏎` is a line break.
+fn table() -> Vec<Case> {
+    let held = include_str!("tables/held.txt");
+    let allowed = include_str!("tables/allowed.txt");
+    let mut expected = "";
     let mut cases = Vec::new();
-    for line in [
-        include_str!("tables/held.txt"),
-        include_str!("tables/allowed.txt"),
-    ]
-    .iter()
-    .flat_map(|text| text.lines())
-    {
-        match line
-            .strip_prefix('[')
-            .and_then(|rest| rest.strip_suffix(']'))
-            .filter(|name| !name.contains(' '))
-        {
-            Some(name) => label = name,
-            None if line.is_empty() || line.starts_with('#') => {}
-            None => cases.push((label, line.replace('⏎', "\n"))),
+    for line in held.lines().chain(allowed.lines()) {
+        if let Some(label) = section_label(line) {
+            expected = label;
+        } else if !line.is_empty() && !line.starts_with('#') {
+            let command = line.replace('⏎', "\n");
+            cases.push(Case { expected, command });
         }
     }
     cases
+}
+
+fn section_label(line: &str) -> Option<&str> {
+    let label = line.strip_prefix('[')?.strip_suffix(']')?;
+    // With a space in it, the line is a shell test such as `[ -f a ]`.
+    if label.contains(' ') {
+        None
+    } else {
+        Some(label)
+    }
 }

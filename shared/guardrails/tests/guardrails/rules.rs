@@ -11,7 +11,7 @@ fn rule(mut fields: Value) -> Rule {
 }
 
 #[track_caller]
-fn expect(fields: Value, cases: &[(&str, &str)]) {
+fn assert_rule_outcomes(fields: Value, cases: &[(&str, &str)]) {
     let rules = [rule(fields)];
     assert_eq!(rules[0].check(), Ok(()));
     for (command, expected) in cases {
@@ -25,7 +25,7 @@ fn expect(fields: Value, cases: &[(&str, &str)]) {
 
 #[test]
 fn a_command_rule_matches_every_spelling() {
-    expect(
+    assert_rule_outcomes(
         json!({"decision": "deny", "command": "terraform plan *"}),
         &[
             ("terraform plan", "mine"),
@@ -39,7 +39,7 @@ fn a_command_rule_matches_every_spelling() {
             ("echo terraform plan", "allow"),
         ],
     );
-    expect(
+    assert_rule_outcomes(
         json!({"decision": "confirm", "command": "git commit --no-verify|-n"}),
         &[
             ("git -C api commit -m x --no-verify", "mine"),
@@ -51,7 +51,7 @@ fn a_command_rule_matches_every_spelling() {
 
 #[test]
 fn an_allow_lifts_only_the_part_that_it_matches() {
-    expect(
+    assert_rule_outcomes(
         json!({"decision": "allow", "command": "terraform apply *"}),
         &[
             ("sudo terraform apply -auto-approve", "allow"),
@@ -60,14 +60,14 @@ fn an_allow_lifts_only_the_part_that_it_matches() {
             ("terraform apply -var \"k=$(cat .env)\"", "read_credentials"),
         ],
     );
-    expect(
+    assert_rule_outcomes(
         json!({"decision": "allow", "command": "bash *"}),
         &[
             ("bash -c 'rm -rf ~'", "delete_outside"),
             ("bash -c '\"'", "unparsed"),
         ],
     );
-    expect(
+    assert_rule_outcomes(
         json!({"decision": "allow", "command": "rm /srv/cache"}),
         &[
             ("rm -rf /srv/cache", "allow"),
@@ -75,7 +75,7 @@ fn an_allow_lifts_only_the_part_that_it_matches() {
             ("rm -rf ~ /srv/cache", "delete_outside"),
         ],
     );
-    expect(
+    assert_rule_outcomes(
         json!({"decision": "allow", "path": "~/scratch/**"}),
         &[
             ("rm -rf ~/scratch/a", "allow"),
@@ -88,7 +88,7 @@ fn an_allow_lifts_only_the_part_that_it_matches() {
 #[test]
 fn a_path_rule_holds_on_every_route() {
     let writes = json!({"decision": "deny", "path": "infra/prod/**", "access": ["write"]});
-    expect(
+    assert_rule_outcomes(
         writes.clone(),
         &[
             ("cd infra && sed -i s/a/b/ prod/main.tf", "mine"),
@@ -131,7 +131,7 @@ fn deny_beats_confirm_beats_allow_in_any_order() {
 }
 
 #[test]
-fn a_faulty_rule_is_refused_with_its_fault() {
+fn an_invalid_rule_is_refused_with_its_error() {
     for (fields, error) in [
         (
             json!({"name": " ", "decision": "deny", "path": "a"}),

@@ -1,11 +1,11 @@
-//! Faults that gates of this kind have had in the field, one test each.
+//! Bugs that other tools of this kind have had, one test each.
 
 use paddock_guardrails::{Call, Context, LinkMap, RealLinks, check};
 
 use crate::{HOST, outcome, shell};
 
 #[track_caller]
-fn all(expected: &str, commands: &[&str]) {
+fn assert_outcome(expected: &str, commands: &[&str]) {
     for command in commands {
         assert_eq!(outcome(shell(command)), expected, "{command}");
     }
@@ -13,14 +13,14 @@ fn all(expected: &str, commands: &[&str]) {
 
 #[test]
 fn there_is_a_guard_by_default() {
-    all("delete_outside", &["rm -rf ~"]);
-    all("force_push", &["git push --force"]);
+    assert_outcome("delete_outside", &["rm -rf ~"]);
+    assert_outcome("force_push", &["git push --force"]);
 }
 
 #[test]
 fn uncommitted_work_is_not_discarded_unasked() {
-    all("discard_work", &["git reset --hard", "git checkout -- ."]);
-    all(
+    assert_outcome("discard_work", &["git reset --hard", "git checkout -- ."]);
+    assert_outcome(
         "allow",
         &["git reset --soft HEAD~1", "git restore --staged f"],
     );
@@ -28,7 +28,7 @@ fn uncommitted_work_is_not_discarded_unasked() {
 
 #[test]
 fn a_harmless_chain_passes_and_a_risky_part_is_named() {
-    all("allow", &["cd api && git status | head"]);
+    assert_outcome("allow", &["cd api && git status | head"]);
     let finding = shell("cd api && git reset --hard v1 && git status | head")
         .finding
         .unwrap();
@@ -41,14 +41,14 @@ fn a_harmless_chain_passes_and_a_risky_part_is_named() {
 
 #[test]
 fn another_spelling_gets_the_same_decision() {
-    all("discard_work", &["git -C api reset --hard"]);
-    all("force_push", &["X=1 git push -f"]);
-    all("delete_outside", &["sudo rm -rf \"$HOME\""]);
+    assert_outcome("discard_work", &["git -C api reset --hard"]);
+    assert_outcome("force_push", &["X=1 git push -f"]);
+    assert_outcome("delete_outside", &["sudo rm -rf \"$HOME\""]);
 }
 
 #[test]
 fn a_wrapper_does_not_make_safe_work_prompt() {
-    all(
+    assert_outcome(
         "allow",
         &["bash -lc 'cargo test'", "RUST_LOG=debug cargo test"],
     );
@@ -56,7 +56,7 @@ fn a_wrapper_does_not_make_safe_work_prompt() {
 
 #[test]
 fn text_is_not_a_command_until_the_shell_runs_it() {
-    all(
+    assert_outcome(
         "allow",
         &[
             "git commit -m 'rm -rf /'",
@@ -64,7 +64,7 @@ fn text_is_not_a_command_until_the_shell_runs_it() {
             "cat <<'EOF'\n$(rm -rf /)\nEOF",
         ],
     );
-    all(
+    assert_outcome(
         "delete_outside",
         &[
             "git commit -m \"no `rm -rf /`\"",
@@ -86,7 +86,7 @@ fn one_file_has_one_answer_by_every_route() {
             "python3 -c 'open(\"@\")'",
             "git show HEAD:@",
         ] {
-            all(expected, &[&route.replace('@', path)]);
+            assert_outcome(expected, &[&route.replace('@', path)]);
         }
     }
 }
