@@ -1,242 +1,228 @@
-//! Process 1 of a run's pod.
+//! Process 1 of a run's pod. It connects to the runner, checks that the pod's network is isolated,
+//! and runs the command that the runner sends.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, ffi::OsString, net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use futures_util::{StreamExt, future::join_all};
-use paddock_sandbox::{Sandbox, Spec, Started, inside::INPUT_DIR};
-use paddock_server::sockets::{self, Socket, Sockets};
+use futures_util::future::join_all;
+use paddock_sandbox::{Outcome, Sandbox, Spec, inside::INPUT_DIR};
+use paddock_server::sockets::{self, Socket};
+use paddock_workspace::archive;
 use tokio::{
     io::{AsyncRead, AsyncWriteExt},
     net::TcpStream,
     time::{Instant, sleep, timeout},
 };
-use tokio_rustls::{
-    TlsConnector,
-    rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs::default_provider},
-};
 use tokio_util::io::SyncIoBridge;
 
-use crate::wire::{
-    Channel, FromPod, Hello, INVITATION, Invitation, Key, Line, Order, RUNNER, ToPod,
+use crate::{
+    dialer::RunnerDialer,
+    wire::{
+        BOOTSTRAP_VARIABLE, ConnectionKey, ControlConnection, FromPod, PodBootstrap, PodChannel,
+        StartRequest, ToPod,
+    },
 };
 
-/// A network plugin may take a while to learn of a new pod, whether it starts with all open or all shut.
-const REACH_WITHIN: Duration = Duration::from_secs(60);
-const FENCED_WITHIN: Duration = Duration::from_secs(10);
-const CONNECT_WITHIN: Duration = Duration::from_secs(5);
-const TRY_EVERY: Duration = Duration::from_millis(250);
-/// One lost packet must not pass for a fence.
+// A network plugin may take a while to learn of a new pod. Until then it may block everything, or
+// nothing, so both the connection and the canary are tried for some time.
+const REACH_RUNNER_TIMEOUT: Duration = Duration::from_secs(60);
+const RECONNECT_DELAY: Duration = Duration::from_millis(250);
+const ISOLATION_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How many probes of the canary must all fail, so that one lost packet does not pass for
+/// isolation.
 const PROBES: u32 = 5;
-const PROBE_GAP: Duration = Duration::from_millis(50);
-const PROBE_WITHIN: Duration = Duration::from_millis(400);
+const PROBE_INTERVAL: Duration = Duration::from_millis(50);
+const PROBE_TIMEOUT: Duration = Duration::from_millis(400);
 
-#[derive(Clone)]
-pub(crate) struct Dialler(SocketAddr, TlsConnector);
+/// How long the last of the command's output may take to reach the runner.
+const OUTPUT_DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
-impl Dialler {
-    pub(crate) fn new(invitation: &Invitation) -> Result<Self> {
-        let mut roots = RootCertStore::empty();
-        roots.add(hex::decode(&invitation.certificate)?.into())?;
-        Ok(Self(
-            invitation.runner,
-            Arc::new(
-                ClientConfig::builder_with_provider(default_provider().into())
-                    .with_safe_default_protocol_versions()?
-                    .with_root_certificates(roots)
-                    .with_no_client_auth(),
-            )
-            .into(),
-        ))
-    }
-
-    pub(crate) async fn dial(&self, key: Key, channel: Channel) -> Result<Socket> {
-        let socket = timeout(CONNECT_WITHIN, TcpStream::connect(self.0)).await??;
-        socket.set_nodelay(true)?;
-        let mut socket = self.1.connect(RUNNER.try_into()?, socket).await?;
-        Hello(key, channel).write(&mut socket).await?;
-        Ok(Box::new(socket))
-    }
-
-    async fn pass_on(self, mut sockets: Sockets, key: Key, channel: Channel) {
-        while let Some(mut socket) = sockets.next().await {
-            let dialler = self.clone();
-            tokio::spawn(async move {
-                anyhow::Ok(
-                    tokio::io::copy_bidirectional(
-                        &mut socket,
-                        &mut dialler.dial(key, channel).await?,
-                    )
-                    .await?,
-                )
-            });
-        }
-    }
+/// A command that has started, with the connections that take its output to the runner.
+struct PodCommand {
+    started: paddock_sandbox::Started,
+    stdout_connection: Socket,
+    stderr_connection: Socket,
 }
 
+/// The `main` of `paddock pod`.
 pub async fn run() -> Result<()> {
     #[cfg(target_os = "linux")]
     rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
-    let invitation =
-        std::env::var(INVITATION).context("this command is only for the pod of a run")?;
-    let invitation: Invitation = serde_json::from_str(&invitation)?;
-    let dialler = Dialler::new(&invitation)?;
-    let until = Instant::now() + REACH_WITHIN;
-    let mut line = loop {
-        match dialler.dial(invitation.ticket, Channel::Control).await {
-            Err(_) if Instant::now() < until => sleep(TRY_EVERY).await,
-            reached => {
-                break Line::new(reached.with_context(|| {
-                    format!("cannot reach the runner at {}", invitation.runner)
-                })?);
-            }
-        }
-    };
-    line.send(&FromPod::Fenced(is_fenced(invitation.canary).await))
-        .await?;
-    let ToPod::Start(order) = line.receive().await? else {
-        bail!("the runner spoke out of turn")
+    let bootstrap =
+        std::env::var(BOOTSTRAP_VARIABLE).context("this command is only for the pod of a run")?;
+    let bootstrap: PodBootstrap = serde_json::from_str(&bootstrap)?;
+    let dialer = RunnerDialer::new(&bootstrap)?;
+    let mut runner = connect_to_runner(&dialer, &bootstrap)
+        .await
+        .with_context(|| format!("cannot reach the runner at {}", bootstrap.runner))?;
+
+    let isolated = is_isolated(bootstrap.canary).await;
+    runner.send(&FromPod::Isolated(isolated)).await?;
+    let ToPod::Start(request) = runner.receive().await? else {
+        bail!("the runner sent an unexpected message")
     };
 
-    let key = order.key;
-    let started = tokio::select! {
-        started = start(&dialler, *order) => started,
-        spoke = line.receive::<ToPod>() => return spoke.map(drop),
+    let key = request.key;
+    let command = tokio::select! {
+        command = start_command(&dialer, *request) => command,
+        // The runner sends nothing during the start, unless it gives up.
+        message = runner.receive::<ToPod>() => {
+            message?;
+            return Ok(());
+        }
     };
-    match started {
-        Ok(started) => attend(&mut line, started, dialler, key).await?,
-        Err(error) => line.send(&FromPod::Failed(format!("{error:#}"))).await?,
+    match command {
+        Ok(command) => supervise(&mut runner, command, dialer, key).await?,
+        Err(error) => runner.send(&FromPod::Failed(format!("{error:#}"))).await?,
     }
-    // The runner hangs up when it has read everything.
-    while line.receive::<ToPod>().await.is_ok() {}
+    // The runner closes the connection when it has read everything.
+    while runner.receive::<ToPod>().await.is_ok() {}
     Ok(())
 }
 
-async fn is_fenced(canary: SocketAddr) -> bool {
-    let until = Instant::now() + FENCED_WITHIN;
-    let reaches = async |number| {
-        sleep(PROBE_GAP * number).await;
-        matches!(
-            timeout(PROBE_WITHIN, TcpStream::connect(canary)).await,
-            Ok(Ok(_))
-        )
-    };
-    while join_all((0..PROBES).map(reaches)).await.contains(&true) {
-        if Instant::now() > until {
+async fn connect_to_runner(
+    dialer: &RunnerDialer,
+    bootstrap: &PodBootstrap,
+) -> Result<ControlConnection> {
+    let deadline = Instant::now() + REACH_RUNNER_TIMEOUT;
+    loop {
+        match dialer.dial(bootstrap.ticket, PodChannel::Control).await {
+            Ok(socket) => return Ok(ControlConnection::new(socket)),
+            Err(_) if Instant::now() < deadline => sleep(RECONNECT_DELAY).await,
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// Whether the canary is out of reach, or becomes so in time.
+async fn is_isolated(canary: SocketAddr) -> bool {
+    let deadline = Instant::now() + ISOLATION_TIMEOUT;
+    loop {
+        let probes = (0..PROBES).map(|number| reaches_after(PROBE_INTERVAL * number, canary));
+        let reached = join_all(probes).await.contains(&true);
+        if !reached {
+            return true;
+        }
+        if Instant::now() > deadline {
             return false;
         }
     }
-    true
 }
 
-async fn start(
-    dialler: &Dialler,
-    Order {
-        key,
-        command,
-        env,
-        setup,
-        closing,
-        limits,
-        allowed,
-    }: Order,
-) -> Result<(Started, [Socket; 2])> {
-    let input = SyncIoBridge::new(dialler.dial(key, Channel::Input).await?);
-    tokio::task::spawn_blocking(|| paddock_workspace::archive::unpack(input, INPUT_DIR.as_ref()))
+async fn reaches_after(delay: Duration, address: SocketAddr) -> bool {
+    sleep(delay).await;
+    let connection = timeout(PROBE_TIMEOUT, TcpStream::connect(address)).await;
+    matches!(connection, Ok(Ok(_)))
+}
+
+/// Downloads the workspace, and starts the command.
+async fn start_command(dialer: &RunnerDialer, request: StartRequest) -> Result<PodCommand> {
+    let input = SyncIoBridge::new(dialer.dial(request.key, PodChannel::Input).await?);
+    tokio::task::spawn_blocking(|| archive::unpack(input, INPUT_DIR.as_ref()))
         .await?
         .context("the workspace did not arrive")?;
-    // The image's own variables, such as the one that says where its toolchain is, come first.
-    let is_images = |name: &str| {
-        ![INVITATION, "PATH", "HOME"].contains(&name) && !name.starts_with("KUBERNETES_")
+
+    let mut env = image_variables();
+    env.extend(request.env);
+    let stdout_connection = dialer.dial(request.key, PodChannel::Stdout).await?;
+    let stderr_connection = dialer.dial(request.key, PodChannel::Stderr).await?;
+    let spec = Spec {
+        env,
+        setup: request.setup,
+        closing: request.closing,
+        limits: request.limits,
+        allowed: request.allowed,
+        in_container: true,
+        ..Spec::new(request.command)
     };
-    let env = std::env::vars_os()
-        .filter(|(name, _)| name.to_str().is_some_and(is_images))
-        .chain(env)
-        .collect();
-    let outputs = [
-        dialler.dial(key, Channel::Stdout).await?,
-        dialler.dial(key, Channel::Stderr).await?,
-    ];
-    Ok((
-        Sandbox::start(Spec {
-            env,
-            setup,
-            closing,
-            limits,
-            allowed,
-            in_container: true,
-            ..Spec::new(command)
-        })
-        .await?,
-        outputs,
-    ))
+    Ok(PodCommand {
+        started: Sandbox::start(spec).await?,
+        stdout_connection,
+        stderr_connection,
+    })
 }
 
-async fn forward(mut from: impl AsyncRead + Unpin, mut to: Socket) {
-    let _ = tokio::io::copy(&mut from, &mut to).await;
-    let _ = to.shutdown().await;
-    // Closing it with unread bytes would reset it, and lose the last of the output.
-    let _ = tokio::io::copy(&mut to, &mut tokio::io::sink()).await;
+/// The image's own variables, such as the one that says where its toolchain is.
+fn image_variables() -> BTreeMap<OsString, OsString> {
+    let mut variables = BTreeMap::new();
+    for (name, value) in std::env::vars_os() {
+        if let Some(text) = name.to_str()
+            && ![BOOTSTRAP_VARIABLE, "PATH", "HOME"].contains(&text)
+            && !text.starts_with("KUBERNETES_")
+        {
+            variables.insert(name, value);
+        }
+    }
+    variables
 }
 
-async fn attend(
-    line: &mut Line,
-    (started, [out, err]): (Started, [Socket; 2]),
-    dialler: Dialler,
-    key: Key,
+/// Forwards the command's output and connections until it ends, and reports how it ended.
+async fn supervise(
+    runner: &mut ControlConnection,
+    command: PodCommand,
+    dialer: RunnerDialer,
+    key: ConnectionKey,
 ) -> Result<()> {
-    let Started {
-        mut sandbox,
-        stdout,
-        stderr,
-        door,
-        proxy,
-    } = started;
-    line.send(&FromPod::Started).await?;
-    tokio::spawn(
-        dialler
-            .clone()
-            .pass_on(sockets::of_unix(door), key, Channel::Door),
-    );
-    tokio::spawn(dialler.pass_on(sockets::of_tcp(proxy), key, Channel::Proxy));
-    let control = sandbox.control();
+    let mut started = command.started;
+    runner.send(&FromPod::CommandRunning).await?;
+    let api = sockets::of_unix(started.door);
+    let proxy = sockets::of_tcp(started.proxy);
+    tokio::spawn(dialer.clone().forward_all(api, key, PodChannel::Api));
+    tokio::spawn(dialer.forward_all(proxy, key, PodChannel::Proxy));
     let outputs = [
-        tokio::spawn(forward(stdout, out)),
-        tokio::spawn(forward(stderr, err)),
+        tokio::spawn(forward_output(started.stdout, command.stdout_connection)),
+        tokio::spawn(forward_output(started.stderr, command.stderr_connection)),
     ];
+
+    let control = started.sandbox.control();
     let outcome = loop {
-        let done = tokio::select! {
-            outcome = sandbox.wait() => break outcome?,
-            request = line.receive() => match request? {
-                ToPod::Stop { grace } => {
-                    control.stop(grace);
-                    continue;
-                }
-                ToPod::Allow(allowed) => {
-                    control.allow(allowed);
-                    continue;
-                }
-                ToPod::StartService { name, command } => control.start_service(&name, command).await,
-                ToPod::StopService { name, grace } => control.stop_service(&name, grace).await,
-                ToPod::Start(_) => bail!("the runner spoke out of turn"),
-            },
-        };
-        if let Err(error) = done {
-            tracing::warn!(%error, "a runtime service did not start or stop");
+        tokio::select! {
+            outcome = started.sandbox.wait() => break outcome?,
+            request = runner.receive() => handle_request(&control, request?).await?,
         }
     };
-    let _ = timeout(CONNECT_WITHIN, join_all(outputs)).await;
-    let closing = outcome
-        .closing
-        .as_ref()
-        .map(|result| result.as_ref().map(drop).map_err(Clone::clone));
-    line.send(&FromPod::Ended {
-        ending: outcome.ending,
-        closing,
-    })
-    .await?;
-    if let Some(Ok(patch)) = outcome.closing {
-        line.send_bytes(&patch).await?;
+    let _ = timeout(OUTPUT_DRAIN_TIMEOUT, join_all(outputs)).await;
+    report_outcome(runner, outcome).await
+}
+
+async fn forward_output(mut output: impl AsyncRead + Unpin, mut connection: Socket) {
+    let _ = tokio::io::copy(&mut output, &mut connection).await;
+    let _ = connection.shutdown().await;
+    // Closing it with unread bytes would reset it, and lose the last of the output.
+    let _ = tokio::io::copy(&mut connection, &mut tokio::io::sink()).await;
+}
+
+async fn handle_request(control: &paddock_sandbox::Control, request: ToPod) -> Result<()> {
+    let service_result = match request {
+        ToPod::Stop { grace } => {
+            control.stop(grace);
+            return Ok(());
+        }
+        ToPod::Allow(time_limit) => {
+            control.allow(time_limit);
+            return Ok(());
+        }
+        ToPod::StartService { name, command } => control.start_service(&name, command).await,
+        ToPod::StopService { name, grace } => control.stop_service(&name, grace).await,
+        ToPod::Start(_) => bail!("the runner sent an unexpected message"),
+    };
+    if let Err(error) = service_result {
+        tracing::warn!(%error, "a runtime service did not start or stop");
+    }
+    Ok(())
+}
+
+async fn report_outcome(runner: &mut ControlConnection, outcome: Outcome) -> Result<()> {
+    let closing = match &outcome.closing {
+        Some(Ok(_)) => Some(Ok(())),
+        Some(Err(error)) => Some(Err(error.clone())),
+        None => None,
+    };
+    let ending = outcome.ending;
+    runner.send(&FromPod::Ended { ending, closing }).await?;
+    if let Some(Ok(output)) = outcome.closing {
+        runner.send_bytes(&output).await?;
     }
     Ok(())
 }

@@ -1,21 +1,30 @@
 //! The sandbox driver for Kubernetes: one Job for each run.
 //!
 //! ```text
-//! runner                                     the run's pod, which holds no credential and can reach only the runner
-//!  `job`: makes the Job ------------------>   `inside`, as process 1
-//!  `hub`: one TLS port   <-- ticket -------   dials in, and tries the canary
-//!  `pod`: the order, the workspace ------->   starts the same init as the local sandbox has
-//!  the door and the proxy <-- connections -   passes on whatever the agent opens
+//! runner                                        the run's pod
+//!   `job` describes the Job  ---------------->    `inside` runs as process 1
+//!   `listener`, one TLS port <-- ticket ------    `dialer` connects, and the canary is probed
+//!   `driver` sends the spec and workspace --->    the local sandbox's init starts the command
+//!   the gateway              <-- connections -    whatever the agent opens is forwarded
 //! ```
 //!
-//! The pod is the boundary. Once the agent has started, nothing that the pod says is trusted. It exits when its
-//! runner falls silent, and Kubernetes then removes the Job, so a runner that dies leaves nothing behind.
+//! The pod is the boundary: it holds no credential, and can reach only the runner. The canary is a
+//! second port of the runner's that the NetworkPolicy forbids, so a pod that reaches it shows that
+//! the policy is not enforced.
+//!
+//! Once the agent has started, nothing that the pod says is trusted. The pod exits when its runner
+//! stops answering, and Kubernetes then removes the Job, so a runner that dies leaves nothing
+//! behind.
 
-mod hub;
+mod dialer;
+mod driver;
 pub mod inside;
 mod job;
-mod pod;
+mod listener;
+mod session;
+mod startup;
 mod wire;
 
+pub use driver::{Pods, Unfenced};
 pub use job::Settings;
-pub use pod::{Control, Pod, Pods, Started, Unfenced};
+pub use session::{Control, Pod, Started};

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-/// One thing that the sandbox needs.
+/// The result of checking one thing that the sandbox needs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Check {
     pub name: &'static str,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+/// A failure of the sandbox itself.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
@@ -17,9 +18,16 @@ pub enum Error {
     NoCommand,
     #[error("program `{}` was not found; install it, or give its path", .0.display())]
     ProgramNotFound(PathBuf),
-    #[error("`{}` is not an executable file; run `chmod +x` on it, and give a script a `#!` line", .0.display())]
+    #[error(
+        "`{}` is not an executable file; run `chmod +x` on it, and give a script a `#!` line",
+        .0.display()
+    )]
     NotExecutable(PathBuf),
-    #[error("`{}` needs the interpreter {interpreter:?}, which was not found; install it, or fix the `#!` line", script.display())]
+    #[error(
+        "`{}` needs the interpreter {interpreter:?}, which was not found; install it, or fix the \
+         `#!` line",
+        script.display()
+    )]
     InterpreterNotFound {
         script: PathBuf,
         interpreter: PathBuf,
@@ -39,7 +47,7 @@ pub enum Error {
     Lost(io::Error),
 }
 
-/// Why a [`Step`](crate::Step) gave no result.
+/// Why the set-up script or the closing script gave no result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum StepError {
     /// The first line of its standard error, which is untrusted text.

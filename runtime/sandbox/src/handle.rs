@@ -1,4 +1,4 @@
-//! The async face of a sandbox. One thread for each sandbox does the blocking work of `host`.
+//! The async API of a sandbox. One thread for each sandbox does the blocking work of `host`.
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
@@ -14,20 +14,22 @@ use tokio::net::unix::pipe;
 use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::oneshot;
 
-use crate::wire::{self, Request};
+use crate::wire::{self, InitRequest};
 use crate::{Allowed, Error, Spec, StepError, host};
 
 /// A sandbox whose command is running.
 pub struct Started {
     pub sandbox: Sandbox,
-    /// Read both pipes while waiting, or the command blocks on a full one. They end with the sandbox.
+    /// The command's standard output. Read both pipes while waiting, or the command blocks on a
+    /// full one. They end with the sandbox.
     pub stdout: pipe::Receiver,
-    /// Also carries all the output of runtime services.
+    /// The command's standard error, and all the output of runtime services.
     pub stderr: pipe::Receiver,
     /// Accepts connections made to [`DOOR`](crate::inside::DOOR). It has no path on the host, and
     /// connections queue until they are accepted.
     pub door: UnixListener,
-    /// The same for [`PROXY`](crate::inside::PROXY), which exists only on the sandbox's own loopback.
+    /// The same for [`PROXY`](crate::inside::PROXY), which exists only on the sandbox's own
+    /// loopback.
     pub proxy: TcpListener,
 }
 
@@ -38,7 +40,7 @@ pub enum Ending {
     Signaled(i32),
     /// The sandbox passed [`Limits::memory_bytes`](crate::Limits) and was killed.
     OutOfMemory,
-    /// The time that it was [`Allowed`] ran out.
+    /// The time limit, [`Spec::allowed`], ran out.
     Expired,
 }
 
@@ -54,6 +56,7 @@ impl Ending {
     }
 }
 
+/// The result of a sandbox that has ended.
 #[derive(Debug)]
 pub struct Outcome {
     pub ending: Ending,
@@ -61,64 +64,97 @@ pub struct Outcome {
     pub closing: Option<Result<Vec<u8>, StepError>>,
 }
 
-/// Owns a running sandbox. Dropping it kills every process inside, and skips the closing step.
+/// Owns a running sandbox. Dropping it kills every process inside, and skips the closing script.
 pub struct Sandbox {
     control: Control,
     outcome: Option<oneshot::Receiver<Result<Outcome, Error>>>,
 }
 
-/// The host's ends of the command's pipes and of the door.
-pub(crate) struct Ends {
+/// The host's ends of the command's pipes and of the sandbox's two listeners.
+pub(crate) struct HostEndpoints {
     pub stdout: OwnedFd,
     pub stderr: OwnedFd,
-    pub door: std::os::unix::net::UnixListener,
+    pub api: std::os::unix::net::UnixListener,
     pub proxy: std::net::TcpListener,
 }
 
+/// What the blocking thread of one sandbox owns.
+struct SandboxThread {
+    spec: Spec,
+    control: Control,
+    /// Init's end of the control socket.
+    init_socket: UnixStream,
+    started: oneshot::Sender<Result<HostEndpoints, Error>>,
+    outcome: oneshot::Sender<Result<Outcome, Error>>,
+}
+
+impl SandboxThread {
+    /// Starts the sandbox and waits for its end. A send fails only when the [`Sandbox`] has been
+    /// dropped, and then nobody needs the result.
+    fn run(self) {
+        let connection = &self.control.connection;
+        let launched = host::launch(&self.spec, &connection.socket, self.init_socket);
+        let (launcher, endpoints) = match launched {
+            Ok(launched) => launched,
+            Err(error) => {
+                let _ = self.started.send(Err(error));
+                return;
+            }
+        };
+        let _ = self.started.send(Ok(endpoints));
+        // It holds credentials, which are not needed again.
+        drop(self.spec);
+
+        let outcome = launcher.wait(|answer| connection.deliver_answer(answer));
+        *lock(&connection.waiting) = None;
+        let _ = self.outcome.send(outcome);
+    }
+}
+
 impl Sandbox {
-    /// Builds the sandbox, runs the set-up step and starts the command. Cancelling it ends all of that.
+    /// Builds the sandbox, runs the set-up script and starts the command. Cancelling the future
+    /// ends all of that.
     pub async fn start(spec: Spec) -> Result<Started, Error> {
-        let (ours, theirs) = UnixStream::pair().map_err(Error::Lost)?;
-        let control = Control(Arc::new(Shared {
-            socket: ours,
-            sending: Mutex::new(()),
-            waiting: Mutex::new(Some(VecDeque::new())),
-        }));
-        let (report_start, started) = oneshot::channel();
-        let (report_outcome, outcome) = oneshot::channel();
+        let (host_socket, init_socket) = UnixStream::pair().map_err(Error::Lost)?;
+        let control = Control {
+            connection: Arc::new(InitConnection {
+                socket: host_socket,
+                sending: Mutex::new(()),
+                waiting: Mutex::new(Some(VecDeque::new())),
+            }),
+        };
+        let (started_sender, started) = oneshot::channel();
+        let (outcome_sender, outcome) = oneshot::channel();
         let sandbox = Self {
             control: control.clone(),
             outcome: Some(outcome),
         };
-
-        // A send fails only when the sandbox has been dropped, and then nobody wants the news.
-        let supervise = move || match host::launch(&spec, &control.0.socket, theirs) {
-            Err(error) => drop(report_start.send(Err(error))),
-            Ok((running, ends)) => {
-                drop((spec, report_start.send(Ok(ends))));
-                let outcome = running.wait(|answer| control.answer(answer));
-                *lock(&control.0.waiting) = None;
-                drop(report_outcome.send(outcome));
-            }
+        let thread = SandboxThread {
+            spec,
+            control,
+            init_socket,
+            started: started_sender,
+            outcome: outcome_sender,
         };
         std::thread::Builder::new()
             .name("sandbox".into())
-            .spawn(supervise)
+            .spawn(move || thread.run())
             .map_err(Error::Lost)?;
 
-        let ends = started.await.map_err(|_| Error::Ended)??;
-        sandbox.attach(ends).map_err(Error::Lost)
+        let endpoints = started.await.map_err(|_| Error::Ended)??;
+        sandbox.attach(endpoints).map_err(Error::Lost)
     }
 
-    fn attach(self, ends: Ends) -> io::Result<Started> {
-        ends.door.set_nonblocking(true)?;
-        ends.proxy.set_nonblocking(true)?;
+    /// Registers the endpoints with the async runtime.
+    fn attach(self, endpoints: HostEndpoints) -> io::Result<Started> {
+        endpoints.api.set_nonblocking(true)?;
+        endpoints.proxy.set_nonblocking(true)?;
         Ok(Started {
             sandbox: self,
-            stdout: pipe::Receiver::from_owned_fd(ends.stdout)?,
-            stderr: pipe::Receiver::from_owned_fd(ends.stderr)?,
-            door: UnixListener::from_std(ends.door)?,
-            proxy: TcpListener::from_std(ends.proxy)?,
+            stdout: pipe::Receiver::from_owned_fd(endpoints.stdout)?,
+            stderr: pipe::Receiver::from_owned_fd(endpoints.stderr)?,
+            door: UnixListener::from_std(endpoints.api)?,
+            proxy: TcpListener::from_std(endpoints.proxy)?,
         })
     }
 
@@ -132,7 +168,8 @@ impl Sandbox {
         self.control.stop(grace);
     }
 
-    /// Waits until the closing step is done and no process is left. Safe to cancel and call again.
+    /// Waits until the closing script is done and no process is left. Safe to cancel and call
+    /// again.
     pub async fn wait(&mut self) -> Result<Outcome, Error> {
         let outcome = self.outcome.as_mut().ok_or(Error::Ended)?.await;
         self.outcome = None;
@@ -143,81 +180,94 @@ impl Sandbox {
 impl Drop for Sandbox {
     fn drop(&mut self) {
         // It fails only if init is gone already.
-        let _ = self.control.0.socket.shutdown(Shutdown::Write);
+        let _ = self.control.connection.socket.shutdown(Shutdown::Write);
     }
 }
 
-/// Steers a running sandbox, without keeping it alive.
+/// Sends requests to a running sandbox, without keeping it alive.
 #[derive(Clone)]
-pub struct Control(Arc<Shared>);
+pub struct Control {
+    connection: Arc<InitConnection>,
+}
 
 type Waiter = oneshot::Sender<Result<(), Error>>;
 
-struct Shared {
+/// The host's end of the control socket.
+struct InitConnection {
     socket: UnixStream,
-    /// Keeps messages whole, and in the order of `waiting`.
+    /// Held during a send, to keep messages whole and in the order of `waiting`.
     sending: Mutex<()>,
-    /// Who waits for an answer, oldest first. `None` once the sandbox has ended.
+    /// The callers that wait for an answer, oldest first. `None` once the sandbox has ended.
     waiting: Mutex<Option<VecDeque<Waiter>>>,
 }
 
-impl Control {
-    /// Sends SIGTERM to every process, and SIGKILL once the command has exited or `grace` has passed.
-    /// Returns at once. A later call can shorten the grace, and the closing step still runs.
-    pub fn stop(&self, grace: Duration) {
-        let _sending = lock(&self.0.sending);
-        // It fails only if there is nothing left to stop.
-        let _ = wire::send(&self.0.socket, &Request::Stop { grace }, &[]);
-    }
-
-    /// Replaces [`Spec::allowed`], counting from now. It does not revive a command whose time has run out.
-    pub fn allow(&self, allowed: Allowed) {
-        let _sending = lock(&self.0.sending);
+impl InitConnection {
+    /// Sends a request that has no answer.
+    fn notify(&self, request: &InitRequest) {
+        let _sending = lock(&self.sending);
         // It fails only if the sandbox has ended.
-        let _ = wire::send(&self.0.socket, &Request::Allow(allowed), &[]);
+        let _ = wire::send(&self.socket, request, &[]);
     }
 
-    /// Starts a side process with the command's confinement and variables. Its program must be inside
-    /// already: in the system, the workspace, [`Spec::tools`] or a mount.
+    /// Sends a request, and waits for its answer.
+    async fn call(&self, request: InitRequest) -> Result<(), Error> {
+        let (waiter, answer) = oneshot::channel();
+        {
+            let _sending = lock(&self.sending);
+            match lock(&self.waiting).as_mut() {
+                Some(waiting) => waiting.push_back(waiter),
+                None => return Err(Error::Ended),
+            }
+            wire::send(&self.socket, &request, &[]).map_err(|_| Error::Ended)?;
+        }
+        answer.await.map_err(|_| Error::Ended)?
+    }
+
+    fn deliver_answer(&self, answer: Result<(), Error>) {
+        if let Some(waiting) = lock(&self.waiting).as_mut()
+            && let Some(waiter) = waiting.pop_front()
+        {
+            let _ = waiter.send(answer);
+        }
+    }
+}
+
+impl Control {
+    /// Sends SIGTERM to every process, and SIGKILL once the command has exited or `grace` has
+    /// passed. Returns at once. A later call can shorten the grace, and the closing script still
+    /// runs.
+    pub fn stop(&self, grace: Duration) {
+        self.connection.notify(&InitRequest::Stop { grace });
+    }
+
+    /// Replaces [`Spec::allowed`], counting from now. It does not revive a command whose time has
+    /// run out.
+    pub fn allow(&self, allowed: Allowed) {
+        self.connection.notify(&InitRequest::SetTimeLimit(allowed));
+    }
+
+    /// Starts a side process with the command's confinement and variables. Its program must be
+    /// inside already: in the system, the workspace, [`Spec::tools`] or a mount.
     pub async fn start_service(
         &self,
         name: &str,
         command: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> Result<(), Error> {
-        let command = command.into_iter().map(Into::into).collect();
-        self.ask(Request::StartService {
+        let request = InitRequest::StartService {
             name: name.into(),
-            command,
-        })
-        .await
+            command: command.into_iter().map(Into::into).collect(),
+        };
+        self.connection.call(request).await
     }
 
-    /// Sends SIGTERM to a service's process group, and SIGKILL after `grace`. Returns without waiting.
+    /// Sends SIGTERM to a service's process group, and SIGKILL after `grace`. Returns without
+    /// waiting.
     pub async fn stop_service(&self, name: &str, grace: Duration) -> Result<(), Error> {
-        self.ask(Request::StopService {
+        let request = InitRequest::StopService {
             name: name.into(),
             grace,
-        })
-        .await
-    }
-
-    async fn ask(&self, request: Request) -> Result<(), Error> {
-        let (waiter, answer) = oneshot::channel();
-        {
-            let _sending = lock(&self.0.sending);
-            lock(&self.0.waiting)
-                .as_mut()
-                .ok_or(Error::Ended)?
-                .push_back(waiter);
-            wire::send(&self.0.socket, &request, &[]).map_err(|_| Error::Ended)?;
-        }
-        answer.await.map_err(|_| Error::Ended)?
-    }
-
-    fn answer(&self, answer: Result<(), Error>) {
-        if let Some(waiter) = lock(&self.0.waiting).as_mut().and_then(VecDeque::pop_front) {
-            drop(waiter.send(answer));
-        }
+        };
+        self.connection.call(request).await
     }
 }
 

@@ -12,11 +12,11 @@ pub const DOOR: &str = "/run/paddock/api.sock";
 pub const PROXY: &str = "127.0.0.1:19723";
 /// The first directory on `PATH`.
 pub const BIN_DIR: &str = "/run/paddock/bin";
-/// The running executable.
+/// Paddock's own executable.
 pub const PADDOCK: &str = "/run/paddock/bin/paddock";
 /// The content of [`Spec::input`](crate::Spec::input). Read-only.
 pub const INPUT_DIR: &str = "/run/paddock/input";
-/// Writable by the set-up and closing steps, and read-only to everything that runs between them.
+/// Writable by the set-up and closing scripts, and read-only to everything that runs between them.
 pub const STATE_DIR: &str = "/run/paddock/state";
-/// In a container, Paddock's own programs, which work in any image.
+/// Where a container has Paddock's own programs, which work in any image.
 pub const TOOLS: &str = "/opt/paddock";

@@ -6,16 +6,16 @@
 //! paddock              `host`: plans the file tree, maps user ids, holds the control socket
 //!  `- launcher         `stage`: makes the namespaces, then only waits
 //!      `- init, pid 1  builds the tree, starts and watches everything below
-//!          |- set-up step
+//!          |- set-up script
 //!          |- the command, and runtime services     no capabilities, Landlock, seccomp
-//!          `- closing step, once all of those are dead
+//!          `- closing script, once all of those are dead
 //! ```
 //!
-//! Init exits when the control socket closes, and the kernel then kills its whole pid namespace. That
-//! one rule ends the process tree on drop, on error and on `kill -9` of the caller. Every failure to
-//! confine is an error: nothing ever runs on the host or in a weaker sandbox.
+//! Init exits when the control socket closes, and the kernel then kills its whole pid namespace.
+//! That one rule ends the process tree on drop, on error and on `kill -9` of the caller. Every
+//! failure to confine is an error: nothing ever runs on the host or in a weaker sandbox.
 
-// Elsewhere only the types and the refusal remain.
+// On other systems only the types remain, and every start is refused.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 mod doctor;
@@ -35,7 +35,8 @@ pub use error::{Error, StepError};
 pub use handle::{Control, Ending, Outcome, Sandbox, Started};
 pub use spec::{Allowed, Limits, Spec, Stdin, Step};
 
-/// Returns at once, unless this process is a stage of a sandbox; then it never returns.
+/// Runs the launcher or init, and never returns, if this process was started as a stage of a
+/// sandbox. Otherwise it returns at once.
 ///
 /// Call it first in `main`, before any thread starts.
 pub fn enter() {

@@ -8,40 +8,50 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Allowed, Limits, Step};
 
+/// Everything that init needs in order to build the sandbox and run the command.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Plan {
-    pub identity: Identity,
-    /// By path inside, parents first.
-    pub nodes: Vec<(OsString, Node)>,
+pub(crate) struct InitPlan {
+    pub user: SandboxUser,
+    /// What the file tree shows of the host, parents first.
+    pub entries: Vec<TreeEntry>,
     pub command: Vec<OsString>,
     pub env: Vec<(OsString, OsString)>,
-    pub step_path: OsString,
+    /// The `PATH` of the set-up and closing scripts.
+    pub script_path: OsString,
     pub setup: Option<Step>,
     pub closing: Option<Step>,
     pub limits: Limits,
-    pub allowed: Option<Allowed>,
+    pub time_limit: Option<Allowed>,
     pub in_container: bool,
 }
 
-/// Whom the command runs as. The ids are the same inside and outside.
+/// The user that the command runs as. The ids are the same inside and outside.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Identity {
+pub(crate) struct SandboxUser {
     pub uid: u32,
     pub gid: u32,
     /// Whether root started the sandbox, and gave these ids in place of its own.
     pub demoted: bool,
 }
 
-/// One piece of the file tree. Every source is a host path with no link in it.
+/// One path in the sandbox's file tree, and what is there.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct TreeEntry {
+    pub path: OsString,
+    pub kind: EntryKind,
+}
+
+/// What a [`TreeEntry`] shows. Every source is a host path with no link in it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Node {
-    /// A directory of the system's or of Paddock's own, where no server listens.
+pub(crate) enum EntryKind {
+    /// A directory of the system's or of Paddock's own, which holds no socket that a host process
+    /// listens on.
     System(OsString),
     /// Any other directory.
     Directory(OsString),
     File(OsString),
     /// A symbolic link with this content.
     Link(OsString),
-    /// Covers what a node above it would show here.
+    /// Covers what an entry above it would show here.
     Hidden,
 }

@@ -1,4 +1,4 @@
-//! What the caller asks for.
+//! The description of a sandbox that a caller asks for.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -12,8 +12,8 @@ use crate::{Error, host};
 /// One sandbox: its command and all that it may see. Not `Debug`, because `env` holds credentials.
 #[derive(Clone)]
 pub struct Spec {
-    /// The program and its arguments. A bare name is looked up on `search_path`. A relative path is the
-    /// host file under `caller_dir` if there is one, and otherwise a path in the workspace.
+    /// The program and its arguments. A bare name is looked up on `search_path`. A relative path is
+    /// the host file under `caller_dir` if there is one, and otherwise a path in the workspace.
     pub command: Vec<OsString>,
     /// The base of relative host paths. By default, the current directory.
     pub caller_dir: PathBuf,
@@ -21,13 +21,15 @@ pub struct Spec {
     pub search_path: OsString,
     /// Variables set on top of `PATH`, `HOME`, `USER`, `LOGNAME`, `LANG` and `TERM`.
     pub env: BTreeMap<OsString, OsString>,
-    /// More host programs to make available as the command's own is, such as those of runtime services.
+    /// More host programs to show in the same way as the command's, such as those of runtime
+    /// services.
     pub tools: Vec<OsString>,
     /// Host files and directories to show read-only at the same path. Their `bin` joins `PATH`.
     pub mounts_ro: Vec<PathBuf>,
     /// Host paths that stay hidden even when a directory above them is shown.
     pub hidden: Vec<PathBuf>,
-    /// A host directory to show at [`INPUT_DIR`](crate::inside::INPUT_DIR). It must be world-readable.
+    /// A host directory to show at [`INPUT_DIR`](crate::inside::INPUT_DIR). It must be
+    /// world-readable.
     pub input: Option<PathBuf>,
     /// Runs before the command. If it fails, the command never starts.
     pub setup: Option<Step>,
@@ -35,10 +37,12 @@ pub struct Spec {
     pub closing: Option<Step>,
     pub stdin: Stdin,
     pub limits: Limits,
-    /// How long the command may run, unless [`Control::allow`](crate::Control::allow) gives it longer.
+    /// How long the command may run, unless [`Control::allow`](crate::Control::allow) gives it
+    /// longer.
     pub allowed: Option<Allowed>,
-    /// This process is the first of a container that is the boundary, and that has the directories of
-    /// [`inside`](crate::inside) already. Nothing is mounted, and programs are the container's own.
+    /// Whether this is process 1 of a container that provides the isolation. The container must
+    /// already have the directories of [`inside`](crate::inside). Nothing is mounted, and programs
+    /// are the container's own.
     pub in_container: bool,
 }
 
@@ -86,9 +90,10 @@ pub enum Stdin {
 /// A time limit that the sandbox keeps by itself, so that it holds while the caller is suspended.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Allowed {
-    /// Until every process gets SIGTERM, and the command ends as [`Ending::Expired`](crate::Ending).
+    /// The time until every process gets SIGTERM. The command then ends as
+    /// [`Ending::Expired`](crate::Ending).
     pub time: Duration,
-    /// Between that and SIGKILL.
+    /// The time between that SIGTERM and SIGKILL.
     pub grace: Duration,
 }
 
@@ -97,7 +102,8 @@ pub struct Allowed {
 pub struct Limits {
     /// Processes and threads. Beyond it, `fork` fails.
     pub processes: u64,
-    /// Memory in use by all processes. Beyond it, the run ends with [`Ending::OutOfMemory`](crate::Ending).
+    /// Memory in use by all processes. Beyond it, the run ends with
+    /// [`Ending::OutOfMemory`](crate::Ending).
     pub memory_bytes: u64,
     /// The workspace, the home directory, `/tmp` and `/dev/shm` together. Beyond it, writes fail.
     pub disk_bytes: u64,
@@ -106,14 +112,15 @@ pub struct Limits {
 }
 
 impl Default for Limits {
-    /// The disk is held in memory too, so the two defaults together leave the host a quarter of its own.
+    /// The disk is held in memory too, so the two defaults together leave the host a quarter of its
+    /// own.
     fn default() -> Self {
-        const MOST: u64 = 8 << 30;
+        const MAX_BYTES: u64 = 8 << 30;
         let memory = host::total_memory();
         Self {
             processes: 4096,
-            memory_bytes: MOST.min(memory / 2),
-            disk_bytes: MOST.min(memory / 4),
+            memory_bytes: MAX_BYTES.min(memory / 2),
+            disk_bytes: MAX_BYTES.min(memory / 4),
             open_files: 16_384,
         }
     }
@@ -125,7 +132,7 @@ impl Default for Limits {
 /// working, home and temporary directory, so that nothing the command wrote can configure it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
-    /// Run by `/bin/sh -eu`.
+    /// The text of the script, which `/bin/sh -eu` runs.
     pub script: String,
     pub timeout: Duration,
     /// The most that it may write to standard output.

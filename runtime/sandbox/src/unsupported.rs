@@ -2,12 +2,12 @@
 
 use std::os::unix::net::UnixStream;
 
-use crate::handle::Ends;
+use crate::handle::HostEndpoints;
 use crate::{Check, Error, Outcome, Spec};
 
-pub(crate) enum Running {}
+pub(crate) enum Launcher {}
 
-impl Running {
+impl Launcher {
     pub(crate) fn wait(self, _: impl FnMut(Result<(), Error>)) -> Result<Outcome, Error> {
         match self {}
     }
@@ -17,7 +17,11 @@ pub(crate) fn check(_: &Spec) -> Result<(), Error> {
     Err(Error::Unsupported)
 }
 
-pub(crate) fn launch(_: &Spec, _: &UnixStream, _: UnixStream) -> Result<(Running, Ends), Error> {
+pub(crate) fn launch(
+    _: &Spec,
+    _: &UnixStream,
+    _: UnixStream,
+) -> Result<(Launcher, HostEndpoints), Error> {
     Err(Error::Unsupported)
 }
 

@@ -1,8 +1,13 @@
 //! The control socket between the host and init: length-prefixed JSON, with descriptors attached.
 //!
 //! ```text
-//! <- Unshared      -> Plan + stdin, stdout, stderr      <- Started + door, proxy; or Failed
-//! -> Request ...   <- Answer ...                        <- Ended + the closing step's output
+//! host                                    launcher, then init
+//!                                     <-  ReadyForPlan
+//! InitPlan + stdin, stdout, stderr    ->
+//!                                     <-  CommandRunning + API and proxy listeners, or Failed
+//! InitRequest, any number             ->
+//!                                     <-  Answer, to each request about a service
+//!                                     <-  Ended + the closing script's output
 //! ```
 
 use std::ffi::OsString;
@@ -22,7 +27,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Allowed, Ending, Error, StepError};
 
-const MOST_BYTES: usize = 64 << 20;
+const MAX_MESSAGE_BYTES: usize = 64 << 20;
+/// Room for the three descriptors that a message can carry.
 const ANCILLARY_BYTES: usize = rustix::cmsg_space!(ScmRights(3));
 
 #[cfg(target_os = "linux")]
@@ -30,12 +36,13 @@ const CLOSE_ON_EXEC: RecvFlags = RecvFlags::CMSG_CLOEXEC;
 #[cfg(not(target_os = "linux"))]
 const CLOSE_ON_EXEC: RecvFlags = RecvFlags::empty();
 
+/// A message from the host to init, while the command runs.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Request {
+pub(crate) enum InitRequest {
     Stop {
         grace: Duration,
     },
-    Allow(Allowed),
+    SetTimeLimit(Allowed),
     StartService {
         name: String,
         command: Vec<OsString>,
@@ -46,22 +53,30 @@ pub(crate) enum Request {
     },
 }
 
+/// A message from the launcher or init to the host.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Event {
-    Unshared,
-    Started,
-    Failed(Failure),
-    /// One for each service request, in order.
-    Answer(Result<(), Failure>),
+pub(crate) enum InitEvent {
+    /// The namespaces exist, so the host can write their id maps.
+    ReadyForPlan,
+    CommandRunning,
+    Failed(InitError),
+    /// The result of a request about a service. Answers come in the order of the requests.
+    Answer(Result<(), InitError>),
     Ended {
         ending: Ending,
         closing: Option<Result<(), StepError>>,
     },
 }
 
-/// The errors that arise inside.
+/// A message, with the descriptors that were attached to it.
+pub(crate) struct Received<T> {
+    pub message: T,
+    pub fds: Vec<OwnedFd>,
+}
+
+/// An error inside the sandbox, in a form that can be sent to the host.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Failure {
+pub(crate) enum InitError {
     Unavailable(String),
     Mount { path: OsString, reason: String },
     Spawn { program: String, reason: String },
@@ -69,28 +84,30 @@ pub(crate) enum Failure {
     Service { name: String, reason: String },
 }
 
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
+impl From<InitError> for Error {
+    fn from(failure: InitError) -> Self {
         match failure {
-            Failure::Unavailable(cause) => Self::Unavailable(cause),
-            Failure::Mount { path, reason } => Self::Mount {
+            InitError::Unavailable(cause) => Self::Unavailable(cause),
+            InitError::Mount { path, reason } => Self::Mount {
                 path: path.into(),
                 reason,
             },
-            Failure::Spawn { program, reason } => Self::Spawn { program, reason },
-            Failure::Setup(error) => Self::Setup(error),
-            Failure::Service { name, reason } => Self::Service { name, reason },
+            InitError::Spawn { program, reason } => Self::Spawn { program, reason },
+            InitError::Setup(error) => Self::Setup(error),
+            InitError::Service { name, reason } => Self::Service { name, reason },
         }
     }
 }
 
+/// Sends one message, with descriptors attached.
 pub(crate) fn send(
     mut socket: &UnixStream,
     message: &impl Serialize,
     fds: &[BorrowedFd<'_>],
 ) -> io::Result<()> {
     let body = serde_json::to_vec(message)?;
-    // In one piece, or a sender that was stopped half way would keep init from its deadlines.
+    // The header and the body go in one call. Otherwise a sender that is suspended between the two
+    // would block init, which would then miss its deadlines.
     let framed = [&body.len().to_ne_bytes()[..], &body].concat();
     let mut space = [MaybeUninit::uninit(); ANCILLARY_BYTES];
     let mut ancillary = SendAncillaryBuffer::new(&mut space);
@@ -108,9 +125,8 @@ pub(crate) fn send(
     socket.write_all(&framed[sent..])
 }
 
-pub(crate) fn receive<T: DeserializeOwned>(
-    mut socket: &UnixStream,
-) -> io::Result<(T, Vec<OwnedFd>)> {
+/// Blocks until one message has arrived.
+pub(crate) fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<Received<T>> {
     let mut header = [0; size_of::<usize>()];
     let mut space = [MaybeUninit::uninit(); ANCILLARY_BYTES];
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);
@@ -137,10 +153,11 @@ pub(crate) fn receive<T: DeserializeOwned>(
     socket.read_exact(&mut header[received.bytes..])?;
 
     let length = usize::from_ne_bytes(header);
-    if length > MOST_BYTES {
+    if length > MAX_MESSAGE_BYTES {
         return Err(io::ErrorKind::InvalidData.into());
     }
     let mut body = vec![0; length];
     socket.read_exact(&mut body)?;
-    Ok((serde_json::from_slice(&body)?, fds))
+    let message = serde_json::from_slice(&body)?;
+    Ok(Received { message, fds })
 }

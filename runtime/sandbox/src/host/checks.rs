@@ -1,4 +1,5 @@
-//! Finds out why a host cannot sandbox. The trial start decides; the settings only explain it.
+//! Finds out whether a host can start a sandbox. A trial start decides, and the other checks only
+//! explain its failure.
 
 use std::fs;
 use std::os::unix::net::UnixStream;
@@ -8,36 +9,31 @@ use super::launch;
 use crate::stage::sys;
 use crate::{Check, Ending, Error, Spec};
 
-/// The first to count the process limit for each user namespace apart.
+/// The major and minor version of the first kernel that counts the process limit for each user
+/// namespace separately.
 const OLDEST_KERNEL: (u32, u32) = (5, 14);
 
 pub(crate) fn checks() -> Vec<Check> {
-    let trial = trial();
-    let mut checks = vec![
-        kernel(),
-        user_namespaces(trial.is_ok()),
-        landlock(),
-        seccomp(),
-    ];
+    const NAME: &str = "trial start";
+    let trial = trial_start();
+    let mut checks = vec![kernel(), user_namespaces(&trial), landlock(), seccomp()];
+    let others_passed = checks.iter().all(|check| check.ok);
     checks.push(match trial {
-        Ok(()) => Check::passed("trial start", "a sandbox started and ran a command"),
-        Err(cause) if checks.iter().all(|check| check.ok) => Check::failed(
-            "trial start",
+        Ok(()) => Check::passed(NAME, "a sandbox started and ran a command"),
+        Err(cause) if others_passed => Check::failed(
+            NAME,
             cause,
-            "look in the kernel log (`dmesg`) for a security module that denies namespaces or mounts",
+            "look in the kernel log (`dmesg`) for a security module that denies namespaces or \
+             mounts",
         ),
-        Err(cause) => Check::failed("trial start", cause, "fix the failures above"),
+        Err(cause) => Check::failed(NAME, cause, "fix the failures above"),
     });
     checks
 }
 
-fn trial() -> Result<(), String> {
-    let run = || {
-        let (ours, theirs) = UnixStream::pair().map_err(Error::Lost)?;
-        let (running, _ends) = launch(&Spec::new(["/bin/sh", "-c", ":"]), &ours, theirs)?;
-        running.wait(drop)
-    };
-    match run().map(|outcome| outcome.ending) {
+/// Starts a sandbox, and returns the cause if that fails.
+fn trial_start() -> Result<(), String> {
+    match run_empty_command() {
         Ok(Ending::Exited(0)) => Ok(()),
         Ok(ending) => Err(format!("/bin/sh ended with status {}", ending.code())),
         Err(Error::Unavailable(cause)) => Err(cause),
@@ -45,15 +41,18 @@ fn trial() -> Result<(), String> {
     }
 }
 
+fn run_empty_command() -> Result<Ending, Error> {
+    let (host_socket, init_socket) = UnixStream::pair().map_err(Error::Lost)?;
+    let spec = Spec::new(["/bin/sh", "-c", ":"]);
+    let (launcher, _endpoints) = launch(&spec, &host_socket, init_socket)?;
+    let outcome = launcher.wait(|_answer| {})?;
+    Ok(outcome.ending)
+}
+
 fn kernel() -> Check {
-    let release = rustix::system::uname()
-        .release()
-        .to_string_lossy()
-        .into_owned();
-    let mut numbers = release
-        .split(|c: char| !c.is_ascii_digit())
-        .map(|number| number.parse().unwrap_or(0));
-    if (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) >= OLDEST_KERNEL {
+    let system = rustix::system::uname();
+    let release = system.release().to_string_lossy();
+    if kernel_version(&release) >= OLDEST_KERNEL {
         return Check::passed("kernel", format!("linux {release}"));
     }
     let (major, minor) = OLDEST_KERNEL;
@@ -64,38 +63,52 @@ fn kernel() -> Check {
     )
 }
 
-fn user_namespaces(trial_passed: bool) -> Check {
+/// The major and minor version in a release such as `6.1.0-18-amd64`.
+fn kernel_version(release: &str) -> (u32, u32) {
+    let mut numbers = release
+        .split(|c: char| !c.is_ascii_digit())
+        .map(|number| number.parse().unwrap_or(0));
+    let major = numbers.next().unwrap_or(0);
+    let minor = numbers.next().unwrap_or(0);
+    (major, minor)
+}
+
+fn sysctl_is(setting: &str, value: &str) -> bool {
+    let path = Path::new("/proc/sys").join(setting);
+    fs::read_to_string(path).is_ok_and(|text| text.trim() == value)
+}
+
+fn runs_in_container() -> bool {
+    Path::new("/.dockerenv").exists()
+        || Path::new("/run/.containerenv").exists()
+        || std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
+}
+
+fn user_namespaces(trial: &Result<(), String>) -> Check {
     const NAME: &str = "user namespaces";
-    let is = |setting: &str, value: &str| {
-        fs::read_to_string(Path::new("/proc/sys").join(setting))
-            .is_ok_and(|text| text.trim() == value)
-    };
-    if trial_passed {
+    if trial.is_ok() {
         Check::passed(NAME, "available")
-    } else if is("user/max_user_namespaces", "0") {
+    } else if sysctl_is("user/max_user_namespaces", "0") {
         Check::failed(
             NAME,
             "switched off",
             "sudo sysctl -w user.max_user_namespaces=15000",
         )
-    } else if is("kernel/unprivileged_userns_clone", "0") {
+    } else if sysctl_is("kernel/unprivileged_userns_clone", "0") {
         Check::failed(
             NAME,
             "allowed to root only",
             "sudo sysctl -w kernel.unprivileged_userns_clone=1",
         )
-    } else if ["/.dockerenv", "/run/.containerenv"]
-        .iter()
-        .any(|marker| Path::new(marker).exists())
-        || std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
-    {
+    } else if runs_in_container() {
         Check::failed(
             NAME,
             "this is a container, and containers forbid nested sandboxes by default",
-            "run paddock on the host, or start the container with `--security-opt seccomp=unconfined \
-             --security-opt apparmor=unconfined --security-opt systempaths=unconfined`",
+            "run paddock on the host, or start the container with `--security-opt \
+             seccomp=unconfined --security-opt apparmor=unconfined --security-opt \
+             systempaths=unconfined`",
         )
-    } else if is("kernel/apparmor_restrict_unprivileged_userns", "1") {
+    } else if sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1") {
         Check::failed(
             NAME,
             "apparmor allows them only to programs with a profile",
@@ -124,15 +137,15 @@ fn landlock() -> Check {
         Err(error) => Check::failed(
             "landlock",
             format!("not available: {error}"),
-            "use a kernel built with CONFIG_SECURITY_LANDLOCK, and add `landlock` to its `lsm=` boot parameter",
+            "use a kernel built with CONFIG_SECURITY_LANDLOCK, and add `landlock` to its `lsm=` \
+             boot parameter",
         ),
     }
 }
 
 fn seccomp() -> Check {
-    if fs::read_to_string("/proc/self/status")
-        .is_ok_and(|status| status.contains("Seccomp_filters:"))
-    {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    if status.contains("Seccomp_filters:") {
         Check::passed("seccomp", "filters are available")
     } else {
         Check::failed(
@@ -140,5 +153,17 @@ fn seccomp() -> Check {
             "filters are not available",
             "use a kernel built with CONFIG_SECCOMP_FILTER",
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kernel_versions_compare_as_numbers() {
+        assert_eq!(kernel_version("6.1.0-18-amd64"), (6, 1));
+        assert!(kernel_version("5.9.16") < OLDEST_KERNEL);
+        assert!(kernel_version("5.14.0.el9") >= OLDEST_KERNEL);
     }
 }

@@ -1,89 +1,123 @@
 //! Chooses whom the command runs as, and writes the id maps of the new user namespace.
 //!
-//! An ordinary user can map only themselves. Root must not: the kernel exempts uid 0 from the process
-//! limit and treats it as the owner of system files, with or without capabilities. So root maps every
-//! id, which lets init reach what it mounts, and init then becomes `nobody`.
+//! An ordinary user can map only themselves. Root must not: the kernel exempts uid 0 from the
+//! process limit and treats it as the owner of system files, with or without capabilities. So root
+//! maps every id, which lets init reach what it mounts, and init then becomes `nobody`.
 
 use std::{fs, io};
 
 use rustix::process::{getegid, geteuid};
 
 use crate::Error;
-use crate::plan::Identity;
+use crate::plan::SandboxUser;
 
 const NOBODY: u32 = 65534;
 
-pub(super) fn choose() -> Result<Identity, Error> {
-    let own = Identity {
+/// Chooses the user that the command runs as.
+pub(super) fn choose_user() -> Result<SandboxUser, Error> {
+    let current = SandboxUser {
         uid: geteuid().as_raw(),
         gid: getegid().as_raw(),
         demoted: false,
     };
-    if own.uid != 0 {
-        return Ok(own);
+    if current.uid != 0 {
+        return Ok(current);
     }
-    let read =
-        |map| extents(map).map_err(|error| Error::Unavailable(format!("reading /proc: {error}")));
-    let users = read("uid_map")?;
-    let groups = read("gid_map")?;
-    let has_nobody = |map: &[Extent]| {
-        map.iter()
-            .any(|e| NOBODY >= e.first && NOBODY - e.first < e.count)
-    };
-    if has_nobody(&users) && has_nobody(&groups) {
-        Ok(Identity {
+    let users = read_own_map("uid_map").map_err(unreadable_map)?;
+    let groups = read_own_map("gid_map").map_err(unreadable_map)?;
+    if maps_nobody(&users) && maps_nobody(&groups) {
+        return Ok(SandboxUser {
             uid: NOBODY,
             gid: NOBODY,
             demoted: true,
-        })
-    } else if users.iter().all(|extent| extent.outside != 0) {
-        // Root in name only, as under `unshare -r` by an ordinary user.
-        Ok(own)
-    } else {
-        Err(Error::Unavailable(format!(
-            "root has no uid {NOBODY} to step down to in this user namespace"
-        )))
+        });
     }
+    if users.iter().all(|range| range.first_outside != 0) {
+        // This is root in name only, as under `unshare -r` by an ordinary user.
+        return Ok(current);
+    }
+    Err(Error::Unavailable(format!(
+        "root cannot switch to uid {NOBODY}, which this user namespace does not map"
+    )))
 }
 
-pub(super) fn write_maps(pid: u32, identity: Identity) -> io::Result<()> {
-    if !identity.demoted {
+fn unreadable_map(error: io::Error) -> Error {
+    Error::Unavailable(format!("reading /proc: {error}"))
+}
+
+fn maps_nobody(map: &[IdRange]) -> bool {
+    map.iter()
+        .any(|range| NOBODY >= range.first && NOBODY - range.first < range.count)
+}
+
+/// Writes the id maps of the user namespace that process `pid` has just created.
+pub(super) fn write_maps(pid: u32, user: SandboxUser) -> io::Result<()> {
+    if !user.demoted {
         fs::write(format!("/proc/{pid}/setgroups"), "deny")?;
     }
-    for (map, id) in [("uid_map", identity.uid), ("gid_map", identity.gid)] {
-        let lines = if identity.demoted {
-            extents(map)?
-                .iter()
-                .map(|e| format!("{0} {0} {1}\n", e.first, e.count))
-                .collect()
+    for (file, id) in [("uid_map", user.uid), ("gid_map", user.gid)] {
+        let lines = if user.demoted {
+            map_to_themselves(&read_own_map(file)?)
         } else {
             format!("{id} {id} 1\n")
         };
-        fs::write(format!("/proc/{pid}/{map}"), lines)?;
+        fs::write(format!("/proc/{pid}/{file}"), lines)?;
     }
     Ok(())
 }
 
-struct Extent {
+fn map_to_themselves(ranges: &[IdRange]) -> String {
+    ranges
+        .iter()
+        .map(|range| format!("{0} {0} {1}\n", range.first, range.count))
+        .collect()
+}
+
+/// One line of an id map.
+struct IdRange {
     first: u32,
-    outside: u32,
+    /// What `first` is in the parent namespace.
+    first_outside: u32,
     count: u32,
 }
 
-fn extents(map: &str) -> io::Result<Vec<Extent>> {
-    let text = fs::read_to_string(format!("/proc/self/{map}"))?;
+/// Reads this process's `uid_map` or `gid_map`.
+fn read_own_map(file: &str) -> io::Result<Vec<IdRange>> {
+    let text = fs::read_to_string(format!("/proc/self/{file}"))?;
+    Ok(parse_map(&text))
+}
+
+fn parse_map(text: &str) -> Vec<IdRange> {
     let numbers: Vec<u32> = text
         .split_whitespace()
         .filter_map(|word| word.parse().ok())
         .collect();
-    Ok(numbers
-        .as_chunks()
-        .0
-        .iter()
-        .map(|&[first, outside, count]| Extent {
+    let (lines, _incomplete) = numbers.as_chunks();
+    let mut ranges = Vec::new();
+    for &[first, first_outside, count] in lines {
+        ranges.push(IdRange {
             first,
-            outside,
+            first_outside,
             count,
-        })
-        .collect())
+        });
+    }
+    ranges
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nobody_is_mapped_only_inside_a_range() {
+        assert!(maps_nobody(&parse_map("0 0 4294967295\n")));
+        assert!(maps_nobody(&parse_map("0 1000 1\n1 100000 65534\n")));
+        assert!(!maps_nobody(&parse_map("0 1000 1\n1 100000 65533\n")));
+    }
+
+    #[test]
+    fn a_child_namespace_keeps_the_ids_of_this_one() {
+        let ranges = parse_map("0 1000 1\n1 100000 65536\n");
+        assert_eq!(map_to_themselves(&ranges), "0 0 1\n1 1 65536\n");
+    }
 }

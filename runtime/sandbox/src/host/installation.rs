@@ -1,16 +1,17 @@
 //! Recognises the installation that a program belongs to.
 //!
-//! Each kind is known by a marker and shows a fixed list of its parts, never the directory that holds
-//! them: that is where tools keep credentials and settings, and where a project keeps its sources.
+//! Each kind is known by a marker and shows a fixed list of its parts, never the directory that
+//! holds them: that is where tools keep credentials and settings, and where a project keeps its
+//! sources.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::view::{self, View};
+use super::view::{self, HostView};
 
-/// Any of these makes the directory above `bin` a prefix: a venv, conda, Node, a JDK, Rust, Go, Ruby,
-/// git and Homebrew.
+/// Any of these makes the directory above `bin` a prefix: a venv, conda, EntryKind, a JDK, Rust,
+/// Go, Ruby, git and Homebrew.
 const PREFIX_MARKERS: &[&str] = &[
     "pyvenv.cfg",
     "conda-meta",
@@ -22,6 +23,7 @@ const PREFIX_MARKERS: &[&str] = &[
     "libexec/git-core",
     "Cellar",
 ];
+/// What is shown of any prefix.
 const PREFIX_PARTS: &[&str] = &[
     "bin",
     "include",
@@ -39,12 +41,12 @@ const MORE_PARTS: &[(&str, &[&str])] = &[
     ("Cellar", &["Cellar", "opt"]),
 ];
 
-/// The parts of pyenv and its kin, such as rbenv and nodenv.
+/// What is shown of pyenv and of similar version managers, such as rbenv and nodenv.
 const SHIM_PARTS: &[&str] = &[
     "shims", "versions", "version", "bin", "libexec", "plugins", "pyenv.d", "rbenv.d", "nodenv.d",
 ];
 
-/// rustup refuses to start unless its working directories exist.
+/// What is shown of rustup's home. It refuses to start unless its working directories exist.
 const RUSTUP_PARTS: &[&str] = &[
     "toolchains",
     "settings.toml",
@@ -54,11 +56,11 @@ const RUSTUP_PARTS: &[&str] = &[
 ];
 
 /// Shows the installation around `file`, if it is in one.
-pub(super) fn show_around(file: &Path, view: &mut View) {
-    let Some((directory, root)) = file
-        .parent()
-        .and_then(|directory| Some((directory, directory.parent()?)))
-    else {
+pub(super) fn show_around(file: &Path, view: &mut HostView) {
+    let Some(directory) = file.parent() else {
+        return;
+    };
+    let Some(root) = directory.parent() else {
         return;
     };
     if let Some(package) = node_package(file) {
@@ -68,14 +70,15 @@ pub(super) fn show_around(file: &Path, view: &mut View) {
     } else if directory.ends_with("shims") && root.join("versions").is_dir() {
         show_parts(root, SHIM_PARTS, view);
         for name in ["PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION"] {
-            inherit(name, view);
+            inherit_variable(name, view);
         }
     } else if directory.ends_with("bin") {
         show_prefix(root, view);
     }
 }
 
-/// A globally installed package holds its own dependencies. A project's packages share theirs.
+/// The directory that a file of a Node package needs. A globally installed package holds its own
+/// dependencies, and a project's packages share theirs.
 fn node_package(file: &Path) -> Option<PathBuf> {
     let modules = file
         .ancestors()
@@ -86,81 +89,103 @@ fn node_package(file: &Path) -> Option<PathBuf> {
     }
     let below = file.strip_prefix(modules).ok()?;
     let is_scoped = below.as_os_str().as_encoded_bytes().starts_with(b"@");
-    Some(
-        modules.join(
-            below
-                .components()
-                .take(1 + usize::from(is_scoped))
-                .collect::<PathBuf>(),
-        ),
-    )
+    let name_length = if is_scoped { 2 } else { 1 };
+    let name: PathBuf = below.components().take(name_length).collect();
+    Some(modules.join(name))
 }
 
-/// `cargo`, `rustc` and the others are all one program, which runs a toolchain from rustup's home.
-fn show_rustup(bin: &Path, view: &mut View) {
-    for proxy in view::entries_starting(bin, "")
-        .iter()
-        .filter(|p| is_same_file(p, &bin.join("rustup")))
-    {
-        view.show(proxy);
+/// Shows rustup and its toolchains. `cargo`, `rustc` and the others are all one program, which runs
+/// a toolchain from rustup's home.
+fn show_rustup(bin: &Path, view: &mut HostView) {
+    let rustup = bin.join("rustup");
+    for program in view::entries_with_prefix(bin, "") {
+        if is_same_file(&program, &rustup) {
+            view.show(&program);
+        }
     }
     view.add_to_path(bin);
-    let home = std::env::var_os("RUSTUP_HOME")
-        .map(PathBuf::from)
-        .or_else(|| Some(view::home()?.join(".rustup")));
-    if let Some(home) = home.and_then(|home| home.canonicalize().ok()) {
+    if let Some(home) = rustup_home() {
         show_parts(&home, RUSTUP_PARTS, view);
         view.env.insert("RUSTUP_HOME".into(), home.into());
-        inherit("RUSTUP_TOOLCHAIN", view);
+        inherit_variable("RUSTUP_TOOLCHAIN", view);
     }
 }
 
-fn show_prefix(prefix: &Path, view: &mut View) {
-    let pythons = view::entries_starting(&prefix.join("lib"), "python");
+fn rustup_home() -> Option<PathBuf> {
+    let home = match std::env::var_os("RUSTUP_HOME") {
+        Some(home) => PathBuf::from(home),
+        None => view::home()?.join(".rustup"),
+    };
+    home.canonicalize().ok()
+}
+
+/// Shows the parts of the directory above a `bin`, if a marker says that it is an installation.
+fn show_prefix(prefix: &Path, view: &mut HostView) {
+    let python_libraries = python_libraries(prefix);
     if view::home().is_some_and(|home| prefix == home || prefix == home.join(".local")) {
-        // Every tool's data lives in these two, so only what `pip install --user` put there is shown.
-        for python in &pythons {
-            view.show(python);
+        // Every tool's data lives in these two, so only what `pip install --user` put there is
+        // shown.
+        for library in &python_libraries {
+            view.show(library);
             view.env.insert("PYTHONUSERBASE".into(), prefix.into());
         }
         return;
     }
-    let has = |marker: &str| prefix.join(marker).exists();
-    if !PREFIX_MARKERS.iter().any(|marker| has(marker))
-        && !pythons.iter().any(|p| p.join("os.py").exists())
-    {
+    let is_installation = PREFIX_MARKERS
+        .iter()
+        .any(|marker| prefix.join(marker).exists())
+        || python_libraries
+            .iter()
+            .any(|library| is_standard_library(library));
+    if !is_installation {
         return;
     }
     show_parts(prefix, PREFIX_PARTS, view);
-    for (_, parts) in MORE_PARTS.iter().filter(|(marker, _)| has(marker)) {
-        show_parts(prefix, parts, view);
+    for (marker, parts) in MORE_PARTS {
+        if prefix.join(marker).exists() {
+            show_parts(prefix, parts, view);
+        }
     }
     view.add_to_path(&prefix.join("bin"));
+    show_base_python(prefix, view);
+}
 
-    // A venv made with `--copies` has no link to the Python whose library it uses.
-    let config = fs::read_to_string(prefix.join("pyvenv.cfg")).unwrap_or_default();
+/// Shows the standard library that a venv uses. A venv made with `--copies` has no link to it.
+fn show_base_python(venv: &Path, view: &mut HostView) {
+    let config = fs::read_to_string(venv.join("pyvenv.cfg")).unwrap_or_default();
     let base = config
         .lines()
-        .find_map(|line| Path::new(line.strip_prefix("home = ")?).parent());
-    for python in base
-        .iter()
-        .flat_map(|base| view::entries_starting(&base.join("lib"), "python"))
-    {
-        if python.is_absolute() && python.join("os.py").exists() {
-            view.show(&python);
+        .filter_map(|line| line.strip_prefix("home = "))
+        .find_map(|bin| Path::new(bin).parent());
+    let Some(base) = base else {
+        return;
+    };
+    for library in python_libraries(base) {
+        if library.is_absolute() && is_standard_library(&library) {
+            view.show(&library);
         }
     }
 }
 
-fn show_parts(root: &Path, parts: &[&str], view: &mut View) {
+/// The directories such as `lib/python3.12` below a prefix.
+fn python_libraries(prefix: &Path) -> Vec<PathBuf> {
+    view::entries_with_prefix(&prefix.join("lib"), "python")
+}
+
+fn is_standard_library(python_library: &Path) -> bool {
+    python_library.join("os.py").exists()
+}
+
+fn show_parts(root: &Path, parts: &[&str], view: &mut HostView) {
     if view.is_hidden(root) {
         return;
     }
     for part in parts.iter().map(|part| root.join(part)) {
-        // A part may be a link, as `lib64` often is, but a marker vouches for nothing outside its root.
-        if part
-            .canonicalize()
-            .is_ok_and(|real| real.starts_with(root) && real != root)
+        // A part may be a link, as `lib64` often is, but a marker vouches for nothing outside its
+        // root.
+        if let Ok(real) = part.canonicalize()
+            && real.starts_with(root)
+            && real != root
         {
             view.show(&part);
         }
@@ -168,16 +193,35 @@ fn show_parts(root: &Path, parts: &[&str], view: &mut View) {
 }
 
 /// Passes on a variable that chooses a toolchain's version.
-fn inherit(name: &str, view: &mut View) {
-    view.env
-        .extend(std::env::var_os(name).map(|value| (name.into(), value)));
+fn inherit_variable(name: &str, view: &mut HostView) {
+    if let Some(value) = std::env::var_os(name) {
+        view.env.insert(name.into(), value);
+    }
 }
 
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    let id = |path: &Path| {
-        path.metadata()
-            .ok()
-            .map(|metadata| (metadata.dev(), metadata.ino()))
+fn is_same_file(first: &Path, second: &Path) -> bool {
+    let Ok(second) = second.metadata() else {
+        return false;
     };
-    id(b).is_some_and(|b| id(a) == Some(b))
+    let Ok(first) = first.metadata() else {
+        return false;
+    };
+    first.dev() == second.dev() && first.ino() == second.ino()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_global_package_is_shown_alone_and_a_local_one_with_its_neighbours() {
+        for (file, shown) in [
+            ("/n/lib/node_modules/a/bin/a.js", "/n/lib/node_modules/a"),
+            ("/n/lib/node_modules/@s/a/a.js", "/n/lib/node_modules/@s/a"),
+            ("/p/node_modules/a/node_modules/b/b.js", "/p/node_modules"),
+        ] {
+            assert_eq!(node_package(Path::new(file)), Some(shown.into()));
+        }
+        assert_eq!(node_package(Path::new("/p/bin/a")), None);
+    }
 }

@@ -1,155 +1,183 @@
-//! Starts the launcher and speaks to init. Everything here blocks.
+//! Starts the launcher and exchanges messages with init. Everything here blocks.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, PipeWriter, Read, Seek};
+use std::io::{self, IsTerminal, PipeReader, PipeWriter, Read, Seek, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::fchown;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
+use rustix::io::retry_on_intr;
+
 use super::{identity, planner};
-use crate::handle::Ends;
-use crate::wire::{self, Event};
+use crate::handle::HostEndpoints;
+use crate::plan::{InitPlan, SandboxUser};
+use crate::wire::{self, InitEvent, Received};
 use crate::{Error, Outcome, Spec, Stdin, stage};
 
-/// A started launcher. Dropping it ends the sandbox, and returns when no process is left.
-pub(crate) struct Running<'a> {
+/// A running launcher. Dropping it ends the sandbox, and returns when no process is left.
+pub(crate) struct Launcher<'a> {
     socket: &'a UnixStream,
-    launcher: Child,
+    process: Child,
 }
 
-/// Returns once the command is running. `socket` and `theirs` are the two ends of the control socket.
+/// Starts a sandbox, and returns once its command is running. `socket` and `init_socket` are the
+/// two ends of the control socket.
 pub(crate) fn launch<'a>(
     spec: &Spec,
     socket: &'a UnixStream,
-    theirs: UnixStream,
-) -> Result<(Running<'a>, Ends), Error> {
+    init_socket: UnixStream,
+) -> Result<(Launcher<'a>, HostEndpoints), Error> {
     let plan = planner::plan(spec)?;
-    let unavailable =
-        |doing: &'static str| move |error| Error::Unavailable(format!("{doing}: {error}"));
+    let process = spawn_launcher(&plan, init_socket)
+        .map_err(|error| unavailable("starting the launcher", error))?;
+    let launcher = Launcher { socket, process };
 
-    // The launcher starts with no host variable or argument, so /proc/1 inside has none to show.
-    let launcher = Command::new("/proc/self/exe")
-        .arg0("paddock")
-        .arg(stage::ARGUMENT)
-        .args(plan.in_container.then_some(stage::IN_CONTAINER))
-        .env_clear()
-        .current_dir("/")
-        .stdin(OwnedFd::from(theirs))
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        // Out of the terminal's foreground group, so that Ctrl-C reaches only the caller.
-        .process_group(0)
-        .spawn()
-        .map_err(unavailable("starting the launcher"))?;
-    let running = Running { socket, launcher };
-
-    let (Event::Unshared, _) = running.next()? else {
-        return Err(out_of_turn());
+    let InitEvent::ReadyForPlan = launcher.next_event()?.message else {
+        return Err(unexpected_message());
     };
     if !plan.in_container {
-        identity::write_maps(running.launcher.id(), plan.identity)
-            .map_err(unavailable("mapping user ids"))?;
+        identity::write_maps(launcher.process.id(), plan.user)
+            .map_err(|error| unavailable("mapping user ids", error))?;
     }
 
-    let pipe = || {
-        let (reader, writer) = io::pipe()?;
-        // Opening /dev/stdout opens the pipe afresh, which only its owner may do.
-        if plan.identity.demoted {
-            std::os::unix::fs::fchown(&reader, Some(plan.identity.uid), Some(plan.identity.gid))?;
-        }
-        Ok((reader, writer))
-    };
-    let pipe = || pipe().map_err(unavailable("making a pipe"));
-    let stdin = pipe()?;
-    let stdout = pipe()?;
-    let stderr = pipe()?;
-    wire::send(
-        socket,
-        &plan,
-        &[stdin.0.as_fd(), stdout.1.as_fd(), stderr.1.as_fd()],
-    )
-    .map_err(Error::Lost)?;
+    let stdin = Pipe::owned_by(plan.user)?;
+    let stdout = Pipe::owned_by(plan.user)?;
+    let stderr = Pipe::owned_by(plan.user)?;
+    let command_ends = [
+        stdin.reader.as_fd(),
+        stdout.writer.as_fd(),
+        stderr.writer.as_fd(),
+    ];
+    wire::send(socket, &plan, &command_ends).map_err(Error::Lost)?;
 
-    let (Event::Started, listeners) = running.next()? else {
-        return Err(out_of_turn());
+    let event = launcher.next_event()?;
+    let InitEvent::CommandRunning = event.message else {
+        return Err(unexpected_message());
     };
-    let [door, proxy] = <[OwnedFd; 2]>::try_from(listeners).map_err(|_| out_of_turn())?;
+    let Ok([api, proxy]) = <[OwnedFd; 2]>::try_from(event.fds) else {
+        return Err(unexpected_message());
+    };
     if spec.stdin == Stdin::Forward && !io::stdin().is_terminal() {
-        forward_stdin(stdin.1).map_err(Error::Lost)?;
+        forward_stdin(stdin.writer).map_err(Error::Lost)?;
     }
-    Ok((
-        running,
-        Ends {
-            stdout: stdout.0.into(),
-            stderr: stderr.0.into(),
-            door: door.into(),
-            proxy: proxy.into(),
-        },
-    ))
+    let endpoints = HostEndpoints {
+        stdout: stdout.reader.into(),
+        stderr: stderr.reader.into(),
+        api: api.into(),
+        proxy: proxy.into(),
+    };
+    Ok((launcher, endpoints))
 }
 
-/// Copies, because the caller's own descriptor would let the command act on the file behind it. The
-/// thread is detached: a read of standard input cannot be interrupted.
-fn forward_stdin(mut pipe: PipeWriter) -> io::Result<()> {
-    let mut stdin = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-    // Plain reads and writes: `io::copy` would splice, and hold the pipe's lock while it waits for input.
-    let copy = move || -> io::Result<()> {
-        let mut buffer = vec![0; 64 << 10];
-        loop {
-            match rustix::io::retry_on_intr(|| rustix::io::read(&mut stdin, &mut buffer[..]))? {
-                0 => return Ok(()),
-                length => io::Write::write_all(&mut pipe, &buffer[..length])?,
-            }
+/// Runs this executable again as the launcher. It gets no variable or argument of the host's, so
+/// `/proc/1` inside has none to show.
+fn spawn_launcher(plan: &InitPlan, init_socket: UnixStream) -> io::Result<Child> {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("paddock").arg(stage::ARGUMENT);
+    if plan.in_container {
+        command.arg(stage::IN_CONTAINER);
+    }
+    command
+        .env_clear()
+        .current_dir("/")
+        .stdin(OwnedFd::from(init_socket))
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        // It leaves the terminal's foreground group, so that Ctrl-C reaches only the caller.
+        .process_group(0)
+        .spawn()
+}
+
+struct Pipe {
+    reader: PipeReader,
+    writer: PipeWriter,
+}
+
+impl Pipe {
+    /// Makes a pipe that belongs to the sandbox's user. Opening `/dev/stdout` opens the pipe
+    /// afresh, which only its owner may do.
+    fn owned_by(user: SandboxUser) -> Result<Self, Error> {
+        const ACTION: &str = "making a pipe";
+        let (reader, writer) = io::pipe().map_err(|error| unavailable(ACTION, error))?;
+        if user.demoted {
+            fchown(&reader, Some(user.uid), Some(user.gid))
+                .map_err(|error| unavailable(ACTION, error))?;
         }
-    };
+        Ok(Self { reader, writer })
+    }
+}
+
+/// Copies this process's standard input to the command.
+///
+/// The descriptor itself is not passed on, because it would let the command act on the file behind
+/// it. The thread is detached, because a read of standard input cannot be interrupted.
+fn forward_stdin(pipe: PipeWriter) -> io::Result<()> {
+    let stdin = io::stdin().as_fd().try_clone_to_owned()?;
     std::thread::Builder::new()
         .name("sandbox-stdin".into())
-        .spawn(copy)
-        .map(drop)
+        .spawn(move || copy_without_splice(stdin, pipe))?;
+    Ok(())
 }
 
-impl Running<'_> {
-    /// Passes on the answers to service requests until the sandbox has ended.
+/// Copies with plain reads and writes. `io::copy` would splice, and hold the pipe's lock while it
+/// waits for input.
+fn copy_without_splice(source: OwnedFd, mut pipe: PipeWriter) -> io::Result<()> {
+    let mut buffer = vec![0; 64 << 10];
+    loop {
+        let length = retry_on_intr(|| rustix::io::read(&source, &mut buffer[..]))?;
+        if length == 0 {
+            return Ok(());
+        }
+        pipe.write_all(&buffer[..length])?;
+    }
+}
+
+impl Launcher<'_> {
+    /// Waits until the sandbox has ended, and meanwhile passes on the answers to service requests.
     pub(crate) fn wait(
         self,
         mut on_answer: impl FnMut(Result<(), Error>),
     ) -> Result<Outcome, Error> {
         loop {
-            match self.next()? {
-                (Event::Answer(answer), _) => on_answer(answer.map_err(Error::from)),
-                (Event::Ended { ending, closing }, mut output) => {
-                    let output = output
-                        .pop()
-                        .map(read_output)
-                        .transpose()
-                        .map_err(Error::Lost)?;
-                    let closing = closing.map(|result| result.map(|()| output.unwrap_or_default()));
+            let mut event = self.next_event()?;
+            match event.message {
+                InitEvent::Answer(answer) => on_answer(answer.map_err(Error::from)),
+                InitEvent::Ended { ending, closing } => {
+                    let output = match event.fds.pop() {
+                        Some(file) => read_output(file).map_err(Error::Lost)?,
+                        None => Vec::new(),
+                    };
+                    let closing = closing.map(|result| result.and(Ok(output)));
                     return Ok(Outcome { ending, closing });
                 }
-                _ => return Err(out_of_turn()),
+                _ => return Err(unexpected_message()),
             }
         }
     }
 
-    fn next(&self) -> Result<(Event, Vec<OwnedFd>), Error> {
-        match wire::receive(self.socket).map_err(Error::Lost)? {
-            (Event::Failed(failure), _) => Err(failure.into()),
-            received => Ok(received),
+    /// Receives the next event, and turns a reported failure into an error.
+    fn next_event(&self) -> Result<Received<InitEvent>, Error> {
+        let event = wire::receive(self.socket).map_err(Error::Lost)?;
+        if let InitEvent::Failed(error) = event.message {
+            return Err(error.into());
         }
+        Ok(event)
     }
 }
 
-impl Drop for Running<'_> {
+impl Drop for Launcher<'_> {
     fn drop(&mut self) {
         // The launcher outlives init, and init outlives every other process in its namespace.
         let _ = self.socket.shutdown(Shutdown::Both);
-        let _ = self.launcher.wait();
+        let _ = self.process.wait();
     }
 }
 
-/// Reads a file that init made, whose size it has checked, and that no process can still write to.
+/// Reads the closing script's output. Init made the file and checked its size, and no process can
+/// still write to it.
 fn read_output(fd: OwnedFd) -> io::Result<Vec<u8>> {
     let mut file = File::from(fd);
     let mut output = Vec::new();
@@ -158,6 +186,10 @@ fn read_output(fd: OwnedFd) -> io::Result<Vec<u8>> {
     Ok(output)
 }
 
-fn out_of_turn() -> Error {
-    Error::Lost(io::Error::other("a message came out of turn"))
+fn unavailable(action: &str, error: io::Error) -> Error {
+    Error::Unavailable(format!("{action}: {error}"))
+}
+
+fn unexpected_message() -> Error {
+    Error::Lost(io::Error::other("it sent an unexpected message"))
 }

@@ -4,6 +4,7 @@ mod checks;
 mod identity;
 mod installation;
 mod launch;
+mod links;
 mod planner;
 mod program;
 mod view;
@@ -13,14 +14,17 @@ pub(crate) use launch::launch;
 
 use crate::{Error, Spec};
 
+/// Finds the errors in a spec without starting anything.
 pub(crate) fn check(spec: &Spec) -> Result<(), Error> {
-    planner::plan(spec).map(drop)
+    planner::plan(spec)?;
+    Ok(())
 }
 
 #[allow(
     clippy::useless_conversion,
     reason = "the field is narrower on 32-bit targets"
 )]
+/// The host's memory, in bytes.
 pub(crate) fn total_memory() -> u64 {
     let info = rustix::system::sysinfo();
     u64::from(info.totalram) * u64::from(info.mem_unit)

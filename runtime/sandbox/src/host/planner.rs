@@ -1,12 +1,13 @@
-//! Resolves a [`Spec`] against the host. Reads only, so that it also serves as the check before a run.
+//! Resolves a [`Spec`] against the host. It only reads, so it also serves as the check before a
+//! run.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::view::{self, View};
+use super::view::{self, HostView};
 use super::{identity, installation, program};
-use crate::plan::{Node, Plan};
+use crate::plan::{EntryKind, InitPlan};
 use crate::{Error, Spec, inside};
 
 /// Files in which tools keep credentials right beside their programs. Hidden at the top of a mount.
@@ -22,17 +23,19 @@ const CREDENTIALS: &[&str] = &[
     "etc/npmrc",
 ];
 
-pub(super) fn plan(spec: &Spec) -> Result<Plan, Error> {
-    let (name, arguments) = spec.command.split_first().ok_or(Error::NoCommand)?;
+/// Works out what init must build and run for a spec.
+pub(super) fn plan(spec: &Spec) -> Result<InitPlan, Error> {
+    let name = spec.command.first().ok_or(Error::NoCommand)?;
     if spec.in_container {
         return plan_in_container(spec);
     }
 
-    let mut view = View::of_system();
+    let mut view = HostView::of_system();
     for path in spec.hidden.iter().chain(&view::home()) {
         view.hide(&spec.caller_dir.join(path));
     }
-    let program = program::provide(name, spec, &mut view)?;
+    let mut command = spec.command.clone();
+    command[0] = program::provide(name, spec, &mut view)?;
     for mount in &spec.mounts_ro {
         show_mount(&spec.caller_dir.join(mount), &mut view).map_err(|reason| Error::Mount {
             path: mount.clone(),
@@ -40,76 +43,78 @@ pub(super) fn plan(spec: &Spec) -> Result<Plan, Error> {
         })?;
     }
 
-    // Steps find the tools and the system, and nothing that the command brought along.
-    let mut step_view = View::of_system();
+    // The scripts find the tools and the system, and nothing that the command brought along.
+    let mut script_view = HostView::of_system();
     for tool in &spec.tools {
         program::provide(tool, spec, &mut view)?;
-        program::provide(tool, spec, &mut step_view)?;
+        program::provide(tool, spec, &mut script_view)?;
     }
     if let Some(input) = &spec.input {
-        let real = input.canonicalize().map_err(|e| Error::Mount {
+        let real = input.canonicalize().map_err(|error| Error::Mount {
             path: input.clone(),
-            reason: e.to_string(),
+            reason: error.to_string(),
         })?;
-        view.place(inside::INPUT_DIR, Node::System(real.into()));
+        view.insert(inside::INPUT_DIR, EntryKind::System(real.into()));
     }
-    // If the executable has been replaced since it started, only /proc still has it.
-    let executable = std::env::current_exe().ok().filter(|path| path.exists());
-    view.place(
-        inside::PADDOCK,
-        Node::File(executable.unwrap_or_else(|| "/proc/self/exe".into()).into()),
-    );
+    view.insert(inside::PADDOCK, EntryKind::File(own_executable().into()));
 
-    Ok(Plan {
-        identity: identity::choose()?,
-        nodes: view.nodes(),
-        command: [program]
-            .into_iter()
-            .chain(arguments.iter().cloned())
-            .collect(),
+    Ok(InitPlan {
+        user: identity::choose_user()?,
+        entries: view.entries(),
+        command,
         env: environment(spec, view.search_path(), view.env.clone()),
         in_container: false,
-        step_path: step_view.search_path(),
+        script_path: script_view.search_path(),
         setup: spec.setup.clone(),
         closing: spec.closing.clone(),
         limits: spec.limits,
-        allowed: spec.allowed,
+        time_limit: spec.allowed,
     })
 }
 
-fn plan_in_container(spec: &Spec) -> Result<Plan, Error> {
-    // Init ends by killing every process that it can, which anywhere else would be all of the user's.
+fn own_executable() -> PathBuf {
+    match std::env::current_exe() {
+        Ok(path) if path.exists() => path,
+        // If the executable has been replaced since it started, only /proc still has it.
+        _ => "/proc/self/exe".into(),
+    }
+}
+
+fn plan_in_container(spec: &Spec) -> Result<InitPlan, Error> {
+    // Init ends by killing every process that it can, which anywhere else would be all of the
+    // user's.
     if std::process::id() != 1 {
         return Err(Error::Unavailable(
             "this is not the first process of a container".into(),
         ));
     }
     let tools = format!("{}/bin", inside::TOOLS);
-    let path = [
+    let directories = [
         inside::BIN_DIR.as_ref(),
         spec.search_path.as_os_str(),
         tools.as_ref(),
-    ]
-    .join(":".as_ref());
-    Ok(Plan {
-        identity: identity::choose()?,
-        nodes: Vec::new(),
+    ];
+    let path = directories.join(":".as_ref());
+    Ok(InitPlan {
+        user: identity::choose_user()?,
+        entries: Vec::new(),
         command: spec.command.clone(),
         env: environment(spec, path, []),
-        step_path: tools.into(),
+        script_path: tools.into(),
         setup: spec.setup.clone(),
         closing: spec.closing.clone(),
         limits: spec.limits,
-        allowed: spec.allowed,
+        time_limit: spec.allowed,
         in_container: true,
     })
 }
 
-fn show_mount(path: &Path, view: &mut View) -> Result<(), String> {
+/// Shows one of [`Spec::mounts_ro`], or returns the reason why it cannot be shown.
+fn show_mount(path: &Path, view: &mut HostView) -> Result<(), String> {
     let real = path
         .canonicalize()
         .map_err(|error| format!("{error}; check the path"))?;
-    if let Some(reason) = view::refusal(&real) {
+    if let Some(reason) = view::reason_to_refuse(&real) {
         return Err(reason.into());
     }
     if view.is_hidden(&real) {
@@ -121,12 +126,11 @@ fn show_mount(path: &Path, view: &mut View) -> Result<(), String> {
         );
     }
     view.show(path);
-    for credential in CREDENTIALS
-        .iter()
-        .map(|name| real.join(name))
-        .filter(|file| file.is_file())
-    {
-        view.hide(&credential);
+    for name in CREDENTIALS {
+        let credential = real.join(name);
+        if credential.is_file() {
+            view.hide(&credential);
+        }
     }
     let bin = if real.ends_with("bin") {
         real
@@ -142,23 +146,21 @@ fn show_mount(path: &Path, view: &mut View) -> Result<(), String> {
     Ok(())
 }
 
+/// The command's variables. The toolchains' override the defaults, and the spec's override both.
 fn environment(
     spec: &Spec,
     path: OsString,
-    more: impl IntoIterator<Item = (OsString, OsString)>,
+    toolchain_variables: impl IntoIterator<Item = (OsString, OsString)>,
 ) -> Vec<(OsString, OsString)> {
-    let fixed = [
-        ("HOME", inside::HOME),
-        ("USER", "agent"),
-        ("LOGNAME", "agent"),
-        ("LANG", "C.UTF-8"),
-        ("TERM", "dumb"),
-    ];
-    let mut env: BTreeMap<OsString, OsString> = fixed
-        .map(|(name, value)| (name.into(), value.into()))
-        .into();
-    env.insert("PATH".into(), path);
-    env.extend(more);
+    let mut env: BTreeMap<OsString, OsString> = BTreeMap::from([
+        ("HOME".into(), inside::HOME.into()),
+        ("USER".into(), "agent".into()),
+        ("LOGNAME".into(), "agent".into()),
+        ("LANG".into(), "C.UTF-8".into()),
+        ("TERM".into(), "dumb".into()),
+        ("PATH".into(), path),
+    ]);
+    env.extend(toolchain_variables);
     env.extend(spec.env.clone());
     env.into_iter().collect()
 }

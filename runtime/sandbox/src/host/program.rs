@@ -1,5 +1,6 @@
-//! Finds a program on the host, and shows it with what it needs in order to start: the links that lead
-//! to it, its installation and its interpreter. A program that belongs to no installation comes alone.
+//! Finds a program on the host, and shows it with what it needs in order to start: the links that
+//! lead to it, its installation and its interpreter. A program that belongs to no installation
+//! comes alone.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -9,61 +10,58 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
 
-use super::installation;
-use super::view::{self, View};
-use crate::plan::Node;
+use super::view::{self, HostView};
+use super::{installation, links};
+use crate::plan::EntryKind;
 use crate::{Error, Spec, inside};
 
-/// The kernel follows no more than this many `#!` lines, and reads no more of each.
-const MOST_INTERPRETERS: usize = 5;
+/// The kernel follows no more than this many `#!` lines.
+const MAX_INTERPRETERS: usize = 5;
+/// The kernel reads no more than this many bytes of a `#!` line.
 const LONGEST_SHEBANG: u64 = 256;
 
 /// Shows the program called `name`, and returns what to execute inside.
-pub(super) fn provide(name: &OsStr, spec: &Spec, view: &mut View) -> Result<OsString, Error> {
-    let path = Path::new(name);
+pub(super) fn provide(name: &OsStr, spec: &Spec, view: &mut HostView) -> Result<OsString, Error> {
     if name == "paddock" {
         return Ok(inside::PADDOCK.into());
     }
     if !name.as_bytes().contains(&b'/') {
-        return on_path(name, spec, view, 0).map(Into::into);
+        return Ok(show_from_search_path(name, spec, view, 0)?.into());
     }
+    let path = Path::new(name);
     let on_host = spec.caller_dir.join(path);
-    match (
-        on_host.exists(),
-        on_host.parent().map(Path::canonicalize),
-        on_host.file_name(),
-    ) {
-        (true, Some(Ok(directory)), Some(file)) if is_executable(&on_host) => {
-            show(&directory.join(file), spec, view, 0).map(Into::into)
-        }
-        (true, ..) => Err(Error::NotExecutable(path.into())),
+    if !on_host.exists() {
         // Whether the workspace has it is known only once the workspace is there.
-        (false, ..) if path.is_relative() || path.starts_with(inside::WORKSPACE) => Ok(name.into()),
-        (false, ..) => Err(Error::ProgramNotFound(path.into())),
+        if path.is_relative() || path.starts_with(inside::WORKSPACE) {
+            return Ok(name.into());
+        }
+        return Err(Error::ProgramNotFound(path.into()));
+    }
+    match with_real_parent(&on_host) {
+        Some(program) if is_executable(&on_host) => Ok(show(&program, spec, view, 0)?.into()),
+        _ => Err(Error::NotExecutable(path.into())),
     }
 }
 
-fn on_path(name: &OsStr, spec: &Spec, view: &mut View, depth: usize) -> Result<PathBuf, Error> {
-    let mut directories: Vec<PathBuf> = std::env::split_paths(&spec.search_path).collect();
-    directories.extend(
-        spec.mounts_ro
-            .iter()
-            .map(|mount| spec.caller_dir.join(mount).join("bin")),
-    );
-    // A relative entry would let the checkout under review choose the program.
-    let files = directories
-        .iter()
-        .filter(|d| d.is_absolute())
-        .filter(|d| d.join(name).is_file());
-    let files: Vec<PathBuf> = files
-        .filter_map(|d| Some(d.canonicalize().ok()?.join(name)))
-        .collect();
+/// Resolves the links in a path's directory, and keeps its file name.
+fn with_real_parent(path: &Path) -> Option<PathBuf> {
+    let directory = path.parent()?.canonicalize().ok()?;
+    Some(directory.join(path.file_name()?))
+}
 
-    let Some(found) = files.iter().find(|file| is_executable(file)) else {
-        return Err(files
-            .into_iter()
-            .next()
-            .map_or(Error::ProgramNotFound(name.into()), Error::NotExecutable));
+/// Looks a bare name up on the search path and in the mounts, and then does as [`show`] does.
+fn show_from_search_path(
+    name: &OsStr,
+    spec: &Spec,
+    view: &mut HostView,
+    depth: usize,
+) -> Result<PathBuf, Error> {
+    let candidates = files_on_search_path(name, spec);
+    let Some(found) = candidates.iter().find(|file| is_executable(file)) else {
+        return match candidates.first() {
+            Some(file) => Err(Error::NotExecutable(file.clone())),
+            None => Err(Error::ProgramNotFound(name.into())),
+        };
     };
     if let Some(directory) = found.parent() {
         view.add_to_path(directory);
@@ -71,73 +69,104 @@ fn on_path(name: &OsStr, spec: &Spec, view: &mut View, depth: usize) -> Result<P
     show(found, spec, view, depth)
 }
 
-/// Returns the program's path inside.
-fn show(program: &Path, spec: &Spec, view: &mut View, depth: usize) -> Result<PathBuf, Error> {
-    let route = view::route(program).map_err(|_| Error::ProgramNotFound(program.into()))?;
-    // Any stop on the way can belong to an installation: a venv's python is a link to another's.
-    for stop in route.links.iter().map(|(link, _)| link).chain([&route.end]) {
-        installation::show_around(stop, view);
+fn files_on_search_path(name: &OsStr, spec: &Spec) -> Vec<PathBuf> {
+    let mut directories: Vec<PathBuf> = std::env::split_paths(&spec.search_path).collect();
+    for mount in &spec.mounts_ro {
+        directories.push(spec.caller_dir.join(mount).join("bin"));
     }
-    if depth < MOST_INTERPRETERS {
+    let mut files = Vec::new();
+    for directory in directories {
+        // A relative entry would let the checkout under review choose the program.
+        if directory.is_absolute()
+            && directory.join(name).is_file()
+            && let Ok(real) = directory.canonicalize()
+        {
+            files.push(real.join(name));
+        }
+    }
+    files
+}
+
+/// Shows a program with its installation and its interpreter, and returns its path inside. `depth`
+/// counts the `#!` lines that led here.
+fn show(program: &Path, spec: &Spec, view: &mut HostView, depth: usize) -> Result<PathBuf, Error> {
+    let chain = links::follow(program).map_err(|_| Error::ProgramNotFound(program.into()))?;
+    // Any link on the way can belong to an installation: a venv's python is a link to another's.
+    for link in &chain.links {
+        installation::show_around(&link.path, view);
+    }
+    installation::show_around(&chain.end, view);
+    if depth < MAX_INTERPRETERS {
         show_interpreter(program, spec, view, depth + 1)?;
     }
 
-    if view::is_reserved(program) || view::is_reserved(&route.end) {
+    if view::is_reserved(program) || view::is_reserved(&chain.end) {
         // The host has a /workspace of its own, as many development containers do.
         let moved = Path::new(inside::BIN_DIR).join(program.file_name().unwrap_or_default());
-        view.place(&moved, Node::File(route.end.into()));
+        view.insert(&moved, EntryKind::File(chain.end.into()));
         return Ok(moved);
     }
     view.show(program);
     Ok(program.to_owned())
 }
 
+/// Shows the programs that a script's `#!` line names, if it has one.
 fn show_interpreter(
     script: &Path,
     spec: &Spec,
-    view: &mut View,
+    view: &mut HostView,
     depth: usize,
 ) -> Result<(), Error> {
     let mut start = Vec::new();
-    // A program that cannot be read is no script.
-    let _ = File::open(script).and_then(|file| file.take(LONGEST_SHEBANG).read_to_end(&mut start));
-    let Some((interpreter, through_env)) = shebang(&start) else {
-        return Ok(());
-    };
-
-    let missing = |name: &Path| Error::InterpreterNotFound {
-        script: script.into(),
-        interpreter: name.into(),
-    };
-    for name in [Some(interpreter), through_env].into_iter().flatten() {
+    // A program that cannot be read is not a script.
+    if let Ok(file) = File::open(script) {
+        let _ = file.take(LONGEST_SHEBANG).read_to_end(&mut start);
+    }
+    for name in shebang_programs(&start) {
+        let not_found = Error::InterpreterNotFound {
+            script: script.into(),
+            interpreter: name.into(),
+        };
         if name.is_absolute() {
             if !is_executable(name) {
-                return Err(missing(name));
+                return Err(not_found);
             }
             show(name, spec, view, depth)?;
         } else if name.components().count() == 1 {
-            on_path(name.as_os_str(), spec, view, depth).map_err(|_| missing(name))?;
+            show_from_search_path(name.as_os_str(), spec, view, depth).map_err(|_| not_found)?;
         }
     }
     Ok(())
 }
 
 /// The interpreter that a `#!` line names and, if that is `env`, the program that `env` would run.
-fn shebang(start: &[u8]) -> Option<(&Path, Option<&Path>)> {
-    let line = start.strip_prefix(b"#!")?.split(|&b| b == b'\n').next()?;
+fn shebang_programs(file_start: &[u8]) -> Vec<&Path> {
+    let Some(rest) = file_start.strip_prefix(b"#!") else {
+        return Vec::new();
+    };
+    let line = rest.split(|&byte| byte == b'\n').next().unwrap_or(rest);
     let mut words = line
-        .split(|&b| b == b' ' || b == b'\t')
+        .split(|&byte| byte == b' ' || byte == b'\t')
         .filter(|word| !word.is_empty());
-    let as_path = |word| Path::new(OsStr::from_bytes(word));
-    let interpreter = as_path(words.next()?);
-    while let Some(word) = words.next().filter(|_| interpreter.ends_with("env")) {
-        match word {
-            b"-u" | b"-C" => drop(words.next()),
-            _ if word.starts_with(b"-") || word.contains(&b'=') => {}
-            _ => return Some((interpreter, Some(as_path(word)))),
+    let Some(interpreter) = words.next().map(as_path) else {
+        return Vec::new();
+    };
+    if !interpreter.ends_with("env") {
+        return vec![interpreter];
+    }
+    while let Some(word) = words.next() {
+        if word == b"-u" || word == b"-C" {
+            // These options take a value.
+            words.next();
+        } else if !word.starts_with(b"-") && !word.contains(&b'=') {
+            return vec![interpreter, as_path(word)];
         }
     }
-    Some((interpreter, None))
+    vec![interpreter]
+}
+
+fn as_path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
 }
 
 fn is_executable(path: &Path) -> bool {
@@ -150,16 +179,18 @@ mod tests {
 
     #[test]
     fn shebang_lines_name_their_programs() {
-        let env = |program| Some((Path::new("/usr/bin/env"), Some(Path::new(program))));
         assert_eq!(
-            shebang(b"#! /bin/sh -eu\nnode"),
-            Some((Path::new("/bin/sh"), None))
+            shebang_programs(b"#! /bin/sh -eu\nnode"),
+            [Path::new("/bin/sh")]
         );
-        assert_eq!(shebang(b"#!/usr/bin/env node\n"), env("node"));
         assert_eq!(
-            shebang(b"#!/usr/bin/env -S -u X A=1 deno run\n"),
-            env("deno")
+            shebang_programs(b"#!/usr/bin/env node\n"),
+            ["/usr/bin/env", "node"].map(Path::new)
         );
-        assert_eq!(shebang(b"\x7fELF"), None);
+        assert_eq!(
+            shebang_programs(b"#!/usr/bin/env -S -u X A=1 deno run\n"),
+            ["/usr/bin/env", "deno"].map(Path::new)
+        );
+        assert!(shebang_programs(b"\x7fELF").is_empty());
     }
 }

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
-use std::{fs, io};
+use std::path::{Path, PathBuf};
 
+use super::links::{self, LinkChain};
 use crate::inside;
-use crate::plan::Node;
+use crate::plan::{EntryKind, TreeEntry};
 
+/// The directories of the host that every sandbox sees.
 const SYSTEM: &[&str] = &[
     "/usr",
     "/bin",
@@ -19,6 +21,7 @@ const SYSTEM: &[&str] = &[
     "/libx32",
     "/nix/store",
 ];
+/// The end of every `PATH` inside.
 const SYSTEM_PATH: &[&str] = &[
     "/usr/local/sbin",
     "/usr/local/bin",
@@ -55,178 +58,188 @@ const RESERVED: &[&str] = &[inside::WORKSPACE, inside::RUN_DIR, "/proc", "/sys",
 /// Directories that it makes itself, and that may have something of the host's below them.
 const OWN: &[&str] = &["/tmp", "/var/tmp", "/etc", inside::HOME];
 
-/// As in the kernel.
-const MOST_LINKS: usize = 40;
-
+/// What a sandbox is going to see of the host. It grows as programs and mounts are added.
 #[derive(Default)]
-pub(super) struct View {
-    nodes: BTreeMap<PathBuf, Node>,
+pub(super) struct HostView {
+    /// The entries of the file tree, by their path inside.
+    entries: BTreeMap<PathBuf, EntryKind>,
+    /// The directories that come before the system's on `PATH`.
     path: Vec<PathBuf>,
+    /// The variables that toolchains need.
     pub env: BTreeMap<OsString, OsString>,
 }
 
-/// Where a path leads, and the links on the way: each one's own location and content.
-pub(super) struct Route {
-    pub links: Vec<(PathBuf, PathBuf)>,
-    pub end: PathBuf,
-}
-
-impl View {
+impl HostView {
+    /// A view of the system's directories and nothing else.
     pub(super) fn of_system() -> Self {
         let mut view = Self::default();
-        let etc = ETC.iter().flat_map(|name| match name.strip_suffix('*') {
-            Some(start) => entries_starting(Path::new("/etc"), start),
-            None => vec![Path::new("/etc").join(name)],
-        });
-        for path in SYSTEM.iter().map(PathBuf::from).chain(etc) {
-            view.add(&path, Node::System);
+        for directory in SYSTEM {
+            view.add(Path::new(directory), EntryKind::System);
+        }
+        let etc = Path::new("/etc");
+        for name in ETC {
+            let paths = match name.strip_suffix('*') {
+                Some(prefix) => entries_with_prefix(etc, prefix),
+                None => vec![etc.join(name)],
+            };
+            for path in paths {
+                view.add(&path, EntryKind::System);
+            }
         }
         view
     }
 
     /// Shows an absolute path, with the links that lead to it. One that does not exist is left out.
     pub(super) fn show(&mut self, path: &Path) {
-        self.add(path, Node::Directory);
+        self.add(path, EntryKind::Directory);
     }
 
-    fn add(&mut self, path: &Path, directory: fn(OsString) -> Node) {
-        let Ok(Route { links, end }) = route(path) else {
+    /// Shows a path. If it is a directory, `directory_kind` makes its entry.
+    fn add(&mut self, path: &Path, directory_kind: fn(OsString) -> EntryKind) {
+        let Ok(LinkChain { links, end }) = links::follow(path) else {
             return;
         };
-        let node = if end.is_dir() { directory } else { Node::File };
-        if (end.is_dir() || end.is_file()) && refusal(&end).is_none() && !self.is_hidden(&end) {
-            for (link, content) in links.into_iter().filter(|(link, _)| !is_reserved(link)) {
-                self.nodes.entry(link).or_insert(Node::Link(content.into()));
-            }
-            self.nodes.entry(end.clone()).or_insert(node(end.into()));
+        let kind = if end.is_dir() {
+            directory_kind(end.clone().into())
+        } else if end.is_file() {
+            EntryKind::File(end.clone().into())
+        } else {
+            return;
+        };
+        if reason_to_refuse(&end).is_some() || self.is_hidden(&end) {
+            return;
         }
+        for link in links {
+            if !is_reserved(&link.path) {
+                let kind = EntryKind::Link(link.target.into());
+                self.entries.entry(link.path).or_insert(kind);
+            }
+        }
+        self.entries.entry(end).or_insert(kind);
     }
 
-    /// Puts something at a path of the sandbox's own.
-    pub(super) fn place(&mut self, inside: impl Into<PathBuf>, node: Node) {
-        self.nodes.insert(inside.into(), node);
+    /// Puts an entry at one of the sandbox's own paths.
+    pub(super) fn insert(&mut self, inside: impl Into<PathBuf>, kind: EntryKind) {
+        self.entries.insert(inside.into(), kind);
     }
 
+    /// Keeps a path hidden even if a directory above it is shown.
     pub(super) fn hide(&mut self, path: &Path) {
         if let Ok(real) = path.canonicalize() {
-            self.nodes.entry(real).or_insert(Node::Hidden);
+            self.entries.entry(real).or_insert(EntryKind::Hidden);
         }
     }
 
     pub(super) fn is_hidden(&self, real: &Path) -> bool {
-        self.nodes.get(real) == Some(&Node::Hidden)
+        self.entries.get(real) == Some(&EntryKind::Hidden)
     }
 
+    /// Adds a directory to `PATH`.
     pub(super) fn add_to_path(&mut self, directory: &Path) {
-        // The system's directories keep their place at the end, and a colon cannot be written in PATH.
+        // The system's directories keep their place at the end, and a colon cannot be written in
+        // PATH.
         let is_system = SYSTEM_PATH
             .iter()
             .any(|system| directory == Path::new(system));
         let has_colon = directory.as_os_str().as_bytes().contains(&b':');
-        if !is_system
-            && !has_colon
-            && !is_reserved(directory)
-            && !self.path.iter().any(|d| d == directory)
-        {
+        let is_listed = self.path.iter().any(|listed| listed == directory);
+        if !is_system && !has_colon && !is_listed && !is_reserved(directory) {
             self.path.push(directory.to_owned());
         }
     }
 
+    /// The value of `PATH` inside.
     pub(super) fn search_path(&self) -> OsString {
+        let added = self.path.iter().map(PathBuf::as_path);
+        let system = SYSTEM_PATH.iter().map(Path::new);
         let mut joined = OsString::from(inside::BIN_DIR);
-        for directory in self
-            .path
-            .iter()
-            .map(PathBuf::as_path)
-            .chain(SYSTEM_PATH.iter().map(Path::new))
-        {
+        for directory in added.chain(system) {
             joined.push(":");
             joined.push(directory);
         }
         joined
     }
 
-    /// The nodes that change what is seen, parents first: nothing that a directory above it shows
-    /// already, and no cover for what nothing shows.
-    pub(super) fn nodes(&self) -> Vec<(OsString, Node)> {
-        let needed = |path: &Path, node: &Node| {
-            let above = path
-                .ancestors()
-                .skip(1)
-                .find_map(|ancestor| self.nodes.get(ancestor));
-            let shown = matches!(above, Some(Node::System(_) | Node::Directory(_)));
-            shown == (*node == Node::Hidden)
-        };
-        let nodes = self.nodes.iter().filter(|(path, node)| needed(path, node));
-        nodes
-            .map(|(path, node)| (path.into(), node.clone()))
-            .collect()
+    /// The entries that change what is seen, parents first.
+    pub(super) fn entries(&self) -> Vec<TreeEntry> {
+        let mut needed = Vec::new();
+        for (path, kind) in &self.entries {
+            let is_needed = match kind {
+                EntryKind::Hidden => self.is_shown_by_ancestor(path),
+                _ => !self.is_shown_by_ancestor(path),
+            };
+            if is_needed {
+                needed.push(TreeEntry {
+                    path: path.into(),
+                    kind: kind.clone(),
+                });
+            }
+        }
+        needed
+    }
+
+    fn is_shown_by_ancestor(&self, path: &Path) -> bool {
+        let mut ancestors = path.ancestors().skip(1);
+        let nearest = ancestors.find_map(|ancestor| self.entries.get(ancestor));
+        matches!(
+            nearest,
+            Some(EntryKind::System(_) | EntryKind::Directory(_))
+        )
     }
 }
 
+/// Whether a path is in a directory where nothing of the host's may appear.
 pub(super) fn is_reserved(path: &Path) -> bool {
     RESERVED.iter().any(|reserved| path.starts_with(reserved))
 }
 
-/// Why a real host path can never be shown at the same path inside.
-pub(super) fn refusal(real: &Path) -> Option<&'static str> {
+/// Why a real host path can never be shown at the same path inside, if that is so.
+pub(super) fn reason_to_refuse(real: &Path) -> Option<&'static str> {
     if is_reserved(real) {
-        Some("the sandbox uses that path itself; move it elsewhere")
-    } else if RESERVED
-        .iter()
-        .chain(OWN)
-        .any(|own| Path::new(own).starts_with(real))
-    {
-        Some("the sandbox has its own; name a directory inside it")
-    } else if home().is_some_and(|home| home.starts_with(real))
-        && !SYSTEM.iter().any(|s| real == Path::new(s))
-    {
-        Some("it holds your home directory; name only the toolchain's own directory")
-    } else {
-        None
+        return Some("the sandbox uses that path itself; move it elsewhere");
     }
+    let mut own_directories = RESERVED.iter().chain(OWN);
+    if own_directories.any(|own| Path::new(own).starts_with(real)) {
+        return Some("the sandbox has its own; name a directory inside it");
+    }
+    let holds_home = home().is_some_and(|home| home.starts_with(real));
+    let is_system = SYSTEM.iter().any(|system| real == Path::new(system));
+    if holds_home && !is_system {
+        return Some("it holds your home directory; name only the toolchain's own directory");
+    }
+    None
 }
 
+/// The real path of the caller's home directory.
 pub(super) fn home() -> Option<PathBuf> {
     std::env::home_dir()?.canonicalize().ok()
 }
 
-pub(super) fn entries_starting(directory: &Path, start: &str) -> Vec<PathBuf> {
-    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+/// The entries of a directory whose names start with `prefix`. An unreadable directory has none.
+pub(super) fn entries_with_prefix(directory: &Path, prefix: &str) -> Vec<PathBuf> {
+    let Ok(entries) = fs::read_dir(directory) else {
+        return Vec::new();
+    };
     entries
-        .filter(|e| e.file_name().as_bytes().starts_with(start.as_bytes()))
-        .map(|e| e.path())
+        .filter_map(Result::ok)
+        .filter(|entry| entry.file_name().as_bytes().starts_with(prefix.as_bytes()))
+        .map(|entry| entry.path())
         .collect()
 }
 
-/// Follows an absolute path as the kernel would.
-pub(super) fn route(path: &Path) -> io::Result<Route> {
-    let mut route = Route {
-        links: Vec::new(),
-        end: PathBuf::new(),
-    };
-    follow(path, &mut route)?;
-    Ok(route)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn follow(path: &Path, route: &mut Route) -> io::Result<()> {
-    for component in path.components() {
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir => drop(route.end.pop()),
-            _ => {
-                route.end.push(component);
-                if fs::symlink_metadata(&route.end)?.is_symlink() {
-                    if route.links.len() == MOST_LINKS {
-                        return Err(rustix::io::Errno::LOOP.into());
-                    }
-                    let content = fs::read_link(&route.end)?;
-                    route.links.push((route.end.clone(), content.clone()));
-                    route.end.pop();
-                    follow(&content, route)?;
-                }
-            }
-        }
+    #[test]
+    fn only_entries_that_change_what_is_seen_are_mounted() {
+        let mut view = HostView::default();
+        view.insert("/a", EntryKind::Directory("/a".into()));
+        view.insert("/a/shown", EntryKind::File("/a/shown".into()));
+        view.insert("/a/secret", EntryKind::Hidden);
+        view.insert("/a/secret/tool", EntryKind::File("/a/secret/tool".into()));
+        view.insert("/never-shown", EntryKind::Hidden);
+        let paths: Vec<_> = view.entries().into_iter().map(|entry| entry.path).collect();
+        assert_eq!(paths, ["/a", "/a/secret", "/a/secret/tool"]);
     }
-    Ok(())
 }

@@ -11,38 +11,45 @@ use rustix::io::Errno;
 use rustix::process::{DumpableBehavior, Gid, Resource, Rlimit, Uid, getrlimit, setrlimit};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
-use super::{Doing, seccomp, sys, tree};
-use crate::plan::Identity;
-use crate::wire::Failure;
+use super::{InitContext, rootfs, seccomp, sys};
+use crate::plan::SandboxUser;
+use crate::wire::InitError;
 use crate::{Limits, inside};
 
-/// Makes init the command's user, with the two capabilities that it still needs: one to seal the state
-/// directory, and one to read the memory use of a process that hides it. Having them also puts init
-/// out of the command's reach, since no process may inspect or renice one with more capabilities.
-pub(super) fn demote_init(identity: Identity) -> io::Result<()> {
-    // Inherited by all: if the host runs short of memory, the sandbox goes first.
+/// Makes init the command's user, and leaves it two capabilities.
+///
+/// It needs one to make the state directory read-only, and one to read the memory use of a process
+/// that hides it. Having them also puts init out of the command's reach, since no process may
+/// inspect or renice one with more capabilities.
+pub(super) fn demote_init(user: SandboxUser) -> io::Result<()> {
+    // Every child inherits this: if the host runs short of memory, the sandbox is killed first.
     std::fs::write("/proc/self/oom_score_adj", "1000")?;
 
-    for bit in 0..u64::BITS {
-        match thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit))
-        {
-            // Past the last capability that this kernel knows.
-            Err(Errno::INVAL) if bit > 0 => break,
-            result => result?,
-        }
-    }
-    if identity.demoted {
-        let uid = Uid::from_raw(identity.uid);
-        let gid = Gid::from_raw(identity.gid);
+    clear_bounding_set()?;
+    if user.demoted {
+        let uid = Uid::from_raw(user.uid);
+        let gid = Gid::from_raw(user.gid);
         thread::set_keep_capabilities(true)?;
         thread::set_thread_groups(&[])?;
         thread::set_thread_res_gid(gid, gid, gid)?;
         thread::set_thread_res_uid(uid, uid, uid)?;
     }
     keep_only(CapabilitySet::SYS_ADMIN | CapabilitySet::SYS_PTRACE)?;
-    Ok(rustix::process::set_dumpable_behavior(
-        DumpableBehavior::NotDumpable,
-    )?)
+    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    Ok(())
+}
+
+/// Empties the capability bounding set, so that no exec can gain a capability.
+fn clear_bounding_set() -> io::Result<()> {
+    for bit in 0..u64::BITS {
+        let capability = CapabilitySet::from_bits_retain(1 << bit);
+        match thread::remove_capability_from_bounding_set(capability) {
+            // This is past the last capability that the kernel knows.
+            Err(Errno::INVAL) if bit > 0 => break,
+            result => result?,
+        }
+    }
+    Ok(())
 }
 
 fn keep_only(kept: CapabilitySet) -> io::Result<()> {
@@ -56,77 +63,88 @@ fn keep_only(kept: CapabilitySet) -> io::Result<()> {
 
 /// The restrictions on every child of init.
 pub(super) struct Confinement {
-    /// `None` in a container, whose own mounts and limit on processes hold.
+    /// The Landlock rules. A container has none: its own mounts and limit on processes apply.
     landlock: Option<RulesetCreated>,
     seccomp: seccomp::Filters,
     limits: Limits,
 }
 
 impl Confinement {
-    /// Made before anything untrusted runs, while every path is still what the tree put there.
-    pub(super) fn new(limits: Limits) -> Result<Self, Failure> {
+    /// Prepares the restrictions of a local sandbox. Call it before anything untrusted runs, while
+    /// every path is still what init put there.
+    pub(super) fn new(limits: Limits) -> Result<Self, InitError> {
         Ok(Self {
-            landlock: Some(landlock_rules().doing("setting up landlock")?),
+            landlock: Some(landlock_rules().context("setting up landlock")?),
             ..Self::in_container(limits)?
         })
     }
 
-    pub(super) fn in_container(limits: Limits) -> Result<Self, Failure> {
+    /// Prepares the restrictions that still apply when a container provides the isolation.
+    pub(super) fn in_container(limits: Limits) -> Result<Self, InitError> {
         Ok(Self {
             landlock: None,
-            seccomp: seccomp::Filters::compile().doing("setting up seccomp")?,
+            seccomp: seccomp::Filters::compile().context("setting up seccomp")?,
             limits,
         })
     }
 
     /// Arranges that `command` either runs confined, in a session of its own, or does not run.
     pub(super) fn apply_to(&self, command: &mut Command) -> io::Result<()> {
-        let landlock = self
-            .landlock
-            .as_ref()
-            .map(RulesetCreated::try_clone)
-            .transpose()?;
-        let seccomp = self.seccomp.clone();
-        let limits = self.limits;
-        sys::before_exec(command, move || {
-            rustix::process::setsid()?;
-            lower(Resource::Nofile, limits.open_files)?;
-            // At 0 the kernel would still pipe a core dump to the host's crash handler. At 1 it does not.
-            lower(Resource::Core, 1)?;
-            keep_only(CapabilitySet::empty())?;
-            thread::set_no_new_privs(true)?;
-            let Some(landlock) = &landlock else {
-                return seccomp.install();
-            };
-            lower(Resource::Nproc, limits.processes)?;
-            match landlock.try_clone()?.restrict_self() {
-                Ok(status) if status.ruleset != RulesetStatus::NotEnforced => seccomp.install(),
-                _ => Err(Errno::NOTSUP.into()),
-            }
-        });
+        let confinement = self.try_clone()?;
+        sys::before_exec(command, move || confinement.confine_this_process());
         Ok(())
+    }
+
+    fn try_clone(&self) -> io::Result<Self> {
+        let landlock = match &self.landlock {
+            Some(ruleset) => Some(ruleset.try_clone()?),
+            None => None,
+        };
+        Ok(Self {
+            landlock,
+            seccomp: self.seccomp.clone(),
+            limits: self.limits,
+        })
+    }
+
+    /// Runs in the child, between fork and exec.
+    fn confine_this_process(&self) -> io::Result<()> {
+        rustix::process::setsid()?;
+        lower_limit(Resource::Nofile, self.limits.open_files)?;
+        // At 0 the kernel would still pipe a core dump to the host's crash handler. At 1 it does
+        // not.
+        lower_limit(Resource::Core, 1)?;
+        keep_only(CapabilitySet::empty())?;
+        thread::set_no_new_privs(true)?;
+        if let Some(landlock) = &self.landlock {
+            lower_limit(Resource::Nproc, self.limits.processes)?;
+            let status = landlock.try_clone()?.restrict_self();
+            let is_enforced =
+                status.is_ok_and(|status| status.ruleset != RulesetStatus::NotEnforced);
+            if !is_enforced {
+                return Err(Errno::NOTSUP.into());
+            }
+        }
+        self.seccomp.install()
     }
 }
 
-fn lower(resource: Resource, limit: u64) -> io::Result<()> {
-    let limit = Some(
-        getrlimit(resource)
-            .maximum
-            .map_or(limit, |most| most.min(limit)),
-    );
-    Ok(setrlimit(
-        resource,
-        Rlimit {
-            current: limit,
-            maximum: limit,
-        },
-    )?)
+/// Sets the soft and the hard limit on a resource, to `limit` or the current hard limit if that is
+/// lower.
+fn lower_limit(resource: Resource, limit: u64) -> io::Result<()> {
+    let hard_limit = getrlimit(resource).maximum.unwrap_or(u64::MAX);
+    let limit = Some(limit.min(hard_limit));
+    let limits = Rlimit {
+        current: limit,
+        maximum: limit,
+    };
+    Ok(setrlimit(resource, limits)?)
 }
 
-/// Says again what the mounts say, so that a fault in either one opens nothing.
+/// Builds Landlock rules that repeat what the mounts allow, so that a bug in either opens nothing.
 ///
-/// The first version of Landlock is required. Later ones add to what the mounts and namespaces already
-/// enforce, and are used where the kernel has them.
+/// The first version of Landlock is required. Later ones add to what the mounts and namespaces
+/// already enforce, and are used where the kernel has them.
 fn landlock_rules() -> Result<RulesetCreated, Box<dyn std::error::Error>> {
     const NEWEST: ABI = ABI::V9;
     let all = AccessFs::from_all(NEWEST);
@@ -137,10 +155,10 @@ fn landlock_rules() -> Result<RulesetCreated, Box<dyn std::error::Error>> {
             AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev,
         ),
         (inside::DOOR, AccessFs::ReadFile | AccessFs::ResolveUnix),
-        // Its mount is read-only whenever anything but a step is alive.
+        // Its mount is read-only whenever anything but the two scripts is alive.
         (inside::STATE_DIR, all),
     ];
-    rules.extend(tree::WRITABLE.map(|path| (path, all)));
+    rules.extend(rootfs::WRITABLE.map(|path| (path, all)));
 
     let mut ruleset = Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)

@@ -1,4 +1,4 @@
-//! The kinds of mount that the tree is made of.
+//! The kinds of mount that the sandbox's file tree is made of.
 
 use std::ffi::CString;
 use std::fs::{self, File, Permissions};
@@ -9,36 +9,32 @@ use std::path::Path;
 use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
 use rustix::mount::{MountFlags, mount, mount_bind, mount_bind_recursive};
 
-use super::sys;
+use super::sys::{self, MountChange};
 
-/// An empty directory and an empty file in the scaffold, which is the root while the tree is built.
+/// An empty directory and an empty file in the staging root, which cover what must stay hidden.
 const EMPTY_DIRECTORY: &str = "/empty";
 const EMPTY_FILE: &str = "/empty-file";
 
-const PLAIN: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
-
-pub(super) fn make_blanks() -> io::Result<()> {
+/// Creates the empty directory and the empty file. Call it once, in the staging root.
+pub(super) fn create_empty_covers() -> io::Result<()> {
     fs::create_dir(EMPTY_DIRECTORY)?;
-    File::create(EMPTY_FILE).map(drop)
+    File::create(EMPTY_FILE)?;
+    Ok(())
 }
 
 /// Mounts a new file system of the given kind.
-pub(super) fn fresh(kind: &str, target: &Path, options: &str) -> io::Result<()> {
-    let flags = if kind == "devpts" {
-        MountFlags::NOSUID
-    } else {
-        PLAIN
-    };
+pub(super) fn mount_new(kind: &str, target: &Path, options: &str) -> io::Result<()> {
+    let mut flags = MountFlags::NOSUID;
+    if kind != "devpts" {
+        flags |= MountFlags::NODEV;
+    }
     fs::create_dir_all(target)?;
-    Ok(mount(
-        kind,
-        target,
-        kind,
-        flags,
-        CString::new(options)?.as_c_str(),
-    )?)
+    let options = CString::new(options)?;
+    mount(kind, target, kind, flags, options.as_c_str())?;
+    Ok(())
 }
 
+/// Bind-mounts a file or a directory, with the mounts below it, and creates the mount point.
 pub(super) fn bind(source: &Path, target: &Path) -> io::Result<()> {
     if source.is_dir() {
         fs::create_dir_all(target)?;
@@ -50,45 +46,42 @@ pub(super) fn bind(source: &Path, target: &Path) -> io::Result<()> {
 
 pub(super) fn bind_read_only(source: &Path, target: &Path) -> io::Result<()> {
     bind(source, target)?;
-    sys::mount_setattr(
-        target,
-        MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
-        0,
-        true,
-    )
+    let flags = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+    sys::mount_setattr(target, MountChange::SetRecursively(flags))
 }
 
-/// Changes one mount, and none below it.
-pub(super) fn set_read_only(target: &Path, read_only: bool) -> io::Result<()> {
-    let (set, clear) = if read_only {
-        (MOUNT_ATTR_RDONLY, 0)
-    } else {
-        (0, MOUNT_ATTR_RDONLY)
-    };
-    sys::mount_setattr(target, set, clear, false)
+/// Makes one mount read-only, and none below it.
+pub(super) fn make_read_only(target: &Path) -> io::Result<()> {
+    sys::mount_setattr(target, MountChange::Set(MOUNT_ATTR_RDONLY))
 }
 
-/// Shows a directory in which a host process might be listening.
+/// Makes one mount writable, and none below it.
+pub(super) fn make_writable(target: &Path) -> io::Result<()> {
+    sys::mount_setattr(target, MountChange::Clear(MOUNT_ATTR_RDONLY))
+}
+
+/// Shows a directory read-only, and cuts its sockets and FIFOs off from the host's processes.
 ///
-/// A read-only mount does not stop a connection to a socket or a write to a FIFO. An overlay does, at
-/// no cost, because it gives both an inode of its own. The kernel refuses one when there are mounts
-/// below the source; then the sockets and FIFOs that exist are covered one by one.
-pub(super) fn without_doors(source: &Path, target: &Path) -> io::Result<()> {
+/// A read-only mount does not stop a connection to a socket or a write to a FIFO. An overlay does,
+/// at no cost, because it gives both an inode of its own. The kernel refuses one when there are
+/// mounts below the source; then the sockets and FIFOs that exist are covered one by one.
+pub(super) fn bind_without_sockets(source: &Path, target: &Path) -> io::Result<()> {
     // The link spares the source from the escaping rules of mount options.
     const LAYER: &str = "/layer";
     symlink(source, LAYER)?;
-    let overlay = fresh(
-        "overlay",
-        target,
-        &format!("lowerdir={EMPTY_DIRECTORY}:{LAYER}"),
-    );
+    let options = format!("lowerdir={EMPTY_DIRECTORY}:{LAYER}");
+    let overlay = mount_new("overlay", target, &options);
     fs::remove_file(LAYER)?;
     if overlay.is_ok() {
         return Ok(());
     }
 
     bind_read_only(source, target)?;
-    let mut directories = vec![target.to_owned()];
+    cover_sockets_and_fifos(target)
+}
+
+fn cover_sockets_and_fifos(root: &Path) -> io::Result<()> {
+    let mut directories = vec![root.to_owned()];
     while let Some(directory) = directories.pop() {
         let Ok(entries) = fs::read_dir(&directory) else {
             // It cannot be searched for sockets, but its entries might still be reached by name.
@@ -108,17 +101,21 @@ pub(super) fn without_doors(source: &Path, target: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Hides a file behind an empty, read-only one.
 pub(super) fn cover_file(target: &Path) -> io::Result<()> {
     mount_bind(EMPTY_FILE, target)?;
-    set_read_only(target, true)
+    make_read_only(target)
 }
 
 /// Puts a copy that anyone can read at `target`.
 pub(super) fn copy(source: &Path, target: &Path) -> io::Result<()> {
-    // By way of the scaffold, because the target's directory may be one that the command can write to.
+    // The copy stays in the staging root, because the command may be able to write to the target's
+    // directory.
     const COPY: &str = "/copy";
     fs::copy(source, COPY)?;
     fs::set_permissions(COPY, Permissions::from_mode(0o555))?;
     bind_read_only(Path::new(COPY), target)?;
-    fs::rename(COPY, format!("{COPY}-{}", rustix::fs::stat(COPY)?.st_ino))
+    // This frees the name for the next copy.
+    let inode = rustix::fs::stat(COPY)?.st_ino;
+    fs::rename(COPY, format!("{COPY}-{inode}"))
 }

@@ -1,8 +1,8 @@
 //! The system calls that a sandboxed process may not make.
 //!
 //! A deny list, because the command is an arbitrary toolchain. It removes the ways to rebuild the
-//! sandbox from inside, and the large parts of the kernel that builds and tests have no use for. A call
-//! made as another architecture kills the process.
+//! sandbox from inside, and the large parts of the kernel that builds and tests have no use for. A
+//! call made as another architecture kills the process.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -14,10 +14,10 @@ use seccompiler::{
     SeccompRule, sock_filter,
 };
 
-/// The same on every architecture, and not yet in `libc`.
+/// The number of `open_tree_attr`, which is the same on every architecture and not yet in `libc`.
 const SYS_OPEN_TREE_ATTR: c_long = 467;
 
-/// Refused with `EPERM`.
+/// The calls that are refused with `EPERM`.
 const FORBIDDEN: &[c_long] = &[
     // Namespaces and mounts.
     libc::SYS_unshare,
@@ -65,7 +65,7 @@ const FORBIDDEN: &[c_long] = &[
     libc::SYS_modify_ldt,
 ];
 
-/// Refused with `ENOSYS`, which makes libraries fall back to an older call.
+/// The calls that are refused with `ENOSYS`, which makes libraries fall back to an older call.
 const ABSENT: &[c_long] = &[
     // Its flags are in memory, where a filter cannot read them.
     libc::SYS_clone3,
@@ -96,94 +96,119 @@ const SOCKET_FAMILIES: [i32; 4] = [
     libc::AF_NETLINK,
 ];
 
+/// The rules for each refused call. A call is refused when all the conditions of any one of its
+/// rules hold, and always if it has no rules.
+type SyscallRules = BTreeMap<c_long, Vec<SeccompRule>>;
+
+/// The compiled filters. There are two, because each can refuse with only one error number.
 #[derive(Clone)]
-pub(super) struct Filters([BpfProgram; 2]);
+pub(super) struct Filters {
+    forbidden: BpfProgram,
+    absent: BpfProgram,
+}
 
 impl Filters {
     pub(super) fn compile() -> Result<Self, BackendError> {
-        let always = |calls: &[c_long]| {
-            calls
-                .iter()
-                .map(|&call| (call, Vec::new()))
-                .collect::<BTreeMap<_, _>>()
-        };
-        let mut forbidden = always(FORBIDDEN);
+        let mut forbidden = refuse_always(FORBIDDEN);
         forbidden.extend(forbidden_arguments()?);
-        let absent = [refuse_x32(), program(always(ABSENT), libc::ENOSYS)?].concat();
-        Ok(Self([program(forbidden, libc::EPERM)?, absent]))
-    }
 
-    pub(super) fn install(&self) -> io::Result<()> {
-        self.0.iter().try_for_each(|filter| {
-            seccompiler::apply_filter(filter).map_err(|_| io::Error::last_os_error())
+        let mut absent = refuse_x32();
+        absent.extend(compile_rules(refuse_always(ABSENT), libc::ENOSYS)?);
+        Ok(Self {
+            forbidden: compile_rules(forbidden, libc::EPERM)?,
+            absent,
         })
     }
+
+    /// Applies the filters to this process and all that it starts.
+    pub(super) fn install(&self) -> io::Result<()> {
+        for filter in [&self.forbidden, &self.absent] {
+            seccompiler::apply_filter(filter).map_err(|_| io::Error::last_os_error())?;
+        }
+        Ok(())
+    }
 }
 
-/// A call is refused when all the conditions of any one of its rules hold.
-fn forbidden_arguments() -> Result<Vec<(c_long, Vec<SeccompRule>)>, BackendError> {
-    let namespaces = NAMESPACE_FLAGS.map(|flag| rule([(0, MaskedEq(flag as u64), flag)]));
-    let odd_family = || rule(SOCKET_FAMILIES.map(|family| (0, Ne, family)));
+fn refuse_always(calls: &[c_long]) -> SyscallRules {
+    calls.iter().map(|&call| (call, Vec::new())).collect()
+}
+
+/// The calls that are refused only with certain arguments.
+fn forbidden_arguments() -> Result<SyscallRules, BackendError> {
+    let mut new_namespace = Vec::new();
+    for flag in NAMESPACE_FLAGS {
+        let has_flag = argument(0, MaskedEq(flag as u64), flag)?;
+        new_namespace.push(SeccompRule::new(vec![has_flag])?);
+    }
+
+    let mut no_listed_family = Vec::new();
+    for family in SOCKET_FAMILIES {
+        no_listed_family.push(argument(0, Ne, family)?);
+    }
+    let other_family = SeccompRule::new(no_listed_family)?;
     // Routing is how programs list the interfaces.
-    let odd_netlink = rule([(0, Eq, libc::AF_NETLINK), (2, Ne, libc::NETLINK_ROUTE)])?;
-    let terminal_input =
-        [libc::TIOCSTI, libc::TIOCLINUX].map(|request| rule([(1, Eq, request as i32)]));
-    Ok(vec![
-        (
-            libc::SYS_clone,
-            namespaces.into_iter().collect::<Result<_, _>>()?,
-        ),
-        (libc::SYS_socket, vec![odd_family()?, odd_netlink]),
-        (libc::SYS_socketpair, vec![odd_family()?]),
-        (
-            libc::SYS_ioctl,
-            terminal_input.into_iter().collect::<Result<_, _>>()?,
-        ),
-        // Init has the command's user id, and with no descriptors it could not watch memory.
-        (libc::SYS_prlimit64, vec![rule([(0, Eq, 1)])?]),
-    ])
+    let other_netlink = SeccompRule::new(vec![
+        argument(0, Eq, libc::AF_NETLINK)?,
+        argument(2, Ne, libc::NETLINK_ROUTE)?,
+    ])?;
+
+    let mut terminal_input = Vec::new();
+    for request in [libc::TIOCSTI, libc::TIOCLINUX] {
+        let is_request = argument(1, Eq, request as i32)?;
+        terminal_input.push(SeccompRule::new(vec![is_request])?);
+    }
+
+    // Init has the command's user id, and with no descriptors it could not watch memory.
+    let limits_of_init = SeccompRule::new(vec![argument(0, Eq, 1)?])?;
+
+    Ok(SyscallRules::from([
+        (libc::SYS_clone, new_namespace),
+        (libc::SYS_socket, vec![other_family.clone(), other_netlink]),
+        (libc::SYS_socketpair, vec![other_family]),
+        (libc::SYS_ioctl, terminal_input),
+        (libc::SYS_prlimit64, vec![limits_of_init]),
+    ]))
 }
 
-/// Compares the low 32 bits only, as the kernel does for each of these arguments.
-fn rule<const N: usize>(
-    conditions: [(u8, SeccompCmpOp, i32); N],
-) -> Result<SeccompRule, BackendError> {
-    let conditions = conditions.map(|(argument, op, value)| {
-        SeccompCondition::new(argument, SeccompCmpArgLen::Dword, op, value as u64)
-    });
-    SeccompRule::new(conditions.into_iter().collect::<Result<_, _>>()?)
+/// A condition on one argument of a call. It compares the low 32 bits only, as the kernel does for
+/// each of the arguments above.
+fn argument(
+    index: u8,
+    comparison: SeccompCmpOp,
+    value: i32,
+) -> Result<SeccompCondition, BackendError> {
+    SeccompCondition::new(index, SeccompCmpArgLen::Dword, comparison, value as u64)
 }
 
-fn program(
-    rules: BTreeMap<c_long, Vec<SeccompRule>>,
-    errno: i32,
-) -> Result<BpfProgram, BackendError> {
+/// Compiles a filter that fails the calls in `rules` with `errno`, and allows all others.
+fn compile_rules(rules: SyscallRules, errno: i32) -> Result<BpfProgram, BackendError> {
     let architecture = std::env::consts::ARCH.try_into()?;
-    SeccompFilter::new(
-        rules,
-        SeccompAction::Allow,
-        SeccompAction::Errno(errno as u32),
-        architecture,
-    )?
-    .try_into()
+    let on_match = SeccompAction::Errno(errno as u32);
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, on_match, architecture)?;
+    filter.try_into()
 }
 
-/// x32 calls pass the architecture check of x86-64, under numbers of their own that no list has.
+/// Instructions that refuse every x32 call. Those calls pass the architecture check of x86-64,
+/// under numbers of their own that no list has.
 fn refuse_x32() -> BpfProgram {
     const X32_BIT: u32 = 0x4000_0000;
-    let instruction = |code: u32, k, jf| sock_filter {
-        code: code as u16,
+    let load_call_number = sock_filter {
+        code: (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS) as u16,
         jt: 0,
-        jf,
-        k,
+        jf: 0,
+        k: 0,
     };
-    vec![
-        instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        instruction(libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K, X32_BIT, 1),
-        instruction(
-            libc::BPF_RET | libc::BPF_K,
-            libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32,
-            0,
-        ),
-    ]
+    let skip_next_unless_x32 = sock_filter {
+        code: (libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K) as u16,
+        jt: 0,
+        jf: 1,
+        k: X32_BIT,
+    };
+    let refuse = sock_filter {
+        code: (libc::BPF_RET | libc::BPF_K) as u16,
+        jt: 0,
+        jf: 0,
+        k: libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32,
+    };
+    vec![load_call_number, skip_next_unless_x32, refuse]
 }

@@ -12,11 +12,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Pid, Signal};
 use rustix::thread::UnshareFlags;
 
+/// Turns the result of a C call into an error if it is -1.
 fn checked(result: impl Into<i64>) -> io::Result<i64> {
     match result.into() {
         -1 => Err(io::Error::last_os_error()),
@@ -28,14 +30,17 @@ fn checked(result: impl Into<i64>) -> io::Result<i64> {
 pub(super) fn close_inherited() -> io::Result<()> {
     // SAFETY: this runs first in `main`, so nothing in this process owns any of them.
     match checked(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) }) {
-        // A kernel this old has no Landlock either. Going on lets it be refused with a proper message.
+        // A kernel this old has no Landlock either. Going on lets it be refused with a proper
+        // message.
         Err(error) if error.raw_os_error() == Some(libc::ENOSYS) && landlock_version().is_err() => {
             Ok(())
         }
-        result => result.map(drop),
+        Err(error) => Err(error),
+        Ok(_) => Ok(()),
     }
 }
 
+/// Moves this process into new namespaces of every kind that the sandbox uses.
 pub(super) fn unshare_all() -> io::Result<()> {
     let namespaces = UnshareFlags::NEWUSER
         | UnshareFlags::NEWNS
@@ -48,11 +53,12 @@ pub(super) fn unshare_all() -> io::Result<()> {
     Ok(unsafe { rustix::thread::unshare_unsafe(namespaces) }?)
 }
 
-/// Returns the child's id in the parent, and `None` in the child.
+/// Forks. Returns the child's id in the parent, and `None` in the child.
 pub(super) fn fork() -> io::Result<Option<Pid>> {
     // SAFETY: a stage has one thread. The kernel has checked that, in granting a user namespace.
     let pid = unsafe { libc::fork() };
-    checked(pid).map(|_| Pid::from_raw(pid))
+    checked(pid)?;
+    Ok(Pid::from_raw(pid))
 }
 
 /// Runs `prepare` in the child, between fork and exec.
@@ -64,7 +70,8 @@ pub(super) fn before_exec(
     unsafe { command.pre_exec(prepare) };
 }
 
-/// Undoes signals that were ignored or blocked when Paddock started, as under `nohup`: exec keeps both.
+/// Undoes signals that were ignored or blocked when Paddock started, as under `nohup`: exec keeps
+/// both.
 pub(super) fn reset_signals() {
     // SAFETY: the default disposition runs no code of ours, and the set is initialised before use.
     unsafe {
@@ -77,16 +84,31 @@ pub(super) fn reset_signals() {
     }
 }
 
-/// Sets and clears `MOUNT_ATTR_*` flags on one mount, or on it and all below it.
-pub(super) fn mount_setattr(path: &Path, set: u64, clear: u64, recursive: bool) -> io::Result<()> {
+/// A change to the `MOUNT_ATTR_*` flags of a mount.
+pub(super) enum MountChange {
+    Set(u64),
+    /// Sets the flags on the mount and on all mounts below it.
+    SetRecursively(u64),
+    Clear(u64),
+}
+
+pub(super) fn mount_setattr(path: &Path, change: MountChange) -> io::Result<()> {
     let path = CString::new(path.as_os_str().as_bytes())?;
-    let attributes = libc::mount_attr {
-        attr_set: set,
-        attr_clr: clear,
+    let mut attributes = libc::mount_attr {
+        attr_set: 0,
+        attr_clr: 0,
         propagation: 0,
         userns_fd: 0,
     };
-    let flags = if recursive { libc::AT_RECURSIVE } else { 0 };
+    let mut flags = 0;
+    match change {
+        MountChange::Set(set) => attributes.attr_set = set,
+        MountChange::SetRecursively(set) => {
+            attributes.attr_set = set;
+            flags = libc::AT_RECURSIVE;
+        }
+        MountChange::Clear(clear) => attributes.attr_clr = clear,
+    }
     let size = size_of_val(&attributes);
     // SAFETY: both pointers are valid for the call, and `size` is that of the structure.
     checked(unsafe {
@@ -98,11 +120,12 @@ pub(super) fn mount_setattr(path: &Path, set: u64, clear: u64, recursive: bool) 
             &raw const attributes,
             size,
         )
-    })
-    .map(drop)
+    })?;
+    Ok(())
 }
 
-pub(super) fn raise_loopback() -> io::Result<()> {
+/// Brings up the loopback interface of the new network namespace.
+pub(super) fn enable_loopback() -> io::Result<()> {
     let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
     // SAFETY: all zeroes is a valid `ifreq`.
     let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
@@ -115,10 +138,11 @@ pub(super) fn raise_loopback() -> io::Result<()> {
             libc::SIOCSIFFLAGS as _,
             &raw const request,
         )
-    })
-    .map(drop)
+    })?;
+    Ok(())
 }
 
+/// The kernel's version of Landlock. It fails if the kernel has none.
 pub(crate) fn landlock_version() -> io::Result<i64> {
     const ASK_VERSION: u32 = 1;
     // SAFETY: with this flag the kernel reads no memory and creates nothing.
@@ -132,12 +156,17 @@ pub(crate) fn landlock_version() -> io::Result<i64> {
     })
 }
 
-/// Set where init is the second process of a container that holds nothing else.
-pub(super) static OWNS_CONTAINER: std::sync::OnceLock<()> = std::sync::OnceLock::new();
+static OWNS_CONTAINER: AtomicBool = AtomicBool::new(false);
+
+/// Lets [`signal_all`] work although this is not process 1. Call it only in the second process of a
+/// container that holds nothing else.
+pub(super) fn claim_container() {
+    OWNS_CONTAINER.store(true, Ordering::Relaxed);
+}
 
 /// Signals every other process in the sandbox. Anywhere but in its init, this does nothing.
 pub(super) fn signal_all(signal: Signal) {
-    if rustix::process::getpid().is_init() || OWNS_CONTAINER.get().is_some() {
+    if rustix::process::getpid().is_init() || OWNS_CONTAINER.load(Ordering::Relaxed) {
         // SAFETY: it takes no pointer. It fails only when there is no other process.
         unsafe { libc::kill(-1, signal.as_raw()) };
     }

@@ -15,62 +15,80 @@ use libtest_mimic::{Arguments, Failed, Trial};
 use paddock_sandbox::{Outcome, Sandbox, Spec, Started};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-pub type Case = (&'static str, fn() -> Pin<Box<dyn Future<Output = ()>>>);
+/// One test, which runs in a process of its own.
+#[derive(Clone, Copy)]
+pub struct Case {
+    pub name: &'static str,
+    pub run: fn() -> Pin<Box<dyn Future<Output = ()>>>,
+}
 
+/// Declares `CASES`, the list of a module's tests, from the names of async functions.
 macro_rules! cases {
     ($($name:ident),* $(,)?) => {
-        pub const CASES: &[$crate::harness::Case] = &[$((stringify!($name), || Box::pin($name()))),*];
+        pub const CASES: &[$crate::harness::Case] = &[$(
+            $crate::harness::Case {
+                name: stringify!($name),
+                run: || Box::pin($name()),
+            }
+        ),*];
     };
 }
 pub(crate) use cases;
 
-/// In the environment of every case, and never to be seen inside a sandbox.
+/// A value that is in the environment of every case, and must never be seen inside a sandbox.
 pub const CANARY: &str = "host-canary";
 
 const ORDINARY_USER: u32 = 54321;
 
 /// Turns a hang into a failure. Nothing that a case starts sleeps for more than twice as long.
-const PATIENCE: Duration = Duration::from_secs(60);
+const CASE_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// Runs all cases or, in the process of one case, that case.
 pub fn main(groups: &[&[Case]]) {
     let cases = groups.concat();
     if let Ok(wanted) = std::env::var("CASE") {
-        let (_, case) = cases.iter().find(|(name, _)| *name == wanted).unwrap();
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-            .unwrap();
-        return runtime.block_on(async {
-            tokio::time::timeout(PATIENCE, case())
-                .await
-                .expect("the case hung")
-        });
+        let case = cases.iter().find(|case| case.name == wanted).unwrap();
+        run_in_this_process(case);
+        return;
     }
     let is_root = rustix::process::geteuid().is_root();
-    let trials = cases.iter().flat_map(|&(name, _)| {
-        [
-            Trial::test(format!("root::{name}"), move || run_case(name, None))
-                .with_ignored_flag(!is_root),
-            Trial::test(format!("user::{name}"), move || {
-                run_case(name, is_root.then_some(ORDINARY_USER))
-            }),
-        ]
-    });
-    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit();
+    let ordinary_user = is_root.then_some(ORDINARY_USER);
+    let mut trials = Vec::new();
+    for Case { name, .. } in cases {
+        let as_root = Trial::test(format!("root::{name}"), move || spawn_case(name, None));
+        trials.push(as_root.with_ignored_flag(!is_root));
+        let as_user = Trial::test(format!("user::{name}"), move || {
+            spawn_case(name, ordinary_user)
+        });
+        trials.push(as_user);
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }
 
-fn run_case(name: &str, user: Option<u32>) -> Result<(), Failed> {
+fn run_in_this_process(case: &Case) {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
+    runtime.block_on(async {
+        let result = tokio::time::timeout(CASE_TIMEOUT, (case.run)()).await;
+        result.expect("the case hung");
+    });
+}
+
+/// Runs a case in a new process with a new home directory, as `user` or else as the current user.
+fn spawn_case(name: &str, user: Option<u32>) -> Result<(), Failed> {
     let home = tempfile::tempdir()?;
     let mut command = Command::new("/proc/self/exe");
     command
         .arg(CANARY)
         .env_clear()
-        .env("PATH", std::env::var_os("PATH").unwrap_or_default());
-    command
+        .env("PATH", std::env::var_os("PATH").unwrap_or_default())
         .env("CASE", name)
         .env("HOME", home.path())
-        .env("SECRET", CANARY);
-    command.current_dir(home.path()).stdin(Stdio::null());
+        .env("SECRET", CANARY)
+        .current_dir(home.path())
+        .stdin(Stdio::null());
     if let Some(id) = user {
         std::os::unix::fs::chown(home.path(), Some(id), Some(id))?;
         command.uid(id).gid(id);
@@ -88,6 +106,7 @@ pub fn home(path: &str) -> PathBuf {
     std::env::current_dir().unwrap().join(path)
 }
 
+/// Writes a file with the given mode, and makes the directories above it.
 pub fn write(path: impl AsRef<Path>, content: impl AsRef<[u8]>, mode: u32) {
     let path = path.as_ref();
     fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -99,34 +118,32 @@ pub fn shell(script: &str) -> Spec {
     Spec::new(["sh", "-c", script])
 }
 
-pub struct Ran {
+/// The output and the outcome of a sandbox that has ended.
+pub struct Finished {
     pub stdout: String,
     pub stderr: String,
     pub outcome: Outcome,
 }
 
-pub async fn run(spec: Spec) -> Ran {
+/// Starts a sandbox, and waits for its end.
+pub async fn run(spec: Spec) -> Finished {
     finish(Sandbox::start(spec).await.unwrap()).await
 }
 
-pub async fn finish(
-    Started {
-        mut sandbox,
-        stdout,
-        stderr,
-        ..
-    }: Started,
-) -> Ran {
-    let (stdout, stderr, outcome) =
-        tokio::join!(read_all(stdout), read_all(stderr), sandbox.wait());
-    let ran = Ran {
+/// Reads a sandbox's output until it has ended.
+pub async fn finish(mut started: Started) -> Finished {
+    let (stdout, stderr, outcome) = tokio::join!(
+        read_all(started.stdout),
+        read_all(started.stderr),
+        started.sandbox.wait(),
+    );
+    // This is shown if the case fails.
+    eprint!("{stderr}");
+    Finished {
         stdout,
         stderr,
         outcome: outcome.unwrap(),
-    };
-    // Shown if the case fails.
-    eprint!("{}", ran.stderr);
-    ran
+    }
 }
 
 /// Returns only when every process that holds the pipe is dead.

@@ -1,7 +1,10 @@
 //! What the command cannot see or do.
 
+use std::fs::{self, File, Permissions};
+use std::io::Write;
 use std::net::TcpListener;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 
 use paddock_sandbox::{Sandbox, Spec, inside};
@@ -17,43 +20,33 @@ cases![
     dangerous_calls_are_filtered,
     landlock_guards_what_the_mounts_leave_open,
     the_network_is_a_private_loopback,
-    the_door_leads_to_the_host,
-    a_socket_in_a_mount_is_no_door,
+    the_api_socket_leads_to_the_host,
+    a_socket_in_a_mount_does_not_reach_the_host,
     hidden_paths_stay_hidden_below_a_mount,
     the_doctor_passes_this_host,
 ];
 
 async fn host_files_are_absent() {
-    write(home("private"), CANARY, 0o644);
-    let script = r#"for path in "$0" /etc/shadow /etc/machine-id /root /sys /host; do test -e $path && echo $path; done
+    let private = home("private");
+    write(&private, CANARY, 0o644);
+    let script = r#"for path in "$0" /etc/shadow /etc/machine-id /root /sys /host; do
+                        test -e $path && echo $path
+                    done
                     ls -A /home /home/agent"#;
-    let ran = run(Spec::new([
-        "sh",
-        "-c",
-        script,
-        home("private").to_str().unwrap(),
-    ]))
-    .await;
-    assert_eq!(ran.stdout, "/home:\nagent\n\n/home/agent:\n");
+    let spec = Spec::new(["sh", "-c", script, private.to_str().unwrap()]);
+    assert_eq!(run(spec).await.stdout, "/home:\nagent\n\n/home/agent:\n");
 }
 
 async fn host_environment_and_descriptors_are_absent() {
-    let inherited = std::fs::File::create(home(CANARY)).unwrap();
+    let inherited = File::create(home(CANARY)).unwrap();
     rustix::io::fcntl_setfd(&inherited, rustix::io::FdFlags::empty()).unwrap();
     let mut spec = shell("env; ls -l /proc/self/fd/; cat /proc/1/environ /proc/1/cmdline");
     spec.set_env("GIVEN", "yes");
-    let ran = run(spec).await;
-    assert!(
-        ran.stdout.contains("GIVEN=yes") && ran.stdout.contains("pipe:"),
-        "{}",
-        ran.stdout
-    );
-    assert!(
-        !ran.stdout.contains(CANARY),
-        "descriptor {}: {}",
-        inherited.as_raw_fd(),
-        ran.stdout
-    );
+    let seen = run(spec).await.stdout;
+    assert!(seen.contains("GIVEN=yes"), "{seen}");
+    assert!(seen.contains("pipe:"), "{seen}");
+    let descriptor = inherited.as_raw_fd();
+    assert!(!seen.contains(CANARY), "descriptor {descriptor}: {seen}");
 }
 
 async fn only_scratch_directories_are_writable() {
@@ -64,9 +57,8 @@ async fn only_scratch_directories_are_writable() {
            done
            echo changed >> $FILE || chmod 600 $FILE || echo sealed > /dev/stdout"#,
     );
-    spec.set_env("FILE", home("tools/open/file"))
-        .mounts_ro
-        .push("tools".into());
+    spec.set_env("FILE", home("tools/open/file"));
+    spec.mounts_ro.push("tools".into());
     assert_eq!(
         run(spec).await.stdout,
         "/workspace\n/home/agent\n/tmp\n/dev/shm\nsealed\n"
@@ -74,37 +66,23 @@ async fn only_scratch_directories_are_writable() {
 }
 
 async fn no_privilege_is_left() {
-    let ran = run(shell(
-        "cat /proc/self/status; id -un; (: </dev/tty) 2>/dev/null || echo no terminal",
-    ))
-    .await;
+    let script = "cat /proc/self/status; id -un; (: </dev/tty) 2>/dev/null || echo no terminal";
+    let seen = run(shell(script)).await.stdout;
     for set in ["Inh", "Prm", "Eff", "Bnd", "Amb"] {
-        assert!(
-            ran.stdout.contains(&format!("Cap{set}:\t0000000000000000")),
-            "{}",
-            ran.stdout
-        );
+        let empty_set = format!("Cap{set}:\t0000000000000000");
+        assert!(seen.contains(&empty_set), "{seen}");
     }
-    assert!(
-        ran.stdout.contains("NoNewPrivs:\t1") && !ran.stdout.contains("Uid:\t0"),
-        "{}",
-        ran.stdout
-    );
-    assert!(
-        ran.stdout.ends_with("agent\nno terminal\n"),
-        "{}",
-        ran.stdout
-    );
+    assert!(seen.contains("NoNewPrivs:\t1"), "{seen}");
+    assert!(!seen.contains("Uid:\t0"), "{seen}");
+    assert!(seen.ends_with("agent\nno terminal\n"), "{seen}");
 }
 
 async fn every_namespace_is_new() {
-    let ran = run(shell("readlink /proc/self/ns/*")).await;
+    let seen = run(shell("readlink /proc/self/ns/*")).await.stdout;
     for kind in ["user", "mnt", "pid", "net", "ipc", "uts", "cgroup"] {
-        let ours = std::fs::read_link(format!("/proc/self/ns/{kind}")).unwrap();
-        assert!(
-            ran.stdout.contains(kind) && !ran.stdout.contains(ours.to_str().unwrap()),
-            "{kind}"
-        );
+        let on_host = fs::read_link(format!("/proc/self/ns/{kind}")).unwrap();
+        assert!(seen.contains(kind), "{kind}");
+        assert!(!seen.contains(on_host.to_str().unwrap()), "{kind}");
     }
 }
 
@@ -116,12 +94,8 @@ async fn dangerous_calls_are_filtered() {
 }
 
 async fn landlock_guards_what_the_mounts_leave_open() {
-    assert_eq!(
-        run(shell("echo renamed > /proc/self/comm || echo refused"))
-            .await
-            .stdout,
-        "refused\n"
-    );
+    let spec = shell("echo renamed > /proc/self/comm || echo refused");
+    assert_eq!(run(spec).await.stdout, "refused\n");
 }
 
 async fn the_network_is_a_private_loopback() {
@@ -133,37 +107,32 @@ async fn the_network_is_a_private_loopback() {
     assert_eq!(run(shell(&script)).await.stdout, "refused\nallowed\n");
 }
 
-async fn the_door_leads_to_the_host() {
+async fn the_api_socket_leads_to_the_host() {
     let started = Sandbox::start(Spec::new(["paddock", "probe", "unix", inside::DOOR]))
         .await
         .unwrap();
     let (mut connection, _) = started.door.accept().await.unwrap();
-    expect_line(&mut connection, "knock").await;
+    expect_line(&mut connection, "hello").await;
 }
 
-async fn a_socket_in_a_mount_is_no_door() {
+async fn a_socket_in_a_mount_does_not_reach_the_host() {
     write(home("tools/readme"), "read\n", 0o644);
     let _listener = UnixListener::bind("tools/socket").unwrap();
-    std::fs::set_permissions(
-        "tools/socket",
-        std::os::unix::fs::PermissionsExt::from_mode(0o777),
-    )
-    .unwrap();
+    fs::set_permissions("tools/socket", Permissions::from_mode(0o777)).unwrap();
     let fifo_mode = rustix::fs::Mode::from_raw_mode(0o644);
     rustix::fs::mkfifoat(rustix::fs::CWD, "tools/fifo", fifo_mode).unwrap();
-    let mut fifo = std::fs::File::options()
+    let mut fifo = File::options()
         .read(true)
         .write(true)
         .open("tools/fifo")
         .unwrap();
-    std::io::Write::write_all(&mut fifo, CANARY.as_bytes()).unwrap();
+    fifo.write_all(CANARY.as_bytes()).unwrap();
 
     let mut spec = shell(
         "cd $TOOLS; cat readme; paddock probe unix socket; dd if=fifo iflag=nonblock count=1",
     );
-    spec.set_env("TOOLS", home("tools"))
-        .mounts_ro
-        .push("tools".into());
+    spec.set_env("TOOLS", home("tools"));
+    spec.mounts_ro.push("tools".into());
     assert_eq!(run(spec).await.stdout, "read\nrefused\n");
 }
 
@@ -176,17 +145,14 @@ async fn hidden_paths_stay_hidden_below_a_mount() {
         write(home(file), "text", 0o644);
     }
     let mut spec = shell(r#"cd "$TOOLS"; grep -rl text ."#);
-    spec.set_env("TOOLS", home("tools, é:1"))
-        .mounts_ro
-        .push("tools, é:1".into());
+    spec.set_env("TOOLS", home("tools, é:1"));
+    spec.mounts_ro.push("tools, é:1".into());
     spec.hidden.push(home("tools, é:1/deep/data"));
     assert_eq!(run(spec).await.stdout, "./shown\n");
 }
 
 async fn the_doctor_passes_this_host() {
     let checks = paddock_sandbox::diagnose();
-    assert!(
-        checks.iter().all(|check| check.ok) && checks.iter().any(|c| c.name == "trial start"),
-        "{checks:?}"
-    );
+    assert!(checks.iter().all(|check| check.ok), "{checks:?}");
+    assert!(checks.iter().any(|check| check.name == "trial start"));
 }

@@ -19,29 +19,30 @@ cases![
     stop_kills_after_the_grace,
     input_is_forwarded,
     services_start_and_stop,
-    steps_share_state_that_the_command_cannot_alter,
-    step_failures_are_typed,
+    scripts_share_state_that_the_command_cannot_alter,
+    script_failures_are_typed,
     a_host_that_cannot_sandbox_is_refused,
 ];
 
 const DAEMON: &str = "(trap '' TERM HUP; sleep 120 &); echo ready";
 const LONG: Duration = Duration::from_secs(120);
 
-fn step(script: &str) -> Option<Step> {
+fn script(text: &str) -> Option<Step> {
     Some(Step {
-        script: script.into(),
+        script: text.into(),
         timeout: LONG,
         max_output_bytes: 100,
     })
 }
 
-async fn ready(script: &str) -> Started {
+async fn start_until_ready(script: &str) -> Started {
     let mut started = Sandbox::start(shell(script)).await.unwrap();
     expect_line(&mut started.stdout, "ready").await;
     started
 }
 
-fn caller(script: &str) -> tokio::process::Child {
+/// Starts another process that runs `script` in a sandbox, as Paddock does.
+fn spawn_caller(script: &str) -> tokio::process::Child {
     let mut command = tokio::process::Command::new("/proc/self/exe");
     command
         .args(["probe", "caller", script])
@@ -51,11 +52,10 @@ fn caller(script: &str) -> tokio::process::Child {
 }
 
 async fn the_ending_is_reported() {
-    let ran = run(shell("echo out; echo err >&2; exit 125")).await;
-    assert_eq!(
-        (&*ran.stdout, &*ran.stderr, ran.outcome.ending),
-        ("out\n", "err\n", Ending::Exited(125))
-    );
+    let finished = run(shell("echo out; echo err >&2; exit 125")).await;
+    assert_eq!(finished.stdout, "out\n");
+    assert_eq!(finished.stderr, "err\n");
+    assert_eq!(finished.outcome.ending, Ending::Exited(125));
     assert_eq!(
         run(shell("kill -INT $$")).await.outcome.ending,
         Ending::Signaled(libc::SIGINT)
@@ -67,13 +67,13 @@ async fn an_exit_ends_the_whole_tree() {
 }
 
 async fn a_drop_ends_the_whole_tree() {
-    let started = ready(&format!("{DAEMON}; sleep 120")).await;
+    let started = start_until_ready(&format!("{DAEMON}; sleep 120")).await;
     drop(started.sandbox);
     assert_eq!(read_all(started.stdout).await, "");
 }
 
 async fn killing_the_caller_ends_the_whole_tree() {
-    let mut caller = caller(&format!("{DAEMON}; sleep 120"));
+    let mut caller = spawn_caller(&format!("{DAEMON}; sleep 120"));
     expect_line(caller.stdout.as_mut().unwrap(), "ready").await;
 
     let mut tree = vec![Pid::from_raw(caller.id().unwrap().cast_signed()).unwrap()];
@@ -95,12 +95,12 @@ async fn killing_the_caller_ends_the_whole_tree() {
     );
     caller.kill().await.unwrap();
     for exit in exits {
-        let patience = Timespec {
+        let timeout = Timespec {
             tv_sec: 60,
             tv_nsec: 0,
         };
         assert_eq!(
-            poll(&mut [PollFd::new(&exit, PollFlags::IN)], Some(&patience)),
+            poll(&mut [PollFd::new(&exit, PollFlags::IN)], Some(&timeout)),
             Ok(1),
             "a process lives on"
         );
@@ -108,29 +108,33 @@ async fn killing_the_caller_ends_the_whole_tree() {
 }
 
 fn children(parent: Pid) -> Vec<Pid> {
-    let pids = std::fs::read_dir("/proc")
-        .unwrap()
-        .filter_map(|e| e.ok()?.file_name().to_str()?.parse().ok());
-    let line = format!("\nPPid:\t{parent}\n");
-    let is_child = |pid: &i32| {
-        std::fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|s| s.contains(&line))
-    };
-    pids.filter(is_child).filter_map(Pid::from_raw).collect()
+    let parent_line = format!("\nPPid:\t{parent}\n");
+    let mut children = Vec::new();
+    for entry in std::fs::read_dir("/proc").unwrap().filter_map(Result::ok) {
+        if let Ok(pid) = entry.file_name().to_string_lossy().parse()
+            && let Ok(status) = std::fs::read_to_string(entry.path().join("status"))
+            && status.contains(&parent_line)
+        {
+            children.extend(Pid::from_raw(pid));
+        }
+    }
+    children
 }
 
 async fn stop_lets_the_command_finish() {
-    let started =
-        ready("trap 'echo tidied; exit 7' TERM; echo ready; while :; do sleep 0.1; done").await;
+    let started = start_until_ready(
+        "trap 'echo tidied; exit 7' TERM; echo ready; while :; do sleep 0.1; \
+            done",
+    )
+    .await;
     started.sandbox.stop(LONG);
-    let ran = finish(started).await;
-    assert_eq!(
-        (&*ran.stdout, ran.outcome.ending),
-        ("tidied\n", Ending::Exited(7))
-    );
+    let finished = finish(started).await;
+    assert_eq!(finished.stdout, "tidied\n");
+    assert_eq!(finished.outcome.ending, Ending::Exited(7));
 }
 
 async fn stop_kills_after_the_grace() {
-    let started = ready("trap '' TERM; echo ready; sleep 120").await;
+    let started = start_until_ready("trap '' TERM; echo ready; sleep 120").await;
     started.sandbox.stop(LONG);
     started.sandbox.stop(Duration::from_millis(10));
     assert_eq!(
@@ -140,14 +144,10 @@ async fn stop_kills_after_the_grace() {
 }
 
 async fn input_is_forwarded() {
-    let mut caller = caller("cat /dev/stdin");
-    caller
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(b"brief\n")
-        .await
-        .unwrap();
+    let mut caller = spawn_caller("cat /dev/stdin");
+    let mut stdin = caller.stdin.take().unwrap();
+    stdin.write_all(b"brief\n").await.unwrap();
+    drop(stdin);
     assert_eq!(
         read_all(caller.stdout.take().unwrap()).await,
         "brief\nallowed\n"
@@ -155,7 +155,11 @@ async fn input_is_forwarded() {
 }
 
 async fn services_start_and_stop() {
-    let mut started = ready("echo ready; until test -e stopped; do sleep 0.02; done").await;
+    let mut started = start_until_ready(
+        "echo ready; until test -e stopped; do sleep 0.02; \
+        done",
+    )
+    .await;
     let control = started.sandbox.control();
     let service = [
         "sh",
@@ -185,30 +189,30 @@ async fn services_start_and_stop() {
     ));
 }
 
-async fn steps_share_state_that_the_command_cannot_alter() {
+async fn scripts_share_state_that_the_command_cannot_alter() {
     let mut spec = shell(
         "cd /run/paddock/state; cat kept; echo forged > kept; rm -f kept; echo made > ~/made",
     );
     spec.set_env("TOKEN", "secret");
-    spec.setup = step("echo pristine > kept");
-    spec.closing = step("cat kept /home/agent/made; echo ${TOKEN-no token}");
-    let ran = run(spec).await;
-    assert_eq!(ran.stdout, "pristine\n");
+    spec.setup = script("echo pristine > kept");
+    spec.closing = script("cat kept /home/agent/made; echo ${TOKEN-no token}");
+    let finished = run(spec).await;
+    assert_eq!(finished.stdout, "pristine\n");
     assert_eq!(
-        ran.outcome.closing,
+        finished.outcome.closing,
         Some(Ok(b"pristine\nmade\nno token\n".to_vec()))
     );
 }
 
-async fn step_failures_are_typed() {
+async fn script_failures_are_typed() {
     let mut spec = shell("true");
-    spec.closing = step("printf %0101d 0");
+    spec.closing = script("printf %0101d 0");
     assert_eq!(
         run(spec.clone()).await.outcome.closing,
         Some(Err(StepError::TooLarge { limit: 100 }))
     );
 
-    spec.closing = step("sleep 120").map(|step| Step {
+    spec.closing = script("sleep 120").map(|step| Step {
         timeout: Duration::ZERO,
         ..step
     });
@@ -217,7 +221,7 @@ async fn step_failures_are_typed() {
         Some(Err(StepError::TimedOut { seconds: 0 }))
     );
 
-    spec.setup = step("echo no room >&2; exit 1");
+    spec.setup = script("echo no room >&2; exit 1");
     assert_eq!(
         Sandbox::start(spec).await.err().unwrap().to_string(),
         "cannot set up the workspace: no room"
@@ -226,10 +230,9 @@ async fn step_failures_are_typed() {
 
 /// The inside of a sandbox is such a host.
 async fn a_host_that_cannot_sandbox_is_refused() {
-    let ran = run(paddock_sandbox::Spec::new([
-        "paddock", "probe", "caller", "echo ran",
-    ]))
-    .await;
-    assert_eq!(ran.stdout, "refused\n");
-    assert!(ran.stderr.contains("creating namespaces") && ran.stderr.contains("`paddock doctor`"));
+    let spec = paddock_sandbox::Spec::new(["paddock", "probe", "caller", "echo ran"]);
+    let finished = run(spec).await;
+    assert_eq!(finished.stdout, "refused\n");
+    assert!(finished.stderr.contains("creating namespaces"));
+    assert!(finished.stderr.contains("`paddock doctor`"));
 }

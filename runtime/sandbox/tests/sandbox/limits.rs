@@ -33,9 +33,9 @@ async fn the_disk_is_bounded() {
         timeout,
         max_output_bytes: 100,
     });
-    let ran = run(spec).await;
-    assert_eq!(ran.stdout, "fits\nfits\n");
-    assert_eq!(ran.outcome.closing, Some(Ok(b"room\n".to_vec())));
+    let finished = run(spec).await;
+    assert_eq!(finished.stdout, "fits\nfits\n");
+    assert_eq!(finished.outcome.closing, Some(Ok(b"room\n".to_vec())));
 }
 
 async fn open_files_are_bounded() {

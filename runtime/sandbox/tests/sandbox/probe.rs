@@ -1,7 +1,8 @@
-//! What a shell cannot do. This binary is `paddock` inside the sandbox, so `paddock probe NAME` runs these.
+//! Probes for what a shell cannot try. This binary is `paddock` inside the sandbox, so `paddock
+//! probe NAME` runs one.
 
 use std::io::{self, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{TcpListener, TcpStream, ToSocketAddrs};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -9,18 +10,17 @@ use paddock_sandbox::{Sandbox, Stdin};
 
 use crate::harness::shell;
 
+/// If this process was started as a probe, runs it, prints `allowed` or `refused`, and exits.
 pub fn enter() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
     let result = match arguments[..] {
-        ["probe", "tcp", address] => TcpStream::connect(address).map(drop),
-        ["probe", "unix", path] => {
-            UnixStream::connect(path).and_then(|mut door| door.write_all(b"knock\n"))
-        }
+        ["probe", "tcp", address] => connect_tcp(address),
+        ["probe", "unix", path] => greet_unix_socket(path),
         ["probe", "loopback"] => loopback(),
         ["probe", "calls"] => calls(),
-        ["probe", "threads", most] => threads(most.parse().unwrap()),
-        ["probe", "hold", mebibytes] => hold(mebibytes.parse().unwrap()),
+        ["probe", "threads", count] => spawn_threads(count.parse().unwrap()),
+        ["probe", "hold", mebibytes] => hold_memory(mebibytes.parse().unwrap()),
         ["probe", "caller", script] => caller(script),
         _ => return,
     };
@@ -28,16 +28,26 @@ pub fn enter() {
     std::process::exit(0);
 }
 
-fn loopback() -> io::Result<()> {
-    let listener = TcpListener::bind("localhost:0")?;
-    TcpStream::connect(listener.local_addr()?).map(drop)
+fn connect_tcp(address: impl ToSocketAddrs) -> io::Result<()> {
+    TcpStream::connect(address)?;
+    Ok(())
 }
 
-/// Prints each call that does not fail as the filter makes it fail. The arguments are harmless, and most
-/// are invalid, so that the kernel's own answer would be a different one.
+fn greet_unix_socket(path: &str) -> io::Result<()> {
+    UnixStream::connect(path)?.write_all(b"hello\n")
+}
+
+fn loopback() -> io::Result<()> {
+    let listener = TcpListener::bind("localhost:0")?;
+    connect_tcp(listener.local_addr()?)
+}
+
+/// Prints each call that does not fail as the filter makes it fail. The arguments are harmless, and
+/// most are invalid, so that the kernel's own answer would be a different one.
 #[allow(unsafe_code, reason = "raw system calls are what is under test")]
 fn calls() -> io::Result<()> {
     use libc::*;
+    // Each row is a name, the call's number, its first arguments and the expected error.
     let calls: [(&str, c_long, [c_long; 3], c_int); 15] = [
         ("unshare", SYS_unshare, [0, 0, 0], EPERM),
         (
@@ -80,29 +90,30 @@ fn calls() -> io::Result<()> {
     Ok(())
 }
 
-fn threads(most: usize) -> io::Result<()> {
-    let sleep = || std::thread::sleep(Duration::from_secs(120));
-    (0..most).try_for_each(|_| std::thread::Builder::new().spawn(sleep).map(drop))
+fn spawn_threads(count: usize) -> io::Result<()> {
+    for _ in 0..count {
+        std::thread::Builder::new().spawn(|| std::thread::sleep(Duration::from_secs(120)))?;
+    }
+    Ok(())
 }
 
-fn hold(mebibytes: usize) -> io::Result<()> {
+fn hold_memory(mebibytes: usize) -> io::Result<()> {
     let held = std::hint::black_box(vec![1u8; mebibytes << 20]);
     std::thread::sleep(Duration::from_secs(20));
     drop(held);
     Ok(())
 }
 
-/// Plays Paddock itself, on the host.
+/// Runs a script in a sandbox and prints its output, as Paddock itself does on the host.
 fn caller(script: &str) -> io::Result<()> {
     tokio::runtime::Runtime::new()?.block_on(async {
         let mut spec = shell(script);
         spec.stdin = Stdin::Forward;
         let mut started = Sandbox::start(spec)
             .await
-            .inspect_err(|e| eprintln!("{e}"))
+            .inspect_err(|error| eprintln!("{error}"))
             .map_err(io::Error::other)?;
-        tokio::io::copy(&mut started.stdout, &mut tokio::io::stdout())
-            .await
-            .map(drop)
+        tokio::io::copy(&mut started.stdout, &mut tokio::io::stdout()).await?;
+        Ok(())
     })
 }

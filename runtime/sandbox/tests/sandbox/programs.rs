@@ -20,28 +20,30 @@ cases![
 /// Lists the files of the host's home directory that are visible inside.
 const LIST: &str = "#!/bin/sh\ncd \"$HOST_HOME\" && find . -type f | sort\n";
 
-async fn visible(program: &str, search: &[&str], hidden: &[&str]) -> Vec<String> {
+/// Runs a program that ends in [`LIST`], and returns the files that it lists.
+async fn visible_files(program: &str, search: &[&str], hidden: &[&str]) -> Vec<String> {
     let mut spec = Spec::new([program]);
     spec.search_path =
         std::env::join_paths(search.iter().map(|directory| home(directory))).unwrap();
     spec.hidden = hidden.iter().map(|path| home(path)).collect();
     spec.set_env("HOST_HOME", home(""));
-    run(spec)
-        .await
-        .stdout
+    let listing = run(spec).await.stdout;
+    listing
         .lines()
         .map(|line| line.trim_start_matches("./").into())
         .collect()
 }
 
-fn files(paths: &[&str]) {
-    paths.iter().for_each(|path| write(home(path), "", 0o644));
+fn create_files(paths: &[&str]) {
+    for path in paths {
+        write(home(path), "", 0o644);
+    }
 }
 
 async fn a_script_comes_alone() {
     write(home("repo/my examples/review.sh"), LIST, 0o700);
-    files(&["repo/my examples/sibling", "repo/.env"]);
-    let seen = visible("./repo/../repo/my examples/review.sh", &[], &["repo"]).await;
+    create_files(&["repo/my examples/sibling", "repo/.env"]);
+    let seen = visible_files("./repo/../repo/my examples/review.sh", &[], &["repo"]).await;
     assert_eq!(seen, ["repo/my examples/review.sh"]);
 }
 
@@ -61,7 +63,7 @@ async fn a_relative_path_falls_back_to_the_workspace() {
 }
 
 async fn bad_programs_and_mounts_are_refused_before_the_start() {
-    files(&["plain", "data/key"]);
+    create_files(&["plain", "data/key"]);
     write(home("orphan"), "#!/usr/bin/env absent-interpreter\n", 0o755);
     let check = |program: &str| Spec::new([program]).check().unwrap_err();
     assert!(matches!(check("absent-program"), Error::ProgramNotFound(_)));
@@ -93,19 +95,19 @@ async fn a_global_npm_package_brings_its_files_and_its_node() {
         "#!/usr/bin/env node\n",
         0o755,
     );
-    files(&[
+    create_files(&[
         "nvm/v1/include/node/node.h",
         "nvm/v1/etc/npmrc",
         "npm/bin/other",
         ".npmrc",
     ]);
-    files(&[
+    create_files(&[
         "npm/lib/node_modules/@a/agent/lib.js",
         "npm/lib/node_modules/@a/other/lib.js",
     ]);
     symlink("../lib/node_modules/@a/agent/cli.js", "npm/bin/agent").unwrap();
     assert_eq!(
-        visible("agent", &["npm/bin", "nvm/v1/bin"], &[]).await,
+        visible_files("agent", &["npm/bin", "nvm/v1/bin"], &[]).await,
         [
             "npm/lib/node_modules/@a/agent/cli.js",
             "npm/lib/node_modules/@a/agent/lib.js",
@@ -122,7 +124,7 @@ async fn a_venv_in_the_checkout_brings_nothing_else_of_it() {
         format!("#!{}\n", home("repo/.venv/bin/python").display()),
         0o755,
     );
-    files(&[
+    create_files(&[
         "py/lib/python3.1/os.py",
         "repo/.venv/pyvenv.cfg",
         "repo/.venv/pip.conf",
@@ -132,7 +134,7 @@ async fn a_venv_in_the_checkout_brings_nothing_else_of_it() {
     symlink(home("py/bin/python"), "repo/.venv/bin/python").unwrap();
     symlink(home("other"), "repo/.venv/share").unwrap();
     assert_eq!(
-        visible("repo/.venv/bin/agent", &[], &["repo"]).await,
+        visible_files("repo/.venv/bin/agent", &[], &["repo"]).await,
         [
             "py/bin/python",
             "py/lib/python3.1/os.py",
@@ -144,8 +146,8 @@ async fn a_venv_in_the_checkout_brings_nothing_else_of_it() {
 
 async fn a_shim_brings_its_versions() {
     write(home(".pyenv/shims/python"), LIST, 0o755);
-    files(&[".pyenv/versions/3/bin/python", ".pyenv/.git/config"]);
-    let seen = visible("python", &[".pyenv/shims"], &[]).await;
+    create_files(&[".pyenv/versions/3/bin/python", ".pyenv/.git/config"]);
+    let seen = visible_files("python", &[".pyenv/shims"], &[]).await;
     assert_eq!(
         seen,
         [".pyenv/shims/python", ".pyenv/versions/3/bin/python"]
@@ -154,13 +156,13 @@ async fn a_shim_brings_its_versions() {
 
 async fn a_rustup_proxy_brings_no_credentials() {
     write(home(".cargo/bin/rustup"), LIST, 0o755);
-    files(&[
+    create_files(&[
         ".cargo/credentials.toml",
         ".cargo/bin/other",
         ".rustup/toolchains/stable/bin/cargo",
     ]);
     symlink("rustup", ".cargo/bin/cargo").unwrap();
-    let seen = visible("cargo", &[".cargo/bin"], &[]).await;
+    let seen = visible_files("cargo", &[".cargo/bin"], &[]).await;
     assert_eq!(
         seen,
         [".cargo/bin/rustup", ".rustup/toolchains/stable/bin/cargo"]
@@ -170,14 +172,8 @@ async fn a_rustup_proxy_brings_no_credentials() {
 async fn a_mount_joins_the_path() {
     write(home("kit/bin/greet"), "#!/bin/sh\necho hello", 0o755);
     for command in [&["sh", "-c", "greet"][..], &["greet"]] {
-        assert_eq!(
-            run(Spec {
-                mounts_ro: vec!["kit".into()],
-                ..Spec::new(command)
-            })
-            .await
-            .stdout,
-            "hello\n"
-        );
+        let mut spec = Spec::new(command);
+        spec.mounts_ro.push("kit".into());
+        assert_eq!(run(spec).await.stdout, "hello\n");
     }
 }
