@@ -2,7 +2,8 @@
 # Runs inside the sandbox, when every process of the agent's is dead.
 # shellcheck shell=sh disable=SC2154 # It runs after common.sh.
 
-# Prints the start of a file of NUL-ended paths, below a line with their number and the length of that start.
+# Prints the first 64 KiB of a file of NUL-ended paths. Before them comes a line with the number of
+# paths in the whole file, and the number of bytes that follow.
 print_list() {
     head -c 65536 "$1" >"$1.start"
     echo $(($(tr -cd '\000' <"$1" | wc -c))) $(($(wc -c <"$1.start")))
@@ -10,7 +11,7 @@ print_list() {
 }
 
 # Most reviews change nothing, and then no file needs to be read.
-if survey >"$state/survey-again" && cmp -s "$state/survey" "$state/survey-again"; then
+if list_change_times >"$state/times-after" && cmp -s "$state/times" "$state/times-after"; then
     exit 0
 fi
 
@@ -19,7 +20,7 @@ chmod u+rwx "$workspace"
 cd "$workspace"
 
 # Leave only what git can read without harm. It would obey the configuration of a nested repository,
-# wait for ever on a FIFO called .gitignore, and pass over a directory that it may not enter.
+# wait for ever on a FIFO called .gitignore, and skip a directory that it may not enter.
 find . \( -type d ! -perm -700 -exec chmod u+rwx {} \; \
     -o -type f ! -perm -400 -exec chmod u+r {} \; -o -name '*' \) \
     \( -iname .git -o -type p -o -type s \) \( -path ./.git -o -path './.git/*' -o -print0 \) \
@@ -28,12 +29,13 @@ find . \( -type d ! -perm -700 -exec chmod u+rwx {} \; \
 # Git does not look into a submodule's directory.
 if [ -s "$input/submodules" ]; then
     # shellcheck disable=SC2016 # The inner shell expands it.
-    xargs -0 sh -c 'for path; do [ ! -d "./$path" ] || find "./$path" -mindepth 1 -maxdepth 1 -print0; done' sh \
-        <"$input/submodules" >>"$state/unsupported"
+    xargs -0 sh -c 'for path; do
+        [ ! -d "./$path" ] || find "./$path" -mindepth 1 -maxdepth 1 -print0
+    done' sh <"$input/submodules" >>"$state/unsupported"
 fi
 
-# Git distrusts the timestamp of a file as new as the index, and `add` would store each such file again.
-# So compare them once, and then date the index ahead: nothing can change any more.
+# Git distrusts the timestamp of a file as new as the index, and `add` would store each such file
+# again. So compare them once, and then date the index ahead: nothing can change any more.
 git update-index -q --ignore-submodules --refresh --force-write-index
 touch -t 210001010000 "$GIT_DIR/index"
 
@@ -42,8 +44,8 @@ if [ -s "$input/untracked" ]; then
     git update-index -z --force-remove --stdin <"$input/untracked"
 fi
 
-# In a copy of the index, the withheld files are ordinary ones, as they were when the agent started. Whatever
-# differs from that copy is not in the patch.
+# In a copy of the index, the withheld files are ordinary ones, as they were when the agent started.
+# Whatever differs from that copy is not in the patch.
 cp -p "$GIT_DIR/index" "$state/full.index"
 (
     export GIT_INDEX_FILE="$state/full.index"

@@ -4,8 +4,8 @@
 # Spares git a round trip to the kernel for each object, as on the host.
 export MALLOC_TOP_PAD_=4194304
 
-# Lists each file with its change time, which no process can set. It fails without GNU find, and then
-# the closing step does without it.
-survey() {
+# Lists each file with its change time, which no process can set. It fails without GNU find, and
+# then the closing script does without it.
+list_change_times() {
     find "$workspace" -path "$workspace/.git" -prune -o -printf '%C@ %i %p\0' 2>/dev/null
 }

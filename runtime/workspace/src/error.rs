@@ -1,13 +1,16 @@
-//! Why there is no workspace.
+//! Why a workspace could not be prepared.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+/// A failure to read a repository or to stage a workspace.
+///
 /// Text that comes from git may quote the repository: make it inert before showing it.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
-        "the remote `{remote}` has no pull request {number}; check the number, or choose another with --remote"
+        "the remote `{remote}` has no pull request {number}; check the number, or choose another \
+         with --remote"
     )]
     NoPull { remote: String, number: u64 },
     #[error("git was not found; install it and put it on PATH")]
@@ -21,7 +24,10 @@ pub enum Error {
          `git config --global --add safe.directory '{path}'`", path = .0.display()
     )]
     ForeignOwner(PathBuf),
-    #[error("the repository at `{}` has no commit on its current branch; commit something first", .0.display())]
+    #[error(
+        "the repository at `{}` has no commit on its current branch; commit something first",
+        .0.display()
+    )]
     NoCommits(PathBuf),
     #[error("{0:?} is not a valid ref; name one branch, tag or commit")]
     InvalidRef(String),
@@ -33,12 +39,13 @@ pub enum Error {
     )]
     BeyondShallow(String),
     #[error(
-        "this shallow clone does not reach the merge base, so the change cannot be told from the rest; \
-         deepen it with `git fetch --unshallow` (in github actions, `fetch-depth: 0`)"
+        "this shallow clone does not reach the merge base, so the change cannot be told from the \
+         rest; deepen it with `git fetch --unshallow` (in github actions, `fetch-depth: 0`)"
     )]
     ShallowMergeBase,
     #[error(
-        "the ref and the base share no history; give the commit that the ref started from with --base"
+        "the ref and the base share no history; give the commit that the ref started from with \
+         --base"
     )]
     Unrelated,
     #[error(
@@ -49,31 +56,68 @@ pub enum Error {
     #[error("cannot tell which branch is this repository's default; name the base with --base")]
     UnknownLocalDefault,
     #[error(
-        "that branch has been merged into `{0}` already; give the commit that it started from with --base"
+        "that branch has been merged into `{0}` already; give the commit that it started from with \
+         --base"
     )]
     AlreadyMerged(String),
     #[error(
-        "the remote has not merged the latest commits of pull request {0} on trial, so it does not say \
-         which branch they are for; name that branch with --base"
+        "the remote has no test merge of the latest commits of pull request {0}, so their target \
+         branch is unknown; name that branch with --base"
     )]
     StalePull(u64),
     #[error(
-        "the repository has no remote `upstream` or `origin` to fetch a pull request from; name one with --remote"
+        "the repository has no remote `upstream` or `origin` to fetch a pull request from; name \
+         one with --remote"
     )]
     NoRemote,
     #[error(
-        "this partial clone lacks files that the run needs; fetch them with `{fetch}`, then run again"
+        "this partial clone lacks files that the run needs; fetch them with `{fetch}`, then run \
+         again"
     )]
     PartialClone { fetch: String },
-    #[error("{what} is larger than {} MiB, which is too large to review; choose another ref or a nearer base", limit >> 20)]
+    #[error(
+        "{what} is larger than {} MiB, which is too large to review; choose another ref or a \
+         nearer base",
+        limit >> 20
+    )]
     TooLarge { what: &'static str, limit: u64 },
     #[error("`git {command}` failed: {message}")]
     Git { command: String, message: String },
-    #[error("cannot write to `{}`: {cause}; free some space, or set PADDOCK_DATA_DIR to a writable directory", path.display())]
+    #[error(
+        "cannot write to `{}`: {cause}; free some space, or set PADDOCK_DATA_DIR to a writable \
+         directory",
+        path.display()
+    )]
     Staging { path: PathBuf, cause: io::Error },
 }
 
 impl Error {
+    pub(crate) fn staging(path: impl Into<PathBuf>, cause: io::Error) -> Self {
+        let path = path.into();
+        Self::Staging { path, cause }
+    }
+
+    /// The error for a git command, which is named by its first argument.
+    pub(crate) fn git(arguments: &[&str], message: impl ToString) -> Self {
+        Self::Git {
+            command: arguments.first().copied().unwrap_or_default().to_owned(),
+            message: message.to_string(),
+        }
+    }
+
+    /// Replaces git's refusal to open `directory` with an error that says what to do.
+    pub(crate) fn explain_open(self, directory: &Path) -> Self {
+        match &self {
+            Self::Git { message, .. } if message.starts_with("not a git repository") => {
+                Self::NotARepository(directory.into())
+            }
+            Self::Git { message, .. } if message.contains("dubious ownership") => {
+                Self::ForeignOwner(directory.into())
+            }
+            _ => self,
+        }
+    }
+
     /// Whether the repository is sound, and only the commit that a change started from is in doubt.
     pub fn is_uncertain_base(&self) -> bool {
         matches!(

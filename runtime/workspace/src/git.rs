@@ -1,24 +1,27 @@
 //! Runs git on the host, in one of two places.
 //!
-//! In the user's repository it only answers questions about names. Everything that reads content runs
-//! in a scratch repository that borrows the user's objects and has nothing else of theirs: no
+//! In the user's repository it only answers questions about names. Everything that reads content
+//! runs in a scratch repository that borrows the user's objects and has nothing else of theirs: no
 //! configuration, attributes, replace refs, hooks or remotes. So no filter, text conversion or lazy
-//! fetch can start, and temporary files land in the scratch.
+//! fetch can start, and temporary files land in the scratch repository.
+//!
+//! Only [`run_with_user_env`] is different, and it is only for talking to a remote.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::Command;
+use tokio::process::{ChildStdout, Command};
 
 use crate::Error;
 
 /// The largest listing or diff. A few objects can describe a tree of any size.
-const MOST_OUTPUT: u64 = 256 << 20;
+const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 
+/// Runs git in one directory, with a clean environment and no network.
 #[derive(Clone)]
 pub(crate) struct Git {
     directory: PathBuf,
@@ -26,39 +29,51 @@ pub(crate) struct Git {
 }
 
 impl Git {
+    /// Runs git in the user's repository.
     pub(crate) fn in_source(directory: &Path) -> Self {
+        let mut git = Self::in_directory(directory);
         // These lead git to the user's `safe.directory` setting and their global ignore list.
-        let kept = ["HOME", "XDG_CONFIG_HOME", "SUDO_UID"];
-        let env = kept
-            .into_iter()
-            .filter_map(|name| Some((name, std::env::var_os(name)?)))
-            .collect();
+        for name in ["HOME", "XDG_CONFIG_HOME", "SUDO_UID"] {
+            if let Some(value) = std::env::var_os(name) {
+                git.env.push((name, value));
+            }
+        }
+        git
+    }
+
+    /// Runs git in a scratch repository, which can also read the objects in `borrowed_objects`.
+    pub(crate) fn in_scratch(scratch: &Path, borrowed_objects: &Path) -> Self {
+        Self::in_directory(scratch)
+            .with_env("GIT_DIR", scratch)
+            .with_env("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(borrowed_objects))
+            .with_env("GIT_CONFIG_NOSYSTEM", "1")
+            .with_env("GIT_ATTR_NOSYSTEM", "1")
+    }
+
+    fn in_directory(directory: &Path) -> Self {
         Self {
             directory: directory.into(),
-            env,
-        }
-    }
-
-    pub(crate) fn in_scratch(scratch: &Path, borrowed_objects: &Path) -> Self {
-        Self {
-            directory: scratch.into(),
             env: Vec::new(),
         }
-        .with("GIT_DIR", scratch)
-        .with("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(borrowed_objects))
-        .with("GIT_CONFIG_NOSYSTEM", "1")
-        .with("GIT_ATTR_NOSYSTEM", "1")
     }
 
-    pub(crate) fn with(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
+    pub(crate) fn with_env(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
         self.env.push((name, value.into()));
         self
     }
 
+    /// Runs a command, and returns its output as text, without trailing white space.
     pub(crate) async fn text(&self, arguments: &[&str]) -> Result<String, Error> {
-        Ok(String::from_utf8_lossy(&self.bytes(arguments, b"").await?)
-            .trim_end()
-            .to_owned())
+        let output = self.bytes(arguments, b"").await?;
+        Ok(String::from_utf8_lossy(&output).trim_end().to_owned())
+    }
+
+    /// The id of the commit that a name stands for, if there is one.
+    pub(crate) async fn resolve_commit(&self, name: &str) -> Option<String> {
+        let peeled = format!("{name}^{{commit}}");
+        self.text(&["rev-parse", "--verify", "--quiet", &peeled])
+            .await
+            .ok()
     }
 
     /// Runs a command that prints one path, which may hold any byte, and makes the path absolute.
@@ -68,21 +83,15 @@ impl Git {
         Ok(self.directory.join(OsString::from_vec(output)))
     }
 
+    /// Runs a command with `input` on its standard input, and returns its output.
     pub(crate) async fn bytes(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>, Error> {
-        let name = arguments.first().copied().unwrap_or_default();
-        let failed = |message: String| Error::Git {
-            command: name.into(),
-            message,
+        let mut child = match self.command(arguments).spawn() {
+            Ok(child) => child,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(Error::GitMissing),
+            Err(error) => return Err(Error::git(arguments, error)),
         };
-        let mut child = self
-            .command(arguments)
-            .spawn()
-            .map_err(|error| match error.kind() {
-                io::ErrorKind::NotFound => Error::GitMissing,
-                _ => failed(error.to_string()),
-            })?;
         let (Some(mut stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) else {
-            return Err(failed("it has no pipes".into()));
+            return Err(Error::git(arguments, "it has no pipes"));
         };
 
         let write = async move {
@@ -90,45 +99,16 @@ impl Git {
             let _ = stdin.write_all(input).await;
             Ok(())
         };
-        let read = async {
-            let mut output = Vec::new();
-            stdout
-                .take(MOST_OUTPUT + 1)
-                .read_to_end(&mut output)
-                .await
-                .map_err(|e| failed(e.to_string()))?;
-            if output.len() as u64 > MOST_OUTPUT {
-                let what = if name == "diff-tree" {
-                    "the diff"
-                } else {
-                    "the list of files"
-                };
-                return Err(Error::TooLarge {
-                    what,
-                    limit: MOST_OUTPUT,
-                });
-            }
-            Ok(output)
-        };
         let wait = async {
-            child
-                .wait_with_output()
-                .await
-                .map_err(|error| failed(error.to_string()))
+            let ended = child.wait_with_output().await;
+            ended.map_err(|error| Error::git(arguments, error))
         };
-        let ((), output, ended) = tokio::try_join!(write, read, wait)?;
-
-        if ended.status.success() {
-            return Ok(output);
+        let ((), output, ended) = tokio::try_join!(write, read_bounded(stdout, arguments), wait)?;
+        if !ended.status.success() {
+            let stderr = String::from_utf8_lossy(&ended.stderr);
+            return Err(Error::git(arguments, main_error_line(&stderr)));
         }
-        let errors = String::from_utf8_lossy(&ended.stderr);
-        let fatal = errors.lines().find_map(|line| line.strip_prefix("fatal: "));
-        Err(failed(
-            fatal
-                .or(errors.lines().next())
-                .unwrap_or_default()
-                .to_owned(),
-        ))
+        Ok(output)
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
@@ -140,8 +120,8 @@ impl Git {
             .env_clear()
             .env("PATH", absolute_search_path())
             .env("LC_ALL", "C")
-            // Git sets up zlib afresh for each object. Without slack, glibc hands that memory back to the
-            // kernel every time, which doubles the time that packing takes.
+            // Git sets up zlib afresh for each object. Without slack, glibc hands that memory back
+            // to the kernel every time, which doubles the time that packing takes.
             .env("MALLOC_TOP_PAD_", "4194304")
             .env("GIT_OPTIONAL_LOCKS", "0")
             .env("GIT_NO_REPLACE_OBJECTS", "1")
@@ -159,30 +139,85 @@ impl Git {
     }
 }
 
-/// With `.` on the search path, the checkout under review could supply its own `git`.
-pub(crate) fn absolute_search_path() -> OsString {
+/// Reads a command's output, and fails as soon as it passes the limit.
+async fn read_bounded(stdout: ChildStdout, arguments: &[&str]) -> Result<Vec<u8>, Error> {
+    let mut output = Vec::new();
+    stdout
+        .take(MAX_OUTPUT_BYTES + 1)
+        .read_to_end(&mut output)
+        .await
+        .map_err(|error| Error::git(arguments, error))?;
+    if output.len() as u64 > MAX_OUTPUT_BYTES {
+        let what = match arguments {
+            ["diff-tree", ..] => "the diff",
+            _ => "the list of files",
+        };
+        return Err(Error::TooLarge {
+            what,
+            limit: MAX_OUTPUT_BYTES,
+        });
+    }
+    Ok(output)
+}
+
+/// Git's fatal error, or else the first line that it printed.
+fn main_error_line(stderr: &str) -> &str {
+    let fatal = stderr.lines().find_map(|line| line.strip_prefix("fatal: "));
+    fatal.or(stderr.lines().next()).unwrap_or_default()
+}
+
+/// Runs git with the user's own environment, which is where their credentials and proxy are.
+pub(crate) async fn run_with_user_env(
+    repository: &Path,
+    arguments: &[&str],
+) -> Result<String, Error> {
+    let output = Command::new("git")
+        .arg("-C")
+        .arg(repository)
+        .args(arguments)
+        .env("PATH", absolute_search_path())
+        .stdin(Stdio::null())
+        .kill_on_drop(true)
+        .output()
+        .await
+        .map_err(|error| Error::git(arguments, error))?;
+    if !output.status.success() {
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        return Err(Error::git(arguments, stderr.trim().replace("fatal: ", "")));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// `PATH` without its relative entries. With `.` on it, the checkout under review could supply its
+/// own `git`.
+fn absolute_search_path() -> OsString {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let kept = std::env::join_paths(
-        std::env::split_paths(&path).filter(|directory| directory.is_absolute()),
-    );
-    kept.ok()
-        .filter(|path| !path.is_empty())
-        .unwrap_or_else(|| "/usr/bin:/bin".into())
+    let absolute = std::env::split_paths(&path).filter(|directory| directory.is_absolute());
+    match std::env::join_paths(absolute) {
+        Ok(path) if !path.is_empty() => path,
+        _ => "/usr/bin:/bin".into(),
+    }
 }
 
 /// Quotes a path as git does, so that a colon or a newline in it separates nothing.
-fn quoted(path: impl AsRef<OsStr>) -> OsString {
-    let escape = |&byte: &u8| match byte {
-        b'"' | b'\\' | ..b' ' | 0x7f.. => format!("\\{byte:03o}"),
-        _ => char::from(byte).to_string(),
-    };
-    format!(
-        "\"{}\"",
-        path.as_ref()
-            .as_encoded_bytes()
-            .iter()
-            .map(escape)
-            .collect::<String>()
-    )
-    .into()
+fn quoted(path: &Path) -> String {
+    let mut text = String::from('"');
+    for &byte in path.as_os_str().as_encoded_bytes() {
+        match byte {
+            b'"' | b'\\' | ..b' ' | 0x7f.. => text += &format!("\\{byte:03o}"),
+            _ => text.push(char::from(byte)),
+        }
+    }
+    text.push('"');
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn awkward_bytes_in_a_path_are_quoted_in_octal() {
+        assert_eq!(quoted(Path::new("a: \"é\n")), r#""a: \042\303\251\012""#);
+    }
 }

@@ -1,75 +1,82 @@
 //! Chooses the commits that go into the workspace, which is a shallow clone.
 //!
-//! It gets the commits under review and a little of what came before them. That is enough for `git log`
-//! and `git diff`, and makes the cost of a run independent of the age of the repository.
+//! It gets the commits under review and a little of what came before them. That is enough for `git
+//! log` and `git diff`, and makes the cost of a run independent of the age of the repository.
 
 use std::collections::BTreeSet;
 
 use crate::git::Git;
 use crate::{Error, Source};
 
-const MOST_REVIEWED: usize = 1000;
-const MOST_EARLIER: usize = 50;
+const MAX_REVIEWED_COMMITS: usize = 1000;
+const MAX_EARLIER_COMMITS: usize = 50;
 
-pub(crate) struct History {
-    /// What the diff starts from: the merge base.
-    pub fork: Option<String>,
+/// Where the workspace's history ends.
+pub(crate) struct ShallowHistory {
     /// The commits whose parents are left out.
-    pub shallow: BTreeSet<String>,
+    ends: BTreeSet<String>,
 }
 
-impl History {
-    /// `source_shallow` is the content of the source's own `shallow` file.
+impl ShallowHistory {
+    /// Chooses the history for a run. `source_shallow` is the content of the source's own `shallow`
+    /// file.
     pub(crate) async fn choose(
         git: &Git,
         source: &Source,
         source_shallow: &str,
     ) -> Result<Self, Error> {
-        let fork = source.merge_base.clone();
-        let mut listing = list(git, fork.as_ref().unwrap_or(&source.commit), MOST_EARLIER).await?;
-        if let Some(fork) = &fork {
-            listing = listing
-                + "\n"
-                + &list(git, &format!("{fork}..{}", source.commit), MOST_REVIEWED).await?;
+        let start = source.merge_base.as_ref().unwrap_or(&source.commit);
+        let mut listing = list_with_parents(git, start, MAX_EARLIER_COMMITS).await?;
+        if let Some(merge_base) = &source.merge_base {
+            let reviewed = format!("{merge_base}..{}", source.commit);
+            listing.push('\n');
+            listing += &list_with_parents(git, &reviewed, MAX_REVIEWED_COMMITS).await?;
         }
-        // Each line is a commit and its parents. A parent with no line of its own is where history ends.
+        Ok(Self::from_listing(&listing, source_shallow))
+    }
+
+    /// Each line of `listing` is a commit and its parents. History ends at a parent with no line of
+    /// its own, and wherever the source's history does.
+    fn from_listing(listing: &str, source_shallow: &str) -> Self {
         let listed: BTreeSet<&str> = listing
             .lines()
             .filter_map(|line| line.split(' ').next())
             .collect();
-        let cut_already: BTreeSet<&str> = source_shallow.lines().collect();
+        let source_ends: BTreeSet<&str> = source_shallow.lines().collect();
         let ends = listing
             .split_whitespace()
-            .filter(|id| !listed.contains(id) || cut_already.contains(id));
-        Ok(Self {
-            shallow: ends.map(String::from).collect(),
-            fork,
-        })
+            .filter(|id| !listed.contains(id) || source_ends.contains(id))
+            .map(String::from)
+            .collect();
+        Self { ends }
     }
 
-    /// Keeps only the two ends of the diff, for a clone that lacks the files of other commits.
-    pub(crate) fn cut_to_tips(&mut self, source: &Source) {
-        self.shallow = self.tips(source).map(String::from).collect();
+    /// Only the two ends of the diff, for a clone that lacks the files of other commits.
+    pub(crate) fn tips_only(source: &Source) -> Self {
+        Self {
+            ends: source.tips().map(String::from).collect(),
+        }
     }
 
-    pub(crate) fn tips<'a>(&'a self, source: &'a Source) -> impl Iterator<Item = &'a str> {
-        [source.commit.as_str()]
-            .into_iter()
-            .chain(self.fork.as_deref())
-    }
-
+    /// The content of git's `shallow` file.
     pub(crate) fn shallow_file(&self) -> String {
-        self.shallow.iter().map(|id| format!("{id}\n")).collect()
+        self.ends.iter().map(|id| format!("{id}\n")).collect()
     }
 }
 
-async fn list(git: &Git, range: &str, most: usize) -> Result<String, Error> {
-    git.text(&[
-        "rev-list",
-        "--parents",
-        &format!("--max-count={most}"),
-        range,
-        "--",
-    ])
-    .await
+async fn list_with_parents(git: &Git, range: &str, max_count: usize) -> Result<String, Error> {
+    let limit = format!("--max-count={max_count}");
+    git.text(&["rev-list", "--parents", &limit, range, "--"])
+        .await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn history_ends_at_unlisted_parents_and_where_the_source_does() {
+        let history = ShallowHistory::from_listing("d c b\nc a\nb", "b\nz\n");
+        assert_eq!(history.shallow_file(), "a\nb\n");
+    }
 }

@@ -14,14 +14,14 @@
 
 use paddock_sandbox::inside::INPUT_DIR;
 
-use crate::history::History;
+use crate::history::ShallowHistory;
 use crate::load_guard::{self, StandIn};
-use crate::staging::Staging;
+use crate::staging::StagingDir;
 use crate::tree::Entry;
 use crate::{Error, Source};
 
-/// Outranks every `.gitattributes`: files are checked out byte for byte, and none can be declared
-/// binary, left out of an archive or passed through a filter.
+/// Git attributes that outrank every `.gitattributes`. Files are checked out byte for byte, and
+/// none can be declared binary, left out of an archive or passed through a filter.
 const ATTRIBUTES: &str = "* !diff !merge -text !eol -ident -filter !working-tree-encoding \
                           -export-ignore -export-subst\n";
 
@@ -30,8 +30,9 @@ const WORKSPACE_CONFIG: &str =
 /// Nothing in the staging directory outlives the run, so nothing needs to reach the disk.
 const SCRATCH_CONFIG: &str = "[core]\nfsync = none\nfileMode = false\n";
 
+/// Writes the repository in which the host runs git.
 pub(crate) fn write_scratch(
-    staging: &Staging,
+    staging: &StagingDir,
     source: &Source,
     shallow: &str,
 ) -> Result<(), Error> {
@@ -41,38 +42,34 @@ pub(crate) fn write_scratch(
     write_shallow(staging, "scratch", shallow)
 }
 
+/// Writes the workspace's `.git`, which has the branches `review` and `base`.
 pub(crate) fn write_git_directory(
-    staging: &Staging,
+    staging: &StagingDir,
     source: &Source,
-    history: &History,
+    history: &ShallowHistory,
 ) -> Result<(), Error> {
     write_repository(staging, "input/git", source, WORKSPACE_CONFIG)?;
     staging.write("input/git/HEAD", "ref: refs/heads/review\n")?;
-    staging.write(
-        "input/git/refs/heads/review",
-        format!("{}\n", source.commit),
-    )?;
-    if let Some(fork) = &history.fork {
-        staging.write("input/git/refs/heads/base", format!("{fork}\n"))?;
+    let commit = &source.commit;
+    staging.write("input/git/refs/heads/review", format!("{commit}\n"))?;
+    if let Some(merge_base) = &source.merge_base {
+        staging.write("input/git/refs/heads/base", format!("{merge_base}\n"))?;
     }
-    staging.write(
-        "input/git/objects/info/alternates",
-        format!("{INPUT_DIR}/objects\n"),
-    )?;
+    let alternates = format!("{INPUT_DIR}/objects\n");
+    staging.write("input/git/objects/info/alternates", alternates)?;
     write_shallow(staging, "input/git", &history.shallow_file())
 }
 
-/// An empty file would still make the repository a shallow one.
-fn write_shallow(staging: &Staging, repository: &str, shallow: &str) -> Result<(), Error> {
+fn write_shallow(staging: &StagingDir, repository: &str, shallow: &str) -> Result<(), Error> {
+    // An empty file would still make the repository a shallow one.
     if shallow.is_empty() {
-        Ok(())
-    } else {
-        staging.write(&format!("{repository}/shallow"), shallow)
+        return Ok(());
     }
+    staging.write(&format!("{repository}/shallow"), shallow)
 }
 
 fn write_repository(
-    staging: &Staging,
+    staging: &StagingDir,
     name: &str,
     source: &Source,
     more_config: &str,
@@ -82,42 +79,39 @@ fn write_repository(
         "sha1" => "repositoryFormatVersion = 0".into(),
         other => format!("repositoryFormatVersion = 1\n[extensions]\nobjectFormat = {other}"),
     };
-    staging.write(
-        &format!("{name}/config"),
-        format!("[core]\nquotePath = false\n{format}\n{more_config}"),
-    )?;
+    let config = format!("[core]\nquotePath = false\n{format}\n{more_config}");
+    staging.write(&format!("{name}/config"), config)?;
     staging.write(&format!("{name}/info/attributes"), ATTRIBUTES)?;
     staging.make_directory(&format!("{name}/refs"))?;
     staging.make_directory(&format!("{name}/objects"))
 }
 
+/// Writes the lists that tell the two scripts what to check out and what to withhold.
 pub(crate) fn write_lists(
-    staging: &Staging,
+    staging: &StagingDir,
     shown: &[Entry<'_>],
     withheld: &[Entry<'_>],
     stand_ins: &[StandIn],
 ) -> Result<(), Error> {
-    staging.write(
-        "input/checkout",
-        path_list(shown.iter().map(|entry| entry.path)),
-    )?;
-    staging.write(
-        "input/withheld",
-        path_list(withheld.iter().map(|entry| entry.path)),
-    )?;
-    let guarded = withheld
-        .iter()
-        .flat_map(|entry| index_record(entry.mode, entry.id, entry.path));
-    staging.write("input/guarded", guarded.collect::<Vec<_>>())?;
-    let submodules = shown
-        .iter()
-        .chain(withheld)
-        .filter(|entry| entry.is_submodule());
-    staging.write(
-        "input/submodules",
-        path_list(submodules.map(|entry| entry.path)),
-    )?;
+    staging.write("input/checkout", path_list(shown))?;
+    staging.write("input/withheld", path_list(withheld))?;
 
+    let mut records = Vec::new();
+    for entry in withheld {
+        records.extend(index_record(entry.mode, entry.id, entry.path));
+    }
+    staging.write("input/guarded", records)?;
+
+    let all_entries = shown.iter().chain(withheld);
+    let submodules = all_entries.filter(|entry| entry.is_submodule());
+    staging.write("input/submodules", path_list(submodules))?;
+
+    write_withheld_copies(staging, withheld)?;
+    write_stand_ins(staging, stand_ins)
+}
+
+/// Lists the copies of the withheld files that the agent may read as data, and their index.
+fn write_withheld_copies(staging: &StagingDir, withheld: &[Entry<'_>]) -> Result<(), Error> {
     let mut copies = Vec::new();
     let mut index = String::new();
     for (number, entry) in (1..).zip(withheld) {
@@ -126,57 +120,72 @@ pub(crate) fn write_lists(
             index += &format!("-\tsubmodule\t{path:?}\n");
             continue;
         }
-        // Always a plain file: the copy of a link holds the link's text.
+        // A copy is always a plain file. The copy of a link holds the link's text.
         let name = load_guard::data_name(number, entry.path);
         copies.extend(index_record("100644", entry.id, name.as_bytes()));
-        index += &format!(
-            "{name}\t{}\t{path:?}\n",
-            if entry.is_symlink() {
-                "symlink"
-            } else {
-                "file"
-            }
-        );
+        let kind = if entry.is_symlink() {
+            "symlink"
+        } else {
+            "file"
+        };
+        index += &format!("{name}\t{kind}\t{path:?}\n");
     }
     staging.write("input/copies", copies)?;
-    staging.write("input/INDEX.txt", index)?;
-
-    let records = stand_ins
-        .iter()
-        .flat_map(|file| index_record(&file.mode, &file.id, &file.path));
-    staging.write("input/stand-ins", records.collect::<Vec<_>>())?;
-    let untracked = || {
-        stand_ins
-            .iter()
-            .filter(|file| file.is_untracked)
-            .map(|file| file.path.as_slice())
-    };
-    staging.write("input/untracked", path_list(untracked()))?;
-    staging.write(
-        "input/git/info/exclude",
-        untracked().flat_map(ignore_line).collect::<Vec<_>>(),
-    )
+    staging.write("input/INDEX.txt", index)
 }
 
-fn path_list<'a>(paths: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
-    paths
-        .flat_map(|path| [path, b"\0"])
-        .collect::<Vec<_>>()
-        .concat()
+/// Lists the base's instruction files, and makes git ignore those that the commit does not have.
+fn write_stand_ins(staging: &StagingDir, stand_ins: &[StandIn]) -> Result<(), Error> {
+    let mut records = Vec::new();
+    let mut untracked = Vec::new();
+    let mut excludes = Vec::new();
+    for file in stand_ins {
+        records.extend(index_record(&file.mode, &file.id, &file.path));
+        if file.is_untracked {
+            untracked.extend_from_slice(&file.path);
+            untracked.push(0);
+            excludes.extend(ignore_line(&file.path));
+        }
+    }
+    staging.write("input/stand-ins", records)?;
+    staging.write("input/untracked", untracked)?;
+    staging.write("input/git/info/exclude", excludes)
 }
 
-/// For `git update-index -z --index-info`.
+/// The paths of some entries, each ended by a NUL.
+fn path_list<'a>(entries: impl IntoIterator<Item = &'a Entry<'a>>) -> Vec<u8> {
+    let mut list = Vec::new();
+    for entry in entries {
+        list.extend_from_slice(entry.path);
+        list.push(0);
+    }
+    list
+}
+
+/// One record for `git update-index -z --index-info`.
 fn index_record(mode: &str, id: &str, path: &[u8]) -> Vec<u8> {
     [format!("{mode} {id}\t").as_bytes(), path, b"\0"].concat()
 }
 
+/// A line of a `.gitignore` that matches exactly this path.
 fn ignore_line(path: &[u8]) -> Vec<u8> {
-    let escaped = path.iter().flat_map(|&byte| {
-        br"*?[\ "
-            .contains(&byte)
-            .then_some(b'\\')
-            .into_iter()
-            .chain([byte])
-    });
-    [b'/'].into_iter().chain(escaped).chain([b'\n']).collect()
+    let mut line = vec![b'/'];
+    for &byte in path {
+        if br"*?[\ ".contains(&byte) {
+            line.push(b'\\');
+        }
+        line.push(byte);
+    }
+    line.push(b'\n');
+    line
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_ignored_path_is_anchored_and_is_no_glob() {
+        assert_eq!(ignore_line(b"a b/*.md"), b"/a\\ b/\\*.md\n");
+    }
 }

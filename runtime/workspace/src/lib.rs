@@ -1,11 +1,11 @@
 //! A run's private copy of a repository, and the load guard.
 //!
 //! ```text
-//! host      Source::open         reads the user's repository: which commits, and what to warn about
-//! host      Source::prepare      packs those commits, computes the diff, lists what is withheld
-//! sandbox   setup.sh             checks the pack out into /workspace, without the withheld files
-//! sandbox   the agent
-//! sandbox   closing.sh           turns /workspace into a patch, with metadata that the agent cannot alter
+//! host     Source::open     reads the user's repository, and resolves the commits
+//! host     Source::prepare  packs those commits, computes the diff, lists what is withheld
+//! sandbox  setup.sh         checks the pack out into /workspace, without the withheld files
+//! sandbox  the agent
+//! sandbox  closing.sh       turns /workspace into a patch, by metadata that the agent cannot alter
 //! ```
 //!
 //! The host handles only git objects. It never checks out the tree under review, never looks into a
@@ -26,8 +26,9 @@
 //! ```
 
 pub mod archive;
+mod base;
+mod branches;
 mod changes;
-mod default_branch;
 mod error;
 mod git;
 mod history;
@@ -44,12 +45,14 @@ mod remotes;
 mod source;
 mod staging;
 mod tree;
+mod workspace;
 
 pub use changes::{Changes, LeftOut};
 pub use error::Error;
 pub use load_guard::{Kind, loaded_as};
 pub use mirror::Mirror;
-pub use prepare::{Options, Workspace};
+pub use prepare::Options;
 pub use provenance::Provenance;
 pub use source::Source;
 pub use staging::remove_abandoned;
+pub use workspace::Workspace;

@@ -1,100 +1,119 @@
-//! What a person might expect to find in the run, and will not.
+//! Notes for the person who starts a run, on what they might expect to find in it and will not.
 
-use crate::Source;
 use crate::git::Git;
-use crate::history::History;
-use crate::staging::Staging;
+use crate::staging::StagingDir;
 use crate::tree::Tree;
+use crate::{Error, Source};
 
-pub(crate) fn on_commits(source: &Source, history: &History) -> Vec<String> {
+pub(crate) const PARTIAL_CLONE: &str =
+    "this is a partial clone, so `git log` shows no history in this run";
+
+/// Notes on a run that covers more than the given directory, or has an empty diff.
+pub(crate) fn on_commits(source: &Source) -> Vec<String> {
     let mut notes = Vec::new();
     if source.given != source.root && !source.given.starts_with(&source.common_dir) {
-        notes.push(format!(
-            "the run covers the whole repository at `{}`",
-            source.root.display()
-        ));
+        let root = source.root.display();
+        notes.push(format!("the run covers the whole repository at `{root}`"));
     }
-    if history.fork.as_ref() == Some(&source.commit) {
+    if source.is_merged() {
         notes.push("the base already contains the ref, so the diff is empty".into());
     }
     notes
 }
 
-/// One NUL byte makes git take a source file for binary, so this is worth a person's attention.
+/// A note on binary files in the diff. One NUL byte makes git take a source file for binary, so
+/// this is worth a person's attention.
 pub(crate) fn on_diff(diff: &[u8]) -> Option<String> {
     let count = diff
         .split(|&byte| byte == b'\n')
         .filter(|line| line.starts_with(b"Binary files "))
         .count();
-    let files = if count == 1 { "file" } else { "files" };
-    (count > 0)
-        .then(|| format!("the diff names {count} changed binary {files}, without the content"))
+    let files = match count {
+        0 => return None,
+        1 => "file",
+        _ => "files",
+    };
+    Some(format!(
+        "the diff names {count} changed binary {files}, without the content"
+    ))
 }
 
+/// Notes on submodules and Git LFS, whose content is not in the workspace.
 pub(crate) async fn on_content(scratch: &Git, tree: &Tree) -> Vec<String> {
     let mut notes = Vec::new();
     if tree.files().any(|entry| entry.is_submodule()) {
-        notes.push(
-            "submodules are empty directories in this run; give one as `--repo` to review it"
-                .into(),
-        );
+        let note = "submodules are empty directories in this run; give one as `--repo` to review \
+            it";
+        notes.push(note.into());
     }
-    let attribute_files = tree
-        .files()
-        .filter(|entry| entry.path.ends_with(b".gitattributes"));
-    let ids: String = attribute_files
-        .map(|entry| format!("{}\n", entry.id))
-        .collect();
-    if !ids.is_empty()
-        && let Ok(content) = scratch
-            .bytes(&["cat-file", "--batch"], ids.as_bytes())
-            .await
-        && String::from_utf8_lossy(&content).contains("filter=lfs")
-    {
+    if uses_lfs(scratch, tree).await {
         notes.push("files kept in git lfs are pointers in this run, without their content".into());
     }
     notes
 }
 
-/// A courtesy: when git cannot tell, there is no note.
-pub(crate) async fn on_checkout(scratch: &Git, staging: &Staging, source: &Source) -> Vec<String> {
-    // A copy is newer than every file, so git trusts their times and reads none that looks unchanged.
-    let index = staging.path("scratch/index");
-    if source
-        .index
-        .as_ref()
-        .is_none_or(|original| std::fs::copy(original, &index).is_err())
-    {
-        return Vec::new();
+async fn uses_lfs(scratch: &Git, tree: &Tree) -> bool {
+    let ids: String = tree
+        .files()
+        .filter(|entry| entry.path.ends_with(b".gitattributes"))
+        .map(|entry| format!("{}\n", entry.id))
+        .collect();
+    if ids.is_empty() {
+        return false;
     }
-    // From the scratch, because comparing a file in the user's repository would run its filter.
-    let tracked = scratch.clone().with("GIT_WORK_TREE", &source.root);
-    let untracked = Git::in_source(&source.root);
-    let (changed, new) = tokio::join!(
-        tracked.text(&[
-            "status",
-            "--porcelain",
-            "--untracked-files=no",
-            "--ignore-submodules",
-            "--no-renames"
-        ]),
-        untracked.text(&[
-            "ls-files",
-            "--others",
-            "--exclude-standard",
-            "--directory",
-            "--no-empty-directory"
-        ]),
-    );
-    [
-        (
-            changed,
-            "uncommitted changes are not part of this run; commit them, or pass --ref $(git stash create)",
-        ),
-        (new, "untracked files are not part of this run; commit them to include them"),
-    ]
-    .into_iter()
-    .filter(|(listing, _)| listing.as_ref().is_ok_and(|listing| !listing.is_empty()))
-    .map(|(_, note)| note.into())
-    .collect()
+    let attributes = scratch
+        .bytes(&["cat-file", "--batch"], ids.as_bytes())
+        .await;
+    attributes.is_ok_and(|content| String::from_utf8_lossy(&content).contains("filter=lfs"))
+}
+
+/// Notes on uncommitted changes and untracked files. When git cannot tell, there is no note.
+pub(crate) async fn on_checkout(
+    scratch: &Git,
+    staging: &StagingDir,
+    source: &Source,
+) -> Vec<String> {
+    let mut notes = Vec::new();
+    let Some(index) = &source.index else {
+        return notes;
+    };
+    // A copy of the index is newer than every file, so git trusts their times and reads none that
+    // looks unchanged.
+    if std::fs::copy(index, staging.path("scratch/index")).is_err() {
+        return notes;
+    }
+    let (changed, untracked) = tokio::join!(list_changed(scratch, source), list_untracked(source));
+    if changed.is_ok_and(|listing| !listing.is_empty()) {
+        let note = "uncommitted changes are not part of this run; commit them, or pass --ref $(git \
+            stash create)";
+        notes.push(note.into());
+    }
+    if untracked.is_ok_and(|listing| !listing.is_empty()) {
+        notes.push("untracked files are not part of this run; commit them to include them".into());
+    }
+    notes
+}
+
+/// Runs in the scratch repository, because comparing a file in the user's would run its filter.
+async fn list_changed(scratch: &Git, source: &Source) -> Result<String, Error> {
+    let git = scratch.clone().with_env("GIT_WORK_TREE", &source.root);
+    let arguments = [
+        "status",
+        "--porcelain",
+        "--untracked-files=no",
+        "--ignore-submodules",
+        "--no-renames",
+    ];
+    git.text(&arguments).await
+}
+
+async fn list_untracked(source: &Source) -> Result<String, Error> {
+    let arguments = [
+        "ls-files",
+        "--others",
+        "--exclude-standard",
+        "--directory",
+        "--no-empty-directory",
+    ];
+    Git::in_source(&source.root).text(&arguments).await
 }

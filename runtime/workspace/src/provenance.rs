@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The repository and the commits that a run is about.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Provenance {
-    /// The URL of its remote, without credentials. With no remote, its directory.
+    /// The URL of the repository's remote, without credentials. With no remote, its directory.
     pub repository: String,
     pub directory: String,
     pub commit: String,
@@ -12,7 +13,8 @@ pub struct Provenance {
     pub merge_base: Option<String>,
 }
 
-/// A remote's URL without its user, password, query and fragment. `None` if they cannot be told from the rest.
+/// A remote's URL without its user, password, query and fragment. `None` if they cannot be told
+/// from the rest.
 pub(crate) fn without_credentials(url: &str) -> Option<String> {
     if url.starts_with('/') {
         return Some(url.into());
@@ -24,18 +26,16 @@ pub(crate) fn without_credentials(url: &str) -> Option<String> {
     };
     let (address, query) = rest.split_once(['?', '#']).unwrap_or((rest, ""));
     // A remote helper's address, as in `ext::COMMAND`, can hold anything.
-    let is_for_helper = url
-        .split(['/', '['])
-        .next()
-        .is_some_and(|start| start.contains("::"));
-    // What is left is a relative path, or the name of no remote.
+    let start = url.split(['/', '[']).next().unwrap_or_default();
+    let is_for_helper = start.contains("::");
+    // Without a host, it is a relative path or the name of a remote that does not exist.
     let has_host = !scheme.is_empty() || address.contains(':');
     if is_for_helper || !has_host || query.contains('@') {
         return None;
     }
-    // To the last `@`, since a password may hold a `/` or an `@` that nobody has escaped.
-    let place = address.rsplit('@').next()?;
-    Some(format!("{scheme}{place}"))
+    // Everything up to the last `@` goes, since a password may hold an unescaped `/` or `@`.
+    let host_and_path = address.rsplit('@').next()?;
+    Some(format!("{scheme}{host_and_path}"))
 }
 
 #[cfg(test)]

@@ -1,12 +1,10 @@
-//! Fetches a pull request. Its objects go into the user's repository, and a shallow clone may get deeper.
-//! No ref or file of theirs changes.
+//! Fetches a pull request. Its objects go into the user's repository, and a shallow clone may get
+//! deeper. No ref or file of theirs changes.
 
-use std::{path::Path, process::Stdio};
-
-use tokio::process::Command;
+use std::path::Path;
 
 use crate::Error;
-use crate::git::{Git, absolute_search_path};
+use crate::git::{Git, run_with_user_env};
 
 const FETCH: [&str; 8] = [
     "fetch",
@@ -19,131 +17,124 @@ const FETCH: [&str; 8] = [
     "--refmap=",
 ];
 
-/// A pull request as its remote lists it. Commits are ids.
-pub(crate) struct Pull {
-    pub head: String,
-    /// The remote's trial merge of it into the branch that it is for.
-    merge: Option<String>,
-    /// The tip of the remote's default branch.
-    default: Option<String>,
+/// A pull request, as its remote lists it.
+pub(crate) struct PullRequest {
+    head: RemoteRef,
+    /// The remote's test merge of the pull request into its target branch.
+    test_merge: Option<RemoteRef>,
+    default_branch: Option<RemoteRef>,
     number: u64,
     remote: String,
-    refs: Vec<String>,
 }
 
-/// With the user's own environment, which is where their credentials and proxy are.
-pub(crate) async fn git(repository: &Path, arguments: &[&str]) -> Result<String, Error> {
-    let failed = |message| Error::Git {
-        command: arguments[0].into(),
-        message,
-    };
-    let mut command = Command::new("git");
-    command
-        .arg("-C")
-        .arg(repository)
-        .args(arguments)
-        .env("PATH", absolute_search_path());
-    let output = command
-        .stdin(Stdio::null())
-        .kill_on_drop(true)
-        .output()
-        .await
-        .map_err(|error| failed(error.to_string()))?;
-    if !output.status.success() {
-        return Err(failed(
-            String::from_utf8_lossy(&output.stderr)
-                .trim()
-                .replace("fatal: ", ""),
-        ));
-    }
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+/// One line of `git ls-remote`.
+struct RemoteRef {
+    name: String,
+    commit: String,
 }
 
-impl Pull {
-    pub(crate) async fn list(repository: &Path, remote: &str, number: u64) -> Result<Self, Error> {
-        // GitHub's and Gitea's name, then GitLab's.
-        let names =
-            |end| ["pull", "merge-requests"].map(|kind| format!("refs/{kind}/{number}/{end}"));
-        let heads = names("head");
-        let merges = names("merge");
-        let listed = git(
-            repository,
-            &[
-                "ls-remote",
-                "--",
-                remote,
-                "HEAD",
-                &heads[0],
-                &heads[1],
-                &merges[0],
-                &merges[1],
-            ],
-        )
-        .await?;
-        let find = |names: &[String]| {
-            listed
-                .lines()
-                .filter_map(|line| line.split_once('\t'))
-                .find(|(_, name)| names.iter().any(|wanted| wanted == name))
+impl PullRequest {
+    /// Asks a remote for the refs of a pull request.
+    pub(crate) async fn look_up(
+        repository: &Path,
+        remote: &str,
+        number: u64,
+    ) -> Result<Self, Error> {
+        let head_names = ref_names(number, "head");
+        let merge_names = ref_names(number, "merge");
+        let mut arguments = vec!["ls-remote", "--", remote, "HEAD"];
+        arguments.extend(head_names.iter().map(String::as_str));
+        arguments.extend(merge_names.iter().map(String::as_str));
+        let listing = run_with_user_env(repository, &arguments).await?;
+
+        let Some(head) = find_ref(&listing, &head_names) else {
+            let remote = remote.into();
+            return Err(Error::NoPull { remote, number });
         };
-        let head = find(&heads).ok_or_else(|| Error::NoPull {
-            remote: remote.into(),
-            number,
-        })?;
-        let merge = find(&merges);
-        let default = find(&["HEAD".into()]);
-
-        let wanted = [Some(head), merge.or(default)].into_iter().flatten();
         Ok(Self {
-            head: head.0.into(),
-            merge: merge.map(|(id, _)| id.into()),
-            default: default.map(|(id, _)| id.into()),
+            head,
+            test_merge: find_ref(&listing, &merge_names),
+            default_branch: find_ref(&listing, &["HEAD".into()]),
             number,
             remote: remote.into(),
-            refs: wanted.map(|(_, name)| name.into()).collect(),
         })
     }
 
-    /// `depth` is an option of `git fetch`, such as `--unshallow`.
-    pub(crate) async fn fetch(&self, repository: &Path, depth: Option<&str>) -> Result<(), Error> {
-        let refs = self.refs.iter().map(String::as_str);
-        let arguments: Vec<_> = FETCH
-            .into_iter()
-            .chain(depth)
-            .chain(["--", &self.remote])
-            .chain(refs)
-            .collect();
-        git(repository, &arguments).await.map(drop)
+    /// The id of the pull request's latest commit.
+    pub(crate) fn head_commit(&self) -> &str {
+        &self.head.commit
     }
 
-    /// The branch that it is to be merged into, or else the remote's default. Call [`Pull::fetch`] first.
-    pub(crate) async fn base(&self, source: &Git) -> Result<Option<String>, Error> {
-        let Some(merge) = &self.merge else {
-            return Ok(self.default.clone());
-        };
-        // A forge keeps the last trial merge that had no conflict. Since then, a rebase or a merge may have brought in
-        // later commits of the base, which would be taken for part of the change.
-        if let Ok(tried) = source
-            .text(&["rev-parse", "--verify", "--quiet", &format!("{merge}^2")])
-            .await
-            && tried != self.head
-        {
-            let is_extended = source
-                .text(&["merge-base", "--is-ancestor", &tried, &self.head])
-                .await
-                .is_ok();
-            let merges = source
-                .text(&[
-                    "rev-list",
-                    "--merges",
-                    &format!("{tried}..{}", self.head),
-                    "--",
-                ])
-                .await?;
-            if !is_extended || !merges.is_empty() {
-                return Err(Error::StalePull(self.number));
-            }
+    /// Fetches the pull request and its base. `depth` is an option of `git fetch`, such as
+    /// `--unshallow`.
+    pub(crate) async fn fetch(&self, repository: &Path, depth: Option<&str>) -> Result<(), Error> {
+        let mut arguments = FETCH.to_vec();
+        arguments.extend(depth);
+        arguments.extend(["--", &self.remote, &self.head.name]);
+        if let Some(base) = self.test_merge.as_ref().or(self.default_branch.as_ref()) {
+            arguments.push(&base.name);
         }
-        Ok(Some(format!("{merge}^1")))
+        run_with_user_env(repository, &arguments).await?;
+        Ok(())
     }
+
+    /// The tip of the target branch, or else of the remote's default. Call [`Self::fetch`] first.
+    pub(crate) async fn base(&self, git: &Git) -> Result<Option<String>, Error> {
+        let Some(test_merge) = &self.test_merge else {
+            let default = self.default_branch.as_ref();
+            return Ok(default.map(|branch| branch.commit.clone()));
+        };
+        if self.is_stale(git, &test_merge.commit).await? {
+            return Err(Error::StalePull(self.number));
+        }
+        Ok(Some(format!("{}^1", test_merge.commit)))
+    }
+
+    /// Whether the test merge is too old to give the base.
+    ///
+    /// A forge keeps the last test merge that had no conflict. Since then, a rebase or a merge may
+    /// have brought in later commits of the base, which would be taken for part of the change.
+    async fn is_stale(&self, git: &Git, test_merge: &str) -> Result<bool, Error> {
+        let head = self.head_commit();
+        let second_parent = format!("{test_merge}^2");
+        let Ok(merged_head) = git
+            .text(&["rev-parse", "--verify", "--quiet", &second_parent])
+            .await
+        else {
+            return Ok(false);
+        };
+        if merged_head == head {
+            return Ok(false);
+        }
+        let ancestry = git
+            .text(&["merge-base", "--is-ancestor", &merged_head, head])
+            .await;
+        let was_rebased = ancestry.is_err();
+        let later = format!("{merged_head}..{head}");
+        let later_merges = git.text(&["rev-list", "--merges", &later, "--"]).await?;
+        Ok(was_rebased || !later_merges.is_empty())
+    }
+}
+
+/// The name of a pull request's ref on GitHub and Gitea, and then on GitLab.
+fn ref_names(number: u64, suffix: &str) -> [String; 2] {
+    [
+        format!("refs/pull/{number}/{suffix}"),
+        format!("refs/merge-requests/{number}/{suffix}"),
+    ]
+}
+
+/// The first ref in the output of `git ls-remote` that has one of these names.
+fn find_ref(listing: &str, names: &[String]) -> Option<RemoteRef> {
+    for line in listing.lines() {
+        if let Some((commit, name)) = line.split_once('\t')
+            && names.iter().any(|wanted| wanted == name)
+        {
+            return Some(RemoteRef {
+                name: name.into(),
+                commit: commit.into(),
+            });
+        }
+    }
+    None
 }

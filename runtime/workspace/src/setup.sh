@@ -12,7 +12,9 @@ write_out() {
 explain_checkout() {
     read -r first <"$state/errors" || true
     case $first in
-    *"unable to write"* | *"No space left"*) echo "its files do not fit in the sandbox's disk limit" >&2 ;;
+    *"unable to write"* | *"No space left"*)
+        echo "its files do not fit in the sandbox's disk limit" >&2
+        ;;
     *) echo "$first" >&2 ;;
     esac
     exit 1
@@ -25,7 +27,7 @@ cp -R "$input/git" .git
     cp "$input/INDEX.txt" "$state/withheld"
     write_out copies "$state/withheld"
 } &
-offering=$!
+copying_withheld=$!
 
 git read-tree HEAD
 
@@ -40,12 +42,12 @@ if [ -d "$input/home" ]; then
     cp -R "$input/home/." "$home"
 fi
 
-wait "$offering"
+wait "$copying_withheld"
 write_out stand-ins "$workspace"
 
-# For the closing step. The agent can read the state directory, but not write to it.
+# For the closing script. The agent can read the state directory, but not write to it.
 cp -R .git "$state/git"
-if survey >"$state/survey" && [ -s "$state/survey" ]; then
-    # File times move in ticks. Let one pass, so that any change of the agent's shows in a second survey.
-    until : >"$state/tick" && [ -n "$(find "$state/tick" -newer "$state/survey")" ]; do :; done
+if list_change_times >"$state/times" && [ -s "$state/times" ]; then
+    # File times move in ticks. Let one pass, so that any change by the agent shows as a new time.
+    until : >"$state/tick" && [ -n "$(find "$state/tick" -newer "$state/times")" ]; do :; done
 fi

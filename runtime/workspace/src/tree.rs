@@ -7,9 +7,13 @@ const DIRECTORY: &str = "040000";
 const SYMLINK: &str = "120000";
 const SUBMODULE: &str = "160000";
 
-/// The output of `git ls-tree`.
-pub(crate) struct Tree(Vec<u8>);
+/// The tree of one commit.
+pub(crate) struct Tree {
+    /// The output of `git ls-tree`.
+    listing: Vec<u8>,
+}
 
+/// One file, link, submodule or directory of a tree.
 #[derive(Clone, Copy)]
 pub(crate) struct Entry<'a> {
     pub mode: &'a str,
@@ -18,26 +22,22 @@ pub(crate) struct Entry<'a> {
 }
 
 impl Tree {
+    /// Lists the whole tree of a commit.
     pub(crate) async fn read(git: &Git, commit: &str) -> Result<Self, Error> {
-        // With directories, so that the bound on output also stops a vast tree of empty ones.
-        git.bytes(&["ls-tree", "-r", "-t", "-z", "--full-tree", commit], b"")
-            .await
-            .map(Self)
+        // Directories are listed too, so that the bound on output also stops a vast tree of empty
+        // ones.
+        let arguments = ["ls-tree", "-r", "-t", "-z", "--full-tree", commit];
+        let listing = git.bytes(&arguments, b"").await?;
+        Ok(Self { listing })
     }
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        self.0.split(|&byte| byte == 0).filter_map(|record| {
-            let tab = record.iter().position(|&byte| byte == b'\t')?;
-            let mut fields = std::str::from_utf8(&record[..tab]).ok()?.split(' ');
-            Some(Entry {
-                mode: fields.next()?,
-                id: fields.nth(1)?,
-                path: &record[tab + 1..],
-            })
-        })
+        self.listing
+            .split(|&byte| byte == 0)
+            .filter_map(parse_entry)
     }
 
-    /// Everything but directories.
+    /// Every entry that is not a directory.
     pub(crate) fn files(&self) -> impl Iterator<Item = Entry<'_>> {
         self.entries().filter(|entry| !entry.is_directory())
     }
@@ -55,4 +55,15 @@ impl Entry<'_> {
     pub(crate) fn is_submodule(&self) -> bool {
         self.mode == SUBMODULE
     }
+}
+
+/// Parses `<mode> <type> <id>\t<path>`.
+fn parse_entry(record: &[u8]) -> Option<Entry<'_>> {
+    let tab = record.iter().position(|&byte| byte == b'\t')?;
+    let mut fields = std::str::from_utf8(&record[..tab]).ok()?.split(' ');
+    let mode = fields.next()?;
+    let _object_type = fields.next()?;
+    let id = fields.next()?;
+    let path = &record[tab + 1..];
+    Some(Entry { mode, id, path })
 }

@@ -137,13 +137,14 @@ pub async fn finish(mut started: Started) -> Finished {
         read_all(started.stderr),
         started.sandbox.wait(),
     );
-    // This is shown if the case fails.
-    eprint!("{stderr}");
-    Finished {
+    let finished = Finished {
         stdout,
         stderr,
         outcome: outcome.unwrap(),
-    }
+    };
+    // This is shown if the case fails.
+    eprint!("{}", finished.stderr);
+    finished
 }
 
 /// Returns only when every process that holds the pipe is dead.

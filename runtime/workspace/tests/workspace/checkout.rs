@@ -20,7 +20,8 @@ cases![
 
 async fn the_workspace_is_a_clean_working_clone() {
     repository(
-        "put 'a b/é\nx' odd; put run; chmod +x run; ln -s /nowhere link; commit one; put new; commit two",
+        "put 'a b/é\nx' odd; put run; chmod +x run; ln -s /nowhere link; commit one; put new; \
+         commit two",
     );
     let workspace = workspace(Some("HEAD~1")).await;
     let script = "git status --porcelain; git log --format=%s; git diff --name-only base; cat a*/*
@@ -36,18 +37,18 @@ async fn private_parts_of_the_source_stay_behind() {
     repository(&format!(
         "put .gitignore ignored; put file; commit
          git checkout -qb other; put branch {CANARY}; commit; git checkout -q main
-         put file {CANARY}; git stash -q; put ignored {CANARY}; put untracked {CANARY}; put file {CANARY}
+         put file {CANARY}; git stash -q
+         put ignored {CANARY}; put untracked {CANARY}; put file {CANARY}
          git remote add origin https://{CANARY}.invalid; put .git/hooks/pre-commit {CANARY}"
     ));
     let workspace = workspace(None).await;
     let script =
         "git cat-file --batch-all-objects --batch; grep -ra '' .; echo ${PADDOCK_DIFF-no diff}";
     let seen = look(&workspace, script).await;
-    assert!(
-        seen.ends_with("no diff\n") && !seen.contains(CANARY),
-        "{seen}"
-    );
-    assert!(has_note(&workspace, "uncommitted changes") && has_note(&workspace, "untracked files"));
+    assert!(seen.ends_with("no diff\n"), "{seen}");
+    assert!(!seen.contains(CANARY), "{seen}");
+    assert!(has_note(&workspace, "uncommitted changes"));
+    assert!(has_note(&workspace, "untracked files"));
 }
 
 async fn the_source_is_never_written() {
@@ -62,7 +63,8 @@ async fn the_source_is_never_written() {
 
 async fn the_diff_starts_at_the_merge_base() {
     repository(
-        "put file; commit; git branch pr; put later; commit; git checkout -q pr; put proposed; commit",
+        "put file; commit; git branch pr; put later; commit; git checkout -q pr; put proposed; \
+         commit",
     );
     let script = "grep '^diff' $PADDOCK_DIFF; git diff base | cmp - $PADDOCK_DIFF";
     assert_eq!(
@@ -80,7 +82,8 @@ async fn the_diff_starts_at_the_merge_base() {
 
 async fn attributes_and_settings_cannot_bend_the_diff() {
     repository(
-        "commit; put .gitattributes '* -diff export-ignore ident eol=crlf filter=mark'; put code 'evil $Id$'; commit
+        "commit; put .gitattributes '* -diff export-ignore ident eol=crlf filter=mark'
+         put code 'evil $Id$'; commit
          git replace $(git rev-parse HEAD:code) $(echo good | git hash-object -w --stdin)
          git config filter.mark.clean 'touch ~/ran; cat'; git config diff.external 'touch ~/ran'
          git config --global diff.noprefix true; touch -t 200001010000 code",
@@ -122,18 +125,18 @@ async fn long_history_is_cut_and_stays_sound() {
 
 async fn a_tree_that_git_refuses_fails_the_set_up() {
     repository(
-        r#"inner=$(printf '100644 blob %s\tconfig' $(echo x | git hash-object -w --stdin) | git mktree)
-           git update-ref HEAD $(git commit-tree -m bad $(printf '040000 tree %s\t.git' $inner | git mktree))"#,
+        r#"blob=$(echo x | git hash-object -w --stdin)
+           inner=$(printf '100644 blob %s\tconfig' $blob | git mktree)
+           outer=$(printf '040000 tree %s\t.git' $inner | git mktree)
+           git update-ref HEAD $(git commit-tree -m bad $outer)"#,
     );
     let workspace = workspace(None).await;
     let error = Sandbox::start(spec(&workspace, "true"))
         .await
         .err()
         .unwrap();
-    assert!(
-        matches!(error, Error::Setup(_)) && error.to_string().contains(".git/config"),
-        "{error}"
-    );
+    assert!(matches!(error, Error::Setup(_)), "{error}");
+    assert!(error.to_string().contains(".git/config"), "{error}");
 }
 
 async fn abandoned_staging_is_swept_and_live_staging_is_kept() {
@@ -143,6 +146,7 @@ async fn abandoned_staging_is_swept_and_live_staging_is_kept() {
     let first = workspace(None).await;
     let second = workspace(None).await;
     assert_eq!(look(&first, "cat file").await, "file\n");
-    drop((first, second));
+    drop(first);
+    drop(second);
     assert_eq!(std::fs::read_dir("staging").unwrap().count(), 0);
 }

@@ -7,9 +7,11 @@ use paddock_workspace::{Changes, Options, Source, Workspace};
 
 use crate::harness::{self, home, shell};
 
-/// Awkward on purpose.
+/// The directory of the repository. Its name is awkward on purpose.
 pub const REPO: &str = "dépôt: \"one\"\ntwo";
 
+/// The start of every script on the host. `put FILE [TEXT]` writes a file, and `commit [MESSAGE]`
+/// commits everything.
 const PRELUDE: &str = r#"
     git config --global user.name tester; git config --global user.email tester@example.invalid
     put() { mkdir -p "$(dirname "$1")"; echo "${2-$1}" > "$1"; }
@@ -32,10 +34,12 @@ pub fn host(script: &str) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
+/// Makes the repository, and runs a script in it.
 pub fn repository(script: &str) {
     host(&format!("git init -q -b main\n{script}"));
 }
 
+/// Prepares a workspace for the `HEAD` of the repository in `directory`.
 pub async fn stage(directory: &str, base: Option<&str>, options: Options) -> Workspace {
     let source = Source::open(&home(directory), "HEAD", base).await.unwrap();
     source.prepare(&home("staging"), options).await.unwrap()
@@ -45,6 +49,7 @@ pub async fn workspace(base: Option<&str>) -> Workspace {
     stage(REPO, base, Options::default()).await
 }
 
+/// A sandbox that runs a script in the workspace.
 pub fn spec(workspace: &Workspace, script: &str) -> Spec {
     let mut spec = shell(&format!("set -e\n{script}"));
     workspace.configure(&mut spec);
@@ -53,9 +58,14 @@ pub fn spec(workspace: &Workspace, script: &str) -> Spec {
 
 /// Runs a script as the agent, and returns its output and its patch.
 pub async fn agent(workspace: &Workspace, script: &str) -> (String, String) {
-    let ran = harness::run(spec(workspace, script)).await;
-    assert_eq!(ran.outcome.ending, Ending::Exited(0), "{}", ran.stdout);
-    (ran.stdout, patch_in(ran.outcome))
+    let finished = harness::run(spec(workspace, script)).await;
+    assert_eq!(
+        finished.outcome.ending,
+        Ending::Exited(0),
+        "{}",
+        finished.stdout
+    );
+    (finished.stdout, patch_in(finished.outcome))
 }
 
 pub fn patch_in(outcome: Outcome) -> String {
@@ -63,9 +73,9 @@ pub fn patch_in(outcome: Outcome) -> String {
     String::from_utf8(Changes::parse(&output).unwrap().patch.to_vec()).unwrap()
 }
 
-/// Runs a script that must leave no patch.
+/// Runs a script as the agent, checks that it leaves no patch, and returns its output.
 pub async fn look(workspace: &Workspace, script: &str) -> String {
-    // The touch takes the closing step past its shortcut for an untouched workspace.
+    // The touch takes the closing script past its shortcut for an untouched workspace.
     let (output, patch) = agent(workspace, &format!("touch .\n{script}")).await;
     assert_eq!(patch, "");
     output

@@ -24,18 +24,19 @@ fn apply(patch: &str) -> String {
 
 async fn an_untouched_workspace_gives_an_empty_patch() {
     repository("put file; put AGENTS.md; commit");
-    assert_eq!(
-        agent(&workspace(None).await, "cat file").await,
-        ("file\n".into(), String::new())
-    );
+    let (output, patch) = agent(&workspace(None).await, "cat file").await;
+    assert_eq!(output, "file\n");
+    assert_eq!(patch, "");
 }
 
 async fn every_kind_of_change_applies_to_the_source() {
     repository(
-        "put same aaa; put gone; put mode; put dir/file; put AGENTS.md; put .gitignore built; commit",
+        "put same aaa; put gone; put mode; put dir/file; put AGENTS.md; put .gitignore built; \
+         commit",
     );
     let script = r"echo bbb > same; rm -r gone dir; chmod +x mode; printf '\0\377\r\n' > binary
-                   ln -s /nowhere dir; echo x > built; git add -A; git commit -qm work; echo x > late";
+                   ln -s /nowhere dir; echo x > built
+                   git add -A; git commit -qm work; echo x > late";
     let (_, patch) = agent(&workspace(None).await, script).await;
     assert_eq!(
         apply(&patch),
@@ -67,10 +68,8 @@ async fn the_agent_cannot_alter_how_the_patch_is_made() {
 async fn an_instant_edit_of_the_same_size_is_noticed() {
     repository("put file aaa; commit");
     let script = "touch -r file /tmp/time; echo bbb > file; touch -r /tmp/time file";
-    assert_eq!(
-        apply(&agent(&workspace(None).await, script).await.1),
-        "M  file\n"
-    );
+    let (_, patch) = agent(&workspace(None).await, script).await;
+    assert_eq!(apply(&patch), "M  file\n");
 }
 
 async fn a_stopped_run_still_gives_its_patch() {
@@ -87,18 +86,14 @@ async fn a_stopped_run_still_gives_its_patch() {
 
 async fn an_oversized_patch_is_refused_whole() {
     repository("commit");
-    let workspace = stage(
-        REPO,
-        None,
-        Options {
-            max_patch_bytes: 1000,
-            ..Options::default()
-        },
-    )
-    .await;
-    let ran = run(spec(&workspace, "seq 1000 > big")).await;
+    let options = Options {
+        max_patch_bytes: 1000,
+        ..Options::default()
+    };
+    let workspace = stage(REPO, None, options).await;
+    let finished = run(spec(&workspace, "seq 1000 > big")).await;
     assert_eq!(
-        ran.outcome.closing,
+        finished.outcome.closing,
         Some(Err(StepError::TooLarge { limit: 1000 }))
     );
 }

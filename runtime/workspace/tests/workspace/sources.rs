@@ -18,7 +18,7 @@ cases![
 const COMMITS: &str =
     "put sub/file zero; commit; put sub/file one; commit; put sub/file two; commit";
 
-async fn refusal(directory: &str, reference: &str, base: Option<&str>) -> Error {
+async fn open_error(directory: &str, reference: &str, base: Option<&str>) -> Error {
     Source::open(&home(directory), reference, base)
         .await
         .unwrap_err()
@@ -36,57 +36,40 @@ async fn assert_reviewable(directory: &str) -> paddock_workspace::Workspace {
 }
 
 async fn bad_input_is_named() {
-    assert!(matches!(
-        refusal("absent", "HEAD", None).await,
-        Error::NoDirectory(_)
-    ));
-    assert!(matches!(
-        refusal("", "HEAD", None).await,
-        Error::NotARepository(_)
-    ));
+    let error = open_error("absent", "HEAD", None).await;
+    assert!(matches!(error, Error::NoDirectory(_)));
+    let error = open_error("", "HEAD", None).await;
+    assert!(matches!(error, Error::NotARepository(_)));
+
     repository("");
-    assert!(matches!(
-        refusal(REPO, "HEAD", None).await,
-        Error::NoCommits(_)
-    ));
+    let error = open_error(REPO, "HEAD", None).await;
+    assert!(matches!(error, Error::NoCommits(_)));
+
     host("put file; commit");
     for name in ["absent", "HEAD~1", "HEAD:file"] {
-        assert!(
-            matches!(refusal(REPO, name, None).await, Error::UnknownRef(_)),
-            "{name}"
-        );
-        assert!(
-            matches!(
-                refusal(REPO, "HEAD", Some(name)).await,
-                Error::UnknownRef(_)
-            ),
-            "{name}"
-        );
+        let as_ref = open_error(REPO, name, None).await;
+        assert!(matches!(as_ref, Error::UnknownRef(_)), "{name}");
+        let as_base = open_error(REPO, "HEAD", Some(name)).await;
+        assert!(matches!(as_base, Error::UnknownRef(_)), "{name}");
     }
     for name in ["--all", "", "^HEAD", "main..HEAD"] {
-        assert!(
-            matches!(
-                refusal(REPO, "HEAD", Some(name)).await,
-                Error::InvalidRef(_)
-            ),
-            "{name}"
-        );
+        let error = open_error(REPO, "HEAD", Some(name)).await;
+        assert!(matches!(error, Error::InvalidRef(_)), "{name}");
     }
+
     let source = Source::open(&home(REPO), "HEAD", None).await.unwrap();
-    let blocked = source
-        .prepare(&home(REPO).join("file/staging"), Options::default())
-        .await;
+    let below_a_file = home(REPO).join("file/staging");
+    let blocked = source.prepare(&below_a_file, Options::default()).await;
     assert!(matches!(blocked, Err(Error::Staging { .. })));
 }
 
 async fn subfolders_worktrees_and_bare_repositories_work() {
     repository(&format!(
-        "{COMMITS}; git worktree add -q ~/linked; git clone -q --bare . ~/bare; git clone -q --shared ~/bare ~/shared"
+        "{COMMITS}; git worktree add -q ~/linked; git clone -q --bare . ~/bare; git clone -q \
+         --shared ~/bare ~/shared"
     ));
-    assert!(has_note(
-        &assert_reviewable(&format!("{REPO}/sub")).await,
-        "whole repository"
-    ));
+    let from_subfolder = assert_reviewable(&format!("{REPO}/sub")).await;
+    assert!(has_note(&from_subfolder, "whole repository"));
     for directory in ["linked", "bare", "shared"] {
         assert_eq!(assert_reviewable(directory).await.notes, [""; 0]);
     }
@@ -102,17 +85,14 @@ async fn shallow_clones_work_or_say_how_to_deepen() {
         "{COMMITS}; for n in 1 2; do git clone -q --no-local --depth $n . ~/depth$n; done"
     ));
     assert_reviewable("depth2").await;
-    assert!(
-        refusal("depth1", "HEAD", Some("HEAD~1"))
-            .await
-            .to_string()
-            .contains("git fetch --unshallow")
-    );
+    let error = open_error("depth1", "HEAD", Some("HEAD~1")).await;
+    assert!(error.to_string().contains("git fetch --unshallow"));
 }
 
 async fn partial_clones_work_or_say_what_to_fetch() {
     repository(&format!(
-        "{COMMITS}; git config uploadpack.allowFilter true; git clone -q --no-local --filter=blob:none . ~/partial"
+        "{COMMITS}; git config uploadpack.allowFilter true; git clone -q --no-local \
+         --filter=blob:none . ~/partial"
     ));
     let source = Source::open(&home("partial"), "HEAD", Some("HEAD~1"))
         .await
@@ -135,7 +115,8 @@ async fn submodules_and_lfs_are_explained() {
          git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),vendor; commit",
     );
     let workspace = workspace(None).await;
-    assert!(has_note(&workspace, "submodules") && has_note(&workspace, "git lfs"));
+    assert!(has_note(&workspace, "submodules"));
+    assert!(has_note(&workspace, "git lfs"));
     assert_eq!(
         look(&workspace, "ls; git status --porcelain").await,
         "vendor\n"
