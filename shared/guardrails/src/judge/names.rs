@@ -7,7 +7,7 @@ use crate::text::{base_name, extension, in_glob_list, in_list};
 /// Directories that a build or an installation can make again.
 pub const BUILD_OUTPUT: &str = "target node_modules dist build out obj coverage htmlcov \
     __pycache__ .pytest_cache .mypy_cache .ruff_cache .tox .venv venv .next .nuxt .turbo .gradle \
-    .terraform _build vendor file_system-packages";
+    .terraform _build vendor site-packages";
 
 const SOURCE_DIRECTORIES: &str =
     "src source app apps tests crates packages services cmd internal migrations";
@@ -188,4 +188,24 @@ pub fn is_source_glob(inner: &[&str]) -> bool {
 fn is_source_extension_glob(name: &str) -> bool {
     name.strip_prefix("*.")
         .is_some_and(|extension| in_list(SOURCE_EXTENSIONS, extension))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn git_data_excludes_locks_and_the_repositories_of_dependencies() {
+        assert!(is_git_data(&[".git", "objects"]));
+        assert!(is_git_data(&["api", ".git"]));
+        assert!(!is_git_data(&[".git", "index.lock"]));
+        assert!(!is_git_data(&["lib", "site-packages", "a", ".git"]));
+    }
+
+    #[test]
+    fn a_template_is_harmless_only_in_a_project() {
+        assert!(is_project_credential("/w/.env", "/home/dev"));
+        assert!(!is_project_credential("/w/.env.example", "/home/dev"));
+        assert!(is_machine_credential("/srv/.env.example", "/home/dev"));
+    }
 }
