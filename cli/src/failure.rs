@@ -14,9 +14,9 @@ pub const BAD_INPUT: i32 = 2;
 pub const REFUSED: i32 = 3;
 
 pub fn exit_code(error: &anyhow::Error) -> i32 {
-    if error.is::<input::Bad>()
-        || error.is::<paddock_config::Fault>()
-        || error.is::<paddock_config::Faults>()
+    if error.is::<input::BadInput>()
+        || error.is::<paddock_config::FileError>()
+        || error.is::<paddock_config::FileErrors>()
     {
         return BAD_INPUT;
     }

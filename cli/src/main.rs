@@ -44,7 +44,8 @@ fn main() {
     paddock_sandbox::enter();
 
     let Ok(cli) = Cli::try_parse() else {
-        // Adding the examples takes time, so it is done only when there is help or an error to show.
+        // Adding the examples takes time, so it is done only when there is help or an error to
+        // show.
         help::exit();
     };
     std::process::exit(cli.command.execute(&cli.options));

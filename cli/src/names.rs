@@ -1,53 +1,73 @@
-//! Lets people use names where the API takes ids.
+//! Looks up ids by name, so that people can give names where the API takes ids.
 
 use anyhow::Result;
-use paddock_api::{Channel, Error, policy, secrets};
+use paddock_api::{
+    Channel, Error, all,
+    policy::{
+        ListAgentsRequest, ListCompaniesRequest, ListEnvironmentsRequest, ListPeopleRequest,
+        ListProjectsRequest,
+    },
+    secrets::{ListBindingsRequest, ListSecretsRequest},
+};
 use paddock_trust::{AnyId, Reason};
 
-macro_rules! lookups {
-    ($($kind:ident: $client:ident.$method:ident($package:ident::$request:ident).$items:ident;)*) => {$(
-        /// An id passes as it is, and so does nothing at all.
+/// Defines the function `$kind`, which finds an id by listing things with a filter on their name.
+macro_rules! lookup {
+    ($kind:ident: $client:ident.$method:ident($request:ident).$items:ident) => {
+        /// Returns the id for a name. An id is returned as it is, and no name gives an empty id.
         pub async fn $kind(api: &Channel, name: impl Into<Option<String>>) -> Result<String> {
+            let kind = stringify!($kind);
             let name = name.into().unwrap_or_default();
             if name.is_empty() || name.parse::<AnyId>().is_ok() {
                 return Ok(name);
             }
-            let missing = Error::not_found(&format!("{} as `{name}`", stringify!($kind)));
-            let found = api.$client().$method($package::$request { name, ..Default::default() }).await;
-            let found = found.map_err(Error::from).map_err(|error| match error.reason {
-                Reason::ActionNotPermitted => error.next(concat!("this caller cannot look up names, so give the ", stringify!($kind), "'s id")),
-                _ => error,
-            })?;
-            Ok(found.into_inner().$items.pop().ok_or(missing)?.id)
+            let request = $request {
+                name: name.clone(),
+                ..Default::default()
+            };
+            let response = api.$client().$method(request).await;
+            let response = response.map_err(|status| lookup_failed(kind, status.into()))?;
+            match response.into_inner().$items.pop() {
+                Some(found) => Ok(found.id),
+                None => Err(Error::not_found(&format!("{kind} as `{name}`")).into()),
+            }
         }
-    )*};
+    };
 }
 
-lookups! {
-    agent: config.list_agents(policy::ListAgentsRequest).agents;
-    project: config.list_projects(policy::ListProjectsRequest).projects;
-    environment: config.list_environments(policy::ListEnvironmentsRequest).environments;
-    person: access.list_people(policy::ListPeopleRequest).people;
-    secret: secrets.list_secrets(secrets::ListSecretsRequest).secrets;
-    binding: secrets.list_bindings(secrets::ListBindingsRequest).bindings;
+lookup!(agent: config.list_agents(ListAgentsRequest).agents);
+lookup!(project: config.list_projects(ListProjectsRequest).projects);
+lookup!(environment: config.list_environments(ListEnvironmentsRequest).environments);
+lookup!(person: access.list_people(ListPeopleRequest).people);
+lookup!(secret: secrets.list_secrets(ListSecretsRequest).secrets);
+lookup!(binding: secrets.list_bindings(ListBindingsRequest).bindings);
+
+fn lookup_failed(kind: &str, error: Error) -> Error {
+    if error.reason != Reason::ActionNotPermitted {
+        return error;
+    }
+    error.next(format!(
+        "this caller cannot look up names, so give the {kind}'s id"
+    ))
 }
 
-/// The id of each company, which must exist and be one that the caller may name.
-pub async fn companies(api: &Channel, given: &[String]) -> Result<Vec<String>> {
-    if given.is_empty() {
+/// Returns the id of each company. Each must be one that the caller can list.
+pub async fn companies(api: &Channel, names_or_ids: &[String]) -> Result<Vec<String>> {
+    if names_or_ids.is_empty() {
         return Ok(Vec::new());
     }
-    let request = policy::ListCompaniesRequest::default();
-    let known = paddock_api::all!(api.access(), list_companies, request, companies);
-    let id = |name: &String| {
-        let found = known
+    let request = ListCompaniesRequest::default();
+    let companies = all!(api.access(), list_companies, request, companies);
+    let mut ids = Vec::new();
+    for given in names_or_ids {
+        let found = companies
             .iter()
-            .find(|company| company.name == *name || company.id.eq_ignore_ascii_case(name));
-        let missing = || {
-            Error::not_found(&format!("company as `{name}` for this key"))
-                .next("see `paddock company list`")
+            .find(|company| company.name == *given || company.id.eq_ignore_ascii_case(given));
+        let Some(company) = found else {
+            let error = Error::not_found(&format!("company as `{given}` for this key"));
+            return Err(error.next("see `paddock company list`").into());
         };
-        Ok(found.ok_or_else(missing)?.id.clone())
-    };
-    given.iter().map(id).collect()
+        ids.push(company.id.clone());
+    }
+    Ok(ids)
 }

@@ -1,7 +1,8 @@
-//! Tells the person at a terminal what is taking time.
+//! Tells a person at a terminal what is taking so long.
 
 use std::{
     io::{IsTerminal, stderr},
+    pin::pin,
     time::Duration,
 };
 
@@ -9,18 +10,21 @@ use tokio::time::{Instant, interval_at};
 
 use crate::print::note;
 
-const FIRST_AFTER: Duration = Duration::from_secs(1);
-const THEN_EVERY: Duration = Duration::from_secs(10);
+const FIRST_REPORT_AFTER: Duration = Duration::from_secs(1);
+const REPORT_INTERVAL: Duration = Duration::from_secs(10);
 
-/// Quick work shows nothing.
-pub async fn of<T>(doing: &str, work: impl Future<Output = T>) -> T {
-    let began = Instant::now();
-    let mut work = std::pin::pin!(work);
-    let mut ticks = interval_at(began + FIRST_AFTER, THEN_EVERY);
+/// Runs `work`, and prints `activity` from time to time until it ends. Quick work prints nothing.
+pub async fn of<T>(activity: &str, work: impl Future<Output = T>) -> T {
+    let start = Instant::now();
+    let mut work = pin!(work);
+    let mut ticks = interval_at(start + FIRST_REPORT_AFTER, REPORT_INTERVAL);
     loop {
         tokio::select! {
-            done = &mut work => return done,
-            _ = ticks.tick(), if stderr().is_terminal() => note(format_args!("paddock: {doing}… {}s", began.elapsed().as_secs())),
+            result = &mut work => return result,
+            _ = ticks.tick(), if stderr().is_terminal() => {
+                let seconds = start.elapsed().as_secs();
+                note(format_args!("paddock: {activity}… {seconds}s"));
+            }
         }
     }
 }

@@ -1,51 +1,36 @@
-//! `paddock apply`.
+//! `paddock apply`: makes the configuration match a file.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use paddock_config::{Change, Fault, Faults, File, Plan, Verb};
+use paddock_config::{Change, File, FileError, FileErrors, Plan, Undeclared, Verb};
 use paddock_text::inert_line;
 use serde_json::json;
 
 use super::with_session;
 use crate::{
     input,
+    options::Options,
     print::{line, note},
-    session::Options,
+    session::Session,
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// YAML or JSON, or `-` for standard input
+    /// The configuration file, in YAML or JSON. `-` reads standard input
     #[arg(long, short, required_unless_present = "schema")]
     file: Option<PathBuf>,
-    /// Show who would gain or lose what, and change nothing
+    /// Show who would gain or lose which rights, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Remove what the file leaves out: its agents', projects' and environments' bindings, and, if it lists tools or guardrails, the others
+    /// Remove the bindings of the file's agents, projects and environments that the file does not
+    /// declare. If the file has a list of tools, guardrails or prices, also remove those that are
+    /// not in it
     #[arg(long)]
     prune: bool,
-    /// Print the file format's JSON Schema, for editors
+    /// Print the JSON Schema of the file format, for editors
     #[arg(long, conflicts_with = "file")]
     schema: bool,
-}
-
-/// Names the file, if `error` is about its content.
-pub fn in_file<E: Into<anyhow::Error>>(path: &Path) -> impl Fn(E) -> anyhow::Error {
-    move |error| {
-        let error = error.into();
-        let is_content = error.is::<Fault>() || error.is::<Faults>();
-        if is_content {
-            error.context(format!("nothing was changed: `{}`", path.display()))
-        } else {
-            error
-        }
-    }
-}
-
-pub fn read_file(path: &Path) -> Result<File> {
-    File::join(paddock_config::read(&input::text(path)?).map_err(in_file(path))?)
-        .map_err(in_file(path))
 }
 
 pub async fn execute(args: Args, options: &Options) -> Result<()> {
@@ -54,63 +39,75 @@ pub async fn execute(args: Args, options: &Options) -> Result<()> {
     };
     let file = read_file(path)?;
     with_session(options, async |session| {
-        let plan = Plan::new(&session.api, &file, args.prune)
-            .await
-            .map_err(in_file(path))?;
-        if !args.dry_run {
-            plan.apply(&session.api).await.map_err(|error| {
-                error.next("the file may be applied in part, and running this again is safe")
-            })?;
-        }
-        if options.json {
-            return line(
-                json!({"dry_run": args.dry_run, "changes": plan.changes, "notes": plan.notes}),
-            );
-        }
-        let changed: Vec<_> = plan
-            .changes
-            .iter()
-            .filter(|change| change.verb != Verb::Unchanged)
-            .collect();
-        changed.iter().try_for_each(|change| show(change))?;
-        plan.notes
-            .iter()
-            .for_each(|text| note(format_args!("note: {}", inert_line(text))));
-        let count = changed.len();
-        let same = plan.changes.len() - changed.len();
-        line(format_args!(
-            "{count} {}, {same} unchanged",
-            if args.dry_run {
-                "would change (dry run)"
-            } else {
-                "changed"
-            }
-        ))
+        apply(&args, path, &file, session).await
     })
     .await
 }
 
-fn show(
-    Change {
-        verb,
-        kind,
-        name,
-        gains,
-        loses,
-        fields,
-    }: &Change,
-) -> Result<()> {
-    let fields = if fields.is_empty() {
-        String::new()
+pub fn read_file(path: &Path) -> Result<File> {
+    File::parse(&input::text(path)?).map_err(|error| with_file_name(path, error.into()))
+}
+
+/// Adds the file's name to `error`, if the error is about the file's content.
+pub fn with_file_name(path: &Path, error: anyhow::Error) -> anyhow::Error {
+    if error.is::<FileError>() || error.is::<FileErrors>() {
+        return error.context(format!("nothing was changed: `{}`", path.display()));
+    }
+    error
+}
+
+async fn apply(args: &Args, path: &Path, file: &File, session: &Session) -> Result<()> {
+    let undeclared = if args.prune {
+        Undeclared::Remove
     } else {
-        format!(" ({})", fields.join(", "))
+        Undeclared::Keep
     };
-    line(format_args!("{verb} {kind} {name}{fields}"))?;
-    let rights = loses
-        .iter()
-        .map(|right| ("- loses", right))
-        .chain(gains.iter().map(|right| ("+ gains", right)));
-    rights
-        .into_iter()
-        .try_for_each(|(sign, right)| line(format_args!("  {sign} {}", inert_line(right))))
+    let plan = Plan::prepare(&session.api, file, undeclared)
+        .await
+        .map_err(|error| with_file_name(path, error))?;
+    if !args.dry_run {
+        plan.apply(&session.api).await.map_err(|error| {
+            error.next("the file may be applied in part, and running this again is safe")
+        })?;
+    }
+    if session.print.json {
+        let result = json!({"dry_run": args.dry_run, "changes": plan.changes, "notes": plan.notes});
+        return line(result);
+    }
+    print_plan(&plan, args)
+}
+
+fn print_plan(plan: &Plan, args: &Args) -> Result<()> {
+    let mut changed = 0;
+    for change in &plan.changes {
+        if change.verb != Verb::Unchanged {
+            print_change(change)?;
+            changed += 1;
+        }
+    }
+    for text in &plan.notes {
+        note(format_args!("note: {}", inert_line(text)));
+    }
+    let unchanged = plan.changes.len() - changed;
+    let outcome = if args.dry_run {
+        "would change (dry run)"
+    } else {
+        "changed"
+    };
+    line(format_args!("{changed} {outcome}, {unchanged} unchanged"))
+}
+
+fn print_change(change: &Change) -> Result<()> {
+    let mut heading = format!("{} {} {}", change.verb, change.kind, change.name);
+    if !change.fields.is_empty() {
+        heading += &format!(" ({})", change.fields.join(", "));
+    }
+    line(heading)?;
+    for right in &change.loses {
+        line(format_args!("  - loses {}", inert_line(right)))?;
+    }
+    for right in &change.gains {
+        line(format_args!("  + gains {}", inert_line(right)))?;
+    }
+    Ok(())
 }

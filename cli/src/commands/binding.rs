@@ -1,158 +1,177 @@
-//! `paddock binding`.
+//! `paddock binding`: lets agents use secrets.
 
 use anyhow::Result;
-use paddock_api::{common::Owner, secrets::*};
+use paddock_api::{
+    all,
+    common::Owner,
+    secrets::{ApplyBindingsRequest, Binding, ListBindingsRequest, Mode, ModelApi, Route},
+};
+use serde_json::json;
 
-use super::Once;
+use super::shared_args::Idempotency;
 use crate::{input::word, names, session::Session};
-use paddock_api::all;
+
+const COLUMNS: &[&str] = &[
+    "name",
+    "mode",
+    "env_name",
+    "route/host",
+    "owner",
+    "target_id",
+    "id",
+];
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
-#[expect(clippy::large_enum_variant, reason = "there is one in a process")]
+#[expect(clippy::large_enum_variant, reason = "a process has only one")]
 pub enum Command {
     /// List bindings
     List {
+        /// Only the bindings of this secret
         #[arg(long, value_name = "NAME")]
         secret: Option<String>,
     },
-    /// Let one agent, project or environment use one secret in one way. It replaces a binding of that name
-    Create(Create),
-    /// Remove a binding, at once
-    Remove { name: String },
+    /// Let one agent, project or environment use one secret, through --host, --env or --fetched.
+    /// This replaces any binding of the same name
+    Create(CreateArgs),
+    /// Remove a binding, with immediate effect
+    Remove {
+        /// The binding's name or id
+        name: String,
+    },
 }
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("target").required(true), group = clap::ArgGroup::new("way").required(true))]
-pub struct Create {
+#[command(group = clap::ArgGroup::new("target").required(true))]
+#[command(group = clap::ArgGroup::new("mode").required(true))]
+pub struct CreateArgs {
+    /// A name for the binding
     name: String,
+    /// The secret to bind
     #[arg(long, value_name = "NAME")]
     secret: String,
-    /// Pin a version [default: follow the latest]
+    /// Use this version of the secret [default: always the latest]
     #[arg(long = "pin", value_name = "VERSION")]
     version: Option<u32>,
+    /// Bind the secret to this agent
     #[arg(long, value_name = "NAME", group = "target")]
     agent: Option<String>,
+    /// Bind the secret to this project
     #[arg(long, value_name = "NAME", group = "target")]
     project: Option<String>,
+    /// Bind the secret to this environment
     #[arg(long, value_name = "NAME", group = "target")]
     environment: Option<String>,
-    /// Broker it: only the gateway gets it, for requests to this host
-    #[arg(long, group = "way", requires_all = ["methods", "paths"])]
+    /// Broker the secret: the gateway adds it to requests to this host, and the agent never sees it
+    #[arg(long, group = "mode", requires_all = ["methods", "paths"])]
     host: Option<String>,
-    #[arg(
-        long = "method",
-        value_name = "METHOD",
-        requires = "host",
-        value_delimiter = ','
-    )]
+    /// An HTTP method to allow on the host
+    #[arg(long = "method", value_name = "METHOD")]
+    #[arg(requires = "host", value_delimiter = ',')]
     methods: Vec<String>,
-    /// This path and those below it
+    /// A URL path to allow on the host, along with every path below it
     #[arg(long = "path", value_name = "PATH", requires = "host")]
     paths: Vec<String>,
-    /// The model API that the host serves, if it is not the provider's own
+    /// The model API that the host serves. It is not needed for a provider's own host
     #[arg(long, requires = "host", value_parser = word::<ModelApi>(), ignore_case = true)]
     api: Option<ModelApi>,
-    /// The header that carries it [default: the API's own, else authorization]
+    /// The header that carries the secret [default: the model API's usual header, or else
+    /// authorization]
     #[arg(long, value_name = "NAME", requires = "host")]
     header: Option<String>,
-    /// Reach the host, which must be private, without TLS
+    /// Connect to the host without TLS. This is allowed only for a private host
     #[arg(long, requires = "host")]
     http: bool,
-    /// Inject it as this environment variable
-    #[arg(long, value_name = "VARIABLE", group = "way")]
+    /// Inject the secret as this environment variable
+    #[arg(long, value_name = "VARIABLE", group = "mode")]
     env: Option<String>,
-    /// Let standard runs fetch it
-    #[arg(long, group = "way")]
+    /// Let standard runs read the secret with `paddock secret fetch`
+    #[arg(long, group = "mode")]
     fetched: bool,
     #[command(flatten)]
-    once: Once,
+    idempotency: Idempotency,
+}
+
+impl CreateArgs {
+    fn mode(&self) -> Mode {
+        if self.fetched {
+            Mode::Fetched
+        } else if self.env.is_some() {
+            Mode::Injected
+        } else {
+            Mode::Brokered
+        }
+    }
+
+    fn route(&self) -> Option<Route> {
+        let methods = self.methods.iter().map(|method| method.to_uppercase());
+        Some(Route {
+            host: self.host.clone()?,
+            methods: methods.collect(),
+            paths: self.paths.clone(),
+            api: self.api.unwrap_or_default().into(),
+            header: self.header.clone().unwrap_or_default(),
+            plaintext: self.http,
+        })
+    }
 }
 
 impl Command {
-    pub async fn execute(self, Session { api, print, .. }: &Session) -> Result<()> {
-        let mut client = api.secrets();
+    pub async fn execute(self, session: &Session) -> Result<()> {
         match self {
-            Self::List { secret } => {
-                let request = ListBindingsRequest {
-                    secret_id: names::secret(api, secret).await?,
-                    ..Default::default()
-                };
-                print.table(
-                    &all!(client, list_bindings, request, bindings),
-                    &[
-                        "name",
-                        "mode",
-                        "env_name",
-                        "route/host",
-                        "owner",
-                        "target_id",
-                        "id",
-                    ],
-                )
-            }
-            Self::Create(args) => {
-                let (owner, target_id) = match (args.agent, args.project) {
-                    (Some(agent), _) => (Owner::Agent, names::agent(api, agent).await?),
-                    (_, Some(project)) => (Owner::Project, names::project(api, project).await?),
-                    _ => (
-                        Owner::Environment,
-                        names::environment(api, args.environment).await?,
-                    ),
-                };
-                let mode = if args.fetched {
-                    Mode::Fetched
-                } else {
-                    args.env.as_ref().map_or(Mode::Brokered, |_| Mode::Injected)
-                };
-                let methods = args
-                    .methods
-                    .iter()
-                    .map(|method| method.to_uppercase())
-                    .collect();
-                let binding = Binding {
-                    id: String::new(),
-                    name: args.name,
-                    secret_id: names::secret(api, args.secret).await?,
-                    version: args.version.unwrap_or_default(),
-                    owner: owner.into(),
-                    target_id,
-                    mode: mode.into(),
-                    env_name: args.env.unwrap_or_default(),
-                    route: args.host.map(|host| Route {
-                        host,
-                        methods,
-                        paths: args.paths,
-                        api: args.api.unwrap_or_default().into(),
-                        header: args.header.unwrap_or_default(),
-                        plaintext: args.http,
-                    }),
-                    run_id: String::new(),
-                };
-                let request = ApplyBindingsRequest {
-                    request_id: args.once.request_id,
-                    bindings: vec![binding],
-                    ..Default::default()
-                };
-                print.details(
-                    client
-                        .apply_bindings(request)
-                        .await?
-                        .into_inner()
-                        .bindings
-                        .pop(),
-                )
-            }
-            Self::Remove { name } => {
-                let id = names::binding(api, name).await?;
-                client
-                    .apply_bindings(ApplyBindingsRequest {
-                        remove_ids: vec![id.clone()],
-                        ..Default::default()
-                    })
-                    .await?;
-                print.value(&serde_json::json!({"removed": id}))
-            }
+            Self::List { secret } => list(secret, session).await,
+            Self::Create(args) => create(args, session).await,
+            Self::Remove { name } => remove(name, session).await,
         }
     }
+}
+
+async fn list(secret: Option<String>, Session { api, print, .. }: &Session) -> Result<()> {
+    let request = ListBindingsRequest {
+        secret_id: names::secret(api, secret).await?,
+        ..Default::default()
+    };
+    let bindings = all!(api.secrets(), list_bindings, request, bindings);
+    print.table(&bindings, COLUMNS)
+}
+
+async fn create(args: CreateArgs, Session { api, print, .. }: &Session) -> Result<()> {
+    let mode = args.mode();
+    let route = args.route();
+    let (owner, target_id) = if args.agent.is_some() {
+        (Owner::Agent, names::agent(api, args.agent).await?)
+    } else if args.project.is_some() {
+        (Owner::Project, names::project(api, args.project).await?)
+    } else {
+        let id = names::environment(api, args.environment).await?;
+        (Owner::Environment, id)
+    };
+    let binding = Binding {
+        name: args.name,
+        secret_id: names::secret(api, args.secret).await?,
+        version: args.version.unwrap_or_default(),
+        owner: owner.into(),
+        target_id,
+        mode: mode.into(),
+        env_name: args.env.unwrap_or_default(),
+        route,
+        ..Default::default()
+    };
+    let request = ApplyBindingsRequest {
+        request_id: args.idempotency.request_id,
+        bindings: vec![binding],
+        ..Default::default()
+    };
+    let response = api.secrets().apply_bindings(request).await?;
+    print.details(response.into_inner().bindings.pop())
+}
+
+async fn remove(name: String, Session { api, print, .. }: &Session) -> Result<()> {
+    let id = names::binding(api, name).await?;
+    let request = ApplyBindingsRequest {
+        remove_ids: vec![id.clone()],
+        ..Default::default()
+    };
+    api.secrets().apply_bindings(request).await?;
+    print.value(&json!({"removed": id}))
 }

@@ -97,7 +97,8 @@ pub struct BoundConsole {
 }
 
 impl BoundConsole {
-    /// Serves the pages until `stop`. `api` must carry no credential, since each request has its own.
+    /// Serves the pages until `stop`. `api` must carry no credential, since each request has its
+    /// own.
     pub async fn serve(self, api: Channel, stop: CancellationToken) -> Result<()> {
         let site = Site {
             api,

@@ -14,8 +14,8 @@ const MAX_ROLE_PREFIX: usize = 50;
 pub enum Command {
     /// Give each service a PostgreSQL role that can read only its own tables. It is safe to repeat
     ///
-    /// Each role's password is read from the file SERVICE.password in the key directory. The file is
-    /// created if it is missing.
+    /// Each role's password is read from the file SERVICE.password in the key directory. The file
+    /// is created if it is missing.
     Setup {
         /// The database's URL, for a role that owns the database and may create roles
         #[arg(long, env = "PADDOCK_DATABASE_URL", value_name = "URL")]

@@ -1,9 +1,6 @@
 //! `paddock login` and `paddock logout`.
 
-use std::{
-    io::{IsTerminal, stdin},
-    path::Path,
-};
+use std::io::{IsTerminal, stdin};
 
 use anyhow::{Context, Result};
 use paddock_api::{
@@ -77,7 +74,7 @@ async fn read_code(api: &Channel) -> Result<String> {
         ));
         rpassword::prompt_password("Code: ").context("cannot read the code")?
     } else {
-        input::text(Path::new("-"))?
+        input::text(input::stdin_path())?
     };
     let code = code_or_link.rsplit('#').next().unwrap_or_default();
     Ok(code.trim().to_owned())

@@ -32,7 +32,8 @@ pub struct Args {
     /// Other servers to put behind the gate, as an `mcpServers` file
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Work on this issue. What was done on it before a restart is not done again [default: a new one]
+    /// Work on this issue. What was done on it before a restart is not done again [default: a new
+    /// one]
     #[arg(long, value_name = "ID")]
     issue: Option<String>,
     /// Work as this declared agent

@@ -1,16 +1,16 @@
-//! The commands, one file for each subject.
+//! The list of commands, and how each one is started. Each subject has a module of its own.
 //!
-//! Only the chosen command's arguments are built, since a hook starts for every tool call. A doc comment on a group of
-//! arguments would then become its command's description, so those have plain comments.
+//! A hook starts this binary for every tool call, so start-up time matters. With `defer`, clap
+//! builds only the arguments of the command that was chosen. The price is that a doc comment on a
+//! `clap::Args` struct would replace its command's description, so those structs have plain
+//! comments.
 
-mod access;
-mod amounts;
 mod apply;
 mod audit;
-mod batch;
 mod binding;
 mod budget;
 mod card;
+mod company;
 mod config;
 mod console;
 mod database;
@@ -19,9 +19,12 @@ mod explain;
 mod guardrail;
 mod hook;
 mod issue;
+mod json_lines;
+mod key;
 mod login;
 mod logs;
 mod mcp;
+mod person;
 mod policy;
 mod price;
 mod quarantine;
@@ -31,96 +34,105 @@ mod runner;
 mod runs;
 mod secret;
 mod serve;
+mod shared_args;
 mod step;
 mod watchdog;
 
 use anyhow::Result;
-use futures_util::{FutureExt, future::LocalBoxFuture};
+use futures_util::{TryFutureExt, future::LocalBoxFuture};
 use paddock_server::Telemetry;
-use tokio::runtime::Builder;
-use tracing::{Instrument, level_filters::LevelFilter};
+use tokio::runtime::{Builder, Runtime};
+use tracing::{Instrument, info_span, level_filters::LevelFilter};
 
 use crate::{
-    failure, progress,
-    session::{Options, Session},
+    failure, help, options::Options, print::WorkflowCommandsOff, progress, session::Session,
 };
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
-    /// Have Codex, Claude Code, Gemini CLI or pi review a change, contained, with no key in its sandbox
+    /// Have Codex, Claude Code, Gemini CLI or pi review a change, in a sandbox that holds no API
+    /// key
     Review(review::Args),
     /// Run a command as a contained agent, on a private copy of a repository
     Run(run::Args),
-    /// Run agents, each in a sandbox, as their issues wake them
+    /// Wait for issues to wake their agents, and run each agent in a sandbox
     Runner(runner::Args),
-    /// Open the web console, where people approve, promote and understand
+    /// Start the web console, where people follow runs, answer cards and promote quarantined text
     Console(console::Args),
     /// Sign in to a server, with a code from its console
     Login,
-    /// End the session that `paddock login` began
+    /// End the session that `paddock login` started
     Logout,
-    /// Declare projects, agents, policies and bindings from a file
+    /// Create or update projects, agents, policies and bindings from a file
     Apply(apply::Args),
     #[command(flatten)]
-    Client(Client),
-    /// Ask what a policy allows, and edit an issue's own
+    Api(ApiCommand),
+    /// Ask what policies allow, and edit an issue's own policy
     #[command(subcommand)]
     Policy(policy::Command),
-    /// Ask what the guardrails make of a command
+    /// Check a command against the guardrails
     #[command(subcommand)]
     Guardrail(guardrail::Command),
-    /// Check a coding agent's tool calls, or install that check
+    /// Check a coding agent's tool calls, or install the hook that does so
     Hook(hook::Args),
-    /// Serve MCP: Paddock's own actions, and other servers' tools behind the step gate
+    /// Run an MCP server that offers Paddock's own tools, and other servers' tools through the step
+    /// gate
     Mcp(mcp::Args),
-    /// Serve the API: all four services, or one of them
+    /// Run a server: all four services, one of them, the router or the console
     Serve(serve::Args),
-    /// Prepare a PostgreSQL database for separate services
+    /// Prepare a PostgreSQL database for services that run as separate processes
     #[command(subcommand)]
     Database(database::Command),
     /// The first process of a run's pod
     #[command(hide = true)]
     Pod,
-    /// Check that this host can run sandboxes, and say which agents and logins work
+    /// Check that this machine can run sandboxes, and say which coding agents are ready to use
     Doctor,
-    /// Print the script with which a shell completes these commands
-    Completions { shell: clap_complete::Shell },
+    /// Print a shell's completion script for these commands
+    Completions {
+        /// The shell to print the script for
+        shell: clap_complete::Shell,
+    },
 }
 
-/// The commands that only call the API.
+/// The commands that do nothing but call the API and print the result.
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
-pub enum Client {
-    /// Read, write and finish issues
+pub enum ApiCommand {
+    /// Read, create, change and finish issues
     #[command(subcommand)]
     Issue(issue::Command),
-    /// List and cancel runs
+    /// Show, cancel and resume runs
     #[command(subcommand)]
     Runs(runs::Command),
     /// Show what a run printed
     Logs(logs::Args),
-    /// Have an agent look at a tree of issues when all its work has stopped
+    /// Have an agent check a tree of issues when all work in it has stopped
     #[command(subcommand)]
     Watchdog(watchdog::Command),
-    /// Say why each of a run's steps and calls was allowed or refused, why it stopped, and what cost most
-    Explain { run_id: String },
-    /// Put tool calls to the step gate, and settle those with unknown outcomes
+    /// Explain a run: why each step and call was allowed or refused, why it stopped, and what cost
+    /// most
+    Explain {
+        /// The run's id
+        run_id: String,
+    },
+    /// Ask the step gate about tool calls, and settle steps whose outcome is unknown
     #[command(subcommand)]
     Step(step::Command),
-    /// See and raise budgets, and pause work
+    /// Show and raise budgets, and pause work
     #[command(subcommand)]
     Budget(budget::Command),
-    /// See and set the prices of models
+    /// Show and set the prices of models
     #[command(subcommand)]
     Price(price::Command),
     /// Read and verify the audit logs
     #[command(subcommand)]
     Audit(audit::Command),
-    /// Ask and answer questions
+    /// Ask and answer questions on issues
     #[command(subcommand)]
     Card(card::Command),
-    /// Read what untrusted agents wrote, and promote cleaned copies
+    /// Read what untrusted agents wrote, and promote cleaned copies of it
     #[command(subcommand)]
     Quarantine(quarantine::Command),
     /// Store, rotate and list secrets
@@ -129,182 +141,195 @@ pub enum Client {
     /// Let agents use secrets
     #[command(subcommand)]
     Binding(binding::Command),
-    #[command(flatten)]
-    Config(config::Command),
-    #[command(flatten)]
-    Access(access::Command),
+    /// List agents and read their configuration
+    #[command(subcommand)]
+    Agent(config::AgentCommand),
+    /// List projects
+    #[command(subcommand)]
+    Project(config::ProjectCommand),
+    /// List the declared tools
+    #[command(subcommand)]
+    Tool(config::ToolCommand),
+    /// Create and revoke API keys for people, agents, task bridges and services
+    #[command(subcommand)]
+    Key(key::Command),
+    /// Add people and set their roles
+    #[command(subcommand)]
+    Person(person::Command),
+    /// Create and list companies, which are isolated from each other
+    #[command(subcommand)]
+    Company(company::Command),
+    /// Show who you are signed in as
+    Whoami,
 }
 
+/// Picks the exit code for a command that ended with an error.
+type ExitCodeForError = fn(&anyhow::Error) -> i32;
+
 impl Command {
-    /// Returns the exit code.
+    /// Runs the command, reports any error, and returns the exit code.
     pub fn execute(self, options: &Options) -> i32 {
-        let (mut runtime, name, level) = match &self {
-            Self::Serve(args) => (
-                Builder::new_multi_thread(),
-                args.role().telemetry_name(),
-                LevelFilter::INFO,
-            ),
-            Self::Runner(_) => (
-                Builder::new_multi_thread(),
-                "paddock-runner".into(),
-                LevelFilter::WARN,
-            ),
-            Self::Run(_) | Self::Review(_) | Self::Console(_) => {
-                let mut runtime = Builder::new_multi_thread();
-                runtime.worker_threads(2);
-                (runtime, "paddock".into(), LevelFilter::WARN)
+        let exit_code_for_error = self.exit_code_for_error();
+        // These two commands print what an agent wrote.
+        let _workflow_commands_off = match self {
+            Self::Run(_) | Self::Review(_) => Some(WorkflowCommandsOff::new()),
+            _ => None,
+        };
+        match self.run_to_completion(options) {
+            Ok(exit_code) => exit_code,
+            Err(error) => {
+                failure::report(&error);
+                exit_code_for_error(&error)
             }
-            _ => (
-                Builder::new_current_thread(),
-                "paddock".into(),
-                LevelFilter::WARN,
-            ),
-        };
-        let failed = match &self {
-            Self::Run(_) | Self::Review(_) => |_: &_| run::STOPPED,
-            Self::Hook(args) if args.manage.is_none() => |_: &_| hook::BLOCKS,
-            _ => failure::exit_code,
-        };
-        let _inert = matches!(self, Self::Run(_) | Self::Review(_))
-            .then(crate::print::WorkflowCommandsOff::new);
-        let observed = async {
-            let telemetry = Telemetry::start(&name, level)?;
-            let outcome = self.dispatch(options).await;
-            telemetry.finish().await;
-            outcome
-        };
-        let outcome = runtime
-            .enable_all()
-            .build()
-            .map_err(Into::into)
-            .and_then(|runtime| {
-                let outcome = runtime.block_on(observed);
-                // A write to a stalled pipe must not hold up the exit.
-                runtime.shutdown_background();
-                outcome
-            });
-        outcome.unwrap_or_else(|error| {
-            failure::report(&error);
-            failed(&error)
-        })
+        }
     }
 
+    fn exit_code_for_error(&self) -> ExitCodeForError {
+        match self {
+            Self::Run(_) | Self::Review(_) => |_| run::STOPPED,
+            // A hook that fails must block the tool call.
+            Self::Hook(args) if args.manage.is_none() => |_| hook::BLOCKS,
+            _ => failure::exit_code,
+        }
+    }
+
+    fn run_to_completion(self, options: &Options) -> Result<i32> {
+        let runtime = self.build_runtime()?;
+        let result = runtime.block_on(async {
+            let telemetry = self.start_telemetry()?;
+            let result = self.dispatch(options).await;
+            telemetry.finish().await;
+            result
+        });
+        // A write to a stalled pipe must not hold up the exit.
+        runtime.shutdown_background();
+        result
+    }
+
+    /// Gives the command no more threads than it needs, because each one takes time to start.
+    fn build_runtime(&self) -> std::io::Result<Runtime> {
+        match self {
+            Self::Serve(_) | Self::Runner(_) => Builder::new_multi_thread().enable_all().build(),
+            Self::Run(_) | Self::Review(_) | Self::Console(_) => Builder::new_multi_thread()
+                .worker_threads(2)
+                .enable_all()
+                .build(),
+            _ => Builder::new_current_thread().enable_all().build(),
+        }
+    }
+
+    fn start_telemetry(&self) -> Result<Telemetry> {
+        match self {
+            Self::Serve(args) => Telemetry::start(&args.role().telemetry_name(), LevelFilter::INFO),
+            Self::Runner(_) => Telemetry::start("paddock-runner", LevelFilter::WARN),
+            _ => Telemetry::start("paddock", LevelFilter::WARN),
+        }
+    }
+
+    /// Returns a future that runs the command and gives its exit code.
     fn dispatch(self, options: &Options) -> LocalBoxFuture<'_, Result<i32>> {
-        let zero = |done: Result<()>| done.map(|()| 0);
         match self {
             Self::Run(args) => {
-                apart(|| run::execute(args, options).instrument(tracing::info_span!("paddock run")))
+                boxed(|| run::execute(args, options).instrument(info_span!("paddock run")))
             }
-            Self::Review(args) => apart(|| {
-                review::execute(args, options).instrument(tracing::info_span!("paddock review"))
-            }),
-            Self::Runner(args) => apart(|| runner::execute(args, options)),
-            Self::Hook(args) => apart(|| hook::execute(args, options)),
-            Self::Mcp(args) => apart(|| mcp::execute(args, options)),
-            Self::Client(command) => apart(|| async move {
-                if matches!(command, Client::Audit(_)) && options.address().is_none() {
-                    options.data_dir()?.must_exist()?;
-                }
-                with_session(options, async |session| {
-                    command.execute(session, options).await
-                })
-                .await
-            }),
-            Self::Console(args) => apart(|| {
+            Self::Review(args) => {
+                boxed(|| review::execute(args, options).instrument(info_span!("paddock review")))
+            }
+            Self::Runner(args) => boxed(|| runner::execute(args, options)),
+            Self::Hook(args) => boxed(|| hook::execute(args, options)),
+            Self::Mcp(args) => boxed(|| mcp::execute(args, options)),
+            Self::Api(command) => boxed(|| command.execute(options)),
+            Self::Console(args) => boxed_exit_0(|| {
                 with_session(options, async |session| {
                     console::execute(args, session, options).await
                 })
-                .map(zero)
             }),
-            Self::Login => apart(|| login::login(options).map(zero)),
-            Self::Logout => apart(|| login::logout(options).map(zero)),
-            Self::Apply(args) => apart(|| apply::execute(args, options).map(zero)),
-            Self::Guardrail(command) => apart(|| async move { command.execute(options.json) }),
-            Self::Policy(command) => apart(|| command.execute(options)),
-            Self::Serve(args) => apart(|| serve::execute(args, options).map(zero)),
+            Self::Login => boxed_exit_0(|| login::login(options)),
+            Self::Logout => boxed_exit_0(|| login::logout(options)),
+            Self::Apply(args) => boxed_exit_0(|| apply::execute(args, options)),
+            Self::Guardrail(command) => boxed(|| async move { command.execute(options) }),
+            Self::Policy(command) => boxed(|| command.execute(options)),
+            Self::Serve(args) => boxed_exit_0(|| serve::execute(args, options)),
             Self::Database(command) => {
-                apart(|| progress::of("preparing the database", command.execute(options)).map(zero))
+                boxed_exit_0(|| progress::of("preparing the database", command.execute(options)))
             }
-            Self::Pod => apart(|| paddock_pod::inside::run().map(zero)),
-            Self::Doctor => apart(|| doctor::execute(options)),
-            Self::Completions { shell } => {
-                apart(|| async move { zero(crate::help::completions(shell)) })
-            }
+            Self::Pod => boxed_exit_0(paddock_pod::inside::run),
+            Self::Doctor => boxed(|| doctor::execute(options)),
+            Self::Completions { shell } => boxed_exit_0(|| async move { help::completions(shell) }),
         }
     }
 }
 
-/// Or every command would start by making room on the stack for the largest.
+/// Creates a command's future in a stack frame of its own, and moves it to the heap.
+///
+/// Otherwise `dispatch` would need a frame that is large enough for the largest command, and every
+/// command would pay for that at start-up.
 #[inline(never)]
-fn apart<'a, F: Future + 'a>(start: impl FnOnce() -> F) -> LocalBoxFuture<'a, F::Output> {
-    Box::pin(start())
+fn boxed<'a, F: Future + 'a>(create: impl FnOnce() -> F) -> LocalBoxFuture<'a, F::Output> {
+    Box::pin(create())
 }
 
-impl Client {
-    async fn execute(self, session: &Session, options: &Options) -> Result<i32> {
-        let done = match self {
+/// Like [`boxed`], for a command whose exit code is 0 whenever it succeeds.
+fn boxed_exit_0<'a, F>(create: impl FnOnce() -> F) -> LocalBoxFuture<'a, Result<i32>>
+where
+    F: Future<Output = Result<()>> + 'a,
+{
+    boxed(|| create().map_ok(|()| 0))
+}
+
+impl ApiCommand {
+    /// Returns the exit code.
+    async fn execute(self, options: &Options) -> Result<i32> {
+        if matches!(self, Self::Audit(_)) && options.address().is_none() {
+            options.data_dir()?.must_exist()?;
+        }
+        with_session(options, async |session| self.call(session, options).await).await
+    }
+
+    async fn call(self, session: &Session, options: &Options) -> Result<i32> {
+        match self {
+            // These two choose their own exit codes.
             Self::Step(command) => return command.execute(session).await,
             Self::Audit(command) => {
                 return progress::of("reading the audit logs", command.execute(session)).await;
             }
             Self::Explain { run_id } => {
-                progress::of(
-                    "reading the run's records",
-                    explain::execute(run_id, session),
-                )
-                .await
+                let explaining = explain::execute(run_id, session);
+                progress::of("reading the run's records", explaining).await?;
             }
-            Self::Budget(command) => command.execute(session).await,
-            Self::Price(command) => command.execute(session).await,
-            Self::Issue(command) => command.execute(session, options).await,
-            Self::Runs(command) => command.execute(session).await,
-            Self::Logs(args) => logs::execute(args, session).await,
-            Self::Watchdog(command) => command.execute(session).await,
-            Self::Card(command) => command.execute(session).await,
-            Self::Quarantine(command) => command.execute(session).await,
-            Self::Secret(command) => command.execute(session, options).await,
-            Self::Binding(command) => command.execute(session).await,
-            Self::Config(command) => command.execute(session).await,
-            Self::Access(command) => command.execute(session).await,
-        };
-        done.map(|()| 0)
+            Self::Issue(command) => command.execute(session, options).await?,
+            Self::Runs(command) => command.execute(session).await?,
+            Self::Logs(args) => logs::execute(args, session).await?,
+            Self::Watchdog(command) => command.execute(session).await?,
+            Self::Budget(command) => command.execute(session).await?,
+            Self::Price(command) => command.execute(session).await?,
+            Self::Card(command) => command.execute(session).await?,
+            Self::Quarantine(command) => command.execute(session).await?,
+            Self::Secret(command) => command.execute(session, options).await?,
+            Self::Binding(command) => command.execute(session).await?,
+            Self::Agent(command) => command.execute(session).await?,
+            Self::Project(command) => command.execute(session).await?,
+            Self::Tool(command) => command.execute(session).await?,
+            Self::Key(command) => command.execute(session).await?,
+            Self::Person(command) => command.execute(session).await?,
+            Self::Company(command) => command.execute(session).await?,
+            Self::Whoami => person::whoami(session).await?,
+        }
+        Ok(0)
     }
 }
 
-/// The session is closed on failure too, because a refusal has an audit record.
+/// Opens a session, runs `work` with it, and closes it.
+///
+/// The session is closed after a failure too, because a refusal has an audit record to store.
 async fn with_session<T>(
     options: &Options,
     work: impl AsyncFnOnce(&Session) -> Result<T>,
 ) -> Result<T> {
     let session = Session::open(options).await?;
-    let outcome = session.with_background_jobs(work(&session)).await;
+    let result = session.with_background_jobs(work(&session)).await;
     let closed = session.close().await;
-    outcome.and_then(|done| closed.map(|()| done))
-}
-
-// Makes a write safe to repeat.
-#[derive(clap::Args, Default)]
-pub struct Once {
-    /// Repeating the command with the same id does it only once
-    #[arg(
-        long,
-        value_name = "TEXT",
-        default_value = "",
-        hide_default_value = true,
-        hide_short_help = true
-    )]
-    request_id: String,
-}
-
-// Makes a write conditional.
-#[derive(clap::Args)]
-pub struct Unchanged {
-    /// Fail if it has changed since it had this etag
-    #[arg(
-        long,
-        default_value = "",
-        hide_default_value = true,
-        hide_short_help = true
-    )]
-    etag: String,
+    let value = result?;
+    closed?;
+    Ok(value)
 }

@@ -1,7 +1,10 @@
-//! `paddock price`.
+//! `paddock price`: shows and sets the prices of models.
 
-use anyhow::{Context, Result};
-use paddock_api::{all, money, policy::*};
+use anyhow::{Result, bail};
+use paddock_api::{
+    all, money,
+    policy::{ApplyConfigRequest, ListPricesRequest, Price, Rates},
+};
 use paddock_gateway::Prices;
 
 use crate::{print::line, session::Session};
@@ -9,113 +12,122 @@ use crate::{print::line, session::Session};
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
-    /// List what a million tokens of each model cost
+    /// List the price of each model, per million tokens
     List,
-    /// Declare what a million of a model's tokens cost. It applies to runs that start from now on
-    Set {
+    /// Set a model's price, per million tokens. It applies to runs that start from now on
+    Set(SetArgs),
+    /// Remove a price that you set. If the model has a built-in price, that applies again
+    Remove {
+        /// The model's name
         model: String,
-        #[arg(long, value_name = "AMOUNT", value_parser = money::parse)]
-        input: u64,
-        #[arg(long, value_name = "AMOUNT", value_parser = money::parse)]
-        output: u64,
-        /// For tokens read from a cache [default: the same as input]
-        #[arg(long, value_name = "AMOUNT", value_parser = money::parse)]
-        cache_read: Option<u64>,
-        /// For tokens written to a cache [default: the same as input]
-        #[arg(long, value_name = "AMOUNT", value_parser = money::parse)]
-        cache_write: Option<u64>,
     },
-    /// Remove a declared price. A built-in one of that name applies again
-    Remove { model: String },
 }
 
-fn row(price: &Price) -> String {
-    let amounts = |Rates {
-                       input,
-                       output,
-                       cache_read,
-                       cache_write,
-                   }| {
-        [input, output, cache_read, cache_write]
-            .map(|amount| format!("{:>12}", money::show(amount)))
-            .concat()
-    };
-    let source = if price.id.is_empty() {
-        "built in"
-    } else {
-        "declared"
-    };
-    let long = price.long_rates.map(|rates| {
-        format!(
-            "\n{:36}{}",
-            format!("  above {}", price.long_above),
-            amounts(rates)
-        )
-    });
-    format!(
-        "{:36}{}  {source}{}",
-        price.name,
-        amounts(price.rates.unwrap_or_default()),
-        long.unwrap_or_default()
-    )
+#[derive(clap::Args)]
+pub struct SetArgs {
+    /// The model's name
+    model: String,
+    /// The price of input tokens
+    #[arg(long, value_name = "AMOUNT", value_parser = money::parse)]
+    input: u64,
+    /// The price of output tokens
+    #[arg(long, value_name = "AMOUNT", value_parser = money::parse)]
+    output: u64,
+    /// The price of tokens that are read from a cache [default: the same as --input]
+    #[arg(long, value_name = "AMOUNT", value_parser = money::parse)]
+    cache_read: Option<u64>,
+    /// The price of tokens that are written to a cache [default: the same as --input]
+    #[arg(long, value_name = "AMOUNT", value_parser = money::parse)]
+    cache_write: Option<u64>,
 }
 
 impl Command {
-    pub async fn execute(self, Session { api, print, .. }: &Session) -> Result<()> {
-        let declared = all!(
-            api.config(),
-            list_prices,
-            ListPricesRequest::default(),
-            prices
-        );
-        let mut change = ApplyConfigRequest::default();
+    pub async fn execute(self, session: &Session) -> Result<()> {
+        let request = ListPricesRequest::default();
+        let declared = all!(session.api.config(), list_prices, request, prices);
         match self {
-            Self::List => {
-                let prices: Vec<_> = Prices::new(&declared).0.into_values().collect();
-                if print.json {
-                    return print.each(&prices);
-                }
-                line(format_args!(
-                    "{:36}{:>12}{:>12}{:>12}{:>12}",
-                    "MODEL", "INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE"
-                ))?;
-                return prices.iter().map(row).try_for_each(line);
-            }
-            Self::Set {
-                model,
-                input,
-                output,
-                cache_read,
-                cache_write,
-            } => {
-                let cache_read = cache_read.unwrap_or(input);
-                let cache_write = cache_write.unwrap_or(input);
-                let rates = Some(Rates {
-                    input,
-                    output,
-                    cache_read,
-                    cache_write,
-                });
-                change.prices.push(Price {
-                    name: model,
-                    rates,
-                    ..Price::default()
-                });
-            }
-            Self::Remove { model } => {
-                let price = declared.into_iter().find(|price| price.name == model);
-                change.remove_ids.push(
-                    price
-                        .with_context(|| format!("no price is declared for `{model}`"))?
-                        .id,
-                );
-            }
-        }
-        let applied = api.config().apply_config(change).await?.into_inner();
-        if print.json {
-            print.details(Some(applied))
-        } else {
-            Ok(())
+            Self::List => list(&declared, session),
+            Self::Set(args) => set(args, session).await,
+            Self::Remove { model } => remove(&model, &declared, session).await,
         }
     }
+}
+
+/// Prints the built-in prices together with the `declared` ones, which take precedence.
+fn list(declared: &[Price], session: &Session) -> Result<()> {
+    let prices: Vec<Price> = Prices::new(declared).0.into_values().collect();
+    if session.print.json {
+        return session.print.each(&prices);
+    }
+    let headings = ["INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE"];
+    line(row("MODEL", headings.map(String::from)))?;
+    for price in &prices {
+        let source = if price.id.is_empty() {
+            "built in"
+        } else {
+            "declared"
+        };
+        let usual = row(&price.name, amounts(price.rates.unwrap_or_default()));
+        line(format_args!("{usual}  {source}"))?;
+        if let Some(long_rates) = price.long_rates {
+            let label = format!("  above {}", price.long_above);
+            line(row(&label, amounts(long_rates)))?;
+        }
+    }
+    Ok(())
+}
+
+fn amounts(rates: Rates) -> [String; 4] {
+    [
+        money::show(rates.input),
+        money::show(rates.output),
+        money::show(rates.cache_read),
+        money::show(rates.cache_write),
+    ]
+}
+
+fn row(label: &str, cells: [String; 4]) -> String {
+    let mut row = format!("{label:36}");
+    for cell in cells {
+        row += &format!("{cell:>12}");
+    }
+    row
+}
+
+async fn set(args: SetArgs, session: &Session) -> Result<()> {
+    let rates = Rates {
+        input: args.input,
+        output: args.output,
+        cache_read: args.cache_read.unwrap_or(args.input),
+        cache_write: args.cache_write.unwrap_or(args.input),
+    };
+    let price = Price {
+        name: args.model,
+        rates: Some(rates),
+        ..Price::default()
+    };
+    let request = ApplyConfigRequest {
+        prices: vec![price],
+        ..Default::default()
+    };
+    apply(request, session).await
+}
+
+async fn remove(model: &str, declared: &[Price], session: &Session) -> Result<()> {
+    let Some(price) = declared.iter().find(|price| price.name == model) else {
+        bail!("no price is declared for `{model}`");
+    };
+    let request = ApplyConfigRequest {
+        remove_ids: vec![price.id.clone()],
+        ..Default::default()
+    };
+    apply(request, session).await
+}
+
+async fn apply(request: ApplyConfigRequest, Session { api, print, .. }: &Session) -> Result<()> {
+    let response = api.config().apply_config(request).await?;
+    if print.json {
+        print.details(Some(response.into_inner()))?;
+    }
+    Ok(())
 }

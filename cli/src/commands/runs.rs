@@ -1,148 +1,162 @@
-//! `paddock runs`.
+//! `paddock runs`: shows and controls runs.
 
-use anyhow::Result;
-use paddock_api::runs::*;
+use anyhow::{Result, ensure};
+use paddock_api::{
+    all, json,
+    runs::{
+        CancelRunRequest, GetReviewRequest, GetRunRequest, ListRunsRequest, ResumeRunRequest,
+        RunStatus, RuntimeServiceState, SetRuntimeServiceRequest,
+    },
+};
+use serde_json::json;
 
-use super::Once;
-use crate::{input::word, names, session::Session};
-use paddock_api::all;
+use super::{logs::find_run, run::summary::FILES_SHOWN, shared_args::Idempotency};
+use crate::{
+    input::word,
+    names,
+    print::{self, note},
+    session::Session,
+};
+
+const COLUMNS: &[&str] = &[
+    "id",
+    "create_time",
+    "preset",
+    "status",
+    "halt",
+    "stop_reason",
+    "verdict",
+    "admission_reason",
+];
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
     /// Show a run
-    Get { id: String },
+    Get {
+        /// The run's id
+        id: String,
+    },
     /// List runs
-    List {
-        #[arg(long, value_name = "ID")]
-        issue: Option<String>,
-        #[arg(long, value_name = "NAME")]
-        agent: Option<String>,
-        #[arg(long, value_parser = word::<RunStatus>(), ignore_case = true)]
-        status: Option<RunStatus>,
+    List(ListArgs),
+    /// Print the changes that a run made, as a patch. Patches are kept for 30 days
+    Patch {
+        /// A run's id, or an issue's id for that issue's latest run
+        id: String,
     },
-    /// Print the changes of a run, or of an issue's latest. They are kept for 30 days
-    Patch { id: String },
-    /// End a run. Its token dies at once, and its agent is stopped within 10 s
-    Cancel { id: String },
-    /// Let a live run take steps again, after the gate stopped it
-    Resume { id: String },
+    /// Cancel a run. Its token stops working at once, and its agent is stopped within 10 s
+    Cancel {
+        /// The run's id
+        id: String,
+    },
+    /// Let a live run take steps again, after the step gate has halted it
+    Resume {
+        /// The run's id
+        id: String,
+    },
     /// Start or stop one of a live run's runtime services
-    Service {
-        #[arg(value_parser = ["start", "stop"])]
-        verb: String,
-        name: String,
-        #[arg(long, env = "PADDOCK_RUN_ID", value_name = "ID")]
-        run: String,
-        #[command(flatten)]
-        once: Once,
-    },
+    Service(ServiceArgs),
+}
+
+#[derive(clap::Args)]
+pub struct ListArgs {
+    /// Only the runs on this issue
+    #[arg(long, value_name = "ID")]
+    issue: Option<String>,
+    /// Only the runs of this agent
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// Only the runs with this status
+    #[arg(long, value_parser = word::<RunStatus>(), ignore_case = true)]
+    status: Option<RunStatus>,
+}
+
+#[derive(clap::Args)]
+pub struct ServiceArgs {
+    /// What to do with the service
+    #[arg(value_parser = ["start", "stop"])]
+    verb: String,
+    /// The service's name in the agent's environment
+    name: String,
+    /// The run that has the service
+    #[arg(long, env = "PADDOCK_RUN_ID", value_name = "ID")]
+    run: String,
+    #[command(flatten)]
+    idempotency: Idempotency,
 }
 
 impl Command {
-    pub async fn execute(self, Session { api, print, .. }: &Session) -> Result<()> {
-        let mut client = api.runs();
+    pub async fn execute(self, session: &Session) -> Result<()> {
+        let Session { api, print, .. } = session;
         match self {
-            Self::Get { id } => print.details(
-                client
-                    .get_run(GetRunRequest { run_id: id })
-                    .await?
-                    .into_inner()
-                    .run,
-            ),
-            Self::List {
-                issue,
-                agent,
-                status,
-            } => {
-                let request = ListRunsRequest {
-                    issue_id: issue.unwrap_or_default(),
-                    agent_id: names::agent(api, agent).await?,
-                    status: status.unwrap_or_default().into(),
-                    ..Default::default()
-                };
-                print.table(
-                    &all!(client, list_runs, request, runs),
-                    &[
-                        "id",
-                        "create_time",
-                        "preset",
-                        "status",
-                        "halt",
-                        "stop_reason",
-                        "verdict",
-                        "admission_reason",
-                    ],
-                )
+            Self::Get { id } => {
+                let response = api.runs().get_run(GetRunRequest { run_id: id }).await?;
+                print.details(response.into_inner().run)
             }
-            Self::Patch { id } => {
-                let run = super::logs::run_of(api, id).await?;
-                let request = paddock_api::runs::GetReviewRequest {
-                    issue_id: run.issue_id.clone(),
-                    run_id: run.id.clone(),
-                    ..Default::default()
-                };
-                let result = api.issues().get_review(request).await?.into_inner().result;
-                let notes = result
-                    .and_then(|result| result.patch_notes)
-                    .unwrap_or_default();
-                for note in paddock_display::patch::notes(&notes, super::run::summary::FILES_SHOWN)
-                {
-                    crate::print::note(format_args!("paddock: {}", note.text));
-                }
-                let patch = paddock_runner::fetch_output(api, run).await?.patch;
-                anyhow::ensure!(!patch.is_empty(), "no changes are stored for that run");
-                if print.json {
-                    let notes = paddock_api::json::of(&notes)?;
-                    return print.value(
-                        &serde_json::json!({"patch": String::from_utf8_lossy(&patch), "patch_notes": notes}),
-                    );
-                }
-                crate::print::note("paddock: an agent wrote this, so read it before you apply it");
-                crate::print::untrusted_bytes(&patch)
+            Self::List(args) => list(args, session).await,
+            Self::Patch { id } => patch(id, session).await,
+            Self::Cancel { id } => {
+                let request = CancelRunRequest { run_id: id };
+                let response = api.runs().cancel_run(request).await?;
+                print.brief(response.into_inner().run, &["id", "status"])
             }
-            Self::Cancel { id } => print.brief(
-                client
-                    .cancel_run(CancelRunRequest { run_id: id })
-                    .await?
-                    .into_inner()
-                    .run,
-                &["id", "status"],
-            ),
-            Self::Resume { id } => print.brief(
-                client
-                    .resume_run(ResumeRunRequest { run_id: id })
-                    .await?
-                    .into_inner()
-                    .run,
-                &["id", "status"],
-            ),
-            Self::Service {
-                verb,
-                name,
-                run,
-                once,
-            } => {
-                let service = Some(RuntimeServiceState {
-                    name,
-                    running: verb == "start",
-                });
-                let request = SetRuntimeServiceRequest {
-                    request_id: once.request_id,
-                    run_id: run,
-                    service,
-                };
-                print.table(
-                    &client
-                        .set_runtime_service(request)
-                        .await?
-                        .into_inner()
-                        .run
-                        .unwrap_or_default()
-                        .services,
-                    &["name", "running"],
-                )
+            Self::Resume { id } => {
+                let request = ResumeRunRequest { run_id: id };
+                let response = api.runs().resume_run(request).await?;
+                print.brief(response.into_inner().run, &["id", "status"])
             }
+            Self::Service(args) => set_service(args, session).await,
         }
     }
+}
+
+async fn list(args: ListArgs, Session { api, print, .. }: &Session) -> Result<()> {
+    let request = ListRunsRequest {
+        issue_id: args.issue.unwrap_or_default(),
+        agent_id: names::agent(api, args.agent).await?,
+        status: args.status.unwrap_or_default().into(),
+        ..Default::default()
+    };
+    let runs = all!(api.runs(), list_runs, request, runs);
+    print.table(&runs, COLUMNS)
+}
+
+async fn patch(id: String, Session { api, print, .. }: &Session) -> Result<()> {
+    let run = find_run(api, id).await?;
+    let request = GetReviewRequest {
+        issue_id: run.issue_id.clone(),
+        run_id: run.id.clone(),
+        ..Default::default()
+    };
+    let result = api.issues().get_review(request).await?.into_inner().result;
+    let patch_notes = result.unwrap_or_default().patch_notes.unwrap_or_default();
+    for warning in paddock_display::patch::notes(&patch_notes, FILES_SHOWN) {
+        note(format_args!("paddock: {}", warning.text));
+    }
+
+    let patch = paddock_runner::fetch_output(api, run).await?.patch;
+    ensure!(!patch.is_empty(), "no changes are stored for that run");
+    if print.json {
+        return print.value(&json!({
+            "patch": String::from_utf8_lossy(&patch),
+            "patch_notes": json::of(&patch_notes)?,
+        }));
+    }
+    note("paddock: an agent wrote this, so read it before you apply it");
+    print::untrusted_bytes(&patch)
+}
+
+async fn set_service(args: ServiceArgs, Session { api, print, .. }: &Session) -> Result<()> {
+    let service = RuntimeServiceState {
+        name: args.name,
+        running: args.verb == "start",
+    };
+    let request = SetRuntimeServiceRequest {
+        request_id: args.idempotency.request_id,
+        run_id: args.run,
+        service: Some(service),
+    };
+    let response = api.runs().set_runtime_service(request).await?;
+    let run = response.into_inner().run.unwrap_or_default();
+    print.table(&run.services, &["name", "running"])
 }

@@ -1,4 +1,4 @@
-//! What the command line says of itself.
+//! Shows help with examples, and prints shell completions.
 
 #[cfg(test)]
 mod reference;
@@ -8,59 +8,57 @@ use clap::{Command, CommandFactory, error::ErrorKind};
 
 use crate::{Cli, print};
 
-/// A command's help shows the lines that begin with its name.
+/// One example on each line. A command's help shows the first few that start with that command.
 const EXAMPLES: &str = include_str!("examples.txt");
-const MOST_SHOWN: usize = 5;
+const MAX_EXAMPLES_SHOWN: usize = 5;
 
-/// Each example, from the word `paddock` on, beside the whole of it.
-fn examples() -> impl Iterator<Item = (&'static str, &'static str)> {
-    EXAMPLES
-        .lines()
-        .filter_map(|line| Some((&line[line.find("paddock ")?..], line)))
-}
-
-fn with_examples(command: Command, path: &str) -> Command {
-    let is_own = |call: &str| {
-        call.strip_prefix(path)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with(' '))
-    };
-    let own = examples().filter(|(call, _)| is_own(call)).take(MOST_SHOWN);
-    let own: String = own.map(|(_, line)| format!("\n  {line}")).collect();
-    let notes = command
-        .get_after_help()
-        .map(|notes| format!("{notes}\n\n"))
-        .unwrap_or_default();
-    let command = command.mut_subcommands(|sub| {
-        let path = format!("{path} {}", sub.get_name());
-        with_examples(sub, &path)
-    });
-    if own.is_empty() {
-        command
-    } else {
-        command.after_help(format!("{notes}Examples:{own}"))
-    }
-}
-
-fn command() -> Command {
-    let mut command = Cli::command();
-    command.build();
-    with_examples(command, "paddock")
-}
-
-/// Shows the help that was asked for, or what is wrong with the arguments.
+/// Shows the help that was asked for, or what is wrong with the arguments, and exits.
 pub fn exit() -> ! {
-    let mut command = command();
-    let parsed = command.try_get_matches_from_mut(std::env::args_os());
-    parsed
-        .err()
-        .unwrap_or_else(|| {
-            command.error(ErrorKind::InvalidValue, "the arguments do not fit together")
-        })
-        .exit()
+    let mut command = command_with_examples();
+    let error = match command.try_get_matches_from_mut(std::env::args_os()) {
+        Err(error) => error,
+        Ok(_) => command.error(ErrorKind::InvalidValue, "the arguments do not fit together"),
+    };
+    error.exit()
 }
 
 pub fn completions(shell: clap_complete::Shell) -> Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "paddock", &mut script);
     print::line(String::from_utf8(script)?.trim_end())
+}
+
+fn examples() -> impl Iterator<Item = &'static str> {
+    EXAMPLES.lines().filter(|line| !line.is_empty())
+}
+
+fn command_with_examples() -> Command {
+    let mut command = Cli::command();
+    command.build();
+    add_examples(command, "paddock")
+}
+
+/// Adds examples to the help of `command` and its subcommands. `path` is how it is called, such as
+/// `paddock issue`.
+fn add_examples(command: Command, path: &str) -> Command {
+    let command = command.mut_subcommands(|subcommand| {
+        let path = format!("{path} {}", subcommand.get_name());
+        add_examples(subcommand, &path)
+    });
+
+    let prefix = format!("{path} ");
+    let shown: Vec<&str> = examples()
+        .filter(|example| *example == path || example.starts_with(&prefix))
+        .take(MAX_EXAMPLES_SHOWN)
+        .collect();
+    if shown.is_empty() {
+        return command;
+    }
+    let mut text = match command.get_after_help() {
+        Some(notes) => format!("{notes}\n\n"),
+        None => String::new(),
+    };
+    text += "Examples:\n  ";
+    text += &shown.join("\n  ");
+    command.after_help(text)
 }

@@ -57,8 +57,8 @@ impl DataDir {
 
     /// Fails if the directory has no databases.
     ///
-    /// A command such as `audit verify` needs this: given a mistyped path, it would otherwise create
-    /// an empty database and report that all is well.
+    /// A command such as `audit verify` needs this: given a mistyped path, it would otherwise
+    /// create an empty database and report that all is well.
     pub fn must_exist(&self) -> Result<()> {
         ensure!(
             self.has_databases(),

@@ -28,8 +28,8 @@ pub fn sqlite_location(data_dir: &DataDir) -> Result<Location> {
 /// Gives each service a PostgreSQL role named `PREFIX_SERVICE`, which owns only that service's
 /// schema. It is safe to repeat.
 ///
-/// Each role's password is the file `SERVICE.password` in `keys`, which is created if it is missing.
-/// If the database does not answer, this keeps trying until `timeout`.
+/// Each role's password is the file `SERVICE.password` in `keys`, which is created if it is
+/// missing. If the database does not answer, this keeps trying until `timeout`.
 pub async fn set_up_database_roles(
     url: &SecretString,
     role_prefix: &str,

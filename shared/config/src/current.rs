@@ -1,218 +1,108 @@
-//! What the company has now, and which id each name stands for.
-
-use std::collections::BTreeMap;
+//! Loads the configuration that a company has now.
 
 use paddock_api::{
     Channel, Result, all,
-    policy::{self, AgentConfig, Environment, Project, Skill},
-    runs,
-    secrets::{self, Binding},
+    policy::{
+        AgentConfig, Environment, GetAgentConfigRequest, GetCallerRequest, Guardrail,
+        ListAgentsRequest, ListEnvironmentsRequest, ListGuardrailsRequest, ListPricesRequest,
+        ListProjectsRequest, ListSkillsRequest, ListToolsRequest, Price, Project, Skill, Tool,
+    },
+    runs::{Budget, ListBudgetsRequest},
+    secrets::{Binding, ListBindingsRequest, ListSecretsRequest},
 };
-use paddock_trust::{AnyId, Id};
 
-use crate::{Fault, fault::nearest, file::Name};
+use crate::{File, Kind, Names};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, serde::Serialize)]
-#[strum(serialize_all = "snake_case")]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    Project,
-    Environment,
-    Skill,
-    Agent,
-    Binding,
-    Secret,
-    Tool,
-    Guardrail,
-    Price,
-    Budget,
-}
-
+/// A company's configuration before a file is applied.
 #[derive(Default)]
-pub struct Current {
-    pub(crate) company: String,
-    ids: BTreeMap<(Kind, String), String>,
-    names: BTreeMap<String, String>,
+pub struct CurrentState {
+    pub names: Names,
     pub(crate) projects: Vec<Project>,
     pub(crate) environments: Vec<Environment>,
     pub(crate) skills: Vec<Skill>,
-    /// Only those that the file declares, since each takes a call.
+    /// Only the agents that the file declares, because each one takes a call to load.
     pub(crate) agents: Vec<AgentConfig>,
     pub(crate) bindings: Vec<Binding>,
-    pub(crate) tools: Vec<policy::Tool>,
-    pub(crate) guardrails: Vec<policy::Guardrail>,
-    pub(crate) prices: Vec<policy::Price>,
-    pub(crate) accounts: Vec<runs::Account>,
+    pub(crate) tools: Vec<Tool>,
+    pub(crate) guardrails: Vec<Guardrail>,
+    pub(crate) prices: Vec<Price>,
+    pub(crate) budgets: Vec<Budget>,
 }
 
-impl Current {
+impl CurrentState {
+    /// Loads the caller's company, except for the agents' configurations.
     pub async fn load(api: &Channel) -> Result<Self> {
-        let caller = api
-            .policy()
-            .get_caller(policy::GetCallerRequest {})
-            .await?
-            .into_inner();
-        let mut current = Self {
-            company: caller.identity.unwrap_or_default().company_id,
-            projects: all!(
-                api.config(),
-                list_projects,
-                policy::ListProjectsRequest::default(),
-                projects
-            ),
-            environments: all!(
-                api.config(),
-                list_environments,
-                policy::ListEnvironmentsRequest::default(),
-                environments
-            ),
-            skills: all!(
-                api.config(),
-                list_skills,
-                policy::ListSkillsRequest::default(),
-                skills
-            ),
-            bindings: all!(
-                api.secrets(),
-                list_bindings,
-                secrets::ListBindingsRequest::default(),
-                bindings
-            ),
-            tools: all!(
-                api.config(),
-                list_tools,
-                policy::ListToolsRequest::default(),
-                tools
-            ),
-            guardrails: all!(
-                api.config(),
-                list_guardrails,
-                policy::ListGuardrailsRequest::default(),
-                guardrails
-            ),
-            prices: all!(
-                api.config(),
-                list_prices,
-                policy::ListPricesRequest::default(),
-                prices
-            ),
-            accounts: all!(
-                api.budgets(),
-                list_budgets,
-                runs::ListBudgetsRequest::default(),
-                accounts
-            ),
-            ..Self::default()
-        };
-        let agents = all!(
-            api.config(),
-            list_agents,
-            policy::ListAgentsRequest::default(),
-            agents
-        );
-        let secrets = all!(
-            api.secrets(),
-            list_secrets,
-            secrets::ListSecretsRequest::default(),
-            secrets
-        );
-        macro_rules! index {
-            ($($kind:ident: $items:expr),*) => {$(
-                for item in &$items {
-                    current.ids.insert((Kind::$kind, item.name.clone()), item.id.clone());
-                    current.names.insert(item.id.clone(), item.name.clone());
-                }
-            )*};
-        }
-        index!(Project: current.projects, Environment: current.environments, Skill: current.skills, Agent: agents);
-        index!(Binding: current.bindings, Secret: secrets, Tool: current.tools, Guardrail: current.guardrails);
-        index!(Price: current.prices);
-        // These belong to live runs, and no file has a say in them.
-        current.bindings.retain(|binding| binding.run_id.is_empty());
-        Ok(current)
-    }
+        let caller = api.policy().get_caller(GetCallerRequest {}).await?;
+        let mut state = Self::default();
+        state.names.company_id = caller.into_inner().identity.unwrap_or_default().company_id;
 
-    pub(crate) async fn load_agent(&mut self, api: &Channel, name: &str) -> Result<()> {
-        if let Some(agent_id) = self.ids.get(&(Kind::Agent, name.to_owned())).cloned() {
-            self.agents.extend(
-                api.config()
-                    .get_agent_config(policy::GetAgentConfigRequest { agent_id })
-                    .await?
-                    .into_inner()
-                    .config,
-            );
-        }
-        Ok(())
-    }
-
-    /// Gives a name that the file declares its id. A new one's comes from the name, so that an interrupted
-    /// apply and its rerun agree.
-    pub(crate) fn declare(
-        &mut self,
-        kind: Kind,
-        name: &Name,
-        wanted: Option<&Name>,
-    ) -> Result<(), Fault> {
-        let read = |id: &Name| {
-            id.text()
-                .parse::<AnyId>()
-                .map(|id| id.to_string())
-                .map_err(|error| id.fault(error))
-        };
-        let wanted = wanted.map(read).transpose()?;
-        let derived = paddock_keys::digest(&[
-            self.company.as_bytes(),
-            kind.to_string().as_bytes(),
-            name.text().as_bytes(),
-        ]);
-        let new = wanted
-            .clone()
-            .unwrap_or_else(|| AnyId::derived(paddock_keys::array(&derived)).to_string());
-        let id = self
-            .ids
-            .entry((kind, name.text().to_owned()))
-            .or_insert(new);
-        if wanted.is_some_and(|wanted| wanted != *id) {
-            return Err(name.fault(format!(
-                "{kind} `{}` has the id {id}, and an id never changes",
-                name.text()
-            )));
-        }
-        self.names.insert(id.clone(), name.text().to_owned());
-        Ok(())
-    }
-
-    /// An id passes as it is.
-    pub(crate) fn id(&self, kind: Kind, name: &str) -> Result<String, String> {
-        let known = name
-            .parse::<AnyId>()
-            .ok()
-            .map(|id| id.to_string())
-            .or_else(|| self.ids.get(&(kind, name.to_owned())).cloned());
-        known.ok_or_else(|| {
-            let others = self
-                .ids
-                .keys()
-                .filter(|(other, _)| *other == kind)
-                .map(|(_, name)| name.as_str());
-            let hint = match (kind, nearest(name, others)) {
-                (Kind::Secret, _) => {
-                    format!("; store it first with `paddock secret create {name}`")
-                }
-                (_, Some(near)) => format!("; the nearest is `{near}`"),
-                (_, None) => String::new(),
+        /// Reads every page of a list.
+        macro_rules! list {
+            ($client:ident.$method:ident($request:ident).$items:ident) => {
+                all!(api.$client(), $method, $request::default(), $items)
             };
-            format!("there is no {kind} `{name}`{hint}")
-        })
+        }
+        state.projects = list!(config.list_projects(ListProjectsRequest).projects);
+        state.environments = list!(
+            config
+                .list_environments(ListEnvironmentsRequest)
+                .environments
+        );
+        state.skills = list!(config.list_skills(ListSkillsRequest).skills);
+        state.bindings = list!(secrets.list_bindings(ListBindingsRequest).bindings);
+        state.tools = list!(config.list_tools(ListToolsRequest).tools);
+        state.guardrails = list!(config.list_guardrails(ListGuardrailsRequest).guardrails);
+        state.prices = list!(config.list_prices(ListPricesRequest).prices);
+        let accounts = list!(budgets.list_budgets(ListBudgetsRequest).accounts);
+        let agents = list!(config.list_agents(ListAgentsRequest).agents);
+        let secrets = list!(secrets.list_secrets(ListSecretsRequest).secrets);
+
+        for account in accounts {
+            state.budgets.extend(account.budget);
+        }
+        for agent in &agents {
+            state.names.insert(Kind::Agent, &agent.name, &agent.id);
+        }
+        for secret in &secrets {
+            state.names.insert(Kind::Secret, &secret.name, &secret.id);
+        }
+        state.index_names();
+        // A binding that belongs to a live run is not configuration, so no file may change it.
+        state.bindings.retain(|binding| binding.run_id.is_empty());
+        Ok(state)
     }
 
-    pub(crate) fn resolve(&self, kind: Kind, name: &Name) -> Result<String, Fault> {
-        self.id(kind, name.text())
-            .map_err(|problem| name.fault(problem))
+    /// Loads the configuration of each existing agent that `file` declares.
+    pub(crate) async fn load_agents(&mut self, api: &Channel, file: &File) -> Result<()> {
+        for agent in &file.agents {
+            let Some(id) = self.names.find(Kind::Agent, agent.name.text()) else {
+                continue;
+            };
+            let request = GetAgentConfigRequest {
+                agent_id: id.to_owned(),
+            };
+            let response = api.config().get_agent_config(request).await?;
+            self.agents.extend(response.into_inner().config);
+        }
+        Ok(())
     }
 
-    /// An id's name, or the id if it has none.
-    pub(crate) fn name<'a>(&'a self, id: &'a str) -> &'a str {
-        self.names.get(id).map_or(id, String::as_str)
+    /// Adds the name of everything in this state to [`Self::names`].
+    pub(crate) fn index_names(&mut self) {
+        macro_rules! index {
+            ($kind:expr, $items:expr) => {
+                for item in &$items {
+                    self.names.insert($kind, &item.name, &item.id);
+                }
+            };
+        }
+        index!(Kind::Project, self.projects);
+        index!(Kind::Environment, self.environments);
+        index!(Kind::Skill, self.skills);
+        index!(Kind::Agent, self.agents);
+        index!(Kind::Binding, self.bindings);
+        index!(Kind::Tool, self.tools);
+        index!(Kind::Guardrail, self.guardrails);
+        index!(Kind::Price, self.prices);
     }
 }

@@ -1,23 +1,27 @@
-//! The format. These comments are also the descriptions in the JSON Schema.
+//! The format of the file that `paddock apply` takes.
+//!
+//! The doc comments of these types are also the descriptions in the JSON Schema, so they are
+//! written for the people who write the file.
 
 use std::collections::BTreeMap;
 
+use paddock_guardrails::Rule;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
-pub use crate::name::Name;
-use crate::{Document, Fault};
+use crate::{Document, FileError, located::Located, read, translate::catalog};
 
-/// The JSON Schema of a file, for editors.
+/// Returns the JSON Schema of a file, for editors.
 pub fn schema() -> serde_json::Value {
     schemars::schema_for!(File).into()
 }
 
-/// What `paddock apply` declares. Each thing replaces the one of its name, and what is not named stays.
+/// The configuration that `paddock apply` sets. Each entry replaces the existing one of the same
+/// name. Anything that the file does not name is left as it is.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct File {
-    /// For editors.
+    /// The location of this schema, for editors. Paddock ignores it.
     #[serde(rename = "$schema")]
     _schema: Option<String>,
     #[serde(deserialize_with = "or_empty")]
@@ -33,11 +37,11 @@ pub struct File {
     pub(crate) tools: Option<Vec<Tool>>,
     pub(crate) guardrails: Option<Vec<Guardrail>>,
     pub(crate) prices: Option<Vec<Price>>,
-    /// The company's own budget.
+    /// The budget of the whole company.
     pub(crate) budget: Option<Budget>,
 }
 
-/// A key with nothing after it is as if it were left out.
+/// Treats a key that has no value as if it had been left out.
 fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {
@@ -45,68 +49,86 @@ fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
 }
 
 impl File {
-    /// Several documents as one.
-    pub fn join(documents: Vec<Self>) -> Result<Self, Fault> {
-        documents
-            .into_iter()
-            .try_fold(Self::default(), |mut all, next| {
-                all.projects.extend(next.projects);
-                all.environments.extend(next.environments);
-                all.skills.extend(next.skills);
-                all.agents.extend(next.agents);
-                all.bindings.extend(next.bindings);
-                next.tools
-                    .into_iter()
-                    .for_each(|tools| all.tools.get_or_insert_default().extend(tools));
-                next.guardrails
-                    .into_iter()
-                    .for_each(|rules| all.guardrails.get_or_insert_default().extend(rules));
-                next.prices
-                    .into_iter()
-                    .for_each(|prices| all.prices.get_or_insert_default().extend(prices));
-                match (&all.budget, next.budget) {
-                    (Some(_), Some(_)) => {
-                        Err(Fault::new(1, "two documents give the company's `budget`"))
-                    }
-                    (None, budget) => Ok(Self { budget, ..all }),
-                    (Some(_), None) => Ok(all),
-                }
-            })
+    /// Parses YAML or JSON. Several YAML documents are merged into one file.
+    pub fn parse(text: &str) -> Result<Self, FileError> {
+        let mut file = Self::default();
+        for document in read(text)? {
+            file.merge(document)?;
+        }
+        Ok(file)
+    }
+
+    /// Returns the file's guardrails, for checking commands without a server.
+    pub fn guardrails(&self) -> Result<Vec<Rule>, FileError> {
+        let mut rules = Vec::new();
+        for declared in self.guardrails.iter().flatten() {
+            rules.push(Rule::from(&catalog::guardrail(declared)?));
+        }
+        Ok(rules)
+    }
+
+    fn merge(&mut self, other: Self) -> Result<(), FileError> {
+        self.projects.extend(other.projects);
+        self.environments.extend(other.environments);
+        self.skills.extend(other.skills);
+        self.agents.extend(other.agents);
+        self.bindings.extend(other.bindings);
+        if let Some(tools) = other.tools {
+            self.tools.get_or_insert_default().extend(tools);
+        }
+        if let Some(guardrails) = other.guardrails {
+            self.guardrails.get_or_insert_default().extend(guardrails);
+        }
+        if let Some(prices) = other.prices {
+            self.prices.get_or_insert_default().extend(prices);
+        }
+        if let Some(budget) = other.budget {
+            if self.budget.is_some() {
+                let problem = "two documents give the company's `budget`";
+                return Err(FileError::new(1, problem));
+            }
+            self.budget = Some(budget);
+        }
+        Ok(())
     }
 }
 
-/// Variables by name. A number or a boolean is taken as it is spelt, and no value is an empty one.
+/// Environment variables by name. A number or a boolean is used as written, and a missing value is
+/// an empty string.
 pub type Env = BTreeMap<String, Option<String>>;
-/// Variables by name, each with the secret that it gets. An injected binding in the same file adds its own.
-pub type SecretEnv = BTreeMap<String, Name>;
+/// Environment variables by name, each with the name of its secret. A variable that a binding in
+/// the same file injects need not be listed.
+pub type SecretEnv = BTreeMap<String, Located>;
 
 /// A group of issues with a shared policy.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Project {
-    pub name: Name,
-    /// Only to keep an id that policy documents already use.
-    pub id: Option<Name>,
+    pub name: Located,
+    /// A fixed id. Set it only if existing policy documents already refer to that id.
+    pub id: Option<Located>,
     #[serde(alias = "executionWorkspacePolicy")]
     pub policy: Option<Document>,
     pub budget: Option<Budget>,
     /// Environment variables.
     #[serde(default, deserialize_with = "or_empty")]
     pub env: Env,
-    /// Environment variables, each with the name of a secret that a binding injects.
+    /// Environment variables whose values are secrets, as `VARIABLE: secret-name`. Each needs a
+    /// binding that injects that secret.
     #[serde(default, deserialize_with = "or_empty")]
     pub secrets: SecretEnv,
 }
 
-/// Variables and runtime services that agents can share.
+/// A set of environment variables and runtime services that several agents can share.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Environment {
-    pub name: Name,
+    pub name: Located,
     /// Environment variables.
     #[serde(default, deserialize_with = "or_empty")]
     pub env: Env,
-    /// Environment variables, each with the name of a secret that a binding injects.
+    /// Environment variables whose values are secrets, as `VARIABLE: secret-name`. Each needs a
+    /// binding that injects that secret.
     #[serde(default, deserialize_with = "or_empty")]
     pub secrets: SecretEnv,
     #[serde(default, deserialize_with = "or_empty")]
@@ -118,83 +140,90 @@ pub struct Environment {
 #[serde(deny_unknown_fields)]
 pub struct Service {
     pub name: String,
-    /// The program and its arguments. No shell reads them.
+    /// The program and its arguments. They are not passed through a shell.
     pub command: Vec<String>,
 }
 
-/// Know-how that is handed to the agents that name it.
+/// Instructions and permissions that are given to each agent that lists this skill.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Skill {
-    pub name: Name,
+    pub name: Located,
     #[serde(default, deserialize_with = "or_empty")]
     pub description: String,
     #[serde(default, deserialize_with = "or_empty")]
     pub instructions: String,
-    /// Once any skill of an agent has a manifest, a step that no rule permits is denied.
+    /// The steps that this skill permits. If any of an agent's skills has a manifest, the agent is
+    /// denied every step that no rule permits.
     #[serde(default, deserialize_with = "or_empty")]
     pub manifest: Vec<ManifestRule>,
-    /// low, medium or high. If it is high, each of its steps that is not a read needs a person.
-    pub risk: Option<Name>,
+    /// low, medium or high. If it is high, a person must approve each of the skill's steps except
+    /// reads.
+    pub risk: Option<Located>,
 }
 
+/// An identity that runs act as, and how a runner starts it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Agent {
-    pub name: Name,
-    /// Only to keep an id that policy documents already use.
-    pub id: Option<Name>,
+    pub name: Located,
+    /// A fixed id. Set it only if existing policy documents already refer to that id.
+    pub id: Option<Located>,
     #[serde(alias = "permissions")]
     pub policy: Option<Document>,
     pub budget: Option<Budget>,
-    /// Refuse its keys and its live runs.
+    /// Refuse all calls from this agent's keys and from its live runs.
     #[serde(default, deserialize_with = "or_empty")]
     pub disabled: bool,
-    /// The program and its arguments. No shell reads them.
+    /// The program and its arguments. They are not passed through a shell.
     #[serde(default, deserialize_with = "or_empty")]
     pub command: Vec<String>,
-    pub environment: Option<Name>,
-    /// In place of a command, the coding agent that a runner starts: codex, claude, gemini or pi.
+    pub environment: Option<Located>,
+    /// The coding agent that a runner starts instead of `command`: codex, claude, gemini or pi.
     pub client: Option<String>,
-    /// For that client.
+    /// The model that the coding agent uses.
     pub model: Option<String>,
-    /// The most of its runs at one time. By default, a runner starts 4.
+    /// How many of this agent's runs may be running at once. The default is 4.
     pub concurrency: Option<std::num::NonZeroU32>,
-    /// How long each run that a runner starts may take, such as 30m. By default, an hour.
-    pub timeout: Option<Name>,
-    /// On Kubernetes, the image that it runs in. By default, the runner's.
+    /// The time limit of each run that a runner starts, such as 30m. The default is one hour.
+    pub timeout: Option<Located>,
+    /// The container image that the agent runs in on Kubernetes. The default is the runner's image.
     pub image: Option<String>,
-    /// What its runs may download from: crates, npm, pypi, or a host or URL.
+    /// Where the agent's runs may download from: crates, npm, pypi, or a host or URL.
     #[serde(default, deserialize_with = "or_empty")]
     pub egress: Vec<String>,
     #[serde(default, deserialize_with = "or_empty")]
-    pub skills: Vec<Name>,
-    /// Its instruction bundle: each file's path and content.
+    pub skills: Vec<Located>,
+    /// The agent's instruction files, as `path: content`.
     #[serde(default, deserialize_with = "or_empty")]
     pub instructions: BTreeMap<String, String>,
     /// Environment variables.
     #[serde(default, deserialize_with = "or_empty")]
     pub env: Env,
-    /// Environment variables, each with the name of a secret that a binding injects.
+    /// Environment variables whose values are secrets, as `VARIABLE: secret-name`. Each needs a
+    /// binding that injects that secret.
     #[serde(default, deserialize_with = "or_empty")]
     pub secrets: SecretEnv,
 }
 
-/// Lets one agent, project or environment use one secret in one way: `route`, `env` or `fetched`.
+/// Lets one agent, project or environment use one secret. Give exactly one of `route`, `env` and
+/// `fetched` to say how.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Binding {
-    pub name: Name,
-    /// Only to keep an id that policy documents already use.
-    pub id: Option<Name>,
-    /// A secret that `paddock secret create` has stored. Values are never in this file.
-    pub secret: Name,
-    /// Pins a version. Without it, the binding follows the latest.
+    pub name: Located,
+    /// A fixed id. Set it only if existing policy documents already refer to that id.
+    pub id: Option<Located>,
+    /// The name of a secret that was stored with `paddock secret create`. A secret's value never
+    /// goes in this file.
+    pub secret: Located,
+    /// The version of the secret to use. The default is always the latest.
     pub version: Option<std::num::NonZeroU32>,
-    pub agent: Option<Name>,
-    pub project: Option<Name>,
-    pub environment: Option<Name>,
-    /// Brokers the secret: only the gateway gets it, for these requests.
+    pub agent: Option<Located>,
+    pub project: Option<Located>,
+    pub environment: Option<Located>,
+    /// Brokers the secret: the gateway adds it to the requests that match, and the agent never sees
+    /// it.
     pub route: Option<Route>,
     /// Injects the secret as this environment variable.
     pub env: Option<String>,
@@ -203,133 +232,146 @@ pub struct Binding {
     pub fetched: bool,
 }
 
+/// The HTTP requests to which the gateway adds a brokered secret.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Route {
     pub host: String,
     pub methods: Vec<String>,
-    /// Each covers that path and those below it.
+    /// The URL paths to allow. Each also allows every path below it.
     pub paths: Vec<String>,
-    /// anthropic, openai or gemini, for a host that serves that API and is not the provider's own.
-    pub api: Option<Name>,
-    /// The header that carries the secret. By default, the API's own, else authorization.
+    /// The model API that the host serves: anthropic, openai or gemini. It is not needed for a
+    /// provider's own host.
+    pub api: Option<Located>,
+    /// The header that carries the secret. The default is the model API's usual header, or else
+    /// `authorization`.
     pub header: Option<String>,
-    /// Use http, for a private host.
+    /// Connect without TLS. This is allowed only for a private host.
     #[serde(default, deserialize_with = "or_empty")]
     pub plaintext: bool,
 }
 
-/// What a million of a model's tokens cost.
+/// The price of a model, per million tokens.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Price {
-    pub model: Name,
+    pub model: Located,
     #[schemars(extend("type" = ["number", "string"]))]
-    pub input: Name,
+    pub input: Located,
     #[schemars(extend("type" = ["number", "string"]))]
-    pub output: Name,
-    /// By default, the same as input.
+    pub output: Located,
+    /// The default is the price of input.
     #[schemars(extend("type" = ["number", "string", "null"]))]
-    pub cache_read: Option<Name>,
-    /// By default, the same as input.
+    pub cache_read: Option<Located>,
+    /// The default is the price of input.
     #[schemars(extend("type" = ["number", "string", "null"]))]
-    pub cache_write: Option<Name>,
-    /// The prices of a call with more input than some number of tokens.
+    pub cache_write: Option<Located>,
+    /// Other prices for calls with a long input.
     pub long: Option<LongPrice>,
 }
 
+/// The prices of a call whose input is longer than `above`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct LongPrice {
+    /// A number of input tokens.
     pub above: u64,
     #[schemars(extend("type" = ["number", "string"]))]
-    pub input: Name,
+    pub input: Located,
     #[schemars(extend("type" = ["number", "string"]))]
-    pub output: Name,
+    pub output: Located,
     #[schemars(extend("type" = ["number", "string", "null"]))]
-    pub cache_read: Option<Name>,
+    pub cache_read: Option<Located>,
     #[schemars(extend("type" = ["number", "string", "null"]))]
-    pub cache_write: Option<Name>,
+    pub cache_write: Option<Located>,
 }
 
+/// Says whether a skill may take one kind of action on the things that match a pattern.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ManifestRule {
     /// read, write, external or modify_file.
-    pub action: Name,
-    /// `*` stands for any text.
+    pub action: Located,
+    /// A pattern for the values of a tool's `entities` arguments. `*` matches any text.
     pub entity: String,
-    /// allow, which is the default, confirm or deny.
-    pub effect: Option<Name>,
+    /// allow, confirm or deny. The default is allow.
+    pub effect: Option<Located>,
 }
 
-/// A tool that agents may put to the step gate.
+/// A tool that agents may call, if the step gate allows the call.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Tool {
-    pub name: Name,
-    /// A contained run needs this in its `allowedToolClasses`.
+    pub name: Located,
+    /// The tool's class. A contained run may use the tool only if its `allowedToolClasses` lists
+    /// this class.
     pub class: String,
     /// read, write, external or modify_file.
-    pub action: Name,
-    /// The arguments whose values skill manifests are matched against.
+    pub action: Located,
+    /// The names of the arguments whose values are matched against skill manifests.
     #[serde(default, deserialize_with = "or_empty")]
     pub entities: Vec<String>,
-    /// low, medium or high, which needs a person. By default, high for an external tool and else medium.
-    pub risk: Option<Name>,
-    /// What each use takes from the `toolCost` of budgets.
+    /// low, medium or high. A person must approve each call of a high-risk tool. The default is
+    /// high for an external tool, and medium for any other.
+    pub risk: Option<Located>,
+    /// How much each call counts against the `toolCost` limit of a budget.
     #[serde(default, deserialize_with = "or_empty")]
     pub cost: u64,
-    /// Doing it twice does harm, so it is granted once for each key. By default, true for an external tool.
+    /// Whether repeating a call would do harm. If so, it is granted only once for each idempotency
+    /// key. The default is true for an external tool.
     pub outside_effect: Option<bool>,
-    /// Its result is an outsider's text, so it taints a standard run.
+    /// Whether the tool returns text that an outsider wrote. If so, calling it taints a standard
+    /// run.
     #[serde(default, deserialize_with = "or_empty")]
     pub untrusted_output: bool,
-    /// The argument that holds a shell command, for guardrails.
+    /// The name of the argument that holds a shell command, which the guardrails then check.
     pub shell_argument: Option<String>,
-    /// The argument that holds a file's path, for guardrails.
+    /// The name of the argument that holds a file's path, which the guardrails then check.
     pub path_argument: Option<String>,
-    /// A step that gives another digest of the tool's schema is denied.
+    /// The expected digest of the tool's schema. A step that reports a different digest is denied.
     pub schema_digest: Option<String>,
 }
 
-/// One of your own guardrails. It has either a `command` or a `path`.
+/// A guardrail of your own. Give either `command` or `path`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Guardrail {
-    pub name: Name,
+    pub name: Located,
     /// allow, confirm or deny.
-    pub decision: Name,
+    pub decision: Located,
     pub reason: Option<String>,
-    /// A program and the words that follow it, with `*` globs.
+    /// The command to match: a program and the words after it. `*` is a wildcard.
     pub command: Option<String>,
-    /// A glob: absolute, under `~`, or relative to the workspace.
+    /// The files to match, as a glob that is absolute, starts with `~`, or is relative to the
+    /// workspace.
     pub path: Option<String>,
-    /// With a path: read, write or, by default, both.
+    /// The kinds of access to `path` that match: read, write or both. The default is both.
     #[serde(default, deserialize_with = "or_empty")]
     pub access: Vec<String>,
 }
 
+/// Limits on what a company, project or agent may spend.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Budget {
+    /// The limits on the total, which never resets.
     pub lifetime: Option<Limits>,
-    /// For each calendar month, in UTC.
+    /// The limits for each calendar month, in UTC.
     pub monthly: Option<Limits>,
-    /// For each of its runs.
+    /// The limits for each single run.
     pub per_run: Option<Limits>,
 }
 
-/// What is left out has no limit.
+/// The most that may be spent. Anything that is left out is unlimited.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Limits {
     pub steps: Option<u64>,
     pub tokens: Option<u64>,
     pub tool_cost: Option<u64>,
-    /// Such as 12.50, in the currency that you choose.
+    /// An amount such as 12.50, in the same currency as your prices.
     #[schemars(extend("type" = ["number", "string", "null"]))]
-    pub money: Option<Name>,
-    /// The wall time of runs, such as 10h.
-    pub time: Option<Name>,
+    pub money: Option<Located>,
+    /// The wall-clock time of runs, such as 10h.
+    pub time: Option<Located>,
 }

@@ -1,30 +1,30 @@
-//! Declares a company's configuration from a file.
+//! Makes a company's configuration match a file, for `paddock apply`.
 //!
 //! ```text
-//! text --read--> File --plan (against what is there, names to ids)--> Plan --> changes to show
-//!                                                                          --> validate, narrow, widen
+//! text --read--> File ---+
+//!                        +--Plan::compute--> Plan --> changes to show
+//! API --load--> CurrentState                      --> validate, then apply
 //! ```
 //!
-//! Nothing is written until the file and both services have found no fault.
+//! Reading and planning are pure. Nothing is written until the file has no errors and the policy
+//! and secrets services have both validated the plan.
 
-mod bindings;
-mod budgets;
-mod catalog;
-mod changes;
-mod config;
+mod change;
 mod current;
 mod document;
-mod fault;
+mod error;
 mod file;
-mod name;
+mod located;
+mod names;
 mod plan;
 mod read;
+mod translate;
 
-pub use budgets::describe as describe_budget;
-pub use changes::{Change, Verb};
-pub use current::Current;
-pub use document::Document;
-pub use fault::{Fault, Faults};
+pub use change::{Change, Verb, describe_budget};
+pub use current::CurrentState;
+pub use document::{Document, ParsedPolicy};
+pub use error::{FileError, FileErrors};
 pub use file::{File, schema};
-pub use plan::Plan;
+pub use names::{Kind, Names};
+pub use plan::{Plan, Undeclared};
 pub use read::read;

@@ -1,0 +1,97 @@
+//! Translates the things in a file that refer to nothing else: tools, manifest rules, guardrails
+//! and prices. The caller fills in their ids.
+
+use paddock_api::policy::{Effect, Guardrail, ManifestRule, Price, Rates, Risk, Tool, ToolAction};
+use paddock_guardrails::Rule;
+
+use crate::{
+    FileError, file,
+    located::{Located, optional_enum},
+};
+
+pub fn manifest_rule(declared: &file::ManifestRule) -> Result<ManifestRule, FileError> {
+    Ok(ManifestRule {
+        effect: optional_enum::<Effect>(&declared.effect)?.into(),
+        action: declared.action.parse_enum::<ToolAction>()?.into(),
+        entity: declared.entity.clone(),
+    })
+}
+
+pub fn tool(declared: &file::Tool) -> Result<Tool, FileError> {
+    let action: ToolAction = declared.action.parse_enum()?;
+    let is_external = action == ToolAction::External;
+    Ok(Tool {
+        name: declared.name.text().into(),
+        class: declared.class.clone(),
+        action: action.into(),
+        entity_arguments: declared.entities.clone(),
+        risk: optional_enum::<Risk>(&declared.risk)?.into(),
+        cost: declared.cost,
+        outside_effect: declared.outside_effect.unwrap_or(is_external),
+        untrusted_output: declared.untrusted_output,
+        shell_argument: declared.shell_argument.clone().unwrap_or_default(),
+        path_argument: declared.path_argument.clone().unwrap_or_default(),
+        schema_digest: declared.schema_digest.clone().unwrap_or_default(),
+        ..Tool::default()
+    })
+}
+
+pub fn guardrail(declared: &file::Guardrail) -> Result<Guardrail, FileError> {
+    let guardrail = Guardrail {
+        name: declared.name.text().into(),
+        decision: declared.decision.parse_enum::<Effect>()?.into(),
+        reason: declared.reason.clone().unwrap_or_default(),
+        command: declared.command.clone().unwrap_or_default(),
+        path: declared.path.clone().unwrap_or_default(),
+        access: declared.access.clone(),
+        ..Guardrail::default()
+    };
+    if let Err(error) = Rule::from(&guardrail).check() {
+        return Err(declared.name.error(error));
+    }
+    Ok(guardrail)
+}
+
+pub fn price(declared: &file::Price) -> Result<Price, FileError> {
+    let rates = DeclaredRates {
+        input: &declared.input,
+        output: &declared.output,
+        cache_read: declared.cache_read.as_ref(),
+        cache_write: declared.cache_write.as_ref(),
+    };
+    let mut price = Price {
+        name: declared.model.text().into(),
+        rates: Some(rates.parse()?),
+        ..Price::default()
+    };
+    if let Some(long) = &declared.long {
+        let long_rates = DeclaredRates {
+            input: &long.input,
+            output: &long.output,
+            cache_read: long.cache_read.as_ref(),
+            cache_write: long.cache_write.as_ref(),
+        };
+        price.long_above = long.above;
+        price.long_rates = Some(long_rates.parse()?);
+    }
+    Ok(price)
+}
+
+/// The four amounts that a price and its `long` part both have.
+struct DeclaredRates<'a> {
+    input: &'a Located,
+    output: &'a Located,
+    cache_read: Option<&'a Located>,
+    cache_write: Option<&'a Located>,
+}
+
+impl DeclaredRates<'_> {
+    fn parse(&self) -> Result<Rates, FileError> {
+        Ok(Rates {
+            input: self.input.parse_money()?,
+            output: self.output.parse_money()?,
+            cache_read: self.cache_read.unwrap_or(self.input).parse_money()?,
+            cache_write: self.cache_write.unwrap_or(self.input).parse_money()?,
+        })
+    }
+}
