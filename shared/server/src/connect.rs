@@ -1,14 +1,16 @@
-//! Reaches a service in another process.
+//! The client side: calls a service in another process, over a small pool of connections.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use paddock_api::{Channel, Error, HttpRequest, HttpResponse, MAX_REQUEST, Method};
 use paddock_trust::Reason;
+use tokio::time::{sleep, timeout};
 use tonic::{
     body::Body,
     transport::{self, Endpoint},
@@ -18,186 +20,215 @@ use tower::ServiceExt;
 use crate::{Tls, retry, stack::MAX_DEADLINE, trace};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const KEEP_ALIVE: Duration = Duration::from_secs(10);
-/// A Kubernetes Service spreads connections, not calls. So calls are spread over this many.
-const BALANCED: usize = 8;
-/// After this, up to twice this, new calls take a new connection, which may lead to a new replica.
-const LIFETIME: Duration = Duration::from_secs(15);
-/// What a server may send on a stream before any of it is read here.
-const STREAM_WINDOW: u32 = 64 << 10;
+/// No retry starts later than this after the first attempt.
+const RETRY_WINDOW: Duration = CONNECT_TIMEOUT.saturating_mul(2);
+const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(10);
+/// A Kubernetes Service balances connections and not calls, so calls are spread over this many.
+const BALANCED_POOL_SIZE: usize = 8;
+/// This many calls in a row use the same connection, so that it can still write them together.
+const CALLS_PER_TURN: usize = 16;
+/// A connection takes new calls for between one and two times this. Its replacement may then lead
+/// to a new replica.
+const MIN_CONNECTION_LIFETIME: Duration = Duration::from_secs(15);
+/// How much a server may send on a stream before any of it is read here.
+const STREAM_WINDOW_BYTES: u32 = 64 << 10;
 const MAY_HAVE_HAPPENED: &str =
     "the call may have taken effect: look before you repeat it, unless it has a request id";
 
-struct Pool {
-    address: String,
-    tls: Tls,
-    state: Mutex<State>,
-}
-
-struct State {
-    endpoint: Endpoint,
-    /// Each connection, and when it is replaced.
-    slots: Vec<Option<(transport::Channel, Instant)>>,
-    turn: usize,
-}
-
-/// `address` is `https://host:port`, `http://host:port` or `unix:PATH`. With no scheme, loopback is plain
-/// text and any other host is TLS. The connection is made at the first call, and again when it is lost.
+/// Returns a channel that uses one connection to `address`.
+///
+/// `address` is `https://host:port`, `http://host:port` or `unix:PATH`. With no scheme, loopback is
+/// plain text and any other host is TLS. The connection is made at the first call, and again
+/// whenever it is lost.
 pub fn connect(address: &str, tls: &Tls) -> Result<Channel> {
-    pooled(address, tls, 1)
+    connect_with_pool(address, tls, 1)
 }
 
-/// For a process that lives long, and an address that may stand for many replicas.
+/// Like [`connect`], for a long-lived process and an address that may stand for many replicas.
 pub fn connect_balanced(address: &str, tls: &Tls) -> Result<Channel> {
-    pooled(address, tls, BALANCED)
+    connect_with_pool(address, tls, BALANCED_POOL_SIZE)
 }
 
-fn pooled(address: &str, tls: &Tls, size: usize) -> Result<Channel> {
+fn connect_with_pool(address: &str, tls: &Tls, size: usize) -> Result<Channel> {
     let endpoint = endpoint(address, tls)
         .with_context(|| format!("cannot use the server address `{address}`"))?;
-    let state = Mutex::new(State {
-        endpoint,
-        slots: vec![None; size],
-        turn: 0,
-    });
-    let pool = Arc::new(Pool {
+    let pool = Arc::new(ConnectionPool {
         address: address.into(),
         tls: tls.clone(),
-        state,
+        state: Mutex::new(PoolState {
+            endpoint,
+            slots: vec![None; size],
+            calls: 0,
+        }),
     });
     Ok(Channel::new(move |mut request| {
         trace::propagate(&mut request);
         let pool = pool.clone();
         async move {
-            let answered =
-                tokio::time::timeout(MAX_DEADLINE + CONNECT_TIMEOUT, pool.send(request)).await;
-            answered.map_err(|_| Error::plain(Reason::DeadlineExceeded))?
+            match timeout(MAX_DEADLINE + CONNECT_TIMEOUT, pool.send(request)).await {
+                Ok(result) => result,
+                Err(_) => Err(Error::plain(Reason::DeadlineExceeded)),
+            }
         }
     }))
 }
 
-impl Pool {
-    /// A connection that is replaced lasts until its calls have ended.
-    fn take(&self, must_be_new: bool) -> transport::Channel {
-        let State {
-            endpoint: current,
-            slots,
-            turn,
-        } = &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        // In runs of a few calls, so that a busy connection still writes them in batches.
-        *turn = turn.wrapping_add(1);
-        let place = *turn / 16 % slots.len();
-        match &slots[place] {
-            Some((connection, until)) if !must_be_new && Instant::now() < *until => {
-                return connection.clone();
-            }
-            // The certificates may have been renewed. If they are half way there, the old ones still do.
-            Some(_) => endpoint(&self.address, &self.tls)
-                .into_iter()
-                .for_each(|new| *current = new),
-            None => {}
-        }
-        let connection = open(current.clone());
-        slots[place]
-            .insert((
-                connection,
-                Instant::now() + LIFETIME.mul_f32(1.0 + fastrand::f32()),
-            ))
-            .0
-            .clone()
-    }
+struct ConnectionPool {
+    address: String,
+    tls: Tls,
+    state: Mutex<PoolState>,
+}
 
-    /// A stream has a connection to itself. If its reader stalled on a shared one, so would every other call there.
-    fn connection_for(&self, method: Option<&Method>, must_be_new: bool) -> transport::Channel {
-        if !method.is_some_and(|method| method.is_streaming) {
-            return self.take(must_be_new);
-        }
-        let last_good = || {
-            self.state
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .endpoint
-                .clone()
-        };
-        let endpoint = endpoint(&self.address, &self.tls).unwrap_or_else(|_| last_good());
-        open(endpoint.initial_stream_window_size(STREAM_WINDOW))
-    }
+struct PoolState {
+    /// The endpoint with the last certificates that could be read.
+    endpoint: Endpoint,
+    slots: Vec<Option<PooledConnection>>,
+    /// Counts calls, in order to use the slots in turn.
+    calls: usize,
+}
 
+#[derive(Clone)]
+struct PooledConnection {
+    channel: transport::Channel,
+    replace_at: Instant,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Attempt {
+    First,
+    /// A retry always gets a new connection, since the last one failed.
+    Retry,
+}
+
+impl ConnectionPool {
+    /// Sends a call, and retries it after a connection failure where that is safe.
     async fn send(&self, request: HttpRequest) -> paddock_api::Result<HttpResponse> {
         let (head, body) = request.into_parts();
-        let body = Limited::new(body, MAX_REQUEST)
-            .collect()
-            .await
-            .map_err(|error| match error.is::<LengthLimitError>() {
-                true => Error::too_large("request", MAX_REQUEST, "bytes"),
-                false => Error::new(Reason::Unavailable, "the request was cut short"),
-            })?;
-        let body = body.to_bytes();
-        let began = Instant::now();
-        let mut pauses = retry::PAUSES.into_iter();
+        let body = read_whole(body).await?;
         let method = Method::find(head.uri.path());
-        let mut connection = self.connection_for(method, false);
+        let start = Instant::now();
+        let mut pauses = retry::PAUSES.into_iter();
+        let mut attempt = Attempt::First;
         loop {
-            let error = match connection
-                .oneshot(HttpRequest::from_parts(
-                    head.clone(),
-                    Body::new(Full::new(body.clone())),
-                ))
-                .await
-            {
+            let connection = self.connection_for(method, attempt);
+            let request = HttpRequest::from_parts(head.clone(), Body::new(Full::new(body.clone())));
+            let error = match connection.oneshot(request).await {
                 Ok(response) => return Ok(response),
                 Err(error) => anyhow::Error::new(error),
             };
-            if error
-                .chain()
-                .any(|cause| cause.is::<tonic::TimeoutExpired>())
-            {
+            if is_timeout(&error) {
                 return Err(Error::plain(Reason::DeadlineExceeded));
             }
-            let is_safe = retry::is_safe(method, &error);
-            let Some(pause) = pauses
-                .next()
-                .filter(|_| is_safe && began.elapsed() < CONNECT_TIMEOUT * 2)
-            else {
-                let cause = advised(error.root_cause().to_string());
-                let error = Error::new(
-                    Reason::Unavailable,
-                    format!("cannot reach `{}`: {cause}", self.address),
-                );
-                return Err(if is_safe {
-                    error
-                } else {
-                    error.next(MAY_HAVE_HAPPENED)
-                });
+            if !retry::is_safe(method, &error) {
+                return Err(self.unreachable(&error).next(MAY_HAVE_HAPPENED));
+            }
+            let pause = match pauses.next() {
+                Some(pause) if start.elapsed() < RETRY_WINDOW => pause,
+                _ => return Err(self.unreachable(&error)),
             };
             metrics::counter!("paddock_rpc_retries_total").increment(1);
-            tokio::time::sleep(pause).await;
-            connection = self.connection_for(method, true);
+            sleep(pause).await;
+            attempt = Attempt::Retry;
         }
     }
+
+    fn connection_for(&self, method: Option<&Method>, attempt: Attempt) -> transport::Channel {
+        if method.is_some_and(|method| method.is_streaming) {
+            self.dedicated_connection()
+        } else {
+            self.pooled_connection(attempt)
+        }
+    }
+
+    /// Opens a connection for a single stream. If a stream's reader stalled on a shared connection,
+    /// every other call there would stall too.
+    fn dedicated_connection(&self) -> transport::Channel {
+        let endpoint = match endpoint(&self.address, &self.tls) {
+            Ok(endpoint) => endpoint,
+            Err(_) => self.lock().endpoint.clone(),
+        };
+        open(endpoint.initial_stream_window_size(STREAM_WINDOW_BYTES))
+    }
+
+    /// Returns the connection whose turn it is, after replacing it if it is too old. A connection
+    /// that has been replaced stays open until its calls have ended.
+    fn pooled_connection(&self, attempt: Attempt) -> transport::Channel {
+        let mut state = self.lock();
+        state.calls = state.calls.wrapping_add(1);
+        let slot = state.calls / CALLS_PER_TURN % state.slots.len();
+        if let Some(existing) = &state.slots[slot] {
+            if attempt == Attempt::First && Instant::now() < existing.replace_at {
+                return existing.channel.clone();
+            }
+            // The certificates may have been renewed. If the new files cannot be read, perhaps
+            // because they are half written, the old certificates still work.
+            if let Ok(renewed) = endpoint(&self.address, &self.tls) {
+                state.endpoint = renewed;
+            }
+        }
+        let channel = open(state.endpoint.clone());
+        let lifetime = MIN_CONNECTION_LIFETIME.mul_f32(1.0 + fastrand::f32());
+        state.slots[slot] = Some(PooledConnection {
+            channel: channel.clone(),
+            replace_at: Instant::now() + lifetime,
+        });
+        channel
+    }
+
+    fn lock(&self) -> MutexGuard<'_, PoolState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn unreachable(&self, error: &anyhow::Error) -> Error {
+        let cause = error.root_cause().to_string();
+        let advice = if cause.contains("UnknownIssuer") {
+            "; set PADDOCK_TLS_CA to the authority that signed it"
+        } else if cause.contains("frame with invalid size") {
+            "; if it speaks TLS, use `https://`"
+        } else {
+            ""
+        };
+        let message = format!("cannot reach `{}`: {cause}{advice}", self.address);
+        Error::new(Reason::Unavailable, message)
+    }
+}
+
+/// Buffers a request's body, so that it can be sent more than once.
+async fn read_whole(body: Body) -> paddock_api::Result<Bytes> {
+    match Limited::new(body, MAX_REQUEST).collect().await {
+        Ok(collected) => Ok(collected.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => {
+            Err(Error::too_large("request", MAX_REQUEST, "bytes"))
+        }
+        Err(_) => Err(Error::new(Reason::Unavailable, "the request was cut short")),
+    }
+}
+
+fn is_timeout(error: &anyhow::Error) -> bool {
+    let mut causes = error.chain();
+    causes.any(|cause| cause.is::<tonic::TimeoutExpired>())
 }
 
 fn open(endpoint: Endpoint) -> transport::Channel {
     endpoint
         .connect_timeout(CONNECT_TIMEOUT)
-        .http2_keep_alive_interval(KEEP_ALIVE)
+        .http2_keep_alive_interval(KEEP_ALIVE_INTERVAL)
         .connect_lazy()
 }
 
+/// Parses an address and reads the TLS files. It refuses to send tokens over a network unencrypted.
 fn endpoint(address: &str, tls: &Tls) -> Result<Endpoint> {
     if address.starts_with("unix:") {
         return Ok(Endpoint::from_shared(address.to_owned())?);
     }
     let uri: http::Uri = address.parse()?;
     let authority = uri.authority().context("it has no host")?;
-    let local = paddock_api::is_loopback(authority.host());
-    let scheme = uri
-        .scheme_str()
-        .unwrap_or(if local && tls.authority.is_none() {
-            "http"
-        } else {
-            "https"
-        });
+    let is_loopback = paddock_api::is_loopback(authority.host());
+    let scheme = match uri.scheme_str() {
+        Some(scheme) => scheme,
+        None if is_loopback && tls.authority.is_none() => "http",
+        None => "https",
+    };
     let endpoint = Endpoint::from_shared(format!("{scheme}://{authority}"))?;
     if scheme == "https" {
         return Ok(endpoint.tls_config(tls.client()?)?);
@@ -207,20 +238,28 @@ fn endpoint(address: &str, tls: &Tls) -> Result<Endpoint> {
         "it must begin with `https://`, `http://` or `unix:`"
     );
     ensure!(
-        local || tls.allow_plaintext,
+        is_loopback || tls.allow_plaintext,
         "tokens would cross the network unencrypted: use `https://`, or pass --plaintext"
     );
     Ok(endpoint)
 }
 
-fn advised(cause: String) -> String {
-    match cause {
-        _ if cause.contains("UnknownIssuer") => {
-            format!("{cause}; set PADDOCK_TLS_CA to the authority that signed it")
-        }
-        _ if cause.contains("frame with invalid size") => {
-            format!("{cause}; if it speaks TLS, use `https://`")
-        }
-        _ => cause,
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    // Making an endpoint opens no connection.
+    #[test]
+    fn plain_text_is_only_for_loopback_unless_it_is_allowed() {
+        let local = endpoint("127.0.0.1:7410", &Tls::default()).unwrap();
+        assert_eq!(local.uri().scheme_str(), Some("http"));
+        assert!(endpoint("http://paddock.invalid:7410", &Tls::default()).is_err());
+
+        let behind_mesh = Tls {
+            allow_plaintext: true,
+            ..Tls::default()
+        };
+        assert!(endpoint("http://paddock.invalid:7410", &behind_mesh).is_ok());
+        assert!(endpoint("ftp://paddock.invalid:7410", &behind_mesh).is_err());
     }
 }

@@ -1,8 +1,10 @@
-//! Closes a connection whose peer keeps memory waiting.
+//! Closes connections whose peers tie up memory by being slow.
 //!
-//! A reply that has been handed to HTTP/2 stays in memory until the peer reads it, and only closing the connection takes it
-//! back. So each connection counts the bytes that wait for its peer: replies not yet sent, and requests not yet whole. It is
-//! closed when one of them is overdue, or when the process has too many and this connection has the most.
+//! A reply that has been handed to HTTP/2 stays in memory until the peer reads it, and only closing
+//! the connection frees it. So each connection counts its backlog: the replies that are not yet
+//! sent, and the requests that are not yet complete. A connection is closed when part of its
+//! backlog is overdue, or when the process's total backlog is too large and this connection's is
+//! the largest.
 
 use std::{
     collections::BTreeSet,
@@ -25,11 +27,12 @@ use tokio::{
 
 use crate::sockets::Socket;
 
-/// For all the connections of a process.
-const MAX_BACKLOG: usize = 256 << 20;
-/// A client that keeps to its deadline has cancelled the call by then, and loses nothing else.
-const GRACE: Duration = Duration::from_secs(2);
-const SWEEP_EVERY: Duration = Duration::from_secs(1);
+/// The limit on the backlog of all of this process's connections together.
+const MAX_TOTAL_BACKLOG: usize = 256 << 20;
+/// How long after a call's deadline its backlog is overdue. A client that honours its deadline has
+/// cancelled the call by then, so it keeps its connection.
+const GRACE_PERIOD: Duration = Duration::from_secs(2);
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 static CONNECTIONS: Mutex<Vec<Weak<Connection>>> = Mutex::new(Vec::new());
 static TOTAL_BACKLOG: AtomicUsize = AtomicUsize::new(0);
@@ -39,16 +42,18 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// The backlog of one incoming connection.
 pub struct Connection {
     pub id: u64,
     backlog_bytes: AtomicUsize,
-    /// The deadline and the id of each [`Backlog`].
+    /// The deadline and the id of each [`Backlog`], earliest first.
     deadlines: Mutex<BTreeSet<(Instant, u64)>>,
     is_closed: AtomicBool,
-    task: AtomicWaker,
+    /// Wakes the task that serves the socket, so that it notices when the connection is closed.
+    waker: AtomicWaker,
 }
 
-/// Bytes that wait for a connection's peer, until this is dropped.
+/// Bytes that are waiting for a connection's peer. They are counted until this is dropped.
 pub struct Backlog {
     connection: Arc<Connection>,
     id: u64,
@@ -57,6 +62,7 @@ pub struct Backlog {
 }
 
 impl Connection {
+    /// Adds `bytes` to this connection's backlog. The peer must deal with them by `deadline`.
     pub fn backlog(self: &Arc<Self>, bytes: usize, deadline: Instant) -> Backlog {
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         lock(&self.deadlines).insert((deadline, id));
@@ -77,7 +83,7 @@ impl Connection {
     fn is_overdue(&self) -> bool {
         lock(&self.deadlines)
             .first()
-            .is_some_and(|(deadline, _)| *deadline + GRACE < Instant::now())
+            .is_some_and(|(deadline, _)| *deadline + GRACE_PERIOD < Instant::now())
     }
 
     fn is_closed(&self) -> bool {
@@ -90,7 +96,7 @@ impl Connection {
             "closing a connection whose peer keeps memory waiting"
         );
         self.is_closed.store(true, Ordering::Release);
-        self.task.wake();
+        self.waker.wake();
     }
 }
 
@@ -100,8 +106,9 @@ impl Backlog {
         self.connection
             .backlog_bytes
             .fetch_add(bytes, Ordering::Relaxed);
-        if TOTAL_BACKLOG.fetch_add(bytes, Ordering::Relaxed) + bytes > MAX_BACKLOG {
-            close_largest();
+        let total = TOTAL_BACKLOG.fetch_add(bytes, Ordering::Relaxed) + bytes;
+        if total > MAX_TOTAL_BACKLOG {
+            close_largest_if_over_limit();
         }
     }
 }
@@ -125,56 +132,53 @@ fn open_connections() -> Vec<Arc<Connection>> {
         .collect()
 }
 
-fn close_largest() {
+/// Closes the connection with the largest backlog, if the open ones together are over the limit.
+fn close_largest_if_over_limit() {
     let open = open_connections();
-    // The total also counts connections that have been closed, and are about to free theirs.
-    if open
-        .iter()
-        .map(|connection| connection.backlog_bytes())
-        .sum::<usize>()
-        > MAX_BACKLOG
-        && let Some(largest) = open
-            .iter()
-            .max_by_key(|connection| connection.backlog_bytes())
+    // `TOTAL_BACKLOG` also counts connections that are closed and about to free their memory.
+    let total: usize = open.iter().map(|one| one.backlog_bytes()).sum();
+    if total > MAX_TOTAL_BACKLOG
+        && let Some(largest) = open.iter().max_by_key(|one| one.backlog_bytes())
     {
         largest.close();
     }
 }
 
-/// Closes overdue connections, for as long as this is polled.
-pub async fn close_overdue() -> Infallible {
+/// Closes overdue connections, for as long as the future is polled.
+pub async fn keep_closing_overdue() -> Infallible {
     loop {
-        sleep(SWEEP_EVERY).await;
-        for connection in open_connections()
-            .iter()
-            .filter(|connection| connection.is_overdue())
-        {
-            connection.close();
+        sleep(CHECK_INTERVAL).await;
+        for connection in open_connections() {
+            if connection.is_overdue() {
+                connection.close();
+            }
         }
     }
 }
 
-/// A socket that fails once its [`Connection`] is closed. Its requests carry that as an extension.
-pub struct WatchedSocket {
+/// A socket whose reads and writes fail once its [`Connection`] is closed. Each of its requests
+/// carries that connection as an extension.
+pub struct TrackedSocket {
     socket: Socket,
     connection: Arc<Connection>,
 }
 
-impl WatchedSocket {
+impl TrackedSocket {
     pub fn new(socket: Socket) -> Self {
         let connection = Arc::new(Connection {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             backlog_bytes: AtomicUsize::new(0),
             deadlines: Mutex::default(),
             is_closed: AtomicBool::new(false),
-            task: AtomicWaker::new(),
+            waker: AtomicWaker::new(),
         });
         lock(&CONNECTIONS).push(Arc::downgrade(&connection));
         Self { socket, connection }
     }
 
-    fn if_open(&mut self, task: &Context<'_>) -> io::Result<Pin<&mut Socket>> {
-        self.connection.task.register(task.waker());
+    /// Returns the socket, or an error if the connection has been closed.
+    fn if_open(&mut self, context: &Context<'_>) -> io::Result<Pin<&mut Socket>> {
+        self.connection.waker.register(context.waker());
         if self.connection.is_closed() {
             return Err(io::ErrorKind::ConnectionAborted.into());
         }
@@ -182,7 +186,7 @@ impl WatchedSocket {
     }
 }
 
-impl tonic::transport::server::Connected for WatchedSocket {
+impl tonic::transport::server::Connected for TrackedSocket {
     type ConnectInfo = Arc<Connection>;
 
     fn connect_info(&self) -> Arc<Connection> {
@@ -190,44 +194,44 @@ impl tonic::transport::server::Connected for WatchedSocket {
     }
 }
 
-impl AsyncRead for WatchedSocket {
+impl AsyncRead for TrackedSocket {
     fn poll_read(
         self: Pin<&mut Self>,
-        task: &mut Context<'_>,
-        into: &mut ReadBuf<'_>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.get_mut().if_open(task)?.poll_read(task, into)
+        self.get_mut().if_open(context)?.poll_read(context, buffer)
     }
 }
 
-impl AsyncWrite for WatchedSocket {
+impl AsyncWrite for TrackedSocket {
     fn poll_write(
         self: Pin<&mut Self>,
-        task: &mut Context<'_>,
+        context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.get_mut().if_open(task)?.poll_write(task, bytes)
+        self.get_mut().if_open(context)?.poll_write(context, bytes)
     }
 
     fn poll_write_vectored(
         self: Pin<&mut Self>,
-        task: &mut Context<'_>,
+        context: &mut Context<'_>,
         slices: &[io::IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         self.get_mut()
-            .if_open(task)?
-            .poll_write_vectored(task, slices)
+            .if_open(context)?
+            .poll_write_vectored(context, slices)
     }
 
     fn is_write_vectored(&self) -> bool {
         self.socket.is_write_vectored()
     }
 
-    fn poll_flush(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.get_mut().if_open(task)?.poll_flush(task)
+    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.get_mut().if_open(context)?.poll_flush(context)
     }
 
-    fn poll_shutdown(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.get_mut().if_open(task)?.poll_shutdown(task)
+    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.get_mut().if_open(context)?.poll_shutdown(context)
     }
 }

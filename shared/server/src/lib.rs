@@ -1,7 +1,14 @@
-//! What every Paddock process shares: one stack around its handlers, listeners, connections and telemetry.
+//! The plumbing that every Paddock process shares: middleware, listeners, clients and telemetry.
 //!
-//! A service wrapped by [`stack`] is a [`paddock_api::Channel`]. Callers in the same process use it directly,
-//! and a [`Listener`] offers it to others, so both meet the same rules, deadlines and limits.
+//! ```text
+//! socket -> Listener -> admission (memory limits) -> stack (middleware) -> handler
+//!                                 same process  ---^
+//! ```
+//!
+//! A service that is wrapped by [`stack`] is a [`paddock_api::Channel`]. Callers in the same
+//! process use that channel directly, and a [`Listener`] offers it to other processes, which reach
+//! it with [`connect`]. Both kinds of caller therefore meet the same rules, deadlines and size
+//! limits.
 
 mod admission;
 mod connect;
@@ -9,8 +16,8 @@ mod connection;
 pub mod failure;
 mod listen;
 mod logs;
+mod memory;
 mod ops;
-mod quota;
 mod retry;
 pub mod sockets;
 mod stack;

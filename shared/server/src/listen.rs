@@ -1,41 +1,44 @@
-//! Offers a channel on a socket, with health, reflection and a shutdown that ends by a deadline.
+//! The server side: offers a channel on a socket, with health checks, reflection and a graceful
+//! shutdown.
 
 use std::{
     collections::BTreeSet,
+    io,
     net::SocketAddr,
-    sync::{Arc, LazyLock},
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
 use futures_util::{FutureExt, StreamExt};
 use http_body_util::Limited;
-use paddock_api::{Channel, DESCRIPTORS, Error, METHODS, Method, ServiceName};
+use paddock_api::{Channel, DESCRIPTORS, Error, HttpRequest, HttpResponse, METHODS, ServiceName};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
 };
 use tokio_util::sync::CancellationToken;
 use tonic::{body::Body, service::Routes, transport::Server};
-use tonic_health::ServingStatus;
+use tonic_health::{ServingStatus, server::HealthReporter};
 use tonic_reflection::server::Builder;
 use tower::ServiceExt;
 
 use crate::{
     Tls,
     admission::{self, Callers, RefusalHook},
-    connection::{self, WatchedSocket},
-    quota::CallerId,
+    connection::{self, TrackedSocket},
+    memory::CallerId,
     sockets::{self, Sockets},
 };
 
 /// How long calls in flight have to finish once shutdown begins.
-const DRAIN: Duration = Duration::from_secs(10);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_STREAMS_PER_CONNECTION: u32 = 1_024;
-const KEEP_ALIVE: Duration = Duration::from_secs(30);
-/// All that one call may send to health or reflection, which take no credential.
-const MAX_OPEN_REQUEST: usize = 64 << 10;
+const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(30);
+/// The most that one call may send to the health and reflection services, which need no credential.
+const MAX_ANONYMOUS_REQUEST: usize = 64 << 10;
 
+/// A source of connections that is ready to be served.
 pub struct Listener {
     sockets: Sockets,
     address: Option<SocketAddr>,
@@ -45,11 +48,11 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// For sockets that all come from one caller, such as a sandbox.
+    /// Listens on sockets that all come from one caller, such as a sandbox.
     pub fn new(sockets: Sockets) -> Self {
         let server = Server::builder()
             .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
-            .http2_keepalive_interval(Some(KEEP_ALIVE));
+            .http2_keepalive_interval(Some(KEEP_ALIVE_INTERVAL));
         Self {
             sockets,
             address: None,
@@ -59,176 +62,186 @@ impl Listener {
         }
     }
 
-    /// Awaits `hook` for each call that the listener itself fails, as when a request is too large.
-    pub fn on_refusal<F>(self, hook: impl Fn(Error) -> F + Send + Sync + 'static) -> Self
+    /// Listens on a TCP port. After `max_age`, a client is asked to use a new connection.
+    pub async fn tcp(address: SocketAddr, tls: &Tls, max_age: Duration) -> Result<Self> {
+        ensure!(
+            tls.identity.is_some() || address.ip().is_loopback() || tls.allow_plaintext,
+            "{address} is not loopback: \
+             give --tls-cert and --tls-key, or --plaintext if a mesh encrypts for you"
+        );
+        let port = TcpListener::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address}"))?;
+        let bound_address = port.local_addr().ok();
+        let mut sockets = sockets::of_tcp(port);
+        if tls.identity.is_some() {
+            sockets = tls.secure(sockets)?;
+        }
+        let mut listener = Self::new(sockets);
+        listener.address = bound_address;
+        listener.callers = Callers::EachToken;
+        // No grace period is set: with one, tonic would cut the connection without asking first.
+        listener.server = listener.server.max_connection_age(max_age);
+        Ok(listener)
+    }
+
+    /// Sets a hook that is awaited whenever the listener itself fails a call, as it does for a
+    /// request that is too large.
+    pub fn on_refusal<F>(mut self, hook: impl Fn(Error) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        Self {
-            on_refusal: Some(Arc::new(move |error| hook(error).boxed())),
-            ..self
-        }
+        self.on_refusal = Some(Arc::new(move |error| hook(error).boxed()));
+        self
     }
 
-    /// After `max_age`, a client is asked to make its next calls on a new connection.
-    pub async fn tcp(address: SocketAddr, tls: &Tls, max_age: Duration) -> Result<Self> {
-        let advice = "give --tls-cert and --tls-key, or --plaintext if a mesh encrypts for you";
-        ensure!(
-            tls.identity.is_some() || address.ip().is_loopback() || tls.allow_plaintext,
-            "{address} is not loopback: {advice}"
-        );
-        let socket = TcpListener::bind(address)
-            .await
-            .with_context(|| format!("cannot listen on {address}"))?;
-        let address = socket.local_addr().ok();
-        let plain = sockets::of_tcp(socket);
-        let listener = Self::new(if tls.identity.is_some() {
-            tls.secure(plain)?
-        } else {
-            plain
-        });
-        // With a grace period too, tonic would cut the connection at its end, and never ask first.
-        let server = listener.server.max_connection_age(max_age);
-        Ok(Self {
-            address,
-            server,
-            callers: Callers::EachToken,
-            ..listener
-        })
-    }
-
-    /// The TCP address, with the port that was chosen if 0 was asked for.
+    /// Returns the TCP address, with the port that was chosen if port 0 was asked for.
     pub fn address(&self) -> Option<SocketAddr> {
         self.address
     }
 
-    /// Serves `api`, which answers for `rooms`, until `stop`. Then it turns unready and drains.
+    /// Serves `api`, which answers for `services`, until `stop`. Then it reports that it is not
+    /// serving, and lets the calls in flight finish.
     pub async fn serve(
         self,
         api: Channel,
-        rooms: &[ServiceName],
+        services: &[ServiceName],
         stop: CancellationToken,
     ) -> Result<()> {
-        let is_hosted = |method: &&Method| {
-            ServiceName::of_path(method.path).is_some_and(|room| rooms.contains(&room))
-        };
-        let services: BTreeSet<_> = METHODS
-            .iter()
-            .filter(is_hosted)
-            .map(|method| method.names().0)
-            .collect();
+        let grpc_services = grpc_service_names(services);
         let (health, health_service) = tonic_health::server::health_reporter();
-        let report = async |status| {
-            for name in services.iter().chain([&""]) {
-                health.set_service_status(name, status).await;
-            }
-        };
-        report(ServingStatus::Serving).await;
+        report_health(&health, &grpc_services, ServingStatus::Serving).await;
+        let standard = Arc::new(StandardServices {
+            grpc_services: grpc_services.clone(),
+            health: Routes::new(health_service),
+            reflection: OnceLock::new(),
+        });
 
-        let checks = Routes::new(health_service);
-        let names = services.clone();
-        let reflection = Arc::new(LazyLock::new(move || {
-            reflection(&names).map_err(Error::internal)
-        }));
         let callers = self.callers;
         let on_refusal = self.on_refusal.clone();
-        let all = Channel::new(move |request| {
-            let open = match request.uri().path() {
-                path if path.starts_with("/grpc.reflection.") => (**reflection).clone(),
-                path if path.starts_with("/grpc.") => Ok(checks.clone()),
-                _ => {
-                    return admission::admit(api.clone(), callers, on_refusal.clone(), request)
-                        .left_future();
-                }
-            };
-            async move {
-                let connection = admission::connection_of(&request)?;
-                let request = request.map(|body| Body::new(Limited::new(body, MAX_OPEN_REQUEST)));
-                let Ok(response) = open?.oneshot(request).await;
-                Ok(response.map(|body| admission::watch_body(body, connection)))
+        let handler = Channel::new(move |request| {
+            if request.uri().path().starts_with("/grpc.") {
+                standard.clone().handle(request).left_future()
+            } else {
+                admission::admit(api.clone(), callers, on_refusal.clone(), request).right_future()
             }
-            .right_future()
         });
-        let stopping = async {
+        let shutdown = async {
             stop.cancelled().await;
-            report(ServingStatus::NotServing).await;
+            report_health(&health, &grpc_services, ServingStatus::NotServing).await;
         };
-        self.until(all, stopping, &stop).await
+        self.run(handler, shutdown, &stop).await
     }
 
-    /// Serves web pages, over HTTP/1 too, until `stop`.
-    pub async fn serve_pages(self, pages: Channel, stop: CancellationToken) -> Result<()> {
-        let watched = Channel::new(move |request| {
+    /// Serves web pages, over HTTP/1 as well as HTTP/2, until `stop`.
+    pub async fn serve_pages(mut self, pages: Channel, stop: CancellationToken) -> Result<()> {
+        let handler = Channel::new(move |request| {
             let connection = admission::connection_of(&request);
-            let response = pages.send(request);
+            let responding = pages.send(request);
             async move {
                 let connection = connection?;
-                Ok(response
-                    .await
-                    .map(|body| admission::watch_body(body, connection)))
+                let response = responding.await;
+                Ok(response.map(|body| admission::track_body(body, connection)))
             }
         });
-        Self {
-            server: self.server.accept_http1(true),
-            ..self
-        }
-        .until(watched, stop.cancelled(), &stop)
-        .await
+        self.server = self.server.accept_http1(true);
+        self.run(handler, stop.cancelled(), &stop).await
     }
 
-    async fn until(
+    /// Accepts connections until `shutdown` completes. It returns when they have all closed, or at
+    /// the latest [`DRAIN_TIMEOUT`] after `stop`.
+    async fn run(
         self,
-        all: Channel,
-        stopping: impl Future<Output = ()>,
+        handler: Channel,
+        shutdown: impl Future<Output = ()>,
         stop: &CancellationToken,
     ) -> Result<()> {
-        let sockets = self
-            .sockets
-            .map(|socket| std::io::Result::Ok(WatchedSocket::new(socket)));
+        let sockets = self.sockets.map(TrackedSocket::new).map(io::Result::Ok);
         let serving = self
             .server
-            .serve_with_incoming_shutdown(all, sockets, stopping);
-        // A silent client would hold a graceful shutdown open for ever.
-        let overdue = async {
+            .serve_with_incoming_shutdown(handler, sockets, shutdown);
+        // Without this, a silent client could hold a graceful shutdown open for ever.
+        let drain_timeout = async {
             stop.cancelled().await;
-            tokio::time::sleep(DRAIN).await;
+            tokio::time::sleep(DRAIN_TIMEOUT).await;
         };
         tokio::select! {
-            served = serving => Ok(served?),
-            () = overdue => Ok(()),
-            never = connection::close_overdue() => match never {},
+            result = serving => Ok(result?),
+            () = drain_timeout => Ok(()),
+            never = connection::keep_closing_overdue() => match never {},
         }
     }
 }
 
-/// It takes megabytes, so it is made when it is first asked for.
-fn reflection(services: &BTreeSet<&str>) -> Result<Routes> {
-    let builder = || {
-        let descriptors = [
-            DESCRIPTORS,
-            tonic_health::pb::FILE_DESCRIPTOR_SET,
-            tonic_types::pb::FILE_DESCRIPTOR_SET,
-        ];
-        let builder = descriptors.into_iter().fold(
-            Builder::configure(),
-            Builder::register_encoded_file_descriptor_set,
-        );
-        services
-            .iter()
-            .chain([&"grpc.health.v1.Health"])
-            .fold(builder, |builder, name| builder.with_service_name(*name))
-    };
-    Ok(Routes::new(builder().build_v1()?).add_service(builder().build_v1alpha()?))
+/// Returns the full names of the gRPC services that `services` implement.
+fn grpc_service_names(services: &[ServiceName]) -> BTreeSet<&'static str> {
+    let mut names = BTreeSet::new();
+    for method in METHODS.iter() {
+        if ServiceName::of_path(method.path).is_some_and(|owner| services.contains(&owner)) {
+            let (grpc_service, _method) = method.names();
+            names.insert(grpc_service);
+        }
+    }
+    names
 }
 
-/// A token that is cancelled by Ctrl-C, SIGTERM or a closed terminal.
+async fn report_health(health: &HealthReporter, names: &BTreeSet<&str>, status: ServingStatus) {
+    for name in names {
+        health.set_service_status(name, status).await;
+    }
+    // The empty name stands for the server as a whole.
+    health.set_service_status("", status).await;
+}
+
+/// gRPC's own health and reflection services, which anyone may call.
+struct StandardServices {
+    grpc_services: BTreeSet<&'static str>,
+    health: Routes,
+    /// This takes megabytes, so it is built only when it is first asked for.
+    reflection: OnceLock<paddock_api::Result<Routes>>,
+}
+
+impl StandardServices {
+    async fn handle(self: Arc<Self>, request: HttpRequest) -> paddock_api::Result<HttpResponse> {
+        let connection = admission::connection_of(&request)?;
+        let routes = if request.uri().path().starts_with("/grpc.reflection.") {
+            let build = || self.build_reflection().map_err(Error::internal);
+            self.reflection.get_or_init(build).clone()?
+        } else {
+            self.health.clone()
+        };
+        let request = request.map(|body| Body::new(Limited::new(body, MAX_ANONYMOUS_REQUEST)));
+        let Ok(response) = routes.oneshot(request).await;
+        Ok(response.map(|body| admission::track_body(body, connection)))
+    }
+
+    fn build_reflection(&self) -> Result<Routes> {
+        let v1 = self.reflection_builder().build_v1()?;
+        let v1alpha = self.reflection_builder().build_v1alpha()?;
+        Ok(Routes::new(v1).add_service(v1alpha))
+    }
+
+    fn reflection_builder(&self) -> Builder<'static> {
+        let mut builder = Builder::configure()
+            .register_encoded_file_descriptor_set(DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET);
+        for name in &self.grpc_services {
+            builder = builder.with_service_name(*name);
+        }
+        builder.with_service_name("grpc.health.v1.Health")
+    }
+}
+
+/// Returns a token that is cancelled by Ctrl-C, SIGTERM or a closed terminal.
 pub fn shutdown_signal() -> Result<CancellationToken> {
     let stop = CancellationToken::new();
-    for kind in [
+    let kinds = [
         SignalKind::interrupt(),
         SignalKind::terminate(),
         SignalKind::hangup(),
-    ] {
+    ];
+    for kind in kinds {
         let mut signals = signal(kind)?;
         let stop = stop.clone();
         tokio::spawn(async move {

@@ -1,8 +1,8 @@
-//! Log lines as JSON.
+//! Formats log events as lines of JSON.
 
 use std::{fmt, time::SystemTime};
 
-use opentelemetry::trace::TraceContextExt;
+use opentelemetry::{Context, trace::TraceContextExt};
 use serde_json::json;
 use tracing::{Event, Subscriber, field::Field};
 use tracing_subscriber::{
@@ -10,10 +10,16 @@ use tracing_subscriber::{
     registry::LookupSpan,
 };
 
-pub struct JsonLines(pub String);
+/// Writes each event as one JSON object, with the ids of the current trace if it is being recorded.
+pub struct JsonLines {
+    /// The name of this process, which is put in every line.
+    pub service: String,
+}
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static>
-    FormatEvent<S, N> for JsonLines
+impl<S, N> FormatEvent<S, N> for JsonLines
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
 {
     fn format_event(
         &self,
@@ -21,15 +27,15 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
         mut out: Writer<'_>,
         event: &Event<'_>,
     ) -> fmt::Result {
-        let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
-        let mut line = json!({"time": time, "level": event.metadata().level().as_str().to_lowercase(), "service": self.0});
-        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
-            line[field.name()] = format!("{value:?}").into()
+        let mut line = json!({
+            "time": humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
+            "level": event.metadata().level().as_str().to_lowercase(),
+            "service": self.service,
         });
-        let span = opentelemetry::Context::current()
-            .span()
-            .span_context()
-            .clone();
+        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+            line[field.name()] = format!("{value:?}").into();
+        });
+        let span = Context::current().span().span_context().clone();
         if span.is_sampled() {
             line["trace_id"] = span.trace_id().to_string().into();
             line["span_id"] = span.span_id().to_string().into();

@@ -1,9 +1,10 @@
-//! Which failures of the transport a call may be sent again after.
+//! Decides whether a call may be sent again after its connection has failed.
 
-use std::time::Duration;
+use std::{error::Error, time::Duration};
 
 use paddock_api::Method;
 
+/// The pause before each retry. There are no more retries than pauses.
 pub const PAUSES: [Duration; 4] = [
     Duration::ZERO,
     Duration::from_millis(20),
@@ -11,22 +12,20 @@ pub const PAUSES: [Duration; 4] = [
     Duration::from_millis(300),
 ];
 
+/// A retry is safe if the server never read the call, or if the method may be repeated anyway.
 pub fn is_safe(method: Option<&Method>, error: &anyhow::Error) -> bool {
-    was_never_read(error) || method.is_some_and(|method| method.is_repeatable)
+    error.chain().any(proves_call_was_not_read) || method.is_some_and(|method| method.is_repeatable)
 }
 
-/// There was no connection, or the server has said that it did not look at the call.
-fn was_never_read(error: &anyhow::Error) -> bool {
-    let is_refusal = |error: &h2::Error| {
-        error.is_remote()
-            && (error.reason() == Some(h2::Reason::REFUSED_STREAM)
-                || (error.is_go_away() && error.reason() == Some(h2::Reason::NO_ERROR)))
-    };
-    error.chain().any(|cause| {
-        cause.is::<tonic::ConnectError>()
-            || cause
-                .downcast_ref::<hyper::Error>()
-                .is_some_and(|error| error.is_canceled() || error.is_closed())
-            || cause.downcast_ref().is_some_and(is_refusal)
-    })
+/// Whether there was no connection, or the server has said that it did not look at the call.
+fn proves_call_was_not_read(cause: &(dyn Error + 'static)) -> bool {
+    if let Some(error) = cause.downcast_ref::<hyper::Error>() {
+        return error.is_canceled() || error.is_closed();
+    }
+    if let Some(error) = cause.downcast_ref::<h2::Error>() {
+        let was_refused = error.reason() == Some(h2::Reason::REFUSED_STREAM);
+        let is_graceful_close = error.is_go_away() && error.reason() == Some(h2::Reason::NO_ERROR);
+        return error.is_remote() && (was_refused || is_graceful_close);
+    }
+    cause.is::<tonic::ConnectError>()
 }

@@ -1,9 +1,9 @@
-//! Connections as they arrive, whatever carries them.
+//! A stream of incoming connections, whatever transport carries them.
 
 use std::{io, time::Duration};
 
 use futures_util::{
-    StreamExt,
+    Stream, StreamExt,
     stream::{self, BoxStream},
 };
 use tokio::{
@@ -11,9 +11,10 @@ use tokio::{
     net::{TcpListener, UnixListener},
 };
 
-/// After a failure to accept, such as a lack of descriptors.
-const PAUSE: Duration = Duration::from_millis(100);
+/// The pause after a failure to accept, such as running out of file descriptors.
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
+/// Anything that can be read and written as a connection.
 pub trait Io: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Io for T {}
 
@@ -26,34 +27,35 @@ impl tonic::transport::server::Connected for Socket {
     fn connect_info(&self) {}
 }
 
-fn accepting<T: Io + 'static>(
-    accept: impl FnMut(&mut std::task::Context<'_>) -> std::task::Poll<Option<io::Result<T>>>
-    + Send
-    + 'static,
-) -> Sockets {
-    let keep = async |accepted: io::Result<T>| {
-        if accepted.is_err() {
-            tokio::time::sleep(PAUSE).await;
-        }
-        accepted.ok().map(|socket| Box::new(socket) as Socket)
-    };
-    stream::poll_fn(accept).filter_map(keep).boxed()
-}
-
+/// Returns the connections to a TCP port.
 pub fn of_tcp(listener: TcpListener) -> Sockets {
-    accepting(move |task| {
-        listener
-            .poll_accept(task)
-            .map_ok(|(socket, _)| (socket.set_nodelay(true), socket).1)
-            .map(Some)
-    })
+    skip_failures(stream::poll_fn(move |context| {
+        let accepted = listener.poll_accept(context).map_ok(|(socket, _address)| {
+            // If this fails, the connection is only slower.
+            let _ = socket.set_nodelay(true);
+            socket
+        });
+        accepted.map(Some)
+    }))
 }
 
+/// Returns the connections to a Unix socket.
 pub fn of_unix(listener: UnixListener) -> Sockets {
-    accepting(move |task| {
-        listener
-            .poll_accept(task)
-            .map_ok(|(socket, _)| socket)
-            .map(Some)
-    })
+    skip_failures(stream::poll_fn(move |context| {
+        let accepted = listener.poll_accept(context);
+        accepted.map_ok(|(socket, _address)| socket).map(Some)
+    }))
+}
+
+fn skip_failures<T: Io + 'static>(
+    accepted: impl Stream<Item = io::Result<T>> + Send + 'static,
+) -> Sockets {
+    let sockets = accepted.filter_map(async |result| match result {
+        Ok(socket) => Some(Box::new(socket) as Socket),
+        Err(_) => {
+            tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
+            None
+        }
+    });
+    sockets.boxed()
 }

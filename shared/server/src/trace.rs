@@ -1,4 +1,6 @@
-//! Spans for calls, and how a trace crosses processes and stored records.
+//! Makes a span for each call, and carries a trace across processes and through stored records.
+//!
+//! A trace travels as a W3C `traceparent` string, both in a header and in the database.
 
 use std::collections::HashMap;
 
@@ -10,40 +12,60 @@ use opentelemetry::{
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use paddock_api::{Error, HttpRequest, Method};
 use paddock_trust::Class;
+use tonic::{Code, Status};
 use tracing::{Instrument, Span, field::Empty};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-/// The only trace header that is read. `tracestate` and baggage are free text, and callers are not trusted.
+/// This is the only trace header that is read. `tracestate` and baggage are free text, and callers
+/// are not trusted.
 const TRACEPARENT: &str = "traceparent";
 
-fn read(traceparent: &str) -> Option<Context> {
-    let carrier = HashMap::from([(TRACEPARENT.to_owned(), traceparent.to_owned())]);
-    Some(TraceContextPropagator::new().extract_with_context(&Context::new(), &carrier))
-        .filter(|context| context.span().span_context().is_valid())
-}
-
-fn write() -> Option<String> {
-    Span::current().id()?;
-    let mut carrier = HashMap::new();
-    TraceContextPropagator::new().inject_context(&Span::current().context(), &mut carrier);
-    carrier.remove(TRACEPARENT)
-}
-
-/// The current span, if it is being recorded, in a form to store.
+/// Returns the `traceparent` of the current span, for storing, if that span is being recorded.
 pub fn current() -> Option<String> {
-    write().filter(|_| Span::current().context().span().span_context().is_sampled())
+    let traceparent = current_traceparent()?;
+    let context = Span::current().context();
+    if !context.span().span_context().is_sampled() {
+        return None;
+    }
+    Some(traceparent)
 }
 
-/// `span` must not have been entered yet. Without tracing, this does nothing.
+/// Makes `span` a child of a stored or received span. Call it before `span` is entered.
 pub fn set_parent(span: &Span, traceparent: &str) {
-    read(traceparent).map(|parent| span.set_parent(parent));
+    if let Some(parent) = parse_traceparent(traceparent) {
+        // This fails if tracing is off, and then there is nothing to do.
+        let _ = span.set_parent(parent);
+    }
 }
 
+/// Links `span` to a stored span that caused it.
 pub fn link(span: &Span, traceparent: &str) {
-    read(traceparent).inspect(|cause| span.add_link(cause.span().span_context().clone()));
+    if let Some(cause) = parse_traceparent(traceparent) {
+        span.add_link(cause.span().span_context().clone());
+    }
 }
 
-/// A call's span. Its parent is the one in the request's header, else the current one.
+/// Runs `work`, and the calls that it makes, outside every trace.
+///
+/// Use it for polling loops, which would otherwise fill a trace with spans that say nothing.
+pub async fn untraced<T>(work: impl Future<Output = T>) -> T {
+    let span = tracing::info_span!(parent: None, "untraced");
+    // The children of a parent that is not sampled are not sampled either.
+    let unsampled_parent = SpanContext::new(
+        TraceId::from(1),
+        SpanId::from(1),
+        TraceFlags::NOT_SAMPLED,
+        true,
+        TraceState::NONE,
+    );
+    let _ = span.set_parent(Context::new().with_remote_span_context(unsampled_parent));
+    work.instrument(span).await
+}
+
+/// Makes the span for a call. Its parent is the one in the request's header, or else the current
+/// span.
+///
+/// A call that is made on behalf of many callers at once belongs to no trace, and gets no span.
 pub(crate) fn server_span(method: &Method, request: &HttpRequest) -> Span {
     if method.is_shared() {
         return Span::none();
@@ -58,66 +80,94 @@ pub(crate) fn server_span(method: &Method, request: &HttpRequest) -> Span {
         rpc.response.status_code = Empty,
         error.type = Empty,
     );
-    if let Some(header) = request
-        .headers()
-        .get(TRACEPARENT)
-        .and_then(|value| value.to_str().ok())
+    if let Some(header) = request.headers().get(TRACEPARENT)
+        && let Ok(traceparent) = header.to_str()
     {
-        set_parent(&span, header);
+        set_parent(&span, traceparent);
     }
     span
 }
 
-pub(crate) fn code(error: Option<&Error>) -> &'static str {
-    const NAMES: &str = "OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND ALREADY_EXISTS PERMISSION_DENIED \
-                         RESOURCE_EXHAUSTED FAILED_PRECONDITION ABORTED OUT_OF_RANGE UNIMPLEMENTED INTERNAL UNAVAILABLE DATA_LOSS UNAUTHENTICATED";
-    let number = error.map_or(0, |error| {
-        tonic::Status::from(Error::plain(error.reason)).code() as usize
-    });
-    NAMES.split(' ').nth(number).unwrap_or("UNKNOWN")
-}
-
-/// A refusal is the service working as it should, so only its own failures mark the span as an error.
+/// Records how a call ended.
+///
+/// A refusal means that the service is working as it should, so only the service's own failures
+/// mark the span as an error.
 pub(crate) fn record_outcome(span: &Span, error: Option<&Error>) {
     if span.is_disabled() {
         return;
     }
-    span.record("rpc.response.status_code", code(error));
-    let Some(error) = error else { return };
+    span.record("rpc.response.status_code", status_name(error));
+    let Some(error) = error else {
+        return;
+    };
     span.record("error.type", <&str>::from(error.reason));
-    if matches!(
-        error.reason.class(),
-        Class::Internal | Class::Unavailable | Class::Deadline
-    ) {
+    if let Class::Internal | Class::Unavailable | Class::Deadline = error.reason.class() {
         span.record("otel.status_code", "error");
     }
 }
 
+/// Returns the name of a call's gRPC status, as spans and metrics spell it.
+pub(crate) fn status_name(error: Option<&Error>) -> &'static str {
+    let code = match error {
+        Some(error) => Status::from(Error::plain(error.reason)).code(),
+        None => Code::Ok,
+    };
+    match code {
+        Code::Ok => "OK",
+        Code::Cancelled => "CANCELLED",
+        Code::Unknown => "UNKNOWN",
+        Code::InvalidArgument => "INVALID_ARGUMENT",
+        Code::DeadlineExceeded => "DEADLINE_EXCEEDED",
+        Code::NotFound => "NOT_FOUND",
+        Code::AlreadyExists => "ALREADY_EXISTS",
+        Code::PermissionDenied => "PERMISSION_DENIED",
+        Code::ResourceExhausted => "RESOURCE_EXHAUSTED",
+        Code::FailedPrecondition => "FAILED_PRECONDITION",
+        Code::Aborted => "ABORTED",
+        Code::OutOfRange => "OUT_OF_RANGE",
+        Code::Unimplemented => "UNIMPLEMENTED",
+        Code::Internal => "INTERNAL",
+        Code::Unavailable => "UNAVAILABLE",
+        Code::DataLoss => "DATA_LOSS",
+        Code::Unauthenticated => "UNAUTHENTICATED",
+    }
+}
+
+/// Returns the id of the trace that `span` belongs to, if there is one.
 pub(crate) fn trace_id(span: &Span) -> Option<String> {
     span.id()?;
     let context = span.context();
-    Some(context.span().span_context())
-        .filter(|span| span.is_valid())
-        .map(|span| span.trace_id().to_string())
+    let otel_span = context.span();
+    let span_context = otel_span.span_context();
+    if !span_context.is_valid() {
+        return None;
+    }
+    Some(span_context.trace_id().to_string())
 }
 
 /// Makes the current span the parent of a call to another process.
 pub(crate) fn propagate(request: &mut HttpRequest) {
-    if let Some(value) = write().and_then(|text| text.parse().ok()) {
+    if let Some(traceparent) = current_traceparent()
+        && let Ok(value) = traceparent.parse()
+    {
         request.headers_mut().insert(TRACEPARENT, value);
     }
 }
 
-/// Runs `work`, and the calls that it makes, outside every trace. It is for a loop that only waits for news.
-pub async fn untraced<T>(work: impl Future<Output = T>) -> T {
-    let span = tracing::info_span!(parent: None, "untraced");
-    let unsampled = SpanContext::new(
-        TraceId::from(1),
-        SpanId::from(1),
-        TraceFlags::NOT_SAMPLED,
-        true,
-        TraceState::NONE,
-    );
-    let _ = span.set_parent(opentelemetry::Context::new().with_remote_span_context(unsampled));
-    work.instrument(span).await
+fn parse_traceparent(traceparent: &str) -> Option<Context> {
+    let carrier = HashMap::from([(TRACEPARENT.to_owned(), traceparent.to_owned())]);
+    let context = TraceContextPropagator::new().extract_with_context(&Context::new(), &carrier);
+    if !context.span().span_context().is_valid() {
+        return None;
+    }
+    Some(context)
+}
+
+fn current_traceparent() -> Option<String> {
+    let span = Span::current();
+    // With tracing off, the span has no id, and the rest is skipped.
+    span.id()?;
+    let mut carrier = HashMap::new();
+    TraceContextPropagator::new().inject_context(&span.context(), &mut carrier);
+    carrier.remove(TRACEPARENT)
 }

@@ -1,4 +1,5 @@
-//! HTTP to the places that an operator has named.
+//! An HTTP client for the URLs that an operator configures, such as webhooks and identity
+//! providers.
 
 use std::{path::Path, time::Duration};
 
@@ -6,7 +7,9 @@ use anyhow::{Context, Result, ensure};
 use paddock_api::is_loopback;
 use reqwest::{Certificate, Client, Url, redirect};
 
-/// A URL at which nobody on the way can listen in. The error does not repeat it, since it may be a secret.
+/// Parses a URL, and checks that nobody can eavesdrop on it: it must use TLS or be on loopback.
+///
+/// The error does not repeat the URL, which may be a secret.
 pub fn private_url(text: &str) -> Result<Url> {
     let url = Url::parse(text.trim()).context("it is not a URL")?;
     let is_local = url.scheme() == "http" && url.host_str().is_some_and(is_loopback);
@@ -17,7 +20,7 @@ pub fn private_url(text: &str) -> Result<Url> {
     Ok(url)
 }
 
-/// It follows no redirect. With an `authority`, it trusts no other.
+/// Makes a client that follows no redirect. If `authority` is given, it trusts only that CA.
 pub fn client(timeout: Duration, authority: Option<&Path>) -> Result<Client> {
     let mut client = Client::builder()
         .timeout(timeout)
