@@ -1,85 +1,93 @@
 image:
-  # Where you pushed the image that `docker build` or deploy/image/build.sh made. It is required.
+  # Required. The repository that you pushed the image to, after building it with `docker build` or
+  # deploy/image/build.sh.
   repository: ""
-  # By default, the chart's appVersion.
+  # The default is the chart's appVersion.
   tag: ""
   pullPolicy: IfNotPresent
-  # Names of Secrets. They must be in the runs' namespace too.
+  # The names of image pull Secrets. They must also exist in the namespace of the runs.
   pullSecrets: []
 
 database:
-  # Your PostgreSQL, 14 or later. It is required, unless `trial.enabled` is set.
+  # The host of your PostgreSQL server, version 14 or later. Required unless `trial.enabled` is set.
   host: ""
   port: 5432
   name: paddock
   sslMode: verify-full
   # A Secret whose `ca.crt` signed the server's certificate, if that is not publicly trusted.
   caSecret: ""
-  # A Secret with the `username` and `password` of a role that owns the database and may create roles.
-  # Only the set-up Job is given it.
+  # A Secret with the `username` and `password` of a role that owns the database and may create
+  # roles. Only the setup Job receives it.
   adminSecret: ""
-  # The services' roles are PREFIX_policy and so on. By default it follows the namespace and the release.
-  # If two clusters have both of those and a database server in common, give each its own.
+  # The services' roles are named PREFIX_policy, PREFIX_secrets and so on. The default prefix is
+  # derived from the namespace and the release name. Set it if two clusters share a database server
+  # and use the same namespace and release name.
   rolePrefix: ""
-  # One PostgreSQL pod in the chart, with no backup and no failover.
+  # Runs a single PostgreSQL pod as part of the chart. It has no backup and no failover.
   trial:
     enabled: false
     image: postgres:17
     storage: 8Gi
-    # By default, the cluster's.
+    # The default is the cluster's default storage class.
     storageClass: ""
 
 keys:
-  # By default, the chart makes the Secret RELEASE-keys once, and keeps it through upgrades and an uninstall.
-  # A tool that renders the chart without reading the cluster, such as Argo CD, would make new keys each time.
-  # For those, make the Secret yourself, as the operator's page shows, and name it here.
+  # By default, the chart creates the Secret RELEASE-keys once, and keeps it through upgrades and an
+  # uninstall. A tool that renders the chart without reading the cluster, such as Argo CD, would
+  # generate new keys every time. With such a tool, create the Secret yourself, as
+  # docs/operations/operations.md shows, and give its name here.
   existingSecret: ""
 
 tls:
-  # A cert-manager issuer that puts its own certificate in `ca.crt`, such as {kind: Issuer, name: my-ca}.
-  # Without one, the chart makes an authority, and certificates that last ten years.
+  # A cert-manager issuer, such as {kind: Issuer, name: my-ca}. It must put its own certificate in
+  # `ca.crt`. Without an issuer, the chart creates its own CA and certificates that last ten years.
   issuerRef: {}
 
-# The one address for clients. It speaks gRPC over TLS.
+# The router, which is the one address that clients call. It serves gRPC over TLS, on port 7410 of
+# the Service RELEASE-gateway.
 api:
   serviceType: ClusterIP
   clusterIP: ""
   serviceAnnotations: {}
-  # More names and IP addresses for its certificate. `localhost` and the Service's names are always there.
+  # Extra host names and IP addresses for the router's certificate. It always includes `localhost`
+  # and the Service's names.
   hosts: []
-  # NetworkPolicy peers that may reach it. Empty means any.
+  # The NetworkPolicy peers that may reach the router. An empty list allows everyone.
   from: []
 
-# The web pages. They are served over TLS, on port 7400 of the Service RELEASE-console.
+# The web console. It is served over TLS, on port 7400 of the Service RELEASE-console.
 console:
-  # The address that people open, such as that of your ingress. The default suits `kubectl port-forward`.
+  # The URL that people open, such as that of your ingress. The default works with
+  # `kubectl port-forward`.
   url: https://localhost:7400
   serviceType: ClusterIP
   serviceAnnotations: {}
-  # NetworkPolicy peers that may reach it. Empty means any.
+  # The NetworkPolicy peers that may reach the console. An empty list allows everyone.
   from: []
 
 # Single sign-on. At the provider, allow the redirect URI CONSOLE_URL/sign-in/callback.
 oidc:
   issuer: ""
   clientId: ""
-  # A Secret whose `secret` is the client's, if it has one.
+  # A Secret whose key `secret` holds the client secret, if the client has one.
   clientSecret: ""
   # A Secret whose `ca.crt` signed the provider's certificate, if that is not publicly trusted.
   caSecret: ""
   scopes: openid profile email
   groupsClaim: groups
-  # Such as {platform: admin, developers: approver, staff: viewer}. Whoever is in none of these cannot sign in.
+  # The role for each group, such as {platform: admin, developers: approver, staff: viewer}. A person
+  # who is in none of these groups cannot sign in.
   roles: {}
 
 notifications:
-  # A Secret that has a `webhooks.json`.
+  # A Secret with the key `webhooks.json`.
   secret: ""
 
-# These apply to policy, secrets, interactions, runs, the gateway and the console.
+# These settings apply to the four services (policy, secrets, interactions and runs), the router and
+# the console.
 services:
   replicas: 2
-  # With this, `replicas` is the least number. It needs the cluster's metrics server.
+  # With autoscaling, `replicas` is the minimum. It needs the cluster's metrics server.
   autoscaling:
     enabled: false
     maxReplicas: 6
@@ -87,38 +95,42 @@ services:
   resources:
     requests: {cpu: 100m, memory: 64Mi}
     limits: {memory: 1Gi}
-  # Calls in a second from one identity to one replica.
+  # How many calls per second one identity may make to one replica.
   rateLimit: 1000
-  # Calls that one replica works on at a time. More are refused, and can be retried.
+  # How many calls one replica handles at a time. It refuses any more, and clients may retry them.
   maxInFlight: 4096
-  # How long a pod goes on serving after it has been told to stop, while the Services catch up.
+  # How long a pod keeps serving after it is told to stop, so that its Service has time to stop
+  # sending it calls.
   drainSeconds: 5
 
 runner:
   replicas: 2
-  # Runs at one time, for each replica.
+  # How many runs each replica carries out at a time.
   slots: 16
-  # How long a replica that is being replaced lets its runs go on. Those that it then stops are tried again.
+  # How long a replica that is being replaced waits for its runs to finish. Any runs that it then has
+  # to stop are retried.
   graceSeconds: 3600
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 2Gi}
-  # The companies whose runs it takes, by name or id. With none, only the operator's own. Each can read every repository below.
+  # The companies whose runs the runner takes, by name or id. The default is only the operator's
+  # company. Each of them can read every repository below.
   companies: []
-  # HTTPS URLs by name, for runs that wakes start, such as {app: "https://example.com/acme/app.git"}.
+  # The repositories that issues can check out, as names with HTTPS URLs, such as
+  # {app: "https://example.com/acme/app.git"}.
   repositories: {}
-  # A Secret whose `netrc` has the credentials for those. No run's pod is given it.
+  # A Secret whose key `netrc` holds the credentials for those repositories. No run's pod receives it.
   gitSecret: ""
-  # More options of `paddock runner`, such as --egress=npm.
+  # Extra options for `paddock runner`, such as --egress=npm.
   args: []
 
 # The pods that agents run in.
 runs:
-  # By default, RELEASE-runs. The chart makes it, with Pod Security `restricted`.
+  # The default is RELEASE-runs. The chart creates it, with the Pod Security level `restricted`.
   namespace: ""
-  # For agents that name none. By default Paddock's own, which has a shell and git.
+  # The image for agents that do not name one. The default is Paddock's own, which has a shell and git.
   image: ""
-  # Such as gvisor or kata. Without one, an agent shares its node's kernel.
+  # A RuntimeClass such as gvisor or kata. Without one, an agent shares its node's kernel.
   runtimeClassName: ""
   memory: 4GiB
   disk: 8GiB
@@ -130,22 +142,23 @@ tracing:
   # An OTLP endpoint, such as http://collector.monitoring:4318.
   endpoint: ""
   protocol: http/protobuf
-  # For the console: a trace's page, such as https://jaeger.example.com/trace/{id}.
+  # The URL of a trace, for the console's links, such as https://jaeger.example.com/trace/{id}.
   link: ""
 
 monitoring:
-  # For the Prometheus operator: a PodMonitor, and the alerts as a PrometheusRule.
+  # Creates a PodMonitor, and a PrometheusRule with the alerts, for the Prometheus operator.
   operator: false
-  # A ConfigMap that Grafana's sidecar loads.
+  # Creates a ConfigMap with a dashboard, for Grafana's sidecar to load.
   dashboard: false
   labels: {}
-  # NetworkPolicy peers that may read /metrics. Empty means any.
+  # The NetworkPolicy peers that may read /metrics. An empty list allows everyone.
   from: []
 
-# Without cluster DNS, the services find each other by the Service variables.
+# Set this to false if the cluster has no DNS. The services then find each other through the
+# environment variables that Kubernetes sets for each Service.
 clusterDns: true
 
-# These apply to every pod of Paddock's own.
+# These settings apply to all of Paddock's own pods, and not to the pods of runs.
 env: []
 podAnnotations: {}
 nodeSelector: {}

@@ -1,16 +1,28 @@
 #!/usr/bin/env bash
-# Assembles the image's files in a new directory:  rootfs.sh PADDOCK DIRECTORY
+# Assembles the image's files in a new directory.
 #
-# It takes git, a static busybox and the public certificate authorities from this host, and needs patchelf.
-# All that a run's pod needs is in /opt/paddock, with its own loader and libraries, so it works in any other image.
+# Usage: rootfs.sh PADDOCK DIRECTORY
+#
+# It takes git, a static busybox and the public CA certificates from this machine, and needs patchelf.
+# Everything that a run's pod needs goes in /opt/paddock, with its own loader and libraries, so that
+# it also works when it is copied into any other image.
 set -euo pipefail
-paddock=${1:?give the paddock binary} root=${2:?give a new directory}
-for program in git busybox patchelf strip; do
-  command -v $program >/dev/null || { echo "$program is needed" >&2; exit 1; }
-done
-! ldd "$(command -v busybox)" >/dev/null 2>&1 || { echo "busybox must be static, as Debian's busybox-static is" >&2; exit 1; }
+paddock=${1:?give the paddock binary}
+root=${2:?give a new directory}
 
-# Copies a program to PREFIX/bin/NAME, and its libraries to PREFIX/lib.
+fail() {
+  echo "$1" >&2
+  exit 1
+}
+
+for program in git busybox patchelf strip; do
+  command -v $program >/dev/null || fail "$program is needed"
+done
+if ldd "$(command -v busybox)" >/dev/null 2>&1; then
+  fail "busybox must be static, as Debian's busybox-static is"
+fi
+
+# bundle PROGRAM PREFIX NAME: copies a program to PREFIX/bin/NAME, and its libraries to PREFIX/lib.
 bundle() {
   local program=$1 prefix=$2 copy=$root$2/bin/$3 loader
   loader=$(patchelf --print-interpreter "$program")
@@ -25,8 +37,11 @@ mkdir "$root"
 bundle "$paddock" /opt/paddock paddock
 bundle "$(command -v git)" /opt/paddock git
 cp "$(command -v busybox)" "$root/opt/paddock/bin"
-for applet in $(busybox --list | grep -vx busybox); do ln -s busybox "$root/opt/paddock/bin/$applet"; done
-# Only the runner fetches, so this stays out of what pods are given.
+for applet in $(busybox --list | grep -vx busybox); do
+  ln -s busybox "$root/opt/paddock/bin/$applet"
+done
+
+# Only the runner fetches over the network, so this stays out of /opt/paddock, which runs receive.
 bundle "$(git --exec-path)/git-remote-http" /opt/git git-remote-http
 ln -s git-remote-http "$root/opt/git/bin/git-remote-https"
 

@@ -15,12 +15,12 @@ groups:
         expr: histogram_quantile(0.99, sum by (le) (rate(paddock_rpc_duration_seconds_bucket{method=~".*/(Identify|FinishStep)"}[5m]))) > 0.25
         for: 10m
         labels: {severity: warning}
-        annotations: {summary: "One check in a hundred takes more than 250 ms."}
+        annotations: {summary: "More than 1% of identity checks and step reports take over 250 ms."}
       - alert: PaddockShedding
         expr: sum by (cause) (rate(paddock_rpc_shed_total[5m])) > 1
         for: 10m
         labels: {severity: warning}
-        annotations: {summary: "Calls are being refused for load."}
+        annotations: {summary: "Calls are being refused because of overload."}
       - alert: PaddockAuditUnwritable
         expr: sum(increase(paddock_audit_write_failures_total[2m])) > 0
         for: 5m

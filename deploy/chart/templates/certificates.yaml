@@ -1,31 +1,52 @@
-{{- $authority := dict }}
+{{- /*
+A TLS certificate for each role. With `tls.issuerRef`, cert-manager issues them. Otherwise the chart
+creates its own CA, and signs them with that.
+*/}}
+{{- $ca := dict }}
 {{- if not .Values.tls.issuerRef }}
 {{- $name := print .Release.Name "-ca" }}
-{{- $kept := (lookup "v1" "Secret" .Release.Namespace $name).data }}
-{{- if $kept }}
-{{- $authority = buildCustomCert (get $kept "tls.crt") (get $kept "tls.key") }}
+{{- $existing := (lookup "v1" "Secret" .Release.Namespace $name).data }}
+{{- if $existing }}
+{{- $ca = buildCustomCert (get $existing "tls.crt") (get $existing "tls.key") }}
 {{- else }}
-{{- $authority = genCAWithKey "Paddock" 3650 (genPrivateKey "ecdsa") }}
+{{- $ca = genCAWithKey "Paddock" 3650 (genPrivateKey "ecdsa") }}
 {{- end }}
 apiVersion: v1
 kind: Secret
 type: kubernetes.io/tls
-metadata: {name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
-data: {tls.crt: {{ b64enc $authority.Cert }}, tls.key: {{ b64enc $authority.Key }}}
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+data:
+  tls.crt: {{ b64enc $ca.Cert }}
+  tls.key: {{ b64enc $ca.Key }}
 {{- end }}
 
 {{- $roles := include "paddock.roles" . | fromYaml | keys | concat (list "runner") | sortAlpha }}
-{{- if .Values.database.trial.enabled }}{{ $roles = append $roles "postgres" }}{{ end }}
+{{- if .Values.database.trial.enabled }}
+{{- $roles = append $roles "postgres" }}
+{{- end }}
+
+{{- /* The router and the console are also reached from outside, by these hosts. */}}
+{{- $routerHosts := append .Values.api.hosts .Values.api.clusterIP }}
+{{- $consoleHosts := list (urlParse .Values.console.url).hostname }}
+{{- $publicHosts := dict "gateway" $routerHosts "console" $consoleHosts }}
+
 {{- range $role := $roles }}
 {{- $service := print $.Release.Name "-" $role }}
-{{- $names := list (print $role ".paddock.internal") (print $service "." $.Release.Namespace ".svc") }}
+{{- $qualified := print $service "." $.Release.Namespace }}
+{{- $names := list (print $role ".paddock.internal") (print $qualified ".svc") }}
 {{- $addresses := list }}
-{{- $public := get (dict "gateway" (append $.Values.api.hosts $.Values.api.clusterIP) "console" (list (urlParse $.Values.console.url).hostname)) $role }}
-{{- if $public }}
-{{- $names = append $names (print $service "." $.Release.Namespace) }}
-{{- range concat (list "localhost" "127.0.0.1") $public | compact | uniq }}
-{{- if regexMatch "^[0-9.]+$|:" . }}{{ $addresses = append $addresses . }}{{ else }}{{ $names = append $names . }}{{ end }}
-{{- end }}
+{{- with get $publicHosts $role }}
+  {{- $names = append $names $qualified }}
+  {{- range $host := concat (list "localhost" "127.0.0.1") . | compact | uniq }}
+    {{- $isIpAddress := regexMatch "^[0-9.]+$|:" $host }}
+    {{- if $isIpAddress }}
+      {{- $addresses = append $addresses $host }}
+    {{- else }}
+      {{- $names = append $names $host }}
+    {{- end }}
+  {{- end }}
 {{- end }}
 ---
 {{- if $.Values.tls.issuerRef }}
@@ -40,17 +61,25 @@ spec:
   usages: [digital signature, server auth, client auth]
   privateKey: {algorithm: ECDSA, rotationPolicy: Always}
 {{- else }}
-{{- $covers := list $names $addresses $authority.Cert | toJson | sha256sum }}
-{{- $kept := lookup "v1" "Secret" $.Release.Namespace (print $service "-tls") }}
+{{- /* An existing certificate is kept for as long as its names and its CA stay the same. */}}
+{{- $covers := list $names $addresses $ca.Cert | toJson | sha256sum }}
+{{- $existing := lookup "v1" "Secret" $.Release.Namespace (print $service "-tls") }}
 apiVersion: v1
 kind: Secret
 type: kubernetes.io/tls
-metadata: {name: {{ $service }}-tls, namespace: {{ $.Release.Namespace | quote }}, annotations: {paddock.dev/covers: {{ quote $covers }}}}
-{{- if eq (dig "metadata" "annotations" "paddock.dev/covers" "" $kept) $covers }}
-data: {{ toJson $kept.data }}
+metadata:
+  name: {{ $service }}-tls
+  namespace: {{ $.Release.Namespace | quote }}
+  annotations:
+    paddock.dev/covers: {{ quote $covers }}
+{{- if eq (dig "metadata" "annotations" "paddock.dev/covers" "" $existing) $covers }}
+data: {{ toJson $existing.data }}
 {{- else }}
-{{- $new := genSignedCertWithKey $role $addresses $names 3650 $authority (genPrivateKey "ecdsa") }}
-data: {tls.crt: {{ b64enc $new.Cert }}, tls.key: {{ b64enc $new.Key }}, ca.crt: {{ b64enc $authority.Cert }}}
+{{- $new := genSignedCertWithKey $role $addresses $names 3650 $ca (genPrivateKey "ecdsa") }}
+data:
+  tls.crt: {{ b64enc $new.Cert }}
+  tls.key: {{ b64enc $new.Key }}
+  ca.crt: {{ b64enc $ca.Cert }}
 {{- end }}
 {{- end }}
 {{- end }}

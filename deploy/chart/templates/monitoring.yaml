@@ -1,10 +1,15 @@
-{{- $metadata := dict "name" .Release.Name "namespace" .Release.Namespace "labels" .Values.monitoring.labels }}
+{{- /* Optional resources for the Prometheus operator and for Grafana. */}}
+{{- $labels := .Values.monitoring.labels }}
+{{- $metadata := dict "name" .Release.Name "namespace" .Release.Namespace "labels" $labels }}
 {{- if .Values.monitoring.operator }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata: {{ toJson $metadata }}
 spec:
-  selector: {matchLabels: {app.kubernetes.io/name: paddock, app.kubernetes.io/instance: {{ quote .Release.Name }}}}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: paddock
+      app.kubernetes.io/instance: {{ quote .Release.Name }}
   podMetricsEndpoints: [{port: ops}]
 ---
 apiVersion: monitoring.coreos.com/v1

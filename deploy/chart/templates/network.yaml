@@ -1,10 +1,12 @@
+{{- /* Limits who may reach each role, and lets the pods of runs reach only the runner. */}}
 {{- $runs := include "paddock.runsNamespace" . }}
 {{- $roles := include "paddock.roles" . | fromYaml }}
 {{- $_ := set $roles "runner" (dict) }}
 {{- if .Values.database.trial.enabled }}
-{{- $_ := set $roles "postgres" (dict "port" 5432 "callers" (list "policy" "secrets" "interactions" "runs" "setup")) }}
+{{- $callers := list "policy" "secrets" "interactions" "runs" "setup" }}
+{{- $_ := set $roles "postgres" (dict "port" 5432 "callers" $callers) }}
 {{- end }}
-{{- range $role, $facts := $roles }}
+{{- range $role, $endpoint := $roles }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -15,17 +17,19 @@ spec:
   ingress:
     - {ports: [{port: 7419}], from: {{ toJson $.Values.monitoring.from }}}
   {{- if eq $role "gateway" }}
-    - {ports: [{port: {{ $facts.port }}}], from: {{ toJson $.Values.api.from }}}
+    # This role is the router.
+    - {ports: [{port: {{ $endpoint.port }}}], from: {{ toJson $.Values.api.from }}}
   {{- else if eq $role "console" }}
-    - {ports: [{port: {{ $facts.port }}}], from: {{ toJson $.Values.console.from }}}
+    - {ports: [{port: {{ $endpoint.port }}}], from: {{ toJson $.Values.console.from }}}
   {{- else if eq $role "runner" }}
-    # 7421 is the canary. It is open here, so that only the runs' own policy can be what shuts it.
+    # A run's pod calls port 7420, and checks that it cannot reach the canary port, 7421. That port is
+    # open here, so that a failure to reach it proves that the policy `fence` below is enforced.
     - ports: [{port: 7420}, {port: 7421}]
       from: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: {{ $runs }}}}}]
   {{- else }}
-    - ports: [{port: {{ $facts.port }}}]
+    - ports: [{port: {{ $endpoint.port }}}]
       from:
-      {{- range $facts.callers }}
+      {{- range $endpoint.callers }}
         - podSelector: {matchLabels: {{ include "paddock.labels" (list $ .) }}}
       {{- end }}
   {{- end }}
@@ -40,5 +44,6 @@ spec:
   egress:
     - ports: [{port: 7420}]
       to:
-        - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}}}
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}}
           podSelector: {matchLabels: {{ include "paddock.labels" (list . "runner") }}}

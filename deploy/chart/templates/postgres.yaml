@@ -1,18 +1,20 @@
+{{- /* A single PostgreSQL pod, for trying Paddock out. */}}
 {{- if .Values.database.trial.enabled }}
-{{- $it := list . "postgres" }}{{ $trial := .Values.database.trial }}
+{{- $component := list . "postgres" }}
+{{- $trial := .Values.database.trial }}
 apiVersion: v1
 kind: Service
-metadata: {{ include "paddock.metadata" $it }}
+metadata: {{ include "paddock.metadata" $component }}
 spec:
-  selector: {{ include "paddock.labels" $it }}
+  selector: {{ include "paddock.labels" $component }}
   ports: [{name: postgres, port: 5432}]
 ---
 apiVersion: apps/v1
 kind: StatefulSet
-metadata: {{ include "paddock.metadata" $it }}
+metadata: {{ include "paddock.metadata" $component }}
 spec:
   serviceName: {{ .Release.Name }}-postgres
-  selector: {matchLabels: {{ include "paddock.labels" $it }}}
+  selector: {matchLabels: {{ include "paddock.labels" $component }}}
   volumeClaimTemplates:
     - metadata: {name: data}
       spec:
@@ -23,11 +25,16 @@ spec:
         {{- end }}
   template:
     metadata:
-      labels: {{ include "paddock.labels" $it }}
+      labels: {{ include "paddock.labels" $component }}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      securityContext: {runAsNonRoot: true, runAsUser: 999, runAsGroup: 999, fsGroup: 999, seccompProfile: {type: RuntimeDefault}}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 999
+        runAsGroup: 999
+        fsGroup: 999
+        seccompProfile: {type: RuntimeDefault}
       volumes:
         - {name: tmp, emptyDir: {}}
         - name: files
@@ -35,15 +42,27 @@ spec:
             defaultMode: 0440
             sources:
               - secret: {name: {{ .Release.Name }}-postgres-tls}
-              - secret: {name: {{ include "paddock.keys" . }}, items: [{key: postgres.password, path: password}]}
+              - secret:
+                  name: {{ include "paddock.keys" . }}
+                  items: [{key: postgres.password, path: password}]
       containers:
         - name: postgres
           image: {{ $trial.image }}
-          securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
           resources: {requests: {cpu: 250m, memory: 256Mi}}
-          volumeMounts: [{name: data, mountPath: /data}, {name: tmp, mountPath: /tmp}, {name: files, mountPath: /files, readOnly: true}]
-          readinessProbe: {exec: {command: [pg_isready, -h, 127.0.0.1]}, periodSeconds: 2, timeoutSeconds: 3}
-          # The services' pools never hang up, and SIGTERM alone would wait for that.
+          volumeMounts:
+            - {name: data, mountPath: /data}
+            - {name: tmp, mountPath: /tmp}
+            - {name: files, mountPath: /files, readOnly: true}
+          readinessProbe:
+            exec: {command: [pg_isready, -h, 127.0.0.1]}
+            periodSeconds: 2
+            timeoutSeconds: 3
+          # On SIGTERM, PostgreSQL waits for its clients to disconnect, and the services' pools
+          # never do. SIGINT disconnects them.
           lifecycle: {preStop: {exec: {command: [sh, -c, kill -INT 1]}}}
           command:
             - sh

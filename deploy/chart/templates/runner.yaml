@@ -1,12 +1,25 @@
-{{- $it := list . "runner" }}{{ $runs := .Values.runs }}{{ $namespace := include "paddock.runsNamespace" . }}
-{{- if eq $namespace .Release.Namespace }}{{ fail "runs.namespace must not be the release's own, which holds the keys" }}{{ end }}
-{{- $secrets := list }}{{ range .Values.image.pullSecrets }}{{ $secrets = append $secrets (dict "name" .) }}{{ end }}
-{{- $pod := dict "nodeSelector" $runs.nodeSelector "tolerations" $runs.tolerations "imagePullSecrets" $secrets }}
-{{- with $runs.runtimeClassName }}{{ $_ := set $pod "runtimeClassName" . }}{{ end }}
-{{ include "paddock.deployment" $it }}
+{{- /* The runner, and the namespace in which it may start a Job for each run. */}}
+{{- $component := list . "runner" }}
+{{- $runs := .Values.runs }}
+{{- $namespace := include "paddock.runsNamespace" . }}
+{{- if eq $namespace .Release.Namespace }}
+{{- fail "runs.namespace must not be the release's own, which holds the keys" }}
+{{- end }}
+
+{{- /* The fields that the runner adds to the spec of each run's pod. */}}
+{{- $pullSecrets := list }}
+{{- range .Values.image.pullSecrets }}
+{{- $pullSecrets = append $pullSecrets (dict "name" .) }}
+{{- end }}
+{{- $pod := dict "nodeSelector" $runs.nodeSelector "tolerations" $runs.tolerations }}
+{{- $_ := set $pod "imagePullSecrets" $pullSecrets }}
+{{- with $runs.runtimeClassName }}
+{{- $_ := set $pod "runtimeClassName" . }}
+{{- end }}
+{{ include "paddock.deployment" $component }}
     spec:
       terminationGracePeriodSeconds: {{ add .Values.runner.graceSeconds 180 }}
-      {{- include "paddock.pod" $it | nindent 6 }}
+      {{- include "paddock.pod" $component | nindent 6 }}
             - {name: PADDOCK_POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
           args:
             - runner
@@ -35,7 +48,9 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: {{ $namespace }}
-  labels: {pod-security.kubernetes.io/enforce: restricted, pod-security.kubernetes.io/warn: restricted}
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/warn: restricted
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -48,4 +63,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {name: runner, namespace: {{ $namespace }}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: runner}
-subjects: [{kind: ServiceAccount, name: {{ .Release.Name }}-runner, namespace: {{ .Release.Namespace | quote }}}]
+subjects:
+  - kind: ServiceAccount
+    name: {{ .Release.Name }}-runner
+    namespace: {{ .Release.Namespace | quote }}

@@ -1,26 +1,40 @@
-{{- $it := list . "setup" }}{{ $database := .Values.database }}
+{{- /*
+The Job that gives each service its PostgreSQL role.
+
+It is not a Helm hook. A pre-install hook would run before the trial database exists, and a
+post-install hook would wait for pods that are themselves waiting for this Job.
+
+A Job cannot be changed, so its name includes a hash. The hash covers the chart's version and the
+values as well as the revision, because Argo CD renders every revision as the first.
+*/}}
+{{- $component := list . "setup" }}
+{{- $database := .Values.database }}
+{{- $hash := list .Release.Revision .Chart.Version .Values | toJson | sha256sum | trunc 6 }}
 apiVersion: v1
 kind: ServiceAccount
-metadata: {{ include "paddock.metadata" $it }}
+metadata: {{ include "paddock.metadata" $component }}
 automountServiceAccountToken: false
 ---
-# No hook: one before the install would have no trial database, and one after it would wait for pods that wait for it.
-# A Job cannot be changed, so its name follows the values. To Argo CD, every revision is the first.
 apiVersion: batch/v1
 kind: Job
-metadata: {name: {{ .Release.Name }}-setup-{{ list .Release.Revision .Chart.Version .Values | toJson | sha256sum | trunc 6 }}, namespace: {{ .Release.Namespace | quote }}, labels: {{ include "paddock.labels" $it }}}
+metadata:
+  name: {{ .Release.Name }}-setup-{{ $hash }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{ include "paddock.labels" $component }}
 spec:
   backoffLimit: 2
   template:
     metadata:
-      labels: {{ include "paddock.labels" $it }}
+      labels: {{ include "paddock.labels" $component }}
     spec:
       restartPolicy: Never
-      {{- include "paddock.pod" $it | nindent 6 }}
-            - {name: PADDOCK_DATABASE_URL, value: {{ include "paddock.databaseUrl" $it | quote }}}
+      {{- include "paddock.pod" $component | nindent 6 }}
+            - {name: PADDOCK_DATABASE_URL, value: {{ include "paddock.databaseUrl" . | quote }}}
           {{- if $database.trial.enabled }}
             - {name: PGUSER, value: postgres}
-            - {name: PGPASSWORD, valueFrom: {secretKeyRef: {name: {{ include "paddock.keys" . }}, key: postgres.password}}}
+            - name: PGPASSWORD
+              valueFrom:
+                secretKeyRef: {name: {{ include "paddock.keys" . }}, key: postgres.password}
           {{- else }}
             {{- $secret := required "set database.adminSecret" $database.adminSecret }}
             - {name: PGUSER, valueFrom: {secretKeyRef: {name: {{ $secret }}, key: username}}}
