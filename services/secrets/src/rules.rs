@@ -86,8 +86,11 @@ impl TryFrom<&pb::Binding> for Binding {
                     "is for a brokered binding, which needs one",
                 ));
             }
-            if mode != Mode::Brokered && !binding.run_id.is_empty() {
-                return Err(Error::invalid("run_id", "is only for a brokered binding"));
+            if mode == Mode::Fetched && !binding.run_id.is_empty() {
+                return Err(Error::invalid(
+                    "run_id",
+                    "is only for a brokered or injected binding",
+                ));
             }
             binding.route.iter().try_for_each(Route::check)?;
             let env_name =
