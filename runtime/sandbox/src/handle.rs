@@ -60,7 +60,7 @@ impl Ending {
 #[derive(Debug)]
 pub struct Outcome {
     pub ending: Ending,
-    /// The standard output of [`Spec::closing`], if there was such a step.
+    /// The standard output of [`Spec::closing`], if there was such a script.
     pub closing: Option<Result<Vec<u8>, StepError>>,
 }
 

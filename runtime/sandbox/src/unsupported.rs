@@ -5,9 +5,9 @@ use std::os::unix::net::UnixStream;
 use crate::handle::HostEndpoints;
 use crate::{Check, Error, Outcome, Spec};
 
-pub(crate) enum Launcher {}
+pub(crate) enum LauncherProcess {}
 
-impl Launcher {
+impl LauncherProcess {
     pub(crate) fn wait(self, _: impl FnMut(Result<(), Error>)) -> Result<Outcome, Error> {
         match self {}
     }
@@ -21,7 +21,7 @@ pub(crate) fn launch(
     _: &Spec,
     _: &UnixStream,
     _: UnixStream,
-) -> Result<(Launcher, HostEndpoints), Error> {
+) -> Result<(LauncherProcess, HostEndpoints), Error> {
     Err(Error::Unsupported)
 }
 

@@ -69,7 +69,7 @@ pub(crate) enum InitEvent {
 }
 
 /// A message, with the descriptors that were attached to it.
-pub(crate) struct Received<T> {
+pub(crate) struct ReceivedMessage<T> {
     pub message: T,
     pub fds: Vec<OwnedFd>,
 }
@@ -126,7 +126,9 @@ pub(crate) fn send(
 }
 
 /// Blocks until one message has arrived.
-pub(crate) fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<Received<T>> {
+pub(crate) fn receive<T: DeserializeOwned>(
+    mut socket: &UnixStream,
+) -> io::Result<ReceivedMessage<T>> {
     let mut header = [0; size_of::<usize>()];
     let mut space = [MaybeUninit::uninit(); ANCILLARY_BYTES];
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);
@@ -159,5 +161,5 @@ pub(crate) fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Resul
     let mut body = vec![0; length];
     socket.read_exact(&mut body)?;
     let message = serde_json::from_slice(&body)?;
-    Ok(Received { message, fds })
+    Ok(ReceivedMessage { message, fds })
 }

@@ -7,7 +7,7 @@ use crate::{Concern, Context};
 
 /// What a command does to a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Access {
+pub enum FileAccess {
     Read,
     Write,
     /// Makes a directory, or a file from a template. Nothing of value is lost or added.
@@ -34,10 +34,10 @@ pub enum PermissionMode {
 
 /// One thing that a part of a call would do.
 #[derive(Debug)]
-pub enum Effect {
+pub enum CallEffect {
     /// An access to a path, which is absolute or starts with an unknown value. The path may hold
     /// globs and `..`.
-    File(Access, String),
+    File(FileAccess, String),
     /// An effect that raises a concern whatever paths are involved.
     Other(Concern),
 }
@@ -64,22 +64,22 @@ pub struct ContainerMount {
 
 /// One program's run, or the redirections of one command: the unit that an operator's rule matches.
 #[derive(Debug, Default)]
-pub struct Part {
+pub struct CallPart {
     /// The part as it was written, which a card shows.
     pub text: Rc<str>,
     /// The program's base name and its expanded arguments. Empty when no program is involved.
     pub words: Vec<String>,
     pub file_system: FileSystem,
-    pub effects: Vec<Effect>,
+    pub effects: Vec<CallEffect>,
 }
 
-impl Part {
+impl CallPart {
     /// The only part of a call that reads, writes or deletes a path without a shell.
-    pub fn file(access: Access, path: &str, context: &Context) -> Self {
+    pub fn file(access: FileAccess, path: &str, context: &Context) -> Self {
         let absolute = join(context.cwd, &expand_home(path, context.home));
         Self {
             text: path.into(),
-            effects: vec![Effect::File(access, absolute)],
+            effects: vec![CallEffect::File(access, absolute)],
             ..Self::default()
         }
     }

@@ -25,7 +25,7 @@ mod text;
 mod verdict;
 pub mod whatif;
 
-use effect::{Access, Part};
+use effect::{CallPart, FileAccess};
 
 pub use concern::Concern;
 pub use links::{LinkMap, Links, RealLinks};
@@ -62,9 +62,9 @@ pub struct Context<'a> {
 pub fn check(call: Call, context: &Context, rules: &[Rule]) -> Verdict {
     let parts = match call {
         Call::Shell(script) => shell::parts(script, context),
-        Call::Read(path) => vec![Part::file(Access::Read, path, context)],
-        Call::Write(path) => vec![Part::file(Access::Write, path, context)],
-        Call::Delete(path) => vec![Part::file(Access::DeleteTree, path, context)],
+        Call::Read(path) => vec![CallPart::file(FileAccess::Read, path, context)],
+        Call::Write(path) => vec![CallPart::file(FileAccess::Write, path, context)],
+        Call::Delete(path) => vec![CallPart::file(FileAccess::DeleteTree, path, context)],
     };
     judge::verdict(&parts, context, rules)
 }

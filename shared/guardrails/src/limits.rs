@@ -12,11 +12,12 @@ pub const EXPANSIONS: usize = 2000;
 /// Words that the braces of one word expand to.
 pub const BRACE_WORDS: usize = 1024;
 
-/// Work for one call. A byte parsed or expanded costs one, and a command or an effect [`STEP`].
+/// Work for one call. A byte parsed or expanded costs one, and a command or an effect
+/// [`COMMAND_COST`].
 pub const WORK: usize = 2 * 1024 * 1024;
 
 /// What a command or an effect costs of [`WORK`], each time a loop reaches it.
-pub const STEP: usize = 128;
+pub const COMMAND_COST: usize = 128;
 
 /// Bytes of one path, as in Linux.
 pub const PATH_BYTES: usize = 4096;

@@ -14,11 +14,11 @@ use rustix::io::retry_on_intr;
 use super::{identity, planner};
 use crate::handle::HostEndpoints;
 use crate::plan::{InitPlan, SandboxUser};
-use crate::wire::{self, InitEvent, Received};
+use crate::wire::{self, InitEvent, ReceivedMessage};
 use crate::{Error, Outcome, Spec, Stdin, stage};
 
 /// A running launcher. Dropping it ends the sandbox, and returns when no process is left.
-pub(crate) struct Launcher<'a> {
+pub(crate) struct LauncherProcess<'a> {
     socket: &'a UnixStream,
     process: Child,
 }
@@ -29,11 +29,11 @@ pub(crate) fn launch<'a>(
     spec: &Spec,
     socket: &'a UnixStream,
     init_socket: UnixStream,
-) -> Result<(Launcher<'a>, HostEndpoints), Error> {
+) -> Result<(LauncherProcess<'a>, HostEndpoints), Error> {
     let plan = planner::plan(spec)?;
     let process = spawn_launcher(&plan, init_socket)
         .map_err(|error| unavailable("starting the launcher", error))?;
-    let launcher = Launcher { socket, process };
+    let launcher = LauncherProcess { socket, process };
 
     let InitEvent::ReadyForPlan = launcher.next_event()?.message else {
         return Err(unexpected_message());
@@ -135,7 +135,7 @@ fn copy_without_splice(source: OwnedFd, mut pipe: PipeWriter) -> io::Result<()> 
     }
 }
 
-impl Launcher<'_> {
+impl LauncherProcess<'_> {
     /// Waits until the sandbox has ended, and meanwhile passes on the answers to service requests.
     pub(crate) fn wait(
         self,
@@ -159,7 +159,7 @@ impl Launcher<'_> {
     }
 
     /// Receives the next event, and turns a reported failure into an error.
-    fn next_event(&self) -> Result<Received<InitEvent>, Error> {
+    fn next_event(&self) -> Result<ReceivedMessage<InitEvent>, Error> {
         let event = wire::receive(self.socket).map_err(Error::Lost)?;
         if let InitEvent::Failed(error) = event.message {
             return Err(error.into());
@@ -168,7 +168,7 @@ impl Launcher<'_> {
     }
 }
 
-impl Drop for Launcher<'_> {
+impl Drop for LauncherProcess<'_> {
     fn drop(&mut self) {
         // The launcher outlives init, and init outlives every other process in its namespace.
         let _ = self.socket.shutdown(Shutdown::Both);

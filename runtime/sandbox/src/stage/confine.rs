@@ -11,7 +11,8 @@ use rustix::io::Errno;
 use rustix::process::{DumpableBehavior, Gid, Resource, Rlimit, Uid, getrlimit, setrlimit};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
-use super::{InitContext, rootfs, seccomp, sys};
+use super::seccomp::SeccompFilters;
+use super::{InitContext, rootfs, sys};
 use crate::plan::SandboxUser;
 use crate::wire::InitError;
 use crate::{Limits, inside};
@@ -65,7 +66,7 @@ fn keep_only(kept: CapabilitySet) -> io::Result<()> {
 pub(super) struct Confinement {
     /// The Landlock rules. A container has none: its own mounts and limit on processes apply.
     landlock: Option<RulesetCreated>,
-    seccomp: seccomp::Filters,
+    seccomp: SeccompFilters,
     limits: Limits,
 }
 
@@ -83,7 +84,7 @@ impl Confinement {
     pub(super) fn in_container(limits: Limits) -> Result<Self, InitError> {
         Ok(Self {
             landlock: None,
-            seccomp: seccomp::Filters::compile().context("setting up seccomp")?,
+            seccomp: SeccompFilters::compile().context("setting up seccomp")?,
             limits,
         })
     }

@@ -102,12 +102,12 @@ type SyscallRules = BTreeMap<c_long, Vec<SeccompRule>>;
 
 /// The compiled filters. There are two, because each can refuse with only one error number.
 #[derive(Clone)]
-pub(super) struct Filters {
+pub(super) struct SeccompFilters {
     forbidden: BpfProgram,
     absent: BpfProgram,
 }
 
-impl Filters {
+impl SeccompFilters {
     pub(super) fn compile() -> Result<Self, BackendError> {
         let mut forbidden = refuse_always(FORBIDDEN);
         forbidden.extend(forbidden_arguments()?);

@@ -5,7 +5,7 @@ mod names;
 mod operator_rules;
 mod paths;
 
-use crate::effect::{Access, Effect, FileSystem, Part};
+use crate::effect::{CallEffect, CallPart, FileAccess, FileSystem};
 use crate::text::readable;
 use crate::{Concern, Context, Decision, Finding, Rule, Verdict, limits};
 use paths::PathRules;
@@ -13,7 +13,7 @@ use paths::PathRules;
 pub use names::is_template;
 
 /// Judges every part of a call.
-pub fn verdict(parts: &[Part], context: &Context, rules: &[Rule]) -> Verdict {
+pub fn verdict(parts: &[CallPart], context: &Context, rules: &[Rule]) -> Verdict {
     let mut judge = Judge {
         context,
         rules,
@@ -39,7 +39,7 @@ struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    fn judge_part(&mut self, part: &Part) {
+    fn judge_part(&mut self, part: &CallPart) {
         let mut command_allowed = false;
         for rule in self.rules {
             if operator_rules::matches_command(rule, &part.words) {
@@ -48,8 +48,8 @@ impl Judge<'_> {
         }
         for effect in &part.effects {
             let concern = match effect {
-                Effect::Other(concern) => Some(*concern),
-                Effect::File(access, path) => self.judge_file_access(part, *access, path),
+                CallEffect::Other(concern) => Some(*concern),
+                CallEffect::File(access, path) => self.judge_file_access(part, *access, path),
             };
             if let Some(concern) = concern
                 && !command_allowed
@@ -64,7 +64,12 @@ impl Judge<'_> {
 
     /// Applies the operator's path rules, and returns the built-in concern unless one of them
     /// allows the access.
-    fn judge_file_access(&mut self, part: &Part, access: Access, path: &str) -> Option<Concern> {
+    fn judge_file_access(
+        &mut self,
+        part: &CallPart,
+        access: FileAccess,
+        path: &str,
+    ) -> Option<Concern> {
         if path.len() > limits::PATH_BYTES {
             return Some(Concern::TooComplex);
         }
@@ -81,12 +86,12 @@ impl Judge<'_> {
         self.paths.concern(access, &target)
     }
 
-    fn stays_in_sandbox(&self, part: &Part, concern: Concern) -> bool {
+    fn stays_in_sandbox(&self, part: &CallPart, concern: Concern) -> bool {
         self.context.sandboxed && part.file_system == FileSystem::Local && concern.is_local()
     }
 
     /// Raises the verdict to the decision of a rule that matches, and returns that decision.
-    fn apply_rule(&mut self, rule: &Rule, part: &Part) -> Decision {
+    fn apply_rule(&mut self, rule: &Rule, part: &CallPart) -> Decision {
         let decision = operator_rules::decision(rule);
         self.raise(decision, || {
             Finding::by_operator(rule, &readable(&part.text))

@@ -3,7 +3,7 @@
 //! A rule that allows must match exactly. A rule that holds or denies matches generously.
 
 use super::paths::{PathRules, ResolvedPath};
-use crate::effect::Access;
+use crate::effect::FileAccess;
 use crate::pattern::{self, MatchKind};
 use crate::text::{base_name, expand_home, join};
 use crate::{Decision, Rule, glob};
@@ -36,7 +36,12 @@ pub fn matches_command(rule: &Rule, words: &[String]) -> bool {
 }
 
 /// Whether the rule matches an access to a path.
-pub fn matches_path(rule: &Rule, access: Access, target: &ResolvedPath, paths: &PathRules) -> bool {
+pub fn matches_path(
+    rule: &Rule,
+    access: FileAccess,
+    target: &ResolvedPath,
+    paths: &PathRules,
+) -> bool {
     let Some(pattern) = &rule.path else {
         return false;
     };
@@ -57,8 +62,8 @@ pub fn matches_path(rule: &Rule, access: Access, target: &ResolvedPath, paths: &
     })
 }
 
-fn covers_access(rule: &Rule, access: Access) -> bool {
-    let name = if access == Access::Read {
+fn covers_access(rule: &Rule, access: FileAccess) -> bool {
+    let name = if access == FileAccess::Read {
         "read"
     } else {
         "write"
@@ -67,10 +72,10 @@ fn covers_access(rule: &Rule, access: Access) -> bool {
 }
 
 /// Whether an access to a directory affects everything in it.
-fn is_recursive(access: Access) -> bool {
+fn is_recursive(access: FileAccess) -> bool {
     match access {
-        Access::DeleteTree | Access::Move => true,
-        Access::Permissions { recursive, .. } => recursive,
-        Access::Read | Access::Write | Access::Create | Access::Delete => false,
+        FileAccess::DeleteTree | FileAccess::Move => true,
+        FileAccess::Permissions { recursive, .. } => recursive,
+        FileAccess::Read | FileAccess::Write | FileAccess::Create | FileAccess::Delete => false,
     }
 }

@@ -1,7 +1,7 @@
 //! The built-in rules for paths. Every access to a file, by tool or by shell, is judged here.
 
 use super::names;
-use crate::effect::{Access, ContainerMount, FileSystem, PermissionMode};
+use crate::effect::{ContainerMount, FileAccess, FileSystem, PermissionMode};
 use crate::links::normalize;
 use crate::text::{SOME_ENTRY, base_name, in_glob_list, in_list, is_unknown};
 use crate::{Concern, Context, Links, glob};
@@ -68,13 +68,14 @@ impl<'a> PathRules<'a> {
     /// for a file that vanishes with its container.
     pub fn resolve(
         &self,
-        access: Access,
+        access: FileAccess,
         path: &str,
         file_system: &FileSystem,
     ) -> Option<ResolvedPath> {
         let absolute = path.starts_with('/');
         let mut written = normalize(path);
-        if matches!(access, Access::Read | Access::Write) && in_glob_list(STREAMS, &written) {
+        if matches!(access, FileAccess::Read | FileAccess::Write) && in_glob_list(STREAMS, &written)
+        {
             return None;
         }
         let real = match file_system {
@@ -93,10 +94,12 @@ impl<'a> PathRules<'a> {
         })
     }
 
-    fn real_local_path(&self, access: Access, path: &str) -> String {
+    fn real_local_path(&self, access: FileAccess, path: &str) -> String {
         // Removing a link leaves its target alone, unless a slash follows the link's name.
-        if matches!(access, Access::Delete | Access::DeleteTree | Access::Move)
-            && let Some((parent, name)) = path.rsplit_once('/')
+        if matches!(
+            access,
+            FileAccess::Delete | FileAccess::DeleteTree | FileAccess::Move
+        ) && let Some((parent, name)) = path.rsplit_once('/')
             && !name.is_empty()
         {
             return normalize(&format!("{}/{name}", self.canonical(parent)));
@@ -105,18 +108,18 @@ impl<'a> PathRules<'a> {
     }
 
     /// The built-in rule that an access breaks, if any.
-    pub fn concern(&self, access: Access, target: &ResolvedPath) -> Option<Concern> {
+    pub fn concern(&self, access: FileAccess, target: &ResolvedPath) -> Option<Concern> {
         let zone = self.zone(target);
         match access {
-            Access::Read => self
+            FileAccess::Read => self
                 .holds_credentials(target, &zone)
                 .then_some(Concern::ReadCredentials),
-            Access::Create => None,
-            Access::Write => self.write_concern(target, &zone),
-            Access::Move | Access::Delete | Access::DeleteTree => {
+            FileAccess::Create => None,
+            FileAccess::Write => self.write_concern(target, &zone),
+            FileAccess::Move | FileAccess::Delete | FileAccess::DeleteTree => {
                 self.removal_concern(access, target, &zone)
             }
-            Access::Permissions { recursive, mode } => {
+            FileAccess::Permissions { recursive, mode } => {
                 let is_risky = match &zone {
                     PathZone::Temporary(inner) if !is_everything(inner) => false,
                     _ if mode == PermissionMode::Open => true,
@@ -159,12 +162,12 @@ impl<'a> PathRules<'a> {
 
     fn removal_concern(
         &self,
-        access: Access,
+        access: FileAccess,
         target: &ResolvedPath,
         zone: &PathZone,
     ) -> Option<Concern> {
         match zone {
-            PathZone::Workspace(inner) if access == Access::Move => {
+            PathZone::Workspace(inner) if access == FileAccess::Move => {
                 let moves_everything = inner.is_empty() || inner[..] == [".git"];
                 moves_everything.then_some(Concern::DeleteWorkspace)
             }
@@ -182,7 +185,7 @@ impl<'a> PathRules<'a> {
             }
             PathZone::Unknown => {
                 let name = base_name(&target.real);
-                let is_bulk = access == Access::DeleteTree || name == "*";
+                let is_bulk = access == FileAccess::DeleteTree || name == "*";
                 (is_bulk && !in_list(names::BUILD_OUTPUT, name)).then_some(Concern::DeleteUnknown)
             }
             PathZone::AboveWorkspace | PathZone::Home(_) | PathZone::Elsewhere => {
@@ -218,8 +221,8 @@ impl<'a> PathRules<'a> {
 }
 
 /// Judges the deletion of a path, given by its components below the workspace.
-fn workspace_deletion_concern(access: Access, inner: &[&str]) -> Option<Concern> {
-    let recursive = access == Access::DeleteTree;
+fn workspace_deletion_concern(access: FileAccess, inner: &[&str]) -> Option<Concern> {
+    let recursive = access == FileAccess::DeleteTree;
     if is_everything(inner) || names::is_git_data(inner) {
         return Some(Concern::DeleteWorkspace);
     }

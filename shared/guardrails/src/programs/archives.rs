@@ -2,7 +2,7 @@
 
 use super::args::{ParsedArgs, split_leading};
 use super::{Invocation, KnownOutput};
-use crate::effect::Access;
+use crate::effect::FileAccess;
 use crate::pattern::is_option;
 use crate::shell::Shell;
 
@@ -19,16 +19,16 @@ pub fn tar(shell: &mut Shell, call: Invocation) -> KnownOutput {
     );
     let directory = args.value("-C --directory").unwrap_or(".");
     if args.has("-c -r -u --create --append --update") {
-        shell.access_all(Access::Write, args.value("-f --file"));
+        shell.access_all(FileAccess::Write, args.value("-f --file"));
         shell.subshell(|shell| {
             shell.change_directory(directory);
-            shell.access_all(Access::Read, &args.operands);
+            shell.access_all(FileAccess::Read, &args.operands);
             if args.has("--remove-files") {
-                shell.access_all(Access::Move, &args.operands);
+                shell.access_all(FileAccess::Move, &args.operands);
             }
         });
     } else if args.has("-x --extract") && !args.has("-O --to-stdout") {
-        shell.access(Access::Write, directory);
+        shell.access(FileAccess::Write, directory);
     }
     None
 }
@@ -54,19 +54,19 @@ pub fn compress(shell: &mut Shell, call: Invocation) -> KnownOutput {
     let args = ParsedArgs::parse(words, valued);
     match call.name {
         "unzip" if args.has("-l -p -t -v -Z -c") => {}
-        "unzip" => shell.access(Access::Write, args.value("-d").unwrap_or(".")),
+        "unzip" => shell.access(FileAccess::Write, args.value("-d").unwrap_or(".")),
         "zip" => pack(shell, &args.operands),
         "7z" if args.operand(0) == "a" => pack(shell, args.operands_from(1)),
-        "7z" => shell.access_all(Access::Write, args.value("-o")),
-        _ if args.has("-c -l -t --stdout") => shell.access_all(Access::Read, &args.operands),
-        _ => shell.access_all(Access::Write, &args.operands),
+        "7z" => shell.access_all(FileAccess::Write, args.value("-o")),
+        _ if args.has("-c -l -t --stdout") => shell.access_all(FileAccess::Read, &args.operands),
+        _ => shell.access_all(FileAccess::Write, &args.operands),
     }
     None
 }
 
 fn pack(shell: &mut Shell, operands: &[&str]) {
     if let [archive, files @ ..] = operands {
-        shell.access(Access::Write, archive);
-        shell.access_all(Access::Read, files);
+        shell.access(FileAccess::Write, archive);
+        shell.access_all(FileAccess::Read, files);
     }
 }

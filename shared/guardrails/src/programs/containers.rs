@@ -3,7 +3,7 @@
 use super::args::ParsedArgs;
 use super::{Invocation, KnownOutput, files};
 use crate::Concern;
-use crate::effect::{Access, ContainerMount, FileSystem};
+use crate::effect::{ContainerMount, FileAccess, FileSystem};
 use crate::shell::Shell;
 use crate::text::{OPAQUE, SOME_ENTRY, in_list, join};
 
@@ -126,7 +126,7 @@ fn copy(shell: &mut Shell, args: &ParsedArgs) {
     let source = args.operand(0);
     let destination = args.operand(1);
     if destination.contains(':') {
-        shell.access(Access::Read, source);
+        shell.access(FileAccess::Read, source);
     } else {
         files::copy_to(shell, &[source], destination);
     }

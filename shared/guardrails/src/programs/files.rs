@@ -1,7 +1,7 @@
 //! Programs that delete, copy and write files, or change their permissions.
 
 use super::{Invocation, KnownOutput};
-use crate::effect::{Access, PermissionMode};
+use crate::effect::{FileAccess, PermissionMode};
 use crate::judge::is_template;
 use crate::shell::Shell;
 use crate::text::{base_name, expand_home, in_list};
@@ -12,9 +12,9 @@ pub fn remove(shell: &mut Shell, call: Invocation) -> KnownOutput {
         args.has("-r -R --recursive") || in_list("trash trash-put rimraf del-cli", call.name);
     // `rmdir` takes only empty directories, so a glob is as harmless as in a move.
     let access = match call.name {
-        "rmdir" => Access::Move,
-        _ if tree => Access::DeleteTree,
-        _ => Access::Delete,
+        "rmdir" => FileAccess::Move,
+        _ if tree => FileAccess::DeleteTree,
+        _ => FileAccess::Delete,
     };
     shell.access_all(access, &args.operands);
     None
@@ -24,7 +24,7 @@ pub fn remove(shell: &mut Shell, call: Invocation) -> KnownOutput {
 pub fn copy(shell: &mut Shell, call: Invocation) -> KnownOutput {
     let args = call.args("-t -S -m -o -g --target-directory --suffix --mode --owner --group");
     if call.name == "install" && args.has("-d --directory") {
-        shell.access_all(Access::Create, &args.operands);
+        shell.access_all(FileAccess::Create, &args.operands);
         return None;
     }
     let (destination, sources) = match (args.value("-t --target-directory"), &args.operands[..]) {
@@ -34,9 +34,9 @@ pub fn copy(shell: &mut Shell, call: Invocation) -> KnownOutput {
         (None, []) => return None,
     };
     match call.name {
-        "mv" => shell.access_all(Access::Move, sources),
+        "mv" => shell.access_all(FileAccess::Move, sources),
         "ln" => {}
-        _ => shell.access_all(Access::Read, sources),
+        _ => shell.access_all(FileAccess::Read, sources),
     }
     copy_to(shell, sources, destination);
     None
@@ -63,12 +63,12 @@ pub fn copy_to(shell: &mut Shell, sources: &[&str], destination: &str) {
 
 /// Makes a file with nothing secret in it, so only its directory matters and not its name.
 fn create(shell: &mut Shell, path: &str) {
-    shell.access(Access::Create, path);
+    shell.access(FileAccess::Create, path);
     let directory = match path.rsplit_once('/') {
         Some((parent, _)) => format!("{parent}/."),
         None => ".".to_owned(),
     };
-    shell.access(Access::Write, &directory);
+    shell.access(FileAccess::Write, &directory);
 }
 
 /// Handles the programs that create or overwrite each of their operands.
@@ -76,7 +76,7 @@ pub fn write(shell: &mut Shell, call: Invocation) -> KnownOutput {
     let args = call.args("-s -r -d -t -m --size --reference --date --mode");
     for path in args.operands {
         match call.name {
-            "mkdir" => shell.access(Access::Create, path),
+            "mkdir" => shell.access(FileAccess::Create, path),
             "touch" => create(shell, path),
             _ => shell.write(path, call.input),
         }
@@ -103,7 +103,7 @@ pub fn permissions(shell: &mut Shell, call: Invocation) -> KnownOutput {
     for path in args.operands_from(first_path) {
         // `find . -exec chmod …` reaches as far as `-R` does.
         let recursive = has_recursive_option || path.ends_with("/*");
-        shell.access(Access::Permissions { recursive, mode }, path);
+        shell.access(FileAccess::Permissions { recursive, mode }, path);
     }
     None
 }
@@ -151,8 +151,8 @@ pub fn dd(shell: &mut Shell, call: Invocation) -> KnownOutput {
     for (name, path) in call.words.iter().filter_map(|word| word.split_once('=')) {
         let path = expand_home(path, shell.context.home);
         match name {
-            "if" => shell.access(Access::Read, &path),
-            "of" => shell.access(Access::Write, &path),
+            "if" => shell.access(FileAccess::Read, &path),
+            "of" => shell.access(FileAccess::Write, &path),
             _ => {}
         }
     }
@@ -167,8 +167,8 @@ pub fn apply_patch(shell: &mut Shell, call: Invocation) -> KnownOutput {
             && let Some((action, path)) = header.split_once(": ")
         {
             let access = match action {
-                "Delete File" => Access::Delete,
-                _ => Access::Write,
+                "Delete File" => FileAccess::Delete,
+                _ => FileAccess::Write,
             };
             shell.access(access, path.trim());
         }

@@ -5,7 +5,7 @@
 
 use super::args::{ParsedArgs, split_leading};
 use super::{Invocation, KnownOutput};
-use crate::effect::Access;
+use crate::effect::FileAccess;
 use crate::pattern::is_option;
 use crate::shell::Shell;
 use crate::text::{OPAQUE, SOME_ENTRY, base_name, in_glob_list, in_list};
@@ -105,10 +105,10 @@ fn parse_find(words: &[String]) -> FindCommand<'_> {
 
 pub fn find(shell: &mut Shell, call: Invocation) -> KnownOutput {
     let find = parse_find(call.words);
-    shell.access_all(Access::Write, &find.output_files);
+    shell.access_all(FileAccess::Write, &find.output_files);
     let found = find.search.results(shell);
     if find.deletes {
-        shell.access_all(Access::Delete, &found);
+        shell.access_all(FileAccess::Delete, &found);
     }
     if find.commands.is_empty() {
         return Some(found.join("\n") + "\n");
@@ -176,7 +176,7 @@ pub fn xargs(shell: &mut Shell, call: Invocation) -> KnownOutput {
     let args = call.leading_args(
         "-I -n -P -L -s -d -E -a -j -J --max-args --max-procs --delimiter --arg-file --jobs",
     );
-    shell.access_all(Access::Read, args.values("-a --arg-file"));
+    shell.access_all(FileAccess::Read, args.values("-a --arg-file"));
 
     // `parallel` takes its items after `:::`, if they are not on standard input.
     let (command, listed) = split_leading(args.rest, |word| word != ":::");

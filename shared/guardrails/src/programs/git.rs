@@ -3,7 +3,7 @@
 use super::args::ParsedArgs;
 use super::{Invocation, KnownOutput, network, wrappers};
 use crate::Concern;
-use crate::effect::Access;
+use crate::effect::FileAccess;
 use crate::shell::Shell;
 use crate::text::{OPAQUE, SOME_ENTRY, after_last, base_name, extension, in_glob_list, in_list};
 
@@ -41,9 +41,9 @@ fn run_subcommand(shell: &mut Shell, call: Invocation) -> KnownOutput {
         "credential" => shell.flag_if(args.operand(0) == "fill", Concern::PrintCredentials),
         // Without force, git refuses to remove a file whose content it does not have.
         "rm" if args.has("-f --force") && !args.has("--cached") => {
-            shell.access_all(Access::DeleteTree, &args.operands);
+            shell.access_all(FileAccess::DeleteTree, &args.operands);
         }
-        "clone" => shell.access_all(Access::Write, args.operands.get(1)),
+        "clone" => shell.access_all(FileAccess::Write, args.operands.get(1)),
         "show" | "diff" | "blame" | "cat-file" | "grep" => show_files(shell, call.name, &args),
         "log" if args.has("-p") => show_files(shell, call.name, &args),
         "submodule" if args.operand(0) == "foreach" => {
@@ -124,7 +124,7 @@ fn show_files(shell: &mut Shell, subcommand: &str, args: &ParsedArgs) {
         let is_magic_pathspec = operand.starts_with(":!") || operand.starts_with(":(");
         if !is_magic_pathspec {
             // The operand may be `revision:path`.
-            shell.access(Access::Read, after_last(operand, ':'));
+            shell.access(FileAccess::Read, after_last(operand, ':'));
         }
     }
 }
@@ -216,12 +216,15 @@ fn config(shell: &mut Shell, args: &ParsedArgs) {
     }
     let key = args.operand(key_at).to_ascii_lowercase();
     if args.has("--global") {
-        shell.access(Access::Write, &format!("{}/.gitconfig", shell.context.home));
+        shell.access(
+            FileAccess::Write,
+            &format!("{}/.gitconfig", shell.context.home),
+        );
     } else if args.has("--system") {
-        shell.access(Access::Write, "/etc/gitconfig");
+        shell.access(FileAccess::Write, "/etc/gitconfig");
     } else if let Some(file) = args.value("-f --file") {
-        shell.access(Access::Write, file);
+        shell.access(FileAccess::Write, file);
     } else if in_glob_list(SENSITIVE_KEYS, &key) {
-        shell.access(Access::Write, ".git/config");
+        shell.access(FileAccess::Write, ".git/config");
     }
 }

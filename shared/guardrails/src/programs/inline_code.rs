@@ -7,30 +7,30 @@ use std::collections::BTreeMap;
 use super::lexer::{self, CodeToken, Language};
 use super::network::HttpRequest;
 use super::{database, network};
-use crate::effect::Access;
+use crate::effect::FileAccess;
 use crate::shell::Shell;
 use crate::text::{FETCHED, after_last, expand_home, in_glob_list, in_list, is_secret_name};
 use crate::{Concern, limits};
 
 /// Functions whose first argument is a path, and methods of a path.
-const FILE_FUNCTIONS: &[(&str, Access)] = &[
+const FILE_FUNCTIONS: &[(&str, FileAccess)] = &[
     (
         "*rmtree *.rmSync rmSync *.rm *rmdirSync *rm_rf *.rm_r *.removeSync remove_tree rimraf*",
-        Access::DeleteTree,
+        FileAccess::DeleteTree,
     ),
     (
         "os.remove *unlink *unlinkSync File.delete *.rm_f Deno.remove",
-        Access::Delete,
+        FileAccess::Delete,
     ),
     (
         "*writeFile *writeFileSync *appendFile *appendFileSync File.write file_put_contents \
          *.write_text *.write_bytes",
-        Access::Write,
+        FileAccess::Write,
     ),
     (
         "*readFile *readFileSync File.read File.readlines file_get_contents *.read_text \
          *.read_bytes dotenv_values",
-        Access::Read,
+        FileAccess::Read,
     ),
 ];
 /// Functions that run a command.
@@ -125,7 +125,7 @@ fn follow_call(shell: &mut Shell, name: &str, subject: Option<String>, arguments
 }
 
 /// What a function does to the file that it is called on, if it is a known file function.
-fn file_access(name: &str, arguments: &[CodeToken]) -> Option<Access> {
+fn file_access(name: &str, arguments: &[CodeToken]) -> Option<FileAccess> {
     for (names, access) in FILE_FUNCTIONS {
         if in_glob_list(names, name) {
             return Some(*access);
@@ -139,9 +139,9 @@ fn file_access(name: &str, arguments: &[CodeToken]) -> Option<Access> {
         .take(3)
         .any(|mode| in_list("w wb wt w+ a ab a+ x r+ > >>", mode));
     Some(if has_write_mode {
-        Access::Write
+        FileAccess::Write
     } else {
-        Access::Read
+        FileAccess::Read
     })
 }
 

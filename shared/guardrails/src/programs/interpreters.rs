@@ -4,7 +4,7 @@ use super::args::ParsedArgs;
 use super::lexer::Language;
 use super::{Invocation, KnownOutput, inline_code, wrappers};
 use crate::Concern;
-use crate::effect::Access;
+use crate::effect::FileAccess;
 use crate::shell::Shell;
 use crate::text::{base_name, in_list};
 
@@ -45,9 +45,9 @@ pub fn run(shell: &mut Shell, call: Invocation) -> KnownOutput {
     if in_list("perl ruby", call.name) && args.has("-n -p -i") {
         // The code filters files, as sed does.
         let access = if args.has("-i") {
-            Access::Write
+            FileAccess::Write
         } else {
-            Access::Read
+            FileAccess::Read
         };
         shell.access_all(access, &args.operands);
         return None;

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use super::args::ParsedArgs;
 use super::{Invocation, KnownOutput, wrappers};
 use crate::Concern;
-use crate::effect::{Access, FileSystem};
+use crate::effect::{FileAccess, FileSystem};
 use crate::shell::Shell;
 use crate::text::{
     FETCHED, after_last, base_name, before_first, expand_home, in_glob_list, in_list, join,
@@ -96,16 +96,16 @@ pub fn curl(shell: &mut Shell, call: Invocation) -> KnownOutput {
     let args = call.args(&format!("{CURL_BODY} {CURL_VALUED}"));
     let urls = [&args.operands[..], &args.values("--url")].concat();
     let uploads = args.values("-T --upload-file");
-    shell.access_all(Access::Read, &uploads);
+    shell.access_all(FileAccess::Read, &uploads);
     shell.access_all(
-        Access::Read,
+        FileAccess::Read,
         urls.iter().filter_map(|url| url.strip_prefix("file://")),
     );
 
     let mut has_body = !uploads.is_empty() || (args.has(CURL_BODY) && !args.has("-G --get"));
     for field in args.values(CURL_BODY) {
         if let Some(path) = attached_file(field) {
-            shell.access(Access::Read, &expand_home(path, shell.context.home));
+            shell.access(FileAccess::Read, &expand_home(path, shell.context.home));
             has_body = true;
         }
     }
@@ -134,7 +134,7 @@ pub fn wget(shell: &mut Shell, call: Invocation) -> KnownOutput {
     let args = call.args(&format!(
         "{BODY} -O -o -P -T -t -U --output-document --directory-prefix --method --header"
     ));
-    shell.access_all(Access::Read, args.values("--post-file --body-file"));
+    shell.access_all(FileAccess::Read, args.values("--post-file --body-file"));
     let request = HttpRequest {
         urls: &args.operands,
         method: args.value("--method"),
@@ -171,7 +171,7 @@ pub fn httpie(shell: &mut Shell, call: Invocation) -> KnownOutput {
     let mut has_body = !call.input.is_empty();
     for field in fields {
         if let Some((_name, path)) = field.split_once('@') {
-            shell.access(Access::Read, path);
+            shell.access(FileAccess::Read, path);
         }
         // `name==value` is a query parameter.
         has_body |= field.contains(['=', '@']) && !field.contains("==");
@@ -235,7 +235,7 @@ pub fn forge(shell: &mut Shell, call: Invocation) -> KnownOutput {
     let args = call.args(&format!(
         "{FIELDS} -X -H -q -R --method --header --jq --repo --body-file"
     ));
-    shell.access_all(Access::Read, args.values("--body-file --input"));
+    shell.access_all(FileAccess::Read, args.values("--body-file --input"));
     if args.operand(0) != "api" {
         return None;
     }

@@ -3,7 +3,7 @@
 use super::args::ParsedArgs;
 use super::lexer::Language;
 use super::{Invocation, KnownOutput, inline_code};
-use crate::effect::Access;
+use crate::effect::FileAccess;
 use crate::shell::Shell;
 use crate::text::{FETCHED, OPAQUE, SECRET, SOME_ENTRY, in_glob_list, in_list};
 
@@ -112,7 +112,7 @@ pub fn other(shell: &mut Shell, call: Invocation) -> KnownOutput {
         .iter()
         .find(|reader| in_list(reader.programs, call.name))?;
     let args = call.args(reader.valued);
-    shell.access_all(Access::Read, &args.operands);
+    shell.access_all(FileAccess::Read, &args.operands);
     let text = concatenate(shell, &args.operands, call.input);
     match call.name {
         "base64" | "xxd" | "rev" if text.contains(SECRET) => Some(SECRET.to_owned()),
@@ -155,9 +155,9 @@ fn follow_file_options(shell: &mut Shell, call: Invocation) {
         let option = &pair[0];
         let path = &pair[1];
         if in_list(options.reads, option) {
-            shell.access(Access::Read, path);
+            shell.access(FileAccess::Read, path);
         } else if in_list(options.writes, option) {
-            shell.access(Access::Write, path);
+            shell.access(FileAccess::Write, path);
         }
     }
 }
@@ -210,7 +210,7 @@ pub fn grep(shell: &mut Shell, call: Invocation) -> KnownOutput {
         1
     };
     let files = args.operands_from(first_file);
-    shell.access_all(Access::Read, files);
+    shell.access_all(FileAccess::Read, files);
     if args.has("-l -L --files-with-matches") {
         return match files.first() {
             Some(root) => Some(some_entry_of(root)),
@@ -219,7 +219,7 @@ pub fn grep(shell: &mut Shell, call: Invocation) -> KnownOutput {
     }
     for glob in args.values("--include -g --glob") {
         if !glob.starts_with('!') {
-            shell.access(Access::Read, glob);
+            shell.access(FileAccess::Read, glob);
         }
     }
     if !files.is_empty() || args.has("-q -c --quiet --count") {
@@ -283,8 +283,8 @@ pub fn transform(shell: &mut Shell, call: Invocation) -> KnownOutput {
     }
     let files = args.operands_from(first_file);
     if in_place || args.has("-i --in-place --inplace") {
-        shell.access_all(Access::Write, files);
+        shell.access_all(FileAccess::Write, files);
     }
-    shell.access_all(Access::Read, files);
+    shell.access_all(FileAccess::Read, files);
     None
 }

@@ -2,7 +2,7 @@
 
 use super::{Invocation, KnownOutput, files};
 use crate::Concern;
-use crate::effect::Access;
+use crate::effect::FileAccess;
 use crate::shell::Shell;
 use crate::text::{SECRET, in_list};
 
@@ -39,7 +39,7 @@ pub fn remote_copy(shell: &mut Shell, call: Invocation) -> KnownOutput {
     if args.has("--remove-source-files")
         && let [sources @ .., _destination] = &args.operands[..]
     {
-        shell.access_all(Access::Move, sources.iter().rev());
+        shell.access_all(FileAccess::Move, sources.iter().rev());
     }
     None
 }
@@ -79,13 +79,13 @@ fn follow_transfer(shell: &mut Shell, operands: &[&str], kind: TransferKind) {
         return;
     };
     let local_sources = sources.iter().filter(|source| !is_remote(source));
-    shell.access_all(Access::Read, local_sources);
+    shell.access_all(FileAccess::Read, local_sources);
     if is_remote(destination) {
         shell.flag_if(!sources.is_empty(), Concern::SendData);
         return;
     }
     if kind == TransferKind::Mirror {
-        shell.access(Access::DeleteTree, &format!("{destination}/*"));
+        shell.access(FileAccess::DeleteTree, &format!("{destination}/*"));
     }
     files::copy_to(shell, sources, destination);
 }

@@ -4,7 +4,7 @@ use super::args::{ParsedArgs, split_leading};
 use super::lexer::Language;
 use super::{Invocation, KnownOutput, inline_code};
 use crate::Concern;
-use crate::effect::Access;
+use crate::effect::FileAccess;
 use crate::shell::Shell;
 use crate::text::{FETCHED, SECRET, UNSET, in_list};
 
@@ -227,7 +227,7 @@ pub fn evaluate(shell: &mut Shell, call: Invocation) -> KnownOutput {
             shell.subshell(|shell| run_script(shell, script, ""))
         }
         _ => {
-            shell.access(Access::Read, first);
+            shell.access(FileAccess::Read, first);
             let script = program_text(shell, first, call.input);
             run_script(shell, &script, "")
         }

@@ -18,18 +18,18 @@ use std::rc::Rc;
 
 use brush_parser::ast::FunctionBody;
 
-use crate::effect::{Access, Effect, FileSystem, Part};
+use crate::effect::{CallEffect, CallPart, FileAccess, FileSystem};
 use crate::links::normalize;
 use crate::text::{FETCHED, FIELD_SEPARATOR, SECRET, UNSET, base_name, is_secret_name, join};
 use crate::{Concern, Context, limits};
 
 /// Follows a script, and returns its parts with their effects.
-pub fn parts(script: &str, context: &Context) -> Vec<Part> {
+pub fn parts(script: &str, context: &Context) -> Vec<CallPart> {
     let mut shell = Shell {
         context,
-        scope: Scope {
+        scope: ShellScope {
             cwd: context.cwd.to_owned(),
-            ..Scope::default()
+            ..ShellScope::default()
         },
         parts: Vec::new(),
         current: 0,
@@ -53,7 +53,7 @@ pub fn parts(script: &str, context: &Context) -> Vec<Part> {
 
 /// The state that a subshell copies, and whose changes end with it.
 #[derive(Debug, Clone, Default)]
-pub struct Scope {
+pub struct ShellScope {
     pub cwd: String,
     pub file_system: FileSystem,
     /// The variables that the call has set, and the positional parameters under their numbers and
@@ -64,8 +64,8 @@ pub struct Scope {
 /// The state of the simulated shell, and the effects that it has recorded.
 pub struct Shell<'a> {
     pub context: &'a Context<'a>,
-    pub scope: Scope,
-    parts: Vec<Part>,
+    pub scope: ShellScope,
+    parts: Vec<CallPart>,
     /// The index of the part that effects go to.
     current: usize,
     /// The index of the latest part to bring a credential into a stream.
@@ -85,10 +85,10 @@ pub struct Shell<'a> {
 impl Shell<'_> {
     /// Records a concern on the current part.
     pub fn flag(&mut self, concern: Concern) {
-        self.record(Effect::Other(concern));
+        self.record(CallEffect::Other(concern));
     }
 
-    fn record(&mut self, effect: Effect) {
+    fn record(&mut self, effect: CallEffect) {
         self.parts[self.current].effects.push(effect);
     }
 
@@ -99,16 +99,20 @@ impl Shell<'_> {
     }
 
     /// Records an access to a path on the current part. An empty path and `-` are not files.
-    pub fn access(&mut self, access: Access, path: &str) {
+    pub fn access(&mut self, access: FileAccess, path: &str) {
         if matches!(path, "" | "-") {
             return;
         }
-        if self.charge(limits::STEP + self.scope.cwd.len() + path.len()) {
-            self.record(Effect::File(access, join(&self.scope.cwd, path)));
+        if self.charge(limits::COMMAND_COST + self.scope.cwd.len() + path.len()) {
+            self.record(CallEffect::File(access, join(&self.scope.cwd, path)));
         }
     }
 
-    pub fn access_all(&mut self, access: Access, paths: impl IntoIterator<Item = impl AsRef<str>>) {
+    pub fn access_all(
+        &mut self,
+        access: FileAccess,
+        paths: impl IntoIterator<Item = impl AsRef<str>>,
+    ) {
         for path in paths {
             self.access(access, path.as_ref());
         }
@@ -116,7 +120,7 @@ impl Shell<'_> {
 
     /// Records a write, and keeps the content for later commands of this call.
     pub fn write(&mut self, path: &str, content: &str) {
-        self.access(Access::Write, path);
+        self.access(FileAccess::Write, path);
         if self.charge(content.len()) && path != "/dev/null" {
             self.files
                 .entry(self.file_key(path))
@@ -212,10 +216,10 @@ impl Shell<'_> {
             _ => file_system,
         };
         self.subshell(|shell| {
-            shell.scope = Scope {
+            shell.scope = ShellScope {
                 cwd: cwd.to_owned(),
                 file_system,
-                ..Scope::default()
+                ..ShellScope::default()
             };
             inner(shell)
         })
@@ -258,7 +262,7 @@ impl Shell<'_> {
     /// Adds a part, and makes it the current one.
     fn begin_part(&mut self, text: Rc<str>, words: Vec<String>) {
         self.current = self.parts.len();
-        self.parts.push(Part {
+        self.parts.push(CallPart {
             text,
             words,
             file_system: self.scope.file_system.clone(),
@@ -272,7 +276,7 @@ impl Shell<'_> {
         if self.depth >= limits::DEPTH {
             self.give_up();
         }
-        if !self.charge(limits::STEP) {
+        if !self.charge(limits::COMMAND_COST) {
             return T::default();
         }
         let part = self.current;

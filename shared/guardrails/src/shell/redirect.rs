@@ -6,7 +6,7 @@ use brush_parser::ast::{
 
 use super::Shell;
 use crate::Concern;
-use crate::effect::Access;
+use crate::effect::FileAccess;
 use crate::programs::is_local_host;
 use crate::text::{OPAQUE, join};
 
@@ -84,14 +84,14 @@ impl Shell<'_> {
             let sends = stream != Redirected::Input && !is_local_host(address);
             self.flag_if(sends, Concern::SendData);
         } else if stream == Redirected::Input {
-            self.access(Access::Read, path);
+            self.access(FileAccess::Read, path);
             io.input = self
                 .written_content(path)
                 .unwrap_or_else(|| OPAQUE.to_owned());
         } else if stream == Redirected::StandardOutput && !path.starts_with("/dev/std") {
             io.output_files.push(join(&self.scope.cwd, path));
         } else {
-            self.access(Access::Write, path);
+            self.access(FileAccess::Write, path);
         }
     }
 

@@ -11,7 +11,7 @@ use brush_parser::ast::{
 use super::redirect::CommandIo;
 use super::{Shell, parse};
 use crate::Concern;
-use crate::effect::Effect;
+use crate::effect::CallEffect;
 use crate::text::{OPAQUE, SECRET, UNSET};
 
 impl Shell<'_> {
@@ -65,7 +65,7 @@ impl Shell<'_> {
             let source = &mut self.parts[self.secret_source];
             source
                 .effects
-                .push(Effect::Other(Concern::PrintCredentials));
+                .push(CallEffect::Other(Concern::PrintCredentials));
         }
         if !self.charge(output.len()) {
             return String::new();
