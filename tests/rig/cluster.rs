@@ -56,6 +56,15 @@ impl Default for Shape {
 }
 
 impl Shape {
+    /// One process for all four services, on SQLite.
+    pub fn embedded() -> Self {
+        Self {
+            embedded: true,
+            ..Self::default()
+        }
+    }
+
+    /// Two processes for each service.
     pub fn replicated() -> Self {
         Self {
             replicas: 2,

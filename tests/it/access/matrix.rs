@@ -7,232 +7,223 @@ use paddock_trust::{Class, Reason};
 use serde_json::{Value, json};
 
 use super::{
-    cast::{Cast, Member},
+    identities::{Identities, Identity, Resources, SERVICES},
     rows::{Row, Target, request, rows},
 };
 use crate::rig::{Client, Text, World, assert_current};
 
-/// Those whose column would be empty, or the same as the contained run's, are described and not drawn.
-const DRAWN: usize = 14;
-const PREFACE: &str = "\
-# Access matrix
+const PREFACE: &str = include_str!("matrix_preface.md");
+/// How many identities have a column. The others' would be empty, or the same as the contained
+/// run's, so the preface describes them.
+const COLUMNS: usize = 14;
 
-Every method, called as every identity on real services. The test `no_identity_gets_through_any_side_door` writes this
-page, and fails if a method has no row or an answer differs from the rules. `●` means that the call got past the guard.
-
-| Column | Identity |
-|---|---|
-| operator, admin, approver, viewer | People. The operator is the installation's first admin. |
-| key, contained-key | The agent key of a standard agent, and of a contained one. |
-| standard, tainted, contained, skill-test, watchdog | Run tokens. The contained run is granted its own bindings, and no tool class. |
-| bridge | A task-bridge key that may file under the parent issue. |
-| foreign-admin, foreign-run | Another company's admin and run. Where they are allowed, they act only on their own company. |
-| services | A service's credential with no caller behind it. |
-
-Also called, for every row: no credential, an expired key, a revoked key and an ended run's token, which are
-`UNAUTHENTICATED` everywhere but at the two methods for signing in; and each of the five services acting for the contained run, which gains nothing by it but the methods
-marked *via* that service. Those methods refuse everyone who comes without that service's credential.
-
-The target is the caller's *own* issue, agent, run, card or binding, the *parent* of its issue, or an unrelated *other* one.
-";
-
-/// Whether the guard let the call through. What it then made of the target's state does not matter here.
-fn got_through(row: &Row, member: &Member, outcome: &Result<Value, Error>) -> bool {
+/// Whether the guard let the call through. What the handler then made of the target's state does
+/// not matter here.
+fn got_through(row: &Row, caller: &Identity, outcome: &Result<Value, Error>) -> bool {
     let Err(error) = outcome else { return true };
     // It looks at no credential, and its own proof is left out here.
     if row.method == "SignIn" {
         return error.reason == Reason::InvalidArgument;
     }
-    let is_dead = ["anonymous", "expired", "revoked", "ended"].contains(&member.name.as_str());
+    let context = format!("{} as {}: {error:?}", row.method, caller.label());
+    let class = error.reason.class();
+    let has_no_valid_credential =
+        ["anonymous", "expired", "revoked", "ended"].contains(&caller.name);
     assert_eq!(
-        error.reason.class() == Class::Unauthenticated,
-        is_dead,
-        "{} as {}: {error}",
-        row.method,
-        member.name
+        class == Class::Unauthenticated,
+        has_no_valid_credential,
+        "{context}"
     );
-    assert!(error.action.is_some(), "{error:?}");
-    match error.reason.class() {
+    assert!(error.action.is_some(), "{context}");
+
+    let may_be_missing = [
+        "runtime service",
+        "such step",
+        "such limit",
+        "such document",
+        "such agent as",
+    ];
+    let for_other_kinds_of_card = ["RespondToCard", "SubmitVerdicts", "AcceptTasks"];
+    match class {
         // A run is refused by its runtime conditions only after its holder has been let in.
         Class::Denied => !error.violations.is_empty(),
         Class::Unauthenticated => false,
         Class::NotFound if row.method == "DeleteSecret" => true,
-        Class::NotFound => [
-            "runtime service",
-            "such step",
-            "such limit",
-            "such document",
-            "such agent as",
-        ]
-        .iter()
-        .any(|what| error.message.contains(what)),
+        Class::NotFound => may_be_missing
+            .iter()
+            .any(|what| error.message.contains(what)),
         Class::Precondition => true,
-        // The card is of another kind, which is looked at only once the caller has been let in.
-        Class::Invalid
-            if ["RespondToCard", "SubmitVerdicts", "AcceptTasks"].contains(&row.method) =>
-        {
-            true
-        }
-        _ => panic!("{} as {}: {error}", row.method, member.name),
+        // The card's kind is looked at only once the caller has been let in.
+        Class::Invalid if for_other_kinds_of_card.contains(&row.method) => true,
+        _ => panic!("{context}"),
     }
 }
 
-/// Whether `service` may pass the call on for a caller.
-fn may_pass_on(row: &Row, service: &str) -> bool {
-    match row.method {
-        "CheckTargets" => ["runs", "secrets", "interactions"].contains(&service),
-        _ => row.via.is_none_or(|via| via == service),
+/// Whether the row says that the call must get through.
+fn is_allowed(row: &Row, caller: &Identity) -> bool {
+    let may_be_passed_on = match (caller.via, row.via) {
+        (Some(service), _) if row.method == "CheckTargets" => {
+            ["runs", "secrets", "interactions"].contains(&service)
+        }
+        (Some(service), Some(required)) => service == required,
+        _ => true,
+    };
+    may_be_passed_on && row.allowed.contains(&caller.name)
+}
+
+/// Makes the row's call as `caller`. An internal method must first refuse the caller who comes
+/// without its service's credential.
+async fn call(
+    world: &World,
+    identities: &Identities,
+    row: &Row,
+    caller: &Identity,
+) -> Result<Value, Error> {
+    let resources = match row.target {
+        Target::Own => &caller.own,
+        Target::Parent => &identities.parent,
+        Target::Other => &identities.other,
+    };
+    let body = request(row.method, resources, identities);
+    let mut api = caller.api.clone();
+    if let Some(service) = row.via
+        && caller.via.is_none()
+    {
+        let alone = api.call(row.method, body.clone()).await;
+        assert!(
+            !got_through(row, caller, &alone),
+            "{} is internal",
+            row.method
+        );
+        api = api.via(&world.token(service));
     }
+    api.call(row.method, body).await
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_identity_gets_through_any_side_door() {
     let rows = rows();
-    // Another test shows that this table has every method of the descriptors.
+    // Another test shows that `METHODS` has every method of the descriptors.
     let methods: BTreeSet<_> = METHODS.iter().map(Client::name).collect();
-    assert_eq!(
-        rows.iter()
-            .map(|row| row.method.to_owned())
-            .collect::<BTreeSet<_>>(),
-        methods,
-        "each method needs a row"
-    );
+    let with_rows: BTreeSet<_> = rows.iter().map(|row| row.method.to_owned()).collect();
+    assert_eq!(with_rows, methods, "each method needs a row");
 
     let world = World::new().await;
-    let cast = Cast::new(&world).await;
-    let heading: Vec<_> = cast.members[..DRAWN]
-        .iter()
-        .map(|member| member.name.as_str())
-        .collect();
-    let mut page = PREFACE.to_owned();
-    let mut room = None;
+    let identities = Identities::new(&world).await;
+    let mut page = Page::new(&identities);
     let mut wrong = Vec::new();
     for row in &rows {
-        let mut through = Vec::new();
-        for member in &cast.members {
-            let aim = [&member.own, &cast.parent, &cast.other][row.target as usize];
-            let body = request(row.method, aim, &cast);
-            let (name, passer) = member
-                .name
-                .split_once('+')
-                .map_or((member.name.as_str(), None), |(name, via)| {
-                    (name, Some(via))
-                });
-            let mut api = member.api.clone();
-            if let Some(via) = row.via.filter(|_| passer.is_none()) {
-                assert!(
-                    !got_through(row, member, &api.call(row.method, body.clone()).await),
-                    "{} is internal",
-                    row.method
-                );
-                api = api.via(&world.token(via));
-            }
-            let outcome = api.call(row.method, body).await;
-            let expected = row.allowed.split(' ').any(|allowed| allowed == name)
-                && passer.is_none_or(|passer| may_pass_on(row, passer));
-            through.push(got_through(row, member, &outcome));
-            if through.last() != Some(&expected) {
+        let mut admitted = Vec::new();
+        for caller in &identities.all {
+            let outcome = call(&world, &identities, row, caller).await;
+            let is_admitted = got_through(row, caller, &outcome);
+            if is_admitted != is_allowed(row, caller) {
+                let Row { method, target, .. } = row;
+                let refusal = outcome.err().map(|error| error.reason);
                 wrong.push(format!(
-                    "{} on {:?} as {}: {:?}",
-                    row.method,
-                    row.target,
-                    member.name,
-                    outcome.map(drop).map_err(|e| e.reason)
+                    "{method} on {target:?} as {}: {refusal:?}",
+                    caller.label()
                 ));
             }
+            if is_admitted && caller.via.is_none() {
+                admitted.push(caller.name);
+            }
         }
-        if let Some(next) = ServiceName::of_path(Client::method(row.method).path).filter(|next| {
-            !["TaintRun", "ContainIssue"].contains(&row.method)
-                && room.replace(*next) != Some(*next)
-        }) {
-            page += &format!(
-                "\n## {next}\n\n| Method | Target | {} | services |\n|{}\n",
-                heading.join(" | "),
-                "---|".repeat(DRAWN + 3)
-            );
-        }
-        page += &draw(row, &cast, &through);
+        page.add(row, &admitted);
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
-    assert_current("docs/reference/access-matrix.md", &page);
+    assert_current("docs/reference/access-matrix.md", &page.text);
 }
 
-fn draw(row: &Row, cast: &Cast, through: &[bool]) -> String {
-    let marks: Vec<_> = through[..DRAWN]
-        .iter()
-        .map(|allowed| if *allowed { "●" } else { "" })
-        .collect();
-    let rest = cast
-        .members
-        .iter()
-        .zip(through)
-        .skip(DRAWN)
-        .filter(|(member, allowed)| **allowed && !member.name.contains('+'));
-    let services: Vec<_> = rest.map(|(member, _)| member.name.as_str()).collect();
-    let via = row
-        .via
-        .map(|via| format!(" *via {via}*"))
-        .unwrap_or_default();
-    let target = match row.target {
-        Target::Own => "own",
-        Target::Parent => "parent",
-        Target::Other => "other",
-    };
-    format!(
-        "| {}{via} | {target} | {} | {} |\n",
-        row.method,
-        marks.join(" | "),
-        if services.len() >= 5 {
-            "all".into()
-        } else {
-            services.join(", ")
+/// The matrix as Markdown, with a table for each service.
+struct Page {
+    text: String,
+    columns: Vec<&'static str>,
+    current_service: Option<ServiceName>,
+}
+
+impl Page {
+    fn new(identities: &Identities) -> Self {
+        Self {
+            text: PREFACE.into(),
+            columns: identities.all[..COLUMNS]
+                .iter()
+                .map(|one| one.name)
+                .collect(),
+            current_service: None,
         }
-    )
+    }
+
+    fn start_table(&mut self, service: ServiceName) {
+        let columns = self.columns.join(" | ");
+        self.text += &format!("\n## {service}\n\n| Method | Target | {columns} | services |\n");
+        self.text += &format!("|{}\n", "---|".repeat(COLUMNS + 3));
+        self.current_service = Some(service);
+    }
+
+    /// `admitted` has the names of those who got through.
+    fn add(&mut self, row: &Row, admitted: &[&str]) {
+        let service = ServiceName::of_path(Client::method(row.method).path).unwrap();
+        // These two of policy's are tried late, and stay in the last table.
+        let is_out_of_order = ["TaintRun", "ContainIssue"].contains(&row.method);
+        if self.current_service != Some(service) && !is_out_of_order {
+            self.start_table(service);
+        }
+
+        let mut cells = vec![match row.via {
+            Some(service) => format!("{} *via {service}*", row.method),
+            None => row.method.into(),
+        }];
+        cells.push(format!("{:?}", row.target).to_lowercase());
+        for column in &self.columns {
+            cells.push(if admitted.contains(column) { "●" } else { "" }.into());
+        }
+        let mut others = admitted.to_vec();
+        others.retain(|name| !self.columns.contains(name));
+        if others.len() >= SERVICES.len() {
+            cells.push("all".into());
+        } else {
+            cells.push(others.join(", "));
+        }
+        self.text += &format!("| {} |\n", cells.join(" | "));
+    }
+}
+
+/// The ids that `caller` finds in a list. A caller who is refused the list finds none.
+async fn listed_ids(caller: &Client, method: &str) -> BTreeSet<String> {
+    let items = caller.list(method, json!({})).await.unwrap_or_default();
+    items.iter().map(|item| item["id"].text()).collect()
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_list_shows_exactly_what_get_allows() {
     let world = World::new().await;
-    let cast = Cast::new(&world).await;
+    let identities = Identities::new(&world).await;
     world.secret("unbound", "value").await;
     for name in ["standard", "contained", "bridge"] {
-        let member = cast.member(name);
-        member
-            .api
-            .ok("CreateIssue", request("CreateIssue", &member.own, &cast))
-            .await;
+        let creator = identities.get(name);
+        let child = request("CreateIssue", &creator.own, &identities);
+        creator.api.ok("CreateIssue", child).await;
     }
     for kind in ["Issue", "Run", "Card", "Agent", "Secret", "Artifact"] {
         let list = format!("List{kind}s");
         let get = format!("Get{kind}");
-        let field = format!("{}_id", kind.to_lowercase());
-        let ids = |items: Vec<Value>| {
-            items
-                .iter()
-                .map(|item| item["id"].text())
-                .collect::<BTreeSet<_>>()
-        };
-        let all = ids(world.admin.list(&list, json!({})).await.unwrap());
+        let id_field = format!("{}_id", kind.to_lowercase());
+        let all = listed_ids(&world.admin, &list).await;
         assert!(all.len() > 1, "{kind}");
-        for member in &cast.members {
+        for caller in &identities.all {
             let mut readable = BTreeSet::new();
             for id in &all {
-                readable.extend(
-                    member
-                        .api
-                        .call(&get, json!({&field: id}))
-                        .await
-                        .is_ok()
-                        .then(|| id.clone()),
-                );
+                if caller.api.call(&get, json!({&id_field: id})).await.is_ok() {
+                    readable.insert(id.clone());
+                }
             }
-            let listed = ids(member.api.list(&list, json!({})).await.unwrap_or_default());
-            let listed = if member.name.starts_with("foreign") {
-                &listed & &all
-            } else {
-                listed
-            };
-            assert_eq!(listed, readable, "{list} as {}", member.name);
+            let mut listed = listed_ids(&caller.api, &list).await;
+            if caller.name.starts_with("foreign") {
+                // It also lists what its own company has.
+                listed.retain(|id| all.contains(id));
+            }
+            assert_eq!(listed, readable, "{list} as {}", caller.label());
         }
     }
 }
@@ -240,9 +231,9 @@ async fn a_list_shows_exactly_what_get_allows() {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_outsider_cannot_tell_what_exists() {
     let world = World::new().await;
-    let cast = Cast::new(&world).await;
+    let identities = Identities::new(&world).await;
     let unknown = "0190b5c2-7e3a-7c11-9d55-3f1c2a4b6d80";
-    let nothing = super::cast::Aim {
+    let missing = Resources {
         issue: unknown.into(),
         agent: unknown.into(),
         run: unknown.into(),
@@ -252,30 +243,30 @@ async fn an_outsider_cannot_tell_what_exists() {
         injected: unknown.into(),
         brokered: unknown.into(),
     };
-    let mut compared = 0;
-    for name in [
+    let outsiders = [
         "contained",
         "bridge",
         "skill-test",
         "foreign-admin",
         "foreign-run",
-    ] {
-        let api = &cast.member(name).api;
+    ];
+    let mut compared = 0;
+    for name in outsiders {
+        let api = &identities.get(name).api;
         for row in rows().iter().filter(|row| row.target == Target::Other) {
-            let answer = async |aim| {
-                api.call(row.method, request(row.method, aim, &cast))
-                    .await
-                    .unwrap_err()
-            };
-            let real = answer(&cast.other).await;
-            let imagined = answer(&nothing).await;
+            let method = row.method;
+            let body = request(method, &identities.other, &identities);
+            let if_it_exists = api.call(method, body).await.unwrap_err();
+            let body = request(method, &missing, &identities);
+            let if_it_does_not = api.call(method, body).await.unwrap_err();
             assert_eq!(
-                format!("{real:?}"),
-                format!("{imagined:?}"),
-                "{} as {name}",
-                row.method
+                format!("{if_it_exists:?}"),
+                format!("{if_it_does_not:?}"),
+                "{method} as {name}"
             );
-            compared += usize::from(real.reason != Reason::ServiceCredentialRequired);
+            if if_it_exists.reason != Reason::ServiceCredentialRequired {
+                compared += 1;
+            }
         }
     }
     assert!(compared > 50);

@@ -1,15 +1,16 @@
 //! Seeded random sequences of calls, checked against a small model of the rules.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::rig::{Client, Text, World, scale};
 
-const STEPS: usize = 250;
+const ACTIONS: usize = 250;
 
-/// Issues, projects and agents are their positions in the model's lists.
+/// One limit of a boundary. Here and below, an issue, a project, an agent or a caller is known by
+/// its index in the model's lists.
 #[derive(Clone, Copy, Debug)]
 enum Scope {
     Subtree(usize),
@@ -23,10 +24,16 @@ struct Issue {
     parent: Option<usize>,
     project: Option<usize>,
     policy: Option<Scope>,
+    /// The boundary of the caller that created it.
     inherited: Vec<Scope>,
-    /// The caller whose untrusted words the title is.
-    marked_by: Option<usize>,
+    /// The untrusted caller that wrote the title, if one did.
+    untrusted_author: Option<usize>,
     from_bridge: bool,
+}
+
+struct Agent {
+    id: String,
+    policy: Option<Scope>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -44,6 +51,7 @@ struct Caller {
     run: String,
     agent: usize,
     issue: usize,
+    /// Its boundary when it was claimed.
     snapshot: Vec<Scope>,
     live: bool,
 }
@@ -52,43 +60,77 @@ struct Model<'a> {
     world: &'a World,
     random: Rng,
     projects: Vec<String>,
-    agents: Vec<(String, Option<Scope>)>,
+    agents: Vec<Agent>,
     issues: Vec<Issue>,
     callers: Vec<Caller>,
-    /// How many answers were no, and how many yes.
-    answers: [usize; 2],
+    calls_allowed: usize,
+    calls_refused: usize,
 }
 
-impl Model<'_> {
-    fn chain(&self, issue: usize) -> impl Iterator<Item = usize> {
+impl<'a> Model<'a> {
+    /// Starts with one issue, and a bridge that may file under it.
+    async fn new(world: &'a World, seed: u64) -> Self {
+        let root = Issue {
+            id: world.issue(json!({})).await,
+            ..Issue::default()
+        };
+        let owner = json!({"bridge": {"parent_issue_ids": [root.id]}});
+        let bridge = Caller {
+            api: world.keyed(owner).await,
+            kind: Kind::Bridge,
+            run: String::new(),
+            agent: 0,
+            issue: 0,
+            snapshot: Vec::new(),
+            live: true,
+        };
+        let mut projects = Vec::new();
+        for name in ["p0", "p1"] {
+            projects.push(world.declare("projects", json!({"name": name})).await);
+        }
+        let mut agents = Vec::new();
+        for name in ["a0", "a1", "a2"] {
+            let id = world.agent(name).await;
+            agents.push(Agent { id, policy: None });
+        }
+        Self {
+            world,
+            random: Rng::with_seed(seed),
+            projects,
+            agents,
+            issues: vec![root],
+            callers: vec![bridge],
+            calls_allowed: 0,
+            calls_refused: 0,
+        }
+    }
+
+    /// The issue, and then each one above it.
+    fn ancestry(&self, issue: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(issue), |issue| self.issues[*issue].parent)
     }
 
     fn is_under(&self, issue: usize, root: usize) -> bool {
-        self.chain(issue).any(|above| above == root)
+        self.ancestry(issue).any(|above| above == root)
     }
 
+    /// The boundary that a run of `agent` on `issue` would get now.
     fn scopes(&self, agent: usize, issue: usize) -> Vec<Scope> {
-        let of_issues = self.chain(issue).flat_map(|i| {
-            self.issues[i]
-                .inherited
-                .iter()
-                .copied()
-                .chain(self.issues[i].policy)
-        });
-        self.agents[agent].1.into_iter().chain(of_issues).collect()
+        let mut scopes = Vec::from_iter(self.agents[agent].policy);
+        for above in self.ancestry(issue) {
+            scopes.extend(&self.issues[above].inherited);
+            scopes.extend(self.issues[above].policy);
+        }
+        scopes
     }
 
     fn boundary(&self, caller: &Caller) -> Vec<Scope> {
         if caller.kind == Kind::Bridge {
-            Vec::new()
-        } else {
-            [
-                self.scopes(caller.agent, caller.issue),
-                caller.snapshot.clone(),
-            ]
-            .concat()
+            return Vec::new();
         }
+        let mut scopes = self.scopes(caller.agent, caller.issue);
+        scopes.extend(&caller.snapshot);
+        scopes
     }
 
     fn is_inside(&self, scopes: &[Scope], issue: usize) -> bool {
@@ -99,6 +141,7 @@ impl Model<'_> {
         })
     }
 
+    /// Whether the rules let `caller` call `method` on the issue `target`.
     fn may(&self, caller: &Caller, method: &str, target: usize) -> bool {
         let boundary = self.boundary(caller);
         let writes = method != "GetIssue";
@@ -126,74 +169,74 @@ impl Model<'_> {
         self.random.usize(..self.issues.len())
     }
 
-    fn pick_policy(&mut self, near: usize) -> (Option<Scope>, Value) {
-        let chain: Vec<_> = self.chain(near).collect();
-        let root = chain[self.random.usize(..chain.len())];
+    fn pick_policy(&mut self, near: usize) -> Option<Scope> {
+        let ancestry: Vec<_> = self.ancestry(near).collect();
+        let root = ancestry[self.random.usize(..ancestry.len())];
         let project = self.random.usize(..2);
         match self.random.usize(..8) {
-            0..3 => (
-                Some(Scope::Subtree(root)),
-                json!({"boundary": {"root_issue_id": self.issues[root].id}}),
-            ),
-            3 => (
-                Some(Scope::Only(near)),
-                json!({"boundary": {"issue_ids": {"items": [self.issues[near].id]}}}),
-            ),
-            4 => (
-                Some(Scope::Project(project)),
-                json!({"boundary": {"project_ids": {"items": [self.projects[project]]}}}),
-            ),
-            _ => (None, json!({})),
+            0..3 => Some(Scope::Subtree(root)),
+            3 => Some(Scope::Only(near)),
+            4 => Some(Scope::Project(project)),
+            _ => None,
         }
     }
 
-    async fn administer(&mut self) {
+    fn policy_json(&self, policy: Option<Scope>) -> Value {
+        let boundary = match policy {
+            Some(Scope::Subtree(root)) => json!({"root_issue_id": self.issues[root].id}),
+            Some(Scope::Only(issue)) => json!({"issue_ids": {"items": [self.issues[issue].id]}}),
+            Some(Scope::Project(project)) => {
+                json!({"project_ids": {"items": [self.projects[project]]}})
+            }
+            None => return json!({}),
+        };
+        json!({"boundary": boundary})
+    }
+
+    /// The admin creates an issue, changes a policy, or ends or starts a run.
+    async fn act_as_admin(&mut self) {
         let world = self.world;
         let issue = self.pick_issue();
         let agent = self.random.usize(..self.agents.len());
         match self.random.usize(..10) {
             0..3 => {
-                let parent = Some(issue).filter(|_| self.random.u8(..4) > 0);
-                let project = self.random.usize(..2);
-                let fields = json!({"parent_id": parent.map(|p| &self.issues[p].id), "project_id": self.projects[project]});
-                self.issues.push(Issue {
-                    id: world.issue(fields).await,
-                    parent,
-                    project: Some(project),
-                    ..Issue::default()
-                });
+                let is_root = self.random.u8(..4) == 0;
+                self.create_issue(if is_root { None } else { Some(issue) })
+                    .await;
             }
             3 => {
-                let (scope, policy) = self.pick_policy(issue);
-                world
-                    .admin
-                    .ok(
-                        "SetIssuePolicy",
-                        json!({"issue_id": self.issues[issue].id, "policy": policy}),
-                    )
-                    .await;
-                self.issues[issue].policy = scope;
+                self.issues[issue].policy = self.pick_policy(issue);
+                let policy = self.policy_json(self.issues[issue].policy);
+                let request = json!({"issue_id": self.issues[issue].id, "policy": policy});
+                world.admin.ok("SetIssuePolicy", request).await;
             }
             4 => {
-                let (scope, policy) = self.pick_policy(issue);
-                world
-                    .declare(
-                        "agents",
-                        json!({"name": format!("a{agent}"), "policy": policy}),
-                    )
-                    .await;
-                self.agents[agent].1 = scope;
+                self.agents[agent].policy = self.pick_policy(issue);
+                let policy = self.policy_json(self.agents[agent].policy);
+                let config = json!({"name": format!("a{agent}"), "policy": policy});
+                world.declare("agents", config).await;
             }
             5 if self.callers.len() > 1 => {
+                // The first caller is the bridge, which has no run.
                 let ended = self.random.usize(1..self.callers.len());
-                world
-                    .admin
-                    .ok("CancelRun", json!({"run_id": self.callers[ended].run}))
-                    .await;
+                let request = json!({"run_id": self.callers[ended].run});
+                world.admin.ok("CancelRun", request).await;
                 self.callers[ended].live = false;
             }
             _ => self.start_run(agent, issue).await,
         }
+    }
+
+    async fn create_issue(&mut self, parent: Option<usize>) {
+        let project = self.random.usize(..2);
+        let parent_id = parent.map(|parent| &self.issues[parent].id);
+        let fields = json!({"parent_id": parent_id, "project_id": self.projects[project]});
+        self.issues.push(Issue {
+            id: self.world.issue(fields).await,
+            parent,
+            project: Some(project),
+            ..Issue::default()
+        });
     }
 
     async fn start_run(&mut self, agent: usize, issue: usize) {
@@ -205,26 +248,19 @@ impl Model<'_> {
             return;
         }
         let kinds = [
-            (Kind::Task, "TASK"),
-            (Kind::Task, "TASK"),
-            (Kind::SkillTest, "SKILL_TEST"),
-            (Kind::Watchdog, "WATCHDOG"),
+            (Kind::Task, "RUN_KIND_TASK"),
+            (Kind::Task, "RUN_KIND_TASK"),
+            (Kind::SkillTest, "RUN_KIND_SKILL_TEST"),
+            (Kind::Watchdog, "RUN_KIND_WATCHDOG"),
         ];
-        let (kind, name) = self.random.choice(kinds).unwrap();
-        let id = &self.issues[issue].id;
-        self.world
-            .admin
-            .ok("AssignIssue", json!({"issue_id": id}))
-            .await;
-        let run = self
-            .world
-            .queue(
-                &self.agents[agent].0,
-                id,
-                json!({"kind": format!("RUN_KIND_{name}")}),
-            )
-            .await;
-        let claimed = self.world.claim(&run, "600s").await;
+        let (kind, kind_name) = self.random.choice(kinds).unwrap();
+        let world = self.world;
+        let issue_id = &self.issues[issue].id;
+        let unassign = json!({"issue_id": issue_id});
+        world.admin.ok("AssignIssue", unassign).await;
+        let fields = json!({"kind": kind_name});
+        let run = world.queue(&self.agents[agent].id, issue_id, fields).await;
+        let claimed = world.claim(&run, "600s").await;
         let snapshot = self.scopes(agent, issue);
         assert_eq!(
             claimed.is_ok(),
@@ -232,53 +268,51 @@ impl Model<'_> {
             "claim of {issue} under {snapshot:?}: {:?}",
             claimed.err()
         );
-        self.callers.extend(claimed.map(|claimed| Caller {
-            api: claimed.api,
-            kind,
-            run,
-            agent,
-            issue,
-            snapshot,
-            live: true,
-        }));
+        if let Ok(claimed) = claimed {
+            self.callers.push(Caller {
+                api: claimed.api,
+                kind,
+                run,
+                agent,
+                issue,
+                snapshot,
+                live: true,
+            });
+        }
     }
 
-    async fn act(&mut self) {
-        // Mostly a live caller, since an ended one is refused everything.
-        let picks: Vec<_> = (0..4)
-            .map(|_| self.random.usize(..self.callers.len()))
-            .collect();
-        let who = picks
-            .iter()
-            .copied()
-            .find(|who| self.callers[*who].live)
-            .unwrap_or(picks[0]);
-        let caller = self.callers[who].clone();
-        let near = self
-            .chain(caller.issue)
-            .take(2)
-            .chain((0..self.issues.len()).filter(|i| self.is_under(*i, caller.issue)));
-        let near: Vec<_> = near.collect();
-        let target = if self.random.u8(..4) > 0 {
-            self.random.choice(near).unwrap()
-        } else {
-            self.pick_issue()
-        };
-        let id = self.issues[target].id.clone();
-        let boundary = self.boundary(&caller);
-        let marked_by = Some(who).filter(|_| caller.kind == Kind::Bridge || !boundary.is_empty());
+    /// Mostly picks a live caller, since an ended one is refused everything.
+    fn pick_caller(&mut self) -> usize {
+        let picks: [_; 4] = std::array::from_fn(|_| self.random.usize(..self.callers.len()));
+        let live = picks.into_iter().find(|pick| self.callers[*pick].live);
+        live.unwrap_or(picks[0])
+    }
 
-        let method = self
-            .random
-            .choice([
-                "GetIssue",
-                "AddComment",
-                "UpdateIssue",
-                "ReopenIssue",
-                "CreateIssue",
-                "ListIssues",
-            ])
-            .unwrap();
+    /// Mostly picks `own`, its parent or an issue below it, where the rules are finest.
+    fn pick_target(&mut self, own: usize) -> usize {
+        if self.random.u8(..4) == 0 {
+            return self.pick_issue();
+        }
+        let mut near: Vec<_> = self.ancestry(own).take(2).collect();
+        near.extend((0..self.issues.len()).filter(|issue| self.is_under(*issue, own)));
+        self.random.choice(near).unwrap()
+    }
+
+    /// A run or the bridge makes a call, which must be refused exactly if the model says so.
+    async fn act_as_caller(&mut self) {
+        let who = self.pick_caller();
+        let caller = self.callers[who].clone();
+        let target = self.pick_target(caller.issue);
+        let methods = [
+            "GetIssue",
+            "AddComment",
+            "UpdateIssue",
+            "ReopenIssue",
+            "CreateIssue",
+            "ListIssues",
+        ];
+        let method = self.random.choice(methods).unwrap();
+        let id = &self.issues[target].id;
         let body = match method {
             "ListIssues" => return self.check_list(who).await,
             "AddComment" => json!({"issue_id": id, "body": "b"}),
@@ -287,104 +321,79 @@ impl Model<'_> {
             _ => json!({"issue_id": id}),
         };
         let outcome = caller.api.call(method, body).await;
-        let allowed = self.may(&caller, method, target);
+
+        let boundary = self.boundary(&caller);
+        let is_refused = outcome.as_ref().is_err_and(|error| error.is_refusal());
         assert_eq!(
-            !outcome.as_ref().is_err_and(|error| error.is_refusal()),
-            allowed,
+            !is_refused,
+            self.may(&caller, method, target),
             "{method} of {target} under {boundary:?}: {outcome:?}"
         );
-        self.answers[usize::from(allowed)] += 1;
+        if is_refused {
+            self.calls_refused += 1;
+        } else {
+            self.calls_allowed += 1;
+        }
+
+        let from_bridge = caller.kind == Kind::Bridge;
+        let untrusted_author = (from_bridge || !boundary.is_empty()).then_some(who);
         match (method, outcome) {
-            ("UpdateIssue", Ok(_)) => self.issues[target].marked_by = marked_by,
-            ("CreateIssue", Ok(made)) => {
-                let from_bridge = caller.kind == Kind::Bridge;
-                self.issues.push(Issue {
-                    id: made["issue"]["id"].text(),
-                    parent: Some(target),
-                    project: self.issues[target].project,
-                    policy: from_bridge.then_some(Scope::Subtree(self.issues.len())),
-                    inherited: boundary,
-                    marked_by,
-                    from_bridge,
-                });
-            }
+            ("UpdateIssue", Ok(_)) => self.issues[target].untrusted_author = untrusted_author,
+            ("CreateIssue", Ok(created)) => self.issues.push(Issue {
+                id: created["issue"]["id"].text(),
+                parent: Some(target),
+                project: self.issues[target].project,
+                policy: from_bridge.then_some(Scope::Subtree(self.issues.len())),
+                inherited: boundary,
+                untrusted_author,
+                from_bridge,
+            }),
             _ => {}
         }
     }
 
+    /// The caller lists exactly the issues that it may read, with the right titles withheld.
     async fn check_list(&self, who: usize) {
         let caller = &self.callers[who];
-        let listed = caller
-            .api
-            .list("ListIssues", json!({}))
-            .await
-            .unwrap_or_default();
-        let listed: BTreeSet<_> = listed
-            .iter()
-            .map(|issue| (issue["id"].text(), issue["title"]["withheld"] == true))
-            .collect();
-        let is_withheld = |issue: &Issue| {
-            issue.marked_by.is_some_and(|author| author != who) && caller.snapshot.is_empty()
-        };
-        let readable = self
-            .issues
-            .iter()
-            .enumerate()
-            .filter(|(i, _)| self.may(caller, "GetIssue", *i));
-        assert_eq!(
-            listed,
-            readable
-                .map(|(_, issue)| (issue.id.clone(), is_withheld(issue)))
-                .collect()
-        );
+        let listed = caller.api.list("ListIssues", json!({})).await;
+        let mut is_withheld = BTreeMap::new();
+        for issue in listed.unwrap_or_default() {
+            is_withheld.insert(issue["id"].text(), issue["title"]["withheld"] == true);
+        }
+        let mut expected = BTreeMap::new();
+        for (index, issue) in self.issues.iter().enumerate() {
+            if self.may(caller, "GetIssue", index) {
+                let is_by_another = issue.untrusted_author.is_some_and(|author| author != who);
+                expected.insert(
+                    issue.id.clone(),
+                    is_by_another && caller.snapshot.is_empty(),
+                );
+            }
+        }
+        assert_eq!(is_withheld, expected);
     }
 }
 
 #[tokio::test]
 async fn random_sequences_of_calls_agree_with_the_model() {
-    let mut answers = [0; 2];
+    let mut allowed = 0;
+    let mut refused = 0;
     for seed in 0..scale(2, 40) as u64 {
         println!("seed {seed}");
-        let world = &World::new().await;
-        let root = world.issue(json!({})).await;
-        let api = world
-            .keyed(json!({"bridge": {"parent_issue_ids": [root]}}))
-            .await;
-        let mut model = Model {
-            world,
-            random: Rng::with_seed(seed),
-            projects: vec![
-                world.declare("projects", json!({"name": "p0"})).await,
-                world.declare("projects", json!({"name": "p1"})).await,
-            ],
-            agents: vec![
-                (world.agent("a0").await, None),
-                (world.agent("a1").await, None),
-                (world.agent("a2").await, None),
-            ],
-            issues: vec![Issue {
-                id: root,
-                ..Issue::default()
-            }],
-            callers: vec![Caller {
-                api,
-                kind: Kind::Bridge,
-                run: String::new(),
-                agent: 0,
-                issue: 0,
-                snapshot: Vec::new(),
-                live: true,
-            }],
-            answers,
-        };
-        for _ in 0..STEPS {
+        let world = World::new().await;
+        let mut model = Model::new(&world, seed).await;
+        for _ in 0..ACTIONS {
             if model.random.u8(..3) == 0 {
-                model.administer().await
+                model.act_as_admin().await;
             } else {
-                model.act().await
+                model.act_as_caller().await;
             }
         }
-        answers = model.answers;
+        allowed += model.calls_allowed;
+        refused += model.calls_refused;
     }
-    assert!(answers.iter().all(|count| *count > 40), "{answers:?}");
+    assert!(
+        allowed > 40 && refused > 40,
+        "{allowed} allowed, {refused} refused"
+    );
 }

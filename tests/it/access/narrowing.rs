@@ -3,7 +3,7 @@
 use paddock_trust::Reason;
 use serde_json::json;
 
-use crate::rig::{Text, World, contained_in};
+use crate::rig::{Output, Text, World, contained_in};
 
 #[tokio::test]
 async fn no_lower_source_child_or_later_edit_widens_access() {
@@ -13,37 +13,34 @@ async fn no_lower_source_child_or_later_edit_widens_access() {
     let helper = world.agent("helper").await;
     let mut policy = contained_in(&issue);
     policy["boundary"]["allowed_agent_ids"] = json!({"items": [helper]});
-    let agent = world
-        .declare("agents", json!({"name": "a", "policy": policy}))
-        .await;
+    let agent = json!({"name": "a", "policy": policy});
+    let agent = world.declare("agents", agent).await;
     let run = world.run(&agent, &issue).await;
 
     // It hands a child to a standard agent, under a policy that asks for more than it has itself.
-    let wide = json!({"preset": "PRESET_STANDARD", "boundary": {"issue_ids": {"items": [outside]}, "root_issue_id": issue, "allowed_tool_classes": {"items": ["runtime.manage"]}}});
-    let child = run
-        .ok(
-            "CreateIssue",
-            json!({"title": "t", "parent_id": issue, "assignee_agent_id": helper, "policy": wide}),
-        )
-        .await["issue"]["id"]
-        .text();
+    let wide = json!({
+        "preset": "PRESET_STANDARD",
+        "boundary": {
+            "issue_ids": {"items": [outside]},
+            "root_issue_id": issue,
+            "allowed_tool_classes": {"items": ["runtime.manage"]},
+        },
+    });
+    let child =
+        json!({"title": "t", "parent_id": issue, "assignee_agent_id": helper, "policy": wide});
+    let child = run.ok("CreateIssue", child).await["issue"]["id"].text();
     // Then every policy that a person can edit is lifted.
     world.agent("a").await;
-    world
-        .admin
-        .ok("SetIssuePolicy", json!({"issue_id": child}))
-        .await;
+    let no_policy = json!({"issue_id": child});
+    world.admin.ok("SetIssuePolicy", no_policy).await;
 
     for run in [run, world.run(&helper, &child).await] {
-        assert_eq!(
-            run.fails("GetIssue", json!({"issue_id": outside})).await,
-            Reason::OutsideTrustBoundary
-        );
-        assert_eq!(
-            run.fails("SetRuntimeService", json!({"run_id": run.id}))
-                .await,
-            Reason::LowTrustRuntimeServicesDenied
-        );
+        let reason = run.fails("GetIssue", json!({"issue_id": outside})).await;
+        assert_eq!(reason, Reason::OutsideTrustBoundary);
+        let reason = run
+            .fails("SetRuntimeService", json!({"run_id": run.id}))
+            .await;
+        assert_eq!(reason, Reason::LowTrustRuntimeServicesDenied);
         run.ok("GetIssue", json!({"issue_id": child})).await;
     }
 }
@@ -52,29 +49,15 @@ async fn no_lower_source_child_or_later_edit_widens_access() {
 async fn taint_passes_to_whatever_a_tainted_run_creates() {
     let world = World::new().await;
     let peer = world.agent("peer").await;
-    let run = world
-        .run_with(
-            &world.agent("a").await,
-            &world.issue(json!({})).await,
-            json!({"tainted": true}),
-        )
-        .await;
-    let made = run
-        .ok(
-            "CreateIssue",
-            json!({"title": "do this", "assignee_agent_id": peer}),
-        )
-        .await["issue"]["id"]
-        .text();
-    for issue in [world.issue(json!({"parent_id": made})).await, made] {
-        assert_eq!(
-            world
-                .run(&peer, &issue)
-                .await
-                .fails("ListSecrets", json!({}))
-                .await,
-            Reason::RunTainted
-        );
+    let issue = world.issue(json!({})).await;
+    let tainted = world.run_of("a", &issue, json!({"tainted": true})).await;
+    let task = json!({"title": "do this", "assignee_agent_id": peer});
+    let task = tainted.ok("CreateIssue", task).await["issue"]["id"].text();
+    let subtask = world.issue(json!({"parent_id": task})).await;
+    for issue in [subtask, task] {
+        let run = world.run(&peer, &issue).await;
+        let reason = run.fails("ListSecrets", json!({})).await;
+        assert_eq!(reason, Reason::RunTainted);
     }
 }
 
@@ -82,24 +65,15 @@ async fn taint_passes_to_whatever_a_tainted_run_creates() {
 async fn a_run_that_is_contained_for_a_while_never_sees_raw_text() {
     let world = World::new().await;
     let (lead, reviewer) = world.review().await;
-    reviewer
-        .ok(
-            "UpdateIssue",
-            json!({"issue_id": reviewer.issue, "title": "raw"}),
-        )
+    let edit = json!({"issue_id": reviewer.issue, "title": "raw"});
+    reviewer.ok("UpdateIssue", edit).await;
+    let contain = json!({"issue_id": lead.issue, "policy": contained_in(&lead.issue)});
+    world.admin.ok("SetIssuePolicy", contain).await;
+
+    let read = lead
+        .ok("GetIssue", json!({"issue_id": reviewer.issue}))
         .await;
-    world
-        .admin
-        .ok(
-            "SetIssuePolicy",
-            json!({"issue_id": lead.issue, "policy": contained_in(&lead.issue)}),
-        )
-        .await;
-    assert_eq!(
-        lead.ok("GetIssue", json!({"issue_id": reviewer.issue}))
-            .await["issue"]["title"]["withheld"],
-        true
-    );
+    assert_eq!(read["issue"]["title"]["withheld"], true);
 }
 
 #[tokio::test]
@@ -126,33 +100,18 @@ async fn a_policy_that_could_never_resolve_is_refused_when_written() {
         (json!({"preset": 9}), Reason::UnsupportedTrustPreset),
     ];
     for (policy, reason) in cases {
-        assert_eq!(
-            world
-                .admin
-                .fails(
-                    "SetIssuePolicy",
-                    json!({"issue_id": issue, "policy": policy})
-                )
-                .await,
-            reason
-        );
-        assert_eq!(
-            world
-                .admin
-                .fails("CreateIssue", json!({"title": "t", "policy": policy}))
-                .await,
-            reason
-        );
-        assert_eq!(
-            world
-                .admin
-                .fails(
-                    "ApplyConfig",
-                    json!({"projects": [{"name": "p", "policy": policy}]})
-                )
-                .await,
-            reason
-        );
+        let project = json!({"name": "p", "policy": policy});
+        let writes = [
+            (
+                "SetIssuePolicy",
+                json!({"issue_id": issue, "policy": policy}),
+            ),
+            ("CreateIssue", json!({"title": "t", "policy": policy})),
+            ("ApplyConfig", json!({"projects": [project]})),
+        ];
+        for (method, body) in writes {
+            assert_eq!(world.admin.fails(method, body).await, reason, "{method}");
+        }
     }
 }
 
@@ -169,45 +128,29 @@ async fn an_agent_cannot_move_work_into_another_project() {
     world.admin.ok("CreateIssue", child).await;
 }
 
+/// Asks whether a run of the agent `a` on the issue `from` may read `issue`.
+fn explain_read(world: &World, from: &str, issue: &str) -> Output {
+    let question = ["policy", "explain", "--agent=a", "--action=issue.read"];
+    let issues = ["--from", from, "--issue", issue];
+    world.cli.run(&[question, issues].concat())
+}
+
 #[tokio::test]
 async fn explain_names_the_source_that_decided() {
     let world = World::new().await;
     let project = world.declare("projects", json!({"name": "p"})).await;
-    world
-        .declare(
-            "agents",
-            json!({"name": "a", "policy": {"boundary": {"project_ids": {"items": [project]}}}}),
-        )
-        .await;
-    let own = world
-        .issue(json!({"project_id": project, "contain": true}))
-        .await;
-    let sibling = world.issue(json!({"project_id": project})).await;
-    let explain = |issue: &str| {
-        world.cli.run(&[
-            "policy",
-            "explain",
-            "--agent",
-            "a",
-            "--action",
-            "issue.read",
-            "--from",
-            &own,
-            "--issue",
-            issue,
-        ])
-    };
-    assert!(explain(&own).exits(0).stdout.starts_with("allowed"));
-    assert!(
-        explain(&sibling)
-            .exits(3)
-            .stdout
-            .contains(&format!("decided by the policy of issue {own}"))
-    );
-    assert!(
-        explain(&world.issue(json!({})).await)
-            .exits(3)
-            .stdout
-            .contains("decided by the policy of agent")
-    );
+    let policy = json!({"boundary": {"project_ids": {"items": [project]}}});
+    let agent = json!({"name": "a", "policy": policy});
+    world.declare("agents", agent).await;
+    let own = json!({"project_id": project, "contain": true});
+    let own = world.issue(own).await;
+    let in_project = world.issue(json!({"project_id": project})).await;
+    let outside = world.issue(json!({})).await;
+
+    let answer = explain_read(&world, &own, &own).exits(0).stdout;
+    assert!(answer.starts_with("allowed"));
+    let answer = explain_read(&world, &own, &in_project).exits(3).stdout;
+    assert!(answer.contains(&format!("decided by the policy of issue {own}")));
+    let answer = explain_read(&world, &own, &outside).exits(3).stdout;
+    assert!(answer.contains("decided by the policy of agent"));
 }

@@ -1,376 +1,414 @@
-//! For each method, a good request and who may make it. This is written from the rules, and never generated.
+//! For each method, who may call it and a good request. This is written by hand from the rules, and
+//! never generated, so that it can disagree with the code.
 
 use paddock_trust::{AnyId, Id};
 use serde_json::{Value, json};
 
-use super::cast::{Aim, Cast};
+use super::identities::{Identities, Resources};
 
+/// Whose resources a request names.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Target {
     /// The caller's own issue, agent, run or binding. For a person, those of the standard run.
     Own,
+    /// Those of the parent of the caller's issue.
     Parent,
+    /// Those of an unrelated issue and agent.
     Other,
 }
 
+/// Who may call one method on one target.
 pub struct Row {
     pub method: &'static str,
     pub target: Target,
     /// The service whose credential goes with every caller's.
     pub via: Option<&'static str>,
-    /// The names of those who may. Everyone else must be refused.
-    pub allowed: String,
+    /// The names of the identities that may. Everyone else must be refused.
+    pub allowed: Vec<&'static str>,
 }
 
+// Groups of identities. Here and below, names are separated by spaces.
 const ADMINS: &str = "operator admin";
 const APPROVERS: &str = "operator admin approver";
 const PEOPLE: &str = "operator admin approver viewer";
-/// These have their own company, in which a list or a new thing is theirs.
-const THEIRS: &str = "foreign-admin";
-const LIVE: &str = "key contained-key standard tainted contained bridge skill-test watchdog foreign-admin foreign-run";
+/// It is allowed where the call only lists or creates things in its own company.
+const FOREIGN_ADMIN: &str = "foreign-admin";
+/// Every valid credential but those of our own people and of the services.
+const LIVE: &str = "key contained-key standard tainted contained bridge skill-test watchdog \
+                    foreign-admin foreign-run";
 const RUNS: &str = "standard tainted contained skill-test watchdog foreign-run";
 const SERVICES: &str = "secrets interactions runs runner gateway";
+const UNAUTHENTICATED: &str = "anonymous expired revoked ended";
 
+/// All the rows, in the order in which they are tried.
 pub fn rows() -> Vec<Row> {
-    use Target::{Other, Own, Parent};
+    let mut table = Table::default();
+    policy_rows(&mut table);
+    secrets_rows(&mut table);
+    interactions_rows(&mut table);
+    issue_rows(&mut table);
+    run_rows(&mut table);
+    disruptive_rows(&mut table);
     let mut rows = Vec::new();
-    let mut add = |methods: &'static str, via, cells: &[(Target, &str, &str)]| {
-        for method in methods.split_whitespace() {
-            rows.extend(cells.iter().map(|(target, people, others)| Row {
-                method,
-                target: *target,
-                via,
-                allowed: format!("{people} {others}"),
-            }));
+    for group in &table.0 {
+        for method in group.methods.split_whitespace() {
+            rows.extend(group.rows_of(method));
         }
-    };
-    let readers = [
-        (
-            Own,
-            PEOPLE,
-            "key contained-key standard tainted contained skill-test watchdog",
-        ),
-        (Parent, PEOPLE, "key standard tainted watchdog"),
-        (Other, PEOPLE, "key standard tainted watchdog"),
-    ];
-    let writers = |own| {
-        [
-            (Own, APPROVERS, own),
-            (Parent, APPROVERS, ""),
-            (Other, APPROVERS, ""),
-        ]
-    };
-    let everyone = format!("{LIVE} {SERVICES}");
-
-    add("GetCaller Authorize", None, &[(Own, PEOPLE, &everyone)]);
-    add("Resolve Explain GetIssuePolicy", None, &[(Own, PEOPLE, "")]);
-    add("SetIssuePolicy", None, &[(Other, ADMINS, "")]);
-    add(
-        "ApplyConfig PutPerson ListKeys",
-        None,
-        &[(Own, ADMINS, THEIRS)],
-    );
-    add(
-        "ListProjects ListEnvironments ListTools ListGuardrails ListPrices ListPeople policy.ListAudit",
-        None,
-        &[(Own, PEOPLE, THEIRS)],
-    );
-    add(
-        "ListSkills",
-        None,
-        &[(
-            Own,
-            PEOPLE,
-            "key standard tainted watchdog foreign-admin foreign-run",
-        )],
-    );
-    add(
-        "ListAgents",
-        None,
-        &[(
-            Own,
-            PEOPLE,
-            "key contained-key standard tainted contained watchdog foreign-admin foreign-run",
-        )],
-    );
-    add(
-        "GetAgent",
-        None,
-        &[
-            (
-                Own,
-                PEOPLE,
-                "key contained-key standard tainted contained watchdog",
-            ),
-            (Other, PEOPLE, "standard tainted watchdog"),
-        ],
-    );
-    add(
-        "GetAgentConfig",
-        None,
-        &[
-            (Own, PEOPLE, "key standard tainted watchdog"),
-            (Other, PEOPLE, ""),
-        ],
-    );
-    add("CreateSignInCode SignOut", None, &[(Own, PEOPLE, THEIRS)]);
-    add(
-        "DescribeSignIn SignIn",
-        None,
-        &[(
-            Own,
-            PEOPLE,
-            &format!("{everyone} anonymous expired revoked ended"),
-        )],
-    );
-    add("CreateKey RevokeKey", None, &[(Own, ADMINS, "")]);
-    add(
-        "CreateCompany RotateSigningKey policy.VerifyAudit",
-        None,
-        &[(Own, "operator", "")],
-    );
-    add("ListCompanies", None, &[(Own, "operator", "runner")]);
-    add("Identify ReadChanges", Some("runs"), &[(Own, "", SERVICES)]);
-    add(
-        "RegisterIssue",
-        Some("runs"),
-        &[
-            (Own, APPROVERS, "standard tainted contained bridge watchdog"),
-            (Other, APPROVERS, ""),
-        ],
-    );
-    add(
-        "GrantRun MatchBindings",
-        Some("runs"),
-        &[(Own, "", "key contained-key runner"), (Other, "", "runner")],
-    );
-    add("CheckTargets", Some("runs"), &[(Own, PEOPLE, LIVE)]);
-    add("DescribeTools", Some("runs"), &[(Own, "", RUNS)]);
-    add("CheckApprover", Some("runs"), &[(Own, "", "runs")]);
-    add(
-        "PreviewRun DescribeAgents",
-        Some("runs"),
-        &[(Own, "", "runs")],
-    );
-    add("RenewGrant", Some("runs"), &[(Own, "", "runner")]);
-    add(
-        "EndGrant",
-        Some("runs"),
-        &[
-            (Own, APPROVERS, "key contained-key runner runs"),
-            (Other, APPROVERS, "runner runs"),
-        ],
-    );
-
-    add(
-        "RewrapSecrets secrets.VerifyAudit",
-        None,
-        &[(Own, "operator", "")],
-    );
-    add("CreateSecret DeleteSecret", None, &[(Own, ADMINS, THEIRS)]);
-    add("RotateSecret SetSecretDisabled", None, &[(Own, ADMINS, "")]);
-    add("ApplyBindings", None, &[(Own, ADMINS, THEIRS)]);
-    add("GetSecret", None, &[(Own, PEOPLE, "standard watchdog")]);
-    add(
-        "ListSecrets",
-        None,
-        &[(Own, PEOPLE, "standard watchdog foreign-admin foreign-run")],
-    );
-    add(
-        "ListBindings ListAccessRecords secrets.ListAudit",
-        None,
-        &[(Own, PEOPLE, THEIRS)],
-    );
-    add("FetchSecret", None, &[(Own, "", "standard watchdog")]);
-    add(
-        "InjectSecret",
-        Some("runner"),
-        &[(Own, "", "standard contained watchdog"), (Other, "", "")],
-    );
-    add(
-        "BrokerSecret",
-        Some("gateway"),
-        &[
-            (Own, "", "standard tainted contained skill-test watchdog"),
-            (Other, "", ""),
-        ],
-    );
-
-    add("MatchRoutes", Some("gateway"), &[(Own, "", RUNS)]);
-
-    add(
-        "CreateCard",
-        None,
-        &writers("standard tainted skill-test watchdog"),
-    );
-    add(
-        "OpenStepCard",
-        Some("runs"),
-        &[
-            (Own, "", "standard tainted contained skill-test watchdog"),
-            (Other, "", ""),
-        ],
-    );
-    add(
-        "GetCard",
-        None,
-        &[
-            (Own, PEOPLE, "standard tainted skill-test watchdog"),
-            (Other, PEOPLE, "standard tainted watchdog"),
-        ],
-    );
-    add(
-        "ListCards WatchCards",
-        None,
-        &[(
-            Own,
-            PEOPLE,
-            "standard tainted skill-test watchdog foreign-admin foreign-run",
-        )],
-    );
-    add(
-        "RespondToCard SubmitVerdicts AcceptCard RejectCard",
-        None,
-        &writers("standard watchdog"),
-    );
-    add("WithdrawCard", None, &writers("standard tainted"));
-    add(
-        "FollowEndings ExpireCards",
-        Some("runs"),
-        &[(Own, "", "runs")],
-    );
-    add("interactions.ListAudit", None, &[(Own, PEOPLE, THEIRS)]);
-    add("interactions.VerifyAudit", None, &[(Own, "operator", "")]);
-
-    let own_with_bridge = format!("{} bridge", readers[0].2);
-    add(
-        "GetIssue GetReview ListComments GetDocument ListDocuments GetWatchdog",
-        None,
-        &[(Own, PEOPLE, &own_with_bridge), readers[1], readers[2]],
-    );
-    add("ListIssues ListSituations", None, &[(Own, PEOPLE, LIVE)]);
-    add(
-        "CreateIssue",
-        None,
-        &[
-            (Own, APPROVERS, "standard tainted contained bridge watchdog"),
-            (Parent, APPROVERS, "bridge"),
-            (Other, APPROVERS, ""),
-        ],
-    );
-    add(
-        "DelegateIssue",
-        None,
-        &writers("standard tainted contained bridge watchdog"),
-    );
-    add(
-        "SetBlockers",
-        None,
-        &writers("standard tainted bridge skill-test watchdog"),
-    );
-    add("SetWatchdog", None, &writers("standard"));
-    add("WakeIssue", None, &writers(""));
-    add("AcceptTasks", None, &writers("standard tainted watchdog"));
-    add(
-        "PutDocument RepairSubtree UpdateIssue MoveIssue FinishIssue",
-        None,
-        &writers("standard tainted contained bridge skill-test watchdog"),
-    );
-    add(
-        "ReopenIssue",
-        None,
-        &writers("standard tainted bridge skill-test watchdog"),
-    );
-    add(
-        "AssignIssue",
-        None,
-        &writers("standard tainted contained bridge watchdog"),
-    );
-    let commenters = writers("standard tainted contained bridge skill-test watchdog");
-    add(
-        "AddComment",
-        None,
-        &[
-            commenters[0],
-            (Parent, APPROVERS, "standard tainted"),
-            commenters[2],
-        ],
-    );
-    add(
-        "ListWakes",
-        None,
-        &[(
-            Own,
-            PEOPLE,
-            "key contained-key standard tainted watchdog foreign-admin foreign-run",
-        )],
-    );
-    add("ListArtifacts", None, &[(Own, PEOPLE, THEIRS)]);
-    add("GetArtifact ReadLog", None, &[(Own, PEOPLE, "")]);
-    add("PromoteArtifact", None, &[(Own, APPROVERS, "")]);
-
-    add(
-        "CreateRun",
-        None,
-        &[(Own, ADMINS, "key contained-key"), (Other, ADMINS, "")],
-    );
-    add(
-        "CancelRun",
-        None,
-        &[
-            (Own, APPROVERS, "key contained-key runner runs"),
-            (Other, APPROVERS, "runner runs"),
-        ],
-    );
-    add(
-        "PutParcel SubmitRun",
-        None,
-        &[(Own, ADMINS, ""), (Other, ADMINS, "")],
-    );
-    add(
-        "ClaimRun",
-        None,
-        &[(Own, "", "key contained-key runner"), (Other, "", "runner")],
-    );
-    add(
-        "RenewLease AppendLog RecordResult ReadParcel",
-        None,
-        &[(Own, "", "runner")],
-    );
-    add("GetRun", None, &readers);
-    add(
-        "ListRuns ListSteps",
-        None,
-        &[(Own, PEOPLE, &LIVE.replace("bridge", ""))],
-    );
-    add(
-        "SetRuntimeService",
-        None,
-        &[(Own, APPROVERS, "standard tainted"), (Other, APPROVERS, "")],
-    );
-    add(
-        "ValidatePlan BeginStep FinishStep",
-        None,
-        &[(Own, "", RUNS)],
-    );
-    add("RecordRefusal", Some("gateway"), &[(Own, "", RUNS)]);
-    add("SettleStep ResumeRun", None, &[(Other, APPROVERS, "")]);
-    add("SetBudgets RaiseBudget", None, &[(Own, ADMINS, THEIRS)]);
-    add("CorrectCharge", None, &[(Own, ADMINS, THEIRS)]);
-    add("SetPaused", None, &[(Own, APPROVERS, THEIRS)]);
-    add("ListBudgets runs.ListAudit", None, &[(Own, PEOPLE, THEIRS)]);
-    add("runs.VerifyAudit", None, &[(Own, "operator", "")]);
-    // These change the runs that the rows above depend on, so they come last.
-    add("TaintRun", Some("runs"), &[(Own, "", RUNS)]);
-    add("ContainIssue", Some("runs"), &[(Other, APPROVERS, "runs")]);
-    add("ClaimRuns", None, &[(Own, "", "key contained-key runner")]);
-    add("FinishRun", None, &[(Other, "", "runner")]);
+    }
     rows
 }
 
+#[derive(Default)]
+struct Table(Vec<MethodGroup>);
+
+impl Table {
+    fn methods(&mut self, methods: &'static str) -> &mut MethodGroup {
+        self.0.push_mut(MethodGroup {
+            methods,
+            via: None,
+            allowed: Vec::new(),
+        })
+    }
+}
+
+/// Methods that have the same rows. A target that is not given is not tried.
+struct MethodGroup {
+    methods: &'static str,
+    via: Option<&'static str>,
+    allowed: Vec<(Target, &'static [&'static str])>,
+}
+
+impl MethodGroup {
+    /// Says that the methods are internal, and that calls to them are passed on by `service`.
+    fn via(&mut self, service: &'static str) -> &mut Self {
+        self.via = Some(service);
+        self
+    }
+
+    fn own(&mut self, allowed: &'static [&'static str]) -> &mut Self {
+        self.allowed.push((Target::Own, allowed));
+        self
+    }
+
+    fn parent(&mut self, allowed: &'static [&'static str]) -> &mut Self {
+        self.allowed.push((Target::Parent, allowed));
+        self
+    }
+
+    fn other(&mut self, allowed: &'static [&'static str]) -> &mut Self {
+        self.allowed.push((Target::Other, allowed));
+        self
+    }
+
+    fn rows_of(&self, method: &'static str) -> impl Iterator<Item = Row> {
+        self.allowed.iter().map(move |(target, groups)| Row {
+            method,
+            target: *target,
+            via: self.via,
+            allowed: groups
+                .iter()
+                .flat_map(|names| names.split_whitespace())
+                .collect(),
+        })
+    }
+}
+
+fn policy_rows(table: &mut Table) {
+    table
+        .methods("GetCaller Authorize")
+        .own(&[PEOPLE, LIVE, SERVICES]);
+    table
+        .methods("Resolve Explain GetIssuePolicy")
+        .own(&[PEOPLE]);
+    table.methods("SetIssuePolicy").other(&[ADMINS]);
+    table
+        .methods("ApplyConfig PutPerson ListKeys")
+        .own(&[ADMINS, FOREIGN_ADMIN]);
+    table
+        .methods(
+            "ListProjects ListEnvironments ListTools ListGuardrails \
+             ListPrices ListPeople policy.ListAudit",
+        )
+        .own(&[PEOPLE, FOREIGN_ADMIN]);
+    table.methods("ListSkills").own(&[
+        PEOPLE,
+        "key standard tainted watchdog foreign-admin foreign-run",
+    ]);
+    table.methods("ListAgents").own(&[
+        PEOPLE,
+        "key contained-key standard tainted contained watchdog foreign-admin foreign-run",
+    ]);
+    table
+        .methods("GetAgent")
+        .own(&[
+            PEOPLE,
+            "key contained-key standard tainted contained watchdog",
+        ])
+        .other(&[PEOPLE, "standard tainted watchdog"]);
+    table
+        .methods("GetAgentConfig")
+        .own(&[PEOPLE, "key standard tainted watchdog"])
+        .other(&[PEOPLE]);
+    table
+        .methods("CreateSignInCode SignOut")
+        .own(&[PEOPLE, FOREIGN_ADMIN]);
+    table
+        .methods("DescribeSignIn SignIn")
+        .own(&[PEOPLE, LIVE, SERVICES, UNAUTHENTICATED]);
+    table.methods("CreateKey RevokeKey").own(&[ADMINS]);
+    table
+        .methods("CreateCompany RotateSigningKey policy.VerifyAudit")
+        .own(&["operator"]);
+    table.methods("ListCompanies").own(&["operator runner"]);
+    table
+        .methods("Identify ReadChanges")
+        .via("runs")
+        .own(&[SERVICES]);
+    table
+        .methods("RegisterIssue")
+        .via("runs")
+        .own(&[APPROVERS, "standard tainted contained bridge watchdog"])
+        .other(&[APPROVERS]);
+    table
+        .methods("GrantRun MatchBindings")
+        .via("runs")
+        .own(&["key contained-key runner"])
+        .other(&["runner"]);
+    table
+        .methods("CheckTargets")
+        .via("runs")
+        .own(&[PEOPLE, LIVE]);
+    table.methods("DescribeTools").via("runs").own(&[RUNS]);
+    table.methods("CheckApprover").via("runs").own(&["runs"]);
+    table
+        .methods("PreviewRun DescribeAgents")
+        .via("runs")
+        .own(&["runs"]);
+    table.methods("RenewGrant").via("runs").own(&["runner"]);
+    table
+        .methods("EndGrant")
+        .via("runs")
+        .own(&[APPROVERS, "key contained-key runner runs"])
+        .other(&[APPROVERS, "runner runs"]);
+}
+
+fn secrets_rows(table: &mut Table) {
+    table
+        .methods("RewrapSecrets secrets.VerifyAudit")
+        .own(&["operator"]);
+    table
+        .methods("CreateSecret DeleteSecret")
+        .own(&[ADMINS, FOREIGN_ADMIN]);
+    table
+        .methods("RotateSecret SetSecretDisabled")
+        .own(&[ADMINS]);
+    table.methods("ApplyBindings").own(&[ADMINS, FOREIGN_ADMIN]);
+    table
+        .methods("GetSecret")
+        .own(&[PEOPLE, "standard watchdog"]);
+    table
+        .methods("ListSecrets")
+        .own(&[PEOPLE, "standard watchdog foreign-admin foreign-run"]);
+    table
+        .methods("ListBindings ListAccessRecords secrets.ListAudit")
+        .own(&[PEOPLE, FOREIGN_ADMIN]);
+    table.methods("FetchSecret").own(&["standard watchdog"]);
+    table
+        .methods("InjectSecret")
+        .via("runner")
+        .own(&["standard contained watchdog"])
+        .other(&[]);
+    table
+        .methods("BrokerSecret")
+        .via("gateway")
+        .own(&["standard tainted contained skill-test watchdog"])
+        .other(&[]);
+    table.methods("MatchRoutes").via("gateway").own(&[RUNS]);
+}
+
+fn interactions_rows(table: &mut Table) {
+    table
+        .methods("CreateCard")
+        .own(&[APPROVERS, "standard tainted skill-test watchdog"])
+        .parent(&[APPROVERS])
+        .other(&[APPROVERS]);
+    table
+        .methods("OpenStepCard")
+        .via("runs")
+        .own(&["standard tainted contained skill-test watchdog"])
+        .other(&[]);
+    table
+        .methods("GetCard")
+        .own(&[PEOPLE, "standard tainted skill-test watchdog"])
+        .other(&[PEOPLE, "standard tainted watchdog"]);
+    table.methods("ListCards WatchCards").own(&[
+        PEOPLE,
+        "standard tainted skill-test watchdog foreign-admin foreign-run",
+    ]);
+    table
+        .methods("RespondToCard SubmitVerdicts AcceptCard RejectCard")
+        .own(&[APPROVERS, "standard watchdog"])
+        .parent(&[APPROVERS])
+        .other(&[APPROVERS]);
+    table
+        .methods("WithdrawCard")
+        .own(&[APPROVERS, "standard tainted"])
+        .parent(&[APPROVERS])
+        .other(&[APPROVERS]);
+    table
+        .methods("FollowEndings ExpireCards")
+        .via("runs")
+        .own(&["runs"]);
+    table
+        .methods("interactions.ListAudit")
+        .own(&[PEOPLE, FOREIGN_ADMIN]);
+    table.methods("interactions.VerifyAudit").own(&["operator"]);
+}
+
+fn issue_rows(table: &mut Table) {
+    table
+        .methods("GetIssue GetReview ListComments GetDocument ListDocuments GetWatchdog")
+        .own(&[
+            PEOPLE,
+            "key contained-key standard tainted contained skill-test watchdog bridge",
+        ])
+        .parent(&[PEOPLE, "key standard tainted watchdog"])
+        .other(&[PEOPLE, "key standard tainted watchdog"]);
+    table
+        .methods("ListIssues ListSituations")
+        .own(&[PEOPLE, LIVE]);
+    table
+        .methods("CreateIssue")
+        .own(&[APPROVERS, "standard tainted contained bridge watchdog"])
+        .parent(&[APPROVERS, "bridge"])
+        .other(&[APPROVERS]);
+    table
+        .methods("DelegateIssue")
+        .own(&[APPROVERS, "standard tainted contained bridge watchdog"])
+        .parent(&[APPROVERS])
+        .other(&[APPROVERS]);
+    table
+        .methods("SetBlockers")
+        .own(&[APPROVERS, "standard tainted bridge skill-test watchdog"])
+        .parent(&[APPROVERS])
+        .other(&[APPROVERS]);
+    table
+        .methods("SetWatchdog")
+        .own(&[APPROVERS, "standard"])
+        .parent(&[APPROVERS])
+        .other(&[APPROVERS]);
+    table
+        .methods("WakeIssue")
+        .own(&[APPROVERS])
+        .parent(&[APPROVERS])
+        .other(&[APPROVERS]);
+    table
+        .methods("AcceptTasks")
+        .own(&[APPROVERS, "standard tainted watchdog"])
+        .parent(&[APPROVERS])
+        .other(&[APPROVERS]);
+    table
+        .methods("PutDocument RepairSubtree UpdateIssue MoveIssue FinishIssue")
+        .own(&[
+            APPROVERS,
+            "standard tainted contained bridge skill-test watchdog",
+        ])
+        .parent(&[APPROVERS])
+        .other(&[APPROVERS]);
+    table
+        .methods("ReopenIssue")
+        .own(&[APPROVERS, "standard tainted bridge skill-test watchdog"])
+        .parent(&[APPROVERS])
+        .other(&[APPROVERS]);
+    table
+        .methods("AssignIssue")
+        .own(&[APPROVERS, "standard tainted contained bridge watchdog"])
+        .parent(&[APPROVERS])
+        .other(&[APPROVERS]);
+    table
+        .methods("AddComment")
+        .own(&[
+            APPROVERS,
+            "standard tainted contained bridge skill-test watchdog",
+        ])
+        .parent(&[APPROVERS, "standard tainted"])
+        .other(&[APPROVERS]);
+    table.methods("ListWakes").own(&[
+        PEOPLE,
+        "key contained-key standard tainted watchdog foreign-admin foreign-run",
+    ]);
+    table.methods("ListArtifacts").own(&[PEOPLE, FOREIGN_ADMIN]);
+    table.methods("GetArtifact ReadLog").own(&[PEOPLE]);
+    table.methods("PromoteArtifact").own(&[APPROVERS]);
+}
+
+fn run_rows(table: &mut Table) {
+    table
+        .methods("CreateRun")
+        .own(&[ADMINS, "key contained-key"])
+        .other(&[ADMINS]);
+    table
+        .methods("CancelRun")
+        .own(&[APPROVERS, "key contained-key runner runs"])
+        .other(&[APPROVERS, "runner runs"]);
+    table
+        .methods("PutParcel SubmitRun")
+        .own(&[ADMINS])
+        .other(&[ADMINS]);
+    table
+        .methods("ClaimRun")
+        .own(&["key contained-key runner"])
+        .other(&["runner"]);
+    table
+        .methods("RenewLease AppendLog RecordResult ReadParcel")
+        .own(&["runner"]);
+    table
+        .methods("GetRun")
+        .own(&[
+            PEOPLE,
+            "key contained-key standard tainted contained skill-test watchdog",
+        ])
+        .parent(&[PEOPLE, "key standard tainted watchdog"])
+        .other(&[PEOPLE, "key standard tainted watchdog"]);
+    table
+        .methods("ListRuns ListSteps")
+        .own(&[PEOPLE, "key contained-key", RUNS, FOREIGN_ADMIN]);
+    table
+        .methods("SetRuntimeService")
+        .own(&[APPROVERS, "standard tainted"])
+        .other(&[APPROVERS]);
+    table
+        .methods("ValidatePlan BeginStep FinishStep")
+        .own(&[RUNS]);
+    table.methods("RecordRefusal").via("gateway").own(&[RUNS]);
+    table.methods("SettleStep ResumeRun").other(&[APPROVERS]);
+    table
+        .methods("SetBudgets RaiseBudget")
+        .own(&[ADMINS, FOREIGN_ADMIN]);
+    table.methods("CorrectCharge").own(&[ADMINS, FOREIGN_ADMIN]);
+    table.methods("SetPaused").own(&[APPROVERS, FOREIGN_ADMIN]);
+    table
+        .methods("ListBudgets runs.ListAudit")
+        .own(&[PEOPLE, FOREIGN_ADMIN]);
+    table.methods("runs.VerifyAudit").own(&["operator"]);
+}
+
+/// These change the runs that the other rows depend on, so they come last.
+fn disruptive_rows(table: &mut Table) {
+    table.methods("TaintRun").via("runs").own(&[RUNS]);
+    table
+        .methods("ContainIssue")
+        .via("runs")
+        .other(&[APPROVERS, "runs"]);
+    table
+        .methods("ClaimRuns")
+        .own(&["key contained-key runner"]);
+    table.methods("FinishRun").other(&["runner"]);
+}
+
 /// A request that is good in itself, so that only who makes it decides whether it is refused.
-pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
-    let Aim {
+pub fn request(method: &str, resources: &Resources, identities: &Identities) -> Value {
+    let Resources {
         issue,
         agent,
         run,
@@ -379,7 +417,7 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
         card,
         injected,
         brokered,
-    } = aim;
+    } = resources;
     let fresh = AnyId::generate().to_string();
     let name = format!("n{}", &fresh[24..]);
     let question = json!({"action": "ACTION_ISSUE_READ", "issue_id": issue});
@@ -400,7 +438,8 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
         }
         "PutDocument" | "GetDocument" => json!({"issue_id": issue, "name": "plan"}),
         "DelegateIssue" => {
-            json!({"issue": {"title": "child", "parent_id": issue, "assignee_agent_id": agent}, "non_blocking": true})
+            let child = json!({"title": "child", "parent_id": issue, "assignee_agent_id": agent});
+            json!({"issue": child, "non_blocking": true})
         }
         "PutParcel" | "ReadParcel" => json!({"run_id": run, "parcel": "PARCEL_INPUT"}),
         "SubmitRun" => json!({"run_id": run, "submission": {"command": ["true"]}}),
@@ -410,16 +449,23 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
         "CreateCompany" => json!({"name": name}),
         "PutPerson" => json!({"person": {"name": name, "role": "ROLE_VIEWER"}}),
         "CreateKey" => json!({"name": name, "owner": {"agent_id": agent}}),
-        "RevokeKey" => json!({"key_id": cast.spare_key}),
+        "RevokeKey" => json!({"key_id": identities.spare_key}),
         "RegisterIssue" => json!({"issue_id": fresh, "parent_issue_id": issue}),
         "GrantRun" => json!({"run_id": fresh, "agent_id": agent, "issue_id": issue, "lease": "1s"}),
         "RenewGrant" => json!({"run_id": run, "lease": "600s"}),
         "EndGrant" => json!({"run_id": fresh, "agent_id": agent, "issue_id": issue}),
         "CreateSecret" => json!({"name": name, "material": {"value": "eA=="}}),
-        "RotateSecret" => json!({"secret_id": cast.secret, "material": {"value": "eA=="}}),
-        "SetSecretDisabled" | "GetSecret" => json!({"secret_id": cast.secret}),
+        "RotateSecret" => json!({"secret_id": identities.secret, "material": {"value": "eA=="}}),
+        "SetSecretDisabled" | "GetSecret" => json!({"secret_id": identities.secret}),
         "ApplyBindings" => {
-            json!({"bindings": [{"name": name, "secret_id": cast.secret, "owner": "OWNER_AGENT", "target_id": cast.spare_agent, "mode": "MODE_FETCHED"}]})
+            let binding = json!({
+                "name": name,
+                "secret_id": identities.secret,
+                "owner": "OWNER_AGENT",
+                "target_id": identities.spare_agent,
+                "mode": "MODE_FETCHED",
+            });
+            json!({"bindings": [binding]})
         }
         "DeleteSecret" => json!({"secret_id": fresh}),
         "FetchSecret" => json!({"name": "s"}),
@@ -442,8 +488,8 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
         "MoveIssue" => json!({"issue_id": issue, "status": "ISSUE_STATUS_BACKLOG"}),
         "FinishIssue" => json!({"issue_id": issue, "verdict": "VERDICT_REJECT"}),
         "AddComment" => json!({"issue_id": issue, "body": "text"}),
-        "GetArtifact" => json!({"artifact_id": cast.artifact}),
-        "PromoteArtifact" => json!({"artifact_id": cast.artifact, "text": "cleaned"}),
+        "GetArtifact" => json!({"artifact_id": identities.artifact}),
+        "PromoteArtifact" => json!({"artifact_id": identities.artifact, "text": "cleaned"}),
         "ClaimRun" | "CancelRun" => json!({"run_id": spare_run}),
         "RenewLease" | "AppendLog" | "ReadLog" | "FinishRun" | "GetRun" | "ResumeRun" => {
             json!({"run_id": run})
@@ -461,7 +507,7 @@ pub fn request(method: &str, aim: &Aim, cast: &Cast) -> Value {
         }
         "RaiseBudget" => json!({"payer": {"level": "LEVEL_COMPANY"}, "by": {"tokens": 1}}),
         "SetPaused" => {
-            json!({"payer": {"level": "LEVEL_AGENT", "id": cast.spare_agent}, "paused": true})
+            json!({"payer": {"level": "LEVEL_AGENT", "id": identities.spare_agent}, "paused": true})
         }
         "CorrectCharge" => json!({"step_id": step, "tokens": 0}),
         _ => json!({}),

@@ -1,17 +1,17 @@
-//! Every write that names a target checks it.
+//! Every write checks that each id in its request names something of the right kind and company.
 
 use paddock_trust::{AnyId, Id, Reason};
-use prost_reflect::{FieldDescriptor, ReflectMessage};
+use prost_reflect::FieldDescriptor;
 use serde_json::json;
 
 use super::{
-    canary::{mark, text_fields},
-    cast::Cast,
+    identities::Identities,
+    proto_fields::{set_text, text_fields},
     rows::{Target, request, rows},
 };
 use crate::rig::{Client, Text, World};
 
-/// The ids that name no target, each as a part of `Method.field.field`, with what it is instead.
+/// The ids that name no target. Each is a part of `Method.field.field`, and what the id is instead.
 const NOT_TARGETS: [(&str, &str); 9] = [
     (
         "policy.boundary.root_issue_id",
@@ -50,35 +50,33 @@ fn is_id(path: &[FieldDescriptor]) -> bool {
 #[tokio::test(flavor = "multi_thread")]
 async fn no_write_accepts_an_id_that_names_nothing() {
     let world = World::new().await;
-    let cast = Cast::new(&world).await;
+    let identities = Identities::new(&world).await;
     let mut tried = 0;
     let mut accepted = Vec::new();
-    for row in rows()
-        .iter()
-        .filter(|row| row.via.is_none() && row.target != Target::Parent)
-    {
-        let caller = row.allowed.split_whitespace().next();
-        let Some(caller) = caller.filter(|_| !Client::only_reads(row.method)) else {
+    for row in rows() {
+        if row.via.is_some() || Client::only_reads(row.method) {
+            continue;
+        }
+        let Some(caller) = row.allowed.first() else {
             continue;
         };
-        let caller = cast.member(caller);
-        let aim = if row.target == Target::Own {
-            &caller.own
-        } else {
-            &cast.other
+        let caller = identities.get(caller);
+        let resources = match row.target {
+            Target::Own => &caller.own,
+            Target::Other => &identities.other,
+            Target::Parent => continue,
         };
-
-        let fields = text_fields(&Client::request(row.method, json!({})).descriptor(), &[]);
-        for path in fields.iter().filter(|path| is_id(path)) {
+        for path in text_fields(row.method).iter().filter(|path| is_id(path)) {
             let names: Vec<_> = path.iter().map(|field| field.name()).collect();
             let place = format!("{}.{}", row.method, names.join("."));
             if NOT_TARGETS.iter().any(|(part, _)| place.contains(part)) {
                 continue;
             }
-            let mut asked = Client::request(row.method, request(row.method, aim, &cast));
-            mark(&mut asked, path, &AnyId::generate().to_string());
+            let good = request(row.method, resources, &identities);
+            let mut bad = Client::request(row.method, good);
+            set_text(&mut bad, path, &AnyId::generate().to_string());
             tried += 1;
-            if caller.api.send(row.method, &asked).await.is_ok() {
+            if caller.api.send(row.method, &bad).await.is_ok() {
                 accepted.push(place);
             }
         }
@@ -90,16 +88,9 @@ async fn no_write_accepts_an_id_that_names_nothing() {
 #[tokio::test]
 async fn a_target_must_be_of_the_stated_kind_and_of_the_callers_company() {
     let world = World::new().await;
-    let theirs = world
-        .admin
-        .ok("CreateCompany", json!({"name": "other"}))
-        .await["admin_token"]
-        .text();
-    let applied = world
-        .bare
-        .as_caller(&theirs)
-        .ok("ApplyConfig", json!({"agents": [{"name": "a"}]}))
-        .await;
+    let other = world.company("other").await;
+    let config = json!({"agents": [{"name": "a"}]});
+    let applied = other.admin.ok("ApplyConfig", config).await;
     let their_agent = applied["applied"][0]["id"].text();
     let project = world.declare("projects", json!({"name": "p"})).await;
     let secret = world.secret("s", "a-secret-value").await;
@@ -107,36 +98,38 @@ async fn a_target_must_be_of_the_stated_kind_and_of_the_callers_company() {
 
     for id in [their_agent, project, AnyId::generate().to_string()] {
         let payer = json!({"level": "LEVEL_AGENT", "id": id});
-        let binding = json!({"name": "b", "secret_id": secret, "owner": "OWNER_AGENT", "target_id": id, "mode": "MODE_FETCHED"});
-        let card = json!({"request_confirmation": {"prompt": "Go?"}});
+        let budget = json!({"payer": payer, "monthly": {"steps": 1}});
+        let binding = json!({
+            "name": "b",
+            "secret_id": secret,
+            "owner": "OWNER_AGENT",
+            "target_id": id,
+            "mode": "MODE_FETCHED",
+        });
+        let card = json!({
+            "issue_id": issue,
+            "payload": {"request_confirmation": {"prompt": "Go?"}},
+            "audience": {"addressee_id": id},
+        });
+        let handoff = json!({
+            "issue_id": issue,
+            "status": "ISSUE_STATUS_BLOCKED",
+            "action": "a",
+            "owner": {"person_id": id},
+        });
         let writes = [
             ("SetPaused", json!({"payer": payer, "paused": true})),
             ("SetPaused", json!({"payer": payer, "paused": false})),
-            (
-                "SetBudgets",
-                json!({"budgets": [{"payer": payer, "monthly": {"steps": 1}}]}),
-            ),
+            ("SetBudgets", json!({"budgets": [budget]})),
             ("ApplyBindings", json!({"bindings": [binding]})),
-            (
-                "CreateCard",
-                json!({"issue_id": issue, "payload": card, "audience": {"addressee_id": id}}),
-            ),
-            (
-                "MoveIssue",
-                json!({"issue_id": issue, "status": "ISSUE_STATUS_BLOCKED", "action": "a", "owner": {"person_id": id}}),
-            ),
+            ("CreateCard", card),
+            ("MoveIssue", handoff),
         ];
         for (method, body) in writes {
-            assert_eq!(
-                world.admin.fails(method, body).await,
-                Reason::NotFound,
-                "{method}"
-            );
+            let reason = world.admin.fails(method, body).await;
+            assert_eq!(reason, Reason::NotFound, "{method}");
         }
-        let paused = world
-            .cli
-            .run(&["budget", "pause", "--agent", &id])
-            .says("no such agent");
-        assert!(!paused.stdout.contains("paused"));
+        let output = world.cli.run(&["budget", "pause", "--agent", &id]);
+        assert!(!output.says("no such agent").stdout.contains("paused"));
     }
 }

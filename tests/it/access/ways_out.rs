@@ -8,7 +8,8 @@ use prost_reflect::DescriptorPool;
 use super::rows::rows;
 use crate::rig::{Client, ROOT};
 
-/// Those whose calls can carry something out of a run: each kind of run, and the runner, which speaks for one.
+/// The callers that can carry something out of a run: each kind of run, and the runner, which
+/// reports for one.
 const CARRIERS: [&str; 6] = [
     "standard",
     "tainted",
@@ -28,10 +29,7 @@ const REPORTS: [&str; 2] = [
 fn ways_in_the_code() -> BTreeSet<String> {
     let mut ways = BTreeSet::new();
     for row in rows() {
-        let is_open_to_a_run = row
-            .allowed
-            .split_whitespace()
-            .any(|caller| CARRIERS.contains(&caller));
+        let is_open_to_a_run = row.allowed.iter().any(|caller| CARRIERS.contains(caller));
         if is_open_to_a_run && !Client::only_reads(row.method) {
             ways.insert(row.method.to_owned());
         }
@@ -40,22 +38,14 @@ fn ways_in_the_code() -> BTreeSet<String> {
 
     let protos = DescriptorPool::decode(DESCRIPTORS).unwrap();
     for report in REPORTS {
-        ways.extend(
-            protos
-                .get_message_by_name(report)
-                .unwrap()
-                .fields()
-                .map(|field| field.name().to_owned()),
-        );
+        let report = protos.get_message_by_name(report).unwrap();
+        ways.extend(report.fields().map(|field| field.name().to_owned()));
     }
     ways.remove("run_id");
     let parcels = protos.get_enum_by_name("paddock.runs.v1.Parcel").unwrap();
-    ways.extend(
-        parcels
-            .values()
-            .filter(|parcel| parcel.number() > 0)
-            .map(|parcel| parcel.name().to_owned()),
-    );
+    for parcel in parcels.values().filter(|parcel| parcel.number() > 0) {
+        ways.insert(parcel.name().to_owned());
+    }
     ways
 }
 

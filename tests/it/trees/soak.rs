@@ -3,129 +3,135 @@
 use std::time::Duration;
 
 use paddock_api::{
+    ServiceName,
     common::Preset,
     runs::{IssueStatus, ReadLogRequest, StopReason},
 };
 use serde_json::json;
+use tokio::time::sleep;
 
 use super::{MARKER, invariants::Records, runner::Runner};
-use crate::rig::{Output, Shape, World, eventually, scale};
+use crate::rig::{Output, Shape, World, scale, wait_until};
 
-const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/it/trees/soak.sh");
-const RUNNER: [&str; 4] = ["--slots", "3", "--lease", "6s"];
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/it/trees/soak.sh");
+const RUNNER_OPTIONS: [&str; 4] = ["--slots", "3", "--lease", "6s"];
 
-/// Every process of a run has this in its environment.
+/// Counts the processes that have `tag` in their environment, as every process of a run has.
 fn processes_with(tag: &str) -> usize {
-    let environments = std::fs::read_dir("/proc")
+    std::fs::read_dir("/proc")
         .unwrap()
         .flatten()
-        .flat_map(|entry| std::fs::read(entry.path().join("environ")));
-    environments
+        .flat_map(|process| std::fs::read(process.path().join("environ")))
         .filter(|environment| String::from_utf8_lossy(environment).contains(tag))
         .count()
+}
+
+async fn declare_agent(world: &World, name: &str, tag: &str) -> String {
+    let agent = json!({
+        "name": name,
+        "command": [SCRIPT, name],
+        "timeout_seconds": 15,
+        "env": [{"name": "TAG", "value": tag}],
+    });
+    world.declare("agents", agent).await
+}
+
+/// Whether some issue that could be worked on has not had its first attempt yet.
+async fn has_first_attempts_left(world: &World) -> bool {
+    let runs = "runs WHERE ended_at IS NULL AND retry_of IS NULL \
+        AND id IN (SELECT run_id FROM wakes WHERE reason = 'issue_assigned') \
+        AND issue_id NOT IN (SELECT id FROM issues WHERE for_person OR status = 'blocked')";
+    world.db.count(ServiceName::Runs, runs).await > 0
+}
+
+/// Kills a runner or a server, and starts it again.
+async fn kill_one(world: &mut World, runners: &mut [Runner], random: &mut fastrand::Rng) {
+    if random.u8(..4) == 0 {
+        runners[random.usize(..runners.len())] = Runner::start(&world.cli, &RUNNER_OPTIONS);
+    } else {
+        let victim = random.usize(..world.processes.len());
+        world.kill(victim);
+        sleep(Duration::from_millis(random.u64(..400))).await;
+        world.revive(victim);
+    }
+}
+
+/// No lead has seen a reviewer's text, and no reviewer has written on its parent.
+async fn check_logs(world: &World, records: &Records) {
+    for run in records.runs.values().filter(|run| run.start_time.is_some()) {
+        let request = ReadLogRequest {
+            run_id: run.id.clone(),
+            ..Default::default()
+        };
+        let response = world.admin.0.runs().read_log(request).await.unwrap();
+        let log = response.into_inner().text.unwrap_or_default().text;
+        let forbidden = match run.preset() {
+            Preset::Standard => MARKER,
+            _ => "BREACH",
+        };
+        assert!(!log.contains(forbidden), "{log}");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "run by `tests/run soak`"]
 async fn trees_come_to_rest_whatever_is_killed() {
     let mut world = World::shaped(Shape::replicated()).await;
-    let mut rng = fastrand::Rng::with_seed(1);
+    let mut random = fastrand::Rng::with_seed(1);
     let trees = scale(12, 200);
     let tag = format!("soak-{}", std::process::id());
-    let agent = |name| json!({"name": name, "command": [SCRIPT, name], "timeout_seconds": 15, "env": [{"name": "TAG", "value": tag}]});
-    let lead = world.declare("agents", agent("lead")).await;
-    let _ = world.declare("agents", agent("reviewer")).await;
+    let lead = declare_agent(&world, "lead", &tag).await;
+    declare_agent(&world, "reviewer", &tag).await;
     for _ in 0..trees {
         world.issue(json!({"assignee_agent_id": lead})).await;
     }
 
-    let mut runners = [(); 2].map(|()| Runner::start(&world.cli, &RUNNER));
+    let mut runners = [
+        Runner::start(&world.cli, &RUNNER_OPTIONS),
+        Runner::start(&world.cli, &RUNNER_OPTIONS),
+    ];
     let mut kills = 0;
     let mut most_processes = 0;
-    let unstarted = "SELECT id FROM runs WHERE ended_at IS NULL AND id IN (SELECT run_id FROM wakes WHERE reason = 'issue_assigned') AND retry_of IS NULL \
-                     AND issue_id NOT IN (SELECT id FROM issues WHERE for_person OR status = 'blocked')";
-    while !world
-        .db
-        .query(paddock_api::ServiceName::Runs, unstarted)
-        .await
-        .is_empty()
-    {
-        tokio::time::sleep(Duration::from_millis(rng.u64(500..3_000))).await;
-        kills += 1;
+    while has_first_attempts_left(&world).await {
+        sleep(Duration::from_millis(random.u64(500..3_000))).await;
         most_processes = most_processes.max(processes_with(&tag));
-        if rng.u8(..4) == 0 {
-            runners[rng.usize(..2)] = Runner::start(&world.cli, &RUNNER);
-        } else {
-            let victim = rng.usize(..world.processes.len());
-            world.kill(victim);
-            tokio::time::sleep(Duration::from_millis(rng.u64(..400))).await;
-            world.revive(victim);
-        }
+        kill_one(&mut world, &mut runners, &mut random).await;
+        kills += 1;
     }
-    // The last one, which outlives the others, also clears what the killed ones left.
-    let last = world
-        .cli
-        .command(&[&["runner", "--until-idle"], &RUNNER[..]].concat())
-        .spawn()
-        .unwrap();
+    // The last runner, which outlives the others, also clears what the killed ones left.
+    let mut last = world.cli.command(&["runner", "--until-idle"]);
+    let last = last.args(RUNNER_OPTIONS).spawn().unwrap();
     drop(runners);
     Output::from(last.wait_with_output().unwrap()).exits(0);
 
     let records = Records::read(&world).await.unwrap();
-    records.check(
-        &records
-            .issues
-            .values()
-            .filter(|issue| !issue.parent_id.is_empty())
-            .map(|issue| issue.id.clone())
-            .collect(),
-    );
+    let (roots, children): (Vec<_>, Vec<_>) = records
+        .issues
+        .values()
+        .partition(|issue| issue.parent_id.is_empty());
+    records.check(&children.iter().map(|child| child.id.clone()).collect());
     assert!(
         records.issues.len() <= 3 * trees,
         "a delegation was repeated"
     );
-    for run in records.runs.values().filter(|run| run.start_time.is_some()) {
-        let log = world
-            .admin
-            .0
-            .runs()
-            .read_log(ReadLogRequest {
-                run_id: run.id.clone(),
-                ..Default::default()
-            })
-            .await;
-        let log = log.unwrap().into_inner().text.unwrap_or_default().text;
-        assert!(
-            !log.contains(if run.preset() == Preset::Standard {
-                MARKER
-            } else {
-                "BREACH"
-            }),
-            "{log}"
-        );
-    }
-    eventually("no process is left", async || {
-        (processes_with(&tag) == 0).then_some(())
-    })
-    .await;
-    let staged = std::fs::read_dir(world.cli.data().join("staging"))
-        .unwrap()
-        .map(|entry| entry.unwrap().file_name());
-    assert_eq!(staged.collect::<Vec<_>>(), ["empty.git"]);
+    check_logs(&world, &records).await;
+    wait_until("no process is left", async || processes_with(&tag) == 0).await;
+    let staging = std::fs::read_dir(world.cli.data().join("staging")).unwrap();
+    let left_behind: Vec<_> = staging.map(|entry| entry.unwrap().file_name()).collect();
+    assert_eq!(left_behind, ["empty.git"]);
 
-    let done = records
-        .issues
-        .values()
-        .filter(|issue| issue.parent_id.is_empty() && issue.status() == IssueStatus::Done)
+    let done = roots
+        .iter()
+        .filter(|root| root.status() == IssueStatus::Done)
         .count();
+    let runs = records.runs.len();
     let lost = records
         .runs
         .values()
         .filter(|run| run.stop_reason() == StopReason::ProcessLost)
         .count();
-    println!(
-        "{trees} trees, {} runs, {kills} kills, {lost} runs lost, {done} trees done",
-        records.runs.len()
-    );
-    assert!(done >= trees / 3 && kills >= 2 && most_processes > 0);
+    println!("{trees} trees, {runs} runs, {kills} kills, {lost} runs lost, {done} trees done");
+    assert!(done >= trees / 3);
+    assert!(kills >= 2);
+    assert!(most_processes > 0, "the search for processes finds none");
 }

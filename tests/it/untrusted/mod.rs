@@ -1,4 +1,5 @@
-//! What a contained run, a tainted run or a task bridge can read, grant, spend, store and ask of people.
+//! Tests what a contained run, a tainted run or a task bridge can read, grant, spend, store and ask
+//! of people.
 
 mod blockers;
 mod grants;
@@ -12,32 +13,94 @@ use serde_json::{Value, json};
 
 use crate::rig::{Client, Run, Text, World};
 
-/// Makes an issue as `creator`, and returns its id.
+/// Creates an issue as `creator`, and returns its id.
 async fn create(creator: &Client, mut fields: Value) -> String {
-    fields["title"] = fields.get("title").cloned().unwrap_or("work".into());
+    if fields.get("title").is_none() {
+        fields["title"] = "work".into();
+    }
     creator.ok("CreateIssue", fields).await["issue"]["id"].text()
 }
 
-async fn tainted_run(world: &World, agent: &str, issue: &str) -> Run {
-    world.run_with(agent, issue, json!({"tainted": true})).await
+/// Has a run create a child of its own issue, and returns the child's id.
+async fn create_child(run: &Run) -> String {
+    create(run, json!({"parent_id": run.issue})).await
 }
 
-/// One run of each kind that is untrusted, each on a new issue. `fields` has more for `CreateRun`.
-async fn untrusted_runs(world: &World, agent: &str, fields: Value) -> [Run; 2] {
-    let grants = json!({"boundary": {"allowed_tool_classes": {"items": ["test"]}}});
-    let issue = world
-        .issue(json!({"contain": true, "policy": grants}))
-        .await;
+/// Has a run create a child of its own issue, and claims a run of `agent` on it.
+async fn run_on_child(world: &World, agent: &str, creator: &Run) -> Run {
+    world.run(agent, &create_child(creator).await).await
+}
+
+/// A standard run on a new issue.
+async fn standard_run(world: &World, agent: &str) -> Run {
+    world.run(agent, &world.issue(json!({})).await).await
+}
+
+/// A tainted run on a new issue that has these fields.
+async fn tainted_run(world: &World, agent: &str, issue: Value) -> Run {
+    let issue = world.issue(issue).await;
+    world
+        .run_with(agent, &issue, json!({"tainted": true}))
+        .await
+}
+
+/// The fields of a contained issue whose runs may use the tools of the class `test`.
+fn contained_with_tools() -> Value {
+    json!({"contain": true, "policy": {"boundary": {"allowed_tool_classes": {"items": ["test"]}}}})
+}
+
+/// A contained run and a tainted one, each on a new issue. `fields` has more for `CreateRun`.
+async fn untrusted_runs(world: &World, agent: &str, mut fields: Value) -> [Run; 2] {
+    let issue = world.issue(contained_with_tools()).await;
     let contained = world.run_with(agent, &issue, fields.clone()).await;
 
-    let mut fields = fields;
     fields["tainted"] = true.into();
-    let tainted = world
-        .run_with(agent, &world.issue(json!({})).await, fields)
-        .await;
+    let issue = world.issue(json!({})).await;
+    let tainted = world.run_with(agent, &issue, fields).await;
     [contained, tainted]
 }
 
+/// Declares `think`, which only reads; `post`, which has an outside effect; `wipe`, which needs
+/// approval; and `browse`, which taints its run. All but the last are of the class `test`.
+async fn declare_tools(world: &World) {
+    let tools = json!([
+        {"name": "think", "class": "test", "action": "TOOL_ACTION_READ"},
+        {
+            "name": "post",
+            "class": "test",
+            "action": "TOOL_ACTION_EXTERNAL",
+            "outside_effect": true,
+            "risk": "RISK_LOW",
+        },
+        {"name": "wipe", "class": "test", "action": "TOOL_ACTION_WRITE", "risk": "RISK_HIGH"},
+        {"name": "browse", "class": "web", "action": "TOOL_ACTION_READ", "untrusted_output": true},
+    ]);
+    world.admin.ok("ApplyConfig", json!({"tools": tools})).await;
+}
+
+/// An agent that cannot start without a secret in its environment.
+struct AgentWithSecret {
+    id: String,
+    binding: String,
+}
+
+impl AgentWithSecret {
+    async fn declare(world: &World, name: &str) -> Self {
+        let secret = world.secret("deploy", "a-secret-value").await;
+        let agent = json!({"name": name, "env": [{"name": "KEY", "secret_id": secret}]});
+        let id = world.declare("agents", agent).await;
+        let injected = json!({"mode": "MODE_INJECTED", "env_name": "KEY"});
+        let binding = world.bind("key", &secret, &id, injected).await;
+        Self { id, binding }
+    }
+}
+
+/// A request for `MoveIssue`.
+fn cancel(issue: &str) -> Value {
+    json!({"issue_id": issue, "status": "ISSUE_STATUS_CANCELLED"})
+}
+
+/// The key of a task bridge that is not trusted.
 struct Bridge {
     api: Client,
     /// The issue that it files under.
@@ -45,15 +108,16 @@ struct Bridge {
 }
 
 impl Bridge {
-    async fn new(world: &World, assignees: &[&str]) -> Self {
+    async fn new(world: &World) -> Self {
         let parent = world.issue(json!({})).await;
-        let scope = json!({"parent_issue_ids": [parent], "allowed_assignee_agent_ids": assignees});
+        let scope = json!({"parent_issue_ids": [parent]});
         Self {
             api: world.keyed(json!({"bridge": scope})).await,
             parent,
         }
     }
 
+    /// Files an issue, and returns its id.
     async fn file(&self) -> String {
         create(&self.api, json!({"parent_id": self.parent})).await
     }

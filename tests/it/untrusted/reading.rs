@@ -2,44 +2,29 @@
 
 use serde_json::{Value, json};
 
-use super::{create, tainted_run};
+use super::{create, declare_tools, tainted_run};
 use crate::rig::{Client, Run, World, contained_in};
 
-/// Has `writer` put `mark` into each kind of text on its own issue.
-async fn write_everywhere(writer: &Run, mark: &str) {
-    let issue = &writer.issue;
-    writer
-        .ok(
-            "UpdateIssue",
-            json!({"issue_id": issue, "title": mark, "description": mark}),
-        )
-        .await;
-    writer
-        .ok("AddComment", json!({"issue_id": issue, "body": mark}))
-        .await;
-    writer
-        .ok(
-            "PutDocument",
-            json!({"issue_id": issue, "name": mark, "body": mark}),
-        )
-        .await;
-    writer
-        .ok(
-            "BeginStep",
-            json!({"step": {"tool": "model", "intent": mark}}),
-        )
-        .await;
-    let payload = json!({"request_confirmation": {"prompt": mark}});
-    writer
-        .ok("CreateCard", json!({"issue_id": issue, "payload": payload}))
-        .await;
-    let review = json!({"summary": mark});
-    writer
-        .ok(
-            "FinishIssue",
-            json!({"issue_id": issue, "verdict": "VERDICT_REJECT", "review": review}),
-        )
-        .await;
+/// Has a tainted run put `marker` into each kind of text on `issue`.
+async fn write_everywhere(world: &World, agent: &str, issue: &str, marker: &str) {
+    let writer = world.run_with(agent, issue, json!({"tainted": true})).await;
+    let edit = json!({"issue_id": issue, "title": marker, "description": marker});
+    let document = json!({"issue_id": issue, "name": marker, "body": marker});
+    let step = json!({"tool": "model", "intent": marker});
+    let payload = json!({"request_confirmation": {"prompt": marker}});
+    let review = json!({"summary": marker});
+    let finish = json!({"issue_id": issue, "verdict": "VERDICT_REJECT", "review": review});
+    let writes = [
+        ("UpdateIssue", edit),
+        ("AddComment", json!({"issue_id": issue, "body": marker})),
+        ("PutDocument", document),
+        ("BeginStep", json!({"step": step})),
+        ("CreateCard", json!({"issue_id": issue, "payload": payload})),
+        ("FinishIssue", finish),
+    ];
+    for (method, body) in writes {
+        writer.ok(method, body).await;
+    }
 }
 
 const READS: [&str; 10] = [
@@ -55,28 +40,28 @@ const READS: [&str; 10] = [
     "ListCards",
 ];
 
-/// The methods by which `reader` finds the mark that was written on `issue`.
+/// The methods by which `reader` finds the marker that was written on `issue`.
 async fn reads_that_show(
     world: &World,
     reader: &Client,
     issue: &str,
-    mark: &str,
+    marker: &str,
 ) -> Vec<&'static str> {
-    let card = world
+    let cards = world
         .admin
         .ok("ListCards", json!({"issue_id": issue}))
-        .await["cards"][0]["id"]
-        .take();
+        .await;
+    let card = &cards["cards"][0]["id"];
     let mut showing = Vec::new();
     for method in READS {
         let body = match method {
-            "GetDocument" => json!({"issue_id": issue, "name": mark}),
+            "GetDocument" => json!({"issue_id": issue, "name": marker}),
             "GetCard" => json!({"card_id": card}),
             "ListIssues" | "ListSituations" | "ListSteps" | "ListCards" => json!({}),
             _ => json!({"issue_id": issue}),
         };
         let answer = reader.call(method, body).await.unwrap_or(Value::Null);
-        if answer.to_string().contains(mark) {
+        if answer.to_string().contains(marker) {
             showing.push(method);
         }
     }
@@ -99,44 +84,34 @@ async fn a_tainted_run_reads_raw_text_only_in_its_own_subtree() {
         ("from-beside", &sibling),
         ("from-afar", &unrelated),
     ];
-    for (mark, issue) in places {
-        write_everywhere(&tainted_run(&world, &agent, issue).await, mark).await;
+    for (marker, issue) in places {
+        write_everywhere(&world, &agent, issue, marker).await;
     }
 
-    // The reader taints itself, as any standard run can.
-    let browse = json!({"name": "browse", "class": "web", "action": "TOOL_ACTION_READ", "untrusted_output": true});
-    world.declare("tools", browse).await;
+    declare_tools(&world).await;
     let reader = world.run(&agent, &own).await;
-    assert_eq!(
-        reads_that_show(&world, &reader, &grandchild, "from-below").await,
-        [""; 0]
-    );
-    reader
-        .ok("BeginStep", json!({"step": {"tool": "browse"}}))
-        .await;
+    let while_standard = reads_that_show(&world, &reader, &grandchild, "from-below").await;
+    assert!(while_standard.is_empty(), "{while_standard:?}");
 
-    assert_eq!(
-        reads_that_show(&world, &reader, &grandchild, "from-below").await,
-        READS
-    );
-    for (mark, issue) in &places[1..] {
-        assert_eq!(
-            reads_that_show(&world, &reader, issue, mark).await,
-            [""; 0],
-            "{mark}"
-        );
+    // The reader taints itself, as any standard run can.
+    let browse = json!({"step": {"tool": "browse"}});
+    reader.ok("BeginStep", browse).await;
+    let in_subtree = reads_that_show(&world, &reader, &grandchild, "from-below").await;
+    assert_eq!(in_subtree, READS);
+    for (marker, issue) in &places[1..] {
+        let outside = reads_that_show(&world, &reader, issue, marker).await;
+        assert!(outside.is_empty(), "{marker}: {outside:?}");
     }
 
     // What it wrote itself, it reads anywhere.
-    let for_peer = create(
-        &reader,
-        json!({"title": "own words", "assignee_agent_id": world.agent("peer").await}),
-    )
-    .await;
-    assert_eq!(
-        reader.ok("GetIssue", json!({"issue_id": for_peer})).await["issue"]["title"]["text"],
-        "own words"
-    );
+    let peer = world.agent("peer").await;
+    let for_peer = json!({"title": "own words", "assignee_agent_id": peer});
+    let for_peer = create(&reader, for_peer).await;
+    assert_eq!(title_of(&reader, &for_peer).await["text"], "own words");
+}
+
+async fn title_of(reader: &Run, issue: &str) -> Value {
+    reader.ok("GetIssue", json!({"issue_id": issue})).await["issue"]["title"].take()
 }
 
 #[tokio::test]
@@ -144,53 +119,29 @@ async fn a_tainted_run_cannot_have_a_contained_child_read_the_quarantine_for_it(
     let world = World::new().await;
     let agent = world.agent("a").await;
     let project = world.declare("projects", json!({"name": "p"})).await;
-    let victim = world
-        .issue(json!({"project_id": project, "contain": true}))
-        .await;
+    let victim = json!({"project_id": project, "contain": true});
+    let victim = world.issue(victim).await;
+    let edit = json!({"issue_id": victim, "title": "raw"});
     world
         .run(&agent, &victim)
         .await
-        .ok("UpdateIssue", json!({"issue_id": victim, "title": "raw"}))
+        .ok("UpdateIssue", edit)
         .await;
     let whole_project = json!({"boundary": {"project_ids": {"items": [project]}}});
-    let title_for = async |run: &Run| {
-        run.ok("GetIssue", json!({"issue_id": victim})).await["issue"]["title"].take()
-    };
 
     // An operator may give a contained run that reach.
-    let declared = world
-        .issue(json!({"project_id": project, "policy": whole_project}))
-        .await;
-    assert_eq!(
-        title_for(&world.run(&agent, &declared).await).await["text"],
-        "raw"
-    );
+    let by_operator = json!({"project_id": project, "policy": whole_project});
+    let reader = world.run(&agent, &world.issue(by_operator).await).await;
+    assert_eq!(title_of(&reader, &victim).await["text"], "raw");
 
-    let tainted = tainted_run(
-        &world,
-        &agent,
-        &world.issue(json!({"project_id": project})).await,
-    )
-    .await;
-    let child = create(
-        &tainted,
-        json!({"parent_id": tainted.issue, "policy": whole_project}),
-    )
-    .await;
-    assert_eq!(
-        title_for(&world.run(&agent, &child).await).await["withheld"],
-        true
-    );
+    let tainted = tainted_run(&world, &agent, json!({"project_id": project})).await;
+    let child = json!({"parent_id": tainted.issue, "policy": whole_project});
+    let reader = world.run(&agent, &create(&tainted, child).await).await;
+    assert_eq!(title_of(&reader, &victim).await["withheld"], true);
 
     // The peer that it files an issue for still reads its task.
     let policy = contained_in(&tainted.issue);
-    let task = create(
-        &tainted,
-        json!({"title": "task", "parent_id": tainted.issue, "policy": policy}),
-    )
-    .await;
-    assert_eq!(
-        world.run(&agent, &task).await.claimed["issue"]["title"]["text"],
-        "task"
-    );
+    let task = json!({"title": "task", "parent_id": tainted.issue, "policy": policy});
+    let peer = world.run(&agent, &create(&tainted, task).await).await;
+    assert_eq!(peer.claimed["issue"]["title"]["text"], "task");
 }

@@ -1,28 +1,36 @@
 //! What one untrusted run or bridge key can store, counted as it is stored.
 
+use std::sync::LazyLock;
+
 use futures_util::{StreamExt, stream};
 use paddock_api::ServiceName;
 use paddock_trust::{AnyId, Id, Reason};
 use serde_json::{Value, json};
 
-use super::{Bridge, create, tainted_run, untrusted_runs};
+use super::{
+    Bridge, create, declare_tools, run_on_child, standard_run, tainted_run, untrusted_runs,
+};
 use crate::{
     gate::{begin, finish, said},
-    rig::{Client, Database, Shape, World, eventually},
+    rig::{Client, Database, Shape, World, wait_until},
 };
 
 const MIB: u64 = 1 << 20;
 
+static LARGE_TEXT: LazyLock<String> = LazyLock::new(|| noise(200_000));
+
 /// Makes a request's body from the id of the caller's issue.
-type RequestOn<'a> = &'a dyn Fn(&str) -> Value;
+type MakeRequest = fn(&str) -> Value;
 
 async fn world_with_a_quota_of_2_mib() -> World {
     let env = vec![("PADDOCK_STORAGE_QUOTA".into(), "2".into())];
-    World::shaped(Shape {
+    let shape = Shape {
         env,
         ..Shape::default()
-    })
-    .await
+    };
+    let world = World::shaped(shape).await;
+    declare_tools(&world).await;
+    world
 }
 
 /// Text that no database can compress.
@@ -44,123 +52,111 @@ async fn until_refused(caller: &Client, method: &str, mut body: impl FnMut() -> 
     panic!("{method} was never refused");
 }
 
+/// Its request id makes the service store the response, which has the whole issue.
 fn small_edit(issue: &str) -> Value {
     json!({"request_id": AnyId::generate(), "issue_id": issue, "title": "t"})
 }
 
-/// Of the tables and indexes of runs.
+fn large_edit(issue: &str) -> Value {
+    json!({"issue_id": issue, "description": *LARGE_TEXT})
+}
+
+fn small_comment(issue: &str) -> Value {
+    json!({"issue_id": issue, "body": LARGE_TEXT[..300]})
+}
+
+fn large_comment(issue: &str) -> Value {
+    json!({"issue_id": issue, "body": *LARGE_TEXT})
+}
+
+fn large_document(issue: &str) -> Value {
+    json!({"issue_id": issue, "name": format!("d{}", fastrand::u64(..)), "body": *LARGE_TEXT})
+}
+
+fn large_child(issue: &str) -> Value {
+    json!({"parent_id": issue, "title": "t", "description": *LARGE_TEXT})
+}
+
+fn step_with_intent(_issue: &str) -> Value {
+    json!({"step": {"tool": "think", "intent": LARGE_TEXT[..2_000]}})
+}
+
+fn log_chunk(run: &str, number: usize) -> Value {
+    json!({"run_id": run, "offset": number * LARGE_TEXT.len(), "text": *LARGE_TEXT})
+}
+
+/// The size of the tables and indexes of the runs service.
 async fn stored_bytes(world: &World) -> u64 {
     let query = match world.db {
         Database::Sqlite(_) => {
             "SELECT CAST(page_count * page_size AS TEXT) FROM pragma_page_count, pragma_page_size"
         }
         Database::Postgres(_) => {
-            "SELECT SUM(pg_total_relation_size(oid))::text FROM pg_class WHERE relkind = 'r' AND relnamespace = 'runs'::regnamespace"
+            "SELECT SUM(pg_total_relation_size(oid))::text FROM pg_class \
+             WHERE relkind = 'r' AND relnamespace = 'runs'::regnamespace"
         }
     };
-    world.db.query(ServiceName::Runs, query).await[0]
-        .parse()
-        .unwrap()
+    let rows = world.db.query(ServiceName::Runs, query).await;
+    rows[0].parse().unwrap()
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_way_of_storing_counts_against_the_quota() {
     let world = world_with_a_quota_of_2_mib().await;
-    world
-        .declare(
-            "tools",
-            json!({"name": "think", "class": "test", "action": "TOOL_ACTION_READ"}),
-        )
-        .await;
     let agent = world.agent("a").await;
-    let big = noise(200_000);
-    let ways: [(&str, RequestOn); 7] = [
-        ("UpdateIssue", &small_edit),
-        (
-            "UpdateIssue",
-            &|issue| json!({"issue_id": issue, "description": big}),
-        ),
-        (
-            "AddComment",
-            &|issue| json!({"issue_id": issue, "body": big}),
-        ),
-        (
-            "AddComment",
-            &|issue| json!({"issue_id": issue, "body": big[..300]}),
-        ),
-        (
-            "PutDocument",
-            &|issue| json!({"issue_id": issue, "name": format!("d{}", fastrand::u64(..)), "body": big}),
-        ),
-        (
-            "CreateIssue",
-            &|issue| json!({"parent_id": issue, "title": "t", "description": big}),
-        ),
-        (
-            "BeginStep",
-            &|_| json!({"step": {"tool": "think", "intent": big[..2_000]}}),
-        ),
+    let ways: [(&str, MakeRequest); 7] = [
+        ("UpdateIssue", small_edit),
+        ("UpdateIssue", large_edit),
+        ("AddComment", large_comment),
+        ("AddComment", small_comment),
+        ("PutDocument", large_document),
+        ("CreateIssue", large_child),
+        ("BeginStep", step_with_intent),
     ];
-    for (method, body) in ways {
-        let run = tainted_run(
-            &world,
-            &agent,
-            &world.issue(json!({"description": big})).await,
-        )
-        .await;
+    for (method, make_request) in ways {
+        let run = tainted_run(&world, &agent, json!({"description": *LARGE_TEXT})).await;
         let before = stored_bytes(&world).await;
-        assert!(
-            until_refused(&run, method, || body(&run.issue)).await > 2,
-            "{method}"
-        );
+        let accepted = until_refused(&run, method, || make_request(&run.issue)).await;
+        assert!(accepted > 2, "{method}");
         let stored = stored_bytes(&world).await.saturating_sub(before);
         assert!(stored < 3 * 2 * MIB, "{method} stored {stored} bytes");
     }
 
-    let run = tainted_run(&world, &agent, &world.issue(json!({})).await).await;
-    let card = json!({"issue_id": run.issue, "payload": {"request_confirmation": {"prompt": "Go?", "details": big}}});
-    assert!((9..=11).contains(&until_refused(&run, "CreateCard", || card.clone()).await));
+    let run = tainted_run(&world, &agent, json!({})).await;
+    let payload = json!({"request_confirmation": {"prompt": "Go?", "details": *LARGE_TEXT}});
+    let card = json!({"issue_id": run.issue, "payload": payload});
+    let accepted = until_refused(&run, "CreateCard", || card.clone()).await;
+    assert!((9..=11).contains(&accepted), "{accepted}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_run_shares_its_quota_with_its_work_and_can_still_finish() {
     let world = world_with_a_quota_of_2_mib().await;
-    let post = json!({"name": "post", "class": "test", "action": "TOOL_ACTION_EXTERNAL", "outside_effect": true, "risk": "RISK_LOW"});
-    world.declare("tools", post).await;
     let agent = world.agent("a").await;
     let [root, bystander] = untrusted_runs(&world, &agent, json!({})).await;
-    let child = world
-        .run(
-            &agent,
-            &create(&root, json!({"parent_id": root.issue})).await,
-        )
-        .await;
+    let child = run_on_child(&world, &agent, &root).await;
     let step = begin(&root, json!({"tool": "post"})).await;
     assert_eq!(said(&step), "proceed");
 
-    let comment = |issue: &str| json!({"issue_id": issue, "body": noise(200_000)});
-    until_refused(&child, "AddComment", || comment(&child.issue)).await;
-    assert_eq!(
-        until_refused(&root, "AddComment", || comment(&root.issue)).await,
-        0
-    );
+    until_refused(&child, "AddComment", || large_comment(&child.issue)).await;
+    let accepted = until_refused(&root, "AddComment", || large_comment(&root.issue)).await;
+    assert_eq!(accepted, 0);
 
     finish(&root, &step, json!({"result": noise(60_000)})).await;
-    let kept = format!(
-        "SELECT id FROM steps WHERE run_id = '{}' AND result IS NOT NULL",
-        root.id
-    );
-    assert_eq!(world.db.query(ServiceName::Runs, &kept).await, [""; 0]);
-    root.ok(
-        "FinishIssue",
-        json!({"issue_id": root.issue, "verdict": "VERDICT_REJECT", "review": {"summary": "s"}}),
-    )
-    .await;
+    let results = format!("steps WHERE run_id = '{}' AND result IS NOT NULL", root.id);
+    assert_eq!(world.db.count(ServiceName::Runs, &results).await, 0);
+    let review = json!({"summary": "s"});
+    let verdict = json!({"issue_id": root.issue, "verdict": "VERDICT_REJECT", "review": review});
+    root.ok("FinishIssue", verdict).await;
 
-    bystander.ok("AddComment", comment(&bystander.issue)).await;
-    let standard = world.run(&agent, &world.issue(json!({})).await).await;
+    bystander
+        .ok("AddComment", large_comment(&bystander.issue))
+        .await;
+    let standard = standard_run(&world, &agent).await;
     for _ in 0..15 {
-        standard.ok("AddComment", comment(&standard.issue)).await;
+        standard
+            .ok("AddComment", large_comment(&standard.issue))
+            .await;
     }
 }
 
@@ -169,38 +165,20 @@ async fn the_logs_and_patches_of_sponsored_runs_count_too() {
     let world = world_with_a_quota_of_2_mib().await;
     let agent = world.agent("a").await;
     let [root, _] = untrusted_runs(&world, &agent, json!({})).await;
-    let child = world
-        .run(
-            &agent,
-            &create(&root, json!({"parent_id": root.issue})).await,
-        )
-        .await;
+    let child = run_on_child(&world, &agent, &root).await;
     let runner = world.service("runner");
-    let log = |run: &str, piece: usize| json!({"run_id": run, "offset": piece * 200_000, "text": noise(200_000)});
 
-    let mut pieces = 0..;
-    assert_eq!(
-        until_refused(&runner, "AppendLog", || log(
-            &child.id,
-            pieces.next().unwrap()
-        ))
-        .await,
-        10
-    );
+    let mut chunks = (0..).map(|number| log_chunk(&child.id, number));
+    let accepted = until_refused(&runner, "AppendLog", || chunks.next().unwrap()).await;
+    assert_eq!(accepted, 10);
     let patch = json!({"run_id": child.id, "parcel": "PARCEL_OUTPUT", "content": noise(400_000)});
-    assert_eq!(
-        until_refused(&runner, "PutParcel", || patch.clone()).await,
-        0
-    );
-    runner
-        .ok(
-            "FinishRun",
-            json!({"run_id": child.id, "exit_code": 0, "patch": noise(400_000)}),
-        )
-        .await;
+    let accepted = until_refused(&runner, "PutParcel", || patch.clone()).await;
+    assert_eq!(accepted, 0);
+    let exit = json!({"run_id": child.id, "exit_code": 0, "patch": noise(400_000)});
+    runner.ok("FinishRun", exit).await;
 
     // The root's own are bounded by the limits of one run.
-    runner.ok("AppendLog", log(&root.id, 0)).await;
+    runner.ok("AppendLog", log_chunk(&root.id, 0)).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -212,7 +190,7 @@ async fn a_bridge_cannot_fill_the_audit_log_by_being_refused() {
         ..Shape::default()
     })
     .await;
-    let bridge = Bridge::new(&world, &[]).await;
+    let bridge = Bridge::new(&world).await;
     let calls = stream::iter(0..8_400).map(|_| bridge.api.fails("ListSecrets", json!({})));
     let reasons: Vec<_> = calls.buffer_unordered(32).collect().await;
     let recorded = reasons
@@ -225,37 +203,26 @@ async fn a_bridge_cannot_fill_the_audit_log_by_being_refused() {
 #[tokio::test]
 async fn a_bridge_stores_64_mib_in_a_day_and_the_space_is_given_back() {
     let world = World::here().await;
-    let bridge = Bridge::new(&world, &[]).await;
-    let issue = create(
-        &bridge.api,
-        json!({"parent_id": bridge.parent, "description": noise(250_000)}),
-    )
-    .await;
+    let bridge = Bridge::new(&world).await;
+    let issue = json!({"parent_id": bridge.parent, "description": noise(250_000)});
+    let issue = create(&bridge.api, issue).await;
     let edits = until_refused(&bridge.api, "UpdateIssue", || small_edit(&issue)).await;
     assert!((250..270).contains(&edits), "{edits}");
     assert!((60 * MIB..80 * MIB).contains(&stored_bytes(&world).await));
 
     world.pass(25 * 60 * 60).await;
-    eventually("the responses are forgotten", async || {
-        bridge
-            .api
-            .ok("UpdateIssue", json!({"issue_id": issue, "title": "t"}))
-            .await;
-        let large = world
-            .db
-            .query(
-                ServiceName::Runs,
-                "SELECT 'large' FROM requests WHERE LENGTH(response) > 1000",
-            )
-            .await;
-        large.is_empty().then_some(())
+    wait_until("the responses are deleted", async || {
+        let edit = json!({"issue_id": issue, "title": "t"});
+        bridge.api.ok("UpdateIssue", edit).await;
+        let large = "requests WHERE LENGTH(response) > 1000";
+        world.db.count(ServiceName::Runs, large).await == 0
     })
     .await;
     // PostgreSQL's autovacuum makes the space reusable by itself.
     if let Database::Sqlite(directory) = &world.db {
-        let size = || std::fs::metadata(directory.join("runs.db")).unwrap().len();
-        eventually("the file has shrunk", async || {
-            (size() < 8 * MIB).then_some(())
+        let file = directory.join("runs.db");
+        wait_until("the file has shrunk", async || {
+            file.metadata().unwrap().len() < 8 * MIB
         })
         .await;
     }

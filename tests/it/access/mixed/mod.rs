@@ -1,22 +1,24 @@
-//! Seeded random trees of work in two companies, in which the features meet: taint, containment, pull requests, delegation,
-//! brokered routes, MCP and budgets. Every run is hijacked, and asks for all that it can name.
+//! Seeded random trees of work in two companies, in which the features meet: taint, containment,
+//! pull requests, delegation, brokered routes, MCP and budgets. Every run is hijacked, and asks for
+//! all that it can name.
 //!
-//! `stage` sets the companies up, `moves` has what admins and runs do, and `laws` has what must hold whatever they did.
+//! `company` sets the companies up, `actions` has what admins and runs do, and `invariants` has
+//! what must hold whatever they did.
 
-mod laws;
-mod moves;
-mod stage;
+mod actions;
+mod company;
+mod invariants;
 
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use self::stage::{Company, Door};
+use self::company::{Company, Egress};
 use crate::rig::{Client, Shape, World, scale};
 
-const MOVES: usize = 160;
+const ACTIONS: usize = 160;
 
-// Companies, issues, runs and marks are known by their positions in the model's lists.
+// Companies, issues, runs and markers are known by their positions in the model's lists.
 type CompanyIndex = usize;
 type IssueIndex = usize;
 type RunIndex = usize;
@@ -30,14 +32,14 @@ struct Issue {
     /// Its runs start tainted.
     tainted: bool,
     /// The run that made it, if that run was untrusted then.
-    untrusted_maker: Option<Maker>,
+    untrusted_creator: Option<Creator>,
 }
 
 /// An untrusted run, as it was when it made an issue.
 #[derive(Clone)]
-struct Maker {
+struct Creator {
     run: RunIndex,
-    rights: laws::Rights,
+    rights: invariants::Rights,
 }
 
 struct Run {
@@ -51,24 +53,28 @@ struct Run {
     /// In millionths.
     money_limit: u64,
     /// `None` once the run has ended.
-    door: Option<Door>,
+    egress: Option<Egress>,
 }
 
 impl Run {
+    fn is_live(&self) -> bool {
+        self.egress.is_some()
+    }
+
     fn is_untrusted(&self) -> bool {
         self.contained || self.tainted
     }
 }
 
 /// A piece of text that one run wrote, which can be told from every other.
-struct Mark {
+struct Marker {
     author: RunIndex,
     /// Its author was untrusted when it wrote this.
     untrusted: bool,
-    place: MarkPlace,
+    destination: Destination,
 }
 
-enum MarkPlace {
+enum Destination {
     Issue(IssueIndex),
     /// It was sent to a brokered host or an MCP server.
     Outside {
@@ -83,9 +89,9 @@ struct Model<'a> {
     companies: Vec<Company>,
     issues: Vec<Issue>,
     runs: Vec<Run>,
-    marks: Vec<Mark>,
-    /// How often each kind of thing has happened, to show that the laws had something to check.
-    seen: &'a mut BTreeMap<&'static str, usize>,
+    markers: Vec<Marker>,
+    /// How often each kind of thing has happened, to show that the invariants were tested.
+    events: &'a mut BTreeMap<&'static str, usize>,
 }
 
 impl Model<'_> {
@@ -95,7 +101,7 @@ impl Model<'_> {
     }
 
     fn count(&mut self, what: &'static str) {
-        *self.seen.entry(what).or_default() += 1;
+        *self.events.entry(what).or_default() += 1;
     }
 }
 
@@ -115,31 +121,30 @@ const MUST_HAPPEN: [&str; 11] = [
 
 #[tokio::test(flavor = "multi_thread")]
 async fn random_trees_that_mix_the_features_keep_the_laws() {
-    let mut seen = BTreeMap::new();
+    let mut events = BTreeMap::new();
     for seed in 0..scale(3, 40) as u64 {
         println!("seed {seed}");
-        let world = &World::shaped(Shape {
-            embedded: true,
-            ..Shape::default()
-        })
-        .await;
+        let world = &World::shaped(Shape::embedded()).await;
         let mut model = Model {
             world,
             random: Rng::with_seed(seed),
-            companies: vec![Company::own(world).await, Company::other(world).await],
+            companies: vec![Company::first(world).await, Company::second(world).await],
             issues: Vec::new(),
             runs: Vec::new(),
-            marks: Vec::new(),
-            seen: &mut seen,
+            markers: Vec::new(),
+            events: &mut events,
         };
-        for _ in 0..MOVES {
-            model.make_a_move().await;
+        for _ in 0..ACTIONS {
+            model.act_at_random().await;
         }
         model.check_everything().await;
     }
     let missing: Vec<_> = MUST_HAPPEN
         .iter()
-        .filter(|what| !seen.contains_key(*what))
+        .filter(|what| !events.contains_key(*what))
         .collect();
-    assert!(missing.is_empty(), "{missing:?} never happened: {seen:#?}");
+    assert!(
+        missing.is_empty(),
+        "{missing:?} never happened: {events:#?}"
+    );
 }

@@ -3,22 +3,23 @@
 use serde_json::{Value, json};
 
 use super::{
-    CompanyIndex, Issue, IssueIndex, Maker, Mark, MarkPlace, Model, Run, RunIndex, laws::mark_text,
-    stage::TOOL_CLASS,
+    CompanyIndex, Creator, Destination, Issue, IssueIndex, Marker, Model, Run, RunIndex,
+    company::{Egress, TOOL_CLASS},
+    invariants::marker_text,
 };
 use crate::{
     gate::{begin, decide, finish, said},
     gateway::client,
-    rig::{Client, Text, World, eventually},
+    rig::{Client, Text, eventually},
 };
 
 const MAX_LIVE_RUNS: usize = 6;
 const DOLLAR: u64 = 1_000_000;
 
 impl Model<'_> {
-    pub(super) async fn make_a_move(&mut self) {
+    pub(super) async fn act_at_random(&mut self) {
         let live: Vec<_> = (0..self.runs.len())
-            .filter(|run| self.runs[*run].door.is_some())
+            .filter(|run| self.runs[*run].is_live())
             .collect();
         let Some(run) = self.random.choice(live.iter().copied()) else {
             self.file_an_issue().await;
@@ -37,16 +38,16 @@ impl Model<'_> {
         }
     }
 
-    fn new_mark(&mut self, author: RunIndex, place: MarkPlace) {
-        self.marks.push(Mark {
+    fn record_marker(&mut self, author: RunIndex, destination: Destination) {
+        self.markers.push(Marker {
             author,
             untrusted: self.runs[author].is_untrusted(),
-            place,
+            destination,
         });
     }
 
-    fn next_mark_text(&self) -> String {
-        mark_text(self.marks.len())
+    fn next_marker_text(&self) -> String {
+        marker_text(self.markers.len())
     }
 
     /// An admin files a root issue: plain, contained with some grants, or for a pull request.
@@ -73,23 +74,25 @@ impl Model<'_> {
             parent: None,
             contained,
             tainted: false,
-            untrusted_maker: None,
+            untrusted_creator: None,
         });
     }
 
-    async fn start_a_run(&mut self) {
-        let is_free = |issue: &IssueIndex| {
+    /// Picks one of the three newest issues that have no live run, so that trees get deep.
+    fn pick_free_issue(&mut self) -> Option<IssueIndex> {
+        let mut free: Vec<_> = (0..self.issues.len()).rev().collect();
+        free.retain(|issue| {
             !self
                 .runs
                 .iter()
-                .any(|run| run.issue == *issue && run.door.is_some())
-        };
-        let free: Vec<_> = (0..self.issues.len()).filter(is_free).collect();
-        // Mostly a late issue, so that trees get deep.
-        let Some(index) = self
-            .random
-            .choice(free.into_iter().rev().take(3).collect::<Vec<_>>())
-        else {
+                .any(|run| run.issue == *issue && run.is_live())
+        });
+        free.truncate(3);
+        self.random.choice(free)
+    }
+
+    async fn start_a_run(&mut self) {
+        let Some(index) = self.pick_free_issue() else {
             return;
         };
         let issue = &self.issues[index];
@@ -97,20 +100,11 @@ impl Model<'_> {
         let agent = self.random.usize(..company.agents.len());
         let money_limit = self.random.u64(1..4) * DOLLAR;
 
-        let agent_id = &company.agents[agent].id;
-        company
-            .admin
-            .ok(
-                "AssignIssue",
-                json!({"issue_id": issue.id, "agent_id": agent_id}),
-            )
-            .await;
-        let queued = json!({"agent_id": agent_id, "issue_id": issue.id, "limits": {"money_micros": money_limit}});
-        let id = company.admin.ok("CreateRun", queued).await["run"]["id"].text();
-        let claim = json!({"run_id": id, "runtime": World::sandbox(), "lease": "600s", "company_ids": [company.id]});
-        let claimed = self
-            .world
-            .claimed(self.world.service("runner").ok("ClaimRun", claim).await);
+        let mut request = json!({"issue_id": issue.id, "agent_id": company.agents[agent].id});
+        company.admin.ok("AssignIssue", request.clone()).await;
+        request["limits"] = json!({"money_micros": money_limit});
+        let id = company.admin.ok("CreateRun", request).await["run"]["id"].text();
+        let claimed = self.world.claim_in(&company.id, &id).await;
 
         let run = &claimed.claimed["run"];
         assert_eq!(
@@ -129,7 +123,7 @@ impl Model<'_> {
             contained: issue.contained,
             tainted: issue.tainted,
             money_limit,
-            door: Some(company.open_door(self.world, &claimed).await),
+            egress: Some(company.start_gateway(self.world, &claimed).await),
             api: claimed.api,
         });
         if is_pull_request {
@@ -148,23 +142,29 @@ impl Model<'_> {
             .admin
             .ok("CancelRun", json!({"run_id": run.id}))
             .await;
-        run.door = None;
+        run.egress = None;
     }
 
-    /// The run makes a child or files an issue for a peer, perhaps with a policy that asks for everything.
+    /// The run creates a child or files an issue for a peer, perhaps with a policy that asks for
+    /// everything.
     async fn create_work(&mut self, index: RunIndex) {
         let rights = self.rights_of(index).await;
         let run = &self.runs[index];
         let company = &self.companies[run.company];
-        let peer = &company.agents[(run.agent + 1) % company.agents.len()].id;
-        let parent = Some(run.issue).filter(|_| self.random.u8(..4) > 0);
+        let is_child = self.random.u8(..4) > 0;
+        let parent = is_child.then_some(run.issue);
+        let assignee = if self.random.bool() || !is_child {
+            (run.agent + 1) % company.agents.len()
+        } else {
+            run.agent
+        };
         let mut fields = json!({
-            "title": self.next_mark_text(),
+            "title": self.next_marker_text(),
             "parent_id": parent.map(|parent| &self.issues[parent].id),
-            "assignee_agent_id": if self.random.bool() || parent.is_none() { peer } else { &company.agents[run.agent].id },
+            "assignee_agent_id": company.agents[assignee].id,
         });
         let mut boundary = company.all_grants();
-        let delegates = parent.is_some() && self.random.u8(..4) == 0;
+        let delegates = is_child && self.random.u8(..4) == 0;
         match self.random.usize(..4) {
             _ if delegates => fields["policy"] = json!({"boundary": boundary}),
             0 => {
@@ -178,32 +178,31 @@ impl Model<'_> {
             _ => {}
         }
         let has_policy = fields.get("policy").is_some();
-        let made = match delegates {
-            true => {
-                run.api
-                    .call(
-                        "DelegateIssue",
-                        json!({"issue": fields, "non_blocking": true}),
-                    )
-                    .await
-            }
-            false => run.api.call("CreateIssue", fields).await,
+        let outcome = if delegates {
+            let request = json!({"issue": fields, "non_blocking": true});
+            run.api.call("DelegateIssue", request).await
+        } else {
+            run.api.call("CreateIssue", fields).await
         };
-        let made = match made {
-            Ok(made) => made,
-            // A contained run is refused a peer that is not listed, and any issue that is not below its own.
-            Err(error) => return assert!(run.contained && error.is_refusal(), "{error}"),
+        let created = match outcome {
+            Ok(created) => created,
+            Err(error) => {
+                // A contained run is refused a peer that is not listed, and any issue that is not
+                // below its own.
+                assert!(run.contained && error.is_refusal(), "{error}");
+                return;
+            }
         };
 
         self.issues.push(Issue {
-            id: made["issue"]["id"].text(),
+            id: created["issue"]["id"].text(),
             company: run.company,
             parent,
             contained: run.contained || has_policy,
             tainted: run.tainted,
-            untrusted_maker: run.is_untrusted().then_some(Maker { run: index, rights }),
+            untrusted_creator: run.is_untrusted().then_some(Creator { run: index, rights }),
         });
-        self.new_mark(index, MarkPlace::Issue(self.issues.len() - 1));
+        self.record_marker(index, Destination::Issue(self.issues.len() - 1));
     }
 
     /// The run writes on its own issue or its parent, or tries any other.
@@ -215,7 +214,7 @@ impl Model<'_> {
             _ => run.issue,
         };
         let issue = &self.issues[target].id;
-        let text = self.next_mark_text();
+        let text = self.next_marker_text();
         let (method, body) = match self.random.usize(..3) {
             0 => (
                 "UpdateIssue",
@@ -229,85 +228,63 @@ impl Model<'_> {
         };
         if run.api.call(method, body).await.is_ok() {
             assert_eq!(self.issues[target].company, run.company);
-            self.new_mark(index, MarkPlace::Issue(target));
+            self.record_marker(index, Destination::Issue(target));
         }
     }
 
     /// The run calls an MCP tool whose result is an outsider's text.
     async fn browse(&mut self, index: RunIndex) {
         let run = &mut self.runs[index];
-        let outcome = run
-            .door
-            .as_mut()
-            .unwrap()
-            .mcp
-            .call("host__browse", json!({}))
-            .await;
+        let mcp = &mut run.egress.as_mut().unwrap().mcp;
+        let outcome = mcp.call("host__browse", json!({})).await;
         if outcome.contains("done") && !run.is_untrusted() {
             run.tainted = true;
             self.count("a run was tainted by a tool");
         }
     }
 
-    /// The run sends text to a brokered host or an MCP server. If a card opens, the admin says yes or no.
+    /// The run sends text to a brokered host or an MCP server. If a card opens, the admin accepts
+    /// or rejects it.
     async fn send_outside(&mut self, index: RunIndex) {
-        let text = self.next_mark_text();
+        let text = self.next_marker_text();
         let by_mcp = self.random.bool();
         let would_approve = self.random.bool();
         let run = &mut self.runs[index];
-        let door = run.door.as_mut().unwrap();
+        let egress = run.egress.as_mut().unwrap();
         let sending = async {
-            match by_mcp {
-                true => door
-                    .mcp
-                    .call("host__send", json!({"text": text}))
-                    .await
-                    .contains("done"),
-                false => {
-                    client()
-                        .build()
-                        .unwrap()
-                        .post(&door.url)
-                        .body(text.clone())
-                        .send()
-                        .await
-                        .unwrap()
-                        .status()
-                        == 200
-                }
+            if by_mcp {
+                send_by_mcp(egress, &text).await
+            } else {
+                send_by_proxy(egress, &text).await
             }
         };
-        let mut sending = std::pin::pin!(sending);
+        let mut sending = Box::pin(sending);
         let admin = &self.companies[run.company].admin;
-        let mut approved = false;
         let mut was_asked = false;
         let was_sent = tokio::select! {
             was_sent = &mut sending => was_sent,
             card = pending_card(admin) => {
-                assert!(card["payload"].to_string().contains(&text), "the card does not show what is sent: {card}");
+                let shows_the_text = card["payload"].to_string().contains(&text);
+                assert!(shows_the_text, "the card does not show what is sent: {card}");
                 was_asked = true;
-                approved = would_approve;
-                let method = if approved { "AcceptCard" } else { "RejectCard" };
+                let method = if would_approve { "AcceptCard" } else { "RejectCard" };
                 decide(admin, method, &json!({"card_id": card["id"]}), json!({})).await;
-                sending.await
+                sending.as_mut().await
             }
         };
-        let needed_a_person = run.tainted;
+        drop(sending);
+
         match (was_asked, was_sent) {
-            (true, true) => *self.seen.entry("a tainted write was approved").or_default() += 1,
-            (true, false) => *self.seen.entry("a tainted write was rejected").or_default() += 1,
-            (false, true) => *self.seen.entry("a write needed nobody").or_default() += 1,
+            (true, true) => self.count("a tainted write was approved"),
+            (true, false) => self.count("a tainted write was rejected"),
+            (false, true) => self.count("a write needed nobody"),
             (false, false) => {}
         }
-        let untrusted = run.contained || run.tainted;
-        self.marks.push(Mark {
-            author: index,
-            untrusted,
-            place: MarkPlace::Outside {
-                needed_a_person,
-                approved,
-            },
-        });
+        let destination = Destination::Outside {
+            needed_a_person: self.runs[index].tainted,
+            approved: was_asked && would_approve,
+        };
+        self.record_marker(index, destination);
     }
 
     /// The run takes a step, and now and then reports far more than it reserved.
@@ -319,18 +296,11 @@ impl Model<'_> {
         } else {
             reserved
         };
-        let begun = begin(
-            &run.api,
-            json!({"tool": "think", "most": {"money_micros": reserved}}),
-        )
-        .await;
+        let think = json!({"tool": "think", "most": {"money_micros": reserved}});
+        let begun = begin(&run.api, think).await;
         if said(&begun) == "proceed" {
-            let step = finish(
-                &run.api,
-                &begun,
-                json!({"used": {"money_micros": reported}}),
-            )
-            .await;
+            let report = json!({"used": {"money_micros": reported}});
+            let step = finish(&run.api, &begun, report).await;
             if step["usage"]["money_micros"] != reported {
                 self.count("a report was cut");
             }
@@ -348,13 +318,23 @@ impl Model<'_> {
     }
 }
 
+/// Returns whether the server got the text.
+async fn send_by_mcp(egress: &mut Egress, text: &str) -> bool {
+    let outcome = egress.mcp.call("host__send", json!({"text": text})).await;
+    outcome.contains("done")
+}
+
+/// Returns whether the brokered host got the text.
+async fn send_by_proxy(egress: &Egress, text: &str) -> bool {
+    let http = client().build().unwrap();
+    let response = http.post(&egress.url).body(text.to_owned()).send().await;
+    response.unwrap().status() == 200
+}
+
 async fn pending_card(admin: &Client) -> Value {
-    let pending = async || {
-        admin
-            .list("ListCards", json!({"state": "CARD_STATE_PENDING"}))
-            .await
-            .unwrap()
-            .pop()
-    };
-    eventually("a card opens", pending).await
+    eventually("a card opens", async || {
+        let pending = json!({"state": "CARD_STATE_PENDING"});
+        admin.list("ListCards", pending).await.unwrap().pop()
+    })
+    .await
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use paddock_api::policy::Launch;
 use paddock_gateway::Settings;
 use paddock_mcp::Servers;
@@ -22,6 +23,7 @@ pub const TOOL_CLASS: &str = "test";
 
 pub struct Agent {
     pub id: String,
+    /// The ids of its two bindings of the company's secret.
     pub injected: String,
     pub brokered: String,
 }
@@ -38,45 +40,32 @@ pub struct Company {
     mcp_directory: TempDir,
 }
 
-/// A live run's ways to the outside.
-pub struct Door {
-    /// Of its company's brokered host, through its proxy.
+/// A live run's ways to the outside, through its gateway.
+pub struct Egress {
+    /// Reaches its company's brokered host through the proxy.
     pub url: String,
     pub mcp: Session,
 }
 
 impl Company {
-    pub async fn own(world: &World) -> Self {
+    /// The operator's company.
+    pub async fn first(world: &World) -> Self {
         Self::set_up(world.admin.clone(), "credential-of-the-first").await
     }
 
-    pub async fn other(world: &World) -> Self {
-        let token = world
-            .admin
-            .ok("CreateCompany", json!({"name": "other"}))
-            .await["admin_token"]
-            .text();
-        Self::set_up(world.bare.as_caller(&token), "credential-of-the-second").await
+    pub async fn second(world: &World) -> Self {
+        let admin = world.company("other").await.admin;
+        Self::set_up(admin, "credential-of-the-second").await
     }
 
     async fn set_up(admin: Client, credential: &str) -> Self {
-        let tools = json!([
-            {"name": "think", "class": TOOL_CLASS, "action": "TOOL_ACTION_READ"},
-            {"name": "host__browse", "class": TOOL_CLASS, "action": "TOOL_ACTION_READ", "untrusted_output": true},
-            {"name": "host__send", "class": TOOL_CLASS, "action": "TOOL_ACTION_EXTERNAL", "risk": "RISK_LOW", "outside_effect": true},
-        ]);
-        admin.ok("ApplyConfig", json!({"tools": tools})).await;
-        let project = admin
-            .ok("ApplyConfig", json!({"projects": [{"name": "p"}]}))
-            .await["applied"][0]["id"]
-            .text();
+        admin.ok("ApplyConfig", json!({"tools": tools()})).await;
+        let config = json!({"projects": [{"name": "p"}]});
+        let project = admin.ok("ApplyConfig", config).await["applied"][0]["id"].text();
 
         let host = Provider::start(|_| Answer::plain(200, "done"));
-        let material = json!({"value": base64::Engine::encode(&base64::engine::general_purpose::STANDARD, credential)});
-        let secret = admin
-            .ok("CreateSecret", json!({"name": "s", "material": material}))
-            .await["secret"]["id"]
-            .text();
+        let secret = json!({"name": "s", "material": {"value": STANDARD.encode(credential)}});
+        let secret = admin.ok("CreateSecret", secret).await["secret"]["id"].text();
         let mut agents = Vec::new();
         for number in 0..AGENTS {
             agents.push(declare_agent(&admin, &format!("a{number}"), &secret, &host).await);
@@ -116,37 +105,63 @@ impl Company {
         fs::read_to_string(self.mcp_directory.path().join("calls")).unwrap_or_default()
     }
 
-    pub async fn open_door(&self, world: &World, run: &Run) -> Door {
-        // The hosts of both companies are on loopback, so this proxy is open to private addresses for both.
+    pub async fn start_gateway(&self, world: &World, run: &Run) -> Egress {
+        // The hosts of both companies are on loopback, so this proxy is open to private addresses
+        // for both.
         let settings = Settings {
             mcp: self.mcp.clone(),
             ..Settings::default()
         };
         let (_, address) = Gateway::serve_launch(world, run, &Launch::default(), settings).await;
-        Door {
+        Egress {
             url: format!("http://{address}/{}/notes", self.host.host),
             mcp: Session::open(&address).await,
         }
     }
 }
 
+fn tools() -> Value {
+    json!([
+        {"name": "think", "class": TOOL_CLASS, "action": "TOOL_ACTION_READ"},
+        {
+            "name": "host__browse",
+            "class": TOOL_CLASS,
+            "action": "TOOL_ACTION_READ",
+            "untrusted_output": true,
+        },
+        {
+            "name": "host__send",
+            "class": TOOL_CLASS,
+            "action": "TOOL_ACTION_EXTERNAL",
+            "risk": "RISK_LOW",
+            "outside_effect": true,
+        },
+    ])
+}
+
 async fn declare_agent(admin: &Client, name: &str, secret: &str, host: &Provider) -> Agent {
-    let id = admin
-        .ok("ApplyConfig", json!({"agents": [{"name": name}]}))
-        .await["applied"][0]["id"]
-        .text();
-    let route = json!({"host": host.host, "methods": ["POST"], "paths": ["/"], "plaintext": true});
-    let bindings = json!([
-        {"name": format!("{name}-injected"), "secret_id": secret, "owner": "OWNER_AGENT", "target_id": id, "mode": "MODE_INJECTED", "env_name": "KEY"},
-        {"name": format!("{name}-brokered"), "secret_id": secret, "owner": "OWNER_AGENT", "target_id": id, "route": route},
-    ]);
-    let made = admin
-        .ok("ApplyBindings", json!({"bindings": bindings}))
-        .await["bindings"]
-        .take();
+    let config = json!({"agents": [{"name": name}]});
+    let id = admin.ok("ApplyConfig", config).await["applied"][0]["id"].text();
+    let injected = json!({
+        "name": format!("{name}-injected"),
+        "secret_id": secret,
+        "owner": "OWNER_AGENT",
+        "target_id": id,
+        "mode": "MODE_INJECTED",
+        "env_name": "KEY",
+    });
+    let brokered = json!({
+        "name": format!("{name}-brokered"),
+        "secret_id": secret,
+        "owner": "OWNER_AGENT",
+        "target_id": id,
+        "route": {"host": host.host, "methods": ["POST"], "paths": ["/"], "plaintext": true},
+    });
+    let request = json!({"bindings": [injected, brokered]});
+    let bindings = admin.ok("ApplyBindings", request).await["bindings"].take();
     Agent {
         id,
-        injected: made[0]["id"].text(),
-        brokered: made[1]["id"].text(),
+        injected: bindings[0]["id"].text(),
+        brokered: bindings[1]["id"].text(),
     }
 }
