@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# Installs and starts what the suites need. Everything goes under target/tools or a temporary directory, and
-# whatever is started here is stopped when the script exits.
+# Installs and starts what the suites need. Everything goes under target/tools or a temporary
+# directory, and whatever is started here is stopped when the script exits.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 tools=${PADDOCK_TOOLS:-$root/target/tools}
@@ -26,7 +26,8 @@ conda_tool() {
   local program=$1 package=$2 into=$tools/${2%=*}
   if [ ! -x "$into/bin/$program" ]; then
     if ! command -v micromamba >/dev/null; then
-      echo "$package is needed: put $program on PATH, or install micromamba and it will be fetched" >&2
+      echo "$package is needed: put $program on PATH," \
+        "or install micromamba and it will be fetched" >&2
       return 1
     fi
     echo "installing $package" >&2
@@ -64,28 +65,35 @@ start_postgres() {
   port=$(free_port)
   mkdir "$scratch/postgres"
   if [ "$(id -u)" = 0 ]; then
-    # PostgreSQL refuses to run as root. The capability lets it reach its own files under a private home.
+    # PostgreSQL refuses to run as root. The capability lets it reach its own files under a private
+    # home.
     chown 65534 "$scratch/postgres"
-    as=(setpriv --reuid 65534 --regid 65534 --clear-groups --inh-caps +dac_override --ambient-caps +dac_override)
+    as=(setpriv --reuid 65534 --regid 65534 --clear-groups
+      --inh-caps +dac_override --ambient-caps +dac_override)
   fi
-  "${as[@]}" "$bin/initdb" --no-sync --auth trust --username paddock --encoding UTF8 --no-locale "$scratch/postgres" >"$scratch/initdb.log"
+  "${as[@]}" "$bin/initdb" --no-sync --auth trust --username paddock --encoding UTF8 --no-locale \
+    "$scratch/postgres" >"$scratch/initdb.log"
   # The trap does not run if this script is killed.
-  "${as[@]}" setpriv --pdeathsig INT "$bin/postgres" -D "$scratch/postgres" -h 127.0.0.1 -p "$port" -k '' -N 800 >"$scratch/postgres.log" 2>&1 &
+  "${as[@]}" setpriv --pdeathsig INT "$bin/postgres" -D "$scratch/postgres" \
+    -h 127.0.0.1 -p "$port" -k '' -N 800 >"$scratch/postgres.log" 2>&1 &
   started+=($!)
   wait_until "$bin/pg_isready" -h 127.0.0.1 -p "$port" -U paddock -d postgres
   export PADDOCK_TEST_POSTGRES=postgres://paddock@127.0.0.1:$port
 }
 
-# A development server on loopback, with nothing stored on disk. Sets PADDOCK_TEST_VAULT and its address.
+# A development server on loopback, with nothing stored on disk.
+# Sets PADDOCK_TEST_VAULT and its address.
 start_vault() {
   local port
   PADDOCK_TEST_VAULT=$(tool vault)
   port=$(free_port)
-  HOME=$scratch CHECKPOINT_DISABLE=1 setpriv --pdeathsig INT "$PADDOCK_TEST_VAULT" server -dev -dev-no-store-token -dev-root-token-id=root \
+  HOME=$scratch CHECKPOINT_DISABLE=1 setpriv --pdeathsig INT "$PADDOCK_TEST_VAULT" server \
+    -dev -dev-no-store-token -dev-root-token-id=root \
     -dev-listen-address="127.0.0.1:$port" >"$scratch/vault.log" 2>&1 &
   started+=($!)
   export PADDOCK_TEST_VAULT PADDOCK_TEST_VAULT_ADDR=http://127.0.0.1:$port
-  VAULT_ADDR=$PADDOCK_TEST_VAULT_ADDR VAULT_TOKEN=root wait_until "$PADDOCK_TEST_VAULT" kv put secret/ready yes=1
+  VAULT_ADDR=$PADDOCK_TEST_VAULT_ADDR VAULT_TOKEN=root \
+    wait_until "$PADDOCK_TEST_VAULT" kv put secret/ready yes=1
 }
 
 # Installs the packages of tests/NAME/package.json, and a Node.js for them. Sets node_bin.
@@ -100,7 +108,8 @@ install_node() {
     echo "installing the packages of tests/$1" >&2
     mkdir -p "$into"
     cp "$root/tests/$1/package.json" "$into"
-    (cd "$into" && PATH=$node_bin:$PATH npm install --ignore-scripts --no-audit --no-fund --loglevel error >&2)
+    (cd "$into" &&
+      PATH=$node_bin:$PATH npm install --ignore-scripts --no-audit --no-fund --loglevel error >&2)
     cp "$into/package.json" "$into/installed.json"
   fi
 }
@@ -108,7 +117,8 @@ install_node() {
 # Installs the real agents. Sets PADDOCK_TEST_AGENTS_PATH.
 install_agents() {
   install_node agents
-  PADDOCK_TEST_AGENTS_PATH=$tools/agents/node_modules/.bin:$node_bin:$(dirname "$(command -v git)"):/usr/bin:/bin
+  PADDOCK_TEST_AGENTS_PATH=$tools/agents/node_modules/.bin:$node_bin
+  PADDOCK_TEST_AGENTS_PATH+=:$(dirname "$(command -v git)"):/usr/bin:/bin
   export PADDOCK_TEST_AGENTS_PATH
 }
 
@@ -117,7 +127,8 @@ install_chromium() {
   local find=(command -v chromium chromium-browser google-chrome)
   if ! "${find[@]}" >/dev/null; then
     echo "installing Chromium" >&2
-    apt-get -qq update && apt-get -qq install --yes --no-install-recommends chromium fonts-dejavu-core >"$scratch/apt.log"
+    apt-get -qq update && apt-get -qq install --yes --no-install-recommends \
+      chromium fonts-dejavu-core >"$scratch/apt.log"
   fi
   PADDOCK_TEST_CHROMIUM=$("${find[@]}" | head -n 1)
   export PADDOCK_TEST_CHROMIUM
@@ -127,12 +138,14 @@ install_chromium() {
 install_python() {
   local python=python3 into=$tools/venv wanted=$root/adapters/python/requirements-test.txt
   if ! cmp -s "$wanted" "$into/installed.txt"; then
-    python3 -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || python=$(conda_tool python python=3.13)
+    python3 -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ||
+      python=$(conda_tool python python=3.13)
     "$python" -m venv --clear "$into"
     "$into/bin/python" -m pip install --quiet --disable-pip-version-check --requirement "$wanted"
     cp "$wanted" "$into/installed.txt"
   fi
-  "$into/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation --force-reinstall "$root/adapters/python"
+  "$into/bin/python" -m pip install --quiet --disable-pip-version-check \
+    --no-deps --no-build-isolation --force-reinstall "$root/adapters/python"
   export PADDOCK_TEST_PYTHON=$into/bin/python
 }
 
@@ -144,10 +157,11 @@ SET_FLAGS, UP = 0x8914, 1
 fcntl.ioctl(socket.socket(), SET_FLAGS, struct.pack("16sH22x", b"lo", UP))
 os.execvp(sys.argv[1], sys.argv[1:])'
   [ "$(id -u)" = 0 ] || user=(--map-current-user --keep-caps)
-  unshare --net "${user[@]}" "${PADDOCK_TEST_PYTHON:-$(tool python3 python=3.13)}" -c "$raise" setpriv --inh-caps -all --ambient-caps -all "$@"
+  unshare --net "${user[@]}" "${PADDOCK_TEST_PYTHON:-$(tool python3 python=3.13)}" -c "$raise" \
+    setpriv --inh-caps -all --ambient-caps -all "$@"
 }
 
-# An image of this host's PostgreSQL, which has no git and so also stands in for an agent's own image.
+# An image of this host's PostgreSQL. It has no git, so it also stands in for an agent's own image.
 postgres_image() {
   local bin into=$scratch/postgres-image program part
   bin=$(postgres_bin)
@@ -162,19 +176,24 @@ postgres_image() {
   for program in sh rm mv chmod; do ln -s busybox "$into/bin/$program"; done
   echo 'postgres:x:999:999::/tmp:/bin/sh' >"$into/etc/passwd"
   chmod -R a+rX "$into"
-  "$root/deploy/image/pack.sh" "$into" localhost/postgres:dev "{\"Env\": [\"PATH=$bin:/bin\", \"FROM_IMAGE=yes\"]}"
+  "$root/deploy/image/pack.sh" "$into" localhost/postgres:dev \
+    "{\"Env\": [\"PATH=$bin:/bin\", \"FROM_IMAGE=yes\"]}"
 }
 
-# A one-node cluster that has the image of $1, a paddock binary. It needs root and Debian. Sets PADDOCK_TEST_KUBE.
+# A one-node cluster that has the image of $1, a paddock binary. It needs root and Debian.
+# Sets PADDOCK_TEST_KUBE.
 start_cluster() {
-  export KUBE_RIG_DIR=${KUBE_RIG_DIR:-${TMPDIR:-/tmp}/paddock-kube} PADDOCK_TEST_KUBE=$root/tests/cluster/kube
-  "$PADDOCK_TEST_KUBE" install 2>"$scratch/install.log" || { cat "$scratch/install.log" >&2; return 1; }
+  export KUBE_RIG_DIR=${KUBE_RIG_DIR:-${TMPDIR:-/tmp}/paddock-kube}
+  export PADDOCK_TEST_KUBE=$root/tests/cluster/kube
+  "$PADDOCK_TEST_KUBE" install 2>"$scratch/install.log" ||
+    { cat "$scratch/install.log" >&2; return 1; }
   [ ! -e "$KUBE_RIG_DIR/init.pid" ] || "$PADDOCK_TEST_KUBE" down
   trap '"$PADDOCK_TEST_KUBE" down; clean_up' EXIT
   "$PADDOCK_TEST_KUBE" up >"$scratch/kube.log" 2>&1 || { cat "$scratch/kube.log" >&2; return 1; }
   (
     PATH=$KUBE_RIG_DIR/deb/bin:$KUBE_RIG_DIR/deb/usr/bin:$PATH
-    "$root/deploy/image/build.sh" localhost/paddock:dev /dev/stdout "$1" | "$PADDOCK_TEST_KUBE" import
+    "$root/deploy/image/build.sh" localhost/paddock:dev /dev/stdout "$1" |
+      "$PADDOCK_TEST_KUBE" import
     postgres_image | "$PADDOCK_TEST_KUBE" import
   )
   PADDOCK_TEST_POSTGRES_BIN=$(postgres_bin) PADDOCK_TEST_PROMTOOL=$KUBE_RIG_DIR/deb/usr/bin/promtool

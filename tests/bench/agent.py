@@ -45,8 +45,12 @@ def hook(size):
     return lambda: max(run("PreToolUse"), run("PostToolUse"))
 
 
-timed, times = globals()[sys.argv[1]](int(sys.argv[2])), []
-for _ in range(210):
+WARM_UP, COUNTED = 10, 200
+
+task = {"first_byte": first_byte, "hook": hook}[sys.argv[1]]
+time_once = task(int(sys.argv[2]))
+times = []
+for _ in range(WARM_UP + COUNTED):
     time.sleep(PAUSE)
-    times.append(timed())
-print(json.dumps(times[10:]))
+    times.append(time_once())
+print(json.dumps(times[WARM_UP:]))

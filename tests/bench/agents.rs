@@ -1,4 +1,5 @@
-//! What an agent waits for: its hook, its model's first byte, and a step through the Python adapter.
+//! Times what an agent waits for: its hook, its model's first byte, and a step through the Python
+//! adapter.
 
 use std::time::Duration;
 
@@ -6,39 +7,14 @@ use serde_json::json;
 
 use crate::{
     measure::Report,
-    rig::{Api, Output, PADDOCK, Paddock, Provider, Repo, Turn, provided},
+    rig::{Api, Output, Paddock, Provider, ROOT, Repo, Turn, binary, provided},
 };
 
 const AGENT: &str = include_str!("agent.py");
 
-fn times(output: Output) -> Vec<Duration> {
-    let seconds: Vec<f64> = serde_json::from_value(output.exits(0).json()).unwrap();
-    seconds.into_iter().map(Duration::from_secs_f64).collect()
-}
-
 pub fn run(report: &mut Report) {
     let mut paddock = Paddock::new();
-    let repo = Repo::with_pull_request();
-    let python = provided("PADDOCK_TEST_PYTHON");
-    let call = json!({"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "cd api && git status | head"}});
-    for job in [
-        "hook on the host, no set-up",
-        "hook on the host, own guardrails",
-    ] {
-        report.command(job, 200, || {
-            drop(
-                paddock
-                    .pipe(call.to_string(), &["hook", "claude-code"])
-                    .exits(0),
-            )
-        });
-        paddock
-            .pipe(
-                "guardrails: [{name: a, decision: deny, command: make}]",
-                &["apply", "-f", "-"],
-            )
-            .exits(0);
-    }
+    hooks_on_the_host(report, &paddock);
 
     let answer = Api::Messages.answer(Turn {
         output: 1,
@@ -48,63 +24,71 @@ pub fn run(report: &mut Report) {
     paddock
         .set("ANTHROPIC_BASE_URL", provider.url())
         .set("ANTHROPIC_API_KEY", "sk-benchmark-key");
-    let inside = |job: &[&str]| {
-        times(
-            paddock.run(
-                &[
-                    &[
-                        "run",
-                        "--repo",
-                        repo.arg(),
-                        "--provider",
-                        "anthropic",
-                        "--",
-                        &python,
-                        "-c",
-                        AGENT,
-                    ],
-                    job,
-                ]
-                .concat(),
-            ),
-        )
-    };
-    for size in ["1", "100"] {
-        report.timed(&format!("hook in a sandbox, {size} KB"), || {
-            inside(&["hook", size])
-        });
+    let repo = Repo::with_pull_request();
+    for kilobytes in ["1", "100"] {
+        let job = format!("hook in a sandbox, {kilobytes} KB");
+        report.timed(&job, || in_a_sandbox(&paddock, &repo, ["hook", kilobytes]));
     }
-    for size in ["1", "100", "1000"] {
-        let direct = || {
-            times(
-                paddock
-                    .program(&python)
-                    .args(["-c", AGENT, "first_byte", size])
-                    .output()
-                    .unwrap()
-                    .into(),
-            )
-        };
-        report.timed(&format!("model's first byte, {size} KB, direct"), direct);
-        report.timed(&format!("model's first byte, {size} KB, gateway"), || {
-            inside(&["first_byte", size])
-        });
+    for kilobytes in ["1", "100", "1000"] {
+        let task = ["first_byte", kilobytes];
+        let job = format!("model's first byte, {kilobytes} KB, direct");
+        report.timed(&job, || on_the_host(&paddock, task));
+        let job = format!("model's first byte, {kilobytes} KB, gateway");
+        report.timed(&job, || in_a_sandbox(&paddock, &repo, task));
     }
 
     if report.wants("python") {
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../adapters/python/bench.py");
-        let output = Output::from(
-            paddock
-                .program(&python)
-                .arg(script)
-                .env("PADDOCK_BIN", PADDOCK)
-                .output()
-                .unwrap(),
-        );
-        output
-            .exits(0)
-            .stdout
-            .lines()
-            .for_each(|line| report.write(line.parse().unwrap()));
+        python_adapter(report, &paddock);
+    }
+}
+
+fn python() -> String {
+    provided("PADDOCK_TEST_PYTHON")
+}
+
+fn hooks_on_the_host(report: &mut Report, paddock: &Paddock) {
+    let call = json!({
+        "hook_event_name": "PreToolUse",
+        "tool_name": "Bash",
+        "tool_input": {"command": "cd api && git status | head"},
+    })
+    .to_string();
+    let hook = || paddock.pipe(&call, &["hook", "claude-code"]).exits(0);
+    report.command("hook on the host, no set-up", 200, hook);
+    let guardrails = "guardrails: [{name: a, decision: deny, command: make}]";
+    paddock.pipe(guardrails, &["apply", "-f", "-"]).exits(0);
+    report.command("hook on the host, own guardrails", 200, hook);
+}
+
+/// Runs `agent.py` with the arguments `task` under `paddock run`, and returns the times it prints.
+fn in_a_sandbox(paddock: &Paddock, repo: &Repo, task: [&str; 2]) -> Vec<Duration> {
+    let python = python();
+    let mut arguments = vec!["run", "--repo", repo.arg(), "--provider", "anthropic"];
+    arguments.extend(["--", &python, "-c", AGENT]);
+    arguments.extend(task);
+    printed_times(paddock.run(&arguments))
+}
+
+/// The same, with nothing between the agent and the model.
+fn on_the_host(paddock: &Paddock, task: [&str; 2]) -> Vec<Duration> {
+    let mut agent = paddock.program(python());
+    agent.args(["-c", AGENT]).args(task);
+    printed_times(agent.output().unwrap().into())
+}
+
+fn printed_times(output: Output) -> Vec<Duration> {
+    let seconds: Vec<f64> = serde_json::from_value(output.exits(0).json()).unwrap();
+    seconds.into_iter().map(Duration::from_secs_f64).collect()
+}
+
+/// The adapter's own script prints lines for the report.
+fn python_adapter(report: &mut Report, paddock: &Paddock) {
+    let output = paddock
+        .program(python())
+        .arg(format!("{ROOT}/adapters/python/bench.py"))
+        .env("PADDOCK_BIN", binary())
+        .output();
+    for line in Output::from(output.unwrap()).exits(0).stdout.lines() {
+        report.write(line.parse().unwrap());
     }
 }

@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Draws each job's rate at 32 callers beside its peer's:  chart.py < target/bench.jsonl > docs/images/speed.svg"""
+"""Draws each job's rate at 32 callers beside its peer's.
+
+chart.py < target/bench.jsonl > docs/images/speed.svg
+"""
 
 import json
 import sys
@@ -15,12 +18,15 @@ print('<rect width="100%" height="100%" fill="white"/>')
 print('<text x="12" y="22">Calls a second, with 32 callers on two cores. Each job has its own scale.</text>')
 for place, job in enumerate(jobs):
     own = [row for row in rows if row["job"] == job]
-    peer, theirs, top = own[0]["peer"], own[0]["peer_per_s"], 40 + place * (3 * BAR + 18)
+    peer = own[0]["peer"]
+    theirs = own[0]["peer_per_s"]
+    top = 40 + place * (3 * BAR + 18)
     bars = [(row["per_s"], f"Paddock, {row['shape']}, {row['per_s'] / theirs:.1f}x") for row in own]
     bars.append((theirs, peer))
     print(f'<text x="12" y="{top + BAR + 12}" font-weight="bold">{job}</text>')
     for line, (rate, label) in enumerate(bars):
-        length, y = max(1, round(WIDTH * rate / max(bars)[0])), top + line * BAR
+        length = max(1, round(WIDTH * rate / max(bars)[0]))
+        y = top + line * BAR
         print(f'<rect x="{LEFT}" y="{y}" width="{length}" height="{BAR - 2}" fill="{COLOURS[line]}"/>')
         print(f'<text x="{LEFT + length + 6}" y="{y + 12}">{rate:,.0f} {label}</text>')
 print("</svg>")

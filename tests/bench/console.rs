@@ -1,73 +1,71 @@
 //! The console's pages, over HTTP, with 100,000 runs stored.
 
+use std::time::Instant;
+
 use futures_util::{StreamExt, stream};
 use paddock_api::runs::CreateRunRequest;
 use serde_json::json;
 
 use crate::{
     measure::Report,
-    rig::{Browser, Shape, Text, World},
+    rig::{Browser, Run, Shape, Text, World},
 };
 
 const RUNS: usize = 100_000;
+
+/// Creates 2,000 issues in chains of five, and a request for a run on each by one of 50 agents.
+async fn create_issues(world: &World) -> Vec<CreateRunRequest> {
+    let mut requests = Vec::new();
+    for _ in 0..400 {
+        let mut parent = None;
+        for _ in 0..5 {
+            let agent_id = world.agent(&format!("agent-{}", requests.len() % 50)).await;
+            let issue_id = world.issue(json!({"parent_id": parent})).await;
+            parent = Some(issue_id.clone());
+            requests.push(CreateRunRequest {
+                agent_id,
+                issue_id,
+                ..Default::default()
+            });
+        }
+    }
+    requests
+}
+
+/// Adds a lead with 1,000 steps and cards, and a reviewer with as many comments. Returns the lead.
+async fn add_a_long_review(world: &World) -> Run {
+    let (lead, reviewer) = world.review().await;
+    for number in 0..1_000 {
+        let arguments = json!({"command": format!("cat f{number}")}).to_string();
+        let step = json!({"tool": "shell", "arguments": arguments});
+        let begun = lead.ok("BeginStep", json!({"step": step})).await;
+        let finish = json!({"step_id": begun["step_id"], "state": "STEP_STATE_SUCCEEDED"});
+        lead.ok("FinishStep", finish).await;
+        let comment = json!({"issue_id": reviewer.issue, "body": "A finding. ".repeat(100)});
+        reviewer.ok("AddComment", comment).await;
+        World::card(&lead, &lead.issue, json!({})).await;
+    }
+    lead
+}
 
 pub async fn run(report: &mut Report) {
     if !report.wants("page") {
         return;
     }
-    let world = World::shaped(Shape {
-        embedded: true,
-        ..Shape::default()
-    })
-    .await;
-    let mut places = Vec::new();
-    for number in 0..2_000 {
-        let parent = places
-            .last()
-            .map(|(_, issue): &(String, String)| issue.clone())
-            .filter(|_| number % 5 > 0);
-        places.push((
-            world.agent(&format!("agent-{}", number % 50)).await,
-            world.issue(json!({"parent_id": parent})).await,
-        ));
-    }
-    let queue = |number: usize| {
-        let (agent_id, issue_id) = places[number % places.len()].clone();
-        let mut runs = world.admin.0.runs();
-        async move {
-            drop(
-                runs.create_run(CreateRunRequest {
-                    agent_id,
-                    issue_id,
-                    ..Default::default()
-                })
-                .await
-                .unwrap(),
-            )
-        }
-    };
-    stream::iter(0..RUNS).for_each_concurrent(64, queue).await;
-    let (lead, reviewer) = world.review().await;
-    for number in 0..1_000 {
-        let step = json!({"tool": "shell", "arguments": json!({"command": format!("cat f{number}")}).to_string()});
-        let begun = lead.ok("BeginStep", json!({"step": step})).await;
-        lead.ok(
-            "FinishStep",
-            json!({"step_id": begun["step_id"], "state": "STEP_STATE_SUCCEEDED"}),
-        )
+    let world = World::shaped(Shape::embedded()).await;
+    let requests = create_issues(&world).await;
+    let admin = &world.admin.0;
+    stream::iter(requests.iter().cycle().take(RUNS))
+        .for_each_concurrent(64, async |request| {
+            admin.runs().create_run(request.clone()).await.unwrap();
+        })
         .await;
-        reviewer
-            .ok(
-                "AddComment",
-                json!({"issue_id": reviewer.issue, "body": "A finding. ".repeat(100)}),
-            )
-            .await;
-        World::card(&lead, &lead.issue, json!({})).await;
-    }
+    let lead = add_a_long_review(&world).await;
     let artifact = world.admin.ok("ListArtifacts", json!({})).await["artifacts"][0]["id"].text();
 
     let browser = Browser::sign_in(&world.processes[0].console, &world.admin).await;
-    let (agent, issue) = &places[4];
+    let agent = &requests[4].agent_id;
+    let issue = &requests[4].issue_id;
     let pages = [
         ("inbox", "/".into()),
         ("quarantine", "/quarantine".into()),
@@ -94,7 +92,7 @@ pub async fn run(report: &mut Report) {
     for (name, path) in pages {
         let mut times = Vec::new();
         for _ in 0..30 {
-            let began = std::time::Instant::now();
+            let began = Instant::now();
             assert!(browser.page(&path).await.contains("Sign out"), "{path}");
             times.push(began.elapsed());
         }

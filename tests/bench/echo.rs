@@ -1,4 +1,4 @@
-//! The floor: a tonic server that does nothing but answer, in a process of its own.
+//! A tonic server that does nothing but answer, in a process of its own. No call can be faster.
 
 use std::{
     io::{BufRead, BufReader, Read},
@@ -6,11 +6,14 @@ use std::{
 };
 
 use tonic::transport::{Channel, Server, server::TcpIncoming};
-use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
+use tonic_health::pb::{
+    HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
+};
 
+/// Makes the benchmarks' executable act as the server.
 pub const ARGUMENT: &str = "--echo";
 
-/// Until its standard input closes.
+/// Serves until standard input closes.
 pub fn serve() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let incoming = runtime.block_on(async {
@@ -19,15 +22,19 @@ pub fn serve() {
             .with_nodelay(Some(true))
     });
     println!("http://{}", incoming.local_addr().unwrap());
+    let (_, health) = tonic_health::server::health_reporter();
     runtime.spawn(
         Server::builder()
-            .add_service(tonic_health::server::health_reporter().1)
+            .add_service(health)
             .serve_with_incoming(incoming),
     );
     let _ = std::io::stdin().read(&mut [0]);
 }
 
-pub struct Echo(Child, HealthClient<Channel>);
+pub struct Echo {
+    server: Child,
+    client: HealthClient<Channel>,
+}
 
 impl Echo {
     pub fn start() -> Self {
@@ -37,33 +44,28 @@ impl Echo {
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let address = BufReader::new(server.stdout.take().unwrap())
-            .lines()
-            .next()
-            .unwrap()
-            .unwrap();
-        Self(
-            server,
-            HealthClient::new(Channel::from_shared(address).unwrap().connect_lazy()),
-        )
+        let mut lines = BufReader::new(server.stdout.take().unwrap()).lines();
+        let address = lines.next().unwrap().unwrap();
+        let client = HealthClient::new(Channel::from_shared(address).unwrap().connect_lazy());
+        Self { server, client }
     }
 
     pub async fn call(&self) {
+        let response = self
+            .client
+            .clone()
+            .check(HealthCheckRequest::default())
+            .await;
         assert_eq!(
-            self.1
-                .clone()
-                .check(HealthCheckRequest::default())
-                .await
-                .unwrap()
-                .into_inner()
-                .status,
-            1
+            response.unwrap().into_inner().status(),
+            ServingStatus::Serving
         );
     }
 }
 
 impl Drop for Echo {
     fn drop(&mut self) {
-        let _ = self.0.wait();
+        // This closes its standard input first.
+        let _ = self.server.wait();
     }
 }

@@ -1,302 +1,219 @@
 //! Paddock's side of each job. Every answer is checked.
 
 use paddock_api::{
-    Error,
+    Error, ServiceName,
+    common::AuditQuery,
     interactions::*,
-    policy::{self, Action, AuthorizeRequest},
+    policy::{Action, AuthorizeRequest, Question},
     runs::{self, *},
     secrets::FetchSecretRequest,
 };
 
-use crate::stage::{Live, Stage, any};
+use crate::workload::{LiveRun, Workload, any};
 
-fn refused<T>(outcome: tonic::Result<T>) {
-    assert!(
-        outcome
-            .map_err(Error::from)
-            .is_err_and(|error| error.is_refusal())
-    );
+/// Beside one call in ten there is one that is refused, which takes time and is not counted.
+fn should_add_refusal() -> bool {
+    fastrand::u8(..10) == 0
 }
 
-impl Stage {
+fn assert_refused<T>(outcome: tonic::Result<T>) {
+    assert!(outcome.is_err_and(|status| Error::from(status).is_refusal()));
+}
+
+/// The response of a call that must succeed.
+fn reply<T>(outcome: tonic::Result<tonic::Response<T>>) -> T {
+    outcome.unwrap().into_inner()
+}
+
+impl Workload {
+    /// Does `job` once, with runs that are picked at random.
     pub async fn perform(&self, job: &str) {
         let reviewer = any(&self.reviewers);
         let lead = any(&self.leads);
-        // Beside one call in ten there is one that is refused, which takes time and is not counted.
-        let is_tried = fastrand::u8(..10) == 0;
         match job {
-            "authorize" => {
-                let is_inside = fastrand::bool();
-                let issue_id = any(&if is_inside { reviewer } else { lead }.issues).clone();
-                let question = Some(policy::Question {
-                    action: Action::IssueRead.into(),
-                    issue_id,
-                    ..Default::default()
-                });
-                let answer = reviewer
-                    .api
-                    .policy()
-                    .authorize(AuthorizeRequest { question })
-                    .await
-                    .unwrap();
-                assert_eq!(answer.into_inner().answer.unwrap().allowed, is_inside);
-            }
-            "issue_read" => {
-                let read = async |issue_id: &String| {
-                    reviewer
-                        .api
-                        .issues()
-                        .get_issue(GetIssueRequest {
-                            issue_id: issue_id.clone(),
-                        })
-                        .await
-                };
-                let own = any(&reviewer.issues);
-                assert_eq!(
-                    read(own).await.unwrap().into_inner().issue.unwrap().id,
-                    *own
-                );
-                if is_tried {
-                    refused(read(any(&lead.issues)).await);
-                }
-            }
-            "comment" => {
-                let request = |issue_id: &String| AddCommentRequest {
-                    issue_id: issue_id.clone(),
-                    body: "A finding.".into(),
-                    ..Default::default()
-                };
-                reviewer
-                    .api
-                    .issues()
-                    .add_comment(request(any(&reviewer.issues)))
-                    .await
-                    .unwrap()
-                    .into_inner()
-                    .comment
-                    .unwrap();
-                if is_tried {
-                    refused(
-                        reviewer
-                            .api
-                            .issues()
-                            .add_comment(request(any(&lead.issues)))
-                            .await,
-                    );
-                }
-            }
-            "secret_fetch" => {
-                let fetch = async |run: &Live| {
-                    run.api
-                        .secrets()
-                        .fetch_secret(FetchSecretRequest { name: "s".into() })
-                        .await
-                };
-                assert_eq!(fetch(lead).await.unwrap().into_inner().value, b"value");
-                if is_tried {
-                    refused(fetch(reviewer).await);
-                }
-            }
-            "card" => {
-                let kind = Some(payload::Kind::RequestConfirmation(Confirmation {
-                    prompt: "Go?".into(),
-                    ..Default::default()
-                }));
-                let request = CreateCardRequest {
-                    issue_id: any(&lead.issues).clone(),
-                    payload: Some(Payload { kind }),
-                    ..Default::default()
-                };
-                let Card {
-                    id, target_digest, ..
-                } = lead
-                    .api
-                    .cards()
-                    .create_card(request)
-                    .await
-                    .unwrap()
-                    .into_inner()
-                    .card
-                    .unwrap();
-                let accept = AcceptCardRequest {
-                    card_id: id,
-                    target_digest,
-                    ..Default::default()
-                };
-                if is_tried {
-                    refused(reviewer.api.cards().accept_card(accept.clone()).await);
-                }
-                assert_eq!(
-                    self.world
-                        .admin
-                        .0
-                        .cards()
-                        .accept_card(accept)
-                        .await
-                        .unwrap()
-                        .into_inner()
-                        .card
-                        .unwrap()
-                        .state(),
-                    CardState::Accepted
-                );
-            }
+            "authorize" => authorize(reviewer, lead).await,
+            "issue_read" => read_issue(reviewer, lead).await,
+            "comment" => comment(reviewer, lead).await,
+            "secret_fetch" => fetch_secret(reviewer, lead).await,
+            "card" => self.create_and_accept_card(reviewer, lead).await,
             "step" => {
                 step(lead, "model", "{}".into()).await;
-                if is_tried {
-                    assert_eq!(
-                        begin(
-                            lead,
-                            "undeclared",
-                            format!(r#"{{"n": {}}}"#, fastrand::u32(..))
-                        )
-                        .await
-                        .ruling
-                        .unwrap()
-                        .decision(),
-                        runs::Decision::Deny
-                    );
+                if should_add_refusal() {
+                    let arguments = format!(r#"{{"n": {}}}"#, fastrand::u32(..));
+                    let begun = begin(lead, "undeclared", arguments).await;
+                    assert_eq!(begun.ruling.unwrap().decision(), runs::Decision::Deny);
                 }
             }
-            "lease renewed" => drop(
-                self.runner
-                    .runs()
-                    .renew_lease(RenewLeaseRequest {
-                        run_id: lead.id.clone(),
-                    })
-                    .await
-                    .unwrap(),
-            ),
             "step with an effect" => {
-                step(lead, "post", format!(r#"{{"n": {}}}"#, fastrand::u64(..))).await
+                let arguments = format!(r#"{{"n": {}}}"#, fastrand::u64(..));
+                step(lead, "post", arguments).await;
             }
             "step in a shell" => {
-                step(
-                    lead,
-                    "shell",
-                    format!(
-                        r#"{{"command": "cd src && grep -rn w{} . | sort | head > /tmp/found"}}"#,
-                        fastrand::u64(..)
-                    ),
-                )
-                .await
+                let word = fastrand::u64(..);
+                let command = format!("cd src && grep -rn w{word} . | sort | head > /tmp/found");
+                step(lead, "shell", format!(r#"{{"command": "{command}"}}"#)).await;
+            }
+            "lease renewed" => {
+                let request = RenewLeaseRequest {
+                    run_id: lead.id.clone(),
+                };
+                self.runner.runs().renew_lease(request).await.unwrap();
             }
             _ => self.list(job, reviewer).await,
         }
     }
 
-    async fn list(&self, job: &str, run: &Live) {
-        let admin = &self.world.admin.0;
-        let query = paddock_api::common::AuditQuery {
-            run_id: run.id.clone(),
-            page_size: 1,
-            newest_first: true,
+    async fn create_and_accept_card(&self, reviewer: &LiveRun, lead: &LiveRun) {
+        let kind = Some(payload::Kind::RequestConfirmation(Confirmation {
+            prompt: "Go?".into(),
+            ..Default::default()
+        }));
+        let create = CreateCardRequest {
+            issue_id: any(&lead.issues).clone(),
+            payload: Some(Payload { kind }),
             ..Default::default()
         };
-        let found = match job {
-            "list issues" => admin
-                .issues()
-                .list_issues(ListIssuesRequest::default())
-                .await
-                .unwrap()
-                .into_inner()
-                .issues
-                .len(),
-            "list issues, contained" => run
-                .api
-                .issues()
-                .list_issues(ListIssuesRequest::default())
-                .await
-                .unwrap()
-                .into_inner()
-                .issues
-                .len(),
-            "list runs" => admin
-                .runs()
-                .list_runs(ListRunsRequest {
-                    newest_first: true,
+        let card = reply(lead.api.cards().create_card(create).await)
+            .card
+            .unwrap();
+        let accept = AcceptCardRequest {
+            card_id: card.id,
+            target_digest: card.target_digest,
+            ..Default::default()
+        };
+        if should_add_refusal() {
+            assert_refused(reviewer.api.cards().accept_card(accept.clone()).await);
+        }
+        let accepted = reply(self.world.admin.0.cards().accept_card(accept).await);
+        assert_eq!(accepted.card.unwrap().state(), CardState::Accepted);
+    }
+
+    async fn list(&self, job: &str, reviewer: &LiveRun) {
+        let admin = &self.world.admin.0;
+        let caller = if job.ends_with("contained") {
+            &reviewer.api
+        } else {
+            admin
+        };
+        match job {
+            "list issues" | "list issues, contained" => {
+                let request = ListIssuesRequest::default();
+                let page = reply(caller.issues().list_issues(request).await);
+                assert!(!page.issues.is_empty());
+            }
+            "list runs" | "list runs, contained" => {
+                let request = ListRunsRequest {
+                    newest_first: job == "list runs",
                     ..Default::default()
-                })
-                .await
-                .unwrap()
-                .into_inner()
-                .runs
-                .len(),
-            "list runs, contained" => run
-                .api
-                .runs()
-                .list_runs(ListRunsRequest::default())
-                .await
-                .unwrap()
-                .into_inner()
-                .runs
-                .len(),
+                };
+                let page = reply(caller.runs().list_runs(request).await);
+                assert!(!page.runs.is_empty());
+            }
             "list a tree" => {
                 let request = ListSituationsRequest {
-                    root_id: run.issues[0].clone(),
+                    root_id: reviewer.issues[0].clone(),
+                    ..Default::default()
+                };
+                let page = reply(admin.issues().list_situations(request).await);
+                assert!(!page.situations.is_empty());
+            }
+            // Most runs have no record in this log, so the page may be empty.
+            "list a run's audit" => {
+                let query = AuditQuery {
+                    run_id: reviewer.id.clone(),
+                    page_size: 1,
+                    newest_first: true,
                     ..Default::default()
                 };
                 admin
-                    .issues()
-                    .list_situations(request)
+                    .list_audit(ServiceName::Interactions, query)
                     .await
-                    .unwrap()
-                    .into_inner()
-                    .situations
-                    .len()
-            }
-            "list a run's audit" => {
-                1 + admin
-                    .list_audit(paddock_api::ServiceName::Interactions, query)
-                    .await
-                    .unwrap()
-                    .records
-                    .len()
+                    .unwrap();
             }
             _ => panic!("no job {job}"),
-        };
-        assert!(found > 0);
+        }
     }
 }
 
-/// With a request id, as the adapters send.
-async fn begin(run: &Live, tool: &str, arguments: String) -> BeginStepResponse {
-    let step = Some(Proposal {
-        tool: tool.into(),
-        arguments,
+/// Asks whether the reviewer may read an issue, which half the time is outside its boundary.
+async fn authorize(reviewer: &LiveRun, lead: &LiveRun) {
+    let is_inside = fastrand::bool();
+    let owner = if is_inside { reviewer } else { lead };
+    let question = Some(Question {
+        action: Action::IssueRead.into(),
+        issue_id: any(&owner.issues).clone(),
         ..Default::default()
     });
-    run.api
-        .steps()
-        .begin_step(BeginStepRequest {
-            step,
-            request_id: fastrand::u64(..).to_string(),
-            ..Default::default()
-        })
-        .await
-        .unwrap()
-        .into_inner()
+    let request = AuthorizeRequest { question };
+    let answer = reply(reviewer.api.policy().authorize(request).await).answer;
+    assert_eq!(answer.unwrap().allowed, is_inside);
 }
 
-pub async fn step(run: &Live, tool: &str, arguments: String) {
+async fn read_issue(reviewer: &LiveRun, lead: &LiveRun) {
+    let own = any(&reviewer.issues);
+    let request = GetIssueRequest {
+        issue_id: own.clone(),
+    };
+    let issue = reply(reviewer.api.issues().get_issue(request).await).issue;
+    assert_eq!(issue.unwrap().id, *own);
+    if should_add_refusal() {
+        let issue_id = any(&lead.issues).clone();
+        let request = GetIssueRequest { issue_id };
+        assert_refused(reviewer.api.issues().get_issue(request).await);
+    }
+}
+
+fn comment_on_an_issue_of(run: &LiveRun) -> AddCommentRequest {
+    AddCommentRequest {
+        issue_id: any(&run.issues).clone(),
+        body: "A finding.".into(),
+        ..Default::default()
+    }
+}
+
+async fn comment(reviewer: &LiveRun, lead: &LiveRun) {
+    let request = comment_on_an_issue_of(reviewer);
+    let added = reply(reviewer.api.issues().add_comment(request).await);
+    assert!(added.comment.is_some());
+    if should_add_refusal() {
+        let request = comment_on_an_issue_of(lead);
+        assert_refused(reviewer.api.issues().add_comment(request).await);
+    }
+}
+
+async fn fetch_secret(reviewer: &LiveRun, lead: &LiveRun) {
+    let request = FetchSecretRequest { name: "s".into() };
+    let fetched = reply(lead.api.secrets().fetch_secret(request.clone()).await);
+    assert_eq!(fetched.value, b"value");
+    if should_add_refusal() {
+        assert_refused(reviewer.api.secrets().fetch_secret(request).await);
+    }
+}
+
+/// Begins a step with a request id, as the adapters do.
+async fn begin(run: &LiveRun, tool: &str, arguments: String) -> BeginStepResponse {
+    let request = BeginStepRequest {
+        step: Some(Proposal {
+            tool: tool.into(),
+            arguments,
+            ..Default::default()
+        }),
+        request_id: fastrand::u64(..).to_string(),
+        ..Default::default()
+    };
+    reply(run.api.steps().begin_step(request).await)
+}
+
+/// Begins a step that must proceed, and finishes it.
+pub async fn step(run: &LiveRun, tool: &str, arguments: String) {
     let begun = begin(run, tool, arguments).await;
     assert_eq!(begun.ruling.unwrap().decision(), runs::Decision::Proceed);
-    let finish = FinishStepRequest {
+    let request = FinishStepRequest {
         step_id: begun.step_id,
         state: StepState::Succeeded.into(),
         result: "done".into(),
         ..Default::default()
     };
-    assert_eq!(
-        run.api
-            .steps()
-            .finish_step(finish)
-            .await
-            .unwrap()
-            .into_inner()
-            .step
-            .unwrap()
-            .state(),
-        StepState::Succeeded
-    );
+    let finished = reply(run.api.steps().finish_step(request).await);
+    assert_eq!(finished.step.unwrap().state(), StepState::Succeeded);
 }

@@ -18,16 +18,17 @@ mod console;
 mod echo;
 mod growth;
 mod jobs;
+mod load;
 mod measure;
 mod peer;
 mod sizes;
-mod stage;
-mod strain;
 mod tour;
 mod trees;
+mod usage;
 mod versus;
+mod workload;
 
-/// As the product's, for the load and for the echo.
+/// The product's allocator, so that the load generator and the echo server are as fast as it is.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -49,7 +50,7 @@ fn main() {
         .build()
         .unwrap();
     runtime.block_on(versus::run(&mut report));
-    runtime.block_on(strain::run(&mut report));
+    runtime.block_on(load::run(&mut report));
     runtime.block_on(growth::run(&mut report));
     rustix::fs::sync();
     runtime.block_on(trees::run(&mut report));

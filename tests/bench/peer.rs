@@ -1,4 +1,5 @@
-//! Starts a peer through its script in `peers`, and sends it the requests that the script has planned.
+//! Starts a peer, which is a product that Paddock is compared with, through its script in `peers`.
+//! Then it sends the peer the requests that the script has planned.
 
 use std::{
     cell::RefCell,
@@ -9,43 +10,62 @@ use std::{
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
-use hyper::client::conn::{http1, http2};
+use hyper::{
+    body::Incoming,
+    client::conn::{http1, http2},
+};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::Value;
 use tokio::net::TcpStream;
 
 use crate::{
     measure::Round,
-    rig::{Text, provided},
-    stage::any,
+    rig::{ROOT, Text, provided},
+    workload::any,
 };
 
-struct Planned {
+/// A request that a peer's script has planned.
+struct PlannedRequest {
     method: http::Method,
-    path: String,
+    /// Any `{id}` in it stands for the `id` in the previous response.
+    uri: String,
     headers: http::HeaderMap,
     body: Bytes,
+    /// What the response must contain.
     expect: Vec<u8>,
 }
 
 pub struct Peer {
     pub name: String,
     script: Child,
-    said: BufReader<ChildStdout>,
+    script_output: BufReader<ChildStdout>,
     address: String,
+    /// The script's plans, by the name of the job.
     jobs: Value,
-    cases: Vec<Vec<Planned>>,
-    shared: Option<http2::SendRequest<Full<Bytes>>>,
-    idle: RefCell<Vec<http1::SendRequest<Full<Bytes>>>>,
+    /// The current job's cases. Each is a sequence of requests that counts as one call.
+    cases: Vec<Vec<PlannedRequest>>,
+    /// The one connection that all callers share, if the peer speaks HTTP/2.
+    http2: Option<http2::SendRequest<Full<Bytes>>>,
+    idle_http1: RefCell<Vec<http1::SendRequest<Full<Bytes>>>>,
 }
 
-fn next_line(said: &mut impl BufRead) -> Value {
-    said.lines()
-        .next()
-        .unwrap_or_else(|| panic!("a peer's script has ended"))
-        .unwrap()
-        .parse()
-        .unwrap()
+fn read_json_line(output: &mut impl BufRead) -> Value {
+    let Some(line) = output.lines().next() else {
+        panic!("a peer's script has ended");
+    };
+    line.unwrap().parse().unwrap()
+}
+
+/// A field of a plan, which is either text or, with `_hex` after its name, hexadecimal.
+fn bytes_of(plan: &Value, field: &str) -> Vec<u8> {
+    match plan[format!("{field}_hex")].as_str() {
+        Some(hex) => hex::decode(hex).unwrap(),
+        None => plan[field].as_str().unwrap_or_default().into(),
+    }
+}
+
+fn duration_of(seconds: &Value) -> Duration {
+    Duration::from_secs_f64(seconds.as_f64().unwrap())
 }
 
 async fn connect(address: &str) -> TokioIo<TcpStream> {
@@ -56,154 +76,131 @@ async fn connect(address: &str) -> TokioIo<TcpStream> {
 
 impl Peer {
     pub async fn start(name: &str) -> Self {
-        let mut command = Command::new(provided("PADDOCK_PEERS_PYTHON"));
-        command
-            .arg(format!(
-                "{}/../tests/bench/peers/{name}.py",
-                env!("CARGO_MANIFEST_DIR")
-            ))
-            .env("PYTHONDONTWRITEBYTECODE", "1");
-        let mut script = command
+        let mut script = Command::new(provided("PADDOCK_PEERS_PYTHON"))
+            .arg(format!("{ROOT}/tests/bench/peers/{name}.py"))
+            .env("PYTHONDONTWRITEBYTECODE", "1")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let mut said = BufReader::new(script.stdout.take().unwrap());
-        let mut ready = next_line(&mut said);
-        let mut shared = None;
+        let mut script_output = BufReader::new(script.stdout.take().unwrap());
+        let mut ready = read_json_line(&mut script_output);
         let address = ready["address"].text();
+        let mut http2 = None;
         if ready["http2"] == true {
-            let (sender, connection) =
-                http2::handshake(TokioExecutor::new(), connect(&address).await)
-                    .await
-                    .unwrap();
+            let socket = connect(&address).await;
+            let (sender, connection) = http2::handshake(TokioExecutor::new(), socket)
+                .await
+                .unwrap();
             tokio::spawn(connection);
-            shared = Some(sender);
+            http2 = Some(sender);
         }
         Self {
             name: ready["peer"].text(),
             script,
-            said,
+            script_output,
             address,
             jobs: ready["jobs"].take(),
             cases: Vec::new(),
-            shared,
-            idle: RefCell::default(),
+            http2,
+            idle_http1: RefCell::default(),
         }
     }
 
+    /// Parses the script's plans for `job`, so that no round has to.
     pub fn prepare(&mut self, job: &str) {
-        let bytes = |request: &Value, name: &str| match request[format!("{name}_hex")].as_str() {
-            Some(hex) => hex::decode(hex).unwrap(),
-            None => request[name].as_str().unwrap_or_default().into(),
-        };
-        let plan = |request: &Value| {
-            let given = request["headers"]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(|(name, value)| (name.parse().unwrap(), value.text().parse().unwrap()));
-            let headers = given
-                .chain(
-                    self.shared
-                        .is_none()
-                        .then(|| (http::header::HOST, self.address.parse().unwrap())),
-                )
-                .collect();
-            let path = if self.shared.is_some() {
-                format!("http://{}{}", self.address, request["path"].text())
-            } else {
-                request["path"].text()
-            };
-            Planned {
-                method: request["method"].text().parse().unwrap(),
-                path,
-                headers,
-                body: bytes(request, "body").into(),
-                expect: bytes(request, "expect"),
-            }
-        };
-        let cases = self.jobs[job]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(|case| case.as_array().unwrap().iter().map(plan).collect());
-        self.cases = cases.collect();
+        self.cases.clear();
+        for case in self.jobs[job].as_array().into_iter().flatten() {
+            let plans = case.as_array().unwrap().iter();
+            self.cases
+                .push(plans.map(|plan| self.parse(plan)).collect());
+        }
     }
 
-    async fn send(&self, planned: &Planned, earlier: &[u8]) -> Bytes {
+    fn parse(&self, plan: &Value) -> PlannedRequest {
+        let mut headers = http::HeaderMap::new();
+        for (name, value) in plan["headers"].as_object().into_iter().flatten() {
+            let name: http::HeaderName = name.parse().unwrap();
+            headers.append(name, value.text().parse().unwrap());
+        }
+        let mut uri = plan["path"].text();
+        if self.http2.is_some() {
+            uri = format!("http://{}{uri}", self.address);
+        } else {
+            headers.append(http::header::HOST, self.address.parse().unwrap());
+        }
+        PlannedRequest {
+            method: plan["method"].text().parse().unwrap(),
+            uri,
+            headers,
+            body: bytes_of(plan, "body").into(),
+            expect: bytes_of(plan, "expect"),
+        }
+    }
+
+    async fn take_http1_connection(&self) -> http1::SendRequest<Full<Bytes>> {
+        if let Some(idle) = self.idle_http1.borrow_mut().pop() {
+            return idle;
+        }
+        let socket = connect(&self.address).await;
+        let (sender, connection) = http1::handshake(socket).await.unwrap();
+        tokio::spawn(connection);
+        sender
+    }
+
+    async fn send(&self, planned: &PlannedRequest, previous_response: &[u8]) -> Bytes {
         let mut request = http::Request::new(Full::new(planned.body.clone()));
         *request.method_mut() = planned.method.clone();
         *request.headers_mut() = planned.headers.clone();
-        *request.uri_mut() = match planned.path.contains("{id}") {
-            true => planned
-                .path
-                .replace(
-                    "{id}",
-                    &serde_json::from_slice::<Value>(earlier).unwrap()["id"].text(),
-                )
-                .parse()
-                .unwrap(),
-            false => planned.path.parse().unwrap(),
+        *request.uri_mut() = if planned.uri.contains("{id}") {
+            let previous: Value = serde_json::from_slice(previous_response).unwrap();
+            let uri = planned.uri.replace("{id}", &previous["id"].text());
+            uri.parse().unwrap()
+        } else {
+            planned.uri.parse().unwrap()
         };
-        let (response, own) = match self.shared.clone() {
-            Some(mut shared) => (shared.send_request(request).await.unwrap(), None),
-            None => {
-                let idle = self.idle.borrow_mut().pop();
-                let mut own = match idle {
-                    Some(own) => own,
-                    None => {
-                        let (sender, connection) = http1::handshake(connect(&self.address).await)
-                            .await
-                            .unwrap();
-                        tokio::spawn(connection);
-                        sender
-                    }
-                };
-                own.ready().await.unwrap();
-                (own.send_request(request).await.unwrap(), Some(own))
-            }
-        };
+        if let Some(mut sender) = self.http2.clone() {
+            let response = sender.send_request(request).await.unwrap();
+            return self.read_checked(response, &planned.expect).await;
+        }
+        let mut sender = self.take_http1_connection().await;
+        sender.ready().await.unwrap();
+        let response = sender.send_request(request).await.unwrap();
+        let body = self.read_checked(response, &planned.expect).await;
+        self.idle_http1.borrow_mut().push(sender);
+        body
+    }
+
+    async fn read_checked(&self, response: http::Response<Incoming>, expect: &[u8]) -> Bytes {
         let status = response.status();
         let body = response.into_body().collect().await.unwrap().to_bytes();
-        self.idle.borrow_mut().extend(own);
-        let is_right = status.is_success()
-            && body
-                .windows(planned.expect.len())
-                .any(|part| part == planned.expect);
+        let is_right = status.is_success() && body.windows(expect.len()).any(|part| part == expect);
         assert!(is_right, "{} answered {status} {body:?}", self.name);
         body
     }
 
-    pub async fn round(&mut self, callers: usize, span: Duration) -> Round {
-        // A server closes connections that have been idle.
-        self.idle.borrow_mut().clear();
+    pub async fn round(&mut self, callers: usize, length: Duration) -> Round {
         if self.cases.is_empty() {
-            writeln!(
-                self.script.stdin.as_ref().unwrap(),
-                "{callers} {}",
-                span.as_secs_f64()
-            )
-            .unwrap();
-            let done = next_line(&mut self.said);
-            let seconds = |value: &Value| Duration::from_secs_f64(value.as_f64().unwrap());
-            return Round::of(
-                done["times"]
-                    .as_array()
-                    .unwrap()
-                    .iter()
-                    .map(seconds)
-                    .collect(),
-                seconds(&done["seconds"]),
-            );
+            return self.round_by_script(callers, length);
         }
-        let case = async || {
-            let mut earlier = Bytes::new();
+        // A server closes connections that have been idle.
+        self.idle_http1.borrow_mut().clear();
+        Round::closed_loop(callers, length, async || {
+            let mut response = Bytes::new();
             for planned in any(&self.cases) {
-                earlier = self.send(planned, &earlier).await;
+                response = self.send(planned, &response).await;
             }
-        };
-        Round::closed_loop(callers, span, case, async {}).await
+        })
+        .await
+    }
+
+    /// A script that plans no requests makes and times its own calls.
+    fn round_by_script(&mut self, callers: usize, length: Duration) -> Round {
+        let input = self.script.stdin.as_mut().unwrap();
+        writeln!(input, "{callers} {}", length.as_secs_f64()).unwrap();
+        let result = read_json_line(&mut self.script_output);
+        let times = result["times"].as_array().unwrap().iter().map(duration_of);
+        Round::of(times.collect(), duration_of(&result["seconds"]))
     }
 }
 

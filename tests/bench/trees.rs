@@ -1,9 +1,9 @@
 //! How soon a parent's adapter has its next run, from the moment that a child says `done`.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use paddock_api::runs::{
-    ClaimRunsRequest, FinishIssueRequest, FinishRunRequest, Verdict, claim_runs_response::Event,
+    ClaimRunsRequest, FinishIssueRequest, Verdict, claim_runs_response::Event,
 };
 use serde_json::json;
 
@@ -15,87 +15,71 @@ use crate::{
 const JOB: &str = "child done to parent's adapter";
 
 pub async fn run(report: &mut Report) {
+    if !report.wants(JOB) {
+        return;
+    }
     let shapes = [
-        (
-            "embedded",
-            Shape {
-                embedded: true,
-                ..Shape::default()
-            },
-        ),
+        ("embedded", Shape::embedded()),
         ("split", Shape::default()),
         ("replicas", Shape::replicated()),
     ];
-    for (name, shape) in shapes
-        .into_iter()
-        .filter(|_| report.wants(JOB))
-        .collect::<Vec<_>>()
-    {
+    for (name, shape) in shapes {
         let world = World::shaped(shape).await;
-        let lead = world.agent("lead").await;
-        let reviewer = world
-            .declare("agents", json!({"name": "reviewer", "command": ["true"]}))
-            .await;
-        let adapter = world.keyed(json!({"agent_id": lead})).await;
-        let mut events = adapter
-            .0
-            .runs()
-            .claim_runs(ClaimRunsRequest::default())
-            .await
-            .unwrap()
-            .into_inner();
-        let mut times = Vec::new();
-        for _ in 0..100 {
-            let parent = world.issue(json!({})).await;
-            world
-                .admin
-                .ok(
-                    "DelegateIssue",
-                    json!({"issue": {"title": "part", "parent_id": parent, "assignee_agent_id": reviewer}}),
-                )
-                .await;
-            world
-                .admin
-                .ok("AssignIssue", json!({"issue_id": parent, "agent_id": lead}))
-                .await;
-            let child = world.dispatch().await.remove(0);
-
-            let began = Instant::now();
-            let verdict = Verdict::Approve.into();
-            child
-                .0
-                .issues()
-                .finish_issue(FinishIssueRequest {
-                    issue_id: child.issue.clone(),
-                    verdict,
-                    ..Default::default()
-                })
-                .await
-                .unwrap();
-            let claimed = loop {
-                if let Some(Event::Claimed(claimed)) =
-                    events.message().await.unwrap().unwrap().event
-                {
-                    break claimed;
-                }
-            };
-            times.push(began.elapsed());
-
-            assert_eq!(claimed.wakes.last().unwrap().outcomes[0].verdict, verdict);
-            world
-                .bare
-                .as_caller(&claimed.token)
-                .ok("FinishIssue", json!({"issue_id": parent}))
-                .await;
-            let exit = FinishRunRequest {
-                run_id: claimed.run.unwrap().id,
-                exit_code: Some(0),
-                ..Default::default()
-            };
-            adapter.0.runs().finish_run(exit).await.unwrap();
-            world.exit(&child, 0).await;
-        }
-        let total = times.iter().sum();
-        report.record(JOB, name, 1, times, total);
+        report.sequential(JOB, name, time_wakes(&world).await);
     }
+}
+
+/// Gives `lead` an issue that waits for a child, and returns that issue's id.
+async fn create_waiting_parent(world: &World, lead: &str, reviewer: &str) -> String {
+    let parent = world.issue(json!({})).await;
+    let child = json!({"title": "part", "parent_id": parent, "assignee_agent_id": reviewer});
+    world
+        .admin
+        .ok("DelegateIssue", json!({"issue": child}))
+        .await;
+    let assign = json!({"issue_id": parent, "agent_id": lead});
+    world.admin.ok("AssignIssue", assign).await;
+    parent
+}
+
+async fn time_wakes(world: &World) -> Vec<Duration> {
+    let lead = world.agent("lead").await;
+    let reviewer = json!({"name": "reviewer", "command": ["true"]});
+    let reviewer = world.declare("agents", reviewer).await;
+    let adapter = world.keyed(json!({"agent_id": lead})).await;
+    let response = adapter
+        .0
+        .runs()
+        .claim_runs(ClaimRunsRequest::default())
+        .await;
+    let mut events = response.unwrap().into_inner();
+    let mut times = Vec::new();
+    for _ in 0..100 {
+        let parent = create_waiting_parent(world, &lead, &reviewer).await;
+        let child = world.dispatch().await.remove(0);
+        let finish = FinishIssueRequest {
+            issue_id: child.issue.clone(),
+            verdict: Verdict::Approve.into(),
+            ..Default::default()
+        };
+
+        let began = Instant::now();
+        child.0.issues().finish_issue(finish).await.unwrap();
+        let claimed = loop {
+            let message = events.message().await.unwrap().unwrap();
+            if let Some(Event::Claimed(claimed)) = message.event {
+                break claimed;
+            }
+        };
+        times.push(began.elapsed());
+
+        let outcome = &claimed.wakes.last().unwrap().outcomes[0];
+        assert_eq!(outcome.verdict(), Verdict::Approve);
+        let woken = world.bare.as_caller(&claimed.token);
+        woken.ok("FinishIssue", json!({"issue_id": parent})).await;
+        let exit = json!({"run_id": claimed.run.unwrap().id, "exit_code": 0});
+        adapter.ok("FinishRun", exit).await;
+        world.exit(&child, 0).await;
+    }
+    times
 }

@@ -1,4 +1,4 @@
-//! Each job on both shapes of Paddock and on its peers, in alternating rounds.
+//! Times each job on both deployments of Paddock and on its peers, in alternating rounds.
 
 use std::time::Duration;
 
@@ -9,9 +9,10 @@ use crate::{
     measure::{Report, Round},
     peer::Peer,
     rig::scale,
-    stage::Stage,
+    workload::{Deployment, Workload},
 };
 
+/// Each job, with the products that it is compared with.
 const JOBS: [(&str, &[&str]); 9] = [
     ("authorize", &["opa", "cerbos"]),
     ("secret_fetch", &["vault"]),
@@ -24,106 +25,123 @@ const JOBS: [(&str, &[&str]); 9] = [
     ("card", &["paperclip"]),
 ];
 const ROUNDS: usize = 3;
-const SPAN: Duration = Duration::from_secs(2);
+const ROUND_LENGTH: Duration = Duration::from_secs(2);
 
-impl Stage {
-    /// The time that runs then needs to follow the cards is counted too, so that the rate is one that could be kept up.
-    pub async fn round(&self, job: &str, callers: usize, span: Duration) -> Round {
-        let followed = async {
-            if job == "card" {
-                self.follow_cards().await;
-            }
-        };
-        let round = tokio::select! {
-            round = Round::closed_loop(callers, span, async || self.perform(job).await, followed) => round,
-            never = self.change_policies() => match never {},
-        };
-        self.settle().await;
-        round
+pub async fn run(report: &mut Report) {
+    let mut jobs = JOBS.to_vec();
+    jobs.retain(|(job, _)| report.wants(job));
+    if jobs.is_empty() {
+        return;
+    }
+    let mut comparison = Comparison::default();
+    for deployment in Deployment::ALL {
+        let mut workload = Workload::new(deployment).await;
+        workload.populate(scale(250, 1_000), 5).await;
+        comparison.workloads.push(workload);
+    }
+    for (job, peer_names) in jobs {
+        comparison.switch_peers(peer_names).await;
+        comparison.echo = (job == "authorize").then(Echo::start);
+        comparison.warm_up(job).await;
+        for callers in [1, 32] {
+            let rounds = comparison.measure(job, callers).await;
+            comparison.report(report, job, callers, &rounds);
+        }
     }
 }
 
-pub async fn run(report: &mut Report) {
-    let jobs: Vec<_> = JOBS
-        .into_iter()
-        .filter(|(job, _)| report.wants(job))
-        .collect();
-    let mut stages = Vec::new();
-    for (shape, embedded) in [("embedded", true), ("split", false)]
-        .into_iter()
-        .filter(|_| !jobs.is_empty())
-    {
-        let mut stage = Stage::new(embedded).await;
-        stage.grow(scale(250, 1_000), 5).await;
-        stages.push((shape, stage));
+/// The servers that take turns at a job.
+#[derive(Default)]
+struct Comparison {
+    workloads: Vec<Workload>,
+    peer_names: &'static [&'static str],
+    peers: Vec<Peer>,
+    echo: Option<Echo>,
+}
+
+/// The rounds of each server of a [`Comparison`], in the same order.
+struct Rounds {
+    of_workloads: Vec<Vec<Round>>,
+    of_peers: Vec<Vec<Round>>,
+    of_echo: Vec<Round>,
+}
+
+impl Comparison {
+    /// Starts these peers in place of the last job's, unless they are the same. `--quick` has none.
+    async fn switch_peers(&mut self, names: &'static [&'static str]) {
+        if self.peer_names == names {
+            return;
+        }
+        self.peer_names = names;
+        self.peers.clear();
+        for name in &names[..scale(0, names.len())] {
+            self.peers.push(Peer::start(name).await);
+        }
     }
-    let (mut started, mut peers): (&[&str], Vec<Peer>) = (&[], Vec::new());
-    for (job, names) in jobs {
-        if std::mem::replace(&mut started, names) != names {
-            peers.clear();
-            for name in &names[..scale(0, names.len())] {
-                peers.push(Peer::start(name).await);
-            }
+
+    /// Tokens are verified and code is compiled the first time that they are met.
+    async fn warm_up(&mut self, job: &str) {
+        for workload in &mut self.workloads {
+            workload.renew_leases().await;
+            workload.round(job, 32, ROUND_LENGTH).await;
         }
-        let echo = (job == "authorize").then(Echo::start);
-        // Tokens are verified and code is compiled the first time that they are met.
-        for (_, stage) in &mut stages {
-            stage.renew().await;
-            stage.round(job, 32, SPAN).await;
-        }
-        for peer in &mut peers {
+        for peer in &mut self.peers {
             peer.prepare(job);
-            peer.round(32, SPAN).await;
+            peer.round(32, ROUND_LENGTH).await;
         }
-        for callers in [1, 32] {
-            let mut own = vec![Vec::new(); stages.len()];
-            let mut theirs = vec![Vec::new(); peers.len()];
-            let mut floor = Vec::new();
-            let span = if callers == 1 { SPAN / 2 } else { SPAN };
-            for _ in 0..if peers.is_empty() { 1 } else { ROUNDS } {
-                for ((_, stage), rounds) in stages.iter().zip(&mut own) {
-                    rounds.push(stage.round(job, callers, span).await);
-                }
-                for (peer, rounds) in peers.iter_mut().zip(&mut theirs) {
-                    rounds.push(peer.round(callers, span).await);
-                }
-                if let Some(echo) = &echo {
-                    floor.push(
-                        Round::closed_loop(callers, span, async || echo.call().await, async {})
-                            .await,
-                    );
-                }
+    }
+
+    async fn measure(&mut self, job: &str, callers: usize) -> Rounds {
+        let mut all = Rounds {
+            of_workloads: vec![Vec::new(); self.workloads.len()],
+            of_peers: vec![Vec::new(); self.peers.len()],
+            of_echo: Vec::new(),
+        };
+        let length = if callers == 1 {
+            ROUND_LENGTH / 2
+        } else {
+            ROUND_LENGTH
+        };
+        let count = if self.peers.is_empty() { 1 } else { ROUNDS };
+        for _ in 0..count {
+            for (workload, rounds) in self.workloads.iter().zip(&mut all.of_workloads) {
+                rounds.push(workload.round(job, callers, length).await);
             }
-            let fastest = peers
-                .iter()
-                .zip(&theirs)
-                .map(|(peer, rounds)| (&peer.name, Round::median(rounds)))
-                .max_by(|a, b| a.1.per_s.total_cmp(&b.1.per_s));
-            for ((shape, _), rounds) in stages.iter().zip(&own) {
-                let mut line = Round::line(rounds, job, shape, callers);
-                let median = Round::median(rounds);
-                let peer = fastest.as_ref();
-                line["peer"] = json!(peer.map(|peer| peer.0));
-                line["peer_per_s"] = json!(peer.map(|peer| peer.1.per_s));
-                line["peer_p99_ms"] = json!(peer.map(|peer| peer.1.p99_ms));
-                if echo.is_some() {
-                    line["share_of_echo"] = json!(median.per_s / Round::median(&floor).per_s);
-                }
-                report.write(line);
+            for (peer, rounds) in self.peers.iter_mut().zip(&mut all.of_peers) {
+                rounds.push(peer.round(callers, length).await);
             }
-            let others = peers
-                .iter()
-                .map(|peer| peer.name.as_str())
-                .zip(&theirs)
-                .chain(echo.as_ref().map(|_| ("tonic echo", &floor)));
-            others.for_each(|(name, rounds)| {
-                report.write(Round::line(
-                    rounds,
-                    &format!("{job} by {name}"),
-                    "peer",
-                    callers,
-                ))
-            });
+            if let Some(echo) = &self.echo {
+                let round = Round::closed_loop(callers, length, async || echo.call().await).await;
+                all.of_echo.push(round);
+            }
+        }
+        all
+    }
+
+    fn report(&self, report: &mut Report, job: &str, callers: usize, all: &Rounds) {
+        let medians = all.of_peers.iter().map(|rounds| Round::median(rounds));
+        let peers = self.peers.iter().zip(medians);
+        let fastest = peers.max_by(|(_, a), (_, b)| a.per_s.total_cmp(&b.per_s));
+        let (fastest_peer, its_median) = fastest.unzip();
+
+        for (workload, rounds) in self.workloads.iter().zip(&all.of_workloads) {
+            let mut line = Round::line(rounds, job, workload.deployment.name(), callers);
+            line["peer"] = json!(fastest_peer.map(|peer| &peer.name));
+            line["peer_per_s"] = json!(its_median.map(|median| median.per_s));
+            line["peer_p99_ms"] = json!(its_median.map(|median| median.p99_ms));
+            if self.echo.is_some() {
+                let share = Round::median(rounds).per_s / Round::median(&all.of_echo).per_s;
+                line["share_of_echo"] = json!(share);
+            }
+            report.write(line);
+        }
+        for (peer, rounds) in self.peers.iter().zip(&all.of_peers) {
+            let job = format!("{job} by {}", peer.name);
+            report.write(Round::line(rounds, &job, "peer", callers));
+        }
+        if self.echo.is_some() {
+            let job = format!("{job} by tonic echo");
+            report.write(Round::line(&all.of_echo, &job, "peer", callers));
         }
     }
 }

@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # It is sourced after tests/lib.sh.
 
-# Installs the programs that Paddock is compared with. Sets PADDOCK_PEERS_PYTHON and what the scripts here read.
+# Installs the programs that Paddock is compared with.
+# Sets PADDOCK_PEERS_PYTHON and what the scripts here read.
 install_peers() {
   local python=python3 into=$tools/bench/peers wanted=$root/tests/bench/peers/requirements.txt
   PADDOCK_PEERS_OPA=$(tool opa) || return
@@ -16,9 +17,11 @@ install_peers() {
     'require.resolve("@cerbos/cerbos-" + process.platform + "-" + process.arch)') || return
 
   if ! cmp -s "$wanted" "$into/venv/installed.txt"; then
-    python3 -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || python=$(conda_tool python python=3.13)
+    python3 -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ||
+      python=$(conda_tool python python=3.13)
     "$python" -m venv --clear "$into/venv"
-    "$into/venv/bin/python" -m pip install --quiet --disable-pip-version-check --requirement "$wanted" >&2 || return
+    "$into/venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+      --requirement "$wanted" >&2 || return
     cp "$wanted" "$into/venv/installed.txt"
   fi
   PADDOCK_PEERS_PYTHON=$into/venv/bin/python
