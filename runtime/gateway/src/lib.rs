@@ -1,24 +1,29 @@
-//! The sandbox's only door. It refuses whatever is not listed.
+//! The gateway: a sandbox's only way to reach anything. It refuses whatever is not listed.
+//!
+//! Each run has two proxies:
 //!
 //! ```text
-//! unix socket -> Door  -> the API: public methods only, under the run's own identity only
-//! loopback    -> Proxy -> model APIs: screened, reserved, metered
-//!                      -> brokered hosts, with the credential added, and each write behind the step gate
-//!                      -> listed hosts, read-only
-//!                      -> MCP tools, each behind the step gate
+//! unix socket -> ApiProxy -> Paddock's API: public methods only, as the run only
+//! loopback    -> Proxy    -> model APIs: filtered, reserved and metered
+//!                         -> brokered hosts: the credential is added, and each write is a step
+//!                         -> listed hosts: read-only
+//!                         -> MCP tools: each call is a step
 //! ```
 //!
-//! It decides nothing about trust. It asks the services about every request, and again while one is open.
+//! The gateway decides nothing about trust. It asks the services about every request, and asks
+//! again while a response is streaming.
 
-mod door;
-mod link;
+mod api_proxy;
+mod client;
 mod masking;
 mod model;
+mod old_names;
 mod proxy;
 mod refusals;
 
-pub use door::Door;
-pub use link::Link;
+pub use api_proxy::ApiProxy;
+pub use client::GatewayClient;
 pub use model::{Prices, Spend};
+pub use old_names::*;
 pub use proxy::{PLACEHOLDER, Proxy, Settings, Traffic, connect_mcp};
 pub use refusals::Blocked;

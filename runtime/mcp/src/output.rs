@@ -1,10 +1,10 @@
-//! Keeps a server program's message from being parsed if its tree would be many times the size of its text.
+//! Drops a server program's message if it is too long, or would take too much memory once parsed.
 //!
 //! A server is trusted, but what it returns can be an outsider's JSON.
 
 use std::io;
 
-use paddock_api::{Error, json::check_values};
+use paddock_api::{Error, Result, json::check_values};
 use rmcp::{
     ErrorData,
     model::ServerJsonRpcMessage,
@@ -16,11 +16,11 @@ use tokio::{
     process::{Child, ChildStdout, Command},
 };
 
-use crate::line::Line;
+use crate::line::MessageLine;
 
 pub const MAX_MESSAGE: usize = 16 << 20;
 
-/// Stands between a program's standard output and the client that reads it.
+/// Puts the check between a program's standard output and the client that reads it.
 #[derive(Debug)]
 pub struct BoundedOutput;
 
@@ -32,34 +32,38 @@ impl CommandWrapper for BoundedOutput {
         _: &CommandWrap,
     ) -> io::Result<()> {
         let (sender, receiver) = pipe::pipe()?;
-        let bounded = ChildStdout::from_std(receiver.into_blocking_fd()?.into())?;
-        if let Some(output) = child.stdout.replace(bounded) {
-            tokio::spawn(pass_on(output, sender));
+        let checked_output = ChildStdout::from_std(receiver.into_blocking_fd()?.into())?;
+        if let Some(output) = child.stdout.replace(checked_output) {
+            tokio::spawn(copy_checked(output, sender));
         }
         Ok(())
     }
 }
 
-async fn pass_on(output: ChildStdout, mut sender: pipe::Sender) -> Option<()> {
+/// Copies each message that passes the check, and sends an error response in place of any other.
+async fn copy_checked(output: ChildStdout, mut sender: pipe::Sender) -> io::Result<()> {
     let mut output = BufReader::new(output);
-    loop {
-        let line = Line::read(&mut output, MAX_MESSAGE).await?;
-        let checked = if line.is_cut() {
-            Err(Error::too_large("result", MAX_MESSAGE, "bytes"))
-        } else {
-            check_values("result", &line.text)
-        };
-        let text = match checked {
-            Ok(_) => line.text,
+    while let Some(line) = MessageLine::read(&mut output, MAX_MESSAGE).await {
+        let text = match check_size(&line) {
+            Ok(()) => line.text,
             Err(error) => {
                 tracing::warn!(%error, "an MCP server's message was dropped");
                 let Some(id) = line.id() else { continue };
-                // As an internal error, since nothing is known of how the call ended.
+                // It is an internal error, since nothing is known of how the call ended.
                 let error = ErrorData::internal_error(error.to_string(), None);
-                serde_json::to_vec(&ServerJsonRpcMessage::error(error, Some(id))).ok()?
+                serde_json::to_vec(&ServerJsonRpcMessage::error(error, Some(id)))?
             }
         };
-        sender.write_all(&text).await.ok()?;
-        sender.write_all(b"\n").await.ok()?;
+        sender.write_all(&text).await?;
+        sender.write_all(b"\n").await?;
     }
+    Ok(())
+}
+
+fn check_size(line: &MessageLine) -> Result<()> {
+    if line.is_truncated() {
+        return Err(Error::too_large("result", MAX_MESSAGE, "bytes"));
+    }
+    check_values("result", &line.text)?;
+    Ok(())
 }

@@ -1,7 +1,8 @@
-//! Reads a client's messages within one allowance of memory for the run, whatever the number of its sessions.
+//! Reads a client's messages within one limit on memory for the run, however many sessions it has.
 //!
-//! A message takes its share before it is parsed. A request keeps it until its handler has ended and its response
-//! has been written, so a client that does not read is soon not read from either.
+//! Memory is reserved for a message before it is parsed. A request keeps its reservation until its
+//! handler has ended and its response has been written, so a client that does not read is soon not
+//! read from either.
 
 use std::{collections::HashMap, io, sync::Arc};
 
@@ -23,100 +24,152 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{RunAccess, line::Line};
+use crate::{RunAccess, line::MessageLine};
 
-const ALLOWANCE: usize = 64 << 20;
-/// So at most 16 messages are under way, which bounds their responses too.
-const LEAST_SHARE: usize = ALLOWANCE / 16;
+const MAX_MEMORY: usize = 64 << 20;
+/// With this, at most 16 messages are under way, which bounds their responses too.
+const MIN_RESERVATION: usize = MAX_MEMORY / 16;
 /// A message's text is also held parsed, as a step, and on its way to a server.
 const COPIES: usize = 4;
 
-type Share = Arc<OwnedSemaphorePermit>;
+/// Memory for one message. It is released when its last clone is dropped.
+type Reservation = Arc<OwnedSemaphorePermit>;
 
+/// The memory that all of one run's messages share.
 #[derive(Clone)]
-pub struct Allowance(Arc<Semaphore>);
+pub struct MessageMemory {
+    free_bytes: Arc<Semaphore>,
+}
 
-impl Default for Allowance {
+impl Default for MessageMemory {
     fn default() -> Self {
-        Self(Arc::new(Semaphore::new(ALLOWANCE)))
+        Self {
+            free_bytes: Arc::new(Semaphore::new(MAX_MEMORY)),
+        }
     }
 }
 
-impl Allowance {
-    async fn take(&self, bytes: usize) -> Option<Share> {
-        let bytes = bytes.clamp(LEAST_SHARE, ALLOWANCE).try_into().ok()?;
-        self.0
-            .clone()
-            .acquire_many_owned(bytes)
-            .await
-            .ok()
-            .map(Arc::new)
+impl MessageMemory {
+    /// Waits until `bytes` are free, and reserves them.
+    async fn reserve(&self, bytes: usize) -> Option<Reservation> {
+        let bytes = bytes.clamp(MIN_RESERVATION, MAX_MEMORY).try_into().ok()?;
+        let permit = self.free_bytes.clone().acquire_many_owned(bytes).await;
+        Some(Arc::new(permit.ok()?))
     }
 }
 
 struct Received {
     /// The message, or the error to answer it with.
     message: Result<ClientJsonRpcMessage, ServerJsonRpcMessage>,
-    share: Share,
+    reservation: Reservation,
 }
 
-pub struct Bounded<W: AsyncWrite> {
+/// The transport for one client's session.
+pub struct BoundedTransport<W: AsyncWrite> {
     received: mpsc::Receiver<Received>,
     writer: AsyncRwTransport<RoleServer, Empty, W>,
-    unanswered: HashMap<RequestId, Share>,
-    _reading: AbortOnDropHandle<Option<()>>,
+    /// The reservations of the requests whose responses have yet to be written.
+    unanswered: HashMap<RequestId, Reservation>,
+    _reader_task: AbortOnDropHandle<()>,
 }
 
-impl<W: AsyncWrite + Unpin + Send + 'static> Bounded<W> {
+impl<W: AsyncWrite + Unpin + Send + 'static> BoundedTransport<W> {
     pub fn new(
         reader: impl AsyncRead + Unpin + Send + 'static,
         writer: W,
-        allowance: Allowance,
+        memory: MessageMemory,
         run: Arc<RunAccess>,
     ) -> Self {
         let (sender, received) = mpsc::channel(1);
+        let reader_task = tokio::spawn(read_messages(reader, sender, memory, run));
         Self {
             received,
             writer: AsyncRwTransport::new_server(tokio::io::empty(), writer),
             unanswered: HashMap::new(),
-            _reading: AbortOnDropHandle::new(tokio::spawn(read_all(
-                reader, sender, allowance, run,
-            ))),
+            _reader_task: AbortOnDropHandle::new(reader_task),
         }
     }
 
-    fn hold_until_handled(&mut self, message: &mut ClientJsonRpcMessage, share: Share) {
+    /// Keeps a reservation until its message has been handled and, if it is a request, answered.
+    fn hold_until_handled(&mut self, message: &mut ClientJsonRpcMessage, reservation: Reservation) {
         match message {
             JsonRpcMessage::Request(request) => {
-                self.unanswered.insert(request.id.clone(), share.clone());
-                request.request.extensions_mut().insert(share);
+                let id = request.id.clone();
+                self.unanswered.insert(id, reservation.clone());
+                request.request.extensions_mut().insert(reservation);
             }
-            JsonRpcMessage::Notification(notification) => {
+            JsonRpcMessage::Notification(message) => {
+                let notification = &mut message.notification;
                 // A cancelled request is never answered.
-                if let ClientNotification::CancelledNotification(cancelled) =
-                    &notification.notification
+                if let ClientNotification::CancelledNotification(cancelled) = &*notification
                     && let Some(id) = &cancelled.params.request_id
                 {
                     self.unanswered.remove(id);
                 }
-                notification.notification.extensions_mut().insert(share);
+                notification.extensions_mut().insert(reservation);
             }
             JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_) => {}
         }
     }
 }
 
-async fn read_all(
+impl<W: AsyncWrite + Unpin + Send + 'static> Transport<RoleServer> for BoundedTransport<W> {
+    type Error = io::Error;
+
+    fn send(
+        &mut self,
+        message: ServerJsonRpcMessage,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        let answered_id = match &message {
+            JsonRpcMessage::Response(response) => Some(&response.id),
+            JsonRpcMessage::Error(error) => error.id.as_ref(),
+            JsonRpcMessage::Request(_) | JsonRpcMessage::Notification(_) => None,
+        };
+        let reservation = answered_id.and_then(|id| self.unanswered.remove(id));
+        release_after(self.writer.send(message), reservation)
+    }
+
+    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
+        loop {
+            let received = self.received.recv().await?;
+            match received.message {
+                Ok(mut message) => {
+                    self.hold_until_handled(&mut message, received.reservation);
+                    return Some(message);
+                }
+                Err(refusal) => {
+                    let sending = self.writer.send(refusal);
+                    tokio::spawn(release_after(sending, Some(received.reservation)));
+                }
+            }
+        }
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        self.writer.close().await
+    }
+}
+
+async fn release_after<T>(work: impl Future<Output = T>, reservation: Option<Reservation>) -> T {
+    let output = work.await;
+    drop(reservation);
+    output
+}
+
+/// Reads and parses a client's messages, until it hangs up or the session ends.
+async fn read_messages(
     reader: impl AsyncRead + Unpin,
     sender: mpsc::Sender<Received>,
-    allowance: Allowance,
+    memory: MessageMemory,
     run: Arc<RunAccess>,
-) -> Option<()> {
+) {
     let mut reader = BufReader::new(reader);
-    loop {
-        let line = Line::read(&mut reader, MAX_REQUEST).await?;
+    while let Some(line) = MessageLine::read(&mut reader, MAX_REQUEST).await {
         let size = size_in_memory(&line);
-        let share = allowance.take(*size.as_ref().unwrap_or(&0)).await?;
+        let bytes = *size.as_ref().unwrap_or(&MIN_RESERVATION);
+        let Some(reservation) = memory.reserve(bytes).await else {
+            return;
+        };
         let parsed = match size {
             Ok(_) => serde_json::from_slice(&line.text).map_err(|_| "Invalid request".to_owned()),
             Err(error) => {
@@ -129,63 +182,27 @@ async fn read_all(
             Err(problem) => {
                 // A notification gets no answer, and nor does a line that is not JSON.
                 let Some(id) = line.id() else { continue };
-                Err(ServerJsonRpcMessage::error(
-                    ErrorData::invalid_request(problem, None),
-                    Some(id),
-                ))
+                let error = ErrorData::invalid_request(problem, None);
+                Err(ServerJsonRpcMessage::error(error, Some(id)))
             }
         };
+        // Sending can wait, and the text is not needed meanwhile.
         drop(line);
-        sender.send(Received { message, share }).await.ok()?;
-    }
-}
-
-fn size_in_memory(line: &Line) -> Result<usize> {
-    if line.is_cut() {
-        return Err(Error::too_large("message", MAX_REQUEST, "bytes"));
-    }
-    Ok(line.text.len() * COPIES + check_values("message", &line.text)? * BYTES_PER_VALUE)
-}
-
-impl<W: AsyncWrite + Unpin + Send + 'static> Transport<RoleServer> for Bounded<W> {
-    type Error = io::Error;
-
-    fn send(
-        &mut self,
-        message: ServerJsonRpcMessage,
-    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let answered = match &message {
-            JsonRpcMessage::Response(response) => Some(&response.id),
-            JsonRpcMessage::Error(error) => error.id.as_ref(),
-            JsonRpcMessage::Request(_) | JsonRpcMessage::Notification(_) => None,
+        let received = Received {
+            message,
+            reservation,
         };
-        let share = answered.and_then(|id| self.unanswered.remove(id));
-        holding(share, self.writer.send(message))
-    }
-
-    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
-        loop {
-            let Received { message, share } = self.received.recv().await?;
-            match message {
-                Ok(mut message) => {
-                    self.hold_until_handled(&mut message, share);
-                    return Some(message);
-                }
-                Err(refusal) => drop(tokio::spawn(holding(
-                    Some(share),
-                    self.writer.send(refusal),
-                ))),
-            }
+        if sender.send(received).await.is_err() {
+            return;
         }
     }
-
-    async fn close(&mut self) -> io::Result<()> {
-        self.writer.close().await
-    }
 }
 
-async fn holding<T>(share: Option<Share>, work: impl Future<Output = T>) -> T {
-    let done = work.await;
-    drop(share);
-    done
+/// Returns the most memory that a message will take, or refuses one that is too large.
+fn size_in_memory(line: &MessageLine) -> Result<usize> {
+    if line.is_truncated() {
+        return Err(Error::too_large("message", MAX_REQUEST, "bytes"));
+    }
+    let values = check_values("message", &line.text)?;
+    Ok(line.text.len() * COPIES + values * BYTES_PER_VALUE)
 }

@@ -1,36 +1,40 @@
-//! Adds up one run's model calls, for the person who started it. The budget's own count is the runs service's.
+//! Adds up one run's model calls, for the person who started it.
+//!
+//! This is only a summary. The runs service keeps the count that budgets are checked against.
 
 use std::{
     collections::BTreeMap,
-    sync::{Mutex, PoisonError},
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use paddock_api::{policy::Price, runs::Usage};
 use serde::{Deserialize, Serialize};
 
-use super::{Prices, usage::Tokens};
+use super::{Prices, prices::Quote, usage::Tokens};
 
-const MAX_KINDS: usize = 20;
+/// The most models, and the most kinds of failure, that are counted separately.
+const MAX_ENTRIES: usize = 20;
 
-/// What the calls to one model came to.
+/// The totals of a run's calls to one model.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Spend {
-    /// As the agent spelt it.
+    /// The model's name, as the agent spelt it.
     pub model: String,
-    /// If not, its money is at the highest prices that are known.
+    /// Whether the model has a price. If not, it was charged the highest prices that are known.
     pub priced: bool,
     pub calls: u64,
-    /// Those that gave no figures, and so were charged their whole reservation.
+    /// The calls that reported no usage, and so were charged their whole reservation.
     pub unmetered_calls: u64,
-    /// With what was read from a cache or written to one.
+    /// All input tokens, including those that were read from a cache or written to one.
     pub input_tokens: u64,
     pub cached_tokens: u64,
     pub output_tokens: u64,
-    /// All that was charged.
+    /// All the tokens that were charged.
     pub tokens: u64,
     pub money_micros: u64,
 }
 
+/// One run's prices, and its totals so far.
 pub struct Meter {
     pub prices: Prices,
     spend: Mutex<BTreeMap<String, Spend>>,
@@ -38,6 +42,7 @@ pub struct Meter {
 }
 
 impl Meter {
+    /// Creates a meter that uses the company's `declared` prices over the built-in ones.
     pub fn new(declared: &[Price]) -> Self {
         Self {
             prices: Prices::new(declared),
@@ -46,57 +51,76 @@ impl Meter {
         }
     }
 
-    pub(super) fn add(&self, model: &str, priced: bool, tokens: Option<Tokens>, charged: Usage) {
-        let mut all = self.spend.lock().unwrap_or_else(PoisonError::into_inner);
-        let model = if all.len() < MAX_KINDS || all.contains_key(model) {
+    /// Adds a call to `model`. `reported` is `None` if the provider did not say what it used.
+    pub(super) fn add(&self, model: &str, quote: &Quote, reported: Option<Tokens>, charged: Usage) {
+        let mut by_model = lock(&self.spend);
+        let model = if by_model.len() < MAX_ENTRIES || by_model.contains_key(model) {
             model
         } else {
             "others"
         };
-        let spend = all.entry(model.into()).or_insert(Spend {
+        let spend = by_model.entry(model.into()).or_insert_with(|| Spend {
             model: model.into(),
-            priced,
+            priced: true,
             ..Spend::default()
         });
-        let counted = tokens.unwrap_or_default();
-        spend.priced &= priced;
-        for (total, more) in [
-            (&mut spend.calls, 1),
-            (&mut spend.unmetered_calls, tokens.is_none().into()),
-            (&mut spend.input_tokens, counted.all_input()),
-            (&mut spend.cached_tokens, counted.cache_read),
-            (&mut spend.output_tokens, counted.output),
-            (&mut spend.tokens, charged.tokens),
-            (&mut spend.money_micros, charged.money_micros),
-        ] {
-            *total = total.saturating_add(more);
+        spend.priced &= quote.is_known;
+        add_to(&mut spend.calls, 1);
+        add_to(&mut spend.tokens, charged.tokens);
+        add_to(&mut spend.money_micros, charged.money_micros);
+        match reported {
+            Some(tokens) => {
+                add_to(&mut spend.input_tokens, tokens.all_input());
+                add_to(&mut spend.cached_tokens, tokens.cache_read);
+                add_to(&mut spend.output_tokens, tokens.output);
+            }
+            None => add_to(&mut spend.unmetered_calls, 1),
         }
     }
 
-    /// Agents try again in silence, so the first of each kind is told at once.
-    pub(super) fn note_failure(&self, what: String) {
-        let mut all = self.failures.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(count) = all.get_mut(&what) {
+    /// Counts a failed call. The first of each kind is logged, because agents retry silently.
+    pub(super) fn add_failure(&self, description: String) {
+        let mut failures = lock(&self.failures);
+        if let Some(count) = failures.get_mut(&description) {
             *count += 1;
-        } else if all.len() < MAX_KINDS {
-            tracing::warn!("a model call failed: {what}");
-            all.insert(what, 1);
+        } else if failures.len() < MAX_ENTRIES {
+            tracing::warn!("a model call failed: {description}");
+            failures.insert(description, 1);
         }
     }
 
     pub fn failures(&self) -> BTreeMap<String, u64> {
-        self.failures
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
+        lock(&self.failures).clone()
     }
 
     pub fn spend(&self) -> Vec<Spend> {
-        self.spend
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .values()
-            .cloned()
-            .collect()
+        lock(&self.spend).values().cloned().collect()
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn add_to(total: &mut u64, amount: u64) {
+    *total = total.saturating_add(amount);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn models_past_the_limit_are_added_up_together() {
+        let meter = Meter::new(&[]);
+        let quote = meter.prices.quote("unknown");
+        for number in 0..MAX_ENTRIES + 2 {
+            meter.add(&format!("m{number}"), &quote, None, Usage::default());
+        }
+        let others = meter.spend().pop().unwrap();
+        assert_eq!(others.model, "others");
+        assert_eq!(others.calls, 2);
+        assert_eq!(others.unmetered_calls, 2);
+        assert!(!others.priced);
     }
 }

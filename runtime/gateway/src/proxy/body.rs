@@ -1,4 +1,4 @@
-//! Reads request bodies into memory, within one allowance for the run.
+//! Reads request bodies into memory, within one limit for the whole run.
 
 use std::{io::Read, sync::Arc};
 
@@ -10,54 +10,82 @@ use paddock_api::{Error, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 const MAX_BODY: u32 = 32 << 20;
-/// The bytes of all the bodies that a run has in memory. The rest wait unread.
-const MAX_HELD: usize = 48 << 20;
+/// The most bytes that a run's bodies take in memory together. Further bodies wait unread.
+const MAX_TOTAL: usize = 48 << 20;
 
-pub struct Bodies(Arc<Semaphore>);
+/// Reads one run's request bodies.
+pub struct BodyReader {
+    free_bytes: Arc<Semaphore>,
+}
 
-/// A body, and its share of the allowance.
-pub struct Body {
+/// A body in memory. It counts against the run's limit until it is dropped.
+pub struct BufferedBody {
     pub bytes: Bytes,
-    _share: OwnedSemaphorePermit,
+    _reservation: OwnedSemaphorePermit,
 }
 
-impl Default for Bodies {
+impl Default for BodyReader {
     fn default() -> Self {
-        Self(Arc::new(Semaphore::new(MAX_HELD)))
+        Self {
+            free_bytes: Arc::new(Semaphore::new(MAX_TOTAL)),
+        }
     }
 }
 
-impl Bodies {
-    pub async fn read(&self, incoming: Incoming) -> Result<Body> {
-        let room = declared_length(&incoming).unwrap_or(MAX_BODY);
-        let share = self.reserve(room).await?;
-        Ok(Body::new(receive(incoming).await?, share))
+impl BodyReader {
+    /// Waits until the body would fit, and then reads it.
+    pub async fn read(&self, incoming: Incoming) -> Result<BufferedBody> {
+        let max_length = declared_length(&incoming).unwrap_or(MAX_BODY);
+        let reservation = self.reserve(max_length).await?;
+        let bytes = receive(incoming).await?;
+        Ok(BufferedBody::new(bytes, reservation))
     }
 
-    /// Gives the plain body. Both forms are in memory for a moment, so they must fit the limit together.
-    pub async fn read_gzipped(&self, incoming: Incoming) -> Result<Body> {
-        let share = self.reserve(MAX_BODY).await?;
+    /// Reads a gzipped body, and inflates it.
+    pub async fn read_gzipped(&self, incoming: Incoming) -> Result<BufferedBody> {
+        let reservation = self.reserve(MAX_BODY).await?;
         let gzipped = receive(incoming).await?;
-        let inflating =
-            tokio::task::spawn_blocking(move || Ok(Body::new(inflate(&gzipped)?, share)));
+        let inflating = tokio::task::spawn_blocking(move || {
+            let bytes = inflate(&gzipped)?;
+            Ok(BufferedBody::new(bytes, reservation))
+        });
         inflating.await.map_err(Error::internal)?
     }
 
-    /// All at once, since bodies that each held a part could wait for one another for ever.
+    /// Reserves all of `bytes` at once, since bodies that each held a part could deadlock.
     async fn reserve(&self, bytes: u32) -> Result<OwnedSemaphorePermit> {
-        self.0
-            .clone()
-            .acquire_many_owned(bytes)
-            .await
-            .map_err(Error::internal)
+        let reservation = self.free_bytes.clone().acquire_many_owned(bytes).await;
+        reservation.map_err(Error::internal)
     }
 }
 
+impl BufferedBody {
+    /// Keeps as much of `reservation` as `bytes` needs, and releases the rest.
+    fn new(bytes: Vec<u8>, mut reservation: OwnedSemaphorePermit) -> Self {
+        let unused = reservation.num_permits().saturating_sub(bytes.len());
+        drop(reservation.split(unused));
+        Self {
+            bytes: bytes.into(),
+            _reservation: reservation,
+        }
+    }
+
+    /// Returns the bytes. They count against the limit until their last clone is dropped.
+    pub fn into_bytes(self) -> Bytes {
+        Bytes::from_owner(self)
+    }
+}
+
+impl AsRef<[u8]> for BufferedBody {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+/// Returns the body's `Content-Length`, capped at [`MAX_BODY`].
 fn declared_length(incoming: &Incoming) -> Option<u32> {
-    incoming
-        .size_hint()
-        .exact()
-        .map(|length| length.min(MAX_BODY.into()) as u32)
+    let length = incoming.size_hint().exact()?;
+    Some(length.min(MAX_BODY.into()) as u32)
 }
 
 async fn receive(mut incoming: Incoming) -> Result<Vec<u8>> {
@@ -75,43 +103,18 @@ async fn receive(mut incoming: Incoming) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Inflates a body. Both forms are in memory for a moment, so they must fit the limit together.
 fn inflate(gzipped: &[u8]) -> Result<Vec<u8>> {
-    let room = MAX_BODY as usize - gzipped.len();
+    let max_length = MAX_BODY as usize - gzipped.len();
+    let mut decoder = MultiGzDecoder::new(gzipped).take(max_length as u64 + 1);
     let mut plain = Vec::new();
-    let inflated = MultiGzDecoder::new(gzipped)
-        .take(room as u64 + 1)
-        .read_to_end(&mut plain);
-    inflated.map_err(|_| {
-        Error::invalid("request", "must be gzipped, as its `Content-Encoding` says")
-    })?;
-    if plain.len() > room {
-        return Err(Error::too_large(
-            "request",
-            MAX_BODY as usize,
-            "bytes, once it is inflated",
-        ));
+    if decoder.read_to_end(&mut plain).is_err() {
+        let problem = "must be gzipped, as its `Content-Encoding` says";
+        return Err(Error::invalid("request", problem));
+    }
+    if plain.len() > max_length {
+        let unit = "bytes, once it is inflated";
+        return Err(Error::too_large("request", MAX_BODY as usize, unit));
     }
     Ok(plain)
-}
-
-impl Body {
-    /// Gives back what `share` has beyond the body's size.
-    fn new(bytes: Vec<u8>, mut share: OwnedSemaphorePermit) -> Self {
-        drop(share.split(share.num_permits().saturating_sub(bytes.len())));
-        Self {
-            bytes: bytes.into(),
-            _share: share,
-        }
-    }
-
-    /// The share is given back when the last copy of the result is dropped.
-    pub fn into_bytes(self) -> Bytes {
-        Bytes::from_owner(self)
-    }
-}
-
-impl AsRef<[u8]> for Body {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
 }

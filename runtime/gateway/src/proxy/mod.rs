@@ -1,67 +1,75 @@
-//! One run's HTTP proxy.
+//! The HTTP proxy, through which one run reaches models, brokered hosts, listed hosts and MCP.
 //!
 //! A client names its destination in any of three ways, which all come to the same host and path:
-//! `GET /example.com/a`, `GET http://example.com/a`, or `CONNECT example.com:443` and then `GET /a` inside TLS
-//! that ends here. No byte passes through unread, so there is no tunnel.
+//!
+//! - `GET /example.com/a`
+//! - `GET http://example.com/a`
+//! - `CONNECT example.com:443`, and then `GET /a` inside TLS that ends here
+//!
+//! The proxy reads every request, so it never opens a tunnel. [`serve`] finds the request's
+//! [`Target`], and hands it to [`read`], [`mod@write`] or [`crate::model`]. Each of those asks
+//! [`authorize`] for permission, sends the request through [`upstream`], and passes the response
+//! back through [`relay`].
 
+mod authorize;
 mod body;
 mod certificates;
+mod environment;
 mod read;
 pub(crate) mod relay;
 mod resolver;
+pub(crate) mod response;
 mod serve;
 mod target;
 pub(crate) mod upstream;
 mod write;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
 use paddock_api::{
-    Channel, Error, RECHECK_EVERY, Result,
-    policy::{Action, AuthorizeRequest, Launch, Question},
-    secrets::{BrokerSecretRequest, MatchRoutesRequest, ModelApi, Route},
+    policy::Launch,
+    secrets::{MatchRoutesRequest, Route},
 };
-use paddock_trust::{EGRESS, Reason};
-use secrecy::{SecretString, zeroize::Zeroizing};
-pub use serve::connect_mcp;
-use tokio::{
-    sync::SetOnce,
-    time::{sleep, timeout},
-};
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+use tokio::sync::SetOnce;
 use tokio_util::task::TaskTracker;
 
-pub(crate) use self::target::{Exit, Target};
-use self::{body::Bodies, certificates::Authority, upstream::Upstream, write::History};
-use crate::{
-    Blocked, Door, Link, Spend,
-    model::{Meter, ReadAllowance},
+pub(crate) use self::{authorize::Credential, target::Target};
+use self::{
+    body::BodyReader,
+    certificates::CertificateAuthority,
+    target::{AllowedRoute, RouteSource},
+    upstream::Upstream,
+    write::WriteHistory,
 };
-
-/// What an agent is given in place of a key. The gateway passes on no credential that a client sends.
-pub const PLACEHOLDER: &str = "paddock-brokered";
-/// A stream is closed when the services take longer than this to say that it may stay open.
-const RECHECK_WITHIN: Duration = Duration::from_secs(5);
+pub use self::{environment::PLACEHOLDER, serve::connect_mcp};
+use crate::{
+    ApiProxy, Blocked, GatewayClient, Spend,
+    model::{Meter, ResponseMemory},
+};
 
 /// What the operator of a runner adds to what the run's agent declares.
 #[derive(Clone, Default)]
 pub struct Settings {
-    /// Profiles, hosts and URLs to download from.
+    /// The profiles, hosts and URLs that the run may download from.
     pub egress: Vec<String>,
-    /// Names and networks that may be private.
+    /// The host names and networks that may have private addresses.
     pub private: Vec<String>,
-    /// The run reaches no private address, whoever has listed it.
+    /// Whether the run is refused every private address, whoever has listed it.
     pub public_only: bool,
-    /// Fields and types of model requests that are passed on although the gateway does not know them.
+    /// The fields and types of model requests to pass on although the gateway does not know them.
     pub features: Vec<String>,
-    /// Refuse the agent a model until its hook has called in.
+    /// Whether the agent is refused its model until its hook has taken a step.
     pub expects_hook: bool,
-    /// The agent can do nothing without its model, so a key that is refused ends the run.
+    /// Whether the agent can do nothing without its model, so that a refused key ends the run.
     pub needs_model: bool,
+    /// The MCP servers whose tools the run is offered.
     pub mcp: paddock_mcp::Servers,
 }
 
-/// What passed through, for the person who started the run.
-#[derive(Default, serde::Serialize, serde::Deserialize)]
+/// A summary of what passed through the proxy, for the person who started the run.
+#[derive(Default, Serialize, Deserialize)]
 pub struct Traffic {
     pub spend: Vec<Spend>,
     /// What went wrong with model calls beyond the gateway, and how often.
@@ -69,148 +77,87 @@ pub struct Traffic {
     pub blocked: Vec<Blocked>,
 }
 
+/// One run's HTTP proxy.
 pub struct Proxy {
-    pub(crate) door: Arc<Door>,
-    link: Link,
-    exits: Vec<Arc<Exit>>,
-    authority: Option<Authority>,
+    pub(crate) api_proxy: Arc<ApiProxy>,
+    pub(crate) client: GatewayClient,
+    /// All that the run may reach. A request takes the first route that covers it.
+    routes: Vec<Arc<AllowedRoute>>,
+    /// There is none if the run has no routes.
+    certificate_authority: Option<CertificateAuthority>,
     mcp: paddock_mcp::Server,
     pub(crate) upstream: Upstream,
     pub(crate) meter: Meter,
     pub(crate) settings: Settings,
-    pub(crate) bodies: Bodies,
-    pub(crate) responses: ReadAllowance,
-    writes: History,
+    pub(crate) body_reader: BodyReader,
+    pub(crate) response_memory: ResponseMemory,
+    write_history: WriteHistory,
     requests: TaskTracker,
-    /// Why the agent should be stopped, since no model call of its can succeed.
+    /// Why the agent should be stopped. It is set once none of its model calls can succeed.
     pub hopeless: SetOnce<String>,
 }
 
 impl Proxy {
-    /// Without the gateway's `credential`, nothing is brokered, and no other server's tools are offered.
-    pub async fn new(
-        door: Arc<Door>,
+    /// Creates the proxy for the run of `api_proxy`, which works on the issue `issue_id`.
+    ///
+    /// Without the gateway's `credential`, no secret is brokered, and no MCP server may be given.
+    pub async fn for_run(
+        api_proxy: Arc<ApiProxy>,
         credential: Option<SecretString>,
-        (issue_id, launch): (&str, &Launch),
+        issue_id: &str,
+        launch: &Launch,
         settings: Settings,
     ) -> anyhow::Result<Arc<Self>> {
         anyhow::ensure!(
             credential.is_some() || settings.mcp.classes().is_empty(),
-            "this host has no gateway's credential, so it cannot carry out MCP calls; copy gateway.token to it"
+            "this host has no gateway's credential, so it cannot carry out MCP calls; copy \
+             gateway.token to it"
         );
-        let mut exits = Vec::new();
-        if let Some(credential) = &credential {
-            let matched = door
-                .as_run()
-                .via(credential)
-                .secrets()
-                .match_routes(MatchRoutesRequest {})
-                .await?;
-            exits.extend(matched.into_inner().bindings.into_iter().map(|binding| {
-                Arc::new(Exit {
-                    route: binding.route.unwrap_or_default(),
-                    binding_id: Some(binding.id),
-                    is_agents: false,
-                })
-            }));
+        let mut routes = match &credential {
+            Some(credential) => brokered_routes(&api_proxy, credential).await?,
+            None => Vec::new(),
+        };
+        // The operator's come first, since they stay allowed even if an admin narrows the agent's.
+        routes.extend(egress_routes(&settings.egress, RouteSource::Operator)?);
+        routes.extend(egress_routes(&launch.egress, RouteSource::Agent)?);
+
+        let mut upstream = Upstream::new(&settings.private)?;
+        if settings.public_only {
+            upstream.refuse_private_addresses();
         }
-        // The operator's come first, since they hold whatever becomes of the agent's.
-        for (entries, is_agents) in [(&settings.egress, false), (&launch.egress, true)] {
-            for entry in entries {
-                let routes = Route::for_egress(entry)?.into_iter();
-                exits.extend(routes.map(|route| {
-                    Arc::new(Exit {
-                        route,
-                        binding_id: None,
-                        is_agents,
-                    })
-                }));
-            }
+        let mut hosts = Vec::new();
+        for allowed in &routes {
+            upstream.check_tls(&allowed.route)?;
+            hosts.push(allowed.route.host_name());
         }
-        let upstream = Upstream::new(&settings.private)?.public_only(settings.public_only);
-        exits
-            .iter()
-            .try_for_each(|exit| upstream.check(&exit.route))?;
-        let hosts: Vec<_> = exits.iter().map(|exit| exit.route.host_name()).collect();
-        let link = Link::new(door.clone(), credential);
+        let client = GatewayClient::new(api_proxy.clone(), credential);
+        let certificate_authority = if hosts.is_empty() {
+            None
+        } else {
+            Some(CertificateAuthority::new(&hosts)?)
+        };
+
         Ok(Arc::new(Self {
-            authority: (!hosts.is_empty())
-                .then(|| Authority::new(&hosts))
-                .transpose()?,
-            mcp: link.mcp_server(issue_id, settings.mcp.clone()),
+            mcp: client.mcp_server(issue_id, settings.mcp.clone()),
+            api_proxy,
+            client,
+            routes: routes.into_iter().map(Arc::new).collect(),
+            certificate_authority,
+            upstream,
             meter: Meter::new(&launch.prices),
-            bodies: Bodies::default(),
-            responses: ReadAllowance::default(),
-            writes: History::default(),
+            settings,
+            body_reader: BodyReader::default(),
+            response_memory: ResponseMemory::default(),
+            write_history: WriteHistory::default(),
             requests: TaskTracker::new(),
             hopeless: SetOnce::new(),
-            door,
-            link,
-            exits,
-            upstream,
-            settings,
         }))
     }
 
-    /// The certificate that clients must trust, as PEM. There is none if the run can reach nothing.
+    /// Returns the certificate that clients must trust, as PEM, unless the run can reach nothing.
     pub fn certificate(&self) -> Option<&str> {
-        self.authority
-            .as_ref()
-            .map(|authority| authority.pem.as_str())
-    }
-
-    /// The base URL of each model API that the run has, for the proxy at `address`.
-    pub fn models(&self, address: &str) -> BTreeMap<ModelApi, String> {
-        let url = |exit: &Arc<Exit>| {
-            exit.model_api().map(|api| {
-                (
-                    api,
-                    format!("http://{address}/{}", base_url(&exit.route, api)),
-                )
-            })
-        };
-        // In reverse, so that of two bindings for one API the more specific has the last word.
-        self.exits.iter().rev().filter_map(url).collect()
-    }
-
-    /// The variables that lead clients to the proxy at `address`, whose certificate is in the file `certificate`.
-    pub fn variables(&self, address: &str, certificate: &str) -> Vec<(&'static str, String)> {
-        let url = format!("http://{address}");
-        let mut variables = Vec::new();
-        let mut set = |names: &[&'static str], value: &str| {
-            variables.extend(names.iter().map(|name| (*name, value.to_owned())));
-        };
-        for (api, base_url) in self.models(address) {
-            set(&[api.variables().0], PLACEHOLDER);
-            set(&[api.variables().1], &base_url);
-        }
-        set(
-            &[
-                "PADDOCK_GATEWAY",
-                "HTTPS_PROXY",
-                "https_proxy",
-                "HTTP_PROXY",
-                "http_proxy",
-            ],
-            &url,
-        );
-        set(&["NO_PROXY", "no_proxy"], "127.0.0.1,localhost,::1");
-        set(
-            &[
-                "SSL_CERT_FILE",
-                "NODE_EXTRA_CA_CERTS",
-                "CARGO_HTTP_CAINFO",
-                "CURL_CA_BUNDLE",
-            ],
-            certificate,
-        );
-        set(
-            &["REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO"],
-            certificate,
-        );
-        // An audit is an upload, which would be refused.
-        set(&["npm_config_audit"], "false");
-        variables
+        let authority = self.certificate_authority.as_ref()?;
+        Some(&authority.pem)
     }
 
     /// Waits until every request that was under way has been settled.
@@ -219,107 +166,41 @@ impl Proxy {
         tokio::join!(self.requests.wait(), self.mcp.drain());
     }
 
+    /// Summarises the run's requests so far.
     pub fn traffic(&self) -> Traffic {
         Traffic {
             spend: self.meter.spend(),
             failures: self.meter.failures(),
-            blocked: self.door.refusals.blocked(),
+            blocked: self.api_proxy.refusals.blocked(),
         }
-    }
-
-    /// The API as the run, passed on by the gateway.
-    pub(crate) fn api(&self) -> Channel {
-        self.link.api()
-    }
-
-    /// Asks whether the run may make this request now. Gives the credential to add, if there is one.
-    pub(crate) async fn permit(
-        &self,
-        target: &Target,
-        recheck: bool,
-    ) -> Result<Option<Zeroizing<Vec<u8>>>> {
-        let Some(binding_id) = target.exit.binding_id.clone() else {
-            let download_url = if target.exit.is_agents {
-                target.url_without_query()
-            } else {
-                String::new()
-            };
-            let question = Some(Question {
-                action: Action::Egress.into(),
-                download_url,
-                ..Question::default()
-            });
-            let answer = self
-                .api()
-                .policy()
-                .authorize(AuthorizeRequest { question })
-                .await?;
-            let answer = answer.into_inner().answer.unwrap_or_default();
-            let reason = answer.reason.parse().unwrap_or(Reason::ActionNotPermitted);
-            return if answer.allowed {
-                Ok(None)
-            } else {
-                Err(Error::new(reason, answer.rule).during(EGRESS))
-            };
-        };
-        let request = BrokerSecretRequest {
-            binding_id,
-            host: target.exit.route.host.clone(),
-            method: target.method.to_string(),
-            path: target.path.clone(),
-            recheck,
-            route: Some(target.exit.route.clone()),
-        };
-        Ok(Some(
-            self.api()
-                .secrets()
-                .broker_secret(request)
-                .await?
-                .into_inner()
-                .value
-                .into(),
-        ))
-    }
-
-    /// Does `work` for only as long as the run is known to have the right to `target`.
-    pub(crate) async fn while_permitted<T>(
-        &self,
-        target: &Target,
-        work: impl Future<Output = T>,
-    ) -> Result<T> {
-        let revoked = async {
-            loop {
-                sleep(RECHECK_EVERY).await;
-                match timeout(RECHECK_WITHIN, self.permit(target, true)).await {
-                    Ok(Ok(_)) => {}
-                    Ok(Err(error)) => return error,
-                    Err(_) => return Error::plain(Reason::Unavailable),
-                }
-            }
-        };
-        tokio::select! { done = work => Ok(done), error = revoked => Err(error) }
     }
 }
 
-/// The host and path that the API's SDK adds its own paths to.
-fn base_url(route: &Route, api: ModelApi) -> String {
-    let path = route
-        .paths
-        .first()
-        .map_or("", |path| path.trim_end_matches('/'));
-    let own: &[&str] = match api {
-        ModelApi::Anthropic => &["/v1/messages", "/v1"],
-        ModelApi::Gemini => &["/v1beta/models", "/v1beta", "/v1"],
-        _ => &["/chat/completions", "/responses"],
-    };
-    let base = own
-        .iter()
-        .find_map(|tail| path.strip_suffix(tail))
-        .unwrap_or(path);
-    let is_bare_home = base.is_empty() && api.home().starts_with(&format!("{}/", route.host));
-    if is_bare_home {
-        api.home().to_owned()
-    } else {
-        format!("{}{base}", route.host)
+/// Asks the secrets service for the routes of the run's brokered bindings.
+async fn brokered_routes(
+    api_proxy: &ApiProxy,
+    credential: &SecretString,
+) -> anyhow::Result<Vec<AllowedRoute>> {
+    let api = api_proxy.as_run().via(credential);
+    let matched = api.secrets().match_routes(MatchRoutesRequest {}).await?;
+    let mut routes = Vec::new();
+    for binding in matched.into_inner().bindings {
+        routes.push(AllowedRoute {
+            route: binding.route.unwrap_or_default(),
+            source: RouteSource::Binding(binding.id),
+        });
     }
+    Ok(routes)
+}
+
+/// Expands a list of egress profiles, hosts and URLs into read-only routes.
+fn egress_routes(entries: &[String], source: RouteSource) -> anyhow::Result<Vec<AllowedRoute>> {
+    let mut routes = Vec::new();
+    for entry in entries {
+        for route in Route::for_egress(entry)? {
+            let source = source.clone();
+            routes.push(AllowedRoute { route, source });
+        }
+    }
+    Ok(routes)
 }

@@ -1,12 +1,15 @@
-//! A read: a download from a listed host, or a `GET` or `HEAD` with a brokered credential. No body is sent.
+//! Forwards a read: a download from a listed host, or a `GET` or `HEAD` on a brokered route.
+//!
+//! No body is sent.
 
 use bytes::Bytes;
 use http::HeaderMap;
 use paddock_api::Result;
 
-use super::{Proxy, Target, relay::Reply, upstream::keep};
+use super::{Proxy, Target, relay::Responder, upstream::select_headers};
 
-/// Others could name another account, method or host, or change the protocol.
+/// The headers that are passed on. Others could name another account, method or host, or change
+/// the protocol.
 const HEADERS: [&str; 5] = [
     "accept",
     "user-agent",
@@ -14,36 +17,37 @@ const HEADERS: [&str; 5] = [
     "if-modified-since",
     "git-protocol",
 ];
-/// Either of these would let an echoed credential past the mask.
-const FOR_DOWNLOADS: [&str; 2] = ["accept-encoding", "range"];
-const FOR_CALLS: [&str; 2] = ["content-type", "x-github-api-version"];
+/// Also passed on, without a credential. With one, either would let its echo past the mask.
+const DOWNLOAD_HEADERS: [&str; 2] = ["accept-encoding", "range"];
+/// Also passed on, with a credential.
+const BROKERED_HEADERS: [&str; 2] = ["content-type", "x-github-api-version"];
 
-pub async fn call(
+pub async fn forward(
     proxy: &Proxy,
     target: &Target,
     received: &HeaderMap,
-    reply: &mut Reply,
+    responder: &mut Responder,
 ) -> Result<()> {
-    let credential = proxy.permit(target, false).await?;
+    let credential = proxy.authorize(target).await?;
     let credential = credential.as_ref().map(|value| value.as_slice());
-    let more = if credential.is_some() {
-        &FOR_CALLS[..]
-    } else {
-        &FOR_DOWNLOADS
+    let extra_headers = match credential {
+        Some(_) => &BROKERED_HEADERS[..],
+        None => &DOWNLOAD_HEADERS[..],
     };
-    let headers = keep(received, &[&HEADERS, more].concat());
+    let headers = select_headers(received, &[&HEADERS, extra_headers].concat());
 
     let exchange = async {
         let sending = proxy
             .upstream
-            .send(target, (headers, Bytes::new()), credential);
-        let Some(sent) = reply.unless_abandoned(sending).await else {
+            .send(target, headers, Bytes::new(), credential);
+        let Some(sent) = responder.unless_disconnected(sending).await else {
             return Ok(());
         };
-        let mut relay = reply.relay(sent.map_err(|failure| failure.error)?, credential)?;
-        relay.pass_all().await;
-        relay.end().await;
+        let response = sent.map_err(|failure| failure.error)?;
+        let mut relay = responder.relay(response, credential)?;
+        relay.forward_all().await;
+        relay.finish().await;
         Ok(())
     };
-    proxy.while_permitted(target, exchange).await?
+    proxy.while_authorized(target, exchange).await?
 }

@@ -1,27 +1,29 @@
-//! Passes a response back as it comes. It ends cleanly only if the upstream's did.
+//! Streams a host's response back to the client, with the brokered credential masked.
+//!
+//! The client's response ends cleanly only if the host's did.
 
 use std::{io, time::Duration};
 
 use bytes::Bytes;
 use futures_util::stream;
-use http::{HeaderValue, StatusCode, header};
-use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
+use http::{HeaderMap, HeaderValue, header};
+use http_body_util::{BodyExt, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::Frame;
 use paddock_api::{Error, Result};
 use paddock_text::{Masker, Secrets};
 use paddock_trust::Reason;
-use serde_json::json;
 use tokio::{
     sync::{mpsc, oneshot},
     time::{Instant, sleep, sleep_until},
 };
 
-pub type Response = http::Response<UnsyncBoxBody<Bytes, io::Error>>;
+use super::response::Response;
 
-/// Every connection can have these waiting for a client that does not read.
-const CHUNKS_AHEAD: usize = 1;
-/// Some clients hang up just before the figures of usage, which are worth this much of a wait.
-const LINGER: Duration = Duration::from_secs(1);
+/// How many chunks each connection can have waiting for a client that does not read.
+const QUEUED_CHUNKS: usize = 1;
+/// How long a body is still read after the client has hung up. Some clients hang up just before a
+/// model reports its usage.
+const GRACE_PERIOD: Duration = Duration::from_secs(1);
 const DROPPED_HEADERS: [&str; 8] = [
     "connection",
     "keep-alive",
@@ -33,177 +35,195 @@ const DROPPED_HEADERS: [&str; 8] = [
     "proxy-authenticate",
 ];
 
-/// A response of the gateway's own.
-pub fn whole(status: StatusCode, body: String) -> Response {
-    let mut response = Response::new(
-        Full::from(body)
-            .map_err(|never| match never {})
-            .boxed_unsync(),
-    );
-    *response.status_mut() = status;
-    response
+/// Sends one request's response to the client, and notices if the client hangs up first.
+pub struct Responder {
+    /// It is `None` once a response has been sent.
+    sender: Option<oneshot::Sender<Response>>,
 }
 
-/// In the form that all three model APIs give their own errors.
-pub fn refusal(status: StatusCode, error: &Error) -> Response {
-    let message = format!("paddock: {error}");
-    let kind = if status == StatusCode::PAYMENT_REQUIRED {
-        "billing_error"
-    } else {
-        error.reason.into()
-    };
-    let body = json!({"type": "error", "error": {"type": kind, "code": status.as_u16(), "message": message}});
-    let mut response = whole(status, body.to_string());
-    let headers = response.headers_mut();
-    headers.insert(
-        header::CONTENT_TYPE,
-        HeaderValue::from_static("application/json"),
-    );
-    headers.insert(
-        "paddock-reason",
-        HeaderValue::from_static(error.reason.into()),
-    );
-    response
-}
-
-/// The client's wait for the head of its response.
-pub struct Reply(Option<oneshot::Sender<Response>>);
-
-impl Reply {
+impl Responder {
     pub fn new(sender: oneshot::Sender<Response>) -> Self {
-        Self(Some(sender))
+        Self {
+            sender: Some(sender),
+        }
     }
 
-    /// Only the first counts.
+    /// Sends `response`, unless one has been sent already.
     pub fn send(&mut self, response: Response) {
-        self.0.take().map(|sender| sender.send(response));
+        if let Some(sender) = self.sender.take() {
+            let _ = sender.send(response);
+        }
     }
 
-    /// `None` if the client hangs up first.
-    pub async fn unless_abandoned<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
-        let sender = self.0.as_mut()?;
-        tokio::select! { done = work => Some(done), () = sender.closed() => None }
+    /// Returns whether the client is still waiting for a response.
+    pub fn is_waiting(&self) -> bool {
+        self.sender
+            .as_ref()
+            .is_some_and(|sender| !sender.is_closed())
     }
 
-    /// `None` if `work` takes longer than `linger` after the client has hung up.
-    pub async fn unless_abandoned_for<T>(
+    /// Does `work`, or returns `None` as soon as the client hangs up.
+    pub async fn unless_disconnected<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        let sender = self.sender.as_mut()?;
+        tokio::select! {
+            output = work => Some(output),
+            () = sender.closed() => None,
+        }
+    }
+
+    /// Does `work`, or returns `None` once the client has been gone for `grace_period`.
+    pub async fn unless_disconnected_for<T>(
         &mut self,
-        linger: Duration,
+        grace_period: Duration,
         work: impl Future<Output = T>,
     ) -> Option<T> {
-        let sender = self.0.as_mut()?;
+        let sender = self.sender.as_mut()?;
         let given_up = async {
             sender.closed().await;
-            sleep(linger).await;
+            sleep(grace_period).await;
         };
-        tokio::select! { done = work => Some(done), () = given_up => None }
+        tokio::select! {
+            output = work => Some(output),
+            () = given_up => None,
+        }
     }
 
-    pub fn is_abandoned(&self) -> bool {
-        self.0.as_ref().is_none_or(oneshot::Sender::is_closed)
-    }
-
-    /// Sends the head of `upstream`. A host can echo the `credential` that it was sent, so that is masked.
+    /// Sends the status and headers of `upstream`, and returns the relay for its body.
+    ///
+    /// A host can echo the `credential` that it was sent, so that is masked in both.
     pub fn relay(
         &mut self,
         mut upstream: reqwest::Response,
         credential: Option<&[u8]>,
     ) -> Result<Relay> {
         let secrets = Secrets::default();
-        credential.inspect(|value| secrets.add_credential(value));
-
         let mut headers = std::mem::take(upstream.headers_mut());
-        if credential.is_some() {
-            if headers
-                .get(header::CONTENT_ENCODING)
-                .is_some_and(|encoding| encoding != "identity")
-            {
-                return Err(Error::new(
-                    Reason::Unavailable,
-                    "the host compressed its answer, so it cannot be checked",
-                ));
-            }
-            headers.remove(header::CONTENT_LENGTH);
-            for value in headers.values_mut() {
-                *value = HeaderValue::from_bytes(&secrets.mask(value.as_bytes()))
-                    .map_err(Error::internal)?;
-            }
+        if let Some(credential) = credential {
+            secrets.add_credential(credential);
+            mask_headers(&mut headers, &secrets)?;
         }
-        DROPPED_HEADERS
-            .iter()
-            .for_each(|name| drop(headers.remove(*name)));
+        for name in DROPPED_HEADERS {
+            headers.remove(name);
+        }
 
-        let (chunks, received) = mpsc::channel::<Option<Bytes>>(CHUNKS_AHEAD);
-        let frames = stream::unfold(received, async |mut received| match received.recv().await {
-            Some(chunk) => Some((Ok(Frame::data(chunk?)), received)),
-            None => {
-                // What came before the cut is flushed first.
-                tokio::task::yield_now().await;
-                Some((Err(io::ErrorKind::ConnectionAborted.into()), received))
-            }
-        });
-        let mut response = Response::new(StreamBody::new(frames).boxed_unsync());
+        let (to_client, parts) = mpsc::channel(QUEUED_CHUNKS);
+        let mut response = Response::new(streamed_body(parts));
         *response.status_mut() = upstream.status();
         *response.headers_mut() = headers;
         self.send(response);
         Ok(Relay {
             upstream,
             masker: Masker::new(secrets),
-            chunks,
-            abandoned: None,
-            has_ended: false,
-            is_whole: false,
+            to_client,
+            disconnected_at: None,
+            state: RelayState::Open,
         })
     }
 }
 
-/// A response's body on its way. Dropping this cuts the client's connection.
+/// Masks the headers of a response whose body will be masked too, or refuses if it cannot be.
+fn mask_headers(headers: &mut HeaderMap, secrets: &Secrets) -> Result<()> {
+    if let Some(encoding) = headers.get(header::CONTENT_ENCODING)
+        && encoding != "identity"
+    {
+        let message = "the host compressed its answer, so it cannot be checked";
+        return Err(Error::new(Reason::Unavailable, message));
+    }
+    // Masking can change the body's length.
+    headers.remove(header::CONTENT_LENGTH);
+    for value in headers.values_mut() {
+        let masked = secrets.mask(value.as_bytes());
+        *value = HeaderValue::from_bytes(&masked).map_err(Error::internal)?;
+    }
+    Ok(())
+}
+
+enum BodyPart {
+    Chunk(Bytes),
+    End,
+}
+
+/// Builds a body from `parts`. If they stop without [`BodyPart::End`], the connection is aborted.
+fn streamed_body(parts: mpsc::Receiver<BodyPart>) -> UnsyncBoxBody<Bytes, io::Error> {
+    let frames = stream::unfold(parts, async |mut parts| {
+        let frame = match parts.recv().await {
+            Some(BodyPart::Chunk(chunk)) => Ok(Frame::data(chunk)),
+            Some(BodyPart::End) => return None,
+            None => {
+                // This lets the earlier chunks be flushed first.
+                tokio::task::yield_now().await;
+                Err(io::ErrorKind::ConnectionAborted.into())
+            }
+        };
+        Some((frame, parts))
+    });
+    StreamBody::new(frames).boxed_unsync()
+}
+
+/// Forwards a response's body. Dropping it before [`Relay::finish`] aborts the client's connection.
 pub struct Relay {
     upstream: reqwest::Response,
     masker: Masker,
-    /// `None` is a clean end.
-    chunks: mpsc::Sender<Option<Bytes>>,
-    abandoned: Option<Instant>,
-    /// After a cut, the upstream would seem to end cleanly if it were asked again.
-    has_ended: bool,
-    is_whole: bool,
+    to_client: mpsc::Sender<BodyPart>,
+    disconnected_at: Option<Instant>,
+    state: RelayState,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum RelayState {
+    Open,
+    /// The host's body came to its proper end.
+    Complete,
+    /// A read failed or was given up. The body would seem to end cleanly if it were read again.
+    Interrupted,
 }
 
 impl Relay {
-    /// Passes the next chunk on, and gives it as it came.
-    pub async fn next(&mut self) -> Option<Bytes> {
-        if self.has_ended {
+    /// Forwards the next chunk masked, and returns it unmasked. Returns `None` if there is no more.
+    pub async fn forward_chunk(&mut self) -> Option<Bytes> {
+        if self.state != RelayState::Open {
             return None;
         }
-        self.has_ended = true;
-        let abandoned = async {
-            self.chunks.closed().await;
-            sleep_until(*self.abandoned.get_or_insert_with(Instant::now) + LINGER).await;
+        // This stays if the read fails, or if this future is dropped during it.
+        self.state = RelayState::Interrupted;
+        let given_up = async {
+            self.to_client.closed().await;
+            let disconnected_at = *self.disconnected_at.get_or_insert_with(Instant::now);
+            sleep_until(disconnected_at + GRACE_PERIOD).await;
         };
-        let chunk = tokio::select! { biased; () = abandoned => return None, chunk = self.upstream.chunk() => chunk.ok()? };
-        self.has_ended = chunk.is_none();
-        self.is_whole = chunk.is_none();
-        let masked = self
-            .masker
-            .feed(chunk.as_deref().unwrap_or_default(), self.is_whole);
+        let chunk = tokio::select! {
+            biased;
+            () = given_up => return None,
+            chunk = self.upstream.chunk() => chunk.ok()?,
+        };
+        self.state = match chunk {
+            Some(_) => RelayState::Open,
+            None => RelayState::Complete,
+        };
+
+        let is_last = chunk.is_none();
+        let bytes = chunk.as_deref().unwrap_or_default();
+        let masked = self.masker.feed(bytes, is_last);
         if !masked.is_empty() {
-            let _ = self.chunks.send(Some(masked.into())).await;
+            let _ = self.to_client.send(BodyPart::Chunk(masked.into())).await;
         }
         chunk
     }
 
-    /// Whether the upstream's body has come to its proper end.
-    pub fn is_whole(&self) -> bool {
-        self.is_whole
+    /// Forwards the rest of the body.
+    pub async fn forward_all(&mut self) {
+        while self.forward_chunk().await.is_some() {}
     }
 
-    pub async fn pass_all(&mut self) {
-        while self.next().await.is_some() {}
+    /// Returns whether the host's body has come to its proper end.
+    pub fn is_complete(&self) -> bool {
+        self.state == RelayState::Complete
     }
 
-    pub async fn end(self) {
-        if self.is_whole {
-            let _ = self.chunks.send(None).await;
+    /// Ends the client's response: cleanly if the host's was complete, and otherwise by aborting.
+    pub async fn finish(self) {
+        if self.is_complete() {
+            let _ = self.to_client.send(BodyPart::End).await;
         }
     }
 }

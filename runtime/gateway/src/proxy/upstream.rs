@@ -1,4 +1,6 @@
-//! Sends a request on, with its credential. It follows no redirect, and never sends anything twice.
+//! Sends a request on to its host, with its credential.
+//!
+//! The client follows no redirect, and never sends anything twice.
 
 use std::{
     sync::{Arc, OnceLock},
@@ -16,261 +18,275 @@ use reqwest::{Client, NoProxy, Url, dns::Resolve};
 
 use super::{
     Target,
-    resolver::{Guarded, Private, System},
+    resolver::{AddressRules, CheckedResolver, SystemResolver},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-/// A model may think for a long time before its first word.
-const SILENCE: Duration = Duration::from_secs(15 * 60);
+/// This is long because a model may think for a long time before its first word.
+const READ_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
+/// One run's HTTP client.
 #[derive(Clone)]
 pub struct Upstream {
-    private: Arc<Private>,
-    /// The host's own way out, if it has one.
-    via: Option<Url>,
-    /// Reading the system's certificates takes a while, so a run that sends nothing never does.
+    rules: Arc<AddressRules>,
+    /// The HTTPS proxy that the gateway's own host must use, if it has one.
+    host_proxy: Option<Url>,
+    /// Built on first use, because reading the system's certificates takes a while.
     client: Arc<OnceLock<Result<Client>>>,
 }
 
-/// Why there is no response.
-pub struct Failure {
+/// Why a request got no response.
+pub struct SendError {
     pub error: Error,
-    /// The host may have got the request.
-    pub was_sent: bool,
+    /// Whether the host may have received the request.
+    pub may_have_arrived: bool,
 }
 
-impl From<Error> for Failure {
+impl From<Error> for SendError {
     fn from(error: Error) -> Self {
         Self {
             error,
-            was_sent: false,
+            may_have_arrived: false,
         }
     }
 }
 
-/// Only the headers called `names`.
-pub fn keep(received: &HeaderMap, names: &[&str]) -> HeaderMap {
-    let kept = received
-        .iter()
-        .filter(|(name, _)| names.contains(&name.as_str()));
-    kept.map(|(name, value)| (name.clone(), value.clone()))
-        .collect()
+/// Copies only the headers that are called one of `names`.
+pub fn select_headers(received: &HeaderMap, names: &[&str]) -> HeaderMap {
+    let mut selected = HeaderMap::new();
+    for (name, value) in received {
+        if names.contains(&name.as_str()) {
+            selected.append(name, value.clone());
+        }
+    }
+    selected
 }
 
 impl Upstream {
-    pub fn new(listed: &[String]) -> Result<Self> {
-        let via = ["https_proxy", "HTTPS_PROXY"]
-            .into_iter()
-            .flat_map(std::env::var)
-            .find(|url| !url.is_empty());
-        let via = via.map(|url| {
-            Url::parse(&if url.contains("://") {
-                url
-            } else {
-                format!("http://{url}")
-            })
-        });
-        let via = via
-            .transpose()
-            .map_err(|_| Error::invalid("HTTPS_PROXY", "is not a URL"))?;
-        let mut private = Private::default();
-        for entry in listed
-            .iter()
-            .map(String::as_str)
-            .chain(via.as_ref().and_then(Url::domain))
-        {
-            private.list(entry)?;
+    /// Creates a client that may reach the names and networks in `private`, and public addresses.
+    pub fn new(private: &[String]) -> Result<Self> {
+        let host_proxy = host_proxy_from_env()?;
+        let mut rules = AddressRules::default();
+        for entry in private {
+            rules.allow_private(entry)?;
+        }
+        if let Some(name) = host_proxy.as_ref().and_then(Url::domain) {
+            rules.allow_private(name)?;
         }
         Ok(Self {
-            private: private.into(),
-            via,
+            rules: Arc::new(rules),
+            host_proxy,
             client: Arc::default(),
         })
     }
 
-    pub fn public_only(mut self, is_wanted: bool) -> Self {
-        if is_wanted {
-            Arc::make_mut(&mut self.private).close(self.via.as_ref());
-        }
-        self
+    /// Refuses every private destination, whoever has listed it.
+    pub fn refuse_private_addresses(&mut self) {
+        Arc::make_mut(&mut self.rules).set_public_only(self.host_proxy.as_ref());
     }
 
-    pub fn check(&self, route: &Route) -> Result<()> {
-        if route.plaintext && !self.private.has_name(route.host_name()) {
+    /// Refuses a route that uses no TLS, unless its host is known to be private.
+    pub fn check_tls(&self, route: &Route) -> Result<()> {
+        let host_name = route.host_name();
+        if route.plaintext && !self.rules.is_known_private(host_name) {
             let message = format!("{} would be reached without TLS", route.host);
             let next = format!(
-                "use `https`, or pass --allow-private {} if it is on your own network",
-                route.host_name()
+                "use `https`, or pass --allow-private {host_name} if it is on your own network"
             );
             return Err(Error::new(Reason::InvalidArgument, message).next(next));
         }
         Ok(())
     }
 
+    /// Builds the client in the background, so that the first request need not wait for that.
     pub fn warm_up(&self) {
         let upstream = self.clone();
-        tokio::task::spawn_blocking(move || drop(upstream.client(System)));
+        tokio::task::spawn_blocking(move || {
+            // An error is kept, and the first request reports it.
+            let _ = upstream.client(SystemResolver);
+        });
     }
 
-    fn client(&self, resolver: impl Resolve + 'static) -> Result<&Client> {
-        let build = || {
-            let builder = Client::builder()
-                .no_proxy()
-                .dns_resolver(Guarded(resolver, self.private.clone()))
-                .redirect(reqwest::redirect::Policy::none())
-                .retry(reqwest::retry::never())
-                .connect_timeout(CONNECT_TIMEOUT)
-                .read_timeout(SILENCE);
-            match self.via.clone() {
-                Some(via) => builder
-                    .proxy(reqwest::Proxy::https(via)?.no_proxy(NoProxy::from_env()))
-                    .build(),
-                None => builder.build(),
-            }
-        };
-        self.client
-            .get_or_init(|| build().map_err(|error| failure("any host", &error).error))
-            .as_ref()
-            .map_err(Clone::clone)
-    }
-
+    /// Sends a request, and returns as soon as the head of its response has arrived.
     pub async fn send(
         &self,
         target: &Target,
-        (mut headers, body): (HeaderMap, Bytes),
+        mut headers: HeaderMap,
+        body: Bytes,
         credential: Option<&[u8]>,
-    ) -> Result<reqwest::Response, Failure> {
-        let route = &target.exit.route;
-        headers.extend(
-            credential
-                .map(|value| credential_header(route, value))
-                .transpose()?,
-        );
+    ) -> Result<reqwest::Response, SendError> {
+        let route = target.route();
+        if let Some(credential) = credential {
+            add_credential(&mut headers, route, credential)?;
+        }
         let url = target.url()?;
-        self.private.check_destination(&url).await?;
-        let request = self
-            .client(System)?
-            .request(target.method.clone(), url)
-            .headers(headers);
-        let request = if body.is_empty() && target.method.is_safe() {
-            request
-        } else {
-            request.body(body)
+        self.rules.check_destination(&url).await?;
+
+        let client = self.client(SystemResolver)?;
+        let mut request = client.request(target.method.clone(), url).headers(headers);
+        if !body.is_empty() || !target.method.is_safe() {
+            request = request.body(body);
+        }
+        request.send().await.map_err(|error| SendError {
+            error: explain_failure(&route.host, &error),
+            may_have_arrived: !error.is_connect(),
+        })
+    }
+
+    /// Returns the client. The first call builds it, with `resolver`.
+    fn client(&self, resolver: impl Resolve + 'static) -> Result<&Client> {
+        let built = self.client.get_or_init(|| {
+            self.build_client(resolver)
+                .map_err(|error| explain_failure("any host", &error))
+        });
+        built.as_ref().map_err(Clone::clone)
+    }
+
+    fn build_client(&self, resolver: impl Resolve + 'static) -> reqwest::Result<Client> {
+        let resolver = CheckedResolver {
+            inner: resolver,
+            rules: self.rules.clone(),
         };
-        request
-            .send()
-            .await
-            .map_err(|error| failure(&route.host, &error))
+        let mut builder = Client::builder()
+            .no_proxy()
+            .dns_resolver(resolver)
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .read_timeout(READ_TIMEOUT);
+        if let Some(url) = &self.host_proxy {
+            let proxy = reqwest::Proxy::https(url.clone())?.no_proxy(NoProxy::from_env());
+            builder = builder.proxy(proxy);
+        }
+        builder.build()
     }
 }
 
-fn credential_header(route: &Route, secret: &[u8]) -> Result<(HeaderName, HeaderValue)> {
-    let name = field::given(&route.header).unwrap_or(match route.model_api() {
+fn host_proxy_from_env() -> Result<Option<Url>> {
+    for name in ["https_proxy", "HTTPS_PROXY"] {
+        let mut url = std::env::var(name).unwrap_or_default();
+        if url.is_empty() {
+            continue;
+        }
+        if !url.contains("://") {
+            url.insert_str(0, "http://");
+        }
+        let url = Url::parse(&url).map_err(|_| Error::invalid("HTTPS_PROXY", "is not a URL"))?;
+        return Ok(Some(url));
+    }
+    Ok(None)
+}
+
+/// Puts `secret` in the header that the route names, or else in the one that its API expects.
+fn add_credential(headers: &mut HeaderMap, route: &Route, secret: &[u8]) -> Result<()> {
+    let default_name = match route.model_api() {
         Some(ModelApi::Anthropic) => "x-api-key",
         Some(ModelApi::Gemini) => "x-goog-api-key",
         _ => "authorization",
-    });
+    };
+    let name = field::given(&route.header).unwrap_or(default_name);
     let name = HeaderName::try_from(name).map_err(Error::internal)?;
+
     let secret = secret.trim_ascii();
-    let scheme: &[u8] = if name == AUTHORIZATION && !secret.contains(&b' ') {
+    let has_own_scheme = secret.contains(&b' ');
+    let scheme: &[u8] = if name == AUTHORIZATION && !has_own_scheme {
         b"Bearer "
     } else {
         b""
     };
-    let mut value = HeaderValue::from_bytes(&[scheme, secret].concat()).map_err(|_| {
-        Error::new(
-            Reason::SecretUnreadable,
-            "the secret holds characters that no header can",
-        )
-    })?;
+    let Ok(mut value) = HeaderValue::from_bytes(&[scheme, secret].concat()) else {
+        let message = "the secret holds characters that no header can";
+        return Err(Error::new(Reason::SecretUnreadable, message));
+    };
     value.set_sensitive(true);
-    Ok((name, value))
+    headers.append(name, value);
+    Ok(())
 }
 
-fn failure(host: &str, error: &reqwest::Error) -> Failure {
-    let causes = || {
-        std::iter::successors(Some(error as &dyn std::error::Error), |cause| {
-            cause.source()
-        })
-    };
-    let refused = causes()
-        .find_map(|cause| cause.downcast_ref::<Error>())
-        .cloned();
-    let unreachable = || {
-        let cause = field::or_empty(causes().last());
-        let cause = if cause.contains("InvalidContentType") {
-            "it does not speak TLS; write `http://` before it"
-        } else {
-            &cause
-        };
-        Error::new(Reason::Unavailable, format!("cannot reach {host}: {cause}"))
-    };
-    Failure {
-        error: refused.unwrap_or_else(unreachable),
-        was_sent: !error.is_connect(),
+/// Returns the resolver's refusal if that is why a request failed, and otherwise its root cause.
+fn explain_failure(host: &str, error: &reqwest::Error) -> Error {
+    let mut cause: &(dyn std::error::Error + 'static) = error;
+    while let Some(source) = cause.source() {
+        if let Some(refusal) = source.downcast_ref::<Error>() {
+            return refusal.clone();
+        }
+        cause = source;
     }
+    let mut cause = cause.to_string();
+    if cause.contains("InvalidContentType") {
+        cause = "it does not speak TLS; write `http://` before it".into();
+    }
+    Error::new(Reason::Unavailable, format!("cannot reach {host}: {cause}"))
 }
 
 #[cfg(test)]
 mod tests {
     use tokio::net::TcpListener;
 
-    use super::{
-        super::{Exit, resolver::tests::Fake},
-        *,
+    use super::*;
+    use crate::proxy::{
+        resolver::tests::FakeResolver,
+        target::{AllowedRoute, RouteSource},
     };
 
-    #[tokio::test]
-    async fn no_connection_is_made_to_a_name_that_turns_out_to_be_private() {
+    fn route(url: &str) -> Route {
+        Route::below(url, &["GET"]).unwrap()
+    }
+
+    /// Sends a request to a name that resolves to a listener on loopback. Returns the reason for
+    /// its refusal, or `None` if the listener got a connection.
+    async fn refusal_on_loopback(private: &[String]) -> Option<Reason> {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("mirror.example:{}", listener.local_addr().unwrap().port());
-        let exit = Exit {
-            route: Route::below(&url, &["GET"]).unwrap(),
-            binding_id: None,
-            is_agents: false,
-        }
-        .into();
+        let port = listener.local_addr().unwrap().port();
+        let allowed = AllowedRoute {
+            route: route(&format!("mirror.example:{port}")),
+            source: RouteSource::Operator,
+        };
         let target = Target {
-            exit,
+            allowed: Arc::new(allowed),
             method: http::Method::GET,
             path: "/".into(),
             query: None,
         };
-        for (listed, expected) in [
-            (vec![], Some(Reason::PrivateAddress)),
-            (vec!["mirror.example".into()], None),
-        ] {
-            let upstream = Upstream {
-                via: None,
-                ..Upstream::new(&listed).unwrap()
-            };
-            upstream.client(Fake("127.0.0.1")).unwrap();
-            let refused = tokio::select! {
-                sent = upstream.send(&target, Default::default(), None) => sent.err().map(|failed| failed.error.reason),
-                _ = listener.accept() => None,
-            };
-            assert_eq!(refused, expected);
+        let mut upstream = Upstream::new(private).unwrap();
+        upstream.host_proxy = None;
+        upstream.client(FakeResolver("127.0.0.1")).unwrap();
+
+        let sending = upstream.send(&target, HeaderMap::new(), Bytes::new(), None);
+        tokio::select! {
+            sent = sending => sent.err().map(|failure| failure.error.reason),
+            _ = listener.accept() => None,
         }
+    }
+
+    #[tokio::test]
+    async fn no_connection_is_made_to_a_name_that_turns_out_to_be_private() {
+        assert_eq!(refusal_on_loopback(&[]).await, Some(Reason::PrivateAddress));
+        assert_eq!(refusal_on_loopback(&["mirror.example".into()]).await, None);
     }
 
     #[test]
     fn plain_text_goes_only_to_a_private_host() {
         let upstream = Upstream::new(&["llm.internal".into()]).unwrap();
-        let is_good = |url| {
-            upstream
-                .check(&Route::below(url, &["GET"]).unwrap())
-                .is_ok()
-        };
-        assert!(
-            [
-                "http://127.0.0.1:1",
-                "http://localhost",
-                "http://llm.internal",
-                "a.example"
-            ]
-            .into_iter()
-            .all(is_good)
-        );
-        assert!(!is_good("http://a.example") && !is_good("http://203.0.113.7"));
+        for url in [
+            "http://127.0.0.1:1",
+            "http://localhost",
+            "http://llm.internal",
+            "a.example",
+        ] {
+            assert!(upstream.check_tls(&route(url)).is_ok(), "{url}");
+        }
+        for url in ["http://a.example", "http://203.0.113.7"] {
+            assert!(upstream.check_tls(&route(url)).is_err(), "{url}");
+        }
+    }
+
+    #[test]
+    fn a_secret_is_sent_as_a_bearer_token_unless_it_has_its_own_scheme() {
+        for (secret, expected) in [("abc\n", "Bearer abc"), ("Basic abc", "Basic abc")] {
+            let mut headers = HeaderMap::new();
+            add_credential(&mut headers, &route("a.example"), secret.as_bytes()).unwrap();
+            assert_eq!(headers[AUTHORIZATION], expected);
+        }
     }
 }

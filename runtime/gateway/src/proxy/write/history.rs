@@ -1,6 +1,9 @@
-//! Tells a repeat of a write from the same request made again on purpose, as in close, reopen, close. No I/O.
+//! Chooses each write's step key, which decides whether the write is sent or replayed. No I/O.
 //!
-//! A request's occurrences are numbered from 0 in each run, so a retry of the run arrives at the same step keys.
+//! A request can be repeated by accident, or on purpose, as in close, reopen, close. So the key is
+//! the request's digest and the number of its occurrence, and a new occurrence begins only after
+//! another write may have undone the last. Occurrences are numbered from 0 in each run, so a retry
+//! of the run arrives at the same keys.
 
 use std::{
     collections::HashMap,
@@ -10,31 +13,31 @@ use std::{
 use paddock_api::{Error, Result, runs::StepState};
 use paddock_trust::{AnyId, Id};
 
-/// The different requests that are remembered for one run.
+/// The most different requests that are tracked for one run.
 const MAX_REQUESTS: usize = 50_000;
 
-/// Stands for a binding, and for all that is sent on it.
+/// The digest of a binding's id and of everything in one request on it.
 pub type RequestDigest = [u8; 32];
 
-/// When a request that was made before is sent again.
+/// Whether a request that was made before is sent again.
 #[derive(Clone, Copy)]
 pub enum Resend {
-    /// It asks for something and changes nothing.
+    /// Always, because it asks for something and changes nothing.
     Query,
-    /// Twice has the effect of once.
+    /// Always, because twice has the effect of once.
     Idempotent,
-    /// The client has named it with an `Idempotency-Key`.
+    /// Never, because the client has named it with an `Idempotency-Key`.
     Never,
-    /// Another write on its binding may have undone it.
+    /// Only after another write on its binding, which may have undone it.
     AfterAnotherWrite,
 }
 
-/// One run's writes.
+/// The writes that one run has made.
 #[derive(Default)]
-pub struct History(Mutex<Writes>);
+pub struct WriteHistory(Mutex<State>);
 
 #[derive(Default)]
-struct Writes {
+struct State {
     /// For each binding, how many writes may have had an effect.
     effects: HashMap<String, u64>,
     latest: HashMap<RequestDigest, Occurrence>,
@@ -44,18 +47,18 @@ struct Writes {
 struct Occurrence {
     number: u32,
     /// Its binding's count of effects when it was last seen to be done.
-    done_at: Option<u64>,
+    effects_when_done: Option<u64>,
 }
 
-/// A write that is about to be put to the gate.
-pub struct Attempt {
+/// A write that is about to be put to the step gate.
+pub struct WriteAttempt {
     binding_id: String,
     request: RequestDigest,
     resend: Resend,
     occurrence: u32,
 }
 
-impl Attempt {
+impl WriteAttempt {
     pub fn step_key(&self) -> String {
         match self.resend {
             Resend::Query | Resend::Idempotent => AnyId::generate().to_string(),
@@ -66,22 +69,19 @@ impl Attempt {
     }
 }
 
-impl History {
-    fn writes(&self) -> MutexGuard<'_, Writes> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn attempt(
+impl WriteHistory {
+    /// Begins an attempt at a request, and works out which occurrence of it this is.
+    pub fn begin(
         &self,
         binding_id: &str,
         request: RequestDigest,
         resend: Resend,
-    ) -> Result<Attempt> {
+    ) -> Result<WriteAttempt> {
         let occurrence = match resend {
-            Resend::AfterAnotherWrite => self.writes().occurrence(binding_id, request)?,
-            _ => 0,
+            Resend::AfterAnotherWrite => self.state().current_occurrence(binding_id, request)?,
+            Resend::Query | Resend::Idempotent | Resend::Never => 0,
         };
-        Ok(Attempt {
+        Ok(WriteAttempt {
             binding_id: binding_id.into(),
             request,
             resend,
@@ -89,42 +89,83 @@ impl History {
         })
     }
 
-    /// Notes how an attempt ended. A replay counts as a success.
-    pub fn record(&self, attempt: &Attempt, state: StepState) {
-        if state == StepState::NotDone || matches!(attempt.resend, Resend::Query) {
+    /// Records how an attempt ended. A replay counts as a success.
+    pub fn record(&self, attempt: &WriteAttempt, outcome: StepState) {
+        if outcome == StepState::NotDone || matches!(attempt.resend, Resend::Query) {
             return;
         }
-        let writes = &mut *self.writes();
-        let effects = writes
-            .effects
-            .entry(attempt.binding_id.clone())
-            .or_default();
+        let state = &mut *self.state();
+        let effects = state.effects.entry(attempt.binding_id.clone()).or_default();
         *effects += 1;
-        if state == StepState::Succeeded
-            && let Some(latest) = writes.latest.get_mut(&attempt.request)
+        if outcome == StepState::Succeeded
+            && let Some(latest) = state.latest.get_mut(&attempt.request)
             && latest.number == attempt.occurrence
         {
-            latest.done_at = Some(*effects);
+            latest.effects_when_done = Some(*effects);
         }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Writes {
-    /// An occurrence that is not known to be done keeps its number, or a write whose outcome is unknown could be
-    /// sent twice.
-    fn occurrence(&mut self, binding_id: &str, request: RequestDigest) -> Result<u32> {
+impl State {
+    /// Returns the number of a request's occurrence, after starting a new one if that is due.
+    ///
+    /// An occurrence that is not known to be done keeps its number. Otherwise a write whose outcome
+    /// is unknown could be sent twice.
+    fn current_occurrence(&mut self, binding_id: &str, request: RequestDigest) -> Result<u32> {
         if self.latest.len() >= MAX_REQUESTS && !self.latest.contains_key(&request) {
             let error = Error::too_large("a run", MAX_REQUESTS, "different brokered writes");
             return Err(error.next("give the request an `Idempotency-Key`"));
         }
         let effects = self.effects.get(binding_id).copied().unwrap_or_default();
         let latest = self.latest.entry(request).or_default();
-        if latest.done_at.is_some_and(|done_at| done_at < effects) {
-            *latest = Occurrence {
-                number: latest.number + 1,
-                done_at: None,
-            };
+        if let Some(effects_when_done) = latest.effects_when_done
+            && effects_when_done < effects
+        {
+            latest.number += 1;
+            latest.effects_when_done = None;
         }
         Ok(latest.number)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CLOSE: RequestDigest = [1; 32];
+    const REOPEN: RequestDigest = [2; 32];
+
+    /// Makes a write that ends in `outcome`, and returns its step key.
+    fn write(history: &WriteHistory, request: RequestDigest, outcome: StepState) -> String {
+        let attempt = history
+            .begin("binding", request, Resend::AfterAnotherWrite)
+            .unwrap();
+        history.record(&attempt, outcome);
+        attempt.step_key()
+    }
+
+    #[test]
+    fn a_repeat_gets_a_new_key_only_after_another_write_that_may_have_had_an_effect() {
+        let history = WriteHistory::default();
+        let first = write(&history, CLOSE, StepState::Succeeded);
+        assert_eq!(write(&history, CLOSE, StepState::Succeeded), first);
+
+        write(&history, REOPEN, StepState::NotDone);
+        assert_eq!(write(&history, CLOSE, StepState::Succeeded), first);
+
+        write(&history, REOPEN, StepState::Unknown);
+        assert_ne!(write(&history, CLOSE, StepState::Succeeded), first);
+    }
+
+    #[test]
+    fn a_write_whose_outcome_is_unknown_keeps_its_key() {
+        let history = WriteHistory::default();
+        let first = write(&history, CLOSE, StepState::Unknown);
+        write(&history, REOPEN, StepState::Succeeded);
+        assert_eq!(write(&history, CLOSE, StepState::Unknown), first);
     }
 }

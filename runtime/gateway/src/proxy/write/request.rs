@@ -18,9 +18,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::history::Resend;
-use crate::proxy::{Target, target::methods_meant};
+use crate::proxy::{Target, target::possible_methods};
 
-/// Others could name another account, method or host, or change the protocol.
+/// The headers that are passed on. Others could name another account, method or host, or change
+/// the protocol.
 const HEADERS: [&str; 8] = [
     "accept",
     "content-encoding",
@@ -31,31 +32,26 @@ const HEADERS: [&str; 8] = [
     "if-none-match",
     "x-github-api-version",
 ];
-/// A larger body is put to the gate as a digest, and cannot be approved.
+/// A larger body is put to the step gate as a digest, and cannot be approved.
 const MAX_SHOWN_BODY: usize = 128 << 10;
 
-pub struct Write {
+/// All that will be sent for a write, except its credential.
+pub struct WriteRequest {
     method: Method,
     url: Url,
     pub headers: HeaderMap,
     pub body: Bytes,
 }
 
-impl Write {
+impl WriteRequest {
     pub fn new(target: &Target, received: &HeaderMap, body: Bytes) -> Result<Self> {
-        // With these fixed, a request is the same step whichever program sends it.
+        // With these two fixed, a request is the same step whichever program sends it.
         let mut headers = HeaderMap::new();
         headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
         headers.insert(USER_AGENT, HeaderValue::from_static("paddock"));
         for name in HEADERS {
-            let values: Result<Vec<_>, _> = received
-                .get_all(name)
-                .iter()
-                .map(HeaderValue::to_str)
-                .collect();
-            let values = values.map_err(|_| Error::invalid(name, "must be ASCII text"))?;
-            if !values.is_empty() {
-                headers.insert(name, values.join(", ").try_into().map_err(Error::internal)?);
+            if let Some(value) = joined_header(received, name)? {
+                headers.insert(name, value);
             }
         }
         Ok(Self {
@@ -66,30 +62,29 @@ impl Write {
         })
     }
 
-    fn is_compressed(&self) -> bool {
-        self.headers
-            .get(CONTENT_ENCODING)
-            .is_some_and(|encoding| encoding != "identity")
-    }
-
     /// Refuses a write that would carry one of the `issued` values out.
     pub fn check_secrets(&self, issued: &Secrets) -> Result<()> {
         let headers = self.headers.values().map(HeaderValue::as_bytes);
         let mut parts = headers.chain([self.url.as_str().as_bytes(), &self.body]);
-        let problem = if parts.any(|part| issued.appear_in(part)) {
-            "the request holds a secret that was issued to this run; leave it out"
-        } else if self.is_compressed() && !issued.is_empty() {
-            "a body in this encoding cannot be checked for this run's secrets; send it as it is, or gzipped"
-        } else {
-            return Ok(());
-        };
-        Err(Error::new(Reason::SecretInArguments, problem))
+        if parts.any(|part| issued.appear_in(part)) {
+            let message = "the request holds a secret that was issued to this run; leave it out";
+            return Err(Error::new(Reason::SecretInArguments, message));
+        }
+        if self.is_compressed() && !issued.is_empty() {
+            let message = "a body in this encoding cannot be checked for this run's secrets; send \
+                           it as it is, or gzipped";
+            return Err(Error::new(Reason::SecretInArguments, message));
+        }
+        Ok(())
     }
 
-    /// Its arguments hold all that is sent, except the credential. It has no key yet.
+    /// Describes the write as a step, whose arguments hold the whole request. It has no key yet.
     pub fn proposal(&self) -> Proposal {
-        let mut arguments =
-            json!({"method": self.method.as_str(), "url": self.url.as_str(), "headers": {}});
+        let mut arguments = json!({
+            "method": self.method.as_str(),
+            "url": self.url.as_str(),
+            "headers": {},
+        });
         for (name, value) in &self.headers {
             arguments["headers"][name.as_str()] = String::from_utf8_lossy(value.as_bytes()).into();
         }
@@ -107,35 +102,63 @@ impl Write {
         }
     }
 
+    /// Says whether a repeat of this request is sent again.
     pub fn resend(&self) -> Resend {
-        let methods = methods_meant(&self.method, self.url.query());
         if self.is_query() {
             Resend::Query
         } else if self.headers.contains_key("idempotency-key") {
             Resend::Never
-        } else if methods
-            .iter()
-            .all(|method| matches!(*method, "PUT" | "DELETE"))
-        {
+        } else if self.has_idempotent_method() {
             Resend::Idempotent
         } else {
             Resend::AfterAnotherWrite
         }
     }
 
-    /// Git's fetches and GraphQL's queries ask with `POST`, and a replay would give them a stale answer. Only the
-    /// host knows that they change nothing, so they are steps all the same.
-    fn is_query(&self) -> bool {
-        #[derive(Deserialize)]
-        struct Graphql {
-            query: String,
-        }
-
-        let path = self.url.path();
-        let is_graphql_query = || {
-            serde_json::from_slice::<Graphql>(&self.body)
-                .is_ok_and(|body| !body.query.contains("mutation"))
-        };
-        path.ends_with("/git-upload-pack") || (path.ends_with("/graphql") && is_graphql_query())
+    fn is_compressed(&self) -> bool {
+        let encoding = self.headers.get(CONTENT_ENCODING);
+        encoding.is_some_and(|encoding| encoding != "identity")
     }
+
+    fn has_idempotent_method(&self) -> bool {
+        possible_methods(&self.method, self.url.query())
+            .iter()
+            .all(|method| matches!(*method, "PUT" | "DELETE"))
+    }
+
+    /// Returns whether this is a git fetch or a GraphQL query.
+    ///
+    /// Both ask with `POST`, and a replay would give them a stale answer. Only the host knows that
+    /// they change nothing, so they are steps all the same.
+    fn is_query(&self) -> bool {
+        let path = self.url.path();
+        path.ends_with("/git-upload-pack")
+            || (path.ends_with("/graphql") && is_graphql_query(&self.body))
+    }
+}
+
+/// Joins all the values of one header into one, or returns `None` if it has none.
+fn joined_header(headers: &HeaderMap, name: &str) -> Result<Option<HeaderValue>> {
+    let mut values = Vec::new();
+    for value in headers.get_all(name) {
+        let Ok(text) = value.to_str() else {
+            return Err(Error::invalid(name, "must be ASCII text"));
+        };
+        values.push(text);
+    }
+    if values.is_empty() {
+        return Ok(None);
+    }
+    let joined = values.join(", ").try_into().map_err(Error::internal)?;
+    Ok(Some(joined))
+}
+
+fn is_graphql_query(body: &[u8]) -> bool {
+    #[derive(Deserialize)]
+    struct GraphqlRequest {
+        query: String,
+    }
+
+    serde_json::from_slice::<GraphqlRequest>(body)
+        .is_ok_and(|request| !request.query.contains("mutation"))
 }
