@@ -1,260 +1,254 @@
-//! `paddock explain`: a run's story, from its record, its steps and the audit logs. None of those holds a payload.
+//! `paddock explain`: what happened in a run, and why.
+//!
+//! It reads the run's record, its steps and the audit logs. None of those holds a payload.
 
 use anyhow::Result;
 use paddock_api::{
-    Channel, ServiceName, Time, all,
-    common::{AuditQuery, AuditRecord},
+    Channel, ServiceName, all,
+    common::{Actor, AuditQuery, AuditRecord},
     field, json,
-    runs::*,
+    runs::{Account, GetRunRequest, ListRunsRequest, ListStepsRequest, Run, Step, Verdict},
 };
 use paddock_display::{
-    amounts,
-    run::{adds_to_steps, call_story, cost, millis, why_stopped},
+    amounts::{self, millis_between},
+    run::why_stopped,
+    step,
+    timeline::{self, EventSource, RepeatedSteps, TimelineEvent},
 };
 use paddock_text::inert_line;
-use serde_json::json;
+use serde_json::{Value, json};
 use strum::VariantArray;
 
 use super::{audit, budget};
 use crate::{print::line, session::Session};
 
-struct Story {
+/// Everything that the services have recorded about one run.
+struct RunReport {
     run: Run,
-    earlier: Option<Run>,
-    later: Option<Run>,
+    /// The run that this one is a retry of.
+    previous_attempt: Option<Run>,
+    /// The run that is a retry of this one.
+    next_attempt: Option<Run>,
     account: Option<Account>,
     steps: Vec<Step>,
     calls: Vec<AuditRecord>,
 }
 
-pub async fn execute(run_id: String, Session { api, print, .. }: &Session) -> Result<()> {
-    let story = Story::gather(api, run_id).await?;
-    if print.json {
-        story.json().and_then(line)
-    } else {
-        story.tell()
-    }
+struct NumberedStep<'a> {
+    /// The step's position in its run, counting from 1.
+    number: usize,
+    step: &'a Step,
 }
 
-impl Story {
-    async fn gather(api: &Channel, run_id: String) -> Result<Self> {
-        let run = api
-            .runs()
-            .get_run(GetRunRequest { run_id })
-            .await?
-            .into_inner()
-            .run
-            .unwrap_or_default();
-        let attempts = all!(
-            api.runs(),
-            list_runs,
-            ListRunsRequest {
-                issue_id: run.issue_id.clone(),
-                ..Default::default()
-            },
-            runs
-        );
-        let mut calls = audit::merged(
-            api,
-            ServiceName::VARIANTS,
-            AuditQuery {
-                run_id: run.id.clone(),
-                ..Default::default()
-            },
-        )
-        .await?;
-        calls.retain(adds_to_steps);
+pub async fn execute(run_id: String, session: &Session) -> Result<()> {
+    let report = RunReport::load(&session.api, run_id).await?;
+    if session.print.json {
+        return line(report.to_json()?);
+    }
+    report.print_header()?;
+    line("")?;
+    report.print_timeline()?;
+    line("")?;
+    report.print_outcome()
+}
+
+impl RunReport {
+    async fn load(api: &Channel, run_id: String) -> Result<Self> {
+        let response = api.runs().get_run(GetRunRequest { run_id }).await?;
+        let run = response.into_inner().run.unwrap_or_default();
+
+        let request = ListRunsRequest {
+            issue_id: run.issue_id.clone(),
+            ..Default::default()
+        };
+        let attempts = all!(api.runs(), list_runs, request, runs);
+        let previous_attempt = attempts
+            .iter()
+            .find(|other| other.id == run.retry_of_run_id);
+        let next_attempt = attempts
+            .iter()
+            .find(|other| other.retry_of_run_id == run.id);
+
+        let query = AuditQuery {
+            run_id: run.id.clone(),
+            ..Default::default()
+        };
+        let mut calls = audit::merged(api, ServiceName::VARIANTS, query).await?;
+        calls.retain(timeline::adds_to_steps);
+
+        let account = budget::accounts(api, Some(run.id.clone())).await?.pop();
+
+        let request = ListStepsRequest {
+            run_id: run.id.clone(),
+            ..Default::default()
+        };
+        let steps = all!(api.steps(), list_steps, request, steps);
+
         Ok(Self {
-            earlier: attempts
-                .iter()
-                .find(|other| other.id == run.retry_of_run_id)
-                .cloned(),
-            later: attempts
-                .into_iter()
-                .find(|other| other.retry_of_run_id == run.id),
-            account: budget::accounts(api, Some(run.id.clone())).await?.pop(),
-            steps: all!(
-                api.steps(),
-                list_steps,
-                ListStepsRequest {
-                    run_id: run.id.clone(),
-                    ..Default::default()
-                },
-                steps
-            ),
-            calls,
+            previous_attempt: previous_attempt.cloned(),
+            next_attempt: next_attempt.cloned(),
             run,
+            account,
+            steps,
+            calls,
         })
     }
 
-    /// By money, then tokens, then tool cost, then time. Its number counts from 1.
-    fn costliest(&self) -> Option<(usize, &Step)> {
-        let cost = |(_, step): &(usize, &Step)| {
-            step.usage.map(|usage| {
-                (
-                    usage.money_micros,
-                    usage.tokens,
-                    usage.tool_cost,
-                    millis(step.start_time, step.end_time),
-                )
-            })
-        };
+    /// Returns the step that cost the most: by money, then tokens, then tool cost, then time.
+    fn costliest_step(&self) -> Option<NumberedStep<'_>> {
         (1..)
             .zip(&self.steps)
             .filter(|(_, step)| step.usage.is_some())
-            .max_by_key(cost)
+            .max_by_key(|(_, step)| {
+                let usage = step.usage.unwrap_or_default();
+                let millis = millis_between(step.start_time, step.end_time);
+                [usage.money_micros, usage.tokens, usage.tool_cost, millis]
+            })
+            .map(|(number, step)| NumberedStep { number, step })
     }
 
     fn why_retried(&self) -> Option<String> {
-        let earlier = self.earlier.as_ref()?;
-        let by = self.run.creator.clone().unwrap_or_default();
-        let ended = format!("ended {} ({})", earlier.status(), earlier.stop_reason());
-        let by = if self.run.woken {
+        let previous = self.previous_attempt.as_ref()?;
+        let retried_by = if self.run.woken {
             "Paddock".into()
         } else {
-            format!("{} {}", by.kind(), by.id)
+            actor_name(&self.run.creator.clone().unwrap_or_default())
         };
         Some(format!(
-            "attempt {}: {by} retried run {}, which {ended}",
-            self.run.attempt, earlier.id
+            "attempt {}: {retried_by} retried run {}, which ended {} ({})",
+            self.run.attempt,
+            previous.id,
+            previous.status(),
+            previous.stop_reason()
         ))
     }
 
-    fn json(&self) -> Result<serde_json::Value> {
-        let explained = |step: &Step| {
+    fn why_stopped(&self) -> Option<String> {
+        why_stopped(&self.run, &self.steps).map(|why| why.to_string())
+    }
+
+    fn to_json(&self) -> Result<Value> {
+        let mut steps = Vec::new();
+        for step in &self.steps {
             let mut value = json::of(step)?;
-            value["why"] = why(step).into();
-            Ok(value)
-        };
+            value["why"] = step::explain(step, actor_name).into();
+            steps.push(value);
+        }
+        let calls: Vec<_> = self.calls.iter().map(json::of).collect::<Result<_, _>>()?;
         Ok(json!({
             "run": json::of(&self.run)?,
-            "why_stopped": why_stopped(&self.run, &self.steps),
+            "why_stopped": self.why_stopped(),
             "why_retried": self.why_retried(),
-            "retried_as": self.later.as_ref().map(|later| &later.id),
+            "retried_as": self.next_attempt.as_ref().map(|next| &next.id),
             "budget": self.account.as_ref().map(json::of).transpose()?,
-            "costliest_step_id": self.costliest().map(|(_, step)| &step.id),
-            "steps": self.steps.iter().map(explained).collect::<Result<Vec<_>>>()?,
-            "calls": self.calls.iter().map(json::of).collect::<Result<Vec<_>, _>>()?,
+            "costliest_step_id": self.costliest_step().map(|costliest| &costliest.step.id),
+            "steps": steps,
+            "calls": calls,
         }))
     }
 
-    fn tell(&self) -> Result<()> {
+    fn print_header(&self) -> Result<()> {
         let run = &self.run;
-        let row = |label: &str, text: &str| line(format_args!("{label:10} {}", inert_line(text)));
-        let trust = format!(
-            "{}{}",
+        let tainted = if run.tainted { ", tainted" } else { "" };
+        let summary = format!(
+            "{} {}, as {}{tainted}, on issue {}",
+            run.id,
+            run.status(),
             run.preset(),
-            if run.tainted { ", tainted" } else { "" }
+            run.issue_id
         );
-        row(
-            "run",
-            &format!(
-                "{} {}, as {trust}, on issue {}",
-                run.id,
-                run.status(),
-                run.issue_id
-            ),
-        )?;
-        self.why_retried()
-            .map_or(Ok(()), |why| row("retry", &why))?;
-        if !run.parent_run_id.is_empty() {
-            row(
-                "parent",
-                &format!("run {}, whose budget it draws on", run.parent_run_id),
-            )?;
+        print_row("run", &summary)?;
+        if let Some(why) = self.why_retried() {
+            print_row("retry", &why)?;
         }
-        line("")?;
+        if let Some(parent) = field::given(&run.parent_run_id) {
+            print_row("parent", &format!("run {parent}, whose budget it draws on"))?;
+        }
+        Ok(())
+    }
 
-        let steps = (1..).zip(&self.steps).map(|(number, step)| {
-            let intent = step.intent.as_ref().map(|intent| {
-                format!(
-                    "\n{:12}its stated reason (untrusted): {}",
-                    "",
-                    inert_line(&intent.text)
-                )
-            });
-            (
-                step.create_time,
-                format!(
-                    "step {number} {}: {}{}",
-                    tool(step),
-                    inert_line(&why(step)),
-                    intent.unwrap_or_default()
-                ),
-            )
-        });
-        let mut events: Vec<_> = steps
-            .chain(self.calls.iter().map(|call| (call.time, call_story(call))))
-            .collect();
-        events.sort_by_key(|(time, _)| time.map(Time::from));
-        for same in events.chunk_by(|a, b| a.1 == b.1) {
-            let times = if same.len() > 1 {
-                format!(" ×{}", same.len())
-            } else {
-                String::new()
-            };
-            let at = millis(run.start_time, same[0].0);
-            line(format_args!(
-                "{:>6}.{:01}s  {}{times}",
-                at / 1_000,
-                at % 1_000 / 100,
-                same[0].1
-            ))?;
+    fn print_timeline(&self) -> Result<()> {
+        let events = timeline::events(
+            &self.run,
+            &self.steps,
+            &self.calls,
+            RepeatedSteps::ListEach,
+            actor_name,
+        );
+        for event in &events {
+            line(format_event(event))?;
         }
+        Ok(())
+    }
 
-        line("")?;
-        why_stopped(&self.run, &self.steps).map_or(Ok(()), |why| row("stopped", &why))?;
-        self.later.as_ref().map_or(Ok(()), |later| {
-            row("retried", &format!("as run {}", later.id))
-        })?;
-        if run.verdict() != Verdict::Unspecified {
-            row("verdict", &run.verdict().to_string())?;
+    fn print_outcome(&self) -> Result<()> {
+        if let Some(why) = self.why_stopped() {
+            print_row("stopped", &why)?;
         }
-        // The log has only the first refusals of each kind.
-        for Refusal {
-            action,
-            reason,
-            count,
-        } in &run.refusals
-        {
-            let action = field::given(action).unwrap_or("an unknown method");
-            row("refused", &format!("{action} ({reason}) ×{count} in all"))?;
+        if let Some(next) = &self.next_attempt {
+            print_row("retried", &format!("as run {}", next.id))?;
+        }
+        if self.run.verdict() != Verdict::Unspecified {
+            print_row("verdict", &self.run.verdict().to_string())?;
+        }
+        // The audit log has only the first refusals of each kind, so these are the totals.
+        for refusal in &self.run.refusals {
+            let action = field::given(&refusal.action).unwrap_or("an unknown method");
+            let total = format!("{action} ({}) ×{} in all", refusal.reason, refusal.count);
+            print_row("refused", &total)?;
         }
         if let Some(account) = &self.account {
-            row(
-                "spent",
-                &amounts::against(
-                    account.spent.unwrap_or_default(),
-                    account
-                        .budget
-                        .as_ref()
-                        .and_then(|b| b.lifetime)
-                        .unwrap_or_default(),
-                ),
-            )?;
+            let spent = account.spent.unwrap_or_default();
+            let limits = account.budget.as_ref().and_then(|budget| budget.lifetime);
+            let text = amounts::against(spent, limits.unwrap_or_default());
+            print_row("spent", &text)?;
         }
-        self.costliest().map_or(Ok(()), |(number, step)| {
-            row(
-                "costliest",
-                &format!("step {number} {}: {}", tool(step), cost(step)),
-            )
-        })
+        if let Some(NumberedStep { number, step }) = self.costliest_step() {
+            let text = format!("step {number} {}: {}", tool_name(step), step::cost(step));
+            print_row("costliest", &text)?;
+        }
+        Ok(())
     }
 }
 
-fn tool(step: &Step) -> String {
-    let tool = step.tool.clone().unwrap_or_default();
-    format!(
-        "`{}`{}",
-        inert_line(&tool.text),
-        if tool.source_trust.is_some() {
-            " (untrusted name)"
-        } else {
-            ""
-        }
-    )
+fn print_row(label: &str, text: &str) -> Result<()> {
+    line(format_args!("{label:10} {}", inert_line(text)))
 }
 
-fn why(step: &Step) -> String {
-    paddock_display::run::why(step, |actor| format!("{} {}", actor.kind(), actor.id))
+fn format_event(event: &TimelineEvent<'_>) -> String {
+    let seconds = event.offset_millis / 1_000;
+    let tenths = event.offset_millis % 1_000 / 100;
+    let description = match event.source {
+        EventSource::Step { number, step } => format_step(number, step, &event.text),
+        EventSource::Call(_) => event.text.clone(),
+    };
+    let mut text = format!("{seconds:>6}.{tenths}s  {description}");
+    if event.count > 1 {
+        text += &format!(" ×{}", event.count);
+    }
+    text
+}
+
+fn format_step(number: usize, step: &Step, explanation: &str) -> String {
+    let tool = tool_name(step);
+    let mut text = format!("step {number} {tool}: {}", inert_line(explanation));
+    if let Some(intent) = &step.intent {
+        let intent = inert_line(&intent.text);
+        text += &format!("\n{:12}its stated reason (untrusted): {intent}", "");
+    }
+    text
+}
+
+fn tool_name(step: &Step) -> String {
+    let tool = step.tool.clone().unwrap_or_default();
+    let name = inert_line(&tool.text);
+    if tool.source_trust.is_some() {
+        format!("`{name}` (untrusted name)")
+    } else {
+        format!("`{name}`")
+    }
+}
+
+fn actor_name(actor: &Actor) -> String {
+    format!("{} {}", actor.kind(), actor.id)
 }

@@ -1,42 +1,50 @@
 // @ts-check
-// A session's pages are below a secret path, and its cookie is sent nowhere else. This keeps that path in the storage of the
-// console's own origin, which no other port can read, and out of the address bar. It runs before the page is drawn.
+// A session's pages are below a secret path, and its cookie is sent nowhere else. This script keeps
+// that path out of the address bar, in the storage of the console's own origin, which no other port
+// can read. It runs before the page is drawn.
 
-const STORED_AS = "paddock-session-path";
+const STORAGE_KEY = "paddock-session-path";
 const { dataset } = document.documentElement;
-const here = /^\/s\/[\w-]{22}(?=\/)/.exec(location.pathname)?.[0] ?? "";
-dataset.sessionPath = here;
+/** The session's path in this page's address, or an empty string if it has none. */
+const pathInAddress = /^\/s\/[\w-]{22}(?=\/)/.exec(location.pathname)?.[0] ?? "";
+dataset.sessionPath = pathInAddress;
 
-function remember() {
-  localStorage.setItem(STORED_AS, here);
-  history.replaceState(null, "", location.pathname.slice(here.length) + location.search + location.hash);
+/** Moves the session's path from the address bar to storage. */
+function storeSession() {
+  localStorage.setItem(STORAGE_KEY, pathInAddress);
+  const pagePath = location.pathname.slice(pathInAddress.length);
+  history.replaceState(null, "", pagePath + location.search + location.hash);
 }
 
-/** @type {(next: string) => void} */
-function resume(next) {
-  const stored = localStorage.getItem(STORED_AS);
-  if (!stored) return;
-  if (stored === here) {
+/**
+ * Goes from the sign-in page to the page `next` within the stored session, if there is one.
+ * @type {(next: string) => void}
+ */
+function resumeSession(next) {
+  const storedPath = localStorage.getItem(STORAGE_KEY);
+  if (!storedPath) return;
+  if (storedPath === pathInAddress) {
     // The console has just said that this session is over.
-    localStorage.removeItem(STORED_AS);
+    localStorage.removeItem(STORAGE_KEY);
   } else if (location.hash.startsWith("#pdk_")) {
-    // The link is tried first. If it has been used, the session that it made goes on.
-    dataset.sessionPath = stored;
+    // The sign-in link is tried first. If it has been used, the session that it made goes on.
+    dataset.sessionPath = storedPath;
   } else {
-    location.replace(stored + next + location.hash);
+    location.replace(storedPath + next + location.hash);
   }
 }
 
-// A form with no action of its own would go to the address that is shown.
+// A form with no action would go to the address that is shown, which is outside the session.
 document.addEventListener("submit", ({ target }) => {
   if (target instanceof HTMLFormElement && !target.hasAttribute("action")) {
-    target.setAttribute("action", here + location.pathname.replace(here, "") + location.search);
+    const pagePath = location.pathname.replace(pathInAddress, "");
+    target.setAttribute("action", pathInAddress + pagePath + location.search);
   }
 });
 
 try {
-  if (dataset.signedIn !== undefined) remember();
-  if (dataset.next !== undefined) resume(dataset.next);
+  if (dataset.signedIn !== undefined) storeSession();
+  if (dataset.next !== undefined) resumeSession(dataset.next);
 } catch {
   // With storage forbidden, the path stays in the address bar, and the pages' own links still work.
 }

@@ -1,4 +1,6 @@
-//! The style sheet, the scripts and the icon. They are in the binary, and their addresses change when they do.
+//! Serves the style sheet, the scripts and the icon.
+//!
+//! They are built into the binary, and their addresses change whenever one of them does.
 
 use std::sync::LazyLock;
 
@@ -8,50 +10,64 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-const FILES: [(&str, &str, &str); 4] = [
-    (
-        "console.css",
-        "text/css; charset=utf-8",
-        include_str!("../assets/console.css"),
-    ),
-    (
-        "console.js",
-        "text/javascript; charset=utf-8",
-        include_str!("../assets/console.js"),
-    ),
-    (
-        "session.js",
-        "text/javascript; charset=utf-8",
-        include_str!("../assets/session.js"),
-    ),
-    (
-        "icon.svg",
-        "image/svg+xml",
-        include_str!("../assets/icon.svg"),
-    ),
+struct Asset {
+    name: &'static str,
+    content_type: &'static str,
+    content: &'static str,
+}
+
+const ASSETS: [Asset; 4] = [
+    Asset {
+        name: "console.css",
+        content_type: "text/css; charset=utf-8",
+        content: include_str!("../assets/console.css"),
+    },
+    Asset {
+        name: "console.js",
+        content_type: "text/javascript; charset=utf-8",
+        content: include_str!("../assets/console.js"),
+    },
+    Asset {
+        name: "session.js",
+        content_type: "text/javascript; charset=utf-8",
+        content: include_str!("../assets/session.js"),
+    },
+    Asset {
+        name: "icon.svg",
+        content_type: "image/svg+xml",
+        content: include_str!("../assets/icon.svg"),
+    },
 ];
 
+/// A short digest of all the assets.
 static VERSION: LazyLock<String> = LazyLock::new(|| {
-    hex::encode(&paddock_keys::digest(&FILES.map(|(.., content)| content.as_bytes()))[..6])
+    let contents = ASSETS.map(|asset| asset.content.as_bytes());
+    hex::encode(&paddock_keys::digest(&contents)[..6])
 });
 
 pub fn url(name: &str) -> String {
     format!("/assets/{}/{name}", *VERSION)
 }
 
-pub async fn serve(Path((version, name)): Path<(String, String)>) -> Response {
-    // During an upgrade, a page and its files can come from different replicas.
-    let keep = if version == *VERSION {
+#[derive(serde::Deserialize)]
+pub struct AssetPath {
+    version: String,
+    name: String,
+}
+
+pub async fn serve(Path(path): Path<AssetPath>) -> Response {
+    let Some(asset) = ASSETS.iter().find(|asset| asset.name == path.name) else {
+        return StatusCode::NOT_FOUND.into_response();
+    };
+    // During an upgrade, a page and its assets can come from replicas of different versions.
+    let cache_control = if path.version == *VERSION {
         "max-age=31536000, immutable"
     } else {
         "no-store"
     };
-    match FILES.into_iter().find(|(own, ..)| *own == name) {
-        Some((_, kind, content)) => (
-            [(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, keep)],
-            content,
-        )
-            .into_response(),
-        None => StatusCode::NOT_FOUND.into_response(),
-    }
+    let headers = [
+        (header::CONTENT_TYPE, asset.content_type),
+        (header::CACHE_CONTROL, cache_control),
+    ];
+    (headers, asset.content).into_response()
 }

@@ -6,51 +6,58 @@ use cookie::{Cookie, SameSite, time::Duration};
 use crate::Site;
 
 impl Site {
-    fn is_secure(&self) -> bool {
-        self.url.starts_with("https:")
-    }
-
-    /// A browser honours `secure_prefix` only over TLS. The port keeps two consoles on one host apart.
+    /// Returns the full name of one of the console's cookies.
+    ///
+    /// It begins with `secure_prefix` only over TLS, since a browser honours that nowhere else. It
+    /// ends with the console's port, which keeps two consoles on one host apart.
     pub(crate) fn cookie_name(&self, secure_prefix: &str, name: &str) -> String {
-        let port = self
-            .url
-            .rsplit(':')
-            .next()
-            .filter(|port| port.parse::<u16>().is_ok())
-            .unwrap_or_default();
-        format!(
-            "{}{name}{port}",
-            if self.is_secure() { secure_prefix } else { "" }
-        )
+        let prefix = if self.uses_tls() { secure_prefix } else { "" };
+        let port = match self.url.rsplit_once(':') {
+            Some((_, port)) if port.parse::<u16>().is_ok() => port,
+            _ => "",
+        };
+        format!("{prefix}{name}{port}")
     }
 
+    /// Makes a cookie that scripts cannot read, and that other sites' forms do not send.
     pub(crate) fn cookie(
         &self,
         name: String,
         value: String,
         path: String,
-        lasts: Duration,
+        max_age: Duration,
     ) -> Cookie<'static> {
-        let cookie = Cookie::build((name, value))
+        Cookie::build((name, value))
             .path(path)
             .http_only(true)
-            .same_site(SameSite::Lax);
-        cookie.secure(self.is_secure()).max_age(lasts).build()
+            .same_site(SameSite::Lax)
+            .secure(self.uses_tls())
+            .max_age(max_age)
+            .build()
+    }
+
+    fn uses_tls(&self) -> bool {
+        self.url.starts_with("https:")
     }
 }
 
-/// The value of each cookie called `name`.
-pub fn sent(headers: &HeaderMap, name: &str) -> Vec<String> {
-    let lines = headers
-        .get_all(header::COOKIE)
-        .iter()
-        .filter_map(|line| line.to_str().ok());
-    let all = lines.flat_map(Cookie::split_parse).flatten();
-    all.filter(|cookie| cookie.name() == name)
-        .map(|cookie| cookie.value().into())
-        .collect()
+/// Returns the value of each cookie called `name` that a request has.
+pub fn values(headers: &HeaderMap, name: &str) -> Vec<String> {
+    let mut values = Vec::new();
+    for header in headers.get_all(header::COOKIE) {
+        let Ok(header) = header.to_str() else {
+            continue;
+        };
+        for cookie in Cookie::split_parse(header).flatten() {
+            if cookie.name() == name {
+                values.push(cookie.value().to_owned());
+            }
+        }
+    }
+    values
 }
 
-pub fn set(cookie: Cookie<'_>) -> (HeaderName, String) {
+/// Returns the header that sets `cookie`.
+pub fn set_header(cookie: Cookie<'_>) -> (HeaderName, String) {
     (header::SET_COOKIE, cookie.to_string())
 }

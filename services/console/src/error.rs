@@ -1,4 +1,4 @@
-//! An error of the API, as a page or as a note on one.
+//! Shows an error of the API, as a page of its own or as a note on another page.
 
 use axum::{
     http::StatusCode,
@@ -8,62 +8,61 @@ use maud::{Markup, html};
 use paddock_api::Error;
 use paddock_trust::{Class, Reason};
 
-use crate::{frame, parts::sentence};
+use crate::{
+    layout::{self, PageKind},
+    widgets::text::sentence,
+};
 
-pub struct Fault(pub Error);
+/// An error that a handler can return, and that becomes an error page.
+pub struct PageError(pub Error);
 
-pub type Page = Result<Response, Fault>;
+pub type PageResult = Result<Response, PageError>;
 
-impl<E: Into<Error>> From<E> for Fault {
+impl<E: Into<Error>> From<E> for PageError {
     fn from(error: E) -> Self {
         Self(error.into())
     }
 }
 
-impl Fault {
+impl PageError {
     pub fn status(&self) -> StatusCode {
-        match self.0.reason.class() {
-            _ if self.0.reason == Reason::NotFoundOrDenied => StatusCode::NOT_FOUND,
+        let reason = self.0.reason;
+        match reason.class() {
+            _ if reason == Reason::NotFoundOrDenied => StatusCode::NOT_FOUND,
+            Class::Exhausted if reason == Reason::Overloaded => StatusCode::SERVICE_UNAVAILABLE,
             Class::Unauthenticated | Class::Denied => StatusCode::FORBIDDEN,
-            Class::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
+            Class::Invalid | Class::Exhausted => StatusCode::UNPROCESSABLE_ENTITY,
             Class::NotFound => StatusCode::NOT_FOUND,
             Class::Exists | Class::Precondition | Class::Contested => StatusCode::CONFLICT,
-            Class::Exhausted if self.0.reason != Reason::Overloaded => {
-                StatusCode::UNPROCESSABLE_ENTITY
-            }
-            Class::Exhausted | Class::Deadline | Class::Unavailable => {
-                StatusCode::SERVICE_UNAVAILABLE
-            }
+            Class::Deadline | Class::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             Class::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         }
     }
 
+    /// Renders the error as a note, with the way forward and the reason's code.
     pub fn note(&self) -> Markup {
+        let error = &self.0;
         html! {
             p.note.bad role="alert" {
-                strong { (sentence(&self.0.message)) }
-                @if let Some(next) = &self.0.next { " " (sentence(next)) }
-                " " code.quiet { (self.0.reason) }
+                strong { (sentence(&error.message)) }
+                @if let Some(next) = &error.next { " " (sentence(next)) }
+                " " code.quiet { (error.reason) }
             }
         }
     }
 }
 
-impl IntoResponse for Fault {
+impl IntoResponse for PageError {
     fn into_response(self) -> Response {
-        let title = if self.status() == StatusCode::NOT_FOUND {
-            "Not found"
-        } else {
-            "That did not work"
+        let title = match self.status() {
+            StatusCode::NOT_FOUND => "Not found",
+            _ => "That did not work",
         };
-        (
-            self.status(),
-            frame::alone(
-                title,
-                frame::Role::Other,
-                html! { (self.note()) p { a href="/" { "Back to the inbox" } } },
-            ),
-        )
-            .into_response()
+        let content = html! {
+            (self.note())
+            p { a href="/" { "Back to the inbox" } }
+        };
+        let page = layout::without_navigation(title, PageKind::Other, content);
+        (self.status(), page).into_response()
     }
 }

@@ -1,12 +1,13 @@
 //! Keeps a browser's session from every other server on the console's host.
 //!
-//! A browser sends a host's cookies to all of its ports, but only for the paths that they name. So each session has a random
-//! key, and its pages are below `/s/KEY`. The cookie names that path, and holds the session's token sealed under that key.
-//! Another server knows no such path, so it is sent no cookie, and a cookie without its key opens nothing.
+//! A browser sends a host's cookies to all of its ports, but only for the paths that they name. So
+//! each session has a random key, and its pages are below `/s/KEY`. The cookie names that path, and
+//! holds the session's token encrypted under that key. Another server knows no such path, so it is
+//! sent no cookie, and a cookie is useless without its key.
 //!
-//! Pages are written as if they were at the root. [`enter`] takes the session's path off a request, and puts it on the
-//! links of the response. `session.js` keeps the path in storage that belongs to the console's origin, so that a plain
-//! link, such as a notification's, still opens.
+//! Pages are written as if they were at the root. [`middleware`] takes the session's path off a
+//! request, and puts it on the links of the response. `session.js` keeps the path in storage that
+//! belongs to the console's origin, so that a plain link, such as a notification's, still opens.
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use aws_lc_rs::aead::{AES_128_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKe
 use axum::{
     body::{Body, to_bytes},
     extract::{Request, State},
-    http::{Uri, header},
+    http::{HeaderMap, Uri, header},
     middleware::Next,
     response::Response,
 };
@@ -23,60 +24,17 @@ use cookie::{Cookie, time::Duration};
 use paddock_api::{Error, Result};
 use secrecy::SecretString;
 
-use crate::{Site, fault::Page};
+use crate::{Site, cookies, error::PageResult};
 
 const COOKIE: &str = "paddock-session";
-const PREFIX: &str = "/s/";
-/// The attributes whose values are addresses. Text cannot pass for one, since its quotes are escaped.
-const ADDRESSES: [&str; 4] = ["href", "action", "formaction", "data-events"];
+const PATH_PREFIX: &str = "/s/";
+/// The attributes whose values are URLs. Text cannot pass for one, since its quotes are escaped.
+const URL_ATTRIBUTES: [&str; 4] = ["href", "action", "formaction", "data-events"];
 
-/// It seals one token, once.
-#[derive(Clone, Copy)]
-struct Key([u8; 16]);
-
-impl Key {
-    fn path(self) -> String {
-        format!("{PREFIX}{}", URL_SAFE_NO_PAD.encode(self.0))
-    }
-
-    /// Splits an address that is below a session's path into its key and the rest.
-    fn split_off(address: &Uri) -> Option<(Self, Uri)> {
-        let below = address.path_and_query()?.as_str().strip_prefix(PREFIX)?;
-        let (key, rest) = below.split_at(below.find('/')?);
-        let key = Self(URL_SAFE_NO_PAD.decode(key).ok()?.try_into().ok()?);
-        let mut parts = address.clone().into_parts();
-        parts.path_and_query = Some(rest.parse().ok()?);
-        Some((key, Uri::from_parts(parts).ok()?))
-    }
-
-    fn cipher(self) -> Option<(LessSafeKey, Nonce)> {
-        let cipher = LessSafeKey::new(UnboundKey::new(&AES_128_GCM, &self.0).ok()?);
-        Some((cipher, Nonce::assume_unique_for_key([0; NONCE_LEN])))
-    }
-
-    fn seal(self, token: &str) -> Option<String> {
-        let (cipher, nonce) = self.cipher()?;
-        let mut sealed = token.as_bytes().to_vec();
-        cipher
-            .seal_in_place_append_tag(nonce, Aad::empty(), &mut sealed)
-            .ok()?;
-        Some(URL_SAFE_NO_PAD.encode(sealed))
-    }
-
-    fn open(self, cookie: &str) -> Option<SecretString> {
-        let (cipher, nonce) = self.cipher()?;
-        let mut sealed = URL_SAFE_NO_PAD.decode(cookie).ok()?;
-        let token = cipher
-            .open_in_place(nonce, Aad::empty(), &mut sealed)
-            .ok()?;
-        std::str::from_utf8(token).ok().map(Into::into)
-    }
-}
-
-/// What a request says of its session. Policy says whether the token is good.
+/// What a request says about its session. The policy service says whether the token is valid.
 #[derive(Clone, Default)]
 pub struct Session {
-    key: Option<Key>,
+    key: Option<SessionKey>,
     pub token: Option<SecretString>,
 }
 
@@ -86,80 +44,164 @@ pub struct NewSession {
     pub cookie: Cookie<'static>,
 }
 
-impl Site {
-    /// `__Host-` would allow no path but the root. A cookie that another host has set does not open under the key.
-    fn session_cookie_name(&self) -> String {
-        self.cookie_name("__Secure-", COOKIE)
+/// The random part of a session's path, which is also the key that its cookie is encrypted with.
+#[derive(Clone, Copy)]
+struct SessionKey([u8; 16]);
+
+impl SessionKey {
+    fn path(self) -> String {
+        format!("{PATH_PREFIX}{}", URL_SAFE_NO_PAD.encode(self.0))
     }
 
-    pub(crate) fn new_session(&self, token: &str, lasts: Duration) -> Result<NewSession> {
-        let key = Key(paddock_keys::random().map_err(Error::internal)?);
-        let sealed = key
-            .seal(token)
-            .ok_or_else(|| Error::internal("a session's token cannot be sealed"))?;
-        let cookie = self.cookie(self.session_cookie_name(), sealed, key.path(), lasts);
+    /// Splits a URI that is below a session's path into the session's key and the page's URI.
+    fn split_off(uri: &Uri) -> Option<(Self, Uri)> {
+        let rest = uri.path_and_query()?.as_str().strip_prefix(PATH_PREFIX)?;
+        let (encoded_key, page) = rest.split_at(rest.find('/')?);
+        let key = URL_SAFE_NO_PAD.decode(encoded_key).ok()?.try_into().ok()?;
+
+        let mut parts = uri.clone().into_parts();
+        parts.path_and_query = Some(page.parse().ok()?);
+        Some((Self(key), Uri::from_parts(parts).ok()?))
+    }
+
+    fn seal(self, token: &str) -> Option<String> {
+        let mut sealed = token.as_bytes().to_vec();
+        self.cipher()?
+            .seal_in_place_append_tag(Self::nonce(), Aad::empty(), &mut sealed)
+            .ok()?;
+        Some(URL_SAFE_NO_PAD.encode(sealed))
+    }
+
+    fn open(self, cookie: &str) -> Option<SecretString> {
+        let mut sealed = URL_SAFE_NO_PAD.decode(cookie).ok()?;
+        let token = self
+            .cipher()?
+            .open_in_place(Self::nonce(), Aad::empty(), &mut sealed)
+            .ok()?;
+        str::from_utf8(token).ok().map(Into::into)
+    }
+
+    fn cipher(self) -> Option<LessSafeKey> {
+        let key = UnboundKey::new(&AES_128_GCM, &self.0).ok()?;
+        Some(LessSafeKey::new(key))
+    }
+
+    /// A fixed nonce is safe only because each key seals one token, once.
+    fn nonce() -> Nonce {
+        Nonce::assume_unique_for_key([0; NONCE_LEN])
+    }
+}
+
+impl Site {
+    /// Makes the path and the cookie for a session that has `token`.
+    pub(crate) fn new_session(&self, token: &str, max_age: Duration) -> Result<NewSession> {
+        let key = SessionKey(paddock_keys::random().map_err(Error::internal)?);
+        let Some(sealed) = key.seal(token) else {
+            return Err(Error::internal("a session's token cannot be sealed"));
+        };
         Ok(NewSession {
             path: key.path(),
-            cookie,
+            cookie: self.cookie(self.session_cookie_name(), sealed, key.path(), max_age),
         })
     }
 
-    /// The cookie that makes a browser forget `session`.
-    pub(crate) fn forget(&self, session: &Session) -> Cookie<'static> {
-        let path = session.key.map_or_else(|| "/".into(), Key::path);
-        self.cookie(
-            self.session_cookie_name(),
-            String::new(),
-            path,
-            Duration::ZERO,
-        )
+    /// Makes the cookie that removes `session` from a browser.
+    pub(crate) fn expired_session_cookie(&self, session: &Session) -> Cookie<'static> {
+        let name = self.session_cookie_name();
+        let path = session.key.map_or_else(|| "/".into(), SessionKey::path);
+        self.cookie(name, String::new(), path, Duration::ZERO)
+    }
+
+    fn session_cookie_name(&self) -> String {
+        // `__Host-` would allow no path but the root. It is not needed either, since a cookie that
+        // another host has set does not open under the session's key.
+        self.cookie_name("__Secure-", COOKIE)
     }
 }
 
-/// It must come before routing, since it changes the request's path.
-pub async fn enter(State(site): State<Arc<Site>>, mut request: Request, next: Next) -> Page {
-    let Some((key, address)) = Key::split_off(request.uri()) else {
+/// Gives a request its [`Session`]. It changes the request's path, so it must run before routing.
+pub async fn middleware(
+    State(site): State<Arc<Site>>,
+    mut request: Request,
+    next: Next,
+) -> PageResult {
+    let Some((key, page_uri)) = SessionKey::split_off(request.uri()) else {
         request.extensions_mut().insert(Session::default());
         return Ok(next.run(request).await);
     };
-    let sent = crate::cookies::sent(request.headers(), &site.session_cookie_name());
-    let token = sent.iter().find_map(|cookie| key.open(cookie));
-    request.extensions_mut().insert(Session {
+    let cookies = cookies::values(request.headers(), &site.session_cookie_name());
+    let session = Session {
         key: Some(key),
-        token,
-    });
-    *request.uri_mut() = address;
-    Ok(move_below(&key.path(), next.run(request).await).await?)
+        token: cookies.iter().find_map(|cookie| key.open(cookie)),
+    };
+    request.extensions_mut().insert(session);
+    *request.uri_mut() = page_uri;
+
+    let response = next.run(request).await;
+    Ok(prefix_response(response, &key.path()).await?)
 }
 
-/// Makes the response's own redirect, links and forms lead below `path`.
-async fn move_below(path: &str, response: Response) -> Result<Response> {
+/// Makes a response's redirect, links and forms lead below `session_path`.
+async fn prefix_response(mut response: Response, session_path: &str) -> Result<Response> {
+    prefix_redirect(response.headers_mut(), session_path)?;
+    let content_type = response.headers().get(header::CONTENT_TYPE);
+    if !content_type.is_some_and(|value| value.as_bytes().starts_with(b"text/html")) {
+        return Ok(response);
+    }
     let (mut head, body) = response.into_parts();
-    let location = head
-        .headers
-        .get(header::LOCATION)
-        .and_then(|value| value.to_str().ok());
-    if let Some(to) = location.filter(|to| to.starts_with('/') && !to.starts_with(PREFIX)) {
-        let moved = format!("{path}{to}").try_into().map_err(Error::internal)?;
-        head.headers.insert(header::LOCATION, moved);
+    let html = to_bytes(body, usize::MAX).await.map_err(Error::internal)?;
+    let html = String::from_utf8(html.into()).map_err(Error::internal)?;
+    head.headers.remove(header::CONTENT_LENGTH);
+    let body = Body::from(prefix_links(html, session_path));
+    Ok(Response::from_parts(head, body))
+}
+
+fn prefix_redirect(headers: &mut HeaderMap, session_path: &str) -> Result<()> {
+    if let Some(location) = headers.get_mut(header::LOCATION)
+        && let Ok(target) = location.to_str()
+        && target.starts_with('/')
+        && !target.starts_with(PATH_PREFIX)
+    {
+        let prefixed = format!("{session_path}{target}");
+        *location = prefixed.try_into().map_err(Error::internal)?;
     }
-    let is_page = head
-        .headers
-        .get(header::CONTENT_TYPE)
-        .is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
-    if !is_page {
-        return Ok(Response::from_parts(head, body));
+    Ok(())
+}
+
+fn prefix_links(mut html: String, session_path: &str) -> String {
+    for attribute in URL_ATTRIBUTES {
+        let at_root = format!(" {attribute}=\"/");
+        let in_session = format!(" {attribute}=\"{session_path}/");
+        html = html.replace(&at_root, &in_session);
     }
-    let page = to_bytes(body, usize::MAX).await.map_err(Error::internal)?;
-    let mut page = String::from_utf8(page.into()).map_err(Error::internal)?;
-    for attribute in ADDRESSES {
-        page = page.replace(
-            &format!(" {attribute}=\"/"),
-            &format!(" {attribute}=\"{path}/"),
+    // Every session has the same assets, and a browser caches them by their address.
+    html.replace(&format!("\"{session_path}/assets/"), "\"/assets/")
+}
+
+#[cfg(test)]
+mod tests {
+    use secrecy::ExposeSecret;
+
+    use super::*;
+
+    #[test]
+    fn a_cookie_opens_only_under_the_key_in_its_sessions_path() {
+        let key = SessionKey([1; 16]);
+        let cookie = key.seal("token").unwrap();
+        let uri = format!("{}/runs?page=2", key.path()).parse().unwrap();
+
+        let (key_in_path, page) = SessionKey::split_off(&uri).unwrap();
+        assert_eq!(page, "/runs?page=2");
+        assert_eq!(key_in_path.open(&cookie).unwrap().expose_secret(), "token");
+        assert!(SessionKey([2; 16]).open(&cookie).is_none());
+    }
+
+    #[test]
+    fn links_to_pages_lead_into_the_session_and_no_others_do() {
+        let html = r#"<a href="/runs"><link href="/assets/1"><a href="https://a.example/">"#;
+        assert_eq!(
+            prefix_links(html.into(), "/s/k"),
+            r#"<a href="/s/k/runs"><link href="/assets/1"><a href="https://a.example/">"#
         );
     }
-    // Every session has the same assets, and a browser keeps them by their address.
-    page = page.replace(&format!("\"{path}/assets/"), "\"/assets/");
-    head.headers.remove(header::CONTENT_LENGTH);
-    Ok(Response::from_parts(head, Body::from(page)))
 }

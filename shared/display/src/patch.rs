@@ -1,4 +1,4 @@
-//! What a person must know about a patch before applying it.
+//! Says what a person must know about a patch before applying it.
 
 use paddock_api::runs::{FileList, PatchNotes};
 
@@ -6,13 +6,22 @@ use paddock_api::runs::{FileList, PatchNotes};
 pub struct Note {
     /// A word or two, for a column of labels.
     pub label: &'static str,
-    /// It ends with file names or an error, which are untrusted.
+    /// The sentence. It ends with file names or an error, which are untrusted.
     pub text: String,
 }
 
-/// The gravest first. Each names at most `most_names` files, and counts the rest.
-pub fn notes(patch: &PatchNotes, most_names: usize) -> Vec<Note> {
-    let lists = [
+/// Returns the notes on a patch, the most serious first.
+///
+/// Each note names at most `max_names` files, and counts the rest.
+pub fn notes(patch: &PatchNotes, max_names: usize) -> Vec<Note> {
+    let mut notes = Vec::new();
+    if !patch.failure.is_empty() {
+        notes.push(Note {
+            label: "left out",
+            text: format!("there is no patch: {}", patch.failure),
+        });
+    }
+    let file_lists = [
         (
             "warning",
             "the patch changes hooks, settings or instructions that agents load",
@@ -39,28 +48,34 @@ pub fn notes(patch: &PatchNotes, most_names: usize) -> Vec<Note> {
             &patch.unsupported,
         ),
     ];
-    let mut notes = Vec::new();
-    if !patch.failure.is_empty() {
-        notes.push(Note {
-            label: "left out",
-            text: format!("there is no patch: {}", patch.failure),
-        });
-    }
-    for (label, meaning, files) in lists {
+    for (label, meaning, files) in file_lists {
         if let Some(files) = files {
-            notes.push(Note {
-                label,
-                text: format!("{meaning}: {}", names(files, most_names)),
-            });
+            let text = format!("{meaning}: {}", file_names(files, max_names));
+            notes.push(Note { label, text });
         }
     }
     notes
 }
 
-fn names(files: &FileList, most: usize) -> String {
-    let shown = &files.names[..files.names.len().min(most)];
+fn file_names(files: &FileList, max_names: usize) -> String {
+    let shown = &files.names[..files.names.len().min(max_names)];
     match files.count.saturating_sub(shown.len() as u64) {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_that_are_not_named_are_counted() {
+        let files = FileList {
+            names: vec!["a".into(), "b".into(), "c".into()],
+            count: 5,
+        };
+        assert_eq!(file_names(&files, 2), "a, b and 3 more");
+        assert_eq!(file_names(&files, usize::MAX), "a, b, c and 2 more");
     }
 }

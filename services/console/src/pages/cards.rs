@@ -1,113 +1,197 @@
-//! One card: who asks, and what became of it.
+//! A card: who asks, what they ask, and what became of it.
+//!
+//! Each card has a page of its own, and is also shown in the inbox and on its issue's page.
 
 use axum::{
     Form,
     extract::Path,
     response::{IntoResponse, Redirect},
 };
-use futures_util::future::OptionFuture;
+use futures_util::future::try_join_all;
 use maud::{Markup, html};
 use paddock_api::{
     Channel, Error, Result,
     common::{ActorKind, Text},
     interactions::{Card, CardState, Expiry, GetCardRequest, payload::Kind},
-    runs::{GetIssueRequest, GetRunRequest, Run},
+    runs::Run,
 };
 use paddock_trust::Reason;
 
-use super::card_forms;
+use super::{card_answers, card_forms, get_issue, get_run};
 use crate::{
-    fault::{Fault, Page},
-    fields::Fields,
-    parts::{ago, block, boxed, is_untrusted, left, line, link, once, spaced, tag, trust},
-    visit::Visit,
+    context::PageContext,
+    error::{PageError, PageResult},
+    form::FormData,
+    widgets::{
+        forms::request_id_field,
+        tags::{Tone, tag, trust_tags},
+        text::{
+            box_if_untrusted, issue_link, run_link, stamped_block, stamped_inline, with_spaces,
+        },
+        time::{ago, countdown},
+    },
 };
 
-pub struct Shown {
+/// The names of fields in the API's messages, and what a person is told in place of each.
+const FIELD_DESCRIPTIONS: [(&str, &str); 4] = [
+    ("`selected_ids`", "your choice"),
+    ("`min_selected`", "the least"),
+    ("`max_selected`", "the most allowed"),
+    ("`reason`", "a reason"),
+];
+
+pub async fn show(ctx: PageContext, Path(id): Path<String>) -> PageResult {
+    render_page(&ctx, &id, &FormData::default(), None).await
+}
+
+/// Answers a card. If that fails, the card is shown again with the error and what was typed.
+pub async fn answer(
+    ctx: PageContext,
+    Path(id): Path<String>,
+    Form(form): Form<FormData>,
+) -> PageResult {
+    let card = get_card(&ctx.api, &id).await?;
+    match card_answers::submit(&ctx.api, &card, &form).await {
+        Ok(card) => {
+            let url = match card.state() {
+                // Some of its items still have no verdict.
+                CardState::Pending => format!("/cards/{}", card.id),
+                _ => format!("/?done={}", card.id),
+            };
+            Ok(Redirect::to(&url).into_response())
+        }
+        Err(error) => render_page(&ctx, &id, &form, Some(PageError(reword(error)))).await,
+    }
+}
+
+pub async fn get_card(api: &Channel, id: &str) -> Result<Card> {
+    let request = GetCardRequest { card_id: id.into() };
+    let response = api.cards().get_card(request).await?;
+    Ok(response.into_inner().card.unwrap_or_default())
+}
+
+async fn render_page(
+    ctx: &PageContext,
+    id: &str,
+    typed: &FormData,
+    error: Option<PageError>,
+) -> PageResult {
+    let card = get_card(&ctx.api, id).await?;
+    let card = CardView::load(&ctx.api, card).await?;
+    let content = html! {
+        header.top { h1 { "Card" } }
+        @if let Some(error) = &error { (error.note()) }
+        (card.render(ctx, typed))
+    };
+    Ok(ctx.render_with_status("Card", content, error.as_ref()))
+}
+
+/// Puts the API's refusal of an answer in the terms of the form.
+fn reword(error: Error) -> Error {
+    match error.reason {
+        Reason::IllegalTransition => {
+            let message = format!("your answer did not count, because {}", error.message);
+            Error::new(error.reason, message)
+        }
+        Reason::InvalidArgument => {
+            let mut message = error.message.clone();
+            for (field, description) in FIELD_DESCRIPTIONS {
+                message = message.replace(field, description);
+            }
+            Error::new(error.reason, message)
+        }
+        _ => error,
+    }
+}
+
+/// A card, with what else is needed to render it.
+pub struct CardView {
     card: Card,
-    asker: Option<Run>,
-    title: Option<Text>,
+    /// The run that created the card, if a run did.
+    asking_run: Option<Run>,
+    issue_title: Option<Text>,
 }
 
-async fn get(api: &Channel, card_id: String) -> Result<Card> {
-    Ok(api
-        .cards()
-        .get_card(GetCardRequest { card_id })
-        .await?
-        .into_inner()
-        .card
-        .unwrap_or_default())
-}
+impl CardView {
+    pub async fn load_all(api: &Channel, cards: Vec<Card>) -> Result<Vec<Self>> {
+        try_join_all(cards.into_iter().map(|card| Self::load(api, card))).await
+    }
 
-impl Shown {
-    pub async fn load(api: &Channel, card: Card) -> Result<Self> {
-        let mut runs = api.runs();
-        let mut issues = api.issues();
-        let run = card
-            .creator
-            .clone()
-            .filter(|creator| creator.kind() == ActorKind::Run)
-            .map(|run| runs.get_run(GetRunRequest { run_id: run.id }));
-        let (run, issue) = tokio::join!(
-            OptionFuture::from(run),
-            issues.get_issue(GetIssueRequest {
-                issue_id: card.issue_id.clone()
-            })
-        );
-        let title = issue.ok().and_then(|reply| reply.into_inner().issue?.title);
+    async fn load(api: &Channel, card: Card) -> Result<Self> {
+        let (asking_run, issue) =
+            tokio::join!(get_asking_run(api, &card), get_issue(api, &card.issue_id));
         Ok(Self {
-            asker: run.transpose()?.and_then(|reply| reply.into_inner().run),
-            title,
+            asking_run: asking_run?,
+            // The card can be answered without its issue's title.
+            issue_title: issue.ok().and_then(|issue| issue.title),
             card,
         })
     }
 
-    /// Why this person is offered no buttons.
-    fn not_for(&self, visit: &Visit) -> Option<String> {
-        let audience = self.card.audience.clone().unwrap_or_default();
-        let is_own = self
-            .card
-            .creator
-            .as_ref()
-            .is_some_and(|creator| creator.id == visit.person);
-        let reasons = [
-            (
-                !visit.may_approve(),
-                "You are a viewer, so an approver must answer this.".into(),
-            ),
-            (
-                ![visit.person.as_str(), ""].contains(&audience.addressee_id.as_str()),
-                format!(
-                    "Only {} may answer this.",
-                    visit.names.of(&audience.addressee_id)
-                ),
-            ),
-            (
-                is_own && !audience.allow_creator,
-                "You asked this, so someone else must answer it.".into(),
-            ),
-        ];
-        reasons
-            .into_iter()
-            .find_map(|(applies, why)| applies.then_some(why))
-    }
-
-    /// `typed` is what the person sent last, if that did not count.
-    pub fn draw(&self, visit: &Visit, typed: &Fields) -> Markup {
-        let Self { card, asker, title } = self;
-        let Some(kind) = card
-            .payload
-            .as_ref()
-            .and_then(|payload| payload.kind.as_ref())
-        else {
+    /// Renders the card. `typed` is what the person sent last, if that did not count.
+    pub fn render(&self, ctx: &PageContext, typed: &FormData) -> Markup {
+        let card = &self.card;
+        let payload = card.payload.as_ref();
+        let Some(kind) = payload.and_then(|payload| payload.kind.as_ref()) else {
             return html! {};
         };
-        let is_open = card.state() == CardState::Pending;
-        let not_for = self.not_for(visit);
-        let who = asker.as_ref().map_or_else(
-            || visit.names.actor(&card.creator.clone().unwrap_or_default()),
-            |run| visit.names.of(&run.agent_id),
-        );
+        let is_pending = card.state() == CardState::Pending;
+        let why_not = self.why_person_may_not_answer(ctx);
+        let can_answer = is_pending && why_not.is_none();
+        let url = format!("/cards/{}", card.id);
+        let title_id = format!("title-{}", card.id);
+        let fields = card_forms::fields(card, kind, typed);
+        html! {
+            article.card id={ "card-" (card.id) } tabindex="-1" aria-labelledby=(title_id) {
+                header {
+                    h2 id=(title_id) { a href=(url) { (self.title(ctx, kind)) } }
+                    (self.state_or_deadline())
+                }
+                (self.origin())
+                form method="post" action=(url) {
+                    input type="hidden" name="digest" value=(card.target_digest);
+                    (request_id_field())
+                    // Enter in a field presses a form's first button, which must not be a yes.
+                    button formmethod="dialog" hidden {}
+                    fieldset.bare disabled[!can_answer] {
+                        (box_if_untrusted(card.source_trust.as_ref(), fields))
+                        @if can_answer { (card_forms::buttons(card, kind, typed)) }
+                    }
+                }
+                @if !is_pending {
+                    (self.resolution(ctx))
+                } @else if let Some(why_not) = why_not {
+                    p.note.plain { (why_not) }
+                }
+            }
+        }
+    }
+
+    /// Says why this person is offered no buttons. The service checks all of this again.
+    fn why_person_may_not_answer(&self, ctx: &PageContext) -> Option<String> {
+        if !ctx.may_approve() {
+            return Some("You are a viewer, so an approver must answer this.".into());
+        }
+        let audience = self.card.audience.clone().unwrap_or_default();
+        if !audience.addressee_id.is_empty() && audience.addressee_id != ctx.person_id {
+            let addressee = ctx.names.of(&audience.addressee_id);
+            return Some(format!("Only {addressee} may answer this."));
+        }
+        if let Some(creator) = &self.card.creator
+            && creator.id == ctx.person_id
+            && !audience.allow_creator
+        {
+            return Some("You asked this, so someone else must answer it.".into());
+        }
+        None
+    }
+
+    fn title(&self, ctx: &PageContext, kind: &Kind) -> String {
+        let card = &self.card;
+        let asker = match &self.asking_run {
+            Some(run) => ctx.names.of(&run.agent_id),
+            None => ctx.names.actor(&card.creator.clone().unwrap_or_default()),
+        };
         let asks = match kind {
             Kind::RequestConfirmation(_) if !card.step_id.is_empty() => "wants to take a step",
             Kind::RequestConfirmation(_) => "asks for a yes",
@@ -116,103 +200,70 @@ impl Shown {
             Kind::RequestItemVerdicts(_) => "asks for verdicts",
             Kind::SuggestTasks(_) => "suggests tasks",
         };
+        format!("{asker} {asks}")
+    }
+
+    fn state_or_deadline(&self) -> Markup {
+        let state = self.card.state();
+        match state {
+            CardState::Pending => match self.card.expire_time {
+                Some(deadline) => html! { span.tag.warn { (countdown(deadline)) } },
+                None => html! { span.quiet { "No deadline" } },
+            },
+            CardState::Accepted | CardState::Answered => tag(Tone::Good, state),
+            _ => tag(Tone::Plain, state),
+        }
+    }
+
+    /// Renders the line that says which run asked, when, and on which issue.
+    fn origin(&self) -> Markup {
         html! {
-            article.card id={ "card-" (card.id) } tabindex="-1" aria-labelledby={ "title-" (card.id) } {
-                header {
-                    h2 id={ "title-" (card.id) } { a href={ "/cards/" (card.id) } { (who) " " (asks) } }
-                    @match card.expire_time {
-                        _ if !is_open => (tag(if matches!(card.state(), CardState::Accepted | CardState::Answered) { "good" } else { "plain" }, card.state())),
-                        Some(until) => span.tag.warn { (left(until)) },
-                        None => span.quiet { "No deadline" },
+            p.meta {
+                @if let Some(run) = &self.asking_run {
+                    span { (trust_tags(run.preset(), run.tainted)) }
+                    span { "run " (run_link(&run.id)) }
+                }
+                span { (ago(self.card.create_time)) }
+                span.clip {
+                    "on "
+                    a href={ "/issues/" (self.card.issue_id) } {
+                        @if self.issue_title.is_some() {
+                            (stamped_inline(&self.issue_title))
+                        } @else {
+                            "its issue"
+                        }
                     }
                 }
-                p.meta {
-                    @if let Some(run) = asker { span { (trust(run.preset(), run.tainted)) } span { "run " (link("runs", &run.id)) } }
-                    span { (ago(card.create_time)) }
-                    span.clip { "on " a href={ "/issues/" (card.issue_id) } { @if title.is_some() { (line(title)) } @else { "its issue" } } }
-                }
-                form method="post" action={ "/cards/" (card.id) } {
-                    input type="hidden" name="digest" value=(card.target_digest);
-                    (once())
-                    // Enter in a field presses a form's first button, and must not be a yes.
-                    button formmethod="dialog" hidden {}
-                    fieldset.bare disabled[!is_open || not_for.is_some()] {
-                        (boxed(is_untrusted(card.source_trust.as_ref()), card_forms::question(card, kind, typed)))
-                        @if is_open && not_for.is_none() { (card_forms::buttons(card, kind, typed)) }
-                    }
-                }
-                @if !is_open { (self.ending(visit)) } @else if let Some(why) = not_for { p.note.plain { (why) } }
             }
         }
     }
 
-    fn ending(&self, visit: &Visit) -> Markup {
+    /// Says how a card that is not pending ended.
+    fn resolution(&self, ctx: &PageContext) -> Markup {
         let card = &self.card;
+        let created_issues = card.outcome.iter().flat_map(|outcome| &outcome.issue_ids);
         html! {
             p.note.plain {
                 "It was " (card.state())
-                @if let Some(resolver) = &card.resolver { " by " strong { (visit.names.actor(resolver)) } }
-                @if card.expiry() != Expiry::Unspecified { " (" (spaced(card.expiry())) ")" }
+                @if let Some(resolver) = &card.resolver {
+                    " by " strong { (ctx.names.actor(resolver)) }
+                }
+                @if card.expiry() != Expiry::Unspecified {
+                    " (" (with_spaces(card.expiry())) ")"
+                }
                 " " (ago(card.resolve_time.or(card.expire_time))) "."
-                @for issue in card.outcome.iter().flat_map(|outcome| &outcome.issue_ids) { " " (link("issues", issue)) }
+                @for issue_id in created_issues { " " (issue_link(issue_id)) }
             }
-            (block(&card.reason))
+            (stamped_block(&card.reason))
         }
     }
 }
 
-async fn page(visit: &Visit, card: Card, typed: &Fields, fault: Option<Fault>) -> Page {
-    let shown = Shown::load(&visit.api, card).await?;
-    let content = html! {
-        header.top { h1 { "Card" } }
-        @if let Some(fault) = &fault { (fault.note()) }
-        (shown.draw(visit, typed))
-    };
-    Ok((
-        fault.map(|fault| fault.status()).unwrap_or_default(),
-        visit.page("Card", content),
-    )
-        .into_response())
-}
-
-pub async fn show(visit: Visit, Path(id): Path<String>) -> Page {
-    page(&visit, get(&visit.api, id).await?, &Fields::default(), None).await
-}
-
-pub async fn answer(visit: Visit, Path(id): Path<String>, Form(form): Form<Fields>) -> Page {
-    let error = match card_forms::send(&visit.api, &get(&visit.api, id.clone()).await?, &form).await
-    {
-        Ok(card) if card.state() == CardState::Pending => {
-            return Ok(Redirect::to(&format!("/cards/{}", card.id)).into_response());
+async fn get_asking_run(api: &Channel, card: &Card) -> Result<Option<Run>> {
+    match &card.creator {
+        Some(creator) if creator.kind() == ActorKind::Run => {
+            Ok(Some(get_run(api, &creator.id).await?))
         }
-        Ok(card) => return Ok(Redirect::to(&format!("/?done={}", card.id)).into_response()),
-        Err(error) if error.reason == Reason::IllegalTransition => Error::new(
-            error.reason,
-            format!("your answer did not count, because {}", error.message),
-        ),
-        Err(error) if error.reason == Reason::InvalidArgument => {
-            let plain = [
-                ("`selected_ids`", "your choice"),
-                ("`min_selected`", "the least"),
-                ("`max_selected`", "the most allowed"),
-                ("`reason`", "a reason"),
-            ];
-            Error::new(
-                error.reason,
-                plain
-                    .iter()
-                    .fold(error.message.clone(), |said, (field, words)| {
-                        said.replace(field, words)
-                    }),
-            )
-        }
-        Err(error) => error,
-    };
-    page(
-        &visit,
-        get(&visit.api, id).await?,
-        &form,
-        Some(Fault(error)),
-    )
-    .await
+        _ => Ok(None),
+    }
 }

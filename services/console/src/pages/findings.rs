@@ -1,33 +1,41 @@
-//! A review's commits, cost and patch, and its findings, each beside the lines that it is about.
+//! The part of an artifact's page that is about the run that wrote it.
+//!
+//! That is the run's commits, cost and patch, a review's findings, each beside the lines that it is
+//! about, and the change under review.
 
 use maud::{Markup, html};
-use paddock_api::{Channel, Result, bounds::PARCEL_PIECE, money, runs::*};
+use paddock_api::{
+    Channel, Result,
+    bounds::PARCEL_PIECE,
+    money,
+    runs::{
+        Artifact, ArtifactKind, Finding, GetReviewRequest, GetReviewResponse, Level, Parcel,
+        ReadParcelRequest, RunResult, Severity, Usage,
+    },
+};
+use paddock_display::patch;
 
+use super::get_account;
 use crate::{
-    diff::{self, Line},
-    parts::{boxed, tag, words},
+    diff::{self, DiffLine, FileDiff},
+    widgets::{
+        tags::{Tone, tag},
+        text::{inert_text, untrusted_box},
+    },
 };
 
-/// A browser is slow to lay out more.
+// A browser is slow to lay out more.
 const MAX_LINES: usize = 3_000;
-const MAX_WIDTH: usize = 1_000;
+const MAX_LINE_BYTES: usize = 1_000;
 
-fn lines(lines: &[Line<'_>], marked: u32) -> Markup {
-    html! {
-        div.diff {
-            @for line in lines {
-                @let shown = &line.text[..line.text.floor_char_boundary(MAX_WIDTH)];
-                div.(line.kind).here[line.number == Some(marked)] {
-                    span.number { @if let Some(number) = line.number { (number) } }
-                    span { (words(shown)) @if shown.len() < line.text.len() { " " (tag("warn", "the rest of this line is not shown")) } }
-                }
-            }
-        }
-    }
-}
-
-/// The review that an artifact is. For any other artifact of a run, that run's result alone.
-pub async fn record(api: &Channel, artifact: &Artifact, run_id: &str) -> Result<GetReviewResponse> {
+/// Loads the review that `artifact` is. For any other artifact, it loads only its run's result.
+///
+/// `run_id` is the run that wrote the artifact, and is empty if no run did.
+pub async fn load_review(
+    api: &Channel,
+    artifact: &Artifact,
+    run_id: &str,
+) -> Result<GetReviewResponse> {
     let mut request = GetReviewRequest {
         issue_id: artifact.issue_id.clone(),
         ..Default::default()
@@ -40,99 +48,152 @@ pub async fn record(api: &Channel, artifact: &Artifact, run_id: &str) -> Result<
         return Ok(GetReviewResponse::default());
     }
     request.run_id = run_id.into();
-    let result = api.issues().get_review(request).await?.into_inner().result;
+    let response = api.issues().get_review(request).await?;
     Ok(GetReviewResponse {
-        result,
+        result: response.into_inner().result,
         ..Default::default()
     })
 }
 
-/// What the run was given, what it cost and what it left.
-async fn facts(api: &Channel, result: &RunResult, run_id: &str) -> Result<Markup> {
-    let payer = Some(Payer {
-        level: Level::Run.into(),
-        id: run_id.into(),
-    });
-    let accounts = api
-        .budgets()
-        .list_budgets(ListBudgetsRequest {
-            payer,
-            ..Default::default()
-        })
-        .await?;
-    let spent = accounts
-        .into_inner()
-        .accounts
-        .pop()
-        .and_then(|account| account.spent)
-        .unwrap_or_default();
-    let provenance = result.provenance.clone().unwrap_or_default();
-    let notes =
-        paddock_display::patch::notes(&result.patch_notes.clone().unwrap_or_default(), usize::MAX);
-    Ok(html! {
-        dl.panel.facts {
-            dt { "Repository" } dd.id { (words(&provenance.repository)) }
-            dt { "Commit" } dd.id { (words(&provenance.commit)) }
-            @if !provenance.base.is_empty() { dt { "Base" } dd.id { (words(&provenance.base)) } }
-            @if provenance.merge_base != provenance.base { dt { "Merge base" } dd.id { (words(&provenance.merge_base)) } }
-            dt { "Cost" } dd { (money::show(spent.money_micros)) ", for " (spent.tokens) " tokens" }
-            @if result.patch_bytes > 0 { dt { "Patch" } dd { (result.patch_bytes) " bytes: " code { "paddock runs patch " (run_id) } } }
+/// Loads the run's diff and cost, and renders them with `review`.
+pub async fn render(api: &Channel, review: GetReviewResponse, run_id: &str) -> Result<Markup> {
+    let diff_bytes = load_diff(api, run_id).await?;
+    let summary = match &review.result {
+        Some(result) => {
+            let account = get_account(api, Level::Run, run_id).await?;
+            let spent = account.and_then(|account| account.spent);
+            result_summary(result, spent.unwrap_or_default(), run_id)
         }
-        @if !notes.is_empty() { (boxed(true, html! { @for note in notes { p.text { (words(&note.text)) } } })) }
-    })
-}
-
-pub async fn draw(api: &Channel, record: GetReviewResponse, run_id: &str) -> Result<Markup> {
-    let mut stored = Vec::new();
-    if !run_id.is_empty() {
-        let request = ReadParcelRequest {
-            run_id: run_id.into(),
-            parcel: Parcel::Diff.into(),
-            number: 0,
-        };
-        stored = api.runs().read_parcel(request).await?.into_inner().content;
-    }
-    let facts = match &record.result {
-        Some(result) => facts(api, result, run_id).await?,
         None => html! {},
     };
-    let findings = record.review.unwrap_or_default().findings;
-    let text = String::from_utf8_lossy(&stored);
-    let files = diff::read(&text);
-    let mut room = MAX_LINES;
-    let is_cut = stored.len() == PARCEL_PIECE
-        || files.iter().map(|file| file.lines.len() + 1).sum::<usize>() > MAX_LINES;
-    let shown = files.iter().map_while(|file| {
-        let count = file.lines.len().min(room.checked_sub(1)?);
-        room -= count + 1;
-        Some((file.name, &file.lines[..count]))
-    });
+    let findings = review.review.unwrap_or_default().findings;
+    let diff_text = String::from_utf8_lossy(&diff_bytes);
+    let files = diff::parse(&diff_text);
+    // Each file's name takes a line too.
+    let line_count: usize = files.iter().map(|file| file.lines.len() + 1).sum();
+    let is_truncated = diff_bytes.len() == PARCEL_PIECE || line_count > MAX_LINES;
     Ok(html! {
-        (facts)
+        (summary)
         @if !findings.is_empty() {
             h2 { "Findings" }
-            (boxed(true, html! {
-                @for finding in &findings {
-                    div.finding {
-                        div {
-                            p { (tag(match finding.severity() { Severity::Critical | Severity::High => "bad", Severity::Medium => "warn", _ => "plain" }, finding.severity())) " " code { (words(&finding.place())) } }
-                            p.text { (words(&finding.text)) }
-                        }
-                        @match files.iter().find(|file| file.name == finding.file).and_then(|file| file.around(finding.line)) {
-                            Some(around) => (lines(around, finding.line)),
-                            None if finding.line > 0 => p.quiet { "That line is not in the stored diff." },
-                            None => {},
-                        }
-                    }
-                }
-            }))
+            (untrusted_box(html! { @for each in &findings { (finding(each, &files)) } }))
         }
         @if !files.is_empty() {
             details.panel {
-                summary { "The change under review: " (files.len()) @if files.len() == 1 { " file" } @else { " files" } }
-                @if is_cut { p.note.warn { "This is only the start of it." } }
-                (boxed(true, html! { @for (name, own) in shown { p.file { code { (words(name)) } } (lines(own, 0)) } }))
+                summary {
+                    "The change under review: " (files.len())
+                    @if files.len() == 1 { " file" } @else { " files" }
+                }
+                @if is_truncated { p.note.warn { "This is only the start of it." } }
+                (untrusted_box(start_of_diff(&files)))
             }
         }
     })
+}
+
+/// Loads the first piece of the diff that the run was given.
+async fn load_diff(api: &Channel, run_id: &str) -> Result<Vec<u8>> {
+    if run_id.is_empty() {
+        return Ok(Vec::new());
+    }
+    let request = ReadParcelRequest {
+        run_id: run_id.into(),
+        parcel: Parcel::Diff.into(),
+        number: 0,
+    };
+    Ok(api.runs().read_parcel(request).await?.into_inner().content)
+}
+
+/// Renders what the run was given, what it cost and what it left.
+fn result_summary(result: &RunResult, spent: Usage, run_id: &str) -> Markup {
+    let provenance = result.provenance.clone().unwrap_or_default();
+    let notes = patch::notes(&result.patch_notes.clone().unwrap_or_default(), usize::MAX);
+    html! {
+        dl.panel.facts {
+            dt { "Repository" }
+            dd.id { (inert_text(&provenance.repository)) }
+            dt { "Commit" }
+            dd.id { (inert_text(&provenance.commit)) }
+            @if !provenance.base.is_empty() {
+                dt { "Base" }
+                dd.id { (inert_text(&provenance.base)) }
+            }
+            @if provenance.merge_base != provenance.base {
+                dt { "Merge base" }
+                dd.id { (inert_text(&provenance.merge_base)) }
+            }
+            dt { "Cost" }
+            dd { (money::show(spent.money_micros)) ", for " (spent.tokens) " tokens" }
+            @if result.patch_bytes > 0 {
+                dt { "Patch" }
+                dd { (result.patch_bytes) " bytes: " code { "paddock runs patch " (run_id) } }
+            }
+        }
+        @if !notes.is_empty() {
+            (untrusted_box(html! { @for note in &notes { p.text { (inert_text(&note.text)) } } }))
+        }
+    }
+}
+
+fn finding(finding: &Finding, files: &[FileDiff<'_>]) -> Markup {
+    let tone = match finding.severity() {
+        Severity::Critical | Severity::High => Tone::Bad,
+        Severity::Medium => Tone::Warn,
+        _ => Tone::Plain,
+    };
+    let file = files.iter().find(|file| file.name == finding.file);
+    let context = file.and_then(|file| file.around(finding.line));
+    html! {
+        div.finding {
+            div {
+                p { (tag(tone, finding.severity())) " " code { (inert_text(&finding.place())) } }
+                p.text { (inert_text(&finding.text)) }
+            }
+            @if let Some(lines) = context {
+                (diff_lines(lines, Some(finding.line)))
+            } @else if finding.line > 0 {
+                p.quiet { "That line is not in the stored diff." }
+            }
+        }
+    }
+}
+
+/// Renders the first [`MAX_LINES`] of a diff.
+fn start_of_diff(files: &[FileDiff<'_>]) -> Markup {
+    let mut rendered = Vec::new();
+    let mut lines_left = MAX_LINES;
+    for file in files {
+        if lines_left == 0 {
+            break;
+        }
+        // The file's name takes one line.
+        lines_left -= 1;
+        let shown = &file.lines[..file.lines.len().min(lines_left)];
+        lines_left -= shown.len();
+        rendered.push(html! {
+            p.file { code { (inert_text(file.name)) } }
+            (diff_lines(shown, None))
+        });
+    }
+    html! { @for file in rendered { (file) } }
+}
+
+/// Renders lines of a diff, and highlights the one whose number in the new file is `highlighted`.
+fn diff_lines(lines: &[DiffLine<'_>], highlighted: Option<u32>) -> Markup {
+    html! {
+        div.diff {
+            @for line in lines {
+                @let shown = &line.text[..line.text.floor_char_boundary(MAX_LINE_BYTES)];
+                div.(line.kind).here[highlighted.is_some() && line.number == highlighted] {
+                    span.number { @if let Some(number) = line.number { (number) } }
+                    span {
+                        (inert_text(shown))
+                        @if shown.len() < line.text.len() {
+                            " " (tag(Tone::Warn, "the rest of this line is not shown"))
+                        }
+                    }
+                }
+            }
+        }
+    }
 }
