@@ -3,7 +3,7 @@
 use std::{fmt::Display, sync::LazyLock};
 
 use maud::{Markup, html};
-use paddock_api::common::{Disposition, SourceTrust, Text};
+use paddock_api::common::{SourceTrust, Text};
 use regex_lite::Regex;
 
 use super::tags::{Tone, tag};
@@ -80,7 +80,7 @@ pub fn untrusted_box(content: Markup) -> Markup {
 }
 
 fn is_quarantined(stamp: Option<&SourceTrust>) -> bool {
-    stamp.is_some_and(|stamp| stamp.disposition() != Disposition::Promoted)
+    stamp.is_some_and(SourceTrust::is_quarantined)
 }
 
 /// Renders one of Paddock's own messages, with what it has between backticks as code.
@@ -137,6 +137,8 @@ fn id_link(path: &str, id: &str) -> Markup {
 
 #[cfg(test)]
 mod tests {
+    use paddock_api::common::Disposition;
+
     use super::*;
 
     #[test]
