@@ -1,4 +1,0 @@
-//! What untrusted writers left, and its promotion by people.
-
-mod grpc;
-pub mod store;
