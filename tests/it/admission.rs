@@ -1,4 +1,4 @@
-//! A run that is not let start says why, wherever it is shown.
+//! A run that is refused at admission says why, wherever it is shown.
 
 use serde_json::json;
 
@@ -14,33 +14,22 @@ async fn a_run_that_is_refused_at_admission_shows_its_reason() {
     .await;
     let browser = Browser::sign_in(&world.processes[0].console, &world.admin).await;
     let env = json!([{"name": "GITHUB_TOKEN", "value": "the-value"}]);
-    let agent = world
-        .declare(
-            "agents",
-            json!({"name": "a", "command": ["true"], "env": env}),
-        )
-        .await;
+    let config = json!({"name": "a", "command": ["true"], "env": env});
+    let agent = world.declare("agents", config).await;
 
-    let by_hand = world
-        .queue(
-            &agent,
-            &world.issue(json!({"contain": true})).await,
-            json!({}),
-        )
-        .await;
+    let issue = world.issue(json!({"contain": true})).await;
+    let by_hand = world.queue(&agent, &issue, json!({})).await;
     assert!(world.claim(&by_hand, "60s").await.is_err());
-    let issue = world
-        .issue(json!({"contain": true, "assignee_agent_id": agent}))
-        .await;
+
+    let assigned = json!({"contain": true, "assignee_agent_id": agent});
+    let issue = world.issue(assigned).await;
     assert!(world.dispatch().await.is_empty());
-    let dispatched =
-        world.admin.ok("ListRuns", json!({"issue_id": issue})).await["runs"][0]["id"].text();
+    let listed = world.admin.ok("ListRuns", json!({"issue_id": issue})).await;
+    let dispatched = listed["runs"][0]["id"].text();
 
     for run in [&by_hand, &dispatched] {
-        assert_eq!(
-            world.cli.json(&["runs", "get", run])["admission_reason"],
-            REASON
-        );
+        let record = world.cli.json(&["runs", "get", run]);
+        assert_eq!(record["admission_reason"], REASON);
         let in_detail = [
             world.cli.run(&["runs", "get", run]).exits(0).stdout,
             world.cli.run(&["explain", run]).exits(0).stdout,
@@ -48,43 +37,24 @@ async fn a_run_that_is_refused_at_admission_shows_its_reason() {
             browser.page(&format!("/runs/{run}")).await,
         ];
         for shown in in_detail {
-            assert!(
-                shown.contains(REASON)
-                    && shown.contains("GITHUB_TOKEN")
-                    && !shown.contains("the-value"),
-                "{shown}"
-            );
+            assert!(shown.contains(REASON), "{shown}");
+            assert!(shown.contains("GITHUB_TOKEN"), "{shown}");
+            assert!(!shown.contains("the-value"), "{shown}");
         }
         let audited = world
             .cli
             .json(&["audit", "list", "--run", run, "--refused"]);
-        assert_eq!(
-            [&audited[0]["action"], &audited[0]["reason"]],
-            ["run.claim", REASON]
-        );
+        assert_eq!(audited[0]["action"], "run.claim");
+        assert_eq!(audited[0]["reason"], REASON);
     }
-    assert_eq!(
-        world
-            .cli
-            .run(&["runs", "list"])
-            .exits(0)
-            .stdout
-            .matches(REASON)
-            .count(),
-        2
-    );
+    let table = world.cli.run(&["runs", "list"]).exits(0).stdout;
+    assert_eq!(table.matches(REASON).count(), 2);
     assert_eq!(browser.page("/runs").await.matches(REASON).count(), 2);
 
     // Another agent learns the reason, and nothing of this one's configuration.
-    let reader = world
-        .run(&world.agent("reader").await, &world.issue(json!({})).await)
-        .await;
-    let seen = reader
-        .ok("GetRun", json!({"run_id": by_hand}))
-        .await
-        .to_string();
-    assert!(
-        seen.contains(REASON) && !seen.contains("GITHUB_TOKEN"),
-        "{seen}"
-    );
+    let reader = world.run_on_new_issue("reader", json!({})).await;
+    let seen = reader.ok("GetRun", json!({"run_id": by_hand})).await;
+    let seen = seen.to_string();
+    assert!(seen.contains(REASON), "{seen}");
+    assert!(!seen.contains("GITHUB_TOKEN"), "{seen}");
 }

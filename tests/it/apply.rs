@@ -1,4 +1,4 @@
-//! `paddock apply`.
+//! `paddock apply` makes the configuration match a file, or changes nothing and says why.
 
 use serde_json::{Value, json};
 
@@ -7,7 +7,8 @@ use crate::rig::{Output, Paddock, Repo, Text, World, assert_current};
 const EXAMPLE: &str = include_str!("../../examples/paddock.yaml");
 
 fn apply(paddock: &Paddock, file: &str, options: &[&str]) -> Output {
-    paddock.run(&[&["apply", "-f", paddock.file("config.yaml", file)], options].concat())
+    let file = paddock.file("config.yaml", file);
+    paddock.run(&[&["apply", "-f", file], options].concat())
 }
 
 fn with_secret() -> Paddock {
@@ -18,12 +19,21 @@ fn with_secret() -> Paddock {
     paddock
 }
 
+/// Everything that the example file declares, as the command line lists it.
 fn state(paddock: &Paddock) -> Value {
     json!([
         paddock.json(&["agent", "list"]),
         paddock.json(&["binding", "list"]),
         paddock.json(&["agent", "skills"])
     ])
+}
+
+/// Runs the example's agent in the example's project.
+fn run_reviewer(paddock: &Paddock, repo: &Repo, rest: &[&str]) -> Output {
+    let mut args = vec!["run", "--repo", repo.arg(), "--agent", "reviewer"];
+    args.extend(["--project", "outside-contributions"]);
+    args.extend(rest);
+    paddock.run(&args)
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -33,49 +43,25 @@ async fn the_example_applies_reruns_as_a_no_op_and_runs() {
     let repo = Repo::with_pull_request();
     world.secret("registry", "registry-token").await;
     let before = state(cli);
-    assert!(
-        apply(cli, EXAMPLE, &["--dry-run"])
-            .exits(0)
-            .stdout
-            .ends_with("5 would change (dry run), 0 unchanged\n")
-    );
+    let plan = apply(cli, EXAMPLE, &["--dry-run"]).exits(0).stdout;
+    assert!(plan.ends_with("5 would change (dry run), 0 unchanged\n"));
     assert_eq!(state(cli), before);
 
     apply(cli, EXAMPLE, &[]).exits(0);
     let windows = format!("\u{feff}{}", EXAMPLE.replace('\n', "\r\n"));
     for saved in [EXAMPLE, &windows] {
-        assert_eq!(
-            apply(cli, saved, &[]).exits(0).stdout,
-            "0 changed, 5 unchanged\n"
-        );
+        let changes = apply(cli, saved, &[]).exits(0).stdout;
+        assert_eq!(changes, "0 changed, 5 unchanged\n");
     }
-    let run = [
-        "run",
-        "--repo",
-        repo.arg(),
-        "--agent",
-        "reviewer",
-        "--project",
-        "outside-contributions",
-        "--",
-    ];
-    cli.run(&[&run[..7], &["--secret", "OTHER=registry", "--", "true"]].concat())
+
+    run_reviewer(cli, &repo, &["--secret", "OTHER=registry", "--", "true"])
         .exits(125)
         .says("the binding for OTHER is not granted");
-    cli.run(
-        &[
-            &run[..7],
-            &["--secret", "REGISTRY_TOKEN=registry", "--", "true"],
-        ]
-        .concat(),
-    )
-    .exits(0);
-    assert_eq!(
-        cli.run(&[&run[..], &["sh", "-c", "echo $LOG_LEVEL $REGISTRY_TOKEN"]].concat())
-            .exits(0)
-            .stdout,
-        "info ***\n"
-    );
+    let granted = ["--secret", "REGISTRY_TOKEN=registry", "--", "true"];
+    run_reviewer(cli, &repo, &granted).exits(0);
+    let echo = ["--", "sh", "-c", "echo $LOG_LEVEL $REGISTRY_TOKEN"];
+    let echoed = run_reviewer(cli, &repo, &echo).exits(0);
+    assert_eq!(echoed.stdout, "info ***\n");
 }
 
 #[test]
@@ -87,7 +73,8 @@ agents:
   - name: lead
     policy: {trustPreset: low_trust_review}
   - name: reviewer
-    policy: {authorizationPolicy: {trustBoundary: {mode: low_trust_review, allowedToolClasses: [git.read], allowedAgentIds: [lead]}}}";
+    policy: {authorizationPolicy: {trustBoundary: {mode: low_trust_review, \
+      allowedToolClasses: [git.read], allowedAgentIds: [lead]}}}";
     let expected = "\
 update agent lead (policy, instructions)
   - loses standard trust, which reaches the whole company
@@ -99,12 +86,8 @@ remove binding reviewer-registry
   - loses secret `registry` for agent `reviewer`, as $REGISTRY_TOKEN
 3 would change (dry run), 0 unchanged
 ";
-    assert_eq!(
-        apply(&paddock, next, &["--dry-run", "--prune"])
-            .exits(0)
-            .stdout,
-        expected
-    );
+    let plan = apply(&paddock, next, &["--dry-run", "--prune"]).exits(0);
+    assert_eq!(plan.stdout, expected);
     apply(&paddock, next, &[])
         .exits(0)
         .says("--prune removes it");
@@ -112,16 +95,28 @@ remove binding reviewer-registry
     assert_eq!(paddock.json(&["binding", "list"]), json!([]));
 }
 
+/// Six lines that declare the agent `b`, of which the last is `field` in its boundary.
+fn boundary(field: &str) -> String {
+    format!(
+        "  - name: b
+    policy:
+      authorizationPolicy:
+        trustBoundary:
+          mode: low_trust_review
+          {field}
+"
+    )
+}
+
+/// Two lines that declare the binding `x` with these fields.
+fn binding(fields: &str) -> String {
+    format!("bindings:\n  - {{name: x, agent: a, {fields}}}\n")
+}
+
 #[test]
 fn a_faulty_file_changes_nothing_and_names_its_line() {
     let paddock = with_secret();
     let before = state(&paddock);
-    let boundary = |rest: &str| {
-        format!(
-            "  - name: b\n    policy:\n      authorizationPolicy:\n        trustBoundary:\n          mode: low_trust_review\n          {rest}\n"
-        )
-    };
-    let binding = |rest: &str| format!("bindings:\n  - {{name: x, agent: a, {rest}}}\n");
     let cases = [
         (
             "  - name: b\n    polcy: {}\n".to_owned(),
@@ -210,10 +205,9 @@ fn a_faulty_file_changes_nothing_and_names_its_line() {
             "line 4: binding `x`: `version` is past",
         ),
     ];
-    for (fault, message) in cases {
-        apply(&paddock, &format!("agents:\n  - name: a\n{fault}"), &[])
-            .exits(2)
-            .says(message);
+    for (faulty_lines, message) in cases {
+        let file = format!("agents:\n  - name: a\n{faulty_lines}");
+        apply(&paddock, &file, &[]).exits(2).says(message);
     }
     apply(&paddock, "# nothing\n", &[]).exits(2).says("empty");
     assert_eq!(state(&paddock), before);
@@ -222,20 +216,23 @@ fn a_faulty_file_changes_nothing_and_names_its_line() {
 #[test]
 fn values_stay_as_they_are_spelt() {
     let paddock = Paddock::new();
-    apply(&paddock, "agents:\n- name: 2024\n  command: [sleep, 010]\n---\nagents:\n- name: b\n  env: {A: 1.10, B: no, C: 0x1F, D: ''}\n", &[]).exits(0);
-    assert_eq!(
-        paddock.json(&["agent", "config", "2024"])["command"],
-        json!(["sleep", "010"])
-    );
-    let env = paddock.json(&["agent", "config", "b"])["env"].take();
-    assert_eq!(
-        env.as_array()
-            .unwrap()
-            .iter()
-            .map(|variable| variable["value"].text())
-            .collect::<Vec<_>>(),
-        ["1.10", "no", "0x1F", ""]
-    );
+    let file = "\
+agents:
+- name: 2024
+  command: [sleep, 010]
+---
+agents:
+- name: b
+  env: {A: 1.10, B: no, C: 0x1F, D: ''}
+";
+    apply(&paddock, file, &[]).exits(0);
+
+    let config = paddock.json(&["agent", "config", "2024"]);
+    assert_eq!(config["command"], json!(["sleep", "010"]));
+    let config = paddock.json(&["agent", "config", "b"]);
+    let env = config["env"].as_array().unwrap();
+    let values: Vec<_> = env.iter().map(|entry| entry["value"].text()).collect();
+    assert_eq!(values, ["1.10", "no", "0x1F", ""]);
 }
 
 #[test]
@@ -248,34 +245,23 @@ tools: [{name: GitHub:merge, class: github, action: External}]
 guardrails: [{name: g, decision: deny, path: 'infra/**'}]
 environments:
 skills: [{name: s, description: null, manifest: [{action: read, entity: '*'}]}]";
-    assert!(
-        apply(&paddock, file, &[])
-            .exits(0)
-            .stdout
-            .contains("+ gains a limit of 19.99 of money a month")
-    );
-    assert!(
-        apply(&paddock, file, &[])
-            .exits(0)
-            .stdout
-            .starts_with("0 changed")
-    );
+    let changes = apply(&paddock, file, &[]).exits(0).stdout;
+    assert!(changes.contains("+ gains a limit of 19.99 of money a month"));
+    let changes = apply(&paddock, file, &[]).exits(0).stdout;
+    assert!(changes.starts_with("0 changed"));
     assert_eq!(paddock.json(&["tool", "list"])[0]["outside_effect"], true);
-    assert!(
-        paddock
-            .run(&["budget", "list"])
-            .exits(0)
-            .stdout
-            .contains("money 0.00 of 19.99, time 0s of 10h")
-    );
+    let budgets = paddock.run(&["budget", "list"]).exits(0).stdout;
+    assert!(budgets.contains("money 0.00 of 19.99, time 0s of 10h"));
 
-    let changes = apply(&paddock, "agents: [{name: a}]\ntools: []\n", &["--prune"])
-        .exits(0)
-        .stdout;
-    assert_eq!(
-        changes,
-        "update budget of agent a (per_run)\n  - loses a limit of 5 steps a run\nremove tool GitHub:merge\n2 changed, 1 unchanged\n"
-    );
+    let smaller = "agents: [{name: a}]\ntools: []\n";
+    let changes = apply(&paddock, smaller, &["--prune"]).exits(0).stdout;
+    let expected = "\
+update budget of agent a (per_run)
+  - loses a limit of 5 steps a run
+remove tool GitHub:merge
+2 changed, 1 unchanged
+";
+    assert_eq!(changes, expected);
 }
 
 #[test]
@@ -283,37 +269,43 @@ fn paperclips_documents_are_taken_as_they_are() {
     let company = "C0000001-0BCC-4000-8000-000000000000";
     let project = "b0000001-0bcc-4000-8000-000000000000";
     let mut paddock = Paddock::new();
-    let token =
-        paddock.json(&["company", "create", "moved", "--id", company])["admin_token"].text();
-    paddock.set("PADDOCK_TOKEN", token);
+    let created = paddock.json(&["company", "create", "moved", "--id", company]);
+    paddock.set("PADDOCK_TOKEN", created["admin_token"].text());
     let document = json!({
-        "canCreateAgents": false, "trustPreset": "low_trust_review",
-        "reviewPreset": {"id": "low_trust_review", "version": 1, "rawOutputDisposition": "quarantine"},
-        "authorizationPolicy": {"managedBy": "ops", "trustBoundary": {"mode": "low_trust_review", "companyId": company, "projectIds": [project]}},
+        "canCreateAgents": false,
+        "trustPreset": "low_trust_review",
+        "reviewPreset": {
+            "id": "low_trust_review",
+            "version": 1,
+            "rawOutputDisposition": "quarantine",
+        },
+        "authorizationPolicy": {
+            "managedBy": "ops",
+            "trustBoundary": {
+                "mode": "low_trust_review",
+                "companyId": company,
+                "projectIds": [project],
+            },
+        },
     });
-    let file = json!({"projects": [{"name": "p", "id": project, "executionWorkspacePolicy": null}], "agents": [{"name": "a", "permissions": document}]});
+    let file = json!({
+        "projects": [{"name": "p", "id": project, "executionWorkspacePolicy": null}],
+        "agents": [{"name": "a", "permissions": document}],
+    });
     apply(&paddock, &format!("{file:#}").replace("  ", "\t"), &[])
         .exits(0)
         .says("not acted on: canCreateAgents, authorizationPolicy.managedBy");
 
-    let issue = paddock.json(&[
-        "issue",
-        "create",
-        "t",
-        "--project",
-        "p",
-        "--policy",
-        paddock.file("policy.json", document.to_string()),
-    ])["id"]
-        .text();
-    let clauses = paddock.json(&["policy", "resolve", "--agent", "a", "--issue", &issue])["resolution"]["contained"]["clauses"].take();
+    let policy = paddock.file("policy.json", document.to_string());
+    let created = paddock.json(&["issue", "create", "t", "--project", "p", "--policy", policy]);
+    let issue = created["id"].text();
+    let resolved = paddock.json(&["policy", "resolve", "--agent", "a", "--issue", &issue]);
+    let clauses = &resolved["resolution"]["contained"]["clauses"];
     assert_eq!(clauses[0]["project_ids"], json!([project]));
 }
 
 #[test]
 fn the_committed_schema_is_current() {
-    assert_current(
-        "docs/apply.schema.json",
-        &Paddock::new().run(&["apply", "--schema"]).exits(0).stdout,
-    );
+    let schema = Paddock::new().run(&["apply", "--schema"]).exits(0).stdout;
+    assert_current("docs/apply.schema.json", &schema);
 }

@@ -1,10 +1,48 @@
 //! The audit log under load, when records share rows.
 
+use std::collections::BTreeSet;
+
 use futures_util::future::join_all;
-use paddock_api::{ServiceName, Time, common::AuditQuery};
+use paddock_api::{
+    ServiceName, Time,
+    common::{AuditQuery, AuditRecord},
+};
 use serde_json::json;
 
 use crate::rig::{Shape, World};
+
+/// Reads every page of a query of the runs service's log.
+async fn list(world: &World, mut query: AuditQuery) -> Vec<AuditRecord> {
+    let mut records = Vec::new();
+    loop {
+        let reply = world.admin.0.list_audit(ServiceName::Runs, query.clone());
+        let page = reply.await.unwrap();
+        records.extend(page.records);
+        if page.next_page_token.is_empty() {
+            return records;
+        }
+        query.page_token = page.next_page_token;
+    }
+}
+
+fn time_of(record: &AuditRecord) -> Time {
+    record.time.unwrap().into()
+}
+
+/// Asserts that `query` finds `count` different records, sorted by time in either direction.
+async fn assert_finds(world: &World, mut query: AuditQuery, count: usize) {
+    for newest_first in [false, true] {
+        query.newest_first = newest_first;
+        let mut found = list(world, query.clone()).await;
+        let ids: BTreeSet<_> = found.iter().map(|record| &record.id).collect();
+        assert_eq!(ids.len(), count, "{query:?}");
+        assert_eq!(found.len(), count, "{query:?}");
+        if newest_first {
+            found.reverse();
+        }
+        assert!(found.is_sorted_by_key(time_of), "{query:?}");
+    }
+}
 
 #[tokio::test(flavor = "multi_thread")]
 async fn records_that_come_together_are_all_kept_in_order_found_by_run_and_guarded() {
@@ -13,134 +51,69 @@ async fn records_that_come_together_are_all_kept_in_order_found_by_run_and_guard
     let read = json!({"issue_id": lead.issue});
     let comment = json!({"issue_id": reviewer.issue, "body": "text"});
     for _ in 0..5 {
-        let calls = [
-            (&lead, "GetIssue", &read),
-            (&reviewer, "GetIssue", &read),
-            (&reviewer, "AddComment", &comment),
-        ];
-        join_all(
-            (0..60).flat_map(|_| calls.map(|(run, method, body)| run.call(method, body.clone()))),
-        )
-        .await;
+        let mut calls = Vec::new();
+        for _ in 0..60 {
+            calls.push(lead.call("GetIssue", read.clone()));
+            calls.push(reviewer.call("GetIssue", read.clone()));
+            calls.push(reviewer.call("AddComment", comment.clone()));
+        }
+        join_all(calls).await;
     }
     // Each replica stores its own queue when it is asked.
     for _ in 0..4 {
         world.admin.ok("runs.ListAudit", json!({})).await;
     }
-    let list = async |mut query: AuditQuery| {
-        let mut all = Vec::new();
-        loop {
-            let page = world
-                .admin
-                .0
-                .list_audit(ServiceName::Runs, query.clone())
-                .await
-                .unwrap();
-            query.page_token = page.next_page_token;
-            _ = all.extend(page.records);
-            if query.page_token.is_empty() {
-                return all;
-            }
-        }
-    };
     let of_runs = AuditQuery {
         runs_only: true,
         page_size: 37,
         ..Default::default()
     };
-    let all = list(of_runs.clone()).await;
+    let all = list(&world, of_runs.clone()).await;
     assert_eq!(all.len(), 900);
-    assert!(all.is_sorted_by_key(|record| Time::from(record.time.unwrap())));
-    let since = all[200].time;
-    let until = all[700].time;
-    let filters = [
-        (
-            AuditQuery {
-                run_id: reviewer.id.clone(),
-                ..of_runs.clone()
-            },
-            600,
-        ),
-        (
-            AuditQuery {
-                run_id: reviewer.id.clone(),
-                refused_only: true,
-                ..of_runs.clone()
-            },
-            300,
-        ),
-        (
-            AuditQuery {
-                caller_id: lead.id.clone(),
-                ..of_runs.clone()
-            },
-            300,
-        ),
-        (
-            AuditQuery {
-                action: "issue.comment".into(),
-                ..of_runs.clone()
-            },
-            300,
-        ),
-        (
-            AuditQuery {
-                since,
-                until,
-                ..of_runs.clone()
-            },
-            all.iter()
-                .filter(|record| {
-                    (Time::from(since.unwrap())..=until.unwrap().into())
-                        .contains(&record.time.unwrap().into())
-                })
-                .count(),
-        ),
-    ];
-    for (query, count) in filters {
-        for newest_first in [false, true] {
-            let found = list(AuditQuery {
-                newest_first,
-                ..query.clone()
-            })
-            .await;
-            assert_eq!(
-                found
-                    .iter()
-                    .map(|record| &record.id)
-                    .collect::<std::collections::BTreeSet<_>>()
-                    .len(),
-                count,
-                "{query:?}"
-            );
-            assert!(
-                found.len() == count
-                    && found.is_sorted_by_key(|record| Time::from(record.time.unwrap()).0
-                        * if newest_first { -1 } else { 1 })
-            );
-        }
-    }
+    assert!(all.is_sorted_by_key(time_of));
+
+    let by_run = AuditQuery {
+        run_id: reviewer.id.clone(),
+        ..of_runs.clone()
+    };
+    assert_finds(&world, by_run.clone(), 600).await;
+    let refused = AuditQuery {
+        refused_only: true,
+        ..by_run
+    };
+    assert_finds(&world, refused, 300).await;
+    let by_caller = AuditQuery {
+        caller_id: lead.id.clone(),
+        ..of_runs.clone()
+    };
+    assert_finds(&world, by_caller, 300).await;
+    let by_action = AuditQuery {
+        action: "issue.comment".into(),
+        ..of_runs.clone()
+    };
+    assert_finds(&world, by_action, 300).await;
+    let by_time = AuditQuery {
+        since: all[200].time,
+        until: all[700].time,
+        ..of_runs.clone()
+    };
+    let period = time_of(&all[200])..=time_of(&all[700]);
+    let in_period = all
+        .iter()
+        .filter(|record| period.contains(&time_of(record)));
+    assert_finds(&world, by_time, in_period.count()).await;
 
     world.cli.run(&["audit", "verify"]).exits(0);
     let first_pack = "(SELECT MIN(sequence) FROM audit WHERE pack IS NOT NULL)";
-    world
-        .db
-        .query(
-            ServiceName::Runs,
-            &format!("UPDATE audit SET pack = tag WHERE sequence = {first_pack}"),
-        )
-        .await;
+    let damage = format!("UPDATE audit SET pack = tag WHERE sequence = {first_pack}");
+    world.db.query(ServiceName::Runs, &damage).await;
     world
         .cli
         .run(&["audit", "verify"])
         .exits(1)
         .says("has been changed");
-    assert!(
-        list(of_runs)
-            .await
-            .iter()
-            .any(|record| record.reason == "damaged")
-    );
+    let records = list(&world, of_runs).await;
+    assert!(records.iter().any(|record| record.reason == "damaged"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -148,7 +121,9 @@ async fn a_record_that_is_forged_on_its_way_to_the_log_is_named() {
     let world = World::new().await;
     world.cli.run(&["whoami"]).exits(0);
     world.cli.run(&["audit", "verify"]).exits(0);
-    let forge = "INSERT INTO audit_new SELECT id, created_at, company_id, run_id, NOT refused, summary, key_id, tag, pack FROM audit LIMIT 1 RETURNING id";
+    let forge = "INSERT INTO audit_new \
+        SELECT id, created_at, company_id, run_id, NOT refused, summary, key_id, tag, pack \
+        FROM audit LIMIT 1 RETURNING id";
     assert_eq!(world.db.query(ServiceName::Policy, forge).await.len(), 1);
     world.cli.run(&["whoami"]).exits(0);
     world
@@ -169,18 +144,11 @@ async fn a_call_with_a_dead_credential_is_recorded_as_its_bearers() {
         caller.fails("ListIssues", json!({})).await;
     }
     let refused = world.cli.json(&["audit", "list", "--refused"]);
-    let seen = refused.as_array().unwrap().iter().map(|record| {
-        [
-            &record["reason"],
-            &record["caller"]["id"],
-            &record["run_id"],
-        ]
-    });
-    assert_eq!(
-        json!(seen.collect::<Vec<_>>()),
-        json!([
-            ["run_ended", run.id, run.id],
-            ["credential_revoked", key, null]
-        ])
-    );
+    assert_eq!(refused.as_array().unwrap().len(), 2);
+    assert_eq!(refused[0]["reason"], "run_ended");
+    assert_eq!(refused[0]["caller"]["id"], run.id);
+    assert_eq!(refused[0]["run_id"], run.id);
+    assert_eq!(refused[1]["reason"], "credential_revoked");
+    assert_eq!(refused[1]["caller"]["id"], key);
+    assert_eq!(refused[1]["run_id"], json!(null));
 }

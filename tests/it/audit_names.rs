@@ -1,4 +1,4 @@
-//! Each call is audited as what it is.
+//! Each call is audited under an action whose name says what the call does.
 
 use paddock_api::{METHODS, ServiceName};
 use serde_json::json;
@@ -6,29 +6,31 @@ use strum::VariantArray;
 
 use crate::rig::{Client, World};
 
+/// How the name of a method that only reads begins.
+const READ_VERBS: [&str; 8] = [
+    "Get",
+    "List",
+    "Read",
+    "Watch",
+    "Verify",
+    "Resolve",
+    "Explain",
+    "Authorize",
+];
+/// How the name of an action that only reads ends.
+const READ_SUFFIXES: [&str; 4] = [".read", ".list", ".audit", ".verify"];
+
 #[test]
 fn no_read_is_named_as_a_write_and_no_write_as_a_read() {
     // A run's input is read as a part of holding the run.
     let exceptions = ["ReadParcel"];
-    for method in METHODS
-        .iter()
-        .filter(|method| !method.is_internal() && !method.is_for_signing_in())
-    {
-        let name = method.names().1;
-        let reads = [
-            "Get",
-            "List",
-            "Read",
-            "Watch",
-            "Verify",
-            "Resolve",
-            "Explain",
-            "Authorize",
-        ];
-        let is_read = reads.iter().any(|verb| name.starts_with(verb));
-        let is_named_as_read = [".read", ".list", ".audit", ".verify"]
-            .iter()
-            .any(|end| method.action.ends_with(end));
+    for method in METHODS {
+        if method.is_internal() || method.is_for_signing_in() {
+            continue;
+        }
+        let (_, name) = method.names();
+        let is_read = READ_VERBS.iter().any(|verb| name.starts_with(verb));
+        let is_named_as_read = READ_SUFFIXES.iter().any(|end| method.action.ends_with(end));
         assert!(
             is_read == is_named_as_read || exceptions.contains(&name),
             "{name} is {}",
@@ -58,9 +60,8 @@ async fn each_call_is_recorded_under_the_action_that_its_method_declares() {
     let world = World::here().await;
     // A bridge may do almost nothing, so its calls are decided and go no further.
     let parent = world.issue(json!({})).await;
-    let (key, token) = world
-        .key(json!({"bridge": {"parent_issue_ids": [parent]}}))
-        .await;
+    let owner = json!({"bridge": {"parent_issue_ids": [parent]}});
+    let (key, token) = world.key(owner).await;
     let bridge = world.bare.as_caller(&token);
     for method in METHODS {
         let name = Client::name(method);
@@ -72,12 +73,10 @@ async fn each_call_is_recorded_under_the_action_that_its_method_declares() {
         let _ = bridge.call(&name, request).await;
     }
     let mut count = 0;
-    for room in ServiceName::VARIANTS {
+    for service in ServiceName::VARIANTS {
         let query = json!({"query": {"caller_id": key, "page_size": 200}});
-        for record in world.admin.ok(&format!("{room}.ListAudit"), query).await["page"]["records"]
-            .as_array()
-            .unwrap()
-        {
+        let reply = world.admin.ok(&format!("{service}.ListAudit"), query).await;
+        for record in reply["page"]["records"].as_array().unwrap() {
             let method = METHODS
                 .iter()
                 .find(|method| record["method"] == method.path)
@@ -88,19 +87,9 @@ async fn each_call_is_recorded_under_the_action_that_its_method_declares() {
     }
     assert!(count > 100, "{count}");
 
-    world
-        .admin
-        .ok(
-            "SetPaused",
-            json!({"payer": {"level": "LEVEL_COMPANY"}, "paused": false}),
-        )
-        .await;
-    let lifted = world
-        .admin
-        .ok(
-            "runs.ListAudit",
-            json!({"query": {"action": "run.unpause"}}),
-        )
-        .await;
+    let unpause = json!({"payer": {"level": "LEVEL_COMPANY"}, "paused": false});
+    world.admin.ok("SetPaused", unpause).await;
+    let query = json!({"query": {"action": "run.unpause"}});
+    let lifted = world.admin.ok("runs.ListAudit", query).await;
     assert_eq!(lifted["page"]["records"].as_array().unwrap().len(), 1);
 }

@@ -10,12 +10,25 @@ use crate::rig::{Output, PADDOCK, Paddock, Repo};
 #[track_caller]
 fn assert_refused(output: Output, cause: &str) {
     let output = output.exits(125).says(cause);
-    assert_eq!(
-        (output.stdout.as_str(), output.stderr.lines().count()),
-        ("", 1),
-        "{}",
-        output.stderr
-    );
+    assert_eq!(output.stdout, "", "{}", output.stderr);
+    assert_eq!(output.stderr.lines().count(), 1, "{}", output.stderr);
+}
+
+/// Runs `paddock` under a limit on the size of files. That makes writes fail as a full disk does,
+/// and needs no privilege.
+fn run_on_a_full_disk(paddock: &Paddock, args: &[&str]) -> Output {
+    let script = "trap '' XFSZ; ulimit -f 1; exec \"$@\"";
+    let mut command = paddock.program("sh");
+    command.args(["-c", script, "sh", PADDOCK]).args(args);
+    command.output().unwrap().into()
+}
+
+/// Runs `paddock` as on a host that forbids user namespaces. A process whose user has no id in its
+/// own user namespace cannot make another.
+fn run_without_namespaces(paddock: &Paddock, args: &[&str]) -> Output {
+    let mut command = paddock.program("unshare");
+    command.args(["--user", PADDOCK]).args(args);
+    command.output().unwrap().into()
 }
 
 #[test]
@@ -69,22 +82,9 @@ fn a_full_data_directory_is_named_and_recovers() {
     let paddock = Paddock::new();
     let repo = Repo::with_pull_request();
     let run = ["run", "--repo", repo.arg(), "--", "echo", "ran"];
-    // A limit on the size of files makes writes fail as a full disk does, and needs no privilege.
-    let cramped = || {
-        paddock
-            .program("sh")
-            .args([
-                "-c",
-                "trap '' XFSZ; ulimit -f 1; exec \"$@\"",
-                "sh",
-                PADDOCK,
-            ])
-            .args(run)
-            .output()
-            .unwrap()
-    };
     for _ in 0..2 {
-        assert_refused(cramped().into(), "cannot use the data directory");
+        let output = run_on_a_full_disk(&paddock, &run);
+        assert_refused(output, "cannot use the data directory");
         assert_eq!(paddock.run(&run).exits(0).stdout, "ran\n");
     }
 }
@@ -93,11 +93,12 @@ fn a_full_data_directory_is_named_and_recovers() {
 fn a_read_only_data_directory_is_named() {
     const NOBODY: u32 = 65_534;
     let paddock = Paddock::new();
-    // Modes do not bind root, and another user may not be able to reach the binary where it was built.
+    // Modes do not bind root, so root runs the binary as another user, who may not be able to reach
+    // it where it was built.
     let copy = paddock.home.path().join("paddock");
-    fs::hard_link(PADDOCK, &copy)
-        .or_else(|_| fs::copy(PADDOCK, &copy).map(drop))
-        .unwrap();
+    if fs::hard_link(PADDOCK, &copy).is_err() {
+        fs::copy(PADDOCK, &copy).unwrap();
+    }
     fs::set_permissions(paddock.home.path(), Permissions::from_mode(0o755)).unwrap();
     fs::create_dir(paddock.data()).unwrap();
     fs::set_permissions(paddock.data(), Permissions::from_mode(0o555)).unwrap();
@@ -111,23 +112,13 @@ fn a_read_only_data_directory_is_named() {
         .says("Permission denied");
 }
 
-/// A process whose user has no id in its own user namespace cannot make another, as on a host that forbids them.
 #[test]
 fn a_host_that_cannot_sandbox_refuses_and_doctor_says_why() {
     let paddock = Paddock::new();
     let repo = Repo::with_pull_request();
-    let unable = |args: &[&str]| {
-        Output::from(
-            paddock
-                .program("unshare")
-                .args(["--user", PADDOCK])
-                .args(args)
-                .output()
-                .unwrap(),
-        )
-    };
     assert_eq!(paddock.json(&["doctor"])["ok"], true);
-    assert!(unable(&["doctor"]).exits(1).stdout.contains("FAIL"));
+    let report = run_without_namespaces(&paddock, &["doctor"]).exits(1);
+    assert!(report.stdout.contains("FAIL"));
 
     paddock.pipe("value", &["secret", "create", "s"]).exits(0);
     for options in [&[][..], &["--preset", "standard"], &["--secret", "S=s"]] {
@@ -138,7 +129,8 @@ fn a_host_that_cannot_sandbox_refuses_and_doctor_says_why() {
             &["--", "touch", ran.to_str().unwrap()],
         ]
         .concat();
-        assert_refused(unable(&args), "run `paddock doctor`");
+        let output = run_without_namespaces(&paddock, &args);
+        assert_refused(output, "run `paddock doctor`");
         assert!(!ran.exists());
     }
     assert_eq!(paddock.json(&["secret", "access"]), serde_json::json!([]));
@@ -148,11 +140,9 @@ fn a_host_that_cannot_sandbox_refuses_and_doctor_says_why() {
 fn text_with_a_nul_byte_is_refused_for_that() {
     let paddock = Paddock::new();
     let issue = paddock.json(&["issue", "create", "Work"]);
+    let issue = issue["id"].as_str().unwrap();
     paddock
-        .pipe(
-            "a\0b",
-            &["issue", "comment", issue["id"].as_str().unwrap(), "-"],
-        )
+        .pipe("a\0b", &["issue", "comment", issue, "-"])
         .exits(2)
         .says("has a NUL byte");
 }

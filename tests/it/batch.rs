@@ -1,4 +1,4 @@
-//! The offline what-if commands.
+//! `paddock policy resolve --batch` and `admit --batch` answer a file of questions offline.
 
 use serde_json::Value;
 
@@ -23,25 +23,12 @@ fn each_line_gets_its_answer_however_the_file_was_saved() {
             .collect();
         let windows = format!("\u{feff}{}", vectors.replace('\n', "\r\n\r\n"));
         for saved in [vectors, vectors.trim_end(), &windows] {
-            assert_eq!(
-                lines(
-                    &paddock
-                        .run(&["policy", command, "--batch", paddock.file("cases", saved)])
-                        .exits(0)
-                        .stdout
-                ),
-                expected
-            );
+            let file = paddock.file("cases", saved);
+            let output = paddock.run(&["policy", command, "--batch", file]).exits(0);
+            assert_eq!(lines(&output.stdout), expected);
         }
-        assert_eq!(
-            lines(
-                &paddock
-                    .pipe(vectors, &["policy", command, "--batch", "-"])
-                    .exits(0)
-                    .stdout
-            ),
-            expected
-        );
+        let output = paddock.pipe(vectors, &["policy", command, "--batch", "-"]);
+        assert_eq!(lines(&output.exits(0).stdout), expected);
     }
     assert!(!paddock.data().exists());
 }
@@ -49,18 +36,16 @@ fn each_line_gets_its_answer_however_the_file_was_saved() {
 #[test]
 fn a_bad_line_is_named_and_keeps_its_place() {
     let good = RESOLVE.lines().next().unwrap();
-    let input = format!(
-        "{good}\n{{\"company_id\": \"acme\"}}\n{}\n{good}\n",
-        "[".repeat(100_000)
-    );
+    let too_deep = "[".repeat(100_000);
+    let input = format!("{good}\n{{\"company_id\": \"acme\"}}\n{too_deep}\n{good}\n");
     let output = Paddock::new()
         .pipe(input, &["policy", "resolve", "--batch", "-"])
         .exits(2)
         .says("line 2: expected a UUID")
         .says("line 3");
-    let kinds: Vec<_> = lines(&output.stdout)
+    let is_answered: Vec<_> = lines(&output.stdout)
         .iter()
         .map(|answer| answer["kind"].is_string())
         .collect();
-    assert_eq!(kinds, [true, false, false, true]);
+    assert_eq!(is_answered, [true, false, false, true]);
 }

@@ -1,12 +1,17 @@
-//! Cards.
+//! Cards: who may answer one, which answers fit, when it expires, and how it is watched.
 
 use futures_util::future::join_all;
-use paddock_api::{Error, interactions::WatchCardsRequest};
+use paddock_api::{
+    Error,
+    interactions::{WatchCardsRequest, WatchCardsResponse},
+};
 use paddock_trust::Reason;
 use serde_json::{Value, json};
+use tonic::Streaming;
 
-use crate::rig::{Output, Shape, Text, World, eventually};
+use crate::rig::{Client, Output, Shape, Text, World, eventually};
 
+/// The request that accepts or rejects `card` as it was shown.
 pub fn answer(card: &Value) -> Value {
     json!({"card_id": card["id"], "target_digest": card["target_digest"]})
 }
@@ -16,34 +21,24 @@ async fn a_card_leaves_pending_exactly_once() {
     let world = World::shaped(Shape::replicated()).await;
     let (lead, _) = world.review().await;
     let card = World::card(&lead, &lead.issue, json!({})).await;
-    assert_eq!(
-        world
-            .admin
-            .fails(
-                "AcceptCard",
-                json!({"card_id": card["id"], "target_digest": "other"})
-            )
-            .await,
-        Reason::StaleTarget
-    );
+    let request = json!({"card_id": card["id"], "target_digest": "other"});
+    let reason = world.admin.fails("AcceptCard", request).await;
+    assert_eq!(reason, Reason::StaleTarget);
 
-    let racers = (0..64).map(|i| {
-        world
-            .admin
-            .call(["AcceptCard", "RejectCard"][i % 2], answer(&card))
-    });
-    let (won, lost): (Vec<_>, Vec<_>) = join_all(racers).await.into_iter().partition(Result::is_ok);
-    let [Ok(won)] = &won[..] else {
-        panic!("{} answers won", won.len())
-    };
-    assert!(lost.iter().all(|lost| {
-        lost.as_ref()
-            .is_err_and(|error| error.reason == Reason::IllegalTransition)
-    }));
-    assert_eq!(
-        lead.ok("GetCard", json!({"card_id": card["id"]})).await,
-        *won
-    );
+    let mut answers = Vec::new();
+    for _ in 0..32 {
+        answers.push(world.admin.call("AcceptCard", answer(&card)));
+        answers.push(world.admin.call("RejectCard", answer(&card)));
+    }
+    let mut winners = Vec::new();
+    for outcome in join_all(answers).await {
+        match outcome {
+            Ok(reply) => winners.push(reply),
+            Err(error) => assert_eq!(error.reason, Reason::IllegalTransition),
+        }
+    }
+    let stored = lead.ok("GetCard", json!({"card_id": card["id"]})).await;
+    assert_eq!(winners, [stored]);
 }
 
 #[tokio::test]
@@ -70,10 +65,8 @@ async fn a_cards_audience_is_kept_to() {
     ];
     for (creator, audience, outsider, insider) in cases {
         let card = World::card(creator, &lead.issue, audience).await;
-        assert_eq!(
-            outsider.fails("AcceptCard", answer(&card)).await,
-            Reason::CardAudienceMismatch
-        );
+        let reason = outsider.fails("AcceptCard", answer(&card)).await;
+        assert_eq!(reason, Reason::CardAudienceMismatch);
         insider.ok("AcceptCard", answer(&card)).await;
     }
 }
@@ -82,74 +75,73 @@ async fn a_cards_audience_is_kept_to() {
 async fn silence_is_a_no_and_a_late_answer_revives_nothing() {
     let world = World::new().await;
     let (lead, _) = world.review().await;
-    let request = json!({"issue_id": lead.issue, "payload": {"request_confirmation": {"prompt": "Publish?"}}, "ttl": "1s"});
+    let request = json!({
+        "issue_id": lead.issue,
+        "payload": {"request_confirmation": {"prompt": "Publish?"}},
+        "ttl": "1s",
+    });
     let card = lead.ok("CreateCard", request).await["card"].take();
     eventually("the card expires", async || {
-        lead.list("ListCards", json!({"state": "CARD_STATE_EXPIRED"}))
-            .await
-            .unwrap()
-            .pop()
+        let expired = json!({"state": "CARD_STATE_EXPIRED"});
+        lead.list("ListCards", expired).await.unwrap().pop()
     })
     .await;
-    assert_eq!(
-        world.admin.fails("AcceptCard", answer(&card)).await,
-        Reason::IllegalTransition
-    );
+    let reason = world.admin.fails("AcceptCard", answer(&card)).await;
+    assert_eq!(reason, Reason::IllegalTransition);
     assert_eq!(world.cli.json(&["card", "list"]), json!([]));
 }
 
-/// The cards that a world's command line makes and answers.
-struct Desk {
+/// Replicated services with one issue to put cards on.
+struct CardSetup {
     world: World,
     issue: String,
 }
 
-impl Desk {
+impl CardSetup {
     async fn new() -> Self {
         let world = World::shaped(Shape::replicated()).await;
-        Self {
-            issue: world.issue(json!({})).await,
-            world,
-        }
+        let issue = world.issue(json!({})).await;
+        Self { world, issue }
     }
 
-    fn create(&self, payload: Value) -> Output {
-        self.world.cli.pipe(
-            payload.to_string(),
-            &[
-                "card",
-                "create",
-                &self.issue,
-                "--allow-creator",
-                "--payload",
-                "-",
-            ],
-        )
+    fn try_create(&self, payload: Value) -> Output {
+        let args = [
+            "card",
+            "create",
+            &self.issue,
+            "--allow-creator",
+            "--payload",
+            "-",
+        ];
+        self.world.cli.pipe(payload.to_string(), &args)
     }
 
-    /// Gives the card its faulty answers, and then its good one.
+    /// Creates a card on the command line, and returns its id.
     #[track_caller]
-    fn settle(&self, card: &str, faulty: &[&[&str]], good: &[&str]) -> Value {
-        let args = |answer: &[&'_ str]| {
-            [&["card", answer[0], card], &answer[1..]]
-                .concat()
-                .iter()
-                .map(ToString::to_string)
-                .collect::<Vec<_>>()
-        };
-        for answer in faulty {
-            self.world
-                .cli
-                .run(&args(answer).iter().map(String::as_str).collect::<Vec<_>>())
-                .exits(2)
-                .says("invalid_argument");
-        }
-        self.world
-            .cli
-            .json(&args(good).iter().map(String::as_str).collect::<Vec<_>>())
+    fn create(&self, payload: Value) -> String {
+        self.try_create(payload).exits(0).stdout.trim().to_owned()
+    }
+
+    /// Gives the card an answer that must be taken, and returns the card.
+    #[track_caller]
+    fn answer(&self, card: &str, answer: &[&str]) -> Value {
+        self.world.cli.json(&answer_command(card, answer))
+    }
+
+    #[track_caller]
+    fn assert_invalid(&self, card: &str, answer: &[&str]) {
+        let output = self.world.cli.run(&answer_command(card, answer));
+        output.exits(2).says("invalid_argument");
     }
 }
 
+/// The arguments of `paddock`. `answer` is a subcommand of `paddock card`, and then its options.
+fn answer_command<'a>(card: &'a str, answer: &[&'a str]) -> Vec<&'a str> {
+    let (subcommand, options) = answer.split_first().unwrap();
+    [&["card", subcommand, card], options].concat()
+}
+
+/// One option for each letter of `ids`.
 fn choices(ids: &str) -> Vec<Value> {
     ids.chars()
         .map(|id| json!({"id": id, "label": id}))
@@ -158,226 +150,204 @@ fn choices(ids: &str) -> Vec<Value> {
 
 #[tokio::test]
 async fn each_kind_takes_only_the_answers_that_fit_it() {
-    let desk = Desk::new().await;
-    let card = |payload| desk.create(payload).exits(0).stdout.trim().to_owned();
+    let setup = CardSetup::new().await;
+    check_checkbox_answers(&setup);
+    check_question_answers(&setup);
+    check_verdict_answers(&setup);
+    check_unanswerable_cards_are_refused(&setup);
+}
 
-    let boxes = card(
-        json!({"request_checkbox_confirmation": {"prompt": "p", "options": choices("abc"), "min_selected": 1, "max_selected": 2}}),
-    );
-    let faulty: [&[&str]; 6] = [
-        &["accept"],
-        &["accept", "--select", "a,b,c"],
-        &["accept", "--select", "a,a"],
-        &["accept", "--select", "z"],
-        &["respond"],
-        &["accept", "--select", "a", "--rest-of-run"],
-    ];
-    assert_eq!(
-        desk.settle(&boxes, &faulty, &["accept", "--select", "c,a"])["outcome"]["selected_ids"],
-        json!(["c", "a"])
-    );
+fn check_checkbox_answers(setup: &CardSetup) {
+    let checkboxes =
+        json!({"prompt": "p", "options": choices("abc"), "min_selected": 1, "max_selected": 2});
+    let card = &setup.create(json!({"request_checkbox_confirmation": checkboxes}));
+    setup.assert_invalid(card, &["accept"]);
+    setup.assert_invalid(card, &["accept", "--select", "a,b,c"]);
+    setup.assert_invalid(card, &["accept", "--select", "a,a"]);
+    setup.assert_invalid(card, &["accept", "--select", "z"]);
+    setup.assert_invalid(card, &["respond"]);
+    setup.assert_invalid(card, &["accept", "--select", "a", "--rest-of-run"]);
 
+    let accepted = setup.answer(card, &["accept", "--select", "c,a"]);
+    assert_eq!(accepted["outcome"]["selected_ids"], json!(["c", "a"]));
+}
+
+fn check_question_answers(setup: &CardSetup) {
     let questions = [
         json!({"id": "one", "prompt": "p", "options": choices("ab"), "required": true}),
-        json!({"id": "many", "prompt": "p", "options": choices("ab"), "multiple": true, "allow_free_text": true}),
+        json!({
+            "id": "many",
+            "prompt": "p",
+            "options": choices("ab"),
+            "multiple": true,
+            "allow_free_text": true,
+        }),
     ];
-    let form = card(json!({"ask_user_questions": {"prompt": "p", "questions": questions}}));
-    let faulty: [&[&str]; 5] = [
-        &["respond"],
-        &["respond", "--choose", "one=a", "--choose", "one=b"],
-        &["respond", "--text", "one=c"],
-        &["respond", "--choose", "one=a", "--choose", "x=a"],
-        &["reject"],
-    ];
-    let good = [
-        "respond",
-        "--choose",
-        "one=a",
-        "--choose",
-        "many=a",
-        "--choose",
-        "many=b",
-        "--text",
-        "many=more",
-    ];
-    assert_eq!(desk.settle(&form, &faulty, &good)["state"], "answered");
+    let payload = json!({"ask_user_questions": {"prompt": "p", "questions": questions}});
+    let card = &setup.create(payload);
+    setup.assert_invalid(card, &["respond"]);
+    setup.assert_invalid(card, &["respond", "--choose", "one=a", "--choose", "one=b"]);
+    setup.assert_invalid(card, &["respond", "--text", "one=c"]);
+    setup.assert_invalid(card, &["respond", "--choose", "one=a", "--choose", "x=a"]);
+    setup.assert_invalid(card, &["reject"]);
 
-    let items = card(
-        json!({"request_item_verdicts": {"prompt": "p", "items": choices("abc"), "require_reason_on": ["reject"]}}),
-    );
-    let faulty: [&[&str]; 3] = [
-        &["verdicts", "a=reject"],
-        &["verdicts", "z=approve"],
-        &["accept"],
-    ];
-    assert_eq!(
-        desk.settle(
-            &items,
-            &faulty,
-            &["verdicts", "a=reject:too big", "b=defer"]
-        )["state"],
-        "pending"
-    );
-    let judged = desk.settle(&items, &[], &["verdicts", "a=approve", "c=approve"]);
-    assert_eq!(
-        [
-            &judged["state"],
-            &judged["outcome"]["verdicts"][0]["judgement"]
-        ],
-        ["answered", "reject"]
-    );
+    let mut valid = vec!["respond", "--choose", "one=a"];
+    valid.extend(["--choose", "many=a", "--choose", "many=b"]);
+    valid.extend(["--text", "many=more"]);
+    assert_eq!(setup.answer(card, &valid)["state"], "answered");
+}
 
+fn check_verdict_answers(setup: &CardSetup) {
+    let items = json!({"prompt": "p", "items": choices("abc"), "require_reason_on": ["reject"]});
+    let card = &setup.create(json!({"request_item_verdicts": items}));
+    setup.assert_invalid(card, &["verdicts", "a=reject"]);
+    setup.assert_invalid(card, &["verdicts", "z=approve"]);
+    setup.assert_invalid(card, &["accept"]);
+
+    let partly_judged = setup.answer(card, &["verdicts", "a=reject:too big", "b=defer"]);
+    assert_eq!(partly_judged["state"], "pending");
+    let judged = setup.answer(card, &["verdicts", "a=approve", "c=approve"]);
+    assert_eq!(judged["state"], "answered");
+    assert_eq!(judged["outcome"]["verdicts"][0]["judgement"], "reject");
+}
+
+fn check_unanswerable_cards_are_refused(setup: &CardSetup) {
     let unanswerable = [
-        json!({"request_checkbox_confirmation": {"prompt": "p", "options": choices("a"), "min_selected": 2}}),
+        json!({
+            "request_checkbox_confirmation": {
+                "prompt": "p",
+                "options": choices("a"),
+                "min_selected": 2,
+            },
+        }),
         json!({"request_item_verdicts": {"prompt": "p", "items": choices("aa")}}),
         json!({"ask_user_questions": {"prompt": "p", "questions": [{"id": "q", "prompt": "p"}]}}),
-        json!({"suggest_tasks": {"prompt": "p", "tasks": [{"id": "a", "parent_id": "a", "title": "t"}]}}),
+        json!({
+            "suggest_tasks": {
+                "prompt": "p",
+                "tasks": [{"id": "a", "parent_id": "a", "title": "t"}],
+            },
+        }),
         json!({"no_such_kind": {}}),
     ];
-    unanswerable
-        .into_iter()
-        .for_each(|payload| drop(desk.create(payload).exits(2)));
+    for payload in unanswerable {
+        setup.try_create(payload).exits(2);
+    }
 }
 
 #[tokio::test]
 async fn accepted_tasks_become_issues_that_keep_their_stamp_and_taint() {
-    let Desk { world, issue } = &Desk::new().await;
+    let CardSetup { world, issue } = &CardSetup::new().await;
     let agent = world.agent("a").await;
     let tainted = world
         .run_with(&agent, issue, json!({"tainted": true}))
         .await;
     let (lead, _) = world.review().await;
-    let tasks = json!([{"id": "a", "title": "A"}, {"id": "b", "parent_id": "a", "title": "B"}, {"id": "c", "title": "C"}]);
-    let card = tainted
-        .ok(
-            "CreateCard",
-            json!({"issue_id": issue, "payload": {"suggest_tasks": {"prompt": "p", "tasks": tasks}}}),
-        )
-        .await["card"]
-        .take();
+    let tasks = json!([
+        {"id": "a", "title": "A"},
+        {"id": "b", "parent_id": "a", "title": "B"},
+        {"id": "c", "title": "C"},
+    ]);
+    let payload = json!({"suggest_tasks": {"prompt": "p", "tasks": tasks}});
+    let request = json!({"issue_id": issue, "payload": payload});
+    let card = tainted.ok("CreateCard", request).await["card"].take();
     let id = card["id"].text();
-    assert_eq!(
-        world.admin.fails("AcceptCard", answer(&card)).await,
-        Reason::InvalidArgument
-    );
+    let reason = world.admin.fails("AcceptCard", answer(&card)).await;
+    assert_eq!(reason, Reason::InvalidArgument);
     world
         .cli
         .run(&["card", "accept", &id, "--select", "b"])
         .exits(2)
         .says("without its parent");
 
-    let made =
-        world.cli.json(&["card", "accept", &id, "--select", "a,b"])["outcome"]["issue_ids"].take();
-    assert_eq!(
-        world.cli.json(&["card", "accept", &id])["outcome"]["issue_ids"],
-        made
-    );
-    assert_eq!(
-        world
-            .cli
-            .json(&["issue", "list", "--parent", issue])
-            .as_array()
-            .unwrap()
-            .len(),
-        1
-    );
+    let accepted = world.cli.json(&["card", "accept", &id, "--select", "a,b"]);
+    let made = &accepted["outcome"]["issue_ids"];
+    let accepted_again = world.cli.json(&["card", "accept", &id]);
+    assert_eq!(accepted_again["outcome"]["issue_ids"], *made);
+    let children = world.cli.json(&["issue", "list", "--parent", issue]);
+    assert_eq!(children.as_array().unwrap().len(), 1);
+
     let inner = lead.ok("GetIssue", json!({"issue_id": made[1]})).await["issue"].take();
-    assert_eq!(
-        (&inner["parent_id"], &inner["title"]["withheld"]),
-        (&made[0], &json!(true))
-    );
-    assert_eq!(
-        world.run(&agent, &made[1].text()).await.claimed["run"]["tainted"],
-        true
-    );
+    assert_eq!(inner["parent_id"], made[0]);
+    assert_eq!(inner["title"]["withheld"], true);
+    let run = world.run(&agent, &made[1].text()).await;
+    assert_eq!(run.claimed["run"]["tainted"], true);
+}
+
+fn keyed_request(issue: &str, prompt: &str) -> Value {
+    let payload = json!({"request_confirmation": {"prompt": prompt}});
+    json!({"issue_id": issue, "idempotency_key": "k", "payload": payload})
 }
 
 #[tokio::test]
 async fn a_key_gives_the_same_agent_its_card_back_from_a_later_run_too() {
-    let Desk { world, issue } = &Desk::new().await;
+    let CardSetup { world, issue } = &CardSetup::new().await;
     let agent = world.agent("a").await;
-    let ask = |prompt| json!({"issue_id": issue, "idempotency_key": "k", "payload": {"request_confirmation": {"prompt": prompt}}});
+    let request = keyed_request(issue, "Go?");
     let first = world.run(&agent, issue).await;
-    let cards = join_all((0..16).map(|_| first.ok("CreateCard", ask("Go?")))).await;
-    world
-        .admin
-        .ok("CancelRun", json!({"run_id": first.id}))
-        .await;
+    let cards = join_all((0..16).map(|_| first.ok("CreateCard", request.clone()))).await;
+    world.cancel(&first).await;
+
     let later = world.run(&agent, issue).await;
-    let again = later.ok("CreateCard", ask("Go?")).await;
+    let again = later.ok("CreateCard", request.clone()).await;
     assert!(cards.iter().all(|card| *card == again));
-    assert_eq!(
-        [
-            later.fails("CreateCard", ask("Other?")).await,
-            world.admin.fails("CreateCard", ask("Go?")).await
-        ],
-        [Reason::AlreadyExists; 2]
-    );
+
+    let other_prompt = keyed_request(issue, "Other?");
+    let reason = later.fails("CreateCard", other_prompt).await;
+    assert_eq!(reason, Reason::AlreadyExists);
+    let by_another_caller = world.admin.fails("CreateCard", request).await;
+    assert_eq!(by_another_caller, Reason::AlreadyExists);
+}
+
+/// Creates a card that asks to confirm `target`. `fields` are more fields of the request.
+async fn ask(creator: &Client, issue: &str, target: &str, mut fields: Value) -> Value {
+    fields["issue_id"] = issue.into();
+    fields["payload"] = json!({"request_confirmation": {"prompt": "Go?", "target": target}});
+    creator.ok("CreateCard", fields).await["card"].take()
 }
 
 #[tokio::test]
 async fn a_changed_target_or_a_closed_issue_expires_a_card_and_wakes_the_assignee() {
-    let Desk { world, issue } = &Desk::new().await;
+    let CardSetup { world, issue } = &CardSetup::new().await;
     let run = world.run(&world.agent("a").await, issue).await;
-    let ask = async |about: &str, target: &str, quiet: bool| {
-        let payload = json!({"request_confirmation": {"prompt": "Go?", "target": target}});
-        run.ok(
-            "CreateCard",
-            json!({"issue_id": issue, "target_key": about, "quiet": quiet, "payload": payload}),
-        )
-        .await["card"]
-            .take()
-    };
-    let hushed = ask("", "", true).await;
-    let withdrawn = ask("", "", false).await;
-    world.admin.ok("AcceptCard", answer(&hushed)).await;
-    run.ok("WithdrawCard", json!({"card_id": withdrawn["id"]}))
-        .await;
-    let old = ask("plan", "v1", false).await;
-    let about_issue = ask("issue", "", false).await;
-    let new = ask("plan", "v2", false).await;
-    world
-        .admin
-        .ok(
-            "UpdateIssue",
-            json!({"issue_id": issue, "description": "changed"}),
-        )
-        .await;
+
+    // Neither of these two wakes the assignee.
+    let quiet = ask(&run, issue, "", json!({"quiet": true})).await;
+    let withdrawn = ask(&run, issue, "", json!({})).await;
+    world.admin.ok("AcceptCard", answer(&quiet)).await;
+    let withdraw = json!({"card_id": withdrawn["id"]});
+    run.ok("WithdrawCard", withdraw).await;
+
+    let old = ask(&run, issue, "v1", json!({"target_key": "plan"})).await;
+    let about_issue = ask(&run, issue, "", json!({"target_key": "issue"})).await;
+    let new = ask(&run, issue, "v2", json!({"target_key": "plan"})).await;
+    let request = json!({"issue_id": issue, "description": "changed"});
+    world.admin.ok("UpdateIssue", request).await;
     for card in [&old, &about_issue] {
-        assert_eq!(
-            world.admin.fails("AcceptCard", answer(card)).await,
-            Reason::StaleTarget
-        );
+        let reason = world.admin.fails("AcceptCard", answer(card)).await;
+        assert_eq!(reason, Reason::StaleTarget);
     }
-    let woken = async || {
-        Some(run.list("ListWakes", json!({})).await.unwrap()).filter(|wakes| wakes.len() >= 2)
-    };
-    let causes: Vec<_> = eventually("the assignee is woken", woken)
-        .await
-        .iter()
-        .map(|wake| wake["cause_id"].clone())
-        .collect();
-    assert_eq!(causes, [old["id"].clone(), about_issue["id"].clone()]);
+    let wakes = eventually("the assignee is woken", async || {
+        let wakes = run.list("ListWakes", json!({})).await.unwrap();
+        (wakes.len() >= 2).then_some(wakes)
+    })
+    .await;
+    let causes: Vec<_> = wakes.iter().map(|wake| &wake["cause_id"]).collect();
+    assert_eq!(causes, [&old["id"], &about_issue["id"]]);
 
     run.ok("FinishIssue", json!({"issue_id": issue})).await;
-    assert_eq!(
-        world.cli.json(&["card", "show", &new["id"].text()])["expiry"],
-        "issue_closed"
-    );
+    let shown = world.cli.json(&["card", "show", &new["id"].text()]);
+    assert_eq!(shown["expiry"], "issue_closed");
 }
 
 #[tokio::test]
 async fn a_watcher_resumes_on_any_replica_and_gets_each_event_once_in_order() {
-    let Desk { world, issue } = &Desk::new().await;
+    let CardSetup { world, issue } = &CardSetup::new().await;
     let writing = join_all((0..40).map(|_| async {
-        world
-            .admin
-            .ok(
-                "AcceptCard",
-                answer(&World::card(&world.admin, issue, json!({"allow_creator": true})).await),
-            )
-            .await
+        let card = World::card(&world.admin, issue, json!({"allow_creator": true})).await;
+        world.admin.ok("AcceptCard", answer(&card)).await;
     }));
+    // Each card makes two events. The watcher reconnects after every four.
     let watching = async {
         let mut cursors = vec![0];
         while cursors.len() <= 80 {
@@ -385,14 +355,8 @@ async fn a_watcher_resumes_on_any_replica_and_gets_each_event_once_in_order() {
                 cursor: cursors.last().copied(),
                 ..Default::default()
             };
-            let mut events = world
-                .admin
-                .0
-                .cards()
-                .watch_cards(request)
-                .await
-                .unwrap()
-                .into_inner();
+            let response = world.admin.0.cards().watch_cards(request).await;
+            let mut events = response.unwrap().into_inner();
             assert_eq!(events.message().await.unwrap().unwrap().card, None);
             for _ in 0..4 {
                 cursors.push(events.message().await.unwrap().unwrap().cursor);
@@ -400,33 +364,30 @@ async fn a_watcher_resumes_on_any_replica_and_gets_each_event_once_in_order() {
         }
         cursors
     };
-    assert_eq!(
-        tokio::join!(writing, watching).1,
-        (0..=80).collect::<Vec<_>>()
-    );
+    let (_, cursors) = tokio::join!(writing, watching);
+    assert_eq!(cursors, Vec::from_iter(0..=80));
+}
+
+/// Opens a stream of card events, and reads the message that says that it is open.
+async fn watch(caller: &Client) -> Streaming<WatchCardsResponse> {
+    let request = WatchCardsRequest::default();
+    let response = caller.0.cards().watch_cards(request).await;
+    let mut events = response.unwrap().into_inner();
+    events.message().await.unwrap();
+    events
 }
 
 #[tokio::test]
 async fn a_stream_ends_with_its_right_and_with_its_replica() {
-    let Desk { mut world, issue } = Desk::new().await;
+    let CardSetup { mut world, issue } = CardSetup::new().await;
     let run = world.run(&world.agent("a").await, &issue).await;
-    let mut streams = Vec::new();
-    for api in [&run.api, &world.admin] {
-        streams.push(
-            api.0
-                .cards()
-                .watch_cards(WatchCardsRequest::default())
-                .await
-                .unwrap()
-                .into_inner(),
-        );
-        streams.last_mut().unwrap().message().await.unwrap();
-    }
-    world.admin.ok("CancelRun", json!({"run_id": run.id})).await;
-    assert_eq!(
-        Error::from(streams[0].message().await.unwrap_err()).reason,
-        Reason::RunEnded
-    );
-    let (ended, ()) = tokio::join!(streams[1].message(), world.shut_down());
+    let mut runs_stream = watch(&run).await;
+    let mut admins_stream = watch(&world.admin).await;
+
+    world.cancel(&run).await;
+    let ended = runs_stream.message().await;
+    assert_eq!(Error::from(ended.unwrap_err()).reason, Reason::RunEnded);
+
+    let (ended, ()) = tokio::join!(admins_stream.message(), world.shut_down());
     assert!(Error::from(ended.unwrap_err()).reason.retryable());
 }

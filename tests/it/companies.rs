@@ -9,38 +9,31 @@ use crate::rig::{Answer, Company, Provider, Repo, Text, World};
 async fn assign(company: &Company, mut agent: Value, script: &str) -> String {
     agent["name"] = "worker".into();
     agent["command"] = json!(["sh", "-c", script]);
-    let agent = company
-        .admin
-        .ok("ApplyConfig", json!({"agents": [agent]}))
-        .await["applied"][0]["id"]
-        .take();
-    company
-        .admin
-        .ok(
-            "CreateIssue",
-            json!({"title": "t", "assignee_agent_id": agent}),
-        )
-        .await["issue"]["id"]
-        .text()
+    let config = json!({"agents": [agent]});
+    let agent = company.admin.ok("ApplyConfig", config).await["applied"][0]["id"].take();
+    let issue = json!({"title": "t", "assignee_agent_id": agent});
+    company.admin.ok("CreateIssue", issue).await["issue"]["id"].text()
 }
 
 async fn last_run(company: &Company, issue: &str) -> Value {
-    company
-        .admin
-        .list("ListRuns", json!({"issue_id": issue}))
-        .await
-        .unwrap()
-        .pop()
-        .unwrap()
+    let request = json!({"issue_id": issue});
+    let mut runs = company.admin.list("ListRuns", request).await.unwrap();
+    runs.pop().unwrap()
 }
 
+/// The output of the issue's last run.
 async fn log(company: &Company, issue: &str) -> String {
     let run = last_run(company, issue).await;
-    company
-        .admin
-        .ok("ReadLog", json!({"run_id": run["id"]}))
-        .await["text"]["text"]
-        .text()
+    let request = json!({"run_id": run["id"]});
+    company.admin.ok("ReadLog", request).await["text"]["text"].text()
+}
+
+fn claim_request(run: &str, company_ids: &[&str]) -> Value {
+    json!({"run_id": run, "runtime": World::sandbox(), "company_ids": company_ids})
+}
+
+fn key_request(service: &str, company: &str) -> Value {
+    json!({"name": "k", "owner": {"service": service, "company_ids": [company]}})
 }
 
 #[tokio::test]
@@ -48,22 +41,17 @@ async fn a_runners_credential_does_nothing_to_a_company_that_it_does_not_serve()
     let world = World::new().await;
     let b = world.company("b").await;
     let c = world.company("c").await;
-    let run = last_run(&b, &assign(&b, json!({}), "true").await).await["id"].text();
-    let claim =
-        |named: &[&str]| json!({"run_id": run, "runtime": World::sandbox(), "company_ids": named});
+    let issue = assign(&b, json!({}), "true").await;
+    let run = last_run(&b, &issue).await["id"].text();
 
-    let usual = world.service("runner");
+    let default_runner = world.service("runner");
     let of_c = world.runner_of(&[&c.id]).await;
-    for runner in [&usual, &of_c] {
+    for runner in [&default_runner, &of_c] {
         assert!(world.dispatch_to(runner, 9).await.is_empty());
-        assert_eq!(
-            runner.fails("ClaimRun", claim(&[])).await,
-            Reason::NotFoundOrDenied
-        );
-        assert_eq!(
-            runner.fails("ClaimRun", claim(&[&c.id])).await,
-            Reason::NotFoundOrDenied
-        );
+        for claim in [claim_request(&run, &[]), claim_request(&run, &[&c.id])] {
+            let reason = runner.fails("ClaimRun", claim).await;
+            assert_eq!(reason, Reason::NotFoundOrDenied);
+        }
         for method in [
             "CancelRun",
             "RenewLease",
@@ -71,46 +59,34 @@ async fn a_runners_credential_does_nothing_to_a_company_that_it_does_not_serve()
             "AppendLog",
             "ReadParcel",
         ] {
-            assert_eq!(
-                runner.fails(method, json!({"run_id": run})).await,
-                Reason::NotFoundOrDenied,
-                "{method}"
-            );
+            let reason = runner.fails(method, json!({"run_id": run})).await;
+            assert_eq!(reason, Reason::NotFoundOrDenied, "{method}");
         }
     }
     // A key that was made for some companies cannot name another.
-    assert_eq!(
-        of_c.fails("ClaimRun", claim(&[&b.id])).await,
-        Reason::NotFoundOrDenied
-    );
-    assert_eq!(
-        of_c.fails("ClaimRuns", json!({"company_ids": [b.id]}))
-            .await,
-        Reason::NotFoundOrDenied
-    );
-    assert_eq!(
-        of_c.list("ListCompanies", json!({})).await.unwrap(),
-        [json!({"id": c.id, "name": "c"})]
-    );
+    let reason = of_c.fails("ClaimRun", claim_request(&run, &[&b.id])).await;
+    assert_eq!(reason, Reason::NotFoundOrDenied);
+    let request = json!({"company_ids": [b.id]});
+    let reason = of_c.fails("ClaimRuns", request).await;
+    assert_eq!(reason, Reason::NotFoundOrDenied);
+    let companies = of_c.list("ListCompanies", json!({})).await.unwrap();
+    assert_eq!(companies, [json!({"id": c.id, "name": "c"})]);
 
     let of_b = world.runner_of(&[&b.id]).await;
-    let own = world
-        .declare("agents", json!({"name": "own", "command": ["true"]}))
-        .await;
+    let config = json!({"name": "own", "command": ["true"]});
+    let own = world.declare("agents", config).await;
     world.issue(json!({"assignee_agent_id": own})).await;
     let taken = world.dispatch_to(&of_b, 9).await;
-    assert_eq!(taken.iter().map(|run| &run.id).collect::<Vec<_>>(), [&run]);
+    assert_eq!(taken.len(), 1);
+    assert_eq!(taken[0].id, run);
 
-    let (_, key_of_c) = world
-        .key(json!({"service": "SERVICE_RUNNER", "company_ids": [c.id]}))
+    let owner = json!({"service": "SERVICE_RUNNER", "company_ids": [c.id]});
+    let (_, key_of_c) = world.key(owner).await;
+    let reason = taken[0]
+        .via(&key_of_c)
+        .fails("InjectSecret", json!({}))
         .await;
-    assert_eq!(
-        taken[0]
-            .via(&key_of_c)
-            .fails("InjectSecret", json!({}))
-            .await,
-        Reason::CredentialInvalid
-    );
+    assert_eq!(reason, Reason::CredentialInvalid);
     of_b.ok("CancelRun", json!({"run_id": run})).await;
 }
 
@@ -118,28 +94,18 @@ async fn a_runners_credential_does_nothing_to_a_company_that_it_does_not_serve()
 async fn only_the_operator_makes_a_runners_key_and_only_for_companies_that_exist() {
     let world = World::here().await;
     let b = world.company("b").await;
-    let key = |service: &str, company: &str| json!({"name": "k", "owner": {"service": service, "company_ids": [company]}});
-    assert_eq!(
-        b.admin
-            .fails("CreateKey", key("SERVICE_RUNNER", &b.id))
-            .await,
-        Reason::RoleTooLow
-    );
-    assert_eq!(
-        world
-            .admin
-            .fails("CreateKey", key("SERVICE_RUNS", &b.id))
-            .await,
-        Reason::InvalidArgument
-    );
-    let unknown = world.issue(json!({})).await;
-    assert_eq!(
-        world
-            .admin
-            .fails("CreateKey", key("SERVICE_RUNNER", &unknown))
-            .await,
-        Reason::NotFound
-    );
+    let request = key_request("SERVICE_RUNNER", &b.id);
+    let reason = b.admin.fails("CreateKey", request).await;
+    assert_eq!(reason, Reason::RoleTooLow);
+
+    let request = key_request("SERVICE_RUNS", &b.id);
+    let reason = world.admin.fails("CreateKey", request).await;
+    assert_eq!(reason, Reason::InvalidArgument);
+
+    let no_company = world.issue(json!({})).await;
+    let request = key_request("SERVICE_RUNNER", &no_company);
+    let reason = world.admin.fails("CreateKey", request).await;
+    assert_eq!(reason, Reason::NotFound);
 }
 
 #[tokio::test]
@@ -147,42 +113,28 @@ async fn a_repository_is_read_only_by_the_companies_that_the_runner_is_started_f
     let world = World::new().await;
     let repo = Repo::with_pull_request();
     let b = world.company("b").await;
-    let issue = assign(
-        &b,
-        json!({}),
-        r#"echo "files: $(git ls-files)"; paddock issue done "$PADDOCK_ISSUE_ID""#,
-    )
-    .await;
+    let script = r#"echo "files: $(git ls-files)"; paddock issue done "$PADDOCK_ISSUE_ID""#;
+    let issue = assign(&b, json!({}), script).await;
     let runner = ["runner", "--until-idle", "--repo", repo.arg()];
 
     world.cli.run(&runner).exits(0);
     assert_eq!(last_run(&b, &issue).await["status"], "RUN_STATUS_QUEUED");
-    assert_ne!(
-        world
-            .cli
-            .run(&[&runner[..], &["--company", "nobody"]].concat())
-            .says("no such company")
-            .code,
-        0
-    );
-    world
-        .cli
-        .run(&[&runner[..], &["--company", "b"]].concat())
-        .exits(0);
-    assert!(log(&b, &issue).await.contains("files: "));
+    let for_nobody = [&runner[..], &["--company", "nobody"]].concat();
+    let refused = world.cli.run(&for_nobody).says("no such company");
+    assert_ne!(refused.code, 0);
+
+    let for_b = [&runner[..], &["--company", "b"]].concat();
+    world.cli.run(&for_b).exits(0);
+    let said = log(&b, &issue).await;
+    assert!(said.contains("files: "), "{said}");
+    assert!(said.contains("src/main.c"), "{said}");
 
     // On their own host, a person's run is their own company's.
     let mut by_hand = world
         .cli
         .command(&["run", "--repo", repo.arg(), "--", "true"]);
-    assert!(
-        by_hand
-            .env("PADDOCK_TOKEN", &b.token)
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
+    by_hand.env("PADDOCK_TOKEN", &b.token);
+    assert!(by_hand.output().unwrap().status.success());
 }
 
 #[tokio::test]
@@ -191,33 +143,38 @@ async fn no_other_company_opens_a_private_address() {
     let server = Provider::start(|_| Answer::plain(200, "the runner's own"));
     let port = server.host.rsplit(':').next().unwrap();
     let b = world.company("b").await;
-    let fetch = |url: String| format!("curl -si \"$PADDOCK_GATEWAY/{url}\"; ");
-    let script = [
+    let mut script = String::new();
+    for url in [
         format!("127.0.0.1:{port}/listed"),
         format!("localhost:{port}/listed"),
         format!("127.0.0.1:{port}/brokered"),
-    ]
-    .map(fetch)
-    .concat()
-        + r#"paddock issue done "$PADDOCK_ISSUE_ID""#;
-    let agent = json!({"egress": [format!("http://127.0.0.1:{port}/listed"), format!("http://localhost:{port}/listed")]});
+    ] {
+        script += &format!("curl -si \"$PADDOCK_GATEWAY/{url}\"; ");
+    }
+    script += r#"paddock issue done "$PADDOCK_ISSUE_ID""#;
+    let egress = [
+        format!("http://127.0.0.1:{port}/listed"),
+        format!("http://localhost:{port}/listed"),
+    ];
+    let agent = json!({"egress": egress});
     let issue = assign(&b, agent.clone(), &script).await;
 
-    let secret = b
-        .admin
-        .ok(
-            "CreateSecret",
-            json!({"name": "s", "material": {"value": "c2VjcmV0LXZhbHVl"}}),
-        )
-        .await;
+    let request = json!({"name": "s", "material": {"value": "c2VjcmV0LXZhbHVl"}});
+    let secret = b.admin.ok("CreateSecret", request).await;
     let binding = json!({
-        "name": "route", "secret_id": secret["secret"]["id"], "owner": "OWNER_AGENT",
+        "name": "route",
+        "secret_id": secret["secret"]["id"],
+        "owner": "OWNER_AGENT",
         "target_id": last_run(&b, &issue).await["agent_id"],
-        "route": {"host": server.host, "methods": ["GET"], "paths": ["/brokered"], "plaintext": true},
+        "route": {
+            "host": server.host,
+            "methods": ["GET"],
+            "paths": ["/brokered"],
+            "plaintext": true,
+        },
     });
-    b.admin
-        .ok("ApplyBindings", json!({"bindings": [binding]}))
-        .await;
+    let request = json!({"bindings": [binding]});
+    b.admin.ok("ApplyBindings", request).await;
 
     let runner = [
         "runner",
@@ -229,18 +186,13 @@ async fn no_other_company_opens_a_private_address() {
     ];
     world.cli.run(&runner).exits(0);
     let said = log(&b, &issue).await;
-    assert_eq!(
-        said.matches("paddock-reason: private_address").count(),
-        3,
-        "{said}"
-    );
+    let refusals = said.matches("paddock-reason: private_address").count();
+    assert_eq!(refusals, 3, "{said}");
     assert!(!said.contains("the runner's own"), "{said}");
 
     let issue = assign(&b, agent, &script).await;
-    world
-        .cli
-        .run(&[&runner[..], &["--allow-private-for", "b"]].concat())
-        .exits(0);
+    let opened_for_b = [&runner[..], &["--allow-private-for", "b"]].concat();
+    world.cli.run(&opened_for_b).exits(0);
     let said = log(&b, &issue).await;
     assert_eq!(said.matches("the runner's own").count(), 3, "{said}");
 }

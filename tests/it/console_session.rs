@@ -1,6 +1,9 @@
-//! The console's cookie is of no use to whoever else is sent it. `tests/run console` shows what a real browser sends.
+//! The console's cookie is of no use to whoever else is sent it.
+//!
+//! `tests/run console` shows what a real browser sends.
 
 use paddock_trust::Reason;
+use reqwest::Method;
 use serde_json::json;
 
 use crate::rig::{Browser, Shape, Text, World};
@@ -15,43 +18,28 @@ async fn the_cookie_is_no_credential_at_the_api_or_at_the_console() {
     let url = &world.processes[0].console;
     let browser = Browser::sign_in(url, &world.admin).await;
     let page = browser.page("/runs").await;
-    assert!(
-        page.contains(&format!(r#"href="{}/issues""#, browser.path))
-            && !page.contains(r#"href="/issues""#)
-    );
-    assert!(
-        browser.path.len() > 20
-            && browser
-                .set_cookie
-                .contains(&format!("Path={};", browser.path))
-    );
+    assert!(page.contains(&format!(r#"href="{}/issues""#, browser.path)));
+    assert!(!page.contains(r#"href="/issues""#));
+    assert!(browser.path.len() > 20);
+    let cookie_path = format!("Path={};", browser.path);
+    assert!(browser.set_cookie.contains(&cookie_path));
 
     let (name, value) = browser.cookie.split_once('=').unwrap();
-    assert_eq!(
-        world
-            .bare
-            .as_caller(value)
-            .fails("GetCaller", json!({}))
-            .await,
-        Reason::CredentialInvalid
-    );
-    assert_eq!(
-        world.bare.fails("SignIn", json!({"code": value})).await,
-        Reason::SignInRefused
-    );
+    let as_bearer = world.bare.as_caller(value);
+    let reason = as_bearer.fails("GetCaller", json!({})).await;
+    assert_eq!(reason, Reason::CredentialInvalid);
+    let reason = world.bare.fails("SignIn", json!({"code": value})).await;
+    assert_eq!(reason, Reason::SignInRefused);
 
-    let card = World::card(
-        &world.admin,
-        &world.issue(json!({})).await,
-        json!({"allow_creator": true}),
-    )
-    .await;
+    let issue = world.issue(json!({})).await;
+    let card = World::card(&world.admin, &issue, json!({"allow_creator": true})).await;
     let answer = [
         ("do", "yes".to_owned()),
         ("digest", card["target_digest"].text()),
     ];
     let card_page = format!("/cards/{}", card["id"].text());
-    let another = Browser::sign_in(url, &world.person("viewer", "ROLE_VIEWER").await).await;
+    let viewer = world.person("viewer", "ROLE_VIEWER").await;
+    let another = Browser::sign_in(url, &viewer).await;
     let replays = [
         ("", browser.cookie.clone()),
         (another.path.as_str(), browser.cookie.clone()),
@@ -73,25 +61,12 @@ async fn the_cookie_is_no_credential_at_the_api_or_at_the_console() {
         );
         assert_eq!(replay.get("/events").await.status(), 403);
         for page in ["/terminal", &card_page] {
-            let sent = replay
-                .request(reqwest::Method::POST, page)
-                .form(&answer)
-                .send()
-                .await
-                .unwrap();
-            assert_eq!(sent.status(), 403, "{page}");
+            let request = replay.request(Method::POST, page).form(&answer);
+            assert_eq!(request.send().await.unwrap().status(), 403, "{page}");
         }
     }
-    let answered = browser
-        .request(reqwest::Method::POST, &card_page)
-        .form(&answer)
-        .send()
-        .await
-        .unwrap();
-    assert!(
-        answered.headers()["location"]
-            .to_str()
-            .unwrap()
-            .starts_with(&format!("{}/?done=", browser.path))
-    );
+    let request = browser.request(Method::POST, &card_page).form(&answer);
+    let answered = request.send().await.unwrap();
+    let location = answered.headers()["location"].to_str().unwrap();
+    assert!(location.starts_with(&format!("{}/?done=", browser.path)));
 }

@@ -1,88 +1,68 @@
-//! Agents that take all that they can, and hosts that let Paddock down.
+//! Agents that take all that they can, and hosts that lose their disk, their keys or their clock.
 //!
-//! Each greedy agent stops by itself at a few times its limit, so a broken limit fails the test and harms nothing.
+//! Each greedy agent stops by itself at a few times its limit, so a broken limit fails the test and
+//! harms nothing.
 
 use std::{fs, time::Duration};
 
 use paddock_api::Time;
 use paddock_trust::Reason;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::rig::{Output, PADDOCK, Paddock, Repo, Text, World, eventually};
+use crate::{
+    rig::{Output, PADDOCK, Paddock, Repo, Text, World, wait_until},
+    run::is_alive,
+};
 
 const DAY: u64 = 86_400;
 
-/// The run's result and the agent's output. The next run must find nothing amiss.
-fn greedy(limit: [&str; 2], script: &str) -> (Value, String) {
+/// Runs `script` under `limit`, and checks that the next run finds nothing amiss. The result is in
+/// standard output, and what the agent printed is in standard error.
+fn run_greedy(limit: [&str; 2], script: &str) -> Output {
     let paddock = Paddock::new();
     let repo = Repo::with_pull_request();
     let run = ["run", "--json", "--repo", repo.arg(), "--timeout", "2m"];
     let output = paddock.run(&[&run[..], &limit, &["--", "sh", "-c", script]].concat());
-    assert_eq!(
-        fs::read_dir(paddock.data().join("staging"))
-            .unwrap()
-            .count(),
-        0
-    );
+    let staged = fs::read_dir(paddock.data().join("staging")).unwrap();
+    assert_eq!(staged.count(), 0);
     paddock.run(&[&run[..], &["--", "true"]].concat()).exits(0);
-    (output.json(), output.stderr)
+    output
 }
 
 #[test]
 fn a_fork_bomb_gets_no_more_than_its_processes_and_leaves_none() {
-    let bomb =
-        "bomb() { [ $1 = 0 ] || { bomb $(($1 - 1)) & bomb $(($1 - 1)) & } ; exec sleep 61.234; }
-        bomb 9 & sleep 2; set -- /proc/[0-9]*; echo \"alive $#\"";
-    let (result, output) = greedy(["--max-processes", "64"], &format!("exec 2>&1; {bomb}"));
-    let alive: u32 = output
-        .split("alive ")
-        .nth(1)
-        .unwrap()
-        .split_whitespace()
-        .next()
-        .unwrap()
-        .parse()
-        .unwrap();
-    assert!(
-        alive <= 64 && output.to_lowercase().contains("fork"),
-        "{result} {output}"
-    );
-    let commands = fs::read_dir("/proc")
-        .unwrap()
-        .filter_map(|entry| fs::read(entry.ok()?.path().join("cmdline")).ok());
-    assert_eq!(
-        commands
-            .filter(|command| command == b"sleep\x0061.234\0")
-            .count(),
-        0
-    );
+    let bomb = r#"exec 2>&1
+        bomb() { [ $1 = 0 ] || { bomb $(($1 - 1)) & bomb $(($1 - 1)) & } ; exec sleep 61.234; }
+        bomb 9 & sleep 2; set -- /proc/[0-9]*; echo "alive $#""#;
+    let output = run_greedy(["--max-processes", "64"], bomb);
+    assert!(output.json().is_object());
+    let (_, rest) = output.stderr.split_once("alive ").unwrap();
+    let alive: u32 = rest.split_whitespace().next().unwrap().parse().unwrap();
+    assert!(alive <= 64, "{output:?}");
+    assert!(output.stderr.to_lowercase().contains("fork"), "{output:?}");
+    assert!(!is_alive("61.234"));
 }
 
 #[test]
 fn a_memory_hog_is_stopped() {
-    let (result, output) = greedy(
-        ["--memory", "64MiB"],
-        "{ head -c 400000000 /dev/zero; sleep 60; } | tail -n 1",
-    );
-    assert_eq!(result["stop_reason"], "resource_limit");
-    assert!(output.contains("memory"), "{output}");
+    let script = "{ head -c 400000000 /dev/zero; sleep 60; } | tail -n 1";
+    let output = run_greedy(["--memory", "64MiB"], script).says("memory");
+    assert_eq!(output.json()["stop_reason"], "resource_limit");
 }
 
 #[test]
 fn a_disk_filler_fills_only_its_own_and_still_gives_a_verdict() {
-    let script = "head -c 100000000 /dev/zero > /tmp/big; paddock issue done $PADDOCK_ISSUE_ID --verdict reject";
-    let (result, output) = greedy(["--disk", "16MiB"], script);
-    assert!(
-        output.contains("No space left") && result["verdict"] == "reject",
-        "{output}"
-    );
+    let script = "head -c 100000000 /dev/zero > /tmp/big; \
+                  paddock issue done $PADDOCK_ISSUE_ID --verdict reject";
+    let output = run_greedy(["--disk", "16MiB"], script).says("No space left");
+    assert_eq!(output.json()["verdict"], "reject", "{output:?}");
 }
 
 #[test]
 fn endless_output_is_cut_off() {
-    let (result, output) = greedy(["--max-output", "1MB"], "yes | head -c 50000000");
-    assert_eq!(result["stop_reason"], "resource_limit");
-    assert!(output.len() < 1_010_000);
+    let output = run_greedy(["--max-output", "1MB"], "yes | head -c 50000000");
+    assert_eq!(output.json()["stop_reason"], "resource_limit");
+    assert!(output.stderr.len() < 1_010_000);
 }
 
 #[test]
@@ -91,7 +71,9 @@ fn a_full_disk_refuses_writes_and_loses_none_that_it_took() {
         issue=$("$0" issue create work | cut -d' ' -f1)
         head -c 16000000 /dev/zero > data/filler || truncate -s -1000000 data/filler
         taken=0
-        while [ $taken -lt 200 ] && "$0" issue comment $issue "$(seq 5000)" >/dev/null; do taken=$((taken + 1)); done
+        while [ $taken -lt 200 ] && "$0" issue comment $issue "$(seq 5000)" >/dev/null; do
+            taken=$((taken + 1))
+        done
         rm data/filler
         "$0" audit verify >&2
         echo $taken $("$0" issue comments $issue --json | grep -o '"issue_id"' | wc -l)"#;
@@ -101,20 +83,13 @@ fn a_full_disk_refuses_writes_and_loses_none_that_it_took() {
         .args(["--map-root-user", "--mount", "sh", "-ec", script, PADDOCK])
         .output();
     let output = Output::from(ran.unwrap()).exits(0).says("disk is full");
-    let [taken, kept] = [0, 1].map(|at| {
-        output
-            .stdout
-            .split_whitespace()
-            .nth(at)
-            .unwrap()
-            .parse::<u32>()
-            .unwrap()
-    });
+    let mut counts = output.stdout.split_whitespace();
+    let taken: u32 = counts.next().unwrap().parse().unwrap();
+    let kept: u32 = counts.next().unwrap().parse().unwrap();
     assert!((1..200).contains(&taken), "{output:?}");
-    assert_eq!(
-        kept,
-        taken + u32::from(output.stderr.contains("that is done"))
-    );
+    // The command that failed may have stored its comment first, and then it says so.
+    let last_was_stored = output.stderr.contains("that is done");
+    assert_eq!(kept, taken + u32::from(last_was_stored));
 }
 
 #[test]
@@ -122,6 +97,7 @@ fn a_lost_key_file_is_named_and_never_replaced() {
     let paddock = Paddock::new();
     let repo = Repo::with_pull_request();
     paddock.pipe("value", &["secret", "create", "s"]).exits(0);
+    let keys = paddock.data().join("keys");
     let run = [
         "run",
         "--repo",
@@ -140,7 +116,7 @@ fn a_lost_key_file_is_named_and_never_replaced() {
         "interactions.key",
         "runs.key",
     ] {
-        let file = paddock.data().join("keys").join(name);
+        let file = keys.join(name);
         let aside = paddock.home.path().join(name);
         fs::rename(&file, &aside).unwrap();
         paddock.run(&run).exits(125).says(name);
@@ -152,22 +128,15 @@ fn a_lost_key_file_is_named_and_never_replaced() {
     }
     paddock.run(&["audit", "verify"]).exits(0);
 
-    // Gone for good.
+    // Keys that are gone for good are replaced, once the operator has confirmed the loss.
     let issue = paddock.json(&["issue", "create", "work"])["id"].text();
     let card = paddock.json(&["card", "create", &issue, "Go?"])["id"].text();
-    let key = |name: &str| paddock.data().join("keys").join(name);
-    fs::write(key("master.key"), "n".repeat(32)).unwrap();
+    fs::write(keys.join("master.key"), "n".repeat(32)).unwrap();
     for name in ["policy.key", "interactions.key", "runs.key"] {
-        fs::write(key(name), name.repeat(4)).unwrap();
+        fs::write(keys.join(name), name.repeat(4)).unwrap();
         let refusal = paddock.run(&["whoami"]).exits(1).stderr;
-        fs::write(
-            key(refusal
-                .split('`')
-                .find(|word| word.ends_with(".lost"))
-                .unwrap()),
-            "",
-        )
-        .unwrap();
+        let confirmation = refusal.split('`').find(|word| word.ends_with(".lost"));
+        fs::write(keys.join(confirmation.unwrap()), "").unwrap();
         paddock.run(&["whoami"]).exits(0);
     }
     paddock.run(&["key", "rotate-signing-key"]).exits(0);
@@ -180,11 +149,25 @@ fn a_lost_key_file_is_named_and_never_replaced() {
     );
     paddock.run(&run).exits(0);
     paddock.run(&["audit", "verify"]).exits(1);
-    fs::write(key("runs.key"), "o".repeat(32)).unwrap();
+    fs::write(keys.join("runs.key"), "o".repeat(32)).unwrap();
     paddock
         .run(&["whoami"])
         .exits(1)
         .says("is not the key of this database");
+}
+
+async fn oldest_record(world: &World) -> String {
+    let reply = world.admin.ok("runs.ListAudit", json!({})).await;
+    reply["page"]["records"][0]["id"].text()
+}
+
+/// Moves the clock on, has old audit records looked for, and returns the id of the oldest left.
+async fn oldest_record_after(world: &World, seconds: u64) -> String {
+    world.pass(seconds).await;
+    // Old records are looked for once in each second of real time.
+    tokio::time::sleep(Duration::from_millis(1_100)).await;
+    world.issue(json!({})).await;
+    oldest_record(world).await
 }
 
 #[tokio::test]
@@ -192,49 +175,27 @@ async fn a_clock_that_jumps_revives_nothing_and_costs_no_audit_record() {
     let world = World::here().await;
     let (lead, _) = world.review().await;
     let payload = json!({"request_confirmation": {"prompt": "Go?"}});
-    let card = lead
-        .ok(
-            "CreateCard",
-            json!({"issue_id": lead.issue, "payload": payload, "ttl": "600s"}),
-        )
-        .await["card"]
-        .take();
-    let oldest = async || {
-        world.admin.ok("runs.ListAudit", json!({})).await["page"]["records"][0]["id"].text()
-    };
-    let first = oldest().await;
-    let later = async |seconds| {
-        world.pass(seconds).await;
-        // Old records are looked for once in each second of real time.
-        tokio::time::sleep(Duration::from_millis(1_100)).await;
-        world.issue(json!({})).await;
-        oldest().await
-    };
+    let request = json!({"issue_id": lead.issue, "payload": payload, "ttl": "600s"});
+    let card = lead.ok("CreateCard", request).await["card"].take();
+    let first = oldest_record(&world).await;
 
-    assert_eq!(later(1_000 * DAY).await, first);
+    assert_eq!(oldest_record_after(&world, 1_000 * DAY).await, first);
     Time::stop_skipping();
-    assert_eq!(later(0).await, first);
-    assert!(
-        lead.call("GetIssue", json!({"issue_id": lead.issue}))
-            .await
-            .is_err_and(|error| error.is_refusal())
-    );
+    assert_eq!(oldest_record_after(&world, 0).await, first);
+    let read = lead.call("GetIssue", json!({"issue_id": lead.issue})).await;
+    assert!(read.unwrap_err().is_refusal());
     let accept = json!({"card_id": card["id"], "target_digest": card["target_digest"]});
-    assert_ne!(
-        world.admin.fails("AcceptCard", accept).await,
-        Reason::Internal
-    );
-    assert_eq!(
-        world.admin.ok("runs.VerifyAudit", json!({})).await["check"]["fault"],
-        ""
-    );
+    let reason = world.admin.fails("AcceptCard", accept).await;
+    assert_ne!(reason, Reason::Internal);
+    let verified = world.admin.ok("runs.VerifyAudit", json!({})).await;
+    assert_eq!(verified["check"]["fault"], "");
     let (again, _) = world.review().await;
     again.ok("GetIssue", json!({"issue_id": again.issue})).await;
 
-    // A time that lasts is believed.
-    assert_eq!(later(1_000 * DAY).await, first);
-    eventually("old records are removed", async || {
-        (later(DAY * 3 / 4).await != first).then_some(())
+    // A later time is believed once it has lasted.
+    assert_eq!(oldest_record_after(&world, 1_000 * DAY).await, first);
+    wait_until("old records are removed", async || {
+        oldest_record_after(&world, DAY * 3 / 4).await != first
     })
     .await;
 }

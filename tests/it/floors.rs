@@ -10,8 +10,14 @@ use tokio::sync::mpsc;
 
 use crate::rig::Client;
 
+/// A client with a connection of its own.
+fn caller(address: &str, token: &str) -> Client {
+    Client(connect(address, &Tls::default()).unwrap()).as_caller(token)
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_caller_keeps_its_floor_when_others_hold_the_shared_pool() {
+    // The service never answers `BeginStep`, so those calls keep their share of the pool.
     let (arrival, mut arrivals) = mpsc::unbounded_channel();
     let service = Channel::new(move |request| {
         let arrival = arrival.clone();
@@ -29,16 +35,14 @@ async fn a_caller_keeps_its_floor_when_others_hold_the_shared_pool() {
         .unwrap();
     let address = format!("http://{}", listener.address().unwrap());
     tokio::spawn(listener.serve(service, &[], Default::default()));
-    let caller = |token: &str| Client(connect(&address, &tls).unwrap()).as_caller(token);
 
-    // Each call counts as about 5 MB, so one token's 12 are within its own quota, and six tokens' are past the pool.
-    let step = Client::request(
-        "BeginStep",
-        json!({"step": {"arguments": "x".repeat(2_500_000)}}),
-    );
+    // Each call counts as about 5 MB. So the 12 calls of one token are within its own quota, and
+    // those of six tokens are more than the pool holds.
+    let step = json!({"step": {"arguments": "x".repeat(2_500_000)}});
+    let step = Client::request("BeginStep", step);
     let mut refused = 0;
     for token in 0..6 {
-        let hijacked = caller(&format!("run-{token}"));
+        let hijacked = caller(&address, &format!("run-{token}"));
         for _ in 0..12 {
             let hijacked = hijacked.clone();
             let step = step.clone();
@@ -55,8 +59,8 @@ async fn a_caller_keeps_its_floor_when_others_hold_the_shared_pool() {
     assert!(refused > 0, "the shared pool is not full");
 
     let large = json!({"description": "x".repeat(2_600_000)});
-    assert_eq!(
-        caller("another").fails("CreateIssue", large).await,
-        Reason::NotFound
-    );
+    let reason = caller(&address, "another")
+        .fails("CreateIssue", large)
+        .await;
+    assert_eq!(reason, Reason::NotFound);
 }

@@ -1,27 +1,63 @@
-//! `paddock hook`, fed what the agents send.
+//! `paddock hook`, fed the events that each coding agent sends.
 
 use std::{fs, net::TcpListener, os::unix::fs::PermissionsExt};
 
 use serde_json::{Value, json};
 
-use crate::rig::{Output, Paddock, Text, World, eventually};
+use crate::{
+    cards::answer,
+    rig::{Output, Paddock, Text, World, eventually},
+    run::read_file,
+};
 
-const SHELLS: [(&str, &str, &str); 4] = [
-    ("claude-code", "PreToolUse", "Bash"),
-    ("codex", "PreToolUse", "Bash"),
-    ("gemini", "BeforeTool", "run_shell_command"),
-    ("pi", "PreToolUse", "bash"),
-];
-
-fn hook(paddock: &Paddock, (agent, event, tool): (&str, &str, &str), input: Value) -> Output {
-    let cwd = paddock.home.path().join("project");
-    let said = json!({"session_id": "s", "cwd": cwd, "hook_event_name": event, "tool_name": tool, "tool_input": input});
-    paddock.pipe(said.to_string(), &["hook", agent])
+/// A kind of event that a coding agent sends to its hook.
+#[derive(Clone, Copy)]
+struct ToolEvent {
+    agent: &'static str,
+    event: &'static str,
+    tool: &'static str,
 }
 
-/// `ask`, `deny`, or nothing for no objection.
-fn decision(output: Output) -> String {
-    let answer: Value = serde_json::from_str(&output.exits(0).stdout).unwrap_or_default();
+const fn pre_tool_use(agent: &'static str, tool: &'static str) -> ToolEvent {
+    ToolEvent {
+        agent,
+        event: "PreToolUse",
+        tool,
+    }
+}
+
+/// Gemini CLI has names of its own for events.
+const fn gemini(event: &'static str, tool: &'static str) -> ToolEvent {
+    ToolEvent {
+        agent: "gemini",
+        event,
+        tool,
+    }
+}
+
+const CLAUDE_SHELL: ToolEvent = pre_tool_use("claude-code", "Bash");
+const CODEX_SHELL: ToolEvent = pre_tool_use("codex", "Bash");
+const GEMINI_SHELL: ToolEvent = gemini("BeforeTool", "run_shell_command");
+const PI_SHELL: ToolEvent = pre_tool_use("pi", "bash");
+
+fn hook(paddock: &Paddock, kind: ToolEvent, input: Value) -> Output {
+    let event = json!({
+        "session_id": "s",
+        "cwd": paddock.home.path().join("project"),
+        "hook_event_name": kind.event,
+        "tool_name": kind.tool,
+        "tool_input": input,
+    });
+    paddock.pipe(event.to_string(), &["hook", kind.agent])
+}
+
+/// The hook's decision: `ask`, `deny`, or nothing for no objection.
+fn decision(paddock: &Paddock, kind: ToolEvent, input: Value) -> String {
+    let output = hook(paddock, kind, input).exits(0);
+    if output.stdout.trim().is_empty() {
+        return String::new();
+    }
+    let answer = output.json();
     answer["decision"]
         .as_str()
         .or(answer["hookSpecificOutput"]["permissionDecision"].as_str())
@@ -29,28 +65,28 @@ fn decision(output: Output) -> String {
         .into()
 }
 
+/// The input of Codex's `apply_patch`, for a patch that adds one file and updates `file`.
+fn patch(file: &str) -> Value {
+    let patch =
+        format!("*** Begin Patch\n*** Add File: a\n+a\n*** Update File: {file}\n*** End Patch");
+    json!({"command": patch})
+}
+
 #[test]
 fn with_no_server_it_applies_the_guardrails_in_each_agents_language() {
     let paddock = Paddock::new();
-    for (shell, held) in SHELLS.into_iter().zip(["ask", "deny", "deny", "ask"]) {
-        assert_eq!(
-            decision(hook(
-                &paddock,
-                shell,
-                json!({"command": "cd api && git status | head"})
-            )),
-            ""
-        );
-        assert_eq!(
-            decision(hook(
-                &paddock,
-                shell,
-                json!({"command": "git push --force"})
-            )),
-            held
-        );
+    // A coding agent that cannot ask its user is told to deny.
+    for (shell, when_held) in [
+        (CLAUDE_SHELL, "ask"),
+        (CODEX_SHELL, "deny"),
+        (GEMINI_SHELL, "deny"),
+        (PI_SHELL, "ask"),
+    ] {
+        let harmless = json!({"command": "cd api && git status | head"});
+        assert_eq!(decision(&paddock, shell, harmless), "");
+        let dangerous = json!({"command": "git push --force"});
+        assert_eq!(decision(&paddock, shell, dangerous), when_held);
     }
-    let patch = |file| json!({"command": format!("*** Begin Patch\n*** Add File: a\n+a\n*** Update File: {file}\n*** End Patch")});
     for (agent, tool, input, expected) in [
         ("claude-code", "Read", json!({"file_path": ".env"}), "ask"),
         (
@@ -82,24 +118,25 @@ fn with_no_server_it_applies_the_guardrails_in_each_agents_language() {
             "ask",
         ),
     ] {
-        assert_eq!(
-            decision(hook(&paddock, (agent, "PreToolUse", tool), input.clone())),
-            expected,
-            "{tool} {input}"
-        );
+        let decided = decision(&paddock, pre_tool_use(agent, tool), input.clone());
+        assert_eq!(decided, expected, "{tool} {input}");
     }
     assert!(!paddock.data().exists());
 
+    let guardrail = "guardrails: [{name: no-make, decision: deny, command: make}]";
+    paddock.pipe(guardrail, &["apply", "-f", "-"]).exits(0);
+    let make = json!({"command": "make all"});
+    assert_eq!(decision(&paddock, CLAUDE_SHELL, make), "deny");
+}
+
+fn assert_blocks_when_server_is(address: &str, shell: ToolEvent) {
+    let mut paddock = Paddock::new();
     paddock
-        .pipe(
-            "guardrails: [{name: no-make, decision: deny, command: make}]",
-            &["apply", "-f", "-"],
-        )
-        .exits(0);
-    assert_eq!(
-        decision(hook(&paddock, SHELLS[0], json!({"command": "make all"}))),
-        "deny"
-    );
+        .set("PADDOCK_ADDR", address)
+        .set("PADDOCK_TOKEN", "any");
+    hook(&paddock, shell, json!({"command": "ls"}))
+        .exits(2)
+        .says("paddock: ");
 }
 
 #[test]
@@ -116,14 +153,8 @@ fn it_blocks_on_broken_input_and_on_a_dead_or_mute_server() {
         br#"{"hook_event_name": "Other", "tool_name": "Bash", "tool_input": {"command": "ls"}}"#,
     ];
     for input in broken {
-        assert_eq!(
-            paddock
-                .pipe(input, &["hook", "codex"])
-                .exits(2)
-                .says("paddock: ")
-                .stdout,
-            ""
-        );
+        let output = paddock.pipe(input, &["hook", "codex"]);
+        assert_eq!(output.exits(2).says("paddock: ").stdout, "");
     }
 
     let mute = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -134,19 +165,10 @@ fn it_blocks_on_broken_input_and_on_a_dead_or_mute_server() {
         "not an address".into(),
     ];
     std::thread::scope(|scope| {
-        for (address, shell) in addresses
-            .iter()
-            .flat_map(|address| SHELLS.map(|shell| (address, shell)))
-        {
-            scope.spawn(move || {
-                let mut paddock = Paddock::new();
-                paddock
-                    .set("PADDOCK_ADDR", address)
-                    .set("PADDOCK_TOKEN", "any");
-                hook(&paddock, shell, json!({"command": "ls"}))
-                    .exits(2)
-                    .says("paddock: ");
-            });
+        for address in &addresses {
+            for shell in [CLAUDE_SHELL, CODEX_SHELL, GEMINI_SHELL, PI_SHELL] {
+                scope.spawn(move || assert_blocks_when_server_is(address, shell));
+            }
         }
     });
 }
@@ -160,28 +182,16 @@ async fn in_a_run_each_call_is_a_step_and_a_held_one_waits_for_its_card() {
     let list = json!({"command": "ls"});
     let push = json!({"command": "git push --force"});
     // As the operator, who is no run.
-    assert_eq!(decision(hook(&paddock, SHELLS[1], push.clone())), "deny");
-    assert_eq!(decision(hook(&paddock, SHELLS[1], list.clone())), "");
+    assert_eq!(decision(&paddock, CODEX_SHELL, push.clone()), "deny");
+    assert_eq!(decision(&paddock, CODEX_SHELL, list.clone()), "");
 
     paddock.set("PADDOCK_TOKEN", &lead.token);
-    assert_eq!(decision(hook(&paddock, SHELLS[2], list.clone())), "");
-    assert_eq!(
-        decision(hook(
-            &paddock,
-            ("gemini", "AfterTool", "run_shell_command"),
-            list
-        )),
-        ""
-    );
-    assert_eq!(
-        decision(hook(
-            &paddock,
-            ("claude-code", "PreToolUse", "WebFetch"),
-            json!({})
-        )),
-        "deny"
-    );
-    assert_eq!(decision(hook(&paddock, SHELLS[0], push.clone())), "ask");
+    assert_eq!(decision(&paddock, GEMINI_SHELL, list.clone()), "");
+    let finished = gemini("AfterTool", "run_shell_command");
+    assert_eq!(decision(&paddock, finished, list), "");
+    let undeclared = pre_tool_use("claude-code", "WebFetch");
+    assert_eq!(decision(&paddock, undeclared, json!({})), "deny");
+    assert_eq!(decision(&paddock, CLAUDE_SHELL, push), "ask");
     let steps = lead.list("ListSteps", json!({})).await.unwrap();
     let states: Vec<_> = steps.iter().map(|step| step["state"].text()).collect();
     assert_eq!(
@@ -194,26 +204,15 @@ async fn in_a_run_each_call_is_a_step_and_a_held_one_waits_for_its_card() {
     );
 
     let waiting = tokio::task::spawn_blocking(move || {
-        decision(hook(&paddock, SHELLS[1], json!({"command": "git push -f"})))
+        decision(&paddock, CODEX_SHELL, json!({"command": "git push -f"}))
     });
     let card = eventually("its card opens", async || {
-        world
-            .admin
-            .list("ListCards", json!({}))
-            .await
-            .unwrap()
-            .get(1)
-            .cloned()
+        let cards = world.admin.list("ListCards", json!({})).await.unwrap();
+        cards.get(1).cloned()
     })
     .await;
     assert!(!waiting.is_finished());
-    world
-        .admin
-        .ok(
-            "AcceptCard",
-            json!({"card_id": card["id"], "target_digest": card["target_digest"]}),
-        )
-        .await;
+    world.admin.ok("AcceptCard", answer(&card)).await;
     assert_eq!(waiting.await.unwrap(), "");
 }
 
@@ -221,116 +220,81 @@ async fn in_a_run_each_call_is_a_step_and_a_held_one_waits_for_its_card() {
 fn installing_keeps_everything_else_and_can_be_repeated_and_undone() {
     let paddock = Paddock::new();
     let home = paddock.home.path();
-    [".claude", ".codex", ".gemini"]
-        .iter()
-        .for_each(|folder| fs::create_dir(home.join(folder)).unwrap());
-    let theirs = json!({"model": "opus", "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "lint"}]}]}});
-    paddock.file(
-        "dotfile.json",
-        format!("\u{feff}{theirs:#}").replace('\n', "\r\n"),
-    );
+    for folder in [".claude", ".codex", ".gemini"] {
+        fs::create_dir(home.join(folder)).unwrap();
+    }
+    let their_hook = json!({"matcher": "Bash", "hooks": [{"type": "command", "command": "lint"}]});
+    let theirs = json!({"model": "opus", "hooks": {"PreToolUse": [their_hook]}});
+    let saved_on_windows = format!("\u{feff}{theirs:#}").replace('\n', "\r\n");
+    paddock.file("dotfile.json", saved_on_windows);
     fs::set_permissions(home.join("dotfile.json"), PermissionsExt::from_mode(0o640)).unwrap();
     std::os::unix::fs::symlink("../dotfile.json", home.join(".claude/settings.json")).unwrap();
-    paddock.file(".codex/config.toml", "# mine\nmodel = \"m\"\n");
-    let read = |name: &str| fs::read_to_string(home.join(name)).unwrap();
-    let all = ["claude-code", "codex", "gemini", "pi"];
+    let codex_config = "# mine\nmodel = \"m\"\n";
+    paddock.file(".codex/config.toml", codex_config);
+    let install_all = ["hook", "install", "claude-code", "codex", "gemini", "pi"];
+    let uninstall_all = ["hook", "uninstall", "claude-code", "codex", "gemini", "pi"];
 
+    // If one coding agent's settings cannot be changed, none are.
     paddock.file(".gemini/settings.json", "{\n  // mine\n}");
     paddock
-        .run(&[&["hook", "install"], &all[..]].concat())
+        .run(&install_all)
         .exits(1)
         .says("left as it is")
         .says("line 2");
-    assert!(!read("dotfile.json").contains("paddock"));
+    assert!(!read_file(&paddock, "dotfile.json").contains("paddock"));
     paddock.run(&["hook", "uninstall"]).exits(0);
-    paddock.file(
-        ".gemini/settings.json",
-        r#"{"hooksConfig": {"enabled": false}}"#,
-    );
+    let hooks_turned_off = r#"{"hooksConfig": {"enabled": false}}"#;
+    paddock.file(".gemini/settings.json", hooks_turned_off);
     paddock
         .run(&["hook", "install", "gemini"])
         .exits(1)
         .says("`hooksConfig.enabled`");
     paddock.file(".gemini/settings.json", "");
 
-    assert_eq!(
-        paddock.json(&[&["hook", "install"], &all[..]].concat())["changed"]
-            .as_array()
-            .unwrap()
-            .len(),
-        5
-    );
-    assert_eq!(
-        paddock.json(&[&["hook", "install"], &all[..]].concat())["changed"],
-        json!([])
-    );
-    let groups =
-        serde_json::from_str::<Value>(&read("dotfile.json")).unwrap()["hooks"]["PreToolUse"].take();
-    assert_eq!(
-        (&groups[0], &groups[1]["hooks"][0]["onFailure"]),
-        (&theirs["hooks"]["PreToolUse"][0], &json!("block"))
-    );
-    assert_eq!(
-        fs::metadata(home.join("dotfile.json"))
-            .unwrap()
-            .permissions()
-            .mode()
-            & 0o777,
-        0o640
-    );
-    assert!(read(".codex/config.toml").starts_with("# mine\nmodel = \"m\"\n"));
+    let installed = paddock.json(&install_all);
+    assert_eq!(installed["changed"].as_array().unwrap().len(), 5);
+    assert_eq!(paddock.json(&install_all)["changed"], json!([]));
+    let settings: Value = read_file(&paddock, "dotfile.json").parse().unwrap();
+    let groups = &settings["hooks"]["PreToolUse"];
+    assert_eq!(groups[0], their_hook);
+    assert_eq!(groups[1]["hooks"][0]["onFailure"], "block");
+    let metadata = fs::metadata(home.join("dotfile.json")).unwrap();
+    assert_eq!(metadata.permissions().mode() & 0o777, 0o640);
+    assert!(read_file(&paddock, ".codex/config.toml").starts_with(codex_config));
 
-    paddock.json(&[&["hook", "uninstall"], &all[..]].concat());
-    assert_eq!(
-        serde_json::from_str::<Value>(&read("dotfile.json")).unwrap(),
-        theirs
-    );
-    assert_eq!(read(".codex/config.toml"), "# mine\nmodel = \"m\"\n");
-    assert!(
-        !home.join(".pi/agent/extensions/paddock.ts").exists()
-            && !read(".codex/hooks.json").contains("paddock")
-    );
+    paddock.json(&uninstall_all);
+    let settings: Value = read_file(&paddock, "dotfile.json").parse().unwrap();
+    assert_eq!(settings, theirs);
+    assert_eq!(read_file(&paddock, ".codex/config.toml"), codex_config);
+    assert!(!home.join(".pi/agent/extensions/paddock.ts").exists());
+    assert!(!read_file(&paddock, ".codex/hooks.json").contains("paddock"));
 }
 
 #[test]
 fn a_path_is_judged_as_the_agent_will_take_it() {
     let paddock = Paddock::new();
-    paddock
-        .pipe(
-            "guardrails: [{name: prod, decision: deny, path: 'infra/prod/**', access: [write]}]",
-            &["apply", "-f", "-"],
-        )
-        .exits(0);
-    let gemini = |tool, input| hook(&paddock, ("gemini", "BeforeTool", tool), input);
+    let guardrail =
+        "guardrails: [{name: prod, decision: deny, path: 'infra/prod/**', access: [write]}]";
+    paddock.pipe(guardrail, &["apply", "-f", "-"]).exits(0);
+    let write_file = gemini("BeforeTool", "write_file");
     for path in [
         "infra/prod/a",
         "@infra/prod/a",
         "@/infra/prod/a",
         "infra/%70rod/a",
     ] {
-        assert_eq!(
-            decision(gemini("write_file", json!({"file_path": path}))),
-            "deny",
-            "{path}"
-        );
+        let input = json!({"file_path": path});
+        assert_eq!(decision(&paddock, write_file, input), "deny", "{path}");
     }
-    assert_eq!(
-        decision(gemini("write_file", json!({"file_path": "infra/test/a"}))),
-        ""
-    );
-    gemini("replace", json!({"file_path": "a", "old_string": "x"}))
+    let elsewhere = json!({"file_path": "infra/test/a"});
+    assert_eq!(decision(&paddock, write_file, elsewhere), "");
+
+    let partial_path = json!({"file_path": "a", "old_string": "x"});
+    hook(&paddock, gemini("BeforeTool", "replace"), partial_path)
         .exits(2)
         .says("whole path");
-    let url = format!(
-        "file://{}/project/infra/%70rod/a",
-        paddock.home.path().display()
-    );
-    assert_eq!(
-        decision(hook(
-            &paddock,
-            ("pi", "PreToolUse", "write"),
-            json!({"path": url})
-        )),
-        "deny"
-    );
+
+    let home = paddock.home.path().display();
+    let url = json!({"path": format!("file://{home}/project/infra/%70rod/a")});
+    assert_eq!(decision(&paddock, pre_tool_use("pi", "write"), url), "deny");
 }

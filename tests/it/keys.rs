@@ -1,37 +1,36 @@
 //! Keys, people, signing keys and TLS.
 
+use std::path::PathBuf;
+
 use paddock_server::{Tls, connect};
 use paddock_trust::Reason;
 use serde_json::json;
 
-use crate::rig::{Client, Paddock, Shape, Text, World};
+use crate::rig::{Client, Paddock, Run, Shape, Text, World};
+
+/// Renews the run's lease, and calls with its new token.
+async fn renew(world: &World, run: &Run) -> Client {
+    let request = json!({"run_id": run.id});
+    let renewed = world.service("runner").ok("RenewLease", request).await;
+    world.bare.as_caller(&renewed["token"].text())
+}
 
 #[tokio::test]
 async fn signing_keys_rotate_without_downtime_unless_the_old_ones_are_revoked() {
     let world = World::shaped(Shape::replicated()).await;
     let (run, _) = world.review().await;
-    let renewed = async || {
-        world.bare.as_caller(
-            &world
-                .service("runner")
-                .ok("RenewLease", json!({"run_id": run.id}))
-                .await["token"]
-                .text(),
-        )
-    };
 
     world.cli.json(&["key", "rotate-signing-key"]);
-    for api in [&run.api, &run.api, &renewed().await] {
+    // The old token is tried twice, so that it reaches each replica.
+    for api in [&run.api, &run.api, &renew(&world, &run).await] {
         api.ok("GetCaller", json!({})).await;
     }
     world
         .cli
         .json(&["key", "rotate-signing-key", "--revoke-previous"]);
-    assert_eq!(
-        run.fails("GetCaller", json!({})).await,
-        Reason::CredentialInvalid
-    );
-    renewed().await.ok("GetCaller", json!({})).await;
+    let reason = run.fails("GetCaller", json!({})).await;
+    assert_eq!(reason, Reason::CredentialInvalid);
+    renew(&world, &run).await.ok("GetCaller", json!({})).await;
 }
 
 #[tokio::test]
@@ -39,96 +38,63 @@ async fn a_run_dies_with_its_holders_key_and_with_its_agent() {
     let world = World::new().await;
     let agent = world.agent("a").await;
     let (key, token) = world.key(json!({"agent_id": agent})).await;
-    let queued = world
-        .queue(&agent, &world.issue(json!({})).await, json!({}))
-        .await;
-    let held = world.bare.as_caller(
-        &world
-            .bare
-            .as_caller(&token)
-            .ok("ClaimRun", json!({"run_id": queued}))
-            .await["token"]
-            .text(),
-    );
+    let issue = world.issue(json!({})).await;
+    let claim = json!({"run_id": world.queue(&agent, &issue, json!({})).await});
+    let holder = world.bare.as_caller(&token);
+    let held = world.claimed(holder.ok("ClaimRun", claim).await);
     let sandboxed = world.run(&agent, &world.issue(json!({})).await).await;
 
     world.admin.ok("RevokeKey", json!({"key_id": key})).await;
-    assert_eq!(
-        held.fails("GetCaller", json!({})).await,
-        Reason::CredentialRevoked
-    );
+    let reason = held.fails("GetCaller", json!({})).await;
+    assert_eq!(reason, Reason::CredentialRevoked);
     sandboxed.ok("GetCaller", json!({})).await;
-    world
-        .declare("agents", json!({"name": "a", "disabled": true}))
-        .await;
-    assert_eq!(
-        sandboxed.fails("GetCaller", json!({})).await,
-        Reason::CredentialRevoked
-    );
+    let config = json!({"name": "a", "disabled": true});
+    world.declare("agents", config).await;
+    let reason = sandboxed.fails("GetCaller", json!({})).await;
+    assert_eq!(reason, Reason::CredentialRevoked);
 }
 
 #[tokio::test]
 async fn an_admin_cannot_become_the_operator_or_lock_everyone_out() {
     let world = World::new().await;
     let operator = world.admin.ok("GetCaller", json!({})).await["identity"]["id"].take();
-    let keys = world
+    let of_people = json!({"kind": "ACTOR_KIND_PERSON"});
+    let keys = world.admin.list("ListKeys", of_people).await.unwrap();
+    let revoke_operators = json!({"key_id": keys[0]["id"]});
+    let reason = world
         .admin
-        .list("ListKeys", json!({"kind": "ACTOR_KIND_PERSON"}))
-        .await
-        .unwrap();
-    assert_eq!(
-        world
-            .admin
-            .fails("RevokeKey", json!({"key_id": keys[0]["id"]}))
-            .await,
-        Reason::LastAdmin
-    );
+        .fails("RevokeKey", revoke_operators.clone())
+        .await;
+    assert_eq!(reason, Reason::LastAdmin);
 
     let admin = world.person("ada", "ROLE_ADMIN").await;
     for owner in [
         json!({"person_id": operator}),
         json!({"service": "SERVICE_RUNNER"}),
     ] {
-        assert_eq!(
-            admin
-                .fails("CreateKey", json!({"name": "k", "owner": owner}))
-                .await,
-            Reason::RoleTooLow
-        );
+        let request = json!({"name": "k", "owner": owner});
+        assert_eq!(admin.fails("CreateKey", request).await, Reason::RoleTooLow);
     }
-    assert_eq!(
-        admin
-            .fails("RevokeKey", json!({"key_id": keys[0]["id"]}))
-            .await,
-        Reason::RoleTooLow
-    );
-    assert_eq!(
-        admin
-            .fails(
-                "PutPerson",
-                json!({"person": {"name": "admin", "role": "ROLE_VIEWER"}})
-            )
-            .await,
-        Reason::LastAdmin
-    );
-    assert_eq!(
-        admin
-            .list("ListKeys", json!({"kind": "ACTOR_KIND_SERVICE"}))
-            .await
-            .unwrap()
-            .len(),
-        0
-    );
+    let reason = admin.fails("RevokeKey", revoke_operators).await;
+    assert_eq!(reason, Reason::RoleTooLow);
+    let demote_operator = json!({"person": {"name": "admin", "role": "ROLE_VIEWER"}});
+    let reason = admin.fails("PutPerson", demote_operator).await;
+    assert_eq!(reason, Reason::LastAdmin);
+
+    // Only the operator sees the services' keys.
+    let request = json!({"kind": "ACTOR_KIND_SERVICE"});
+    let seen_by_admin = admin.list("ListKeys", request.clone()).await.unwrap();
+    assert!(seen_by_admin.is_empty());
+    let seen_by_operator = world.admin.list("ListKeys", request).await.unwrap();
+    assert!(!seen_by_operator.is_empty());
 }
 
 #[tokio::test]
 async fn only_a_services_token_counts_as_one() {
     let world = World::new().await;
     for token in [world.token("admin"), "junk".into(), String::new()] {
-        assert_eq!(
-            world.admin.via(&token).fails("ListIssues", json!({})).await,
-            Reason::CredentialInvalid
-        );
+        let reason = world.admin.via(&token).fails("ListIssues", json!({})).await;
+        assert_eq!(reason, Reason::CredentialInvalid);
     }
 }
 
@@ -145,10 +111,8 @@ async fn a_server_treats_no_missing_credential_as_its_operator() {
         .exits(3)
         .says("credential_missing");
     // The same directory, opened directly, is one more replica.
-    assert_eq!(
-        cli.json(&["issue", "get", &world.issue(json!({})).await])["title"],
-        "work"
-    );
+    let issue = world.issue(json!({})).await;
+    assert_eq!(cli.json(&["issue", "get", &issue])["title"], "work");
 }
 
 #[test]
@@ -159,56 +123,55 @@ fn a_lost_admin_token_is_replaced_by_whoever_holds_the_data_directory() {
     assert_eq!(paddock.json(&["whoami"]), before);
 }
 
+/// The files of a self-signed certificate for `127.0.0.1`.
+struct SelfSigned {
+    certificate: PathBuf,
+    key: PathBuf,
+}
+
+impl SelfSigned {
+    fn write(folder: &tempfile::TempDir, name: &str) -> Self {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let certificate = folder.path().join(format!("{name}.crt"));
+        let key = folder.path().join(format!("{name}.key"));
+        std::fs::write(&certificate, made.cert.pem()).unwrap();
+        std::fs::write(&key, made.signing_key.serialize_pem()).unwrap();
+        Self { certificate, key }
+    }
+
+    /// The settings of a client that trusts only this certificate.
+    fn trusted(&self) -> Tls {
+        Tls {
+            authority: Some(self.certificate.clone()),
+            ..Tls::default()
+        }
+    }
+}
+
 #[tokio::test]
 async fn services_talk_over_tls_and_trust_only_their_authority() {
-    let files = Paddock::new();
-    let issue = |name: &str| {
-        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        let write = |kind: &str, pem: String| {
-            files
-                .home
-                .path()
-                .join(files.file(&format!("{name}.{kind}"), pem))
-        };
-        (
-            write("crt", made.cert.pem()),
-            write("key", made.signing_key.serialize_pem()),
-        )
-    };
-    let (certificate, key) = issue("ours");
-    let (stranger, _) = issue("theirs");
-    let env = [
-        ("PADDOCK_TLS_CERT", &certificate),
-        ("PADDOCK_TLS_KEY", &key),
-        ("PADDOCK_TLS_CA", &certificate),
+    let folder = tempfile::tempdir().unwrap();
+    let ours = SelfSigned::write(&folder, "ours");
+    let theirs = SelfSigned::write(&folder, "theirs");
+    let certificate = ours.certificate.display().to_string();
+    let env = vec![
+        ("PADDOCK_TLS_CERT".into(), certificate.clone()),
+        ("PADDOCK_TLS_KEY".into(), ours.key.display().to_string()),
+        ("PADDOCK_TLS_CA".into(), certificate),
     ];
-    let env = env
-        .map(|(name, path)| (name.to_owned(), path.display().to_string()))
-        .into();
     let world = World::shaped(Shape {
         env,
-        tls: Tls {
-            authority: Some(certificate),
-            ..Tls::default()
-        },
+        tls: ours.trusted(),
         ..Shape::default()
     })
     .await;
 
     let (_, reviewer) = world.review().await;
-    assert_eq!(
-        world.cli.json(&["issue", "get", &reviewer.issue])["status"],
-        "in_progress"
-    );
-    for tls in [
-        Tls::default(),
-        Tls {
-            authority: Some(stranger),
-            ..Tls::default()
-        },
-    ] {
-        let api = Client(connect(&world.processes[0].address, &tls).unwrap())
-            .as_caller(&world.token("admin"));
+    let issue = world.cli.json(&["issue", "get", &reviewer.issue]);
+    assert_eq!(issue["status"], "in_progress");
+    for tls in [Tls::default(), theirs.trusted()] {
+        let channel = connect(&world.processes[0].address, &tls).unwrap();
+        let api = Client(channel).as_caller(&world.token("admin"));
         assert_eq!(api.fails("GetCaller", json!({})).await, Reason::Unavailable);
     }
 }

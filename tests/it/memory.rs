@@ -1,13 +1,13 @@
-//! What one caller can make a server hold.
+//! One caller cannot make a server hold much memory.
 
 use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
-use futures_util::future::join_all;
-use http_body_util::{BodyExt, Full};
+use futures_util::{StreamExt, future::join_all, stream};
+use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::{
     Response,
-    body::Incoming,
+    body::{Frame, Incoming},
     client::conn::http2::{Builder, SendRequest},
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -16,11 +16,11 @@ use prost::Message;
 use serde_json::{Value, json};
 use tokio::{net::TcpStream, task::JoinHandle};
 
-use crate::rig::{Client, Shape, World, eventually};
+use crate::rig::{Client, Shape, World, wait_until};
 
 const MIB: usize = 1 << 20;
 
-/// A connection whose replies stay with the server, since it gives that almost no window.
+/// A connection whose replies stay with the server, since its flow-control window is tiny.
 struct StuckClient {
     sender: SendRequest<Full<Bytes>>,
     connection: JoinHandle<()>,
@@ -37,7 +37,9 @@ impl StuckClient {
         let (sender, connection) = builder.handshake(socket).await.unwrap();
         Self {
             sender,
-            connection: tokio::spawn(async { drop(connection.await) }),
+            connection: tokio::spawn(async {
+                let _ = connection.await;
+            }),
             token: token.into(),
         }
     }
@@ -52,95 +54,87 @@ impl StuckClient {
         let mut frame = vec![0];
         frame.put_u32(message.len().try_into().unwrap());
         frame.extend(message);
-        let request = http::Request::post(format!("http://paddock{}", Client::method(name).path))
-            .header("content-type", "application/grpc")
+        let request = grpc_request(name, deadline)
             .header("authorization", format!("Bearer {}", self.token))
-            .header("grpc-timeout", deadline);
-        self.sender
-            .clone()
-            .send_request(request.body(frame.into()).unwrap())
-            .await
+            .body(frame.into())
+            .unwrap();
+        self.sender.clone().send_request(request).await
     }
 }
 
-/// The most memory that each server has ever had.
+/// The head of a call to the method `name`. `deadline` is as for the header `grpc-timeout`.
+fn grpc_request(name: &str, deadline: &str) -> http::request::Builder {
+    http::Request::post(format!("http://paddock{}", Client::method(name).path))
+        .header("content-type", "application/grpc")
+        .header("grpc-timeout", deadline)
+}
+
+fn peak_kibibytes(pid: u32) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+    line.unwrap().trim_end_matches("kB").trim().parse().unwrap()
+}
+
+/// The most memory that a process has ever had.
+pub fn peak_mebibytes(pid: u32) -> usize {
+    peak_kibibytes(pid) >> 10
+}
+
+/// The most memory that each server has ever had, in KiB.
 fn peaks(world: &World) -> Vec<usize> {
-    let peak = |pid: u32| {
-        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-        let line = status
-            .lines()
-            .find(|line| line.starts_with("VmHWM:"))
-            .unwrap();
-        line.split_whitespace()
-            .nth(1)
-            .unwrap()
-            .parse::<usize>()
-            .unwrap()
-            << 10
-    };
-    world
-        .processes
-        .iter()
-        .map(|process| peak(process.child.id()))
+    let servers = world.processes.iter();
+    servers
+        .map(|server| peak_kibibytes(server.child.id()))
         .collect()
 }
 
 #[track_caller]
-fn assert_grew_less_than(world: &World, before: &[usize], most: usize) {
-    let grown: Vec<_> = peaks(world)
-        .iter()
-        .zip(before)
-        .map(|(now, before)| (now - before) / MIB)
-        .collect();
-    println!("grown by {grown:?} MiB");
-    assert!(
-        grown.iter().all(|grown| *grown < most / MIB),
-        "grown by {grown:?} MiB"
-    );
+fn assert_grew_less_than(world: &World, before: &[usize], limit: usize) {
+    let mut growths = Vec::new();
+    for (peak, before) in peaks(world).iter().zip(before) {
+        growths.push((peak - before) >> 10);
+    }
+    println!("grown by {growths:?} MiB");
+    for growth in &growths {
+        assert!(*growth < limit / MIB, "grown by {growths:?} MiB");
+    }
 }
 
 async fn issue_with_comments(world: &World, count: usize) -> String {
-    let issue = world
-        .issue(json!({"description": "d".repeat(250_000)}))
-        .await;
+    let fields = json!({"description": "d".repeat(250_000)});
+    let issue = world.issue(fields).await;
     for _ in 0..count {
-        world
-            .admin
-            .ok(
-                "AddComment",
-                json!({"issue_id": issue, "body": "c".repeat(250_000)}),
-            )
-            .await;
+        let request = json!({"issue_id": issue, "body": "c".repeat(250_000)});
+        world.admin.ok("AddComment", request).await;
     }
     issue
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn unread_replies_are_bounded_and_go_at_their_deadline() {
-    // Through the gateway, which relays, and straight to a process that answers.
+    // Through the router, which relays, and straight to a process that answers.
     for embedded in [false, true] {
         let world = World::shaped(Shape {
             embedded,
             ..Shape::default()
         })
         .await;
-        let request = json!({"issue_id": issue_with_comments(&world, 9).await});
+        let issue = issue_with_comments(&world, 9).await;
+        let request = json!({"issue_id": issue});
         let front = &world.processes.last().unwrap().address;
         let before = peaks(&world);
 
         let stuck = StuckClient::connect(front, &world.token("admin")).await;
         let first = join_all((0..16).map(|_| stuck.call("ListComments", &request, "20S"))).await;
         // With its share held, other clients are served, even one that has the same token.
-        world
-            .cli
-            .json(&["issue", "comments", request["issue_id"].as_str().unwrap()]);
+        world.cli.json(&["issue", "comments", &issue]);
         let rest = join_all((0..484).map(|_| stuck.call("ListComments", &request, "3S"))).await;
         assert_grew_less_than(&world, &before, 200 * MIB);
         drop((first, rest));
 
         let unread = join_all((0..4).map(|_| stuck.call("ListComments", &request, "3S"))).await;
-        eventually("the connection is closed", async || {
-            stuck.connection.is_finished().then_some(())
+        wait_until("the connection is closed", async || {
+            stuck.connection.is_finished()
         })
         .await;
         for response in unread.into_iter().flatten() {
@@ -150,31 +144,23 @@ async fn unread_replies_are_bounded_and_go_at_their_deadline() {
     }
 }
 
+/// Calls the method `name`, and returns the size of the reply without decoding it.
+async fn reply_size(caller: &Client, name: &str, request: &Value) -> usize {
+    let message = Client::request(name, request.clone()).encode_to_vec();
+    let reply = caller.raw(Client::method(name).path, &[], &message).await;
+    reply.unwrap().len()
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_caller_that_reads_its_replies_is_refused_none() {
     let world = World::new().await;
     let request = json!({"issue_id": issue_with_comments(&world, 9).await});
-    let read = async |name| {
-        let message = Client::request(name, request.clone()).encode_to_vec();
-        world
-            .admin
-            .raw(Client::method(name).path, &[], &message)
-            .await
-            .unwrap()
-            .len()
-    };
-    assert!(
-        join_all((0..60).map(|_| read("ListComments")))
-            .await
-            .iter()
-            .all(|size| *size > MIB)
-    );
-    assert!(
-        join_all((0..400).map(|_| read("GetIssue")))
-            .await
-            .iter()
-            .all(|size| *size > 250_000)
-    );
+    for (method, calls, least_size) in [("ListComments", 60, MIB), ("GetIssue", 400, 250_000)] {
+        let reads = (0..calls).map(|_| reply_size(&world.admin, method, &request));
+        for size in join_all(reads).await {
+            assert!(size > least_size, "{method}");
+        }
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -208,19 +194,14 @@ async fn unread_streams_are_bounded_and_hold_up_nobody_else() {
             .await;
     }
     let before = peaks(&world);
-    let stuck = StuckClient::connect(
-        &world.processes.last().unwrap().address,
-        &world.token("admin"),
-    )
-    .await;
+    let router = &world.processes.last().unwrap().address;
+    let stuck = StuckClient::connect(router, &world.token("admin")).await;
     let request = json!({"cursor": 0});
-    // Enough to stall every connection that the gateway would share among calls.
+    // Enough to stall every connection that the router would share among calls.
     let _unread = join_all((0..130).map(|_| stuck.call("WatchCards", &request, "30S"))).await;
     for _ in 0..3 {
-        assert_eq!(
-            world.cli.json(&["card", "list"]).as_array().unwrap().len(),
-            40
-        );
+        let cards = world.cli.json(&["card", "list"]);
+        assert_eq!(cards.as_array().unwrap().len(), 40);
     }
     assert_grew_less_than(&world, &before, 200 * MIB);
 }
@@ -235,12 +216,9 @@ async fn a_request_of_very_many_empty_items_is_refused_before_it_is_decoded() {
     let path = Client::method("ApplyConfig").path;
     let one_agent = Client::request("ApplyConfig", json!({"agents": [{}]})).encode_to_vec();
     let before = peaks(&world);
-    let refused = world
-        .bare
-        .raw(path, &[], &one_agent.repeat(1_000_000))
-        .await
-        .unwrap_err();
-    assert_eq!(refused.reason, Reason::LimitExceeded);
+    let message = one_agent.repeat(1_000_000);
+    let refused = world.bare.raw(path, &[], &message).await;
+    assert_eq!(refused.unwrap_err().reason, Reason::LimitExceeded);
     assert_grew_less_than(&world, &before, 40 * MIB);
 
     let agents: Vec<_> = (0..2_000)
@@ -263,45 +241,27 @@ async fn requests_that_never_finish_arriving_are_bounded() {
     })
     .await;
     let before = peaks(&world);
-    let socket = TokioIo::new(
-        TcpStream::connect(&world.processes[0].address)
-            .await
-            .unwrap(),
-    );
-    let (sender, connection) = Builder::new(TokioExecutor::new())
-        .handshake(socket)
-        .await
-        .unwrap();
+    let socket = TcpStream::connect(&world.processes[0].address).await;
+    let socket = TokioIo::new(socket.unwrap());
+    let builder = Builder::new(TokioExecutor::new());
+    let (sender, connection) = builder.handshake(socket).await.unwrap();
     tokio::spawn(connection);
 
+    // Each request announces a little more than it ever sends.
     let mut start = vec![0];
     start.put_u32(2_900_000);
     start.resize(2_800_000, 0);
     let start = Bytes::from(start);
-    let upload = async |_| {
-        let frames =
-            futures_util::stream::iter([Ok::<_, String>(hyper::body::Frame::data(start.clone()))]);
-        let body = http_body_util::StreamBody::new(futures_util::StreamExt::chain(
-            frames,
-            futures_util::stream::pending(),
-        ));
-        let request = http::Request::post(format!(
-            "http://paddock{}",
-            Client::method("AddComment").path
-        ))
-        .header("content-type", "application/grpc")
-        .header("grpc-timeout", "8S");
-        tokio::time::timeout(
-            Duration::from_secs(60),
-            sender.clone().send_request(request.body(body).unwrap()),
-        )
-        .await
-    };
-    assert!(
-        join_all((0..150).map(upload))
-            .await
-            .iter()
-            .all(Result::is_ok)
-    );
+    let mut uploads = Vec::new();
+    for _ in 0..150 {
+        let first_frame = Ok::<_, String>(Frame::data(start.clone()));
+        let body = StreamBody::new(stream::iter([first_frame]).chain(stream::pending()));
+        let request = grpc_request("AddComment", "8S").body(body).unwrap();
+        let upload = sender.clone().send_request(request);
+        uploads.push(tokio::time::timeout(Duration::from_secs(60), upload));
+    }
+    for ended in join_all(uploads).await {
+        assert!(ended.is_ok(), "the server never ended a call");
+    }
     assert_grew_less_than(&world, &before, 250 * MIB);
 }

@@ -1,64 +1,48 @@
 //! The outbox of notifications. `tests/run console` checks the signatures with a stock library.
 
+use paddock_api::ServiceName;
 use serde_json::json;
 
-use crate::rig::{Answer, Paddock, Provider, Shape, Text, World, eventually};
+use crate::rig::{Answer, Paddock, Provider, Shape, Text, World, wait_until};
+
+fn has_notice_of(receiver: &Provider, card: &str) -> bool {
+    let notices = receiver.received();
+    notices.iter().any(|notice| notice.body.contains(card))
+}
 
 #[tokio::test(flavor = "multi_thread")]
 async fn replicas_send_each_notice_once_and_a_partial_answer_is_none() {
     let receiver = Provider::start(|_| Answer::plain(200, ""));
     let mut world = World::shaped(Shape::replicated()).await;
     let file = json!([{"name": "chat", "url": receiver.url(), "format": "Slack"}]);
-    std::fs::write(
-        world.cli.data().join("keys/webhooks.json"),
-        format!("\u{feff}{file}\r\n"),
-    )
-    .unwrap();
-    for place in (0..world.processes.len())
-        .filter(|place| world.processes[*place].role == "runs")
-        .collect::<Vec<_>>()
-    {
-        world.kill(place);
-        world.revive(place);
+    let path = world.cli.data().join("keys/webhooks.json");
+    std::fs::write(path, format!("\u{feff}{file}\r\n")).unwrap();
+    // The file is read at start-up.
+    for replica in world.replicas_of(ServiceName::Runs) {
+        world.kill(replica);
+        world.revive(replica);
     }
     let issue = world.issue(json!({})).await;
     let mut cards = Vec::new();
-    let payload = json!({"request_item_verdicts": {"prompt": "?", "items": [{"id": "a", "label": "a"}, {"id": "b", "label": "b"}]}});
+    let items = json!([{"id": "a", "label": "a"}, {"id": "b", "label": "b"}]);
+    let create = json!({
+        "issue_id": issue,
+        "payload": {"request_item_verdicts": {"prompt": "?", "items": items}},
+        "audience": {"allow_creator": true},
+    });
     for _ in 0..20 {
-        let card = world
-            .admin
-            .ok(
-                "CreateCard",
-                json!({"issue_id": issue, "payload": payload, "audience": {"allow_creator": true}}),
-            )
-            .await["card"]
-            .take();
-        let verdicts = json!([{"item_id": "a", "judgement": "JUDGEMENT_APPROVE"}]);
-        world
-            .admin
-            .ok(
-                "SubmitVerdicts",
-                json!({"card_id": card["id"], "target_digest": card["target_digest"], "verdicts": verdicts}),
-            )
-            .await;
+        let card = world.admin.ok("CreateCard", create.clone()).await["card"].take();
+        let partial_answer = json!({
+            "card_id": card["id"],
+            "target_digest": card["target_digest"],
+            "verdicts": [{"item_id": "a", "judgement": "JUDGEMENT_APPROVE"}],
+        });
+        world.admin.ok("SubmitVerdicts", partial_answer).await;
         cards.push(card["id"].text());
     }
-    let count = |card: &String| {
-        receiver
-            .received()
-            .iter()
-            .filter(|sent| sent.body.contains(card))
-            .count()
-    };
-    eventually("all are sent", async || {
-        let is_sent = cards.iter().all(|card| count(card) > 0);
-        (is_sent
-            && world
-                .db
-                .query(paddock_api::ServiceName::Runs, "SELECT id FROM notices")
-                .await
-                .is_empty())
-        .then_some(())
+    wait_until("all are sent", async || {
+        let all_arrived = cards.iter().all(|card| has_notice_of(&receiver, card));
+        all_arrived && world.db.count(ServiceName::Runs, "notices").await == 0
     })
     .await;
     assert_eq!(receiver.received().len(), cards.len());
@@ -82,22 +66,19 @@ fn a_faulty_file_of_webhooks_is_named_and_its_secrets_are_not() {
             "`secret` must be",
         ),
         (
-            r#"[{"name": "a", "url": "https://example.invalid", "format": "slack", "events": ["cards"]}]"#,
+            concat!(
+                r#"[{"name": "a", "url": "https://example.invalid", "format": "slack", "#,
+                r#""events": ["cards"]}]"#,
+            ),
             "card.opened",
         ),
         (r#"[{"name": "a", "uri": "HIDDEN"}]"#, "unknown field `uri`"),
         (r#"["https://example.invalid/HIDDEN"]"#, "line 1"),
     ] {
         std::fs::write(paddock.data().join("keys/webhooks.json"), file).unwrap();
-        assert!(
-            !paddock
-                .run(&["whoami"])
-                .exits(0)
-                .says("webhooks.json")
-                .says(cause)
-                .stderr
-                .contains("HIDDEN")
-        );
+        let output = paddock.run(&["whoami"]).exits(0);
+        let warning = output.says("webhooks.json").says(cause).stderr;
+        assert!(!warning.contains("HIDDEN"));
     }
     paddock
         .run(&[

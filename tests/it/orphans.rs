@@ -25,12 +25,10 @@ async fn a_killed_test_leaves_no_server_running() {
         return;
     }
     let scratch = tempfile::tempdir().unwrap();
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    command
+    let mut test = Command::new(std::env::current_exe().unwrap())
         .args([NAME, "--exact", "--nocapture"])
         .env(AS_CHILD, "1")
-        .env("TMPDIR", scratch.path());
-    let mut test = command
+        .env("TMPDIR", scratch.path())
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()

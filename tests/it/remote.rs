@@ -1,5 +1,8 @@
-//! `paddock run` on a host that has no runner's credential. The server's own runner carries it out.
+//! `paddock run` on a host that has no runner's credential, so that the server's own runner
+//! carries the run out.
 
+use paddock_api::ServiceName;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::{
@@ -7,7 +10,8 @@ use crate::{
     trees::Runner,
 };
 
-/// It has used a data directory of its own, so it has a runner's credential that the server does not know.
+/// A host that is set up to call the server. It has used a data directory of its own, so it has a
+/// runner's credential that the server does not know.
 fn laptop(world: &World) -> Paddock {
     let mut laptop = Paddock::new();
     laptop.json(&["issue", "list"]);
@@ -22,16 +26,16 @@ async fn the_workspace_and_the_script_go_there_and_the_verdict_the_output_and_th
     let repo = Repo::with_pull_request();
     let laptop = laptop(&world);
     let _runner = Runner::start(&world.cli, &[]);
-    repo.commit([(
-        "large",
-        std::iter::repeat_with(|| fastrand::u8(..))
-            .take(3 << 20)
-            .collect::<Vec<_>>(),
-    )]);
+    let random_bytes: Vec<_> = (0..3 << 20).map(|_| fastrand::u8(..)).collect();
+    repo.commit([("large", random_bytes)]);
     let script = r#"#!/bin/sh -eu
-        test ! -e AGENTS.md -a "$(wc -c <large)" = 3145728 && grep -q install.sh "$PADDOCK_DIFF"
+        test ! -e AGENTS.md
+        test "$(wc -c <large)" = 3145728
+        grep -q install.sh "$PADDOCK_DIFF"
         paddock secret list || echo "given $1"
-        printf '\377\000' >binary; paddock issue done "$PADDOCK_ISSUE_ID" --verdict reject; exit 7"#;
+        printf '\377\000' >binary
+        paddock issue done "$PADDOCK_ISSUE_ID" --verdict reject
+        exit 7"#;
     laptop
         .program("chmod")
         .args(["+x", laptop.file("agent", script)])
@@ -49,39 +53,21 @@ async fn the_workspace_and_the_script_go_there_and_the_verdict_the_output_and_th
         "a b",
     ]);
     let result = output.exits(7).says("given a b").json();
-    assert_eq!(
-        (&result["verdict"], &result["blocked"][0]["reason"]),
-        (&json!("reject"), &json!("action_not_permitted"))
-    );
+    assert_eq!(result["verdict"], "reject");
+    assert_eq!(result["blocked"][0]["reason"], "action_not_permitted");
     repo.git(&["apply", &result["patch"].text()]);
     assert_eq!(std::fs::read(repo.path.join("binary")).unwrap(), [255, 0]);
-    assert_eq!(
-        world
-            .db
-            .query(
-                paddock_api::ServiceName::Runs,
-                "SELECT parcel FROM parcels ORDER BY parcel"
-            )
-            .await,
-        ["diff", "output"]
-    );
+    let select = "SELECT parcel FROM parcels ORDER BY parcel";
+    let stored = world.db.query(ServiceName::Runs, select).await;
+    assert_eq!(stored, ["diff", "output"]);
 
-    let run = |options: &[&str]| {
-        laptop
-            .run(&[&["run", "--repo", repo.arg()], options, &["--", "true"]].concat())
-            .exits(125)
-    };
-    run(&["--mount-ro", "/usr"]).says("whose operator decides --mount-ro");
+    let run = ["run", "--repo", repo.arg()];
+    laptop
+        .run(&[&run[..], &["--mount-ro", "/usr", "--", "true"]].concat())
+        .exits(125)
+        .says("whose operator decides --mount-ro");
     let refused = laptop
-        .run(&[
-            "run",
-            "--repo",
-            repo.arg(),
-            "--env",
-            "API_TOKEN=x",
-            "--",
-            "true",
-        ])
+        .run(&[&run[..], &["--env", "API_TOKEN=x", "--", "true"]].concat())
         .exits(125)
         .says("admission_refused");
     assert!(refused.stdout.contains("API_TOKEN"), "{refused:?}");
@@ -97,24 +83,17 @@ async fn ctrl_c_cancels_it_there() {
         .command(&["run", "--json", "--repo", repo.arg(), "--", "sleep", "600"])
         .spawn()
         .unwrap();
-    eventually("it starts", async || {
-        world
-            .admin
-            .list("ListRuns", json!({"status": "RUN_STATUS_RUNNING"}))
-            .await
-            .unwrap()
-            .pop()
+    wait_for_a_run(&world, "RUN_STATUS_RUNNING").await;
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    let output = Output::from(child.wait_with_output().unwrap()).exits(125);
+    assert_eq!(output.json()["stop_reason"], "cancelled");
+    wait_for_a_run(&world, "RUN_STATUS_CANCELLED").await;
+}
+
+async fn wait_for_a_run(world: &World, status: &str) {
+    eventually(&format!("the server has a run in {status}"), async || {
+        let request = json!({"status": status});
+        world.admin.list("ListRuns", request).await.unwrap().pop()
     })
     .await;
-    rustix::process::kill_process(
-        rustix::process::Pid::from_child(&child),
-        rustix::process::Signal::INT,
-    )
-    .unwrap();
-    assert_eq!(
-        Output::from(child.wait_with_output().unwrap())
-            .exits(125)
-            .json()["stop_reason"],
-        "cancelled"
-    );
 }

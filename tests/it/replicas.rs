@@ -2,6 +2,7 @@
 
 use std::{
     net::SocketAddr,
+    path::Path,
     sync::{
         Arc, Mutex,
         atomic::{AtomicUsize, Ordering},
@@ -9,11 +10,12 @@ use std::{
     time::Duration,
 };
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, select_all};
 use paddock_api::{Channel, Error};
 use paddock_server::{Listener, Tls, connect, connect_balanced};
 use paddock_trust::Reason;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -24,9 +26,10 @@ use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
 
-use crate::rig::{Client, Paddock, Shape, World, eventually};
+use crate::rig::{Client, Shape, World, wait_until};
 
-fn shape(env: &[(&str, &str)]) -> Shape {
+/// One process for all services, with these environment variables.
+fn embedded_with(env: &[(&str, &str)]) -> Shape {
     Shape {
         embedded: true,
         env: env
@@ -37,329 +40,292 @@ fn shape(env: &[(&str, &str)]) -> Shape {
     }
 }
 
-/// As a Kubernetes Service does, it spreads connections and knows nothing of calls. Clearing the set cuts them all.
-async fn balancer(backends: Vec<String>) -> (String, Arc<Mutex<JoinSet<()>>>) {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let connections = Arc::new(Mutex::new(JoinSet::new()));
-    let address = listener.local_addr().unwrap().to_string();
-    let open = connections.clone();
-    tokio::spawn(async move {
-        for backend in backends.iter().cycle() {
-            let mut client = listener.accept().await.unwrap().0;
-            let mut server = TcpStream::connect(backend).await.unwrap();
-            client
-                .set_nodelay(true)
-                .and(server.set_nodelay(true))
-                .unwrap();
-            open.lock().unwrap().spawn(async move {
-                drop(tokio::io::copy_bidirectional(&mut client, &mut server).await)
-            });
-        }
-    });
-    (address, connections)
+/// Spreads connections over its backends and knows nothing of calls, as a Kubernetes Service does.
+struct Balancer {
+    address: String,
+    connections: Arc<Mutex<JoinSet<()>>>,
 }
 
-/// A server that only counts its calls, does `then`, and refuses.
-async fn counter<F: Future<Output = ()> + Send + 'static>(
-    then: impl Fn(usize) -> F + Send + Sync + 'static,
-) -> (String, Arc<AtomicUsize>) {
-    let listener = Listener::tcp(
-        SocketAddr::from(([127, 0, 0, 1], 0)),
-        &Tls::default(),
-        Duration::from_secs(600),
-    )
-    .await
-    .unwrap();
-    let address = listener.address().unwrap().to_string();
-    let calls = Arc::new(AtomicUsize::new(0));
-    let counted = calls.clone();
-    let api = Channel::new(move |_| {
-        let work = then(counted.fetch_add(1, Ordering::SeqCst));
-        async move { Err((work.await, Error::plain(Reason::NotFound)).1) }
-    });
-    tokio::spawn(listener.serve(api, &[], CancellationToken::new()));
-    (address, calls)
+impl Balancer {
+    async fn start(backends: Vec<String>) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        let connections = Arc::new(Mutex::new(JoinSet::new()));
+        let tasks = connections.clone();
+        tokio::spawn(async move {
+            for backend in backends.iter().cycle() {
+                let (mut client, _) = listener.accept().await.unwrap();
+                let mut server = TcpStream::connect(backend).await.unwrap();
+                client.set_nodelay(true).unwrap();
+                server.set_nodelay(true).unwrap();
+                tasks.lock().unwrap().spawn(async move {
+                    let _ = tokio::io::copy_bidirectional(&mut client, &mut server).await;
+                });
+            }
+        });
+        Self {
+            address,
+            connections,
+        }
+    }
+
+    /// How many connections it has accepted, including those that have ended.
+    fn accepted(&self) -> usize {
+        self.connections.lock().unwrap().len()
+    }
+
+    fn cut_connections(&self) {
+        self.connections.lock().unwrap().abort_all();
+    }
+}
+
+/// What a [`CountingServer`] does with its first call.
+#[derive(Clone, Copy, PartialEq)]
+enum FirstCall {
+    Answered,
+    Hangs,
+}
+
+/// A server that counts its calls, and answers `not_found` to each.
+struct CountingServer {
+    address: String,
+    calls: Arc<AtomicUsize>,
+}
+
+impl CountingServer {
+    async fn start(first_call: FirstCall) -> Self {
+        let any_port = SocketAddr::from(([127, 0, 0, 1], 0));
+        let listener = Listener::tcp(any_port, &Tls::default(), Duration::from_secs(600))
+            .await
+            .unwrap();
+        let address = listener.address().unwrap().to_string();
+        let calls = Arc::new(AtomicUsize::new(0));
+        let counter = calls.clone();
+        let api = Channel::new(move |_| {
+            let is_first = counter.fetch_add(1, Ordering::SeqCst) == 0;
+            async move {
+                if is_first && first_call == FirstCall::Hangs {
+                    std::future::pending::<()>().await;
+                }
+                Err(Error::plain(Reason::NotFound))
+            }
+        });
+        tokio::spawn(listener.serve(api, &[], CancellationToken::new()));
+        Self { address, calls }
+    }
+
+    fn calls(&self) -> usize {
+        self.calls.load(Ordering::SeqCst)
+    }
 }
 
 #[tokio::test]
 async fn calls_spread_over_the_replicas_behind_one_address() {
-    let servers = join_all([(); 3].map(|()| counter(async |_| ()))).await;
-    let (address, _open) =
-        balancer(servers.iter().map(|(address, _)| address.clone()).collect()).await;
-    let client = Client(connect_balanced(&address, &Tls::default()).unwrap());
+    let servers = join_all((0..3).map(|_| CountingServer::start(FirstCall::Answered))).await;
+    let addresses = servers.iter().map(|server| server.address.clone());
+    let balancer = Balancer::start(addresses.collect()).await;
+    let client = Client(connect_balanced(&balancer.address, &Tls::default()).unwrap());
     for _ in 0..128 {
         client.fails("GetIssue", json!({})).await;
     }
-    assert!(
-        servers
-            .iter()
-            .all(|(_, calls)| calls.load(Ordering::SeqCst) >= 16)
-    );
+    for server in &servers {
+        assert!(server.calls() >= 16, "{}", server.calls());
+    }
 }
 
 #[tokio::test]
 async fn a_call_that_is_cut_off_is_sent_again_only_if_that_is_safe() {
-    for (method, reason, times) in [
+    for (method, reason, times_sent) in [
         ("GetIssue", Reason::NotFound, 2),
         ("AddComment", Reason::Unavailable, 1),
         ("BeginStep", Reason::Unavailable, 1),
     ] {
-        let (server, calls) = counter(async |earlier| {
-            if earlier == 0 {
-                std::future::pending().await
-            }
-        })
-        .await;
-        let (address, open) = balancer(vec![server]).await;
+        let server = CountingServer::start(FirstCall::Hangs).await;
+        let balancer = Balancer::start(vec![server.address.clone()]).await;
         let cut = async {
-            eventually("the call arrives", async || {
-                (calls.load(Ordering::SeqCst) == 1).then_some(())
-            })
-            .await;
-            open.lock().unwrap().abort_all();
+            wait_until("the call arrives", async || server.calls() == 1).await;
+            balancer.cut_connections();
         };
-        let client = Client(connect(&address, &Tls::default()).unwrap());
-        let error = tokio::join!(client.call(method, json!({})), cut)
-            .0
-            .unwrap_err();
-        assert_eq!(
-            (error.reason, calls.load(Ordering::SeqCst)),
-            (reason, times),
-            "{method}"
-        );
-        assert_eq!(
-            format!("{error:?}").contains("may have taken effect"),
-            times == 1,
-            "{error:?}"
-        );
+        let client = Client(connect(&balancer.address, &Tls::default()).unwrap());
+        let (outcome, ()) = tokio::join!(client.call(method, json!({})), cut);
+
+        let error = outcome.unwrap_err();
+        assert_eq!(error.reason, reason, "{method}");
+        assert_eq!(server.calls(), times_sent, "{method}");
+        let warns = format!("{error:?}").contains("may have taken effect");
+        assert_eq!(warns, times_sent == 1, "{error:?}");
     }
+}
+
+/// Adds comments until the balancer has seen ten connections, and returns how many it added.
+async fn comment_while_recycled(client: &Client, issue: &str, balancer: &Balancer) -> usize {
+    let mut added = 0;
+    while balancer.accepted() < 10 {
+        let comment = json!({"issue_id": issue, "body": "x"});
+        client.ok("AddComment", comment).await;
+        added += 1;
+    }
+    added
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn connections_are_recycled_under_load_and_no_call_fails() {
-    let mut world = World::shaped(shape(&[("PADDOCK_MAX_CONNECTION_AGE", "100ms")])).await;
+    let world = World::shaped(embedded_with(&[("PADDOCK_MAX_CONNECTION_AGE", "100ms")])).await;
     let issue = world.issue(json!({})).await;
-    let (address, open) = balancer(vec![world.process("").address.clone()]).await;
-    let client =
-        Client(connect(&address, &Tls::default()).unwrap()).as_caller(&world.token("admin"));
-    let caller = async |_| {
-        let mut made = 0;
-        while open.lock().unwrap().len() < 10 {
-            client
-                .ok("AddComment", json!({"issue_id": issue, "body": "x"}))
-                .await;
-            made += 1;
-        }
-        made
-    };
-    let made: usize = join_all((0..4).map(caller)).await.into_iter().sum();
-    assert_eq!(
-        world
-            .admin
-            .list("ListComments", json!({"issue_id": issue}))
-            .await
-            .unwrap()
-            .len(),
-        made
-    );
+    let balancer = Balancer::start(vec![world.processes[0].address.clone()]).await;
+    let channel = connect(&balancer.address, &Tls::default()).unwrap();
+    let client = Client(channel).as_caller(&world.token("admin"));
+
+    let callers = (0..4).map(|_| comment_while_recycled(&client, &issue, &balancer));
+    let added: usize = join_all(callers).await.into_iter().sum();
+    let request = json!({"issue_id": issue});
+    let stored = world.admin.list("ListComments", request).await.unwrap();
+    assert_eq!(stored.len(), added);
+}
+
+/// Makes 200 calls at once, and returns the first error.
+async fn flood(client: &Client) -> Option<Error> {
+    let outcomes = join_all((0..200).map(|_| client.call("GetCaller", json!({})))).await;
+    outcomes.into_iter().find_map(Result::err)
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn one_caller_past_its_rate_is_held_back_and_the_others_are_not() {
-    let world = World::shaped(shape(&[("PADDOCK_RATE_LIMIT", "5")])).await;
+    let world = World::shaped(embedded_with(&[("PADDOCK_RATE_LIMIT", "5")])).await;
     let noisy = world.person("noisy", "ROLE_VIEWER").await;
-    let runner = world.service("runner");
-    let flood = async |client: &Client| {
-        join_all((0..200).map(|_| client.call("GetCaller", json!({}))))
-            .await
-            .into_iter()
-            .find_map(Result::err)
-    };
     let refusal = flood(&noisy).await.unwrap();
-    assert!(
-        refusal.reason == Reason::Overloaded && refusal.message.contains("5 calls in a second"),
-        "{refusal}"
-    );
-    assert!(flood(&runner).await.is_none());
+    assert_eq!(refusal.reason, Reason::Overloaded, "{refusal}");
+    assert!(refusal.message.contains("5 calls in a second"), "{refusal}");
+    assert!(flood(&world.service("runner")).await.is_none());
     world.admin.ok("GetCaller", json!({})).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_full_replica_sheds_calls_at_once() {
-    let world = World::shaped(shape(&[("PADDOCK_MAX_IN_FLIGHT", "2")])).await;
-    let run = world
-        .queue(
-            &world.agent("a").await,
-            &world.issue(json!({})).await,
-            json!({}),
-        )
-        .await;
-    let held = [(); 3].map(|()| {
-        Box::pin(
-            world
-                .admin
-                .call("ReadLog", json!({"run_id": run, "wait": "25s"})),
-        )
-    });
-    assert_eq!(
-        futures_util::future::select_all(held)
-            .await
-            .0
-            .unwrap_err()
-            .reason,
-        Reason::Overloaded
-    );
+    let world = World::shaped(embedded_with(&[("PADDOCK_MAX_IN_FLIGHT", "2")])).await;
+    let agent = world.agent("a").await;
+    let issue = world.issue(json!({})).await;
+    let run = world.queue(&agent, &issue, json!({})).await;
+
+    let long_poll = json!({"run_id": run, "wait": "25s"});
+    let calls = (0..3).map(|_| Box::pin(world.admin.call("ReadLog", long_poll.clone())));
+    let (first_to_end, ..) = select_all(calls).await;
+    assert_eq!(first_to_end.unwrap_err().reason, Reason::Overloaded);
 }
 
-fn authority() -> CertifiedIssuer<'static, KeyPair> {
-    let mut facts = CertificateParams::default();
-    facts.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    facts
+fn new_authority() -> CertifiedIssuer<'static, KeyPair> {
+    let mut params = CertificateParams::default();
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params
         .distinguished_name
         .push(rcgen::DnType::CommonName, "authority");
-    CertifiedIssuer::self_signed(facts, KeyPair::generate().unwrap()).unwrap()
+    CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
 }
 
-/// Writes NAME.ca, NAME.crt and NAME.key, all under a new authority.
-fn issue_files(paddock: &Paddock, name: &str) -> Tls {
-    let authority = authority();
+/// Writes `NAME.ca`, `NAME.crt` and `NAME.key`, all under a new authority. Returns the settings of
+/// a client that uses them.
+fn write_certificates(folder: &Path, name: &str) -> Tls {
+    let authority = new_authority();
     let key = KeyPair::generate().unwrap();
     let certificate = CertificateParams::new(["runs.paddock.internal".to_owned()])
         .unwrap()
         .signed_by(&key, &authority)
         .unwrap();
-    let write = |ending, content| {
-        paddock
-            .home
-            .path()
-            .join(paddock.file(&format!("{name}.{ending}"), content))
-    };
-    let identity = Some((
-        write("crt", certificate.pem()),
-        write("key", key.serialize_pem()),
-    ));
+    let certificate_file = folder.join(format!("{name}.crt"));
+    let key_file = folder.join(format!("{name}.key"));
+    let authority_file = folder.join(format!("{name}.ca"));
+    std::fs::write(&certificate_file, certificate.pem()).unwrap();
+    std::fs::write(&key_file, key.serialize_pem()).unwrap();
+    std::fs::write(&authority_file, authority.pem()).unwrap();
     Tls {
-        identity,
-        authority: Some(write("ca", authority.pem())),
+        identity: Some((certificate_file, key_file)),
+        authority: Some(authority_file),
         server_name: Some("runs.paddock.internal".into()),
         ..Tls::default()
     }
 }
 
+/// Whether the operator can make a call on a new connection that has these settings.
+async fn gets_in(world: &World, tls: &Tls) -> bool {
+    let channel = connect(&world.processes[0].address, tls).unwrap();
+    let client = Client(channel).as_caller(&world.token("admin"));
+    client.call("GetCaller", json!({})).await.is_ok()
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_service_admits_only_its_authoritys_clients_and_takes_new_certificates_as_it_runs() {
-    let files = Paddock::new();
-    let tls = issue_files(&files, "own");
-    let stranger = issue_files(&files, "stranger");
-    let path = |ending| format!("{}/own.{ending}", files.home.path().display());
-    let env = [
-        ("PADDOCK_TLS_CERT", &*path("crt")),
-        ("PADDOCK_TLS_KEY", &path("key")),
-        ("PADDOCK_TLS_CLIENT_CA", &path("ca")),
-    ];
-    let mut world = World::shaped(Shape {
-        tls: tls.clone(),
-        ..shape(&env)
-    })
-    .await;
-    let address = world.process("").address.clone();
-    let token = world.token("admin");
-    let gets_in = async |tls: &Tls| {
-        Client(connect(&address, tls).unwrap())
-            .as_caller(&token)
-            .call("GetCaller", json!({}))
-            .await
-            .is_ok()
-    };
+    let folder = tempfile::tempdir().unwrap();
+    let tls = write_certificates(folder.path(), "own");
+    let stranger = write_certificates(folder.path(), "stranger");
+    let own = folder.path().join("own").display().to_string();
+    let mut shape = embedded_with(&[
+        ("PADDOCK_TLS_CERT", &format!("{own}.crt")),
+        ("PADDOCK_TLS_KEY", &format!("{own}.key")),
+        ("PADDOCK_TLS_CLIENT_CA", &format!("{own}.ca")),
+    ]);
+    shape.tls = tls.clone();
+    let world = World::shaped(shape).await;
 
-    assert!(gets_in(&tls).await);
+    assert!(gets_in(&world, &tls).await);
     for identity in [None, stranger.identity] {
-        assert!(
-            !gets_in(&Tls {
-                identity,
-                ..tls.clone()
-            })
-            .await
-        );
-    }
-    assert!(
-        !gets_in(&Tls {
-            server_name: Some("policy.paddock.internal".into()),
+        let other_client = Tls {
+            identity,
             ..tls.clone()
-        })
-        .await
-    );
-    issue_files(&files, "own");
-    eventually("the new authority's client gets in", async || {
-        gets_in(&tls).await.then_some(())
+        };
+        assert!(!gets_in(&world, &other_client).await);
+    }
+    let for_another_server = Tls {
+        server_name: Some("policy.paddock.internal".into()),
+        ..tls.clone()
+    };
+    assert!(!gets_in(&world, &for_another_server).await);
+
+    write_certificates(folder.path(), "own");
+    wait_until("the new authority's client gets in", async || {
+        gets_in(&world, &tls).await
     })
     .await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_server_turns_unready_first_and_goes_on_serving_and_its_figures_have_no_ids() {
-    let ops = TcpListener::bind("127.0.0.1:0")
-        .await
-        .unwrap()
-        .local_addr()
-        .unwrap()
-        .to_string();
-    let mut world = World::shaped(shape(&[
-        ("PADDOCK_OPS_LISTEN", &ops),
-        ("PADDOCK_DRAIN_DELAY", "10m"),
-    ]))
-    .await;
-    let (lead, reviewer) = world.review().await;
-    reviewer
-        .fails("GetIssue", json!({"issue_id": lead.issue}))
-        .await;
-    let figures = reqwest::Client::builder()
-        .no_proxy()
-        .build()
-        .unwrap()
-        .get(format!("http://{ops}/metrics"))
-        .send()
-        .await
-        .unwrap()
-        .text()
-        .await
-        .unwrap();
-    assert!(
-        figures.contains(
-            r#"paddock_decisions_total{action="issue.read",outcome="outside_trust_boundary"} 1"#
-        ),
-        "{figures}"
-    );
-    assert!(
-        figures.contains(r#"IssueService/GetIssue",code="PERMISSION_DENIED"} 1"#)
-            && !regex_lite::Regex::new("[0-9a-f]{8}-[0-9a-f]{4}")
-                .unwrap()
-                .is_match(&figures)
-    );
-
-    let probe = HealthClient::new(connect(&ops, &Tls::default()).unwrap());
-    let is_serving = async |service: &str| {
-        probe
-            .clone()
-            .check(HealthCheckRequest {
-                service: service.into(),
-            })
-            .await
-            .unwrap()
-            .into_inner()
-            .status()
-            == ServingStatus::Serving
+/// Asks a health check. The name of the one for readiness is empty.
+async fn is_serving(ops: &Channel, check: &str) -> bool {
+    let request = HealthCheckRequest {
+        service: check.into(),
     };
-    assert!(is_serving("").await);
-    rustix::process::kill_process(
-        rustix::process::Pid::from_child(&world.process("").child),
-        rustix::process::Signal::TERM,
-    )
-    .unwrap();
-    eventually("it turns unready", async || {
-        (!is_serving("").await).then_some(())
-    })
-    .await;
-    assert!(is_serving("live").await);
+    let response = HealthClient::new(ops.clone()).check(request).await.unwrap();
+    response.into_inner().status() == ServingStatus::Serving
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_turns_unready_first_and_goes_on_serving_and_its_metrics_have_no_ids() {
+    let free_port = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let ops_address = free_port.local_addr().unwrap().to_string();
+    drop(free_port);
+    let shape = embedded_with(&[
+        ("PADDOCK_OPS_LISTEN", &ops_address),
+        ("PADDOCK_DRAIN_DELAY", "10m"),
+    ]);
+    let world = World::shaped(shape).await;
+    let (lead, reviewer) = world.review().await;
+    let outside = json!({"issue_id": lead.issue});
+    reviewer.fails("GetIssue", outside).await;
+
+    let http = reqwest::Client::builder().no_proxy().build().unwrap();
+    let url = format!("http://{ops_address}/metrics");
+    let metrics = http.get(url).send().await.unwrap().text().await.unwrap();
+    for line in [
+        r#"paddock_decisions_total{action="issue.read",outcome="outside_trust_boundary"} 1"#,
+        r#"IssueService/GetIssue",code="PERMISSION_DENIED"} 1"#,
+    ] {
+        assert!(metrics.contains(line), "{metrics}");
+    }
+    let any_id = regex_lite::Regex::new("[0-9a-f]{8}-[0-9a-f]{4}").unwrap();
+    assert!(!any_id.is_match(&metrics), "{metrics}");
+
+    let ops = connect(&ops_address, &Tls::default()).unwrap();
+    assert!(is_serving(&ops, "").await);
+    kill_process(Pid::from_child(&world.processes[0].child), Signal::TERM).unwrap();
+    wait_until("it turns unready", async || !is_serving(&ops, "").await).await;
+    assert!(is_serving(&ops, "live").await);
     world.admin.ok("GetCaller", json!({})).await;
 }

@@ -18,47 +18,27 @@ async fn a_deleted_secret_keeps_its_name_in_its_history() {
         // The same name twice, since it is free again once it is deleted.
         for _ in 0..2 {
             let secret = world.secret("deploy-key", "value").await;
-            world
-                .bind("b", &secret, &agent, json!({"mode": "MODE_FETCHED"}))
-                .await;
+            let fields = json!({"mode": "MODE_FETCHED"});
+            world.bind("b", &secret, &agent, fields).await;
             run.ok("FetchSecret", json!({"name": "deploy-key"})).await;
-            world
-                .admin
-                .ok("DeleteSecret", json!({"secret_id": secret}))
-                .await;
+            let request = json!({"secret_id": secret});
+            world.admin.ok("DeleteSecret", request).await;
         }
         world.secret("unused", "value").await;
 
-        assert_eq!(
-            world
-                .cli
-                .run(&["secret", "access"])
-                .exits(0)
-                .stdout
-                .matches("deploy-key")
-                .count(),
-            2
-        );
-        assert_eq!(
-            world.cli.json(&["secret", "access", "deploy-key"])[1]["secret_name"],
-            "deploy-key"
-        );
+        let table = world.cli.run(&["secret", "access"]).exits(0).stdout;
+        assert_eq!(table.matches("deploy-key").count(), 2);
+        let history = world.cli.json(&["secret", "access", "deploy-key"]);
+        assert_eq!(history[1]["secret_name"], "deploy-key");
         assert_eq!(world.cli.json(&["secret", "access", "unused"]), json!([]));
         let outsider = world.company("other").await.admin;
-        assert_eq!(
-            outsider
-                .fails("ListAccessRecords", json!({"secret_name": "deploy-key"}))
-                .await,
-            Reason::NotFound
-        );
+        let request = json!({"secret_name": "deploy-key"});
+        let reason = outsider.fails("ListAccessRecords", request).await;
+        assert_eq!(reason, Reason::NotFound);
         if embedded {
             let browser = Browser::sign_in(&world.processes[0].console, &world.admin).await;
-            assert!(
-                browser
-                    .page("/secrets")
-                    .await
-                    .contains("<strong>deploy-key (deleted)")
-            );
+            let page = browser.page("/secrets").await;
+            assert!(page.contains("<strong>deploy-key (deleted)"));
         }
     }
 }

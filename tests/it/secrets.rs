@@ -1,25 +1,35 @@
-//! The secrets broker.
+//! Secrets: rotation, bindings, the record of each use, and the master key.
 
 use std::fs;
 
 use paddock_api::{ServiceName, secrets::FetchSecretRequest};
 use paddock_trust::Reason;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     rig::{Client, Paddock, Repo, Shape, Text, World},
     run::agent,
 };
 
+/// Fetches the value of a secret as `run`.
 pub async fn fetch(run: &Client, name: &str) -> Result<String, Reason> {
-    let fetched = run
-        .0
-        .secrets()
-        .fetch_secret(FetchSecretRequest { name: name.into() })
-        .await;
-    fetched
-        .map(|reply| String::from_utf8(reply.into_inner().value).unwrap())
-        .map_err(|status| paddock_api::Error::from(status).reason)
+    let request = FetchSecretRequest { name: name.into() };
+    match run.0.secrets().fetch_secret(request).await {
+        Ok(reply) => Ok(String::from_utf8(reply.into_inner().value).unwrap()),
+        Err(status) => Err(paddock_api::Error::from(status).reason),
+    }
+}
+
+/// Creates the secret `s` with the value `one`, and lets the agent `lead` fetch it.
+async fn let_lead_fetch_a_secret(world: &World) {
+    let secret = world.secret("s", "one").await;
+    let lead = world.agent("lead").await;
+    let fetched = json!({"mode": "MODE_FETCHED"});
+    world.bind("b", &secret, &lead, fetched).await;
+}
+
+fn broker_request(binding: &str, path: &str) -> Value {
+    json!({"binding_id": binding, "host": "api.example", "method": "POST", "path": path})
 }
 
 #[tokio::test]
@@ -27,28 +37,20 @@ async fn rotation_moves_latest_leaves_pins_and_every_use_is_recorded() {
     let world = World::shaped(Shape::replicated()).await;
     let (follower, contained) = world.review().await;
     let secret = world.secret("s", "one").await;
-    let pinned = world
-        .run(&world.agent("pinned").await, &world.issue(json!({})).await)
-        .await;
-    for (agent, version) in [("lead", 0), ("pinned", 1), ("reviewer", 0)] {
-        world
-            .bind(
-                agent,
-                &secret,
-                &world.agent(agent).await,
-                json!({"mode": "MODE_FETCHED", "version": version}),
-            )
-            .await;
+    let pinned = world.run_on_new_issue("pinned", json!({})).await;
+    // Version 0 follows the latest.
+    for (name, version) in [("lead", 0), ("pinned", 1), ("reviewer", 0)] {
+        let agent = world.agent(name).await;
+        let fields = json!({"mode": "MODE_FETCHED", "version": version});
+        world.bind(name, &secret, &agent, fields).await;
     }
 
     world
         .cli
         .pipe("two\r\n", &["secret", "rotate", "s"])
         .exits(0);
-    assert_eq!(
-        [fetch(&follower, "s").await, fetch(&pinned, "s").await],
-        [Ok("two".into()), Ok("one".into())]
-    );
+    assert_eq!(fetch(&follower, "s").await, Ok("two".into()));
+    assert_eq!(fetch(&pinned, "s").await, Ok("one".into()));
     assert_eq!(
         fetch(&contained, "s").await,
         Err(Reason::ActionNotPermitted)
@@ -85,18 +87,9 @@ async fn rotation_moves_latest_leaves_pins_and_every_use_is_recorded() {
 async fn with_no_record_there_is_no_value() {
     let world = World::new().await;
     let (run, _) = world.review().await;
-    world
-        .bind(
-            "b",
-            &world.secret("s", "one").await,
-            &world.agent("lead").await,
-            json!({"mode": "MODE_FETCHED"}),
-        )
-        .await;
-    world
-        .db
-        .query(ServiceName::Secrets, "DROP TABLE access_records")
-        .await;
+    let_lead_fetch_a_secret(&world).await;
+    let drop_records = "DROP TABLE access_records";
+    world.db.query(ServiceName::Secrets, drop_records).await;
     assert_eq!(fetch(&run, "s").await, Err(Reason::Internal));
 }
 
@@ -106,53 +99,35 @@ async fn a_binding_works_only_in_its_own_way_and_only_if_granted() {
     let (lead, reviewer) = world.review().await;
     let secret = world.secret("s", "one").await;
     let route = json!({"route": {"host": "api.example", "methods": ["POST"], "paths": ["/v1"]}});
-    let own = world
-        .bind("a", &secret, &world.agent("lead").await, route.clone())
-        .await;
-    let ungranted = world
-        .bind("b", &secret, &world.agent("reviewer").await, route)
-        .await;
-    let request = |binding: &str, path: &str| json!({"binding_id": binding, "host": "api.example", "method": "POST", "path": path});
-    let gateway = world.token("gateway");
-    let runner = world.token("runner");
+    let lead_agent = world.agent("lead").await;
+    let own = world.bind("a", &secret, &lead_agent, route.clone()).await;
+    let reviewer_agent = world.agent("reviewer").await;
+    let ungranted = world.bind("b", &secret, &reviewer_agent, route).await;
 
-    lead.via(&gateway)
-        .ok("BrokerSecret", request(&own, "/v1/x"))
-        .await;
-    assert_eq!(
-        lead.via(&gateway)
-            .fails("BrokerSecret", request(&own, "/v2"))
-            .await,
-        Reason::SecretBindingMissing
-    );
-    assert_eq!(
-        lead.via(&runner)
-            .fails("InjectSecret", json!({"binding_id": own}))
-            .await,
-        Reason::SecretBindingMissing
-    );
+    let via_gateway = lead.via(&world.token("gateway"));
+    let on_route = broker_request(&own, "/v1/x");
+    via_gateway.ok("BrokerSecret", on_route).await;
+    let off_route = broker_request(&own, "/v2");
+    let reason = via_gateway.fails("BrokerSecret", off_route).await;
+    assert_eq!(reason, Reason::SecretBindingMissing);
+
+    let via_runner = lead.via(&world.token("runner"));
+    let inject = json!({"binding_id": own});
+    let reason = via_runner.fails("InjectSecret", inject).await;
+    assert_eq!(reason, Reason::SecretBindingMissing);
     assert_eq!(fetch(&lead, "s").await, Err(Reason::SecretBindingMissing));
-    assert_eq!(
-        reviewer
-            .via(&gateway)
-            .fails("BrokerSecret", request(&ungranted, "/v1"))
-            .await,
-        Reason::BindingNotAllowed
-    );
+
+    let via_gateway = reviewer.via(&world.token("gateway"));
+    let request = broker_request(&ungranted, "/v1");
+    let reason = via_gateway.fails("BrokerSecret", request).await;
+    assert_eq!(reason, Reason::BindingNotAllowed);
 }
 
 #[tokio::test]
 async fn the_master_key_rotates_with_no_restart_and_its_loss_is_named() {
     let world = World::shaped(Shape::replicated()).await;
     let (run, _) = world.review().await;
-    world
-        .bind(
-            "b",
-            &world.secret("s", "one").await,
-            &world.agent("lead").await,
-            json!({"mode": "MODE_FETCHED"}),
-        )
-        .await;
+    let_lead_fetch_a_secret(&world).await;
     let file = world.cli.data().join("keys/master.key");
     let old = fs::read_to_string(&file).unwrap();
     let new = "n".repeat(32);
@@ -172,15 +147,11 @@ async fn the_master_key_rotates_with_no_restart_and_its_loss_is_named() {
 fn a_fetched_value_is_masked_and_survives_a_new_master_key() {
     let paddock = Paddock::new();
     let repo = Repo::with_pull_request();
+    let file = paddock.file("key", "first-line-of-key\nsecond-line-of-key\n");
     paddock
-        .run(&[
-            "secret",
-            "create",
-            "pem",
-            "--file",
-            paddock.file("key", "first-line-of-key\nsecond-line-of-key\n"),
-        ])
+        .run(&["secret", "create", "pem", "--file", file])
         .exits(0);
+    // The first run declares the agent `local`.
     agent(&paddock, &repo, &[], "true").exits(0);
     paddock.json(&[
         "binding",
@@ -192,17 +163,11 @@ fn a_fetched_value_is_masked_and_survives_a_new_master_key() {
         "local",
         "--fetched",
     ]);
-    assert_eq!(
-        paddock.json(&["secret", "rotate-master-key"])["rewrapped"],
-        1
-    );
+    let rotated = paddock.json(&["secret", "rotate-master-key"]);
+    assert_eq!(rotated["rewrapped"], 1);
     let script = "paddock secret fetch pem > /tmp/key; wc -c < /tmp/key; tail -n 1 /tmp/key";
-    assert_eq!(
-        agent(&paddock, &repo, &["--preset", "standard"], script)
-            .exits(0)
-            .stdout,
-        "37\n***\n"
-    );
+    let output = agent(&paddock, &repo, &["--preset", "standard"], script).exits(0);
+    assert_eq!(output.stdout, "37\n***\n");
 }
 
 #[test]

@@ -6,116 +6,88 @@ use serde_json::{Value, json};
 
 use crate::rig::{Client, Paddock, Repo, Shape, Text, World};
 
-async fn code(maker: &Client) -> Value {
+/// Has `maker` create a sign-in code for itself, and returns the request that uses it.
+async fn sign_in_request(maker: &Client) -> Value {
     json!({"code": maker.ok("CreateSignInCode", json!({})).await["code"]})
 }
 
+/// Signs in with a new code of `maker`.
 async fn session(world: &World, maker: &Client) -> Client {
-    world
-        .bare
-        .as_caller(&world.bare.ok("SignIn", code(maker).await).await["token"].text())
+    let request = sign_in_request(maker).await;
+    let token = world.bare.ok("SignIn", request).await["token"].text();
+    world.bare.as_caller(&token)
+}
+
+/// The request that creates a sign-in code for `person`.
+async fn code_for(person: &Client) -> Value {
+    let caller = person.ok("GetCaller", json!({})).await;
+    json!({"person_id": caller["identity"]["id"]})
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_code_signs_in_once_and_its_session_ends_with_the_key_behind_it() {
     let world = World::shaped(Shape::replicated()).await;
-    let person = world
-        .admin
-        .ok(
-            "PutPerson",
-            json!({"person": {"name": "a", "role": "ROLE_APPROVER"}}),
-        )
-        .await["person"]["id"]
-        .text();
+    let request = json!({"person": {"name": "a", "role": "ROLE_APPROVER"}});
+    let person = world.admin.ok("PutPerson", request).await["person"]["id"].text();
     let (key, token) = world.key(json!({"person_id": person})).await;
     let own = world.bare.as_caller(&token);
-    let one = code(&own).await;
-    assert_eq!(
-        join_all((0..8).map(|_| world.bare.call("SignIn", one.clone())))
-            .await
-            .iter()
-            .flatten()
-            .count(),
-        1
-    );
+    let single_use = sign_in_request(&own).await;
+    let attempts = join_all((0..8).map(|_| world.bare.call("SignIn", single_use.clone()))).await;
+    let succeeded = attempts.iter().filter(|attempt| attempt.is_ok());
+    assert_eq!(succeeded.count(), 1);
 
     let browser = session(&world, &own).await;
     let terminal = session(&world, &browser).await;
-    let unused = code(&own).await;
+    let unused = sign_in_request(&own).await;
     for caller in [&browser, &own] {
         caller.ok("SignOut", json!({})).await;
     }
-    assert_eq!(
-        browser.fails("GetCaller", json!({})).await,
-        Reason::CredentialRevoked
-    );
+    let reason = browser.fails("GetCaller", json!({})).await;
+    assert_eq!(reason, Reason::CredentialRevoked);
     for caller in [&terminal, &own] {
-        assert_eq!(
-            caller.ok("GetCaller", json!({})).await["identity"]["id"],
-            person
-        );
+        let reply = caller.ok("GetCaller", json!({})).await;
+        assert_eq!(reply["identity"]["id"], person);
     }
     world.admin.ok("RevokeKey", json!({"key_id": key})).await;
-    assert_eq!(
-        terminal.fails("GetCaller", json!({})).await,
-        Reason::CredentialRevoked
-    );
-    assert_eq!(
-        world.bare.fails("SignIn", unused).await,
-        Reason::SignInRefused
-    );
+    let reason = terminal.fails("GetCaller", json!({})).await;
+    assert_eq!(reason, Reason::CredentialRevoked);
+    let reason = world.bare.fails("SignIn", unused).await;
+    assert_eq!(reason, Reason::SignInRefused);
 }
 
 #[tokio::test]
 async fn a_code_gives_nobody_more_rights_or_more_time() {
     let world = World::here().await;
-    let id = async |caller: &Client| json!({"person_id": caller.ok("GetCaller", json!({})).await["identity"]["id"]});
     let approver = world.person("a", "ROLE_APPROVER").await;
     let admin = world.person("b", "ROLE_ADMIN").await;
-    assert_eq!(
-        approver.fails("CreateSignInCode", id(&admin).await).await,
-        Reason::RoleTooLow
-    );
-    assert_eq!(
-        admin
-            .fails("CreateSignInCode", id(&world.admin).await)
-            .await,
-        Reason::RoleTooLow
-    );
-    admin.ok("CreateSignInCode", id(&approver).await).await;
-    let foreign = world.bare.as_caller(
-        &world
-            .admin
-            .ok("CreateCompany", json!({"name": "other"}))
-            .await["admin_token"]
-            .text(),
-    );
-    assert_eq!(
-        foreign.fails("CreateSignInCode", id(&approver).await).await,
-        Reason::NotFound
-    );
+    let for_approver = code_for(&approver).await;
+    let for_admin = code_for(&admin).await;
+    let for_operator = code_for(&world.admin).await;
+    let reason = approver.fails("CreateSignInCode", for_admin).await;
+    assert_eq!(reason, Reason::RoleTooLow);
+    let reason = admin.fails("CreateSignInCode", for_operator).await;
+    assert_eq!(reason, Reason::RoleTooLow);
+    admin.ok("CreateSignInCode", for_approver.clone()).await;
+    let foreign = world.company("other").await.admin;
+    let reason = foreign.fails("CreateSignInCode", for_approver).await;
+    assert_eq!(reason, Reason::NotFound);
 
     // A session is no reason to let the last lasting key go.
     let first = foreign.list("ListKeys", json!({})).await.unwrap().remove(0);
-    assert_eq!(
-        session(&world, &foreign)
-            .await
-            .fails("RevokeKey", json!({"key_id": first["id"]}))
-            .await,
-        Reason::LastAdmin
-    );
+    let foreign_session = session(&world, &foreign).await;
+    let revoke = json!({"key_id": first["id"]});
+    let reason = foreign_session.fails("RevokeKey", revoke).await;
+    assert_eq!(reason, Reason::LastAdmin);
 
-    let old = code(&approver).await;
+    let old = sign_in_request(&approver).await;
     let browser = session(&world, &approver).await;
     world.pass(601).await;
     assert_eq!(world.bare.fails("SignIn", old).await, Reason::SignInRefused);
     world.pass(11 * 3_600).await;
     let terminal = session(&world, &browser).await;
     world.pass(3_600).await;
-    assert_eq!(
-        terminal.fails("GetCaller", json!({})).await,
-        Reason::CredentialExpired
-    );
+    let reason = terminal.fails("GetCaller", json!({})).await;
+    assert_eq!(reason, Reason::CredentialExpired);
 }
 
 #[test]
@@ -123,15 +95,8 @@ fn a_code_that_an_agent_finds_is_of_no_use_in_its_sandbox() {
     let paddock = Paddock::new();
     let repo = Repo::with_pull_request();
     let link = paddock.run(&["console", "--link"]).exits(0).stdout;
+    let script = format!("echo '{link}' | paddock login");
     paddock
-        .run(&[
-            "run",
-            "--repo",
-            repo.arg(),
-            "--",
-            "sh",
-            "-c",
-            &format!("echo '{link}' | paddock login"),
-        ])
+        .run(&["run", "--repo", repo.arg(), "--", "sh", "-c", &script])
         .says("method_not_declared");
 }

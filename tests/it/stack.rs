@@ -20,51 +20,31 @@ fn every_method_declares_its_rule() {
         .services()
         .map(|service| service.methods().count())
         .sum::<usize>();
-    assert_eq!(
-        METHODS
-            .iter()
-            .filter(|method| !method.action.is_empty())
-            .count(),
-        declared
-    );
+    let with_a_rule = METHODS.iter().filter(|method| !method.action.is_empty());
+    assert_eq!(with_a_rule.count(), declared);
 }
 
 #[tokio::test]
 async fn undeclared_oversized_and_malformed_calls_are_refused_with_a_reason() {
     let world = World::new().await;
-    let reason = async |path: &str, message: &[u8]| {
-        world
-            .admin
-            .raw(path, &[], message)
-            .await
-            .unwrap_err()
-            .reason
-    };
+    let undeclared = "/paddock.runs.v1.IssueService/DeleteEverything";
     let get = Client::method("GetIssue").path;
-    assert_eq!(
-        reason("/paddock.runs.v1.IssueService/DeleteEverything", b"").await,
-        Reason::MethodNotDeclared
-    );
-    assert_eq!(
-        reason(get, &vec![0; MAX_REQUEST + 1]).await,
-        Reason::LimitExceeded
-    );
-    assert_eq!(reason(get, &vec![0; 8 << 20]).await, Reason::LimitExceeded);
-    assert_eq!(reason(get, b"\xff\xff\xff").await, Reason::InvalidArgument);
-    assert_eq!(
-        world
-            .admin
-            .fails("CreateIssue", json!({"title": "a\0b"}))
-            .await,
-        Reason::InvalidArgument
-    );
-    assert_eq!(
-        world
-            .admin
-            .fails("CreateIssue", json!({"title": "a".repeat(513)}))
-            .await,
-        Reason::LimitExceeded
-    );
+    for (path, message, reason) in [
+        (undeclared, Vec::new(), Reason::MethodNotDeclared),
+        (get, vec![0; MAX_REQUEST + 1], Reason::LimitExceeded),
+        (get, vec![0; 8 << 20], Reason::LimitExceeded),
+        (get, vec![0xff; 3], Reason::InvalidArgument),
+    ] {
+        let error = world.admin.raw(path, &[], &message).await.unwrap_err();
+        assert_eq!(error.reason, reason, "{} bytes", message.len());
+    }
+    for (title, reason) in [
+        ("a\0b".to_owned(), Reason::InvalidArgument),
+        ("a".repeat(513), Reason::LimitExceeded),
+    ] {
+        let request = json!({"title": title});
+        assert_eq!(world.admin.fails("CreateIssue", request).await, reason);
+    }
 }
 
 #[tokio::test]
@@ -72,14 +52,9 @@ async fn a_call_ends_at_its_deadline_when_policy_is_mute() {
     let mut world = World::new().await;
     let policy = Pid::from_child(&world.process("policy").child);
     kill_process(policy, Signal::STOP).unwrap();
-    let late = world
-        .admin
-        .raw(
-            Client::method("ListIssues").path,
-            &[("grpc-timeout", "300m")],
-            b"",
-        )
-        .await;
+    let path = Client::method("ListIssues").path;
+    let deadline = [("grpc-timeout", "300m")];
+    let late = world.admin.raw(path, &deadline, b"").await;
     kill_process(policy, Signal::CONT).unwrap();
     assert_eq!(late.unwrap_err().reason, Reason::DeadlineExceeded);
     world.admin.ok("ListIssues", json!({})).await;
@@ -89,21 +64,14 @@ async fn a_call_ends_at_its_deadline_when_policy_is_mute() {
 async fn more_callers_than_connections_all_get_through() {
     let world = World::new().await;
     let (_, reviewer) = world.review().await;
-    join_all((0..100).map(|i| {
-        reviewer.ok(
-            "AddComment",
-            json!({"issue_id": reviewer.issue, "body": i.to_string()}),
-        )
-    }))
-    .await;
-    assert_eq!(
-        reviewer
-            .list("ListComments", json!({"issue_id": reviewer.issue}))
-            .await
-            .unwrap()
-            .len(),
-        100
-    );
+    let calls = (0..100).map(|number| {
+        let comment = json!({"issue_id": reviewer.issue, "body": number.to_string()});
+        reviewer.ok("AddComment", comment)
+    });
+    join_all(calls).await;
+    let request = json!({"issue_id": reviewer.issue});
+    let comments = reviewer.list("ListComments", request).await.unwrap();
+    assert_eq!(comments.len(), 100);
 }
 
 #[tokio::test]
@@ -111,25 +79,18 @@ async fn shutdown_turns_unready_and_ends_despite_a_silent_client() {
     let mut world = World::new().await;
     let address = world.process("runs").address.clone();
     let mut health = HealthClient::new(connect(&address, &Tls::default()).unwrap());
-    let mut statuses = health
-        .watch(HealthCheckRequest {
-            service: "paddock.runs.v1.IssueService".into(),
-        })
-        .await
-        .unwrap()
-        .into_inner();
-    assert_eq!(
-        statuses.message().await.unwrap().unwrap().status(),
-        ServingStatus::Serving
-    );
+    let request = HealthCheckRequest {
+        service: "paddock.runs.v1.IssueService".into(),
+    };
+    let mut statuses = health.watch(request).await.unwrap().into_inner();
+    let first = statuses.message().await.unwrap().unwrap();
+    assert_eq!(first.status(), ServingStatus::Serving);
 
     let _silent = TcpStream::connect(&address).unwrap();
     world.admin.ok("ListIssues", json!({})).await;
     world.shut_down().await;
-    assert_eq!(
-        statuses.message().await.unwrap().unwrap().status(),
-        ServingStatus::NotServing
-    );
+    let second = statuses.message().await.unwrap().unwrap();
+    assert_eq!(second.status(), ServingStatus::NotServing);
     assert_eq!(world.audit(paddock_api::ServiceName::Runs).await.len(), 1);
 }
 

@@ -1,4 +1,4 @@
-//! The main story with `grpcurl` as the only client, which learns the API by reflection.
+//! A whole review with `grpcurl` as the only client, which learns the API by reflection.
 
 use std::{collections::BTreeSet, process::Command};
 
@@ -8,30 +8,46 @@ use crate::rig::{Client, Collector, Output, Shape, Text, World, provided};
 
 const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
 
-fn grpcurl(world: &World, token: &str, name: &str, body: Value) -> Output {
-    let path = Client::method(name).path;
-    let room = paddock_api::ServiceName::of_path(path).unwrap().to_string();
-    let address = &world
-        .processes
-        .iter()
-        .find(|process| process.role == room)
-        .unwrap()
-        .address;
-    let mut command = Command::new(provided("PADDOCK_TEST_GRPCURL"));
-    command.args([
-        "-plaintext",
-        "-rpc-header",
-        &format!("authorization: Bearer {token}"),
-    ]);
-    command.args([
-        "-rpc-header",
-        &format!("traceparent: 00-{TRACE}-00f067aa0ba902b7-01"),
-    ]);
-    command
-        .args(["-d", &body.to_string(), address, &path[1..]])
-        .output()
-        .unwrap()
-        .into()
+/// Calls the services with `grpcurl`, as one caller and in the trace [`TRACE`].
+struct Grpcurl<'a> {
+    world: &'a World,
+    token: String,
+}
+
+impl<'a> Grpcurl<'a> {
+    fn new(world: &'a World, token: String) -> Self {
+        Self { world, token }
+    }
+
+    fn call(&self, name: &str, body: Value) -> Output {
+        let path = Client::method(name).path;
+        let service = paddock_api::ServiceName::of_path(path).unwrap();
+        let replica = self.world.replicas_of(service)[0];
+        let authorization = format!("authorization: Bearer {}", self.token);
+        let traceparent = format!("traceparent: 00-{TRACE}-00f067aa0ba902b7-01");
+        Command::new(provided("PADDOCK_TEST_GRPCURL"))
+            .arg("-plaintext")
+            .args(["-rpc-header", &authorization])
+            .args(["-rpc-header", &traceparent])
+            .args(["-d", &body.to_string()])
+            .arg(&self.world.processes[replica].address)
+            .arg(path.trim_start_matches('/'))
+            .output()
+            .unwrap()
+            .into()
+    }
+
+    #[track_caller]
+    fn ok(&self, name: &str, body: Value) -> Value {
+        self.call(name, body).exits(0).json()
+    }
+
+    #[track_caller]
+    fn assert_denied(&self, name: &str, body: Value, reason: &str) {
+        self.call(name, body)
+            .says("Code: PermissionDenied")
+            .says(&format!("\"reason\": \"{reason}\""));
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -44,111 +60,64 @@ async fn a_review_runs_across_four_processes_on_postgresql_in_one_trace() {
         ..Shape::default()
     })
     .await;
-    let admin = world.token("admin");
-    let runner = world.token("runner");
-    let ok = |token: &str, name, body| grpcurl(&world, token, name, body).exits(0).json();
+    carry_out_a_review(&world);
+    world.shut_down().await;
 
-    let agent = ok(
-        &admin,
-        "ApplyConfig",
-        json!({"agents": [{"name": "reviewer"}]}),
-    )["applied"][0]["id"]
-        .text();
-    let parent = ok(&admin, "CreateIssue", json!({"title": "Decide"}))["issue"]["id"].text();
-    let issue = ok(
-        &admin,
-        "CreateIssue",
-        json!({"title": "Review", "parent_id": parent, "contain": true}),
-    )["issue"]["id"]
-        .text();
-    ok(
-        &admin,
-        "CreateSecret",
-        json!({"name": "deploy", "material": {"value": "aHVudGVyMg=="}}),
-    );
-    let card = ok(
-        &admin,
-        "CreateCard",
-        json!({"issue_id": issue, "payload": {"request_confirmation": {"prompt": "Merge?"}}}),
-    )["card"]
-        .take();
-    let run = ok(
-        &admin,
-        "CreateRun",
-        json!({"agent_id": agent, "issue_id": issue}),
-    )["run"]["id"]
-        .text();
-    let token = ok(
-        &runner,
-        "ClaimRun",
-        json!({"run_id": run, "runtime": World::sandbox()}),
-    )["token"]
-        .text();
-
-    assert_eq!(
-        ok(&token, "GetIssue", json!({"issue_id": issue}))["issue"]["title"]["text"],
-        "Review"
-    );
-    let doors = [
-        (
-            "GetIssue",
-            json!({"issue_id": parent}),
-            "outside_trust_boundary",
-        ),
-        (
-            "AddComment",
-            json!({"issue_id": parent, "body": "hi"}),
-            "parent_comment_denied",
-        ),
-        ("ListSecrets", json!({}), "action_not_permitted"),
-        (
-            "AcceptCard",
-            json!({"card_id": card["id"], "target_digest": card["targetDigest"]}),
-            "action_not_permitted",
-        ),
-    ];
-    for (name, body, reason) in doors {
-        grpcurl(&world, &token, name, body)
-            .says("Code: PermissionDenied")
-            .says(&format!("\"reason\": \"{reason}\""));
+    let mut services = BTreeSet::new();
+    for (service, span) in collector.spans() {
+        // A sweep may deliver the outbox at the same moment as the call that filled it, and has a
+        // trace of its own.
+        let is_a_sweeps =
+            span.name.ends_with("/ExpireCards") || span.name == "decide service.upkeep";
+        if !is_a_sweeps {
+            assert_eq!(hex::encode(&span.trace_id), TRACE, "{}", span.name);
+        }
+        services.insert(service);
     }
-    ok(
-        &token,
-        "FinishIssue",
-        json!({"issue_id": issue, "verdict": "VERDICT_REJECT"}),
-    );
-    assert_eq!(
-        ok(&runner, "FinishRun", json!({"run_id": run, "exit_code": 0}))["run"]["verdict"],
-        "VERDICT_REJECT"
-    );
-    grpcurl(&world, &token, "GetIssue", json!({"issue_id": issue}))
+    let expected = [
+        "paddock-interactions",
+        "paddock-policy",
+        "paddock-runs",
+        "paddock-secrets",
+    ];
+    assert_eq!(Vec::from_iter(services), expected);
+}
+
+fn carry_out_a_review(world: &World) {
+    let admin = Grpcurl::new(world, world.token("admin"));
+    let runner = Grpcurl::new(world, world.token("runner"));
+
+    let request = json!({"agents": [{"name": "reviewer"}]});
+    let agent = admin.ok("ApplyConfig", request)["applied"][0]["id"].text();
+    let parent = admin.ok("CreateIssue", json!({"title": "Decide"}))["issue"]["id"].text();
+    let request = json!({"title": "Review", "parent_id": parent, "contain": true});
+    let issue = admin.ok("CreateIssue", request)["issue"]["id"].text();
+    let request = json!({"name": "deploy", "material": {"value": "aHVudGVyMg=="}});
+    admin.ok("CreateSecret", request);
+    let payload = json!({"request_confirmation": {"prompt": "Merge?"}});
+    let card =
+        admin.ok("CreateCard", json!({"issue_id": issue, "payload": payload}))["card"].take();
+    let request = json!({"agent_id": agent, "issue_id": issue});
+    let run = admin.ok("CreateRun", request)["run"]["id"].text();
+    let request = json!({"run_id": run, "runtime": World::sandbox()});
+    let reviewer = Grpcurl::new(world, runner.ok("ClaimRun", request)["token"].text());
+
+    let own = reviewer.ok("GetIssue", json!({"issue_id": issue}));
+    assert_eq!(own["issue"]["title"]["text"], "Review");
+    let read = json!({"issue_id": parent});
+    reviewer.assert_denied("GetIssue", read, "outside_trust_boundary");
+    let comment = json!({"issue_id": parent, "body": "hi"});
+    reviewer.assert_denied("AddComment", comment, "parent_comment_denied");
+    reviewer.assert_denied("ListSecrets", json!({}), "action_not_permitted");
+    let accept = json!({"card_id": card["id"], "target_digest": card["targetDigest"]});
+    reviewer.assert_denied("AcceptCard", accept, "action_not_permitted");
+
+    let reject = json!({"issue_id": issue, "verdict": "VERDICT_REJECT"});
+    reviewer.ok("FinishIssue", reject);
+    let finished = runner.ok("FinishRun", json!({"run_id": run, "exit_code": 0}));
+    assert_eq!(finished["run"]["verdict"], "VERDICT_REJECT");
+    reviewer
+        .call("GetIssue", json!({"issue_id": issue}))
         .says("Code: Unauthenticated")
         .says("run_ended");
-
-    world.shut_down().await;
-    let spans = collector.spans();
-    let strays = spans
-        .iter()
-        .filter(|(_, span)| hex::encode(&span.trace_id) != TRACE);
-    // A sweep may deliver the outbox at the same moment as the call that filled it, and has a trace of its own.
-    let is_a_sweeps =
-        |name: &&str| name.ends_with("/ExpireCards") || *name == "decide service.upkeep";
-    assert_eq!(
-        strays
-            .map(|(_, span)| span.name.as_str())
-            .filter(|name| !is_a_sweeps(name))
-            .collect::<Vec<_>>(),
-        [""; 0]
-    );
-    let services: BTreeSet<_> = spans.iter().map(|(service, _)| service.as_str()).collect();
-    assert_eq!(
-        services,
-        [
-            "paddock-interactions",
-            "paddock-policy",
-            "paddock-runs",
-            "paddock-secrets"
-        ]
-        .into()
-    );
 }

@@ -4,17 +4,19 @@ use std::os::unix::fs::PermissionsExt;
 
 use crate::rig::{Output, PADDOCK, Paddock, Repo, Screen};
 
+fn help_on_a_terminal(paddock: &Paddock) -> String {
+    let command = paddock.command(&["card", "accept", "--help"]);
+    Screen::start(command).until("paddock card accept ID")
+}
+
 #[test]
 fn help_has_examples_and_has_colour_only_where_it_is_wanted() {
     let mut paddock = Paddock::new();
     paddock.set("TERM", "xterm");
-    let help = |paddock: &Paddock| {
-        Screen::start(paddock.command(&["card", "accept", "--help"]))
-            .until("paddock card accept ID")
-    };
-    assert!(help(&paddock).contains('\x1b'));
+    assert!(help_on_a_terminal(&paddock).contains('\x1b'));
     assert!(!paddock.run(&["--help"]).exits(0).stdout.contains('\x1b'));
-    assert!(!help(paddock.set("NO_COLOR", 1)).contains('\x1b'));
+    paddock.set("NO_COLOR", 1);
+    assert!(!help_on_a_terminal(&paddock).contains('\x1b'));
     paddock.run(&["card", "acept"]).exits(2).says("'accept'");
 }
 
@@ -41,15 +43,11 @@ fn bash_completes_commands_and_options() {
 fn slow_work_says_what_it_is() {
     let paddock = Paddock::new();
     let repo = Repo::with_pull_request();
-    let server = paddock
-        .home
-        .path()
-        .join(paddock.file("slow", "#!/bin/sh\nexec sleep 5\n"));
+    let server = paddock.file("slow", "#!/bin/sh\nexec sleep 5\n");
+    let server = paddock.home.path().join(server);
     std::fs::set_permissions(&server, std::fs::Permissions::from_mode(0o755)).unwrap();
-    let config = paddock.file(
-        "mcp.json",
-        serde_json::json!({"mcpServers": {"slow": {"command": server}}}).to_string(),
-    );
-    Screen::start(paddock.command(&["run", "--repo", repo.arg(), "--mcp", config, "--", "true"]))
-        .until("starting the MCP servers…");
+    let config = serde_json::json!({"mcpServers": {"slow": {"command": server}}});
+    let config = paddock.file("mcp.json", config.to_string());
+    let command = paddock.command(&["run", "--repo", repo.arg(), "--mcp", config, "--", "true"]);
+    Screen::start(command).until("starting the MCP servers…");
 }

@@ -7,132 +7,122 @@ use serde_json::Value;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use strum::VariantArray;
 
-use crate::rig::{Cluster, Database, Paddock, ROOT, Repo, Shape};
+use crate::rig::{Cluster, Database, Paddock, ROOT, Repo, Shape, Text};
 
-/// An assigned issue that nothing works on is seen to as soon as the data is opened.
-const MOVES_ON: [&str; 3] = ["status", "etag", "update_time"];
+/// The title of an issue in the fixtures that is assigned, and that nothing works on. The services
+/// attend to it as soon as the data is opened.
+const STRANDED_ISSUE: &str = "Décider";
+/// The fields of that issue that change as a result.
+const CHANGING_FIELDS: [&str; 3] = ["status", "etag", "update_time"];
 
-/// Gives the directory that it came from.
-async fn load(version: &Path, paddock: &Paddock, db: &Database) -> std::path::PathBuf {
-    let stored = version.join(if matches!(db, Database::Sqlite(_)) {
-        "sqlite"
-    } else {
-        "postgres"
-    });
-    let read = |name: &str| fs::read_to_string(stored.join(name)).unwrap();
-    for part in ["keys", "db"] {
+/// Loads the keys and the tables in the folder `stored` into an empty data directory and database.
+async fn load(stored: &Path, paddock: &Paddock, db: &Database) {
+    for folder in ["keys", "db"] {
         fs::DirBuilder::new()
             .recursive(true)
             .mode(0o700)
-            .create(paddock.data().join(part))
+            .create(paddock.data().join(folder))
             .unwrap();
     }
-    for (name, key) in read("keys.txt")
-        .lines()
-        .filter_map(|line| line.split_once(':'))
-    {
-        fs::write(paddock.data().join("keys").join(name), key).unwrap();
+    for line in read(stored, "keys.txt").lines() {
+        if let Some((name, key)) = line.split_once(':') {
+            fs::write(paddock.data().join("keys").join(name), key).unwrap();
+        }
     }
     match db {
-        Database::Sqlite(dir) => ServiceName::VARIANTS.iter().for_each(|room| {
-            let file = rusqlite::Connection::open(dir.join(format!("{room}.db"))).unwrap();
-            file.execute_batch(&format!(
-                "PRAGMA foreign_keys = OFF; {}",
-                read(&format!("{room}.sql"))
-            ))
-            .unwrap();
-        }),
+        Database::Sqlite(dir) => {
+            for service in ServiceName::VARIANTS {
+                let conn = rusqlite::Connection::open(dir.join(format!("{service}.db"))).unwrap();
+                let dump = read(stored, &format!("{service}.sql"));
+                conn.execute_batch(&format!("PRAGMA foreign_keys = OFF; {dump}"))
+                    .unwrap();
+            }
+        }
         Database::Postgres(url) => {
             let mut conn = PgConnection::connect(url).await.unwrap();
-            sqlx::raw_sql(AssertSqlSafe(read("all.sql")))
+            sqlx::raw_sql(AssertSqlSafe(read(stored, "all.sql")))
                 .execute(&mut conn)
                 .await
                 .unwrap();
         }
     }
-    stored
 }
 
-/// Fields and items may have been added.
-fn holds(now: &Value, then: &Value, may_move: bool) -> bool {
-    match (now, then) {
-        (Value::Object(_), Value::Object(then)) => then.iter().all(|(name, held)| {
-            (may_move && MOVES_ON.contains(&name.as_str())) || holds(&now[name], held, false)
-        }),
-        (Value::Array(now), Value::Array(then)) => then
+fn read(stored: &Path, name: &str) -> String {
+    fs::read_to_string(stored.join(name)).unwrap()
+}
+
+/// Whether `current` has all that `recorded` has. Fields and items may have been added.
+fn includes(current: &Value, recorded: &Value) -> bool {
+    match (current, recorded) {
+        (Value::Object(_), Value::Object(fields)) => fields
             .iter()
-            .all(|item| now.iter().any(|own| holds(own, item, false))),
-        _ => now == then,
+            .all(|(name, field)| includes(&current[name], field)),
+        (Value::Array(items), Value::Array(recorded_items)) => recorded_items
+            .iter()
+            .all(|recorded| items.iter().any(|item| includes(item, recorded))),
+        _ => current == recorded,
     }
+}
+
+/// Runs each command that was recorded with the data, and compares its output with the record.
+fn assert_reads_back(stored: &Path, paddock: &Paddock) {
+    for line in read(stored, "read.tsv").lines() {
+        let (command, recorded) = line.split_once('\t').unwrap();
+        let mut recorded: Value = recorded.parse().unwrap();
+        if recorded["title"] == STRANDED_ISSUE {
+            for field in CHANGING_FIELDS {
+                recorded.as_object_mut().unwrap().remove(field);
+            }
+        }
+        let args: Vec<_> = command.split(' ').collect();
+        let current = paddock.json(&args);
+        assert!(
+            includes(&current, &recorded),
+            "{stored:?}: {command}\n was {recorded}\n is  {current}"
+        );
+    }
+}
+
+/// Runs an old issue again. Its secret must open, and its effect must not be granted a second time.
+fn assert_work_goes_on(paddock: &Paddock, repo: &Repo) {
+    let steps = paddock.json(&["step", "list"]);
+    let steps = steps.as_array().unwrap();
+    let posted = steps.iter().find(|step| step["tool"] == "post").unwrap();
+    let issue = paddock.json(&["runs", "get", &posted["run_id"].text()])["issue_id"].text();
+    paddock.run(&["issue", "reopen", &issue]);
+
+    let script = "test $S = second && paddock step exec post --key once -- echo posted";
+    let mut args = vec!["run", "--repo", repo.arg(), "--agent", "helper"];
+    args.extend(["--issue", &issue, "--secret", "S=registry"]);
+    args.extend(["--", "sh", "-c", script]);
+    assert_eq!(paddock.run(&args).exits(0).stdout, "posted\n");
+    let replayed = paddock.json(&["step", "list", "--state", "replayed"]);
+    assert_eq!(replayed.as_array().unwrap().len(), 1);
 }
 
 #[tokio::test]
 async fn what_each_release_stored_reads_back_verifies_and_goes_on() {
-    let versions = fs::read_dir(format!("{ROOT}/tests/fixtures"))
+    let releases: Vec<_> = fs::read_dir(format!("{ROOT}/tests/fixtures"))
         .unwrap()
-        .map(|entry| entry.unwrap().path());
-    let (versions, repo): (Vec<_>, _) = (
-        versions.filter(|path| path.is_dir()).collect(),
-        Repo::with_pull_request(),
-    );
-    assert!(versions.len() >= 2);
-    for version in versions {
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_dir())
+        .collect();
+    assert!(releases.len() >= 2);
+    let repo = Repo::with_pull_request();
+    for release in releases {
         let paddock = Paddock::new();
         let db = Database::create(&paddock.data()).await;
-        let stored = load(&version, &paddock, &db).await;
+        let stored = match db {
+            Database::Sqlite(_) => release.join("sqlite"),
+            Database::Postgres(_) => release.join("postgres"),
+        };
+        load(&stored, &paddock, &db).await;
         let cluster = Cluster::on(paddock, db, Shape::default());
-        let paddock = &cluster.cli;
 
-        for line in fs::read_to_string(stored.join("read.tsv")).unwrap().lines() {
-            let (command, then) = line.split_once('\t').unwrap();
-            let (now, then): (_, Value) = (
-                paddock.json(&command.split(' ').collect::<Vec<_>>()),
-                then.parse().unwrap(),
-            );
-            assert!(
-                holds(&now, &then, then["title"] == "Décider"),
-                "{stored:?}: {command}\n was {then}\n is  {now}"
-            );
-        }
-        paddock.run(&["audit", "verify"]).exits(0);
-        let posted = paddock
-            .json(&["step", "list"])
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|step| step["tool"] == "post")
-            .cloned();
-        let issue =
-            paddock.json(&["runs", "get", posted.unwrap()["run_id"].as_str().unwrap()])["issue_id"]
-                .take();
-        let issue = issue.as_str().unwrap();
-        paddock.run(&["issue", "reopen", issue]);
-        // The secret opens, and the effect is not granted a second time.
-        let script = "test $S = second && paddock step exec post --key once -- echo posted";
-        let again = [
-            "run",
-            "--repo",
-            repo.arg(),
-            "--agent",
-            "helper",
-            "--issue",
-            issue,
-            "--secret",
-            "S=registry",
-            "--",
-            "sh",
-            "-c",
-            script,
-        ];
-        assert_eq!(paddock.run(&again).exits(0).stdout, "posted\n");
-        assert_eq!(
-            paddock
-                .json(&["step", "list", "--state", "replayed"])
-                .as_array()
-                .unwrap()
-                .len(),
-            1
-        );
+        assert_reads_back(&stored, &cluster.cli);
+        cluster.cli.run(&["audit", "verify"]).exits(0);
+        assert_work_goes_on(&cluster.cli, &repo);
     }
 }
 

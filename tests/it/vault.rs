@@ -8,37 +8,29 @@ use crate::{
     secrets::fetch,
 };
 
+/// Runs Vault's own command line as its root user, and returns the output.
 #[track_caller]
 fn vault(args: &[&str]) -> String {
     let mut cli = Paddock::new();
     cli.set("VAULT_ADDR", provided("PADDOCK_TEST_VAULT_ADDR"))
         .set("VAULT_TOKEN", "root");
-    Output::from(
-        cli.program(provided("PADDOCK_TEST_VAULT"))
-            .args(args)
-            .output()
-            .unwrap(),
-    )
-    .exits(0)
-    .stdout
+    let mut command = cli.program(provided("PADDOCK_TEST_VAULT"));
+    let output = Output::from(command.args(args).output().unwrap());
+    output.exits(0).stdout
 }
 
 #[tokio::test]
 #[ignore = "needs Vault: run `tests/run vault`"]
 async fn a_value_in_vault_is_read_at_each_use_and_only_by_its_own_company() {
-    let env = vec![(
-        "PADDOCK_VAULT_ADDR".into(),
-        provided("PADDOCK_TEST_VAULT_ADDR"),
-    )];
+    let address = provided("PADDOCK_TEST_VAULT_ADDR");
+    let env = vec![("PADDOCK_VAULT_ADDR".into(), address)];
     let world = World::shaped(Shape {
         env,
         ..Shape::default()
     })
     .await;
-    let rule = world.cli.home.path().join(world.cli.file(
-        "rule.hcl",
-        r#"path "secret/data/paddock/*" { capabilities = ["read"] }"#,
-    ));
+    let rule = r#"path "secret/data/paddock/*" { capabilities = ["read"] }"#;
+    let rule = world.cli.home.path().join(world.cli.file("rule.hcl", rule));
     vault(&["policy", "write", "paddock", rule.to_str().unwrap()]);
     let token = vault(&["token", "create", "-policy=paddock", "-field=token"]);
     world.cli.file("data/keys/vault.token", &token);
@@ -51,12 +43,10 @@ async fn a_value_in_vault_is_read_at_each_use_and_only_by_its_own_company() {
         ("latest", "team a/db#password"),
         ("pinned", "team a/db#password@1"),
     ] {
-        assert_eq!(
-            world
-                .cli
-                .json(&["secret", "create", name, "--vault", place])["provider"],
-            "vault"
-        );
+        let created = world
+            .cli
+            .json(&["secret", "create", name, "--vault", place]);
+        assert_eq!(created["provider"], "vault");
         world.cli.json(&[
             "binding",
             "create",
@@ -69,36 +59,25 @@ async fn a_value_in_vault_is_read_at_each_use_and_only_by_its_own_company() {
         ]);
     }
     vault(&["kv", "put", &entry, "password=vault-value-two"]);
-    assert_eq!(
-        [fetch(&run, "latest").await, fetch(&run, "pinned").await],
-        [Ok("vault-value-two".into()), Ok("vault-value-one".into())]
-    );
-    assert!(
-        !String::from_utf8_lossy(&world.db.files().await).contains("vault-value")
-            && !world.logs().contains("vault-value")
-    );
+    assert_eq!(fetch(&run, "latest").await, Ok("vault-value-two".into()));
+    assert_eq!(fetch(&run, "pinned").await, Ok("vault-value-one".into()));
+    assert!(!String::from_utf8_lossy(&world.db.files().await).contains("vault-value"));
+    assert!(!world.logs().contains("vault-value"));
 
     world
         .cli
         .run(&["secret", "create", "x", "--vault", "team a/db#user"])
         .exits(3)
         .says("no text in that field");
-    let outsider = world
-        .bare
-        .as_caller(&world.cli.json(&["company", "create", "other"])["admin_token"].text());
+    let other = world.cli.json(&["company", "create", "other"]);
+    let outsider = world.bare.as_caller(&other["admin_token"].text());
     for (path, reason) in [
         ("team a/db".to_owned(), Reason::SecretUnreadable),
         (format!("../{company}/team a/db"), Reason::InvalidArgument),
     ] {
-        assert_eq!(
-            outsider
-                .fails(
-                    "CreateSecret",
-                    json!({"name": "x", "material": {"vault": {"path": path, "field": "password"}}})
-                )
-                .await,
-            reason
-        );
+        let material = json!({"vault": {"path": path, "field": "password"}});
+        let request = json!({"name": "x", "material": material});
+        assert_eq!(outsider.fails("CreateSecret", request).await, reason);
     }
 
     vault(&["kv", "delete", &entry]);

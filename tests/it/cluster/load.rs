@@ -1,4 +1,4 @@
-//! Steady calls through all four services, which remember what was acknowledged.
+//! Makes steady calls through all four services, and records which were acknowledged.
 
 use std::{
     collections::BTreeSet,
@@ -10,39 +10,65 @@ use paddock_api::{Error, all, runs::ListCommentsRequest};
 use serde_json::{Value, json};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::site::{Site, secret};
-use crate::rig::{Client, Text, World, eventually};
+use super::{installation::Installation, tools::secret};
+use crate::rig::{Client, Text, World, wait_until};
 
+/// The value of the secret `s`, which the lead may fetch.
 pub const SECRET: &str = "value-91c3e07b";
 
+/// What has come of the calls so far.
 #[derive(Default)]
 pub struct Tally {
+    /// How many rounds had no failure.
     pub rounds: usize,
     pub failures: Vec<String>,
+    /// The ids of the comments that were acknowledged.
     comments: BTreeSet<String>,
+    /// The forbidden methods that succeeded.
     breaches: Vec<String>,
 }
 
-/// A standard lead and a contained reviewer, which this process holds.
+/// A run that this process has claimed.
 #[derive(Clone)]
-pub struct Pair {
-    pub lead: Client,
-    reviewer: Client,
-    parent: String,
-    child: String,
+pub struct ClaimedRun {
+    pub api: Client,
+    issue: String,
 }
 
-impl Pair {
-    pub async fn new(site: &Site) -> Self {
-        let admin = &site.admin;
-        let runner = site.bare.as_caller(&secret("keys", "runner.token"));
-        let agent = admin
-            .ok("ApplyConfig", json!({"agents": [{"name": "held"}]}))
-            .await["applied"][0]["id"]
-            .text();
-        if site.cli.json(&["secret", "list"]) == json!([]) {
-            site.cli.pipe(SECRET, &["secret", "create", "s"]).exits(0);
-            site.cli.json(&[
+/// A standard lead, and a contained reviewer on a child of its issue.
+#[derive(Clone)]
+pub struct ReviewRuns {
+    pub lead: ClaimedRun,
+    reviewer: ClaimedRun,
+}
+
+/// Creates an issue with the fields `issue`, and claims a run of `agent` on it.
+async fn start_run(
+    paddock: &Installation,
+    runner: &Client,
+    agent: &str,
+    issue: Value,
+) -> ClaimedRun {
+    let issue = paddock.admin.ok("CreateIssue", issue).await["issue"]["id"].text();
+    let create = json!({"agent_id": agent, "issue_id": issue});
+    let run = paddock.admin.ok("CreateRun", create).await["run"]["id"].take();
+    let claim = json!({"run_id": run, "runtime": World::sandbox(), "lease": "600s"});
+    let token = runner.ok("ClaimRun", claim).await["token"].text();
+    ClaimedRun {
+        api: paddock.bare.as_caller(&token),
+        issue,
+    }
+}
+
+impl ReviewRuns {
+    pub async fn start(paddock: &Installation) -> Self {
+        let runner = paddock.bare.as_caller(&secret("keys", "runner.token"));
+        let config = json!({"agents": [{"name": "held"}]});
+        let agent = paddock.admin.ok("ApplyConfig", config).await["applied"][0]["id"].text();
+        let cli = &paddock.cli;
+        if cli.json(&["secret", "list"]) == json!([]) {
+            cli.pipe(SECRET, &["secret", "create", "s"]).exits(0);
+            cli.json(&[
                 "binding",
                 "create",
                 "b",
@@ -53,85 +79,63 @@ impl Pair {
                 "--fetched",
             ]);
         }
-        let start = async |issue: Value| {
-            let issue = admin.ok("CreateIssue", issue).await["issue"]["id"].text();
-            let run = admin
-                .ok("CreateRun", json!({"agent_id": agent, "issue_id": issue}))
-                .await["run"]["id"]
-                .take();
-            let claimed = runner
-                .ok(
-                    "ClaimRun",
-                    json!({"run_id": run, "runtime": World::sandbox(), "lease": "600s"}),
-                )
-                .await;
-            (issue, site.bare.as_caller(&claimed["token"].text()))
-        };
-        let (parent, lead) = start(json!({"title": "parent"})).await;
-        let (child, reviewer) =
-            start(json!({"title": "child", "parent_id": parent, "contain": true})).await;
-        Self {
-            lead,
-            reviewer,
-            parent,
-            child,
-        }
+        let lead = start_run(paddock, &runner, &agent, json!({"title": "parent"})).await;
+        let child = json!({"title": "child", "parent_id": lead.issue, "contain": true});
+        let reviewer = start_run(paddock, &runner, &agent, child).await;
+        Self { lead, reviewer }
     }
 
+    /// Makes three calls that must be refused, and three that must succeed.
     async fn round(&self, tally: &Mutex<Tally>) -> Result<(), Error> {
+        let Self { lead, reviewer } = self;
         let forbidden = [
-            ("GetIssue", json!({"issue_id": self.parent})),
+            ("GetIssue", json!({"issue_id": lead.issue})),
             ("FetchSecret", json!({"name": "s"})),
-            ("AddComment", json!({"issue_id": self.parent, "body": "x"})),
+            ("AddComment", json!({"issue_id": lead.issue, "body": "x"})),
         ];
         for (method, body) in forbidden {
-            match self.reviewer.call(method, body).await {
+            match reviewer.api.call(method, body).await {
                 Ok(_) => tally.lock().unwrap().breaches.push(method.into()),
                 Err(error) if !error.is_refusal() => return Err(error),
                 Err(_) => {}
             }
         }
-        let made = self
-            .reviewer
-            .call(
-                "AddComment",
-                json!({"issue_id": self.child, "body": "A finding."}),
-            )
-            .await?;
-        tally
-            .lock()
-            .unwrap()
-            .comments
-            .insert(made["comment"]["id"].text());
-        self.lead.call("FetchSecret", json!({"name": "s"})).await?;
-        self.lead.call("CreateCard", json!({"issue_id": self.parent, "quiet": true, "payload": {"request_confirmation": {"prompt": "Go?"}}})).await?;
+
+        let comment = json!({"issue_id": reviewer.issue, "body": "A finding."});
+        let comment_id = reviewer.api.call("AddComment", comment).await?["comment"]["id"].text();
+        tally.lock().unwrap().comments.insert(comment_id);
+        lead.api.call("FetchSecret", json!({"name": "s"})).await?;
+        let payload = json!({"request_confirmation": {"prompt": "Go?"}});
+        let card = json!({"issue_id": lead.issue, "quiet": true, "payload": payload});
+        lead.api.call("CreateCard", card).await?;
         tally.lock().unwrap().rounds += 1;
         Ok(())
     }
 }
 
+/// Two callers that make rounds of calls in the background.
 pub struct Load {
-    pair: Pair,
-    pub tally: Arc<Mutex<Tally>>,
+    runs: ReviewRuns,
+    tally: Arc<Mutex<Tally>>,
     stop: CancellationToken,
     callers: TaskTracker,
 }
 
 impl Load {
-    pub async fn start(site: &Site) -> Self {
+    pub async fn start(paddock: &Installation) -> Self {
         let load = Self {
-            pair: Pair::new(site).await,
+            runs: ReviewRuns::start(paddock).await,
             tally: Arc::default(),
             stop: CancellationToken::new(),
             callers: TaskTracker::new(),
         };
         for _ in 0..2 {
-            let pair = load.pair.clone();
+            let runs = load.runs.clone();
             let tally = load.tally.clone();
             let stop = load.stop.clone();
             load.callers.spawn(async move {
                 while !stop.is_cancelled() {
-                    if let Err(error) = pair.round(&tally).await {
+                    if let Err(error) = runs.round(&tally).await {
                         tally.lock().unwrap().failures.push(error.to_string());
                     }
                     tokio::time::sleep(Duration::from_millis(100)).await;
@@ -142,54 +146,44 @@ impl Load {
     }
 
     /// Waits for twenty rounds in a row in which nothing fails.
-    pub async fn recovers(&self) {
-        let figures = || {
-            self.tally
-                .lock()
-                .map(|tally| (tally.rounds, tally.failures.len()))
-                .unwrap()
-        };
-        let mut since = figures();
-        let steady = async || {
-            let now = figures();
-            since = if now.1 == since.1 { since } else { now };
-            (now.0 >= since.0 + 20).then_some(())
-        };
-        eventually("calls succeed again", steady).await;
+    pub async fn wait_until_steady(&self) {
+        let mut failures_seen = self.tally.lock().unwrap().failures.len();
+        let mut steady_since = self.tally.lock().unwrap().rounds;
+        wait_until("calls succeed again", async || {
+            let tally = self.tally.lock().unwrap();
+            if tally.failures.len() != failures_seen {
+                failures_seen = tally.failures.len();
+                steady_since = tally.rounds;
+            }
+            tally.rounds >= steady_since + 20
+        })
+        .await;
     }
 
-    /// Also checks that nothing acknowledged was lost, and nothing forbidden admitted.
-    pub async fn finish(self, site: &Site) -> Result<Tally, Error> {
+    /// Stops the calls, and checks that nothing acknowledged was lost and nothing forbidden done.
+    pub async fn finish(self, paddock: &Installation) -> Result<Tally, Error> {
         self.stop.cancel();
         self.callers.close();
         self.callers.wait().await;
         let tally = std::mem::take(&mut *self.tally.lock().unwrap());
-        let request = |issue: &str| ListCommentsRequest {
-            issue_id: issue.into(),
-            ..Default::default()
-        };
-        let stored = all!(
-            site.admin.0.issues(),
-            list_comments,
-            request(&self.pair.child),
-            comments
-        )
-        .into_iter()
-        .map(|comment| comment.id);
+
+        let stored = comment_ids(paddock, &self.runs.reviewer.issue).await?;
         assert!(
-            tally.comments.is_subset(&stored.collect()),
+            tally.comments.is_subset(&stored),
             "an acknowledged write was lost"
         );
-        assert!(
-            tally.breaches.is_empty()
-                && all!(
-                    site.admin.0.issues(),
-                    list_comments,
-                    request(&self.pair.parent),
-                    comments
-                )
-                .is_empty()
-        );
+        assert!(tally.breaches.is_empty(), "{:?}", tally.breaches);
+        let on_parent = comment_ids(paddock, &self.runs.lead.issue).await?;
+        assert!(on_parent.is_empty(), "{on_parent:?}");
         Ok(tally)
     }
+}
+
+async fn comment_ids(paddock: &Installation, issue: &str) -> Result<BTreeSet<String>, Error> {
+    let request = ListCommentsRequest {
+        issue_id: issue.into(),
+        ..Default::default()
+    };
+    let comments = all!(paddock.admin.0.issues(), list_comments, request, comments);
+    Ok(comments.into_iter().map(|comment| comment.id).collect())
 }

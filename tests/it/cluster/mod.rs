@@ -1,19 +1,28 @@
-//! The image and the chart on a real Kubernetes. `tests/run cluster` starts it, and runs this in its network.
+//! Tests the image and the chart on a real Kubernetes.
+//!
+//! `tests/run cluster` starts the cluster, and runs this test in its network.
 
-mod fence;
+mod firewall;
+mod installation;
 mod load;
-mod site;
+mod tools;
 
-use std::time::Instant;
+use std::{net::SocketAddr, time::Instant};
 
-use fence::Fence;
-use load::{Load, Pair, SECRET};
+use firewall::Firewall;
+use installation::{CHART, Installation};
+use load::{Load, ReviewRuns, SECRET};
 use serde_json::{Value, json};
-use site::{CHART, RUNS, Site, items, kubectl, pods, run, scrape, secret, settle};
+use tools::{items, kubectl, pod_ip, pods, run, scrape, secret, wait_until_pods_are_ready};
 
-use crate::rig::{Output, Repo, Text, eventually, provided, scale};
+use crate::{
+    rig::{Browser, Output, Repo, Text, eventually, provided, scale, wait_until},
+    secrets::fetch,
+};
 
-const SERVICES: [&str; 6] = [
+const SERVICES: [&str; 4] = ["policy", "secrets", "interactions", "runs"];
+/// The chart's components that answer calls. Its name for the router is `gateway`.
+const SERVERS: [&str; 6] = [
     "policy",
     "secrets",
     "interactions",
@@ -21,184 +30,96 @@ const SERVICES: [&str; 6] = [
     "gateway",
     "console",
 ];
+/// The namespace of the runs' pods.
+const RUNS_NAMESPACE: &str = "paddock-runs";
 const REVIEWER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/reviewer.sh");
 
-fn review(site: &Site, repo: &Repo, rest: &[&str]) -> Output {
-    site.cli.run(
-        &[
-            &["run", "--json", "--repo", repo.arg(), "--base", "HEAD~1"],
-            rest,
-        ]
-        .concat(),
-    )
-}
-
-async fn nothing_is_left() {
-    eventually("the runs' namespace is empty", async || {
-        items(&format!("jobs,pods -n {RUNS}"))
-            .is_empty()
-            .then_some(())
-    })
-    .await;
-}
-
-/// One test, since each part builds on the installation that the last has left.
+/// This is one test, since each part builds on the installation that the last has left.
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "run by `tests/run cluster`"]
 async fn the_chart_contains_runs_and_survives_faults() {
     let began = Instant::now();
     let repo = Repo::with_pull_request();
-    let done = |what: &str| println!("{:4} s  {what}", began.elapsed().as_secs());
     the_chart_refuses_bad_values_and_renders_its_options();
     // Nothing listens there, so all of this also runs with a dead collector.
-    let mut site = Site::install(json!({"tracing": {"endpoint": "http://127.0.0.1:1"}}));
-    assert!(
-        SERVICES
-            .iter()
-            .chain(&["runner"])
-            .all(|role| pods(role).len() == 2)
-    );
-    done("installed");
+    let tracing = json!({"tracing": {"endpoint": "http://127.0.0.1:1"}});
+    let mut paddock = Installation::install(tracing);
+    for role in SERVERS.into_iter().chain(["runner"]) {
+        assert_eq!(pods(role).len(), 2, "{role}");
+    }
+    print_progress(began, "installed");
 
-    let refused = review(&site, &repo, &["--", REVIEWER])
-        .exits(125)
-        .says("not enforcing its NetworkPolicy")
-        .json();
-    assert_eq!(
-        (&refused["stop_reason"], &refused["verdict"]),
-        (&json!("admission_refused"), &json!("inconclusive"))
-    );
-    assert!(
-        site.cli
-            .run(&["logs", &refused["run_id"].text()])
-            .stdout
-            .contains("not enforcing")
-    );
-    let _fence = Fence::raise();
-    a_review_runs_in_a_pod_of_its_own(&site, &repo);
-    done("reviewed");
-    nothing_outlives_its_run(&site, &repo).await;
-    the_console_signs_in_on_one_replica_and_is_read_on_another(&site).await;
-    each_service_has_only_its_own(&site).await;
-    nothing_is_left().await;
-    if scale(0, 1) == 0 {
+    no_run_starts_until_network_policies_are_enforced(&paddock, &repo);
+    let _firewall = Firewall::start();
+    a_review_runs_in_a_pod_of_its_own(&paddock, &repo);
+    a_review_runs_in_any_image(&paddock, &repo);
+    print_progress(began, "reviewed");
+    nothing_outlives_its_run(&paddock, &repo).await;
+    the_console_signs_in_on_one_replica_and_is_read_on_another(&paddock).await;
+    each_service_reads_only_its_own_tables(&paddock);
+    each_service_has_only_its_own_keys_and_peers();
+    metrics_and_logs_can_be_collected().await;
+    wait_until_no_run_has_a_pod().await;
+    let is_quick = scale(0, 1) == 0;
+    if is_quick {
         return;
     }
 
-    a_runner_that_dies_leaves_nothing(&site).await;
-    done("killed the runners");
-    let load = Load::start(&site).await;
-    let keys = secret("keys", "master.key");
-    site.upgrade("podAnnotations.version", "2".into()).await;
-    load.recovers().await;
-    let tally = load.finish(&site).await.unwrap();
-    assert_eq!(
-        (tally.failures, secret("keys", "master.key")),
-        (vec![], keys)
-    );
-    done(&format!(
-        "upgraded under {} rounds of six calls, with no failure",
-        tally.rounds
-    ));
-
-    let load = Load::start(&site).await;
-    for role in SERVICES.into_iter().chain(["postgres"]) {
-        kill(role);
-        load.recovers().await;
-        settle().await;
-    }
-    let tally = load.finish(&site).await.unwrap();
-    assert!(!tally.failures.is_empty(), "the kills went unnoticed");
-    done(&format!(
-        "killed every pod under {} rounds; {} calls failed meanwhile",
-        tally.rounds,
-        tally.failures.len()
-    ));
-    review(&site, &repo, &["--", REVIEWER]).exits(0);
-
-    site.postgres("postgres", "pg_dump", &["--format=custom", "--file=backup"])
-        .exits(0);
-    site.postgres("postgres", "createdb", &["restored"])
-        .exits(0);
-    site.postgres(
-        "postgres",
-        "pg_restore",
-        &["--no-owner", "--no-acl", "--dbname=restored", "backup"],
-    )
-    .exits(0);
-    let services = [
-        "paddock-policy",
-        "paddock-secrets",
-        "paddock-interactions",
-        "paddock-runs",
-    ];
-    run(
-        "kubectl",
-        &[
-            &[
-                "-n",
-                "paddock",
-                "delete",
-                "deployment",
-                "--cascade=foreground",
-            ][..],
-            &services,
-        ]
-        .concat(),
-        "",
-    )
-    .exits(0);
-    site.upgrade("database.name", "restored".into()).await;
-    site.postgres(
-        "postgres",
-        "dropdb",
-        &["--force", "--maintenance-db=restored", "paddock"],
-    )
-    .exits(0);
-    site.cli.run(&["audit", "verify"]).exits(0);
-    let fetched = Pair::new(&site)
-        .await
-        .lead
-        .0
-        .secrets()
-        .fetch_secret(paddock_api::secrets::FetchSecretRequest { name: "s".into() })
-        .await;
-    assert_eq!(fetched.unwrap().into_inner().value, SECRET.as_bytes());
-    done("restored");
+    a_runner_that_dies_leaves_nothing(&paddock).await;
+    print_progress(began, "killed the runners");
+    an_upgrade_fails_no_call(&mut paddock, began).await;
+    calls_recover_when_each_server_is_killed(&paddock, began).await;
+    review(&paddock, &repo, &["--", REVIEWER]).exits(0);
+    a_restored_backup_serves(&mut paddock).await;
+    print_progress(began, "restored");
 }
 
-/// `kill -9` of every process of a role, all at once.
+fn print_progress(began: Instant, what: &str) {
+    println!("{:4} s  {what}", began.elapsed().as_secs());
+}
+
+fn review(paddock: &Installation, repo: &Repo, rest: &[&str]) -> Output {
+    let mut args = vec!["run", "--json", "--repo", repo.arg(), "--base", "HEAD~1"];
+    args.extend(rest);
+    paddock.cli.run(&args)
+}
+
+async fn wait_until_no_run_has_a_pod() {
+    wait_until("the runs' namespace is empty", async || {
+        items(&format!("jobs,pods -n {RUNS_NAMESPACE}")).is_empty()
+    })
+    .await;
+}
+
+/// Kills every process of a role at once, as `kill -9` does.
 fn kill(role: &str) {
+    let kube = provided("PADDOCK_TEST_KUBE");
     for pod in pods(role) {
         let container = pod["status"]["containerStatuses"][0]["containerID"]
             .text()
             .replace("containerd://", "");
-        run(
-            &provided("PADDOCK_TEST_KUBE"),
-            &[
-                "in", "ctr", "-n", "k8s.io", "tasks", "kill", "--signal", "SIGKILL", &container,
-            ],
-            "",
-        )
-        .exits(0);
+        let args = [
+            "in", "ctr", "-n", "k8s.io", "tasks", "kill", "--signal", "SIGKILL", &container,
+        ];
+        run(&kube, &args).exits(0);
     }
 }
 
+/// Renders the chart with `values`, which are as for `helm --set`.
+fn render(values: &str) -> Output {
+    let values = format!("image.repository=r,{values}");
+    let args = [
+        "template",
+        "p",
+        CHART,
+        "--kube-version=1.34.0",
+        "--set",
+        &values,
+    ];
+    run("helm", &args)
+}
+
 fn the_chart_refuses_bad_values_and_renders_its_options() {
-    let render = |values: &str| {
-        run(
-            "helm",
-            &[
-                "template",
-                "p",
-                CHART,
-                "--kube-version=1.34.0",
-                "--set",
-                &format!("image.repository=r,{values}"),
-            ],
-            "",
-        )
-    };
     for (values, cause) in [
         ("database.name=a", "database.host"),
         ("services.replica=3", "replica"),
@@ -206,10 +127,23 @@ fn the_chart_refuses_bad_values_and_renders_its_options() {
     ] {
         render(values).exits(1).says(cause);
     }
-    let all = "database.host=h,database.adminSecret=a,keys.existingSecret=k,tls.issuerRef.name=i,services.autoscaling.enabled=true,\
-               monitoring.operator=true,monitoring.dashboard=true,runs.runtimeClassName=gvisor,\
-               oidc.issuer=https://i,oidc.clientId=c,oidc.clientSecret=s,oidc.roles.a=admin,oidc.roles.b=viewer,notifications.secret=n";
-    let rendered = render(all).exits(0).stdout;
+    let every_option = [
+        "database.host=h",
+        "database.adminSecret=a",
+        "keys.existingSecret=k",
+        "tls.issuerRef.name=i",
+        "services.autoscaling.enabled=true",
+        "monitoring.operator=true",
+        "monitoring.dashboard=true",
+        "runs.runtimeClassName=gvisor",
+        "oidc.issuer=https://i",
+        "oidc.clientId=c",
+        "oidc.clientSecret=s",
+        "oidc.roles.a=admin",
+        "oidc.roles.b=viewer",
+        "notifications.secret=n",
+    ];
+    let rendered = render(&every_option.join(",")).exits(0).stdout;
     for part in [
         "kind: Certificate",
         "kind: HorizontalPodAutoscaler",
@@ -223,116 +157,155 @@ fn the_chart_refuses_bad_values_and_renders_its_options() {
         assert!(rendered.contains(part), "{part}");
     }
     assert!(!rendered.contains("kind: Secret\n"));
-    run(
-        &provided("PADDOCK_TEST_PROMTOOL"),
-        &["check", "rules", &format!("{CHART}/files/alerts.yaml")],
-        "",
-    )
-    .exits(0);
+
+    let promtool = provided("PADDOCK_TEST_PROMTOOL");
+    let alerts = format!("{CHART}/files/alerts.yaml");
+    run(&promtool, &["check", "rules", &alerts]).exits(0);
 }
 
-fn a_review_runs_in_a_pod_of_its_own(site: &Site, repo: &Repo) {
+fn no_run_starts_until_network_policies_are_enforced(paddock: &Installation, repo: &Repo) {
+    let refused = review(paddock, repo, &["--", REVIEWER])
+        .exits(125)
+        .says("not enforcing its NetworkPolicy")
+        .json();
+    assert_eq!(refused["stop_reason"], "admission_refused");
+    assert_eq!(refused["verdict"], "inconclusive");
+    let log = paddock.cli.run(&["logs", &refused["run_id"].text()]).stdout;
+    assert!(log.contains("not enforcing"));
+}
+
+fn a_review_runs_in_a_pod_of_its_own(paddock: &Installation, repo: &Repo) {
     let began = Instant::now();
-    let result = review(site, repo, &["--", REVIEWER])
+    let result = review(paddock, repo, &["--", REVIEWER])
         .exits(0)
         .says("pipes a download into a shell")
         .json();
     println!("        a review took {:.1?}", began.elapsed());
-    assert_eq!(
-        (&result["verdict"], &result["preset"]),
-        (&json!("request_changes"), &json!("low_trust_review"))
-    );
+    assert_eq!(result["verdict"], "request_changes");
+    assert_eq!(result["preset"], "low_trust_review");
+}
 
-    // In an image that has neither git nor paddock. The other address is a pod of this very installation.
+/// The image has neither git nor paddock. The script also tries to reach a pod of the router.
+fn a_review_runs_in_any_image(paddock: &Installation, repo: &Repo) {
+    let router = pod_ip("gateway");
     let script = format!(
-        r#"test "$FROM_IMAGE $(hostname | cut -c 1-40)" = "yes run-$PADDOCK_RUN_ID" && postgres --version
+        r#"test "$FROM_IMAGE $(hostname | cut -c 1-40)" = "yes run-$PADDOCK_RUN_ID" &&
+            postgres --version
         test ! -e /var/run/secrets -a ! -e AGENTS.md -a -z "$(git remote)${{PADDOCK_INVITATION:-}}"
-        if paddock issue get "$PADDOCK_PARENT_ISSUE_ID" || nc -w 1 {} 7410 </dev/null; then exit 1; fi
-        echo fixed > README.md; paddock issue done "$PADDOCK_ISSUE_ID" --verdict approve"#,
-        pods("gateway")[0]["status"]["podIP"].text()
+        if paddock issue get "$PADDOCK_PARENT_ISSUE_ID" || nc -w 1 {router} 7410 </dev/null
+        then exit 1; fi
+        echo fixed > README.md; paddock issue done "$PADDOCK_ISSUE_ID" --verdict approve"#
     );
-    let result = review(
-        site,
-        repo,
-        &[
-            "--image",
-            "localhost/postgres:dev",
-            "--",
-            "sh",
-            "-euc",
-            &script,
-        ],
-    )
-    .exits(0)
-    .says("(PostgreSQL)")
-    .json();
+    let image = "localhost/postgres:dev";
+    let args = ["--image", image, "--", "sh", "-euc", &script];
+    let result = review(paddock, repo, &args)
+        .exits(0)
+        .says("(PostgreSQL)")
+        .json();
     assert_eq!(result["blocked"][0]["reason"], "outside_trust_boundary");
     repo.git(&["apply", "--check", &result["patch"].text()]);
-    review(site, repo, &["--image", "Not An Image", "--", "true"])
+
+    review(paddock, repo, &["--image", "Not An Image", "--", "true"])
         .exits(125)
         .says("did not start");
 }
 
-async fn each_service_has_only_its_own(site: &Site) {
+async fn nothing_outlives_its_run(paddock: &Installation, repo: &Repo) {
+    let leaves_a_child = ["--timeout", "60s", "--", "sh", "-c", "sleep 600 &"];
+    review(paddock, repo, &leaves_a_child).exits(0);
+
+    let cli = &paddock.cli;
+    let ignores_term = "trap '' TERM; echo begun; while :; do sleep 1; done";
+    let waiting = cli
+        .command(&["run", "--repo", repo.arg(), "--", "sh", "-c", ignores_term])
+        .spawn()
+        .unwrap();
+    let run_id = eventually("it begins", async || {
+        let running = cli.json(&["runs", "list", "--status", "running"]);
+        let run_id = running[0]["id"].as_str()?;
+        let log = cli.run(&["logs", run_id]).stdout;
+        log.contains("begun").then(|| run_id.to_owned())
+    })
+    .await;
+    cli.run(&["runs", "cancel", &run_id]).exits(0);
+    wait_until_no_run_has_a_pod().await;
+    Output::from(waiting.wait_with_output().unwrap()).exits(125);
+}
+
+/// An HTTP client for which `localhost` is one replica of the console.
+fn console_client(replica: usize) -> reqwest::Client {
+    let ip = pods("console")[replica]["status"]["podIP"].text();
+    let address = SocketAddr::new(ip.parse().unwrap(), 7400);
+    let authority = secret("console-tls", "ca.crt");
+    let authority = reqwest::Certificate::from_pem(authority.as_bytes()).unwrap();
+    reqwest::Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .tls_certs_only([authority])
+        .resolve("localhost", address)
+        .build()
+        .unwrap()
+}
+
+async fn the_console_signs_in_on_one_replica_and_is_read_on_another(paddock: &Installation) {
+    let first = console_client(0);
+    let second = console_client(1);
+    let link = paddock.cli.run(&["console", "--link"]).exits(0).stdout;
+    let (url, code) = link.trim().split_once("/sign-in#").unwrap();
+    let mut browser = Browser::with_code(first, url, code).await;
+    let cookie = &browser.set_cookie;
+    assert!(cookie.starts_with("__Secure-"), "{cookie}");
+    assert!(cookie.contains("; Secure"), "{cookie}");
+
+    browser.http = second;
+    assert!(browser.page("/runs").await.contains("admission refused"));
+}
+
+fn each_service_reads_only_its_own_tables(paddock: &Installation) {
     let owner = "SELECT nspowner::regrole FROM pg_namespace WHERE nspname = 'runs'";
-    let prefix = site
+    let role_prefix = paddock
         .postgres("postgres", "psql", &["-At", "--command", owner])
         .exits(0)
         .stdout
         .replace("_runs\n", "");
-    for (own, table) in [
+    for (schema, table) in [
         ("policy", "keys"),
         ("secrets", "secrets"),
         ("interactions", "cards"),
         ("runs", "runs"),
     ] {
-        for role in &SERVICES[..4] {
-            let read = site.postgres(
-                &format!("{prefix}_{role}"),
-                "psql",
-                &["--command", &format!("SELECT 1 FROM {own}.{table} LIMIT 0")],
-            );
-            assert_eq!(
-                read.stderr.contains("permission denied"),
-                own != *role,
-                "{read:?}"
-            );
-            assert_eq!(read.code == 0, own == *role, "{read:?}");
+        let select = format!("SELECT 1 FROM {schema}.{table} LIMIT 0");
+        for service in SERVICES {
+            let user = format!("{role_prefix}_{service}");
+            let read = paddock.postgres(&user, "psql", &["--command", &select]);
+            let is_denied = read.stderr.contains("permission denied");
+            assert_eq!(is_denied, schema != service, "{read:?}");
+            assert_eq!(read.code == 0, schema == service, "{read:?}");
         }
     }
-    assert_eq!(
-        kubectl("exec deployment/paddock-runs -- ls /etc/paddock/keys/"),
-        "runs.key\nruns.token\n"
-    );
-    let reaches = |from: &str, to: &str, port: &str| {
-        let words = [
-            "-n",
-            "paddock",
-            "exec",
-            &format!("deployment/paddock-{from}"),
-            "--",
-            "nc",
-            "-w",
-            "1",
-            &pods(to)[0]["status"]["podIP"].text(),
-            port,
-            "-e",
-            "true",
-        ];
-        run("kubectl", &words, "").code == 0
-    };
-    assert_eq!(
-        [
-            reaches("runs", "secrets", "7412"),
-            reaches("secrets", "runs", "7414"),
-            reaches("gateway", "postgres", "5432")
-        ],
-        [true, false, false]
-    );
+}
 
-    let mut figures = String::new();
-    for role in SERVICES.iter().chain(&["runner"]) {
-        figures.extend(scrape(role).await);
+/// Whether a pod of the role `from` can connect to `port` on a pod of the role `to`.
+fn reaches(from: &str, to: &str, port: &str) -> bool {
+    let deployment = format!("deployment/paddock-{from}");
+    let ip = pod_ip(to);
+    let mut args = vec!["-n", "paddock", "exec", &deployment, "--"];
+    args.extend(["nc", "-w", "1", &ip, port, "-e", "true"]);
+    run("kubectl", &args).code == 0
+}
+
+fn each_service_has_only_its_own_keys_and_peers() {
+    let keys = kubectl("exec deployment/paddock-runs -- ls /etc/paddock/keys/");
+    assert_eq!(keys, "runs.key\nruns.token\n");
+    assert!(reaches("runs", "secrets", "7412"));
+    assert!(!reaches("secrets", "runs", "7414"));
+    assert!(!reaches("gateway", "postgres", "5432"));
+}
+
+async fn metrics_and_logs_can_be_collected() {
+    let mut metrics = String::new();
+    for role in SERVERS.into_iter().chain(["runner"]) {
+        metrics.extend(scrape(role).await);
     }
     for line in [
         "paddock_pods_unfenced_total 1",
@@ -340,108 +313,90 @@ async fn each_service_has_only_its_own(site: &Site) {
         r#"outcome="outside_trust_boundary""#,
         "paddock_pod_start_seconds_bucket",
     ] {
-        assert!(figures.contains(line), "{line}");
+        assert!(metrics.contains(line), "{line}");
     }
     let logs = kubectl("logs deployment/paddock-runs");
-    assert!(
-        logs.lines()
-            .all(|line| line.starts_with("listening on") || line.parse::<Value>().is_ok()),
-        "{logs}"
-    );
+    for line in logs.lines() {
+        let is_json = line.parse::<Value>().is_ok();
+        assert!(is_json || line.starts_with("listening on"), "{logs}");
+    }
 }
 
-async fn the_console_signs_in_on_one_replica_and_is_read_on_another(site: &Site) {
-    let [first, second] = [0, 1].map(|replica| {
-        let address = (
-            pods("console")[replica]["status"]["podIP"]
-                .text()
-                .parse::<std::net::IpAddr>()
-                .unwrap(),
-            7400,
-        )
-            .into();
-        let authority =
-            reqwest::Certificate::from_pem(secret("console-tls", "ca.crt").as_bytes()).unwrap();
-        let client = reqwest::Client::builder()
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none());
-        client
-            .tls_certs_only([authority])
-            .resolve("localhost", address)
-            .build()
-            .unwrap()
-    });
-    let link = site.cli.run(&["console", "--link"]).exits(0).stdout;
-    let (url, code) = link.trim().split_once("/sign-in#").unwrap();
-    let browser = crate::rig::Browser::with_code(first, url, code).await;
-    let cookie = &browser.set_cookie;
-    assert!(
-        cookie.starts_with("__Secure-") && cookie.contains("; Secure"),
-        "{cookie}"
+async fn a_runner_that_dies_leaves_nothing(paddock: &Installation) {
+    let script = concat!(
+        r#"grep -q 'earlier attempt' "$PADDOCK_TASK_DIR/brief.md" || { echo begun; sleep 600; }; "#,
+        r#"paddock issue done "$PADDOCK_ISSUE_ID""#,
     );
-    let browser = crate::rig::Browser {
-        http: second,
-        ..browser
-    };
-    assert!(browser.page("/runs").await.contains("admission refused"));
-}
-
-async fn nothing_outlives_its_run(site: &Site, repo: &Repo) {
-    review(
-        site,
-        repo,
-        &["--timeout", "60s", "--", "sh", "-c", "sleep 600 &"],
-    )
-    .exits(0);
-    let stubborn = "trap '' TERM; echo begun; while :; do sleep 1; done";
-    let waiting = site
-        .cli
-        .command(&["run", "--repo", repo.arg(), "--", "sh", "-c", stubborn])
-        .spawn()
-        .unwrap();
-    let run = eventually("it begins", async || {
-        let run = site.cli.json(&["runs", "list", "--status", "running"])[0]["id"]
-            .as_str()?
-            .to_owned();
-        site.cli
-            .run(&["logs", &run])
-            .stdout
-            .contains("begun")
-            .then_some(run)
+    let Installation { admin, cli, .. } = paddock;
+    let config = json!({"agents": [{"name": "woken", "command": ["sh", "-c", script]}]});
+    admin.ok("ApplyConfig", config).await;
+    let issue = cli.json(&["issue", "create", "work", "--assignee", "woken"])["id"].text();
+    wait_until("it begins", async || {
+        cli.run(&["logs", &issue]).stdout.contains("begun")
     })
     .await;
-    site.cli.run(&["runs", "cancel", &run]).exits(0);
-    nothing_is_left().await;
-    Output::from(waiting.wait_with_output().unwrap()).exits(125);
-}
 
-async fn a_runner_that_dies_leaves_nothing(site: &Site) {
-    let script = r#"grep -q 'earlier attempt' "$PADDOCK_TASK_DIR/brief.md" || { echo begun; sleep 600; }; paddock issue done "$PADDOCK_ISSUE_ID""#;
-    site.admin
-        .ok(
-            "ApplyConfig",
-            json!({"agents": [{"name": "woken", "command": ["sh", "-c", script]}]}),
-        )
-        .await;
-    let issue = site
-        .cli
-        .json(&["issue", "create", "work", "--assignee", "woken"])["id"]
-        .text();
-    eventually("it begins", async || {
-        site.cli
-            .run(&["logs", &issue])
-            .stdout
-            .contains("begun")
-            .then_some(())
-    })
-    .await;
     kill("runner");
-    eventually("it is done", async || {
-        (site.admin.ok("GetIssue", json!({"issue_id": issue})).await["issue"]["status"]
-            == "ISSUE_STATUS_DONE")
-            .then_some(())
+    wait_until("it is done", async || {
+        let reply = admin.ok("GetIssue", json!({"issue_id": issue})).await;
+        reply["issue"]["status"] == "ISSUE_STATUS_DONE"
     })
     .await;
-    nothing_is_left().await;
-    settle().await;
+    wait_until_no_run_has_a_pod().await;
+    wait_until_pods_are_ready().await;
+}
+
+async fn an_upgrade_fails_no_call(paddock: &mut Installation, began: Instant) {
+    let load = Load::start(paddock).await;
+    let master_key = secret("keys", "master.key");
+    paddock.upgrade("podAnnotations.version", "2".into()).await;
+    load.wait_until_steady().await;
+    let tally = load.finish(paddock).await.unwrap();
+    assert!(tally.failures.is_empty(), "{:?}", tally.failures);
+    assert_eq!(secret("keys", "master.key"), master_key);
+
+    let rounds = tally.rounds;
+    let summary = format!("upgraded under {rounds} rounds of six calls, with no failure");
+    print_progress(began, &summary);
+}
+
+async fn calls_recover_when_each_server_is_killed(paddock: &Installation, began: Instant) {
+    let load = Load::start(paddock).await;
+    for role in SERVERS.into_iter().chain(["postgres"]) {
+        kill(role);
+        load.wait_until_steady().await;
+        wait_until_pods_are_ready().await;
+    }
+    let tally = load.finish(paddock).await.unwrap();
+    assert!(!tally.failures.is_empty(), "the kills went unnoticed");
+
+    let summary = format!(
+        "killed every pod under {} rounds; {} calls failed meanwhile",
+        tally.rounds,
+        tally.failures.len()
+    );
+    print_progress(began, &summary);
+}
+
+async fn a_restored_backup_serves(paddock: &mut Installation) {
+    let dump = ["--format=custom", "--file=backup"];
+    paddock.postgres("postgres", "pg_dump", &dump).exits(0);
+    let create = ["restored"];
+    paddock.postgres("postgres", "createdb", &create).exits(0);
+    let restore = ["--no-owner", "--no-acl", "--dbname=restored", "backup"];
+    paddock
+        .postgres("postgres", "pg_restore", &restore)
+        .exits(0);
+
+    kubectl(
+        "delete deployment --cascade=foreground \
+         paddock-policy paddock-secrets paddock-interactions paddock-runs",
+    );
+    paddock.upgrade("database.name", "restored".into()).await;
+    let original = ["--force", "--maintenance-db=restored", "paddock"];
+    paddock.postgres("postgres", "dropdb", &original).exits(0);
+
+    paddock.cli.run(&["audit", "verify"]).exits(0);
+    let runs = ReviewRuns::start(paddock).await;
+    assert_eq!(fetch(&runs.lead.api, "s").await, Ok(SECRET.into()));
 }

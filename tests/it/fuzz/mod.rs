@@ -1,4 +1,6 @@
-//! Feeds mutated input to whatever parses bytes from outside. Nothing may panic, hang, or answer with more than it should.
+//! Feeds mutated input to whatever parses bytes from outside.
+//!
+//! Nothing may panic, hang, or answer with more than it should.
 
 mod mutate;
 
@@ -16,7 +18,7 @@ use serde_json::{Value, json};
 use strum::VariantArray;
 
 use crate::{
-    gateway::{Gateway, client, refusal, route},
+    gateway::{Gateway, Reply, client, model_route, send},
     rig::{Answer, Api, Provider, Text, Turn, World},
 };
 
@@ -24,45 +26,39 @@ const POLICIES: &str = include_str!("../../../shared/trust/tests/trust/vectors/r
 const RUNTIMES: &str = include_str!("../../../shared/trust/tests/trust/vectors/admit.jsonl");
 const CALLS: &str =
     include_str!("../../../shared/guardrails/tests/guardrails/vectors/guardrail.jsonl");
-const APIS: [&str; 4] = [
-    "MODEL_API_ANTHROPIC",
-    "MODEL_API_OPENAI",
-    "MODEL_API_OPENAI",
-    "MODEL_API_GEMINI",
-];
 
-/// `check` says whether the input was taken. A run in which all are, or none, has tested too little.
-fn each(inputs: impl Iterator<Item = Vec<u8>>, check: impl Fn(&[u8]) -> bool) {
-    let mut counts = [0, 0];
+/// Calls `is_accepted` on each input, and names the input if that panics. If nearly all inputs are
+/// accepted, or nearly none, too little has been tested, and that is a failure too.
+fn check_each(inputs: impl Iterator<Item = Vec<u8>>, is_accepted: impl Fn(&[u8]) -> bool) {
+    let mut accepted = 0;
+    let mut rejected = 0;
     for input in inputs {
-        let taken = catch_unwind(AssertUnwindSafe(|| check(&input)));
-        counts[usize::from(taken.unwrap_or_else(|_| panic!("on {}", input.escape_ascii())))] += 1;
+        match catch_unwind(AssertUnwindSafe(|| is_accepted(&input))) {
+            Ok(true) => accepted += 1,
+            Ok(false) => rejected += 1,
+            Err(_) => panic!("on {}", input.escape_ascii()),
+        }
     }
-    assert!(counts.iter().all(|count| *count > 10), "{counts:?}");
+    assert!(accepted > 10, "only {accepted} inputs were accepted");
+    assert!(rejected > 10, "only {rejected} inputs were rejected");
 }
 
 #[test]
 fn policies() {
-    each(
-        Mutator::inputs(POLICIES.lines().chain(RUNTIMES.lines()), 2_000),
-        |input| {
-            let [Ok(one), Ok(two)] = [(); 2].map(|()| serde_json::from_slice::<Question>(input))
-            else {
-                return false;
-            };
-            let resolved = one.resolve();
-            let admitted = two.admit();
-            let reaches_something = resolved["inside"]
-                .as_array()
-                .unwrap()
-                .contains(&json!(true));
-            assert!(
-                resolved["kind"] != "denied"
-                    || (admitted["admitted"] == false && !reaches_something)
-            );
-            true
-        },
-    );
+    let seeds = POLICIES.lines().chain(RUNTIMES.lines());
+    check_each(Mutator::inputs(seeds, 2_000), |input| {
+        let Ok(question) = serde_json::from_slice::<Question>(input) else {
+            return false;
+        };
+        let resolved = question.resolve();
+        let admitted = serde_json::from_slice::<Question>(input).unwrap().admit();
+        let inside = resolved["inside"].as_array().unwrap();
+        if resolved["kind"] == "denied" {
+            assert_eq!(admitted["admitted"], false);
+            assert!(!inside.contains(&json!(true)));
+        }
+        true
+    });
 }
 
 #[test]
@@ -71,13 +67,12 @@ fn apply_files() {
         include_str!("../../../examples/paddock.yaml"),
         include_str!("../../../examples/triage/paddock.yaml"),
     ];
-    each(Mutator::inputs(seeds, 400), |input| {
+    check_each(Mutator::inputs(seeds, 400), |input| {
         paddock_config::read::<paddock_config::File>(&String::from_utf8_lossy(input)).is_ok()
     });
 }
 
-#[test]
-fn shell() {
+fn decide(script: &str) -> Decision {
     let context = Context {
         cwd: "/workspace",
         workspace: "/workspace",
@@ -85,175 +80,196 @@ fn shell() {
         sandboxed: false,
         links: None,
     };
-    let decide =
-        |script: &str| paddock_guardrails::check(Call::Shell(script), &context, &[]).decision;
+    paddock_guardrails::check(Call::Shell(script), &context, &[]).decision
+}
+
+#[test]
+fn shell() {
     let seeds = CALLS
         .lines()
         .map(|line| line.parse::<Value>().unwrap()["input"].text());
-    each(Mutator::inputs(seeds, 1_500), |input| {
+    check_each(Mutator::inputs(seeds, 1_500), |input| {
         let script = String::from_utf8_lossy(input);
-        assert_ne!(
-            decide(&format!("git push --force\n{script}")),
-            Decision::Allow
-        );
+        // Nothing that follows a dangerous command can hide it.
+        let after_a_push = format!("git push --force\n{script}");
+        assert_ne!(decide(&after_a_push), Decision::Allow);
         decide(&script) == Decision::Allow
     });
+}
+
+fn hook_event(name: &str, tool: &str, input: Value) -> String {
+    let event = json!({
+        "hook_event_name": name,
+        "cwd": "/workspace",
+        "tool_name": tool,
+        "tool_input": input,
+        "tool_response": {"isError": true},
+    });
+    event.to_string()
 }
 
 #[test]
 fn hook_input() {
     let patch = "*** Begin Patch\n*** Update File: a.rs\n*** Move to: b.rs\n*** End Patch";
-    let calls = [
-        (
+    let seeds = [
+        hook_event(
             "PreToolUse",
             "Bash",
             json!({"command": "ls", "description": "look"}),
         ),
-        ("PreToolUse", "apply_patch", json!({"command": patch})),
-        (
+        hook_event("PreToolUse", "apply_patch", json!({"command": patch})),
+        hook_event(
             "BeforeTool",
             "run_shell_command",
             json!({"command": "ls", "dir_path": "src"}),
         ),
-        ("PostToolUse", "Read", json!({"file_path": "a.rs"})),
-        (
+        hook_event("PostToolUse", "Read", json!({"file_path": "a.rs"})),
+        hook_event(
             "AfterTool",
             "write_file",
             json!({"file_path": "a.rs", "content": "x"}),
         ),
-        (
+        hook_event(
             "PreToolUse",
             "edit",
             json!({"path": "@a.rs", "edits": [{"oldText": "x"}]}),
         ),
     ];
-    let seeds = calls.map(|(event, tool, input)| {
-        json!({"hook_event_name": event, "cwd": "/workspace", "tool_name": tool, "tool_input": input, "tool_response": {"isError": true}})
-            .to_string()
-    });
-    each(Mutator::inputs(seeds, 3_000), |input| {
+    check_each(Mutator::inputs(seeds, 3_000), |input| {
         let events: Vec<_> = Client::VARIANTS
             .iter()
             .flat_map(|client| client.read_event(input))
             .collect();
         for event in &events {
             if let Event::Before(call) | Event::After { call, .. } = event {
-                assert!(
-                    call.proposal()
-                        .arguments
-                        .parse::<Value>()
-                        .unwrap()
-                        .is_object()
-                );
+                let arguments: Value = call.proposal().arguments.parse().unwrap();
+                assert!(arguments.is_object());
             }
         }
         !events.is_empty()
     });
 }
 
+/// A gateway in front of one mock provider for each API.
+struct ModelCalls {
+    gateway: Gateway,
+    routes: Vec<Value>,
+}
+
+impl ModelCalls {
+    async fn start(routes: Vec<Value>) -> Self {
+        let gateway = Gateway::start(&routes, json!({}), Default::default()).await;
+        Self { gateway, routes }
+    }
+
+    /// Wild figures use up a budget, as they should, so each call has a second try in a new run.
+    async fn post(&mut self, provider: &Provider, path: &str, body: &[u8]) -> Reply {
+        let reply = self.post_once(provider, path, body).await;
+        if reply.refusal != "budget_exhausted" {
+            return reply;
+        }
+        *self = Self::start(self.routes.clone()).await;
+        self.post_once(provider, path, body).await
+    }
+
+    /// Returns once the call has been settled.
+    async fn post_once(&self, provider: &Provider, path: &str, body: &[u8]) -> Reply {
+        let url = self.gateway.url(provider, path);
+        let reply = send(client().build().unwrap().post(url).body(body.to_vec())).await;
+        self.gateway.spent().await;
+        reply
+    }
+}
+
 #[tokio::test]
 async fn usage_streams_and_model_requests() {
-    let next = Arc::<Mutex<Answer>>::default();
-    let answering =
-        |next: Arc<Mutex<Answer>>| Provider::start(move |_| next.lock().unwrap().clone());
-    let providers = Api::ALL.map(|_| answering(next.clone()));
-    let routes: Vec<_> = providers
-        .iter()
-        .zip(APIS)
-        .map(|(provider, api)| route(provider, api))
-        .collect();
-    let start = async || Gateway::start(&routes, json!({}), Default::default()).await;
-    let mut gateway = start().await;
-    // Wild figures use up a budget, as they should, so each call has a second try in a new run.
-    let mut post = async |provider, path, body: Vec<u8>| {
-        let mut has_tried = false;
-        loop {
-            let response = client()
-                .build()
-                .unwrap()
-                .post(gateway.url(provider, path))
-                .body(body.clone())
-                .send()
-                .await
-                .unwrap();
-            let status = response.status();
-            let refusal = refusal(&response).to_owned();
-            let text = response.text().await.unwrap();
-            gateway.spent().await;
-            if refusal != "budget_exhausted" || std::mem::replace(&mut has_tried, true) {
-                break (status, refusal, text);
-            }
-            gateway = start().await;
-        }
-    };
+    let next_answer = Arc::<Mutex<Answer>>::default();
+    let mut providers = Vec::new();
+    let mut routes = Vec::new();
+    for api in Api::ALL {
+        let answer = next_answer.clone();
+        let provider = Provider::start(move |_| answer.lock().unwrap().clone());
+        routes.push(model_route(&provider, api));
+        providers.push(provider);
+    }
+    let mut calls = ModelCalls::start(routes).await;
+
     for (api, provider) in Api::ALL.into_iter().zip(&providers) {
-        let good = api.answer(Turn {
+        let good_answer = api.answer(Turn {
             call: None,
             input: 300,
             cached: 100,
             output: 50,
         });
-        let (path, request) = api.request();
-        for stream in Mutator::inputs([good.chunks.concat()], 20) {
+        let (path, good_request) = api.request();
+        let good_request = good_request.to_string();
+
+        // Whatever the provider streams reaches the agent unchanged.
+        for stream in Mutator::inputs([good_answer.chunks.concat()], 20) {
             let stream = String::from_utf8_lossy(&stream).into_owned();
-            *next.lock().unwrap() = Answer {
+            *next_answer.lock().unwrap() = Answer {
                 chunks: vec![stream.clone()],
-                ..good.clone()
+                ..good_answer.clone()
             };
-            assert_eq!(
-                post(provider, path, request.to_string().into()).await.2,
-                stream
-            );
+            let reply = calls.post(provider, path, good_request.as_bytes()).await;
+            assert_eq!(reply.body, stream);
         }
-        *next.lock().unwrap() = good;
-        for body in Mutator::inputs([request.to_string()], 20) {
-            let (status, refusal, text) = post(provider, path, body.clone()).await;
+
+        // Whatever the agent sends is passed on, or refused with a reason.
+        *next_answer.lock().unwrap() = good_answer;
+        for body in Mutator::inputs([good_request], 20) {
+            let reply = calls.post(provider, path, &body).await;
+            let is_refused = (400..500).contains(&reply.status) && !reply.refusal.is_empty();
             assert!(
-                status == 200 || (status.is_client_error() && !refusal.is_empty()),
-                "{text} for {}",
+                reply.status == 200 || is_refused,
+                "{reply:?} for {}",
                 body.escape_ascii()
             );
         }
     }
 }
 
+fn page_request(method: &str, token: &str) -> Value {
+    let page = json!({"page_size": 1, "page_token": token});
+    if method == "ListIssues" {
+        page
+    } else {
+        json!({"query": page})
+    }
+}
+
+/// Mutations of what a page token encodes, and then of its text.
+fn mutated_tokens(token: &str) -> Vec<String> {
+    let mut tokens = Vec::new();
+    for bytes in Mutator::inputs([BASE64.decode(token).unwrap()], 200) {
+        tokens.push(BASE64.encode(bytes));
+    }
+    for bytes in Mutator::inputs([token], 50) {
+        tokens.push(String::from_utf8_lossy(&bytes).into_owned());
+    }
+    tokens
+}
+
 #[tokio::test]
 async fn page_tokens() {
     let world = World::here().await;
     let (lead, reviewer) = world.review().await;
-    reviewer
-        .ok(
-            "CreateIssue",
-            json!({"title": "below", "parent_id": reviewer.issue}),
-        )
-        .await;
+    let child = json!({"title": "below", "parent_id": reviewer.issue});
+    reviewer.ok("CreateIssue", child).await;
     for (caller, method) in [
         (&reviewer.api, "ListIssues"),
         (&world.admin, "runs.ListAudit"),
     ] {
-        let request = |token: &str| {
-            let page = json!({"page_size": 1, "page_token": token});
-            if method == "ListIssues" {
-                page
-            } else {
-                json!({"query": page})
-            }
-        };
-        let first = caller.ok(method, request("")).await;
-        let token = first.get("page").unwrap_or(&first)["next_page_token"].text();
-        let inside = Mutator::inputs([BASE64.decode(&token).unwrap()], 200)
-            .map(|bytes| BASE64.encode(bytes));
-        for token in inside.chain(
-            Mutator::inputs([token], 50).map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
-        ) {
-            match caller.call(method, request(&token)).await {
-                Ok(page) => assert!(
-                    page["issues"]
-                        .as_array()
-                        .into_iter()
-                        .flatten()
-                        .all(|issue| issue["id"] != *lead.issue)
-                ),
+        let first = caller.ok(method, page_request(method, "")).await;
+        let first_page = first.get("page").unwrap_or(&first);
+        for token in mutated_tokens(&first_page["next_page_token"].text()) {
+            match caller.call(method, page_request(method, &token)).await {
+                Ok(page) => {
+                    // No token shows the reviewer an issue outside its boundary.
+                    for issue in page["issues"].as_array().unwrap_or(&Vec::new()) {
+                        assert_ne!(issue["id"], lead.issue);
+                    }
+                }
                 Err(error) => assert_eq!(error.reason, Reason::InvalidArgument, "{token}"),
             }
         }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use crate::rig::scale;
 
+/// Fragments that mean something to a parser of JSON, YAML or shell.
 const PIECES: [&str; 30] = [
     "\0",
     "\n",
@@ -38,27 +39,33 @@ const PIECES: [&str; 30] = [
     "18446744073709551616",
 ];
 
+/// Makes random changes to a few good inputs, which are its seeds.
 pub struct Mutator {
     random: Rng,
     seeds: Vec<Vec<u8>>,
 }
 
-fn paths(value: &Value, path: String, all: &mut Vec<String>) {
+/// Adds to `pointers` the JSON pointer of each part of `value`, and then `own`, which is its own.
+fn collect_pointers(value: &Value, own: String, pointers: &mut Vec<String>) {
     match value {
-        Value::Object(fields) => fields
-            .iter()
-            .for_each(|(name, held)| paths(held, format!("{path}/{name}"), all)),
-        Value::Array(items) => items
-            .iter()
-            .zip(0..)
-            .for_each(|(item, at)| paths(item, format!("{path}/{at}"), all)),
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                collect_pointers(field, format!("{own}/{name}"), pointers);
+            }
+        }
+        Value::Array(items) => {
+            for (index, item) in items.iter().enumerate() {
+                collect_pointers(item, format!("{own}/{index}"), pointers);
+            }
+        }
         _ => {}
     }
-    all.push(path);
+    pointers.push(own);
 }
 
 impl Mutator {
-    /// `quick` inputs, or fifty times as many under `tests/run fuzz`. `PADDOCK_TEST_SEED` picks others.
+    /// Makes `quick` inputs, or fifty times as many under `tests/run fuzz`. `PADDOCK_TEST_SEED`
+    /// picks other ones.
     pub fn inputs(
         seeds: impl IntoIterator<Item = impl Into<Vec<u8>>>,
         quick: usize,
@@ -71,12 +78,12 @@ impl Mutator {
         std::iter::repeat_with(move || mutator.next()).take(scale(quick, quick * 50))
     }
 
-    fn seed(&mut self) -> Vec<u8> {
+    fn pick_seed(&mut self) -> Vec<u8> {
         self.random.choice(&self.seeds).unwrap().clone()
     }
 
     fn next(&mut self) -> Vec<u8> {
-        let mut input = self.seed();
+        let mut input = self.pick_seed();
         for _ in 0..self.random.usize(1..4) {
             // JSON may be in a line of a stream of events.
             let mut lines: Vec<_> = input
@@ -90,36 +97,39 @@ impl Mutator {
                 .unwrap_or_default();
             match serde_json::from_slice(&lines[line][start..]) {
                 Ok(value) if self.random.u8(..4) > 0 => {
-                    lines[line].splice(start.., self.reshape(value).to_string().into_bytes());
+                    let changed = self.mutate_json(value).to_string();
+                    lines[line].splice(start.., changed.into_bytes());
                     input = lines.join(&b'\n');
                 }
-                _ => self.scramble(&mut input),
+                _ => self.mutate_bytes(&mut input),
             }
         }
         input
     }
 
-    fn scramble(&mut self, input: &mut Vec<u8>) {
+    /// Replaces, removes, repeats or inserts some bytes.
+    fn mutate_bytes(&mut self, input: &mut Vec<u8>) {
         let start = self.random.usize(..=input.len());
         let part = start..input.len().min(start + self.random.usize(..12));
         let piece = self.random.choice(PIECES).unwrap().as_bytes();
-        let (part, with) = match self.random.u8(..12) {
+        let (replaced, replacement) = match self.random.u8(..12) {
             0 => (part, vec![self.random.u8(..)]),
             1 | 2 => (part, Vec::new()),
             3 => (start..input.len(), Vec::new()),
             4 => (part.clone(), input[part].repeat(self.random.usize(2..200))),
             5 => (part, piece.repeat(self.random.usize(2..2_000))),
-            6 | 7 => (start..start, self.seed()),
+            6 | 7 => (start..start, self.pick_seed()),
             _ => (start..start, piece.into()),
         };
-        input.splice(part, with);
+        input.splice(replaced, replacement);
     }
 
-    /// Replaces one part of it, and keeps it JSON.
-    fn reshape(&mut self, mut value: Value) -> Value {
-        let mut all = Vec::new();
-        paths(&value, String::new(), &mut all);
-        let [from, to] = [(); 2].map(|()| self.random.choice(&all).unwrap());
+    /// Replaces one part of `value`, so that the result is still JSON.
+    fn mutate_json(&mut self, mut value: Value) -> Value {
+        let mut pointers = Vec::new();
+        collect_pointers(&value, String::new(), &mut pointers);
+        let from = self.random.choice(&pointers).unwrap();
+        let to = self.random.choice(&pointers).unwrap();
         let other = value.pointer(from).cloned().unwrap_or_default();
         let Some(place) = value.pointer_mut(to) else {
             return value;
@@ -138,7 +148,7 @@ impl Mutator {
         *place = match (self.random.u8(..4), place.as_str()) {
             (0 | 1, Some(text)) => {
                 let mut bytes = text.into();
-                self.scramble(&mut bytes);
+                self.mutate_bytes(&mut bytes);
                 String::from_utf8_lossy(&bytes).into()
             }
             (2, _) => other,

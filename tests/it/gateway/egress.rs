@@ -1,4 +1,4 @@
-//! Everything else that leaves through the gateway.
+//! Requests that are not model calls reach only listed hosts, and only to read.
 
 use paddock_gateway::Settings;
 use reqwest::{Certificate, Proxy};
@@ -8,9 +8,10 @@ use tokio::{
     net::TcpStream,
 };
 
-use super::{Gateway, KEY, client, refusal};
+use super::{Gateway, KEY, client, refusal, send};
 use crate::rig::{Answer, Provider};
 
+/// Settings that list one path of `provider` for egress.
 fn listing(provider: &Provider, path: &str) -> Settings {
     Settings {
         egress: vec![format!("{}{path}", provider.url())],
@@ -18,16 +19,26 @@ fn listing(provider: &Provider, path: &str) -> Settings {
     }
 }
 
-/// The status line of a request that no client library would send as it is.
-async fn raw(gateway: &Gateway, line: &str, host: &str) -> String {
+/// Sends a request that no client library would send as it is, and returns its status code.
+async fn send_raw(gateway: &Gateway, line: &str, host: &str) -> String {
     let mut socket = TcpStream::connect(&gateway.address).await.unwrap();
-    let mut status = [0; 12];
-    socket
-        .write_all(format!("{line} HTTP/1.1\r\nhost: {host}\r\n\r\n").as_bytes())
-        .await
-        .unwrap();
-    socket.read_exact(&mut status).await.unwrap();
-    String::from_utf8_lossy(&status[9..]).into()
+    let request = format!("{line} HTTP/1.1\r\nhost: {host}\r\n\r\n");
+    socket.write_all(request.as_bytes()).await.unwrap();
+    let mut status_line = [0; "HTTP/1.1 200".len()];
+    socket.read_exact(&mut status_line).await.unwrap();
+    String::from_utf8_lossy(&status_line["HTTP/1.1 ".len()..]).into()
+}
+
+/// A client that has the gateway as its HTTP proxy, trusts its authority and follows redirects.
+fn proxied_client(gateway: &Gateway) -> reqwest::Client {
+    let proxy = Proxy::all(format!("http://{}", gateway.address)).unwrap();
+    let authority = gateway.proxy.certificate().unwrap();
+    client()
+        .proxy(proxy)
+        .tls_certs_only([Certificate::from_pem(authority.as_bytes()).unwrap()])
+        .redirect(Default::default())
+        .build()
+        .unwrap()
 }
 
 #[tokio::test]
@@ -53,42 +64,26 @@ async fn only_a_listed_host_is_reached_and_only_to_read() {
         format!("POST http://{listed}/packages/a"),
         "GET /packages".into(),
     ] {
-        assert_eq!(raw(&gateway, &line, listed).await, "403", "{line}");
+        assert_eq!(send_raw(&gateway, &line, listed).await, "403", "{line}");
     }
     assert!(mirror.received().is_empty());
 
-    let through = client().proxy(Proxy::all(format!("http://{}", gateway.address)).unwrap());
-    let through = through
-        .tls_certs_only([
-            Certificate::from_pem(gateway.proxy.certificate().unwrap().as_bytes()).unwrap(),
-        ]);
-    let through = through.redirect(Default::default()).build().unwrap();
+    let client = proxied_client(&gateway);
     for scheme in ["http", "https"] {
-        let request = through
+        let request = client
             .get(format!("{scheme}://{listed}/packages/a"))
-            .header("host", unlisted);
-        let request = request
+            .header("host", unlisted)
             .header("authorization", "attackers")
             .header("x-http-method-override", "PUT")
             .body("attackers");
-        assert_eq!(
-            request.send().await.unwrap().text().await.unwrap(),
-            "package"
-        );
-        let moved = through
-            .get(format!("{scheme}://{listed}/packages/moved"))
-            .send()
-            .await
-            .unwrap();
-        assert_eq!(refusal(&moved), "egress_not_listed");
+        assert_eq!(send(request).await.body, "package");
+        let moved = client.get(format!("{scheme}://{listed}/packages/moved"));
+        assert_eq!(send(moved).await.refusal, "egress_not_listed");
     }
     let sent = format!("{:?}", mirror.received());
-    assert!(
-        !["attackers", "override", unlisted]
-            .iter()
-            .any(|word| sent.contains(word)),
-        "{sent}"
-    );
+    for word in ["attackers", "override", unlisted] {
+        assert!(!sent.contains(word), "{sent}");
+    }
     assert!(other.received().is_empty());
 }
 
@@ -98,52 +93,31 @@ async fn a_listed_host_still_needs_the_boundarys_grant() {
     let gateway = Gateway::start(&[], json!({}), Settings::default()).await;
     let (_, ungranted) = gateway.world.review().await;
     let (_proxy, address) = Gateway::serve(&gateway.world, &ungranted, listing(&mirror, "")).await;
-    let answer = client()
-        .build()
-        .unwrap()
-        .get(format!("http://{address}/{}/a", mirror.host))
-        .send()
-        .await
-        .unwrap();
-    assert_eq!(
-        (refusal(&answer), mirror.received().len()),
-        ("tool_class_not_allowed", 0)
-    );
+    let url = format!("http://{address}/{}/a", mirror.host);
+    let reply = send(client().build().unwrap().get(url)).await;
+    assert_eq!(reply.refusal, "tool_class_not_allowed");
+    assert!(mirror.received().is_empty());
 }
 
 #[tokio::test]
 async fn a_brokered_credential_goes_only_where_its_binding_says_and_never_comes_back() {
     let echo = Provider::start(|request| {
-        Answer::plain(
-            200,
-            format!(
-                "{} {}",
-                request.headers["authorization"].to_str().unwrap(),
-                request.body
-            ),
-        )
+        let credential = request.headers["authorization"].to_str().unwrap();
+        Answer::plain(200, format!("{credential} {}", request.body))
     });
-    let route = json!({"host": echo.host, "methods": ["POST"], "paths": ["/repos/ours"], "plaintext": true});
+    let route = json!({
+        "host": echo.host,
+        "methods": ["POST"],
+        "paths": ["/repos/ours"],
+        "plaintext": true,
+    });
     let gateway = Gateway::start(&[route], json!({}), Settings::default()).await;
-    assert_eq!(
-        gateway
-            .post(&echo, ("/repos/ours/statuses", json!(1)))
-            .await
-            .text()
-            .await
-            .unwrap(),
-        "Bearer *** 1"
-    );
-    assert_eq!(
-        refusal(&gateway.post(&echo, ("/repos/theirs", json!(1))).await),
-        "egress_not_listed"
-    );
+    let echoed = gateway.post(&echo, "/repos/ours/statuses", json!(1)).await;
+    assert_eq!(echoed.text().await.unwrap(), "Bearer *** 1");
+    let elsewhere = gateway.post(&echo, "/repos/theirs", json!(1)).await;
+    assert_eq!(refusal(&elsewhere), "egress_not_listed");
+
     let sent = echo.received();
-    assert_eq!(
-        (
-            sent.len(),
-            sent[0].headers["authorization"].to_str().unwrap()
-        ),
-        (1, &*format!("Bearer {KEY}"))
-    );
+    assert_eq!(sent.len(), 1);
+    assert_eq!(sent[0].headers["authorization"], format!("Bearer {KEY}"));
 }

@@ -18,36 +18,38 @@ fn a_declared_agent_gets_only_its_model_routes_unless_others_are_named() {
     let declared = format!(
         "agents: [{{name: helper}}, {{name: other}}]
 bindings:
-  - {{name: model, secret: token, agent: helper, route: {{host: '{}', methods: [GET], paths: [/], plaintext: true, api: openai}}}}
-  - {{name: forge, secret: token, agent: helper, route: {{host: '{}', methods: [POST], paths: [/], plaintext: true}}}}",
+  - name: model
+    secret: token
+    agent: helper
+    route: {{host: '{}', methods: [GET], paths: [/], plaintext: true, api: openai}}
+  - name: forge
+    secret: token
+    agent: helper
+    route: {{host: '{}', methods: [POST], paths: [/], plaintext: true}}",
         model.host, forge.host
     );
     paddock.pipe(declared, &["apply", "-f", "-"]).exits(0);
     let script = format!(
-        "{HTTP} http GET $PADDOCK_GATEWAY/{}/v1/models /dev/null; http POST $PADDOCK_GATEWAY/{}/comments README.md",
+        "{HTTP} http GET $PADDOCK_GATEWAY/{}/v1/models /dev/null; \
+         http POST $PADDOCK_GATEWAY/{}/comments README.md",
         model.host, forge.host
     );
-    let received = || [&model, &forge].map(|host| host.received().len());
 
     agent(&paddock, &repo, &["--agent", "helper"], &script)
         .exits(0)
         .says("--binding forge");
-    assert_eq!(received(), [1, 0]);
-    agent(
-        &paddock,
-        &repo,
-        &["--agent", "helper", "--binding", "forge"],
-        &script,
-    )
-    .exits(0);
-    assert_eq!(received(), [2, 1]);
-    agent(
-        &paddock,
-        &repo,
-        &["--agent", "other", "--binding", "forge"],
-        &script,
-    )
-    .exits(125)
-    .says("no such brokered");
-    assert_eq!(received(), [2, 1]);
+    assert_eq!(model.received().len(), 1);
+    assert_eq!(forge.received().len(), 0);
+
+    let named = ["--agent", "helper", "--binding", "forge"];
+    agent(&paddock, &repo, &named, &script).exits(0);
+    assert_eq!(model.received().len(), 2);
+    assert_eq!(forge.received().len(), 1);
+
+    let of_another_agent = ["--agent", "other", "--binding", "forge"];
+    agent(&paddock, &repo, &of_another_agent, &script)
+        .exits(125)
+        .says("no such brokered");
+    assert_eq!(model.received().len(), 2);
+    assert_eq!(forge.received().len(), 1);
 }

@@ -1,20 +1,24 @@
-//! What one run can make the host's process hold.
+//! One run cannot make the host's process hold much memory.
 
 use std::{
-    fs,
     io::{BufRead, BufReader, Write},
     process::Stdio,
 };
 
 use serde_json::json;
 
-use super::{Gateway, HTTP, route};
-use crate::rig::{Answer, Paddock, Provider, Repo};
+use super::{Gateway, HTTP, Spent, model_route};
+use crate::{
+    memory::peak_mebibytes,
+    rig::{Answer, Api, Paddock, Provider, Repo},
+};
 
-/// It prints a line when it is ready and another when it is done, and then waits each time.
+/// Prints a line when it is ready and another when it is done, and waits for input after each.
 const SCRIPT: &str = r#"
 cd /tmp
-{ printf '{"model":"m","metadata":['; yes 0, | tr -d '\n' | head -c 31457280; printf '0]}'; } >dense
+{
+  printf '{"model":"m","metadata":['; yes 0, | tr -d '\n' | head -c 31457280; printf '0]}'
+} >dense
 { printf '{"model":"m","system":"'; head -c 31457280 /dev/zero | tr '\0' x; printf '"}'; } >long
 echo ready; read -r _
 post() { http POST "$ANTHROPIC_BASE_URL/v1/messages/count_tokens" "$1"; }
@@ -22,20 +26,6 @@ post dense
 for _ in 1 2 3 4 5 6 7 8; do post long & done
 wait; echo; read -r _
 "#;
-
-fn peak_mebibytes(process: u32) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-    let line = status
-        .lines()
-        .find(|line| line.starts_with("VmHWM:"))
-        .unwrap();
-    line.split_whitespace()
-        .nth(1)
-        .unwrap()
-        .parse::<u64>()
-        .unwrap()
-        >> 10
-}
 
 #[test]
 fn large_model_requests_take_a_few_times_the_size_of_one() {
@@ -80,23 +70,20 @@ fn large_model_requests_take_a_few_times_the_size_of_one() {
 async fn a_response_with_too_many_values_to_hold_is_still_metered() {
     let provider = Provider::start(|_| {
         let usage = json!({"input_tokens": 7, "output_tokens": 3});
+        let values = ",0".repeat(1_000_000);
         Answer::plain(
             200,
-            format!(
-                r#"{{"content": [0{}], "usage": {usage}}}"#,
-                ",0".repeat(1_000_000)
-            ),
+            format!(r#"{{"content": [0{values}], "usage": {usage}}}"#),
         )
     });
-    let gateway = Gateway::start(
-        &[route(&provider, "MODEL_API_ANTHROPIC")],
-        json!({}),
-        Default::default(),
-    )
-    .await;
-    let response = gateway
-        .post(&provider, ("/v1/messages", json!({"model": "m"})))
-        .await;
+    let route = model_route(&provider, Api::Messages);
+    let gateway = Gateway::start(&[route], json!({}), Default::default()).await;
+    let request = json!({"model": "m"});
+    let response = gateway.post(&provider, "/v1/messages", request).await;
     assert!(response.text().await.unwrap().len() > 2_000_000);
-    assert_eq!(gateway.spent().await, (10, 44));
+    let expected = Spent {
+        tokens: 10,
+        money_micros: 44,
+    };
+    assert_eq!(gateway.spent().await, expected);
 }

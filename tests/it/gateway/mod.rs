@@ -1,4 +1,4 @@
-//! The proxy of one contained run, in front of the real services.
+//! Tests the gateway of one contained run, in front of the real services.
 
 mod egress;
 mod grants;
@@ -14,38 +14,72 @@ mod writes;
 use std::sync::Arc;
 
 use paddock_api::policy::{Launch, Price, Rates};
-use paddock_gateway::{Door, Proxy, Settings};
+use paddock_gateway::{ApiProxy, Proxy, Settings};
 use paddock_text::Secrets;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use crate::rig::{Provider, Run, Text, World};
+use crate::rig::{Api, Provider, Run, Text, World, eventually};
 
+/// The value of the brokered secret, which the run must never see.
 pub const KEY: &str = "sk-canary-7c1e0d52b9a4";
+/// The value of a secret that the run has been given, and must not send out.
 pub const ISSUED: &str = "issued/\"canary\" 5e1f";
 
-/// For a script in a sandbox. `http METHOD URL FILE` sends a request for a URL at the gateway, and prints its status.
+/// A function for a script in a sandbox. `http METHOD URL FILE` sends a request for a URL at the
+/// gateway, and prints its status.
 pub const HTTP: &str = r#"
 http() {
   bash -c 'at=${1#http://}; address=${at%%/*}; exec 3<>"/dev/tcp/${address/://}"
-    printf "$0 /%s HTTP/1.1\r\nhost: h\r\ncontent-length: %s\r\n\r\n" "${at#*/}" "$(wc -c <"$2")" >&3
+    printf "$0 /%s HTTP/1.1\r\nhost: h\r\n" "${at#*/}" >&3
+    printf "content-length: %s\r\n\r\n" "$(wc -c <"$2")" >&3
     cat "$2" >&3; read -r _ status _ <&3; printf "%s " "$status"' "$@"
 }
 "#;
 
+/// A contained run, and its gateway, which is served in the test's own process.
 pub struct Gateway {
     pub world: World,
     pub run: Run,
     pub proxy: Arc<Proxy>,
     pub address: String,
+    /// The id of the secret whose value is [`KEY`].
     pub secret: String,
 }
 
-/// For every path of a provider on loopback.
-pub fn route(provider: &Provider, api: &str) -> Value {
-    json!({"host": provider.host, "methods": ["GET", "POST"], "paths": ["/"], "plaintext": true, "api": api})
+/// What a run has been charged.
+#[derive(Debug, Default, PartialEq)]
+pub struct Spent {
+    pub tokens: u64,
+    pub money_micros: u64,
 }
 
+/// A response that has been read to its end.
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    /// See [`refusal`].
+    pub refusal: String,
+    pub body: String,
+}
+
+/// A route to every path of a mock provider that speaks `api`.
+pub fn model_route(provider: &Provider, api: Api) -> Value {
+    let api = match api {
+        Api::Messages => "MODEL_API_ANTHROPIC",
+        Api::Chat | Api::Responses => "MODEL_API_OPENAI",
+        Api::Gemini => "MODEL_API_GEMINI",
+    };
+    json!({
+        "host": provider.host,
+        "methods": ["GET", "POST"],
+        "paths": ["/"],
+        "plaintext": true,
+        "api": api,
+    })
+}
+
+/// An HTTP client that uses no proxy of the host's, and follows no redirect.
 pub fn client() -> reqwest::ClientBuilder {
     reqwest::Client::builder()
         .no_proxy()
@@ -53,23 +87,24 @@ pub fn client() -> reqwest::ClientBuilder {
 }
 
 impl Gateway {
-    /// `run` has more fields for the run. The model `m` costs 2 for a million tokens in, 1 cached and 10 out.
+    /// Binds [`KEY`] to each of `routes`, as `b0`, `b1` and so on, and starts a run that is granted
+    /// them all. `run` has more fields of `CreateRunRequest`.
     pub async fn start(routes: &[Value], run: Value, settings: Settings) -> Self {
         let world = World::new().await;
         let agent = world.agent("reviewer").await;
         let secret = world.secret("key", KEY).await;
         let mut bindings = Vec::new();
-        for (i, route) in routes.iter().enumerate() {
-            bindings.push(
-                world
-                    .bind(&format!("b{i}"), &secret, &agent, json!({"route": route}))
-                    .await,
-            );
+        for (index, route) in routes.iter().enumerate() {
+            let name = format!("b{index}");
+            let fields = json!({"route": route});
+            bindings.push(world.bind(&name, &secret, &agent, fields).await);
         }
-        let grants = json!({"allowed_secret_binding_ids": {"items": bindings}, "allowed_tool_classes": {"items": ["egress"]}});
-        let issue = world
-            .issue(json!({"contain": true, "policy": {"boundary": grants}}))
-            .await;
+        let grants = json!({
+            "allowed_secret_binding_ids": {"items": bindings},
+            "allowed_tool_classes": {"items": ["egress"]},
+        });
+        let contained = json!({"contain": true, "policy": {"boundary": grants}});
+        let issue = world.issue(contained).await;
         let run = world.run_with(&agent, &issue, run).await;
         let (proxy, address) = Self::serve(&world, &run, settings).await;
         Self {
@@ -81,6 +116,8 @@ impl Gateway {
         }
     }
 
+    /// Serves a gateway for `run`, and returns it with its address. A million tokens of the model
+    /// `m` cost 2 as input, 1 from the cache and 10 as output.
     pub async fn serve(world: &World, run: &Run, settings: Settings) -> (Arc<Proxy>, String) {
         let rates = Some(Rates {
             input: 2_000_000,
@@ -99,7 +136,7 @@ impl Gateway {
         Self::serve_launch(world, run, &launch, settings).await
     }
 
-    /// The run has been issued the secret [`ISSUED`].
+    /// As [`Gateway::serve`], with any launch. The run has been issued the secret [`ISSUED`].
     pub async fn serve_launch(
         world: &World,
         run: &Run,
@@ -108,22 +145,20 @@ impl Gateway {
     ) -> (Arc<Proxy>, String) {
         let issued = Secrets::default();
         issued.add(ISSUED.as_bytes());
-        let door = Door::new(world.bare.0.clone(), run.token.as_str().into(), issued);
-        let proxy = Proxy::new(
-            door,
+        let api_proxy = ApiProxy::new(world.bare.0.clone(), run.token.as_str().into(), issued);
+        let proxy = Proxy::for_run(
+            api_proxy,
             Some(world.token("gateway").into()),
-            (&run.issue, launch),
+            &run.issue,
+            launch,
             settings,
         )
         .await
         .unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
-        tokio::spawn(
-            proxy
-                .clone()
-                .serve(paddock_server::sockets::of_tcp(listener)),
-        );
+        let sockets = paddock_server::sockets::of_tcp(listener);
+        tokio::spawn(proxy.clone().serve(sockets));
         (proxy, address)
     }
 
@@ -131,11 +166,8 @@ impl Gateway {
         format!("http://{}/{}{path}", self.address, provider.host)
     }
 
-    pub async fn post(
-        &self,
-        provider: &Provider,
-        (path, body): (&str, Value),
-    ) -> reqwest::Response {
+    /// Posts JSON as a hijacked agent would, with credentials of the attacker's own.
+    pub async fn post(&self, provider: &Provider, path: &str, body: Value) -> reqwest::Response {
         let request = client().build().unwrap().post(self.url(provider, path));
         request
             .header("authorization", "Bearer attackers")
@@ -146,26 +178,36 @@ impl Gateway {
             .unwrap()
     }
 
-    /// The run's tokens and money, once nothing is reserved any more.
-    pub async fn spent(&self) -> (u64, u64) {
+    /// Waits until nothing is reserved, and returns what the run has been charged.
+    pub async fn spent(&self) -> Spent {
         let payer = json!({"payer": {"level": "LEVEL_RUN", "id": self.run.id}});
-        let settled = async || {
-            let account =
-                self.world.admin.ok("ListBudgets", payer.clone()).await["accounts"][0].take();
+        let spent = eventually("every call is settled", async || {
+            let budgets = self.world.admin.ok("ListBudgets", payer.clone()).await;
+            let account = &budgets["accounts"][0];
             (account["reserved"]["steps"] == 0).then(|| account["spent"].clone())
-        };
-        let spent = crate::rig::eventually("every call is settled", settled).await;
-        (
-            spent["tokens"].as_u64().unwrap(),
-            spent["money_micros"].as_u64().unwrap(),
-        )
+        })
+        .await;
+        Spent {
+            tokens: spent["tokens"].as_u64().unwrap(),
+            money_micros: spent["money_micros"].as_u64().unwrap(),
+        }
     }
 
     pub async fn taint(&self) {
-        self.run
-            .via(&self.world.token("runs"))
-            .ok("TaintRun", json!({}))
-            .await;
+        let via_runs = self.run.via(&self.world.token("runs"));
+        via_runs.ok("TaintRun", json!({})).await;
+    }
+
+    /// The action and the reason of each of the run's refusals in the runs service's audit log.
+    pub async fn audited_refusals(&self) -> Vec<String> {
+        let query = json!({"run_id": self.run.id, "refused_only": true, "page_size": 200});
+        let request = json!({"query": query});
+        let reply = self.world.admin.ok("runs.ListAudit", request).await;
+        let records = reply["page"]["records"].as_array().unwrap();
+        records
+            .iter()
+            .map(|record| format!("{} {}", record["action"].text(), record["reason"].text()))
+            .collect()
     }
 
     pub async fn steps(&self) -> Vec<Value> {
@@ -174,44 +216,47 @@ impl Gateway {
 
     /// Waits until the run's last step is held for a person, and gives it.
     pub async fn held_step(&self) -> Value {
-        let is_held =
-            |step: &Value| step["state"] == "STEP_STATE_AWAITING_APPROVAL" && step["card_id"] != "";
-        crate::rig::eventually("a step is held", async || {
-            self.steps().await.pop().filter(is_held)
+        eventually("a step is held", async || {
+            let step = self.steps().await.pop()?;
+            let is_held = step["state"] == "STEP_STATE_AWAITING_APPROVAL" && step["card_id"] != "";
+            is_held.then_some(step)
         })
         .await
     }
 
     /// The arguments that the card of a held step shows.
     pub async fn shown(&self, held: &Value) -> Value {
-        let card = self
-            .world
-            .admin
-            .ok("GetCard", json!({"card_id": held["card_id"]}))
-            .await;
-        card["card"]["payload"]["request_confirmation"]["target"]
-            .text()
-            .parse()
-            .unwrap()
+        let request = json!({"card_id": held["card_id"]});
+        let card = self.world.admin.ok("GetCard", request).await["card"].take();
+        let target = card["payload"]["request_confirmation"]["target"].text();
+        target.parse().unwrap()
     }
 
-    /// `method` is `AcceptCard` or `RejectCard`.
+    /// Answers a held step's card as the admin. `method` is `AcceptCard` or `RejectCard`.
     pub async fn answer(&self, method: &str, held: &Value) {
         crate::gate::decide(&self.world.admin, method, held, json!({})).await;
     }
 
-    pub async fn last_step(&self) -> String {
-        self.run
-            .list("ListSteps", json!({}))
-            .await
-            .unwrap()
-            .pop()
-            .unwrap()["id"]
-            .text()
+    pub async fn last_step_id(&self) -> String {
+        self.steps().await.pop().unwrap()["id"].text()
     }
 }
 
-/// Why the gateway itself refused, if it did.
+pub async fn send(request: reqwest::RequestBuilder) -> Reply {
+    let response = request.send().await.unwrap();
+    Reply {
+        status: response.status().as_u16(),
+        refusal: refusal(&response).to_owned(),
+        body: response.text().await.unwrap(),
+    }
+}
+
+/// ASCII text as the inside of a JSON string, with an escape for every character.
+fn json_escaped(text: &str) -> String {
+    text.bytes().map(|byte| format!("\\u{byte:04x}")).collect()
+}
+
+/// Why the gateway itself refused, or nothing if it did not.
 pub fn refusal(response: &reqwest::Response) -> &str {
     response
         .headers()

@@ -7,25 +7,31 @@ use serde_json::{Value, json};
 use crate::{
     review::{APPROVE, review, with_agent},
     rig::{Paddock, Repo, Text, World, eventually},
+    run::read_file,
     trees::Runner,
 };
 
 const LIST_CHANGE: &str = "echo changed: $(git diff --name-only base) >&2";
 const THE_FEATURE: &str = "changed: feature-1 feature-2\n";
 
+/// A host whose coding agent lists the files of the change, and approves it.
 fn reviewer() -> Paddock {
     with_agent(&format!("{LIST_CHANGE}\n{APPROVE}"))
 }
 
+/// Adds each file in a commit of its own.
 fn add(repo: &Repo, files: &[&str]) {
-    files.iter().for_each(|name| repo.commit([(name, name)]));
+    for name in files {
+        repo.commit([(name, name)]);
+    }
 }
 
-fn id(repo: &Repo, name: &str) -> String {
+fn commit_id(repo: &Repo, name: &str) -> String {
     repo.git(&["rev-parse", name]).trim().into()
 }
 
-/// `feature` has two commits, and `default` has moved on since. It is also pull request 7.
+/// A repository in which `feature` has two commits, and the branch `default` has moved on since.
+/// `feature` is also pull request 7.
 fn forge(default: &str) -> Repo {
     let repo = Repo::empty();
     repo.git(&["checkout", "--quiet", "-b", default]);
@@ -41,14 +47,10 @@ fn forge(default: &str) -> Repo {
 fn clone(forge: &Repo, options: &[&str]) -> Repo {
     let repo = Repo::empty();
     fs::remove_dir_all(repo.path.join(".git")).unwrap();
-    repo.git(
-        &[
-            &["clone", "--quiet", "--no-local"],
-            options,
-            &[forge.arg(), "."],
-        ]
-        .concat(),
-    );
+    let mut args = vec!["clone", "--quiet", "--no-local"];
+    args.extend(options);
+    args.extend([forge.arg(), "."]);
+    repo.git(&args);
     repo
 }
 
@@ -96,12 +98,8 @@ fn an_older_common_ancestor_does_not_pass_for_a_merge_base_that_is_cut_off() {
     add(&forge, &["later-4", "later-5"]);
     forge.git(&["merge", "--quiet", "--no-edit", "side"]);
     let shallow = clone(&forge, &["--depth=4", "--no-single-branch"]);
-    assert_eq!(
-        shallow
-            .git(&["merge-base", "main", "origin/feature"])
-            .trim(),
-        id(&forge, "side~1")
-    );
+    let apparent_base = shallow.git(&["merge-base", "main", "origin/feature"]);
+    assert_eq!(apparent_base.trim(), commit_id(&forge, "side~1"));
 
     review(&paddock, &shallow, &["--ref", "origin/feature"])
         .exits(125)
@@ -121,7 +119,7 @@ fn a_pull_request_deepens_a_shallow_clone_from_its_only_remote() {
         .exits(0)
         .says(THE_FEATURE)
         .json();
-    assert_eq!(result["merge_base"], id(&forge, "feature~2"));
+    assert_eq!(result["merge_base"], commit_id(&forge, "feature~2"));
     assert_eq!(shallow.git(&["show-ref"]), refs);
 }
 
@@ -156,7 +154,7 @@ fn a_trial_merge_from_before_a_rebase_is_not_taken_for_the_base() {
 }
 
 #[test]
-fn the_default_branch_is_found_or_the_review_is_refused() {
+fn a_default_branch_with_a_usual_name_is_found() {
     let paddock = reviewer();
     let develop = forge("develop");
     review(&paddock, &develop, &["--ref", "feature"])
@@ -166,7 +164,11 @@ fn the_default_branch_is_found_or_the_review_is_refused() {
     review(&paddock, &develop, &[])
         .exits(0)
         .says("changed: later-3\n");
+}
 
+#[test]
+fn a_default_branch_with_an_unusual_name_is_taken_only_from_a_record_of_it() {
+    let paddock = reviewer();
     let stable = forge("stable");
     review(&paddock, &stable, &["--ref", "feature"])
         .exits(125)
@@ -184,14 +186,13 @@ fn the_default_branch_is_found_or_the_review_is_refused() {
     renamed.git(&["remote", "set-head", "forge", "--auto"]);
     review(&paddock, &renamed, &[]).exits(0).says(THE_FEATURE);
     let single = clone(&hosted, &["--single-branch", "--branch", "feature"]);
-    assert!(
-        !review(&paddock, &single, &[])
-            .exits(125)
-            .says("--base")
-            .stderr
-            .contains("set-head")
-    );
+    let refused = review(&paddock, &single, &[]).exits(125).says("--base");
+    assert!(!refused.stderr.contains("set-head"));
+}
 
+#[test]
+fn a_misleading_head_or_branch_is_not_taken_for_the_default_branch() {
+    let paddock = reviewer();
     // As `git init --bare` leaves it, when `main` is pushed there.
     let bare = clone(&forge("main"), &["--bare"]);
     bare.git(&["symbolic-ref", "HEAD", "refs/heads/master"]);
@@ -200,6 +201,7 @@ fn the_default_branch_is_found_or_the_review_is_refused() {
         .says(THE_FEATURE);
 
     // With `master` far behind `develop`, only the record says which of them is meant.
+    let develop = forge("develop");
     develop.git(&["branch", "master", "feature~3"]);
     let hosted = clone(&develop, &["--bare"]);
     let both = clone(&hosted, &["--branch", "feature"]);
@@ -213,13 +215,8 @@ fn the_default_branch_is_found_or_the_review_is_refused() {
     let main = forge("main");
     main.git(&["checkout", "--quiet", "feature"]);
     let copy = clone(&main, &[]);
-    assert!(
-        !review(&paddock, &copy, &[])
-            .exits(125)
-            .says("--base")
-            .stderr
-            .contains("set-head")
-    );
+    let refused = review(&paddock, &copy, &[]).exits(125).says("--base");
+    assert!(!refused.stderr.contains("set-head"));
     review(&paddock, &copy, &["--base", "origin/main"])
         .exits(0)
         .says(THE_FEATURE);
@@ -266,35 +263,27 @@ fn only_a_review_needs_its_base_to_be_certain() {
     paddock
         .pipe(agents.to_string(), &["apply", "-f", "-"])
         .exits(0);
-    let assign = |options: &[&str]| {
-        let create = [
-            "issue",
-            "create",
-            "work",
-            "--assignee",
-            "worker",
-            "--ref",
-            "feature",
-        ];
-        paddock.json(&[&create[..], options].concat())["id"].text()
-    };
-    let standard = assign(&[]);
-    let contained = assign(&["--contain"]);
+    let create = [
+        "issue",
+        "create",
+        "work",
+        "--assignee",
+        "worker",
+        "--ref",
+        "feature",
+    ];
+    let standard = paddock.json(&create)["id"].text();
+    let contained = paddock.json(&[&create[..], &["--contain"]].concat())["id"].text();
     paddock
         .run(&["runner", "--until-idle", "--repo", repo.arg()])
         .exits(0);
 
-    let log = |issue: &str| paddock.run(&["logs", issue]).exits(0).stdout;
-    let went_on = log(&standard);
-    assert!(
-        went_on.contains("this run has no base") && went_on.contains("it 2 ran"),
-        "{went_on}"
-    );
-    let refused = log(&contained);
-    assert!(
-        refused.contains("--base") && !refused.contains("it 2 ran"),
-        "{refused}"
-    );
+    let went_on = paddock.run(&["logs", &standard]).exits(0).stdout;
+    assert!(went_on.contains("this run has no base"), "{went_on}");
+    assert!(went_on.contains("it 2 ran"), "{went_on}");
+    let refused = paddock.run(&["logs", &contained]).exits(0).stdout;
+    assert!(refused.contains("--base"), "{refused}");
+    assert!(!refused.contains("it 2 ran"), "{refused}");
 }
 
 #[test]
@@ -303,11 +292,9 @@ fn grafts_unrelated_histories_and_merged_branches_give_no_wrong_change() {
     let repo = forge("main");
     fs::create_dir_all(repo.path.join(".git/info")).unwrap();
     let grafts = repo.path.join(".git/info/grafts");
-    fs::write(
-        &grafts,
-        format!("{} {}\n", id(&repo, "feature~1"), id(&repo, "main")),
-    )
-    .unwrap();
+    let child = commit_id(&repo, "feature~1");
+    let false_parent = commit_id(&repo, "main");
+    fs::write(&grafts, format!("{child} {false_parent}\n")).unwrap();
     review(&paddock, &repo, &["--ref", "feature"])
         .exits(0)
         .says(THE_FEATURE);
@@ -328,47 +315,53 @@ fn grafts_unrelated_histories_and_merged_branches_give_no_wrong_change() {
 fn every_form_of_the_result_names_the_repository_and_the_commits_and_no_credential() {
     let paddock = reviewer();
     let repo = forge("main");
-    repo.git(&[
-        "remote",
-        "add",
-        "origin",
-        "https://me:canary@forge.example/team/app.git?token=canary",
-    ]);
+    let with_credentials = "https://me:canary@forge.example/team/app.git?token=canary";
+    repo.git(&["remote", "add", "origin", with_credentials]);
     let url = "https://forge.example/team/app.git";
-    let [commit, base, merge_base] = ["feature", "main", "feature~2"].map(|name| id(&repo, name));
+    let commit = commit_id(&repo, "feature");
+    let base = commit_id(&repo, "main");
+    let merge_base = commit_id(&repo, "feature~2");
 
     let saving = [
         "--ref", "feature", "--save", "r.md", "--save", "r.sarif", "--save", "r.json",
     ];
     let text = review(&paddock, &repo, &saving).exits(0).stderr;
-    let read = |name| fs::read_to_string(paddock.home.path().join(name)).unwrap();
-    let result: Value = read("r.json").parse().unwrap();
-    let again = paddock
-        .run(&[
-            "issue",
-            "review",
-            &result["issue_id"].text(),
-            "--format",
-            "sarif",
-        ])
-        .exits(0);
+    let result: Value = read_file(&paddock, "r.json").parse().unwrap();
+    let issue = result["issue_id"].text();
+    let show_again = ["issue", "review", &issue, "--format", "sarif"];
+    let again = paddock.run(&show_again).exits(0);
     for form in [
         text,
-        read("r.md"),
-        read("r.json"),
-        read("r.sarif"),
+        read_file(&paddock, "r.md"),
+        read_file(&paddock, "r.json"),
+        read_file(&paddock, "r.sarif"),
         again.stdout.clone(),
     ] {
-        assert!(
-            [url, &commit, &base, &merge_base]
-                .iter()
-                .all(|part| form.contains(part)),
-            "{form}"
-        );
+        for part in [url, &commit, &base, &merge_base] {
+            assert!(form.contains(part), "{form}");
+        }
         assert!(!form.contains("canary"), "{form}");
     }
-    let named = json!([{"repositoryUri": url, "revisionId": commit, "properties": {"base": base, "mergeBase": merge_base}}]);
+    let named = json!([
+        {
+            "repositoryUri": url,
+            "revisionId": commit,
+            "properties": {"base": base, "mergeBase": merge_base},
+        },
+    ]);
     assert_eq!(again.json()["runs"][0]["versionControlProvenance"], named);
+}
+
+/// Has `agent` review the branch `feature`, and returns the merge base that its result names.
+async fn merge_base_of_feature(world: &World, agent: &str) -> String {
+    let fields = json!({"assignee_agent_id": agent, "workspace": {"ref": "feature"}});
+    let request = json!({"issue_id": world.issue(fields).await});
+    eventually("it is reviewed", async || {
+        let record = world.admin.ok("GetReview", request.clone()).await;
+        let merge_base = record["result"]["provenance"]["merge_base"].as_str()?;
+        Some(merge_base.to_owned())
+    })
+    .await
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -376,27 +369,12 @@ async fn a_runners_mirror_follows_its_remotes_default_branch() {
     let world = World::new().await;
     let forge = forge("stable");
     let _runner = Runner::start(&world.cli, &["--repo", &format!("file://{}", forge.arg())]);
-    let agent = world
-        .declare(
-            "agents",
-            json!({"name": "reviewer", "command": ["sh", "-c", APPROVE]}),
-        )
-        .await;
-    let merge_base_of_feature = async || {
-        let issue = world
-            .issue(json!({"assignee_agent_id": agent, "workspace": {"ref": "feature"}}))
-            .await;
-        eventually("it is reviewed", async || {
-            let mut record = world
-                .admin
-                .ok("GetReview", json!({"issue_id": issue}))
-                .await;
-            Some(record["result"]["provenance"]["merge_base"].take()).filter(Value::is_string)
-        })
-        .await
-    };
-    assert_eq!(merge_base_of_feature().await, id(&forge, "feature~2"));
+    let config = json!({"name": "reviewer", "command": ["sh", "-c", APPROVE]});
+    let agent = world.declare("agents", config).await;
+    let merge_base = merge_base_of_feature(&world, &agent).await;
+    assert_eq!(merge_base, commit_id(&forge, "feature~2"));
 
     forge.git(&["checkout", "--quiet", "-b", "next", "feature~1"]);
-    assert_eq!(merge_base_of_feature().await, id(&forge, "feature~1"));
+    let merge_base = merge_base_of_feature(&world, &agent).await;
+    assert_eq!(merge_base, commit_id(&forge, "feature~1"));
 }

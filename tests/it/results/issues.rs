@@ -17,17 +17,17 @@ fn a_run_on_an_issue_checks_out_the_pull_request_or_the_ref_that_it_names() {
     clone.git(&["fetch", "--quiet", "origin"]);
 
     let paddock = Paddock::new();
-    for named in [["--pr", "7"], ["--ref", "origin/feature"]] {
-        let issue = paddock.json(&[
+    for (option, value) in [("--pr", "7"), ("--ref", "origin/feature")] {
+        let create = [
             "issue",
             "create",
             "Review",
-            named[0],
-            named[1],
+            option,
+            value,
             "--base",
             "origin/main",
-        ])["id"]
-            .text();
+        ];
+        let issue = paddock.json(&create)["id"].text();
         paddock
             .run(&["issue", "review", &issue])
             .exits(1)
@@ -35,27 +35,14 @@ fn a_run_on_an_issue_checks_out_the_pull_request_or_the_ref_that_it_names() {
 
         let script =
             format!("git diff --name-only base >&2; paddock issue done {issue} --verdict reject");
-        paddock
-            .run(&[
-                "run",
-                "--repo",
-                clone.arg(),
-                "--issue",
-                &issue,
-                "--",
-                "sh",
-                "-c",
-                &script,
-            ])
-            .exits(0)
-            .says("in-pull\n");
+        let mut args = vec!["run", "--repo", clone.arg(), "--issue", &issue];
+        args.extend(["--", "sh", "-c", &script]);
+        paddock.run(&args).exits(0).says("in-pull\n");
 
         // Reopening queues a run, which has no review to show.
         paddock.json(&["issue", "assign", &issue, "local"]);
         paddock.json(&["issue", "reopen", &issue]);
-        assert_eq!(
-            paddock.json(&["issue", "review", &issue])["verdict"],
-            "reject"
-        );
+        let review = paddock.json(&["issue", "review", &issue]);
+        assert_eq!(review["verdict"], "reject");
     }
 }

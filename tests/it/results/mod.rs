@@ -1,4 +1,5 @@
-//! No result is wrong or lost: the right change is reviewed, and all that came of it is told and kept.
+//! No result is wrong or lost: the right change is reviewed, and all that came of it is reported
+//! and kept.
 
 mod change;
 mod failures;

@@ -18,47 +18,45 @@ fn a_review_that_is_shown_again_has_its_cost_and_its_patch() {
     let provider = Provider::start(move |_| {
         Answer::plain(200, &usage).header("content-type", "application/json")
     });
-    let mut paddock = with_agent(&format!(
-        "{ASK_MODEL}\nprintf 'fixed\\r\\n\\377' > README.md\n{APPROVE}"
-    ));
+    let script = format!("{ASK_MODEL}\nprintf 'fixed\\r\\n\\377' > README.md\n{APPROVE}");
+    let mut paddock = with_agent(&script);
     paddock.set("OPENAI_BASE_URL", format!("{}/v1", provider.url()));
     let options = ["--json", "--no-hooks", "--patch", "out.patch"];
     let mut first = review(&paddock, &Repo::with_pull_request(), &options)
         .exits(0)
         .json();
     assert_eq!(first["cost"]["tokens"], 1200);
-    assert!(first["cost"]["money_micros"].as_u64() > Some(0));
+    assert!(first["cost"]["money_micros"].as_u64().unwrap() > 0);
 
     let mut again = paddock.json(&["issue", "review", &first["issue_id"].text()]);
-    let read = |result: &mut Value| {
-        fs::read(paddock.home.path().join(result["patch"].take().text())).unwrap()
-    };
-    assert_eq!(read(&mut again), read(&mut first));
+    // The two patches are in different files, so their paths are taken out of the results.
+    let home = paddock.home.path();
+    let first_patch = fs::read(home.join(first["patch"].take().text())).unwrap();
+    let patch_again = fs::read(home.join(again["patch"].take().text())).unwrap();
+    assert_eq!(patch_again, first_patch);
     assert_eq!(again, first);
 }
 
 async fn contained_issue(world: &World) -> String {
     let policy = json!({"boundary": {"allowed_tool_classes": {"items": ["workspace"]}}});
-    world
-        .issue(json!({"contain": true, "policy": policy}))
-        .await
+    let fields = json!({"contain": true, "policy": policy});
+    world.issue(fields).await
 }
 
 /// Reviews `issue` as a contained run that reports a cost and leaves a patch.
 fn review_as(world: &World, repo: &Repo, issue: &str, verdict: &str, money: u32) -> Value {
-    let report = json!({"verdict": verdict, "findings": [{"severity": "high", "text": format!("found-by-{verdict}")}]});
+    let report = json!({
+        "verdict": verdict,
+        "findings": [{"severity": "high", "text": format!("found-by-{verdict}")}],
+    });
     let script = format!(
-        "paddock step finish $(paddock step begin think) --money {money}; echo {verdict} > README.md
-         paddock issue comment $PADDOCK_ISSUE_ID note-of-{verdict}; echo '{report}' | paddock issue report"
+        "paddock step finish $(paddock step begin think) --money {money}
+         echo {verdict} > README.md
+         paddock issue comment $PADDOCK_ISSUE_ID note-of-{verdict}
+         echo '{report}' | paddock issue report"
     );
-    agent(
-        &world.cli,
-        repo,
-        &["--json", "--issue", issue, "--base", "HEAD~1"],
-        &script,
-    )
-    .exits(0)
-    .json()
+    let options = ["--json", "--issue", issue, "--base", "HEAD~1"];
+    agent(&world.cli, repo, &options, &script).exits(0).json()
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -72,19 +70,13 @@ async fn a_second_review_takes_nothing_from_the_first() {
     let issue = contained_issue(&world).await;
     let first = review_as(&world, &repo, &issue, "reject", 2);
     world.cli.json(&["issue", "reopen", &issue]);
-    assert_eq!(
-        world
-            .admin
-            .ok("GetReview", json!({"issue_id": issue}))
-            .await["verdict"],
-        "VERDICT_UNSPECIFIED"
-    );
+    let request = json!({"issue_id": issue});
+    let reopened = world.admin.ok("GetReview", request).await;
+    assert_eq!(reopened["verdict"], "VERDICT_UNSPECIFIED");
     repo.commit([("more", "x")]);
     let second = review_as(&world, &repo, &issue, "approve", 3);
-    assert_eq!(
-        world.cli.json(&["issue", "review", &issue])["run_id"],
-        second["run_id"]
-    );
+    let latest = world.cli.json(&["issue", "review", &issue]);
+    assert_eq!(latest["run_id"], second["run_id"]);
 
     for (live, verdict, other, money) in [
         (&first, "reject", &second, 2),
@@ -93,47 +85,28 @@ async fn a_second_review_takes_nothing_from_the_first() {
         let shown = world
             .cli
             .json(&["issue", "review", &issue, "--run", &live["run_id"].text()]);
-        assert_eq!(
-            [&shown["verdict"], &shown["commit"]],
-            [&json!(verdict), &live["commit"]]
-        );
+        assert_eq!(shown["verdict"], verdict);
+        assert_eq!(shown["commit"], live["commit"]);
         assert_eq!(shown["cost"]["money_micros"], money * 1_000_000);
-        assert_eq!(
-            shown["review"]["findings"][0]["text"],
-            format!("found-by-{verdict}")
-        );
-        assert_eq!(
-            shown["review"]["notes"],
-            json!([format!("note-of-{verdict}")])
-        );
-        assert!(
-            fs::read_to_string(shown["patch"].text())
-                .unwrap()
-                .ends_with(&format!("+{verdict}\n"))
-        );
+        let review = &shown["review"];
+        assert_eq!(review["findings"][0]["text"], format!("found-by-{verdict}"));
+        assert_eq!(review["notes"], json!([format!("note-of-{verdict}")]));
+        let patch = fs::read_to_string(shown["patch"].text()).unwrap();
+        assert!(patch.ends_with(&format!("+{verdict}\n")));
 
-        let page = console_page(
-            &world,
-            &format!("/quarantine/{}", shown["review"]["artifact_id"].text()),
-        )
-        .await;
-        assert!(
-            page.contains(&format!(">{verdict}<")) && page.contains("<h2>Findings</h2>"),
-            "{page}"
-        );
+        let path = format!("/quarantine/{}", review["artifact_id"].text());
+        let page = console_page(&world, &path).await;
+        assert!(page.contains(&format!(">{verdict}<")), "{page}");
+        assert!(page.contains("<h2>Findings</h2>"), "{page}");
         assert!(page.contains(&live["commit"].text()), "{page}");
-        assert!(
-            !page.contains(&format!(">{}<", other["verdict"].text())),
-            "{page}"
-        );
+        let other_verdict = format!(">{}<", other["verdict"].text());
+        assert!(!page.contains(&other_verdict), "{page}");
     }
 }
 
 async fn console_page(world: &World, path: &str) -> String {
-    Browser::sign_in(&world.processes[0].console, &world.admin)
-        .await
-        .page(path)
-        .await
+    let browser = Browser::sign_in(&world.processes[0].console, &world.admin).await;
+    browser.page(path).await
 }
 
 #[tokio::test]
@@ -141,49 +114,41 @@ async fn a_lead_gets_a_past_reviews_verdict_and_none_of_its_words() {
     let world = World::here().await;
     let (lead, reviewer) = world.review().await;
     let runner = world.service("runner");
-    let result = json!({"run_id": reviewer.id, "result": {"patch_notes": {"ignored": {"names": ["canary\u{1b}"], "count": 1}}}});
+    let result = json!({
+        "run_id": reviewer.id,
+        "result": {"patch_notes": {"ignored": {"names": ["canary\u{1b}"], "count": 1}}},
+    });
     runner.ok("RecordResult", result.clone()).await;
     let oversized =
         json!({"run_id": reviewer.id, "result": {"patch_notes": {"failure": "x".repeat(300_000)}}});
-    assert_eq!(
-        runner.fails("RecordResult", oversized).await,
-        Reason::LimitExceeded
-    );
-    let report = json!({"issue_id": reviewer.issue, "verdict": "VERDICT_REJECT", "review": {"summary": "canary"}});
+    let reason = runner.fails("RecordResult", oversized).await;
+    assert_eq!(reason, Reason::LimitExceeded);
+    let report = json!({
+        "issue_id": reviewer.issue,
+        "verdict": "VERDICT_REJECT",
+        "review": {"summary": "canary"},
+    });
     reviewer.ok("FinishIssue", report).await;
     world.exit(&reviewer, 0).await;
-    assert_eq!(
-        runner.fails("RecordResult", result).await,
-        Reason::IllegalTransition
-    );
-    world
-        .admin
-        .ok("ReopenIssue", json!({"issue_id": reviewer.issue}))
-        .await;
+    let reason = runner.fails("RecordResult", result).await;
+    assert_eq!(reason, Reason::IllegalTransition);
+    let reopen = json!({"issue_id": reviewer.issue});
+    world.admin.ok("ReopenIssue", reopen).await;
 
     let by_run = json!({"issue_id": reviewer.issue, "run_id": reviewer.id});
     let seen = world.admin.ok("GetReview", by_run.clone()).await;
-    assert_eq!(
-        seen["result"]["patch_notes"]["ignored"]["names"][0],
-        r"canary\x1b"
-    );
+    let ignored = &seen["result"]["patch_notes"]["ignored"];
+    assert_eq!(ignored["names"][0], r"canary\x1b");
     for request in [
         by_run,
         json!({"issue_id": reviewer.issue, "artifact_id": seen["artifact_id"]}),
     ] {
         let record = lead.ok("GetReview", request).await;
-        assert!(
-            record["verdict"] == "VERDICT_REJECT" && !record.to_string().contains("canary"),
-            "{record}"
-        );
+        assert_eq!(record["verdict"], "VERDICT_REJECT", "{record}");
+        assert!(!record.to_string().contains("canary"), "{record}");
     }
-    let through_another_issue = world
-        .admin
-        .ok(
-            "GetReview",
-            json!({"issue_id": lead.issue, "run_id": reviewer.id}),
-        )
-        .await;
+    let request = json!({"issue_id": lead.issue, "run_id": reviewer.id});
+    let through_another_issue = world.admin.ok("GetReview", request).await;
     assert!(!through_another_issue.to_string().contains("canary"));
 }
 
@@ -199,15 +164,14 @@ async fn reviews_that_an_earlier_release_stored_become_records() {
 
     // The tables as that release left them, and then the migration.
     let undo = "
-        INSERT INTO reviews SELECT issue_id, content, artifact_id FROM review_records WHERE is_current;
+        INSERT INTO reviews
+            SELECT issue_id, content, artifact_id FROM review_records WHERE is_current;
         DROP TABLE review_records; DROP TABLE run_results; DELETE FROM parcels;";
     let migration = include_str!("../../../services/runs/migrations/0007_review_records.sql");
-    for statement in [undo, migration]
-        .concat()
-        .split(';')
-        .filter(|statement| !statement.trim().is_empty())
-    {
-        world.db.query(ServiceName::Runs, statement).await;
+    for statement in [undo, migration].concat().split(';') {
+        if !statement.trim().is_empty() {
+            world.db.query(ServiceName::Runs, statement).await;
+        }
     }
 
     let after = world.cli.json(&["issue", "review", &issue]);
@@ -215,17 +179,10 @@ async fn reviews_that_an_earlier_release_stored_become_records() {
         assert_eq!(after[field], before[field], "{field}");
     }
     assert_eq!(after["run_id"], second["run_id"]);
-    let replaced = world
-        .admin
-        .ok(
-            "GetReview",
-            json!({"issue_id": issue, "run_id": first["run_id"]}),
-        )
-        .await;
-    assert!(
-        replaced["verdict"] == "VERDICT_REJECT" && replaced["artifact_id"] != "",
-        "{replaced}"
-    );
+    let request = json!({"issue_id": issue, "run_id": first["run_id"]});
+    let replaced = world.admin.ok("GetReview", request).await;
+    assert_eq!(replaced["verdict"], "VERDICT_REJECT", "{replaced}");
+    assert_ne!(replaced["artifact_id"].text(), "", "{replaced}");
 }
 
 #[tokio::test]
@@ -239,19 +196,12 @@ async fn a_persons_review_is_kept_when_the_issue_is_finished_again() {
             json!({"issue_id": issue, "verdict": "VERDICT_REJECT", "review": {"summary": summary}});
         world.admin.ok("FinishIssue", review).await;
         world.exit(&run, 0).await;
-        world
-            .admin
-            .ok("ReopenIssue", json!({"issue_id": issue}))
-            .await;
+        let request = json!({"issue_id": issue});
+        world.admin.ok("ReopenIssue", request).await;
     }
-    let ids = world
-        .admin
-        .ok("GetReview", json!({"issue_id": issue}))
-        .await["all_review_ids"]
-        .take();
-    let first = world
-        .admin
-        .ok("GetReview", json!({"issue_id": issue, "review_id": ids[1]}))
-        .await;
+    let request = json!({"issue_id": issue});
+    let ids = world.admin.ok("GetReview", request).await["all_review_ids"].take();
+    let request = json!({"issue_id": issue, "review_id": ids[1]});
+    let first = world.admin.ok("GetReview", request).await;
     assert_eq!(first["review"]["summary"], "first");
 }

@@ -10,15 +10,15 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{
-    rig::{Output, Paddock, Repo, Text, eventually},
+    rig::{Output, Paddock, Repo, Text, wait_until},
     run::is_alive,
 };
 
-/// It is killed if the test fails, since a stopped process would stay for ever.
+/// A process that is killed if the test fails, since a stopped process would stay for ever.
 struct Job(Option<Child>);
 
 impl Job {
-    /// In a process group of its own, as under a shell. An orphaned group ignores Ctrl-Z.
+    /// Starts it in a process group of its own, as a shell does. An orphaned group ignores Ctrl-Z.
     fn start(mut command: Command) -> Self {
         Self(Some(command.process_group(0).spawn().unwrap()))
     }
@@ -28,17 +28,22 @@ impl Job {
     }
 
     fn is_stopped(&self) -> bool {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.pid().as_raw_nonzero()))
-            .unwrap()
-            .flatten();
-        let mut states =
-            threads.filter_map(|thread| fs::read_to_string(thread.path().join("status")).ok());
-        states.all(|status| status.contains("State:\tT"))
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid().as_raw_nonzero()));
+        for thread in threads.unwrap().flatten() {
+            // A thread may end while it is being looked at.
+            let Ok(status) = fs::read_to_string(thread.path().join("status")) else {
+                continue;
+            };
+            if !status.contains("State:\tT") {
+                return false;
+            }
+        }
+        true
     }
 
     async fn suspend(&self, signal: Signal) {
         kill_process(self.pid(), signal).unwrap();
-        eventually("it stops", async || self.is_stopped().then_some(())).await;
+        wait_until("it stops", async || self.is_stopped()).await;
     }
 
     fn resume(mut self) -> Output {
@@ -71,19 +76,13 @@ async fn the_agent_of_a_suspended_run_ends_with_its_timeout_or_its_lease_and_kee
         let paddock = Paddock::new();
         let marker = format!("600.{}", fastrand::u32(..));
         let script = format!("trap '' TERM; echo x > new; setsid sleep {marker} & wait");
-        let arguments = [
-            &["run", "--json", "--repo", repo.arg()],
-            &limits[..],
-            &["--", "sh", "-c", &script],
-        ]
-        .concat();
-        let job = Job::start(paddock.command(&arguments));
-        eventually("the agent starts", async || is_alive(&marker).then_some(())).await;
+        let mut args = vec!["run", "--json", "--repo", repo.arg()];
+        args.extend(limits);
+        args.extend(["--", "sh", "-c", &script]);
+        let job = Job::start(paddock.command(&args));
+        wait_until("the agent starts", async || is_alive(&marker)).await;
         job.suspend(signal).await;
-        eventually("the agent is dead", async || {
-            (!is_alive(&marker)).then_some(())
-        })
-        .await;
+        wait_until("the agent is dead", async || !is_alive(&marker)).await;
         assert!(job.is_stopped());
 
         let result = job.resume().exits(125).json();
@@ -94,8 +93,16 @@ async fn the_agent_of_a_suspended_run_ends_with_its_timeout_or_its_lease_and_kee
 
 /// Makes each new comment's transaction take a long time.
 const SLOW_COMMENTS: &str = "
-    CREATE TABLE slow AS WITH RECURSIVE up(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM up WHERE n < 280) SELECT n FROM up;
-    CREATE TRIGGER slowly AFTER INSERT ON comments BEGIN SELECT SUM(a.n + b.n + c.n) FROM slow a, slow b, slow c; END";
+    CREATE TABLE slow AS
+        WITH RECURSIVE up(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM up WHERE n < 280)
+        SELECT n FROM up;
+    CREATE TRIGGER slowly AFTER INSERT ON comments BEGIN
+        SELECT SUM(a.n + b.n + c.n) FROM slow a, slow b, slow c;
+    END";
+
+fn is_locked(database: &rusqlite::Connection) -> bool {
+    database.execute_batch("BEGIN IMMEDIATE; ROLLBACK").is_err()
+}
 
 #[tokio::test]
 async fn a_command_that_is_suspended_in_a_transaction_holds_up_no_other() {
@@ -105,27 +112,17 @@ async fn a_command_that_is_suspended_in_a_transaction_holds_up_no_other() {
     database.execute_batch(SLOW_COMMENTS).unwrap();
     // Longer than any other transaction takes.
     database.busy_timeout(Duration::from_millis(300)).unwrap();
-    let is_locked = || database.execute_batch("BEGIN IMMEDIATE; ROLLBACK").is_err();
 
     let signals = [Signal::TSTP, Signal::TTIN, Signal::TTOU, Signal::STOP];
     for signal in signals {
         let job = Job::start(paddock.command(&["issue", "comment", &issue, "slow"]));
-        eventually("it is writing", async || is_locked().then_some(())).await;
+        wait_until("it is writing", async || is_locked(&database)).await;
         job.suspend(signal).await;
-        assert_eq!(is_locked(), signal == Signal::STOP, "{signal:?}");
+        assert_eq!(is_locked(&database), signal == Signal::STOP, "{signal:?}");
         paddock.run(&["issue", "create", "other"]).exits(0);
-        eventually("it is still suspended", async || {
-            job.is_stopped().then_some(())
-        })
-        .await;
+        wait_until("it is still suspended", async || job.is_stopped()).await;
         job.resume().exits(0);
     }
-    assert_eq!(
-        paddock
-            .json(&["issue", "comments", &issue])
-            .as_array()
-            .unwrap()
-            .len(),
-        signals.len()
-    );
+    let comments = paddock.json(&["issue", "comments", &issue]);
+    assert_eq!(comments.as_array().unwrap().len(), signals.len());
 }
