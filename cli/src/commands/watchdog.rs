@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::shared_args::Idempotency;
 use crate::{input, names, print::line, session::Session};
 
-const REPAIRS_HELP: &str = r#"Each repair has one of these forms. `paddock agent list` shows agent ids.
+const REPAIRS_HELP: &str = r#"Each repair is one of these. `paddock agent list` shows agent ids.
   {"comment":  {"issue_id": ID, "body": TEXT}}
   {"reopen":   {"issue_id": ID}}
   {"assign":   {"issue_id": ID, "agent_id": ID}}
