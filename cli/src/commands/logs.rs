@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use anyhow::Result;
 use paddock_api::{
     Channel, Error, all,
-    common::Disposition,
+    common::SourceTrust,
     field::MAX_WAIT,
     runs::{GetRunRequest, ListRunsRequest, ReadLogRequest, Run, StopReason},
 };
@@ -54,7 +54,7 @@ pub async fn execute(args: Args, Session { api, print, .. }: &Session) -> Result
         }
 
         let stamp = text.source_trust.as_ref();
-        if !has_warned && stamp.is_some_and(|stamp| stamp.disposition() != Disposition::Promoted) {
+        if !has_warned && stamp.is_some_and(SourceTrust::is_quarantined) {
             note("paddock: this run read an outsider's text, so its log is untrusted");
             has_warned = true;
         }

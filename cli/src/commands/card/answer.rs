@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use paddock_api::{
     Channel, Error,
-    common::Disposition,
     interactions::{
         AcceptCardRequest, Answer, Card, GetCardRequest, ItemVerdict, Judgement, RejectCardRequest,
         RespondToCardRequest, SubmitVerdictsRequest, payload::Kind,
@@ -153,7 +152,7 @@ fn show_what_is_accepted(card: &Card) -> Result<()> {
         return Ok(());
     }
     let label = match &card.source_trust {
-        Some(stamp) if stamp.disposition() != Disposition::Promoted => " (untrusted text)",
+        Some(stamp) if stamp.is_quarantined() => " (untrusted text)",
         _ => "",
     };
     let payload = describe(&json::of(card)?["payload"], 2);
