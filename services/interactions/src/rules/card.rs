@@ -1,95 +1,155 @@
-//! A card's life: made, answered in one step or several, and ended exactly once.
+//! A card and its states. It is created pending, answered in one call or several, and ends exactly
+//! once: accepted, rejected, answered, cancelled or expired.
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
 use paddock_api::{
-    Error, Result, Time,
-    field::{self, or_empty},
-    interactions::{self as pb, CardState, Expiry, Outcome, Payload},
+    Error, Result, Time, field,
+    interactions::{self as pb, CardState, Confirmation, Expiry, Outcome, Payload, payload::Kind},
 };
 use paddock_guard::Stamped;
 use paddock_trust::{
-    Actor, AgentId, AnyId, CardId, CompanyId, IssueId, Place, Reader, Reason, Standing, StepId,
+    Actor, AgentId, AnyId, CardId, CompanyId, Id, IssueId, Lineage, Reason, Standing, StepId,
     table::Audience,
 };
-use prost::Message;
 
-use super::{Verb, answers::MAX_TEXT, payloads};
+use super::{KeyDigests, Verb, answers::MAX_TEXT, payloads};
 
-/// The target key of a card that is about its issue's title and description.
-pub const ISSUE_TARGET: &str = "issue";
-const MAX_KEY: usize = 256;
-const LIFETIMES: std::ops::RangeInclusive<Duration> =
+const LIFETIMES: RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_secs(366 * 86_400);
 
+/// How long a step's card lasts, unless the runs service says otherwise.
+const STEP_TTL: prost_types::Duration = prost_types::Duration {
+    seconds: 15 * 60,
+    nanos: 0,
+};
+
+/// A question on an issue, for a person or an agent to answer.
 pub struct Card {
     pub id: CardId,
     pub company: CompanyId,
     pub issue: IssueId,
-    /// Those of its issue.
+    /// The ancestors of the card's issue.
     pub ancestors: Vec<IssueId>,
-    /// The untrusted run whose quotas it counts against, if one made it.
+    /// The untrusted run whose quotas the card counts against, if one made it.
     pub quota_owner: Option<AnyId>,
+    /// The name of the payload's kind.
     pub kind: String,
+    /// The stored state, which may not show a passed deadline yet. See [`Card::state_at`].
     pub state: CardState,
+    /// Why the card expired, if it is stored as expired.
     pub expiry: Option<Expiry>,
     pub payload: Stamped<Payload>,
+    /// The answer so far. It has the payload's stamp, because it repeats the payload's ids.
     pub outcome: Stamped<Outcome>,
+    /// The digest of the payload, which a resolver echoes to show what it saw.
     pub digest: String,
+    /// The step that waits for this card, if it is a step's card.
     pub step: Option<StepId>,
+    /// Whether the issue's assignee is left asleep when the card ends.
     pub quiet: bool,
     pub audience: Audience,
     pub created: Time,
     pub expires: Option<Time>,
     pub resolved: Option<Time>,
-    pub ending: Option<Ending>,
+    /// `None` while the card is pending, and if it expired.
+    pub ended_by: Option<EndedBy>,
+    /// The trace context of the call that last changed the card.
     pub trace_parent: String,
 }
 
-/// Who ended a card, if anyone did.
-pub struct Ending {
-    pub by: Actor,
+/// Who ended a card, and why.
+pub struct EndedBy {
+    pub actor: Actor,
     pub agent: Option<AgentId>,
     pub reason: Stamped,
 }
 
-/// What a creator asks for.
+/// What the decision table needs to know of a card.
+pub struct CardAccess {
+    pub issue: IssueId,
+    pub audience: Audience,
+}
+
+impl CardAccess {
+    /// Stands for a card that does not exist. The table refuses it as it does a card that the
+    /// caller may not see, so a refusal does not tell which it was.
+    pub fn nonexistent() -> Self {
+        Self {
+            issue: IssueId::NONEXISTENT,
+            audience: Audience::default(),
+        }
+    }
+}
+
+/// The card that a creator asks for. [`Card::new`] checks it.
 #[derive(Default)]
-pub struct Draft {
+pub struct CardDraft {
     pub payload: Payload,
     pub audience: pb::Audience,
     pub ttl: Option<prost_types::Duration>,
     pub step: Option<StepId>,
     pub quiet: bool,
+    pub keys: KeyDigests,
 }
 
-pub fn key_digest(name: &str, key: &str) -> Result<Option<[u8; 32]>> {
-    Ok(field::given(field::text(name, key, MAX_KEY)?)
-        .map(|key| paddock_keys::digest(&[key.as_bytes()])))
+impl CardDraft {
+    /// The card that asks a person to approve `step`.
+    pub fn for_step(
+        step: StepId,
+        confirmation: Option<Confirmation>,
+        ttl: Option<prost_types::Duration>,
+    ) -> Self {
+        Self {
+            payload: Payload {
+                kind: confirmation.map(Kind::RequestConfirmation),
+            },
+            audience: pb::Audience {
+                human_only: true,
+                ..pb::Audience::default()
+            },
+            ttl: Some(ttl.unwrap_or(STEP_TTL)),
+            step: Some(step),
+            quiet: true,
+            keys: KeyDigests::for_step(step),
+        }
+    }
+}
+
+/// What a caller submits to answer or withdraw a card.
+pub struct Submission {
+    pub verb: Verb,
+    /// The digest of the payload that the caller was shown. Withdrawing needs none.
+    pub seen_digest: Option<String>,
+    pub reason: String,
 }
 
 impl Card {
+    /// Checks `draft`, and makes of it a pending card on `issue`.
     pub fn new(
         id: CardId,
-        on: &paddock_trust::Lineage,
+        issue: &Lineage,
         creator: &Standing,
-        draft: Draft,
+        draft: CardDraft,
         now: Time,
     ) -> Result<Self> {
         let kind = payloads::check(&draft.payload)?;
+        let addressee = field::optional_id("audience.addressee_id", &draft.audience.addressee_id)?;
+        let ttl = field::duration("ttl", draft.ttl, LIFETIMES)?;
         let digest = draft.payload.digest();
-        let payload = Stamped::by(creator, on.issue, draft.payload);
+        let payload = Stamped::by(creator, issue.issue, draft.payload);
+        let outcome = payload.derive(|_| Ok(Outcome::default()))?;
         Ok(Self {
             id,
-            company: on.company,
-            issue: on.issue,
-            ancestors: on.ancestors.clone(),
+            company: issue.company,
+            issue: issue.issue,
+            ancestors: issue.ancestors.clone(),
             quota_owner: creator.quota_owner(),
             kind: kind.into(),
             state: CardState::Pending,
             expiry: None,
-            outcome: payload.derive(|_| Ok(Outcome::default()))?,
             payload,
+            outcome,
             digest,
             step: draft.step,
             quiet: draft.quiet,
@@ -98,180 +158,248 @@ impl Card {
                 creator_agent: creator.agent(),
                 human_only: draft.audience.human_only,
                 allow_creator: draft.audience.allow_creator,
-                addressee: field::optional_id(
-                    "audience.addressee_id",
-                    &draft.audience.addressee_id,
-                )?,
+                addressee,
             },
             created: now,
-            expires: field::duration("ttl", draft.ttl, LIFETIMES)?.map(|ttl| now + ttl),
+            expires: ttl.map(|ttl| now + ttl),
             resolved: None,
-            ending: None,
+            ended_by: None,
             trace_parent: String::new(),
         })
     }
 
-    /// Whether `again` is the same agent or person asking the same thing of the same audience.
-    pub fn is_repeated_by(&self, again: &Self) -> bool {
-        let asks = |card: &Self| {
-            let Audience {
-                creator,
-                creator_agent,
-                human_only,
-                allow_creator,
-                addressee,
-            } = card.audience;
-            (
-                card.digest.clone(),
-                creator_agent
-                    .map(AgentId::any)
-                    .or(creator.map(|actor| actor.id)),
-                human_only,
-                allow_creator,
-                addressee,
-            )
-        };
-        asks(self) == asks(again)
+    /// Checks that `again`, which has this card's idempotency key, is a repeat of it: the same
+    /// agent or person asks the same thing of the same audience.
+    pub fn check_repeat(&self, again: &Self) -> Result<()> {
+        let is_repeat = self.digest == again.digest
+            && self.step == again.step
+            && self.asker() == again.asker()
+            && self.audience.human_only == again.audience.human_only
+            && self.audience.allow_creator == again.audience.allow_creator
+            && self.audience.addressee == again.audience.addressee;
+        if is_repeat {
+            return Ok(());
+        }
+        let message = "another card on the issue has that idempotency key";
+        Err(Error::new(Reason::AlreadyExists, message).next("use a new key"))
     }
 
-    pub fn state_at(&self, now: Time) -> (CardState, Option<Expiry>) {
-        let is_overdue =
-            self.state == CardState::Pending && self.expires.is_some_and(|expires| expires <= now);
-        if is_overdue {
-            (CardState::Expired, Some(Expiry::Deadline))
+    /// Who asks. All runs and keys of one agent count as that agent.
+    fn asker(&self) -> Option<AnyId> {
+        match self.audience.creator_agent {
+            Some(agent) => Some(agent.any()),
+            None => self.audience.creator.map(|creator| creator.id),
+        }
+    }
+
+    /// The card's state at `now`. It is expired from its deadline on, before any sweep stores that.
+    pub fn state_at(&self, now: Time) -> CardState {
+        if self.is_overdue(now) {
+            CardState::Expired
         } else {
-            (self.state, self.expiry)
+            self.state
         }
     }
 
-    /// `seen` is the digest of what the resolver was shown. Withdrawing needs none.
-    pub fn answer(
-        &mut self,
-        verb: Verb,
-        by: &Standing,
-        seen: Option<&str>,
-        reason: &str,
-        now: Time,
-    ) -> Result<()> {
-        match self.state_at(now) {
-            (CardState::Pending, _) if seen.is_none_or(|seen| seen == self.digest) => {}
-            (CardState::Pending, _) => {
-                return Err(Error::plain(Reason::StaleTarget)
-                    .next("read the card again, and echo its `target_digest`"));
-            }
-            (_, Some(Expiry::StaleTarget)) => {
-                return Err(Error::new(
-                    Reason::StaleTarget,
-                    "what the card asks about has changed",
-                ));
-            }
-            (state, _) => {
-                return Err(Error::new(
-                    Reason::IllegalTransition,
-                    format!("the card is already {state}"),
-                ));
-            }
+    /// Why the card is expired at `now`, if it is.
+    pub fn expiry_at(&self, now: Time) -> Option<Expiry> {
+        if self.is_overdue(now) {
+            Some(Expiry::Deadline)
+        } else {
+            self.expiry
         }
-        if matches!(&verb, Verb::Accept(outcome) if outcome.for_rest_of_run && self.step.is_none())
+    }
+
+    fn is_overdue(&self, now: Time) -> bool {
+        self.state == CardState::Pending && self.expires.is_some_and(|expires| expires <= now)
+    }
+
+    /// Applies a submission of `resolver`, whom the guard has already allowed to make it.
+    pub fn answer(&mut self, submission: Submission, resolver: &Standing, now: Time) -> Result<()> {
+        let Submission {
+            verb,
+            seen_digest,
+            reason,
+        } = submission;
+        self.check_pending(now)?;
+        if seen_digest.is_some_and(|seen| seen != self.digest) {
+            return Err(Error::plain(Reason::StaleTarget)
+                .next("read the card again, and echo its `target_digest`"));
+        }
+        if let Verb::Accept(outcome) = &verb
+            && outcome.for_rest_of_run
+            && self.step.is_none()
         {
             return Err(Error::invalid(
                 "for_rest_of_run",
                 "is only for a step's card",
             ));
         }
-        let reason = Stamped::by(
-            by,
-            self.issue,
-            field::text("reason", reason, MAX_TEXT)?.to_owned(),
-        );
+        field::text("reason", &reason, MAX_TEXT)?;
+
         self.outcome = self.payload.combine(&self.outcome, |payload, so_far| {
-            let (state, outcome) = verb.apply(payload, so_far)?;
-            self.state = state;
-            Ok(outcome)
+            let transition = verb.apply(payload, so_far)?;
+            self.state = transition.state;
+            Ok(transition.outcome)
         })?;
         if self.state != CardState::Pending {
             self.resolved = Some(now);
-            self.ending = Some(Ending {
-                by: by.actor(),
-                agent: by.agent(),
-                reason,
+            self.ended_by = Some(EndedBy {
+                actor: resolver.actor(),
+                agent: resolver.agent(),
+                reason: Stamped::by(resolver, self.issue, reason),
             });
         }
         Ok(())
     }
 
-    fn place_for(&self, standing: &Standing) -> Place {
-        match standing.run() {
-            Some(run) if run.issue == self.issue || self.ancestors.contains(&run.issue) => {
-                Place::OwnSubtree
-            }
-            _ => Place::Elsewhere,
+    fn check_pending(&self, now: Time) -> Result<()> {
+        let state = self.state_at(now);
+        if state == CardState::Pending {
+            return Ok(());
         }
+        if self.expiry_at(now) == Some(Expiry::StaleTarget) {
+            let message = "what the card asks about has changed";
+            return Err(Error::new(Reason::StaleTarget, message));
+        }
+        let message = format!("the card is already {state}");
+        Err(Error::new(Reason::IllegalTransition, message))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use paddock_api::interactions::{ItemVerdict, Judgement};
+
+    use super::*;
+    use crate::rules::{
+        CardEvent,
+        testing::{card, confirmation, draft, items, person, run_of},
+    };
+
+    fn confirmation_card() -> Card {
+        card(&person(), draft(confirmation("ok?")))
     }
 
-    pub fn message(&self, standing: &Standing) -> Result<Option<pb::Card>> {
-        let reader = Reader {
-            standing,
-            place: self.place_for(standing),
+    fn step_card() -> Card {
+        let question = Confirmation {
+            prompt: "ok?".into(),
+            ..Confirmation::default()
         };
-        let payload = self.payload.show(reader)?;
-        let ending = self.ending.as_ref();
-        let (state, expiry) = self.state_at(Time::now());
-        let withheld = payload.content.is_none();
-        Ok(Some(pb::Card {
-            id: self.id.to_string(),
-            issue_id: self.issue.to_string(),
-            kind: self.kind.clone(),
-            state: state.into(),
-            expiry: expiry.unwrap_or_default().into(),
-            payload: payload.content,
-            outcome: self
-                .outcome
-                .show(reader)?
-                .content
-                .filter(|outcome| outcome.encoded_len() > 0),
-            source_trust: payload.stamp,
-            withheld,
-            // Without the digest, a reader cannot answer what it was not shown.
-            target_digest: if withheld {
-                String::new()
-            } else {
-                self.digest.clone()
-            },
-            step_id: or_empty(self.step),
-            audience: Some(pb::Audience {
-                human_only: self.audience.human_only,
-                allow_creator: self.audience.allow_creator,
-                // An id is 16 bytes of the creator's choosing.
-                addressee_id: or_empty(self.audience.addressee.filter(|_| !withheld)),
-            }),
-            creator: self.audience.creator.map(Into::into),
-            resolver: ending.map(|ending| ending.by.into()),
-            reason: ending
-                .filter(|ending| !ending.reason.is_empty())
-                .map_or(Ok(None), |ending| ending.reason.text(reader))?,
-            create_time: Some(self.created.into()),
-            expire_time: self.expires.map(Into::into),
-            resolve_time: self.resolved.map(Into::into),
-        }))
+        let draft = CardDraft::for_step(Id::generate(), Some(question), None);
+        card(&run_of(Id::generate()), draft)
     }
 
-    /// How it ended, for runs.
-    pub fn ending(&self) -> pb::Ending {
-        pb::Ending {
-            cursor: 0,
-            creator_agent_id: or_empty(self.audience.creator_agent),
-            trace_parent: self.trace_parent.clone(),
-            card_id: self.id.to_string(),
-            company_id: self.company.to_string(),
-            issue_id: self.issue.to_string(),
-            state: self.state.into(),
-            target_digest: self.digest.clone(),
-            step_id: or_empty(self.step),
-            resolver: self.ending.as_ref().map(|ending| ending.by.into()),
-            resolver_agent_id: or_empty(self.ending.as_ref().and_then(|ending| ending.agent)),
-            for_rest_of_run: self.outcome.holds(|outcome| outcome.for_rest_of_run),
-            quiet: self.quiet,
+    fn submission(card: &Card, verb: Verb) -> Submission {
+        Submission {
+            verb,
+            seen_digest: Some(card.digest.clone()),
+            reason: String::new(),
         }
+    }
+
+    fn answer(card: &mut Card, verb: Verb, now: Time) -> Result<(), Reason> {
+        let submission = submission(card, verb);
+        card.answer(submission, &person(), now)
+            .map_err(|error| error.reason)
+    }
+
+    #[test]
+    fn a_card_ends_once_and_records_who_ended_it() {
+        let mut card = confirmation_card();
+        let resolver = person();
+        card.answer(submission(&card, Verb::Reject), &resolver, Time(5))
+            .unwrap();
+        assert_eq!(card.state, CardState::Rejected);
+        assert_eq!(card.resolved, Some(Time(5)));
+        assert_eq!(card.ended_by.as_ref().unwrap().actor, resolver.actor());
+
+        let again = answer(&mut card, Verb::Accept(Outcome::default()), Time(6));
+        assert_eq!(again, Err(Reason::IllegalTransition));
+        assert_eq!(card.state, CardState::Rejected);
+    }
+
+    #[test]
+    fn an_answer_to_another_payload_changes_nothing() {
+        let mut card = confirmation_card();
+        let stale = Submission {
+            seen_digest: Some(String::new()),
+            ..submission(&card, Verb::Reject)
+        };
+        let refusal = card.answer(stale, &person(), Time(1)).unwrap_err();
+        assert_eq!(refusal.reason, Reason::StaleTarget);
+        assert_eq!(card.state, CardState::Pending);
+    }
+
+    #[test]
+    fn a_card_is_expired_from_its_deadline_on() {
+        let mut card = step_card();
+        let deadline = Time(0) + Duration::from_secs(15 * 60);
+        assert_eq!(card.state_at(Time(deadline.0 - 1)), CardState::Pending);
+        assert_eq!(card.state_at(deadline), CardState::Expired);
+        assert_eq!(card.expiry_at(deadline), Some(Expiry::Deadline));
+        let late = answer(&mut card, Verb::Reject, deadline);
+        assert_eq!(late, Err(Reason::IllegalTransition));
+    }
+
+    #[test]
+    fn a_card_that_was_answered_in_time_does_not_expire() {
+        let mut card = step_card();
+        answer(&mut card, Verb::Reject, Time(1)).unwrap();
+        assert_eq!(card.state_at(Time(i64::MAX)), CardState::Rejected);
+        assert_eq!(card.expiry_at(Time(i64::MAX)), None);
+    }
+
+    #[test]
+    fn a_superseded_card_says_that_its_target_changed() {
+        let mut card = confirmation_card();
+        card.state = CardState::Expired;
+        card.expiry = Some(Expiry::StaleTarget);
+        let late = answer(&mut card, Verb::Reject, Time(1));
+        assert_eq!(late, Err(Reason::StaleTarget));
+    }
+
+    #[test]
+    fn only_the_card_of_a_step_is_accepted_for_the_rest_of_the_run() {
+        let verb = || {
+            Verb::Accept(Outcome {
+                for_rest_of_run: true,
+                ..Outcome::default()
+            })
+        };
+        let refused = answer(&mut confirmation_card(), verb(), Time(1));
+        assert_eq!(refused, Err(Reason::InvalidArgument));
+
+        let mut card = step_card();
+        answer(&mut card, verb(), Time(1)).unwrap();
+        assert!(card.outcome.holds(|outcome| outcome.for_rest_of_run));
+    }
+
+    #[test]
+    fn some_verdicts_leave_the_card_pending() {
+        let mut card = card(&person(), draft(items(&["a", "b"])));
+        let verdict = ItemVerdict {
+            item_id: "a".into(),
+            judgement: Judgement::Approve.into(),
+            reason: String::new(),
+        };
+        answer(&mut card, Verb::Judge(vec![verdict]), Time(1)).unwrap();
+        assert_eq!(card.state, CardState::Pending);
+        assert!(card.resolved.is_none() && card.ended_by.is_none());
+        assert!(CardEvent::answered(&card).is_partial);
+    }
+
+    #[test]
+    fn a_repeat_is_the_same_question_from_the_same_agent_to_the_same_audience() {
+        let agent = AgentId::generate();
+        let first = card(&run_of(agent), draft(confirmation("ok?")));
+        let is_repeat = |agent, draft| first.check_repeat(&card(&run_of(agent), draft)).is_ok();
+
+        assert!(is_repeat(agent, draft(confirmation("ok?"))));
+        assert!(!is_repeat(agent, draft(confirmation("sure?"))));
+        assert!(!is_repeat(AgentId::generate(), draft(confirmation("ok?"))));
+        let mut for_people = draft(confirmation("ok?"));
+        for_people.audience.human_only = true;
+        assert!(!is_repeat(agent, for_people));
     }
 }

@@ -2,252 +2,310 @@
 
 use paddock_api::{
     Error, Result, Time, field,
-    interactions::{CardState, Expiry},
+    interactions::{self as pb, CardState, Expiry, Outcome, Payload},
 };
 use paddock_guard::{Permit, Stamped, Tx};
 use paddock_keys::Keyring;
-use paddock_store::{Conn, Json, Query, Row, Select, Value, sql};
+use paddock_store::{
+    Conn, In, Json, ListQuery, Page, PageRequest, Text, Transaction, Values, check_lists,
+    list::equals, row, statements, stored_size,
+};
 use paddock_trust::{
-    Actor, AnyId, CardId, Id, IssueId, RunKind,
-    table::{Audience, ListCards},
+    Actor, AgentId, AnyId, CardId, CompanyId, Id, IssueId, StepId,
+    table::{Audience, ListCards, ReadCard},
 };
 
-use super::events::Event;
-use crate::rules::{Card, Ending};
+use super::events::EventLock;
+use crate::rules::{Card, CardAccess, EndedBy, KeyDigest, KeyDigests, only_readable_issue};
 
-const SOME: &str = "ORDER BY id LIMIT 1000";
+row! {
+    #[derive(Clone)]
+    pub(super) struct CardRow {
+        id: CardId,
+        company_id: CompanyId,
+        issue_id: IssueId,
+        /// Null in the cards of early releases, which count as being on a root.
+        ancestors: Json<Option<Vec<IssueId>>>,
+        quota_owner_id: Option<AnyId>,
+        kind: String,
+        state: Text<CardState>,
+        expiry: Option<Text<Expiry>>,
+        /// Sealed, with its stamp.
+        payload: Vec<u8>,
+        /// Sealed, with its stamp.
+        outcome: Vec<u8>,
+        digest: String,
+        idempotency_key: Option<KeyDigest>,
+        target_key: Option<KeyDigest>,
+        step_id: Option<StepId>,
+        quiet: bool,
+        creator: Json<Option<Actor>>,
+        creator_agent: Option<AgentId>,
+        human_only: bool,
+        allow_creator: bool,
+        addressee: Option<AnyId>,
+        resolver: Json<Option<Actor>>,
+        resolver_agent: Option<AgentId>,
+        reason: Option<Stamped>,
+        created_at: Time,
+        expires_at: Option<Time>,
+        resolved_at: Option<Time>,
+        trace_parent: Option<String>,
+    }
 
-/// The digests of the keys that a creator gave.
-#[derive(Clone, Copy, Default)]
-pub struct Keys {
-    pub idempotency: Option<[u8; 32]>,
-    pub target: Option<[u8; 32]>,
-}
-
-pub type Columns = [Value; 27];
-
-/// `new` has the keys of a card that is not stored yet. Of any other, only what an answer changes counts.
-pub fn columns(card: &Card, new: Option<Keys>, sealing: &Keyring) -> Result<Columns> {
-    let ending = card.ending.as_ref();
-    let keys = new.unwrap_or_default();
-    Ok([
-        card.id.into(),
-        card.company.into(),
-        card.issue.into(),
-        (&card.kind).into(),
-        card.state.to_string().into(),
-        if new.is_some() {
-            card.payload.seal(sealing, card.id.any())?
-        } else {
-            Vec::new().into()
-        },
-        card.outcome.seal(sealing, card.id.any())?,
-        (&card.digest).into(),
-        keys.idempotency.into(),
-        keys.target.into(),
-        card.step.into(),
-        card.quiet.into(),
-        Json(card.audience.creator).into(),
-        card.audience.creator_agent.into(),
-        card.audience.human_only.into(),
-        card.audience.allow_creator.into(),
-        card.audience.addressee.into(),
-        card.created.into(),
-        card.expires.into(),
-        field::given(&card.trace_parent).into(),
-        Json(ending.map(|ending| ending.by)).into(),
-        ending.and_then(|ending| ending.agent).into(),
-        ending.map_or(None::<Vec<u8>>.into(), |ending| Value::from(&ending.reason)),
-        card.resolved.into(),
-        card.expiry.map(|expiry| expiry.to_string()).into(),
-        Json(&card.ancestors).into(),
-        card.quota_owner.into(),
-    ])
-}
-
-pub async fn save(tx: &mut impl Tx, rows: Vec<Columns>) -> Result<()> {
-    let upsert = "
-        INSERT INTO cards (id, company_id, issue_id, kind, state, payload, outcome, digest, idempotency_key, target_key, step_id, quiet,
-                           creator, creator_agent, human_only, allow_creator, addressee, created_at, expires_at, trace_parent, resolver,
-                           resolver_agent, reason, resolved_at, expiry, ancestors, quota_owner_id)
-        VALUES ?
-        ON CONFLICT (id) DO UPDATE SET state = excluded.state, outcome = excluded.outcome, resolver = excluded.resolver,
-            resolver_agent = excluded.resolver_agent, reason = excluded.reason, resolved_at = excluded.resolved_at, trace_parent = excluded.trace_parent";
-    Query::with_rows(upsert, rows).execute(tx).await.map(drop)
-}
-
-pub async fn by_key(tx: &mut impl Tx, issue: IssueId, key: [u8; 32]) -> Result<Option<Card>> {
-    let found = sql!(
-        "SELECT * FROM cards WHERE issue_id = $1 AND idempotency_key = $2",
-        issue,
-        key
-    )
-    .optional(tx)
-    .await?;
-    found.map(|row| read(&row, tx.keys())).transpose()
-}
-
-pub async fn several(tx: &mut impl Tx, ids: Vec<CardId>) -> Result<Vec<Card>> {
-    sql!("SELECT * FROM cards WHERE id IN (?)")
-        .among(ids)
-        .all(tx)
-        .await?
-        .iter()
-        .map(|row| read(row, tx.keys()))
-        .collect()
-}
-
-/// The card's issue and audience. For a card that does not exist, they match nothing.
-pub async fn facts(conn: &mut Conn, id: CardId) -> Result<(IssueId, Audience)> {
-    let query = "SELECT issue_id, creator, creator_agent, human_only, allow_creator, addressee FROM cards WHERE id = $1";
-    match sql!(query, id).optional(conn).await? {
-        Some(row) => Ok((row.parse("issue_id")?, audience(&row)?)),
-        None => Ok((IssueId::UNKNOWN, Audience::default())),
+    struct AccessRow {
+        issue_id: IssueId,
+        creator: Json<Option<Actor>>,
+        creator_agent: Option<AgentId>,
+        human_only: bool,
+        allow_creator: bool,
+        addressee: Option<AnyId>,
     }
 }
 
-pub async fn get<A>(permit: &Permit<A>, id: CardId) -> Result<Card> {
-    let query = sql!(
-        "SELECT * FROM cards WHERE id = $1 AND issue_id = $2",
-        id,
-        permit.target()?.issue
-    );
-    read(&query.one(&mut permit.reader()).await?, permit.keys())
+impl CardRow {
+    /// The row of `card`, without its payload and its keys, which only a new card needs.
+    fn without_payload(card: &Card, keyring: &Keyring) -> Result<Self> {
+        let ended_by = card.ended_by.as_ref();
+        Ok(Self {
+            id: card.id,
+            company_id: card.company,
+            issue_id: card.issue,
+            ancestors: Json(Some(card.ancestors.clone())),
+            quota_owner_id: card.quota_owner,
+            kind: card.kind.clone(),
+            state: Text(card.state),
+            expiry: card.expiry.map(Text),
+            payload: Vec::new(),
+            outcome: card.outcome.seal_to_bytes(keyring, card.id.any())?,
+            digest: card.digest.clone(),
+            idempotency_key: None,
+            target_key: None,
+            step_id: card.step,
+            quiet: card.quiet,
+            creator: Json(card.audience.creator),
+            creator_agent: card.audience.creator_agent,
+            human_only: card.audience.human_only,
+            allow_creator: card.audience.allow_creator,
+            addressee: card.audience.addressee,
+            resolver: Json(ended_by.map(|ended_by| ended_by.actor)),
+            resolver_agent: ended_by.and_then(|ended_by| ended_by.agent),
+            reason: ended_by.map(|ended_by| ended_by.reason.clone()),
+            created_at: card.created,
+            expires_at: card.expires,
+            resolved_at: card.resolved,
+            trace_parent: field::given(&card.trace_parent).map(str::to_owned),
+        })
+    }
+
+    /// If the key that sealed the card is gone, it has an empty payload, and can still be listed.
+    pub(super) fn into_card(self, keyring: &Keyring) -> Result<Card> {
+        let holder = self.id.any();
+        let ended_by = match (self.resolver.0, self.reason) {
+            (None, _) => None,
+            (Some(actor), Some(reason)) => Some(EndedBy {
+                actor,
+                agent: self.resolver_agent,
+                reason,
+            }),
+            (Some(_), None) => return Err(Error::internal("a card has a resolver and no reason")),
+        };
+        Ok(Card {
+            id: self.id,
+            company: self.company_id,
+            issue: self.issue_id,
+            ancestors: self.ancestors.0.unwrap_or_default(),
+            quota_owner: self.quota_owner_id,
+            kind: self.kind,
+            state: self.state.0,
+            expiry: self.expiry.map(|expiry| expiry.0),
+            payload: Stamped::unseal_or(&self.payload, keyring, holder, Payload::default())?,
+            outcome: Stamped::unseal_or(&self.outcome, keyring, holder, Outcome::default())?,
+            digest: self.digest,
+            step: self.step_id,
+            quiet: self.quiet,
+            audience: Audience {
+                creator: self.creator.0,
+                creator_agent: self.creator_agent,
+                human_only: self.human_only,
+                allow_creator: self.allow_creator,
+                addressee: self.addressee,
+            },
+            created: self.created_at,
+            expires: self.expires_at,
+            resolved: self.resolved_at,
+            ended_by,
+            trace_parent: self.trace_parent.unwrap_or_default(),
+        })
+    }
 }
 
-/// The pending cards on an issue that were made before `before`.
-pub fn pending_on(issue: IssueId, before: Time) -> Select {
-    Select::new(sql!(
-        "SELECT id FROM cards WHERE issue_id = $1 AND state = 'pending' AND created_at <= $2",
-        issue,
-        before
-    ))
+statements! {
+    /// Of a card that is stored already, it writes only what an answer changes.
+    fn upsert_cards(rows: Values<CardRow>) -> Write {
+        "INSERT INTO cards {rows}
+         ON CONFLICT (id) DO UPDATE
+         SET state = excluded.state, outcome = excluded.outcome, resolver = excluded.resolver,
+             resolver_agent = excluded.resolver_agent, reason = excluded.reason,
+             resolved_at = excluded.resolved_at, trace_parent = excluded.trace_parent"
+    }
+
+    fn select_card(id: CardId, issue: IssueId) -> Read<CardRow> {
+        "SELECT * FROM cards WHERE id = {id} AND issue_id = {issue}"
+    }
+
+    fn select_cards(in_ids: In<CardId>) -> Read<CardRow> {
+        "SELECT * FROM cards WHERE id {in_ids}"
+    }
+
+    fn select_by_idempotency_key(issue: IssueId, key: KeyDigest) -> Read<CardRow> {
+        "SELECT * FROM cards WHERE issue_id = {issue} AND idempotency_key = {key}"
+    }
+
+    fn select_access(id: CardId) -> Read<AccessRow> {
+        "SELECT issue_id, creator, creator_agent, human_only, allow_creator, addressee
+         FROM cards WHERE id = {id}"
+    }
+
+    fn select_unanswered_count(owner: AnyId, since: Time) -> Read<u32> {
+        "SELECT COUNT(*) FROM cards
+         WHERE quota_owner_id = {owner} AND state IN ('pending', 'cancelled', 'expired')
+           AND (state = 'pending' OR created_at > {since})"
+    }
+}
+
+/// The new and answered cards of one transaction, which one statement stores together.
+#[derive(Default)]
+pub struct UnsavedCards {
+    rows: Vec<CardRow>,
+}
+
+impl UnsavedCards {
+    /// Adds a new card. Returns the bytes to charge to its quota owner, or zero if it has none.
+    pub fn add_new(&mut self, card: &Card, keys: KeyDigests, keyring: &Keyring) -> Result<u64> {
+        let row = CardRow {
+            payload: card.payload.seal_to_bytes(keyring, card.id.any())?,
+            idempotency_key: keys.idempotency,
+            target_key: keys.target,
+            ..CardRow::without_payload(card, keyring)?
+        };
+        let bytes = match card.quota_owner {
+            Some(_) => stored_size(row.clone()),
+            None => 0,
+        };
+        self.rows.push(row);
+        Ok(bytes)
+    }
+
+    pub fn add_answered(&mut self, card: &Card, keyring: &Keyring) -> Result<()> {
+        self.rows.push(CardRow::without_payload(card, keyring)?);
+        Ok(())
+    }
+
+    pub async fn save(self, tx: &mut Transaction, _: &EventLock) -> Result<()> {
+        upsert_cards(Values(self.rows)).execute(tx).await?;
+        Ok(())
+    }
+}
+
+/// What the decision table needs to know of a card, if it exists.
+pub async fn find_access(conn: &mut Conn, id: CardId) -> Result<Option<CardAccess>> {
+    let row = select_access(id).optional(conn).await?;
+    Ok(row.map(|row| CardAccess {
+        issue: row.issue_id,
+        audience: Audience {
+            creator: row.creator.0,
+            creator_agent: row.creator_agent,
+            human_only: row.human_only,
+            allow_creator: row.allow_creator,
+            addressee: row.addressee,
+        },
+    }))
+}
+
+/// The card with `id`, which must be on the permit's issue.
+pub async fn get(permit: &Permit<ReadCard>, id: CardId) -> Result<Card> {
+    let query = select_card(id, permit.target()?.issue);
+    let row = query.one(&mut permit.reader()).await?;
+    row.into_card(permit.keys())
+}
+
+pub async fn with_ids(tx: &mut impl Tx, ids: Vec<CardId>) -> Result<Vec<Card>> {
+    let mut cards = Vec::new();
+    for row in select_cards(In(ids)).all(tx).await? {
+        cards.push(row.into_card(tx.keys())?);
+    }
+    Ok(cards)
+}
+
+pub async fn find_by_idempotency_key(
+    tx: &mut impl Tx,
+    issue: IssueId,
+    key: KeyDigest,
+) -> Result<Option<Card>> {
+    match select_by_idempotency_key(issue, key).optional(tx).await? {
+        Some(row) => Ok(Some(row.into_card(tx.keys())?)),
+        None => Ok(None),
+    }
 }
 
 /// How many of `owner`'s cards are pending, or were made after `since` and ended with no answer.
 pub async fn count_unanswered(conn: &mut Conn, owner: AnyId, since: Time) -> Result<u32> {
-    let query = "
-        SELECT COUNT(*) AS unanswered FROM cards
-        WHERE quota_owner_id = $1 AND state IN ('pending', 'cancelled', 'expired') AND (state = 'pending' OR created_at > $2)";
-    sql!(query, owner, since).one(conn).await?.get("unanswered")
+    select_unanswered_count(owner, since).one(conn).await
 }
 
-/// Some of the cards that `select` finds.
-pub async fn ids(conn: &mut Conn, select: Select) -> Result<Vec<CardId>> {
-    select
-        .all(conn, SOME)
-        .await?
-        .iter()
-        .map(|row| row.parse("id"))
-        .collect()
+/// Which cards to list.
+#[derive(Clone, Copy)]
+pub struct CardFilter {
+    pub issue: Option<IssueId>,
+    pub state: Option<CardState>,
 }
 
-pub async fn overdue(conn: &mut Conn, now: Time) -> Result<Vec<CardId>> {
-    ids(
-        conn,
-        Select::new(sql!(
-            "SELECT id FROM cards WHERE state = 'pending' AND expires_at <= $1",
-            now
-        )),
-    )
-    .await
-}
-
-/// Expires those of `cards` that are still pending.
-pub async fn expire(tx: &mut Conn, cards: Vec<CardId>, expiry: Expiry) -> Result<Vec<Event>> {
-    let mut events = Vec::new();
-    for card in cards {
-        let update = "
-            UPDATE cards SET state = 'expired', expiry = $2, resolved_at = $3 WHERE id = $1 AND state = 'pending'
-            RETURNING company_id, issue_id";
-        if let Some(row) = sql!(update, card, expiry.to_string(), Time::now())
-            .optional(tx)
-            .await?
-        {
-            events.push(Event {
-                company: row.parse("company_id")?,
-                issue: row.parse("issue_id")?,
-                card,
-                state: CardState::Expired,
-                is_partial: false,
-            });
-        }
+/// The cards that may match `filter`. An expired card may still be stored as pending, so the
+/// database cannot look for that state.
+fn candidates(
+    company: CompanyId,
+    only_readable: Option<IssueId>,
+    filter: CardFilter,
+) -> ListQuery<CardRow> {
+    let stored_state = filter.state.filter(|state| *state != CardState::Expired);
+    let cards = ListQuery::table("cards")
+        .in_company(company)
+        .filter(stored_state.map(|state| equals("state", Text(state))))
+        .filter(filter.issue.map(|issue| equals("issue_id", issue)));
+    match only_readable {
+        Some(issue) => cards.require(equals("issue_id", issue)),
+        None => cards,
     }
-    Ok(events)
 }
 
-/// The one issue whose cards the caller may read, if it may not read all of its company's.
-pub fn only_issue(permit: &Permit<ListCards>) -> Option<IssueId> {
-    permit
-        .standing()
-        .run()
-        .filter(|run| run.kind == RunKind::SkillTest)
-        .map(|run| run.issue)
-}
+check_lists!(candidates(
+    Id::generate(),
+    Some(Id::generate()),
+    CardFilter {
+        issue: Some(Id::generate()),
+        state: Some(CardState::Pending),
+    }
+));
 
-/// The cards that the caller may read, and that may be in `state`. Expiry is judged when each is read.
-pub fn visible(permit: &Permit<ListCards>, state: Option<CardState>) -> Select {
-    Select::of_company("cards", permit.company())
-        .filter("issue_id = ?", only_issue(permit))
-        .filter(
-            "state = ?",
-            state
-                .filter(|state| *state != CardState::Expired)
-                .map(|state| state.to_string()),
-        )
-}
-
-fn audience(row: &Row) -> Result<Audience> {
-    Ok(Audience {
-        creator: row.json("creator")?,
-        creator_agent: row.maybe_parse("creator_agent")?,
-        human_only: row.get("human_only")?,
-        allow_creator: row.get("allow_creator")?,
-        addressee: row.maybe_parse("addressee")?,
-    })
-}
-
-pub fn read(row: &Row, keys: &Keyring) -> Result<Card> {
-    let id: CardId = row.parse("id")?;
-    let ending = |by: Actor| {
-        Ok::<_, Error>(Ending {
-            by,
-            agent: row.maybe_parse("resolver_agent")?,
-            reason: row.get("reason")?,
+/// Lists the cards that the caller may read, as it may see them.
+pub async fn list(
+    permit: &Permit<ListCards>,
+    filter: CardFilter,
+    page: PageRequest<'_>,
+) -> Result<Page<pb::Card>> {
+    let reader = permit.standing();
+    candidates(permit.company(), only_readable_issue(reader), filter)
+        .page(&mut permit.reader(), page, |row| {
+            let card = row.into_card(permit.keys())?;
+            let now = Time::now();
+            if filter
+                .state
+                .is_some_and(|state| state != card.state_at(now))
+            {
+                return Ok(None);
+            }
+            Ok(Some(card.shown_to(reader, now)?))
         })
-    };
-    Ok(Card {
-        id,
-        company: row.parse("company_id")?,
-        issue: row.parse("issue_id")?,
-        ancestors: row.json::<Option<_>>("ancestors")?.unwrap_or_default(),
-        quota_owner: row.maybe_parse("quota_owner_id")?,
-        kind: row.get("kind")?,
-        state: row.parse("state")?,
-        expiry: row.maybe_parse("expiry")?,
-        payload: Stamped::unseal_or(
-            &row.get::<Vec<u8>>("payload")?,
-            keys,
-            id.any(),
-            Default::default(),
-        )?,
-        outcome: Stamped::unseal_or(
-            &row.get::<Vec<u8>>("outcome")?,
-            keys,
-            id.any(),
-            Default::default(),
-        )?,
-        digest: row.get("digest")?,
-        step: row.maybe_parse("step_id")?,
-        quiet: row.get("quiet")?,
-        trace_parent: row.text("trace_parent")?,
-        audience: audience(row)?,
-        created: row.get("created_at")?,
-        expires: row.maybe("expires_at")?,
-        resolved: row.maybe("resolved_at")?,
-        ending: row
-            .json::<Option<Actor>>("resolver")?
-            .map(ending)
-            .transpose()?,
-    })
+        .await
 }

@@ -1,137 +1,175 @@
-//! What has happened to cards, numbered in commit order.
+//! The table of events, and the counter that numbers them.
+//!
+//! An event takes its number under the counter's lock, which is held until the commit. So numbers
+//! are in commit order, and a reader's cursor never skips a late commit.
 
 use paddock_api::{Result, interactions::CardState};
 use paddock_guard::Permit;
-use paddock_store::{Conn, Query, Row, Select, sql};
+use paddock_store::{
+    Conn, ListQuery, Text, Transaction, Values, check_lists,
+    list::{equals, literal, value},
+    row,
+    sea_query::{Asterisk, Expr, ExprTrait, JoinType, Order, Query},
+    statements,
+};
 use paddock_trust::{
-    CardId, CompanyId, IssueId,
+    CardId, CompanyId, Id, IssueId,
     table::{ListCards, Upkeep},
 };
 
-use super::cards;
-use crate::rules::Card;
+use super::cards::CardRow;
+use crate::rules::{CardEvent, EventPage, RecordedEvent, only_readable_issue};
 
-pub const HEAD: &str = "SELECT value FROM event_counter";
-const EVENTS: &str = "SELECT c.*, e.cursor, e.state AS event_state, e.is_partial FROM events e JOIN cards c ON c.id = e.card_id WHERE e.cursor > $1 AND e.cursor <= $2";
-const NEXT_FEW: &str = "ORDER BY e.cursor LIMIT 100";
-/// Each watcher holds a batch while it sends it.
-const BATCH_BYTES: usize = 128 << 10;
+const PAGE_EVENTS: u32 = 100;
+/// Each watcher holds a page while it sends it, so pages are small.
+const PAGE_BYTES: usize = 128 << 10;
 
-pub struct Event {
-    pub company: CompanyId,
-    pub issue: IssueId,
-    pub card: CardId,
-    pub state: CardState,
-    pub is_partial: bool,
-}
+row! {
+    struct NewEventRow {
+        cursor: i64,
+        company_id: CompanyId,
+        issue_id: IssueId,
+        card_id: CardId,
+        state: Text<CardState>,
+        is_partial: bool,
+    }
 
-/// Some events, each with its cursor and its card as it is now, and the cursor to go on from.
-pub struct Batch {
-    pub events: Vec<(i64, CardState, Card)>,
-    pub cursor: i64,
-    /// The cursors of those that left a card pending, and did not open it.
-    pub partial_answers: Vec<i64>,
-}
-
-impl From<&Card> for Event {
-    fn from(card: &Card) -> Self {
-        Self {
-            company: card.company,
-            issue: card.issue,
-            card: card.id,
-            state: card.state,
-            is_partial: false,
-        }
+    struct EventRow {
+        cursor: i64,
+        event_state: Text<CardState>,
+        is_partial: bool,
+        card: CardRow,
     }
 }
 
-pub async fn head(conn: &mut Conn) -> Result<i64> {
-    sql!(HEAD).one(conn).await?.get("value")
+statements! {
+    pub fn select_last_cursor() -> Read<i64> {
+        "SELECT value FROM event_counter"
+    }
+
+    fn lock_counter() -> Lock<i64> {
+        "SELECT value FROM event_counter"
+    }
+
+    fn raise_counter(count: i64) -> Write<i64> {
+        "UPDATE event_counter SET value = value + {count} RETURNING value"
+    }
+
+    fn insert_events(rows: Values<NewEventRow>) -> Write {
+        "INSERT INTO events {rows}"
+    }
 }
 
-/// Whoever changes any card takes this first.
-pub async fn lock(tx: &mut Conn) -> Result<()> {
-    sql!(HEAD).locking().all(tx).await.map(drop)
+/// Proof that a transaction holds the counter's lock. Only [`lock`] makes one.
+pub struct EventLock(());
+
+/// Takes the lock that orders all changes to cards. It is held until `tx` ends.
+pub async fn lock(tx: &mut Transaction) -> Result<EventLock> {
+    lock_counter().all(tx).await?;
+    Ok(EventLock(()))
 }
 
-pub async fn append(tx: &mut Conn, events: Vec<Event>) -> Result<()> {
+/// The cursor of the latest event.
+pub async fn last_cursor(conn: &mut Conn) -> Result<i64> {
+    select_last_cursor().one(conn).await
+}
+
+/// Numbers `events` and stores them.
+pub async fn append(tx: &mut Transaction, _: &EventLock, events: Vec<CardEvent>) -> Result<()> {
     if events.is_empty() {
         return Ok(());
     }
     let count = events.len() as i64;
-    let last: i64 = sql!(
-        "UPDATE event_counter SET value = value + $1 RETURNING value",
-        count
-    )
-    .one(tx)
-    .await?
-    .get("value")?;
-    let rows = (last - count + 1..).zip(events).map(|(cursor, event)| {
-        [
-            cursor.into(),
-            event.company.into(),
-            event.issue.into(),
-            event.card.into(),
-            event.state.to_string().into(),
-            event.is_partial.into(),
-        ]
-    });
-    Query::with_rows(
-        "INSERT INTO events (cursor, company_id, issue_id, card_id, state, is_partial) VALUES ?",
-        rows.collect(),
-    )
-    .defer(tx)
+    let last = raise_counter(count).one(tx).await?;
+    let first = last - count + 1;
+    let mut rows = Vec::new();
+    for (cursor, event) in (first..).zip(events) {
+        rows.push(NewEventRow {
+            cursor,
+            company_id: event.company,
+            issue_id: event.issue,
+            card_id: event.card,
+            state: Text(event.state),
+            is_partial: event.is_partial,
+        });
+    }
+    insert_events(Values(rows)).defer(tx)
 }
 
-/// The next events that the caller may see.
-pub async fn visible(
+/// The events after cursor `after` that the caller may see, on `issue` if that is given.
+pub async fn visible_after(
     permit: &Permit<ListCards>,
     issue: Option<IssueId>,
     after: i64,
-) -> Result<Batch> {
-    let narrow = |select: Select| {
-        select
-            .filter("e.company_id = ?", Some(permit.company()))
-            .filter("e.issue_id = ?", issue)
-            .filter("e.issue_id = ?", cards::only_issue(permit))
+) -> Result<EventPage> {
+    let filter = EventFilter {
+        company: Some(permit.company()),
+        issue,
+        only_readable: only_readable_issue(permit.standing()),
     };
-    next(permit, after, narrow).await
+    read_page(permit, filter, after).await
 }
 
-pub async fn every(permit: &Permit<Upkeep>, after: i64) -> Result<Batch> {
-    next(permit, after, |select| select).await
+/// The events of all companies after cursor `after`.
+pub async fn all_after(permit: &Permit<Upkeep>, after: i64) -> Result<EventPage> {
+    read_page(permit, EventFilter::default(), after).await
 }
 
-async fn next<A>(
-    permit: &Permit<A>,
-    after: i64,
-    narrow: impl FnOnce(Select) -> Select,
-) -> Result<Batch> {
+#[derive(Default)]
+struct EventFilter {
+    company: Option<CompanyId>,
+    /// The issue that the caller asked for.
+    issue: Option<IssueId>,
+    /// The one issue that the caller may read.
+    only_readable: Option<IssueId>,
+}
+
+async fn read_page<A>(permit: &Permit<A>, filter: EventFilter, after: i64) -> Result<EventPage> {
     let conn = &mut permit.reader();
-    let head = head(conn).await?;
-    let read = |row: &Row| {
-        Ok((
-            row.get("cursor")?,
-            row.parse("event_state")?,
-            cards::read(row, permit.keys())?,
-        ))
+    // It is read first, so that an empty page can move the cursor past events that did not match.
+    let last = last_cursor(conn).await?;
+    let mut events = Vec::new();
+    for row in between(after, last, filter).all(conn).await? {
+        events.push(RecordedEvent {
+            cursor: row.cursor,
+            state: row.event_state.0,
+            is_partial: row.is_partial,
+            card: row.card.into_card(permit.keys())?,
+        });
+    }
+    let cursor = match events.last() {
+        Some(event) => event.cursor,
+        None => Ord::max(last, after),
     };
-    let rows = narrow(Select::new(sql!(EVENTS, after, head)))
-        .up_to_bytes(BATCH_BYTES)
-        .all(conn, NEXT_FEW)
-        .await?;
-    let events: Vec<_> = rows.iter().map(read).collect::<Result<_>>()?;
-    let partial = rows
-        .iter()
-        .filter(|row| row.get("is_partial").unwrap_or(false));
-    let partial_answers = partial
-        .map(|row| row.get("cursor"))
-        .collect::<Result<_>>()?;
-    Ok(Batch {
-        cursor: events
-            .last()
-            .map_or(head.max(after), |(cursor, ..)| *cursor),
-        events,
-        partial_answers,
-    })
+    Ok(EventPage { events, cursor })
 }
+
+/// One page of the events after cursor `after` and up to `last`, each with its card.
+fn between(after: i64, last: i64, filter: EventFilter) -> ListQuery<EventRow> {
+    let select = Query::select()
+        .column(("c", Asterisk))
+        .columns([("e", "cursor"), ("e", "is_partial")])
+        .expr_as(Expr::col(("e", "state")), "event_state")
+        .from_as("events", "e")
+        .join_as(JoinType::Join, "cards", "c", literal("c.id = e.card_id"))
+        .take();
+    ListQuery::new(select)
+        .require(Expr::col(("e", "cursor")).gt(value(after)))
+        .require(Expr::col(("e", "cursor")).lte(value(last)))
+        .filter(filter.company.map(|id| equals(("e", "company_id"), id)))
+        .filter(filter.issue.map(|id| equals(("e", "issue_id"), id)))
+        .filter(filter.only_readable.map(|id| equals(("e", "issue_id"), id)))
+        .order_by(("e", "cursor"), Order::Asc)
+        .limit(PAGE_EVENTS)
+        .up_to_bytes(PAGE_BYTES)
+}
+
+check_lists!(between(
+    0,
+    1,
+    EventFilter {
+        company: Some(Id::generate()),
+        issue: Some(Id::generate()),
+        only_readable: Some(Id::generate()),
+    }
+));
