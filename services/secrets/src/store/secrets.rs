@@ -1,223 +1,262 @@
-//! Secrets and their versions.
+//! The table of secrets, and that of the names of deleted ones.
 
-use paddock_api::{
-    Error, Result, Time, field,
-    secrets::{Material, Provider, RewrapSecretsResponse, Secret},
-};
+use paddock_api::{Error, Result, Time, secrets as pb};
 use paddock_guard::{Permit, Write};
-use paddock_keys::Keyring;
-use paddock_store::{Conn, Row, Select, sql};
-use paddock_trust::{
-    CompanyId, Reason, SecretId,
-    table::{ListSecrets, ManageSecrets, Operate},
+use paddock_store::{
+    Conn, ListQuery, Page, PageRequest, Text, Transaction, check_lists,
+    list::{any_of, equals, literal},
+    row,
+    sea_query::{Expr, ExprTrait, Query},
+    statements,
 };
-use prost::Message;
-use secrecy::zeroize::Zeroizing;
+use paddock_trust::{
+    CompanyId, Id, SecretId,
+    table::{ListSecrets, ManageSecrets},
+};
 
-use super::{applies_to_run, targets};
-use crate::provider::{Envelope, Place};
+use crate::rules::{NewSecret, RunTargets, Secret, SecretRef};
 
-const REWRAP_BATCH: i64 = 500;
+row! {
+    struct SecretRow {
+        id: SecretId,
+        name: String,
+        latest_version: u32,
+        provider: Text<pb::Provider>,
+        disabled: bool,
+        revision: i64,
+        created_at: Time,
+        updated_at: Time,
+        expires_at: Option<Time>,
+    }
 
-pub async fn create(
+    struct SecretRefRow {
+        company_id: CompanyId,
+        id: SecretId,
+    }
+}
+
+impl From<SecretRow> for Secret {
+    fn from(row: SecretRow) -> Self {
+        Self {
+            id: row.id,
+            name: row.name,
+            latest_version: row.latest_version,
+            provider: row.provider.0,
+            disabled: row.disabled,
+            revision: row.revision,
+            created: row.created_at,
+            updated: row.updated_at,
+            expires: row.expires_at,
+        }
+    }
+}
+
+statements! {
+    fn insert_secret(
+        id: SecretId,
+        company: CompanyId,
+        name: &str,
+        now: Time,
+        expires: Option<Time>,
+    ) -> Write {
+        "INSERT INTO secrets (id, company_id, name, latest_version, provider, disabled, revision,
+                              created_at, updated_at, expires_at)
+         VALUES ({id}, {company}, {name}, 0, '', FALSE, 0, {now}, {now}, {expires})
+         ON CONFLICT DO NOTHING"
+    }
+
+    fn update_latest_version(
+        company: CompanyId,
+        id: SecretId,
+        provider: Text<pb::Provider>,
+        now: Time,
+    ) -> Write<SecretRow> {
+        "UPDATE secrets
+         SET latest_version = latest_version + 1, provider = {provider}, revision = revision + 1,
+             updated_at = {now}
+         WHERE id = {id} AND company_id = {company}
+         RETURNING *"
+    }
+
+    fn update_disabled(
+        company: CompanyId,
+        id: SecretId,
+        disabled: bool,
+        now: Time,
+    ) -> Write<SecretRow> {
+        "UPDATE secrets SET disabled = {disabled}, revision = revision + 1, updated_at = {now}
+         WHERE id = {id} AND company_id = {company}
+         RETURNING *"
+    }
+
+    fn select_latest_version(company: CompanyId, id: SecretId) -> Read<u32> {
+        "SELECT latest_version FROM secrets WHERE id = {id} AND company_id = {company}"
+    }
+
+    fn select_past_or_present(company: CompanyId, name: &str) -> Read<SecretId> {
+        "SELECT id FROM secrets WHERE company_id = {company} AND name = {name}
+         UNION ALL
+         SELECT id FROM deleted_secrets WHERE company_id = {company} AND name = {name}
+         LIMIT 1"
+    }
+
+    fn select_expired(now: Time) -> Read<SecretRefRow> {
+        "SELECT company_id, id FROM secrets WHERE expires_at <= {now} LIMIT 100"
+    }
+
+    /// Locks the secret's row, so that no version is added while the rest is deleted.
+    fn disable_for_deletion(company: CompanyId, id: SecretId) -> Write {
+        "UPDATE secrets SET disabled = TRUE WHERE id = {id} AND company_id = {company}"
+    }
+
+    fn keep_deleted_name(company: CompanyId, id: SecretId) -> Write {
+        "INSERT INTO deleted_secrets (id, company_id, name)
+         SELECT id, company_id, name FROM secrets WHERE id = {id} AND company_id = {company}"
+    }
+
+    fn delete_bindings(company: CompanyId, id: SecretId) -> Write {
+        "DELETE FROM bindings WHERE secret_id = {id} AND company_id = {company}"
+    }
+
+    fn delete_versions(company: CompanyId, id: SecretId) -> Write {
+        "DELETE FROM versions WHERE secret_id = {id} AND company_id = {company}"
+    }
+
+    fn delete_secret(company: CompanyId, id: SecretId) -> Write {
+        "DELETE FROM secrets WHERE id = {id} AND company_id = {company}"
+    }
+}
+
+fn found(row: Option<SecretRow>) -> Result<Secret> {
+    row.map(Secret::from)
+        .ok_or_else(|| Error::not_found("secret"))
+}
+
+/// Adds a secret, to which this transaction must also add a version. Returns false, and adds
+/// nothing, if the name is taken.
+pub async fn insert(tx: &mut Write<'_, ManageSecrets>, secret: &NewSecret) -> Result<bool> {
+    let company = tx.permit().company();
+    let now = Time::now();
+    let insert = insert_secret(secret.id, company, &secret.name, now, secret.expires);
+    Ok(insert.execute(tx).await? == 1)
+}
+
+/// Gives the secret its next version number, and returns the secret as it then is.
+pub async fn advance_version(
     tx: &mut Write<'_, ManageSecrets>,
     id: SecretId,
-    name: &str,
-    expires: Option<Time>,
-) -> Result<()> {
-    let insert = "
-        INSERT INTO secrets (id, company_id, name, latest_version, provider, disabled, revision, created_at, updated_at, expires_at)
-        VALUES ($1, $2, $3, 0, '', FALSE, 0, $4, $4, $5) ON CONFLICT DO NOTHING";
-    if sql!(
-        insert,
-        id,
-        tx.permit().company(),
-        name,
-        Time::now(),
-        expires
-    )
-    .execute(tx)
-    .await?
-        == 0
-    {
-        return Err(Error::new(Reason::AlreadyExists, "a secret has that name")
-            .next("use `paddock secret rotate` to change its value"));
-    }
-    Ok(())
-}
-
-pub async fn add_version(
-    tx: &mut Write<'_, ManageSecrets>,
-    secret: SecretId,
-    etag: &str,
-    (material, provider): (&Material, Provider),
-    keys: &Keyring,
+    provider: pb::Provider,
 ) -> Result<Secret> {
     let company = tx.permit().company();
-    let update = "
-        UPDATE secrets SET latest_version = latest_version + 1, provider = $3, revision = revision + 1, updated_at = $4
-        WHERE id = $1 AND company_id = $2 RETURNING *";
-    let row = sql!(update, secret, company, provider.to_string(), Time::now())
-        .optional(tx)
-        .await?;
-    let updated = changed(tx, row, etag)?;
-
-    let place = Place {
-        company,
-        secret,
-        version: updated.latest_version,
-    };
-    let Envelope {
-        master_key_id,
-        wrapped_key,
-        sealed,
-    } = Envelope::seal(keys, place, &Zeroizing::new(material.encode_to_vec()))?;
-    let insert = "
-        INSERT INTO versions (secret_id, version, company_id, master_key_id, wrapped_key, sealed) VALUES ($1, $2, $3, $4, $5, $6)";
-    sql!(
-        insert,
-        secret,
-        place.version,
-        company,
-        master_key_id,
-        wrapped_key,
-        sealed
-    )
-    .execute(tx)
-    .await?;
-    Ok(updated)
+    let update = update_latest_version(company, id, Text(provider), Time::now());
+    found(update.optional(tx).await?)
 }
 
+/// Returns the secret as it then is.
 pub async fn set_disabled(
     tx: &mut Write<'_, ManageSecrets>,
-    secret: SecretId,
-    etag: &str,
+    id: SecretId,
     disabled: bool,
 ) -> Result<Secret> {
-    let update = "
-        UPDATE secrets SET disabled = $3, revision = revision + 1, updated_at = $4 WHERE id = $1 AND company_id = $2 RETURNING *";
-    let row = sql!(update, secret, tx.permit().company(), disabled, Time::now())
-        .optional(tx)
-        .await?;
-    changed(tx, row, etag)
+    let update = update_disabled(tx.permit().company(), id, disabled, Time::now());
+    found(update.optional(tx).await?)
 }
 
-/// Whether there was such a secret.
-pub async fn delete(tx: &mut Conn, company: CompanyId, secret: SecretId) -> Result<bool> {
-    let mut found = 0;
-    for statement in [
-        "UPDATE secrets SET disabled = TRUE WHERE id = $1 AND company_id = $2",
-        "INSERT INTO deleted_secrets (id, company_id, name) SELECT id, company_id, name FROM secrets WHERE id = $1 AND company_id = $2",
-        "DELETE FROM bindings WHERE secret_id = $1 AND company_id = $2",
-        "DELETE FROM versions WHERE secret_id = $1 AND company_id = $2",
-        "DELETE FROM secrets WHERE id = $1 AND company_id = $2",
-    ] {
-        found = sql!(statement, secret, company).execute(tx).await?;
+pub async fn latest_version(tx: &mut Write<'_, ManageSecrets>, id: SecretId) -> Result<u32> {
+    let query = select_latest_version(tx.permit().company(), id);
+    let latest = query.optional(tx).await?;
+    latest.ok_or_else(|| Error::not_found("secret"))
+}
+
+/// Deletes a secret with its versions and bindings, and keeps its name for its access records.
+/// Returns whether there was such a secret.
+pub async fn delete(tx: &mut Transaction, secret: SecretRef) -> Result<bool> {
+    let SecretRef { company, id } = secret;
+    disable_for_deletion(company, id).execute(tx).await?;
+    keep_deleted_name(company, id).execute(tx).await?;
+    delete_bindings(company, id).execute(tx).await?;
+    delete_versions(company, id).execute(tx).await?;
+    Ok(delete_secret(company, id).execute(tx).await? == 1)
+}
+
+/// Whether any of the company's secrets has or had `name`.
+pub async fn ever_had_name(conn: &mut Conn, company: CompanyId, name: &str) -> Result<bool> {
+    let found = select_past_or_present(company, name).optional(conn).await?;
+    Ok(found.is_some())
+}
+
+/// Some of the secrets, of any company, whose time is up.
+pub async fn expired(conn: &mut Conn, now: Time) -> Result<Vec<SecretRef>> {
+    let mut secrets = Vec::new();
+    for row in select_expired(now).all(conn).await? {
+        secrets.push(SecretRef {
+            company: row.company_id,
+            id: row.id,
+        });
     }
-    Ok(found == 1)
+    Ok(secrets)
 }
 
-pub async fn expired(conn: &mut Conn) -> Result<Vec<(CompanyId, SecretId)>> {
-    let due = sql!(
-        "SELECT company_id, id FROM secrets WHERE expires_at <= $1 LIMIT 100",
-        Time::now()
-    );
-    due.all(conn)
-        .await?
-        .iter()
-        .map(|row| Ok((row.parse("company_id")?, row.parse("id")?)))
-        .collect()
-}
-
-fn changed(tx: &Write<'_, ManageSecrets>, row: Option<Row>, etag: &str) -> Result<Secret> {
-    let row = row.ok_or_else(|| Error::not_found("secret"))?;
-    field::etag(etag, row.get::<i64>("revision")? - 1)?;
-    tx.permit().concerns(row.parse("id")?);
-    message(&row)
-}
-
-/// All of the company's for a person, and for a run those that are bound to it.
-pub fn visible(permit: &Permit<ListSecrets>) -> Select {
-    Select::new(match permit.standing().run().map(targets) {
-        None => sql!(
-            "SELECT * FROM secrets WHERE company_id = $1",
-            permit.company()
-        ),
-        Some([(_, agent), (_, project), (_, environment)]) => sql!(
-            concat!(
-                "SELECT * FROM secrets WHERE company_id = $1 AND id IN (SELECT secret_id FROM bindings WHERE run_id IS NULL AND ",
-                applies_to_run!(),
-                ")"
-            ),
-            permit.company(),
-            agent,
-            project,
-            environment,
-        ),
-    })
-}
-
-/// Moves some data keys from the file's older master keys to its newest.
-pub async fn rewrap(tx: &mut Write<'_, Operate>, keys: &Keyring) -> Result<RewrapSecretsResponse> {
-    let newest = keys.newest().id();
-    let stale = sql!(
-        "SELECT * FROM versions WHERE master_key_id IN (?) LIMIT $1",
-        REWRAP_BATCH
-    )
-    .among(keys.older_ids())
-    .all(tx)
-    .await?;
-    for row in &stale {
-        let place = Place {
-            company: row.parse("company_id")?,
-            secret: row.parse("secret_id")?,
-            version: row.get("version")?,
-        };
-        let update = "UPDATE versions SET master_key_id = $3, wrapped_key = $4 WHERE secret_id = $1 AND version = $2";
-        sql!(
-            update,
-            place.secret,
-            place.version,
-            newest,
-            envelope(row)?.rewrap(keys, place)?
-        )
-        .execute(tx)
-        .await?;
+/// The secrets that a caller may see: all of the company's, or for a run those bound to it.
+fn visible(
+    company: CompanyId,
+    run: Option<RunTargets>,
+    id: Option<SecretId>,
+    name: Option<&str>,
+) -> ListQuery<SecretRow> {
+    let secrets = ListQuery::table("secrets")
+        .in_company(company)
+        .filter(id.map(|id| equals("id", id)))
+        .filter(name.map(|name| equals("name", name)));
+    match run {
+        Some(targets) => secrets.require(is_bound_to(targets)),
+        None => secrets,
     }
-    let mut done = RewrapSecretsResponse {
-        rewrapped: stale.len() as u64,
-        ..Default::default()
-    };
-    let left = "SELECT master_key_id, COUNT(*) AS count FROM versions WHERE master_key_id <> $1 GROUP BY master_key_id";
-    for row in sql!(left, newest).all(tx).await? {
-        let tally = if keys.find(&row.text("master_key_id")?).is_ok() {
-            &mut done.remaining
-        } else {
-            &mut done.unreadable
-        };
-        *tally += row.get::<i64>("count")?.unsigned_abs();
+}
+
+/// The condition that one of `targets` has a binding of the secret, for all of its runs.
+fn is_bound_to(targets: RunTargets) -> Expr {
+    let mut is_for_target = Vec::new();
+    for target in targets.by_precedence() {
+        is_for_target.push(equals("owner", Text(target.owner)).and(equals("target_id", target.id)));
     }
-    Ok(done)
+    let bound_secrets = Query::select()
+        .column("secret_id")
+        .from("bindings")
+        .and_where(literal("run_id IS NULL"))
+        .and_where(any_of(is_for_target))
+        .take();
+    Expr::col("id").in_subquery(bound_secrets)
 }
 
-pub(super) fn envelope(row: &Row) -> Result<Envelope> {
-    Ok(Envelope {
-        master_key_id: row.get("master_key_id")?,
-        wrapped_key: row.get("wrapped_key")?,
-        sealed: row.get("sealed")?,
-    })
+check_lists!(visible(
+    Id::generate(),
+    Some(RunTargets {
+        agent: Id::generate(),
+        project: Some(Id::generate()),
+        environment: Some(Id::generate()),
+    }),
+    Some(Id::generate()),
+    Some("name"),
+));
+
+/// One of the secrets that the caller may see.
+pub async fn get(permit: &Permit<ListSecrets>, id: SecretId) -> Result<Secret> {
+    let run = permit.standing().run().map(RunTargets::of);
+    let query = visible(permit.company(), run, Some(id), None);
+    found(query.optional(&mut permit.reader()).await?)
 }
 
-pub fn message(row: &Row) -> Result<Secret> {
-    Ok(Secret {
-        id: row.get("id")?,
-        name: row.get("name")?,
-        latest_version: row.get("latest_version")?,
-        provider: row.parse::<Provider>("provider")?.into(),
-        disabled: row.get("disabled")?,
-        etag: row.get::<i64>("revision")?.to_string(),
-        create_time: row.timestamp("created_at")?,
-        update_time: row.timestamp("updated_at")?,
-        expire_time: row.timestamp("expires_at")?,
-    })
+/// Lists the secrets that the caller may see.
+pub async fn list(
+    permit: &Permit<ListSecrets>,
+    name: Option<&str>,
+    page: PageRequest<'_>,
+) -> Result<Page<pb::Secret>> {
+    let run = permit.standing().run().map(RunTargets::of);
+    visible(permit.company(), run, None, name)
+        .page(&mut permit.reader(), page, |row| {
+            Ok(Some(Secret::from(row).into()))
+        })
+        .await
 }
