@@ -1,7 +1,7 @@
 //! Run tokens: short-lived Ed25519 JWTs that name a run and nothing more.
 //!
-//! The private keys are stored sealed under a file, so neither the database nor the file alone can sign. The
-//! newest key signs, and every stored key verifies.
+//! The private keys are stored sealed under a key from a file, so neither the database nor the file
+//! alone can sign. The newest key signs, and every stored key verifies.
 
 use std::time::Duration;
 
@@ -9,13 +9,15 @@ use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use paddock_api::{Error, Result, Time};
 use paddock_keys::Key;
-use paddock_store::{Conn, sql};
 use paddock_trust::{Id, KeyId, Reason, RunId};
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 
+use crate::rules::SigningKey;
+
 const LIFETIME: Duration = Duration::from_secs(15 * 60);
 const AUDIENCE: &str = "paddock";
+const UNIX_EPOCH: Time = Time(0);
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Claims {
@@ -24,74 +26,62 @@ struct Claims {
     exp: u64,
 }
 
+/// What a good token says.
+#[derive(Debug, PartialEq, Eq)]
+pub struct VerifiedToken {
+    pub run: RunId,
+    pub expires: Time,
+}
+
+/// Makes signing keys, and signs tokens with them.
 #[derive(Clone)]
-pub struct Signer(Key);
+pub struct Signer {
+    sealing_key: Key,
+}
 
 impl Signer {
     pub fn new(sealing_key: Key) -> Self {
-        Self(sealing_key)
+        Self { sealing_key }
     }
 
-    pub async fn sign(&self, conn: &mut Conn, run: RunId) -> Result<String> {
-        let (id, sealed) = self
-            .newest(conn)
-            .await?
-            .ok_or_else(|| Error::internal("no signing key opens under `policy.key`"))?;
-        let seed = self
-            .0
-            .open(&sealed, &[id.as_bytes()])
-            .map_err(Error::internal)?;
-        let private = key_pair(seed.expose_secret())?
-            .to_pkcs8v1()
-            .map_err(Error::internal)?;
-        let header = Header {
-            kid: Some(id),
-            ..Header::new(Algorithm::EdDSA)
-        };
+    /// The id of the key under which this signer seals. It can use no other's signing keys.
+    pub fn sealing_key_id(&self) -> &str {
+        self.sealing_key.id()
+    }
+
+    pub fn generate_key(&self) -> Result<SigningKey> {
+        let id = KeyId::generate();
+        let seed = paddock_keys::random::<32>().map_err(Error::internal)?;
+        let sealed_seed = self.sealing_key.seal(&seed, &[id.to_string().as_bytes()]);
+        Ok(SigningKey {
+            id,
+            public_key: key_pair(&seed)?.public_key().as_ref().to_vec(),
+            sealed_seed: sealed_seed.map_err(Error::internal)?,
+        })
+    }
+
+    /// Returns a token for `run`.
+    pub fn sign(&self, key: &SigningKey, run: RunId, now: Time) -> Result<String> {
         let claims = Claims {
             sub: run,
             aud: AUDIENCE.into(),
-            exp: (Time::now() + LIFETIME).since(Time(0)).as_secs(),
+            exp: (now + LIFETIME).since(UNIX_EPOCH).as_secs(),
         };
-        jsonwebtoken::encode(
-            &header,
-            &claims,
-            &EncodingKey::from_ed_der(private.as_ref()),
-        )
-        .map_err(Error::internal)
+        let header = Header {
+            kid: Some(key.id.to_string()),
+            ..Header::new(Algorithm::EdDSA)
+        };
+        jsonwebtoken::encode(&header, &claims, &self.private_key(key)?).map_err(Error::internal)
     }
 
-    pub async fn ensure_key(&self, tx: &mut Conn) -> Result<()> {
-        if self.newest(tx).await?.is_none() {
-            self.rotate(tx, false).await?;
-        }
-        Ok(())
-    }
-
-    pub async fn rotate(&self, tx: &mut Conn, revoke_previous: bool) -> Result<KeyId> {
-        if revoke_previous {
-            sql!("DELETE FROM signing_keys").execute(tx).await?;
-            crate::store::changes::note(tx, vec![Id::UNKNOWN]).await?;
-        }
-        let id = KeyId::generate();
-        let seed = paddock_keys::random::<32>().map_err(Error::internal)?;
-        let sealed = self
-            .0
-            .seal(&seed, &[id.to_string().as_bytes()])
+    fn private_key(&self, key: &SigningKey) -> Result<EncodingKey> {
+        let seed = self
+            .sealing_key
+            .open(&key.sealed_seed, &[key.id.to_string().as_bytes()])
             .map_err(Error::internal)?;
-        let public = key_pair(&seed)?.public_key().as_ref().to_vec();
-        let insert = "INSERT INTO signing_keys (id, public_key, sealed_seed, sealed_under, created_at) VALUES ($1, $2, $3, $4, $5)";
-        sql!(insert, id, public, sealed, self.0.id(), Time::now())
-            .execute(tx)
-            .await?;
-        Ok(id)
-    }
-
-    async fn newest(&self, conn: &mut Conn) -> Result<Option<(String, Vec<u8>)>> {
-        let newest = "SELECT id, sealed_seed FROM signing_keys WHERE sealed_under = $1 ORDER BY created_at DESC LIMIT 1";
-        let row = sql!(newest, self.0.id()).optional(conn).await?;
-        row.map(|row| Ok((row.get("id")?, row.get("sealed_seed")?)))
-            .transpose()
+        let document = key_pair(seed.expose_secret())?.to_pkcs8v1();
+        let document = document.map_err(Error::internal)?;
+        Ok(EncodingKey::from_ed_der(document.as_ref()))
     }
 }
 
@@ -101,87 +91,83 @@ fn key_pair(seed: &[u8]) -> Result<Ed25519KeyPair> {
 
 /// The signing key that `token` claims, or `None` if it is no JWT of ours.
 pub fn claimed_key(token: &str) -> Option<KeyId> {
-    jsonwebtoken::decode_header(token).ok()?.kid?.parse().ok()
+    let header = jsonwebtoken::decode_header(token).ok()?;
+    header.kid?.parse().ok()
 }
 
-/// The run, and when the token expires.
-pub async fn verify(conn: &mut Conn, token: &str, key: KeyId) -> Result<(RunId, Time)> {
-    let row = sql!("SELECT public_key FROM signing_keys WHERE id = $1", key)
-        .optional(conn)
-        .await?;
-    let public: Vec<u8> = row
-        .ok_or_else(|| Error::plain(Reason::CredentialInvalid))?
-        .get("public_key")?;
-    check(token, &public, Time::now()).map_err(Error::plain)
-}
-
-fn check(token: &str, public_key: &[u8], now: Time) -> Result<(RunId, Time), Reason> {
+/// Checks the token's signature, audience and expiry. It does not check that the run is live.
+pub fn verify(token: &str, public_key: &[u8], now: Time) -> Result<VerifiedToken, Reason> {
     let mut validation = Validation::new(Algorithm::EdDSA);
+    // The library would allow some leeway, and would not use `now`.
     validation.validate_exp = false;
     validation.set_audience(&[AUDIENCE]);
-    let claims: Claims =
-        jsonwebtoken::decode(token, &DecodingKey::from_ed_der(public_key), &validation)
-            .map_err(|_| Reason::CredentialInvalid)?
-            .claims;
-    if claims.exp < now.since(Time(0)).as_secs() {
-        Err(Reason::CredentialExpired)
-    } else {
-        Ok((claims.sub, Time(0) + Duration::from_secs(claims.exp)))
+    let key = DecodingKey::from_ed_der(public_key);
+    let Ok(decoded) = jsonwebtoken::decode::<Claims>(token, &key, &validation) else {
+        return Err(Reason::CredentialInvalid);
+    };
+    let claims = decoded.claims;
+    if claims.exp < now.since(UNIX_EPOCH).as_secs() {
+        return Err(Reason::CredentialExpired);
     }
+    Ok(VerifiedToken {
+        run: claims.sub,
+        expires: UNIX_EPOCH + Duration::from_secs(claims.exp),
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[test]
-    fn only_a_current_token_under_the_right_key_verifies() {
-        let pair = key_pair(&[1; 32]).unwrap();
-        let run = RunId::generate();
-        let public = pair.public_key().as_ref();
-        let private = EncodingKey::from_ed_der(pair.to_pkcs8v1().unwrap().as_ref());
-        let now = Time::now().since(Time(0)).as_secs();
-        let token = |algorithm, key: &EncodingKey, aud: &str, exp| {
-            jsonwebtoken::encode(
-                &Header::new(algorithm),
-                &Claims {
-                    sub: run,
-                    aud: aud.into(),
-                    exp,
-                },
-                key,
-            )
-            .unwrap()
-        };
+    fn signer() -> Signer {
+        Signer::new(Key::new(&[1; 32]))
+    }
 
-        let good = token(Algorithm::EdDSA, &private, AUDIENCE, now + 60);
-        let later = Time::now() + Duration::from_secs(62);
-        assert_eq!(
-            check(&good, public, Time::now()).map(|(run, _)| run),
-            Ok(run)
-        );
-        assert_eq!(check(&good, public, later), Err(Reason::CredentialExpired));
-        let check = |token: &str, key: &[u8]| check(token, key, Time::now());
-        assert_eq!(
-            check(&good, key_pair(&[2; 32]).unwrap().public_key().as_ref()),
-            Err(Reason::CredentialInvalid)
-        );
-        assert_eq!(
-            check(
-                &token(Algorithm::EdDSA, &private, AUDIENCE, now - 2),
-                public
-            ),
-            Err(Reason::CredentialExpired)
-        );
-        assert_eq!(
-            check(
-                &token(Algorithm::EdDSA, &private, "other", now + 60),
-                public
-            ),
-            Err(Reason::CredentialInvalid)
-        );
-        let public_as_secret = EncodingKey::from_secret(public).unwrap();
-        let confused = token(Algorithm::HS256, &public_as_secret, AUDIENCE, now + 60);
-        assert_eq!(check(&confused, public), Err(Reason::CredentialInvalid));
+    fn at(seconds: u64) -> Time {
+        UNIX_EPOCH + Duration::from_secs(seconds)
+    }
+
+    #[test]
+    fn a_token_names_its_run_and_its_key_for_fifteen_minutes() {
+        let key = signer().generate_key().unwrap();
+        let run = RunId::generate();
+        let token = signer().sign(&key, run, at(100)).unwrap();
+        assert_eq!(claimed_key(&token), Some(key.id));
+
+        let expires = at(1_000);
+        let on_time = verify(&token, &key.public_key, expires);
+        assert_eq!(on_time, Ok(VerifiedToken { run, expires }));
+        let late = verify(&token, &key.public_key, at(1_001));
+        assert_eq!(late, Err(Reason::CredentialExpired));
+    }
+
+    #[test]
+    fn a_token_verifies_under_no_other_key() {
+        let key = signer().generate_key().unwrap();
+        let other = signer().generate_key().unwrap();
+        let token = signer().sign(&key, RunId::generate(), at(0)).unwrap();
+        let outcome = verify(&token, &other.public_key, at(0));
+        assert_eq!(outcome, Err(Reason::CredentialInvalid));
+    }
+
+    #[test]
+    fn a_token_for_another_audience_or_algorithm_is_invalid() {
+        let key = signer().generate_key().unwrap();
+        let refusal = |algorithm, signing_key: &EncodingKey, audience: &str| {
+            let claims = Claims {
+                sub: RunId::generate(),
+                aud: audience.into(),
+                exp: 60,
+            };
+            let token = jsonwebtoken::encode(&Header::new(algorithm), &claims, signing_key);
+            verify(&token.unwrap(), &key.public_key, at(0)).err()
+        };
+        let invalid = Some(Reason::CredentialInvalid);
+
+        let private = signer().private_key(&key).unwrap();
+        assert_eq!(refusal(Algorithm::EdDSA, &private, AUDIENCE), None);
+        assert_eq!(refusal(Algorithm::EdDSA, &private, "other"), invalid);
+        let public = EncodingKey::from_secret(&key.public_key).unwrap();
+        assert_eq!(refusal(Algorithm::HS256, &public, AUDIENCE), invalid);
     }
 }

@@ -1,74 +1,62 @@
-//! Signing in and out.
+//! The handlers of `SessionService`: signing in and out.
 
 use paddock_api::{
-    Error, Result, field,
+    Result, field,
     policy::{session_service_server::SessionService, sign_in_request::Proof, *},
 };
-use paddock_guard::{Call, Reply};
+use paddock_guard::{Call, Permit, Reply, SignInResult};
 use paddock_trust::{
-    Actor, ActorKind, Id, PersonId, Reason,
+    Actor, ActorKind, Id, PersonId,
     table::{ManageAccess, ManageSession, Operate},
 };
 use secrecy::ExposeSecret;
 use tonic::{Request, Response};
 
+use super::PolicyHandlers;
 use crate::{
-    PolicyServer,
-    store::{
-        people,
-        sessions::{self, Session},
-    },
+    rules::{PersonRef, sessions::Session},
+    store::people,
+    usecases::sessions,
 };
 
-impl PolicyServer {
-    async fn admit(&self, proof: Option<Proof>) -> Result<Session> {
-        let known = match field::required("proof", proof)? {
-            Proof::Code(code) => {
-                let mut tx = self.guard.housekeeping().await?;
-                let session = sessions::redeem(&mut tx, &code.trim().into()).await?;
-                return tx.commit().await.map(|()| session);
-            }
-            Proof::ProviderCode(code) => {
-                let provider = self.sign_in.provider.as_ref();
-                provider
-                    .ok_or_else(|| {
-                        Error::new(Reason::SignInRefused, "there is no identity provider")
-                    })?
-                    .identify(code)
-                    .await?
-            }
-        };
-        let mut tx = self.guard.housekeeping().await?;
-        let Some(role) = known.role else {
-            sessions::close_all(&mut tx, &known.subject).await?;
-            tx.commit().await?;
-            return Err(Error::new(
-                Reason::SignInRefused,
-                "none of your groups has a role in Paddock",
-            )
-            .next("ask an admin to add you to one"));
-        };
-        let person = people::enrol(&mut tx, &known.subject, &known.name, role).await?;
-        let session = sessions::open(&mut tx, person, None, None).await?;
-        tx.commit().await.map(|()| session)
+impl PolicyHandlers {
+    /// Only an admin makes a code for someone else, and only the operator one for the operator.
+    async fn check_may_sign_in_other(
+        &self,
+        call: &Call,
+        permit: &Permit<ManageSession>,
+        id: PersonId,
+    ) -> Result<()> {
+        self.guard.recheck(call, ManageAccess).await?;
+        let company = permit.company();
+        let person = people::get(&mut permit.reader(), PersonRef { company, id }).await?;
+        if person.operator {
+            self.guard.recheck(call, Operate).await?;
+        }
+        Ok(())
+    }
+
+    async fn open_session(&self, proof: Option<Proof>) -> Result<Session> {
+        match field::required("proof", proof)? {
+            Proof::Code(code) => self.sign_in.with_code(&code.trim().into()).await,
+            Proof::ProviderCode(code) => self.sign_in.with_provider(code).await,
+        }
     }
 }
 
 #[tonic::async_trait]
-impl SessionService for PolicyServer {
+impl SessionService for PolicyHandlers {
     async fn describe_sign_in(
         &self,
         request: Request<DescribeSignInRequest>,
     ) -> Reply<DescribeSignInResponse> {
         let (call, _) = Call::split(request)?;
-        self.guard.note_sign_in(&call, Ok(None)).await?;
-        let authorization_url = match &self.sign_in.provider {
-            Some(provider) => provider.authorization_url().await?,
-            None => String::new(),
-        };
+        let result = SignInResult::Anonymous;
+        self.guard.record_sign_in(&call, result).await?;
+        let authorization_url = self.sign_in.authorization_url().await?;
         Ok(Response::new(DescribeSignInResponse {
-            console_url: self.sign_in.console_url.clone(),
-            authorization_url,
+            console_url: self.console_url.clone(),
+            authorization_url: authorization_url.unwrap_or_default(),
         }))
     }
 
@@ -78,59 +66,46 @@ impl SessionService for PolicyServer {
     ) -> Reply<CreateSignInCodeResponse> {
         let (call, request) = Call::split(request)?;
         let permit = self.guard.check(&call, ManageSession).await?;
-        let own = PersonId::target(&permit.actor().id.to_string());
-        let person = field::optional_id("person_id", &request.person_id)?.unwrap_or(own);
-        if person != own {
-            self.guard.recheck(&call, ManageAccess).await?;
-            if people::find(&mut permit.reader(), permit.company(), person)
-                .await?
-                .operator
-            {
-                self.guard.recheck(&call, Operate).await?;
-            }
+        let own_id = PersonId::target(&permit.actor().id.to_string());
+        let person = field::optional_id("person_id", &request.person_id)?.unwrap_or(own_id);
+        if person != own_id {
+            self.check_may_sign_in_other(&call, &permit, person).await?;
         }
-        permit.concerns(person.any());
-        let mut tx = permit.write().await?;
-        let code = sessions::add_code(
-            &mut tx,
-            person,
-            field::required("authorization", call.token())?,
-        )
-        .await?;
-        tx.reply(CreateSignInCodeResponse {
+        let token = field::required("authorization", call.token())?;
+        let code = sessions::create_code(&permit, person, token).await?;
+        Ok(Response::new(CreateSignInCodeResponse {
             code: code.expose_secret().into(),
-        })
-        .await
+        }))
     }
 
     async fn sign_in(&self, request: Request<SignInRequest>) -> Reply<SignInResponse> {
         let (call, request) = Call::split(request)?;
-        let admitted = self.admit(request.proof).await;
-        let who = |session: &Session| {
-            Some((
-                session.company,
-                Actor {
+        let opened = self.open_session(request.proof).await;
+        let result = match &opened {
+            Ok(session) => SignInResult::SignedIn {
+                company: session.company,
+                person: Actor {
                     kind: ActorKind::Person,
-                    id: session.person.any(),
+                    id: session.person.id.any(),
                 },
-            ))
+            },
+            Err(error) => SignInResult::Refused(error.reason),
         };
-        self.guard
-            .note_sign_in(
-                &call,
-                admitted.as_ref().map(who).map_err(|error| error.reason),
-            )
-            .await?;
-        Ok(Response::new(admitted?.response))
+        self.guard.record_sign_in(&call, result).await?;
+
+        let session = opened?;
+        Ok(Response::new(SignInResponse {
+            person: Some(session.person.into()),
+            key: Some(session.key.into()),
+            token: session.token.expose_secret().into(),
+        }))
     }
 
     async fn sign_out(&self, request: Request<SignOutRequest>) -> Reply<SignOutResponse> {
         let (call, _) = Call::split(request)?;
-        sessions::close(
-            &self.guard.check(&call, ManageSession).await?,
-            field::required("authorization", call.token())?,
-        )
-        .await?;
+        let permit = self.guard.check(&call, ManageSession).await?;
+        let token = field::required("authorization", call.token())?;
+        sessions::sign_out(&permit, token).await?;
         Ok(Response::new(SignOutResponse {}))
     }
 }

@@ -1,42 +1,53 @@
-//! What makes a tool, a manifest, a guardrail or a price valid, and the tools that are built in.
+//! What makes a tool, a guardrail or a price valid, and the tools that are built in.
 
 use paddock_api::{
     Error, Result, field,
     gate::MODEL_TOOL,
-    policy::{Effect, Guardrail, Price, Risk, Skill, Tool, ToolAction},
+    policy::{Guardrail, Price, Risk, Tool, ToolAction},
 };
-use paddock_trust::{Boundary, WORKSPACE_TOOLS};
+use paddock_trust::{Boundary, Reason, WORKSPACE_TOOLS};
 
-use super::config::{Header, Resource, header};
+use super::resource::{Resource, header};
 
 const MAX_WORD: usize = 128;
 const MAX_ENTITY_ARGUMENTS: usize = 16;
-const MAX_PATTERN: usize = 1_024;
+pub(super) const MAX_PATTERN: usize = 1_024;
 
-/// A company can replace any of these by declaring a tool of the same name.
-pub fn built_in(name: &str) -> Option<Tool> {
-    let tool = |action: ToolAction| Tool {
+/// The built-in tool with `name`. A company replaces one by declaring a tool of the same name.
+pub fn built_in_tool(name: &str) -> Option<Tool> {
+    match name {
+        "shell" => Some(Tool {
+            shell_argument: "command".into(),
+            entity_arguments: vec!["command".into()],
+            ..workspace_tool(name, ToolAction::Write)
+        }),
+        "read" => Some(file_tool(name, ToolAction::Read)),
+        "write" => Some(file_tool(name, ToolAction::ModifyFile)),
+        MODEL_TOOL | "think" => Some(workspace_tool(name, ToolAction::Read)),
+        _ => None,
+    }
+}
+
+fn workspace_tool(name: &str, action: ToolAction) -> Tool {
+    Tool {
         name: name.into(),
         class: WORKSPACE_TOOLS.into(),
         action: action.into(),
         ..Tool::default()
-    };
-    let on_path = |action| Tool {
+    }
+}
+
+fn file_tool(name: &str, action: ToolAction) -> Tool {
+    Tool {
         path_argument: "path".into(),
         entity_arguments: vec!["path".into()],
-        ..tool(action)
-    };
-    Some(match name {
-        "shell" => Tool {
-            shell_argument: "command".into(),
-            entity_arguments: vec!["command".into()],
-            ..tool(ToolAction::Write)
-        },
-        "read" => on_path(ToolAction::Read),
-        "write" => on_path(ToolAction::ModifyFile),
-        MODEL_TOOL | "think" => tool(ToolAction::Read),
-        _ => return None,
-    })
+        ..workspace_tool(name, action)
+    }
+}
+
+/// Whether guardrails judge the tool's calls, which they do if it runs commands or takes a path.
+pub fn is_judged_by_guardrails(tool: &Tool) -> bool {
+    !tool.shell_argument.is_empty() || !tool.path_argument.is_empty()
 }
 
 impl Resource for Tool {
@@ -44,45 +55,40 @@ impl Resource for Tool {
     header!();
 
     fn check_name(name: &str) -> Result<&str> {
-        let is_name = (1..=MAX_WORD).contains(&name.len())
-            && name
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "._-:/".contains(c));
-        if is_name {
-            Ok(name)
-        } else {
-            Err(Error::invalid(
-                "name",
-                "must be 1 to 128 letters, digits, `.`, `_`, `-`, `:` or `/`",
-            ))
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-:/".contains(c);
+        if (1..=MAX_WORD).contains(&name.len()) && name.chars().all(is_allowed) {
+            return Ok(name);
         }
+        Err(Error::invalid(
+            "name",
+            "must be 1 to 128 letters, digits, `.`, `_`, `-`, `:` or `/`",
+        ))
     }
 
     fn check(&self) -> Result<()> {
-        if Boundary::tool_class(field::line("class", &self.class, MAX_WORD)?).as_ref()
-            != Some(&self.class)
-        {
+        let class = field::line("class", &self.class, MAX_WORD)?;
+        // A boundary could never name a class that it would spell otherwise.
+        if Boundary::tool_class(class).as_deref() != Some(class) {
             return Err(Error::invalid(
                 "class",
                 "must not begin or end with a space",
             ));
         }
-        field::required(
-            "action",
-            field::choice::<ToolAction>("action", self.action)?,
-        )?;
+        let action = field::choice::<ToolAction>("action", self.action)?;
+        field::required("action", action)?;
         field::choice::<Risk>("risk", self.risk)?;
-        field::count(
-            "entity_arguments",
-            self.entity_arguments.len(),
-            MAX_ENTITY_ARGUMENTS,
-        )?;
-        let mut words = self.entity_arguments.iter().chain([
+
+        let entities = &self.entity_arguments;
+        field::count("entity_arguments", entities.len(), MAX_ENTITY_ARGUMENTS)?;
+        let others = [
             &self.shell_argument,
             &self.path_argument,
             &self.schema_digest,
-        ]);
-        words.try_for_each(|word| field::text("arguments", word, MAX_WORD).map(drop))
+        ];
+        for word in entities.iter().chain(others) {
+            field::text("arguments", word, MAX_WORD)?;
+        }
+        Ok(())
     }
 }
 
@@ -92,12 +98,13 @@ impl Resource for Guardrail {
 
     fn check(&self) -> Result<()> {
         field::text("reason", &self.reason, MAX_PATTERN)?;
+        // The guardrail's own name has been taken out with its header.
         let rule = paddock_guardrails::Rule {
             name: Self::KIND.into(),
             ..self.into()
         };
         rule.check()
-            .map_err(|error| Error::new(paddock_trust::Reason::InvalidArgument, error.to_string()))
+            .map_err(|error| Error::new(Reason::InvalidArgument, error.to_string()))
     }
 }
 
@@ -105,29 +112,32 @@ impl Resource for Price {
     const KIND: &'static str = "price";
     header!();
 
+    /// A price is named after its model, whose name has the same form as a tool's.
     fn check_name(name: &str) -> Result<&str> {
         Tool::check_name(name)
     }
 
     fn check(&self) -> Result<()> {
         field::required("rates", self.rates)?;
-        if self.long_rates.is_some() == (self.long_above == 0) {
+        let has_threshold = self.long_above != 0;
+        if self.long_rates.is_some() != has_threshold {
             return Err(Error::invalid("long_rates", "and `long_above` go together"));
         }
         Ok(())
     }
 }
 
-pub fn check_manifest(skill: &Skill) -> Result<()> {
-    field::choice::<Risk>("risk", skill.risk)?;
-    field::count("manifest", skill.manifest.len(), field::MAX_LIST)?;
-    for rule in &skill.manifest {
-        field::required(
-            "manifest.action",
-            field::choice::<ToolAction>("manifest.action", rule.action)?,
-        )?;
-        field::choice::<Effect>("manifest.effect", rule.effect)?;
-        field::line("manifest.entity", &rule.entity, MAX_PATTERN)?;
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn guardrails_judge_the_built_in_tools_that_touch_the_workspace() {
+        for (name, is_judged) in [("shell", true), ("write", true), ("think", false)] {
+            let tool = built_in_tool(name).unwrap();
+            assert!(tool.check().is_ok(), "{name}");
+            assert_eq!(is_judged_by_guardrails(&tool), is_judged, "{name}");
+        }
+        assert_eq!(built_in_tool("deploy"), None);
     }
-    Ok(())
 }

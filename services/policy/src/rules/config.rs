@@ -1,18 +1,20 @@
-//! What makes a project, environment, skill or agent valid.
+//! What makes a project, an environment, a skill or an agent valid.
 
-use std::{collections::BTreeSet, mem::take};
-
-use std::time::Duration;
+use std::{collections::BTreeSet, path::Path, time::Duration};
 
 use paddock_api::{
-    Error, Result, field,
-    policy::{self as pb, AgentConfig, Environment, Project, Skill},
+    Error, Result,
+    bounds::LONGEST_RUN,
+    field,
+    policy::{Agent, AgentConfig, Effect, Environment, Project, Risk, Skill, ToolAction},
     secrets::Route,
 };
-use paddock_trust::{AnyId, CompanyId, Policy};
-use prost::Message;
 
-const MAX_SIZE: usize = 512 << 10;
+use super::{
+    catalog::MAX_PATTERN,
+    resource::{MAX_SIZE, Resource, header},
+};
+
 const MAX_DESCRIPTION: usize = 4 << 10;
 const MAX_ARGUMENT: usize = 64 << 10;
 const MAX_ARGUMENTS: usize = 256;
@@ -21,97 +23,9 @@ const MAX_PATH: usize = 255;
 const MAX_SERVICES: usize = 16;
 const MAX_SKILLS: usize = 64;
 
-/// The fields that every resource has.
-pub struct Header<'a> {
-    pub id: &'a mut String,
-    pub name: &'a mut String,
-    pub etag: &'a mut String,
-    /// `None` for a kind that is no policy source.
-    pub policy: Option<&'a mut Option<pb::Policy>>,
-}
-
-pub trait Resource: Message + Default + Clone + PartialEq {
-    /// For a policy source, this is also its rank.
-    const KIND: &'static str;
-
-    fn header(&mut self) -> Header<'_>;
-
-    fn check_name(name: &str) -> Result<&str> {
-        field::name("name", name)
-    }
-
-    /// Checks the fields outside the header.
-    fn check(&self) -> Result<()>;
-
-    fn disabled(&self) -> bool {
-        false
-    }
-}
-
-/// A valid resource, with its header taken out.
-pub struct Checked<R> {
-    pub id: Option<AnyId>,
-    pub name: String,
-    pub etag: String,
-    pub policy: Policy,
-    pub rest: R,
-}
-
-impl<R: Resource> Checked<R> {
-    pub fn label(&self) -> String {
-        format!("{} `{}`", R::KIND, self.name)
-    }
-}
-
-pub fn check_all<R: Resource>(company: CompanyId, resources: &[R]) -> Result<Vec<Checked<R>>> {
-    let mut names = BTreeSet::new();
-    let check = |resource: &R| {
-        let mut rest = resource.clone();
-        let header = rest.header();
-        let name = R::check_name(header.name)
-            .map_err(|error| error.about(R::KIND))?
-            .to_owned();
-        header.name.clear();
-        let id = take(header.id);
-        let etag = take(header.etag);
-        let policy = header.policy.and_then(take);
-        let label = format!("{} `{name}`", R::KIND);
-        let checked = || {
-            if !names.insert(name.clone()) {
-                return Err(Error::invalid("name", "is given twice"));
-            }
-            if resource.encoded_len() > MAX_SIZE {
-                return Err(Error::too_large(R::KIND, MAX_SIZE, "bytes"));
-            }
-            rest.check()?;
-            let policy = super::policies::storable(company, policy.as_ref())?;
-            Ok(Checked {
-                id: field::optional_id("id", &id)?,
-                name,
-                etag,
-                policy,
-                rest,
-            })
-        };
-        checked().map_err(|error| error.about(label))
-    };
-    resources.iter().map(check).collect()
-}
-
-macro_rules! header {
-    ($($policy:ident)?) => {
-        fn header(&mut self) -> Header<'_> {
-            let policy = None$(.or(Some(&mut self.$policy)))?;
-            Header { id: &mut self.id, name: &mut self.name, etag: &mut self.etag, policy }
-        }
-    };
-}
-
-pub(super) use header;
-
 impl Resource for Project {
     const KIND: &'static str = "project";
-    header!(policy);
+    header!(with_policy);
 
     fn check(&self) -> Result<()> {
         field::variables("env", &self.env)
@@ -126,11 +40,12 @@ impl Resource for Environment {
         field::count("services", self.services.len(), MAX_SERVICES)?;
         let mut names = BTreeSet::new();
         for service in &self.services {
-            if !names.insert(field::name("services.name", &service.name)?) {
+            let name = field::name("services.name", &service.name)?;
+            if !names.insert(name) {
                 return Err(Error::invalid("services.name", "is given twice"));
             }
             field::required("services.command", service.command.first())?;
-            command("services.command", &service.command)?;
+            check_command("services.command", &service.command)?;
         }
         field::variables("env", &self.env)
     }
@@ -141,59 +56,37 @@ impl Resource for Skill {
     header!();
 
     fn check(&self) -> Result<()> {
-        super::catalog::check_manifest(self)?;
+        field::choice::<Risk>("risk", self.risk)?;
+        field::count("manifest", self.manifest.len(), field::MAX_LIST)?;
+        for rule in &self.manifest {
+            let action = field::choice::<ToolAction>("manifest.action", rule.action)?;
+            field::required("manifest.action", action)?;
+            field::choice::<Effect>("manifest.effect", rule.effect)?;
+            field::line("manifest.entity", &rule.entity, MAX_PATTERN)?;
+        }
         field::text("description", &self.description, MAX_DESCRIPTION)?;
-        field::text("instructions", &self.instructions, MAX_SIZE).map(drop)
+        field::text("instructions", &self.instructions, MAX_SIZE)?;
+        Ok(())
     }
 }
 
 impl Resource for AgentConfig {
     const KIND: &'static str = "agent";
-    header!(policy);
+    header!(with_policy);
 
     fn check(&self) -> Result<()> {
-        command("command", &self.command)?;
-        if !self.client.is_empty()
-            && (!field::CLIENTS.contains(&self.client.as_str()) || !self.command.is_empty())
-        {
-            return Err(Error::invalid(
-                "client",
-                format!(
-                    "must be one of {}, and stands in for a `command`",
-                    field::CLIENTS.join(", ")
-                ),
-            ));
-        }
-        if !field::text("model", &self.model, MAX_PATH)?.is_empty() && self.client.is_empty() {
-            return Err(Error::invalid("model", "is for an agent with a `client`"));
-        }
-        if Duration::from_secs(self.timeout_seconds.into()) > paddock_api::bounds::LONGEST_RUN {
+        check_command("command", &self.command)?;
+        check_coding_agent(self)?;
+        if Duration::from_secs(self.timeout_seconds.into()) > LONGEST_RUN {
             return Err(Error::invalid("timeout", "must be at most 7 days"));
         }
         field::text("image", &self.image, MAX_PATH)?;
         field::count("egress", self.egress.len(), field::MAX_LIST)?;
-        self.egress
-            .iter()
-            .try_for_each(|entry| Route::for_egress(entry).map(drop))?;
-        field::count("skill_ids", self.skill_ids.len(), MAX_SKILLS)?;
-        field::count("instructions", self.instructions.len(), MAX_FILES)?;
-        let mut paths = Vec::<&str>::new();
-        for file in &self.instructions {
-            let path = field::relative_path("instructions.path", &file.path, MAX_PATH)?;
-            let is_within =
-                |inner: &str, outer: &str| std::path::Path::new(inner).starts_with(outer);
-            if paths
-                .iter()
-                .any(|other| is_within(path, other) || is_within(other, path))
-            {
-                return Err(Error::invalid(
-                    "instructions.path",
-                    "clashes with another file's",
-                ));
-            }
-            paths.push(path);
-            field::text("instructions.content", &file.content, MAX_SIZE)?;
+        for entry in &self.egress {
+            Route::for_egress(entry)?;
         }
+        field::count("skill_ids", self.skill_ids.len(), MAX_SKILLS)?;
+        check_instruction_files(self)?;
         field::variables("env", &self.env)
     }
 
@@ -202,9 +95,100 @@ impl Resource for AgentConfig {
     }
 }
 
-fn command(name: &str, words: &[String]) -> Result<()> {
+/// Whether a runner can start the agent, which takes a command or a coding agent.
+pub fn is_startable(agent: &AgentConfig) -> bool {
+    !agent.command.is_empty() || !agent.client.is_empty()
+}
+
+/// The part of an agent's configuration that other agents may see.
+pub fn agent_summary(agent: AgentConfig) -> Agent {
+    Agent {
+        id: agent.id,
+        name: agent.name,
+        disabled: agent.disabled,
+    }
+}
+
+fn check_command(name: &str, words: &[String]) -> Result<()> {
     field::count(name, words.len(), MAX_ARGUMENTS)?;
-    words
-        .iter()
-        .try_for_each(|word| field::text(name, word, MAX_ARGUMENT).map(drop))
+    for word in words {
+        field::text(name, word, MAX_ARGUMENT)?;
+    }
+    Ok(())
+}
+
+/// Checks `client`, which names a coding agent, and the `model` that goes with it.
+fn check_coding_agent(agent: &AgentConfig) -> Result<()> {
+    let has_client = !agent.client.is_empty();
+    let is_known = field::CLIENTS.contains(&agent.client.as_str());
+    if has_client && (!is_known || !agent.command.is_empty()) {
+        let known = field::CLIENTS.join(", ");
+        let problem = format!("must be one of {known}, and stands in for a `command`");
+        return Err(Error::invalid("client", problem));
+    }
+    let model = field::text("model", &agent.model, MAX_PATH)?;
+    if !model.is_empty() && !has_client {
+        return Err(Error::invalid("model", "is for an agent with a `client`"));
+    }
+    Ok(())
+}
+
+fn check_instruction_files(agent: &AgentConfig) -> Result<()> {
+    field::count("instructions", agent.instructions.len(), MAX_FILES)?;
+    let mut earlier_paths: Vec<&Path> = Vec::new();
+    for file in &agent.instructions {
+        let path = field::relative_path("instructions.path", &file.path, MAX_PATH)?;
+        let path = Path::new(path);
+        let clashes = earlier_paths
+            .iter()
+            .any(|earlier| path.starts_with(earlier) || earlier.starts_with(path));
+        if clashes {
+            return Err(Error::invalid(
+                "instructions.path",
+                "clashes with another file's",
+            ));
+        }
+        earlier_paths.push(path);
+        field::text("instructions.content", &file.content, MAX_SIZE)?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_agent_has_a_command_or_a_known_client() {
+        let is_valid = |command: &[&str], client: &str, model: &str| {
+            let agent = AgentConfig {
+                command: field::strings(command),
+                client: client.into(),
+                model: model.into(),
+                ..AgentConfig::default()
+            };
+            agent.check().is_ok()
+        };
+        assert!(is_valid(&["make"], "", ""));
+        assert!(is_valid(&[], "codex", "small"));
+        assert!(!is_valid(&["make"], "codex", ""));
+        assert!(!is_valid(&[], "unheard-of", ""));
+        assert!(!is_valid(&["make"], "", "small"));
+    }
+
+    #[test]
+    fn no_instruction_file_is_inside_another() {
+        let is_valid = |paths: [&str; 2]| {
+            let mut agent = AgentConfig::default();
+            agent.instructions.resize_with(2, Default::default);
+            for (file, path) in agent.instructions.iter_mut().zip(paths) {
+                file.path = path.into();
+            }
+            agent.check().is_ok()
+        };
+        assert!(is_valid(["a", "ab/c"]));
+        assert!(!is_valid(["a", "a"]));
+        assert!(!is_valid(["a", "a/b"]));
+        assert!(!is_valid(["a/b", "a"]));
+    }
 }

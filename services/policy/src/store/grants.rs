@@ -1,225 +1,228 @@
-//! What each run was granted. A grant is live until it lapses or ends, and is never live again.
+//! The table of grants. A row with `ended_at` is a tombstone, which nothing revives.
 
 use std::time::Duration;
 
-use paddock_api::{Error, Result, Time};
+use paddock_api::{Result, Time};
 use paddock_guard::{Permit, Write};
-use paddock_store::{Conn, Json, sql};
+use paddock_store::{Conn, Json, Text, row, statements};
 use paddock_trust::{
-    Actor, AgentId, CompanyId, Containment, Identity, IssueId, Reason, Run, RunId, Standing,
+    Actor, AgentId, AnyId, CompanyId, Containment, EnvironmentId, IssueId, KeyId, ProjectId, Run,
+    RunId, RunKind,
     table::{ClaimRun, EndRun, HoldRun, TakeStep},
 };
 
-use super::{changes, sources};
-use crate::authority::Basis;
+use super::{changes, keys::StatusColumns};
+use crate::rules::{Grant, GrantParties, Inheritance, NewGrant};
 
-pub struct Live {
-    pub standing: Standing,
-    pub holder: Option<Actor>,
-    pub sandboxed: bool,
+row! {
+    struct GrantRow {
+        agent_id: AgentId,
+        issue_id: IssueId,
+        kind: Text<RunKind>,
+        environment_id: Option<EnvironmentId>,
+        snapshot: Json<Option<Containment>>,
+        tainted: bool,
+        sandboxed: bool,
+        holder: Json<Option<Actor>>,
+        holder_key_id: KeyId,
+        sponsor_id: Option<RunId>,
+        expires_at: Time,
+        company_id: CompanyId,
+        project_id: Option<ProjectId>,
+        parent_id: Option<IssueId>,
+        ancestors: Json<Vec<IssueId>>,
+        status: StatusColumns,
+    }
+
+    struct PartiesRow {
+        agent_id: AgentId,
+        issue_id: IssueId,
+        holder: Json<Option<Actor>>,
+    }
+
+    struct InheritanceRow {
+        snapshot: Json<Option<Containment>>,
+        tainted: bool,
+    }
 }
 
-/// The run's standing now. A run lives only while its agent and its holder's key do.
-pub async fn live(conn: &mut Conn, run: RunId, basis: &mut Basis) -> Result<Live> {
-    let query = sql!(
-        "SELECT g.agent_id, g.issue_id, g.kind, g.environment_id, g.snapshot, g.tainted, g.sandboxed, g.holder, g.sponsor_id,
-                i.company_id, i.project_id, i.parent_id, i.ancestors, g.expires_at, g.holder_key_id, a.disabled, k.revoked_at, k.expires_at AS key_expires_at
+statements! {
+    fn select_unexpired(run: RunId, now: Time) -> Read<GrantRow> {
+        "SELECT g.agent_id, g.issue_id, g.kind, g.environment_id, g.snapshot, g.tainted,
+                g.sandboxed, g.holder, g.holder_key_id, g.sponsor_id, g.expires_at,
+                i.company_id, i.project_id, i.parent_id, i.ancestors,
+                a.disabled, k.revoked_at, k.expires_at AS key_expires_at
          FROM grants g
          JOIN issues i ON i.id = g.issue_id
          JOIN resources a ON a.id = g.agent_id
          JOIN keys k ON k.id = g.holder_key_id
-         WHERE g.run_id = $1 AND g.ended_at IS NULL AND g.expires_at > $2",
-        run,
-        Time::now(),
-    );
-    let row = query
-        .optional(conn)
-        .await?
-        .ok_or_else(|| Error::plain(Reason::RunEnded))?;
-    super::keys::check_live(
-        row.maybe("revoked_at")?,
-        row.maybe("key_expires_at")?,
-        row.get("disabled")?,
-    )?;
+         WHERE g.run_id = {run} AND g.ended_at IS NULL AND g.expires_at > {now}"
+    }
 
-    let company = row.parse("company_id")?;
-    let snapshot: Option<Containment> = row.json("snapshot")?;
+    fn select_parties(run: RunId) -> Read<PartiesRow> {
+        "SELECT agent_id, issue_id, holder FROM grants WHERE run_id = {run}"
+    }
+
+    fn select_company(run: RunId) -> Read<CompanyId> {
+        "SELECT i.company_id FROM grants g JOIN issues i ON i.id = g.issue_id
+         WHERE g.run_id = {run}"
+    }
+
+    fn select_inheritance(run: RunId) -> Read<InheritanceRow> {
+        "SELECT snapshot, tainted FROM grants WHERE run_id = {run}"
+    }
+
+    fn select_sandboxed(run: AnyId) -> Read<bool> {
+        "SELECT sandboxed FROM grants WHERE run_id = {run}"
+    }
+
+    fn insert_grant(
+        run: RunId,
+        agent: AgentId,
+        issue: IssueId,
+        kind: Text<RunKind>,
+        environment: Option<EnvironmentId>,
+        snapshot: Json<Option<&Containment>>,
+        tainted: bool,
+        sandboxed: bool,
+        holder: Json<Actor>,
+        holder_key: AnyId,
+        expires: Time,
+        sponsor: Option<RunId>,
+    ) -> Write {
+        "INSERT INTO grants (run_id, agent_id, issue_id, kind, environment_id, snapshot, tainted,
+                             sandboxed, holder, holder_key_id, expires_at, sponsor_id)
+         VALUES ({run}, {agent}, {issue}, {kind}, {environment}, {snapshot}, {tainted},
+                 {sandboxed}, {holder}, {holder_key}, {expires}, {sponsor})
+         ON CONFLICT DO NOTHING"
+    }
+
+    fn extend_lease(run: RunId, now: Time, until: Time) -> Write {
+        "UPDATE grants
+         SET expires_at = CASE WHEN expires_at > {until} THEN expires_at ELSE {until} END
+         WHERE run_id = {run} AND ended_at IS NULL AND expires_at > {now}"
+    }
+
+    fn upsert_tombstone(run: RunId, agent: AgentId, issue: IssueId, now: Time) -> Write {
+        "INSERT INTO grants (run_id, agent_id, issue_id, tainted, sandboxed, expires_at, ended_at)
+         VALUES ({run}, {agent}, {issue}, FALSE, FALSE, {now}, {now})
+         ON CONFLICT (run_id) DO UPDATE SET ended_at = COALESCE(grants.ended_at, excluded.ended_at)"
+    }
+
+    fn set_tainted(run: AnyId) -> Write<AnyId> {
+        "UPDATE grants SET tainted = TRUE WHERE run_id = {run} RETURNING run_id"
+    }
+}
+
+/// The run's grant, unless it has lapsed or ended.
+pub async fn find_unexpired(conn: &mut Conn, id: RunId) -> Result<Option<Grant>> {
+    let Some(row) = select_unexpired(id, Time::now()).optional(conn).await? else {
+        return Ok(None);
+    };
+    let snapshot = row.snapshot.0;
     let run = Run {
-        id: run,
-        kind: row.parse("kind")?,
-        agent: row.parse("agent_id")?,
-        issue: row.parse("issue_id")?,
-        parent: row.maybe_parse("parent_id")?,
-        project: row.maybe_parse("project_id")?,
-        environment: row.maybe_parse("environment_id")?,
-        tainted: row.get("tainted")?,
+        id,
+        kind: row.kind.0,
+        agent: row.agent_id,
+        issue: row.issue_id,
+        parent: row.parent_id,
+        project: row.project_id,
+        environment: row.environment_id,
+        tainted: row.tainted,
         started_contained: snapshot.is_some(),
-        sponsor: row.maybe_parse("sponsor_id")?,
+        sponsor: row.sponsor_id,
     };
-    basis.add(
-        [
-            run.id.any(),
-            run.agent.any(),
-            run.issue.any(),
-            row.parse("holder_key_id")?,
-        ],
-        Some(row.get("expires_at")?),
-    );
-    basis.add(
-        row.json::<Vec<_>>("ancestors")?
-            .into_iter()
-            .chain(run.project.map(|project| project.any())),
-        row.maybe("key_expires_at")?,
-    );
-    let resolution = sources::resolution(
-        conn,
-        company,
-        run.agent,
-        Some(run.issue),
-        snapshot.as_slice(),
-    )
-    .await?;
-    let standing = Standing {
-        company: Some(company),
-        identity: Identity::Run(run),
-        resolution,
-    };
-    Ok(Live {
-        standing,
-        holder: row.json("holder")?,
-        sandboxed: row.get("sandboxed")?,
-    })
+    Ok(Some(Grant {
+        run,
+        company: row.company_id,
+        ancestors: row.ancestors.0,
+        snapshot,
+        sandboxed: row.sandboxed,
+        expires: row.expires_at,
+        holder: row.holder.0,
+        holder_key: row.holder_key_id,
+        status: row.status.into(),
+    }))
 }
 
-/// The agent, issue and holder of a grant, live or not.
-pub async fn facts(
+pub async fn find_parties(conn: &mut Conn, run: RunId) -> Result<Option<GrantParties>> {
+    let row = select_parties(run).optional(conn).await?;
+    Ok(row.map(|row| GrantParties {
+        agent: row.agent_id,
+        issue: row.issue_id,
+        holder: row.holder.0,
+    }))
+}
+
+/// The run's company, whether its grant is live or not.
+pub async fn find_company(conn: &mut Conn, run: RunId) -> Result<Option<CompanyId>> {
+    select_company(run).optional(conn).await
+}
+
+/// What a new run keeps from `runs`.
+pub async fn inheritance(
     conn: &mut Conn,
-    run: RunId,
-) -> Result<Option<(AgentId, IssueId, Option<Actor>)>> {
-    let row = sql!(
-        "SELECT agent_id, issue_id, holder FROM grants WHERE run_id = $1",
-        run
-    )
-    .optional(conn)
-    .await?;
-    row.map(|row| {
-        Ok((
-            row.parse("agent_id")?,
-            row.parse("issue_id")?,
-            row.json("holder")?,
-        ))
-    })
-    .transpose()
+    runs: impl IntoIterator<Item = RunId>,
+) -> Result<Inheritance> {
+    let mut inheritance = Inheritance::default();
+    for run in runs {
+        if let Some(row) = select_inheritance(run).optional(conn).await? {
+            inheritance.snapshots.extend(row.snapshot.0);
+            inheritance.tainted |= row.tainted;
+        }
+    }
+    Ok(inheritance)
 }
 
-pub async fn company(conn: &mut Conn, run: RunId) -> Result<Option<CompanyId>> {
-    let query =
-        "SELECT i.company_id FROM grants g JOIN issues i ON i.id = g.issue_id WHERE g.run_id = $1";
-    sql!(query, run)
-        .optional(conn)
-        .await?
-        .map(|row| row.parse("company_id"))
-        .transpose()
+/// Whether the calling run is in a sandbox.
+pub async fn is_sandboxed(permit: &Permit<TakeStep>) -> Result<bool> {
+    select_sandboxed(permit.actor().id)
+        .one(&mut permit.reader())
+        .await
 }
 
-/// Records a grant, unless the run has one already, or a tombstone.
-pub async fn insert(
-    permit: &Permit<ClaimRun>,
-    run: &Run,
-    snapshot: Option<&Containment>,
-    sandboxed: bool,
-    lease: Duration,
-) -> Result<()> {
-    let mut tx = permit.write().await?;
-    sql!(
-        "INSERT INTO grants (run_id, agent_id, issue_id, kind, environment_id, snapshot, tainted, sandboxed, holder,
-                             holder_key_id, expires_at, sponsor_id)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) ON CONFLICT DO NOTHING",
+/// Adds a grant that the caller holds, unless the run has a grant or a tombstone already.
+pub async fn insert(tx: &mut Write<'_, ClaimRun>, grant: &NewGrant<'_>) -> Result<()> {
+    let holder = tx.permit().actor();
+    let run = grant.run;
+    let insert = insert_grant(
         run.id,
         run.agent,
         run.issue,
-        run.kind.to_string(),
+        Text(run.kind),
         run.environment,
-        Json(snapshot),
+        Json(grant.snapshot),
         run.tainted,
-        sandboxed,
-        Json(permit.actor()),
-        permit.actor().id,
-        Time::now() + lease,
+        grant.sandboxed,
+        Json(holder),
+        holder.id,
+        grant.expires,
         run.sponsor,
-    )
-    .execute(&mut tx)
-    .await?;
-    permit.concerns(run.id.any());
-    tx.commit().await
+    );
+    insert.execute(tx).await?;
+    Ok(())
 }
 
-/// Whether the grant was still live. It is never shortened, so what is remembered of it stays true.
+/// Extends the grant, and returns whether it was still live. A lease is never shortened, so cached
+/// standings stay true and the change log need not know.
 pub async fn renew(tx: &mut Write<'_, HoldRun>, run: RunId, lease: Duration) -> Result<bool> {
     let now = Time::now();
-    let renew = "
-        UPDATE grants SET expires_at = CASE WHEN expires_at > $3 THEN expires_at ELSE $3 END
-        WHERE run_id = $1 AND ended_at IS NULL AND expires_at > $2";
-    Ok(sql!(renew, run, now, now + lease).execute(tx).await? == 1)
+    let renewed = extend_lease(run, now, now + lease).execute(tx).await?;
+    Ok(renewed == 1)
 }
 
-pub async fn end(permit: &Permit<EndRun>, run: RunId) -> Result<()> {
-    let EndRun { issue, agent } = *permit.action();
-    let mut tx = permit.write().await?;
-    let tombstone = "
-        INSERT INTO grants (run_id, agent_id, issue_id, tainted, sandboxed, expires_at, ended_at)
-        VALUES ($1, $2, $3, FALSE, FALSE, $4, $4)
-        ON CONFLICT (run_id) DO UPDATE SET ended_at = COALESCE(grants.ended_at, excluded.ended_at)";
-    sql!(tombstone, run, agent, issue, Time::now())
-        .execute(&mut tx)
+/// Ends the grant. If there is none yet, the tombstone keeps a late one from being added.
+pub async fn end(tx: &mut Write<'_, EndRun>, run: RunId) -> Result<()> {
+    let EndRun { issue, agent } = *tx.permit().action();
+    upsert_tombstone(run, agent, issue, Time::now())
+        .execute(tx)
         .await?;
-    changes::note(&mut tx, vec![run.any()]).await?;
-    permit.concerns(run.any());
-    tx.commit().await
+    changes::record(tx, vec![run.any()]).await
 }
 
-/// The snapshots of those of `runs` that were contained, and whether any was tainted.
-pub async fn legacy(
-    conn: &mut Conn,
-    runs: impl IntoIterator<Item = RunId>,
-) -> Result<(Vec<Containment>, bool)> {
-    let mut snapshots = Vec::new();
-    let mut tainted = false;
-    for run in runs {
-        if let Some(row) = sql!(
-            "SELECT snapshot, tainted FROM grants WHERE run_id = $1",
-            run
-        )
-        .optional(conn)
-        .await?
-        {
-            snapshots.extend(row.json::<Option<Containment>>("snapshot")?);
-            tainted |= row.get::<bool>("tainted")?;
-        }
-    }
-    Ok((snapshots, tainted))
-}
-
-pub async fn is_sandboxed(permit: &Permit<TakeStep>) -> Result<bool> {
-    sql!(
-        "SELECT sandboxed FROM grants WHERE run_id = $1",
-        permit.actor().id
-    )
-    .one(&mut permit.reader())
-    .await?
-    .get("sandboxed")
-}
-
-pub async fn taint(permit: &Permit<TakeStep>) -> Result<()> {
-    let mut tx = permit.write().await?;
-    tx.allow_past_quota();
-    changes::apply(
-        &mut tx,
-        sql!(
-            "UPDATE grants SET tainted = TRUE WHERE run_id = $1 RETURNING run_id AS id",
-            permit.actor().id
-        ),
-    )
-    .await?;
-    tx.commit().await
+/// Taints the calling run.
+pub async fn taint(tx: &mut Write<'_, TakeStep>) -> Result<()> {
+    let run = tx.permit().actor().id;
+    let tainted = set_tainted(run).all(tx).await?;
+    changes::record(tx, tainted).await
 }

@@ -1,282 +1,292 @@
-//! Long-lived keys. A token has 256 random bits, so a plain digest of it is safe to store.
+//! The table of keys. Only the digest of a key's token is stored.
 
 use std::collections::BTreeSet;
 
-use paddock_api::{
-    Error, Result, Time,
-    common::{self, ActorKind},
-    field,
-    policy::{self as pb, key_owner::Kind},
-};
+use paddock_api::{Error, Result, Time, common::ActorKind, policy as pb};
 use paddock_guard::{Permit, Write};
-use paddock_store::{Conn, Json, Page, Row, Select, sql};
+use paddock_store::{
+    Conn, Json, ListQuery, Page, PageRequest, Text, Transaction, check_lists,
+    list::{any_of, equals, literal},
+    row, statements,
+};
 use paddock_trust::{
-    AgentId, BridgeScope, CompanyId, Identity, KeyId, PersonId, Reason, Resolution, RunnerScope,
-    Service, Standing,
+    AgentId, AnyId, BridgeScope, CompanyId, Id, KeyId, PersonId, Role, Service,
     table::{ListKeys, ManageAccess, Operate},
 };
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
+use serde::{Serialize, de::DeserializeOwned};
 
-use super::{changes, companies, sources};
-use crate::authority::Basis;
+use super::changes;
+use crate::rules::{ApiKey, KeyCredential, KeyOwner, KeyStatus, NewKey, token_digest};
 
-pub enum Owner {
-    Person(PersonId),
-    Agent(AgentId),
-    Bridge(BridgeScope),
-    Service(Service),
-    /// A runner that can serve these companies and no others.
-    RunnerOf(BTreeSet<CompanyId>),
+row! {
+    /// The columns that say whose a key is. `kind` tells which of the others are set.
+    struct OwnerColumns {
+        kind: Text<ActorKind>,
+        person_id: Option<PersonId>,
+        agent_id: Option<AgentId>,
+        /// The JSON of a [`Scope`].
+        scope: Option<String>,
+        service: Option<Text<Service>>,
+    }
+
+    pub(super) struct KeyRow {
+        id: KeyId,
+        name: String,
+        owner: OwnerColumns,
+        created_at: Time,
+        expires_at: Option<Time>,
+        revoked_at: Option<Time>,
+    }
+
+    pub(super) struct StatusColumns {
+        revoked_at: Option<Time>,
+        key_expires_at: Option<Time>,
+        disabled: bool,
+    }
+
+    struct CredentialRow {
+        id: KeyId,
+        company_id: Option<CompanyId>,
+        owner: OwnerColumns,
+        status: StatusColumns,
+        role: Option<Text<Role>>,
+        operator: Option<bool>,
+    }
 }
 
-#[derive(serde::Serialize)]
+/// What the `scope` column holds.
+#[derive(Serialize)]
 #[serde(untagged)]
-enum StoredScope<'a> {
+enum Scope<'a> {
     Bridge(&'a BridgeScope),
     Runner(&'a BTreeSet<CompanyId>),
 }
 
-pub struct NewKey<'a> {
-    pub id: KeyId,
-    pub company: CompanyId,
-    pub name: &'a str,
-    pub owner: Owner,
-    pub expires: Option<Time>,
+impl OwnerColumns {
+    fn into_owner(self) -> Result<KeyOwner> {
+        let owner = match (self.kind.0, self.scope) {
+            (ActorKind::Person, _) => self.person_id.map(KeyOwner::Person),
+            (ActorKind::AgentKey, _) => self.agent_id.map(KeyOwner::Agent),
+            (ActorKind::Bridge, Some(scope)) => parse_scope(&scope).map(KeyOwner::Bridge),
+            (ActorKind::Service, Some(scope)) => parse_scope(&scope).map(KeyOwner::RunnerOf),
+            (ActorKind::Service, None) => self.service.map(|name| KeyOwner::Service(name.0)),
+            (ActorKind::Bridge, None) | (ActorKind::Run | ActorKind::Unspecified, _) => None,
+        };
+        owner.ok_or_else(|| Error::internal("a key's owner cannot be read"))
+    }
 }
 
-pub fn digest(token: &SecretString) -> [u8; 32] {
-    paddock_keys::digest(&[token.expose_secret().as_bytes()])
+fn parse_scope<T: DeserializeOwned>(json: &str) -> Option<T> {
+    serde_json::from_str(json).ok()
 }
 
-/// A token that is stored already stays as it is, revoked or not.
-pub async fn insert(tx: &mut Conn, key: &NewKey<'_>, token: &SecretString) -> Result<()> {
-    let (kind, person, agent, scope, service) = match &key.owner {
-        Owner::Person(person) => (ActorKind::Person, Some(*person), None, None, None),
-        Owner::Agent(agent) => (ActorKind::AgentKey, None, Some(*agent), None, None),
-        Owner::Bridge(scope) => (
-            ActorKind::Bridge,
-            None,
-            None,
-            Some(StoredScope::Bridge(scope)),
-            None,
-        ),
-        Owner::RunnerOf(companies) => (
-            ActorKind::Service,
-            None,
-            None,
-            Some(StoredScope::Runner(companies)),
-            Some(Service::Runner.to_string()),
-        ),
-        Owner::Service(service) => (
-            ActorKind::Service,
-            None,
-            None,
-            None,
-            Some(service.to_string()),
-        ),
+impl KeyRow {
+    pub(super) fn into_key(self) -> Result<ApiKey> {
+        Ok(ApiKey {
+            id: self.id,
+            name: self.name,
+            owner: self.owner.into_owner()?,
+            created: self.created_at,
+            expires: self.expires_at,
+            revoked: self.revoked_at,
+        })
+    }
+}
+
+impl From<StatusColumns> for KeyStatus {
+    fn from(columns: StatusColumns) -> Self {
+        Self {
+            revoked: columns.revoked_at,
+            expires: columns.key_expires_at,
+            user_disabled: columns.disabled,
+        }
+    }
+}
+
+statements! {
+    fn insert_key(
+        id: KeyId,
+        company: Option<CompanyId>,
+        name: &str,
+        kind: Text<ActorKind>,
+        digest: [u8; 32],
+        person: Option<PersonId>,
+        agent: Option<AgentId>,
+        scope: Json<Option<Scope<'_>>>,
+        service: Option<Text<Service>>,
+        now: Time,
+        expires: Option<Time>,
+    ) -> Write {
+        "INSERT INTO keys (id, company_id, name, kind, digest, person_id, agent_id, scope, service,
+                           created_at, expires_at)
+         VALUES ({id}, {company}, {name}, {kind}, {digest}, {person}, {agent}, {scope}, {service},
+                 {now}, {expires})
+         ON CONFLICT (digest) DO NOTHING"
+    }
+
+    fn select_credential(digest: [u8; 32]) -> Read<CredentialRow> {
+        "SELECT k.id, k.company_id, k.kind, k.person_id, k.agent_id, k.scope, k.service,
+                k.expires_at AS key_expires_at, k.revoked_at, p.role, p.operator,
+                COALESCE(p.disabled, a.disabled, FALSE) AS disabled
+         FROM keys k
+         LEFT JOIN people p ON p.id = k.person_id
+         LEFT JOIN resources a ON a.id = k.agent_id
+         WHERE k.digest = {digest}"
+    }
+
+    fn select_key_of_agent(agent: AgentId) -> Read<KeyId> {
+        "SELECT id FROM keys WHERE agent_id = {agent} AND revoked_at IS NULL LIMIT 1"
+    }
+
+    fn select_key_of_admin(company: CompanyId, now: Time) -> Read<KeyId> {
+        "SELECT k.id FROM keys k JOIN people p ON p.id = k.person_id
+         WHERE k.company_id = {company} AND p.role = 'admin' AND NOT p.disabled
+           AND NOT k.is_session AND k.revoked_at IS NULL
+           AND (k.expires_at IS NULL OR k.expires_at > {now})
+         LIMIT 1"
+    }
+
+    fn revoke_with_descendants(id: KeyId, now: Time) -> Write<AnyId> {
+        "WITH RECURSIVE family AS (
+             SELECT id FROM keys WHERE id = {id}
+             UNION
+             SELECT k.id FROM keys k JOIN family ON k.maker_id = family.id
+         )
+         UPDATE keys SET revoked_at = {now}
+         WHERE id IN (SELECT id FROM family) AND revoked_at IS NULL
+         RETURNING id"
+    }
+}
+
+/// Adds a key. If `token` is stored already, that key stays as it is, revoked or not.
+pub async fn insert(tx: &mut Transaction, key: &NewKey<'_>, token: &SecretString) -> Result<()> {
+    let mut person = None;
+    let mut agent = None;
+    let mut scope = None;
+    let mut service = None;
+    match &key.owner {
+        KeyOwner::Person(id) => person = Some(*id),
+        KeyOwner::Agent(id) => agent = Some(*id),
+        KeyOwner::Bridge(bridge) => scope = Some(Scope::Bridge(bridge)),
+        KeyOwner::Service(name) => service = Some(*name),
+        KeyOwner::RunnerOf(companies) => {
+            service = Some(Service::Runner);
+            scope = Some(Scope::Runner(companies));
+        }
+    }
+    let company = match service {
+        Some(_) => None,
+        None => Some(key.company),
     };
-    sql!(
-        "INSERT INTO keys (id, company_id, name, kind, digest, person_id, agent_id, scope, service, created_at, expires_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT (digest) DO NOTHING",
+    let insert = insert_key(
         key.id,
-        Some(key.company).filter(|_| service.is_none()),
+        company,
         key.name,
-        kind.to_string(),
-        digest(token),
+        Text(key.owner.kind()),
+        token_digest(token),
         person,
         agent,
         Json(scope),
-        service,
+        service.map(Text),
         Time::now(),
         key.expires,
-    )
-    .execute(tx)
-    .await
-    .map(drop)
-}
-
-pub fn check_live(
-    revoked: Option<Time>,
-    expires: Option<Time>,
-    owner_disabled: bool,
-) -> Result<()> {
-    if revoked.is_some() || owner_disabled {
-        return Err(Error::plain(Reason::CredentialRevoked));
-    }
-    if expires.is_some_and(|expires| expires <= Time::now()) {
-        Err(Error::plain(Reason::CredentialExpired))
-    } else {
-        Ok(())
-    }
-}
-
-pub async fn standing(
-    conn: &mut Conn,
-    token: &SecretString,
-    basis: &mut Basis,
-) -> Result<Standing> {
-    let query = sql!(
-        "SELECT k.id, k.company_id, k.kind, k.person_id, k.agent_id, k.scope, k.service, k.expires_at, k.revoked_at,
-                p.role, p.operator, COALESCE(p.disabled, a.disabled, FALSE) AS disabled
-         FROM keys k LEFT JOIN people p ON p.id = k.person_id LEFT JOIN resources a ON a.id = k.agent_id
-         WHERE k.digest = $1",
-        digest(token),
     );
-    let row = query
+    insert.execute(tx).await?;
+    Ok(())
+}
+
+/// The key whose token is `token`, whether it still works or not.
+pub async fn find_by_token(conn: &mut Conn, token: &SecretString) -> Result<Option<KeyCredential>> {
+    let Some(row) = select_credential(token_digest(token))
         .optional(conn)
         .await?
-        .ok_or_else(|| Error::plain(Reason::CredentialInvalid))?;
-
-    basis.add(
-        [
-            row.maybe_parse("id")?,
-            row.maybe_parse("person_id")?,
-            row.maybe_parse("agent_id")?,
-        ]
-        .into_iter()
-        .flatten(),
-        row.maybe("expires_at")?,
-    );
-    let key = row.parse("id")?;
-    let mut resolution = Resolution::Standard;
-    let identity = match owner(&row)? {
-        Owner::Person(id) => Identity::Person {
-            id,
-            role: row.parse("role")?,
-            operator: row.get("operator")?,
-        },
-        Owner::Agent(agent) => {
-            resolution =
-                sources::resolution(conn, row.parse("company_id")?, agent, None, &[]).await?;
-            Identity::AgentKey { key, agent }
-        }
-        Owner::Bridge(scope) => Identity::Bridge { key, scope },
-        Owner::Service(Service::Runner) => {
-            let scope = RunnerScope {
-                companies: [companies::of_operator(conn).await?].into(),
-                is_open: true,
-            };
-            Identity::Service {
-                key,
-                service: Service::Runner,
-                scope,
-            }
-        }
-        Owner::RunnerOf(companies) => Identity::Service {
-            key,
-            service: Service::Runner,
-            scope: RunnerScope {
-                companies,
-                is_open: false,
-            },
-        },
-        Owner::Service(service) => Identity::Service {
-            key,
-            service,
-            scope: RunnerScope::default(),
-        },
+    else {
+        return Ok(None);
     };
-    let standing = Standing {
-        company: row.maybe_parse("company_id")?,
-        identity,
-        resolution,
-    };
-    check_live(
-        row.maybe("revoked_at")?,
-        row.maybe("expires_at")?,
-        row.get("disabled")?,
-    )
-    .map_err(|dead| dead.borne_by(standing.company.zip(Some(standing.actor()))))?;
-    Ok(standing)
+    Ok(Some(KeyCredential {
+        id: row.id,
+        company: row.company_id,
+        owner: row.owner.into_owner()?,
+        status: row.status.into(),
+        role: row.role.map(|role| role.0),
+        operator: row.operator.unwrap_or(false),
+    }))
 }
 
-fn owner(row: &Row) -> Result<Owner> {
-    Ok(match row.parse("kind")? {
-        ActorKind::Person => Owner::Person(row.parse("person_id")?),
-        ActorKind::AgentKey => Owner::Agent(row.parse("agent_id")?),
-        ActorKind::Bridge => Owner::Bridge(row.json("scope")?),
-        ActorKind::Service => match row.json("scope")? {
-            Some(companies) => Owner::RunnerOf(companies),
-            None => Owner::Service(row.parse("service")?),
-        },
-        ActorKind::Run | ActorKind::Unspecified => {
-            return Err(Error::internal("a key has an unknown kind"));
+/// Whether the agent has a key that is not revoked.
+pub async fn agent_has_key(conn: &mut Conn, agent: AgentId) -> Result<bool> {
+    let found = select_key_of_agent(agent).optional(conn).await?;
+    Ok(found.is_some())
+}
+
+/// Whether an enabled admin of the company has a key that works. A session does not count.
+pub async fn any_admin_has_key(conn: &mut Conn, company: CompanyId) -> Result<bool> {
+    let query = select_key_of_admin(company, Time::now());
+    Ok(query.optional(conn).await?.is_some())
+}
+
+/// Revokes a key that [`get`] has found, with the sessions that came from it.
+pub async fn revoke(tx: &mut Write<'_, ManageAccess>, id: KeyId) -> Result<()> {
+    let revoked = revoke_with_descendants(id, Time::now()).all(tx).await?;
+    changes::record(tx, revoked).await
+}
+
+/// The keys that one admin manages.
+#[derive(Clone, Copy)]
+struct ManagedKeys {
+    company: CompanyId,
+    /// The services' keys belong to no company, and only the operator manages them.
+    includes_services: bool,
+}
+
+impl ManagedKeys {
+    fn of<A>(permit: &Permit<A>) -> Self {
+        Self {
+            company: permit.company(),
+            includes_services: permit.also_allows(&Operate, None),
         }
-    })
+    }
+
+    fn query(self, id: Option<KeyId>, kind: Option<ActorKind>) -> ListQuery<KeyRow> {
+        let mut owners = vec![equals("company_id", self.company)];
+        if self.includes_services {
+            owners.push(literal("company_id IS NULL"));
+        }
+        ListQuery::table("keys")
+            .require(any_of(owners))
+            .filter(id.map(|id| equals("id", id)))
+            .filter(kind.map(|kind| equals("kind", Text(kind))))
+    }
 }
 
-/// The company's keys, and for an operator the services' too.
-fn managed<A>(permit: &Permit<A>) -> Select {
-    let is_operator = permit.also_allows(&Operate, None);
-    Select::new(sql!(
-        "SELECT * FROM keys WHERE (company_id = $1 OR (company_id IS NULL AND $2))",
-        permit.company(),
-        is_operator
-    ))
+check_lists!(
+    ManagedKeys {
+        company: CompanyId::generate(),
+        includes_services: true,
+    }
+    .query(Some(KeyId::generate()), Some(ActorKind::Person))
+);
+
+/// One of the keys that the caller manages.
+pub async fn get(tx: &mut Write<'_, ManageAccess>, id: KeyId) -> Result<ApiKey> {
+    let query = ManagedKeys::of(tx.permit()).query(Some(id), None);
+    match query.optional(tx).await? {
+        Some(row) => row.into_key(),
+        None => Err(Error::not_found("key")),
+    }
 }
 
-pub async fn get(tx: &mut Write<'_, ManageAccess>, id: KeyId) -> Result<(pb::Key, Owner)> {
-    let row = managed(tx.permit())
-        .filter("id = ?", Some(id))
-        .first(tx)
-        .await?
-        .ok_or_else(|| Error::not_found("key"))?;
-    Ok((message(&row)?, owner(&row)?))
-}
-
+/// Lists the keys that the caller manages.
 pub async fn list(
     permit: &Permit<ListKeys>,
     kind: Option<ActorKind>,
-    size: i32,
-    token: &str,
+    page: PageRequest<'_>,
 ) -> Result<Page<pb::Key>> {
-    let keys = managed(permit).filter("kind = ?", kind.map(|kind| kind.to_string()));
-    keys.page(&mut permit.reader(), size, token, |row| {
-        message(row).map(Some)
-    })
-    .await
-}
-
-/// With the sessions that came from it.
-pub async fn revoke(tx: &mut Write<'_, ManageAccess>, id: KeyId) -> Result<()> {
-    let revoke = "
-        WITH RECURSIVE family AS (SELECT id FROM keys WHERE id = $1 UNION SELECT k.id FROM keys k JOIN family ON k.maker_id = family.id)
-        UPDATE keys SET revoked_at = $2 WHERE id IN (SELECT id FROM family) AND revoked_at IS NULL RETURNING id";
-    changes::apply(tx, sql!(revoke, id, Time::now())).await
-}
-
-pub fn message(row: &Row) -> Result<pb::Key> {
-    let mut company_ids = Vec::new();
-    let kind = match owner(row)? {
-        Owner::Person(person) => Kind::PersonId(person.to_string()),
-        Owner::Agent(agent) => Kind::AgentId(agent.to_string()),
-        Owner::Bridge(scope) => Kind::Bridge((&scope).into()),
-        Owner::Service(service) => Kind::Service(common::Service::from(service).into()),
-        Owner::RunnerOf(companies) => {
-            company_ids = field::strings(&companies);
-            Kind::Service(common::Service::Runner.into())
-        }
-    };
-    Ok(pb::Key {
-        id: row.get("id")?,
-        name: row.get("name")?,
-        kind: row.parse::<ActorKind>("kind")?.into(),
-        owner: Some(pb::KeyOwner {
-            kind: Some(kind),
-            company_ids,
-        }),
-        create_time: row.timestamp("created_at")?,
-        expire_time: row.timestamp("expires_at")?,
-        revoke_time: row.timestamp("revoked_at")?,
-    })
-}
-
-pub async fn any_for(conn: &mut Conn, agent: paddock_trust::AgentId) -> Result<bool> {
-    Ok(sql!(
-        "SELECT id FROM keys WHERE agent_id = $1 AND revoked_at IS NULL LIMIT 1",
-        agent
-    )
-    .optional(conn)
-    .await?
-    .is_some())
+    ManagedKeys::of(permit)
+        .query(None, kind)
+        .page(&mut permit.reader(), page, |row| {
+            Ok(Some(row.into_key()?.into()))
+        })
+        .await
 }

@@ -1,4 +1,8 @@
-//! Policy's tables.
+//! All of the policy service's SQL. Rows become domain types here, and use cases own transactions.
+//!
+//! A function that changes what a caller's standing is read from records that in the
+//! [change log](changes) itself. The exception is [`resources`], whose caller records a whole apply
+//! at once.
 
 pub mod changes;
 pub mod companies;
@@ -6,22 +10,8 @@ pub mod grants;
 pub mod issues;
 pub mod keys;
 pub mod people;
+pub mod policies;
 pub mod resources;
 pub mod sessions;
-pub mod sources;
+pub mod signing_keys;
 pub mod targets;
-
-use paddock_api::Result;
-use paddock_store::{Conn, sql};
-use paddock_trust::CompanyId;
-
-/// Orders this write after every other administrative write in the company.
-pub async fn lock_company(tx: &mut Conn, company: CompanyId) -> Result<()> {
-    sql!(
-        "UPDATE companies SET revision = revision + 1 WHERE id = $1",
-        company
-    )
-    .execute(tx)
-    .await
-    .map(drop)
-}

@@ -1,176 +1,220 @@
-//! Projects, environments, skills, agents, tools, guardrails and prices, which share one table.
+//! The table that projects, environments, skills, agents, tools, guardrails and prices share.
+//!
+//! Whoever writes here must record in the [change log](super::changes) what changed.
 
-use paddock_api::{
-    Error, Result, Time, field,
-    policy::{self as pb, apply_config_response::Applied},
-};
+use paddock_api::{Error, Result, Time, policy::AgentConfig};
 use paddock_guard::{Permit, Write};
-use paddock_store::{Conn, Page, Proto, Row, Select, sql};
+use paddock_store::{
+    Conn, In, Json, ListQuery, Page, PageRequest, check_lists, list::equals, row, statements,
+};
 use paddock_trust::{
-    AnyId, CompanyId, Id, Policy, Reason,
+    AgentId, AnyId, CompanyId, Id, Policy,
     table::{ChangeConfig, Upkeep},
 };
 
-use super::sources;
-use crate::rules::config::{Checked, Resource};
+use super::policies::{self, PolicyColumn};
+use crate::rules::{Resource, ResourceSpec, StoredResource};
 
-pub async fn put<R: Resource>(
-    tx: &mut Write<'_, ChangeConfig>,
-    wanted: &Checked<R>,
-) -> Result<Applied> {
-    let Checked {
-        id,
-        name,
-        etag,
-        policy,
-        rest,
-    } = wanted;
-    let company = tx.permit().company();
-    let find = "SELECT * FROM resources WHERE company_id = $1 AND kind = $2 AND name = $3";
-    let stored = sql!(find, company, R::KIND, name).optional(tx).await?;
-    let applied = |id: AnyId, version: i64, changed| Applied {
-        id: id.to_string(),
-        name: name.clone(),
-        etag: version.to_string(),
-        changed,
-    };
-
-    let Some(stored) = stored else {
-        field::etag(etag, 0)?;
-        let id = id.unwrap_or_else(AnyId::generate);
-        let insert = "
-            INSERT INTO resources (id, company_id, kind, name, policy, disabled, config, version, created_at)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, 1, $8)";
-        sql!(
-            insert,
-            id,
-            company,
-            R::KIND,
-            name,
-            sources::column(policy),
-            rest.disabled(),
-            Proto(rest),
-            Time::now()
-        )
-        .execute(tx)
-        .await?;
-        return Ok(applied(id, 1, true));
-    };
-
-    let (stored_id, version): (AnyId, i64) = (stored.parse("id")?, stored.get("version")?);
-    field::etag(etag, version)?;
-    if id.is_some_and(|id| id != stored_id) {
-        return Err(Error::new(
-            Reason::AlreadyExists,
-            "that name has another id, and an id never changes",
-        ));
+row! {
+    struct ResourceRow {
+        id: AnyId,
+        name: String,
+        version: i64,
+        policy: PolicyColumn,
+        /// The resource's message, without its header.
+        config: Vec<u8>,
     }
-    if stored.proto::<R>("config")? == *rest && stored_policy(&stored)? == *policy {
-        return Ok(applied(stored_id, version, false));
-    }
-    let update = "UPDATE resources SET policy = $2, disabled = $3, config = $4, version = version + 1 WHERE id = $1";
-    sql!(
-        update,
-        stored_id,
-        sources::column(policy),
-        rest.disabled(),
-        Proto(rest)
-    )
-    .execute(tx)
-    .await?;
-    Ok(applied(stored_id, version + 1, true))
 }
 
-fn of_kind<R: Resource>(company: CompanyId) -> Select {
-    Select::new(sql!(
-        "SELECT * FROM resources WHERE company_id = $1 AND kind = $2",
-        company,
-        R::KIND
-    ))
-}
-
-pub async fn get<R: Resource>(conn: &mut Conn, company: CompanyId, id: AnyId) -> Result<R> {
-    read(
-        &of_kind::<R>(company)
-            .filter("id = ?", Some(id))
-            .first(conn)
-            .await?
-            .ok_or_else(|| Error::not_found(R::KIND))?,
-    )
-}
-
-pub async fn list<R: Resource, T: prost::Message, A>(
-    permit: &Permit<A>,
-    (name, size, token): (&str, i32, &str),
-    show: impl Fn(R) -> Option<T>,
-) -> Result<Page<T>> {
-    let resources =
-        of_kind::<R>(permit.company()).filter("name = ?", field::optional_name("name", name)?);
-    resources
-        .page(&mut permit.reader(), size, token, move |row| {
-            read(row).map(&show)
+impl ResourceRow {
+    fn into_stored<R: Resource>(self) -> Result<StoredResource<R>> {
+        let body = R::decode(self.config.as_slice())
+            .map_err(|_| Error::internal("a resource's configuration cannot be read"))?;
+        Ok(StoredResource {
+            id: self.id,
+            name: self.name,
+            version: self.version,
+            policy: policies::from_column(self.policy),
+            body,
         })
-        .await
-}
-
-fn stored_policy(row: &Row) -> Result<Policy> {
-    Ok(row.json::<Option<_>>("policy")?.unwrap_or_default())
-}
-
-fn read<R: Resource>(row: &Row) -> Result<R> {
-    let mut resource: R = row.proto("config")?;
-    let header = resource.header();
-    *header.id = row.get("id")?;
-    *header.name = row.get("name")?;
-    *header.etag = row.get::<i64>("version")?.to_string();
-    if let Some(policy) = header.policy {
-        *policy = Some(pb::Policy::from(&stored_policy(row)?));
     }
-    Ok(resource)
+
+    fn into_message<R: Resource>(self) -> Result<R> {
+        Ok(self.into_stored()?.into_message())
+    }
 }
 
-/// Those with one of `names`, or all of the kind.
-pub async fn named<R: Resource>(
+statements! {
+    fn select_by_id(company: CompanyId, kind: &str, id: AnyId) -> Read<ResourceRow> {
+        "SELECT * FROM resources WHERE company_id = {company} AND kind = {kind} AND id = {id}"
+    }
+
+    fn select_by_name(company: CompanyId, kind: &str, name: &str) -> Read<ResourceRow> {
+        "SELECT * FROM resources WHERE company_id = {company} AND kind = {kind} AND name = {name}"
+    }
+
+    fn select_by_names(company: CompanyId, kind: &str, in_names: In<&str>) -> Read<ResourceRow> {
+        "SELECT * FROM resources WHERE company_id = {company} AND kind = {kind} AND name {in_names}
+         ORDER BY name"
+    }
+
+    fn select_of_kind(company: CompanyId, kind: &str) -> Read<ResourceRow> {
+        "SELECT * FROM resources WHERE company_id = {company} AND kind = {kind} ORDER BY name"
+    }
+
+    fn select_agents(in_ids: In<AgentId>) -> Read<ResourceRow> {
+        "SELECT * FROM resources WHERE kind = 'agent' AND id {in_ids}"
+    }
+
+    fn insert_resource(
+        id: AnyId,
+        company: CompanyId,
+        kind: &str,
+        name: &str,
+        policy: Json<Option<&Policy>>,
+        disabled: bool,
+        config: Vec<u8>,
+        now: Time,
+    ) -> Write {
+        "INSERT INTO resources
+             (id, company_id, kind, name, policy, disabled, config, version, created_at)
+         VALUES ({id}, {company}, {kind}, {name}, {policy}, {disabled}, {config}, 1, {now})"
+    }
+
+    fn update_resource(
+        id: AnyId,
+        policy: Json<Option<&Policy>>,
+        disabled: bool,
+        config: Vec<u8>,
+    ) -> Write {
+        "UPDATE resources
+         SET policy = {policy}, disabled = {disabled}, config = {config}, version = version + 1
+         WHERE id = {id}"
+    }
+
+    fn delete_resource(company: CompanyId, id: AnyId) -> Write {
+        "DELETE FROM resources
+         WHERE id = {id} AND company_id = {company} AND kind IN ('tool', 'guardrail', 'price')"
+    }
+}
+
+/// The company's resource of kind `R` with `id`. It is an error if there is none.
+pub async fn get<R: Resource>(conn: &mut Conn, company: CompanyId, id: AnyId) -> Result<R> {
+    match select_by_id(company, R::KIND, id).optional(conn).await? {
+        Some(row) => row.into_message(),
+        None => Err(Error::not_found(R::KIND)),
+    }
+}
+
+pub async fn find_by_name<R: Resource>(
     conn: &mut Conn,
     company: CompanyId,
-    names: Option<&[String]>,
+    name: &str,
+) -> Result<Option<StoredResource<R>>> {
+    let row = select_by_name(company, R::KIND, name)
+        .optional(conn)
+        .await?;
+    row.map(ResourceRow::into_stored).transpose()
+}
+
+/// The company's resources of kind `R` that have one of `names`, in order of name.
+pub async fn with_names<R: Resource>(
+    conn: &mut Conn,
+    company: CompanyId,
+    names: Vec<&str>,
 ) -> Result<Vec<R>> {
-    let wanted = match names {
-        Some(names) => of_kind::<R>(company)
-            .require_any([("name IN (?)", names.iter().map(Into::into).collect())]),
-        None => of_kind::<R>(company),
-    };
-    wanted
-        .all(conn, "ORDER BY name")
-        .await?
-        .iter()
-        .map(read)
-        .collect()
+    let rows = select_by_names(company, R::KIND, In(names))
+        .all(conn)
+        .await?;
+    rows.into_iter().map(ResourceRow::into_message).collect()
 }
 
-/// Those of any company.
-pub async fn agents(
-    permit: &Permit<Upkeep>,
-    ids: impl IntoIterator<Item = AnyId>,
-) -> Result<Vec<pb::AgentConfig>> {
-    let agents = Select::new(sql!("SELECT * FROM resources WHERE kind = 'agent'"));
-    let wanted = agents.require_any([("id IN (?)", ids.into_iter().map(Into::into).collect())]);
-    wanted
-        .all(&mut permit.reader(), "")
-        .await?
-        .iter()
-        .map(read)
-        .collect()
+/// All of the company's resources of kind `R`, in order of name.
+pub async fn all<R: Resource>(conn: &mut Conn, company: CompanyId) -> Result<Vec<R>> {
+    let rows = select_of_kind(company, R::KIND).all(conn).await?;
+    rows.into_iter().map(ResourceRow::into_message).collect()
 }
 
-/// Only tools, guardrails and prices can go, since nothing refers to them.
+/// The agents with `ids`, of any company.
+pub async fn agents(permit: &Permit<Upkeep>, ids: Vec<AgentId>) -> Result<Vec<AgentConfig>> {
+    let rows = select_agents(In(ids)).all(&mut permit.reader()).await?;
+    rows.into_iter().map(ResourceRow::into_message).collect()
+}
+
+/// Adds a resource, at version 1.
+pub async fn insert<R: Resource>(
+    tx: &mut Write<'_, ChangeConfig>,
+    id: AnyId,
+    spec: &ResourceSpec<R>,
+) -> Result<()> {
+    let insert = insert_resource(
+        id,
+        tx.permit().company(),
+        R::KIND,
+        &spec.name,
+        policies::to_column(&spec.policy),
+        spec.body.disabled(),
+        spec.body.encode_to_vec(),
+        Time::now(),
+    );
+    insert.execute(tx).await?;
+    Ok(())
+}
+
+/// Replaces `stored`, and raises its version by one.
+pub async fn update<R: Resource>(
+    tx: &mut Write<'_, ChangeConfig>,
+    stored: &StoredResource<R>,
+    spec: &ResourceSpec<R>,
+) -> Result<()> {
+    let update = update_resource(
+        stored.id,
+        policies::to_column(&spec.policy),
+        spec.body.disabled(),
+        spec.body.encode_to_vec(),
+    );
+    update.execute(tx).await?;
+    Ok(())
+}
+
+/// Removes a tool, a guardrail or a price. Only those can go, because nothing refers to them.
 pub async fn remove(tx: &mut Write<'_, ChangeConfig>, id: AnyId) -> Result<()> {
-    let delete = "DELETE FROM resources WHERE id = $1 AND company_id = $2 AND kind IN ('tool', 'guardrail', 'price')";
-    let removed = sql!(delete, id, tx.permit().company()).execute(tx).await?;
-    if removed == 0 {
-        return Err(Error::not_found(&format!(
-            "tool, guardrail or price as {id}"
-        )));
+    let company = tx.permit().company();
+    if delete_resource(company, id).execute(tx).await? == 0 {
+        let what = format!("tool, guardrail or price as {id}");
+        return Err(Error::not_found(&what));
     }
     Ok(())
+}
+
+fn resources(company: CompanyId, kind: &str, name: Option<&str>) -> ListQuery<ResourceRow> {
+    ListQuery::table("resources")
+        .in_company(company)
+        .filter(equals("kind", kind))
+        .filter(name.map(|name| equals("name", name)))
+}
+
+check_lists!(resources(CompanyId::generate(), "agent", Some("name")));
+
+/// Lists the resources of kind `R` in the caller's company.
+pub async fn list<R: Resource, A>(
+    permit: &Permit<A>,
+    name: Option<&str>,
+    page: PageRequest<'_>,
+) -> Result<Page<R>> {
+    list_as(permit, name, page, Some).await
+}
+
+/// As [`list`], with the item that `show` makes of each. Where it makes none, that one is left out.
+pub async fn list_as<R: Resource, T: prost::Message, A>(
+    permit: &Permit<A>,
+    name: Option<&str>,
+    page: PageRequest<'_>,
+    show: impl Fn(R) -> Option<T>,
+) -> Result<Page<T>> {
+    resources(permit.company(), R::KIND, name)
+        .page(&mut permit.reader(), page, move |row| {
+            Ok(show(row.into_message()?))
+        })
+        .await
 }

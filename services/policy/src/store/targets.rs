@@ -1,52 +1,37 @@
-//! Checks that the ids in another service's write name something in the caller's company.
+//! Finds out what the ids in another service's write name: a resource of some kind, or a person.
 
 use std::collections::BTreeMap;
 
-use paddock_api::{Error, Result, field, policy::CheckTargetsRequest};
+use paddock_api::Result;
 use paddock_guard::Permit;
-use paddock_store::sql;
-use paddock_trust::{AnyId, table::CheckTargets};
+use paddock_store::{In, row, statements};
+use paddock_trust::{AnyId, CompanyId, table::CheckTargets};
 
-const MAX_IDS: usize = 2_000;
-
-pub async fn check(permit: &Permit<CheckTargets>, request: &CheckTargetsRequest) -> Result<()> {
-    require(permit, &request.agent_ids, &["agent"]).await?;
-    require(permit, &request.project_ids, &["project"]).await?;
-    require(permit, &request.environment_ids, &["environment"]).await?;
-    require(permit, &request.person_ids, &["person"]).await?;
-    require(permit, &request.addressee_ids, &["person", "agent"]).await
+row! {
+    struct KindRow {
+        id: AnyId,
+        kind: String,
+    }
 }
 
-/// Fails unless each of `ids` is of one of `kinds`.
-async fn require(permit: &Permit<CheckTargets>, ids: &[String], kinds: &[&str]) -> Result<()> {
-    let what = kinds.join(" or ");
-    field::count(&what, ids.len(), MAX_IDS)?;
-    let ids: Vec<AnyId> = ids
-        .iter()
-        .map(|id| field::id(&what, id))
-        .collect::<Result<_>>()?;
+statements! {
+    /// `|| ''` keeps both engines off the index of companies, so that they look up the ids.
+    fn select_kinds(company: CompanyId, in_ids: In<AnyId>) -> Read<KindRow> {
+        "SELECT id, kind FROM (
+             SELECT id, company_id, kind FROM resources
+             UNION ALL
+             SELECT id, company_id, 'person' FROM people
+         ) AS known
+         WHERE company_id || '' = {company} AND id {in_ids}"
+    }
+}
 
-    let query = "
-        SELECT id, kind FROM (
-            SELECT id, company_id, kind FROM resources UNION ALL SELECT id, company_id, 'person' FROM people
-        ) AS known WHERE company_id || '' = $1 AND id IN (?)";
-    let mut found = BTreeMap::new();
-    for row in sql!(query, permit.company())
-        .among(&ids)
-        .all(&mut permit.reader())
-        .await?
-    {
-        found.insert(row.parse::<AnyId>("id")?, row.text("kind")?);
-    }
-    let is_known = |id: &&AnyId| {
-        found
-            .get(id)
-            .is_some_and(|kind| kinds.contains(&kind.as_str()))
-    };
-    match ids.iter().find(|id| !is_known(id)) {
-        Some(unknown) => {
-            Err(Error::not_found(&format!("{what} as {unknown}")).next("check the id"))
-        }
-        None => Ok(()),
-    }
+/// The kind of each of `ids` that is in the caller's company: `person`, or a resource's kind.
+pub async fn kinds(
+    permit: &Permit<CheckTargets>,
+    ids: &[AnyId],
+) -> Result<BTreeMap<AnyId, String>> {
+    let query = select_kinds(permit.company(), In(ids.to_vec()));
+    let rows = query.all(&mut permit.reader()).await?;
+    Ok(rows.into_iter().map(|row| (row.id, row.kind)).collect())
 }
