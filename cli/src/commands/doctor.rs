@@ -1,7 +1,7 @@
 //! `paddock doctor`.
 
 use anyhow::{Result, ensure};
-use paddock_agents::Client;
+use paddock_agents::CodingAgent;
 use paddock_api::{
     Error, interactions::ListCardsRequest, policy::GetCallerRequest, runs::ListIssuesRequest,
     secrets::ListSecretsRequest,
@@ -9,9 +9,8 @@ use paddock_api::{
 use paddock_sandbox::Check;
 
 use serde::Serialize;
-use strum::VariantArray;
 
-use super::{run::Provider, with_session};
+use super::with_session;
 use crate::{
     failure,
     print::line,
@@ -104,19 +103,19 @@ struct Agent {
     detail: String,
 }
 
-fn agent(client: &Client) -> Agent {
+fn agent(client: &CodingAgent) -> Agent {
     let found = client.find(None);
     let key = client
         .apis()
         .iter()
-        .find_map(|api| Some(Provider::host_key(*api)?.0));
+        .find_map(|api| paddock_launch::key_variable(*api));
     let detail = match (&found, key) {
         (Err(error), _) => error.to_string(),
         (Ok(found), Some(key)) => format!("{}, with the key in {key}", found.program.display()),
         (Ok(found), None) => format!(
             "{}, but {}",
             found.program.display(),
-            super::review::no_key(*client)
+            paddock_launch::missing_key_message(*client)
         ),
     };
     Agent {
@@ -141,7 +140,7 @@ pub async fn execute(options: &Options) -> Result<i32> {
         "check PADDOCK_DATA_DIR, PADDOCK_ADDR and PADDOCK_TOKEN",
     ));
     let ok = checks.iter().all(|check| check.ok);
-    let agents: Vec<_> = Client::VARIANTS.iter().map(agent).collect();
+    let agents: Vec<_> = CodingAgent::ALL.iter().map(agent).collect();
     if options.json {
         line(serde_json::json!({"ok": ok, "checks": checks, "agents": agents}))?;
     } else {

@@ -10,8 +10,8 @@ use paddock_api::{
 };
 use paddock_gateway::{Door, Link};
 use paddock_host::token_file;
+use paddock_launch::Runner;
 use paddock_mcp::{Config, Offered, Servers};
-use paddock_runner::Runner;
 use paddock_sandbox::inside;
 use paddock_text::{Secrets, inert};
 use paddock_trust::Service;
@@ -130,7 +130,6 @@ async fn in_a_run(
                     api: bare.clone(),
                     token: own_token()?,
                     gateway,
-                    driver: paddock_runner::Driver::Local,
                     company_ids: Vec::new(),
                 },
             )
@@ -139,7 +138,10 @@ async fn in_a_run(
             names::agent(api, args.agent.clone()).await?,
             run::runner(bare, options)?,
         ),
-        _ => (run::default_agent(api).await?, run::runner(bare, options)?),
+        _ => (
+            paddock_launch::default_agent(api).await?,
+            run::runner(bare, options)?,
+        ),
     };
     let runner = Runner {
         company_ids: vec![caller.company_id],

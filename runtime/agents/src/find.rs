@@ -1,6 +1,7 @@
-//! Finds an agent on this host, with its settings and its login.
+//! Finds a coding agent on this host, with its settings and its login.
 
 use std::{
+    cmp::Reverse,
     env,
     ffi::OsString,
     path::{Path, PathBuf},
@@ -8,137 +9,186 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use crate::Client;
+use crate::{CodingAgent, profile::SettingsVariable};
 
-/// Where installers put programs, below the home directory.
-const BINS: &str = ".local/bin .npm-global/bin .npm-packages/bin .claude/local .bun/bin .yarn/bin .local/share/pnpm bin";
-/// Where version managers keep each Node.js, and the way from one of those to its programs.
-const VERSIONS: [(&str, &str); 5] = [
-    (".nvm/versions/node", "bin"),
-    (".config/nvm/versions/node", "bin"),
-    (".local/share/fnm/node-versions", "installation/bin"),
-    (".local/share/mise/installs/node", "bin"),
-    (".asdf/installs/nodejs", "bin"),
+/// Where installers usually put programs, below the home directory.
+const USUAL_DIRECTORIES: [&str; 3] = [".local/bin", ".npm-global/bin", ".npm-packages/bin"];
+/// These are searched after the agent's own directories.
+const OTHER_DIRECTORIES: [&str; 4] = [".bun/bin", ".yarn/bin", ".local/share/pnpm", "bin"];
+
+/// Where a version manager keeps its installations of Node.js.
+struct VersionManager {
+    /// Holds one directory for each version. It is below the home directory.
+    versions: &'static str,
+    /// The way from a version's directory to its programs.
+    programs: &'static str,
+}
+
+const VERSION_MANAGERS: [VersionManager; 5] = [
+    VersionManager {
+        versions: ".nvm/versions/node",
+        programs: "bin",
+    },
+    VersionManager {
+        versions: ".config/nvm/versions/node",
+        programs: "bin",
+    },
+    VersionManager {
+        versions: ".local/share/fnm/node-versions",
+        programs: "installation/bin",
+    },
+    VersionManager {
+        versions: ".local/share/mise/installs/node",
+        programs: "bin",
+    },
+    VersionManager {
+        versions: ".asdf/installs/nodejs",
+        programs: "bin",
+    },
 ];
 
+/// A coding agent's program on this host.
 pub struct Installed {
     pub program: PathBuf,
-    /// Finds the Node.js that it was installed with before any other.
+    /// A `PATH` that finds the Node.js that it was installed with before any other.
     pub search_path: OsString,
 }
 
-fn newest_first(versions: &Path) -> Vec<PathBuf> {
-    let mut found: Vec<_> = versions
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .collect();
-    found.sort_by_cached_key(|path| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        std::cmp::Reverse(
-            name.trim_start_matches('v')
-                .split('.')
-                .flat_map(str::parse)
-                .collect::<Vec<u64>>(),
-        )
-    });
-    found
-}
-
-impl Client {
-    /// Nothing inside `checkout` counts, or a pull request could supply its own reviewer.
+impl CodingAgent {
+    /// Finds its program. Nothing inside `checkout` counts, because a pull request could then
+    /// supply its own reviewer.
     pub fn find(self, checkout: Option<&Path>) -> Result<Installed> {
         let home = env::home_dir().unwrap_or_default();
-        let on_path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-        let nvm = env::var_os("NVM_DIR").map(|nvm| (Path::new(&nvm).join("versions/node"), "bin"));
-        let managers = nvm
-            .into_iter()
-            .chain(VERSIONS.map(|(versions, bin)| (home.join(versions), bin)));
-        let versions = managers.flat_map(|(versions, bin)| {
-            newest_first(&versions)
-                .into_iter()
-                .map(move |one| one.join(bin))
-        });
         let checkout = checkout.filter(|checkout| !home.starts_with(checkout));
-        let is_safe = |directory: &PathBuf| {
-            directory.is_absolute()
-                && directory
-                    .canonicalize()
-                    .is_ok_and(|real| checkout.is_none_or(|checkout| !real.starts_with(checkout)))
-        };
-        let directories: Vec<_> = on_path
-            .into_iter()
-            .chain(BINS.split(' ').map(|bin| home.join(bin)))
-            .chain(versions)
-            .filter(is_safe)
-            .collect();
+        let mut directories = self.candidate_directories(&home);
+        directories.retain(|directory| is_safe(directory, checkout));
 
-        let name = self.to_string();
+        let installation = &self.profile.installation;
         let directory = directories
             .iter()
-            .find(|directory| directory.join(&name).is_file());
-        let directory = directory.with_context(|| {
-            format!(
-                "cannot find `{name}`; install it with `npm install --global {}`",
-                self.package()
-            )
-        })?;
-        let own_node = Some(directory).filter(|directory| directory.join("node").is_file());
+            .find(|directory| directory.join(self.name()).is_file())
+            .with_context(|| {
+                let command = installation.install_command;
+                format!("cannot find `{self}`; install it with `{command}`")
+            })?
+            .clone();
+        let program = (installation.resolve_program)(directory.join(self.name()));
+        if directory.join("node").is_file() {
+            directories.insert(0, directory);
+        }
         Ok(Installed {
-            program: native(directory.join(name)),
-            search_path: env::join_paths(own_node.into_iter().chain(&directories))?,
+            program,
+            search_path: env::join_paths(directories)?,
         })
     }
 
-    /// The directory of its user's settings.
-    pub fn settings(self) -> Result<PathBuf> {
-        let given = |name| {
-            env::var_os(name)
-                .filter(|value| !value.is_empty())
-                .map(PathBuf::from)
-        };
-        let moved = match self {
-            Self::Codex => given("CODEX_HOME"),
-            Self::Claude => given("CLAUDE_CONFIG_DIR"),
-            Self::Gemini => given("GEMINI_CLI_HOME").map(|home| home.join(self.folder())),
-            Self::Pi => given("PI_CODING_AGENT_DIR"),
-        };
-        let folder = moved
-            .or_else(|| Some(env::home_dir()?.join(self.folder())))
-            .context("there is no home directory")?;
-        Ok(folder
-            .canonicalize()
-            .or_else(|_| std::path::absolute(folder))?)
+    /// Every directory that may hold its program, in the order in which to search them.
+    fn candidate_directories(self, home: &Path) -> Vec<PathBuf> {
+        let path = env::var_os("PATH").unwrap_or_default();
+        let mut directories: Vec<_> = env::split_paths(&path).collect();
+
+        let own = self.profile.installation.program_directories;
+        let below_home = USUAL_DIRECTORIES
+            .iter()
+            .chain(own)
+            .chain(&OTHER_DIRECTORIES);
+        directories.extend(below_home.map(|directory| home.join(directory)));
+
+        if let Some(nvm) = env::var_os("NVM_DIR") {
+            let versions = Path::new(&nvm).join("versions/node");
+            directories.extend(newest_first(&versions, "bin"));
+        }
+        for manager in VERSION_MANAGERS {
+            directories.extend(newest_first(&home.join(manager.versions), manager.programs));
+        }
+        directories
     }
 
-    /// Whether it has stored a login of its own. The file is never opened.
-    pub fn has_login(self) -> bool {
-        let name = match self {
-            Self::Codex | Self::Pi => "auth.json",
-            Self::Claude => ".credentials.json",
-            Self::Gemini => "oauth_creds.json",
+    /// The directory of its user's settings on this host.
+    pub fn settings(self) -> Result<PathBuf> {
+        let installation = &self.profile.installation;
+        let moved = match installation.settings_variable {
+            SettingsVariable::Directory(name) => path_in_variable(name),
+            SettingsVariable::Home(name) => {
+                path_in_variable(name).map(|home| home.join(installation.settings_directory))
+            }
         };
+        let directory = match moved {
+            Some(directory) => directory,
+            None => env::home_dir()
+                .context("there is no home directory")?
+                .join(installation.settings_directory),
+        };
+        match directory.canonicalize() {
+            Ok(real) => Ok(real),
+            Err(_) => Ok(std::path::absolute(directory)?),
+        }
+    }
+
+    /// Whether it has stored a subscription login. The file is never opened.
+    pub fn has_login(self) -> bool {
+        let file = self.profile.installation.login_file;
         self.settings()
-            .is_ok_and(|settings| settings.join(name).exists())
+            .is_ok_and(|settings| settings.join(file).exists())
+    }
+
+    /// Whether this host has its program or its settings.
+    pub fn is_present(self) -> bool {
+        self.find(None).is_ok() || self.settings().is_ok_and(|settings| settings.is_dir())
     }
 }
 
-/// Installed without its scripts, Claude Code's package has a stub where its program should be.
-fn native(program: PathBuf) -> PathBuf {
-    let real = program.canonicalize().unwrap_or_default();
-    let is_stub =
-        real.ends_with("bin/claude.exe") && real.metadata().is_ok_and(|file| file.len() < 1 << 20);
-    let processor = if env::consts::ARCH == "aarch64" {
-        "arm64"
-    } else {
-        "x64"
+fn path_in_variable(name: &str) -> Option<PathBuf> {
+    let value = env::var_os(name).filter(|value| !value.is_empty())?;
+    Some(value.into())
+}
+
+/// Whether `directory` exists, and is outside the checkout once its links are followed.
+fn is_safe(directory: &Path, checkout: Option<&Path>) -> bool {
+    if !directory.is_absolute() {
+        return false;
+    }
+    let Ok(real) = directory.canonicalize() else {
+        return false;
     };
-    let package = format!("node_modules/@anthropic-ai/claude-code-linux-{processor}/claude");
-    real.ancestors()
-        .filter(|_| is_stub)
-        .map(|above| above.join(&package))
-        .find(|file| file.is_file())
-        .unwrap_or(program)
+    checkout.is_none_or(|checkout| !real.starts_with(checkout))
+}
+
+/// The `programs` directory of each version in `versions`.
+fn newest_first(versions: &Path, programs: &str) -> Vec<PathBuf> {
+    let Ok(entries) = versions.read_dir() else {
+        return Vec::new();
+    };
+    let mut names: Vec<_> = entries.flatten().map(|entry| entry.file_name()).collect();
+    names.sort_by_cached_key(|name| Reverse(version_numbers(&name.to_string_lossy())));
+    names
+        .iter()
+        .map(|name| versions.join(name).join(programs))
+        .collect()
+}
+
+fn version_numbers(name: &str) -> Vec<u64> {
+    let parts = name.trim_start_matches('v').split('.');
+    parts.filter_map(|part| part.parse().ok()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_compare_as_numbers() {
+        assert_eq!(version_numbers("v22.10.1"), [22, 10, 1]);
+        assert!(version_numbers("v22.10.0") > version_numbers("22.9.0"));
+    }
+
+    #[test]
+    fn no_directory_of_the_checkout_is_searched() {
+        let checkout = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .canonicalize()
+            .unwrap();
+        assert!(is_safe(&checkout.join("src"), None));
+        assert!(!is_safe(&checkout.join("src"), Some(&checkout)));
+        assert!(!is_safe(Path::new("src"), None));
+    }
 }

@@ -1,221 +1,118 @@
-//! How each agent is started in a sandbox: unattended, with its model through the gateway, and loading nothing
-//! from the checkout. No I/O.
+//! Builds what starts a coding agent in a sandbox: its profile's recipe, plus the hook. No I/O.
 
 use std::{collections::BTreeMap, path::Path};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use paddock_api::secrets::ModelApi;
 use paddock_sandbox::inside;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::Client;
+use crate::{
+    CodingAgent,
+    hook::{HookCommand, HookMode},
+};
 
-/// Each call reserves the whole of its cap, and Claude Code's own is four times this.
-const MAX_OUTPUT: &str = "32000";
+/// How long an agent waits for an MCP call: time for a card to be answered, and then for the tool.
+pub(crate) const MCP_TIMEOUT_SECONDS: u32 = 2_700;
 
-/// Time for a card to be answered, and then for the tool.
-const MCP_SECONDS: u32 = 2_700;
-
+/// Which coding agent a run starts, and how.
 #[derive(Clone)]
 pub struct Setup {
-    pub client: Client,
-    /// By default, the agent's own choice.
+    pub client: CodingAgent,
+    /// `None` leaves the choice of model to the agent.
     pub model: Option<String>,
-    /// The hook's options, or `None` for no hook.
-    pub hook: Option<&'static [&'static str]>,
-    /// Give it `paddock mcp`.
+    /// `None` gives it no hook.
+    pub hook: Option<HookMode>,
+    /// Whether it gets `paddock mcp` as an MCP server.
     pub mcp: bool,
 }
 
+/// What a profile builds its recipe from.
+pub(crate) struct RecipeInput<'a> {
+    /// The first of the profile's APIs that the run has a key for.
+    pub api: ModelApi,
+    /// Where the gateway serves that API. The sandbox also has this in the API's usual variable,
+    /// beside a placeholder for the key.
+    pub base_url: &'a str,
+    pub model: Option<&'a str>,
+    pub prompt: &'a str,
+    /// Whether the agent gets `paddock mcp` as an MCP server.
+    pub with_mcp: bool,
+}
+
+impl RecipeInput<'_> {
+    /// The usual `mcpServers` object. It is empty, or holds `paddock mcp` with the `extra` fields.
+    pub fn mcp_servers(&self, extra: &[(&str, Value)]) -> Value {
+        if !self.with_mcp {
+            return json!({});
+        }
+        let mut server = json!({"command": inside::PADDOCK, "args": ["mcp"]});
+        for (name, value) in extra {
+            server[name] = value.clone();
+        }
+        json!({"paddock": server})
+    }
+}
+
+/// The arguments, variables and files with which a coding agent starts.
 #[derive(Default)]
 pub struct Recipe {
     pub arguments: Vec<String>,
+    /// Each variable's name and value.
     pub variables: Vec<(&'static str, &'static str)>,
-    /// By path below the home directory.
+    /// Each file's content, by its path below the home directory.
     pub files: BTreeMap<String, String>,
 }
 
 impl Recipe {
-    fn words(&mut self, words: &str) {
+    pub(crate) fn add_arguments(&mut self, arguments: &[&str]) {
         self.arguments
-            .extend(words.split_whitespace().map(Into::into));
+            .extend(arguments.iter().map(ToString::to_string));
     }
 
-    fn file(&mut self, path: &str, content: impl ToString) {
+    pub(crate) fn add_file(&mut self, path: &str, content: impl ToString) {
         self.files.insert(path.into(), content.to_string());
+    }
+
+    /// Installs the hook among the recipe's own files, as `paddock hook install` would on a host.
+    fn add_hook(&mut self, agent: CodingAgent, mode: HookMode) -> Result<()> {
+        let settings = Path::new(inside::HOME).join(agent.profile.installation.settings_directory);
+        let program = inside::PADDOCK;
+        let read = |path: &Path| Ok(self.files.get(&below_home(path)?).cloned());
+        let files = agent.edit_hook(&settings, Some(HookCommand { program, mode }), &read)?;
+        for file in files {
+            self.add_file(&below_home(&file.path)?, file.content.unwrap_or_default());
+        }
+        Ok(())
     }
 }
 
-impl Setup {
-    /// `models` has the base URL of each API that the run may use.
-    pub fn recipe(&self, models: &BTreeMap<ModelApi, String>, prompt: &str) -> Result<Recipe> {
-        let client = self.client;
-        let found = client
-            .apis()
-            .iter()
-            .find_map(|api| Some((*api, models.get(api)?.as_str())));
-        let (api, url) = found.with_context(|| {
-            format!(
-                "the run has no key for {client}: set {}, or grant a brokered binding",
-                client.apis()[0].variables().0
-            )
-        })?;
-        let mut recipe = Recipe::default();
-        match client {
-            Client::Codex => self.codex(&mut recipe, url),
-            Client::Claude => self.claude(&mut recipe),
-            Client::Gemini => self.gemini(&mut recipe),
-            Client::Pi => self.pi(&mut recipe, api, url),
-        }
-        // Left to choose, Gemini CLI asks one more model which to use.
-        let model = self
-            .model
-            .as_deref()
-            .or((client == Client::Gemini).then_some("pro"));
-        recipe.arguments.extend(
-            model
-                .into_iter()
-                .flat_map(|model| ["--model".into(), model.into()]),
-        );
-        recipe.arguments.extend(
-            [
-                if matches!(client, Client::Codex | Client::Pi) {
-                    "--"
-                } else {
-                    "-p"
-                },
-                prompt,
-            ]
-            .map(Into::into),
-        );
+fn below_home(path: &Path) -> Result<String> {
+    let relative = path.strip_prefix(inside::HOME)?;
+    Ok(relative.to_string_lossy().into_owned())
+}
 
-        if let Some(options) = self.hook {
-            let below_home = |path: &Path| {
-                anyhow::Ok(
-                    path.strip_prefix(inside::HOME)?
-                        .to_string_lossy()
-                        .into_owned(),
-                )
-            };
-            let read = |path: &Path| Ok(recipe.files.get(&below_home(path)?).cloned());
-            for file in client.with_hook(
-                &Path::new(inside::HOME).join(client.folder()),
-                Some((inside::PADDOCK, options)),
-                read,
-            )? {
-                recipe
-                    .files
-                    .insert(below_home(&file.path)?, file.content.unwrap_or_default());
-            }
+impl Setup {
+    /// Builds the recipe. `base_urls` has the gateway's address for each API that the run may use.
+    pub fn recipe(&self, base_urls: &BTreeMap<ModelApi, String>, prompt: &str) -> Result<Recipe> {
+        let agent = self.client;
+        let usable = agent.apis().iter().find(|api| base_urls.contains_key(api));
+        let Some(api) = usable else {
+            let (key_variable, _) = agent.apis()[0].variables();
+            bail!(
+                "the run has no key for {agent}: set {key_variable}, or grant a brokered binding"
+            );
+        };
+        let mut recipe = (agent.profile.recipe)(&RecipeInput {
+            api: *api,
+            base_url: &base_urls[api],
+            model: self.model.as_deref(),
+            prompt,
+            with_mcp: self.mcp,
+        });
+        if let Some(mode) = self.hook {
+            recipe.add_hook(agent, mode)?;
         }
         Ok(recipe)
-    }
-
-    fn mcp_servers(&self) -> serde_json::Value {
-        let mut server = json!({"command": inside::PADDOCK, "args": ["mcp"]});
-        match self.client {
-            Client::Gemini => server["timeout"] = (MCP_SECONDS * 1_000).into(),
-            Client::Pi => {
-                (server["timeout"], server["exposure"]) = (MCP_SECONDS.into(), "direct".into())
-            }
-            Client::Claude | Client::Codex => {}
-        }
-        if self.mcp {
-            json!({"paddock": server})
-        } else {
-            json!({})
-        }
-    }
-
-    fn codex(&self, recipe: &mut Recipe, url: &str) {
-        recipe.words("exec --ephemeral --ignore-rules --color never");
-        let mut config = format!("{}base_url = {}\n", include_str!("codex.toml"), json!(url));
-        if self.mcp {
-            let options =
-                format!("args = [\"mcp\"]\nrequired = true\ntool_timeout_sec = {MCP_SECONDS}");
-            config += &format!(
-                "\n[mcp_servers.paddock]\ncommand = \"{}\"\n{options}\n",
-                inside::PADDOCK
-            );
-        }
-        recipe.file(".codex/config.toml", config);
-    }
-
-    fn claude(&self, recipe: &mut Recipe) {
-        recipe.words(&format!(
-            "--tools Bash,Read,Write,Edit,Glob,Grep --mcp-config {}/.claude/mcp.json --strict-mcp-config \
-             --setting-sources user --dangerously-skip-permissions --no-session-persistence",
-            inside::HOME
-        ));
-        recipe.file(
-            ".claude/mcp.json",
-            json!({"mcpServers": self.mcp_servers()}),
-        );
-        recipe.variables = vec![
-            ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
-            ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
-            // The gateway refuses what it does not know.
-            ("CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", "1"),
-            ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", MAX_OUTPUT),
-            ("ENABLE_TOOL_SEARCH", "false"),
-        ];
-    }
-
-    fn gemini(&self, recipe: &mut Recipe) {
-        // Its variable for trusting a folder would load the checkout's settings, and this option does not.
-        recipe
-            .words("--skip-trust --approval-mode yolo --extensions none --allowed-mcp-server-names paddock");
-        let settings = json!({
-            "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
-            "privacy": {"usageStatisticsEnabled": false},
-            "telemetry": {"enabled": false},
-            "security": {"auth": {"selectedType": "gemini-api-key"}},
-            "advanced": {"autoConfigureMemory": false, "ignoreLocalEnv": true},
-            "model": {"skipNextSpeakerCheck": true, "disableLoopDetection": true},
-            // Or a change could hide its own files from the reviewer's tools.
-            "context": {"fileFiltering": {"respectGitIgnore": false, "respectGeminiIgnore": false}},
-            "tools": {
-                "sandbox": false,
-                "disableLLMCorrection": true,
-                "exclude": ["google_web_search", "web_fetch", "invoke_agent", "enter_plan_mode", "activate_skill"],
-                "shell": {"enableInteractiveShell": false},
-            },
-            "experimental": {"enableAgents": false},
-            "skills": {"enabled": false},
-            "mcpServers": self.mcp_servers(),
-        });
-        recipe.file(".gemini/settings.json", settings);
-        recipe.variables = vec![("GEMINI_CLI_NO_RELAUNCH", "true")];
-    }
-
-    fn pi(&self, recipe: &mut Recipe, api: ModelApi, url: &str) {
-        recipe.words("-p --offline --no-session -na -nc -ns");
-        let (name, provider) = match (api, &self.model) {
-            // A thread is kept by the provider, so its cost could not be bounded.
-            (ModelApi::Anthropic, _) => (
-                "anthropic",
-                json!({"baseUrl": url, "compat": {"supportsMessageThreads": false}}),
-            ),
-            (ModelApi::Gemini, _) => ("google", json!({"baseUrl": format!("{url}/v1beta")})),
-            // Other servers that copy OpenAI's API often have only its older half.
-            (_, Some(model)) if !url.ends_with(api.home()) => (
-                "paddock",
-                json!({"baseUrl": url, "api": "openai-completions", "apiKey": "$OPENAI_API_KEY", "models": [{"id": model}]}),
-            ),
-            _ => ("openai", json!({"baseUrl": url})),
-        };
-        if self.model.is_some() {
-            recipe.words(&format!("--provider {name}"));
-        }
-        recipe.file(
-            ".pi/agent/models.json",
-            json!({"providers": {name: provider}}),
-        );
-        recipe.file(".pi/agent/settings.json", json!({"cacheWarming": "off"}));
-        recipe.file(
-            ".pi/agent/mcp.json",
-            json!({"mcpServers": self.mcp_servers()}),
-        );
-        recipe.variables = vec![("PI_TELEMETRY", "0"), ("PI_SKIP_VERSION_CHECK", "1")];
     }
 }

@@ -12,12 +12,13 @@
 //! used workspace, and never writes to the user's repository.
 //!
 //! ```no_run
-//! # async fn example(data: &std::path::Path) -> Result<(), Box<dyn std::error::Error>> {
+//! # async fn example(staging: &std::path::Path, guard: &paddock_workspace::LoadGuard)
+//! # -> Result<(), Box<dyn std::error::Error>> {
 //! use paddock_sandbox::{Sandbox, Spec};
 //! use paddock_workspace::{Options, Source};
 //!
 //! let source = Source::open(".".as_ref(), "HEAD", Some("main")).await?;
-//! let workspace = source.prepare(&data.join("staging"), Options::default()).await?;
+//! let workspace = source.prepare(staging, guard, Options::default()).await?;
 //! let mut spec = Spec::new(["touch", "reviewed"]);
 //! workspace.configure(&mut spec);
 //! let mut started = Sandbox::start(spec).await?;
@@ -49,7 +50,7 @@ mod workspace;
 
 pub use changes::{Changes, LeftOut};
 pub use error::Error;
-pub use load_guard::{Kind, loaded_as};
+pub use load_guard::{FileKind, GuardedFile, LoadGuard};
 pub use mirror::Mirror;
 pub use prepare::Options;
 pub use provenance::Provenance;

@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use crate::git::Git;
 use crate::history::ShallowHistory;
-use crate::load_guard::{self, StandIn};
+use crate::load_guard::{self, LoadGuard, StandIn};
 use crate::staging::StagingDir;
 use crate::tree::{Entry, Tree};
 use crate::{Error, Source, Workspace, layout, notes};
@@ -37,6 +37,7 @@ impl Default for Options {
 struct Stager<'a> {
     source: &'a Source,
     staging: &'a StagingDir,
+    guard: &'a LoadGuard,
     /// Git in the scratch repository.
     git: Git,
 }
@@ -57,13 +58,20 @@ struct PackedHistory {
 
 impl Source {
     /// Stages the run in a new directory inside `staging_dir`, which any number of runs may share.
-    pub async fn prepare(&self, staging_dir: &Path, options: Options) -> Result<Workspace, Error> {
+    /// The files that `guard` names are withheld.
+    pub async fn prepare(
+        &self,
+        staging_dir: &Path,
+        guard: &LoadGuard,
+        options: Options,
+    ) -> Result<Workspace, Error> {
         let staging = StagingDir::create(staging_dir)?;
         let shallow = self.shallow_commits();
         layout::write_scratch(&staging, self, &shallow)?;
         let stager = Stager {
             source: self,
             staging: &staging,
+            guard,
             git: Git::in_scratch(&staging.path("scratch"), &self.common_dir.join("objects")),
         };
 
@@ -77,7 +85,7 @@ impl Source {
         let (withheld, shown): (Vec<_>, Vec<_>) = staged
             .tree
             .files()
-            .partition(|entry| is_withheld(*entry, options));
+            .partition(|entry| is_withheld(*entry, guard, options));
         layout::write_lists(&staging, &shown, &withheld, &staged.stand_ins)?;
         staging.make_readable("input")?;
 
@@ -139,6 +147,7 @@ impl Stager<'_> {
         let Self {
             source,
             staging,
+            guard,
             git,
         } = self;
         // The listing comes before any other walk of the tree, since it alone is bounded.
@@ -148,7 +157,7 @@ impl Stager<'_> {
         )?;
         let stand_ins = match &source.base {
             Some(base) if options.load_base_instructions => {
-                load_guard::stand_ins(git, base, &tree).await?
+                guard.stand_ins(git, base, &tree).await?
             }
             _ => Vec::new(),
         };
@@ -246,8 +255,8 @@ impl Stager<'_> {
     }
 }
 
-fn is_withheld(entry: Entry<'_>, options: Options) -> bool {
-    !options.load_guarded && load_guard::classify(entry).is_some()
+fn is_withheld(entry: Entry<'_>, guard: &LoadGuard, options: Options) -> bool {
+    !options.load_guarded && guard.classify(entry).is_some()
 }
 
 fn path_text(path: &[u8]) -> String {

@@ -1,232 +1,84 @@
-//! Claims a run and carries it out in a sandbox.
+//! The runner service, which `paddock runner` starts.
 //!
-//! ```text
-//! claim (admission) -> secrets -> sandbox -> supervise: output, lease, deadline -> report
-//! ```
-//!
-//! The runner states the driver under its own identity. No secret is asked for before the claim has passed,
-//! and once it has, every path ends in a report, so the run's token never outlives its agent.
+//! It takes runs from the queue as they become ready (`dispatch`), and decides each one's
+//! workspace, load guard and program (`job`, `program`). `paddock_launch` then carries the run out.
 
-mod brief;
 mod dispatch;
-mod driver;
-mod hosted;
-mod launch;
-mod lease;
-mod log;
-mod output;
-mod parcel;
-mod patch;
-mod remote;
-mod result;
-mod supervise;
+mod job;
+mod program;
+mod repositories;
 
-use std::time::Duration;
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use paddock_api::{
-    Channel, Error,
-    bounds::MAX_STORED_PATCH,
-    field,
-    policy::Runtime,
-    runs::{ClaimRunRequest, FinishRunRequest, RecordResultRequest, Run, RunResult, StopReason},
-};
-use paddock_gateway::Traffic;
-use paddock_sandbox::Spec;
-use paddock_workspace::Workspace;
-use secrecy::SecretString;
-use tokio::time::{Instant, sleep, timeout};
+use anyhow::Result;
+use paddock_api::runs::Run;
+pub use paddock_launch::fetch_output;
+use paddock_launch::{Report, Runner, SandboxOptions, driver::SandboxDriver};
+use paddock_workspace::remove_abandoned;
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
 
-pub use crate::{
-    dispatch::{Operator, Shift},
-    driver::{Driver, check_host},
-    output::{Echo, Hush},
-    remote::submit,
-    result::provenance,
-};
-use crate::{log::Log, supervise::Ended};
-pub use parcel::fetch_output;
+pub use crate::repositories::RepositoryLocation;
+use crate::{dispatch::Dispatcher, repositories::Repositories};
 
-const PATIENCE: Duration = Duration::from_secs(60);
-const RETRY_AFTER: Duration = Duration::from_millis(250);
-
-#[derive(Clone)]
-pub struct Runner {
-    /// It carries no credentials.
-    pub api: Channel,
-    pub token: SecretString,
-    /// The gateway's credential. Without it, no secret is brokered.
-    pub gateway: Option<SecretString>,
-    pub driver: Driver,
-    /// The companies whose runs it takes. With none, those of its key, or else the operator's own.
-    pub company_ids: Vec<String>,
+/// What the runner's operator has decided.
+pub struct RunnerSettings {
+    pub driver: Arc<dyn SandboxDriver>,
+    /// A submitted run can lower these limits, and never raise them.
+    pub sandbox: SandboxOptions,
+    /// With none, workspaces are empty.
+    pub repositories: Vec<RepositoryLocation>,
+    /// Where workspaces are staged, and remote repositories are mirrored.
+    pub staging_directory: PathBuf,
+    /// Whether standard, untainted runs on a repository's own HEAD load its agent files.
+    pub load_agent_files: bool,
+    /// The most runs at one time.
+    pub slots: u32,
+    /// Whether to exit once all work is done or waits for a person.
+    pub until_idle: bool,
+    /// How long runs may go on after a shutdown begins. The rest are stopped, and retried.
+    pub shutdown_grace: Duration,
 }
 
-pub struct Job {
-    /// The command, mounts and limits. The runner adds the workspace and the environment.
-    pub spec: Spec,
-    /// For a pod. Empty for the runner's own choice.
-    pub image: String,
-    pub workspace: Workspace,
-    /// Lines for the start of the run's log.
-    pub notes: Vec<String>,
-    /// For a coding agent that Paddock knows, whose arguments and settings the runner then supplies.
-    pub agent: Option<paddock_agents::Setup>,
-    pub gateway: paddock_gateway::Settings,
-    /// The names or ids of the companies, besides the operator's own, whose runs may reach private addresses.
-    pub private_for: Vec<String>,
-    pub lease: Duration,
-    /// Standard output and standard error together.
-    pub max_output_bytes: u64,
-    pub echo: Echo,
-    pub hush: Hush,
-    pub stop: CancellationToken,
+/// Is told of each run that the service carries out.
+pub trait RunObserver: Send + Sync + 'static {
+    fn started(&self, run: &Run);
+
+    /// The report has a patch only if this host is the place to keep it.
+    fn ended(&self, report: Report);
 }
 
-#[derive(Default)]
-pub struct Report {
-    /// With `unrecorded`, this is the run as it was claimed, with the ending and the verdict that the runner saw.
-    pub run: Run,
-    /// Why the runs service could not be told that the run has ended.
-    pub unrecorded: Option<Error>,
-    /// `None` if this host did not carry the run out.
-    pub result: Option<RunResult>,
-    /// The agent's changes, which are untrusted. It is empty if there are none.
-    pub patch: Vec<u8>,
-    pub traffic: Traffic,
-    /// Why the agent could not start, or what stopped it, when the stop reason does not say it all.
-    pub problem: Option<anyhow::Error>,
+/// A runner that has passed its checks, and is ready to take runs.
+pub struct RunnerService {
+    settings: RunnerSettings,
+    repositories: Repositories,
 }
 
-/// For a call that is safe to repeat. It outlasts a short outage, such as a restart of the database.
-async fn patiently<T, F: Future<Output = tonic::Result<tonic::Response<T>>>>(
-    mut call: impl FnMut() -> F,
-) -> paddock_api::Result<T> {
-    let until = Instant::now() + PATIENCE;
-    loop {
-        match call().await.map_err(Error::from) {
-            Err(error) if error.reason.retryable() && Instant::now() < until => {
-                sleep(RETRY_AFTER).await
-            }
-            reply => return reply.map(tonic::Response::into_inner),
-        }
-    }
-}
-
-impl Runner {
-    /// An error means that the claim was refused. `save_patch` is called as soon as the agent has ended, before
-    /// anything that needs a service.
-    pub async fn carry_out(
-        &self,
-        run_id: String,
-        job: Job,
-        save_patch: impl FnOnce(&[u8]),
-    ) -> paddock_api::Result<Report> {
-        let as_runner = self.api.as_caller(&self.token);
-        let lease = job.lease;
-        let claim = ClaimRunRequest {
-            run_id: run_id.clone(),
-            runtime: Some(Runtime::sandbox()),
-            lease: lease.try_into().ok(),
-            company_ids: self.company_ids.clone(),
-        };
-        let claimed = as_runner.runs().claim_run(claim).await?.into_inner();
-        let run = claimed.run.clone().unwrap_or_default();
-        let log = Log::new(as_runner.clone(), &run_id);
-        let span = supervise::span(&claimed);
-        let ended = supervise::run(self, job, claimed, &log)
-            .instrument(span)
-            .await;
-        save_patch(&ended.patch.content);
-
-        let until = Instant::now() + lease;
-        if !ended.patch.content.is_empty() {
-            // The rest of the lease is for the report.
-            let stored = timeout(lease / 2, parcel::put_output(&as_runner, &run_id, &ended)).await;
-            if !matches!(stored, Ok(Ok(()))) {
-                log.note("its changes could not be stored");
-            }
-        }
-        ended.add_to(&log);
-        Ok(self.report(run, ended, &log, until).await)
+impl RunnerService {
+    /// Checks the driver and the repositories. It calls no service.
+    pub async fn open(settings: RunnerSettings) -> Result<Self> {
+        settings.driver.check(&settings.sandbox).await?;
+        let staging = &settings.staging_directory;
+        remove_abandoned(staging)?;
+        let repositories = Repositories::open(&settings.repositories, staging).await?;
+        Ok(Self {
+            settings,
+            repositories,
+        })
     }
 
-    /// It is tried for as long as the lease could last, so that a short outage does not have good work done again.
-    async fn report(&self, claimed: Run, ended: Ended, log: &Log, until: Instant) -> Report {
-        // With its lease lost, the run has been ended already, or is about to be.
-        let is_lost = ended.reason == Some(StopReason::ProcessLost);
-        let mut has_warned = false;
-        let finished = loop {
-            match self.finish(&claimed.id, &ended, log).await {
-                Err(error) if error.reason.retryable() && !is_lost && Instant::now() < until => {
-                    if !std::mem::replace(&mut has_warned, true) {
-                        tracing::warn!(%error, "the end of the run cannot be recorded; trying until its lease runs out");
-                    }
-                    sleep(RETRY_AFTER).await;
-                }
-                finished => break finished,
-            }
-        };
-
-        let mut report = Report {
-            run: claimed,
-            unrecorded: None,
-            result: ended.result,
-            patch: ended.patch.content,
-            traffic: ended.traffic,
-            problem: ended.problem,
-        };
-        match finished {
-            Ok(run) => report.run = run,
-            Err(error) => {
-                report.run.set_stop_reason(ended.reason.unwrap_or_default());
-                report.run.set_verdict(ended.verdict.unwrap_or_default());
-                report.run.exit_code = ended.exit_code;
-                report.run.refusals = ended.refusals;
-                report.unrecorded = Some(error);
-            }
-        }
-        // A lease that was lost because a person ended the run is no problem.
-        if is_lost
-            && matches!(
-                report.run.stop_reason(),
-                StopReason::Cancelled | StopReason::Paused
-            )
-        {
-            report.problem = None;
-        }
-        report
-    }
-
-    /// Sends the last of the log, the result and the ending. It is safe to repeat.
-    async fn finish(&self, run_id: &str, ended: &Ended, log: &Log) -> paddock_api::Result<Run> {
-        let mut runs = self.api.as_caller(&self.token).runs();
-        let _ = log.flush().await;
-        if ended.result.is_some() {
-            let request = RecordResultRequest {
-                run_id: run_id.into(),
-                result: ended.result.clone(),
-            };
-            // Any other failure must not keep the run from ending. It is refused if an earlier try got through.
-            if let Err(error) = runs.record_result(request).await.map_err(Error::from)
-                && error.reason.retryable()
-            {
-                return Err(error);
-            }
-        }
-        let patch = String::from_utf8_lossy(&ended.patch.content);
-        let request = FinishRunRequest {
-            run_id: run_id.into(),
-            stop_reason: ended.reason.unwrap_or_default().into(),
-            exit_code: ended.exit_code,
-            refusals: ended.refusals.clone(),
-            patch: if patch.len() <= MAX_STORED_PATCH {
-                patch.into_owned()
-            } else {
-                String::new()
-            },
-        };
-        field::required("run", runs.finish_run(request).await?.into_inner().run)
+    /// Takes runs until `shutdown` is cancelled, or with `until_idle` until there are none. It
+    /// outlasts any outage, and fails only if the runner itself is refused.
+    pub async fn serve(
+        self,
+        runner: Runner,
+        observer: impl RunObserver,
+        shutdown: CancellationToken,
+    ) -> Result<()> {
+        let service = Arc::new(self);
+        let dispatcher = Dispatcher::new(service.clone(), runner, Arc::new(observer));
+        let outcome = dispatcher.run(shutdown).await;
+        service.settings.driver.close().await;
+        outcome?;
+        Ok(remove_abandoned(&service.settings.staging_directory)?)
     }
 }

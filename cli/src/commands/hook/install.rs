@@ -1,108 +1,113 @@
-//! `paddock hook install` and `uninstall`.
+//! `paddock hook install` and `paddock hook uninstall`.
 
 use std::{fs, path::Path};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use paddock_agents::{Client, File};
-use strum::VariantArray;
+use anyhow::{Context, Result, ensure};
+use paddock_agents::{
+    CodingAgent,
+    hook::{self, HookCommand, HookMode, SettingsFile},
+};
+use serde_json::json;
 
-use crate::{files, input, print::line};
+use super::hook_names;
+use crate::{files, input, options::Options, print::line};
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
     /// Add the hook to agents' settings for your user. It needs no server
     Install(Args),
-    /// Take it out again
+    /// Remove the hook from agents' settings
     Uninstall(Args),
 }
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// claude-code, codex, gemini or pi [default: each that is installed]
-    #[arg(value_parser = input::named::<Client>)]
-    agents: Vec<Client>,
+    #[arg(value_parser = input::named::<CodingAgent>)]
+    #[arg(help = format!("{} [default: each that is installed]", hook_names("or")))]
+    agents: Vec<CodingAgent>,
     /// Show the files as they would be, and change nothing
     #[arg(long)]
     dry_run: bool,
 }
 
-fn read(path: &Path) -> Result<Option<String>> {
-    path.exists().then(|| input::text(path)).transpose()
-}
-
-/// Settings are often links into a repository of dotfiles, and stay so.
-fn write(path: &Path, content: &str) -> Result<()> {
-    fs::create_dir_all(path.parent().unwrap_or(path))?;
-    files::write(
-        &path.canonicalize().unwrap_or(path.to_owned()),
-        content.as_bytes(),
-    )
-}
-
 impl Command {
-    pub fn execute(self, as_json: bool) -> Result<()> {
-        let (Self::Install(Args { agents, dry_run }) | Self::Uninstall(Args { agents, dry_run })) =
-            &self;
-        let is_here = |client: &Client| {
-            client.find(None).is_ok() || client.settings().is_ok_and(|folder| folder.is_dir())
-        };
-        let agents = if agents.is_empty() {
-            Client::VARIANTS.iter().copied().filter(is_here).collect()
-        } else {
-            agents.clone()
-        };
-        ensure!(
-            !agents.is_empty(),
-            "found no agent; name one of claude-code, codex, gemini and pi"
-        );
+    pub fn execute(self, options: &Options) -> Result<()> {
+        let (Self::Install(args) | Self::Uninstall(args)) = &self;
+        let agents = args.chosen_agents()?;
         let program = std::env::current_exe()?;
         let program = program
             .to_str()
             .context("the path of this program is not UTF-8")?;
-        let hook = matches!(self, Self::Install(_)).then_some((program, &[][..]));
+        let command = match self {
+            Self::Install(_) => Some(HookCommand {
+                program,
+                mode: HookMode::Attended,
+            }),
+            Self::Uninstall(_) => None,
+        };
 
-        // Every file is read before any is written.
-        let mut changes = Vec::new();
-        for client in &agents {
-            let files =
-                client.with_hook(&client.settings()?, hook, read).map_err(|error| match agents.len() {
-                    1 => error,
-                    _ => anyhow!(
-                        "{error:#}; nothing was changed, so to leave {client} out, name the other agents"
-                    ),
-                });
-            for file in files? {
-                let is_changed = read(&file.path)?.unwrap_or_default()
-                    != file.content.as_deref().unwrap_or_default();
-                changes.extend(is_changed.then_some(file));
+        let changes = hook::plan_changes(&agents, command, &read)?;
+        if !args.dry_run {
+            for file in &changes {
+                apply(file).with_context(|| format!("cannot write `{}`", file.path.display()))?;
             }
         }
-        for File { path, content } in changes.iter().filter(|_| !dry_run) {
-            let written = content.as_ref().map_or_else(
-                || Ok(fs::remove_file(path)?),
-                |content| write(path, content),
-            );
-            written.with_context(|| format!("cannot write `{}`", path.display()))?;
+        if options.json {
+            let paths: Vec<_> = changes.iter().map(|file| &file.path).collect();
+            return line(json!({"changed": paths}));
         }
-        if as_json {
-            return line(
-                serde_json::json!({"changed": changes.iter().map(|file| &file.path).collect::<Vec<_>>()}),
-            );
+        args.print(&changes)
+    }
+}
+
+impl Args {
+    fn chosen_agents(&self) -> Result<Vec<CodingAgent>> {
+        if !self.agents.is_empty() {
+            return Ok(self.agents.clone());
         }
+        let mut agents = CodingAgent::ALL.to_vec();
+        agents.retain(|agent| agent.is_present());
+        ensure!(
+            !agents.is_empty(),
+            "found no agent; name one of {}",
+            hook_names("and")
+        );
+        Ok(agents)
+    }
+
+    fn print(&self, changes: &[SettingsFile]) -> Result<()> {
         if changes.is_empty() {
             return line("nothing to change");
         }
-        changes
-            .iter()
-            .try_for_each(|File { path, content }| match (dry_run, content) {
-                (true, content) => line(format_args!(
-                    "── {} ──\n{}",
-                    path.display(),
-                    content.as_deref().unwrap_or("(removed)")
-                )),
-                (false, Some(_)) => line(format_args!("wrote {}", path.display())),
-                (false, None) => line(format_args!("removed {}", path.display())),
-            })
+        for file in changes {
+            let path = file.path.display();
+            if self.dry_run {
+                let content = file.content.as_deref().unwrap_or("(removed)");
+                line(format_args!("── {path} ──\n{content}"))?;
+            } else if file.content.is_some() {
+                line(format_args!("wrote {path}"))?;
+            } else {
+                line(format_args!("removed {path}"))?;
+            }
+        }
+        Ok(())
     }
+}
+
+fn read(path: &Path) -> Result<Option<String>> {
+    if !path.exists() {
+        return Ok(None);
+    }
+    Ok(Some(input::text(path)?))
+}
+
+fn apply(SettingsFile { path, content }: &SettingsFile) -> Result<()> {
+    let Some(content) = content else {
+        return Ok(fs::remove_file(path)?);
+    };
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    // Settings are often links into a repository of dotfiles, and must stay links.
+    let target = path.canonicalize().unwrap_or_else(|_| path.clone());
+    files::write(&target, content.as_bytes())
 }

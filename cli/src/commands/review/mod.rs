@@ -1,130 +1,126 @@
-//! `paddock review`: `paddock run`, with a coding agent's program, key, settings, hooks and brief supplied.
+//! `paddock review`: `paddock run`, with a coding agent's program, key, settings, hooks and prompt
+//! supplied.
 
-mod outcome;
+mod markdown;
 mod output;
 mod sarif;
 mod stored;
+mod written;
 
-use anyhow::{Context, Result, bail, ensure};
-use outcome::Outcome;
-pub use output::Output;
-use paddock_agents::{Client, Setup};
-use paddock_api::{Channel, secrets::ModelApi};
+use anyhow::{Context, Result, ensure};
+use paddock_agents::{CodingAgent, Setup, hook::HookMode, join_names};
+use paddock_api::{Channel, common::Preset, secrets::ModelApi};
+use paddock_launch::{Commit, ModelKey, Program};
+use paddock_text::inert_line;
 use paddock_workspace::Source;
-pub use stored::show;
 
-use super::run::{self, Attempt, Common, Provider, summary::Summary};
+use self::written::WrittenReview;
+pub use self::{output::Output, stored::show};
+use super::run::{self, CommonArgs, Invocation, summary::Summary};
 use crate::{
-    failure,
     input::{self, word},
+    options::Options,
     print::note,
-    session::Options,
+    progress,
 };
 
 const NOTES: &str = "\
-With no --base, a branch is compared with the default branch, and a commit on the default branch with its parent.
-Exits with the agent's code, with 1 for a verdict in --fail-on, or with 125 when there is no review.";
+With no --base, a branch is compared with the default branch, \
+and a commit on the default branch with its parent.
+Exits with the agent's code, with 1 for a verdict in --fail-on, \
+or with 125 when there is no review.";
 
 #[derive(clap::Args)]
 #[command(after_help = NOTES)]
 pub struct Args {
-    /// codex, claude, gemini or pi
-    #[arg(long, value_parser = input::named::<Client>)]
-    agent: Client,
-    /// Fetch this pull request, and compare it with the branch that it is for
+    #[arg(long, value_parser = input::named::<CodingAgent>, help = agent_help())]
+    agent: CodingAgent,
+
+    /// Fetch this pull request, and compare it with its target branch
     #[arg(long, value_name = "N", conflicts_with = "reference", value_parser = pull_number)]
     pr: Option<u64>,
-    /// Where to fetch it from [default: upstream, else origin, else the only remote]
+
+    /// The remote to fetch it from [default: upstream, else origin, else the only remote]
     #[arg(long, value_name = "NAME", requires = "pr")]
     remote: Option<String>,
+
     /// The model [default: the agent's own choice]
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
-    /// For pi, whose API to use [default: the first that has a key]
+
+    /// The model API, for an agent that supports several [default: the first that has a key]
     #[arg(long, value_name = "API", value_parser = word::<ModelApi>(), ignore_case = true)]
     provider: Option<ModelApi>,
+
     /// Take the key from this stored secret [default: from the provider's usual variable]
     #[arg(long, value_name = "SECRET")]
     key: Option<String>,
+
     /// Run as this declared agent, with its policy, budget, instructions and brokered key
     #[arg(long = "as", value_name = "NAME")]
     declared: Option<String>,
-    /// Give the agent no hook. The sandbox and the gateway still hold, and its tool calls are not recorded
+
+    /// Give the agent no hook, so its tool calls are not recorded. The sandbox and the gateway
+    /// still apply
     #[arg(long)]
     no_hooks: bool,
+
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    common: Common,
+    common: CommonArgs,
+}
+
+fn agent_help() -> String {
+    let names: Vec<_> = CodingAgent::ALL.iter().map(|agent| agent.name()).collect();
+    format!("The coding agent: {}", join_names(&names, "or"))
 }
 
 fn pull_number(text: &str) -> Result<u64> {
-    text.trim_start_matches('#')
-        .parse()
-        .ok()
-        .context("give its number, in a clone of its repository")
-}
-
-pub fn no_key(client: Client) -> String {
-    let names: Vec<_> = client.apis().iter().map(|api| api.variables().0).collect();
-    let login = if client.has_login() {
-        ", since its own login cannot be kept outside the sandbox"
-    } else {
-        ""
-    };
-    format!("{client} needs an API key in {}{login}", names.join(" or "))
+    let number = text.trim_start_matches('#').parse().ok();
+    number.context("give its number, in a clone of its repository")
 }
 
 impl Args {
-    /// `None` leaves it to a declared agent's bindings.
-    fn provider(&self) -> Result<Option<Provider>> {
-        let apis = self
-            .provider
-            .as_ref()
-            .map_or(self.agent.apis(), std::slice::from_ref);
-        ensure!(
-            self.agent.apis().contains(&apis[0]),
-            "{} does not speak that API; pi does",
-            self.agent
-        );
-        let api = match (&self.key, apis) {
-            (Some(_), [api]) => api,
-            (Some(_), _) => bail!("say with --provider whose key that is"),
-            (None, _) if self.declared.is_some() => return Ok(None),
-            (None, [api]) if self.provider.is_some() => api,
-            (None, _) => match apis.iter().find(|api| Provider::host_key(**api).is_some()) {
-                Some(api) => api,
-                None => bail!(no_key(self.agent)),
-            },
-        };
-        Provider::new(*api, self.key.clone()).map(Some)
+    /// The key to broker for this run. `None` leaves it to a declared agent's bindings.
+    fn model_key(&self) -> Result<Option<ModelKey>> {
+        if self.declared.is_some() && self.key.is_none() {
+            if let Some(api) = self.provider {
+                ModelKey::check_api(self.agent, api)?;
+            }
+            return Ok(None);
+        }
+        let key = ModelKey::for_coding_agent(self.agent, self.provider, self.key.clone())?;
+        Ok(Some(key))
     }
 
-    async fn source(&self) -> Result<Source> {
-        let Common {
-            repo,
-            reference,
-            base,
-            ..
-        } = &self.common;
-        let mut source = match self.pr {
+    fn setup(&self) -> Setup {
+        Setup {
+            client: self.agent,
+            model: self.model.clone(),
+            // Nobody need be asked: what a guardrail holds in a sandbox would reach outside it,
+            // which the gateway refuses anyway.
+            hook: (!self.no_hooks).then_some(HookMode::Unattended),
+            mcp: self.common.sandbox.has_mcp_servers(),
+        }
+    }
+
+    async fn open_change(&self) -> Result<Source> {
+        let mut revision = self.common.revision();
+        let source = match self.pr {
             Some(number) => {
                 note(format_args!("paddock: fetching pull request {number}"));
-                crate::progress::of(
-                    "fetching",
-                    Source::of_pull(repo, self.remote.as_deref(), number, base.as_deref()),
-                )
-                .await?
+                let remote = self.remote.clone();
+                revision.commit = Commit::Pull { number, remote };
+                progress::of("fetching", revision.open_change()).await?
             }
-            None => Source::open(repo, reference, base.as_deref()).await?,
+            None => revision.open_change().await?,
         };
-        if source.base.is_none() {
-            source.choose_base().await?;
-        }
         if let Some(branch) = &source.assumed_base {
-            let branch = paddock_text::inert_line(branch);
             note(format_args!(
-                "paddock: no default branch is on record, so the base is {branch}; give --base if that is wrong"
+                "paddock: no default branch is on record, so the base is {}; \
+                 give --base if that is wrong",
+                inert_line(branch)
             ));
         }
         ensure!(
@@ -133,83 +129,82 @@ impl Args {
         );
         Ok(source)
     }
+
+    fn announce(&self, source: &Source) {
+        let mut change = format!("{:.12}", source.commit);
+        if let Some(base) = &source.base {
+            change += &format!(" against {base:.12}");
+        }
+        note(format_args!(
+            "paddock: {} is reviewing {change}. What it prints is untrusted.",
+            self.agent
+        ));
+    }
 }
 
 pub async fn execute(args: Args, options: &Options) -> Result<i32> {
     let mut summary = Summary::default();
-    let mut outcome = Outcome::default();
-    let output = args.output.clone();
-    let fail_on = args.common.fail_on.clone();
-    let mut is_shown = false;
-    let attempted = async {
-        let stop = paddock_server::shutdown_signal()?;
-        output.check()?;
-        let Some(source) = stop.run_until_cancelled(args.source()).await.transpose()? else {
-            bail!("interrupted")
-        };
-        summary.result.provenance = Some(paddock_runner::provenance(&source.provenance()));
-        if options.address().is_none() {
-            args.agent.find(Some(&source.root))?;
+    let mut was_presented = false;
+    let present = async |api: &Channel, summary: &mut Summary| {
+        let run = summary.run.clone().unwrap_or_default();
+        let loaded = WrittenReview::load(api, run.issue_id, run.id).await;
+        let written = loaded.inspect_err(|_| summary.print())?;
+        was_presented = true;
+        let presented = args.output.present(&written, summary, options);
+        summary.print();
+        summary.print_problem();
+        summary.problem = None;
+        presented?;
+        if args.output.is_for_people(options) {
+            written.offer_promotion(api).await?;
         }
-        let provider = args.provider()?;
-        // What a guardrail holds in a sandbox would reach outside it, which the gateway refuses anyway.
-        let hook = (!args.no_hooks).then_some(&["--unattended"][..]);
-        let setup = Setup {
-            client: args.agent,
-            model: args.model,
-            hook,
-            mcp: args.common.sandbox.mcp.is_some(),
-        };
-        let against = source
-            .base
-            .as_ref()
-            .map(|base| format!(" against {base:.12}"))
-            .unwrap_or_default();
-        note(format_args!(
-            "paddock: {} is reviewing {:.12}{against}. What it prints is untrusted.",
-            args.agent, source.commit
-        ));
-
-        let args =
-            run::Args::contained(args.common, args.declared, setup.client.to_string().into());
-        let providers = Vec::from_iter(provider);
-        let coder = Some(setup);
-        let attempt = Attempt {
-            args: &args,
-            options,
-            source,
-            providers,
-            coder,
-            stop,
-        };
-        let afterwards = async |api: &Channel, summary: &mut Summary| {
-            let run = summary.run.clone().unwrap_or_default();
-            outcome = Outcome::load(api, run.issue_id, run.id)
-                .await
-                .inspect_err(|_| summary.print())?;
-            is_shown = true;
-            let presented = output.present(&outcome, summary, options.json);
-            summary.print();
-            summary.problem.take().iter().for_each(failure::report);
-            presented?;
-            outcome
-                .offer_promotion(api, output.is_for_people(options.json))
-                .await
-        };
-        attempt.make(&mut summary, afterwards).await
+        Ok(())
     };
-    let attempted = attempted.await;
-    let mut code = summary.conclude(attempted, &fail_on);
+    let outcome = review(&args, options, &mut summary, present).await;
+
+    let mut code = summary.conclude(outcome, &args.common.fail_on);
     if code == 0 && !summary.is_complete() {
         note("paddock: the agent ended without giving a review");
         code = run::STOPPED;
     }
-    summary.problem.iter().for_each(failure::report);
-    if !is_shown {
-        // Or an older review's files would be taken for this one's.
-        output
-            .writable()
-            .present(&outcome, &summary, options.json)?;
+    summary.print_problem();
+    if !was_presented {
+        // Otherwise an older review's files would be taken for this one's.
+        let output = args.output.without_unwritable_files();
+        output.present(&WrittenReview::default(), &summary, options)?;
     }
     Ok(code)
+}
+
+/// Launches the reviewer, and calls `present` once its run has ended.
+async fn review(
+    args: &Args,
+    options: &Options,
+    summary: &mut Summary,
+    present: impl AsyncFnOnce(&Channel, &mut Summary) -> Result<()>,
+) -> Result<()> {
+    let stop = paddock_server::shutdown_signal()?;
+    args.output.check_files()?;
+    let source = stop.run_until_cancelled(args.open_change()).await;
+    let source = source.context("interrupted")??;
+    summary.set_source(&source);
+    if options.address().is_none() {
+        // A missing program is reported before a missing key.
+        args.agent.find(Some(&source.root))?;
+    }
+    let model_key = args.model_key()?;
+    args.announce(&source);
+
+    let work = args.common.new_issue(Preset::LowTrustReview)?;
+    let program = Program::CodingAgent(args.setup());
+    let mut request = args.common.request(work, program, options, stop)?;
+    request.agent_id = args.declared.clone();
+    request.model_keys.extend(model_key);
+    let invocation = Invocation {
+        request,
+        source,
+        args: &args.common,
+        options,
+    };
+    invocation.launch(summary, present).await
 }

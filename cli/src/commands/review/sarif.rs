@@ -2,7 +2,7 @@
 
 use paddock_api::{
     field::given,
-    runs::{Finding, Provenance, Review, Severity, Verdict},
+    runs::{Finding, Provenance, Review, Severity},
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
@@ -11,18 +11,58 @@ use strum::VariantArray;
 use super::output::WARNING;
 use crate::commands::run::summary::Summary;
 
-/// With `:` encoded, no file's name can be read as a URL.
-const NOT_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC
+/// `:` is among them, so that no file's name can be read as a URL.
+const ENCODED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'/')
     .remove(b'.')
     .remove(b'-')
     .remove(b'_');
-const NOT_IN_URLS: &AsciiSet = &NOT_IN_PATHS
+const ENCODED_IN_URLS: &AsciiSet = &ENCODED_IN_PATHS
     .remove(b':')
     .remove(b'%')
     .remove(b'~')
     .remove(b'[')
     .remove(b']');
+
+/// The whole SARIF document.
+pub fn log(review: &Review, summary: &Summary) -> Value {
+    let rules: Vec<_> = Severity::VARIANTS
+        .iter()
+        .filter(|severity| **severity != Severity::Unspecified)
+        .map(|severity| rule(*severity))
+        .collect();
+    let mut run = json!({
+        "tool": {
+            "driver": {"name": "Paddock", "version": env!("CARGO_PKG_VERSION"), "rules": rules},
+        },
+        "invocations": [{
+            "executionSuccessful": summary.is_complete(),
+            "toolExecutionNotifications": notifications(summary),
+        }],
+        "properties": {"verdict": summary.verdict_name()},
+    });
+    if let Some(provenance) = &summary.result.provenance {
+        run["versionControlProvenance"] = json!([version_control(provenance)]);
+    }
+    // An empty list would say that the change was looked at and is clean.
+    if summary.is_complete() || !review.findings.is_empty() {
+        run["results"] = review.findings.iter().map(result).collect();
+    }
+    json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [run],
+    })
+}
+
+fn rule(severity: Severity) -> Value {
+    json!({
+        "id": format!("review/{severity}"),
+        "shortDescription": {"text": format!("A reviewer's finding of {severity} severity")},
+        "fullDescription": {"text": WARNING},
+        "defaultConfiguration": {"level": level(severity)},
+    })
+}
 
 fn level(severity: Severity) -> &'static str {
     match severity {
@@ -32,95 +72,69 @@ fn level(severity: Severity) -> &'static str {
     }
 }
 
-/// Even in plain text, brackets make a link, and braces a placeholder.
-fn plain(text: &str) -> String {
-    let escapes = [
-        ("\\", "\\\\"),
-        ("[", "\\["),
-        ("]", "\\]"),
-        ("{", "{{"),
-        ("}", "}}"),
-    ];
-    escapes
-        .into_iter()
-        .fold(text.to_owned(), |text, (special, escaped)| {
-            text.replace(special, escaped)
-        })
+fn notifications(summary: &Summary) -> Vec<Value> {
+    let patch_notes = summary.patch_notes(usize::MAX);
+    let patch_notes = patch_notes.iter().map(|note| &note.text);
+    patch_notes
+        .chain(&summary.warnings)
+        .map(|text| json!({"level": "warning", "message": {"text": escape(text)}}))
+        .collect()
 }
 
 fn result(finding: &Finding) -> Value {
-    let text = plain(&finding.text);
-    // GitHub refuses a result that is nowhere.
+    // GitHub refuses a result that has no location.
     let file = given(&finding.file).unwrap_or(".");
-    let mut place =
-        json!({"artifactLocation": {"uri": utf8_percent_encode(file, NOT_IN_PATHS).to_string()}});
+    let mut location = json!({"artifactLocation": {"uri": encode_path(file)}});
     if finding.line > 0 {
-        place["region"] = json!({"startLine": finding.line});
+        location["region"] = json!({"startLine": finding.line});
     }
     json!({
         "ruleId": format!("review/{}", finding.severity()),
         "level": level(finding.severity()),
-        "message": {"text": format!("Untrusted: {text}")},
-        "locations": [{"physicalLocation": place}],
+        "message": {"text": format!("Untrusted: {}", escape(&finding.text))},
+        "locations": [{"physicalLocation": location}],
     })
 }
 
-/// SARIF wants an absolute URI, which neither a path nor `host:path` is.
-fn repository_uri(repository: &str) -> String {
-    let encoded = |text| utf8_percent_encode(text, NOT_IN_URLS);
-    match repository.split_once(':') {
-        _ if repository.starts_with('/') => {
-            format!("file://{}", utf8_percent_encode(repository, NOT_IN_PATHS))
-        }
-        Some((host, path)) if !path.starts_with("//") && !host.starts_with('[') => {
-            format!(
-                "ssh://{}/{}",
-                encoded(host),
-                encoded(path.trim_start_matches('/'))
-            )
-        }
-        _ => encoded(repository).to_string(),
-    }
+/// Escapes a message. Even in SARIF's plain text, brackets make a link and braces a placeholder.
+fn escape(text: &str) -> String {
+    text.replace('\\', "\\\\")
+        .replace('[', "\\[")
+        .replace(']', "\\]")
+        .replace('{', "{{")
+        .replace('}', "}}")
 }
 
 fn version_control(provenance: &Provenance) -> Value {
     json!({
         "repositoryUri": repository_uri(&provenance.repository),
         "revisionId": provenance.commit,
-        "properties": {"base": given(&provenance.base), "mergeBase": given(&provenance.merge_base)},
+        "properties": {
+            "base": given(&provenance.base),
+            "mergeBase": given(&provenance.merge_base),
+        },
     })
 }
 
-pub fn log(review: &Review, summary: &Summary) -> Value {
-    let rule = |severity: &Severity| {
-        json!({
-            "id": format!("review/{severity}"),
-            "shortDescription": {"text": format!("A reviewer's finding of {severity} severity")},
-            "fullDescription": {"text": WARNING},
-            "defaultConfiguration": {"level": level(*severity)},
-        })
-    };
-    let rules: Vec<_> = Severity::VARIANTS[1..].iter().map(rule).collect();
-    let verdict = Some(summary.verdict()).filter(|verdict| *verdict != Verdict::Unspecified);
-    let notes = summary
-        .patch_notes(usize::MAX)
-        .into_iter()
-        .map(|note| note.text)
-        .chain(summary.warnings.clone());
-    let notes: Vec<_> = notes
-        .map(|text| json!({"level": "warning", "message": {"text": plain(&text)}}))
-        .collect();
-    let mut run = json!({
-        "tool": {"driver": {"name": "Paddock", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
-        "invocations": [{"executionSuccessful": summary.is_complete(), "toolExecutionNotifications": notes}],
-        "properties": {"verdict": verdict.map(|verdict| verdict.to_string())},
-    });
-    if let Some(provenance) = &summary.result.provenance {
-        run["versionControlProvenance"] = json!([version_control(provenance)]);
+/// SARIF wants an absolute URI, which neither a path nor git's `host:path` is.
+fn repository_uri(repository: &str) -> String {
+    if repository.starts_with('/') {
+        return format!("file://{}", encode_path(repository));
     }
-    // An empty list would say that the change was looked at and is clean.
-    if summary.is_complete() || !review.findings.is_empty() {
-        run["results"] = review.findings.iter().map(result).collect();
+    if let Some((host, path)) = repository.split_once(':')
+        && !path.starts_with("//")
+        && !host.starts_with('[')
+    {
+        let path = path.trim_start_matches('/');
+        return format!("ssh://{}/{}", encode_url(host), encode_url(path));
     }
-    json!({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]})
+    encode_url(repository)
+}
+
+fn encode_path(path: &str) -> String {
+    utf8_percent_encode(path, ENCODED_IN_PATHS).to_string()
+}
+
+fn encode_url(url: &str) -> String {
+    utf8_percent_encode(url, ENCODED_IN_URLS).to_string()
 }

@@ -1,4 +1,4 @@
-//! Brings a run's step cards to the person who started it.
+//! Puts a run's step cards to the person who started it.
 
 use std::collections::VecDeque;
 
@@ -10,97 +10,119 @@ use paddock_api::{
     },
     runs::Run,
 };
-use paddock_runner::Hush;
+use paddock_launch::OutputLock;
 use paddock_text::{inert, inert_line};
 use tokio::sync::mpsc;
 
 use super::terminal::Terminal;
 use crate::{commands::card::follow, failure, print::note};
 
-/// It never returns, except with an error. With no terminal, it says how to answer from elsewhere.
-pub async fn attend(
-    api: &Channel,
-    run: &Run,
-    mut terminal: Option<Terminal>,
-    hush: &Hush,
-) -> Result<()> {
-    let (sender, mut events) = mpsc::unbounded_channel();
-    let is_ours = |card: &Card| {
-        !card.step_id.is_empty()
-            && card
-                .creator
-                .as_ref()
-                .is_some_and(|creator| creator.id == run.id)
-    };
+/// Shows each card, and asks for its answer. With no terminal, it says how to answer from
+/// elsewhere. It returns only with an error.
+pub async fn show_cards(api: &Channel, run: &Run, output: &OutputLock) -> Result<()> {
+    let (sender, changes) = mpsc::unbounded_channel();
     let request = WatchCardsRequest {
         cursor: Some(0),
         issue_id: run.issue_id.clone(),
     };
     let watching = follow(api, request, |event| {
-        Ok(event
-            .card
-            .filter(is_ours)
-            .map_or(Ok(()), |card| sender.send(card))?)
-    });
-
-    let asking = async {
-        let mut waiting = VecDeque::<Card>::new();
-        while let Some(card) = if waiting.is_empty() {
-            events.recv().await
-        } else {
-            waiting.pop_front()
-        } {
-            if card.state() != CardState::Pending {
-                continue;
-            }
-            // The agent's output waits, so that it can neither scroll the question away nor pass for it.
-            let _quiet = hush.hold().await;
-            show(&card);
-            let Some(keyboard) = &mut terminal else {
-                note(format_args!(
-                    "Answer with `paddock card accept {0}` or `paddock card reject {0}`.",
-                    card.id
-                ));
-                continue;
-            };
-            let ended_elsewhere = async {
-                while let Some(other) = events.recv().await {
-                    waiting.retain(|queued| queued.id != other.id);
-                    match other.state() {
-                        CardState::Pending if other.id != card.id => waiting.push_back(other),
-                        state if other.id == card.id && state != CardState::Pending => {
-                            return note(format_args!("\nThe card is now {state}."));
-                        }
-                        _ => {}
-                    }
-                }
-            };
-            let typed = tokio::select! {
-                typed = choose(keyboard) => typed,
-                () = ended_elsewhere => continue,
-            };
-            answer(api, card, typed)
-                .await
-                .iter()
-                .for_each(failure::report);
+        if let Some(card) = event.card
+            && is_step_card_of(run, &card)
+        {
+            sender.send(card)?;
         }
+        Ok(())
+    });
+    let queue = CardQueue {
+        changes,
+        waiting: VecDeque::new(),
     };
-    tokio::select! { watched = watching => watched, () = asking => Ok(()) }
+    tokio::select! {
+        watched = watching => watched,
+        () = ask_about_each(api, queue, output) => Ok(()),
+    }
 }
 
-fn show(card: &Card) {
-    let Some(Kind::RequestConfirmation(asked)) =
-        card.payload.clone().and_then(|payload| payload.kind)
-    else {
+fn is_step_card_of(run: &Run, card: &Card) -> bool {
+    let creator = card.creator.as_ref();
+    !card.step_id.is_empty() && creator.is_some_and(|creator| creator.id == run.id)
+}
+
+async fn ask_about_each(api: &Channel, mut queue: CardQueue, output: &OutputLock) {
+    while let Some(card) = queue.next_pending().await {
+        // The agent's output waits, so it can neither scroll the question away nor pass for it.
+        let _held = output.hold().await;
+        print_card(&card);
+        let Some(mut terminal) = Terminal::attached() else {
+            note(format_args!(
+                "Answer with `paddock card accept {0}` or `paddock card reject {0}`.",
+                card.id
+            ));
+            continue;
+        };
+        let choice = tokio::select! {
+            choice = ask(&mut terminal) => choice,
+            Some(state) = queue.ended_elsewhere(&card.id) => {
+                note(format_args!("\nThe card is now {state}."));
+                continue;
+            }
+        };
+        if let Err(error) = answer(api, card, choice).await {
+            failure::report(&error);
+        }
+    }
+}
+
+/// The run's cards, in the order in which they were opened.
+struct CardQueue {
+    /// Each card again, whenever its state changes.
+    changes: mpsc::UnboundedReceiver<Card>,
+    /// The pending cards that arrived while another was being asked about.
+    waiting: VecDeque<Card>,
+}
+
+impl CardQueue {
+    async fn next_pending(&mut self) -> Option<Card> {
+        if let Some(card) = self.waiting.pop_front() {
+            return Some(card);
+        }
+        loop {
+            let card = self.changes.recv().await?;
+            if card.state() == CardState::Pending {
+                return Some(card);
+            }
+        }
+    }
+
+    /// Waits until this card is no longer pending, and keeps track of the others meanwhile.
+    async fn ended_elsewhere(&mut self, card_id: &str) -> Option<CardState> {
+        loop {
+            let card = self.changes.recv().await?;
+            self.waiting.retain(|queued| queued.id != card.id);
+            let is_pending = card.state() == CardState::Pending;
+            if card.id == card_id && !is_pending {
+                return Some(card.state());
+            }
+            if card.id != card_id && is_pending {
+                self.waiting.push_back(card);
+            }
+        }
+    }
+}
+
+fn print_card(card: &Card) {
+    let kind = card
+        .payload
+        .as_ref()
+        .and_then(|payload| payload.kind.as_ref());
+    let Some(Kind::RequestConfirmation(asked)) = kind else {
         return;
     };
-    note(format_args!(
-        "\n── paddock: {} ──",
-        inert_line(&asked.prompt)
-    ));
-    inert(&asked.details)
-        .lines()
-        .for_each(|text| note(format_args!("│ {text}")));
+    let prompt = inert_line(&asked.prompt);
+    note(format_args!("\n── paddock: {prompt} ──"));
+    for line in inert(&asked.details).lines() {
+        note(format_args!("│ {line}"));
+    }
     note(format_args!("│ Exactly: {}", inert_line(&asked.target)));
 }
 
@@ -111,14 +133,11 @@ enum Choice {
     No,
 }
 
-/// A no stands for the whole run, so a typing mistake is not taken for one.
-async fn choose(keyboard: &mut Terminal) -> Choice {
+/// Asks until the answer is clear. A no stands for the whole run, so a typing mistake is not one.
+async fn ask(terminal: &mut Terminal) -> Choice {
     loop {
-        match keyboard
-            .ask("[y]es, once / [a]lways, for this run / [N]o:")
-            .await
-            .as_deref()
-        {
+        let question = "[y]es, once / [a]lways, for this run / [N]o:";
+        match terminal.ask(question).await.as_deref() {
             Some("y" | "yes") => return Choice::Once,
             Some("a" | "always") => return Choice::Always,
             Some("" | "n" | "no") | None => return Choice::No,
@@ -127,36 +146,22 @@ async fn choose(keyboard: &mut Terminal) -> Choice {
     }
 }
 
-/// Gives the error, if the answer did not count.
-async fn answer(
-    api: &Channel,
-    Card {
-        id: card_id,
-        target_digest,
-        ..
-    }: Card,
-    typed: Choice,
-) -> Option<anyhow::Error> {
-    let for_rest_of_run = typed == Choice::Always;
-    let answered = if typed != Choice::No {
-        api.cards()
-            .accept_card(AcceptCardRequest {
-                card_id,
-                target_digest,
-                for_rest_of_run,
-                ..Default::default()
-            })
-            .await
-            .map(drop)
+async fn answer(api: &Channel, card: Card, choice: Choice) -> Result<()> {
+    if choice == Choice::No {
+        let request = RejectCardRequest {
+            card_id: card.id,
+            target_digest: card.target_digest,
+            ..Default::default()
+        };
+        api.cards().reject_card(request).await?;
     } else {
-        api.cards()
-            .reject_card(RejectCardRequest {
-                card_id,
-                target_digest,
-                ..Default::default()
-            })
-            .await
-            .map(drop)
-    };
-    answered.err().map(Into::into)
+        let request = AcceptCardRequest {
+            card_id: card.id,
+            target_digest: card.target_digest,
+            for_rest_of_run: choice == Choice::Always,
+            ..Default::default()
+        };
+        api.cards().accept_card(request).await?;
+    }
+    Ok(())
 }

@@ -1,169 +1,307 @@
-//! The options of `paddock run`, and those that `paddock review` shares.
+//! The options of `paddock run`, some of which `paddock review` shares, and their request.
 
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result};
-use paddock_api::{common::Preset, runs::Verdict, secrets::ModelApi};
+use anyhow::{Result, bail};
+use paddock_api::{
+    bounds::TIMEOUTS,
+    common::{Preset, Variable, variable},
+    money,
+    runs::{Limits, Verdict},
+    secrets::ModelApi,
+};
+use paddock_launch::{
+    Commit, InjectedSecret, LoadAgentFiles, ModelKey, NewIssue, OutputTarget, Program, Revision,
+    RunRequest, Work,
+};
+use paddock_sandbox::Stdin;
+use tokio_util::sync::CancellationToken;
 
-use super::Sandboxing;
-use crate::input::{self, word};
+use super::SandboxArgs;
+use crate::{
+    input::{self, word},
+    options::Options,
+};
 
-const NOTES: &str = "\
-Exits with the command's code, or 125 when Paddock refused or stopped it.";
+const NOTES: &str = "Exits with the command's code, or 125 when Paddock refused or stopped it.";
 
 #[derive(clap::Args)]
 #[command(after_help = NOTES)]
 pub struct Args {
     #[command(flatten)]
-    pub common: Common,
-    /// Every preset runs in the sandbox
-    #[arg(long, value_parser = word::<Preset>(), default_value = "low_trust_review", conflicts_with = "issue")]
-    pub preset: Preset,
+    pub common: CommonArgs,
+
+    /// How far the run is trusted. Every preset runs in the sandbox
+    #[arg(long, value_parser = word::<Preset>(), default_value = "low_trust_review")]
+    #[arg(conflicts_with = "issue")]
+    preset: Preset,
+
     /// Inject a stored secret. The agent can read it, and it is masked in the output
     #[arg(long, value_name = "VARIABLE=SECRET", value_parser = input::assignment)]
-    pub secret: Vec<(String, String)>,
-    /// Broker the key of anthropic, openai or gemini, from its usual variable or from a stored secret
-    #[arg(long, value_name = "API[=SECRET]", value_parser = provider, help_heading = "Gateway")]
-    pub provider: Vec<(ModelApi, Option<String>)>,
-    /// Whether a standard run loads the commit's own agent settings and instructions. A contained run never does
-    #[arg(
-        long,
-        value_enum,
-        value_name = "WHEN",
-        default_value = "ask",
-        hide_possible_values = true
-    )]
-    #[arg(
-        long_help = "Whether a standard run loads the commit's own agent settings and instructions: never, ask or always"
-    )]
-    pub load_guard: super::loading::Setting,
+    secret: Vec<(String, String)>,
+
+    /// Broker the key of anthropic, openai or gemini, from its usual variable or from a stored
+    /// secret
+    #[arg(long, value_name = "API[=SECRET]", value_parser = provider)]
+    #[arg(help_heading = "Gateway")]
+    provider: Vec<ProviderArg>,
+
+    /// Whether a standard run loads the commit's own agent settings and instructions: never, ask or
+    /// always. A contained run never does
+    #[arg(long, value_enum, value_name = "WHEN", default_value = "ask")]
+    #[arg(hide_possible_values = true)]
+    load_guard: LoadGuardArg,
 
     /// Run as this declared agent, with its policy, variables, instructions and command
     #[arg(long, value_name = "NAME", help_heading = "Declared work")]
-    pub agent: Option<String>,
-    /// Work on this issue, under its policy and on the pull request or ref that it names, and make no new one
+    agent: Option<String>,
+
+    /// Work on this issue instead of creating one. The run uses its policy, and the pull request or
+    /// ref that it names
     #[arg(long, value_name = "ID", help_heading = "Declared work")]
     #[arg(conflicts_with_all = ["task", "tool_class", "binding", "project", "parent"])]
-    pub issue: Option<String>,
-    /// Try an ended run again, as its agent and on its issue. What it did outside is not repeated
+    issue: Option<String>,
+
+    /// Retry an ended run, as the same agent and on the same issue. Its outside effects are not
+    /// repeated
     #[arg(long, value_name = "RUN", help_heading = "Declared work")]
-    #[arg(conflicts_with_all = ["agent", "issue", "parent", "project", "preset", "task", "parent_run", "tool_class", "binding"])]
-    pub retry: Option<String>,
-    /// Draw on this run's budget, and keep its boundary and taint. The new issue goes under that run's
+    #[arg(conflicts_with_all = ["agent", "issue", "parent", "project", "preset"])]
+    #[arg(conflicts_with_all = ["task", "parent_run", "tool_class", "binding"])]
+    retry: Option<String>,
+
+    /// Share this run's budget, boundary and taint. The new issue goes under that run's issue
     #[arg(long, value_name = "RUN", help_heading = "Declared work")]
-    pub parent_run: Option<String>,
+    parent_run: Option<String>,
 
     /// The agent's program and arguments
     #[arg(last = true, value_name = "COMMAND", required_unless_present_any = ["agent", "retry"])]
-    pub command: Vec<OsString>,
+    command: Vec<OsString>,
 }
 
 #[derive(clap::Args)]
-pub struct Common {
-    /// The repository. It is only read
+pub struct CommonArgs {
+    /// The repository to work on. It is never changed
     #[arg(long, value_name = "DIR", default_value = ".")]
-    pub repo: PathBuf,
+    repo: PathBuf,
+
     /// The commit to work on
     #[arg(long = "ref", value_name = "REF", default_value = "HEAD")]
-    pub reference: String,
-    /// What to compare it with. The diff is in $PADDOCK_DIFF
+    reference: String,
+
+    /// The commit to compare it with. The diff is in $PADDOCK_DIFF
     #[arg(long, value_name = "REF")]
-    pub base: Option<String>,
+    base: Option<String>,
+
     /// Stop the agent after this long
-    #[arg(long, value_parser = input::duration_in(paddock_api::bounds::TIMEOUTS), value_name = "TIME", default_value = "1h")]
-    pub timeout: Duration,
+    #[arg(long, value_name = "TIME", value_parser = input::duration_in(TIMEOUTS))]
+    #[arg(default_value = "1h")]
+    timeout: Duration,
+
     /// Exit with 1 if the verdict is one of these
-    #[arg(long, value_name = "VERDICT", value_parser = word::<Verdict>(), value_delimiter = ',', ignore_case = true)]
+    #[arg(long, value_name = "VERDICT", value_parser = word::<Verdict>())]
+    #[arg(value_delimiter = ',', ignore_case = true)]
     pub fail_on: Vec<Verdict>,
-    /// Set a variable. A contained run is refused one that looks like a credential
+
+    /// Set a variable. A contained run is refused if the variable looks like a credential
     #[arg(long, value_name = "NAME=VALUE", value_parser = input::assignment)]
-    pub env: Vec<(String, String)>,
-    /// What the agent is to do. It becomes the issue's description; `-` reads it from standard input
+    env: Vec<(String, String)>,
+
+    /// What the agent is to do. It becomes the issue's description; `-` reads standard input
     #[arg(long, value_name = "TEXT")]
-    pub task: Option<String>,
+    task: Option<String>,
+
     /// Where to write the agent's changes [default: in the data directory]
     #[arg(long, value_name = "FILE")]
     pub patch: Option<PathBuf>,
+
     /// Load the base revision's instruction files, in place of those that are withheld
     #[arg(long, requires = "base")]
     pub base_instructions: bool,
+
     /// Grant the new issue these tool classes, besides the built-in `workspace`
     #[arg(long, value_name = "CLASS", value_delimiter = ',')]
-    pub tool_class: Vec<String>,
+    tool_class: Vec<String>,
+
     /// Grant the new issue these brokered bindings, besides the agent's routes to models
-    #[arg(
-        long,
-        value_name = "NAME",
-        value_delimiter = ',',
-        help_heading = "Gateway"
-    )]
-    pub binding: Vec<String>,
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    #[arg(help_heading = "Gateway")]
+    binding: Vec<String>,
 
     /// Put the new issue in this project
     #[arg(long, value_name = "NAME", help_heading = "Declared work")]
-    pub project: Option<String>,
+    project: Option<String>,
+
     /// Put the new issue under this one [default: a new parent]
     #[arg(long, value_name = "ID", help_heading = "Declared work")]
-    pub parent: Option<String>,
+    parent: Option<String>,
 
-    /// The most steps, model calls included [default: 10000]
+    /// The limit on steps, including model calls [default: 10000]
     #[arg(long, value_name = "N", help_heading = "Budget")]
-    pub max_steps: Option<u64>,
-    /// The most tokens [default: 100000000]
-    #[arg(long, value_name = "N", help_heading = "Budget")]
-    pub max_tokens: Option<u64>,
-    /// The most of the tools' declared costs [default: 1000000]
-    #[arg(long, value_name = "N", help_heading = "Budget")]
-    pub max_tool_cost: Option<u64>,
-    /// The most money, in the currency of the prices [default: 100]
-    #[arg(long, value_name = "AMOUNT", value_parser = paddock_api::money::parse, help_heading = "Budget")]
-    pub max_money: Option<u64>,
+    max_steps: Option<u64>,
 
-    /// Have one of the server's runners carry it out [default: if this host has no runner's credential for it]
+    /// The limit on tokens [default: 100000000]
+    #[arg(long, value_name = "N", help_heading = "Budget")]
+    max_tokens: Option<u64>,
+
+    /// The limit on the sum of the tools' declared costs [default: 1000000]
+    #[arg(long, value_name = "N", help_heading = "Budget")]
+    max_tool_cost: Option<u64>,
+
+    /// The limit on money, in the currency of the prices [default: 100]
+    #[arg(long, value_name = "AMOUNT", value_parser = money::parse, help_heading = "Budget")]
+    max_money: Option<u64>,
+
+    /// Have one of the server's runners carry out the run [default: only if the server accepts no
+    /// runner's credential from this host]
     #[arg(long, help_heading = "On a server")]
     pub on_server: bool,
+
     /// On Kubernetes, the image to run in [default: the agent's, or the runner's]
     #[arg(long, value_name = "NAME", help_heading = "On a server")]
     pub image: Option<String>,
 
     #[command(flatten)]
-    pub sandbox: Sandboxing,
+    pub sandbox: SandboxArgs,
 }
 
-impl std::ops::Deref for Args {
-    type Target = Common;
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LoadGuardArg {
+    Never,
+    Ask,
+    Always,
+}
 
-    fn deref(&self) -> &Common {
-        &self.common
+/// The value of --provider.
+#[derive(Clone)]
+struct ProviderArg {
+    api: ModelApi,
+    secret: Option<String>,
+}
+
+fn provider(text: &str) -> Result<ProviderArg> {
+    let (api, secret) = match text.split_once('=') {
+        Some((api, secret)) => (api, Some(secret.to_owned())),
+        None => (text, None),
+    };
+    match api.to_lowercase().parse() {
+        Ok(ModelApi::Unspecified) | Err(_) => bail!("expected anthropic, openai or gemini"),
+        Ok(api) => Ok(ProviderArg { api, secret }),
+    }
+}
+
+impl CommonArgs {
+    pub fn revision(&self) -> Revision {
+        Revision {
+            repository: self.repo.clone(),
+            commit: Commit::Ref(self.reference.clone()),
+            base: self.base.clone(),
+        }
+    }
+
+    /// The issue to create. With `--task -`, this reads standard input.
+    pub fn new_issue(&self, preset: Preset) -> Result<Work> {
+        Ok(Work::NewIssue(NewIssue {
+            preset,
+            task: input::text_or_stdin(self.task.clone().unwrap_or_default())?,
+            project_id: self.project.clone(),
+            parent_id: self.parent.clone(),
+            tool_classes: self.tool_class.clone(),
+            bindings: self.binding.clone(),
+        }))
+    }
+
+    /// A request with these options, and with no agent, secret, key, input or agent files.
+    pub fn request(
+        &self,
+        work: Work,
+        program: Program,
+        options: &Options,
+        stop: CancellationToken,
+    ) -> Result<RunRequest> {
+        let mut env = Vec::new();
+        for (name, value) in &self.env {
+            env.push(Variable {
+                name: name.clone(),
+                source: Some(variable::Source::Value(value.clone())),
+            });
+        }
+        let budget = Limits {
+            steps: self.max_steps,
+            tokens: self.max_tokens,
+            tool_cost: self.max_tool_cost,
+            money_micros: self.max_money,
+            time_millis: None,
+        };
+        Ok(RunRequest {
+            work,
+            agent_id: None,
+            parent_run_id: None,
+            program,
+            stdin: Stdin::Null,
+            env,
+            secrets: Vec::new(),
+            model_keys: Vec::new(),
+            load_agent_files: LoadAgentFiles::Never,
+            timeout: self.timeout,
+            budget,
+            sandbox: self.sandbox.options(options)?,
+            output: OutputTarget::Stderr,
+            stop,
+        })
     }
 }
 
 impl Args {
-    /// A contained run on a new issue.
-    pub fn contained(common: Common, agent: Option<String>, program: OsString) -> Self {
-        Self {
-            common,
-            preset: Preset::LowTrustReview,
-            secret: Vec::new(),
-            provider: Vec::new(),
-            load_guard: super::loading::Setting::Never,
-            agent,
-            issue: None,
-            retry: None,
-            parent_run: None,
-            command: vec![program],
-        }
+    pub fn model_keys(&self) -> Result<Vec<ModelKey>> {
+        self.provider
+            .iter()
+            .map(|provider| ModelKey::for_api(provider.api, provider.secret.clone()))
+            .collect()
     }
-}
 
-fn provider(text: &str) -> Result<(ModelApi, Option<String>)> {
-    let (api, secret) = text
-        .split_once('=')
-        .map_or((text, None), |(api, secret)| (api, Some(secret.to_owned())));
-    let api = api
-        .to_lowercase()
-        .parse()
-        .ok()
-        .filter(|api| *api != ModelApi::Unspecified);
-    Ok((api.context("expected anthropic, openai or gemini")?, secret))
+    /// The work that --retry or --issue names, if either does.
+    pub fn existing_work(&self) -> Option<Work> {
+        if let Some(run_id) = self.retry.clone() {
+            return Some(Work::Retry { run_id });
+        }
+        let issue_id = self.issue.clone()?;
+        Some(Work::Issue { issue_id })
+    }
+
+    pub fn request(
+        &self,
+        model_keys: Vec<ModelKey>,
+        options: &Options,
+        stop: CancellationToken,
+    ) -> Result<RunRequest> {
+        let work = match self.existing_work() {
+            Some(work) => work,
+            None => self.common.new_issue(self.preset)?,
+        };
+        let program = if self.command.is_empty() {
+            Program::Declared
+        } else {
+            Program::Command(self.command.clone())
+        };
+        let mut request = self.common.request(work, program, options, stop)?;
+        request.agent_id = self.agent.clone();
+        request.parent_run_id = self.parent_run.clone();
+        request.stdin = Stdin::Forward;
+        request.model_keys = model_keys;
+        for (variable, secret) in &self.secret {
+            request.secrets.push(InjectedSecret {
+                variable: variable.clone(),
+                secret_id: secret.clone(),
+            });
+        }
+        request.load_agent_files = match self.load_guard {
+            LoadGuardArg::Never => LoadAgentFiles::Never,
+            LoadGuardArg::Ask => LoadAgentFiles::Ask,
+            LoadGuardArg::Always => LoadAgentFiles::Always,
+        };
+        if !options.json {
+            request.output = OutputTarget::StdoutAndStderr;
+        }
+        Ok(request)
+    }
 }

@@ -1,24 +1,23 @@
-//! Saves the agent's changes, wherever there is room.
+//! Saves the agent's changes to a file, wherever there is room.
 
 use std::{
     io::Write,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
+use paddock_host::data_dir::{DataDir, Part};
 
-use crate::{
-    data_dir::{DataDir, Part},
-    files,
-};
+use crate::files;
 
+/// What became of a patch.
 #[derive(Default)]
-pub struct Saved {
-    /// Where the patch is. `None` if it is empty, or could be written nowhere.
+pub struct SavedPatch {
+    /// Where it is. `None` if it is empty, or could be written nowhere.
     pub path: Option<PathBuf>,
-    /// It is not in its usual place.
+    /// Set if it is not in its usual place.
     pub warning: Option<String>,
-    /// It is not in the file that was asked for, or it is nowhere.
+    /// Set if it is not in the file that was asked for, or is nowhere.
     pub failure: Option<anyhow::Error>,
 }
 
@@ -27,67 +26,65 @@ pub fn usual_path(data: &DataDir, run_id: &str) -> Result<PathBuf> {
     Ok(data.part(Part::Patches)?.join(format!("{run_id}.patch")))
 }
 
-/// A file that was asked for is written even when it is empty, so that an older patch is never taken for this one.
-pub fn save(asked: Option<&Path>, data: &DataDir, run_id: &str, patch: &[u8]) -> Saved {
+/// Saves the patch to the file that was `asked` for, or else anywhere. That file is written even
+/// for an empty patch, so that an older one is never taken for this one.
+pub fn save(asked: Option<&Path>, data: &DataDir, run_id: &str, patch: &[u8]) -> SavedPatch {
     let Some(asked) = asked else {
         return save_anywhere(data, run_id, patch);
     };
-    let Err(error) = files::write(asked, patch) else {
-        return Saved {
-            path: (!patch.is_empty()).then(|| asked.into()),
-            ..Saved::default()
-        };
-    };
-    let path = save_anywhere(data, run_id, patch).path;
-    let elsewhere = path
-        .as_ref()
-        .map(|path| format!("; it is in `{}`", path.display()))
-        .unwrap_or_default();
-    Saved {
-        path,
-        warning: None,
-        failure: Some(anyhow!("{error:#}{elsewhere}")),
-    }
-}
-
-/// In the data directory, or else among the temporary files.
-fn save_anywhere(data: &DataDir, run_id: &str, patch: &[u8]) -> Saved {
-    if patch.is_empty() {
-        return Saved::default();
-    }
-    let error =
-        match usual_path(data, run_id).and_then(|path| files::write(&path, patch).map(|()| path)) {
-            Ok(path) => {
-                return Saved {
-                    path: Some(path),
-                    ..Saved::default()
-                };
-            }
-            Err(error) => error,
-        };
-    match save_temporarily(run_id, patch)
-        .with_context(|| format!("the patch could not be saved: {error:#}"))
-    {
-        Ok(path) => {
-            let warning = format!("{error:#}; the patch is in `{}` instead", path.display());
-            Saved {
-                path: Some(path),
-                warning: Some(warning),
-                failure: None,
-            }
+    let mut saved = SavedPatch::default();
+    match files::write(asked, patch) {
+        Ok(()) if patch.is_empty() => {}
+        Ok(()) => saved.path = Some(asked.into()),
+        Err(error) => {
+            saved.path = save_anywhere(data, run_id, patch).path;
+            saved.failure = Some(match &saved.path {
+                Some(path) => anyhow!("{error:#}; it is in `{}`", path.display()),
+                None => anyhow!("{error:#}"),
+            });
         }
-        Err(failure) => Saved {
-            failure: Some(failure),
-            ..Saved::default()
-        },
     }
+    saved
 }
 
-fn save_temporarily(run_id: &str, patch: &[u8]) -> Result<PathBuf> {
+/// Saves the patch in the data directory, or else among the temporary files.
+fn save_anywhere(data: &DataDir, run_id: &str, patch: &[u8]) -> SavedPatch {
+    let mut saved = SavedPatch::default();
+    if patch.is_empty() {
+        return saved;
+    }
+    let first_error = match save_in_data_dir(data, run_id, patch) {
+        Ok(path) => {
+            saved.path = Some(path);
+            return saved;
+        }
+        Err(error) => format!("{error:#}"),
+    };
+    match save_in_temp_dir(run_id, patch) {
+        Ok(path) => {
+            let shown = path.display();
+            saved.warning = Some(format!("{first_error}; the patch is in `{shown}` instead"));
+            saved.path = Some(path);
+        }
+        Err(error) => {
+            let context = format!("the patch could not be saved: {first_error}");
+            saved.failure = Some(error.context(context));
+        }
+    }
+    saved
+}
+
+fn save_in_data_dir(data: &DataDir, run_id: &str, patch: &[u8]) -> Result<PathBuf> {
+    let path = usual_path(data, run_id)?;
+    files::write(&path, patch)?;
+    Ok(path)
+}
+
+fn save_in_temp_dir(run_id: &str, patch: &[u8]) -> Result<PathBuf> {
     let mut file = tempfile::Builder::new()
         .prefix(&format!("paddock-{run_id}-"))
         .suffix(".patch")
         .tempfile()?;
     file.write_all(patch)?;
-    Ok(file.keep()?.1)
+    Ok(file.into_temp_path().keep()?)
 }

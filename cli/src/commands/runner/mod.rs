@@ -1,144 +1,131 @@
-//! `paddock runner`.
+//! `paddock runner`: starts the runner service.
 
-mod host;
 mod kubernetes;
-mod repositories;
+mod printer;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use paddock_api::{Channel, ServiceName};
-use paddock_pod::Pods;
-use paddock_runner::{Driver, Runner, Shift};
-use paddock_sandbox::Spec;
-use paddock_workspace::remove_abandoned;
+use paddock_host::data_dir::Part;
+use paddock_launch::{
+    Runner,
+    driver::{KubernetesDriver, LocalDriver, SandboxDriver},
+};
+use paddock_runner::{RepositoryLocation, RunnerService, RunnerSettings};
 use strum::VariantArray;
 
-use self::{host::Host, kubernetes::Kubernetes, repositories::Repositories};
+use self::{kubernetes::KubernetesArgs, printer::RunPrinter};
 use super::{
-    run::{self, Sandboxing},
+    run::{self, SandboxArgs},
     with_session,
 };
-use crate::{data_dir::Part, input, member::Member, names, print::note, session::Options};
+use crate::{deployment::DeploymentArgs, input, names, options::Options, print::note};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A repository to check out, with the name that issues know it by. With none, workspaces are empty
-    #[arg(long, value_name = "[NAME=]DIR|URL", value_parser = repositories::named)]
-    repo: Vec<(String, String)>,
-    /// A company whose runs to take. Each can read every --repo [default: those of its key, or else the operator's own]
+    /// A repository to check out, with the name that issues know it by. With none, workspaces are
+    /// empty
+    #[arg(long, value_name = "[NAME=]DIR|URL")]
+    repo: Vec<RepositoryLocation>,
+
+    /// A company whose runs to take. Each can read every --repo [default: the companies of the
+    /// runner's key, or else the operator's own]
     #[arg(long = "company", value_name = "NAME", value_delimiter = ',')]
     companies: Vec<String>,
-    /// The most runs at one time
-    #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..=1_000))]
+
+    /// How many runs to carry out at one time
+    #[arg(long, value_name = "N", default_value_t = 4)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000))]
     slots: u32,
-    /// Exit once all work is done, or waits for a person
+
+    /// Exit once all work is done or is waiting for a person
     #[arg(long)]
     until_idle: bool,
-    /// How long runs may go on after SIGTERM or Ctrl-C. Those that are stopped are tried again
+
+    /// How long runs may go on after SIGTERM or Ctrl-C. Runs that are then stopped are retried
     #[arg(long, value_name = "TIME", value_parser = input::duration, default_value = "5s")]
     grace: Duration,
-    /// Let standard, untainted runs on a repository's own HEAD load its agent settings and instructions
+
+    /// Let standard, untainted runs on a repository's own HEAD load its agent settings and
+    /// instructions
     #[arg(long)]
     load_agent_files: bool,
+
     #[command(flatten)]
-    sandbox: Sandboxing,
+    sandbox: SandboxArgs,
     #[command(flatten)]
-    kubernetes: Kubernetes,
+    kubernetes: KubernetesArgs,
     #[command(flatten)]
-    member: Member,
+    deployment: DeploymentArgs,
 }
 
 impl Args {
-    async fn runner(&self, bare: &Channel, options: &Options) -> Result<Runner> {
-        let runner = run::runner(bare, options)?;
-        let company_ids = names::companies(&bare.as_caller(&runner.token), &self.companies).await?;
-        Ok(Runner {
-            company_ids,
-            ..runner
+    /// The one place that selects a sandbox driver.
+    async fn driver(&self) -> Result<Arc<dyn SandboxDriver>> {
+        if self.kubernetes.is_chosen() {
+            let open = async || KubernetesDriver::open(self.kubernetes.settings()?).await;
+            return Ok(Arc::new(self.deployment.retry_start(open).await?));
+        }
+        Ok(Arc::new(LocalDriver))
+    }
+
+    async fn settings(&self, options: &Options) -> Result<RunnerSettings> {
+        let staging_directory = options.data_dir()?.part(Part::Staging)?;
+        let mut sandbox = self.sandbox.options(options)?;
+        let driver = self.driver().await?;
+        sandbox.mcp = self.sandbox.start_mcp_servers().await?;
+        Ok(RunnerSettings {
+            driver,
+            sandbox,
+            repositories: self.repo.clone(),
+            staging_directory,
+            load_agent_files: self.load_agent_files,
+            slots: self.slots,
+            until_idle: self.until_idle,
+            shutdown_grace: self.grace,
         })
+    }
+
+    /// This host's credentials, for the companies that --company names.
+    async fn runner(&self, bare: &Channel, options: &Options) -> Result<Runner> {
+        let mut runner = run::runner(bare, options)?;
+        runner.company_ids = names::companies(&runner.authenticated(), &self.companies).await?;
+        Ok(runner)
     }
 }
 
 pub async fn execute(args: Args, options: &Options) -> Result<i32> {
-    let over = paddock_server::shutdown_signal()?;
-    let data = options.data_dir()?;
-    let ops = args.member.ops().await?;
-    let staging = data.part(Part::Staging)?;
-    let hidden = Sandboxing::hidden(options)?;
-    let cluster = match &args.kubernetes.namespace {
-        Some(namespace) => {
-            ensure!(
-                args.sandbox.mount_ro.is_empty(),
-                "a pod has its image in place of --mount-ro"
-            );
-            let pods = args
-                .member
-                .patience
-                .retry(async || Pods::open(args.kubernetes.settings(namespace)?).await)
-                .await?;
-            Some((
-                pods,
-                Channel::route(args.member.reach(ServiceName::VARIANTS, options)?),
-            ))
-        }
-        None => {
-            // Or each run that it claimed would fail, and use up its attempts.
-            paddock_runner::check_host().await?;
-            args.sandbox
-                .confine(Spec::new(["/bin/sh"]), hidden.clone())
-                .check()?;
-            None
-        }
-    };
-    remove_abandoned(&staging)?;
-    let repositories = Repositories::open(&args.repo, &staging).await?;
-    let servers = super::mcp::start(args.sandbox.mcp.as_deref()).await?;
-    let shift = Shift {
-        slots: args.slots,
-        lease: args.sandbox.lease,
-        until_idle: args.until_idle,
-        repositories: repositories.names(),
-        over,
-        grace: args.grace,
-    };
-    let host = Host {
-        args,
-        repositories,
-        servers,
-        data,
-        hidden,
-        as_json: options.json,
+    let shutdown = paddock_server::shutdown_signal()?;
+    let printer = RunPrinter::new(options)?;
+    let ops = args.deployment.start_ops().await?;
+    let service = RunnerService::open(args.settings(options).await?).await?;
+    // In a cluster it reaches each service at its own address, and has no session.
+    let cluster_api = if args.kubernetes.is_chosen() {
+        let services = args.deployment.connect(ServiceName::VARIANTS, options)?;
+        Some(Channel::route(services))
+    } else {
+        None
     };
     if let Some(ops) = &ops {
         ops.set_ready(true).await;
     }
 
-    if let Some((pods, api)) = cluster {
-        let runner = host
-            .args
-            .member
-            .patience
-            .retry(async || host.args.runner(&api, options).await)
-            .await?;
-        let runner = Runner {
-            driver: Driver::Kubernetes(pods.clone()),
-            ..runner
-        };
-        let worked = runner.dispatch(host, shift).await;
-        pods.close().await;
-        return worked.map(|()| 0);
+    if let Some(api) = cluster_api {
+        let authenticate = async || args.runner(&api, options).await;
+        let runner = args.deployment.retry_start(authenticate).await?;
+        service.serve(runner, printer, shutdown).await?;
+        return Ok(0);
     }
     with_session(options, async |session| {
-        let runner = host.args.runner(&session.bare, options).await?;
-        if !shift.until_idle {
+        let runner = args.runner(&session.bare, options).await?;
+        if !args.until_idle {
             note("paddock: waiting for work");
         }
-        runner.dispatch(host, shift).await?;
-        // A runner's own credential cannot read issues, so this is only for an operator who has one that can.
+        service.serve(runner, printer, shutdown).await?;
+        // A runner's own credential cannot read issues, so this works only for an operator.
         let _ = super::issue::say_what_is_left(&session.api).await;
-        Ok(())
+        Ok(0)
     })
-    .await?;
-    Ok(remove_abandoned(&staging).map(|()| 0)?)
+    .await
 }

@@ -6,6 +6,7 @@ use paddock_sandbox::{Ending, Outcome, Spec};
 use paddock_workspace::{Changes, Options, Source, Workspace};
 
 use crate::harness::{self, home, shell};
+pub use crate::load_guard::guard;
 
 /// The directory of the repository. Its name is awkward on purpose.
 pub const REPO: &str = "dépôt: \"one\"\ntwo";
@@ -42,7 +43,10 @@ pub fn repository(script: &str) {
 /// Prepares a workspace for the `HEAD` of the repository in `directory`.
 pub async fn stage(directory: &str, base: Option<&str>, options: Options) -> Workspace {
     let source = Source::open(&home(directory), "HEAD", base).await.unwrap();
-    source.prepare(&home("staging"), options).await.unwrap()
+    source
+        .prepare(&home("staging"), &guard(), options)
+        .await
+        .unwrap()
 }
 
 pub async fn workspace(base: Option<&str>) -> Workspace {

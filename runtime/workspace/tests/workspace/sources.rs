@@ -59,7 +59,9 @@ async fn bad_input_is_named() {
 
     let source = Source::open(&home(REPO), "HEAD", None).await.unwrap();
     let below_a_file = home(REPO).join("file/staging");
-    let blocked = source.prepare(&below_a_file, Options::default()).await;
+    let blocked = source
+        .prepare(&below_a_file, &guard(), Options::default())
+        .await;
     assert!(matches!(blocked, Err(Error::Staging { .. })));
 }
 
@@ -97,8 +99,9 @@ async fn partial_clones_work_or_say_what_to_fetch() {
     let source = Source::open(&home("partial"), "HEAD", Some("HEAD~1"))
         .await
         .unwrap();
-    let Err(Error::PartialClone { fetch }) =
-        source.prepare(&home("staging"), Options::default()).await
+    let Err(Error::PartialClone { fetch }) = source
+        .prepare(&home("staging"), &guard(), Options::default())
+        .await
     else {
         panic!("the base's files were fetched, or not missed");
     };
@@ -129,7 +132,7 @@ async fn uncommitted_changes_can_be_reviewed_as_the_note_says() {
         .await
         .unwrap();
     let workspace = source
-        .prepare(&home("staging"), Options::default())
+        .prepare(&home("staging"), &guard(), Options::default())
         .await
         .unwrap();
     assert_eq!(

@@ -1,0 +1,153 @@
+//! The profile of Claude Code.
+
+use std::{env, path::PathBuf};
+
+use anyhow::Result;
+use paddock_api::secrets::ModelApi;
+use paddock_sandbox::inside;
+use serde_json::{Value, json};
+
+use crate::{
+    hook::{HookEdit, JsonHooks, Objection, SettingsFile, Use, blocking_handler},
+    profile::{GuardedFile, Hooks, Installation, Profile, Prompting, SettingsVariable, Tools},
+    recipe::{Recipe, RecipeInput},
+    tools::ToolCall,
+};
+
+pub const PROFILE: Profile = Profile {
+    name: "claude",
+    aliases: &["claude-code"],
+    apis: &[ModelApi::Anthropic],
+    instructions_file: "CLAUDE.md",
+    guarded_files: &[
+        GuardedFile::instructions("CLAUDE.md"),
+        GuardedFile::instructions("CLAUDE.local.md"),
+        GuardedFile::settings(".claude"),
+        GuardedFile::settings(".mcp.json"),
+    ],
+    installation: Installation {
+        install_command: "npm install --global @anthropic-ai/claude-code",
+        program_directories: &[".claude/local"],
+        resolve_program,
+        settings_directory: ".claude",
+        settings_variable: SettingsVariable::Directory("CLAUDE_CONFIG_DIR"),
+        login_file: ".credentials.json",
+    },
+    recipe,
+    tools: Tools {
+        classify,
+        internal: &[
+            "Agent",
+            "AskUserQuestion",
+            "BashOutput",
+            "CronList",
+            "EnterPlanMode",
+            "ExitPlanMode",
+            "KillShell",
+            "ListAgents",
+            "ReportFindings",
+            "Skill",
+            "Task",
+            "TaskCreate",
+            "TaskGet",
+            "TaskList",
+            "TaskOutput",
+            "TaskStop",
+            "TaskUpdate",
+            "TodoWrite",
+            "ToolSearch",
+        ],
+        shell_directory_argument: None,
+        unstable_arguments: &[],
+    },
+    hooks: Hooks {
+        name: "claude-code",
+        edit_settings,
+        project_variable: Some("CLAUDE_PROJECT_DIR"),
+        prompting: Prompting::GuardrailsAndSteps,
+        format_answer,
+    },
+};
+
+/// Each model call reserves its whole output limit, and Claude Code's own is four times this.
+const MAX_OUTPUT_TOKENS: &str = "32000";
+const MAX_STUB_BYTES: u64 = 1 << 20;
+
+/// Installed without its scripts, the package has a stub where its program should be. The real
+/// program is then in a package for this processor.
+fn resolve_program(found: PathBuf) -> PathBuf {
+    let real = found.canonicalize().unwrap_or_default();
+    let is_stub = real.ends_with("bin/claude.exe")
+        && real
+            .metadata()
+            .is_ok_and(|file| file.len() < MAX_STUB_BYTES);
+    if !is_stub {
+        return found;
+    }
+    let processor = match env::consts::ARCH {
+        "aarch64" => "arm64",
+        _ => "x64",
+    };
+    let native = format!("node_modules/@anthropic-ai/claude-code-linux-{processor}/claude");
+    real.ancestors()
+        .map(|ancestor| ancestor.join(&native))
+        .find(|file| file.is_file())
+        .unwrap_or(found)
+}
+
+fn recipe(input: &RecipeInput<'_>) -> Recipe {
+    let mut recipe = Recipe::default();
+    let mcp_config = format!("{}/.claude/mcp.json", inside::HOME);
+    recipe.add_arguments(&["--tools", "Bash,Read,Write,Edit,Glob,Grep"]);
+    recipe.add_arguments(&["--mcp-config", &mcp_config, "--strict-mcp-config"]);
+    recipe.add_arguments(&["--setting-sources", "user"]);
+    recipe.add_arguments(&["--dangerously-skip-permissions", "--no-session-persistence"]);
+    if let Some(model) = input.model {
+        recipe.add_arguments(&["--model", model]);
+    }
+    recipe.add_arguments(&["-p", input.prompt]);
+
+    let servers = input.mcp_servers(&[]);
+    recipe.add_file(".claude/mcp.json", json!({"mcpServers": servers}));
+    recipe.variables = vec![
+        ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+        ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
+        // The gateway refuses what it does not know.
+        ("CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", "1"),
+        ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", MAX_OUTPUT_TOKENS),
+        ("ENABLE_TOOL_SEARCH", "false"),
+    ];
+    recipe
+}
+
+fn classify(call: &ToolCall<'_>) -> Result<Option<Use>> {
+    let does = match call.tool {
+        "Bash" => Use::Shell(call.command()?),
+        "Monitor" if call.input.contains_key("command") => Use::Shell(call.text("command")?),
+        "Read" => Use::Read(vec![call.text("file_path")?]),
+        "Glob" | "Grep" => Use::Read(vec![call.directory("path")?]),
+        "Write" | "Edit" | "MultiEdit" => Use::Write(vec![call.text("file_path")?]),
+        "NotebookEdit" => Use::Write(vec![call.text("notebook_path")?]),
+        _ => return Ok(None),
+    };
+    Ok(Some(does))
+}
+
+fn edit_settings(edit: &HookEdit<'_>) -> Result<Vec<SettingsFile>> {
+    let hooks = JsonHooks {
+        file: "settings.json",
+        events: &[
+            "SessionStart",
+            "PreToolUse",
+            "PostToolUse",
+            "PostToolUseFailure",
+        ],
+        handler: blocking_handler,
+    };
+    hooks.edited_files(edit)
+}
+
+fn format_answer(objection: Option<&Objection>) -> Option<Value> {
+    let objection = objection?;
+    Some(objection.with_stop_fields(objection.as_permission_decision()))
+}
