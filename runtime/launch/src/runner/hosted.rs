@@ -9,7 +9,7 @@ use paddock_api::{
     Error,
     runs::{ClaimRunRequest, FinishRunRequest},
 };
-use paddock_gateway::{Door, Link};
+use paddock_gateway::{ApiProxy, GatewayClient};
 use paddock_text::Secrets;
 
 use super::{ClaimedRun, Runner, lease::Lease};
@@ -22,7 +22,7 @@ impl Runner {
     pub async fn hold(
         &self,
         run_id: String,
-        work: impl AsyncFnOnce(Link) -> Result<()>,
+        work: impl AsyncFnOnce(GatewayClient) -> Result<()>,
     ) -> Result<()> {
         let api = self.authenticated();
         let claim = ClaimRunRequest {
@@ -32,22 +32,22 @@ impl Runner {
             company_ids: self.company_ids.clone(),
         };
         let claimed = ClaimedRun::from(api.runs().claim_run(claim).await?.into_inner());
-        let door = Door::new(self.api.clone(), claimed.token, Secrets::default());
+        let api_proxy = ApiProxy::new(self.api.clone(), claimed.token, Secrets::default());
         let lease = Lease {
             api: &api,
             run: &claimed.run,
             duration: LEASE,
-            door: &door,
+            api_proxy: &api_proxy,
         };
         let outcome = tokio::select! {
-            outcome = work(Link::new(door.clone(), self.gateway.clone())) => outcome,
+            outcome = work(GatewayClient::new(api_proxy.clone(), self.gateway.clone())) => outcome,
             error = lease.keep() => Err(error.into()),
         };
 
         let finish = FinishRunRequest {
             run_id,
             exit_code: Some(if outcome.is_ok() { 0 } else { 1 }),
-            refusals: door.refusals.kinds(),
+            refusals: api_proxy.refusals.kinds(),
             ..Default::default()
         };
         if let Err(status) = api.runs().finish_run(finish).await {

@@ -13,7 +13,7 @@ use paddock_api::{
     common::RuntimeService,
     runs::{RenewLeaseRequest, Run, Verdict},
 };
-use paddock_gateway::Door;
+use paddock_gateway::ApiProxy;
 use paddock_sandbox::Allowed;
 use paddock_trust::Reason;
 use tokio::{
@@ -43,7 +43,7 @@ pub struct Lease<'a> {
     pub run: &'a Run,
     pub duration: Duration,
     /// It gets each new token, and can ask for an early renewal.
-    pub door: &'a Door,
+    pub api_proxy: &'a ApiProxy,
 }
 
 impl Lease<'_> {
@@ -62,7 +62,7 @@ impl Lease<'_> {
         loop {
             tokio::select! {
                 () = sleep(self.duration / RENEWALS_PER_LEASE) => {}
-                () = self.door.news() => {}
+                () = self.api_proxy.run_changed() => {}
                 arrived = &mut started, if !started.is_terminated() => {
                     sandbox = arrived.ok();
                     if let Some(sandbox) = &mut sandbox {
@@ -91,7 +91,7 @@ impl Lease<'_> {
         let run_id = self.run.id.clone();
         let request = RenewLeaseRequest { run_id };
         let renewed = self.api.runs().renew_lease(request).await?.into_inner();
-        self.door.renew(renewed.token.into());
+        self.api_proxy.renew(renewed.token.into());
         Ok(renewed.run.unwrap_or_default())
     }
 }

@@ -30,7 +30,7 @@ use paddock_api::{
     policy::Runtime,
     runs::{ClaimRunRequest, Parcel, StopReason},
 };
-use paddock_gateway::Door;
+use paddock_gateway::ApiProxy;
 use paddock_sandbox::Spec;
 use paddock_text::Secrets;
 use paddock_workspace::Workspace;
@@ -165,12 +165,12 @@ impl Runner {
         stop: CancellationToken,
     ) -> Result<Job, Stop> {
         let api = self.authenticated();
-        let door = Door::new(self.api.clone(), claimed.token.clone(), Secrets::default());
+        let api_proxy = ApiProxy::new(self.api.clone(), claimed.token.clone(), Secrets::default());
         let lease = Lease {
             api: &api,
             run: &claimed.run,
             duration: lease,
-            door: &door,
+            api_proxy: &api_proxy,
         };
         let preparing = async {
             let mut input = None;

@@ -13,7 +13,7 @@ use paddock_api::{
     ServiceName,
     runs::{RecordResultRequest, StopReason, Verdict},
 };
-use paddock_gateway::{Door, Proxy};
+use paddock_gateway::{ApiProxy, Proxy};
 use paddock_sandbox::{Ending, Outcome, Spec};
 use paddock_server::{Listener, sockets::Sockets};
 use paddock_text::Secrets;
@@ -101,11 +101,12 @@ async fn run_agent(
 
     let mut spec = environment::spec_for(&job, claimed)?;
     let masked = Secrets::default();
-    let door = Door::new(runner.api.clone(), claimed.token.clone(), masked.clone());
-    let proxy = Proxy::new(
-        door.clone(),
+    let api_proxy = ApiProxy::new(runner.api.clone(), claimed.token.clone(), masked.clone());
+    let proxy = Proxy::for_run(
+        api_proxy.clone(),
         runner.gateway.clone(),
-        (&claimed.issue.id, &claimed.launch),
+        &claimed.issue.id,
+        &claimed.launch,
         environment::gateway_settings(&job, claimed),
     )
     .await?;
@@ -118,7 +119,7 @@ async fn run_agent(
         claimed,
         log,
         deadline,
-        door,
+        api_proxy,
         proxy,
         masked,
         output_limit: OutputLimit::new(job.options.max_output_bytes),
@@ -135,7 +136,7 @@ struct Supervisor<'a> {
     log: &'a RunLog,
     /// The end of the run's timeout.
     deadline: Instant,
-    door: Arc<Door>,
+    api_proxy: Arc<ApiProxy>,
     proxy: Arc<Proxy>,
     /// The values to mask in whatever leaves the sandbox.
     masked: Secrets,
@@ -190,7 +191,7 @@ impl Supervisor<'_> {
             api: &api,
             run: &self.claimed.run,
             duration: self.job.options.lease,
-            door: &self.door,
+            api_proxy: &self.api_proxy,
         };
         tokio::select! {
             biased;
@@ -245,11 +246,11 @@ impl Supervisor<'_> {
 
     /// Serves the API to the sandbox until the returned handle is dropped.
     fn serve_api(&self, connections: Sockets) -> AbortOnDropHandle<()> {
-        let door = self.door.clone();
+        let api_proxy = self.api_proxy.clone();
         let listener = Listener::new(connections)
-            .on_refusal(move |error| door.clone().note_turned_away(error));
+            .on_refusal(move |error| api_proxy.clone().record_listener_refusal(error));
         let never = CancellationToken::new();
-        let serve = listener.serve(self.door.channel(), ServiceName::VARIANTS, never);
+        let serve = listener.serve(self.api_proxy.channel(), ServiceName::VARIANTS, never);
         AbortOnDropHandle::new(tokio::spawn(async move {
             let _ = serve.await;
         }))
@@ -289,7 +290,7 @@ impl Supervisor<'_> {
     /// Sums the run up. `stop` is why the runner stopped the agent, if it did.
     fn conclude(&self, stop: Option<Stop>, outcome: Result<Outcome>) -> EndedRun {
         let mut ended = EndedRun {
-            refusals: self.door.refusals.kinds(),
+            refusals: self.api_proxy.refusals.kinds(),
             traffic: self.proxy.traffic(),
             verdict: self.verdict.get().copied(),
             ..EndedRun::default()
