@@ -32,6 +32,7 @@ mod gateway;
 mod hook;
 mod issues;
 mod keys;
+mod launch;
 mod layers;
 mod limits;
 mod manual;

@@ -108,8 +108,6 @@ impl<'a> RunBindings<'a> {
             let secret_id = planned.wanted.secret_id.clone();
             bindings.push(Binding {
                 env_name: planned.wanted.variable.clone(),
-                // The secrets service takes a run id only on a brokered binding.
-                run_id: String::new(),
                 ..planned.binding(run, secret_id, Mode::Injected)
             });
         }
@@ -155,9 +153,7 @@ fn find_declared<'a>(
     variable: &str,
 ) -> Option<&'a Binding> {
     of_secret.iter().find(|binding| {
-        binding.target_id == agent_id
-            && binding.env_name == variable
-            && !binding.name.starts_with("run-")
+        binding.target_id == agent_id && binding.env_name == variable && binding.run_id.is_empty()
     })
 }
 
@@ -214,4 +210,28 @@ async fn remove_model_key(api: &Channel, planned: &Planned<'_, ModelKey>) -> Res
         api.secrets().delete_secret(request).await?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn injected(name: &str, run_id: &str) -> Binding {
+        Binding {
+            name: name.into(),
+            target_id: "agent".into(),
+            env_name: "TOKEN".into(),
+            run_id: run_id.into(),
+            ..Default::default()
+        }
+    }
+
+    #[test]
+    fn a_binding_is_short_lived_by_its_run_id_and_not_by_its_name() {
+        let bindings = [injected("lasting", "other-run"), injected("run-tests", "")];
+        let declared = find_declared(&bindings, "agent", "TOKEN").unwrap();
+        assert_eq!(declared.name, "run-tests");
+        assert!(find_declared(&bindings, "agent", "OTHER").is_none());
+        assert!(find_declared(&bindings, "other", "TOKEN").is_none());
+    }
 }
