@@ -52,7 +52,7 @@ pub struct DeploymentArgs {
     ops_listen: Option<SocketAddr>,
 
     #[command(flatten)]
-    pub patience: StartTimeout,
+    start_timeout: StartTimeout,
 }
 
 #[derive(clap::Args)]
@@ -105,6 +105,6 @@ impl DeploymentArgs {
 
     /// Calls `start` until it succeeds, for as long as --start-within allows.
     pub async fn retry_start<T>(&self, start: impl AsyncFnMut() -> Result<T>) -> Result<T> {
-        paddock_host::retry_start(self.patience.duration(), start).await
+        paddock_host::retry_start(self.start_timeout.duration(), start).await
     }
 }

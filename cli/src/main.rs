@@ -9,7 +9,6 @@ mod files;
 mod help;
 mod input;
 mod logins;
-mod member;
 mod names;
 mod options;
 mod print;
@@ -17,7 +16,6 @@ mod progress;
 mod session;
 
 use clap::Parser;
-use paddock_host::data_dir;
 
 use crate::{commands::Command, options::Options};
 

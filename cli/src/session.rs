@@ -9,9 +9,9 @@ use paddock_text::inert_line;
 use secrecy::SecretString;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use crate::options::Options;
 use crate::{
     failure, logins,
+    options::Options,
     print::{Printer, note},
     progress,
 };

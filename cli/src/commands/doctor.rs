@@ -1,24 +1,75 @@
-//! `paddock doctor`.
+//! `paddock doctor`: checks that this machine can run sandboxes, and reports on each coding agent.
+
+use std::{path::PathBuf, process::Command};
 
 use anyhow::{Result, ensure};
 use paddock_agents::CodingAgent;
 use paddock_api::{
-    Error, interactions::ListCardsRequest, policy::GetCallerRequest, runs::ListIssuesRequest,
-    secrets::ListSecretsRequest,
+    Channel, Error, interactions::ListCardsRequest, policy::GetCallerRequest,
+    runs::ListIssuesRequest, secrets::ListSecretsRequest,
 };
+use paddock_host::MASTER_KEY;
 use paddock_sandbox::Check;
-
+use paddock_text::inert_line;
 use serde::Serialize;
+use serde_json::json;
+use tonic::Status;
 
 use super::with_session;
-use crate::{
-    failure,
-    print::line,
-    session::{Options, Session},
-};
+use crate::{failure, options::Options, print::line};
 
-fn check(name: &'static str, outcome: Result<String>, fix: &str) -> Check {
-    match outcome {
+const ABOUT_CREDENTIALS: &str = "\
+A coding agent needs an API key, from the provider's usual variable or from a stored secret.
+That also works through a proxy that serves the provider's API.
+A subscription login (ChatGPT, Claude or Google), Bedrock and Vertex AI do not work, because the
+agent would have to hold the credential itself.";
+
+/// Returns the exit code, which is 1 if any check fails.
+pub async fn execute(options: &Options) -> Result<i32> {
+    let mut checks = paddock_sandbox::diagnose();
+    checks.push(check(
+        "git",
+        git_version(),
+        "install git, and put it on PATH",
+    ));
+    checks.push(check(
+        "control plane",
+        reach_control_plane(options).await,
+        "check PADDOCK_DATA_DIR, PADDOCK_ADDR and PADDOCK_TOKEN",
+    ));
+    let ok = checks.iter().all(|check| check.ok);
+    let agents: Vec<AgentReport> = CodingAgent::ALL.iter().map(AgentReport::of).collect();
+
+    if options.json {
+        line(json!({"ok": ok, "checks": checks, "agents": agents}))?;
+    } else {
+        print_report(&checks, &agents)?;
+    }
+    Ok(if ok { 0 } else { 1 })
+}
+
+fn print_report(checks: &[Check], agents: &[AgentReport]) -> Result<()> {
+    for check in checks {
+        let status = if check.ok { "ok" } else { "FAIL" };
+        print_row(status, check.name, &check.detail)?;
+        for step in check.fix.as_deref().unwrap_or_default().lines() {
+            line(format_args!("        {step}"))?;
+        }
+    }
+    for agent in agents {
+        let status = if agent.ready { "ok" } else { "-" };
+        print_row(status, &agent.name, &agent.detail)?;
+    }
+    line(format_args!("\n{ABOUT_CREDENTIALS}"))
+}
+
+fn print_row(status: &str, name: &str, detail: &str) -> Result<()> {
+    line(format_args!("{status:5} {name}: {}", inert_line(detail)))
+}
+
+/// Makes a check from a result. `fix` is shown only if it failed.
+fn check(name: &'static str, result: Result<String>, fix: &str) -> Check {
+    match result {
         Ok(detail) => Check {
             name,
             ok: true,
@@ -34,146 +85,86 @@ fn check(name: &'static str, outcome: Result<String>, fix: &str) -> Check {
     }
 }
 
-fn git() -> Result<String> {
-    let version = std::process::Command::new("git")
-        .arg("--version")
-        .output()?;
-    ensure!(version.status.success(), "`git --version` failed");
-    Ok(String::from_utf8_lossy(&version.stdout).trim().to_owned())
+fn git_version() -> Result<String> {
+    let output = Command::new("git").arg("--version").output()?;
+    ensure!(output.status.success(), "`git --version` failed");
+    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
-async fn control_plane(options: &Options) -> Result<String> {
-    with_session(options, async |Session { api, .. }| {
-        api.policy().get_caller(GetCallerRequest {}).await?;
-        let answers = [
-            api.secrets()
-                .list_secrets(ListSecretsRequest {
-                    page_size: 1,
-                    ..Default::default()
-                })
-                .await
-                .err(),
-            api.cards()
-                .list_cards(ListCardsRequest {
-                    page_size: 1,
-                    ..Default::default()
-                })
-                .await
-                .err(),
-            api.issues()
-                .list_issues(ListIssuesRequest {
-                    page_size: 1,
-                    ..Default::default()
-                })
-                .await
-                .err(),
-        ];
-        // A service that refuses is up.
-        answers
-            .into_iter()
-            .flatten()
-            .map(Error::from)
-            .find(|error| !error.is_refusal())
-            .map_or(Ok(()), |error| Err(error.into()))
-    })
-    .await?;
-    if options.address().is_none() {
-        options.keys()?.keyring(paddock_host::MASTER_KEY)?;
+/// Checks that all four services answer, and says where they are.
+async fn reach_control_plane(options: &Options) -> Result<String> {
+    let calling = with_session(options, async |session| call_services(&session.api).await);
+    calling.await?;
+    if let Some(address) = options.address() {
+        return Ok(address);
     }
-    options.address().map_or_else(
-        || {
-            Ok(format!(
-                "embedded, in {}",
-                options.data_dir()?.path().display()
-            ))
-        },
-        Ok,
-    )
+    options.keys()?.keyring(MASTER_KEY)?;
+    let data_dir = options.data_dir()?;
+    Ok(format!("embedded, in {}", data_dir.path().display()))
 }
 
-/// An agent that is missing or has no key is no fault of the host's, so it fails nothing.
+async fn call_services(api: &Channel) -> Result<()> {
+    api.policy().get_caller(GetCallerRequest {}).await?;
+
+    let request = ListSecretsRequest {
+        page_size: 1,
+        ..Default::default()
+    };
+    ensure_service_is_up(api.secrets().list_secrets(request).await)?;
+
+    let request = ListCardsRequest {
+        page_size: 1,
+        ..Default::default()
+    };
+    ensure_service_is_up(api.cards().list_cards(request).await)?;
+
+    let request = ListIssuesRequest {
+        page_size: 1,
+        ..Default::default()
+    };
+    ensure_service_is_up(api.issues().list_issues(request).await)
+}
+
+/// A refusal counts as success here, because a service that refuses a call is up.
+fn ensure_service_is_up<T>(result: Result<T, Status>) -> Result<()> {
+    match result.map_err(Error::from) {
+        Err(error) if !error.is_refusal() => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Whether a coding agent is ready to use. One that is not does not make the command fail.
 #[derive(Serialize)]
-struct Agent {
+struct AgentReport {
     name: String,
     ready: bool,
-    program: Option<std::path::PathBuf>,
-    /// The variable that its key would come from.
+    program: Option<PathBuf>,
+    /// The environment variable that its API key would come from.
     key: Option<&'static str>,
     has_subscription_login: bool,
     detail: String,
 }
 
-fn agent(client: &CodingAgent) -> Agent {
-    let found = client.find(None);
-    let key = client
-        .apis()
-        .iter()
-        .find_map(|api| paddock_launch::key_variable(*api));
-    let detail = match (&found, key) {
-        (Err(error), _) => error.to_string(),
-        (Ok(found), Some(key)) => format!("{}, with the key in {key}", found.program.display()),
-        (Ok(found), None) => format!(
-            "{}, but {}",
-            found.program.display(),
-            paddock_launch::missing_key_message(*client)
-        ),
-    };
-    Agent {
-        name: client.to_string(),
-        ready: found.is_ok() && key.is_some(),
-        program: found.ok().map(|found| found.program),
-        key,
-        has_subscription_login: client.has_login(),
-        detail,
-    }
-}
-
-const LOGINS: &str = "An API key works, from the provider's usual variable or a stored secret, also for a proxy that speaks its API.
-A subscription login (ChatGPT, Claude or Google), Bedrock and Vertex AI do not: the agent would have to hold the credential.";
-
-pub async fn execute(options: &Options) -> Result<i32> {
-    let mut checks = paddock_sandbox::diagnose();
-    checks.push(check("git", git(), "install git, and put it on PATH"));
-    checks.push(check(
-        "control plane",
-        control_plane(options).await,
-        "check PADDOCK_DATA_DIR, PADDOCK_ADDR and PADDOCK_TOKEN",
-    ));
-    let ok = checks.iter().all(|check| check.ok);
-    let agents: Vec<_> = CodingAgent::ALL.iter().map(agent).collect();
-    if options.json {
-        line(serde_json::json!({"ok": ok, "checks": checks, "agents": agents}))?;
-    } else {
-        for Check {
-            name,
-            ok,
+impl AgentReport {
+    fn of(agent: &CodingAgent) -> Self {
+        let program = agent.find(None).map(|installed| installed.program);
+        let mut apis = agent.apis().iter();
+        let key = apis.find_map(|api| paddock_launch::key_variable(*api));
+        let detail = match (&program, key) {
+            (Err(error), _) => error.to_string(),
+            (Ok(program), Some(key)) => format!("{}, with the key in {key}", program.display()),
+            (Ok(program), None) => {
+                let problem = paddock_launch::missing_key_message(*agent);
+                format!("{}, but {problem}", program.display())
+            }
+        };
+        Self {
+            name: agent.to_string(),
+            ready: program.is_ok() && key.is_some(),
+            program: program.ok(),
+            key,
+            has_subscription_login: agent.has_login(),
             detail,
-            fix,
-        } in &checks
-        {
-            line(format_args!(
-                "{:5} {name}: {}",
-                if *ok { "ok" } else { "FAIL" },
-                paddock_text::inert_line(detail)
-            ))?;
-            fix.iter()
-                .flat_map(|fix| fix.lines())
-                .try_for_each(|step| line(format_args!("        {step}")))?;
         }
-        for Agent {
-            name,
-            ready,
-            detail,
-            ..
-        } in &agents
-        {
-            line(format_args!(
-                "{:5} {name}: {}",
-                if *ready { "ok" } else { "-" },
-                paddock_text::inert_line(detail)
-            ))?;
-        }
-        line(format_args!("\n{LOGINS}"))?;
     }
-    Ok(i32::from(!ok))
 }

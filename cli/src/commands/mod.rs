@@ -237,7 +237,7 @@ impl Command {
             }
             Self::Runner(args) => boxed(|| runner::execute(args, options)),
             Self::Hook(args) => boxed(|| hook::execute(args, options)),
-            Self::Mcp(args) => boxed(|| mcp::execute(args, options)),
+            Self::Mcp(args) => boxed_exit_0(|| mcp::execute(args, options)),
             Self::Api(command) => boxed(|| command.execute(options)),
             Self::Console(args) => boxed_exit_0(|| {
                 with_session(options, async |session| {

@@ -134,7 +134,7 @@ async fn patch(id: String, Session { api, print, .. }: &Session) -> Result<()> {
         note(format_args!("paddock: {}", warning.text));
     }
 
-    let patch = paddock_runner::fetch_output(api, run).await?.patch;
+    let patch = paddock_launch::fetch_output(api, run).await?.patch;
     ensure!(!patch.is_empty(), "no changes are stored for that run");
     if print.json {
         return print.value(&json!({
