@@ -1,9 +1,10 @@
-//! Compiles the protos, with no `protoc`, and turns each method's declared rule into a static table.
+//! Compiles the protos, with no `protoc`, and turns each method's declared rule into a static
+//! table.
 
 use std::{env, fmt::Write, fs, path::PathBuf};
 
 use anyhow::{Context, Result};
-use prost_reflect::{DescriptorPool, Value};
+use prost_reflect::{DescriptorPool, MethodDescriptor, Value};
 
 const ROOT: &str = "../../proto";
 
@@ -53,7 +54,7 @@ fn main() -> Result<()> {
     );
     tonic_prost_build::configure()
         .build_transport(false)
-        .codec_path("crate::codec::Compact")
+        .codec_path("crate::codec::SmallBufferCodec")
         .compile_fds_with_config(compiler.file_descriptor_set(), config)?;
 
     // Comments are half the size of the set, and reflection within the process has no use for them.
@@ -66,40 +67,40 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// A method without a rule is left out of the table, and so is refused.
+/// Writes the `METHODS` table. A method without a rule is left out of it, and so is refused.
 fn method_table(pool: &DescriptorPool) -> Result<String> {
     let extension = pool
         .get_extension_by_name("paddock.common.v1.rule")
         .context("no rule option")?;
     let mut table = String::from("&[\n");
     for service in pool.services() {
-        for method in service
-            .methods()
-            .filter(|method| method.options().has_extension(&extension))
-        {
+        for method in service.methods() {
             let options = method.options();
-            let rule = options.get_extension(&extension);
-            let field = |name| rule.as_message()?.get_field_by_name(name);
-            let (action, only_for) = field("action")
-                .zip(field("only_for"))
-                .context("malformed rule")?;
-            let only_for: Vec<_> = only_for
-                .as_list()
-                .into_iter()
-                .flatten()
-                .filter_map(Value::as_enum_number)
-                .collect();
-            let path = format!("/{}/{}", service.full_name(), method.name());
-            let action = action.as_str().unwrap_or_default();
-            let is_repeatable = options.has_field_by_name("idempotency_level");
-            let is_streaming = method.is_server_streaming();
-            let may_wait = method.input().get_field_by_name("wait").is_some();
-            writeln!(
-                table,
-                "Method {{ path: {path:?}, action: {action:?}, only_for: &{only_for:?}, is_repeatable: {is_repeatable}, \
-                 is_streaming: {is_streaming}, may_wait: {may_wait} }},"
-            )?;
+            if options.has_extension(&extension) {
+                let rule = options.get_extension(&extension);
+                let entry = method_entry(&method, &rule).context("malformed rule")?;
+                writeln!(table, "{entry},")?;
+            }
         }
     }
     Ok(table + "]")
+}
+
+/// Writes one method as a Rust expression.
+fn method_entry(method: &MethodDescriptor, rule: &Value) -> Option<String> {
+    let rule = rule.as_message()?;
+    let action = rule.get_field_by_name("action")?;
+    let action = action.as_str()?;
+    let only_for = rule.get_field_by_name("only_for")?;
+    let only_for = only_for.as_list()?.iter();
+    let only_for: Vec<i32> = only_for.filter_map(Value::as_enum_number).collect();
+
+    let path = format!("/{}/{}", method.parent_service().full_name(), method.name());
+    let is_repeatable = method.options().has_field_by_name("idempotency_level");
+    let is_streaming = method.is_server_streaming();
+    let may_wait = method.input().get_field_by_name("wait").is_some();
+    Some(format!(
+        "Method {{ path: {path:?}, action: {action:?}, only_for: &{only_for:?}, \
+         is_repeatable: {is_repeatable}, is_streaming: {is_streaming}, may_wait: {may_wait} }}"
+    ))
 }

@@ -6,37 +6,43 @@ use crate::{
     interactions, policy, runs, secrets,
 };
 
-/// Makes the same call on whichever service `$room` is.
+/// Calls a method of one proto package's `AuditService`, and returns one field of its response.
+/// Each package has client and message types of its own.
 macro_rules! call {
-    ($api:expr, $room:expr, $method:ident, $request:ident { $($fields:tt)* }.$reply:ident) => {
-        call!(@each $api, $room, $method, $request { $($fields)* }.$reply, Policy policy, Secrets secrets, Interactions interactions, Runs runs)
-    };
-    (@each $api:expr, $room:expr, $method:ident, $request:ident $fields:tt.$reply:ident, $($name:ident $package:ident),*) => {
-        match $room {$(
-            ServiceName::$name => {
-                let mut client = $package::audit_service_client::AuditServiceClient::new($api.clone());
-                client.$method($package::$request $fields).await?.into_inner().$reply.unwrap_or_default()
-            }
-        )*}
+    ($channel:expr, $package:ident, $method:ident($request:ident $fields:tt).$result:ident) => {{
+        let mut client = $package::audit_service_client::AuditServiceClient::new($channel.clone());
+        let response = client.$method($package::$request $fields).await?;
+        response.into_inner().$result.unwrap_or_default()
+    }};
+}
+
+/// As [`call!`], on the package of `$service`.
+macro_rules! call_service {
+    ($channel:expr, $service:expr, $($call:tt)+) => {
+        match $service {
+            ServiceName::Policy => call!($channel, policy, $($call)+),
+            ServiceName::Secrets => call!($channel, secrets, $($call)+),
+            ServiceName::Interactions => call!($channel, interactions, $($call)+),
+            ServiceName::Runs => call!($channel, runs, $($call)+),
+        }
     };
 }
 
 impl Channel {
-    pub async fn list_audit(&self, room: ServiceName, query: AuditQuery) -> Result<AuditPage> {
-        Ok(call!(
+    pub async fn list_audit(&self, service: ServiceName, query: AuditQuery) -> Result<AuditPage> {
+        let query = Some(query);
+        Ok(call_service!(
             self,
-            room,
-            list_audit,
-            ListAuditRequest { query: Some(query) }.page
+            service,
+            list_audit(ListAuditRequest { query }).page
         ))
     }
 
-    pub async fn verify_audit(&self, room: ServiceName, after: i64) -> Result<AuditCheck> {
-        Ok(call!(
+    pub async fn verify_audit(&self, service: ServiceName, after: i64) -> Result<AuditCheck> {
+        Ok(call_service!(
             self,
-            room,
-            verify_audit,
-            VerifyAuditRequest { after }.check
+            service,
+            verify_audit(VerifyAuditRequest { after }).check
         ))
     }
 }

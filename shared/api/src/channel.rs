@@ -1,4 +1,4 @@
-//! A way to reach Paddock's services, in this process or over a socket, under some credentials.
+//! Reaches Paddock's services, in this process or over a socket, with a caller's credentials.
 
 use std::{
     collections::BTreeMap,
@@ -24,7 +24,8 @@ pub type HttpResponse = http::Response<Body>;
 
 type Handler = dyn Fn(HttpRequest) -> BoxFuture<'static, HttpResponse> + Send + Sync;
 
-/// Cheap to clone. It never fails: a failure is a response with a status.
+/// The transport of every generated client. It is cheap to clone, and it never fails: a failure is
+/// a response with a gRPC status.
 #[derive(Clone)]
 pub struct Channel {
     handler: std::sync::Arc<Handler>,
@@ -32,7 +33,8 @@ pub struct Channel {
     service: Option<HeaderValue>,
 }
 
-/// A token that no header can hold becomes one that is refused, never one that is missing.
+/// Makes a credential's header. A token that no header can hold becomes one that is refused, and
+/// never a missing one.
 fn header(text: &str) -> HeaderValue {
     let mut value = HeaderValue::from_str(text).unwrap_or(HeaderValue::from_static("malformed"));
     value.set_sensitive(true);
@@ -59,15 +61,17 @@ impl Channel {
         }
     }
 
-    /// Sends each call to the room that its path names.
-    pub fn route(rooms: BTreeMap<ServiceName, Self>) -> Self {
+    /// Makes a channel that sends each call to the service that its path names.
+    pub fn route(services: BTreeMap<ServiceName, Self>) -> Self {
         Self::new(move |request| {
-            let response = ServiceName::of_path(request.uri().path())
-                .and_then(|room| Some(rooms.get(&room)?.send(request)));
+            let service = ServiceName::of_path(request.uri().path());
+            let channel = service.and_then(|service| services.get(&service));
+            let response = channel.map(|channel| channel.send(request));
             async {
-                Ok(response
-                    .ok_or_else(|| Error::plain(Reason::MethodNotDeclared))?
-                    .await)
+                match response {
+                    Some(response) => Ok(response.await),
+                    None => Err(Error::plain(Reason::MethodNotDeclared)),
+                }
             }
         })
     }
@@ -88,14 +92,14 @@ impl Channel {
         }
     }
 
+    /// Adds the credentials to a request, and sends it.
     pub fn send(&self, mut request: HttpRequest) -> BoxFuture<'static, HttpResponse> {
-        for (name, value) in [
-            (CALLER_HEADER, &self.caller),
-            (SERVICE_HEADER, &self.service),
-        ] {
-            if let Some(value) = value {
-                request.headers_mut().insert(name, value.clone());
-            }
+        let headers = request.headers_mut();
+        if let Some(caller) = &self.caller {
+            headers.insert(CALLER_HEADER, caller.clone());
+        }
+        if let Some(service) = &self.service {
+            headers.insert(SERVICE_HEADER, service.clone());
         }
         (self.handler)(request)
     }
@@ -116,11 +120,13 @@ impl Service<HttpRequest> for Channel {
     }
 }
 
-/// Every item of a list, over as many pages as it has.
+/// Collects every item of a list, over as many pages as it has.
 #[macro_export]
 macro_rules! all {
     ($client:expr, $method:ident, $request:expr, $items:ident) => {{
-        let (mut client, mut request, mut items) = ($client, $request, Vec::new());
+        let mut client = $client;
+        let mut request = $request;
+        let mut items = Vec::new();
         request.page_size = 200;
         loop {
             let page = client.$method(request.clone()).await?.into_inner();

@@ -1,4 +1,5 @@
-//! Protobuf, with buffers that start at the size of a usual message. The default is sixteen times that.
+//! A protobuf codec whose buffers start at the size of a usual message. tonic's default is sixteen
+//! times that.
 
 use std::marker::PhantomData;
 
@@ -11,9 +12,9 @@ fn buffers() -> BufferSettings {
 }
 
 #[derive(Default)]
-pub struct Compact<T, U>(PhantomData<(T, U)>);
+pub struct SmallBufferCodec<T, U>(PhantomData<(T, U)>);
 
-impl<T: Message + 'static, U: Message + Default + 'static> Codec for Compact<T, U> {
+impl<T: Message + 'static, U: Message + Default + 'static> Codec for SmallBufferCodec<T, U> {
     type Encode = T;
     type Decode = U;
     type Encoder = ProstEncoder<T>;

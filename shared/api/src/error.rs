@@ -13,7 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug)]
 pub struct Error(Box<Details>);
 
-/// Everything here is public text. Causes that are not go to the log.
+/// What an error says. All of it may be shown to the caller, so an internal cause goes to the log.
 #[derive(Clone, Debug)]
 pub struct Details {
     pub reason: Reason,
@@ -23,11 +23,12 @@ pub struct Details {
     pub rule: Option<String>,
     /// The policy source that decided.
     pub source: Option<String>,
-    /// The legal way forward.
+    /// What the caller can do next.
     pub next: Option<String>,
     /// Every runtime condition that failed.
     pub violations: Vec<Violation>,
-    /// Whose a dead credential was. This alone is for the audit record, and is not sent.
+    /// The owner of a credential that has expired or been revoked. It is for the audit record, and
+    /// is the only field that is not sent.
     pub bearer: Option<(CompanyId, Actor)>,
 }
 
@@ -46,7 +47,7 @@ impl Error {
         }))
     }
 
-    /// The reason's own wording says it all.
+    /// Makes an error whose message is the reason's own meaning.
     pub fn plain(reason: Reason) -> Self {
         let meaning = reason.meaning().trim_end_matches('.');
         Self::new(
@@ -76,7 +77,8 @@ impl Error {
         Self::plain(Reason::Internal)
     }
 
-    /// The first violation gives the reason. `None` when there are none.
+    /// Makes the error for failed runtime conditions, with the first one's reason. Returns `None`
+    /// if there are none.
     pub fn violations(violations: Vec<Violation>) -> Option<Self> {
         let first = violations.first()?;
         let mut error = Self::new(first.reason, &first.detail);
@@ -84,6 +86,7 @@ impl Error {
         Some(error)
     }
 
+    /// Adds what the caller can do next.
     pub fn next(mut self, next: impl Into<String>) -> Self {
         self.0.next = Some(next.into());
         self
@@ -106,7 +109,8 @@ impl Error {
         self
     }
 
-    /// Whether trust said no, as opposed to the request being faulty or the service failing.
+    /// Whether the caller was refused, as opposed to the request being invalid or the service
+    /// failing.
     pub fn is_refusal(&self) -> bool {
         matches!(self.reason.class(), Class::Denied | Class::Unauthenticated)
     }

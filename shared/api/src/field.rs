@@ -1,4 +1,5 @@
-//! Reads request fields into checked values. An error names the field and never repeats its content.
+//! Reads request fields into checked values. An error names the field and never repeats its
+//! content.
 
 use std::{collections::BTreeSet, ops::RangeInclusive, time::Duration};
 
@@ -48,6 +49,7 @@ pub fn strings<'a, T: ToString + 'a>(items: impl IntoIterator<Item = &'a T>) -> 
     items.into_iter().map(T::to_string).collect()
 }
 
+/// Returns `None` for empty text, which is how protobuf sends a missing string.
 pub fn given(text: &str) -> Option<&str> {
     Some(text).filter(|text| !text.is_empty())
 }
@@ -58,11 +60,16 @@ pub fn required<T>(field: &str, value: Option<T>) -> Result<T> {
 
 /// An enum's value, or `None` for "unspecified". A number that the enum lacks is an error.
 pub fn choice<T: TryFrom<i32>>(field: &str, number: i32) -> Result<Option<T>> {
-    (number != 0)
-        .then(|| T::try_from(number).map_err(|_| Error::invalid(field, "is not a known value")))
-        .transpose()
+    if number == 0 {
+        return Ok(None);
+    }
+    match T::try_from(number) {
+        Ok(value) => Ok(Some(value)),
+        Err(_) => Err(Error::invalid(field, "is not a known value")),
+    }
 }
 
+/// Checks the length of a list.
 pub fn count(field: &str, count: usize, limit: usize) -> Result<()> {
     if count > limit {
         Err(Error::too_large(field, limit, "items"))
@@ -71,7 +78,8 @@ pub fn count(field: &str, count: usize, limit: usize) -> Result<()> {
     }
 }
 
-/// NUL is refused because PostgreSQL cannot store it and a process cannot be given it.
+/// Reads text of up to `limit` bytes. NUL is refused, because PostgreSQL cannot store it and a
+/// process cannot be given it.
 pub fn text<'a>(field: &str, text: &'a str, limit: usize) -> Result<&'a str> {
     if text.len() > limit {
         return Err(Error::too_large(field, limit, "bytes"));
@@ -83,11 +91,13 @@ pub fn text<'a>(field: &str, text: &'a str, limit: usize) -> Result<&'a str> {
     }
 }
 
+/// Reads text that must not be blank.
 pub fn filled<'a>(field: &str, value: &'a str, limit: usize) -> Result<&'a str> {
     required(field, given(value.trim()))?;
     text(field, value, limit)
 }
 
+/// Reads one line of text that must not be blank.
 pub fn line<'a>(field: &str, value: &'a str, limit: usize) -> Result<&'a str> {
     if value.contains(['\n', '\r']) {
         Err(Error::invalid(field, "must be one line"))
@@ -96,14 +106,15 @@ pub fn line<'a>(field: &str, value: &'a str, limit: usize) -> Result<&'a str> {
     }
 }
 
-/// A name can never be taken for an id, an option or a path.
+/// Reads a name. The rule keeps one from being mistaken for an id, an option or a path.
 pub fn name<'a>(field: &str, text: &'a str) -> Result<&'a str> {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     let is_name = text.len() <= MAX_NAME
         && text.starts_with(is_plain)
         && text.chars().all(|c| is_plain(c) || "._-".contains(c))
         && text.parse::<paddock_trust::AnyId>().is_err();
-    let rule = "must be 1 to 64 lower-case letters, digits, `.`, `_` or `-`, begin with a letter or digit, and not be a UUID";
+    let rule = "must be 1 to 64 lower-case letters, digits, `.`, `_` or `-`, begin with a letter \
+                or digit, and not be a UUID";
     if is_name {
         Ok(text)
     } else {
@@ -115,26 +126,35 @@ pub fn optional_name<'a>(field: &str, text: &'a str) -> Result<Option<&'a str>> 
     given(text).map(|text| name(field, text)).transpose()
 }
 
+/// Reads an optional duration that must lie in `range`.
 pub fn duration(
     field: &str,
     value: Option<prost_types::Duration>,
     range: RangeInclusive<Duration>,
 ) -> Result<Option<Duration>> {
-    let out_of_range = || {
-        let [least, most] = [range.start(), range.end()].map(|end| match end.as_secs() {
-            seconds @ 86_400.. if seconds % 86_400 == 0 => format!("{}d", seconds / 86_400),
-            _ => humantime::format_duration(*end).to_string(),
-        });
-        Error::invalid(field, format!("must be from {least} to {most}"))
-    };
-    value
-        .map(|value| {
-            Duration::try_from(value)
-                .ok()
-                .filter(|d| range.contains(d))
-                .ok_or_else(out_of_range)
-        })
-        .transpose()
+    let Some(value) = value else { return Ok(None) };
+    match Duration::try_from(value) {
+        Ok(duration) if range.contains(&duration) => Ok(Some(duration)),
+        _ => {
+            let least = show_duration(*range.start());
+            let most = show_duration(*range.end());
+            Err(Error::invalid(
+                field,
+                format!("must be from {least} to {most}"),
+            ))
+        }
+    }
+}
+
+/// Shows whole days as `90d`, which `humantime` would spell in months.
+fn show_duration(duration: Duration) -> String {
+    const DAY: u64 = 86_400;
+    let seconds = duration.as_secs();
+    if seconds >= DAY && seconds.is_multiple_of(DAY) {
+        format!("{}d", seconds / DAY)
+    } else {
+        humantime::format_duration(duration).to_string()
+    }
 }
 
 /// Checks a write's etag, if it gave one.
@@ -173,17 +193,17 @@ pub fn variables(field: &str, variables: &[common::Variable]) -> Result<()> {
         }
         match required(&field, variable.source.as_ref())? {
             common::variable::Source::Value(value) => {
-                text(&field, value, MAX_VARIABLE_VALUE).map(drop)?
+                text(&field, value, MAX_VARIABLE_VALUE)?;
             }
             common::variable::Source::SecretId(secret) => {
-                id::<paddock_trust::SecretId>(&field, secret).map(drop)?
+                id::<paddock_trust::SecretId>(&field, secret)?;
             }
         }
     }
     Ok(())
 }
 
-/// How long a call may be held open, which leaves it time to answer within its deadline.
+/// Reads how long a call may be held open. The limit leaves it time to answer before its deadline.
 pub fn wait(value: Option<prost_types::Duration>) -> Result<Duration> {
     Ok(duration("wait", value, Duration::ZERO..=MAX_WAIT)?.unwrap_or_default())
 }

@@ -1,14 +1,15 @@
 //! Estimates the memory that a request takes once it is decoded, without decoding it.
 //!
-//! An empty item of a list is two bytes on the wire and a whole struct in memory, so a request's size alone does not
-//! bound what decoding it costs.
+//! An empty item of a list is two bytes on the wire and a whole struct in memory, so a request's
+//! size alone does not bound what decoding it costs.
 
 use prost::encoding::{WireType, decode_key, decode_varint};
 use prost_reflect::{Kind, MessageDescriptor};
 
 use crate::{Error, Method, Result, reflect};
 
-/// What a value costs beyond its content: a string's header and its allocation, or a slot in a struct.
+/// What a value costs beyond its content: a string's header and its allocation, or a slot in a
+/// struct.
 const VALUE_BYTES: usize = 32;
 /// A request this small cannot decode to much, so it is not looked into.
 const SMALL_REQUEST: usize = 256;
@@ -18,7 +19,8 @@ const GROWTH: usize = 4;
 /// Above the depth of any request's schema.
 const MAX_DEPTH: usize = 32;
 
-/// Returns the bytes that decoding `message` adds to those of its content, or refuses it for having too many values.
+/// Returns the bytes that decoding `message` adds to those of its content, or refuses it for having
+/// too many values.
 pub fn of_request(method: &Method, message: &[u8]) -> Result<usize> {
     if message.len() <= SMALL_REQUEST {
         return Ok(0);

@@ -14,7 +14,8 @@ use crate::{
 
 /// The built-in tool that stands for a model call.
 pub const MODEL_TOOL: &str = "model";
-/// The tool that stands for a request with a brokered credential that is neither a read nor a model call.
+/// The tool that stands for a request with a brokered credential that is neither a read nor a model
+/// call.
 pub const WRITE_TOOL: &str = "brokered_write";
 /// The argument that a brokered write has in place of a body that no person could read.
 pub const BODY_DIGEST: &str = "body_sha256";
@@ -27,11 +28,12 @@ pub const GATEWAY_ACTIONS: [&str; 5] = [EGRESS, MODEL_TOOL, WRITE_TOOL, MCP, API
 /// How much of a step's result is kept for a replay.
 pub const KEPT_RESULT: usize = 64 << 10;
 
-/// A server that gives no answer in this long, retries included, is mute.
-const PATIENCE: Duration = Duration::from_secs(8);
-/// Short enough for a server that is waiting to be told from one that is mute.
+/// How long a call may take, with its retries.
+const CALL_TIMEOUT: Duration = Duration::from_secs(8);
+/// How long the server is asked to hold a call. It is less than [`CALL_TIMEOUT`], so that a server
+/// which is waiting can be told from one that has stopped answering.
 const ONE_WAIT: Duration = Duration::from_secs(5);
-const PAUSES_MS: [u64; 4] = [50, 250, 1_000, 3_000];
+const RETRY_PAUSES_MS: [u64; 4] = [50, 250, 1_000, 3_000];
 
 /// What to do about a step that needs a person.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,7 +53,7 @@ where
     F: Future<Output = tonic::Result<tonic::Response<T>>>,
 {
     let attempts = async {
-        for pause in PAUSES_MS {
+        for pause in RETRY_PAUSES_MS {
             match call().await.map_err(Error::from) {
                 Err(error) if error.reason.retryable() => sleep(Duration::from_millis(pause)).await,
                 answered => return Ok(answered?.into_inner()),
@@ -59,15 +61,18 @@ where
         }
         Ok(call().await?.into_inner())
     };
-    let mute = || {
+    let timed_out = || {
         Error::new(
             Reason::DeadlineExceeded,
-            format!("the server gave no answer in {PATIENCE:?}"),
+            format!("the server gave no answer in {CALL_TIMEOUT:?}"),
         )
     };
-    timeout(PATIENCE, attempts).await.map_err(|_| mute())?
+    timeout(CALL_TIMEOUT, attempts)
+        .await
+        .map_err(|_| timed_out())?
 }
 
+/// Asks whether a step may be taken.
 pub async fn begin(api: &Channel, step: Proposal, held: Held) -> Result<BeginStepResponse> {
     let request_id = AnyId::generate().to_string();
     let unattended = held == Held::Deny;
@@ -88,6 +93,7 @@ pub async fn begin(api: &Channel, step: Proposal, held: Held) -> Result<BeginSte
     }
 }
 
+/// Reports how a step ended.
 pub async fn finish(api: &Channel, request: FinishStepRequest) -> Result<Option<Step>> {
     Ok(
         patiently(|| async { api.steps().finish_step(request.clone()).await })
@@ -96,7 +102,8 @@ pub async fn finish(api: &Channel, request: FinishStepRequest) -> Result<Option<
     )
 }
 
-/// One character more than a replay keeps, so that the server knows that there was more.
+/// Cuts a result to one character more than a replay keeps, so that the server can tell that there
+/// was more.
 pub fn result_to_send(result: &str) -> String {
     result[..result.ceil_char_boundary(KEPT_RESULT + 1)].to_owned()
 }

@@ -1,7 +1,8 @@
 //! The JSON of any API message, as the CLI and the MCP server give it.
 //!
-//! Fields keep their proto names. Enums are lower case and unprefixed, and an unset enum, id or message is
-//! null. Text is a plain string, and `FIELD_source_trust` stands beside it when it is stamped.
+//! Fields keep their proto names. Enums are lower case and unprefixed, and an unset enum, id or
+//! message is null. Text is a plain string, and `FIELD_source_trust` stands beside it when it is
+//! stamped.
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -21,8 +22,8 @@ pub const BYTES_PER_VALUE: usize = 300;
 const FREE_VALUES: usize = 100_000;
 const TEXT_PER_VALUE: usize = 128;
 
-/// Counts the values in untrusted JSON, and refuses a text whose tree would be many times its own size.
-/// Call it before parsing. It allocates nothing, and does not check the syntax.
+/// Counts the values in untrusted JSON, and refuses a text whose tree would be many times its own
+/// size. Call it before parsing. It allocates nothing, and does not check the syntax.
 pub fn check_values(name: &str, text: &[u8]) -> Result<usize> {
     let mut values = 1;
     let mut in_string = false;
@@ -66,86 +67,83 @@ pub fn read<M: Message + Name + Default>(mut json: Value) -> Result<M> {
     read.transcode_to().map_err(Error::internal)
 }
 
+/// Replaces each enum's lower-case word with its full name, which protobuf's JSON expects.
 fn spell_out_enums(json: &mut Value, kind: &Kind) {
     match (json, kind) {
-        (Value::Array(items), _) => items
-            .iter_mut()
-            .for_each(|item| spell_out_enums(item, kind)),
+        (Value::Array(items), _) => {
+            for item in items {
+                spell_out_enums(item, kind);
+            }
+        }
         (Value::Object(fields), Kind::Message(message)) => {
             for (name, value) in fields {
-                message
-                    .get_field_by_name(name)
-                    .inspect(|field| spell_out_enums(value, &field.kind()));
+                if let Some(field) = message.get_field_by_name(name) {
+                    spell_out_enums(value, &field.kind());
+                }
             }
         }
         (Value::String(text), Kind::Enum(kind)) => {
             let named = kind.values().find(|value| {
                 word(kind, value.number()).is_some_and(|word| word.eq_ignore_ascii_case(text))
             });
-            named.inspect(|value| *text = value.name().to_owned());
+            if let Some(value) = named {
+                *text = value.name().to_owned();
+            }
         }
         _ => {}
     }
 }
 
 fn object(message: &DynamicMessage) -> Value {
-    let descriptor = message.descriptor();
-    match descriptor.full_name() {
-        "google.protobuf.Timestamp" => {
-            let time = message
-                .transcode_to::<prost_types::Timestamp>()
-                .map_or(Time(0), Time::from);
-            return humantime::format_rfc3339_millis(UNIX_EPOCH + time.since(Time(0)))
-                .to_string()
-                .into();
-        }
-        "google.protobuf.Duration" => {
-            let duration = message
-                .transcode_to::<prost_types::Duration>()
-                .ok()
-                .and_then(|d| Duration::try_from(d).ok());
-            return duration
-                .map(|duration| humantime::format_duration(duration).to_string())
-                .into();
-        }
-        _ => {}
+    match message.descriptor().full_name() {
+        "google.protobuf.Timestamp" => timestamp(message).into(),
+        "google.protobuf.Duration" => duration(message).into(),
+        "paddock.policy.v1.List" => fields(message).remove("items").into(),
+        _ => fields(message).into(),
     }
+}
+
+fn timestamp(message: &DynamicMessage) -> String {
+    let timestamp = message.transcode_to::<prost_types::Timestamp>();
+    let time = timestamp.map_or(Time(0), Time::from);
+    humantime::format_rfc3339_millis(UNIX_EPOCH + time.since(Time(0))).to_string()
+}
+
+fn duration(message: &DynamicMessage) -> Option<String> {
+    let duration: prost_types::Duration = message.transcode_to().ok()?;
+    let duration = Duration::try_from(duration).ok()?;
+    Some(humantime::format_duration(duration).to_string())
+}
+
+fn fields(message: &DynamicMessage) -> Map<String, Value> {
     let mut fields = Map::new();
-    for field in descriptor.fields() {
-        let is_set = message.has_field(&field);
-        if !is_set
-            && field
-                .containing_oneof()
-                .is_some_and(|oneof| !oneof.is_synthetic())
-        {
+    for field in message.descriptor().fields() {
+        let name = field.name();
+        if !message.has_field(&field) && field.supports_presence() {
+            // Of a `oneof`, only the alternative that is set appears.
+            let oneof = field.containing_oneof();
+            if oneof.is_none_or(|oneof| oneof.is_synthetic()) {
+                fields.insert(name.into(), Value::Null);
+            }
             continue;
         }
-        let mut value = if is_set || !field.supports_presence() {
-            value(&field, &message.get_field(&field))
-        } else {
-            Value::Null
-        };
-        if is_set
-            && field
-                .kind()
-                .as_message()
-                .is_some_and(|kind| kind.full_name() == TEXT)
-        {
-            fields.insert(field.name().into(), value["text"].take());
-            if !value["source_trust"].is_null() {
-                fields.insert(
-                    format!("{}_source_trust", field.name()),
-                    value["source_trust"].take(),
-                );
+
+        let mut value = value(&field, &message.get_field(&field));
+        let kind = field.kind();
+        let is_text = kind
+            .as_message()
+            .is_some_and(|kind| kind.full_name() == TEXT);
+        if is_text && message.has_field(&field) {
+            fields.insert(name.into(), value["text"].take());
+            let stamp = value["source_trust"].take();
+            if !stamp.is_null() {
+                fields.insert(format!("{name}_source_trust"), stamp);
             }
         } else {
-            fields.insert(field.name().into(), value);
+            fields.insert(name.into(), value);
         }
     }
-    match descriptor.full_name() {
-        "paddock.policy.v1.List" => fields.remove("items").into(),
-        _ => fields.into(),
-    }
+    fields
 }
 
 fn value(field: &FieldDescriptor, held: &Field) -> Value {
@@ -165,7 +163,8 @@ fn value(field: &FieldDescriptor, held: &Field) -> Value {
     }
 }
 
-/// Each enum's zero is its prefix followed by `UNSPECIFIED`.
+/// The lower-case word for an enum's value, or `None` for zero. The prefix to remove is found from
+/// the name of zero, which is always that prefix and `UNSPECIFIED`.
 fn word(kind: &EnumDescriptor, number: i32) -> Option<String> {
     let zero = kind.default_value();
     let named = kind.get_value(number).filter(|_| number != 0)?;

@@ -1,4 +1,5 @@
-//! Paddock's wire API: the generated code, the method table, errors, and conversion to the trust types.
+//! Paddock's wire API: the generated code, the method table, errors, and conversion to the trust
+//! types.
 
 mod audit;
 pub mod bounds;
@@ -34,7 +35,8 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 /// The largest request, in bytes.
 pub const MAX_REQUEST: usize = 3 << 20;
 
-/// How often whatever is held open is checked again: twice within the second in which a revocation must end it.
+/// How often whatever is held open is checked again: twice within the second in which a revocation
+/// must end it.
 pub const RECHECK_EVERY: std::time::Duration = std::time::Duration::from_millis(500);
 
 #[allow(clippy::all, reason = "generated code")]

@@ -67,12 +67,12 @@ impl Method {
         !self.only_for.is_empty()
     }
 
-    /// It takes no credential, and leads to a person's.
+    /// Whether it is one of the methods for signing in, which take no credential.
     pub fn is_for_signing_in(&self) -> bool {
         self.action == "session.begin"
     }
 
-    /// One is made for many calls together, so it belongs to the trace of none.
+    /// Whether one call of it serves many other calls, and so belongs in none of their traces.
     pub fn is_shared(&self) -> bool {
         self.path == "/paddock.policy.v1.GrantService/ReadChanges"
     }

@@ -45,7 +45,7 @@ impl FinishIssueRequest {
 }
 
 impl Review {
-    /// The review with its gravest findings first.
+    /// Validates the review, and sorts its gravest findings first.
     pub fn checked(mut self) -> Result<Self> {
         field::count("review.findings", self.findings.len(), MAX_FINDINGS)?;
         if self.encoded_len() > MAX_SIZE {
@@ -76,29 +76,27 @@ impl Review {
         }
     }
 
-    /// All of the reviewer's text is in code blocks and spans, so none becomes a link, an image or a mention.
+    /// The review as Markdown. All of the reviewer's text is in code blocks and spans, so none of
+    /// it becomes a link, an image or a mention.
     pub fn markdown(&self) -> String {
-        let summary = field::given(self.summary.trim()).map(block);
-        let findings = self.findings.iter().map(|finding| {
-            let place = field::given(&finding.place())
-                .map(|place| format!(" {0} {place} {0}", ticks(place, 1)));
-            format!(
-                "**{}**{}\n\n{}",
-                finding.severity(),
-                place.unwrap_or_default(),
-                block(&finding.text)
-            )
-        });
-        summary
-            .into_iter()
-            .chain(findings)
-            .collect::<Vec<_>>()
-            .join("\n")
+        let mut sections = Vec::new();
+        if let Some(summary) = field::given(self.summary.trim()) {
+            sections.push(block(summary));
+        }
+        for finding in &self.findings {
+            let mut heading = format!("**{}**", finding.severity());
+            if let Some(place) = field::given(&finding.place()) {
+                let ticks = ticks(place, 1);
+                heading += &format!(" {ticks} {place} {ticks}");
+            }
+            sections.push(format!("{heading}\n\n{}", block(&finding.text)));
+        }
+        sections.join("\n")
     }
 }
 
 impl Finding {
-    /// As `src/main.rs:12`.
+    /// The finding's file and line, as in `src/main.rs:12`.
     pub fn place(&self) -> String {
         if self.line == 0 {
             self.file.clone()
@@ -120,11 +118,12 @@ impl Finding {
                 Err(Error::invalid("line", "needs a `file`"))
             };
         }
-        field::relative_path("file", &self.file, MAX_FILE).map(drop)
+        field::relative_path("file", &self.file, MAX_FILE)?;
+        Ok(())
     }
 }
 
-/// More backticks than `text` has in a row.
+/// A fence for `text`: more backticks than it has in a row.
 fn ticks(text: &str, at_least: usize) -> String {
     "`".repeat(
         text.split(|c| c != '`')
@@ -133,6 +132,7 @@ fn ticks(text: &str, at_least: usize) -> String {
     )
 }
 
+/// Puts `text` in a Markdown code block that it cannot close.
 pub fn block(text: &str) -> String {
     format!("{0}text\n{1}\n{0}\n", ticks(text, 3), text.trim_end())
 }

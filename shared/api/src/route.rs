@@ -44,7 +44,7 @@ impl ModelApi {
 }
 
 impl Route {
-    /// Everything at and below `url`. With no scheme, that is `https`.
+    /// Makes a route for `url` and every path below it. The default scheme is `https`.
     pub fn below(url: &str, methods: &[&str]) -> Result<Self> {
         let (scheme, rest) = url
             .trim()
@@ -65,7 +65,8 @@ impl Route {
             plaintext,
             ..Self::default()
         };
-        route.check().map(|()| route)
+        route.check()?;
+        Ok(route)
     }
 
     /// The read-only routes of a profile, a host or a URL.
@@ -84,75 +85,45 @@ impl Route {
         }
     }
 
+    /// Validates a route that somebody wants to store.
     pub fn check(&self) -> Result<()> {
-        let host = field::line("route.host", &self.host, MAX_HOST)?;
-        let has_good_port = host
-            .split_once(':')
-            .is_none_or(|(_, port)| port.parse::<u16>().is_ok());
-        if !has_good_port
-            || !host
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || ".-_:".contains(c))
-        {
-            let rule = "must be a host name and an optional port, with no scheme or wildcard";
-            return Err(Error::invalid("route.host", rule));
+        check_host(&self.host)?;
+        check_items("route.methods", &self.methods)?;
+        check_items("route.paths", &self.paths)?;
+        for method in &self.methods {
+            if !method.chars().all(|c| c.is_ascii_uppercase()) {
+                let rule = "must be upper-case HTTP methods";
+                return Err(Error::invalid("route.methods", rule));
+            }
         }
-        for (name, items) in [
-            ("route.methods", &self.methods),
-            ("route.paths", &self.paths),
-        ] {
-            field::required(name, items.first())?;
-            field::count(name, items.len(), MAX_ITEMS)?;
-            items
-                .iter()
-                .try_for_each(|item| field::line(name, item, MAX_PATH).map(drop))?;
+        for path in &self.paths {
+            if !is_plain_path(path) || path.contains('*') {
+                let rule = "must begin with `/`, and hold no `..`, query or wildcard";
+                return Err(Error::invalid("route.paths", rule));
+            }
         }
-        if !self
-            .methods
-            .iter()
-            .all(|method| method.chars().all(|c| c.is_ascii_uppercase()))
-        {
-            return Err(Error::invalid(
-                "route.methods",
-                "must be upper-case HTTP methods",
-            ));
+        if !self.header.is_empty() && http::HeaderName::try_from(&self.header).is_err() {
+            let rule = "must be the name of a header";
+            return Err(Error::invalid("route.header", rule));
         }
-        if !self
-            .paths
-            .iter()
-            .all(|path| is_plain_path(path) && !path.contains('*'))
-        {
-            let rule = "must begin with `/`, and hold no `..`, query or wildcard";
-            return Err(Error::invalid("route.paths", rule));
-        }
-        if field::given(&self.header).is_some_and(|name| http::HeaderName::try_from(name).is_err())
-        {
-            return Err(Error::invalid(
-                "route.header",
-                "must be the name of a header",
-            ));
-        }
-        field::choice::<ModelApi>("route.api", self.api).map(drop)
+        field::choice::<ModelApi>("route.api", self.api)?;
+        Ok(())
     }
 
-    /// A provider's own host is metered even when the route does not say so.
+    /// The model API that the route leads to, if any. A provider's own host counts even when the
+    /// route does not say so, so that calls to it are always metered.
     pub fn model_api(&self) -> Option<ModelApi> {
-        let is_home = |api: &ModelApi| {
-            api.home()
-                .split('/')
-                .next()
-                .is_some_and(|home| home.eq_ignore_ascii_case(self.host_name()))
-        };
-        Some(self.api())
-            .filter(|api| *api != ModelApi::Unspecified)
-            .or_else(|| {
-                [ModelApi::Anthropic, ModelApi::Openai, ModelApi::Gemini]
-                    .into_iter()
-                    .find(is_home)
-            })
+        if self.api() != ModelApi::Unspecified {
+            return Some(self.api());
+        }
+        let providers = [ModelApi::Anthropic, ModelApi::Openai, ModelApi::Gemini];
+        providers.into_iter().find(|api| {
+            let host = api.home().split('/').next().unwrap_or_default();
+            host.eq_ignore_ascii_case(self.host_name())
+        })
     }
 
-    /// Without its port.
+    /// The host without its port.
     pub fn host_name(&self) -> &str {
         self.host
             .split(':')
@@ -196,7 +167,29 @@ impl Route {
     }
 }
 
-/// Whether any entry of an `egress` list covers a download of `url`, which has a scheme and no query.
+fn check_host(host: &str) -> Result<()> {
+    field::line("route.host", host, MAX_HOST)?;
+    let port = host.split_once(':').map(|(_, port)| port);
+    let has_valid_port = port.is_none_or(|port| port.parse::<u16>().is_ok());
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || ".-_:".contains(c);
+    if !has_valid_port || !host.chars().all(is_plain) {
+        let rule = "must be a host name and an optional port, with no scheme or wildcard";
+        return Err(Error::invalid("route.host", rule));
+    }
+    Ok(())
+}
+
+fn check_items(name: &str, items: &[String]) -> Result<()> {
+    field::required(name, items.first())?;
+    field::count(name, items.len(), MAX_ITEMS)?;
+    for item in items {
+        field::line(name, item, MAX_PATH)?;
+    }
+    Ok(())
+}
+
+/// Whether any entry of an `egress` list covers a download of `url`, which has a scheme and no
+/// query.
 pub fn lists_download(egress: &[String], url: &str) -> bool {
     let Some((scheme, rest)) = url.split_once("://") else {
         return false;

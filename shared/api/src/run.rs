@@ -3,7 +3,8 @@
 use crate::{common::Preset, runs::Run};
 
 impl Run {
-    /// Whether the run is contained or tainted. One that has not started counts as that, since its trust is not known yet.
+    /// Whether the run is contained or tainted. One that has not started counts as that, since its
+    /// trust is not known yet.
     pub fn is_untrusted(&self) -> bool {
         self.tainted || self.preset() != Preset::Standard
     }

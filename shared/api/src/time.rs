@@ -1,3 +1,5 @@
+//! The one type for points in time.
+
 use std::{
     ops::{Add, Sub},
     time::{Duration, SystemTime, UNIX_EPOCH},
@@ -10,7 +12,9 @@ use prost_types::Timestamp;
 pub struct Time(pub i64);
 
 #[cfg(feature = "controlled-clock")]
-thread_local!(static SKIPPED: std::cell::Cell<Duration> = const { std::cell::Cell::new(Duration::ZERO) });
+thread_local! {
+    static SKIPPED: std::cell::Cell<Duration> = const { std::cell::Cell::new(Duration::ZERO) };
+}
 
 fn micros(duration: Duration) -> i64 {
     duration.as_micros().try_into().unwrap_or(i64::MAX)

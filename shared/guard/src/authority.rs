@@ -32,21 +32,24 @@ impl Changes {
     pub const EVERYTHING: AnyId = AnyId::from_u128(u128::MAX);
 }
 
+/// The source of what a guard knows: the policy service, or policy's own database.
 #[tonic::async_trait]
 pub trait Authority: Send + Sync {
     /// Verifies the credentials. A bad one is an error of the unauthenticated class.
     async fn identify(&self, credentials: &Credentials) -> Result<Fact<Identified>>;
 
+    /// Returns an issue's lineage, or `None` if there is no such issue.
     async fn lineage(&self, asker: &Credentials, issue: IssueId) -> Result<Option<Lineage>>;
 
+    /// Reads the change log after a cursor.
     async fn changes(&self, after: ChangeCursor) -> Result<Changes>;
 }
 
 /// Asks the policy service.
 pub struct RemotePolicy(Channel);
 
-/// Whatever goes wrong here is not the caller's fault, and admits nobody.
-fn unreachable(status: tonic::Status) -> Error {
+/// The error for any failure to ask policy. It does not blame the caller, and it admits nobody.
+fn policy_unreachable(status: tonic::Status) -> Error {
     tracing::warn!(error = %Error::from(status), "policy did not identify a caller");
     Error::new(
         Reason::Unavailable,
@@ -82,7 +85,7 @@ impl RemotePolicy {
             .grants()
             .identify(request)
             .await
-            .map_err(unreachable)?
+            .map_err(policy_unreachable)?
             .into_inner();
         match field::given(&answer.refusal_reason) {
             Some(reason) => {
@@ -146,7 +149,7 @@ impl Authority for RemotePolicy {
             .grants()
             .read_changes(ReadChangesRequest { after: Some(after) })
             .await
-            .map_err(unreachable)?
+            .map_err(policy_unreachable)?
             .into_inner();
         Ok(Changes {
             cursor: read.cursor.unwrap_or_default(),

@@ -29,8 +29,8 @@ pub struct RateLimits {
 }
 
 impl RateLimits {
-    /// Makes the limits. Each call leaves an audit record, so an untrusted caller gets as many calls
-    /// in a day as would fill `storage_quota`.
+    /// Makes the limits. Each call leaves an audit record, so an untrusted caller gets as many
+    /// calls in a day as would fill `storage_quota`.
     pub fn new(per_second: NonZeroU32, storage_quota: u64) -> Self {
         let per_day = u32::try_from(storage_quota / PACKED_RECORD_BYTES).unwrap_or(u32::MAX);
         let per_day = NonZeroU32::new(per_day).unwrap_or(NonZeroU32::MIN);
@@ -46,7 +46,8 @@ impl RateLimits {
 
     /// Counts a call, and refuses it if its caller is past a limit.
     ///
-    /// Services have no limit. Nor has a call that runs makes on behalf of one that it has admitted.
+    /// Services have no limit. Nor has a call that runs makes on behalf of one that it has
+    /// admitted.
     pub fn admit(&self, Identified { standing, via, .. }: &Identified) -> Result<()> {
         let actor = standing.actor();
         let calls = self.calls.fetch_add(1, Ordering::Relaxed);

@@ -1,7 +1,7 @@
 //! Content that remembers who wrote it, and that comes out only for a named reader.
 //!
-//! [`Stamped`] has no accessor, no `Display` and no `Debug`, and its column is binary. The only way from
-//! storage into a response is [`Stamped::show`], which applies quarantine.
+//! [`Stamped`] has no accessor, no `Display` and no `Debug`, and its column is binary. The only way
+//! from storage into a response is [`Stamped::show`], which applies quarantine.
 
 use paddock_api::{
     Error, Result,
@@ -48,6 +48,7 @@ messages!(
     paddock_api::runs::Review
 );
 
+/// Content, with a stamp that says where it came from if its author was untrusted.
 #[derive(Clone)]
 pub struct Stamped<T = String> {
     content: T,
@@ -70,20 +71,28 @@ struct Stored {
 }
 
 impl<T: Content> Stamped<T> {
-    /// Content that `author` wrote on `issue`.
+    /// Content that `author` wrote on `issue`. It is in quarantine if the author is untrusted.
     pub fn by(author: &Standing, issue: IssueId, content: T) -> Self {
-        let stamp = author.writes_untrusted_text().then(|| SourceTrust {
-            preset: author
-                .run()
-                .and(author.resolution.preset())
-                .map_or(Preset::LowTrustReview, Into::into)
-                .into(),
+        if !author.writes_untrusted_text() {
+            return Self::declared(content);
+        }
+        let mut stamp = SourceTrust {
+            preset: Preset::LowTrustReview.into(),
             disposition: Disposition::Quarantined.into(),
-            source_issue_id: author.run().map_or(issue, |run| run.issue).to_string(),
-            source_run_id: or_empty(author.run().map(|run| run.id)),
             source_agent_id: or_empty(author.agent()),
-            source_key_id: or_empty(author.run().is_none().then(|| author.actor().id)),
-        });
+            ..SourceTrust::default()
+        };
+        if let Some(run) = author.run() {
+            stamp.source_issue_id = run.issue.to_string();
+            stamp.source_run_id = run.id.to_string();
+            if let Some(preset) = author.resolution.preset() {
+                stamp.set_preset(preset.into());
+            }
+        } else {
+            stamp.source_issue_id = issue.to_string();
+            stamp.source_key_id = author.actor().id.to_string();
+        }
+        let stamp = Some(stamp);
         Self { content, stamp }
     }
 
@@ -106,7 +115,8 @@ impl<T: Content> Stamped<T> {
         }
     }
 
-    /// The cleaned copy that a person made of this. It records where it came from, and anyone may read it.
+    /// The cleaned copy that a person made of this. It records where it came from, and anyone may
+    /// read it.
     pub fn promote(&self, _: &crate::Permit<paddock_trust::table::Promote>, cleaned: T) -> Self {
         let stamp = self.stamp.clone().map(|origin| SourceTrust {
             disposition: Disposition::Promoted.into(),
@@ -118,7 +128,8 @@ impl<T: Content> Stamped<T> {
         }
     }
 
-    /// As [`Stamped::derive`], from two pieces. The second was derived from the first.
+    /// As [`Stamped::derive`], from two pieces. `other` must have been derived from this one, since
+    /// only this one's stamp is kept.
     pub fn combine<U: Content>(
         &self,
         other: &Stamped<U>,
@@ -140,14 +151,13 @@ impl<T: Content> Stamped<T> {
         test(&self.content)
     }
 
-    /// The stamp, if this is in quarantine. A disposition that this version does not know counts as that.
+    /// The stamp, if this is in quarantine.
     pub fn quarantine(&self) -> Option<&SourceTrust> {
-        self.stamp
-            .as_ref()
-            .filter(|stamp| stamp.disposition() != Disposition::Promoted)
+        self.stamp.as_ref().filter(|stamp| stamp.is_quarantined())
     }
 
-    /// `reader` has already been allowed to read whatever holds this content.
+    /// Returns the content as `reader` may see it. The reader must already have been allowed to
+    /// read the issue or card that holds it.
     pub fn show(&self, reader: Reader<'_>) -> Result<Shown<T>> {
         let content = match (self.quarantine(), &reader.standing.identity) {
             (None, _) => Some(self.content.clone()),
@@ -222,7 +232,8 @@ impl<T: Content> Stamped<T> {
         )
     }
 
-    /// For a part of something that must still be listed when the key is gone.
+    /// As [`Stamped::unseal`], but gives `stand_in` if the key is gone. Use it for a part of
+    /// something that must still be listed then.
     pub fn unseal_or(sealed: &[u8], keys: &Keyring, holder: AnyId, stand_in: T) -> Result<Self> {
         match Self::unseal(sealed, keys, holder) {
             Err(error) if error.reason == Reason::SecretUnreadable => Ok(Self::declared(stand_in)),

@@ -177,7 +177,8 @@ impl Conn {
         Ok(())
     }
 
-    /// Makes every query fail once `limit` is used up. Use it in a transaction that others wait for.
+    /// Makes every query fail once `limit` is used up. Use it in a transaction that others wait
+    /// for.
     pub fn limit_work(&mut self, limit: WorkLimit) {
         self.work_left = Some(limit);
     }

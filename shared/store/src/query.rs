@@ -52,7 +52,8 @@ macro_rules! query_kind {
                 rows.first().map(Row::decode).transpose()
             }
 
-            /// Runs the statement, and returns its first row. It is an internal error if it has none.
+            /// Runs the statement, and returns its first row. It is an internal error if it has
+            /// none.
             pub async fn one(self, conn: &mut $conn) -> Result<R> {
                 let row = self.optional(conn).await?;
                 row.ok_or_else(|| Error::internal("a row that must exist is missing"))

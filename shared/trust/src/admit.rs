@@ -89,7 +89,8 @@ impl Runtime {
     }
 }
 
-/// Every condition that fails, each once and in a fixed order. None means that the run may start.
+/// Returns every condition that fails, each once and in a fixed order. If there are none, the run
+/// may start.
 pub fn admit(company: CompanyId, resolution: &Resolution, runtime: &Runtime) -> Vec<Violation> {
     if let Resolution::Denied(denial) = resolution {
         let refusal = denial.refusal();
@@ -117,61 +118,59 @@ pub fn admit(company: CompanyId, resolution: &Resolution, runtime: &Runtime) -> 
         runtime.names(|var| is_bound(var) && !runtime.bindings_for(var).all(is_granted));
     let may_manage = containment.is_none_or(|c| c.tool_classes.contains(RUNTIME_MANAGE));
 
-    let conditions = [
-        (
-            contained && !runtime.can_isolate,
+    let mut violations = Vec::new();
+    let mut violate = |reason, detail: &str| {
+        let detail = detail.to_owned();
+        violations.push(Violation { reason, detail });
+    };
+    if contained && !runtime.can_isolate {
+        violate(
             Reason::LowTrustIsolationUnavailable,
-            "the runner cannot isolate workspaces: run `paddock doctor` on its host".to_owned(),
-        ),
-        (
-            contained && !runtime.isolated_workspace,
+            "the runner cannot isolate workspaces: run `paddock doctor` on its host",
+        );
+    }
+    if contained && !runtime.isolated_workspace {
+        violate(
             Reason::LowTrustRequiresIsolatedWorkspace,
-            "a contained run needs a private workspace: use the mode `isolated_workspace`"
-                .to_owned(),
-        ),
-        (
-            contained && !inside,
+            "a contained run needs a private workspace: use the mode `isolated_workspace`",
+        );
+    }
+    if contained && !inside {
+        violate(
             Reason::LowTrustBoundaryMismatch,
-            "the run's issue is not inside its boundary: see `paddock policy explain`".to_owned(),
-        ),
-        (
-            contained && !runtime.sandboxed,
+            "the run's issue is not inside its boundary: see `paddock policy explain`",
+        );
+    }
+    if contained && !runtime.sandboxed {
+        violate(
             Reason::LowTrustRequiresSandboxEnvironment,
-            "a contained run needs the `sandbox` driver: start it with `paddock run`".to_owned(),
-        ),
-        (
-            !sensitive.is_empty(),
-            Reason::LowTrustInlineSensitiveEnvDenied,
-            format!(
-                "{sensitive} looks like a credential: store it with `paddock secret create NAME`, \
-                 then pass `--secret VARIABLE=NAME` or declare a binding"
-            ),
-        ),
-        (
-            !unbound.is_empty(),
-            Reason::SecretBindingMissing,
-            format!(
-                "no binding injects {unbound}: add one with `paddock binding create --env VARIABLE`"
-            ),
-        ),
-        (
-            !ungranted.is_empty(),
-            Reason::BindingNotAllowed,
-            format!(
-                "the binding for {ungranted} is not granted: list it in `allowedSecretBindingIds`"
-            ),
-        ),
-        (
-            runtime.runtime_services > 0 && !may_manage,
-            Reason::LowTrustRuntimeServicesDenied,
-            format!(
-                "the run has runtime services: list `{RUNTIME_MANAGE}` in `allowedToolClasses`"
-            ),
-        ),
-    ];
-    conditions
-        .into_iter()
-        .filter(|(fails, ..)| *fails)
-        .map(|(_, reason, detail)| Violation { reason, detail })
-        .collect()
+            "a contained run needs the `sandbox` driver: start it with `paddock run`",
+        );
+    }
+    if !sensitive.is_empty() {
+        let detail = format!(
+            "{sensitive} looks like a credential: store it with `paddock secret create NAME`, \
+             then pass `--secret VARIABLE=NAME` or declare a binding"
+        );
+        violate(Reason::LowTrustInlineSensitiveEnvDenied, &detail);
+    }
+    if !unbound.is_empty() {
+        let detail = format!(
+            "no binding injects {unbound}: add one with `paddock binding create --env VARIABLE`"
+        );
+        violate(Reason::SecretBindingMissing, &detail);
+    }
+    if !ungranted.is_empty() {
+        let detail = format!(
+            "the binding for {ungranted} is not granted: list it in `allowedSecretBindingIds`"
+        );
+        violate(Reason::BindingNotAllowed, &detail);
+    }
+    if runtime.runtime_services > 0 && !may_manage {
+        let detail = format!(
+            "the run has runtime services: list `{RUNTIME_MANAGE}` in `allowedToolClasses`"
+        );
+        violate(Reason::LowTrustRuntimeServicesDenied, &detail);
+    }
+    violations
 }

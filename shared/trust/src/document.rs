@@ -1,7 +1,7 @@
 //! Reads a policy document in its JSON form, which is also Paperclip's.
 //!
-//! The two outer levels may hold other settings, so they pass unknown keys, except those that look like a
-//! misspelt or misplaced key of ours. The inner objects refuse every unknown key.
+//! The two outer levels may hold other settings, so they pass unknown keys, except those that look
+//! like a misspelt or misplaced key of ours. The inner objects refuse every unknown key.
 
 use std::collections::BTreeSet;
 
@@ -42,11 +42,19 @@ pub struct Parsed {
     pub ignored: Vec<String>,
 }
 
+/// The keys as the start of a message, such as "`a.b` ". It is empty for the top level.
+fn quote_path(path: &[String]) -> String {
+    if path.is_empty() {
+        return String::new();
+    }
+    format!("`{}` ", path.join("."))
+}
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{}{problem}", if .path.is_empty() { String::new() } else { format!("`{}` ", .path.join(".")) })]
+#[error("{}{problem}", quote_path(.path))]
 pub struct DocumentError {
     pub reason: Reason,
-    /// The keys that lead to the fault.
+    /// The keys that lead to the mistake.
     pub path: Vec<String>,
     pub problem: &'static str,
     /// For an unknown key, the keys that are known at its level.

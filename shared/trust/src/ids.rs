@@ -35,8 +35,8 @@ pub trait Id: Copy + Ord + fmt::Display + FromStr<Err = NotAnId> {
         )
     }
 
-    /// Reads the id of an action's target. Malformed text gives [`Id::NONEXISTENT`]. So the caller is
-    /// authorized before the request is validated, and learns no more than from an unused id.
+    /// Reads the id of an action's target. Malformed text gives [`Id::NONEXISTENT`]. So the caller
+    /// is authorized before the request is validated, and learns no more than from an unused id.
     fn target(text: &str) -> Self {
         text.parse().unwrap_or(Self::NONEXISTENT)
     }

@@ -50,7 +50,9 @@ reasons! {
         CredentialMissing: "The call carried no credential.",
         CredentialInvalid: "The credential is malformed, unknown or wrongly signed.",
         CredentialExpired: "The key or token is past its expiry.",
-        SignInRefused: "The code is wrong, used or too old, or the identity provider gives the person no role.",
+        SignInRefused:
+            "The code is wrong, used or too old, or the identity provider gives the person no \
+             role.",
         CredentialRevoked: "The key was revoked, or its owner was disabled.",
         RunEnded: "The token's run has ended, or its lease has lapsed.",
     }
@@ -64,13 +66,18 @@ reasons! {
         ParentCommentDenied: "A contained run reports by verdict, never by comment on its parent.",
         AgentNotAllowed: "The boundary or bridge scope does not list that agent.",
         RunTainted: "The run has taken in untrusted text.",
-        CardAudienceMismatch: "The card is for people only, is addressed to someone else, or is the caller's own.",
+        CardAudienceMismatch:
+            "The card is for people only, is addressed to someone else, or is the caller's \
+             own.",
         ServiceCredentialRequired: "Only one of Paddock's own services may call this method.",
-        MethodNotDeclared: "The method does not exist, has no declared rule, or is not offered at this address.",
+        MethodNotDeclared:
+            "The method does not exist, has no declared rule, or is not offered at this \
+             address.",
         InvalidAuthorizationPolicy: "A policy document is malformed.",
         UnsupportedTrustPreset: "A policy document names a preset that does not exist.",
         CrossCompanyBoundary: "A policy source or its boundary belongs to another company.",
-        MissingLowTrustBoundaryScope: "The sources ask for containment and leave no scope to be contained in.",
+        MissingLowTrustBoundaryScope:
+            "The policy sources require containment, but leave no issues in scope.",
         LowTrustIsolationUnavailable: "The runner cannot isolate workspaces.",
         LowTrustRequiresIsolatedWorkspace: "A contained run needs the mode `isolated_workspace`.",
         LowTrustBoundaryMismatch: "The run's issue is not inside its boundary.",
@@ -83,18 +90,24 @@ reasons! {
         ManifestDenied: "No rule of the skill's manifest permits the step, or one denies it.",
         GuardrailDenied: "One of the operator's guardrails denies the step.",
         ApprovalRequired: "A person has to agree to the step first.",
-        ApprovalRejected: "A person said no to this step, which holds for the rest of the run.",
-        ApprovalExpired: "Nobody with the right to do so said yes in time.",
-        EgressNotListed: "Nothing lists that host, method and path for the run.",
-        PrivateAddress: "The host's address is private or link-local, and the operator has not listed it as such.",
+        ApprovalRejected: "A person rejected this step, and that holds for the rest of the run.",
+        ApprovalExpired: "No approver accepted the step in time.",
+        EgressNotListed: "That host, method and path are not listed for the run.",
+        PrivateAddress:
+            "The host's address is private or link-local, and the operator has not listed it as \
+             such.",
         ProviderFeatureDenied: "A model request asks the provider to fetch, run or keep something.",
-        SecretInArguments: "A call that the gateway would carry out holds a secret that was issued to the run.",
+        SecretInArguments:
+            "A call that the gateway would carry out holds a secret that was issued to the \
+             run.",
         ModelNotPriced: "A budget for money covers the run, and the model has no price.",
         LowTrustRuntimeServicesDenied: "Runtime services need the tool class `runtime.manage`.",
     }
     Invalid {
         InvalidArgument: "A field is missing or malformed. The message names it.",
-        StepKeyReused: "The step's key was already used on this issue, for another tool or other arguments.",
+        StepKeyReused:
+            "The step's key was already used on this issue, for another tool or other \
+             arguments.",
         RequestIdReused: "The request id was already used for a different request.",
     }
     NotFound {
@@ -109,13 +122,17 @@ reasons! {
         IssueBlocked: "The issue has blockers that are not done.",
         BlockerCycle: "The issue would wait, directly or through others, for itself.",
         AgentAtCapacity: "The agent has as many runs as its `concurrency` allows.",
-        SubtreeChanged: "The subtree is no longer as the watchdog was woken to find it, or it is not its watchdog.",
+        SubtreeChanged:
+            "The subtree has changed since the watchdog was woken, or the caller is not its \
+             watchdog.",
         CheckoutLost: "The run no longer holds its issue.",
         StaleTarget: "The digest given is not that of the card's target.",
         SecretDisabled: "The secret is disabled.",
-        SecretUnreadable: "The value cannot be opened: its master key or provider entry is gone.",
+        SecretUnreadable:
+            "The value cannot be read, because its master key or provider entry is gone.",
         StepInProgress: "A step with the same key has begun and has not finished.",
-        StepOutcomeUnknown: "A step with the same key may or may not have happened. A person must settle it.",
+        StepOutcomeUnknown:
+            "A step with the same key may or may not have happened. A person must settle it.",
         BudgetExhausted: "A budget has no room for the step or the run.",
         NoProgress: "The run's steps keep failing or being denied.",
         Paused: "The run's agent, project or company is paused.",
@@ -129,14 +146,15 @@ reasons! {
         Overloaded: "The service is shedding load. Retry with back-off.",
     }
     Deadline {
-        DeadlineExceeded: "The call did not finish in time. A retry with the same request id is safe.",
+        DeadlineExceeded:
+            "The call did not finish in time. A retry with the same request id is safe.",
     }
     Unavailable {
         Unavailable: "A service, database or provider that the call needs cannot be reached.",
         StorageUnwritable: "The database's disk is full or read-only.",
     }
     Internal {
-        Internal: "A fault in Paddock. The server's log has the cause.",
+        Internal: "An internal error in Paddock. The server's log has the cause.",
     }
 }
 

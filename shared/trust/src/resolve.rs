@@ -1,7 +1,7 @@
 //! Folds ranked policy sources into one resolution.
 //!
-//! Scopes are never merged. Each stays a clause that the target must satisfy, and grants only intersect, so
-//! a lower source has no way to widen what a higher one allows.
+//! Scopes are never merged. Each stays a clause that the target must satisfy, and grants only
+//! intersect, so a lower source has no way to widen what a higher one allows.
 
 use std::{collections::BTreeSet, fmt};
 
@@ -50,7 +50,8 @@ pub enum Layer<'a> {
         owner: CompanyId,
         policy: &'a Policy,
     },
-    /// An earlier resolution that still binds: a run's snapshot, or the boundary of an issue's creator.
+    /// An earlier resolution that still binds: a run's snapshot, or the boundary of an issue's
+    /// creator.
     Resolved(&'a Containment),
 }
 
@@ -267,7 +268,8 @@ impl Denial {
         let (rule, next) = match self.reason {
             Reason::MissingLowTrustBoundaryScope => (
                 "the policy asks for containment and leaves no scope",
-                "give a source `rootIssueId`, `projectIds` or `issueIds` that the other sources share",
+                "give a source `rootIssueId`, `projectIds` or `issueIds` that the other sources \
+                 share",
             ),
             Reason::CrossCompanyBoundary => (
                 "a policy source belongs to another company",

@@ -137,7 +137,8 @@ pub struct Standing {
     /// Services belong to none.
     pub company: Option<CompanyId>,
     pub identity: Identity,
-    /// For a run, its snapshot narrowed by current policy. For an agent key, its agent's own policy.
+    /// For a run, its snapshot narrowed by current policy. For an agent key, its agent's own
+    /// policy.
     pub resolution: Resolution,
 }
 

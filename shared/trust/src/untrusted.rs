@@ -1,21 +1,24 @@
 //! The one notion of an untrusted run, and the rules that follow from it.
 //!
-//! A run is untrusted once it may have read an outsider's words: policy contains it, or it is tainted. Either way:
+//! A run is untrusted once it may have read an outsider's words: policy contains it, or it is
+//! tainted. Either way:
 //!
 //! - What it writes is stamped and quarantined: [`Standing::writes_untrusted_text`].
 //! - It reads raw text only where its work is: [`Reader::may_read_raw`].
-//! - A policy that it attaches grants nothing that it was not granted: [`Standing::narrow_to_own_grants`].
+//! - A policy that it attaches grants nothing that it was not granted:
+//!   [`Standing::narrow_to_own_grants`].
 //! - What it stores and puts before people is limited: [`Standing::quota_owner`].
 //! - The work that it creates draws on its budget: [`Standing::untrusted_run`].
-//! - It holds no secret value that a boundary does not grant by name, and it answers no card: see [`crate::table`].
+//! - It holds no secret value that a boundary does not grant by name, and it answers no card: see
+//!   [`crate::table`].
 
 use std::collections::BTreeSet;
 
 use crate::{AnyId, Boundary, Identity, Lineage, Resolution, Run, Standing};
 
 impl Run {
-    /// Whether the run is untrusted for good. One that policy contained only after it started is not, because an admin can
-    /// widen that policy again.
+    /// Whether the run is untrusted for good. One that policy contained only after it started is
+    /// not, because an admin can widen that policy again.
     pub fn stays_untrusted(&self) -> bool {
         self.tainted || self.started_contained
     }
@@ -38,8 +41,8 @@ impl Standing {
         }
     }
 
-    /// The run or key whose quotas this caller uses up, if it has quotas. An untrusted run shares those of its sponsor, or
-    /// it could multiply them by creating work.
+    /// The run or key whose quotas this caller uses up, if it has quotas. An untrusted run shares
+    /// those of its sponsor, or it could multiply them by creating work.
     pub fn quota_owner(&self) -> Option<AnyId> {
         match &self.identity {
             Identity::Run(_) => self
@@ -53,10 +56,11 @@ impl Standing {
         }
     }
 
-    /// Takes out of a boundary that this caller attaches to a new issue whatever it may not pass on. Returns whether the
-    /// boundary lost a grant.
+    /// Takes out of a boundary that this caller attaches to a new issue whatever it may not pass
+    /// on. Returns whether the boundary lost a grant.
     ///
-    /// An untrusted caller passes on only what its own boundary grants, so one with no boundary passes on nothing.
+    /// An untrusted caller passes on only what its own boundary grants, so one with no boundary
+    /// passes on nothing.
     pub fn narrow_to_own_grants(&self, boundary: &mut Boundary) -> bool {
         if !self.writes_untrusted_text() {
             return false;
@@ -122,8 +126,9 @@ impl<'a> Reader<'a> {
 
     /// Whether this is a run that may read other authors' quarantined text here.
     ///
-    /// Only a run whose own text will always be stamped may. An operator chose what a contained run reaches, but any
-    /// standard run can taint itself, so taint opens only the run's own subtree. A run that is both gets the narrower rule.
+    /// Only a run whose own text will always be stamped may. An operator chose what a contained run
+    /// reaches, but any standard run can taint itself, so taint opens only the run's own subtree. A
+    /// run that is both gets the narrower rule.
     pub fn may_read_raw(&self) -> bool {
         match self.standing.run() {
             Some(run) if run.tainted => self.place == Place::OwnSubtree,

@@ -24,12 +24,13 @@ pub struct Question {
     run: Value,
     source_company_ids: Option<BTreeMap<String, Option<CompanyId>>>,
     probes: Option<Vec<Lineage>>,
-    runtime: Option<Facts>,
+    runtime: Option<DescribedRuntime>,
 }
 
+/// How a question says that its run would be started.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-struct Facts {
+struct DescribedRuntime {
     isolated_workspaces_enabled: Value,
     workspace_mode: Value,
     driver: Value,
@@ -60,6 +61,16 @@ enum TypedVariable {
     SecretRef { secret_id: SecretId },
 }
 
+impl From<Variable> for EnvValue {
+    fn from(variable: Variable) -> Self {
+        match variable {
+            Variable::Text(value) => Self::Inline(value),
+            Variable::Typed(TypedVariable::Plain { value }) => Self::Inline(value),
+            Variable::Typed(TypedVariable::SecretRef { secret_id }) => Self::Secret(secret_id),
+        }
+    }
+}
+
 impl Question {
     pub fn resolve(self) -> Value {
         let resolution = self.resolution();
@@ -71,9 +82,12 @@ impl Question {
             .collect();
         match resolution {
             Resolution::Standard => json!({"kind": "standard", "inside": inside}),
-            Resolution::Denied(Denial { reason, source }) => {
-                json!({"kind": "denied", "inside": inside, "reason": reason, "source": source.map(|s| s.rank)})
-            }
+            Resolution::Denied(Denial { reason, source }) => json!({
+                "kind": "denied",
+                "inside": inside,
+                "reason": reason,
+                "source": source.map(|source| source.rank),
+            }),
             Resolution::Contained(granted) => json!({
                 "kind": "low_trust_review",
                 "inside": inside,
@@ -134,37 +148,23 @@ impl Question {
     }
 }
 
-impl From<Facts> for Runtime {
-    fn from(facts: Facts) -> Self {
-        let env = facts
-            .env
-            .into_iter()
-            .flatten()
-            .flat_map(|(owner, variables)| {
-                variables
-                    .into_iter()
-                    .flatten()
-                    .map(move |(name, variable)| {
-                        let value = match variable {
-                            Variable::Text(value)
-                            | Variable::Typed(TypedVariable::Plain { value }) => {
-                                EnvValue::Inline(value)
-                            }
-                            Variable::Typed(TypedVariable::SecretRef { secret_id }) => {
-                                EnvValue::Secret(secret_id)
-                            }
-                        };
-                        EnvVar { owner, name, value }
-                    })
-            });
+impl From<DescribedRuntime> for Runtime {
+    fn from(described: DescribedRuntime) -> Self {
+        let mut env = Vec::new();
+        for (owner, variables) in described.env.unwrap_or_default() {
+            for (name, variable) in variables.unwrap_or_default() {
+                let value = variable.into();
+                env.push(EnvVar { owner, name, value });
+            }
+        }
         Self {
-            can_isolate: facts.isolated_workspaces_enabled == true,
-            isolated_workspace: facts.workspace_mode == "isolated_workspace",
-            sandboxed: facts.driver == "sandbox",
-            issue: facts.issue,
-            env: env.collect(),
-            bindings: facts.bindings.unwrap_or_default(),
-            runtime_services: facts.runtime_service_count.unwrap_or_default(),
+            can_isolate: described.isolated_workspaces_enabled == true,
+            isolated_workspace: described.workspace_mode == "isolated_workspace",
+            sandboxed: described.driver == "sandbox",
+            issue: described.issue,
+            env,
+            bindings: described.bindings.unwrap_or_default(),
+            runtime_services: described.runtime_service_count.unwrap_or_default(),
             distrusted: false,
         }
     }

@@ -31,7 +31,9 @@ paired! {
     paddock_trust::Preset => crate::common::Preset { Standard, LowTrustReview }
     paddock_trust::ActorKind => crate::common::ActorKind { Person, AgentKey, Run, Bridge, Service }
     paddock_trust::RunKind => crate::common::RunKind { Task, SkillTest, Watchdog }
-    paddock_trust::Service => crate::common::Service { Secrets, Interactions, Runs, Runner, Gateway }
+    paddock_trust::Service => crate::common::Service {
+        Secrets, Interactions, Runs, Runner, Gateway
+    }
     paddock_trust::Rank => crate::policy::Rank { Agent, Project, Issue, Run }
     paddock_trust::Role => crate::policy::Role { Viewer, Approver, Admin }
     paddock_trust::table::Mode => crate::secrets::Mode { Brokered, Injected, Fetched }
@@ -64,7 +66,8 @@ impl From<&crate::policy::Guardrail> for paddock_guardrails::Rule {
 }
 
 impl crate::interactions::Payload {
-    /// What a resolver echoes, and what runs compares an answer against.
+    /// The payload's digest. Whoever answers a card sends it back, and runs compares it with what
+    /// it asked.
     pub fn digest(&self) -> String {
         hex::encode(paddock_keys::digest(&[&prost::Message::encode_to_vec(
             self,
@@ -73,7 +76,7 @@ impl crate::interactions::Payload {
 }
 
 impl crate::policy::Runtime {
-    /// The one that contains.
+    /// The runtime that every sandbox driver states, and the only one that may run contained work.
     pub fn sandbox() -> Self {
         Self {
             driver: "sandbox".into(),

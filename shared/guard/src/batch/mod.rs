@@ -37,7 +37,8 @@ impl From<Error> for BatchFailed {
 
 /// A write that can share a transaction.
 ///
-/// One write cannot be rolled back alone, so it must make all its checks before it changes anything.
+/// One write cannot be rolled back alone, so it must make all its checks before it changes
+/// anything.
 pub trait BatchedWrite: Send + Sized + 'static {
     /// The `kind` label of the batcher's metrics.
     const KIND: &'static str;

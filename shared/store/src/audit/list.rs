@@ -211,7 +211,8 @@ struct FoundRecord {
 
 struct Search {
     filter: Filter,
-    /// The piece of JSON that names the filter's run, which tells its records from others in a pack.
+    /// The piece of JSON that names the filter's run, which tells its records from others in a
+    /// pack.
     run_fragment: Option<String>,
     /// The times that can still get on the page.
     times: RangeInclusive<Time>,

@@ -1,7 +1,8 @@
 //! Gets a database's locks back from another Paddock process that was stopped while it held them.
 //!
-//! SIGSTOP cannot be put off, and only its holder can release a lock. So a process that has waited for a while lets the
-//! holder run until its transaction has ended, and then stops it again. This needs Linux's `/proc`.
+//! SIGSTOP cannot be put off, and only its holder can release a lock. So a process that has waited
+//! for a while lets the holder run until its transaction has ended, and then stops it again. This
+//! needs Linux's `/proc`.
 
 use std::{
     collections::BTreeSet,
@@ -21,7 +22,8 @@ use crate::db::DATABASE_TIMEOUT;
 const TRIES_PER_LOOK: u32 = 200;
 const HEAD_START: Duration = Duration::from_millis(10);
 
-/// The directories of the databases that this process has opened. SQLite's busy handler is not told which one waits.
+/// The directories of the databases that this process has opened. SQLite's busy handler is not told
+/// which one waits.
 static DIRECTORIES: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
 /// Includes the files beside `database` in what [`release_locks`] looks at.
@@ -58,7 +60,8 @@ pub(crate) fn release_locks() {
     }
 }
 
-/// Their inode numbers. None is opened, since closing a file drops all of this process's POSIX locks on it.
+/// Their inode numbers. None is opened, since closing a file drops all of this process's POSIX
+/// locks on it.
 fn database_files() -> Vec<u64> {
     let directories = DIRECTORIES
         .lock()

@@ -1,7 +1,8 @@
 //! Keeps Ctrl-Z from stopping this process while it holds one of SQLite's write locks.
 //!
-//! A stop signal is put off until the open transactions have ended, and no new one begins meanwhile. Then the process
-//! stops as it would have. A second signal stops it at once. [`super::stopped`] deals with that, and with SIGSTOP.
+//! A stop signal is put off until the open transactions have ended, and no new one begins
+//! meanwhile. Then the process stops as it would have. A second signal stops it at once.
+//! [`super::stopped`] deals with that, and with SIGSTOP.
 
 #![allow(
     unsafe_code,
@@ -14,7 +15,8 @@ use libc::{SIG_DFL, SIG_IGN, c_int, sighandler_t};
 
 const STOP_SIGNALS: [c_int; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 
-/// The signal that is waiting, above the number of [`SuspendGuard`]s. One word, so that a signal handler can change both.
+/// The signal that is waiting, above the number of [`SuspendGuard`]s. One word, so that a signal
+/// handler can change both.
 static STATE: AtomicU32 = AtomicU32::new(0);
 const SIGNAL_SHIFT: u32 = 24;
 const WRITERS: u32 = (1 << SIGNAL_SHIFT) - 1;
@@ -70,7 +72,8 @@ fn handler() -> sighandler_t {
     on_stop_signal as extern "C" fn(c_int) as sighandler_t
 }
 
-/// Takes the signal's default action, and returns when the process continues. It is safe in a signal handler.
+/// Takes the signal's default action, and returns when the process continues. It is safe in a
+/// signal handler.
 fn stop(signal: c_int) {
     set_action(signal, SIG_DFL);
     // SAFETY: it takes no pointer, and the default action runs no code of ours.
@@ -81,8 +84,9 @@ fn stop(signal: c_int) {
 
 /// Returns the action that the signal had.
 fn set_action(signal: c_int, action: sighandler_t) -> sighandler_t {
-    // SAFETY: all zeroes is a valid `sigaction`, and both outlive the call. The only handler that is passed in uses
-    // nothing but an atomic, `sigaction` and `raise`, which are all async-signal-safe.
+    // SAFETY: all zeroes is a valid `sigaction`, and both outlive the call. The only handler that
+    // is passed in uses nothing but an atomic, `sigaction` and `raise`, which are all
+    // async-signal-safe.
     unsafe {
         let mut new: libc::sigaction = std::mem::zeroed();
         let mut old: libc::sigaction = std::mem::zeroed();

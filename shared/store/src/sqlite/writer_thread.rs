@@ -43,8 +43,8 @@ impl WriterThread {
         self.runtime.spawn(task);
     }
 
-    /// Runs work that waits for the disk. On the writer thread it runs in place, because every other
-    /// task there is waiting for the same connection anyway.
+    /// Runs work that waits for the disk. On the writer thread it runs in place, because every
+    /// other task there is waiting for the same connection anyway.
     pub async fn run_blocking(work: impl FnOnce() + Send + 'static) {
         if IS_WRITER_THREAD.get() {
             work();

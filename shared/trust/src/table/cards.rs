@@ -24,7 +24,10 @@ company_wide!(
 
 on_issue!(
     /// Read a card on this issue.
-    ReadCard, "card.read", |case, column| deals_with_cards(column).and_then(|()| may_read(case, column))
+    ReadCard, "card.read", |case, column| {
+        deals_with_cards(column)?;
+        may_read(case, column)
+    }
 );
 
 on_issue!(CreateCard, "card.create", |case, column| deals_with_cards(
@@ -37,8 +40,13 @@ on_issue!(
     OpenStepCard, "card.open_step", |case, column| {
         case.passed_on_by(Service::Runs)?;
         match column {
-            Column::ContainedRun(run, containment) => case.inside(containment).and_then(|()| case.is_own_issue(run)),
-            Column::StandardRun(run) | Column::Watchdog(run) | Column::SkillTest(run) => case.is_own_issue(run),
+            Column::ContainedRun(run, containment) => {
+                case.inside(containment)?;
+                case.is_own_issue(run)
+            }
+            Column::StandardRun(run) | Column::Watchdog(run) | Column::SkillTest(run) => {
+                case.is_own_issue(run)
+            }
             _ => never(column),
         }
     }

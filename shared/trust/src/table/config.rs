@@ -1,6 +1,8 @@
 //! The rows for agents, their configuration, policies and credentials.
 
-use super::{Action, Case, Column, Ruling, UNKNOWN, issues::on_issue, needs_role, never, require};
+use super::{
+    Action, Case, Column, NOT_FOUND_OR_DENIED, Ruling, issues::on_issue, needs_role, never, require,
+};
 use crate::{AgentId, Identity, Reason, Refusal, Resolution, Role, Service};
 
 /// Defines a row that has no target but the caller's company.
@@ -71,7 +73,8 @@ company_wide!(ReadAudit, "audit.read", |_, column| people_only(
 ));
 
 company_wide!(
-    /// Read the company's projects, environments, people and policies, and ask what-if questions about them.
+    /// Read the company's projects, environments, people and policies, and ask what-if questions
+    /// about them.
     ReadPolicy, "policy.read", |_, column| people_only(Role::Viewer, column)
 );
 
@@ -89,7 +92,8 @@ company_wide!(
     /// Manage what all companies share: companies, service keys, signing keys and the master key.
     Operate, "installation.manage", |case, column| {
         people_only(Role::Admin, column)?;
-        let refusal = Refusal::new(Reason::RoleTooLow, "only an operator may do this", "use the first admin's key");
+        let rule = "only an operator may do this";
+        let refusal = Refusal::new(Reason::RoleTooLow, rule, "use the first admin's key");
         require(matches!(case.standing.identity, Identity::Person { operator: true, .. }), refusal)
     }
 );
@@ -143,10 +147,10 @@ impl Action for ReadAgent {
     fn rule(&self, _: &Case<'_>, column: Column<'_>) -> Ruling {
         match column {
             Column::Person(_) | Column::StandardRun(_) | Column::Watchdog(_) => Ok(()),
-            Column::AgentKey(own) => require(own == self.0, UNKNOWN),
+            Column::AgentKey(own) => require(own == self.0, NOT_FOUND_OR_DENIED),
             Column::ContainedRun(run, containment) => require(
                 run.agent == self.0 || containment.agents.contains(&self.0),
-                UNKNOWN,
+                NOT_FOUND_OR_DENIED,
             ),
             Column::Bridge(_) | Column::SkillTest(_) | Column::Service(_) => never(column),
         }
@@ -164,10 +168,10 @@ impl Action for ReadAgentConfig {
         match column {
             Column::Person(_) => Ok(()),
             Column::AgentKey(own) if case.standing.resolution == Resolution::Standard => {
-                require(own == self.0, UNKNOWN)
+                require(own == self.0, NOT_FOUND_OR_DENIED)
             }
             Column::StandardRun(run) | Column::Watchdog(run) => {
-                require(run.agent == self.0, UNKNOWN)
+                require(run.agent == self.0, NOT_FOUND_OR_DENIED)
             }
             _ => never(column),
         }

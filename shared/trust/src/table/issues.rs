@@ -232,8 +232,8 @@ pub struct CreateIssue {
 }
 
 impl CreateIssue {
-    /// The project that the new issue will be in. An agent cannot choose one, because a project brings its
-    /// own policy and secrets.
+    /// The project that the new issue will be in. An agent cannot choose one, because a project
+    /// brings its own policy and secrets.
     pub fn project_for(&self, standing: &Standing, parent: Option<&Lineage>) -> Option<ProjectId> {
         self.project.or(
             parent.map_or(standing.run().and_then(|run| run.project), |parent| {

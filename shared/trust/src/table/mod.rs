@@ -1,7 +1,8 @@
-//! The decision table. Each action is a row, each kind of identity a column, and [`decide`] reads one cell.
+//! The decision table. Each action is a row, each kind of identity a column, and [`decide`] reads
+//! one cell.
 //!
-//! A run can stand in two columns, such as "watchdog" and "contained". Both must then allow it, because a
-//! scope applies together with the trust policy and never instead of it.
+//! A run can stand in two columns, such as "watchdog" and "contained". Both must then allow it,
+//! because a scope applies together with the trust policy and never instead of it.
 
 mod cards;
 mod changing;
@@ -92,7 +93,7 @@ pub fn decide<A: Action>(case: Case<'_>, action: &A) -> Ruling {
     }
 }
 
-const UNKNOWN: Refusal = Refusal::new(
+const NOT_FOUND_OR_DENIED: Refusal = Refusal::new(
     Reason::NotFoundOrDenied,
     "that does not exist, or you may not see it",
     "check the id",
@@ -185,7 +186,7 @@ impl Case<'_> {
     }
 
     fn known_target(&self) -> Result<&Lineage, Refusal> {
-        self.target.ok_or(UNKNOWN)
+        self.target.ok_or(NOT_FOUND_OR_DENIED)
     }
 
     /// The cell of a person who needs `needed` and an issue that exists.
@@ -194,8 +195,9 @@ impl Case<'_> {
         self.known_target().map(drop)
     }
 
-    /// A missing issue is blamed on a source too, or the answer would tell it from one that exists. For the
-    /// same reason the source is always the first clause's; `policy explain` names the exact one.
+    /// A missing issue is blamed on a source too, or the answer would tell it from one that exists.
+    /// For the same reason the source is always the first clause's; `policy explain` names the
+    /// exact one.
     fn inside(&self, containment: &Containment) -> Ruling {
         let refusal = Refusal::new(
             Reason::OutsideTrustBoundary,
@@ -227,7 +229,7 @@ impl Case<'_> {
     fn is_own_issue(&self, run: &Run) -> Ruling {
         require(
             self.target.is_some_and(|target| target.issue == run.issue),
-            UNKNOWN,
+            NOT_FOUND_OR_DENIED,
         )
     }
 

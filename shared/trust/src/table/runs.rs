@@ -1,7 +1,7 @@
 //! The rows for runs, wakes and runtime services.
 
 use super::{
-    Action, Case, Column, Ruling, UNKNOWN,
+    Action, Case, Column, NOT_FOUND_OR_DENIED, Ruling,
     config::company_wide,
     issues::{may_read, on_issue},
     never, require,
@@ -40,7 +40,8 @@ pub struct OpenRun {
     pub issue: IssueId,
     pub agent: AgentId,
     pub assignee: Option<AgentId>,
-    /// The request picks a kind of run, an environment or variables, beyond the agent's own configuration.
+    /// The request picks a kind of run, an environment or variables, beyond the agent's own
+    /// configuration.
     pub customised: bool,
 }
 
@@ -90,7 +91,10 @@ impl Action for ClaimRun {
     fn rule(&self, case: &Case<'_>, column: Column<'_>) -> Ruling {
         match column {
             Column::Service(Service::Runner) => case.known_target().map(drop),
-            Column::AgentKey(own) => require(case.target.is_some() && self.agent == own, UNKNOWN),
+            Column::AgentKey(own) => require(
+                case.target.is_some() && self.agent == own,
+                NOT_FOUND_OR_DENIED,
+            ),
             _ => never(column),
         }
     }
@@ -123,9 +127,10 @@ impl Action for HoldRun {
 
     fn rule(&self, case: &Case<'_>, column: Column<'_>) -> Ruling {
         match column {
-            Column::Service(Service::Runner) | Column::AgentKey(_) => {
-                require(self.holder == Some(case.standing.actor()), UNKNOWN)
-            }
+            Column::Service(Service::Runner) | Column::AgentKey(_) => require(
+                self.holder == Some(case.standing.actor()),
+                NOT_FOUND_OR_DENIED,
+            ),
             _ => never(column),
         }
     }
@@ -192,7 +197,7 @@ impl Action for ManageRuntime {
     fn rule(&self, case: &Case<'_>, column: Column<'_>) -> Ruling {
         match column {
             Column::Person(role) => case.person_on_issue(role, Role::Approver),
-            Column::StandardRun(run) => require(run.id == self.run, UNKNOWN),
+            Column::StandardRun(run) => require(run.id == self.run, NOT_FOUND_OR_DENIED),
             Column::ContainedRun(run, containment) => {
                 let refusal = Refusal::new(
                     Reason::LowTrustRuntimeServicesDenied,
@@ -203,7 +208,7 @@ impl Action for ManageRuntime {
                     containment.tool_classes.contains(RUNTIME_MANAGE),
                     refusal.by(containment.ceiling),
                 )?;
-                require(run.id == self.run, UNKNOWN)
+                require(run.id == self.run, NOT_FOUND_OR_DENIED)
             }
             _ => never(column),
         }

@@ -29,8 +29,12 @@ company_wide!(
 );
 
 company_wide!(
-    /// Learn which requests the gateway would add a secret to. The answer holds only what [`UseSecret`] allows.
-    MatchRoutes, "secret.routes", |case, column| case.passed_on_by(Service::Gateway).and_then(|()| only_runs(column))
+    /// Learn which requests the gateway would add a secret to. The answer holds only what
+    /// [`UseSecret`] allows.
+    MatchRoutes, "secret.routes", |case, column| {
+        case.passed_on_by(Service::Gateway)?;
+        only_runs(column)
+    }
 );
 
 /// The one way in which a binding lets its secret be used.
@@ -110,7 +114,8 @@ impl Action for UseSecret {
                 )
             }
             Column::StandardRun(run) | Column::Watchdog(run) => {
-                // A brokered value stays outside the sandbox, and a boundary grants a binding by name.
+                // A brokered value stays outside the sandbox, and a boundary grants a binding by
+                // name.
                 if self.mode != Mode::Brokered && case.standing.resolution.containment().is_none() {
                     case.is_trusted_run()?;
                 }

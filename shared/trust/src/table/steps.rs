@@ -12,7 +12,8 @@ company_wide!(
     /// Put one of the run's own steps to the gate, or report on it.
     TakeStep, "step.take", |_, column| match column {
         Column::Person(_) => {
-            Err(Refusal::new(Reason::ActionNotPermitted, "only a run takes steps", "call this inside `paddock run`"))
+            let rule = "only a run takes steps";
+            Err(Refusal::new(Reason::ActionNotPermitted, rule, "call this inside `paddock run`"))
         }
         _ => only_runs(column),
     }
@@ -56,7 +57,10 @@ impl Action for DeclaredEgress {
 
 company_wide!(
     /// Record what the gateway refused a run.
-    ReportRefusal, "gateway.report", |case, column| case.passed_on_by(Service::Gateway).and_then(|()| only_runs(column))
+    ReportRefusal, "gateway.report", |case, column| {
+        case.passed_on_by(Service::Gateway)?;
+        only_runs(column)
+    }
 );
 
 on_issue!(

@@ -1,4 +1,5 @@
-//! Laws that hold for any stack of sources, checked over a small world in which collisions are common.
+//! Laws that hold for any stack of sources, checked over a small world in which collisions are
+//! common.
 
 use std::collections::BTreeSet;
 
@@ -83,7 +84,8 @@ fn layers(policies: &[Policy]) -> Vec<Layer<'_>> {
         .collect()
 }
 
-/// Everything that a resolution allows, spelt out. A standard one allows more than any boundary can.
+/// Everything that a resolution allows, spelt out. A standard one allows more than any boundary
+/// can.
 fn rights(resolution: &Resolution) -> BTreeSet<String> {
     let inside = world()
         .into_iter()
@@ -204,8 +206,8 @@ proptest! {
         prop_assert_eq!(resolution.preset().map(|_| rights(&resolution)), naive(&policies));
     }
 
-    /// A stack that names the preset and no scope is denied until a lower source supplies one, so the law
-    /// starts from stacks that resolve.
+    /// A stack that names the preset and no scope is denied until a lower source supplies one, so
+    /// the law starts from stacks that resolve.
     #[test]
     fn a_lower_source_never_widens(policies in vec(policy(), 1..6)) {
         let all = layers(&policies);
