@@ -5,6 +5,7 @@ use std::{collections::HashSet, slice, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use paddock_api::{METHODS, ServiceName, interactions::WatchCardsRequest};
+use paddock_trust::Reason;
 use prost::Message;
 use serde_json::json;
 use strum::VariantArray;
@@ -165,6 +166,16 @@ fn keep_runs_alive(world: &World) {
     });
 }
 
+/// Calls as the run with a new token, since on a busy machine the test outlasts one. A run that has
+/// ended gets none, and goes on as `current`.
+async fn with_fresh_token(world: &World, run_id: &str, current: &Client) -> Client {
+    let runner = world.service("runner");
+    match runner.call("RenewLease", json!({"run_id": run_id})).await {
+        Ok(renewed) => world.bare.as_caller(&renewed["token"].text()),
+        Err(_) => current.clone(),
+    }
+}
+
 /// Stops the services, and returns their logs, spans and audit records.
 async fn stop_and_read_telemetry(world: &mut World, collector: &Collector) -> String {
     world.shut_down().await;
@@ -249,17 +260,27 @@ async fn untrusted_text_reaches_no_standard_agent_span_log_or_record() {
 
     let answers = read_everything(&identities.get("viewer").api, &targets, &identities).await;
     assert!(answers.contains(MARKER), "people see it");
+    let key = identities.get("key");
+    let skill_test = identities.get("skill-test");
     let standard_readers = [
-        ("a lead", &lead.api),
-        ("a watchdog", &watchdog.api),
-        ("an agent key", &identities.get("key").api),
-        ("a skill test", &identities.get("skill-test").api),
+        ("a lead", &lead.api, Some(&lead.id)),
+        ("a watchdog", &watchdog.api, Some(&watchdog.id)),
+        ("an agent key", &key.api, None),
+        ("a skill test", &skill_test.api, Some(&skill_test.own.run)),
     ];
-    for (name, reader) in standard_readers {
-        let answers = read_everything(reader, &targets, &identities).await;
+    for (name, api, run_id) in standard_readers {
+        let reader = match run_id {
+            Some(run_id) => with_fresh_token(&world, run_id, api).await,
+            None => api.clone(),
+        };
+        let answers = read_everything(&reader, &targets, &identities).await;
         assert_absent(MARKER, name, &answers);
+        // A reader whose token has expired sees no marker, and that proves nothing.
+        if let Err(error) = reader.call("GetCaller", json!({})).await {
+            assert_ne!(error.reason, Reason::CredentialExpired, "{name}");
+        }
     }
-    check_the_stream_of_cards(&lead).await;
+    check_the_stream_of_cards(&with_fresh_token(&world, &lead.id, &lead).await).await;
     check_a_filed_task(&world, identities.get("bridge")).await;
 
     let telemetry = stop_and_read_telemetry(&mut world, &collector).await;

@@ -155,7 +155,9 @@ async fn no_kill_repeats_a_side_effect_or_loses_an_acknowledged_write() {
     };
     let mut random = Rng::with_seed(7);
     let mut kills = 0;
-    while kills < scale(12, 200) {
+    let least_kills = scale(12, 200);
+    // On a busy machine, the agent may need more tries than that to complete its first task.
+    while kills < least_kills || (agent.next_task == 0 && kills < 10 * least_kills) {
         call_with_retries(&runner, "RenewLease", json!({"run_id": run.id})).await;
         let crash_services = async {
             for _ in 0..random.usize(1..4) {
