@@ -7,6 +7,7 @@
     reason = "this is a test"
 )]
 
+mod bases;
 mod checkout;
 mod fixture;
 #[path = "../../../sandbox/tests/sandbox/harness.rs"]
@@ -18,6 +19,7 @@ mod sources;
 fn main() {
     paddock_sandbox::enter();
     harness::main(&[
+        bases::CASES,
         checkout::CASES,
         load_guard::CASES,
         patch::CASES,
