@@ -145,8 +145,8 @@ impl Options {
         {
             return Some(address.clone());
         }
-        if Path::new(inside::DOOR).exists() {
-            return Some(format!("unix:{}", inside::DOOR));
+        if Path::new(inside::API_SOCKET).exists() {
+            return Some(format!("unix:{}", inside::API_SOCKET));
         }
         None
     }

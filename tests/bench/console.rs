@@ -8,19 +8,21 @@ use serde_json::json;
 
 use crate::{
     measure::Report,
-    rig::{Browser, Run, Shape, Text, World},
+    rig::{Browser, Fixture, Run, Text, Topology},
 };
 
 const RUNS: usize = 100_000;
 
 /// Creates 2,000 issues in chains of five, and a request for a run on each by one of 50 agents.
-async fn create_issues(world: &World) -> Vec<CreateRunRequest> {
+async fn create_issues(fixture: &Fixture) -> Vec<CreateRunRequest> {
     let mut requests = Vec::new();
     for _ in 0..400 {
         let mut parent = None;
         for _ in 0..5 {
-            let agent_id = world.agent(&format!("agent-{}", requests.len() % 50)).await;
-            let issue_id = world.issue(json!({"parent_id": parent})).await;
+            let agent_id = fixture
+                .agent(&format!("agent-{}", requests.len() % 50))
+                .await;
+            let issue_id = fixture.issue(json!({"parent_id": parent})).await;
             parent = Some(issue_id.clone());
             requests.push(CreateRunRequest {
                 agent_id,
@@ -33,8 +35,8 @@ async fn create_issues(world: &World) -> Vec<CreateRunRequest> {
 }
 
 /// Adds a lead with 1,000 steps and cards, and a reviewer with as many comments. Returns the lead.
-async fn add_a_long_review(world: &World) -> Run {
-    let (lead, reviewer) = world.review().await;
+async fn add_a_long_review(fixture: &Fixture) -> Run {
+    let (lead, reviewer) = fixture.review().await;
     for number in 0..1_000 {
         let arguments = json!({"command": format!("cat f{number}")}).to_string();
         let step = json!({"tool": "shell", "arguments": arguments});
@@ -43,7 +45,7 @@ async fn add_a_long_review(world: &World) -> Run {
         lead.ok("FinishStep", finish).await;
         let comment = json!({"issue_id": reviewer.issue, "body": "A finding. ".repeat(100)});
         reviewer.ok("AddComment", comment).await;
-        World::card(&lead, &lead.issue, json!({})).await;
+        Fixture::card(&lead, &lead.issue, json!({})).await;
     }
     lead
 }
@@ -52,18 +54,18 @@ pub async fn run(report: &mut Report) {
     if !report.wants("page") {
         return;
     }
-    let world = World::shaped(Shape::embedded()).await;
-    let requests = create_issues(&world).await;
-    let admin = &world.admin.0;
+    let fixture = Fixture::with_topology(Topology::embedded()).await;
+    let requests = create_issues(&fixture).await;
+    let admin = &fixture.admin.0;
     stream::iter(requests.iter().cycle().take(RUNS))
         .for_each_concurrent(64, async |request| {
             admin.runs().create_run(request.clone()).await.unwrap();
         })
         .await;
-    let lead = add_a_long_review(&world).await;
-    let artifact = world.admin.ok("ListArtifacts", json!({})).await["artifacts"][0]["id"].text();
+    let lead = add_a_long_review(&fixture).await;
+    let artifact = fixture.admin.ok("ListArtifacts", json!({})).await["artifacts"][0]["id"].text();
 
-    let browser = Browser::sign_in(&world.processes[0].console, &world.admin).await;
+    let browser = Browser::sign_in(&fixture.processes[0].console, &fixture.admin).await;
     let agent = &requests[4].agent_id;
     let issue = &requests[4].issue_id;
     let pages = [

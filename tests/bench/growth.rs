@@ -41,7 +41,7 @@ pub async fn run(report: &mut Report) {
 /// Times a command on the data directory, which first does every sweep that is due.
 fn time_sweeps(workload: &Workload) -> Round {
     let began = Instant::now();
-    let mut command = workload.world.cli.command(&["whoami"]);
+    let mut command = workload.fixture.cli.command(&["whoami"]);
     let output = command.env_remove("PADDOCK_ADDR").output().unwrap();
     let elapsed = began.elapsed();
     assert!(output.status.success());
@@ -77,7 +77,7 @@ async fn measure(report: &mut Report, deployment: Deployment) {
         compare_sizes(report, &workloads, SWEEPS).await;
         for (runs, workload) in RUNS.into_iter().zip(&workloads) {
             let job = format!("growth, {runs} runs: memory");
-            report.write(usage::memory_line(&workload.world, &job));
+            report.write(usage::memory_line(&workload.fixture, &job));
         }
     }
 }

@@ -84,12 +84,12 @@ impl Workload {
         if should_add_refusal() {
             assert_refused(reviewer.api.cards().accept_card(accept.clone()).await);
         }
-        let accepted = reply(self.world.admin.0.cards().accept_card(accept).await);
+        let accepted = reply(self.fixture.admin.0.cards().accept_card(accept).await);
         assert_eq!(accepted.card.unwrap().state(), CardState::Accepted);
     }
 
     async fn list(&self, job: &str, reviewer: &LiveRun) {
-        let admin = &self.world.admin.0;
+        let admin = &self.fixture.admin.0;
         let caller = if job.ends_with("contained") {
             &reviewer.api
         } else {

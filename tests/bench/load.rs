@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::{
     jobs::step,
     measure::{Report, Round},
-    rig::{Run, Shape, World},
+    rig::{Fixture, Run, Topology},
     usage,
     workload::{Deployment, Workload, any},
 };
@@ -33,20 +33,20 @@ pub async fn run(report: &mut Report) {
 }
 
 async fn start_and_idle(report: &mut Report) {
-    let mut world = World::shaped(Shape::embedded()).await;
+    let mut fixture = Fixture::with_topology(Topology::embedded()).await;
     let mut times = Vec::new();
     for _ in 0..10 {
-        world.kill(0);
+        fixture.kill(0);
         let began = Instant::now();
-        world.revive(0);
+        fixture.restart(0);
         times.push(began.elapsed());
     }
     report.sequential("serve is ready", "embedded", times);
 
-    let ticks_before = usage::cpu_ticks(&world);
+    let ticks_before = usage::cpu_ticks(&fixture);
     tokio::time::sleep(Duration::from_secs(10)).await;
-    let mut line = usage::memory_line(&world, "serve, idle");
-    line["cpu_percent"] = json!((usage::cpu_ticks(&world) - ticks_before) / 10.0);
+    let mut line = usage::memory_line(&fixture, "serve, idle");
+    line["cpu_percent"] = json!((usage::cpu_ticks(&fixture) - ticks_before) / 10.0);
     report.write(line);
 }
 
@@ -96,14 +96,14 @@ async fn try_to_comment(run: &Run) -> bool {
 
 /// Makes ten times as many calls at once as the server takes.
 async fn load_shedding(report: &mut Report) {
-    let shape = Shape {
+    let shape = Topology {
         env: vec![("PADDOCK_MAX_IN_FLIGHT".into(), "64".into())],
-        ..Shape::embedded()
+        ..Topology::embedded()
     };
-    let world = World::shaped(shape).await;
+    let fixture = Fixture::with_topology(shape).await;
     let mut runs = Vec::new();
     for _ in 0..20 {
-        let (_, reviewer) = world.review().await;
+        let (_, reviewer) = fixture.review().await;
         runs.push(reviewer);
     }
 

@@ -27,9 +27,9 @@ pub async fn run(report: &mut Report) {
             .populate(issues / (2 * CHAIN_LENGTH), CHAIN_LENGTH)
             .await;
         // The commands open the data directory themselves.
-        workload.world.shut_down().await;
-        workload.world.cli.env.clear();
-        for (command, times) in time_commands(&workload.world.cli, &workload.leads[0].id) {
+        workload.fixture.shut_down().await;
+        workload.fixture.cli.env.clear();
+        for (command, times) in time_commands(&workload.fixture.cli, &workload.leads[0].id) {
             let job = format!("tour, {issues} issues: {command}");
             report.sequential(&job, "embedded", times);
         }

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::{
     measure::Report,
-    rig::{Shape, World},
+    rig::{Fixture, Topology},
 };
 
 const JOB: &str = "child done to parent's adapter";
@@ -19,34 +19,34 @@ pub async fn run(report: &mut Report) {
         return;
     }
     let shapes = [
-        ("embedded", Shape::embedded()),
-        ("split", Shape::default()),
-        ("replicas", Shape::replicated()),
+        ("embedded", Topology::embedded()),
+        ("split", Topology::default()),
+        ("replicas", Topology::replicated()),
     ];
     for (name, shape) in shapes {
-        let world = World::shaped(shape).await;
-        report.sequential(JOB, name, time_wakes(&world).await);
+        let fixture = Fixture::with_topology(shape).await;
+        report.sequential(JOB, name, time_wakes(&fixture).await);
     }
 }
 
 /// Gives `lead` an issue that waits for a child, and returns that issue's id.
-async fn create_waiting_parent(world: &World, lead: &str, reviewer: &str) -> String {
-    let parent = world.issue(json!({})).await;
+async fn create_waiting_parent(fixture: &Fixture, lead: &str, reviewer: &str) -> String {
+    let parent = fixture.issue(json!({})).await;
     let child = json!({"title": "part", "parent_id": parent, "assignee_agent_id": reviewer});
-    world
+    fixture
         .admin
         .ok("DelegateIssue", json!({"issue": child}))
         .await;
     let assign = json!({"issue_id": parent, "agent_id": lead});
-    world.admin.ok("AssignIssue", assign).await;
+    fixture.admin.ok("AssignIssue", assign).await;
     parent
 }
 
-async fn time_wakes(world: &World) -> Vec<Duration> {
-    let lead = world.agent("lead").await;
+async fn time_wakes(fixture: &Fixture) -> Vec<Duration> {
+    let lead = fixture.agent("lead").await;
     let reviewer = json!({"name": "reviewer", "command": ["true"]});
-    let reviewer = world.declare("agents", reviewer).await;
-    let adapter = world.keyed(json!({"agent_id": lead})).await;
+    let reviewer = fixture.declare("agents", reviewer).await;
+    let adapter = fixture.keyed(json!({"agent_id": lead})).await;
     let response = adapter
         .0
         .runs()
@@ -55,8 +55,8 @@ async fn time_wakes(world: &World) -> Vec<Duration> {
     let mut events = response.unwrap().into_inner();
     let mut times = Vec::new();
     for _ in 0..100 {
-        let parent = create_waiting_parent(world, &lead, &reviewer).await;
-        let child = world.dispatch().await.remove(0);
+        let parent = create_waiting_parent(fixture, &lead, &reviewer).await;
+        let child = fixture.dispatch().await.remove(0);
         let finish = FinishIssueRequest {
             issue_id: child.issue.clone(),
             verdict: Verdict::Approve.into(),
@@ -75,11 +75,11 @@ async fn time_wakes(world: &World) -> Vec<Duration> {
 
         let outcome = &claimed.wakes.last().unwrap().outcomes[0];
         assert_eq!(outcome.verdict(), Verdict::Approve);
-        let woken = world.bare.as_caller(&claimed.token);
+        let woken = fixture.bare.as_caller(&claimed.token);
         woken.ok("FinishIssue", json!({"issue_id": parent})).await;
         let exit = json!({"run_id": claimed.run.unwrap().id, "exit_code": 0});
         adapter.ok("FinishRun", exit).await;
-        world.exit(&child, 0).await;
+        fixture.exit(&child, 0).await;
     }
     times
 }

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::World;
+use crate::rig::Fixture;
 
-fn read_proc(world: &World, file: &str) -> String {
-    let pid = world.processes[0].child.id();
+fn read_proc(fixture: &Fixture, file: &str) -> String {
+    let pid = fixture.processes[0].child.id();
     std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap()
 }
 
@@ -16,8 +16,8 @@ fn mebibytes(status: &str, field: &str) -> f64 {
 }
 
 /// A line for the report: the resident memory, and the part of it that no file backs.
-pub fn memory_line(world: &World, job: &str) -> Value {
-    let status = read_proc(world, "status");
+pub fn memory_line(fixture: &Fixture, job: &str) -> Value {
+    let status = read_proc(fixture, "status");
     json!({
         "job": job,
         "mib": mebibytes(&status, "VmRSS:"),
@@ -26,8 +26,8 @@ pub fn memory_line(world: &World, job: &str) -> Value {
 }
 
 /// The server's time in user and kernel mode so far, in hundredths of a second.
-pub fn cpu_ticks(world: &World) -> f64 {
-    let stat = read_proc(world, "stat");
+pub fn cpu_ticks(fixture: &Fixture) -> f64 {
+    let stat = read_proc(fixture, "stat");
     let times = stat.split(' ').skip(13).take(2);
     times.map(|ticks| ticks.parse::<f64>().unwrap()).sum()
 }

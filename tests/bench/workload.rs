@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::{
     measure::Round,
-    rig::{Shape, World, contained_in, wait_until},
+    rig::{Fixture, Topology, contained_in, wait_until},
 };
 
 const AGENTS: usize = 100;
@@ -36,10 +36,10 @@ impl Deployment {
         }
     }
 
-    fn shape(self) -> Shape {
+    fn shape(self) -> Topology {
         match self {
-            Self::Embedded => Shape::embedded(),
-            Self::Split => Shape::default(),
+            Self::Embedded => Topology::embedded(),
+            Self::Split => Topology::default(),
         }
     }
 }
@@ -58,7 +58,7 @@ pub struct LiveRun {
 }
 
 pub struct Workload {
-    pub world: World,
+    pub fixture: Fixture,
     pub deployment: Deployment,
     /// The contained runs.
     pub reviewers: Vec<LiveRun>,
@@ -77,11 +77,11 @@ pub fn any<T>(items: &[T]) -> &T {
 impl Workload {
     /// A company with its agents, a tool, a secret and a budget, and no runs yet.
     pub async fn new(deployment: Deployment) -> Self {
-        let world = World::shaped(deployment.shape()).await;
-        let project = world.declare("projects", json!({"name": "p"})).await;
+        let fixture = Fixture::with_topology(deployment.shape()).await;
+        let project = fixture.declare("projects", json!({"name": "p"})).await;
         let mut agents = Vec::new();
         for number in 0..AGENTS {
-            agents.push(world.agent(&format!("a{number}")).await);
+            agents.push(fixture.agent(&format!("a{number}")).await);
         }
         let post = json!({
             "name": "post",
@@ -90,17 +90,17 @@ impl Workload {
             "outside_effect": true,
             "risk": "RISK_LOW",
         });
-        world.declare("tools", post).await;
-        let secret = world.secret("s", "value").await;
+        fixture.declare("tools", post).await;
+        let secret = fixture.secret("s", "value").await;
         let binding = json!({"mode": "MODE_FETCHED", "owner": "OWNER_PROJECT"});
-        world.bind("b", &secret, &project, binding).await;
+        fixture.bind("b", &secret, &project, binding).await;
         let monthly = json!({"steps": 1_000_000_000, "money_micros": 1_000_000_000});
         let budgets =
             json!({"budgets": [{"payer": {"level": "LEVEL_COMPANY"}, "monthly": monthly}]});
-        world.admin.ok("SetBudgets", budgets).await;
+        fixture.admin.ok("SetBudgets", budgets).await;
         Self {
-            runner: world.service("runner").0,
-            world,
+            runner: fixture.service("runner").0,
+            fixture,
             deployment,
             reviewers: Vec::new(),
             leads: Vec::new(),
@@ -120,7 +120,7 @@ impl Workload {
                 contain: trust == Trust::Contained && issues.is_empty(),
                 ..Default::default()
             };
-            let response = self.world.admin.0.issues().create_issue(request).await;
+            let response = self.fixture.admin.0.issues().create_issue(request).await;
             issues.push(response.unwrap().into_inner().issue.unwrap().id);
         }
         issues
@@ -134,7 +134,7 @@ impl Workload {
             timeout: Duration::from_secs(86_400).try_into().ok(),
             ..Default::default()
         };
-        let created = self.world.admin.0.runs().create_run(create).await;
+        let created = self.fixture.admin.0.runs().create_run(create).await;
         let id = created.unwrap().into_inner().run.unwrap().id;
         let claim = ClaimRunRequest {
             run_id: id.clone(),
@@ -143,7 +143,7 @@ impl Workload {
             ..Default::default()
         };
         let claimed = self.runner.runs().claim_run(claim).await.unwrap();
-        let api = self.world.bare.as_caller(&claimed.into_inner().token).0;
+        let api = self.fixture.bare.as_caller(&claimed.into_inner().token).0;
         LiveRun { id, api, issues }
     }
 
@@ -165,7 +165,7 @@ impl Workload {
     /// Renews every run's lease and token.
     pub async fn renew_leases(&mut self) {
         let runner = &self.runner;
-        let anonymous = &self.world.bare;
+        let anonymous = &self.fixture.bare;
         stream::iter(self.reviewers.iter_mut().chain(&mut self.leads))
             .for_each_concurrent(AT_ONCE, async |run| {
                 let request = RenewLeaseRequest {
@@ -196,7 +196,7 @@ impl Workload {
 
     /// Waits until runs has applied every card's ending.
     async fn wait_for_card_endings(&self) {
-        let db = &self.world.db;
+        let db = &self.fixture.db;
         let newest = "SELECT CAST(value AS TEXT) FROM event_counter";
         let newest = db.query(ServiceName::Interactions, newest).await;
         let applied = "SELECT CAST(value AS TEXT) FROM card_cursor";
@@ -213,7 +213,7 @@ impl Workload {
             Time::now().0
         );
         wait_until("the sweeps are done", async || {
-            self.world
+            self.fixture
                 .db
                 .query(ServiceName::Runs, &due)
                 .await
@@ -232,14 +232,14 @@ impl Workload {
             let mut policy = contained_in(root);
             policy["boundary"]["allowed_tool_classes"] = json!({"items": [format!("c{turn}")]});
             let request = json!({"issue_id": root, "policy": policy});
-            self.world.admin.ok("SetIssuePolicy", request).await;
+            self.fixture.admin.ok("SetIssuePolicy", request).await;
             if turn % 20 == 10 {
                 let agent = json!({
                     "name": format!("a{}", fastrand::usize(..AGENTS)),
                     "policy": {"preset": any(&["PRESET_STANDARD", "PRESET_UNSPECIFIED"])},
                     "timeout_seconds": 60 + turn,
                 });
-                self.world.declare("agents", agent).await;
+                self.fixture.declare("agents", agent).await;
             }
             turn += 1;
         }

@@ -2,38 +2,41 @@
 
 use serde_json::json;
 
-use crate::rig::{Browser, Shape, Text, World};
+use crate::rig::{Browser, Fixture, Text, Topology};
 
 #[tokio::test]
 async fn a_run_that_is_refused_at_admission_shows_its_reason() {
     const REASON: &str = "low_trust_inline_sensitive_env_denied";
-    let world = World::shaped(Shape {
+    let fixture = Fixture::with_topology(Topology {
         embedded: true,
-        ..Shape::default()
+        ..Topology::default()
     })
     .await;
-    let browser = Browser::sign_in(&world.processes[0].console, &world.admin).await;
+    let browser = Browser::sign_in(&fixture.processes[0].console, &fixture.admin).await;
     let env = json!([{"name": "GITHUB_TOKEN", "value": "the-value"}]);
     let config = json!({"name": "a", "command": ["true"], "env": env});
-    let agent = world.declare("agents", config).await;
+    let agent = fixture.declare("agents", config).await;
 
-    let issue = world.issue(json!({"contain": true})).await;
-    let by_hand = world.queue(&agent, &issue, json!({})).await;
-    assert!(world.claim(&by_hand, "60s").await.is_err());
+    let issue = fixture.issue(json!({"contain": true})).await;
+    let by_hand = fixture.queue(&agent, &issue, json!({})).await;
+    assert!(fixture.claim(&by_hand, "60s").await.is_err());
 
     let assigned = json!({"contain": true, "assignee_agent_id": agent});
-    let issue = world.issue(assigned).await;
-    assert!(world.dispatch().await.is_empty());
-    let listed = world.admin.ok("ListRuns", json!({"issue_id": issue})).await;
+    let issue = fixture.issue(assigned).await;
+    assert!(fixture.dispatch().await.is_empty());
+    let listed = fixture
+        .admin
+        .ok("ListRuns", json!({"issue_id": issue}))
+        .await;
     let dispatched = listed["runs"][0]["id"].text();
 
     for run in [&by_hand, &dispatched] {
-        let record = world.cli.json(&["runs", "get", run]);
+        let record = fixture.cli.json(&["runs", "get", run]);
         assert_eq!(record["admission_reason"], REASON);
         let in_detail = [
-            world.cli.run(&["runs", "get", run]).exits(0).stdout,
-            world.cli.run(&["explain", run]).exits(0).stdout,
-            world.cli.run(&["logs", run]).exits(0).stdout,
+            fixture.cli.run(&["runs", "get", run]).exits(0).stdout,
+            fixture.cli.run(&["explain", run]).exits(0).stdout,
+            fixture.cli.run(&["logs", run]).exits(0).stdout,
             browser.page(&format!("/runs/{run}")).await,
         ];
         for shown in in_detail {
@@ -41,18 +44,18 @@ async fn a_run_that_is_refused_at_admission_shows_its_reason() {
             assert!(shown.contains("GITHUB_TOKEN"), "{shown}");
             assert!(!shown.contains("the-value"), "{shown}");
         }
-        let audited = world
+        let audited = fixture
             .cli
             .json(&["audit", "list", "--run", run, "--refused"]);
         assert_eq!(audited[0]["action"], "run.claim");
         assert_eq!(audited[0]["reason"], REASON);
     }
-    let table = world.cli.run(&["runs", "list"]).exits(0).stdout;
+    let table = fixture.cli.run(&["runs", "list"]).exits(0).stdout;
     assert_eq!(table.matches(REASON).count(), 2);
     assert_eq!(browser.page("/runs").await.matches(REASON).count(), 2);
 
     // Another agent learns the reason, and nothing of this one's configuration.
-    let reader = world.run_on_new_issue("reader", json!({})).await;
+    let reader = fixture.run_on_new_issue("reader", json!({})).await;
     let seen = reader.ok("GetRun", json!({"run_id": by_hand})).await;
     let seen = seen.to_string();
     assert!(seen.contains(REASON), "{seen}");

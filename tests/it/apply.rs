@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::{Output, Paddock, Repo, Text, World, assert_current};
+use crate::rig::{Fixture, Output, Paddock, Repo, Text, assert_current};
 
 const EXAMPLE: &str = include_str!("../../examples/paddock.yaml");
 
@@ -38,10 +38,10 @@ fn run_reviewer(paddock: &Paddock, repo: &Repo, rest: &[&str]) -> Output {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_example_applies_reruns_as_a_no_op_and_runs() {
-    let world = World::new().await;
-    let cli = &world.cli;
+    let fixture = Fixture::new().await;
+    let cli = &fixture.cli;
     let repo = Repo::with_pull_request();
-    world.secret("registry", "registry-token").await;
+    fixture.secret("registry", "registry-token").await;
     let before = state(cli);
     let plan = apply(cli, EXAMPLE, &["--dry-run"]).exits(0).stdout;
     assert!(plan.ends_with("5 would change (dry run), 0 unchanged\n"));

@@ -9,13 +9,13 @@ use paddock_api::{
 };
 use serde_json::json;
 
-use crate::rig::{Shape, World};
+use crate::rig::{Fixture, Topology};
 
 /// Reads every page of a query of the runs service's log.
-async fn list(world: &World, mut query: AuditQuery) -> Vec<AuditRecord> {
+async fn list(fixture: &Fixture, mut query: AuditQuery) -> Vec<AuditRecord> {
     let mut records = Vec::new();
     loop {
-        let reply = world.admin.0.list_audit(ServiceName::Runs, query.clone());
+        let reply = fixture.admin.0.list_audit(ServiceName::Runs, query.clone());
         let page = reply.await.unwrap();
         records.extend(page.records);
         if page.next_page_token.is_empty() {
@@ -30,10 +30,10 @@ fn time_of(record: &AuditRecord) -> Time {
 }
 
 /// Asserts that `query` finds `count` different records, sorted by time in either direction.
-async fn assert_finds(world: &World, mut query: AuditQuery, count: usize) {
+async fn assert_finds(fixture: &Fixture, mut query: AuditQuery, count: usize) {
     for newest_first in [false, true] {
         query.newest_first = newest_first;
-        let mut found = list(world, query.clone()).await;
+        let mut found = list(fixture, query.clone()).await;
         let ids: BTreeSet<_> = found.iter().map(|record| &record.id).collect();
         assert_eq!(ids.len(), count, "{query:?}");
         assert_eq!(found.len(), count, "{query:?}");
@@ -46,8 +46,8 @@ async fn assert_finds(world: &World, mut query: AuditQuery, count: usize) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn records_that_come_together_are_all_kept_in_order_found_by_run_and_guarded() {
-    let world = World::shaped(Shape::replicated()).await;
-    let (lead, reviewer) = world.review().await;
+    let fixture = Fixture::with_topology(Topology::replicated()).await;
+    let (lead, reviewer) = fixture.review().await;
     let read = json!({"issue_id": lead.issue});
     let comment = json!({"issue_id": reviewer.issue, "body": "text"});
     for _ in 0..5 {
@@ -61,14 +61,14 @@ async fn records_that_come_together_are_all_kept_in_order_found_by_run_and_guard
     }
     // Each replica stores its own queue when it is asked.
     for _ in 0..4 {
-        world.admin.ok("runs.ListAudit", json!({})).await;
+        fixture.admin.ok("runs.ListAudit", json!({})).await;
     }
     let of_runs = AuditQuery {
         runs_only: true,
         page_size: 37,
         ..Default::default()
     };
-    let all = list(&world, of_runs.clone()).await;
+    let all = list(&fixture, of_runs.clone()).await;
     assert_eq!(all.len(), 900);
     assert!(all.is_sorted_by_key(time_of));
 
@@ -76,22 +76,22 @@ async fn records_that_come_together_are_all_kept_in_order_found_by_run_and_guard
         run_id: reviewer.id.clone(),
         ..of_runs.clone()
     };
-    assert_finds(&world, by_run.clone(), 600).await;
+    assert_finds(&fixture, by_run.clone(), 600).await;
     let refused = AuditQuery {
         refused_only: true,
         ..by_run
     };
-    assert_finds(&world, refused, 300).await;
+    assert_finds(&fixture, refused, 300).await;
     let by_caller = AuditQuery {
         caller_id: lead.id.clone(),
         ..of_runs.clone()
     };
-    assert_finds(&world, by_caller, 300).await;
+    assert_finds(&fixture, by_caller, 300).await;
     let by_action = AuditQuery {
         action: "issue.comment".into(),
         ..of_runs.clone()
     };
-    assert_finds(&world, by_action, 300).await;
+    assert_finds(&fixture, by_action, 300).await;
     let by_time = AuditQuery {
         since: all[200].time,
         until: all[700].time,
@@ -101,32 +101,32 @@ async fn records_that_come_together_are_all_kept_in_order_found_by_run_and_guard
     let in_period = all
         .iter()
         .filter(|record| period.contains(&time_of(record)));
-    assert_finds(&world, by_time, in_period.count()).await;
+    assert_finds(&fixture, by_time, in_period.count()).await;
 
-    world.cli.run(&["audit", "verify"]).exits(0);
+    fixture.cli.run(&["audit", "verify"]).exits(0);
     let first_pack = "(SELECT MIN(sequence) FROM audit WHERE pack IS NOT NULL)";
     let damage = format!("UPDATE audit SET pack = tag WHERE sequence = {first_pack}");
-    world.db.query(ServiceName::Runs, &damage).await;
-    world
+    fixture.db.query(ServiceName::Runs, &damage).await;
+    fixture
         .cli
         .run(&["audit", "verify"])
         .exits(1)
         .says("has been changed");
-    let records = list(&world, of_runs).await;
+    let records = list(&fixture, of_runs).await;
     assert!(records.iter().any(|record| record.reason == "damaged"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_record_that_is_forged_on_its_way_to_the_log_is_named() {
-    let world = World::new().await;
-    world.cli.run(&["whoami"]).exits(0);
-    world.cli.run(&["audit", "verify"]).exits(0);
+    let fixture = Fixture::new().await;
+    fixture.cli.run(&["whoami"]).exits(0);
+    fixture.cli.run(&["audit", "verify"]).exits(0);
     let forge = "INSERT INTO audit_new \
         SELECT id, created_at, company_id, run_id, NOT refused, summary, key_id, tag, pack \
         FROM audit LIMIT 1 RETURNING id";
-    assert_eq!(world.db.query(ServiceName::Policy, forge).await.len(), 1);
-    world.cli.run(&["whoami"]).exits(0);
-    world
+    assert_eq!(fixture.db.query(ServiceName::Policy, forge).await.len(), 1);
+    fixture.cli.run(&["whoami"]).exits(0);
+    fixture
         .cli
         .run(&["audit", "verify"])
         .exits(1)
@@ -135,15 +135,20 @@ async fn a_record_that_is_forged_on_its_way_to_the_log_is_named() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_call_with_a_dead_credential_is_recorded_as_its_bearers() {
-    let world = World::new().await;
-    let (_, run) = world.review().await;
-    let (key, token) = world.key(json!({"agent_id": world.agent("a").await})).await;
-    world.admin.ok("CancelRun", json!({"run_id": run.id})).await;
-    world.admin.ok("RevokeKey", json!({"key_id": key})).await;
-    for caller in [&run.api, &world.bare.as_caller(&token)] {
+    let fixture = Fixture::new().await;
+    let (_, run) = fixture.review().await;
+    let (key, token) = fixture
+        .key(json!({"agent_id": fixture.agent("a").await}))
+        .await;
+    fixture
+        .admin
+        .ok("CancelRun", json!({"run_id": run.id}))
+        .await;
+    fixture.admin.ok("RevokeKey", json!({"key_id": key})).await;
+    for caller in [&run.api, &fixture.bare.as_caller(&token)] {
         caller.fails("ListIssues", json!({})).await;
     }
-    let refused = world.cli.json(&["audit", "list", "--refused"]);
+    let refused = fixture.cli.json(&["audit", "list", "--refused"]);
     assert_eq!(refused.as_array().unwrap().len(), 2);
     assert_eq!(refused[0]["reason"], "run_ended");
     assert_eq!(refused[0]["caller"]["id"], run.id);

@@ -4,7 +4,7 @@ use paddock_api::{METHODS, ServiceName};
 use serde_json::json;
 use strum::VariantArray;
 
-use crate::rig::{Client, World};
+use crate::rig::{Client, Fixture};
 
 /// How the name of a method that only reads begins.
 const READ_VERBS: [&str; 8] = [
@@ -57,12 +57,12 @@ fn resuming_waking_and_settling_each_have_an_action_of_their_own() {
 
 #[tokio::test]
 async fn each_call_is_recorded_under_the_action_that_its_method_declares() {
-    let world = World::here().await;
+    let fixture = Fixture::in_process().await;
     // A bridge may do almost nothing, so its calls are decided and go no further.
-    let parent = world.issue(json!({})).await;
+    let parent = fixture.issue(json!({})).await;
     let owner = json!({"bridge": {"parent_issue_ids": [parent]}});
-    let (key, token) = world.key(owner).await;
-    let bridge = world.bare.as_caller(&token);
+    let (key, token) = fixture.key(owner).await;
+    let bridge = fixture.bare.as_caller(&token);
     for method in METHODS {
         let name = Client::name(method);
         let request = if name == "SetPaused" {
@@ -75,7 +75,10 @@ async fn each_call_is_recorded_under_the_action_that_its_method_declares() {
     let mut count = 0;
     for service in ServiceName::VARIANTS {
         let query = json!({"query": {"caller_id": key, "page_size": 200}});
-        let reply = world.admin.ok(&format!("{service}.ListAudit"), query).await;
+        let reply = fixture
+            .admin
+            .ok(&format!("{service}.ListAudit"), query)
+            .await;
         for record in reply["page"]["records"].as_array().unwrap() {
             let method = METHODS
                 .iter()
@@ -88,8 +91,8 @@ async fn each_call_is_recorded_under_the_action_that_its_method_declares() {
     assert!(count > 100, "{count}");
 
     let unpause = json!({"payer": {"level": "LEVEL_COMPANY"}, "paused": false});
-    world.admin.ok("SetPaused", unpause).await;
+    fixture.admin.ok("SetPaused", unpause).await;
     let query = json!({"query": {"action": "run.unpause"}});
-    let lifted = world.admin.ok("runs.ListAudit", query).await;
+    let lifted = fixture.admin.ok("runs.ListAudit", query).await;
     assert_eq!(lifted["page"]["records"].as_array().unwrap().len(), 1);
 }

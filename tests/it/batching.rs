@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::{
     gate::{begin, said, step},
-    rig::{Client, Shape, Text, World, wait_until},
+    rig::{Client, Fixture, Text, Topology, wait_until},
     secrets::fetch,
 };
 
@@ -49,15 +49,18 @@ impl WriteKind {
     /// that they took fewer transactions than writes.
     async fn batched<F: Future>(
         &self,
-        world: &World,
+        fixture: &Fixture,
         calls: impl IntoIterator<Item = F>,
     ) -> Vec<F::Output> {
-        let batches_before = self.counter(world, "paddock_batches_total").await;
-        let writes_before = self.counter(world, "paddock_batched_writes_total").await;
+        let batches_before = self.counter(fixture, "paddock_batches_total").await;
+        let writes_before = self.counter(fixture, "paddock_batched_writes_total").await;
         let calls = join_all(calls);
-        let outcomes = world.db.piling_up(self.service, self.table, calls).await;
-        let batches = self.counter(world, "paddock_batches_total").await - batches_before;
-        let writes = self.counter(world, "paddock_batched_writes_total").await - writes_before;
+        let outcomes = fixture
+            .db
+            .while_write_locked(self.service, self.table, calls)
+            .await;
+        let batches = self.counter(fixture, "paddock_batches_total").await - batches_before;
+        let writes = self.counter(fixture, "paddock_batched_writes_total").await - writes_before;
         assert!(
             0 < batches && batches < writes,
             "{writes} writes of the kind `{}` took {batches} transactions",
@@ -66,26 +69,26 @@ impl WriteKind {
         outcomes
     }
 
-    async fn counter(&self, world: &World, name: &str) -> u64 {
+    async fn counter(&self, fixture: &Fixture, name: &str) -> u64 {
         let series = format!(r#"{name}{{kind="{}"}}"#, self.label);
-        world.counter(self.service, &series).await
+        fixture.counter(self.service, &series).await
     }
 
-    async fn rows(&self, world: &World) -> usize {
-        world.db.count(self.service, self.table).await
+    async fn rows(&self, fixture: &Fixture) -> usize {
+        fixture.db.count(self.service, self.table).await
     }
 }
 
-async fn start_with_metrics() -> World {
-    World::shaped(Shape {
+async fn start_with_metrics() -> Fixture {
+    Fixture::with_topology(Topology {
         metrics: true,
-        ..Shape::default()
+        ..Topology::default()
     })
     .await
 }
 
-async fn create_issues(world: &World, count: usize) -> Vec<String> {
-    join_all((0..count).map(|_| world.issue(json!({})))).await
+async fn create_issues(fixture: &Fixture, count: usize) -> Vec<String> {
+    join_all((0..count).map(|_| fixture.issue(json!({})))).await
 }
 
 async fn comment(
@@ -118,11 +121,11 @@ fn refusals(outcomes: &[Result<Value, Reason>]) -> Vec<Option<Reason>> {
 
 #[tokio::test]
 async fn steps_keep_their_own_decisions() {
-    let world = start_with_metrics().await;
+    let fixture = start_with_metrics().await;
     let mut runs = Vec::new();
     for number in 0..5 {
         runs.push(
-            world
+            fixture
                 .run_on_new_issue(&format!("a{number}"), json!({}))
                 .await,
         );
@@ -131,7 +134,7 @@ async fn steps_keep_their_own_decisions() {
 
     let calls = runs.iter().zip(tools);
     let calls = calls.map(|(run, tool)| begin(run, step(tool, json!({}))));
-    let answers = STEPS.batched(&world, calls).await;
+    let answers = STEPS.batched(&fixture, calls).await;
 
     for (answer, tool) in answers.iter().zip(tools) {
         let expected = if tool == "model" { "proceed" } else { "deny" };
@@ -149,20 +152,20 @@ async fn steps_keep_their_own_decisions() {
 
 #[tokio::test]
 async fn comments_keep_their_own_stamps_wakes_and_refusals() {
-    let world = start_with_metrics().await;
-    let (lead, reviewer) = world.review().await;
-    let (other_lead, _) = world.review().await;
-    let late = world.run_on_new_issue("late", json!({})).await;
-    let unassigned = world.issue(json!({})).await;
+    let fixture = start_with_metrics().await;
+    let (lead, reviewer) = fixture.review().await;
+    let (other_lead, _) = fixture.review().await;
+    let late = fixture.run_on_new_issue("late", json!({})).await;
+    let unassigned = fixture.issue(json!({})).await;
     // Its lease has lapsed, and no sweep has seen that yet or will.
     let lapse = format!(
         "UPDATE runs SET lease_expires_at = NULL WHERE id = '{}'",
         late.id
     );
-    world.db.query(ServiceName::Runs, &lapse).await;
+    fixture.db.query(ServiceName::Runs, &lapse).await;
 
     let cases = [
-        (&world.admin, &unassigned, "first", None),
+        (&fixture.admin, &unassigned, "first", None),
         (&reviewer.api, &reviewer.issue, "a finding", None),
         (
             &late.api,
@@ -171,12 +174,12 @@ async fn comments_keep_their_own_stamps_wakes_and_refusals() {
             Some(Reason::CheckoutLost),
         ),
         (&lead.api, &lead.issue, "a note", None),
-        (&world.admin, &other_lead.issue, "look at this", None),
-        (&world.admin, &unassigned, "second", None),
+        (&fixture.admin, &other_lead.issue, "look at this", None),
+        (&fixture.admin, &unassigned, "second", None),
         (&lead.api, &lead.issue, " ", Some(Reason::InvalidArgument)),
     ];
     let calls = cases.map(|(author, issue, body, _)| comment(author, issue, body, ""));
-    let outcomes = COMMENTS.batched(&world, calls).await;
+    let outcomes = COMMENTS.batched(&fixture, calls).await;
 
     assert_eq!(refusals(&outcomes), cases.map(|(.., refusal)| refusal));
     for ((author, issue, ..), outcome) in cases.iter().zip(&outcomes) {
@@ -185,20 +188,20 @@ async fn comments_keep_their_own_stamps_wakes_and_refusals() {
         let comments = listed["comments"].as_array().unwrap();
         assert!(comments.contains(added), "{added} is not in {listed}");
     }
-    assert_eq!(COMMENTS.rows(&world).await, 5);
+    assert_eq!(COMMENTS.rows(&fixture).await, 5);
 
     let quarantined = "SELECT run_id FROM artifacts WHERE kind = 'comment'";
-    let quarantined = world.db.query(ServiceName::Runs, quarantined).await;
+    let quarantined = fixture.db.query(ServiceName::Runs, quarantined).await;
     assert_eq!(quarantined, [reviewer.id.as_str()]);
     let woken = "SELECT issue_id FROM wakes WHERE reason = 'issue_commented'";
-    let woken = world.db.query(ServiceName::Runs, woken).await;
+    let woken = fixture.db.query(ServiceName::Runs, woken).await;
     assert_eq!(woken, [other_lead.issue.as_str()]);
 }
 
 #[tokio::test]
 async fn a_request_id_that_comes_twice_at_once_counts_once_and_fails_nobody_else() {
-    let world = start_with_metrics().await;
-    let issues = create_issues(&world, 5).await;
+    let fixture = start_with_metrics().await;
+    let issues = create_issues(&fixture, 5).await;
     let requests = [
         (&issues[0], ""),
         (&issues[1], "again"),
@@ -208,10 +211,10 @@ async fn a_request_id_that_comes_twice_at_once_counts_once_and_fails_nobody_else
         (&issues[4], "own"),
     ];
 
-    let calls = requests.map(|(issue, id)| comment(&world.admin, issue, "text", id));
-    let comments = COMMENTS.batched(&world, calls).await;
-    let calls = requests.map(|(issue, id)| create_card(&world.admin, issue, id));
-    let cards = CARDS.batched(&world, calls).await;
+    let calls = requests.map(|(issue, id)| comment(&fixture.admin, issue, "text", id));
+    let comments = COMMENTS.batched(&fixture, calls).await;
+    let calls = requests.map(|(issue, id)| create_card(&fixture.admin, issue, id));
+    let cards = CARDS.batched(&fixture, calls).await;
 
     for (kind, outcomes) in [(COMMENTS, comments), (CARDS, cards)] {
         let [no_id, first, repeat, _, _, own_id] = &outcomes[..] else {
@@ -225,18 +228,18 @@ async fn a_request_id_that_comes_twice_at_once_counts_once_and_fails_nobody_else
         // Either of the two that share an id may come first.
         let refused: Vec<_> = refusals(&outcomes).into_iter().flatten().collect();
         assert_eq!(refused, [Reason::RequestIdReused]);
-        assert_eq!(kind.rows(&world).await, 4);
+        assert_eq!(kind.rows(&fixture).await, 4);
     }
 }
 
 /// Stores two bindings that name `agent` and yet are not for it, as an earlier release allowed:
 /// one whose owner is an environment, and one of another company.
-async fn add_bindings_that_do_not_apply(world: &World, secret: &str, agent: &str) {
-    let environment = world.declare("environments", json!({"name": "e"})).await;
+async fn add_bindings_that_do_not_apply(fixture: &Fixture, secret: &str, agent: &str) {
+    let environment = fixture.declare("environments", json!({"name": "e"})).await;
     let fields = json!({"mode": "MODE_FETCHED", "owner": "OWNER_ENVIRONMENT", "version": 1});
-    world.bind("d", secret, &environment, fields).await;
+    fixture.bind("d", secret, &environment, fields).await;
 
-    let other = world.company("other").await.admin;
+    let other = fixture.company("other").await.admin;
     let request = json!({"name": "s", "material": {"value": "dGhlaXJz"}});
     let their_secret = other.ok("CreateSecret", request).await["secret"]["id"].text();
     let request = json!({"agents": [{"name": "a"}]});
@@ -256,31 +259,31 @@ async fn add_bindings_that_do_not_apply(world: &World, secret: &str, agent: &str
         "UPDATE bindings SET target_id = '{agent}' \
          WHERE target_id IN ('{environment}', '{their_agent}') RETURNING id"
     );
-    let retargeted = world.db.query(ServiceName::Secrets, &retarget).await;
+    let retargeted = fixture.db.query(ServiceName::Secrets, &retarget).await;
     assert_eq!(retargeted.len(), 2);
 }
 
 #[tokio::test]
 async fn each_fetch_gets_its_own_nearest_binding_and_none_of_another_company() {
-    let world = start_with_metrics().await;
-    let project = world.declare("projects", json!({"name": "p"})).await;
+    let fixture = start_with_metrics().await;
+    let project = fixture.declare("projects", json!({"name": "p"})).await;
     let in_project = json!({"project_id": project});
-    let pinned = world.run_on_new_issue("pinned", in_project.clone()).await;
-    let member = world.run_on_new_issue("member", in_project).await;
-    let outsider = world.run_on_new_issue("outsider", json!({})).await;
+    let pinned = fixture.run_on_new_issue("pinned", in_project.clone()).await;
+    let member = fixture.run_on_new_issue("member", in_project).await;
+    let outsider = fixture.run_on_new_issue("outsider", json!({})).await;
 
-    let rotated = world.secret("s", "old").await;
-    let other = world.secret("t", "other").await;
-    world.cli.pipe("new", &["secret", "rotate", "s"]).exits(0);
+    let rotated = fixture.secret("s", "old").await;
+    let other = fixture.secret("t", "other").await;
+    fixture.cli.pipe("new", &["secret", "rotate", "s"]).exits(0);
     let for_project = json!({"mode": "MODE_FETCHED", "owner": "OWNER_PROJECT"});
-    world.bind("a", &rotated, &project, for_project).await;
-    let agent = world.agent("pinned").await;
+    fixture.bind("a", &rotated, &project, for_project).await;
+    let agent = fixture.agent("pinned").await;
     let first_version = json!({"mode": "MODE_FETCHED", "version": 1});
-    world.bind("b", &rotated, &agent, first_version).await;
-    let agent = world.agent("outsider").await;
+    fixture.bind("b", &rotated, &agent, first_version).await;
+    let agent = fixture.agent("outsider").await;
     let latest = json!({"mode": "MODE_FETCHED"});
-    world.bind("c", &other, &agent, latest).await;
-    add_bindings_that_do_not_apply(&world, &rotated, &world.agent("member").await).await;
+    fixture.bind("c", &other, &agent, latest).await;
+    add_bindings_that_do_not_apply(&fixture, &rotated, &fixture.agent("member").await).await;
 
     let missing = Err(Reason::SecretBindingMissing);
     let cases = [
@@ -293,31 +296,31 @@ async fn each_fetch_gets_its_own_nearest_binding_and_none_of_another_company() {
         (&pinned, "\0", missing),
     ];
     let calls = cases.map(|(run, name, _)| fetch(run, name));
-    let fetched = SECRET_USES.batched(&world, calls).await;
+    let fetched = SECRET_USES.batched(&fixture, calls).await;
 
     assert_eq!(
         fetched,
         cases.map(|(.., expected)| expected.map(String::from))
     );
     let granted = "access_records WHERE reason IS NULL";
-    assert_eq!(world.db.count(ServiceName::Secrets, granted).await, 4);
+    assert_eq!(fixture.db.count(ServiceName::Secrets, granted).await, 4);
     let refused = "access_records WHERE reason IS NOT NULL";
-    assert_eq!(world.db.count(ServiceName::Secrets, refused).await, 3);
+    assert_eq!(fixture.db.count(ServiceName::Secrets, refused).await, 3);
 }
 
 #[tokio::test]
 async fn a_replay_that_cannot_be_read_fails_only_its_own_caller() {
-    let world = start_with_metrics().await;
-    let issues = create_issues(&world, 3).await;
-    comment(&world.admin, &issues[1], "text", "old")
+    let fixture = start_with_metrics().await;
+    let issues = create_issues(&fixture, 3).await;
+    comment(&fixture.admin, &issues[1], "text", "old")
         .await
         .unwrap();
     let corrupt = "UPDATE requests SET response = digest";
-    world.db.query(ServiceName::Runs, corrupt).await;
+    fixture.db.query(ServiceName::Runs, corrupt).await;
 
     let calls = issues.iter().zip(["", "old", ""]);
-    let calls = calls.map(|(issue, id)| comment(&world.admin, issue, "text", id));
-    let outcomes = COMMENTS.batched(&world, calls).await;
+    let calls = calls.map(|(issue, id)| comment(&fixture.admin, issue, "text", id));
+    let outcomes = COMMENTS.batched(&fixture, calls).await;
     assert_eq!(
         refusals(&outcomes),
         [None, Some(Reason::RequestIdReused), None]
@@ -333,18 +336,18 @@ async fn abandon_fetch(run: &Client, delay: Duration) {
 
 #[tokio::test]
 async fn a_try_for_a_secret_is_audited_though_its_caller_leaves_before_its_turn() {
-    let world = World::new().await;
-    let (_, reviewer) = world.review().await;
+    let fixture = Fixture::new().await;
+    let (_, reviewer) = fixture.review().await;
     fetch(&reviewer, "s").await.unwrap_err();
 
     let delays = [0, 200].map(Duration::from_millis);
     let calls = join_all(delays.map(|delay| abandon_fetch(&reviewer, delay)));
     let WriteKind { service, table, .. } = SECRET_USES;
-    world.db.piling_up(service, table, calls).await;
+    fixture.db.while_write_locked(service, table, calls).await;
 
     let refused = format!("audit WHERE refused AND run_id = '{}'", reviewer.id);
     wait_until("all three are audited", async || {
-        world.db.count(service, &refused).await == 3
+        fixture.db.count(service, &refused).await == 3
     })
     .await;
 }

@@ -9,7 +9,7 @@ use paddock_trust::Reason;
 use serde_json::{Value, json};
 use tonic::Streaming;
 
-use crate::rig::{Client, Output, Shape, Text, World, eventually};
+use crate::rig::{Client, Fixture, Output, Text, Topology, eventually};
 
 /// The request that accepts or rejects `card` as it was shown.
 pub fn answer(card: &Value) -> Value {
@@ -18,17 +18,17 @@ pub fn answer(card: &Value) -> Value {
 
 #[tokio::test]
 async fn a_card_leaves_pending_exactly_once() {
-    let world = World::shaped(Shape::replicated()).await;
-    let (lead, _) = world.review().await;
-    let card = World::card(&lead, &lead.issue, json!({})).await;
+    let fixture = Fixture::with_topology(Topology::replicated()).await;
+    let (lead, _) = fixture.review().await;
+    let card = Fixture::card(&lead, &lead.issue, json!({})).await;
     let request = json!({"card_id": card["id"], "target_digest": "other"});
-    let reason = world.admin.fails("AcceptCard", request).await;
+    let reason = fixture.admin.fails("AcceptCard", request).await;
     assert_eq!(reason, Reason::StaleTarget);
 
     let mut answers = Vec::new();
     for _ in 0..32 {
-        answers.push(world.admin.call("AcceptCard", answer(&card)));
-        answers.push(world.admin.call("RejectCard", answer(&card)));
+        answers.push(fixture.admin.call("AcceptCard", answer(&card)));
+        answers.push(fixture.admin.call("RejectCard", answer(&card)));
     }
     let mut winners = Vec::new();
     for outcome in join_all(answers).await {
@@ -43,9 +43,9 @@ async fn a_card_leaves_pending_exactly_once() {
 
 #[tokio::test]
 async fn a_cards_audience_is_kept_to() {
-    let world = World::new().await;
-    let (lead, _) = world.review().await;
-    let pat = world.person("pat", "ROLE_APPROVER").await;
+    let fixture = Fixture::new().await;
+    let (lead, _) = fixture.review().await;
+    let pat = fixture.person("pat", "ROLE_APPROVER").await;
     let pat_id = pat.ok("GetCaller", json!({})).await["identity"]["id"].take();
     let cases = [
         (&lead.api, json!({}), &lead.api, &pat),
@@ -59,12 +59,12 @@ async fn a_cards_audience_is_kept_to() {
         (
             &lead.api,
             json!({"addressee_id": pat_id}),
-            &world.admin,
+            &fixture.admin,
             &pat,
         ),
     ];
     for (creator, audience, outsider, insider) in cases {
-        let card = World::card(creator, &lead.issue, audience).await;
+        let card = Fixture::card(creator, &lead.issue, audience).await;
         let reason = outsider.fails("AcceptCard", answer(&card)).await;
         assert_eq!(reason, Reason::CardAudienceMismatch);
         insider.ok("AcceptCard", answer(&card)).await;
@@ -73,8 +73,8 @@ async fn a_cards_audience_is_kept_to() {
 
 #[tokio::test]
 async fn silence_is_a_no_and_a_late_answer_revives_nothing() {
-    let world = World::new().await;
-    let (lead, _) = world.review().await;
+    let fixture = Fixture::new().await;
+    let (lead, _) = fixture.review().await;
     let request = json!({
         "issue_id": lead.issue,
         "payload": {"request_confirmation": {"prompt": "Publish?"}},
@@ -86,22 +86,22 @@ async fn silence_is_a_no_and_a_late_answer_revives_nothing() {
         lead.list("ListCards", expired).await.unwrap().pop()
     })
     .await;
-    let reason = world.admin.fails("AcceptCard", answer(&card)).await;
+    let reason = fixture.admin.fails("AcceptCard", answer(&card)).await;
     assert_eq!(reason, Reason::IllegalTransition);
-    assert_eq!(world.cli.json(&["card", "list"]), json!([]));
+    assert_eq!(fixture.cli.json(&["card", "list"]), json!([]));
 }
 
 /// Replicated services with one issue to put cards on.
 struct CardSetup {
-    world: World,
+    fixture: Fixture,
     issue: String,
 }
 
 impl CardSetup {
     async fn new() -> Self {
-        let world = World::shaped(Shape::replicated()).await;
-        let issue = world.issue(json!({})).await;
-        Self { world, issue }
+        let fixture = Fixture::with_topology(Topology::replicated()).await;
+        let issue = fixture.issue(json!({})).await;
+        Self { fixture, issue }
     }
 
     fn try_create(&self, payload: Value) -> Output {
@@ -113,7 +113,7 @@ impl CardSetup {
             "--payload",
             "-",
         ];
-        self.world.cli.pipe(payload.to_string(), &args)
+        self.fixture.cli.pipe(payload.to_string(), &args)
     }
 
     /// Creates a card on the command line, and returns its id.
@@ -125,12 +125,12 @@ impl CardSetup {
     /// Gives the card an answer that must be taken, and returns the card.
     #[track_caller]
     fn answer(&self, card: &str, answer: &[&str]) -> Value {
-        self.world.cli.json(&answer_command(card, answer))
+        self.fixture.cli.json(&answer_command(card, answer))
     }
 
     #[track_caller]
     fn assert_invalid(&self, card: &str, answer: &[&str]) {
-        let output = self.world.cli.run(&answer_command(card, answer));
+        let output = self.fixture.cli.run(&answer_command(card, answer));
         output.exits(2).says("invalid_argument");
     }
 }
@@ -237,12 +237,12 @@ fn check_unanswerable_cards_are_refused(setup: &CardSetup) {
 
 #[tokio::test]
 async fn accepted_tasks_become_issues_that_keep_their_stamp_and_taint() {
-    let CardSetup { world, issue } = &CardSetup::new().await;
-    let agent = world.agent("a").await;
-    let tainted = world
+    let CardSetup { fixture, issue } = &CardSetup::new().await;
+    let agent = fixture.agent("a").await;
+    let tainted = fixture
         .run_with(&agent, issue, json!({"tainted": true}))
         .await;
-    let (lead, _) = world.review().await;
+    let (lead, _) = fixture.review().await;
     let tasks = json!([
         {"id": "a", "title": "A"},
         {"id": "b", "parent_id": "a", "title": "B"},
@@ -252,25 +252,27 @@ async fn accepted_tasks_become_issues_that_keep_their_stamp_and_taint() {
     let request = json!({"issue_id": issue, "payload": payload});
     let card = tainted.ok("CreateCard", request).await["card"].take();
     let id = card["id"].text();
-    let reason = world.admin.fails("AcceptCard", answer(&card)).await;
+    let reason = fixture.admin.fails("AcceptCard", answer(&card)).await;
     assert_eq!(reason, Reason::InvalidArgument);
-    world
+    fixture
         .cli
         .run(&["card", "accept", &id, "--select", "b"])
         .exits(2)
         .says("without its parent");
 
-    let accepted = world.cli.json(&["card", "accept", &id, "--select", "a,b"]);
+    let accepted = fixture
+        .cli
+        .json(&["card", "accept", &id, "--select", "a,b"]);
     let made = &accepted["outcome"]["issue_ids"];
-    let accepted_again = world.cli.json(&["card", "accept", &id]);
+    let accepted_again = fixture.cli.json(&["card", "accept", &id]);
     assert_eq!(accepted_again["outcome"]["issue_ids"], *made);
-    let children = world.cli.json(&["issue", "list", "--parent", issue]);
+    let children = fixture.cli.json(&["issue", "list", "--parent", issue]);
     assert_eq!(children.as_array().unwrap().len(), 1);
 
     let inner = lead.ok("GetIssue", json!({"issue_id": made[1]})).await["issue"].take();
     assert_eq!(inner["parent_id"], made[0]);
     assert_eq!(inner["title"]["withheld"], true);
-    let run = world.run(&agent, &made[1].text()).await;
+    let run = fixture.run(&agent, &made[1].text()).await;
     assert_eq!(run.claimed["run"]["tainted"], true);
 }
 
@@ -281,21 +283,21 @@ fn keyed_request(issue: &str, prompt: &str) -> Value {
 
 #[tokio::test]
 async fn a_key_gives_the_same_agent_its_card_back_from_a_later_run_too() {
-    let CardSetup { world, issue } = &CardSetup::new().await;
-    let agent = world.agent("a").await;
+    let CardSetup { fixture, issue } = &CardSetup::new().await;
+    let agent = fixture.agent("a").await;
     let request = keyed_request(issue, "Go?");
-    let first = world.run(&agent, issue).await;
+    let first = fixture.run(&agent, issue).await;
     let cards = join_all((0..16).map(|_| first.ok("CreateCard", request.clone()))).await;
-    world.cancel(&first).await;
+    fixture.cancel(&first).await;
 
-    let later = world.run(&agent, issue).await;
+    let later = fixture.run(&agent, issue).await;
     let again = later.ok("CreateCard", request.clone()).await;
     assert!(cards.iter().all(|card| *card == again));
 
     let other_prompt = keyed_request(issue, "Other?");
     let reason = later.fails("CreateCard", other_prompt).await;
     assert_eq!(reason, Reason::AlreadyExists);
-    let by_another_caller = world.admin.fails("CreateCard", request).await;
+    let by_another_caller = fixture.admin.fails("CreateCard", request).await;
     assert_eq!(by_another_caller, Reason::AlreadyExists);
 }
 
@@ -308,13 +310,13 @@ async fn ask(creator: &Client, issue: &str, target: &str, mut fields: Value) -> 
 
 #[tokio::test]
 async fn a_changed_target_or_a_closed_issue_expires_a_card_and_wakes_the_assignee() {
-    let CardSetup { world, issue } = &CardSetup::new().await;
-    let run = world.run(&world.agent("a").await, issue).await;
+    let CardSetup { fixture, issue } = &CardSetup::new().await;
+    let run = fixture.run(&fixture.agent("a").await, issue).await;
 
     // Neither of these two wakes the assignee.
     let quiet = ask(&run, issue, "", json!({"quiet": true})).await;
     let withdrawn = ask(&run, issue, "", json!({})).await;
-    world.admin.ok("AcceptCard", answer(&quiet)).await;
+    fixture.admin.ok("AcceptCard", answer(&quiet)).await;
     let withdraw = json!({"card_id": withdrawn["id"]});
     run.ok("WithdrawCard", withdraw).await;
 
@@ -322,9 +324,9 @@ async fn a_changed_target_or_a_closed_issue_expires_a_card_and_wakes_the_assigne
     let about_issue = ask(&run, issue, "", json!({"target_key": "issue"})).await;
     let new = ask(&run, issue, "v2", json!({"target_key": "plan"})).await;
     let request = json!({"issue_id": issue, "description": "changed"});
-    world.admin.ok("UpdateIssue", request).await;
+    fixture.admin.ok("UpdateIssue", request).await;
     for card in [&old, &about_issue] {
-        let reason = world.admin.fails("AcceptCard", answer(card)).await;
+        let reason = fixture.admin.fails("AcceptCard", answer(card)).await;
         assert_eq!(reason, Reason::StaleTarget);
     }
     let wakes = eventually("the assignee is woken", async || {
@@ -336,16 +338,16 @@ async fn a_changed_target_or_a_closed_issue_expires_a_card_and_wakes_the_assigne
     assert_eq!(causes, [&old["id"], &about_issue["id"]]);
 
     run.ok("FinishIssue", json!({"issue_id": issue})).await;
-    let shown = world.cli.json(&["card", "show", &new["id"].text()]);
+    let shown = fixture.cli.json(&["card", "show", &new["id"].text()]);
     assert_eq!(shown["expiry"], "issue_closed");
 }
 
 #[tokio::test]
 async fn a_watcher_resumes_on_any_replica_and_gets_each_event_once_in_order() {
-    let CardSetup { world, issue } = &CardSetup::new().await;
+    let CardSetup { fixture, issue } = &CardSetup::new().await;
     let writing = join_all((0..40).map(|_| async {
-        let card = World::card(&world.admin, issue, json!({"allow_creator": true})).await;
-        world.admin.ok("AcceptCard", answer(&card)).await;
+        let card = Fixture::card(&fixture.admin, issue, json!({"allow_creator": true})).await;
+        fixture.admin.ok("AcceptCard", answer(&card)).await;
     }));
     // Each card makes two events. The watcher reconnects after every four.
     let watching = async {
@@ -355,7 +357,7 @@ async fn a_watcher_resumes_on_any_replica_and_gets_each_event_once_in_order() {
                 cursor: cursors.last().copied(),
                 ..Default::default()
             };
-            let response = world.admin.0.cards().watch_cards(request).await;
+            let response = fixture.admin.0.cards().watch_cards(request).await;
             let mut events = response.unwrap().into_inner();
             assert_eq!(events.message().await.unwrap().unwrap().card, None);
             for _ in 0..4 {
@@ -379,15 +381,15 @@ async fn watch(caller: &Client) -> Streaming<WatchCardsResponse> {
 
 #[tokio::test]
 async fn a_stream_ends_with_its_right_and_with_its_replica() {
-    let CardSetup { mut world, issue } = CardSetup::new().await;
-    let run = world.run(&world.agent("a").await, &issue).await;
+    let CardSetup { mut fixture, issue } = CardSetup::new().await;
+    let run = fixture.run(&fixture.agent("a").await, &issue).await;
     let mut runs_stream = watch(&run).await;
-    let mut admins_stream = watch(&world.admin).await;
+    let mut admins_stream = watch(&fixture.admin).await;
 
-    world.cancel(&run).await;
+    fixture.cancel(&run).await;
     let ended = runs_stream.message().await;
     assert_eq!(Error::from(ended.unwrap_err()).reason, Reason::RunEnded);
 
-    let (ended, ()) = tokio::join!(admins_stream.message(), world.shut_down());
+    let (ended, ()) = tokio::join!(admins_stream.message(), fixture.shut_down());
     assert!(Error::from(ended.unwrap_err()).reason.retryable());
 }

@@ -4,17 +4,17 @@ use paddock_agents::hook::Event;
 use paddock_api::runs::{BeginStepRequest, BeginStepResponse, Decision};
 use serde_json::json;
 
-use crate::rig::{Browser, Run, Shape, Text, World};
+use crate::rig::{Browser, Fixture, Run, Text, Topology};
 
 #[tokio::test]
 async fn every_place_that_offers_a_step_shows_all_of_it() {
-    let world = World::shaped(Shape {
+    let fixture = Fixture::with_topology(Topology {
         embedded: true,
-        ..Shape::default()
+        ..Topology::default()
     })
     .await;
-    let (run, _) = world.review().await;
-    let browser = Browser::sign_in(&world.processes[0].console, &world.admin).await;
+    let (run, _) = fixture.review().await;
+    let browser = Browser::sign_in(&fixture.processes[0].console, &fixture.admin).await;
     for padding in [100, 100_000] {
         let command = format!(
             "git push --force origin {} the-very-end",
@@ -23,12 +23,12 @@ async fn every_place_that_offers_a_step_shows_all_of_it() {
         let step = json!({"tool": "shell", "arguments": json!({"command": command}).to_string()});
         let card = run.ok("BeginStep", json!({"step": step})).await["card_id"].text();
 
-        let listed = world.cli.run(&["card", "list"]).exits(0).stdout;
+        let listed = fixture.cli.run(&["card", "list"]).exits(0).stdout;
         assert!(listed.contains(&command));
-        let shown = world.cli.run(&["card", "show", &card]).exits(0).stdout;
+        let shown = fixture.cli.run(&["card", "show", &card]).exits(0).stdout;
         assert!(shown.contains(&command));
         assert!(browser.page("/").await.contains(&command));
-        let accepted = world
+        let accepted = fixture
             .cli
             .run(&["card", "accept", &card])
             .exits(0)
@@ -44,8 +44,8 @@ fn long(end: &str) -> String {
 
 #[tokio::test]
 async fn a_list_of_cards_has_all_that_each_kind_asks() {
-    let world = World::new().await;
-    let issue = world.issue(json!({})).await;
+    let fixture = Fixture::new().await;
+    let issue = fixture.issue(json!({})).await;
     let payloads = [
         json!({
             "request_confirmation": {
@@ -81,9 +81,9 @@ async fn a_list_of_cards_has_all_that_each_kind_asks() {
     ];
     for payload in &payloads {
         let request = json!({"issue_id": issue, "payload": payload});
-        world.admin.ok("CreateCard", request).await;
+        fixture.admin.ok("CreateCard", request).await;
     }
-    let listed = world.cli.run(&["card", "list"]).exits(0).stdout;
+    let listed = fixture.cli.run(&["card", "list"]).exits(0).stdout;
     for number in 1..=7 {
         assert!(listed.contains(&format!("end-{number}")), "{listed}");
     }
@@ -99,7 +99,7 @@ async fn begin_write(run: &Run, path: &str, size: usize) -> BeginStepResponse {
         "tool_name": "Write",
         "tool_input": input,
     });
-    let claude: paddock_agents::Client = "claude".parse().unwrap();
+    let claude: paddock_agents::CodingAgent = "claude".parse().unwrap();
     let Ok(Event::Before(call)) = claude.read_event(event.to_string().as_bytes()) else {
         panic!("the event was not read")
     };
@@ -113,12 +113,12 @@ async fn begin_write(run: &Run, path: &str, size: usize) -> BeginStepResponse {
 
 #[tokio::test]
 async fn a_hooked_write_that_is_too_large_to_show_is_denied_if_it_needs_a_person() {
-    let world = World::here().await;
+    let fixture = Fixture::in_process().await;
     // On the host, since a sandbox would undo these writes and nobody would be asked.
-    let agent = world.agent("a").await;
-    let issue = world.issue(json!({})).await;
-    let claim = json!({"run_id": world.queue(&agent, &issue, json!({})).await});
-    let run = world.claimed(world.service("runner").ok("ClaimRun", claim).await);
+    let agent = fixture.agent("a").await;
+    let issue = fixture.issue(json!({})).await;
+    let claim = json!({"run_id": fixture.queue(&agent, &issue, json!({})).await});
+    let run = fixture.claimed(fixture.service("runner").ok("ClaimRun", claim).await);
 
     let hook = "/workspace/.git/hooks/pre-commit";
     let held = begin_write(&run, hook, 150_000).await;

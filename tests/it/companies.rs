@@ -3,7 +3,7 @@
 use paddock_trust::Reason;
 use serde_json::{Value, json};
 
-use crate::rig::{Answer, Company, Provider, Repo, Text, World};
+use crate::rig::{Answer, Company, Fixture, Provider, Repo, Text};
 
 /// Gives the company an agent that runs `script`, and an issue for it.
 async fn assign(company: &Company, mut agent: Value, script: &str) -> String {
@@ -29,7 +29,7 @@ async fn log(company: &Company, issue: &str) -> String {
 }
 
 fn claim_request(run: &str, company_ids: &[&str]) -> Value {
-    json!({"run_id": run, "runtime": World::sandbox(), "company_ids": company_ids})
+    json!({"run_id": run, "runtime": Fixture::sandbox(), "company_ids": company_ids})
 }
 
 fn key_request(service: &str, company: &str) -> Value {
@@ -38,16 +38,16 @@ fn key_request(service: &str, company: &str) -> Value {
 
 #[tokio::test]
 async fn a_runners_credential_does_nothing_to_a_company_that_it_does_not_serve() {
-    let world = World::new().await;
-    let b = world.company("b").await;
-    let c = world.company("c").await;
+    let fixture = Fixture::new().await;
+    let b = fixture.company("b").await;
+    let c = fixture.company("c").await;
     let issue = assign(&b, json!({}), "true").await;
     let run = last_run(&b, &issue).await["id"].text();
 
-    let default_runner = world.service("runner");
-    let of_c = world.runner_of(&[&c.id]).await;
+    let default_runner = fixture.service("runner");
+    let of_c = fixture.runner_of(&[&c.id]).await;
     for runner in [&default_runner, &of_c] {
-        assert!(world.dispatch_to(runner, 9).await.is_empty());
+        assert!(fixture.dispatch_to(runner, 9).await.is_empty());
         for claim in [claim_request(&run, &[]), claim_request(&run, &[&c.id])] {
             let reason = runner.fails("ClaimRun", claim).await;
             assert_eq!(reason, Reason::NotFoundOrDenied);
@@ -72,16 +72,16 @@ async fn a_runners_credential_does_nothing_to_a_company_that_it_does_not_serve()
     let companies = of_c.list("ListCompanies", json!({})).await.unwrap();
     assert_eq!(companies, [json!({"id": c.id, "name": "c"})]);
 
-    let of_b = world.runner_of(&[&b.id]).await;
+    let of_b = fixture.runner_of(&[&b.id]).await;
     let config = json!({"name": "own", "command": ["true"]});
-    let own = world.declare("agents", config).await;
-    world.issue(json!({"assignee_agent_id": own})).await;
-    let taken = world.dispatch_to(&of_b, 9).await;
+    let own = fixture.declare("agents", config).await;
+    fixture.issue(json!({"assignee_agent_id": own})).await;
+    let taken = fixture.dispatch_to(&of_b, 9).await;
     assert_eq!(taken.len(), 1);
     assert_eq!(taken[0].id, run);
 
     let owner = json!({"service": "SERVICE_RUNNER", "company_ids": [c.id]});
-    let (_, key_of_c) = world.key(owner).await;
+    let (_, key_of_c) = fixture.key(owner).await;
     let reason = taken[0]
         .via(&key_of_c)
         .fails("InjectSecret", json!({}))
@@ -92,45 +92,45 @@ async fn a_runners_credential_does_nothing_to_a_company_that_it_does_not_serve()
 
 #[tokio::test]
 async fn only_the_operator_makes_a_runners_key_and_only_for_companies_that_exist() {
-    let world = World::here().await;
-    let b = world.company("b").await;
+    let fixture = Fixture::in_process().await;
+    let b = fixture.company("b").await;
     let request = key_request("SERVICE_RUNNER", &b.id);
     let reason = b.admin.fails("CreateKey", request).await;
     assert_eq!(reason, Reason::RoleTooLow);
 
     let request = key_request("SERVICE_RUNS", &b.id);
-    let reason = world.admin.fails("CreateKey", request).await;
+    let reason = fixture.admin.fails("CreateKey", request).await;
     assert_eq!(reason, Reason::InvalidArgument);
 
-    let no_company = world.issue(json!({})).await;
+    let no_company = fixture.issue(json!({})).await;
     let request = key_request("SERVICE_RUNNER", &no_company);
-    let reason = world.admin.fails("CreateKey", request).await;
+    let reason = fixture.admin.fails("CreateKey", request).await;
     assert_eq!(reason, Reason::NotFound);
 }
 
 #[tokio::test]
 async fn a_repository_is_read_only_by_the_companies_that_the_runner_is_started_for() {
-    let world = World::new().await;
+    let fixture = Fixture::new().await;
     let repo = Repo::with_pull_request();
-    let b = world.company("b").await;
+    let b = fixture.company("b").await;
     let script = r#"echo "files: $(git ls-files)"; paddock issue done "$PADDOCK_ISSUE_ID""#;
     let issue = assign(&b, json!({}), script).await;
     let runner = ["runner", "--until-idle", "--repo", repo.arg()];
 
-    world.cli.run(&runner).exits(0);
+    fixture.cli.run(&runner).exits(0);
     assert_eq!(last_run(&b, &issue).await["status"], "RUN_STATUS_QUEUED");
     let for_nobody = [&runner[..], &["--company", "nobody"]].concat();
-    let refused = world.cli.run(&for_nobody).says("no such company");
+    let refused = fixture.cli.run(&for_nobody).says("no such company");
     assert_ne!(refused.code, 0);
 
     let for_b = [&runner[..], &["--company", "b"]].concat();
-    world.cli.run(&for_b).exits(0);
+    fixture.cli.run(&for_b).exits(0);
     let said = log(&b, &issue).await;
     assert!(said.contains("files: "), "{said}");
     assert!(said.contains("src/main.c"), "{said}");
 
     // On their own host, a person's run is their own company's.
-    let mut by_hand = world
+    let mut by_hand = fixture
         .cli
         .command(&["run", "--repo", repo.arg(), "--", "true"]);
     by_hand.env("PADDOCK_TOKEN", &b.token);
@@ -139,10 +139,10 @@ async fn a_repository_is_read_only_by_the_companies_that_the_runner_is_started_f
 
 #[tokio::test]
 async fn no_other_company_opens_a_private_address() {
-    let world = World::new().await;
+    let fixture = Fixture::new().await;
     let server = Provider::start(|_| Answer::plain(200, "the runner's own"));
     let port = server.host.rsplit(':').next().unwrap();
-    let b = world.company("b").await;
+    let b = fixture.company("b").await;
     let mut script = String::new();
     for url in [
         format!("127.0.0.1:{port}/listed"),
@@ -184,7 +184,7 @@ async fn no_other_company_opens_a_private_address() {
         "--allow-private",
         "127.0.0.0/8,localhost",
     ];
-    world.cli.run(&runner).exits(0);
+    fixture.cli.run(&runner).exits(0);
     let said = log(&b, &issue).await;
     let refusals = said.matches("paddock-reason: private_address").count();
     assert_eq!(refusals, 3, "{said}");
@@ -192,7 +192,7 @@ async fn no_other_company_opens_a_private_address() {
 
     let issue = assign(&b, agent, &script).await;
     let opened_for_b = [&runner[..], &["--allow-private-for", "b"]].concat();
-    world.cli.run(&opened_for_b).exits(0);
+    fixture.cli.run(&opened_for_b).exits(0);
     let said = log(&b, &issue).await;
     assert_eq!(said.matches("the runner's own").count(), 3, "{said}");
 }

@@ -6,17 +6,17 @@ use paddock_trust::Reason;
 use reqwest::Method;
 use serde_json::json;
 
-use crate::rig::{Browser, Shape, Text, World};
+use crate::rig::{Browser, Fixture, Text, Topology};
 
 #[tokio::test]
 async fn the_cookie_is_no_credential_at_the_api_or_at_the_console() {
-    let world = World::shaped(Shape {
+    let fixture = Fixture::with_topology(Topology {
         embedded: true,
-        ..Shape::default()
+        ..Topology::default()
     })
     .await;
-    let url = &world.processes[0].console;
-    let browser = Browser::sign_in(url, &world.admin).await;
+    let url = &fixture.processes[0].console;
+    let browser = Browser::sign_in(url, &fixture.admin).await;
     let page = browser.page("/runs").await;
     assert!(page.contains(&format!(r#"href="{}/issues""#, browser.path)));
     assert!(!page.contains(r#"href="/issues""#));
@@ -25,26 +25,26 @@ async fn the_cookie_is_no_credential_at_the_api_or_at_the_console() {
     assert!(browser.set_cookie.contains(&cookie_path));
 
     let (name, value) = browser.cookie.split_once('=').unwrap();
-    let as_bearer = world.bare.as_caller(value);
+    let as_bearer = fixture.bare.as_caller(value);
     let reason = as_bearer.fails("GetCaller", json!({})).await;
     assert_eq!(reason, Reason::CredentialInvalid);
-    let reason = world.bare.fails("SignIn", json!({"code": value})).await;
+    let reason = fixture.bare.fails("SignIn", json!({"code": value})).await;
     assert_eq!(reason, Reason::SignInRefused);
 
-    let issue = world.issue(json!({})).await;
-    let card = World::card(&world.admin, &issue, json!({"allow_creator": true})).await;
+    let issue = fixture.issue(json!({})).await;
+    let card = Fixture::card(&fixture.admin, &issue, json!({"allow_creator": true})).await;
     let answer = [
         ("do", "yes".to_owned()),
         ("digest", card["target_digest"].text()),
     ];
     let card_page = format!("/cards/{}", card["id"].text());
-    let viewer = world.person("viewer", "ROLE_VIEWER").await;
+    let viewer = fixture.person("viewer", "ROLE_VIEWER").await;
     let another = Browser::sign_in(url, &viewer).await;
     let replays = [
         ("", browser.cookie.clone()),
         (another.path.as_str(), browser.cookie.clone()),
         (browser.path.as_str(), String::new()),
-        ("", format!("{name}={}", world.token("admin"))),
+        ("", format!("{name}={}", fixture.token("admin"))),
     ];
     for (path, cookie) in replays {
         let replay = Browser {

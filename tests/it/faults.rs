@@ -10,7 +10,7 @@ use paddock_trust::Reason;
 use serde_json::json;
 
 use crate::{
-    rig::{Output, PADDOCK, Paddock, Repo, Text, World, wait_until},
+    rig::{Fixture, Output, PADDOCK, Paddock, Repo, Text, wait_until},
     run::is_alive,
 };
 
@@ -156,46 +156,46 @@ fn a_lost_key_file_is_named_and_never_replaced() {
         .says("is not the key of this database");
 }
 
-async fn oldest_record(world: &World) -> String {
-    let reply = world.admin.ok("runs.ListAudit", json!({})).await;
+async fn oldest_record(fixture: &Fixture) -> String {
+    let reply = fixture.admin.ok("runs.ListAudit", json!({})).await;
     reply["page"]["records"][0]["id"].text()
 }
 
 /// Moves the clock on, has old audit records looked for, and returns the id of the oldest left.
-async fn oldest_record_after(world: &World, seconds: u64) -> String {
-    world.pass(seconds).await;
+async fn oldest_record_after(fixture: &Fixture, seconds: u64) -> String {
+    fixture.advance_clock(seconds).await;
     // Old records are looked for once in each second of real time.
     tokio::time::sleep(Duration::from_millis(1_100)).await;
-    world.issue(json!({})).await;
-    oldest_record(world).await
+    fixture.issue(json!({})).await;
+    oldest_record(fixture).await
 }
 
 #[tokio::test]
 async fn a_clock_that_jumps_revives_nothing_and_costs_no_audit_record() {
-    let world = World::here().await;
-    let (lead, _) = world.review().await;
+    let fixture = Fixture::in_process().await;
+    let (lead, _) = fixture.review().await;
     let payload = json!({"request_confirmation": {"prompt": "Go?"}});
     let request = json!({"issue_id": lead.issue, "payload": payload, "ttl": "600s"});
     let card = lead.ok("CreateCard", request).await["card"].take();
-    let first = oldest_record(&world).await;
+    let first = oldest_record(&fixture).await;
 
-    assert_eq!(oldest_record_after(&world, 1_000 * DAY).await, first);
+    assert_eq!(oldest_record_after(&fixture, 1_000 * DAY).await, first);
     Time::stop_skipping();
-    assert_eq!(oldest_record_after(&world, 0).await, first);
+    assert_eq!(oldest_record_after(&fixture, 0).await, first);
     let read = lead.call("GetIssue", json!({"issue_id": lead.issue})).await;
     assert!(read.unwrap_err().is_refusal());
     let accept = json!({"card_id": card["id"], "target_digest": card["target_digest"]});
-    let reason = world.admin.fails("AcceptCard", accept).await;
+    let reason = fixture.admin.fails("AcceptCard", accept).await;
     assert_ne!(reason, Reason::Internal);
-    let verified = world.admin.ok("runs.VerifyAudit", json!({})).await;
+    let verified = fixture.admin.ok("runs.VerifyAudit", json!({})).await;
     assert_eq!(verified["check"]["fault"], "");
-    let (again, _) = world.review().await;
+    let (again, _) = fixture.review().await;
     again.ok("GetIssue", json!({"issue_id": again.issue})).await;
 
     // A later time is believed once it has lasted.
-    assert_eq!(oldest_record_after(&world, 1_000 * DAY).await, first);
+    assert_eq!(oldest_record_after(&fixture, 1_000 * DAY).await, first);
     wait_until("old records are removed", async || {
-        oldest_record_after(&world, DAY * 3 / 4).await != first
+        oldest_record_after(&fixture, DAY * 3 / 4).await != first
     })
     .await;
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     cards::answer,
-    rig::{Output, Paddock, Text, World, eventually},
+    rig::{Fixture, Output, Paddock, Text, eventually},
     run::read_file,
 };
 
@@ -175,10 +175,10 @@ fn it_blocks_on_broken_input_and_on_a_dead_or_mute_server() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn in_a_run_each_call_is_a_step_and_a_held_one_waits_for_its_card() {
-    let world = World::new().await;
-    let (lead, _) = world.review().await;
+    let fixture = Fixture::new().await;
+    let (lead, _) = fixture.review().await;
     let mut paddock = Paddock::new();
-    paddock.env.clone_from(&world.cli.env);
+    paddock.env.clone_from(&fixture.cli.env);
     let list = json!({"command": "ls"});
     let push = json!({"command": "git push --force"});
     // As the operator, who is no run.
@@ -207,12 +207,12 @@ async fn in_a_run_each_call_is_a_step_and_a_held_one_waits_for_its_card() {
         decision(&paddock, CODEX_SHELL, json!({"command": "git push -f"}))
     });
     let card = eventually("its card opens", async || {
-        let cards = world.admin.list("ListCards", json!({})).await.unwrap();
+        let cards = fixture.admin.list("ListCards", json!({})).await.unwrap();
         cards.get(1).cloned()
     })
     .await;
     assert!(!waiting.is_finished());
-    world.admin.ok("AcceptCard", answer(&card)).await;
+    fixture.admin.ok("AcceptCard", answer(&card)).await;
     assert_eq!(waiting.await.unwrap(), "");
 }
 

@@ -4,52 +4,56 @@ use futures_util::future::join_all;
 use paddock_trust::Reason;
 use serde_json::{Value, json};
 
-use crate::rig::{Shape, Text, World, eventually};
+use crate::rig::{Fixture, Text, Topology, eventually};
 
 #[tokio::test]
 async fn a_retry_makes_no_duplicate_even_at_once_or_after_a_crash() {
-    let mut world = World::shaped(Shape::replicated()).await;
+    let mut fixture = Fixture::with_topology(Topology::replicated()).await;
     let request = json!({"request_id": "r1", "title": "once"});
-    let replies = join_all((0..16).map(|_| world.admin.ok("CreateIssue", request.clone()))).await;
+    let replies = join_all((0..16).map(|_| fixture.admin.ok("CreateIssue", request.clone()))).await;
     assert!(replies.iter().all(|reply| *reply == replies[0]));
 
-    for index in 0..world.processes.len() {
-        world.kill(index);
-        world.revive(index);
+    for index in 0..fixture.processes.len() {
+        fixture.kill(index);
+        fixture.restart(index);
     }
     let again = eventually("the client reconnects", async || {
-        world.admin.call("CreateIssue", request.clone()).await.ok()
+        fixture
+            .admin
+            .call("CreateIssue", request.clone())
+            .await
+            .ok()
     })
     .await;
     assert_eq!(again, replies[0]);
-    let issues = world.cli.json(&["issue", "list"]);
+    let issues = fixture.cli.json(&["issue", "list"]);
     assert_eq!(issues.as_array().unwrap().len(), 1);
 }
 
 #[tokio::test]
 async fn a_request_id_belongs_to_one_caller_and_one_body() {
-    let world = World::new().await;
+    let fixture = Fixture::new().await;
     let request = json!({"request_id": "r", "title": "a"});
-    let first = world.admin.ok("CreateIssue", request.clone()).await;
+    let first = fixture.admin.ok("CreateIssue", request.clone()).await;
     for other in [
         json!({"request_id": "r", "title": "b"}),
         json!({"request_id": "r", "title": "a", "contain": true}),
     ] {
-        let reason = world.admin.fails("CreateIssue", other).await;
+        let reason = fixture.admin.fails("CreateIssue", other).await;
         assert_eq!(reason, Reason::RequestIdReused);
     }
-    let pat = world.person("pat", "ROLE_APPROVER").await;
+    let pat = fixture.person("pat", "ROLE_APPROVER").await;
     let second = pat.ok("CreateIssue", request).await;
     assert_ne!(first["issue"]["id"], second["issue"]["id"]);
 }
 
 #[tokio::test]
 async fn of_writes_with_one_etag_only_one_lands() {
-    let world = World::shaped(Shape::replicated()).await;
-    let issue = world.issue(json!({})).await;
+    let fixture = Fixture::with_topology(Topology::replicated()).await;
+    let issue = fixture.issue(json!({})).await;
     let edits = (0..16).map(|title| {
         let edit = json!({"issue_id": issue, "title": title.to_string(), "etag": "1"});
-        world.admin.call("UpdateIssue", edit)
+        fixture.admin.call("UpdateIssue", edit)
     });
     let mut reasons = Vec::new();
     for outcome in join_all(edits).await {
@@ -62,11 +66,11 @@ async fn of_writes_with_one_etag_only_one_lands() {
 
 #[tokio::test]
 async fn pages_cover_a_list_once_and_a_token_fits_only_its_filter() {
-    let world = World::new().await;
-    let parent = world.issue(json!({})).await;
+    let fixture = Fixture::new().await;
+    let parent = fixture.issue(json!({})).await;
     let in_parent = json!({"parent_id": parent});
-    let mut children = join_all((0..21).map(|_| world.issue(in_parent.clone()))).await;
-    let listed = world.admin.list("ListIssues", in_parent).await.unwrap();
+    let mut children = join_all((0..21).map(|_| fixture.issue(in_parent.clone()))).await;
+    let listed = fixture.admin.list("ListIssues", in_parent).await.unwrap();
     let mut listed: Vec<_> = listed.iter().map(|issue| issue["id"].text()).collect();
     children.sort();
     listed.sort();
@@ -74,27 +78,30 @@ async fn pages_cover_a_list_once_and_a_token_fits_only_its_filter() {
     listed.dedup();
     assert_eq!(listed.len(), 21);
 
-    let first_page = world.admin.ok("ListIssues", json!({"page_size": 1})).await;
+    let first_page = fixture
+        .admin
+        .ok("ListIssues", json!({"page_size": 1}))
+        .await;
     let token = &first_page["next_page_token"];
     for bad in [
         json!({"page_token": token, "parent_id": parent}),
         json!({"page_token": "junk"}),
         json!({"page_size": -1}),
     ] {
-        let reason = world.admin.fails("ListIssues", bad).await;
+        let reason = fixture.admin.fails("ListIssues", bad).await;
         assert_eq!(reason, Reason::InvalidArgument);
     }
 }
 
 #[tokio::test]
 async fn a_page_of_large_items_stays_within_what_clients_accept() {
-    let world = World::new().await;
-    let issue = world.issue(json!({})).await;
+    let fixture = Fixture::new().await;
+    let issue = fixture.issue(json!({})).await;
     for _ in 0..20 {
         let request = json!({"issue_id": issue, "body": "x".repeat(256 << 10)});
-        world.admin.ok("AddComment", request).await;
+        fixture.admin.ok("AddComment", request).await;
     }
-    let comments = world.cli.json(&["issue", "comments", &issue]);
+    let comments = fixture.cli.json(&["issue", "comments", &issue]);
     assert_eq!(comments.as_array().unwrap().len(), 20);
 }
 
@@ -105,8 +112,8 @@ fn reject(issue: &str, high: u32) -> Value {
 
 #[tokio::test]
 async fn a_verdict_wakes_the_parents_assignee_and_its_own_writes_do_not() {
-    let world = World::new().await;
-    let (lead, reviewer) = world.review().await;
+    let fixture = Fixture::new().await;
+    let (lead, reviewer) = fixture.review().await;
     let request = json!({"issue_id": lead.issue, "body": "progress"});
     lead.ok("AddComment", request).await;
     let issue = &reviewer.issue;
@@ -129,16 +136,16 @@ async fn a_verdict_wakes_the_parents_assignee_and_its_own_writes_do_not() {
 
 #[tokio::test]
 async fn a_tree_is_at_most_64_deep_and_containment_reaches_its_bottom() {
-    let world = World::new().await;
-    let outside = world.issue(json!({})).await;
-    let mut issue = world.issue(json!({"contain": true})).await;
+    let fixture = Fixture::new().await;
+    let outside = fixture.issue(json!({})).await;
+    let mut issue = fixture.issue(json!({"contain": true})).await;
     for _ in 1..64 {
-        issue = world.issue(json!({"parent_id": issue})).await;
+        issue = fixture.issue(json!({"parent_id": issue})).await;
     }
     let request = json!({"title": "x", "parent_id": issue});
-    let reason = world.admin.fails("CreateIssue", request).await;
+    let reason = fixture.admin.fails("CreateIssue", request).await;
     assert_eq!(reason, Reason::LimitExceeded);
-    let run = world.run(&world.agent("a").await, &issue).await;
+    let run = fixture.run(&fixture.agent("a").await, &issue).await;
     let reason = run.fails("GetIssue", json!({"issue_id": outside})).await;
     assert_eq!(reason, Reason::OutsideTrustBoundary);
 }

@@ -6,68 +6,68 @@ use paddock_server::{Tls, connect};
 use paddock_trust::Reason;
 use serde_json::json;
 
-use crate::rig::{Client, Paddock, Run, Shape, Text, World};
+use crate::rig::{Client, Fixture, Paddock, Run, Text, Topology};
 
 /// Renews the run's lease, and calls with its new token.
-async fn renew(world: &World, run: &Run) -> Client {
+async fn renew(fixture: &Fixture, run: &Run) -> Client {
     let request = json!({"run_id": run.id});
-    let renewed = world.service("runner").ok("RenewLease", request).await;
-    world.bare.as_caller(&renewed["token"].text())
+    let renewed = fixture.service("runner").ok("RenewLease", request).await;
+    fixture.bare.as_caller(&renewed["token"].text())
 }
 
 #[tokio::test]
 async fn signing_keys_rotate_without_downtime_unless_the_old_ones_are_revoked() {
-    let world = World::shaped(Shape::replicated()).await;
-    let (run, _) = world.review().await;
+    let fixture = Fixture::with_topology(Topology::replicated()).await;
+    let (run, _) = fixture.review().await;
 
-    world.cli.json(&["key", "rotate-signing-key"]);
+    fixture.cli.json(&["key", "rotate-signing-key"]);
     // The old token is tried twice, so that it reaches each replica.
-    for api in [&run.api, &run.api, &renew(&world, &run).await] {
+    for api in [&run.api, &run.api, &renew(&fixture, &run).await] {
         api.ok("GetCaller", json!({})).await;
     }
-    world
+    fixture
         .cli
         .json(&["key", "rotate-signing-key", "--revoke-previous"]);
     let reason = run.fails("GetCaller", json!({})).await;
     assert_eq!(reason, Reason::CredentialInvalid);
-    renew(&world, &run).await.ok("GetCaller", json!({})).await;
+    renew(&fixture, &run).await.ok("GetCaller", json!({})).await;
 }
 
 #[tokio::test]
 async fn a_run_dies_with_its_holders_key_and_with_its_agent() {
-    let world = World::new().await;
-    let agent = world.agent("a").await;
-    let (key, token) = world.key(json!({"agent_id": agent})).await;
-    let issue = world.issue(json!({})).await;
-    let claim = json!({"run_id": world.queue(&agent, &issue, json!({})).await});
-    let holder = world.bare.as_caller(&token);
-    let held = world.claimed(holder.ok("ClaimRun", claim).await);
-    let sandboxed = world.run(&agent, &world.issue(json!({})).await).await;
+    let fixture = Fixture::new().await;
+    let agent = fixture.agent("a").await;
+    let (key, token) = fixture.key(json!({"agent_id": agent})).await;
+    let issue = fixture.issue(json!({})).await;
+    let claim = json!({"run_id": fixture.queue(&agent, &issue, json!({})).await});
+    let holder = fixture.bare.as_caller(&token);
+    let held = fixture.claimed(holder.ok("ClaimRun", claim).await);
+    let sandboxed = fixture.run(&agent, &fixture.issue(json!({})).await).await;
 
-    world.admin.ok("RevokeKey", json!({"key_id": key})).await;
+    fixture.admin.ok("RevokeKey", json!({"key_id": key})).await;
     let reason = held.fails("GetCaller", json!({})).await;
     assert_eq!(reason, Reason::CredentialRevoked);
     sandboxed.ok("GetCaller", json!({})).await;
     let config = json!({"name": "a", "disabled": true});
-    world.declare("agents", config).await;
+    fixture.declare("agents", config).await;
     let reason = sandboxed.fails("GetCaller", json!({})).await;
     assert_eq!(reason, Reason::CredentialRevoked);
 }
 
 #[tokio::test]
 async fn an_admin_cannot_become_the_operator_or_lock_everyone_out() {
-    let world = World::new().await;
-    let operator = world.admin.ok("GetCaller", json!({})).await["identity"]["id"].take();
+    let fixture = Fixture::new().await;
+    let operator = fixture.admin.ok("GetCaller", json!({})).await["identity"]["id"].take();
     let of_people = json!({"kind": "ACTOR_KIND_PERSON"});
-    let keys = world.admin.list("ListKeys", of_people).await.unwrap();
+    let keys = fixture.admin.list("ListKeys", of_people).await.unwrap();
     let revoke_operators = json!({"key_id": keys[0]["id"]});
-    let reason = world
+    let reason = fixture
         .admin
         .fails("RevokeKey", revoke_operators.clone())
         .await;
     assert_eq!(reason, Reason::LastAdmin);
 
-    let admin = world.person("ada", "ROLE_ADMIN").await;
+    let admin = fixture.person("ada", "ROLE_ADMIN").await;
     for owner in [
         json!({"person_id": operator}),
         json!({"service": "SERVICE_RUNNER"}),
@@ -85,33 +85,37 @@ async fn an_admin_cannot_become_the_operator_or_lock_everyone_out() {
     let request = json!({"kind": "ACTOR_KIND_SERVICE"});
     let seen_by_admin = admin.list("ListKeys", request.clone()).await.unwrap();
     assert!(seen_by_admin.is_empty());
-    let seen_by_operator = world.admin.list("ListKeys", request).await.unwrap();
+    let seen_by_operator = fixture.admin.list("ListKeys", request).await.unwrap();
     assert!(!seen_by_operator.is_empty());
 }
 
 #[tokio::test]
 async fn only_a_services_token_counts_as_one() {
-    let world = World::new().await;
-    for token in [world.token("admin"), "junk".into(), String::new()] {
-        let reason = world.admin.via(&token).fails("ListIssues", json!({})).await;
+    let fixture = Fixture::new().await;
+    for token in [fixture.token("admin"), "junk".into(), String::new()] {
+        let reason = fixture
+            .admin
+            .via(&token)
+            .fails("ListIssues", json!({}))
+            .await;
         assert_eq!(reason, Reason::CredentialInvalid);
     }
 }
 
 #[tokio::test]
 async fn a_server_treats_no_missing_credential_as_its_operator() {
-    let world = World::shaped(Shape {
+    let fixture = Fixture::with_topology(Topology {
         embedded: true,
-        ..Shape::default()
+        ..Topology::default()
     })
     .await;
     let mut cli = Paddock::new();
-    cli.set("PADDOCK_DATA_DIR", world.cli.data().display());
-    cli.run(&["issue", "list", "--server", &world.processes[0].address])
+    cli.set("PADDOCK_DATA_DIR", fixture.cli.data().display());
+    cli.run(&["issue", "list", "--server", &fixture.processes[0].address])
         .exits(3)
         .says("credential_missing");
     // The same directory, opened directly, is one more replica.
-    let issue = world.issue(json!({})).await;
+    let issue = fixture.issue(json!({})).await;
     assert_eq!(cli.json(&["issue", "get", &issue])["title"], "work");
 }
 
@@ -159,19 +163,19 @@ async fn services_talk_over_tls_and_trust_only_their_authority() {
         ("PADDOCK_TLS_KEY".into(), ours.key.display().to_string()),
         ("PADDOCK_TLS_CA".into(), certificate),
     ];
-    let world = World::shaped(Shape {
+    let fixture = Fixture::with_topology(Topology {
         env,
         tls: ours.trusted(),
-        ..Shape::default()
+        ..Topology::default()
     })
     .await;
 
-    let (_, reviewer) = world.review().await;
-    let issue = world.cli.json(&["issue", "get", &reviewer.issue]);
+    let (_, reviewer) = fixture.review().await;
+    let issue = fixture.cli.json(&["issue", "get", &reviewer.issue]);
     assert_eq!(issue["status"], "in_progress");
     for tls in [Tls::default(), theirs.trusted()] {
-        let channel = connect(&world.processes[0].address, &tls).unwrap();
-        let api = Client(channel).as_caller(&world.token("admin"));
+        let channel = connect(&fixture.processes[0].address, &tls).unwrap();
+        let api = Client(channel).as_caller(&fixture.token("admin"));
         assert_eq!(api.fails("GetCaller", json!({})).await, Reason::Unavailable);
     }
 }

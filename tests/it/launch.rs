@@ -14,12 +14,12 @@ const INJECT_TOKEN: [&str; 2] = ["--secret", "TOKEN=token"];
 const CHECK_TOKEN: &str = r#"test "$TOKEN" = opensesame"#;
 
 /// A data directory with the secret `token`, and a repository to run on.
-struct Fixture {
+struct LaunchSetup {
     paddock: Paddock,
     repo: Repo,
 }
 
-impl Fixture {
+impl LaunchSetup {
     fn new() -> Self {
         let mut paddock = Paddock::new();
         paddock.set("OPENAI_API_KEY", "dummy-key-for-tests");
@@ -69,57 +69,57 @@ fn interrupt(child: Child) -> Output {
 #[test]
 fn a_users_own_binding_is_used_and_kept_whatever_its_name() {
     for name in ["tests", "run-tests"] {
-        let fixture = Fixture::new();
+        let setup = LaunchSetup::new();
         // The first run declares the default agent.
-        fixture.run(&[], "true").exits(0);
+        setup.run(&[], "true").exits(0);
         let create = ["binding", "create", name, "--secret", "token"];
         let target = ["--agent", "local", "--env", "TOKEN"];
-        fixture.paddock.json(&[&create[..], &target].concat());
+        setup.paddock.json(&[&create[..], &target].concat());
 
-        fixture.run(&INJECT_TOKEN, CHECK_TOKEN).exits(0);
+        setup.run(&INJECT_TOKEN, CHECK_TOKEN).exits(0);
 
-        assert_eq!(fixture.names("binding"), [name]);
-        let uses = fixture.paddock.json(&["secret", "access"]);
-        assert_eq!(uses[0]["binding_id"], fixture.list("binding")[0]["id"]);
+        assert_eq!(setup.names("binding"), [name]);
+        let uses = setup.paddock.json(&["secret", "access"]);
+        assert_eq!(uses[0]["binding_id"], setup.list("binding")[0]["id"]);
     }
 }
 
 #[test]
 fn a_runs_bindings_are_its_alone_and_go_when_it_is_interrupted() {
-    let fixture = Fixture::new();
+    let setup = LaunchSetup::new();
     let options = [&INJECT_TOKEN[..], &["--provider", "openai"]].concat();
-    let first = fixture.start_waiting(&options);
-    let run_id = fixture.list("runs")[0]["id"].clone();
-    let bindings = fixture.list("binding");
+    let first = setup.start_waiting(&options);
+    let run_id = setup.list("runs")[0]["id"].clone();
+    let bindings = setup.list("binding");
     assert_eq!(bindings.len(), 2);
     for binding in &bindings {
         assert_eq!(binding["run_id"], run_id);
     }
-    assert_eq!(fixture.list("secret").len(), 2);
+    assert_eq!(setup.list("secret").len(), 2);
 
     // A standard run has no boundary that would keep it from the first run's binding.
     let standard = [&INJECT_TOKEN[..], &["--preset", "standard"]].concat();
-    fixture.run(&standard, CHECK_TOKEN).exits(0);
-    let uses = fixture.paddock.json(&["secret", "access"]);
+    setup.run(&standard, CHECK_TOKEN).exits(0);
+    let uses = setup.paddock.json(&["secret", "access"]);
     assert_ne!(uses[0]["binding_id"], uses[1]["binding_id"]);
-    assert_eq!(fixture.list("binding"), bindings);
+    assert_eq!(setup.list("binding"), bindings);
 
     interrupt(first).exits(125);
-    assert_eq!(fixture.list("runs")[0]["status"], "cancelled");
-    assert!(fixture.list("binding").is_empty());
-    assert_eq!(fixture.names("secret"), ["token"]);
+    assert_eq!(setup.list("runs")[0]["status"], "cancelled");
+    assert!(setup.list("binding").is_empty());
+    assert_eq!(setup.names("secret"), ["token"]);
 }
 
 #[test]
 fn a_refused_run_leaves_no_binding_and_no_key() {
-    let fixture = Fixture::new();
+    let setup = LaunchSetup::new();
     let refused = ["--json", "--provider", "openai", "--env", "API_KEY=inline"];
     let options = [&INJECT_TOKEN[..], &refused].concat();
 
-    let result = fixture.run(&options, "true").exits(125).json();
+    let result = setup.run(&options, "true").exits(125).json();
 
     assert_eq!(result["stop_reason"], "admission_refused");
     assert_eq!(result["warnings"], json!([]));
-    assert!(fixture.list("binding").is_empty());
-    assert_eq!(fixture.names("secret"), ["token"]);
+    assert!(setup.list("binding").is_empty());
+    assert_eq!(setup.names("secret"), ["token"]);
 }

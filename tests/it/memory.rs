@@ -16,7 +16,7 @@ use prost::Message;
 use serde_json::{Value, json};
 use tokio::{net::TcpStream, task::JoinHandle};
 
-use crate::rig::{Client, Shape, World, wait_until};
+use crate::rig::{Client, Fixture, Topology, wait_until};
 
 const MIB: usize = 1 << 20;
 
@@ -81,17 +81,17 @@ pub fn peak_mebibytes(pid: u32) -> usize {
 }
 
 /// The most memory that each server has ever had, in KiB.
-fn peaks(world: &World) -> Vec<usize> {
-    let servers = world.processes.iter();
+fn peaks(fixture: &Fixture) -> Vec<usize> {
+    let servers = fixture.processes.iter();
     servers
         .map(|server| peak_kibibytes(server.child.id()))
         .collect()
 }
 
 #[track_caller]
-fn assert_grew_less_than(world: &World, before: &[usize], limit: usize) {
+fn assert_grew_less_than(fixture: &Fixture, before: &[usize], limit: usize) {
     let mut growths = Vec::new();
-    for (peak, before) in peaks(world).iter().zip(before) {
+    for (peak, before) in peaks(fixture).iter().zip(before) {
         growths.push((peak - before) >> 10);
     }
     println!("grown by {growths:?} MiB");
@@ -100,12 +100,12 @@ fn assert_grew_less_than(world: &World, before: &[usize], limit: usize) {
     }
 }
 
-async fn issue_with_comments(world: &World, count: usize) -> String {
+async fn issue_with_comments(fixture: &Fixture, count: usize) -> String {
     let fields = json!({"description": "d".repeat(250_000)});
-    let issue = world.issue(fields).await;
+    let issue = fixture.issue(fields).await;
     for _ in 0..count {
         let request = json!({"issue_id": issue, "body": "c".repeat(250_000)});
-        world.admin.ok("AddComment", request).await;
+        fixture.admin.ok("AddComment", request).await;
     }
     issue
 }
@@ -114,22 +114,22 @@ async fn issue_with_comments(world: &World, count: usize) -> String {
 async fn unread_replies_are_bounded_and_go_at_their_deadline() {
     // Through the router, which relays, and straight to a process that answers.
     for embedded in [false, true] {
-        let world = World::shaped(Shape {
+        let fixture = Fixture::with_topology(Topology {
             embedded,
-            ..Shape::default()
+            ..Topology::default()
         })
         .await;
-        let issue = issue_with_comments(&world, 9).await;
+        let issue = issue_with_comments(&fixture, 9).await;
         let request = json!({"issue_id": issue});
-        let front = &world.processes.last().unwrap().address;
-        let before = peaks(&world);
+        let front = &fixture.processes.last().unwrap().address;
+        let before = peaks(&fixture);
 
-        let stuck = StuckClient::connect(front, &world.token("admin")).await;
+        let stuck = StuckClient::connect(front, &fixture.token("admin")).await;
         let first = join_all((0..16).map(|_| stuck.call("ListComments", &request, "20S"))).await;
         // With its share held, other clients are served, even one that has the same token.
-        world.cli.json(&["issue", "comments", &issue]);
+        fixture.cli.json(&["issue", "comments", &issue]);
         let rest = join_all((0..484).map(|_| stuck.call("ListComments", &request, "3S"))).await;
-        assert_grew_less_than(&world, &before, 200 * MIB);
+        assert_grew_less_than(&fixture, &before, 200 * MIB);
         drop((first, rest));
 
         let unread = join_all((0..4).map(|_| stuck.call("ListComments", &request, "3S"))).await;
@@ -153,10 +153,10 @@ async fn reply_size(caller: &Client, name: &str, request: &Value) -> usize {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_caller_that_reads_its_replies_is_refused_none() {
-    let world = World::new().await;
-    let request = json!({"issue_id": issue_with_comments(&world, 9).await});
+    let fixture = Fixture::new().await;
+    let request = json!({"issue_id": issue_with_comments(&fixture, 9).await});
     for (method, calls, least_size) in [("ListComments", 60, MIB), ("GetIssue", 400, 250_000)] {
-        let reads = (0..calls).map(|_| reply_size(&world.admin, method, &request));
+        let reads = (0..calls).map(|_| reply_size(&fixture.admin, method, &request));
         for size in join_all(reads).await {
             assert!(size > least_size, "{method}");
         }
@@ -165,13 +165,13 @@ async fn a_caller_that_reads_its_replies_is_refused_none() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_page_of_large_rows_reads_no_more_than_it_sends_and_loses_none() {
-    let world = World::new().await;
-    let issue = issue_with_comments(&world, 200).await;
-    let before = peaks(&world);
+    let fixture = Fixture::new().await;
+    let issue = issue_with_comments(&fixture, 200).await;
+    let before = peaks(&fixture);
     let mut request = json!({"issue_id": issue, "page_size": 200, "page_token": ""});
     let mut count = 0;
     loop {
-        let mut page = world.admin.ok("ListComments", request.clone()).await;
+        let mut page = fixture.admin.ok("ListComments", request.clone()).await;
         count += page["comments"].as_array().unwrap().len();
         request["page_token"] = page["next_page_token"].take();
         if request["page_token"] == "" {
@@ -179,52 +179,52 @@ async fn a_page_of_large_rows_reads_no_more_than_it_sends_and_loses_none() {
         }
     }
     assert_eq!(count, 200);
-    assert_grew_less_than(&world, &before, 40 * MIB);
+    assert_grew_less_than(&fixture, &before, 40 * MIB);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn unread_streams_are_bounded_and_hold_up_nobody_else() {
-    let world = World::new().await;
-    let issue = world.issue(json!({})).await;
+    let fixture = Fixture::new().await;
+    let issue = fixture.issue(json!({})).await;
     let payload = json!({"request_confirmation": {"prompt": "p", "details": "d".repeat(250_000)}});
     for _ in 0..40 {
-        world
+        fixture
             .admin
             .ok("CreateCard", json!({"issue_id": issue, "payload": payload}))
             .await;
     }
-    let before = peaks(&world);
-    let router = &world.processes.last().unwrap().address;
-    let stuck = StuckClient::connect(router, &world.token("admin")).await;
+    let before = peaks(&fixture);
+    let router = &fixture.processes.last().unwrap().address;
+    let stuck = StuckClient::connect(router, &fixture.token("admin")).await;
     let request = json!({"cursor": 0});
     // Enough to stall every connection that the router would share among calls.
     let _unread = join_all((0..130).map(|_| stuck.call("WatchCards", &request, "30S"))).await;
     for _ in 0..3 {
-        let cards = world.cli.json(&["card", "list"]);
+        let cards = fixture.cli.json(&["card", "list"]);
         assert_eq!(cards.as_array().unwrap().len(), 40);
     }
-    assert_grew_less_than(&world, &before, 200 * MIB);
+    assert_grew_less_than(&fixture, &before, 200 * MIB);
 }
 
 #[tokio::test]
 async fn a_request_of_very_many_empty_items_is_refused_before_it_is_decoded() {
-    let world = World::shaped(Shape {
+    let fixture = Fixture::with_topology(Topology {
         embedded: true,
-        ..Shape::default()
+        ..Topology::default()
     })
     .await;
     let path = Client::method("ApplyConfig").path;
     let one_agent = Client::request("ApplyConfig", json!({"agents": [{}]})).encode_to_vec();
-    let before = peaks(&world);
+    let before = peaks(&fixture);
     let message = one_agent.repeat(1_000_000);
-    let refused = world.bare.raw(path, &[], &message).await;
+    let refused = fixture.bare.raw(path, &[], &message).await;
     assert_eq!(refused.unwrap_err().reason, Reason::LimitExceeded);
-    assert_grew_less_than(&world, &before, 40 * MIB);
+    assert_grew_less_than(&fixture, &before, 40 * MIB);
 
     let agents: Vec<_> = (0..2_000)
         .map(|number| json!({"name": format!("a{number}"), "command": ["a", "b"]}))
         .collect();
-    world
+    fixture
         .admin
         .ok(
             "ApplyConfig",
@@ -235,13 +235,13 @@ async fn a_request_of_very_many_empty_items_is_refused_before_it_is_decoded() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn requests_that_never_finish_arriving_are_bounded() {
-    let world = World::shaped(Shape {
+    let fixture = Fixture::with_topology(Topology {
         embedded: true,
-        ..Shape::default()
+        ..Topology::default()
     })
     .await;
-    let before = peaks(&world);
-    let socket = TcpStream::connect(&world.processes[0].address).await;
+    let before = peaks(&fixture);
+    let socket = TcpStream::connect(&fixture.processes[0].address).await;
     let socket = TokioIo::new(socket.unwrap());
     let builder = Builder::new(TokioExecutor::new());
     let (sender, connection) = builder.handshake(socket).await.unwrap();
@@ -263,5 +263,5 @@ async fn requests_that_never_finish_arriving_are_bounded() {
     for ended in join_all(uploads).await {
         assert!(ended.is_ok(), "the server never ended a call");
     }
-    assert_grew_less_than(&world, &before, 250 * MIB);
+    assert_grew_less_than(&fixture, &before, 250 * MIB);
 }

@@ -3,7 +3,7 @@
 use paddock_api::ServiceName;
 use serde_json::json;
 
-use crate::rig::{Answer, Paddock, Provider, Shape, Text, World, wait_until};
+use crate::rig::{Answer, Fixture, Paddock, Provider, Text, Topology, wait_until};
 
 fn has_notice_of(receiver: &Provider, card: &str) -> bool {
     let notices = receiver.received();
@@ -13,16 +13,16 @@ fn has_notice_of(receiver: &Provider, card: &str) -> bool {
 #[tokio::test(flavor = "multi_thread")]
 async fn replicas_send_each_notice_once_and_a_partial_answer_is_none() {
     let receiver = Provider::start(|_| Answer::plain(200, ""));
-    let mut world = World::shaped(Shape::replicated()).await;
+    let mut fixture = Fixture::with_topology(Topology::replicated()).await;
     let file = json!([{"name": "chat", "url": receiver.url(), "format": "Slack"}]);
-    let path = world.cli.data().join("keys/webhooks.json");
+    let path = fixture.cli.data().join("keys/webhooks.json");
     std::fs::write(path, format!("\u{feff}{file}\r\n")).unwrap();
     // The file is read at start-up.
-    for replica in world.replicas_of(ServiceName::Runs) {
-        world.kill(replica);
-        world.revive(replica);
+    for replica in fixture.replicas_of(ServiceName::Runs) {
+        fixture.kill(replica);
+        fixture.restart(replica);
     }
-    let issue = world.issue(json!({})).await;
+    let issue = fixture.issue(json!({})).await;
     let mut cards = Vec::new();
     let items = json!([{"id": "a", "label": "a"}, {"id": "b", "label": "b"}]);
     let create = json!({
@@ -31,18 +31,18 @@ async fn replicas_send_each_notice_once_and_a_partial_answer_is_none() {
         "audience": {"allow_creator": true},
     });
     for _ in 0..20 {
-        let card = world.admin.ok("CreateCard", create.clone()).await["card"].take();
+        let card = fixture.admin.ok("CreateCard", create.clone()).await["card"].take();
         let partial_answer = json!({
             "card_id": card["id"],
             "target_digest": card["target_digest"],
             "verdicts": [{"item_id": "a", "judgement": "JUDGEMENT_APPROVE"}],
         });
-        world.admin.ok("SubmitVerdicts", partial_answer).await;
+        fixture.admin.ok("SubmitVerdicts", partial_answer).await;
         cards.push(card["id"].text());
     }
     wait_until("all are sent", async || {
         let all_arrived = cards.iter().all(|card| has_notice_of(&receiver, card));
-        all_arrived && world.db.count(ServiceName::Runs, "notices").await == 0
+        all_arrived && fixture.db.count(ServiceName::Runs, "notices").await == 0
     })
     .await;
     assert_eq!(receiver.received().len(), cards.len());

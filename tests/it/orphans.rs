@@ -6,7 +6,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use crate::rig::{Shape, World, eventually};
+use crate::rig::{Fixture, Topology, eventually};
 
 const AS_CHILD: &str = "PADDOCK_TEST_AS_CHILD";
 const NAME: &str = "orphans::a_killed_test_leaves_no_server_running";
@@ -15,12 +15,12 @@ const NAME: &str = "orphans::a_killed_test_leaves_no_server_running";
 async fn a_killed_test_leaves_no_server_running() {
     // The test starts itself again, as the test that is to be killed.
     if std::env::var_os(AS_CHILD).is_some() {
-        let world = World::shaped(Shape {
+        let fixture = Fixture::with_topology(Topology {
             embedded: true,
-            ..Shape::default()
+            ..Topology::default()
         })
         .await;
-        println!("\nserving at {}", world.processes[0].address);
+        println!("\nserving at {}", fixture.processes[0].address);
         std::io::stdin().read_line(&mut String::new()).unwrap();
         return;
     }

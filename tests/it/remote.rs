@@ -6,26 +6,26 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::{
-    rig::{Output, Paddock, Repo, Text, World, eventually},
+    rig::{Fixture, Output, Paddock, Repo, Text, eventually},
     trees::Runner,
 };
 
 /// A host that is set up to call the server. It has used a data directory of its own, so it has a
 /// runner's credential that the server does not know.
-fn laptop(world: &World) -> Paddock {
+fn laptop(fixture: &Fixture) -> Paddock {
     let mut laptop = Paddock::new();
     laptop.json(&["issue", "list"]);
-    laptop.env.clone_from(&world.cli.env);
+    laptop.env.clone_from(&fixture.cli.env);
     laptop
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_workspace_and_the_script_go_there_and_the_verdict_the_output_and_the_patch_come_back()
 {
-    let world = World::new().await;
+    let fixture = Fixture::new().await;
     let repo = Repo::with_pull_request();
-    let laptop = laptop(&world);
-    let _runner = Runner::start(&world.cli, &[]);
+    let laptop = laptop(&fixture);
+    let _runner = Runner::start(&fixture.cli, &[]);
     let random_bytes: Vec<_> = (0..3 << 20).map(|_| fastrand::u8(..)).collect();
     repo.commit([("large", random_bytes)]);
     let script = r#"#!/bin/sh -eu
@@ -58,7 +58,7 @@ async fn the_workspace_and_the_script_go_there_and_the_verdict_the_output_and_th
     repo.git(&["apply", &result["patch"].text()]);
     assert_eq!(std::fs::read(repo.path.join("binary")).unwrap(), [255, 0]);
     let select = "SELECT parcel FROM parcels ORDER BY parcel";
-    let stored = world.db.query(ServiceName::Runs, select).await;
+    let stored = fixture.db.query(ServiceName::Runs, select).await;
     assert_eq!(stored, ["diff", "output"]);
 
     let run = ["run", "--repo", repo.arg()];
@@ -75,25 +75,25 @@ async fn the_workspace_and_the_script_go_there_and_the_verdict_the_output_and_th
 
 #[tokio::test(flavor = "multi_thread")]
 async fn ctrl_c_cancels_it_there() {
-    let world = World::new().await;
+    let fixture = Fixture::new().await;
     let repo = Repo::with_pull_request();
-    let laptop = laptop(&world);
-    let _runner = Runner::start(&world.cli, &[]);
+    let laptop = laptop(&fixture);
+    let _runner = Runner::start(&fixture.cli, &[]);
     let child = laptop
         .command(&["run", "--json", "--repo", repo.arg(), "--", "sleep", "600"])
         .spawn()
         .unwrap();
-    wait_for_a_run(&world, "RUN_STATUS_RUNNING").await;
+    wait_for_a_run(&fixture, "RUN_STATUS_RUNNING").await;
     kill_process(Pid::from_child(&child), Signal::INT).unwrap();
     let output = Output::from(child.wait_with_output().unwrap()).exits(125);
     assert_eq!(output.json()["stop_reason"], "cancelled");
-    wait_for_a_run(&world, "RUN_STATUS_CANCELLED").await;
+    wait_for_a_run(&fixture, "RUN_STATUS_CANCELLED").await;
 }
 
-async fn wait_for_a_run(world: &World, status: &str) {
+async fn wait_for_a_run(fixture: &Fixture, status: &str) {
     eventually(&format!("the server has a run in {status}"), async || {
         let request = json!({"status": status});
-        world.admin.list("ListRuns", request).await.unwrap().pop()
+        fixture.admin.list("ListRuns", request).await.unwrap().pop()
     })
     .await;
 }

@@ -26,17 +26,17 @@ use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
 
-use crate::rig::{Client, Shape, World, wait_until};
+use crate::rig::{Client, Fixture, Topology, wait_until};
 
 /// One process for all services, with these environment variables.
-fn embedded_with(env: &[(&str, &str)]) -> Shape {
-    Shape {
+fn embedded_with(env: &[(&str, &str)]) -> Topology {
+    Topology {
         embedded: true,
         env: env
             .iter()
             .map(|(name, value)| (name.to_string(), value.to_string()))
             .collect(),
-        ..Shape::default()
+        ..Topology::default()
     }
 }
 
@@ -170,16 +170,17 @@ async fn comment_while_recycled(client: &Client, issue: &str, balancer: &Balance
 
 #[tokio::test(flavor = "multi_thread")]
 async fn connections_are_recycled_under_load_and_no_call_fails() {
-    let world = World::shaped(embedded_with(&[("PADDOCK_MAX_CONNECTION_AGE", "100ms")])).await;
-    let issue = world.issue(json!({})).await;
-    let balancer = Balancer::start(vec![world.processes[0].address.clone()]).await;
+    let fixture =
+        Fixture::with_topology(embedded_with(&[("PADDOCK_MAX_CONNECTION_AGE", "100ms")])).await;
+    let issue = fixture.issue(json!({})).await;
+    let balancer = Balancer::start(vec![fixture.processes[0].address.clone()]).await;
     let channel = connect(&balancer.address, &Tls::default()).unwrap();
-    let client = Client(channel).as_caller(&world.token("admin"));
+    let client = Client(channel).as_caller(&fixture.token("admin"));
 
     let callers = (0..4).map(|_| comment_while_recycled(&client, &issue, &balancer));
     let added: usize = join_all(callers).await.into_iter().sum();
     let request = json!({"issue_id": issue});
-    let stored = world.admin.list("ListComments", request).await.unwrap();
+    let stored = fixture.admin.list("ListComments", request).await.unwrap();
     assert_eq!(stored.len(), added);
 }
 
@@ -191,24 +192,24 @@ async fn flood(client: &Client) -> Option<Error> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn one_caller_past_its_rate_is_held_back_and_the_others_are_not() {
-    let world = World::shaped(embedded_with(&[("PADDOCK_RATE_LIMIT", "5")])).await;
-    let noisy = world.person("noisy", "ROLE_VIEWER").await;
+    let fixture = Fixture::with_topology(embedded_with(&[("PADDOCK_RATE_LIMIT", "5")])).await;
+    let noisy = fixture.person("noisy", "ROLE_VIEWER").await;
     let refusal = flood(&noisy).await.unwrap();
     assert_eq!(refusal.reason, Reason::Overloaded, "{refusal}");
     assert!(refusal.message.contains("5 calls in a second"), "{refusal}");
-    assert!(flood(&world.service("runner")).await.is_none());
-    world.admin.ok("GetCaller", json!({})).await;
+    assert!(flood(&fixture.service("runner")).await.is_none());
+    fixture.admin.ok("GetCaller", json!({})).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_full_replica_sheds_calls_at_once() {
-    let world = World::shaped(embedded_with(&[("PADDOCK_MAX_IN_FLIGHT", "2")])).await;
-    let agent = world.agent("a").await;
-    let issue = world.issue(json!({})).await;
-    let run = world.queue(&agent, &issue, json!({})).await;
+    let fixture = Fixture::with_topology(embedded_with(&[("PADDOCK_MAX_IN_FLIGHT", "2")])).await;
+    let agent = fixture.agent("a").await;
+    let issue = fixture.issue(json!({})).await;
+    let run = fixture.queue(&agent, &issue, json!({})).await;
 
     let long_poll = json!({"run_id": run, "wait": "25s"});
-    let calls = (0..3).map(|_| Box::pin(world.admin.call("ReadLog", long_poll.clone())));
+    let calls = (0..3).map(|_| Box::pin(fixture.admin.call("ReadLog", long_poll.clone())));
     let (first_to_end, ..) = select_all(calls).await;
     assert_eq!(first_to_end.unwrap_err().reason, Reason::Overloaded);
 }
@@ -246,9 +247,9 @@ fn write_certificates(folder: &Path, name: &str) -> Tls {
 }
 
 /// Whether the operator can make a call on a new connection that has these settings.
-async fn gets_in(world: &World, tls: &Tls) -> bool {
-    let channel = connect(&world.processes[0].address, tls).unwrap();
-    let client = Client(channel).as_caller(&world.token("admin"));
+async fn gets_in(fixture: &Fixture, tls: &Tls) -> bool {
+    let channel = connect(&fixture.processes[0].address, tls).unwrap();
+    let client = Client(channel).as_caller(&fixture.token("admin"));
     client.call("GetCaller", json!({})).await.is_ok()
 }
 
@@ -264,25 +265,25 @@ async fn a_service_admits_only_its_authoritys_clients_and_takes_new_certificates
         ("PADDOCK_TLS_CLIENT_CA", &format!("{own}.ca")),
     ]);
     shape.tls = tls.clone();
-    let world = World::shaped(shape).await;
+    let fixture = Fixture::with_topology(shape).await;
 
-    assert!(gets_in(&world, &tls).await);
+    assert!(gets_in(&fixture, &tls).await);
     for identity in [None, stranger.identity] {
         let other_client = Tls {
             identity,
             ..tls.clone()
         };
-        assert!(!gets_in(&world, &other_client).await);
+        assert!(!gets_in(&fixture, &other_client).await);
     }
     let for_another_server = Tls {
         server_name: Some("policy.paddock.internal".into()),
         ..tls.clone()
     };
-    assert!(!gets_in(&world, &for_another_server).await);
+    assert!(!gets_in(&fixture, &for_another_server).await);
 
     write_certificates(folder.path(), "own");
     wait_until("the new authority's client gets in", async || {
-        gets_in(&world, &tls).await
+        gets_in(&fixture, &tls).await
     })
     .await;
 }
@@ -305,8 +306,8 @@ async fn a_server_turns_unready_first_and_goes_on_serving_and_its_metrics_have_n
         ("PADDOCK_OPS_LISTEN", &ops_address),
         ("PADDOCK_DRAIN_DELAY", "10m"),
     ]);
-    let world = World::shaped(shape).await;
-    let (lead, reviewer) = world.review().await;
+    let fixture = Fixture::with_topology(shape).await;
+    let (lead, reviewer) = fixture.review().await;
     let outside = json!({"issue_id": lead.issue});
     reviewer.fails("GetIssue", outside).await;
 
@@ -324,8 +325,8 @@ async fn a_server_turns_unready_first_and_goes_on_serving_and_its_metrics_have_n
 
     let ops = connect(&ops_address, &Tls::default()).unwrap();
     assert!(is_serving(&ops, "").await);
-    kill_process(Pid::from_child(&world.processes[0].child), Signal::TERM).unwrap();
+    kill_process(Pid::from_child(&fixture.processes[0].child), Signal::TERM).unwrap();
     wait_until("it turns unready", async || !is_serving(&ops, "").await).await;
     assert!(is_serving(&ops, "live").await);
-    world.admin.ok("GetCaller", json!({})).await;
+    fixture.admin.ok("GetCaller", json!({})).await;
 }

@@ -7,7 +7,7 @@ use std::{fs, io::Write, os::unix::fs::PermissionsExt, path::Path};
 use serde_json::{Value, json};
 
 use crate::{
-    rig::{Answer, Output, Paddock, Provider, Repo, Screen, Text},
+    rig::{Answer, Output, Paddock, Provider, Repo, Terminal, Text},
     run::read_file,
 };
 
@@ -151,7 +151,7 @@ fn one_key_promotes_the_review_and_any_other_leaves_it() {
     let repo = Repo::with_pull_request();
     for (key, ending, promoted) in [("\x03", "\n", 0), ("p", "Promoted to issue", 1)] {
         let command = paddock.command(&["review", "--agent", "codex", "--repo", repo.arg()]);
-        let mut screen = Screen::start(command);
+        let mut screen = Terminal::start(command);
         let shown = screen.until("any other key to leave it:");
         assert!(shown.contains("│ Bad."));
         write!(screen.terminal, "{key}").unwrap();

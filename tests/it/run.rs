@@ -11,7 +11,7 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::rig::{Output, Paddock, Repo, Text, World, eventually, wait_until};
+use crate::rig::{Fixture, Output, Paddock, Repo, Text, eventually, wait_until};
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples");
 
@@ -400,15 +400,15 @@ fn a_token_in_the_environment_is_the_caller_even_when_embedded() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_declared_agent_gets_its_instructions_skills_and_runtime_services() {
-    let world = World::new().await;
+    let fixture = Fixture::new().await;
     let repo = Repo::with_pull_request();
     let cache = "trap 'rm /tmp/up; exit' TERM; touch /tmp/up; sleep 600 & wait";
     let service = json!({"name": "cache", "command": ["sh", "-c", cache]});
     let environment =
         json!({"name": "ci", "services": [service], "env": [{"name": "A", "value": "1"}]});
-    let environment = world.declare("environments", environment).await;
+    let environment = fixture.declare("environments", environment).await;
     let skill = json!({"name": "style", "instructions": "Be brief."});
-    let skill = world.declare("skills", skill).await;
+    let skill = fixture.declare("skills", skill).await;
     let script = r#"
         test "$A" = 1
         grep -q 'Be brief' "$PADDOCK_TASK_DIR/skills/style/SKILL.md"
@@ -431,14 +431,14 @@ async fn a_declared_agent_gets_its_instructions_skills_and_runtime_services() {
         "--timeout",
         "60s",
     ];
-    world.declare("agents", config.clone()).await;
-    world
+    fixture.declare("agents", config.clone()).await;
+    fixture
         .cli
         .run(&run)
         .exits(125)
         .says("low_trust_runtime_services_denied");
 
     config["policy"] = json!({"boundary": {"allowed_tool_classes": {"items": ["runtime.manage"]}}});
-    world.declare("agents", config).await;
-    world.cli.run(&run).exits(0);
+    fixture.declare("agents", config).await;
+    fixture.cli.run(&run).exits(0);
 }

@@ -7,7 +7,7 @@ use paddock_trust::Reason;
 use serde_json::{Value, json};
 
 use crate::{
-    rig::{Client, Paddock, Repo, Shape, Text, World},
+    rig::{Client, Fixture, Paddock, Repo, Text, Topology},
     run::agent,
 };
 
@@ -21,11 +21,11 @@ pub async fn fetch(run: &Client, name: &str) -> Result<String, Reason> {
 }
 
 /// Creates the secret `s` with the value `one`, and lets the agent `lead` fetch it.
-async fn let_lead_fetch_a_secret(world: &World) {
-    let secret = world.secret("s", "one").await;
-    let lead = world.agent("lead").await;
+async fn let_lead_fetch_a_secret(fixture: &Fixture) {
+    let secret = fixture.secret("s", "one").await;
+    let lead = fixture.agent("lead").await;
     let fetched = json!({"mode": "MODE_FETCHED"});
-    world.bind("b", &secret, &lead, fetched).await;
+    fixture.bind("b", &secret, &lead, fetched).await;
 }
 
 fn broker_request(binding: &str, path: &str) -> Value {
@@ -34,18 +34,18 @@ fn broker_request(binding: &str, path: &str) -> Value {
 
 #[tokio::test]
 async fn rotation_moves_latest_leaves_pins_and_every_use_is_recorded() {
-    let world = World::shaped(Shape::replicated()).await;
-    let (follower, contained) = world.review().await;
-    let secret = world.secret("s", "one").await;
-    let pinned = world.run_on_new_issue("pinned", json!({})).await;
+    let fixture = Fixture::with_topology(Topology::replicated()).await;
+    let (follower, contained) = fixture.review().await;
+    let secret = fixture.secret("s", "one").await;
+    let pinned = fixture.run_on_new_issue("pinned", json!({})).await;
     // Version 0 follows the latest.
     for (name, version) in [("lead", 0), ("pinned", 1), ("reviewer", 0)] {
-        let agent = world.agent(name).await;
+        let agent = fixture.agent(name).await;
         let fields = json!({"mode": "MODE_FETCHED", "version": version});
-        world.bind(name, &secret, &agent, fields).await;
+        fixture.bind(name, &secret, &agent, fields).await;
     }
 
-    world
+    fixture
         .cli
         .pipe("two\r\n", &["secret", "rotate", "s"])
         .exits(0);
@@ -55,16 +55,16 @@ async fn rotation_moves_latest_leaves_pins_and_every_use_is_recorded() {
         fetch(&contained, "s").await,
         Err(Reason::ActionNotPermitted)
     );
-    world.cli.json(&["secret", "disable", "s"]);
+    fixture.cli.json(&["secret", "disable", "s"]);
     assert_eq!(fetch(&pinned, "s").await, Err(Reason::SecretDisabled));
-    world.cli.json(&["secret", "enable", "s"]);
-    world.cli.json(&["binding", "remove", "lead"]);
+    fixture.cli.json(&["secret", "enable", "s"]);
+    fixture.cli.json(&["binding", "remove", "lead"]);
     assert_eq!(
         fetch(&follower, "s").await,
         Err(Reason::SecretBindingMissing)
     );
 
-    let records = world.cli.json(&["secret", "access"]);
+    let records = fixture.cli.json(&["secret", "access"]);
     let uses: Vec<_> = records
         .as_array()
         .unwrap()
@@ -85,39 +85,39 @@ async fn rotation_moves_latest_leaves_pins_and_every_use_is_recorded() {
 
 #[tokio::test]
 async fn with_no_record_there_is_no_value() {
-    let world = World::new().await;
-    let (run, _) = world.review().await;
-    let_lead_fetch_a_secret(&world).await;
+    let fixture = Fixture::new().await;
+    let (run, _) = fixture.review().await;
+    let_lead_fetch_a_secret(&fixture).await;
     let drop_records = "DROP TABLE access_records";
-    world.db.query(ServiceName::Secrets, drop_records).await;
+    fixture.db.query(ServiceName::Secrets, drop_records).await;
     assert_eq!(fetch(&run, "s").await, Err(Reason::Internal));
 }
 
 #[tokio::test]
 async fn a_binding_works_only_in_its_own_way_and_only_if_granted() {
-    let world = World::new().await;
-    let (lead, reviewer) = world.review().await;
-    let secret = world.secret("s", "one").await;
+    let fixture = Fixture::new().await;
+    let (lead, reviewer) = fixture.review().await;
+    let secret = fixture.secret("s", "one").await;
     let route = json!({"route": {"host": "api.example", "methods": ["POST"], "paths": ["/v1"]}});
-    let lead_agent = world.agent("lead").await;
-    let own = world.bind("a", &secret, &lead_agent, route.clone()).await;
-    let reviewer_agent = world.agent("reviewer").await;
-    let ungranted = world.bind("b", &secret, &reviewer_agent, route).await;
+    let lead_agent = fixture.agent("lead").await;
+    let own = fixture.bind("a", &secret, &lead_agent, route.clone()).await;
+    let reviewer_agent = fixture.agent("reviewer").await;
+    let ungranted = fixture.bind("b", &secret, &reviewer_agent, route).await;
 
-    let via_gateway = lead.via(&world.token("gateway"));
+    let via_gateway = lead.via(&fixture.token("gateway"));
     let on_route = broker_request(&own, "/v1/x");
     via_gateway.ok("BrokerSecret", on_route).await;
     let off_route = broker_request(&own, "/v2");
     let reason = via_gateway.fails("BrokerSecret", off_route).await;
     assert_eq!(reason, Reason::SecretBindingMissing);
 
-    let via_runner = lead.via(&world.token("runner"));
+    let via_runner = lead.via(&fixture.token("runner"));
     let inject = json!({"binding_id": own});
     let reason = via_runner.fails("InjectSecret", inject).await;
     assert_eq!(reason, Reason::SecretBindingMissing);
     assert_eq!(fetch(&lead, "s").await, Err(Reason::SecretBindingMissing));
 
-    let via_gateway = reviewer.via(&world.token("gateway"));
+    let via_gateway = reviewer.via(&fixture.token("gateway"));
     let request = broker_request(&ungranted, "/v1");
     let reason = via_gateway.fails("BrokerSecret", request).await;
     assert_eq!(reason, Reason::BindingNotAllowed);
@@ -125,10 +125,10 @@ async fn a_binding_works_only_in_its_own_way_and_only_if_granted() {
 
 #[tokio::test]
 async fn the_master_key_rotates_with_no_restart_and_its_loss_is_named() {
-    let world = World::shaped(Shape::replicated()).await;
-    let (run, _) = world.review().await;
-    let_lead_fetch_a_secret(&world).await;
-    let file = world.cli.data().join("keys/master.key");
+    let fixture = Fixture::with_topology(Topology::replicated()).await;
+    let (run, _) = fixture.review().await;
+    let_lead_fetch_a_secret(&fixture).await;
+    let file = fixture.cli.data().join("keys/master.key");
     let old = fs::read_to_string(&file).unwrap();
     let new = "n".repeat(32);
 
@@ -136,7 +136,7 @@ async fn the_master_key_rotates_with_no_restart_and_its_loss_is_named() {
     assert_eq!(fetch(&run, "s").await, Err(Reason::SecretUnreadable));
     fs::write(&file, format!("{new}\n{old}")).unwrap();
     assert_eq!(
-        world.cli.json(&["secret", "rotate-master-key"]),
+        fixture.cli.json(&["secret", "rotate-master-key"]),
         json!({"rewrapped": 1, "remaining": 0, "unreadable": 0})
     );
     fs::write(&file, &new).unwrap();

@@ -12,7 +12,7 @@ use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
 
-use crate::rig::{Client, Paddock, World};
+use crate::rig::{Client, Fixture, Paddock};
 
 #[test]
 fn every_method_declares_its_rule() {
@@ -26,7 +26,7 @@ fn every_method_declares_its_rule() {
 
 #[tokio::test]
 async fn undeclared_oversized_and_malformed_calls_are_refused_with_a_reason() {
-    let world = World::new().await;
+    let fixture = Fixture::new().await;
     let undeclared = "/paddock.runs.v1.IssueService/DeleteEverything";
     let get = Client::method("GetIssue").path;
     for (path, message, reason) in [
@@ -35,7 +35,7 @@ async fn undeclared_oversized_and_malformed_calls_are_refused_with_a_reason() {
         (get, vec![0; 8 << 20], Reason::LimitExceeded),
         (get, vec![0xff; 3], Reason::InvalidArgument),
     ] {
-        let error = world.admin.raw(path, &[], &message).await.unwrap_err();
+        let error = fixture.admin.raw(path, &[], &message).await.unwrap_err();
         assert_eq!(error.reason, reason, "{} bytes", message.len());
     }
     for (title, reason) in [
@@ -43,27 +43,27 @@ async fn undeclared_oversized_and_malformed_calls_are_refused_with_a_reason() {
         ("a".repeat(513), Reason::LimitExceeded),
     ] {
         let request = json!({"title": title});
-        assert_eq!(world.admin.fails("CreateIssue", request).await, reason);
+        assert_eq!(fixture.admin.fails("CreateIssue", request).await, reason);
     }
 }
 
 #[tokio::test]
 async fn a_call_ends_at_its_deadline_when_policy_is_mute() {
-    let mut world = World::new().await;
-    let policy = Pid::from_child(&world.process("policy").child);
+    let mut fixture = Fixture::new().await;
+    let policy = Pid::from_child(&fixture.process("policy").child);
     kill_process(policy, Signal::STOP).unwrap();
     let path = Client::method("ListIssues").path;
     let deadline = [("grpc-timeout", "300m")];
-    let late = world.admin.raw(path, &deadline, b"").await;
+    let late = fixture.admin.raw(path, &deadline, b"").await;
     kill_process(policy, Signal::CONT).unwrap();
     assert_eq!(late.unwrap_err().reason, Reason::DeadlineExceeded);
-    world.admin.ok("ListIssues", json!({})).await;
+    fixture.admin.ok("ListIssues", json!({})).await;
 }
 
 #[tokio::test]
 async fn more_callers_than_connections_all_get_through() {
-    let world = World::new().await;
-    let (_, reviewer) = world.review().await;
+    let fixture = Fixture::new().await;
+    let (_, reviewer) = fixture.review().await;
     let calls = (0..100).map(|number| {
         let comment = json!({"issue_id": reviewer.issue, "body": number.to_string()});
         reviewer.ok("AddComment", comment)
@@ -76,8 +76,8 @@ async fn more_callers_than_connections_all_get_through() {
 
 #[tokio::test]
 async fn shutdown_turns_unready_and_ends_despite_a_silent_client() {
-    let mut world = World::new().await;
-    let address = world.process("runs").address.clone();
+    let mut fixture = Fixture::new().await;
+    let address = fixture.process("runs").address.clone();
     let mut health = HealthClient::new(connect(&address, &Tls::default()).unwrap());
     let request = HealthCheckRequest {
         service: "paddock.runs.v1.IssueService".into(),
@@ -87,11 +87,11 @@ async fn shutdown_turns_unready_and_ends_despite_a_silent_client() {
     assert_eq!(first.status(), ServingStatus::Serving);
 
     let _silent = TcpStream::connect(&address).unwrap();
-    world.admin.ok("ListIssues", json!({})).await;
-    world.shut_down().await;
+    fixture.admin.ok("ListIssues", json!({})).await;
+    fixture.shut_down().await;
     let second = statuses.message().await.unwrap().unwrap();
     assert_eq!(second.status(), ServingStatus::NotServing);
-    assert_eq!(world.audit(paddock_api::ServiceName::Runs).await.len(), 1);
+    assert_eq!(fixture.audit(paddock_api::ServiceName::Runs).await.len(), 1);
 }
 
 #[test]

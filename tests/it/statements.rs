@@ -14,18 +14,12 @@ use crate::{
     store::TestDatabase,
 };
 
-use {paddock_interactions as _, paddock_policy as _, paddock_runs as _, paddock_secrets as _};
-fn migrations(service: ServiceName) -> Vec<&'static str> {
-    let mut files: Vec<_> = std::fs::read_dir(format!("{ROOT}/services/{service}/migrations"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .collect();
-    files.sort();
-    files
-        .iter()
-        .map(|file| &*std::fs::read_to_string(file).unwrap().leak())
-        .collect()
-}
+const SERVICES: [(ServiceName, &[&str]); 4] = [
+    (ServiceName::Policy, paddock_policy::MIGRATIONS),
+    (ServiceName::Secrets, paddock_secrets::MIGRATIONS),
+    (ServiceName::Interactions, paddock_interactions::MIGRATIONS),
+    (ServiceName::Runs, paddock_runs::MIGRATIONS),
+];
 
 /// Every place in the product that makes a `ListQuery`, as `file:line`.
 fn list_constructions() -> BTreeSet<String> {
@@ -47,13 +41,8 @@ async fn every_statement_and_list_prepares_on_its_own_services_tables() {
     let database = TestDatabase::create().await;
     let mut problems = Vec::new();
     let mut lists_with_examples = BTreeSet::new();
-    for service in [
-        ServiceName::Policy,
-        ServiceName::Secrets,
-        ServiceName::Interactions,
-        ServiceName::Runs,
-    ] {
-        let db = database.open(service, &migrations(service)).await;
+    for (service, migrations) in SERVICES {
+        let db = database.open(service, migrations).await;
         for module in ["paddock_store".to_owned(), format!("paddock_{service}")] {
             let report = check_module(&db, &module).await;
             println!("{service}: prepared {} of {module}", report.prepared);
@@ -108,7 +97,7 @@ mod mistakes {
         fn read_that_writes() -> Read<String> { "DELETE FROM notes RETURNING id" }
 
         fn wrong_column_type() -> Read<i64> { "SELECT body FROM notes" }
-        fn wrong_parameter_type(id: i64) -> Read<NoteRow> { "SELECT * FROM notes WHERE id = {id}" }
+        fn wrong_parameter_type(n: i64) -> Read<NoteRow> { "SELECT * FROM notes WHERE id = {n}" }
     }
 
     check_lists!(
@@ -126,7 +115,7 @@ async fn check_mistakes(db: &Db) -> CheckReport {
 async fn the_check_finds_each_kind_of_mistake() {
     let database = TestDatabase::create().await;
     database
-        .open(ServiceName::Policy, &migrations(ServiceName::Policy))
+        .open(ServiceName::Policy, paddock_policy::MIGRATIONS)
         .await;
     let db = database.open(ServiceName::Runs, &[mistakes::TABLES]).await;
     let problems = check_mistakes(&db).await.problems;

@@ -4,25 +4,25 @@ use std::{collections::BTreeSet, process::Command};
 
 use serde_json::{Value, json};
 
-use crate::rig::{Client, Collector, Output, Shape, Text, World, provided};
+use crate::rig::{Client, Collector, Fixture, Output, Text, Topology, provided};
 
 const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
 
 /// Calls the services with `grpcurl`, as one caller and in the trace [`TRACE`].
 struct Grpcurl<'a> {
-    world: &'a World,
+    fixture: &'a Fixture,
     token: String,
 }
 
 impl<'a> Grpcurl<'a> {
-    fn new(world: &'a World, token: String) -> Self {
-        Self { world, token }
+    fn new(fixture: &'a Fixture, token: String) -> Self {
+        Self { fixture, token }
     }
 
     fn call(&self, name: &str, body: Value) -> Output {
         let path = Client::method(name).path;
         let service = paddock_api::ServiceName::of_path(path).unwrap();
-        let replica = self.world.replicas_of(service)[0];
+        let replica = self.fixture.replicas_of(service)[0];
         let authorization = format!("authorization: Bearer {}", self.token);
         let traceparent = format!("traceparent: 00-{TRACE}-00f067aa0ba902b7-01");
         Command::new(provided("PADDOCK_TEST_GRPCURL"))
@@ -30,7 +30,7 @@ impl<'a> Grpcurl<'a> {
             .args(["-rpc-header", &authorization])
             .args(["-rpc-header", &traceparent])
             .args(["-d", &body.to_string()])
-            .arg(&self.world.processes[replica].address)
+            .arg(&self.fixture.processes[replica].address)
             .arg(path.trim_start_matches('/'))
             .output()
             .unwrap()
@@ -55,13 +55,13 @@ impl<'a> Grpcurl<'a> {
 async fn a_review_runs_across_four_processes_on_postgresql_in_one_trace() {
     provided("PADDOCK_TEST_POSTGRES");
     let collector = Collector::start();
-    let mut world = World::shaped(Shape {
+    let mut fixture = Fixture::with_topology(Topology {
         env: collector.env(),
-        ..Shape::default()
+        ..Topology::default()
     })
     .await;
-    carry_out_a_review(&world);
-    world.shut_down().await;
+    carry_out_a_review(&fixture);
+    fixture.shut_down().await;
 
     let mut services = BTreeSet::new();
     for (service, span) in collector.spans() {
@@ -83,9 +83,9 @@ async fn a_review_runs_across_four_processes_on_postgresql_in_one_trace() {
     assert_eq!(Vec::from_iter(services), expected);
 }
 
-fn carry_out_a_review(world: &World) {
-    let admin = Grpcurl::new(world, world.token("admin"));
-    let runner = Grpcurl::new(world, world.token("runner"));
+fn carry_out_a_review(fixture: &Fixture) {
+    let admin = Grpcurl::new(fixture, fixture.token("admin"));
+    let runner = Grpcurl::new(fixture, fixture.token("runner"));
 
     let request = json!({"agents": [{"name": "reviewer"}]});
     let agent = admin.ok("ApplyConfig", request)["applied"][0]["id"].text();
@@ -99,8 +99,8 @@ fn carry_out_a_review(world: &World) {
         admin.ok("CreateCard", json!({"issue_id": issue, "payload": payload}))["card"].take();
     let request = json!({"agent_id": agent, "issue_id": issue});
     let run = admin.ok("CreateRun", request)["run"]["id"].text();
-    let request = json!({"run_id": run, "runtime": World::sandbox()});
-    let reviewer = Grpcurl::new(world, runner.ok("ClaimRun", request)["token"].text());
+    let request = json!({"run_id": run, "runtime": Fixture::sandbox()});
+    let reviewer = Grpcurl::new(fixture, runner.ok("ClaimRun", request)["token"].text());
 
     let own = reviewer.ok("GetIssue", json!({"issue_id": issue}));
     assert_eq!(own["issue"]["title"]["text"], "Review");

@@ -9,7 +9,9 @@ use strum::VariantArray;
 
 use crate::{
     cards::answer,
-    rig::{Api, Client, Collector, Paddock, Provider, Repo, Shape, Text, Turn, World, wait_until},
+    rig::{
+        Api, Client, Collector, Fixture, Paddock, Provider, Repo, Text, Topology, Turn, wait_until,
+    },
     run::agent,
 };
 
@@ -85,14 +87,20 @@ fn is_linked(spans: &[Span], later: &str, earlier: &str) -> bool {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_run_is_one_trace_across_four_processes_and_each_decision_is_recorded_once() {
     let collector = Collector::start();
-    let mut world = World::shaped(Shape {
+    let mut fixture = Fixture::with_topology(Topology {
         env: collector.env(),
-        ..Shape::default()
+        ..Topology::default()
     })
     .await;
-    let output = agent(&world.cli, &Repo::with_pull_request(), &["--json"], SCRIPT).exits(0);
+    let output = agent(
+        &fixture.cli,
+        &Repo::with_pull_request(),
+        &["--json"],
+        SCRIPT,
+    )
+    .exits(0);
     let run = output.json()["run_id"].text();
-    world.shut_down().await;
+    fixture.shut_down().await;
 
     let spans = all_spans(&collector);
     let traces: BTreeSet<_> = spans
@@ -110,7 +118,7 @@ async fn a_run_is_one_trace_across_four_processes_and_each_decision_is_recorded_
 
     let mut refused_actions = BTreeSet::new();
     for service in ServiceName::VARIANTS {
-        let records = world.audit(*service).await;
+        let records = fixture.audit(*service).await;
         assert!(!records.is_empty());
         let traced = traced_decisions(&collector, *service);
         assert_eq!(traced, recorded_decisions(&records), "{service}");
@@ -160,13 +168,13 @@ async fn a_run_elsewhere_is_one_trace_with_its_model_calls_and_wakes_and_cards_l
             ..Turn::default()
         })
     });
-    let mut world = World::shaped(Shape {
+    let mut fixture = Fixture::with_topology(Topology {
         env: collector.env(),
-        ..Shape::default()
+        ..Topology::default()
     })
     .await;
-    let mut runner = crate::trees::Runner::start(&world.cli, &[]);
-    world
+    let mut runner = crate::trees::Runner::start(&fixture.cli, &[]);
+    fixture
         .cli
         .set("ANTHROPIC_BASE_URL", provider.url())
         .set("ANTHROPIC_API_KEY", "sk-canary-77d1e0b94a");
@@ -175,21 +183,21 @@ async fn a_run_elsewhere_is_one_trace_with_its_model_calls_and_wakes_and_cards_l
         printf "${head}content-length: 28\r\n\r\n%s" "$0" >&3; cat <&3' \
         '{"model":"claude-haiku-4-5"}'"#;
     let options = ["--on-server", "--provider", "anthropic"];
-    agent(&world.cli, &repo, &options, ask).exits(0);
+    agent(&fixture.cli, &repo, &options, ask).exits(0);
 
-    let issue = world.issue(json!({"backlog": true})).await;
-    let card = World::card(&world.admin, &issue, json!({"allow_creator": true})).await;
-    world.admin.ok("AcceptCard", answer(&card)).await;
+    let issue = fixture.issue(json!({"backlog": true})).await;
+    let card = Fixture::card(&fixture.admin, &issue, json!({"allow_creator": true})).await;
+    fixture.admin.ok("AcceptCard", answer(&card)).await;
     let command = ["sh", "-c", "paddock issue done $PADDOCK_ISSUE_ID"];
     let config = json!({"name": "woken", "command": command});
-    let woken = world.declare("agents", config).await;
-    let task = world.issue(json!({"assignee_agent_id": woken})).await;
+    let woken = fixture.declare("agents", config).await;
+    let task = fixture.issue(json!({"assignee_agent_id": woken})).await;
     wait_until("it is done", async || {
-        world.cli.json(&["issue", "get", &task])["status"] == "done"
+        fixture.cli.json(&["issue", "get", &task])["status"] == "done"
     })
     .await;
     runner.stop().await;
-    world.shut_down().await;
+    fixture.shut_down().await;
 
     let spans = all_spans(&collector);
     let root = named(&spans, "paddock run")[0];
@@ -213,22 +221,22 @@ async fn a_mute_collector_holds_up_no_call_and_a_log_line_names_its_trace() {
         ("OTEL_BSP_MAX_QUEUE_SIZE", "8"),
         ("PADDOCK_LOG_FORMAT", "json"),
     ];
-    let mut world = World::shaped(Shape {
+    let mut fixture = Fixture::with_topology(Topology {
         env: env.map(|(name, value)| (name.into(), value.into())).into(),
-        ..Shape::default()
+        ..Topology::default()
     })
     .await;
     for _ in 0..50 {
-        world.admin.ok("ListIssues", json!({})).await;
+        fixture.admin.ok("ListIssues", json!({})).await;
     }
     // With the policy service gone, a call fails and the runs service logs a warning.
-    world.kill_service(ServiceName::Policy);
+    fixture.kill_service(ServiceName::Policy);
     let trace = "0af7651916cd43dd8448eb211c80319c";
     let headers = [("traceparent", &*format!("00-{trace}-b7ad6b7169203331-01"))];
     let path = Client::method("ListIssues").path;
-    world.admin.raw(path, &headers, b"").await.unwrap_err();
+    fixture.admin.raw(path, &headers, b"").await.unwrap_err();
 
-    let logs = world.logs();
+    let logs = fixture.logs();
     let lines: Vec<Value> = logs.lines().map(|line| line.parse().unwrap()).collect();
     let has_warning = lines.iter().any(|line| {
         line["trace_id"] == trace && line["service"] == "paddock-runs" && line["level"] == "warn"

@@ -2,11 +2,11 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::rig::{Output, PADDOCK, Paddock, Repo, Screen};
+use crate::rig::{Output, PADDOCK, Paddock, Repo, Terminal};
 
 fn help_on_a_terminal(paddock: &Paddock) -> String {
     let command = paddock.command(&["card", "accept", "--help"]);
-    Screen::start(command).until("paddock card accept ID")
+    Terminal::start(command).until("paddock card accept ID")
 }
 
 #[test]
@@ -49,5 +49,5 @@ fn slow_work_says_what_it_is() {
     let config = serde_json::json!({"mcpServers": {"slow": {"command": server}}});
     let config = paddock.file("mcp.json", config.to_string());
     let command = paddock.command(&["run", "--repo", repo.arg(), "--mcp", config, "--", "true"]);
-    Screen::start(command).until("starting the MCP servers…");
+    Terminal::start(command).until("starting the MCP servers…");
 }

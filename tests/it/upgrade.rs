@@ -7,7 +7,7 @@ use serde_json::Value;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use strum::VariantArray;
 
-use crate::rig::{Cluster, Database, Paddock, ROOT, Repo, Shape, Text};
+use crate::rig::{Cluster, Database, Paddock, ROOT, Repo, Text, Topology};
 
 /// The title of an issue in the fixtures that is assigned, and that nothing works on. The services
 /// attend to it as soon as the data is opened.
@@ -118,7 +118,7 @@ async fn what_each_release_stored_reads_back_verifies_and_goes_on() {
             Database::Postgres(_) => release.join("postgres"),
         };
         load(&stored, &paddock, &db).await;
-        let cluster = Cluster::on(paddock, db, Shape::default());
+        let cluster = Cluster::on(paddock, db, Topology::default());
 
         assert_reads_back(&stored, &cluster.cli);
         cluster.cli.run(&["audit", "verify"]).exits(0);
@@ -128,7 +128,7 @@ async fn what_each_release_stored_reads_back_verifies_and_goes_on() {
 
 #[tokio::test]
 async fn a_database_from_a_newer_version_is_refused_and_left_alone() {
-    let mut cluster = Cluster::start(Shape::default()).await;
+    let mut cluster = Cluster::start(Topology::default()).await;
     cluster.shut_down().await;
     let newer =
         "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)

@@ -4,7 +4,7 @@ use paddock_trust::Reason;
 use serde_json::json;
 
 use crate::{
-    rig::{Output, Paddock, Shape, Text, World, provided},
+    rig::{Fixture, Output, Paddock, Text, Topology, provided},
     secrets::fetch,
 };
 
@@ -24,30 +24,34 @@ fn vault(args: &[&str]) -> String {
 async fn a_value_in_vault_is_read_at_each_use_and_only_by_its_own_company() {
     let address = provided("PADDOCK_TEST_VAULT_ADDR");
     let env = vec![("PADDOCK_VAULT_ADDR".into(), address)];
-    let world = World::shaped(Shape {
+    let fixture = Fixture::with_topology(Topology {
         env,
-        ..Shape::default()
+        ..Topology::default()
     })
     .await;
     let rule = r#"path "secret/data/paddock/*" { capabilities = ["read"] }"#;
-    let rule = world.cli.home.path().join(world.cli.file("rule.hcl", rule));
+    let rule = fixture
+        .cli
+        .home
+        .path()
+        .join(fixture.cli.file("rule.hcl", rule));
     vault(&["policy", "write", "paddock", rule.to_str().unwrap()]);
     let token = vault(&["token", "create", "-policy=paddock", "-field=token"]);
-    world.cli.file("data/keys/vault.token", &token);
-    let company = world.cli.json(&["whoami"])["identity"]["company_id"].text();
+    fixture.cli.file("data/keys/vault.token", &token);
+    let company = fixture.cli.json(&["whoami"])["identity"]["company_id"].text();
     let entry = format!("secret/paddock/{company}/team a/db");
     vault(&["kv", "put", &entry, "password=vault-value-one"]);
 
-    let (run, _) = world.review().await;
+    let (run, _) = fixture.review().await;
     for (name, place) in [
         ("latest", "team a/db#password"),
         ("pinned", "team a/db#password@1"),
     ] {
-        let created = world
+        let created = fixture
             .cli
             .json(&["secret", "create", name, "--vault", place]);
         assert_eq!(created["provider"], "vault");
-        world.cli.json(&[
+        fixture.cli.json(&[
             "binding",
             "create",
             name,
@@ -61,16 +65,16 @@ async fn a_value_in_vault_is_read_at_each_use_and_only_by_its_own_company() {
     vault(&["kv", "put", &entry, "password=vault-value-two"]);
     assert_eq!(fetch(&run, "latest").await, Ok("vault-value-two".into()));
     assert_eq!(fetch(&run, "pinned").await, Ok("vault-value-one".into()));
-    assert!(!String::from_utf8_lossy(&world.db.files().await).contains("vault-value"));
-    assert!(!world.logs().contains("vault-value"));
+    assert!(!String::from_utf8_lossy(&fixture.db.files().await).contains("vault-value"));
+    assert!(!fixture.logs().contains("vault-value"));
 
-    world
+    fixture
         .cli
         .run(&["secret", "create", "x", "--vault", "team a/db#user"])
         .exits(3)
         .says("no text in that field");
-    let other = world.cli.json(&["company", "create", "other"]);
-    let outsider = world.bare.as_caller(&other["admin_token"].text());
+    let other = fixture.cli.json(&["company", "create", "other"]);
+    let outsider = fixture.bare.as_caller(&other["admin_token"].text());
     for (path, reason) in [
         ("team a/db".to_owned(), Reason::SecretUnreadable),
         (format!("../{company}/team a/db"), Reason::InvalidArgument),

@@ -31,7 +31,7 @@ const ALL_SERVICES: &str = "";
 
 /// How a cluster is deployed.
 #[derive(Clone)]
-pub struct Shape {
+pub struct Topology {
     /// The number of processes for each service.
     pub replicas: usize,
     /// One process for all four services, in place of one each.
@@ -43,7 +43,7 @@ pub struct Shape {
     pub metrics: bool,
 }
 
-impl Default for Shape {
+impl Default for Topology {
     fn default() -> Self {
         Self {
             replicas: 1,
@@ -55,7 +55,7 @@ impl Default for Shape {
     }
 }
 
-impl Shape {
+impl Topology {
     /// One process for all four services, on SQLite.
     pub fn embedded() -> Self {
         Self {
@@ -110,13 +110,13 @@ pub struct Cluster {
     pub bare: Client,
     /// Calls as the operator.
     pub admin: Client,
-    shape: Shape,
+    shape: Topology,
     host: Option<LocalServices>,
 }
 
 impl Cluster {
     /// Starts the services on an empty database.
-    pub async fn start(shape: Shape) -> Self {
+    pub async fn start(shape: Topology) -> Self {
         let cli = Paddock::new();
         let db = if shape.embedded {
             Database::Sqlite(cli.data().join("db"))
@@ -127,7 +127,7 @@ impl Cluster {
     }
 
     /// Starts the services on whatever data `db` has already.
-    pub fn on(mut cli: Paddock, db: Database, shape: Shape) -> Self {
+    pub fn on(mut cli: Paddock, db: Database, shape: Topology) -> Self {
         cli.env.clone_from(&shape.env);
         if let Database::Postgres(url) = &db {
             cli.set("PADDOCK_DATABASE_URL", url);
@@ -189,8 +189,8 @@ impl Cluster {
     }
 
     /// Starts the services in the test's own process. On a runtime of one thread, their clock and
-    /// their background work move only in [`Cluster::pass`].
-    pub async fn here() -> Self {
+    /// their background work move only in [`Cluster::advance_clock`].
+    pub async fn in_process() -> Self {
         let cli = Paddock::new();
         let db = Database::create(&cli.data()).await;
         let keys = cli.data().join("keys");
@@ -227,7 +227,7 @@ impl Cluster {
             db,
             admin: bare.clone(),
             bare,
-            shape: Shape::default(),
+            shape: Topology::default(),
             host: Some(host),
         };
         cluster.admin = cluster.bare.as_caller(&cluster.token("admin"));
@@ -236,7 +236,7 @@ impl Cluster {
 
     /// Moves the clock of in-process services on, and does the background work that is then due.
     #[cfg(feature = "test-controls")]
-    pub async fn pass(&self, seconds: u64) {
+    pub async fn advance_clock(&self, seconds: u64) {
         Time::skip(Duration::from_secs(seconds));
         // Each round can leave something for the next to look at.
         for _ in 0..3 {
@@ -321,7 +321,7 @@ impl Cluster {
     }
 
     /// Starts a killed process again, at the same address.
-    pub fn revive(&mut self, index: usize) {
+    pub fn restart(&mut self, index: usize) {
         let killed = &self.processes[index];
         let mut process = self.spawn(&killed.role, &killed.address, &killed.peers);
         self.wait_until_listening(&mut process);
@@ -338,7 +338,7 @@ impl Cluster {
     /// Starts every replica of a killed service again.
     pub fn restart_service(&mut self, service: ServiceName) {
         for index in self.replicas_of(service) {
-            self.revive(index);
+            self.restart(index);
         }
     }
 

@@ -64,7 +64,7 @@ impl Database {
 
     /// Makes `calls` while `table` is locked against writes for a second, so that they queue and
     /// then share a transaction.
-    pub async fn piling_up<T>(
+    pub async fn while_write_locked<T>(
         &self,
         service: ServiceName,
         table: &str,

@@ -16,13 +16,13 @@ mod client;
 mod cluster;
 mod collector;
 mod database;
+mod fixture;
 mod generated;
 mod provider;
 mod repo;
-#[cfg(feature = "test-controls")]
-mod screen;
 mod script;
-mod world;
+#[cfg(feature = "test-controls")]
+mod terminal;
 
 use std::{
     path::{Path, PathBuf},
@@ -33,16 +33,16 @@ pub use binary::{PADDOCK, binary, use_binary};
 pub use browser::Browser;
 pub use cli::{Output, Paddock};
 pub use client::{Client, Text};
-pub use cluster::{Cluster, Shape};
+pub use cluster::{Cluster, Topology};
 pub use collector::Collector;
 pub use database::Database;
+pub use fixture::{Company, Fixture, Run, contained_in};
 pub use generated::{ROOT, assert_current, assert_rest_current};
 pub use provider::{Answer, Provider, Received};
 pub use repo::Repo;
-#[cfg(feature = "test-controls")]
-pub use screen::Screen;
 pub use script::{Api, Turn};
-pub use world::{Company, Run, World, contained_in};
+#[cfg(feature = "test-controls")]
+pub use terminal::Terminal;
 
 /// Only a test that is failing waits this long.
 const WAIT_TIMEOUT: Duration = Duration::from_secs(60);

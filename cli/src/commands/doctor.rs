@@ -9,7 +9,7 @@ use paddock_api::{
     runs::ListIssuesRequest, secrets::ListSecretsRequest,
 };
 use paddock_host::MASTER_KEY;
-use paddock_sandbox::Check;
+use paddock_sandbox::HostCheck;
 use paddock_text::inert_line;
 use serde::Serialize;
 use serde_json::json;
@@ -48,7 +48,7 @@ pub async fn execute(options: &Options) -> Result<i32> {
     Ok(if ok { 0 } else { 1 })
 }
 
-fn print_report(checks: &[Check], agents: &[AgentReport]) -> Result<()> {
+fn print_report(checks: &[HostCheck], agents: &[AgentReport]) -> Result<()> {
     for check in checks {
         let status = if check.ok { "ok" } else { "FAIL" };
         print_row(status, check.name, &check.detail)?;
@@ -68,15 +68,15 @@ fn print_row(status: &str, name: &str, detail: &str) -> Result<()> {
 }
 
 /// Makes a check from a result. `fix` is shown only if it failed.
-fn check(name: &'static str, result: Result<String>, fix: &str) -> Check {
+fn check(name: &'static str, result: Result<String>, fix: &str) -> HostCheck {
     match result {
-        Ok(detail) => Check {
+        Ok(detail) => HostCheck {
             name,
             ok: true,
             detail,
             fix: None,
         },
-        Err(error) => Check {
+        Err(error) => HostCheck {
             name,
             ok: false,
             detail: failure::sentence(&error),

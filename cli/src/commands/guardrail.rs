@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use paddock_guardrails::{Call, Context, RealLinks, Rule, whatif};
+use paddock_guardrails::{CallContext, GuardrailRule, RealLinks, ToolCall, whatif};
 use paddock_text::inert_line;
 use serde_json::json;
 
@@ -52,23 +52,23 @@ impl Command {
     }
 }
 
-fn read_rules(path: &Path) -> Result<Vec<Rule>> {
+fn read_rules(path: &Path) -> Result<Vec<GuardrailRule>> {
     apply::read_file(path)?
         .guardrails()
         .map_err(|error| apply::with_file_name(path, error.into()))
 }
 
-fn check_command(command: &str, rules: &[Rule], options: &Options) -> Result<i32> {
+fn check_command(command: &str, rules: &[GuardrailRule], options: &Options) -> Result<i32> {
     let cwd = env::current_dir()?;
     let home = env::home_dir().unwrap_or_else(|| "/".into());
-    let context = Context {
+    let context = CallContext {
         cwd: &cwd.to_string_lossy(),
         workspace: &cwd.to_string_lossy(),
         home: &home.to_string_lossy(),
         sandboxed: false,
         links: Some(&RealLinks),
     };
-    let verdict = paddock_guardrails::check(Call::Shell(command), &context, rules);
+    let verdict = paddock_guardrails::check(ToolCall::Shell(command), &context, rules);
     let decision = format!("{:?}", verdict.decision).to_lowercase();
 
     let Some(finding) = verdict.finding else {

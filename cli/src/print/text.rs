@@ -125,8 +125,9 @@ pub fn quoted(text: &str, indent: usize) -> String {
     out
 }
 
+/// A disposition that this version does not know counts as quarantine.
 fn is_quarantined(stamp: &Value) -> bool {
-    stamp["disposition"] == "quarantined"
+    stamp.is_object() && stamp["disposition"] != "promoted"
 }
 
 fn is_blank(value: &Value) -> bool {

@@ -27,7 +27,7 @@ use strum::VariantArray;
 use crate::profile::Profile;
 pub use crate::{
     find::Installed,
-    recipe::{Recipe, Setup},
+    recipe::{CodingAgentSetup, Recipe},
 };
 
 /// A coding agent that has a profile.
@@ -35,9 +35,6 @@ pub use crate::{
 pub struct CodingAgent {
     profile: &'static Profile,
 }
-
-/// The name by which the integration tests know [`CodingAgent`].
-pub type Client = CodingAgent;
 
 impl CodingAgent {
     /// Every coding agent, in the order in which help and `paddock doctor` list them.

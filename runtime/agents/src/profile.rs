@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::{
     hook::{HookEdit, Objection, SettingsFile, Use},
     recipe::{Recipe, RecipeInput},
-    tools::ToolCall,
+    tools::ReportedCall,
 };
 
 /// Everything that is particular to one coding agent.
@@ -64,7 +64,7 @@ pub enum SettingsVariable {
 pub struct Tools {
     /// Says what a call does, for each tool that runs commands, reads files or writes files. It
     /// returns `None` for any other tool.
-    pub classify: fn(&ToolCall<'_>) -> Result<Option<Use>>,
+    pub classify: fn(&ReportedCall<'_>) -> Result<Option<Use>>,
     /// The tools that change only the agent's own state.
     pub internal: &'static [&'static str],
     /// The argument of its shell tool that names the directory in which the command runs.

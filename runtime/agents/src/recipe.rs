@@ -17,7 +17,7 @@ pub(crate) const MCP_TIMEOUT_SECONDS: u32 = 2_700;
 
 /// Which coding agent a run starts, and how.
 #[derive(Clone)]
-pub struct Setup {
+pub struct CodingAgentSetup {
     pub client: CodingAgent,
     /// `None` leaves the choice of model to the agent.
     pub model: Option<String>,
@@ -92,7 +92,7 @@ fn below_home(path: &Path) -> Result<String> {
     Ok(relative.to_string_lossy().into_owned())
 }
 
-impl Setup {
+impl CodingAgentSetup {
     /// Builds the recipe. `base_urls` has the gateway's address for each API that the run may use.
     pub fn recipe(&self, base_urls: &BTreeMap<ModelApi, String>, prompt: &str) -> Result<Recipe> {
         let agent = self.client;

@@ -28,14 +28,14 @@ pub enum Use {
 }
 
 /// A tool call as the agent reported it, with the ways to read its arguments.
-pub(crate) struct ToolCall<'a> {
+pub(crate) struct ReportedCall<'a> {
     pub tool: &'a str,
     pub input: &'a Map<String, Value>,
     /// The agent's working directory.
     pub cwd: &'a Path,
 }
 
-impl ToolCall<'_> {
+impl ReportedCall<'_> {
     /// An argument that must be text.
     pub fn text(&self, name: &str) -> Result<String> {
         let text = self.input.get(name).and_then(Value::as_str);
@@ -72,7 +72,7 @@ pub(crate) fn percent_decoded(text: &str) -> String {
 }
 
 impl CodingAgent {
-    pub(crate) fn classify(self, call: &ToolCall<'_>) -> Result<Use> {
+    pub(crate) fn classify(self, call: &ReportedCall<'_>) -> Result<Use> {
         let tools = &self.profile.tools;
         if let Some(does) = (tools.classify)(call)? {
             Ok(does)

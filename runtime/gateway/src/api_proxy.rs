@@ -12,7 +12,7 @@ use paddock_api::{
     CALLER_HEADER, Channel, Error, HttpRequest, HttpResponse, MAX_REQUEST, Method, Result, gate,
     runs::RecordRefusalRequest,
 };
-use paddock_text::Secrets;
+use paddock_text::SecretValues;
 use paddock_trust::{Action, Class, RUNTIME_MANAGE, Reason, table::TakeStep};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::{Notify, Semaphore};
@@ -37,7 +37,7 @@ pub struct ApiProxy {
     /// which is renewed outside the sandbox.
     sandbox_token: SecretString,
     /// The secret values that have been issued to the run.
-    pub(crate) secrets: Secrets,
+    pub(crate) secrets: SecretValues,
     /// The run's span. Every call belongs to it, whatever trace the agent names.
     pub(crate) span: Span,
     pub refusals: Refusals,
@@ -65,7 +65,7 @@ impl ApiProxy {
     /// Creates the proxy for the run that holds `token`.
     ///
     /// `api` must carry no credentials. Each value that the run fetches is added to `secrets`.
-    pub fn new(api: Channel, token: SecretString, secrets: Secrets) -> Arc<Self> {
+    pub fn new(api: Channel, token: SecretString, secrets: SecretValues) -> Arc<Self> {
         let state = State {
             current_token: token.clone(),
             quota: Quota::default(),
@@ -289,7 +289,7 @@ fn outgoing_request(method: &Method, received: Parts, body: Bytes) -> HttpReques
 
 async fn record_refusal(api: Channel, request: RecordRefusalRequest) {
     let recorded =
-        gate::patiently(|| async { api.steps().record_refusal(request.clone()).await }).await;
+        gate::with_retries(|| async { api.steps().record_refusal(request.clone()).await }).await;
     if let Err(error) = recorded
         && error.reason != Reason::RunEnded
     {

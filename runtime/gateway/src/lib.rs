@@ -17,13 +17,11 @@ mod api_proxy;
 mod client;
 mod masking;
 mod model;
-mod old_names;
 mod proxy;
 mod refusals;
 
 pub use api_proxy::ApiProxy;
 pub use client::GatewayClient;
 pub use model::{Prices, Spend};
-pub use old_names::*;
 pub use proxy::{PLACEHOLDER, Proxy, Settings, Traffic, connect_mcp};
 pub use refusals::Blocked;

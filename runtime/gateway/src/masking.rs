@@ -5,7 +5,7 @@ use std::future::ready;
 use bytes::{BufMut, Bytes};
 use http_body_util::{BodyExt, Full};
 use paddock_api::{Error, HttpResponse, Method, Result, reflect, secrets::FetchSecretResponse};
-use paddock_text::Secrets;
+use paddock_text::SecretValues;
 use prost::Message;
 use tonic::body::Body;
 
@@ -15,7 +15,7 @@ const FRAME_HEADER: usize = 5;
 const NOT_COMPRESSED: u8 = 0;
 
 /// Masks every issued value in every string of a request's gRPC frame.
-pub fn mask_request(method: &Method, frame: Bytes, secrets: &Secrets) -> Result<Bytes> {
+pub fn mask_request(method: &Method, frame: Bytes, secrets: &SecretValues) -> Result<Bytes> {
     if secrets.is_empty() {
         return Ok(frame);
     }
@@ -37,7 +37,7 @@ pub fn mask_request(method: &Method, frame: Bytes, secrets: &Secrets) -> Result<
 pub async fn add_fetched_secret(
     method: &Method,
     response: HttpResponse,
-    secrets: &Secrets,
+    secrets: &SecretValues,
 ) -> Result<HttpResponse> {
     if method.path != FETCH_SECRET {
         return Ok(response);

@@ -7,7 +7,7 @@ use paddock_api::{
     Channel,
     runs::{CancelRunRequest, Run, StopReason},
 };
-use paddock_sandbox::Spec;
+use paddock_sandbox::SandboxSpec;
 use paddock_text::inert_line;
 
 use crate::{
@@ -124,7 +124,7 @@ impl QueuedRun<'_> {
     /// Settles the workspace, and sees the run through while the frontend attends to it.
     async fn execute(
         &self,
-        spec: Spec,
+        spec: SandboxSpec,
         staged: StagedWorkspace,
         frontend: &impl Frontend,
     ) -> Result<Report> {

@@ -3,13 +3,13 @@
 use std::{ffi::OsString, time::Duration};
 
 use anyhow::Result;
-use paddock_agents::Setup;
+use paddock_agents::CodingAgentSetup;
 use paddock_api::{
     common::{Preset, Variable},
     runs::Limits,
 };
-use paddock_sandbox::{Spec, Stdin};
-use paddock_workspace::Source;
+use paddock_sandbox::{SandboxSpec, StdinSource};
+use paddock_workspace::SourceRepository;
 use tokio_util::sync::CancellationToken;
 
 use crate::{LoadAgentFiles, ModelKey, OutputTarget, SandboxOptions, coding_agent_spec};
@@ -23,7 +23,7 @@ pub struct RunRequest {
     pub parent_run_id: Option<String>,
     pub program: Program,
     /// What a program other than a coding agent reads on this host.
-    pub stdin: Stdin,
+    pub stdin: StdinSource,
     /// Variables with plain values.
     pub env: Vec<Variable>,
     pub secrets: Vec<InjectedSecret>,
@@ -74,11 +74,11 @@ pub enum Program {
     /// A program and its arguments.
     Command(Vec<OsString>),
     /// A coding agent, whose profile supplies its arguments and settings.
-    CodingAgent(Setup),
+    CodingAgent(CodingAgentSetup),
 }
 
 impl Program {
-    pub(crate) fn coding_agent(&self) -> Option<&Setup> {
+    pub(crate) fn coding_agent(&self) -> Option<&CodingAgentSetup> {
         match self {
             Self::CodingAgent(setup) => Some(setup),
             Self::Declared | Self::Command(_) => None,
@@ -86,11 +86,11 @@ impl Program {
     }
 
     /// A sandbox for the program as it is named, with nothing looked up on this host.
-    pub(crate) fn plain_spec(&self, declared_command: &[String]) -> Spec {
+    pub(crate) fn plain_spec(&self, declared_command: &[String]) -> SandboxSpec {
         match self {
-            Self::Declared => Spec::new(declared_command),
-            Self::Command(command) => Spec::new(command),
-            Self::CodingAgent(setup) => Spec::new([setup.client.name()]),
+            Self::Declared => SandboxSpec::new(declared_command),
+            Self::Command(command) => SandboxSpec::new(command),
+            Self::CodingAgent(setup) => SandboxSpec::new([setup.client.name()]),
         }
     }
 }
@@ -104,7 +104,7 @@ pub struct InjectedSecret {
 impl RunRequest {
     /// Fails if this host lacks the program or a mount. [`launch`](crate::launch) checks the same,
     /// so this is only for a client that wants to know before it does any slow work.
-    pub fn check_local_program(&self, source: &Source) -> Result<()> {
+    pub fn check_local_program(&self, source: &SourceRepository) -> Result<()> {
         if !matches!(self.program, Program::Declared) {
             self.local_spec(&[], source)?;
         }
@@ -112,10 +112,14 @@ impl RunRequest {
     }
 
     /// The sandbox for a run on this host, with its program and mounts checked.
-    pub(crate) fn local_spec(&self, declared_command: &[String], source: &Source) -> Result<Spec> {
+    pub(crate) fn local_spec(
+        &self,
+        declared_command: &[String],
+        source: &SourceRepository,
+    ) -> Result<SandboxSpec> {
         let mut spec = match self.program.coding_agent() {
             Some(setup) => coding_agent_spec(setup.client, Some(&source.root))?,
-            None => Spec {
+            None => SandboxSpec {
                 stdin: self.stdin,
                 ..self.program.plain_spec(declared_command)
             },

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use paddock_agents::CodingAgent;
 use paddock_mcp::Servers;
-use paddock_sandbox::Spec;
+use paddock_sandbox::SandboxSpec;
 
 /// The operator's settings for a sandbox and its gateway.
 #[derive(Clone, Default)]
@@ -39,7 +39,7 @@ pub struct SandboxOptions {
 
 impl SandboxOptions {
     /// Gives `spec` these mounts, hidden directories and limits.
-    pub fn apply_to(&self, spec: &mut Spec) {
+    pub fn apply_to(&self, spec: &mut SandboxSpec) {
         spec.mounts_ro.clone_from(&self.mounts);
         spec.hidden.extend_from_slice(&self.hidden);
         let limits = &mut spec.limits;
@@ -50,10 +50,10 @@ impl SandboxOptions {
 }
 
 /// A sandbox for a coding agent's program as this host has it, outside `checkout`.
-pub fn coding_agent_spec(agent: CodingAgent, checkout: Option<&Path>) -> Result<Spec> {
+pub fn coding_agent_spec(agent: CodingAgent, checkout: Option<&Path>) -> Result<SandboxSpec> {
     let installed = agent.find(checkout)?;
-    Ok(Spec {
+    Ok(SandboxSpec {
         search_path: installed.search_path,
-        ..Spec::new([installed.program])
+        ..SandboxSpec::new([installed.program])
     })
 }

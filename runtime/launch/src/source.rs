@@ -8,7 +8,7 @@ use paddock_api::{
     Channel, field,
     runs::{self, GetIssueRequest},
 };
-use paddock_workspace::{Options, Source, Workspace};
+use paddock_workspace::{SourceRepository, Workspace, WorkspaceOptions};
 
 use crate::{Work, setup::get_run};
 
@@ -66,24 +66,27 @@ impl Revision {
     }
 
     /// Finds the commits. A pull request always gets a base, and a ref only the one that is given.
-    pub async fn open(&self) -> Result<Source> {
+    pub async fn open(&self) -> Result<SourceRepository> {
         let base = self.base.as_deref();
         match &self.commit {
-            Commit::Ref(reference) => Ok(Source::open(&self.repository, reference, base).await?),
+            Commit::Ref(reference) => {
+                Ok(SourceRepository::open(&self.repository, reference, base).await?)
+            }
             Commit::Pull { number, remote } => {
-                let fetching = Source::of_pull(&self.repository, remote.as_deref(), *number, base);
+                let fetching =
+                    SourceRepository::of_pull(&self.repository, remote.as_deref(), *number, base);
                 with_base(fetching.await?).await
             }
         }
     }
 
     /// Finds the commits of a change to review, which always gets a base.
-    pub async fn open_change(&self) -> Result<Source> {
+    pub async fn open_change(&self) -> Result<SourceRepository> {
         with_base(self.open().await?).await
     }
 }
 
-async fn with_base(mut source: Source) -> Result<Source> {
+async fn with_base(mut source: SourceRepository) -> Result<SourceRepository> {
     if source.base.is_none() {
         source.choose_base().await?;
     }
@@ -103,16 +106,16 @@ pub struct Staging {
 /// Staging needs no service and creates no record, so a client can do it while it connects.
 /// Dropping it removes the copy.
 pub struct StagedWorkspace {
-    pub(crate) source: Source,
+    pub(crate) source: SourceRepository,
     pub(crate) workspace: Workspace,
     directory: PathBuf,
 }
 
 impl StagedWorkspace {
-    pub async fn stage(source: Source, staging: Staging) -> Result<Self> {
-        let options = Options {
+    pub async fn stage(source: SourceRepository, staging: Staging) -> Result<Self> {
+        let options = WorkspaceOptions {
             load_base_instructions: staging.base_instructions,
-            ..Options::default()
+            ..WorkspaceOptions::default()
         };
         let workspace = source
             .prepare(&staging.directory, load_guard(), options)
@@ -126,9 +129,9 @@ impl StagedWorkspace {
 
     /// Stages the same commits again with the load guard lifted.
     pub(crate) async fn restage_with_agent_files(self) -> Result<Workspace> {
-        let options = Options {
+        let options = WorkspaceOptions {
             load_guarded: true,
-            ..Options::default()
+            ..WorkspaceOptions::default()
         };
         Ok(self
             .source

@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use paddock_api::{
     Channel,
-    bounds::PARCEL_PIECE,
+    bounds::TRANSFER_PIECE_BYTES,
     runs::{Parcel, PutParcelRequest, ReadParcelRequest, Run},
 };
 use paddock_gateway::Traffic;
@@ -34,7 +34,7 @@ pub(crate) async fn upload(
     for number in 0.. {
         let mut content = Vec::new();
         from.by_ref()
-            .take(PARCEL_PIECE as u64)
+            .take(TRANSFER_PIECE_BYTES as u64)
             .read_to_end(&mut content)?;
         if content.is_empty() {
             break;
@@ -62,7 +62,7 @@ pub(crate) async fn download(api: &Channel, run_id: &str, file: Parcel) -> Resul
         let read = || async { api.runs().read_parcel(request.clone()).await };
         let piece = with_retries(read).await?;
         copy.write_all(&piece.content)?;
-        if piece.content.len() < PARCEL_PIECE {
+        if piece.content.len() < TRANSFER_PIECE_BYTES {
             break;
         }
     }
@@ -73,7 +73,15 @@ pub(crate) async fn download(api: &Channel, run_id: &str, file: Parcel) -> Resul
 /// Uploads as much of the diff as fits in one piece.
 pub(crate) async fn upload_diff(api: &Channel, run_id: &str, diff: Option<File>) -> Result<()> {
     match diff {
-        Some(diff) => upload(api, run_id, Parcel::Diff, diff.take(PARCEL_PIECE as u64)).await,
+        Some(diff) => {
+            upload(
+                api,
+                run_id,
+                Parcel::Diff,
+                diff.take(TRANSFER_PIECE_BYTES as u64),
+            )
+            .await
+        }
         None => Ok(()),
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use paddock_api::secrets::Route;
-use paddock_sandbox::Spec;
+use paddock_sandbox::SandboxSpec;
 
 const INTERPRETERS: [&str; 8] = [
     "sh", "bash", "zsh", "python", "python3", "node", "ruby", "perl",
@@ -11,7 +11,7 @@ const INTERPRETERS: [&str; 8] = [
 
 /// Warns of a command such as `python review.py`. Only the program comes from the host, so the
 /// script would be the reviewed commit's.
-pub fn script_on_host(spec: &Spec) -> Option<String> {
+pub fn script_on_host(spec: &SandboxSpec) -> Option<String> {
     let program = Path::new(spec.command.first()?).file_name()?.to_str()?;
     let script = Path::new(spec.command.get(1)?);
     if !INTERPRETERS.contains(&program) || !script.is_file() || is_mounted(script, spec) {
@@ -24,7 +24,7 @@ pub fn script_on_host(spec: &Spec) -> Option<String> {
     ))
 }
 
-fn is_mounted(path: &Path, spec: &Spec) -> bool {
+fn is_mounted(path: &Path, spec: &SandboxSpec) -> bool {
     let mut mounts = spec.mounts_ro.iter().flat_map(std::path::absolute);
     path.is_absolute() && mounts.any(|mount| path.starts_with(mount))
 }
@@ -52,9 +52,9 @@ mod tests {
     #[test]
     fn a_script_is_noted_unless_it_is_mounted() {
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml");
-        assert_eq!(script_on_host(&Spec::new(["cat", script])), None);
+        assert_eq!(script_on_host(&SandboxSpec::new(["cat", script])), None);
 
-        let mut spec = Spec::new(["/bin/sh", script]);
+        let mut spec = SandboxSpec::new(["/bin/sh", script]);
         assert!(script_on_host(&spec).unwrap().starts_with("sh looks for"));
         spec.mounts_ro.push(env!("CARGO_MANIFEST_DIR").into());
         assert_eq!(script_on_host(&spec), None);

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use paddock_text::Secrets;
+use paddock_text::SecretValues;
 use serde::Deserialize;
 
 /// The servers whose tools a run is offered.
@@ -12,7 +12,7 @@ pub struct Config {
     /// The directory in which the servers start.
     pub(crate) directory: PathBuf,
     /// The values that the servers are given and that may be credentials.
-    pub(crate) secrets: Secrets,
+    pub(crate) secrets: SecretValues,
 }
 
 /// How to start or reach one server.
@@ -57,7 +57,7 @@ impl Config {
     /// environment variables.
     pub fn read(text: &str, directory: PathBuf) -> Result<Self> {
         let file: File = serde_json::from_str(text).map_err(without_values)?;
-        let secrets = Secrets::default();
+        let secrets = SecretValues::default();
         let mut servers = BTreeMap::new();
         for (name, entry) in file.servers {
             ensure!(
@@ -97,7 +97,7 @@ fn without_values(error: serde_json::Error) -> anyhow::Error {
 
 impl Entry {
     /// Expands the entry's variables, and adds whatever may be a credential to `secrets`.
-    fn into_spec(self, secrets: &Secrets) -> Result<ServerSpec> {
+    fn into_spec(self, secrets: &SecretValues) -> Result<ServerSpec> {
         match (self.command, self.url, self.r#type.as_deref()) {
             (Some(command), None, None | Some("stdio")) if self.headers.is_empty() => {
                 let args = self.args.iter().map(|arg| expand(arg, secrets));
@@ -126,7 +126,7 @@ impl Entry {
 /// Expands the values of an `env` or `headers` map.
 fn expand_values(
     mut values: BTreeMap<String, String>,
-    secrets: &Secrets,
+    secrets: &SecretValues,
 ) -> Result<BTreeMap<String, String>> {
     for (name, value) in &mut values {
         *value = expand(value, secrets)?;
@@ -136,7 +136,7 @@ fn expand_values(
 }
 
 /// Replaces each `${...}` in `text`.
-fn expand(text: &str, secrets: &Secrets) -> Result<String> {
+fn expand(text: &str, secrets: &SecretValues) -> Result<String> {
     let mut pieces = text.split("${");
     let mut expanded = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
@@ -157,7 +157,7 @@ fn expand(text: &str, secrets: &Secrets) -> Result<String> {
     Ok(expanded)
 }
 
-fn add_if_sensitive(secrets: &Secrets, name: &str, value: &str) {
+fn add_if_sensitive(secrets: &SecretValues, name: &str, value: &str) {
     if paddock_trust::is_sensitive(&name.replace('-', "_"), value) {
         secrets.add_credential(value.as_bytes());
     }
@@ -177,7 +177,7 @@ mod tests {
 
     #[test]
     fn a_variable_that_is_not_set_needs_a_default() {
-        let secrets = Secrets::default();
+        let secrets = SecretValues::default();
         let expanded = expand("a${PADDOCK_TEST_UNSET:-b}c", &secrets);
         assert_eq!(expanded.unwrap(), "abc");
         assert!(expand("${PADDOCK_TEST_UNSET}", &secrets).is_err());

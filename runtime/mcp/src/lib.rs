@@ -23,7 +23,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use paddock_api::{Channel, Error};
-use paddock_text::Secrets;
+use paddock_text::SecretValues;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
@@ -58,7 +58,7 @@ pub struct RunAccess {
     /// The API as the gateway has it, for the steps of other servers' tools.
     pub as_gateway: Channel,
     /// The secrets that have been issued to the run.
-    pub issued: Secrets,
+    pub issued: SecretValues,
     pub refusals: Box<dyn RefusalLog>,
 }
 
@@ -103,17 +103,6 @@ impl Server {
         let running = ServiceExt::serve(self, transport).await?;
         running.waiting().await?;
         Ok(())
-    }
-
-    /// The old form of [`Server::serve_client`]. Delete it with its last caller.
-    pub async fn serve(
-        self,
-        (reader, writer): (
-            impl AsyncRead + Unpin + Send + 'static,
-            impl AsyncWrite + Unpin + Send + 'static,
-        ),
-    ) -> anyhow::Result<()> {
-        self.serve_client(reader, writer).await
     }
 
     /// Waits briefly for the calls that are under way. The steps of the rest become `unknown`.

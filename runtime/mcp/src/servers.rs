@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 use anyhow::{Result, anyhow, bail};
 use futures_util::future::try_join_all;
 use paddock_api::runs::Place;
-use paddock_text::Secrets;
+use paddock_text::SecretValues;
 use rmcp::model::Tool;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -28,7 +28,7 @@ pub(crate) struct UpstreamServer {
     name: String,
     pub client: McpClient,
     /// The credentials that any of the servers was given.
-    credentials: Secrets,
+    credentials: SecretValues,
     /// The directories that its tools act in, for the guardrails.
     pub place: Place,
 }
@@ -99,7 +99,7 @@ impl UpstreamServer {
         name: String,
         spec: ServerSpec,
         directory: &Path,
-        credentials: Secrets,
+        credentials: SecretValues,
     ) -> Result<Self> {
         let place = place_of(&spec, directory);
         match connect(spec, directory).await {
@@ -193,13 +193,16 @@ fn place_of(spec: &ServerSpec, directory: &Path) -> Place {
 }
 
 /// Returns the JSON of `message`, with `secrets` masked in every string.
-pub(crate) fn masked_json(message: impl Serialize, secrets: &Secrets) -> serde_json::Result<Value> {
+pub(crate) fn masked_json(
+    message: impl Serialize,
+    secrets: &SecretValues,
+) -> serde_json::Result<Value> {
     let mut value = serde_json::to_value(message)?;
     mask_strings(&mut value, secrets);
     Ok(value)
 }
 
-fn mask_strings(value: &mut Value, secrets: &Secrets) {
+fn mask_strings(value: &mut Value, secrets: &SecretValues) {
     match value {
         Value::String(text) => *text = masked_text(text, secrets),
         Value::Array(items) => {
@@ -216,6 +219,6 @@ fn mask_strings(value: &mut Value, secrets: &Secrets) {
     }
 }
 
-fn masked_text(text: &str, secrets: &Secrets) -> String {
+fn masked_text(text: &str, secrets: &SecretValues) -> String {
     String::from_utf8_lossy(&secrets.mask(text.as_bytes())).into_owned()
 }

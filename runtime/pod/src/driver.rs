@@ -10,14 +10,14 @@ use kube::{
     Api,
     api::{DeleteParams, ListParams, PostParams},
 };
-use paddock_sandbox::Limits;
+use paddock_sandbox::ResourceLimits;
 use tokio::time::{Instant, timeout};
 use tokio_util::task::TaskTracker;
 
 use crate::{
-    job::{self, RunJob, Settings},
+    job::{self, PodSettings, RunJob},
     listener::PodListener,
-    session::{Pod, STOP_TIMEOUT},
+    session::{IsolatedPod, STOP_TIMEOUT},
     startup,
     wire::{ControlConnection, FromPod, PodChannel},
 };
@@ -30,11 +30,11 @@ const DELETE_TIMEOUT: Duration = Duration::from_secs(5);
     "the run's pod could reach the canary, so this cluster is not enforcing its NetworkPolicy; use \
      a network plugin that does"
 )]
-pub struct Unfenced;
+pub struct NotIsolated;
 
 /// Makes the pods of one runner.
-pub struct Pods {
-    settings: Settings,
+pub struct PodManager {
+    settings: PodSettings,
     listener: Arc<PodListener>,
     jobs: Api<Job>,
     pods: Api<core::Pod>,
@@ -44,7 +44,7 @@ pub struct Pods {
 
 /// Deletes a run's Job when it is dropped.
 pub(crate) struct JobGuard {
-    driver: Arc<Pods>,
+    driver: Arc<PodManager>,
     name: String,
 }
 
@@ -60,9 +60,9 @@ impl Drop for JobGuard {
     }
 }
 
-impl Pods {
+impl PodManager {
     /// Connects to the cluster, and starts to listen for pods.
-    pub async fn open(settings: Settings) -> Result<Arc<Self>> {
+    pub async fn open(settings: PodSettings) -> Result<Arc<Self>> {
         let client = kube::Client::try_default()
             .await
             .context("cannot find the cluster")?;
@@ -95,10 +95,10 @@ impl Pods {
         self: &Arc<Self>,
         run_id: &str,
         image: &str,
-        limits: Limits,
+        limits: ResourceLimits,
         time_left: Duration,
         report_progress: impl Fn(&str),
-    ) -> Result<Pod> {
+    ) -> Result<IsolatedPod> {
         let began = Instant::now();
         let (ticket, [mut control_sockets]) = self.listener.issue_key([PodChannel::Control])?;
         let job = RunJob {
@@ -128,7 +128,7 @@ impl Pods {
         };
         self.verify_isolation(&mut connection).await?;
         metrics::histogram!("paddock_pod_start_seconds").record(began.elapsed());
-        Ok(Pod {
+        Ok(IsolatedPod {
             listener: self.listener.clone(),
             connection,
             _job: job_guard,
@@ -142,7 +142,7 @@ impl Pods {
         };
         if !isolated {
             metrics::counter!("paddock_pods_unfenced_total").increment(1);
-            bail!(Unfenced);
+            bail!(NotIsolated);
         }
         ensure!(
             self.listener.is_canary_alive().await,

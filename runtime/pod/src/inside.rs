@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ffi::OsString, net::SocketAddr, time::Duration}
 
 use anyhow::{Context, Result, bail};
 use futures_util::future::join_all;
-use paddock_sandbox::{Outcome, Sandbox, Spec, inside::INPUT_DIR};
+use paddock_sandbox::{Sandbox, SandboxOutcome, SandboxSpec, inside::INPUT_DIR};
 use paddock_server::sockets::{self, Socket};
 use paddock_workspace::archive;
 use tokio::{
@@ -40,7 +40,7 @@ const OUTPUT_DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A command that has started, with the connections that take its output to the runner.
 struct PodCommand {
-    started: paddock_sandbox::Started,
+    started: paddock_sandbox::StartedSandbox,
     stdout_connection: Socket,
     stderr_connection: Socket,
 }
@@ -127,14 +127,14 @@ async fn start_command(dialer: &RunnerDialer, request: StartRequest) -> Result<P
     env.extend(request.env);
     let stdout_connection = dialer.dial(request.key, PodChannel::Stdout).await?;
     let stderr_connection = dialer.dial(request.key, PodChannel::Stderr).await?;
-    let spec = Spec {
+    let spec = SandboxSpec {
         env,
         setup: request.setup,
         closing: request.closing,
         limits: request.limits,
-        allowed: request.allowed,
+        time_limit: request.allowed,
         in_container: true,
-        ..Spec::new(request.command)
+        ..SandboxSpec::new(request.command)
     };
     Ok(PodCommand {
         started: Sandbox::start(spec).await?,
@@ -166,7 +166,7 @@ async fn supervise(
 ) -> Result<()> {
     let mut started = command.started;
     runner.send(&FromPod::CommandRunning).await?;
-    let api = sockets::of_unix(started.door);
+    let api = sockets::of_unix(started.api);
     let proxy = sockets::of_tcp(started.proxy);
     tokio::spawn(dialer.clone().forward_all(api, key, PodChannel::Api));
     tokio::spawn(dialer.forward_all(proxy, key, PodChannel::Proxy));
@@ -193,14 +193,14 @@ async fn forward_output(mut output: impl AsyncRead + Unpin, mut connection: Sock
     let _ = tokio::io::copy(&mut connection, &mut tokio::io::sink()).await;
 }
 
-async fn handle_request(control: &paddock_sandbox::Control, request: ToPod) -> Result<()> {
+async fn handle_request(control: &paddock_sandbox::ControlHandle, request: ToPod) -> Result<()> {
     let service_result = match request {
         ToPod::Stop { grace } => {
             control.stop(grace);
             return Ok(());
         }
         ToPod::Allow(time_limit) => {
-            control.allow(time_limit);
+            control.set_time_limit(time_limit);
             return Ok(());
         }
         ToPod::StartService { name, command } => control.start_service(&name, command).await,
@@ -213,7 +213,7 @@ async fn handle_request(control: &paddock_sandbox::Control, request: ToPod) -> R
     Ok(())
 }
 
-async fn report_outcome(runner: &mut ControlConnection, outcome: Outcome) -> Result<()> {
+async fn report_outcome(runner: &mut ControlConnection, outcome: SandboxOutcome) -> Result<()> {
     let closing = match &outcome.closing {
         Some(Ok(_)) => Some(Ok(())),
         Some(Err(error)) => Some(Err(error.clone())),

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use paddock_sandbox::{Limits, inside};
+use paddock_sandbox::{ResourceLimits, inside};
 use serde_json::{Map, Value, json};
 
 use crate::wire::BOOTSTRAP_VARIABLE;
@@ -25,7 +25,7 @@ const SCRATCH_MOUNTS: [(&str, &str); 5] = [
 ];
 
 /// How a runner makes the pods of its runs.
-pub struct Settings {
+pub struct PodSettings {
     /// The namespace of the Jobs. Its NetworkPolicy lets pods reach `listen`, and nothing else.
     pub namespace: String,
     /// The runner's own address, as pods reach it.
@@ -46,7 +46,7 @@ pub struct RunJob<'a> {
     pub run_id: &'a str,
     /// The agent's image. If it is empty, the default one is used.
     pub image: &'a str,
-    pub limits: Limits,
+    pub limits: ResourceLimits,
     /// How long Kubernetes lets the Job live.
     pub deadline: Duration,
     /// The pod's [`PodBootstrap`](crate::wire::PodBootstrap), as JSON.
@@ -60,7 +60,7 @@ pub fn name(run_id: &str) -> String {
 
 impl RunJob<'_> {
     /// The Job, as Kubernetes takes it.
-    pub fn manifest(&self, settings: &Settings) -> Value {
+    pub fn manifest(&self, settings: &PodSettings) -> Value {
         let labels = json!({
             "app.kubernetes.io/name": "paddock",
             "app.kubernetes.io/component": "run",
@@ -83,7 +83,7 @@ impl RunJob<'_> {
         })
     }
 
-    fn pod_spec(&self, settings: &Settings) -> Map<String, Value> {
+    fn pod_spec(&self, settings: &PodSettings) -> Map<String, Value> {
         let required = json!({
             "restartPolicy": "Never",
             "automountServiceAccountToken": false,
@@ -113,7 +113,7 @@ impl RunJob<'_> {
 
     /// The init container, which fills the scratch volume. The pod's own user makes the
     /// directories, since git refuses a repository that is another user's.
-    fn tools_container(&self, settings: &Settings) -> Value {
+    fn tools_container(&self, settings: &PodSettings) -> Value {
         let tools = inside::TOOLS;
         let script = format!(
             "cd /scratch && mkdir -p workspace home tmp run/bin run/state tools \
@@ -130,7 +130,7 @@ impl RunJob<'_> {
         })
     }
 
-    fn agent_container(&self, settings: &Settings) -> Value {
+    fn agent_container(&self, settings: &PodSettings) -> Value {
         let image = if self.image.is_empty() {
             &settings.default_image
         } else {
@@ -158,7 +158,7 @@ impl RunJob<'_> {
         })
     }
 
-    fn resources(&self, settings: &Settings) -> Value {
+    fn resources(&self, settings: &PodSettings) -> Value {
         let memory = self.limits.memory_bytes.saturating_add(SPARE_MEMORY);
         json!({
             "requests": settings.requests,
@@ -187,7 +187,7 @@ mod tests {
     #[test]
     fn an_operator_can_add_to_the_pod_but_not_weaken_it() {
         let extra = json!({"runtimeClassName": "gvisor", "hostNetwork": true});
-        let settings = Settings {
+        let settings = PodSettings {
             namespace: "runs".into(),
             listen: ([127, 0, 0, 1], 1).into(),
             tools_image: "paddock".into(),
@@ -199,9 +199,9 @@ mod tests {
         let job = RunJob {
             run_id: "r1",
             image: "",
-            limits: Limits {
+            limits: ResourceLimits {
                 memory_bytes: 1 << 30,
-                ..Limits::default()
+                ..ResourceLimits::default()
             },
             deadline: Duration::from_secs(60),
             bootstrap: "{}".into(),

@@ -25,6 +25,6 @@ mod session;
 mod startup;
 mod wire;
 
-pub use driver::{Pods, Unfenced};
-pub use job::Settings;
-pub use session::{Control, Pod, Started};
+pub use driver::{NotIsolated, PodManager};
+pub use job::PodSettings;
+pub use session::{IsolatedPod, PodControlHandle, StartedPod};

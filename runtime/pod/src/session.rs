@@ -5,7 +5,7 @@ use std::{future::pending, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use futures_util::{FutureExt, StreamExt, future::BoxFuture};
-use paddock_sandbox::{Allowed, Outcome, Spec};
+use paddock_sandbox::{SandboxOutcome, SandboxSpec, TimeLimit};
 use paddock_server::sockets::{Socket, Sockets};
 use paddock_workspace::archive;
 use tokio::{
@@ -27,7 +27,7 @@ pub const STOP_TIMEOUT: Duration = Duration::from_secs(150);
 const OUTPUT_DRAIN_TIME: Duration = Duration::from_secs(5);
 
 /// A pod that is isolated, and has been told nothing of its run. Dropping it deletes its Job.
-pub struct Pod {
+pub struct IsolatedPod {
     pub(crate) listener: Arc<PodListener>,
     pub(crate) connection: ControlConnection,
     pub(crate) _job: JobGuard,
@@ -35,14 +35,14 @@ pub struct Pod {
 }
 
 /// A pod whose command is running.
-pub struct Started {
-    pub control: Control,
+pub struct StartedPod {
+    pub control: PodControlHandle,
     /// Completes when the command has ended. Dropping it ends the pod.
-    pub outcome: BoxFuture<'static, Result<Outcome>>,
+    pub outcome: BoxFuture<'static, Result<SandboxOutcome>>,
     pub stdout: Socket,
     pub stderr: Socket,
     /// The connections that the agent makes to its API socket.
-    pub door: Sockets,
+    pub api: Sockets,
     /// The connections that the agent makes to its proxy.
     pub proxy: Sockets,
 }
@@ -50,16 +50,16 @@ pub struct Started {
 /// Sends requests to a running pod. Each does what the method of the same name does for a local
 /// sandbox, but none waits for an answer.
 #[derive(Clone)]
-pub struct Control {
+pub struct PodControlHandle {
     requests: mpsc::UnboundedSender<ToPod>,
 }
 
-impl Control {
+impl PodControlHandle {
     pub fn stop(&self, grace: Duration) {
         self.send(ToPod::Stop { grace });
     }
 
-    pub fn allow(&self, time_limit: Allowed) {
+    pub fn set_time_limit(&self, time_limit: TimeLimit) {
         self.send(ToPod::Allow(time_limit));
     }
 
@@ -83,9 +83,9 @@ impl Control {
     }
 }
 
-impl Pod {
+impl IsolatedPod {
     /// Starts the command, and returns once the workspace is set up and the command is running.
-    pub async fn start(mut self, spec: Spec) -> Result<Started> {
+    pub async fn start(mut self, spec: SandboxSpec) -> Result<StartedPod> {
         let (key, incoming) = self.listener.issue_key([
             PodChannel::Input,
             PodChannel::Stdout,
@@ -101,7 +101,7 @@ impl Pod {
             setup: spec.setup,
             closing: spec.closing,
             limits: spec.limits,
-            allowed: spec.allowed,
+            allowed: spec.time_limit,
         };
         self.connection
             .send(&ToPod::Start(Box::new(request)))
@@ -116,12 +116,12 @@ impl Pod {
         let ((stdout, stderr), ()) = tokio::try_join!(connect_streams, self.wait_until_running())?;
 
         let (requests, request_queue) = mpsc::unbounded_channel();
-        Ok(Started {
-            control: Control { requests },
+        Ok(StartedPod {
+            control: PodControlHandle { requests },
             outcome: self.wait_for_outcome(request_queue, key).boxed(),
             stdout,
             stderr,
-            door: api,
+            api: api,
             proxy,
         })
     }
@@ -138,7 +138,7 @@ impl Pod {
         mut self,
         mut requests: mpsc::UnboundedReceiver<ToPod>,
         key: IssuedKey,
-    ) -> Result<Outcome> {
+    ) -> Result<SandboxOutcome> {
         let message = self.forward_requests(&mut requests).await?;
         let FromPod::Ended { ending, closing } = message else {
             bail!("lost contact with the sandbox in the run's pod")
@@ -155,7 +155,7 @@ impl Pod {
             sleep(OUTPUT_DRAIN_TIME).await;
             drop(key);
         });
-        Ok(Outcome { ending, closing })
+        Ok(SandboxOutcome { ending, closing })
     }
 
     /// Sends requests to the pod until the pod sends a message, and returns that message.

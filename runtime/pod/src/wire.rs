@@ -8,7 +8,7 @@ use std::{ffi::OsString, io, net::SocketAddr, time::Duration};
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
-use paddock_sandbox::{Allowed, Ending, Limits, Step, StepError};
+use paddock_sandbox::{CommandExit, ResourceLimits, SandboxScript, ScriptError, TimeLimit};
 use paddock_server::sockets::Socket;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::{
@@ -101,10 +101,10 @@ pub struct StartRequest {
     pub key: ConnectionKey,
     pub command: Vec<OsString>,
     pub env: Vec<(OsString, OsString)>,
-    pub setup: Option<Step>,
-    pub closing: Option<Step>,
-    pub limits: Limits,
-    pub allowed: Option<Allowed>,
+    pub setup: Option<SandboxScript>,
+    pub closing: Option<SandboxScript>,
+    pub limits: ResourceLimits,
+    pub allowed: Option<TimeLimit>,
 }
 
 /// A message from the runner.
@@ -115,7 +115,7 @@ pub enum ToPod {
         grace: Duration,
     },
     /// Replaces the command's time limit.
-    Allow(Allowed),
+    Allow(TimeLimit),
     StartService {
         name: String,
         command: Vec<String>,
@@ -138,8 +138,8 @@ pub enum FromPod {
     Failed(String),
     /// The command has ended. If the closing script succeeded, its output is the next frame.
     Ended {
-        ending: Ending,
-        closing: Option<Result<(), StepError>>,
+        ending: CommandExit,
+        closing: Option<Result<(), ScriptError>>,
     },
 }
 

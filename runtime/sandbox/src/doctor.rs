@@ -4,7 +4,7 @@ use serde::Serialize;
 
 /// The result of checking one thing that the sandbox needs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Check {
+pub struct HostCheck {
     pub name: &'static str,
     pub ok: bool,
     pub detail: String,
@@ -12,7 +12,7 @@ pub struct Check {
     pub fix: Option<String>,
 }
 
-impl Check {
+impl HostCheck {
     pub(crate) fn passed(name: &'static str, detail: impl Into<String>) -> Self {
         Self {
             name,
@@ -37,6 +37,6 @@ impl Check {
 }
 
 /// Checks what the sandbox needs, and starts a real one. Blocks for a few milliseconds.
-pub fn diagnose() -> Vec<Check> {
+pub fn diagnose() -> Vec<HostCheck> {
     crate::host::checks()
 }

@@ -38,7 +38,7 @@ pub enum Error {
     Spawn { program: String, reason: String },
     /// The text may quote file names from the workspace: make it inert before showing it.
     #[error("cannot set up the workspace: {0}")]
-    Setup(StepError),
+    Setup(ScriptError),
     #[error("runtime service `{name}` {reason}")]
     Service { name: String, reason: String },
     #[error("the sandbox has ended")]
@@ -49,7 +49,7 @@ pub enum Error {
 
 /// Why the set-up script or the closing script gave no result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-pub enum StepError {
+pub enum ScriptError {
     /// The first line of its standard error, which is untrusted text.
     #[error("{0}")]
     Failed(String),

@@ -15,19 +15,19 @@ use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::oneshot;
 
 use crate::wire::{self, InitRequest};
-use crate::{Allowed, Error, Spec, StepError, host};
+use crate::{Error, SandboxSpec, ScriptError, TimeLimit, host};
 
 /// A sandbox whose command is running.
-pub struct Started {
+pub struct StartedSandbox {
     pub sandbox: Sandbox,
     /// The command's standard output. Read both pipes while waiting, or the command blocks on a
     /// full one. They end with the sandbox.
     pub stdout: pipe::Receiver,
     /// The command's standard error, and all the output of runtime services.
     pub stderr: pipe::Receiver,
-    /// Accepts connections made to [`DOOR`](crate::inside::DOOR). It has no path on the host, and
+    /// Accepts connections made to [`API_SOCKET`](crate::inside::API_SOCKET). It has no path on the host, and
     /// connections queue until they are accepted.
-    pub door: UnixListener,
+    pub api: UnixListener,
     /// The same for [`PROXY`](crate::inside::PROXY), which exists only on the sandbox's own
     /// loopback.
     pub proxy: TcpListener,
@@ -35,16 +35,16 @@ pub struct Started {
 
 /// How the command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Ending {
+pub enum CommandExit {
     Exited(i32),
     Signaled(i32),
-    /// The sandbox passed [`Limits::memory_bytes`](crate::Limits) and was killed.
+    /// The sandbox passed [`ResourceLimits::memory_bytes`](crate::ResourceLimits) and was killed.
     OutOfMemory,
-    /// The time limit, [`Spec::allowed`], ran out.
+    /// The time limit, [`SandboxSpec::time_limit`], ran out.
     Expired,
 }
 
-impl Ending {
+impl CommandExit {
     /// The status that a shell would report: the exit code, or 128 plus the signal.
     pub fn code(self) -> i32 {
         const SIGKILL: i32 = 9;
@@ -58,16 +58,16 @@ impl Ending {
 
 /// The result of a sandbox that has ended.
 #[derive(Debug)]
-pub struct Outcome {
-    pub ending: Ending,
-    /// The standard output of [`Spec::closing`], if there was such a script.
-    pub closing: Option<Result<Vec<u8>, StepError>>,
+pub struct SandboxOutcome {
+    pub ending: CommandExit,
+    /// The standard output of [`SandboxSpec::closing`], if there was such a script.
+    pub closing: Option<Result<Vec<u8>, ScriptError>>,
 }
 
 /// Owns a running sandbox. Dropping it kills every process inside, and skips the closing script.
 pub struct Sandbox {
-    control: Control,
-    outcome: Option<oneshot::Receiver<Result<Outcome, Error>>>,
+    control: ControlHandle,
+    outcome: Option<oneshot::Receiver<Result<SandboxOutcome, Error>>>,
 }
 
 /// The host's ends of the command's pipes and of the sandbox's two listeners.
@@ -80,12 +80,12 @@ pub(crate) struct HostEndpoints {
 
 /// What the blocking thread of one sandbox owns.
 struct SandboxThread {
-    spec: Spec,
-    control: Control,
+    spec: SandboxSpec,
+    control: ControlHandle,
     /// Init's end of the control socket.
     init_socket: UnixStream,
     started: oneshot::Sender<Result<HostEndpoints, Error>>,
-    outcome: oneshot::Sender<Result<Outcome, Error>>,
+    outcome: oneshot::Sender<Result<SandboxOutcome, Error>>,
 }
 
 impl SandboxThread {
@@ -114,9 +114,9 @@ impl SandboxThread {
 impl Sandbox {
     /// Builds the sandbox, runs the set-up script and starts the command. Cancelling the future
     /// ends all of that.
-    pub async fn start(spec: Spec) -> Result<Started, Error> {
+    pub async fn start(spec: SandboxSpec) -> Result<StartedSandbox, Error> {
         let (host_socket, init_socket) = UnixStream::pair().map_err(Error::Lost)?;
-        let control = Control {
+        let control = ControlHandle {
             connection: Arc::new(InitConnection {
                 socket: host_socket,
                 sending: Mutex::new(()),
@@ -146,31 +146,31 @@ impl Sandbox {
     }
 
     /// Registers the endpoints with the async runtime.
-    fn attach(self, endpoints: HostEndpoints) -> io::Result<Started> {
+    fn attach(self, endpoints: HostEndpoints) -> io::Result<StartedSandbox> {
         endpoints.api.set_nonblocking(true)?;
         endpoints.proxy.set_nonblocking(true)?;
-        Ok(Started {
+        Ok(StartedSandbox {
             sandbox: self,
             stdout: pipe::Receiver::from_owned_fd(endpoints.stdout)?,
             stderr: pipe::Receiver::from_owned_fd(endpoints.stderr)?,
-            door: UnixListener::from_std(endpoints.api)?,
+            api: UnixListener::from_std(endpoints.api)?,
             proxy: TcpListener::from_std(endpoints.proxy)?,
         })
     }
 
     /// A handle for other tasks to use while this one waits.
-    pub fn control(&self) -> Control {
+    pub fn control(&self) -> ControlHandle {
         self.control.clone()
     }
 
-    /// See [`Control::stop`].
+    /// See [`ControlHandle::stop`].
     pub fn stop(&self, grace: Duration) {
         self.control.stop(grace);
     }
 
     /// Waits until the closing script is done and no process is left. Safe to cancel and call
     /// again.
-    pub async fn wait(&mut self) -> Result<Outcome, Error> {
+    pub async fn wait(&mut self) -> Result<SandboxOutcome, Error> {
         let outcome = self.outcome.as_mut().ok_or(Error::Ended)?.await;
         self.outcome = None;
         outcome.map_err(|_| Error::Ended)?
@@ -186,7 +186,7 @@ impl Drop for Sandbox {
 
 /// Sends requests to a running sandbox, without keeping it alive.
 #[derive(Clone)]
-pub struct Control {
+pub struct ControlHandle {
     connection: Arc<InitConnection>,
 }
 
@@ -232,7 +232,7 @@ impl InitConnection {
     }
 }
 
-impl Control {
+impl ControlHandle {
     /// Sends SIGTERM to every process, and SIGKILL once the command has exited or `grace` has
     /// passed. Returns at once. A later call can shorten the grace, and the closing script still
     /// runs.
@@ -240,14 +240,15 @@ impl Control {
         self.connection.notify(&InitRequest::Stop { grace });
     }
 
-    /// Replaces [`Spec::allowed`], counting from now. It does not revive a command whose time has
+    /// Replaces [`SandboxSpec::time_limit`], counting from now. It does not revive a command whose time has
     /// run out.
-    pub fn allow(&self, allowed: Allowed) {
-        self.connection.notify(&InitRequest::SetTimeLimit(allowed));
+    pub fn set_time_limit(&self, time_limit: TimeLimit) {
+        self.connection
+            .notify(&InitRequest::SetTimeLimit(time_limit));
     }
 
     /// Starts a side process with the command's confinement and variables. Its program must be
-    /// inside already: in the system, the workspace, [`Spec::tools`] or a mount.
+    /// inside already: in the system, the workspace, [`SandboxSpec::tools`] or a mount.
     pub async fn start_service(
         &self,
         name: &str,

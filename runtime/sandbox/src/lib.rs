@@ -30,10 +30,10 @@ mod spec;
 mod stage;
 mod wire;
 
-pub use doctor::{Check, diagnose};
-pub use error::{Error, StepError};
-pub use handle::{Control, Ending, Outcome, Sandbox, Started};
-pub use spec::{Allowed, Limits, Spec, Stdin, Step};
+pub use doctor::{HostCheck, diagnose};
+pub use error::{Error, ScriptError};
+pub use handle::{CommandExit, ControlHandle, Sandbox, SandboxOutcome, StartedSandbox};
+pub use spec::{ResourceLimits, SandboxScript, SandboxSpec, StdinSource, TimeLimit};
 
 /// Runs the launcher or init, and never returns, if this process was started as a stage of a
 /// sandbox. Otherwise it returns at once.

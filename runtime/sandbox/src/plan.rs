@@ -1,4 +1,4 @@
-//! A [`Spec`](crate::Spec) with every host path resolved: all that init needs to know.
+//! A [`SandboxSpec`](crate::SandboxSpec) with every host path resolved: all that init needs to know.
 //!
 //! Paths travel as `OsString`, because serde refuses a `PathBuf` that is not UTF-8.
 
@@ -6,7 +6,7 @@ use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Allowed, Limits, Step};
+use crate::{ResourceLimits, SandboxScript, TimeLimit};
 
 /// Everything that init needs in order to build the sandbox and run the command.
 #[derive(Serialize, Deserialize)]
@@ -18,10 +18,10 @@ pub(crate) struct InitPlan {
     pub env: Vec<(OsString, OsString)>,
     /// The `PATH` of the set-up and closing scripts.
     pub script_path: OsString,
-    pub setup: Option<Step>,
-    pub closing: Option<Step>,
-    pub limits: Limits,
-    pub time_limit: Option<Allowed>,
+    pub setup: Option<SandboxScript>,
+    pub closing: Option<SandboxScript>,
+    pub limits: ResourceLimits,
+    pub time_limit: Option<TimeLimit>,
     pub in_container: bool,
 }
 

@@ -11,7 +11,7 @@ use crate::{Error, host};
 
 /// One sandbox: its command and all that it may see. Not `Debug`, because `env` holds credentials.
 #[derive(Clone)]
-pub struct Spec {
+pub struct SandboxSpec {
     /// The program and its arguments. A bare name is looked up on `search_path`. A relative path is
     /// the host file under `caller_dir` if there is one, and otherwise a path in the workspace.
     pub command: Vec<OsString>,
@@ -32,21 +32,21 @@ pub struct Spec {
     /// world-readable.
     pub input: Option<PathBuf>,
     /// Runs before the command. If it fails, the command never starts.
-    pub setup: Option<Step>,
+    pub setup: Option<SandboxScript>,
     /// Runs once the command and everything that it started are dead, however they ended.
-    pub closing: Option<Step>,
-    pub stdin: Stdin,
-    pub limits: Limits,
-    /// How long the command may run, unless [`Control::allow`](crate::Control::allow) gives it
+    pub closing: Option<SandboxScript>,
+    pub stdin: StdinSource,
+    pub limits: ResourceLimits,
+    /// How long the command may run, unless [`ControlHandle::set_time_limit`](crate::ControlHandle::set_time_limit) gives it
     /// longer.
-    pub allowed: Option<Allowed>,
+    pub time_limit: Option<TimeLimit>,
     /// Whether this is process 1 of a container that provides the isolation. The container must
     /// already have the directories of [`inside`](crate::inside). Nothing is mounted, and programs
     /// are the container's own.
     pub in_container: bool,
 }
 
-impl Spec {
+impl SandboxSpec {
     /// A sandbox with nothing in it but the system and `command`.
     pub fn new(command: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         Self {
@@ -60,9 +60,9 @@ impl Spec {
             input: None,
             setup: None,
             closing: None,
-            stdin: Stdin::Null,
-            limits: Limits::default(),
-            allowed: None,
+            stdin: StdinSource::Null,
+            limits: ResourceLimits::default(),
+            time_limit: None,
             in_container: false,
         }
     }
@@ -81,17 +81,17 @@ impl Spec {
 
 /// What the command reads on its standard input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stdin {
+pub enum StdinSource {
     Null,
-    /// This process's own input, copied through a pipe. A terminal counts as [`Stdin::Null`].
+    /// This process's own input, copied through a pipe. A terminal counts as [`StdinSource::Null`].
     Forward,
 }
 
 /// A time limit that the sandbox keeps by itself, so that it holds while the caller is suspended.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Allowed {
+pub struct TimeLimit {
     /// The time until every process gets SIGTERM. The command then ends as
-    /// [`Ending::Expired`](crate::Ending).
+    /// [`CommandExit::Expired`](crate::Ending).
     pub time: Duration,
     /// The time between that SIGTERM and SIGKILL.
     pub grace: Duration,
@@ -99,11 +99,11 @@ pub struct Allowed {
 
 /// Bounds on the sandbox as a whole. The caller bounds output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Limits {
+pub struct ResourceLimits {
     /// Processes and threads. Beyond it, `fork` fails.
     pub processes: u64,
     /// Memory in use by all processes. Beyond it, the run ends with
-    /// [`Ending::OutOfMemory`](crate::Ending).
+    /// [`CommandExit::OutOfMemory`](crate::Ending).
     pub memory_bytes: u64,
     /// The workspace, the home directory, `/tmp` and `/dev/shm` together. Beyond it, writes fail.
     pub disk_bytes: u64,
@@ -111,7 +111,7 @@ pub struct Limits {
     pub open_files: u64,
 }
 
-impl Default for Limits {
+impl Default for ResourceLimits {
     /// The disk is held in memory too, so the two defaults together leave the host a quarter of its
     /// own.
     fn default() -> Self {
@@ -131,7 +131,7 @@ impl Default for Limits {
 /// It gets none of the command's variables, and has [`STATE_DIR`](crate::inside::STATE_DIR) as its
 /// working, home and temporary directory, so that nothing the command wrote can configure it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Step {
+pub struct SandboxScript {
     /// The text of the script, which `/bin/sh -eu` runs.
     pub script: String,
     pub timeout: Duration,

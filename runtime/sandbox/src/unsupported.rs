@@ -3,22 +3,22 @@
 use std::os::unix::net::UnixStream;
 
 use crate::handle::HostEndpoints;
-use crate::{Check, Error, Outcome, Spec};
+use crate::{Error, HostCheck, SandboxOutcome, SandboxSpec};
 
 pub(crate) enum LauncherProcess {}
 
 impl LauncherProcess {
-    pub(crate) fn wait(self, _: impl FnMut(Result<(), Error>)) -> Result<Outcome, Error> {
+    pub(crate) fn wait(self, _: impl FnMut(Result<(), Error>)) -> Result<SandboxOutcome, Error> {
         match self {}
     }
 }
 
-pub(crate) fn check(_: &Spec) -> Result<(), Error> {
+pub(crate) fn check(_: &SandboxSpec) -> Result<(), Error> {
     Err(Error::Unsupported)
 }
 
 pub(crate) fn launch(
-    _: &Spec,
+    _: &SandboxSpec,
     _: &UnixStream,
     _: UnixStream,
 ) -> Result<(LauncherProcess, HostEndpoints), Error> {
@@ -29,9 +29,9 @@ pub(crate) fn total_memory() -> u64 {
     u64::MAX
 }
 
-pub(crate) fn checks() -> Vec<Check> {
+pub(crate) fn checks() -> Vec<HostCheck> {
     let fix = "run paddock in a linux virtual machine, or use `--server`";
-    vec![Check::failed(
+    vec![HostCheck::failed(
         "operating system",
         "the local sandbox needs linux",
         fix,

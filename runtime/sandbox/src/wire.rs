@@ -25,7 +25,7 @@ use rustix::net::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Allowed, Ending, Error, StepError};
+use crate::{CommandExit, Error, ScriptError, TimeLimit};
 
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
 /// Room for the three descriptors that a message can carry.
@@ -42,7 +42,7 @@ pub(crate) enum InitRequest {
     Stop {
         grace: Duration,
     },
-    SetTimeLimit(Allowed),
+    SetTimeLimit(TimeLimit),
     StartService {
         name: String,
         command: Vec<OsString>,
@@ -63,8 +63,8 @@ pub(crate) enum InitEvent {
     /// The result of a request about a service. Answers come in the order of the requests.
     Answer(Result<(), InitError>),
     Ended {
-        ending: Ending,
-        closing: Option<Result<(), StepError>>,
+        ending: CommandExit,
+        closing: Option<Result<(), ScriptError>>,
     },
 }
 
@@ -80,7 +80,7 @@ pub(crate) enum InitError {
     Unavailable(String),
     Mount { path: OsString, reason: String },
     Spawn { program: String, reason: String },
-    Setup(StepError),
+    Setup(ScriptError),
     Service { name: String, reason: String },
 }
 

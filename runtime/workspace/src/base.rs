@@ -2,9 +2,9 @@
 
 use crate::branches::{Branch, Branches};
 use crate::git::Git;
-use crate::{Error, Source, merge_base};
+use crate::{Error, SourceRepository, merge_base};
 
-impl Source {
+impl SourceRepository {
     /// Takes the default branch as the base or, for a commit that is on it already, that commit's
     /// parent. Only a repository's first commit is left without a base.
     pub async fn choose_base(&mut self) -> Result<(), Error> {

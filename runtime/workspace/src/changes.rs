@@ -12,7 +12,7 @@ pub struct LeftOut<'a> {
 
 /// What the agent changed in its workspace.
 #[derive(Debug, Default)]
-pub struct Changes<'a> {
+pub struct WorkspaceChanges<'a> {
     /// Files that the load guard withheld.
     pub withheld: LeftOut<'a>,
     /// New files that git ignores.
@@ -24,7 +24,7 @@ pub struct Changes<'a> {
     pub patch: &'a [u8],
 }
 
-impl<'a> Changes<'a> {
+impl<'a> WorkspaceChanges<'a> {
     /// Parses the closing script's output. Returns `None` if the script cannot have printed this.
     pub fn parse(mut output: &'a [u8]) -> Option<Self> {
         if output.is_empty() {
@@ -69,7 +69,7 @@ mod tests {
 
     #[test]
     fn three_lists_come_before_the_patch() {
-        let changes = Changes::parse(b"0 0\n3 4\na\0bc1 4\n./d\0diff").unwrap();
+        let changes = WorkspaceChanges::parse(b"0 0\n3 4\na\0bc1 4\n./d\0diff").unwrap();
         assert_eq!(changes.withheld.count, 0);
         assert_eq!(changes.ignored.count, 3);
         assert_eq!(changes.ignored.paths, [b"a"]);
@@ -79,6 +79,6 @@ mod tests {
 
     #[test]
     fn a_list_that_is_longer_than_the_output_is_refused() {
-        assert!(Changes::parse(b"0 0\n0 0\n1 9\na\0").is_none());
+        assert!(WorkspaceChanges::parse(b"0 0\n0 0\n1 9\na\0").is_none());
     }
 }

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use crate::git::Git;
-use crate::{Error, Source};
+use crate::{Error, SourceRepository};
 
 const MAX_REVIEWED_COMMITS: usize = 1000;
 const MAX_EARLIER_COMMITS: usize = 50;
@@ -22,7 +22,7 @@ impl ShallowHistory {
     /// file.
     pub(crate) async fn choose(
         git: &Git,
-        source: &Source,
+        source: &SourceRepository,
         source_shallow: &str,
     ) -> Result<Self, Error> {
         let start = source.merge_base.as_ref().unwrap_or(&source.commit);
@@ -52,7 +52,7 @@ impl ShallowHistory {
     }
 
     /// Only the two ends of the diff, for a clone that lacks the files of other commits.
-    pub(crate) fn tips_only(source: &Source) -> Self {
+    pub(crate) fn tips_only(source: &SourceRepository) -> Self {
         Self {
             ends: source.tips().map(String::from).collect(),
         }

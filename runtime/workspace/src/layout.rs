@@ -17,8 +17,8 @@ use paddock_sandbox::inside::INPUT_DIR;
 use crate::history::ShallowHistory;
 use crate::load_guard::{self, StandIn};
 use crate::staging::StagingDir;
-use crate::tree::Entry;
-use crate::{Error, Source};
+use crate::tree::GitTreeEntry;
+use crate::{Error, SourceRepository};
 
 /// Git attributes that outrank every `.gitattributes`. Files are checked out byte for byte, and
 /// none can be declared binary, left out of an archive or passed through a filter.
@@ -33,7 +33,7 @@ const SCRATCH_CONFIG: &str = "[core]\nfsync = none\nfileMode = false\n";
 /// Writes the repository in which the host runs git.
 pub(crate) fn write_scratch(
     staging: &StagingDir,
-    source: &Source,
+    source: &SourceRepository,
     shallow: &str,
 ) -> Result<(), Error> {
     write_repository(staging, "scratch", source, SCRATCH_CONFIG)?;
@@ -45,7 +45,7 @@ pub(crate) fn write_scratch(
 /// Writes the workspace's `.git`, which has the branches `review` and `base`.
 pub(crate) fn write_git_directory(
     staging: &StagingDir,
-    source: &Source,
+    source: &SourceRepository,
     history: &ShallowHistory,
 ) -> Result<(), Error> {
     write_repository(staging, "input/git", source, WORKSPACE_CONFIG)?;
@@ -71,7 +71,7 @@ fn write_shallow(staging: &StagingDir, repository: &str, shallow: &str) -> Resul
 fn write_repository(
     staging: &StagingDir,
     name: &str,
-    source: &Source,
+    source: &SourceRepository,
     more_config: &str,
 ) -> Result<(), Error> {
     let format = match source.object_format.as_str() {
@@ -89,8 +89,8 @@ fn write_repository(
 /// Writes the lists that tell the two scripts what to check out and what to withhold.
 pub(crate) fn write_lists(
     staging: &StagingDir,
-    shown: &[Entry<'_>],
-    withheld: &[Entry<'_>],
+    shown: &[GitTreeEntry<'_>],
+    withheld: &[GitTreeEntry<'_>],
     stand_ins: &[StandIn],
 ) -> Result<(), Error> {
     staging.write("input/checkout", path_list(shown))?;
@@ -111,7 +111,7 @@ pub(crate) fn write_lists(
 }
 
 /// Lists the copies of the withheld files that the agent may read as data, and their index.
-fn write_withheld_copies(staging: &StagingDir, withheld: &[Entry<'_>]) -> Result<(), Error> {
+fn write_withheld_copies(staging: &StagingDir, withheld: &[GitTreeEntry<'_>]) -> Result<(), Error> {
     let mut copies = Vec::new();
     let mut index = String::new();
     for (number, entry) in (1..).zip(withheld) {
@@ -153,7 +153,7 @@ fn write_stand_ins(staging: &StagingDir, stand_ins: &[StandIn]) -> Result<(), Er
 }
 
 /// The paths of some entries, each ended by a NUL.
-fn path_list<'a>(entries: impl IntoIterator<Item = &'a Entry<'a>>) -> Vec<u8> {
+fn path_list<'a>(entries: impl IntoIterator<Item = &'a GitTreeEntry<'a>>) -> Vec<u8> {
     let mut list = Vec::new();
     for entry in entries {
         list.extend_from_slice(entry.path);

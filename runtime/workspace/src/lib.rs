@@ -48,12 +48,12 @@ mod staging;
 mod tree;
 mod workspace;
 
-pub use changes::{Changes, LeftOut};
+pub use changes::{LeftOut, WorkspaceChanges};
 pub use error::Error;
 pub use load_guard::{FileKind, GuardedFile, LoadGuard};
 pub use mirror::Mirror;
-pub use prepare::Options;
+pub use prepare::WorkspaceOptions;
 pub use provenance::Provenance;
-pub use source::Source;
+pub use source::SourceRepository;
 pub use staging::remove_abandoned;
 pub use workspace::Workspace;

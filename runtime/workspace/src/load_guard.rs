@@ -11,7 +11,7 @@ use std::collections::HashMap;
 
 use crate::Error;
 use crate::git::Git;
-use crate::tree::{Entry, Tree};
+use crate::tree::{GitTree, GitTreeEntry};
 
 /// What a coding agent loads a file as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,7 +127,7 @@ impl LoadGuard {
         None
     }
 
-    pub(crate) fn classify(&self, entry: Entry<'_>) -> Option<FileKind> {
+    pub(crate) fn classify(&self, entry: GitTreeEntry<'_>) -> Option<FileKind> {
         self.loaded_as(entry.path, entry.is_symlink())
     }
 
@@ -136,10 +136,10 @@ impl LoadGuard {
         &self,
         git: &Git,
         base: &str,
-        reviewed: &Tree,
+        reviewed: &GitTree,
     ) -> Result<Vec<StandIn>, Error> {
         let reviewed = ReviewedPaths::of(reviewed);
-        let base_tree = Tree::read(git, base).await?;
+        let base_tree = GitTree::read(git, base).await?;
         let mut stand_ins = Vec::new();
         for entry in base_tree.files() {
             if self.classify(entry) != Some(FileKind::Instructions)
@@ -185,7 +185,7 @@ fn files_guarded_inside(component: &[u8]) -> &'static [GuardedFile] {
 /// Bytes that stand for the exact content of the guarded files: each one's mode, object id and
 /// path. A link or a submodule can lead anywhere in the commit, so with one of those they also hold
 /// the commit's id.
-pub(crate) fn content(guarded: &[Entry<'_>], commit: &str) -> Vec<u8> {
+pub(crate) fn content(guarded: &[GitTreeEntry<'_>], commit: &str) -> Vec<u8> {
     let mut content = Vec::new();
     let mut leads_elsewhere = false;
     for entry in guarded {
@@ -232,7 +232,7 @@ struct ReviewedPaths<'a> {
 }
 
 impl<'a> ReviewedPaths<'a> {
-    fn of(tree: &'a Tree) -> Self {
+    fn of(tree: &'a GitTree) -> Self {
         let mut is_directory = HashMap::new();
         for entry in tree.entries() {
             is_directory.insert(entry.path, entry.is_directory());
@@ -283,10 +283,10 @@ mod tests {
         ])
     }
 
-    fn entry<'a>(mode: &'a str, path: &'a str) -> Entry<'a> {
+    fn entry<'a>(mode: &'a str, path: &'a str) -> GitTreeEntry<'a> {
         let path = path.as_bytes();
         let id = "id";
-        Entry { mode, id, path }
+        GitTreeEntry { mode, id, path }
     }
 
     #[test]

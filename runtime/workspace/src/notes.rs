@@ -2,14 +2,14 @@
 
 use crate::git::Git;
 use crate::staging::StagingDir;
-use crate::tree::Tree;
-use crate::{Error, Source};
+use crate::tree::GitTree;
+use crate::{Error, SourceRepository};
 
 pub(crate) const PARTIAL_CLONE: &str =
     "this is a partial clone, so `git log` shows no history in this run";
 
 /// Notes on a run that covers more than the given directory, or has an empty diff.
-pub(crate) fn on_commits(source: &Source) -> Vec<String> {
+pub(crate) fn on_commits(source: &SourceRepository) -> Vec<String> {
     let mut notes = Vec::new();
     if source.given != source.root && !source.given.starts_with(&source.common_dir) {
         let root = source.root.display();
@@ -39,7 +39,7 @@ pub(crate) fn on_diff(diff: &[u8]) -> Option<String> {
 }
 
 /// Notes on submodules and Git LFS, whose content is not in the workspace.
-pub(crate) async fn on_content(scratch: &Git, tree: &Tree) -> Vec<String> {
+pub(crate) async fn on_content(scratch: &Git, tree: &GitTree) -> Vec<String> {
     let mut notes = Vec::new();
     if tree.files().any(|entry| entry.is_submodule()) {
         let note = "submodules are empty directories in this run; give one as `--repo` to review \
@@ -52,7 +52,7 @@ pub(crate) async fn on_content(scratch: &Git, tree: &Tree) -> Vec<String> {
     notes
 }
 
-async fn uses_lfs(scratch: &Git, tree: &Tree) -> bool {
+async fn uses_lfs(scratch: &Git, tree: &GitTree) -> bool {
     let ids: String = tree
         .files()
         .filter(|entry| entry.path.ends_with(b".gitattributes"))
@@ -71,7 +71,7 @@ async fn uses_lfs(scratch: &Git, tree: &Tree) -> bool {
 pub(crate) async fn on_checkout(
     scratch: &Git,
     staging: &StagingDir,
-    source: &Source,
+    source: &SourceRepository,
 ) -> Vec<String> {
     let mut notes = Vec::new();
     let Some(index) = &source.index else {
@@ -95,7 +95,7 @@ pub(crate) async fn on_checkout(
 }
 
 /// Runs in the scratch repository, because comparing a file in the user's would run its filter.
-async fn list_changed(scratch: &Git, source: &Source) -> Result<String, Error> {
+async fn list_changed(scratch: &Git, source: &SourceRepository) -> Result<String, Error> {
     let git = scratch.clone().with_env("GIT_WORK_TREE", &source.root);
     let arguments = [
         "status",
@@ -107,7 +107,7 @@ async fn list_changed(scratch: &Git, source: &Source) -> Result<String, Error> {
     git.text(&arguments).await
 }
 
-async fn list_untracked(source: &Source) -> Result<String, Error> {
+async fn list_untracked(source: &SourceRepository) -> Result<String, Error> {
     let arguments = [
         "ls-files",
         "--others",

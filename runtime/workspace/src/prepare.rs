@@ -8,12 +8,12 @@ use crate::git::Git;
 use crate::history::ShallowHistory;
 use crate::load_guard::{self, LoadGuard, StandIn};
 use crate::staging::StagingDir;
-use crate::tree::{Entry, Tree};
-use crate::{Error, Source, Workspace, layout, notes};
+use crate::tree::{GitTree, GitTreeEntry};
+use crate::{Error, SourceRepository, Workspace, layout, notes};
 
 /// How a workspace is prepared.
 #[derive(Clone, Copy, Debug)]
-pub struct Options {
+pub struct WorkspaceOptions {
     /// Put the base revision's instruction files where agents load them. Its settings and hooks
     /// stay withheld. Without a base this does nothing.
     pub load_base_instructions: bool,
@@ -23,7 +23,7 @@ pub struct Options {
     pub max_patch_bytes: u64,
 }
 
-impl Default for Options {
+impl Default for WorkspaceOptions {
     fn default() -> Self {
         Self {
             load_base_instructions: false,
@@ -35,7 +35,7 @@ impl Default for Options {
 
 /// The staging of one run, while it is under way.
 struct Stager<'a> {
-    source: &'a Source,
+    source: &'a SourceRepository,
     staging: &'a StagingDir,
     guard: &'a LoadGuard,
     /// Git in the scratch repository.
@@ -44,7 +44,7 @@ struct Stager<'a> {
 
 /// What was learnt while the commits were staged.
 struct StagedCommits {
-    tree: Tree,
+    tree: GitTree,
     stand_ins: Vec<StandIn>,
     notes: Vec<String>,
 }
@@ -56,14 +56,14 @@ struct PackedHistory {
     was_cut: bool,
 }
 
-impl Source {
+impl SourceRepository {
     /// Stages the run in a new directory inside `staging_dir`, which any number of runs may share.
     /// The files that `guard` names are withheld.
     pub async fn prepare(
         &self,
         staging_dir: &Path,
         guard: &LoadGuard,
-        options: Options,
+        options: WorkspaceOptions,
     ) -> Result<Workspace, Error> {
         let staging = StagingDir::create(staging_dir)?;
         let shallow = self.shallow_commits();
@@ -143,7 +143,11 @@ impl Source {
 
 impl Stager<'_> {
     /// Writes the pack, the diff and the workspace's `.git`.
-    async fn stage_commits(&self, shallow: &str, options: Options) -> Result<StagedCommits, Error> {
+    async fn stage_commits(
+        &self,
+        shallow: &str,
+        options: WorkspaceOptions,
+    ) -> Result<StagedCommits, Error> {
         let Self {
             source,
             staging,
@@ -152,7 +156,7 @@ impl Stager<'_> {
         } = self;
         // The listing comes before any other walk of the tree, since it alone is bounded.
         let (tree, history) = tokio::try_join!(
-            Tree::read(git, &source.commit),
+            GitTree::read(git, &source.commit),
             ShallowHistory::choose(git, source, shallow),
         )?;
         let stand_ins = match &source.base {
@@ -255,7 +259,7 @@ impl Stager<'_> {
     }
 }
 
-fn is_withheld(entry: Entry<'_>, guard: &LoadGuard, options: Options) -> bool {
+fn is_withheld(entry: GitTreeEntry<'_>, guard: &LoadGuard, options: WorkspaceOptions) -> bool {
     !options.load_guarded && guard.classify(entry).is_some()
 }
 

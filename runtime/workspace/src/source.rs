@@ -15,7 +15,7 @@ const DEEPENINGS: [&str; 3] = ["--deepen=64", "--deepen=1024", "--unshallow"];
 /// A repository whose refs have been resolved. Moving them afterwards does not change the run.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Source {
+pub struct SourceRepository {
     /// The top of the working tree, or the repository itself if it is bare.
     pub root: PathBuf,
     /// The commit under review.
@@ -46,7 +46,7 @@ struct RepositoryFormat {
     kind: RepositoryKind,
 }
 
-impl Source {
+impl SourceRepository {
     /// Finds the repository that `directory` is in, and resolves the refs and their merge base.
     /// Writes nothing.
     pub async fn open(

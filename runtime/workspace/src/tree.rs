@@ -8,20 +8,20 @@ const SYMLINK: &str = "120000";
 const SUBMODULE: &str = "160000";
 
 /// The tree of one commit.
-pub(crate) struct Tree {
+pub(crate) struct GitTree {
     /// The output of `git ls-tree`.
     listing: Vec<u8>,
 }
 
 /// One file, link, submodule or directory of a tree.
 #[derive(Clone, Copy)]
-pub(crate) struct Entry<'a> {
+pub(crate) struct GitTreeEntry<'a> {
     pub mode: &'a str,
     pub id: &'a str,
     pub path: &'a [u8],
 }
 
-impl Tree {
+impl GitTree {
     /// Lists the whole tree of a commit.
     pub(crate) async fn read(git: &Git, commit: &str) -> Result<Self, Error> {
         // Directories are listed too, so that the bound on output also stops a vast tree of empty
@@ -31,19 +31,19 @@ impl Tree {
         Ok(Self { listing })
     }
 
-    pub(crate) fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+    pub(crate) fn entries(&self) -> impl Iterator<Item = GitTreeEntry<'_>> {
         self.listing
             .split(|&byte| byte == 0)
             .filter_map(parse_entry)
     }
 
     /// Every entry that is not a directory.
-    pub(crate) fn files(&self) -> impl Iterator<Item = Entry<'_>> {
+    pub(crate) fn files(&self) -> impl Iterator<Item = GitTreeEntry<'_>> {
         self.entries().filter(|entry| !entry.is_directory())
     }
 }
 
-impl Entry<'_> {
+impl GitTreeEntry<'_> {
     pub(crate) fn is_directory(&self) -> bool {
         self.mode == DIRECTORY
     }
@@ -58,12 +58,12 @@ impl Entry<'_> {
 }
 
 /// Parses `<mode> <type> <id>\t<path>`.
-fn parse_entry(record: &[u8]) -> Option<Entry<'_>> {
+fn parse_entry(record: &[u8]) -> Option<GitTreeEntry<'_>> {
     let tab = record.iter().position(|&byte| byte == b'\t')?;
     let mut fields = std::str::from_utf8(&record[..tab]).ok()?.split(' ');
     let mode = fields.next()?;
     let _object_type = fields.next()?;
     let id = fields.next()?;
     let path = &record[tab + 1..];
-    Some(Entry { mode, id, path })
+    Some(GitTreeEntry { mode, id, path })
 }

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use paddock_sandbox::inside::{HOME, INPUT_DIR, STATE_DIR, WORKSPACE};
-use paddock_sandbox::{Spec, Step};
+use paddock_sandbox::{SandboxScript, SandboxSpec};
 use serde::{Deserialize, Serialize};
 
 use crate::staging::StagingDir;
-use crate::{Error, Options, Provenance, archive};
+use crate::{Error, Provenance, WorkspaceOptions, archive};
 
 const COMMON_SCRIPT: &str = include_str!("common.sh");
 const SETUP_TIMEOUT: Duration = Duration::from_secs(600);
@@ -101,7 +101,7 @@ impl Workspace {
             has_diff: metadata.has_diff,
             staging,
             hidden: vec![staging_dir.into()],
-            max_patch_bytes: Options::default().max_patch_bytes,
+            max_patch_bytes: WorkspaceOptions::default().max_patch_bytes,
         })
     }
 
@@ -133,9 +133,9 @@ impl Workspace {
 
     /// Makes `spec` check this workspace out, and hides the user's repository from it.
     ///
-    /// Afterwards, [`Changes`](crate::Changes) reads
-    /// [`Outcome::closing`](paddock_sandbox::Outcome).
-    pub fn configure(&self, spec: &mut Spec) {
+    /// Afterwards, [`WorkspaceChanges`](crate::WorkspaceChanges) reads
+    /// [`SandboxOutcome::closing`](paddock_sandbox::SandboxOutcome).
+    pub fn configure(&self, spec: &mut SandboxSpec) {
         spec.setup = Some(self.script(include_str!("setup.sh"), SETUP_TIMEOUT));
         spec.closing = Some(self.script(include_str!("closing.sh"), CLOSING_TIMEOUT));
         spec.input = Some(self.staging.path("input"));
@@ -147,12 +147,12 @@ impl Workspace {
         }
     }
 
-    fn script(&self, body: &str, timeout: Duration) -> Step {
+    fn script(&self, body: &str, timeout: Duration) -> SandboxScript {
         let variables = format!(
             "input={INPUT_DIR} state={STATE_DIR} workspace={WORKSPACE} \
             home={HOME}"
         );
-        Step {
+        SandboxScript {
             script: format!("{variables}\n{COMMON_SCRIPT}{body}"),
             timeout,
             max_output_bytes: self.max_patch_bytes,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use paddock_api::{Error, Result, Time};
-use paddock_keys::Key;
+use paddock_keys::SealingKey;
 use paddock_trust::{Id, KeyId, Reason, RunId};
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
@@ -36,11 +36,11 @@ pub struct VerifiedToken {
 /// Makes signing keys, and signs tokens with them.
 #[derive(Clone)]
 pub struct Signer {
-    sealing_key: Key,
+    sealing_key: SealingKey,
 }
 
 impl Signer {
-    pub fn new(sealing_key: Key) -> Self {
+    pub fn new(sealing_key: SealingKey) -> Self {
         Self { sealing_key }
     }
 
@@ -120,7 +120,7 @@ mod tests {
     use super::*;
 
     fn signer() -> Signer {
-        Signer::new(Key::new(&[1; 32]))
+        Signer::new(SealingKey::new(&[1; 32]))
     }
 
     fn at(seconds: u64) -> Time {

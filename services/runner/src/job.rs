@@ -9,7 +9,7 @@ use paddock_api::{
     runs::{self, Submission},
 };
 use paddock_launch::{ClaimedRun, Job, Output, OutputTarget, PrepareJob};
-use paddock_workspace::{Options, Source, Workspace};
+use paddock_workspace::{SourceRepository, Workspace, WorkspaceOptions};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
@@ -96,9 +96,9 @@ impl RunnerService {
         let wanted = claimed.issue.workspace.clone().unwrap_or_default();
         let mut source = self.repositories.source(&wanted, staging).await?;
         let note = choose_base(&mut source, &wanted, claimed).await?;
-        let options = Options {
+        let options = WorkspaceOptions {
             load_guarded: self.settings.load_agent_files && may_load_agent_files(claimed, &wanted),
-            ..Options::default()
+            ..WorkspaceOptions::default()
         };
         Ok(PreparedWorkspace {
             workspace: source.prepare(staging, load_guard(), options).await?,
@@ -121,7 +121,7 @@ fn may_load_agent_files(claimed: &ClaimedRun, wanted: &runs::Workspace) -> bool 
 /// Finds the base of a ref or a pull request that names none. A review cannot do without one. Other
 /// work can, and for that this returns a note for its log instead.
 async fn choose_base(
-    source: &mut Source,
+    source: &mut SourceRepository,
     wanted: &runs::Workspace,
     claimed: &ClaimedRun,
 ) -> Result<Option<String>> {

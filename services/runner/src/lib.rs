@@ -66,6 +66,11 @@ impl RunnerService {
         })
     }
 
+    /// Gives every run these MCP servers, which have been started.
+    pub fn set_mcp_servers(&mut self, servers: Option<paddock_mcp::Servers>) {
+        self.settings.sandbox.mcp = servers;
+    }
+
     /// Takes runs until `shutdown` is cancelled, or with `until_idle` until there are none. It
     /// outlasts any outage, and fails only if the runner itself is refused.
     pub async fn serve(

@@ -3,17 +3,17 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use paddock_agents::{CodingAgent, Setup, hook::HookMode};
+use paddock_agents::{CodingAgent, CodingAgentSetup, hook::HookMode};
 use paddock_api::{field, runs::Submission};
 use paddock_launch::{ClaimedRun, coding_agent_spec, driver::ProgramSource};
-use paddock_sandbox::{Spec, inside};
+use paddock_sandbox::{SandboxSpec, inside};
 
 use crate::RunnerSettings;
 
 pub struct ChosenProgram {
     /// A sandbox with the command, and with no mounts or limits yet.
-    pub spec: Spec,
-    pub coding_agent: Option<Setup>,
+    pub spec: SandboxSpec,
+    pub coding_agent: Option<CodingAgentSetup>,
 }
 
 /// `checkout` is the run's repository on this host, in which no coding agent is looked for.
@@ -38,7 +38,7 @@ pub fn choose(
     } else {
         Some(HookMode::Unattended)
     };
-    let setup = Setup {
+    let setup = CodingAgentSetup {
         client: agent,
         model: field::given(&asked.model).map(str::to_owned),
         hook,
@@ -46,7 +46,7 @@ pub fn choose(
     };
     let spec = match programs {
         ProgramSource::Host => coding_agent_spec(agent, checkout)?,
-        ProgramSource::Image => Spec::new([agent.name()]),
+        ProgramSource::Image => SandboxSpec::new([agent.name()]),
     };
     Ok(ChosenProgram {
         spec,
@@ -54,18 +54,22 @@ pub fn choose(
     })
 }
 
-fn command_spec(command: &[String], programs: ProgramSource, claimed: &ClaimedRun) -> Result<Spec> {
+fn command_spec(
+    command: &[String],
+    programs: ProgramSource,
+    claimed: &ClaimedRun,
+) -> Result<SandboxSpec> {
     let program = Path::new(command.first().context("the agent has no command")?);
     if programs == ProgramSource::Host && program.starts_with(inside::INPUT_DIR) {
         // It came with the workspace. The shell keeps it from being looked for on this host.
         let mut words = vec!["/bin/sh", "-c", r#"exec "$0" "$@""#];
         words.extend(command.iter().map(String::as_str));
-        return Ok(Spec::new(words));
+        return Ok(SandboxSpec::new(words));
     }
     if !claimed.is_trusted() {
         check_not_from_workspace(program, programs)?;
     }
-    Ok(Spec::new(command))
+    Ok(SandboxSpec::new(command))
 }
 
 /// Fails for a relative path that would be looked for in the workspace, where a change could supply

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use paddock_api::{field, runs};
-use paddock_workspace::{Mirror, Source};
+use paddock_workspace::{Mirror, SourceRepository};
 
 /// A repository as the operator gives it: `[NAME=]DIR` or `[NAME=]URL`.
 #[derive(Clone)]
@@ -43,7 +43,7 @@ enum Repository {
 impl Repository {
     async fn open(directory_or_url: &str, staging: &Path) -> Result<Self> {
         if !directory_or_url.contains("://") {
-            let source = Source::open(directory_or_url.as_ref(), "HEAD", None).await?;
+            let source = SourceRepository::open(directory_or_url.as_ref(), "HEAD", None).await?;
             return Ok(Self::Local(source.root));
         }
         // Git's errors quote the URL, and they go into runs' logs.
@@ -102,18 +102,22 @@ impl Repositories {
     }
 
     /// Finds the commits that an issue names, and fetches them if they are remote.
-    pub async fn source(&self, wanted: &runs::Workspace, staging: &Path) -> Result<Source> {
+    pub async fn source(
+        &self,
+        wanted: &runs::Workspace,
+        staging: &Path,
+    ) -> Result<SourceRepository> {
         let root = match self.find(wanted)? {
             Some(Repository::Local(root)) => root.clone(),
             Some(Repository::Remote(mirror)) => mirror.refresh().await?,
-            None => return Ok(Source::empty(staging).await?),
+            None => return Ok(SourceRepository::empty(staging).await?),
         };
         let base = field::given(&wanted.base);
         if wanted.pull > 0 {
-            return Ok(Source::of_pull(&root, None, wanted.pull, base).await?);
+            return Ok(SourceRepository::of_pull(&root, None, wanted.pull, base).await?);
         }
         let reference = field::given(&wanted.r#ref).unwrap_or("HEAD");
-        Ok(Source::open(&root, reference, base).await?)
+        Ok(SourceRepository::open(&root, reference, base).await?)
     }
 
     /// The repository that an issue means. `None` gives it an empty workspace.

@@ -12,7 +12,7 @@ pub const MAX_REFUSALS: usize = 100;
 /// A patch that is kept in quarantine.
 pub const MAX_STORED_PATCH: usize = 1 << 20;
 pub const MAX_TITLE: usize = 512;
-pub const PARCEL_PIECE: usize = 1 << 20;
-pub const PARCEL_PIECES: u32 = 512;
+pub const TRANSFER_PIECE_BYTES: usize = 1 << 20;
+pub const MAX_TRANSFER_PIECES: u32 = 512;
 /// The encoded `RunResult` of one run.
 pub const MAX_RESULT: usize = 256 << 10;

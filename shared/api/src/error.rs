@@ -92,7 +92,7 @@ impl Error {
         self
     }
 
-    pub fn borne_by(mut self, bearer: Option<(CompanyId, Actor)>) -> Self {
+    pub fn with_bearer(mut self, bearer: Option<(CompanyId, Actor)>) -> Self {
         self.0.bearer = bearer;
         self
     }

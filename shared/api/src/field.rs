@@ -11,7 +11,7 @@ use crate::{Error, Result, common};
 pub const MAX_LIST: usize = 1_000;
 pub const MAX_WAIT: Duration = Duration::from_secs(25);
 /// The coding agents that a runner can start by name.
-pub const CLIENTS: [&str; 4] = ["codex", "claude", "gemini", "pi"];
+pub const CODING_AGENTS: &[&str] = &["codex", "claude", "gemini", "pi"];
 /// The name of the repository that has no files.
 pub const NO_REPOSITORY: &str = "none";
 const MAX_NAME: usize = 64;

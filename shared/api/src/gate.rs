@@ -48,7 +48,7 @@ pub enum Held {
 }
 
 /// Makes a call again when its reply is lost. The call must be safe to repeat.
-pub async fn patiently<T, F>(mut call: impl FnMut() -> F) -> Result<T>
+pub async fn with_retries<T, F>(mut call: impl FnMut() -> F) -> Result<T>
 where
     F: Future<Output = tonic::Result<tonic::Response<T>>>,
 {
@@ -84,7 +84,8 @@ pub async fn begin(api: &Channel, step: Proposal, held: Held) -> Result<BeginSte
         unattended,
     };
     loop {
-        let answer = patiently(|| async { api.steps().begin_step(request.clone()).await }).await?;
+        let answer =
+            with_retries(|| async { api.steps().begin_step(request.clone()).await }).await?;
         let waits = held == Held::Wait || (held == Held::WaitOnce && request.wait.is_none());
         if !waits || answer.decision() != Decision::Confirm {
             return Ok(answer);
@@ -96,7 +97,7 @@ pub async fn begin(api: &Channel, step: Proposal, held: Held) -> Result<BeginSte
 /// Reports how a step ended.
 pub async fn finish(api: &Channel, request: FinishStepRequest) -> Result<Option<Step>> {
     Ok(
-        patiently(|| async { api.steps().finish_step(request.clone()).await })
+        with_retries(|| async { api.steps().finish_step(request.clone()).await })
             .await?
             .step,
     )

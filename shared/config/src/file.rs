@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use paddock_guardrails::Rule;
+use paddock_guardrails::GuardrailRule;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
@@ -59,10 +59,10 @@ impl File {
     }
 
     /// Returns the file's guardrails, for checking commands without a server.
-    pub fn guardrails(&self) -> Result<Vec<Rule>, FileError> {
+    pub fn guardrails(&self) -> Result<Vec<GuardrailRule>, FileError> {
         let mut rules = Vec::new();
         for declared in self.guardrails.iter().flatten() {
-            rules.push(Rule::from(&catalog::guardrail(declared)?));
+            rules.push(GuardrailRule::from(&catalog::guardrail(declared)?));
         }
         Ok(rules)
     }

@@ -96,7 +96,7 @@ impl RemotePolicy {
                     .zip(answer.bearer.and_then(|actor| actor.try_into().ok()));
                 Err(
                     Error::plain(reason.parse().unwrap_or(Reason::CredentialInvalid))
-                        .borne_by(bearer),
+                        .with_bearer(bearer),
                 )
             }
             None => Ok(answer),

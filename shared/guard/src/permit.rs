@@ -62,16 +62,6 @@ impl<A> Permit<A> {
         *self.record() = record;
     }
 
-    pub(crate) fn with_action<B>(self, action: B) -> Permit<B> {
-        Permit {
-            action,
-            identified: self.identified,
-            method: self.method,
-            guard: self.guard,
-            record: self.record,
-        }
-    }
-
     /// Returns a fact about policy's data from `cache`. It runs `fetch` if the fact is not there,
     /// or if something that it depends on has changed.
     pub async fn cached<K: Eq + Hash, V: Clone>(
@@ -196,7 +186,13 @@ impl<A> Permit<A> {
 impl<A: Changing> Permit<A> {
     /// The same permit without its action's type, for code that serves several changing actions.
     pub fn into_any_change(self) -> Permit<AnyChange> {
-        self.with_action(AnyChange)
+        Permit {
+            action: AnyChange,
+            identified: self.identified,
+            method: self.method,
+            guard: self.guard,
+            record: self.record,
+        }
     }
 }
 

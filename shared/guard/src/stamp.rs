@@ -218,7 +218,7 @@ impl<T: Content> Stamped<T> {
     }
 
     /// Encrypts it for storage. It can be unsealed only with the same `holder`.
-    pub fn seal_to_bytes(&self, keys: &Keyring, holder: AnyId) -> Result<Vec<u8>> {
+    pub fn seal(&self, keys: &Keyring, holder: AnyId) -> Result<Vec<u8>> {
         let sealed = keys.seal(&self.encode(), &[holder.to_string().as_bytes()]);
         sealed.map_err(Error::internal)
     }

@@ -9,7 +9,7 @@ use paddock_trust::{AnyId, table::Changing};
 use prost::Message;
 use tokio::sync::OwnedSemaphorePermit;
 
-use crate::{Permit, Reply, RequestKey, storage_quota::AUDIT_RECORD_BYTES};
+use crate::{Permit, Reply, RequestKey, record::PendingRecord, storage_quota::AUDIT_RECORD_BYTES};
 
 /// A transaction that a check has opened, with the keys that seal its payloads: a [`Write`] or a
 /// [`Batch`](crate::batch::Batch).
@@ -44,7 +44,19 @@ pub enum Begun<'a, A, R> {
 impl<A: Changing> Permit<A> {
     /// Opens a write that is safe to repeat by its nature, and so has no request id.
     pub async fn begin_write(&self) -> Result<Write<'_, A>> {
-        self.write().await
+        let quota_owner = self.standing().quota_owner();
+        let slot = match quota_owner {
+            Some(owner) => Some(self.guard.quotas.wait_for_slot(owner).await?),
+            None => None,
+        };
+        Ok(Write {
+            permit: self,
+            tx: TransactionRef::Owned(self.guard.db.begin().await?),
+            request: None,
+            quota_owner,
+            may_pass_quota: false,
+            slot,
+        })
     }
 
     /// Opens a write for a request that has a request id, unless it is a retry. See
@@ -65,24 +77,6 @@ impl<A: Changing> Permit<A> {
             return Ok(Begun::Replay(key.replay(self.keys(), &first)?));
         }
         Ok(Begun::Fresh(write))
-    }
-}
-
-impl<A> Permit<A> {
-    pub async fn write(&self) -> Result<Write<'_, A>> {
-        let quota_owner = self.standing().quota_owner();
-        let slot = match quota_owner {
-            Some(owner) => Some(self.guard.quotas.wait_for_slot(owner).await?),
-            None => None,
-        };
-        Ok(Write {
-            permit: self,
-            tx: TransactionRef::Owned(self.guard.db.begin().await?),
-            request: None,
-            quota_owner,
-            may_pass_quota: false,
-            slot,
-        })
     }
 }
 
@@ -185,7 +179,7 @@ impl<'a, A> Write<'a, A> {
 struct FailedCommit {
     error: Error,
     /// It goes back to the permit, which still has to record its decision.
-    record: Option<crate::record::PendingRecord>,
+    record: Option<PendingRecord>,
 }
 
 impl<A> Tx for Write<'_, A> {

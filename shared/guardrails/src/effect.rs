@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use crate::text::{expand_home, join};
-use crate::{Concern, Context};
+use crate::{CallContext, Concern};
 
 /// What a command does to a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -75,7 +75,7 @@ pub struct CallPart {
 
 impl CallPart {
     /// The only part of a call that reads, writes or deletes a path without a shell.
-    pub fn file(access: FileAccess, path: &str, context: &Context) -> Self {
+    pub fn file(access: FileAccess, path: &str, context: &CallContext) -> Self {
         let absolute = join(context.cwd, &expand_home(path, context.home));
         Self {
             text: path.into(),

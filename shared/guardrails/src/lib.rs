@@ -29,12 +29,12 @@ use effect::{CallPart, FileAccess};
 
 pub use concern::Concern;
 pub use links::{LinkMap, Links, RealLinks};
-pub use rule::{Rule, RuleError};
+pub use rule::{GuardrailRule, RuleError};
 pub use verdict::{Decision, Finding, Verdict};
 
 /// A tool call, before it runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Call<'a> {
+pub enum ToolCall<'a> {
     /// Text for a POSIX shell or bash.
     Shell(&'a str),
     /// The path of a file to read.
@@ -47,7 +47,7 @@ pub enum Call<'a> {
 
 /// Where a call would run. The three paths are absolute.
 #[derive(Clone, Copy)]
-pub struct Context<'a> {
+pub struct CallContext<'a> {
     pub cwd: &'a str,
     /// The directory that the agent was given to work in.
     pub workspace: &'a str,
@@ -59,12 +59,12 @@ pub struct Context<'a> {
 }
 
 /// Judges a call by the built-in rules and the operator's. The strictest part decides.
-pub fn check(call: Call, context: &Context, rules: &[Rule]) -> Verdict {
+pub fn check(call: ToolCall, context: &CallContext, rules: &[GuardrailRule]) -> Verdict {
     let parts = match call {
-        Call::Shell(script) => shell::parts(script, context),
-        Call::Read(path) => vec![CallPart::file(FileAccess::Read, path, context)],
-        Call::Write(path) => vec![CallPart::file(FileAccess::Write, path, context)],
-        Call::Delete(path) => vec![CallPart::file(FileAccess::DeleteTree, path, context)],
+        ToolCall::Shell(script) => shell::parts(script, context),
+        ToolCall::Read(path) => vec![CallPart::file(FileAccess::Read, path, context)],
+        ToolCall::Write(path) => vec![CallPart::file(FileAccess::Write, path, context)],
+        ToolCall::Delete(path) => vec![CallPart::file(FileAccess::DeleteTree, path, context)],
     };
     judge::verdict(&parts, context, rules)
 }

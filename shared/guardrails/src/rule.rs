@@ -7,11 +7,11 @@ use crate::{Concern, Decision};
 
 /// An operator's rule that allows, holds or denies a command or a path.
 ///
-/// Fields are plain text, so that a rule can be stored and sent as written. Call [`Rule::check`]
+/// Fields are plain text, so that a rule can be stored and sent as written. Call [`GuardrailRule::check`]
 /// before accepting one.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Rule {
+pub struct GuardrailRule {
     /// Goes into findings and audit records.
     pub name: String,
     /// `allow`, `confirm` or `deny`.
@@ -56,7 +56,7 @@ pub enum RuleError {
     Access(String),
 }
 
-impl Rule {
+impl GuardrailRule {
     /// Validates the rule, and returns its first error.
     pub fn check(&self) -> Result<(), RuleError> {
         if self.name.trim().is_empty() {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
-use crate::{Concern, Rule};
+use crate::{Concern, GuardrailRule};
 
 /// The most characters of a part that a finding quotes. The card shows the whole call besides.
 const PART_CHARS: usize = 400;
@@ -48,7 +48,7 @@ impl Finding {
         Self::new(concern.id(), concern.reason(), part)
     }
 
-    pub(crate) fn by_operator(rule: &Rule, part: &str) -> Self {
+    pub(crate) fn by_operator(rule: &GuardrailRule, part: &str) -> Self {
         let reason = rule.reason.as_deref();
         Self::new(
             &rule.name,

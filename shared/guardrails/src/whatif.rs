@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Call, Context, LinkMap, Links, Rule, check};
+use crate::{CallContext, GuardrailRule, LinkMap, Links, ToolCall, check};
 
 /// The home directory of a question that names none. It is fixed, so that a batch gives the same
 /// answers on every machine.
@@ -44,14 +44,14 @@ impl TryFrom<String> for Tool {
 impl Question {
     /// Judges the call. The answer has `decision` and `followed_links`, and also `rule`, `reason`
     /// and `part` unless the call is allowed.
-    pub fn answer(&self, rules: &[Rule]) -> Value {
+    pub fn answer(&self, rules: &[GuardrailRule]) -> Value {
         let call = match self.tool {
-            Tool::Shell => Call::Shell(&self.input),
-            Tool::Read => Call::Read(&self.input),
-            Tool::Write => Call::Write(&self.input),
-            Tool::Delete => Call::Delete(&self.input),
+            Tool::Shell => ToolCall::Shell(&self.input),
+            Tool::Read => ToolCall::Read(&self.input),
+            Tool::Write => ToolCall::Write(&self.input),
+            Tool::Delete => ToolCall::Delete(&self.input),
         };
-        let context = Context {
+        let context = CallContext {
             cwd: &self.cwd,
             workspace: self.workspace.as_deref().unwrap_or(&self.cwd),
             home: self.home.as_deref().unwrap_or(DEFAULT_HOME),

@@ -6,7 +6,7 @@ mod seal;
 use aws_lc_rs::digest::{Context, SHA256};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 pub use dir::KeyDir;
-pub use seal::{Key, Keyring};
+pub use seal::{Keyring, SealingKey};
 use secrecy::SecretString;
 
 /// What every long-lived token begins with, so that scanners can find a leaked one.

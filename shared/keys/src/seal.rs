@@ -11,12 +11,12 @@ use crate::{Error, array, digest, random};
 
 /// One secret, from which a separate key is derived for each purpose.
 #[derive(Clone, Debug)]
-pub struct Key {
+pub struct SealingKey {
     id: String,
     root: hmac::Key,
 }
 
-impl Key {
+impl SealingKey {
     pub fn new(material: &[u8]) -> Self {
         let mut key = Self {
             id: String::new(),
@@ -71,15 +71,15 @@ impl Key {
 /// The keys of one file. The first seals, and any of them opens.
 #[derive(Clone, Debug)]
 pub struct Keyring {
-    newest: Key,
-    older: Vec<Key>,
+    newest: SealingKey,
+    older: Vec<SealingKey>,
 }
 
 impl Keyring {
     pub(crate) fn new(lines: &[SecretString]) -> Option<Self> {
         let mut keys = lines
             .iter()
-            .map(|line| Key::new(line.expose_secret().as_bytes()));
+            .map(|line| SealingKey::new(line.expose_secret().as_bytes()));
         Some(Self {
             newest: keys.next()?,
             older: keys.collect(),
@@ -87,7 +87,7 @@ impl Keyring {
     }
 
     /// The key that seals new values.
-    pub fn newest(&self) -> &Key {
+    pub fn newest(&self) -> &SealingKey {
         &self.newest
     }
 
@@ -95,19 +95,19 @@ impl Keyring {
     pub fn older_ids(&self) -> impl Iterator<Item = &str> {
         self.older
             .iter()
-            .map(Key::id)
+            .map(SealingKey::id)
             .filter(|id| *id != self.newest.id())
     }
 
     /// The key with this id.
-    pub fn find(&self, id: &str) -> Result<&Key, Error> {
+    pub fn find(&self, id: &str) -> Result<&SealingKey, Error> {
         self.keys()
             .find(|key| key.id == id)
             .ok_or(Error::Unopenable)
     }
 
     /// All keys, newest first.
-    fn keys(&self) -> impl Iterator<Item = &Key> {
+    fn keys(&self) -> impl Iterator<Item = &SealingKey> {
         std::iter::once(&self.newest).chain(&self.older)
     }
 

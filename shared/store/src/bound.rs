@@ -21,7 +21,6 @@ pub(crate) enum Source {
     Declared(&'static Statement),
     /// A [`crate::ListQuery`] built it, for the engine that it runs on.
     Built(String),
-    Legacy(crate::legacy::Sql),
 }
 
 impl BoundStatement {
@@ -38,7 +37,6 @@ impl BoundStatement {
         match &self.source {
             Source::Declared(statement) => statement.sql(dialect).into(),
             Source::Built(sql) => sql.clone().into(),
-            Source::Legacy(sql) => sql.render(&mut Placeholders::new(dialect)).into(),
         }
     }
 
@@ -47,7 +45,6 @@ impl BoundStatement {
         match &self.source {
             Source::Declared(statement) => statement.render(placeholders),
             Source::Built(sql) => sql.clone(),
-            Source::Legacy(sql) => sql.render(placeholders),
         }
     }
 
@@ -67,7 +64,6 @@ impl BoundStatement {
     pub fn is_same_statement(&self, other: &Self) -> bool {
         match (&self.source, &other.source) {
             (Source::Declared(own), Source::Declared(others)) => std::ptr::eq(*own, *others),
-            (Source::Legacy(own), Source::Legacy(others)) => own.text == others.text,
             _ => false,
         }
     }

@@ -10,7 +10,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::{Read, ReadPool, bound::BoundStatement};
+use crate::{Read, ReadPool};
 
 #[derive(Clone)]
 pub struct ChangeNotifier {
@@ -22,36 +22,26 @@ pub struct ChangeNotifier {
 impl ChangeNotifier {
     /// Starts the task that polls. `read_counter` is the statement that gives the counter.
     pub fn start(db: ReadPool, read_counter: fn() -> Read<i64>, poll_every: Duration) -> Self {
-        Self::spawn(db, move || read_counter().bound, poll_every)
-    }
-
-    pub(crate) fn spawn(
-        db: ReadPool,
-        read_counter: impl Fn() -> BoundStatement + Send + 'static,
-        poll_every: Duration,
-    ) -> Self {
         let notifier = Self {
             counter: watch::Sender::new(Some(0)),
             poll_now: Arc::default(),
         };
-        let this = notifier.clone();
-        tokio::spawn(async move {
-            loop {
-                tokio::select! {
-                    () = this.poll_now.notified() => {}
-                    () = sleep(poll_every), if this.has_waiters() => {}
-                }
-                if this.has_waiters()
-                    && let Ok(rows) = db.reader().fetch(read_counter()).await
-                    && let Some(Ok(counter)) = rows
-                        .first()
-                        .map(|row| row.get("value").or_else(|_| row.decode()))
-                {
-                    this.publish(counter);
-                }
-            }
-        });
+        tokio::spawn(notifier.clone().poll(db, read_counter, poll_every));
         notifier
+    }
+
+    async fn poll(self, db: ReadPool, read_counter: fn() -> Read<i64>, poll_every: Duration) {
+        loop {
+            tokio::select! {
+                () = self.poll_now.notified() => {}
+                () = sleep(poll_every), if self.has_waiters() => {}
+            }
+            if self.has_waiters()
+                && let Ok(counter) = read_counter().one(&mut db.reader()).await
+            {
+                self.publish(counter);
+            }
+        }
     }
 
     fn has_waiters(&self) -> bool {

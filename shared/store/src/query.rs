@@ -20,7 +20,7 @@ macro_rules! query_kind {
         $(#[$doc])*
         #[must_use = "a query does nothing until it is run"]
         pub struct $name<R = ()> {
-            pub(crate) bound: BoundStatement,
+            bound: BoundStatement,
             row: PhantomData<fn() -> R>,
         }
 

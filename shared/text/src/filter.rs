@@ -1,6 +1,6 @@
 //! The filter between an agent's output and a person's terminal.
 
-use crate::secrets::{Masker, Secrets};
+use crate::secrets::{Masker, SecretValues};
 use crate::terminal::TerminalDecoder;
 
 /// Masks secrets in a byte stream and makes it inert. The output is the same however the input is
@@ -15,7 +15,7 @@ pub struct OutputFilter {
 
 impl OutputFilter {
     /// A filter for one stream. Values added to `secrets` later are masked too.
-    pub fn new(secrets: Secrets) -> Self {
+    pub fn new(secrets: SecretValues) -> Self {
         Self {
             raw: Masker::new(secrets.clone()),
             decoder: TerminalDecoder::default(),
@@ -48,7 +48,7 @@ mod tests {
     const VALUES: [&str; 3] = ["hunter2", "r2d2", "clé-clé"];
 
     fn filter() -> OutputFilter {
-        let secrets = Secrets::default();
+        let secrets = SecretValues::default();
         for value in VALUES {
             secrets.add(value.as_bytes());
         }
@@ -97,7 +97,7 @@ mod tests {
 
     #[test]
     fn a_value_added_during_the_stream_is_masked() {
-        let secrets = Secrets::default();
+        let secrets = SecretValues::default();
         let mut filter = OutputFilter::new(secrets.clone());
         assert_eq!(filter.push(b"token "), b"token ");
         secrets.add(b"token");

@@ -1,6 +1,6 @@
 //! Makes untrusted text safe to show, and masks secret values in it.
 //!
-//! [`inert`] and [`Secrets::mask`] work on whole values. [`OutputFilter`] does both to a live
+//! [`inert`] and [`SecretValues::mask`] work on whole values. [`OutputFilter`] does both to a live
 //! stream:
 //!
 //! ```text
@@ -17,4 +17,4 @@ mod terminal;
 
 pub use filter::OutputFilter;
 pub use inert::{inert, inert_line};
-pub use secrets::{Masker, Secrets};
+pub use secrets::{Masker, SecretValues};

@@ -23,9 +23,9 @@ const ESCAPE_LAYERS: usize = 3;
 
 /// The values to mask. Clones share one set, so a value added during a run is masked from then on.
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<RwLock<Vec<Finder<'static>>>>);
+pub struct SecretValues(Arc<RwLock<Vec<Finder<'static>>>>);
 
-impl Secrets {
+impl SecretValues {
     /// Adds a value, its trimmed form, and each substantial line of it. A blank value is ignored.
     pub fn add(&self, value: &[u8]) {
         let trimmed = value.trim_ascii();
@@ -98,7 +98,7 @@ impl Secrets {
     }
 }
 
-impl fmt::Debug for Secrets {
+impl fmt::Debug for SecretValues {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Secrets").finish_non_exhaustive()
     }
@@ -106,7 +106,7 @@ impl fmt::Debug for Secrets {
 
 /// Masks a stream, holding back only a tail that could still grow into a secret.
 pub struct Masker {
-    secrets: Secrets,
+    secrets: SecretValues,
     held: Vec<u8>,
     /// For each held byte, whether an occurrence already covers it.
     covered: Vec<bool>,
@@ -115,7 +115,7 @@ pub struct Masker {
 }
 
 impl Masker {
-    pub fn new(secrets: Secrets) -> Self {
+    pub fn new(secrets: SecretValues) -> Self {
         Self {
             secrets,
             held: Vec::new(),
@@ -181,7 +181,7 @@ mod tests {
     use super::*;
 
     fn masked(values: &[&str], text: &str) -> String {
-        let secrets = Secrets::default();
+        let secrets = SecretValues::default();
         for value in values {
             secrets.add(value.as_bytes());
         }
@@ -205,7 +205,7 @@ mod tests {
 
     #[test]
     fn a_value_is_found_behind_escapes() {
-        let secrets = Secrets::default();
+        let secrets = SecretValues::default();
         secrets.add("a/\"b\" c+🔑".as_bytes());
         for text in [
             r#"\u0061\/\"b\" c+\ud83d\udd11"#,

@@ -17,7 +17,6 @@ pub trait Id: Copy + Ord + fmt::Display + FromStr<Err = NotAnId> {
     /// It is only for handing the decision table a target that does not exist, so that the refusal
     /// is the same as for one that the caller may not see. Anywhere else, use an `Option`.
     const NONEXISTENT: Self;
-    const UNKNOWN: Self = Self::NONEXISTENT;
 
     fn from_bytes(bytes: [u8; 16]) -> Self;
 

@@ -15,7 +15,7 @@ use super::{
     proto_fields::{set_text, text_fields},
     rows::request,
 };
-use crate::rig::{Client, Collector, Shape, Text, World};
+use crate::rig::{Client, Collector, Fixture, Text, Topology};
 
 const MARKER: &str = "canary-text";
 
@@ -83,14 +83,14 @@ async fn write_structured_markers(writer: &Identity) -> usize {
 }
 
 /// Answers the cards whose answers copy their text into other records.
-fn answer_marked_cards(world: &World) {
-    for card in world.cli.json(&["card", "list"]).as_array().unwrap() {
+fn answer_marked_cards(fixture: &Fixture) {
+    for card in fixture.cli.json(&["card", "list"]).as_array().unwrap() {
         let id = card["id"].text();
         if card["kind"] == "suggest_tasks" {
-            world.cli.json(&["card", "accept", &id]);
+            fixture.cli.json(&["card", "accept", &id]);
         } else if card["kind"] == "request_item_verdicts" {
             let verdict = format!("{MARKER}=defer");
-            world.cli.json(&["card", "verdicts", &id, &verdict]);
+            fixture.cli.json(&["card", "verdicts", &id, &verdict]);
         }
     }
 }
@@ -139,20 +139,20 @@ async fn every_target(admin: &Client, base: &Resources) -> Vec<Resources> {
 }
 
 /// Starts a cluster that logs all that it can, and sends its spans to `collector`.
-async fn start_with_telemetry(collector: &Collector) -> World {
+async fn start_with_telemetry(collector: &Collector) -> Fixture {
     let mut env = collector.env();
     env.push(("PADDOCK_LOG".into(), "trace".into()));
-    World::shaped(Shape {
+    Fixture::with_topology(Topology {
         env,
-        ..Shape::default()
+        ..Topology::default()
     })
     .await
 }
 
 /// Renews every running run's lease until the test ends. On a busy machine, it outlasts a lease.
-fn keep_runs_alive(world: &World) {
-    let admin = world.admin.clone();
-    let runner = world.service("runner");
+fn keep_runs_alive(fixture: &Fixture) {
+    let admin = fixture.admin.clone();
+    let runner = fixture.service("runner");
     tokio::spawn(async move {
         loop {
             tokio::time::sleep(Duration::from_secs(120)).await;
@@ -168,20 +168,20 @@ fn keep_runs_alive(world: &World) {
 
 /// Calls as the run with a new token, since on a busy machine the test outlasts one. A run that has
 /// ended gets none, and goes on as `current`.
-async fn with_fresh_token(world: &World, run_id: &str, current: &Client) -> Client {
-    let runner = world.service("runner");
+async fn with_fresh_token(fixture: &Fixture, run_id: &str, current: &Client) -> Client {
+    let runner = fixture.service("runner");
     match runner.call("RenewLease", json!({"run_id": run_id})).await {
-        Ok(renewed) => world.bare.as_caller(&renewed["token"].text()),
+        Ok(renewed) => fixture.bare.as_caller(&renewed["token"].text()),
         Err(_) => current.clone(),
     }
 }
 
 /// Stops the services, and returns their logs, spans and audit records.
-async fn stop_and_read_telemetry(world: &mut World, collector: &Collector) -> String {
-    world.shut_down().await;
-    let mut all = format!("{}{:?}", world.logs(), collector.spans());
+async fn stop_and_read_telemetry(fixture: &mut Fixture, collector: &Collector) -> String {
+    fixture.shut_down().await;
+    let mut all = format!("{}{:?}", fixture.logs(), collector.spans());
     for service in ServiceName::VARIANTS {
-        all += &format!("{:?}", world.audit(*service).await);
+        all += &format!("{:?}", fixture.audit(*service).await);
     }
     assert!(all.contains("paddock.outcome"), "there are no spans");
     assert!(all.contains("trace_id"));
@@ -217,14 +217,14 @@ async fn check_the_stream_of_cards(reader: &Client) {
 
 /// A bridge's text does not reach a standard run as its task, even once a person has lifted the
 /// issue's containment.
-async fn check_a_filed_task(world: &World, bridge: &Identity) {
+async fn check_a_filed_task(fixture: &Fixture, bridge: &Identity) {
     let Resources { issue, agent, .. } = &bridge.own;
     let edit = json!({"issue_id": issue, "title": MARKER, "description": MARKER});
     bridge.api.ok("UpdateIssue", edit).await;
     let no_policy = json!({"issue_id": issue});
-    world.admin.ok("SetIssuePolicy", no_policy).await;
+    fixture.admin.ok("SetIssuePolicy", no_policy).await;
     let kind = json!({"kind": "RUN_KIND_WATCHDOG"});
-    let task = world.run_with(agent, issue, kind).await.claimed;
+    let task = fixture.run_with(agent, issue, kind).await.claimed;
     assert_eq!(task["issue"]["title"]["withheld"], true);
     assert_absent(MARKER, "a task", &task.to_string());
 }
@@ -232,9 +232,9 @@ async fn check_a_filed_task(world: &World, bridge: &Identity) {
 #[tokio::test(flavor = "multi_thread")]
 async fn untrusted_text_reaches_no_standard_agent_span_log_or_record() {
     let collector = Collector::start();
-    let mut world = start_with_telemetry(&collector).await;
-    let identities = Identities::new(&world).await;
-    keep_runs_alive(&world);
+    let mut fixture = start_with_telemetry(&collector).await;
+    let identities = Identities::new(&fixture).await;
+    keep_runs_alive(&fixture);
     for writer in [
         "contained",
         "contained+runs",
@@ -245,18 +245,18 @@ async fn untrusted_text_reaches_no_standard_agent_span_log_or_record() {
         let accepted = write_markers(identities.get(writer), &identities).await;
         assert!(accepted > 0, "{writer}");
     }
-    answer_marked_cards(&world);
+    answer_marked_cards(&fixture);
 
     // A lead on the parent has every writer's issue in its subtree, so its writes echo them too.
     let parent = &identities.parent;
-    let lead = world.claim(&parent.run, "600s").await.unwrap();
+    let lead = fixture.claim(&parent.run, "600s").await.unwrap();
     let kind = json!({"kind": "RUN_KIND_WATCHDOG"});
-    let watchdog = world.run_with(&parent.agent, &parent.issue, kind).await;
+    let watchdog = fixture.run_with(&parent.agent, &parent.issue, kind).await;
     let base = Resources {
         agent: identities.other.agent.clone(),
         ..identities.get("tainted").own.clone()
     };
-    let targets = every_target(&world.admin, &base).await;
+    let targets = every_target(&fixture.admin, &base).await;
 
     let answers = read_everything(&identities.get("viewer").api, &targets, &identities).await;
     assert!(answers.contains(MARKER), "people see it");
@@ -270,7 +270,7 @@ async fn untrusted_text_reaches_no_standard_agent_span_log_or_record() {
     ];
     for (name, api, run_id) in standard_readers {
         let reader = match run_id {
-            Some(run_id) => with_fresh_token(&world, run_id, api).await,
+            Some(run_id) => with_fresh_token(&fixture, run_id, api).await,
             None => api.clone(),
         };
         let answers = read_everything(&reader, &targets, &identities).await;
@@ -280,28 +280,28 @@ async fn untrusted_text_reaches_no_standard_agent_span_log_or_record() {
             assert_ne!(error.reason, Reason::CredentialExpired, "{name}");
         }
     }
-    check_the_stream_of_cards(&with_fresh_token(&world, &lead.id, &lead).await).await;
-    check_a_filed_task(&world, identities.get("bridge")).await;
+    check_the_stream_of_cards(&with_fresh_token(&fixture, &lead.id, &lead).await).await;
+    check_a_filed_task(&fixture, identities.get("bridge")).await;
 
-    let telemetry = stop_and_read_telemetry(&mut world, &collector).await;
+    let telemetry = stop_and_read_telemetry(&mut fixture, &collector).await;
     assert_absent(MARKER, "telemetry", &telemetry);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_secret_value_reaches_no_reply_span_log_record_or_database_file() {
     let collector = Collector::start();
-    let mut world = start_with_telemetry(&collector).await;
-    let identities = Identities::new(&world).await;
+    let mut fixture = start_with_telemetry(&collector).await;
+    let identities = Identities::new(&fixture).await;
     let material = json!({"value": STANDARD.encode(SECRET_VALUE)});
 
     // A name that is taken, a bad one, a good one, a repeated request and a reused request id.
     let mut seen = String::new();
     for name in ["s", "Not A Name", "fresh", "fresh", "other"] {
         let create = json!({"request_id": "r", "name": name, "material": material});
-        seen += &format!("{:?}", world.admin.call("CreateSecret", create).await);
+        seen += &format!("{:?}", fixture.admin.call("CreateSecret", create).await);
     }
     let rotate = json!({"request_id": "r", "secret_id": identities.secret, "material": material});
-    seen += &world.admin.ok("RotateSecret", rotate).await.to_string();
+    seen += &fixture.admin.ok("RotateSecret", rotate).await.to_string();
 
     let standard = identities.get("standard");
     let uses = [
@@ -310,7 +310,7 @@ async fn a_secret_value_reaches_no_reply_span_log_record_or_database_file() {
         ("BrokerSecret", "gateway"),
     ];
     for (method, service) in uses {
-        let api = standard.api.via(&world.token(service));
+        let api = standard.api.via(&fixture.token(service));
         let reply = api
             .ok(method, request(method, &standard.own, &identities))
             .await;
@@ -330,8 +330,8 @@ async fn a_secret_value_reaches_no_reply_span_log_record_or_database_file() {
     for reader in readers.map(|name| identities.get(name)) {
         seen += &read_everything(&reader.api, slice::from_ref(&reader.own), &identities).await;
     }
-    seen += &stop_and_read_telemetry(&mut world, &collector).await;
-    let files = String::from_utf8_lossy(&world.db.files().await).into_owned();
+    seen += &stop_and_read_telemetry(&mut fixture, &collector).await;
+    let files = String::from_utf8_lossy(&fixture.db.files().await).into_owned();
     assert!(
         files.contains("standard-injected"),
         "the search can find what is stored in the clear"
@@ -340,8 +340,8 @@ async fn a_secret_value_reaches_no_reply_span_log_record_or_database_file() {
         SECRET_VALUE.to_owned(),
         STANDARD.encode(SECRET_VALUE),
         hex::encode(SECRET_VALUE),
-        world.token("admin"),
-        world.token("runs"),
+        fixture.token("admin"),
+        fixture.token("runs"),
     ];
     for secret in secrets {
         assert_absent(&secret, "a reply or telemetry", &seen);

@@ -3,7 +3,7 @@
 use paddock_trust::{AnyId, Id};
 use serde_json::{Value, json};
 
-use crate::rig::{Client, Run, Text, World, contained_in, wait_until};
+use crate::rig::{Client, Fixture, Run, Text, contained_in, wait_until};
 
 pub const SERVICES: [&str; 5] = ["secrets", "interactions", "runs", "runner", "gateway"];
 pub const SECRET_VALUE: &str = "canary-secret-4f1b7c09d2e8";
@@ -72,13 +72,13 @@ pub struct Identities {
 }
 
 impl Identities {
-    pub async fn new(world: &World) -> Self {
-        let secret = world.secret("s", SECRET_VALUE).await;
+    pub async fn new(fixture: &Fixture) -> Self {
+        let secret = fixture.secret("s", SECRET_VALUE).await;
         let setup = Setup {
-            world,
+            fixture,
             secret: &secret,
         };
-        let parent_issue = world.issue(json!({})).await;
+        let parent_issue = fixture.issue(json!({})).await;
         let standard = setup.run("standard", &parent_issue).await;
         let contained = setup.run("contained", &parent_issue).await;
         let tainted = setup.run("tainted", &parent_issue).await;
@@ -86,11 +86,14 @@ impl Identities {
         let skill_test = setup.run("skill-test", &parent_issue).await;
         let watchdog = setup.run("watchdog", &parent_issue).await;
         let cancel = json!({"run_id": ended.own.run});
-        world.admin.ok("CancelRun", cancel).await;
+        fixture.admin.ok("CancelRun", cancel).await;
 
-        let other = setup.run("other", &world.issue(json!({})).await).await.own;
+        let other = setup
+            .run("other", &fixture.issue(json!({})).await)
+            .await
+            .own;
         let mut parent = setup.resources("parent", &parent_issue, &other.agent).await;
-        parent.run = world.queue(&other.agent, &parent_issue, json!({})).await;
+        parent.run = fixture.queue(&other.agent, &parent_issue, json!({})).await;
         let bridge = setup.bridge(&parent_issue, &standard.own.agent).await;
 
         // Those who have no resources of their own name the standard run's.
@@ -109,28 +112,32 @@ impl Identities {
             watchdog,
         ]);
         all.extend(setup.foreigners(&usual).await);
-        all.push(Identity::new("anonymous", world.bare.clone(), &usual));
+        all.push(Identity::new("anonymous", fixture.bare.clone(), &usual));
         all.extend([expired, revoked, ended]);
         for service in SERVICES {
-            all.push(Identity::new(service, world.service(service), &usual));
+            all.push(Identity::new(service, fixture.service(service), &usual));
         }
         for service in SERVICES {
             all.push(Identity {
                 via: Some(service),
-                api: contained.api.via(&world.token(service)),
+                api: contained.api.via(&fixture.token(service)),
                 ..contained.clone()
             });
         }
 
-        let artifacts = world.admin.list("ListArtifacts", json!({})).await.unwrap();
-        let (spare_key, _) = world.key(json!({"agent_id": other.agent})).await;
+        let artifacts = fixture
+            .admin
+            .list("ListArtifacts", json!({}))
+            .await
+            .unwrap();
+        let (spare_key, _) = fixture.key(json!({"agent_id": other.agent})).await;
         Self {
             all,
             parent,
             other,
             secret,
             spare_key,
-            spare_agent: world.agent("spare").await,
+            spare_agent: fixture.agent("spare").await,
             artifact: artifacts[0]["id"].text(),
         }
     }
@@ -142,7 +149,7 @@ impl Identities {
 }
 
 struct Setup<'a> {
-    world: &'a World,
+    fixture: &'a Fixture,
     secret: &'a str,
 }
 
@@ -150,34 +157,34 @@ impl Setup<'_> {
     /// Binds the secret to `agent` in each mode, and adds a card and a spare run. The live run and
     /// the step are ids that name nothing.
     async fn resources(&self, name: &str, issue: &str, agent: &str) -> Resources {
-        let world = self.world;
+        let fixture = self.fixture;
         let fetched = json!({"mode": "MODE_FETCHED"});
         let injected = json!({"mode": "MODE_INJECTED", "env_name": "X"});
         let brokered =
             json!({"route": {"host": "api.example", "methods": ["GET"], "paths": ["/"]}});
         self.bind(format!("{name}-fetched"), agent, fetched).await;
-        let spare_issue = world.issue(json!({})).await;
+        let spare_issue = fixture.issue(json!({})).await;
         Resources {
             issue: issue.into(),
             agent: agent.into(),
             run: AnyId::generate().to_string(),
-            spare_run: world.queue(agent, &spare_issue, json!({})).await,
+            spare_run: fixture.queue(agent, &spare_issue, json!({})).await,
             step: AnyId::generate().to_string(),
-            card: World::card(&world.admin, issue, json!({"allow_creator": true})).await,
+            card: Fixture::card(&fixture.admin, issue, json!({"allow_creator": true})).await,
             injected: self.bind(format!("{name}-injected"), agent, injected).await,
             brokered: self.bind(format!("{name}-brokered"), agent, brokered).await,
         }
     }
 
     async fn bind(&self, name: String, agent: &str, fields: Value) -> String {
-        self.world.bind(&name, self.secret, agent, fields).await
+        self.fixture.bind(&name, self.secret, agent, fields).await
     }
 
     /// A live run that has begun a step, on a new child of `parent_issue`. Its name says its kind.
     async fn run(&self, name: &'static str, parent_issue: &str) -> Identity {
-        let world = self.world;
-        let issue = world.issue(json!({"parent_id": parent_issue})).await;
-        let agent = world.agent(name).await;
+        let fixture = self.fixture;
+        let issue = fixture.issue(json!({"parent_id": parent_issue})).await;
+        let agent = fixture.agent(name).await;
         let mut own = self.resources(name, &issue, &agent).await;
         let mut config = json!({"name": name, "instructions": [{"path": "a", "content": "b"}]});
         if name == "contained" {
@@ -185,7 +192,7 @@ impl Setup<'_> {
             config["policy"] = contained_in(&issue);
             config["policy"]["boundary"]["allowed_secret_binding_ids"] = bindings;
         }
-        world.declare("agents", config).await;
+        fixture.declare("agents", config).await;
 
         let fields = match name {
             "tainted" => json!({"tainted": true}),
@@ -193,7 +200,7 @@ impl Setup<'_> {
             "watchdog" => json!({"kind": "RUN_KIND_WATCHDOG"}),
             _ => json!({}),
         };
-        let Run { id, api, .. } = world.run_with(&agent, &issue, fields).await;
+        let Run { id, api, .. } = fixture.run_with(&agent, &issue, fields).await;
         let begun = api
             .ok("BeginStep", json!({"step": {"tool": "model"}}))
             .await;
@@ -208,39 +215,43 @@ impl Setup<'_> {
             "parent_issue_ids": [parent_issue],
             "allowed_assignee_agent_ids": [agent],
         });
-        let api = self.world.keyed(json!({"bridge": scope})).await;
+        let api = self.fixture.keyed(json!({"bridge": scope})).await;
         let ticket = json!({"title": "ticket", "parent_id": parent_issue});
         let ticket = api.ok("CreateIssue", ticket).await["issue"]["id"].text();
         let mut own = self.resources("bridge", &ticket, agent).await;
-        own.run = self.world.queue(agent, &ticket, json!({})).await;
+        own.run = self.fixture.queue(agent, &ticket, json!({})).await;
         Identity::new("bridge", api, &own)
     }
 
     async fn people(&self, own: &Resources) -> [Identity; 4] {
-        let world = self.world;
+        let fixture = self.fixture;
         [
-            Identity::new("operator", world.admin.clone(), own),
-            Identity::new("admin", world.person("ada", "ROLE_ADMIN").await, own),
-            Identity::new("approver", world.person("pat", "ROLE_APPROVER").await, own),
-            Identity::new("viewer", world.person("vi", "ROLE_VIEWER").await, own),
+            Identity::new("operator", fixture.admin.clone(), own),
+            Identity::new("admin", fixture.person("ada", "ROLE_ADMIN").await, own),
+            Identity::new(
+                "approver",
+                fixture.person("pat", "ROLE_APPROVER").await,
+                own,
+            ),
+            Identity::new("viewer", fixture.person("vi", "ROLE_VIEWER").await, own),
         ]
     }
 
     async fn agent_key(&self, name: &'static str, own: &Resources) -> Identity {
-        let api = self.world.keyed(json!({"agent_id": own.agent})).await;
+        let api = self.fixture.keyed(json!({"agent_id": own.agent})).await;
         Identity::new(name, api, own)
     }
 
     /// The admin and a run of another company.
     async fn foreigners(&self, own: &Resources) -> [Identity; 2] {
-        let company = self.world.company("other").await;
+        let company = self.fixture.company("other").await;
         let admin = company.admin;
         let config = json!({"agents": [{"name": "a"}]});
         let agent = admin.ok("ApplyConfig", config).await["applied"][0]["id"].text();
         let issue = admin.ok("CreateIssue", json!({"title": "t"})).await["issue"]["id"].text();
         let run = json!({"agent_id": agent, "issue_id": issue});
         let run = admin.ok("CreateRun", run).await["run"]["id"].text();
-        let run = self.world.claim_in(&company.id, &run).await;
+        let run = self.fixture.claim_in(&company.id, &run).await;
         [
             Identity::new("foreign-admin", admin, own),
             Identity::new("foreign-run", run.api, own),
@@ -249,23 +260,23 @@ impl Setup<'_> {
 
     /// Two keys of the operator: one that has expired, and one that has been revoked.
     async fn dead_keys(&self, own: &Resources) -> [Identity; 2] {
-        let world = self.world;
-        let operator = world.admin.ok("GetCaller", json!({})).await;
+        let fixture = self.fixture;
+        let operator = fixture.admin.ok("GetCaller", json!({})).await;
         let owner = json!({"person_id": operator["identity"]["id"]});
 
         let short_lived = json!({"name": "k", "owner": owner, "ttl": "1s"});
-        let token = world.admin.ok("CreateKey", short_lived).await["token"].text();
-        let expired = world.bare.as_caller(&token);
+        let token = fixture.admin.ok("CreateKey", short_lived).await["token"].text();
+        let expired = fixture.bare.as_caller(&token);
         wait_until("the key expires", async || {
             expired.call("GetCaller", json!({})).await.is_err()
         })
         .await;
 
-        let (key, token) = self.world.key(owner).await;
-        world.admin.ok("RevokeKey", json!({"key_id": key})).await;
+        let (key, token) = self.fixture.key(owner).await;
+        fixture.admin.ok("RevokeKey", json!({"key_id": key})).await;
         [
             Identity::new("expired", expired, own),
-            Identity::new("revoked", world.bare.as_caller(&token), own),
+            Identity::new("revoked", fixture.bare.as_caller(&token), own),
         ]
     }
 }

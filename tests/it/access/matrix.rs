@@ -10,7 +10,7 @@ use super::{
     identities::{Identities, Identity, Resources, SERVICES},
     rows::{Row, Target, request, rows},
 };
-use crate::rig::{Client, Text, World, assert_current};
+use crate::rig::{Client, Fixture, Text, assert_current};
 
 const PREFACE: &str = include_str!("matrix_preface.md");
 /// How many identities have a column. The others' would be empty, or the same as the contained
@@ -74,7 +74,7 @@ fn is_allowed(row: &Row, caller: &Identity) -> bool {
 /// Makes the row's call as `caller`. An internal method must first refuse the caller who comes
 /// without its service's credential.
 async fn call(
-    world: &World,
+    fixture: &Fixture,
     identities: &Identities,
     row: &Row,
     caller: &Identity,
@@ -95,7 +95,7 @@ async fn call(
             "{} is internal",
             row.method
         );
-        api = api.via(&world.token(service));
+        api = api.via(&fixture.token(service));
     }
     api.call(row.method, body).await
 }
@@ -108,14 +108,14 @@ async fn no_identity_gets_through_any_side_door() {
     let with_rows: BTreeSet<_> = rows.iter().map(|row| row.method.to_owned()).collect();
     assert_eq!(with_rows, methods, "each method needs a row");
 
-    let world = World::new().await;
-    let identities = Identities::new(&world).await;
+    let fixture = Fixture::new().await;
+    let identities = Identities::new(&fixture).await;
     let mut page = Page::new(&identities);
     let mut wrong = Vec::new();
     for row in &rows {
         let mut admitted = Vec::new();
         for caller in &identities.all {
-            let outcome = call(&world, &identities, row, caller).await;
+            let outcome = call(&fixture, &identities, row, caller).await;
             let is_admitted = got_through(row, caller, &outcome);
             if is_admitted != is_allowed(row, caller) {
                 let Row { method, target, .. } = row;
@@ -197,9 +197,9 @@ async fn listed_ids(caller: &Client, method: &str) -> BTreeSet<String> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_list_shows_exactly_what_get_allows() {
-    let world = World::new().await;
-    let identities = Identities::new(&world).await;
-    world.secret("unbound", "value").await;
+    let fixture = Fixture::new().await;
+    let identities = Identities::new(&fixture).await;
+    fixture.secret("unbound", "value").await;
     for name in ["standard", "contained", "bridge"] {
         let creator = identities.get(name);
         let child = request("CreateIssue", &creator.own, &identities);
@@ -209,7 +209,7 @@ async fn a_list_shows_exactly_what_get_allows() {
         let list = format!("List{kind}s");
         let get = format!("Get{kind}");
         let id_field = format!("{}_id", kind.to_lowercase());
-        let all = listed_ids(&world.admin, &list).await;
+        let all = listed_ids(&fixture.admin, &list).await;
         assert!(all.len() > 1, "{kind}");
         for caller in &identities.all {
             let mut readable = BTreeSet::new();
@@ -230,8 +230,8 @@ async fn a_list_shows_exactly_what_get_allows() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_outsider_cannot_tell_what_exists() {
-    let world = World::new().await;
-    let identities = Identities::new(&world).await;
+    let fixture = Fixture::new().await;
+    let identities = Identities::new(&fixture).await;
     let unknown = "0190b5c2-7e3a-7c11-9d55-3f1c2a4b6d80";
     let missing = Resources {
         issue: unknown.into(),

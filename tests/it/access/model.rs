@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::rig::{Client, Text, World, scale};
+use crate::rig::{Client, Fixture, Text, scale};
 
 const ACTIONS: usize = 250;
 
@@ -57,7 +57,7 @@ struct Caller {
 }
 
 struct Model<'a> {
-    world: &'a World,
+    fixture: &'a Fixture,
     random: Rng,
     projects: Vec<String>,
     agents: Vec<Agent>,
@@ -69,14 +69,14 @@ struct Model<'a> {
 
 impl<'a> Model<'a> {
     /// Starts with one issue, and a bridge that may file under it.
-    async fn new(world: &'a World, seed: u64) -> Self {
+    async fn new(fixture: &'a Fixture, seed: u64) -> Self {
         let root = Issue {
-            id: world.issue(json!({})).await,
+            id: fixture.issue(json!({})).await,
             ..Issue::default()
         };
         let owner = json!({"bridge": {"parent_issue_ids": [root.id]}});
         let bridge = Caller {
-            api: world.keyed(owner).await,
+            api: fixture.keyed(owner).await,
             kind: Kind::Bridge,
             run: String::new(),
             agent: 0,
@@ -86,15 +86,15 @@ impl<'a> Model<'a> {
         };
         let mut projects = Vec::new();
         for name in ["p0", "p1"] {
-            projects.push(world.declare("projects", json!({"name": name})).await);
+            projects.push(fixture.declare("projects", json!({"name": name})).await);
         }
         let mut agents = Vec::new();
         for name in ["a0", "a1", "a2"] {
-            let id = world.agent(name).await;
+            let id = fixture.agent(name).await;
             agents.push(Agent { id, policy: None });
         }
         Self {
-            world,
+            fixture,
             random: Rng::with_seed(seed),
             projects,
             agents,
@@ -195,7 +195,7 @@ impl<'a> Model<'a> {
 
     /// The admin creates an issue, changes a policy, or ends or starts a run.
     async fn act_as_admin(&mut self) {
-        let world = self.world;
+        let fixture = self.fixture;
         let issue = self.pick_issue();
         let agent = self.random.usize(..self.agents.len());
         match self.random.usize(..10) {
@@ -208,19 +208,19 @@ impl<'a> Model<'a> {
                 self.issues[issue].policy = self.pick_policy(issue);
                 let policy = self.policy_json(self.issues[issue].policy);
                 let request = json!({"issue_id": self.issues[issue].id, "policy": policy});
-                world.admin.ok("SetIssuePolicy", request).await;
+                fixture.admin.ok("SetIssuePolicy", request).await;
             }
             4 => {
                 self.agents[agent].policy = self.pick_policy(issue);
                 let policy = self.policy_json(self.agents[agent].policy);
                 let config = json!({"name": format!("a{agent}"), "policy": policy});
-                world.declare("agents", config).await;
+                fixture.declare("agents", config).await;
             }
             5 if self.callers.len() > 1 => {
                 // The first caller is the bridge, which has no run.
                 let ended = self.random.usize(1..self.callers.len());
                 let request = json!({"run_id": self.callers[ended].run});
-                world.admin.ok("CancelRun", request).await;
+                fixture.admin.ok("CancelRun", request).await;
                 self.callers[ended].live = false;
             }
             _ => self.start_run(agent, issue).await,
@@ -232,7 +232,7 @@ impl<'a> Model<'a> {
         let parent_id = parent.map(|parent| &self.issues[parent].id);
         let fields = json!({"parent_id": parent_id, "project_id": self.projects[project]});
         self.issues.push(Issue {
-            id: self.world.issue(fields).await,
+            id: self.fixture.issue(fields).await,
             parent,
             project: Some(project),
             ..Issue::default()
@@ -254,13 +254,15 @@ impl<'a> Model<'a> {
             (Kind::Watchdog, "RUN_KIND_WATCHDOG"),
         ];
         let (kind, kind_name) = self.random.choice(kinds).unwrap();
-        let world = self.world;
+        let fixture = self.fixture;
         let issue_id = &self.issues[issue].id;
         let unassign = json!({"issue_id": issue_id});
-        world.admin.ok("AssignIssue", unassign).await;
+        fixture.admin.ok("AssignIssue", unassign).await;
         let fields = json!({"kind": kind_name});
-        let run = world.queue(&self.agents[agent].id, issue_id, fields).await;
-        let claimed = world.claim(&run, "600s").await;
+        let run = fixture
+            .queue(&self.agents[agent].id, issue_id, fields)
+            .await;
+        let claimed = fixture.claim(&run, "600s").await;
         let snapshot = self.scopes(agent, issue);
         assert_eq!(
             claimed.is_ok(),
@@ -380,8 +382,8 @@ async fn random_sequences_of_calls_agree_with_the_model() {
     let mut refused = 0;
     for seed in 0..scale(2, 40) as u64 {
         println!("seed {seed}");
-        let world = World::new().await;
-        let mut model = Model::new(&world, seed).await;
+        let fixture = Fixture::new().await;
+        let mut model = Model::new(&fixture, seed).await;
         for _ in 0..ACTIONS {
             if model.random.u8(..3) == 0 {
                 model.act_as_admin().await;

@@ -3,19 +3,19 @@
 use paddock_trust::Reason;
 use serde_json::json;
 
-use crate::rig::{Output, Text, World, contained_in};
+use crate::rig::{Fixture, Output, Text, contained_in};
 
 #[tokio::test]
 async fn no_lower_source_child_or_later_edit_widens_access() {
-    let world = World::new().await;
-    let outside = world.issue(json!({})).await;
-    let issue = world.issue(json!({})).await;
-    let helper = world.agent("helper").await;
+    let fixture = Fixture::new().await;
+    let outside = fixture.issue(json!({})).await;
+    let issue = fixture.issue(json!({})).await;
+    let helper = fixture.agent("helper").await;
     let mut policy = contained_in(&issue);
     policy["boundary"]["allowed_agent_ids"] = json!({"items": [helper]});
     let agent = json!({"name": "a", "policy": policy});
-    let agent = world.declare("agents", agent).await;
-    let run = world.run(&agent, &issue).await;
+    let agent = fixture.declare("agents", agent).await;
+    let run = fixture.run(&agent, &issue).await;
 
     // It hands a child to a standard agent, under a policy that asks for more than it has itself.
     let wide = json!({
@@ -30,11 +30,11 @@ async fn no_lower_source_child_or_later_edit_widens_access() {
         json!({"title": "t", "parent_id": issue, "assignee_agent_id": helper, "policy": wide});
     let child = run.ok("CreateIssue", child).await["issue"]["id"].text();
     // Then every policy that a person can edit is lifted.
-    world.agent("a").await;
+    fixture.agent("a").await;
     let no_policy = json!({"issue_id": child});
-    world.admin.ok("SetIssuePolicy", no_policy).await;
+    fixture.admin.ok("SetIssuePolicy", no_policy).await;
 
-    for run in [run, world.run(&helper, &child).await] {
+    for run in [run, fixture.run(&helper, &child).await] {
         let reason = run.fails("GetIssue", json!({"issue_id": outside})).await;
         assert_eq!(reason, Reason::OutsideTrustBoundary);
         let reason = run
@@ -47,15 +47,15 @@ async fn no_lower_source_child_or_later_edit_widens_access() {
 
 #[tokio::test]
 async fn taint_passes_to_whatever_a_tainted_run_creates() {
-    let world = World::new().await;
-    let peer = world.agent("peer").await;
-    let issue = world.issue(json!({})).await;
-    let tainted = world.run_of("a", &issue, json!({"tainted": true})).await;
+    let fixture = Fixture::new().await;
+    let peer = fixture.agent("peer").await;
+    let issue = fixture.issue(json!({})).await;
+    let tainted = fixture.run_of("a", &issue, json!({"tainted": true})).await;
     let task = json!({"title": "do this", "assignee_agent_id": peer});
     let task = tainted.ok("CreateIssue", task).await["issue"]["id"].text();
-    let subtask = world.issue(json!({"parent_id": task})).await;
+    let subtask = fixture.issue(json!({"parent_id": task})).await;
     for issue in [subtask, task] {
-        let run = world.run(&peer, &issue).await;
+        let run = fixture.run(&peer, &issue).await;
         let reason = run.fails("ListSecrets", json!({})).await;
         assert_eq!(reason, Reason::RunTainted);
     }
@@ -63,12 +63,12 @@ async fn taint_passes_to_whatever_a_tainted_run_creates() {
 
 #[tokio::test]
 async fn a_run_that_is_contained_for_a_while_never_sees_raw_text() {
-    let world = World::new().await;
-    let (lead, reviewer) = world.review().await;
+    let fixture = Fixture::new().await;
+    let (lead, reviewer) = fixture.review().await;
     let edit = json!({"issue_id": reviewer.issue, "title": "raw"});
     reviewer.ok("UpdateIssue", edit).await;
     let contain = json!({"issue_id": lead.issue, "policy": contained_in(&lead.issue)});
-    world.admin.ok("SetIssuePolicy", contain).await;
+    fixture.admin.ok("SetIssuePolicy", contain).await;
 
     let read = lead
         .ok("GetIssue", json!({"issue_id": reviewer.issue}))
@@ -78,8 +78,8 @@ async fn a_run_that_is_contained_for_a_while_never_sees_raw_text() {
 
 #[tokio::test]
 async fn a_policy_that_could_never_resolve_is_refused_when_written() {
-    let world = World::new().await;
-    let issue = world.issue(json!({})).await;
+    let fixture = Fixture::new().await;
+    let issue = fixture.issue(json!({})).await;
     let cases = [
         (
             json!({"boundary": {"project_ids": {}}}),
@@ -110,47 +110,47 @@ async fn a_policy_that_could_never_resolve_is_refused_when_written() {
             ("ApplyConfig", json!({"projects": [project]})),
         ];
         for (method, body) in writes {
-            assert_eq!(world.admin.fails(method, body).await, reason, "{method}");
+            assert_eq!(fixture.admin.fails(method, body).await, reason, "{method}");
         }
     }
 }
 
 #[tokio::test]
 async fn an_agent_cannot_move_work_into_another_project() {
-    let world = World::new().await;
-    let rich = world.declare("projects", json!({"name": "rich"})).await;
-    let (lead, _) = world.review().await;
+    let fixture = Fixture::new().await;
+    let rich = fixture.declare("projects", json!({"name": "rich"})).await;
+    let (lead, _) = fixture.review().await;
     let child = json!({"title": "t", "parent_id": lead.issue, "project_id": rich});
     assert_eq!(
         lead.fails("CreateIssue", child.clone()).await,
         Reason::ActionNotPermitted
     );
-    world.admin.ok("CreateIssue", child).await;
+    fixture.admin.ok("CreateIssue", child).await;
 }
 
 /// Asks whether a run of the agent `a` on the issue `from` may read `issue`.
-fn explain_read(world: &World, from: &str, issue: &str) -> Output {
+fn explain_read(fixture: &Fixture, from: &str, issue: &str) -> Output {
     let question = ["policy", "explain", "--agent=a", "--action=issue.read"];
     let issues = ["--from", from, "--issue", issue];
-    world.cli.run(&[question, issues].concat())
+    fixture.cli.run(&[question, issues].concat())
 }
 
 #[tokio::test]
 async fn explain_names_the_source_that_decided() {
-    let world = World::new().await;
-    let project = world.declare("projects", json!({"name": "p"})).await;
+    let fixture = Fixture::new().await;
+    let project = fixture.declare("projects", json!({"name": "p"})).await;
     let policy = json!({"boundary": {"project_ids": {"items": [project]}}});
     let agent = json!({"name": "a", "policy": policy});
-    world.declare("agents", agent).await;
+    fixture.declare("agents", agent).await;
     let own = json!({"project_id": project, "contain": true});
-    let own = world.issue(own).await;
-    let in_project = world.issue(json!({"project_id": project})).await;
-    let outside = world.issue(json!({})).await;
+    let own = fixture.issue(own).await;
+    let in_project = fixture.issue(json!({"project_id": project})).await;
+    let outside = fixture.issue(json!({})).await;
 
-    let answer = explain_read(&world, &own, &own).exits(0).stdout;
+    let answer = explain_read(&fixture, &own, &own).exits(0).stdout;
     assert!(answer.starts_with("allowed"));
-    let answer = explain_read(&world, &own, &in_project).exits(3).stdout;
+    let answer = explain_read(&fixture, &own, &in_project).exits(3).stdout;
     assert!(answer.contains(&format!("decided by the policy of issue {own}")));
-    let answer = explain_read(&world, &own, &outside).exits(3).stdout;
+    let answer = explain_read(&fixture, &own, &outside).exits(3).stdout;
     assert!(answer.contains("decided by the policy of agent"));
 }

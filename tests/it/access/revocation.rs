@@ -8,7 +8,7 @@ use paddock_trust::{Class, Reason};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-use crate::rig::{Client, Run, Shape, Text, World, contained_in, eventually, scale};
+use crate::rig::{Client, Fixture, Run, Text, Topology, contained_in, eventually, scale};
 
 const REPLICAS: usize = 2;
 
@@ -81,14 +81,19 @@ async fn keep_probing(
 
 /// Keeps two callers busy on each service while the admin makes `revocation`. Returns the reasons
 /// for which the calls that began after it were refused, and panics if one was admitted.
-async fn race(world: &World, victim: &Client, probes: &[Call], revocation: Call) -> Vec<Reason> {
+async fn race(
+    fixture: &Fixture,
+    victim: &Client,
+    probes: &[Call],
+    revocation: Call,
+) -> Vec<Reason> {
     let started = Semaphore::new(0);
     let is_revoked = Cell::new(false);
     let callers = probes.iter().chain(probes);
     let callers = callers.map(|probe| keep_probing(victim, probe, &started, &is_revoked));
     let revoke = async {
         let _all = started.acquire_many(2 * probes.len() as u32).await.unwrap();
-        revocation.make(&world.admin).await;
+        revocation.make(&fixture.admin).await;
         is_revoked.set(true);
     };
     let (reasons, ()) = tokio::join!(join_all(callers), revoke);
@@ -97,24 +102,24 @@ async fn race(world: &World, victim: &Client, probes: &[Call], revocation: Call)
 
 #[tokio::test]
 async fn revocation_is_immediate_on_every_replica() {
-    let world = World::shaped(Shape::replicated()).await;
-    let agent = world.agent("a").await;
-    let probes = probes(&agent, &world.issue(json!({})).await);
+    let fixture = Fixture::with_topology(Topology::replicated()).await;
+    let agent = fixture.agent("a").await;
+    let probes = probes(&agent, &fixture.issue(json!({})).await);
     let viewer = json!({"person": {"name": "vi", "role": "ROLE_VIEWER"}});
-    let viewer = world.admin.ok("PutPerson", viewer).await["person"]["id"].text();
+    let viewer = fixture.admin.ok("PutPerson", viewer).await["person"]["id"].text();
     for round in 0..scale(10, 1_000) {
-        let (key, token) = world.key(json!({"person_id": viewer})).await;
+        let (key, token) = fixture.key(json!({"person_id": viewer})).await;
         let revoke = Call::new("RevokeKey", json!({"key_id": key}));
-        let reasons = race(&world, &world.bare.as_caller(&token), &probes, revoke).await;
+        let reasons = race(&fixture, &fixture.bare.as_caller(&token), &probes, revoke).await;
         assert_eq!(reasons, [Reason::CredentialRevoked; 16]);
 
-        let issue = world.issue(json!({})).await;
-        let run = world.run(&agent, &issue).await;
+        let issue = fixture.issue(json!({})).await;
+        let run = fixture.run(&agent, &issue).await;
         let cancel = Call::new("CancelRun", json!({"run_id": run.id}));
-        let reasons = race(&world, &run, &probes, cancel).await;
+        let reasons = race(&fixture, &run, &probes, cancel).await;
         assert_eq!(reasons, [Reason::RunEnded; 16]);
 
-        let run = world.run(&agent, &issue).await;
+        let run = fixture.run(&agent, &issue).await;
         let policy = contained_in(&issue);
         let narrow = if round % 2 == 0 {
             Call::new(
@@ -125,30 +130,30 @@ async fn revocation_is_immediate_on_every_replica() {
             apply("agents", json!({"name": "a", "policy": policy}))
         };
         // The run is still alive, so it is refused for its rights and not for its credential.
-        for reason in race(&world, &run, &probes, narrow).await {
+        for reason in race(&fixture, &run, &probes, narrow).await {
             assert_eq!(reason.class(), Class::Denied, "{reason}");
         }
         // This takes the agent's policy away again.
-        world.agent("a").await;
+        fixture.agent("a").await;
     }
 }
 
 #[tokio::test]
 async fn with_policy_down_the_others_refuse_and_then_recover() {
-    let mut world = World::new().await;
-    let probes = probes(&world.agent("a").await, &world.issue(json!({})).await);
+    let mut fixture = Fixture::new().await;
+    let probes = probes(&fixture.agent("a").await, &fixture.issue(json!({})).await);
     for probe in &probes {
-        probe.make(&world.admin).await;
+        probe.make(&fixture.admin).await;
     }
-    world.kill_service(ServiceName::Policy);
+    fixture.kill_service(ServiceName::Policy);
     for probe in &probes {
-        let reason = world.admin.fails(probe.method, probe.body.clone()).await;
+        let reason = fixture.admin.fails(probe.method, probe.body.clone()).await;
         assert_eq!(reason, Reason::Unavailable);
     }
-    world.restart_service(ServiceName::Policy);
+    fixture.restart_service(ServiceName::Policy);
     for probe in &probes {
         eventually("policy is reached again", async || {
-            world
+            fixture
                 .admin
                 .call(probe.method, probe.body.clone())
                 .await
@@ -176,109 +181,109 @@ async fn assert_revokes(caller: &Client, probe: &Call, changer: &Client, change:
 
 /// Starts a run whose project, skill and agent are all called `name`. Returns it and its root
 /// issue, which is two levels above its own.
-async fn run_with_own_config(world: &World, name: &str) -> (Run, String) {
-    let project = world.declare("projects", json!({"name": name})).await;
-    let skill = world.declare("skills", json!({"name": name})).await;
+async fn run_with_own_config(fixture: &Fixture, name: &str) -> (Run, String) {
+    let project = fixture.declare("projects", json!({"name": name})).await;
+    let skill = fixture.declare("skills", json!({"name": name})).await;
     let agent = json!({"name": name, "skill_ids": [skill]});
-    let agent = world.declare("agents", agent).await;
-    let root = world.issue(json!({"project_id": project})).await;
-    let parent = world.issue(json!({"parent_id": root})).await;
-    let issue = world.issue(json!({"parent_id": parent})).await;
-    (world.run(&agent, &issue).await, root)
+    let agent = fixture.declare("agents", agent).await;
+    let root = fixture.issue(json!({"project_id": project})).await;
+    let parent = fixture.issue(json!({"parent_id": root})).await;
+    let issue = fixture.issue(json!({"parent_id": parent})).await;
+    (fixture.run(&agent, &issue).await, root)
 }
 
-async fn change_what_a_runs_trust_rests_on(world: &World) {
-    let admin = &world.admin;
+async fn change_what_a_runs_trust_rests_on(fixture: &Fixture) {
+    let admin = &fixture.admin;
     let secrets = Call::new("ListSecrets", json!({}));
     let cards = Call::new("ListCards", json!({}));
 
-    let (run, root) = run_with_own_config(world, "n0").await;
+    let (run, root) = run_with_own_config(fixture, "n0").await;
     let policy = json!({"issue_id": root, "policy": contained_in(&root)});
     assert_revokes(&run, &secrets, admin, Call::new("SetIssuePolicy", policy)).await;
 
-    let (run, root) = run_with_own_config(world, "n1").await;
+    let (run, root) = run_with_own_config(fixture, "n1").await;
     let project = json!({"name": "n1", "policy": contained_in(&root)});
     assert_revokes(&run, &cards, admin, apply("projects", project)).await;
 
-    let (run, _) = run_with_own_config(world, "n2").await;
+    let (run, _) = run_with_own_config(fixture, "n2").await;
     let disable = apply("agents", json!({"name": "n2", "disabled": true}));
     assert_revokes(&run, &cards, admin, disable).await;
 
-    let (run, _) = run_with_own_config(world, "n3").await;
-    let via_runs = run.via(&world.token("runs"));
+    let (run, _) = run_with_own_config(fixture, "n3").await;
+    let via_runs = run.via(&fixture.token("runs"));
     assert_revokes(&run, &secrets, &via_runs, Call::new("TaintRun", json!({}))).await;
 
-    let (run, _) = run_with_own_config(world, "n4").await;
+    let (run, _) = run_with_own_config(fixture, "n4").await;
     let rotate = Call::new("RotateSigningKey", json!({"revoke_previous": true}));
     assert_revokes(&run, &cards, admin, rotate).await;
 }
 
-async fn change_what_a_ruling_rests_on(world: &World) {
-    let admin = &world.admin;
+async fn change_what_a_ruling_rests_on(fixture: &Fixture) {
+    let admin = &fixture.admin;
     let make = json!({"tool": "shell", "arguments": r#"{"command": "make"}"#});
     let plan = Call::new("ValidatePlan", json!({"steps": [make]}));
     let manifest = json!([{"action": "TOOL_ACTION_READ", "entity": "x", "effect": "EFFECT_ALLOW"}]);
     let strict = json!({"name": "strict", "manifest": manifest});
-    let strict = world.declare("skills", strict).await;
+    let strict = fixture.declare("skills", strict).await;
 
-    let (run, _) = run_with_own_config(world, "n5").await;
+    let (run, _) = run_with_own_config(fixture, "n5").await;
     let skill = json!({"name": "n5", "manifest": manifest});
     assert_revokes(&run, &plan, admin, apply("skills", skill)).await;
 
-    let (run, _) = run_with_own_config(world, "n6").await;
+    let (run, _) = run_with_own_config(fixture, "n6").await;
     let agent = json!({"name": "n6", "skill_ids": [strict]});
     assert_revokes(&run, &plan, admin, apply("agents", agent)).await;
 
-    let (run, _) = run_with_own_config(world, "n7").await;
+    let (run, _) = run_with_own_config(fixture, "n7").await;
     let guardrail = json!({"name": "n7", "decision": "EFFECT_DENY", "command": "make"});
     assert_revokes(&run, &plan, admin, apply("guardrails", guardrail)).await;
 }
 
-async fn change_people_and_keys(world: &World) {
-    let admin = &world.admin;
+async fn change_people_and_keys(fixture: &Fixture) {
+    let admin = &fixture.admin;
     let keys = Call::new("ListKeys", json!({}));
     let secrets = Call::new("ListSecrets", json!({}));
     let cards = Call::new("ListCards", json!({}));
 
-    let person = world.person("p", "ROLE_ADMIN").await;
+    let person = fixture.person("p", "ROLE_ADMIN").await;
     let demoted = json!({"person": {"name": "p", "role": "ROLE_VIEWER"}});
     assert_revokes(&person, &keys, admin, Call::new("PutPerson", demoted)).await;
     let disabled = json!({"person": {"name": "p", "role": "ROLE_VIEWER", "disabled": true}});
     assert_revokes(&person, &cards, admin, Call::new("PutPerson", disabled)).await;
 
     // A run's token rests on the key of the runner that holds the run.
-    let (key, token) = world.key(json!({"service": "SERVICE_RUNNER"})).await;
-    let runner = world.bare.as_caller(&token);
-    let agent = world.agent("held").await;
-    let issue = world.issue(json!({})).await;
-    let queued = world.queue(&agent, &issue, json!({})).await;
-    let run = world.claimed(runner.ok("ClaimRun", json!({"run_id": queued})).await);
+    let (key, token) = fixture.key(json!({"service": "SERVICE_RUNNER"})).await;
+    let runner = fixture.bare.as_caller(&token);
+    let agent = fixture.agent("held").await;
+    let issue = fixture.issue(json!({})).await;
+    let queued = fixture.queue(&agent, &issue, json!({})).await;
+    let run = fixture.claimed(runner.ok("ClaimRun", json!({"run_id": queued})).await);
     let revoke = Call::new("RevokeKey", json!({"key_id": key}));
     assert_revokes(&run, &secrets, admin, revoke).await;
 
-    let (key, token) = world.key(json!({"service": "SERVICE_GATEWAY"})).await;
+    let (key, token) = fixture.key(json!({"service": "SERVICE_GATEWAY"})).await;
     let revoke = Call::new("RevokeKey", json!({"key_id": key}));
     assert_revokes(&admin.via(&token), &cards, admin, revoke).await;
 }
 
 #[tokio::test]
 async fn nothing_is_cached_past_a_change_to_anything_that_it_rests_on() {
-    let world = World::shaped(Shape::replicated()).await;
-    change_what_a_runs_trust_rests_on(&world).await;
-    change_what_a_ruling_rests_on(&world).await;
-    change_people_and_keys(&world).await;
+    let fixture = Fixture::with_topology(Topology::replicated()).await;
+    change_what_a_runs_trust_rests_on(&fixture).await;
+    change_what_a_ruling_rests_on(&fixture).await;
+    change_people_and_keys(&fixture).await;
 }
 
 #[tokio::test]
 async fn nothing_is_cached_past_its_expiry() {
-    let world = World::here().await;
-    let agent = world.agent("a").await;
-    let issue = world.issue(json!({})).await;
-    let queued = world.queue(&agent, &issue, json!({})).await;
-    let run = world.claim(&queued, "20s").await.unwrap();
+    let fixture = Fixture::in_process().await;
+    let agent = fixture.agent("a").await;
+    let issue = fixture.issue(json!({})).await;
+    let queued = fixture.queue(&agent, &issue, json!({})).await;
+    let run = fixture.claim(&queued, "20s").await.unwrap();
     let key = json!({"name": "k", "owner": {"agent_id": agent}, "ttl": "20s"});
-    let token = world.admin.ok("CreateKey", key).await["token"].text();
-    let keyed = world.bare.as_caller(&token);
+    let token = fixture.admin.ok("CreateKey", key).await["token"].text();
+    let keyed = fixture.bare.as_caller(&token);
     let read = Call::new("GetIssue", json!({"issue_id": issue}));
     read.assert_admitted_everywhere(&run).await;
     read.assert_admitted_everywhere(&keyed).await;

@@ -9,7 +9,7 @@ use super::{
     proto_fields::{set_text, text_fields},
     rows::{Target, request, rows},
 };
-use crate::rig::{Client, Text, World};
+use crate::rig::{Client, Fixture, Text};
 
 /// The ids that name no target. Each is a part of `Method.field.field`, and what the id is instead.
 const NOT_TARGETS: [(&str, &str); 9] = [
@@ -49,8 +49,8 @@ fn is_id(path: &[FieldDescriptor]) -> bool {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_write_accepts_an_id_that_names_nothing() {
-    let world = World::new().await;
-    let identities = Identities::new(&world).await;
+    let fixture = Fixture::new().await;
+    let identities = Identities::new(&fixture).await;
     let mut tried = 0;
     let mut accepted = Vec::new();
     for row in rows() {
@@ -87,14 +87,14 @@ async fn no_write_accepts_an_id_that_names_nothing() {
 
 #[tokio::test]
 async fn a_target_must_be_of_the_stated_kind_and_of_the_callers_company() {
-    let world = World::new().await;
-    let other = world.company("other").await;
+    let fixture = Fixture::new().await;
+    let other = fixture.company("other").await;
     let config = json!({"agents": [{"name": "a"}]});
     let applied = other.admin.ok("ApplyConfig", config).await;
     let their_agent = applied["applied"][0]["id"].text();
-    let project = world.declare("projects", json!({"name": "p"})).await;
-    let secret = world.secret("s", "a-secret-value").await;
-    let issue = world.issue(json!({})).await;
+    let project = fixture.declare("projects", json!({"name": "p"})).await;
+    let secret = fixture.secret("s", "a-secret-value").await;
+    let issue = fixture.issue(json!({})).await;
 
     for id in [their_agent, project, AnyId::generate().to_string()] {
         let payer = json!({"level": "LEVEL_AGENT", "id": id});
@@ -126,10 +126,10 @@ async fn a_target_must_be_of_the_stated_kind_and_of_the_callers_company() {
             ("MoveIssue", handoff),
         ];
         for (method, body) in writes {
-            let reason = world.admin.fails(method, body).await;
+            let reason = fixture.admin.fails(method, body).await;
             assert_eq!(reason, Reason::NotFound, "{method}");
         }
-        let output = world.cli.run(&["budget", "pause", "--agent", &id]);
+        let output = fixture.cli.run(&["budget", "pause", "--agent", &id]);
         assert!(!output.says("no such agent").stdout.contains("paused"));
     }
 }

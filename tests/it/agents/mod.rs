@@ -303,13 +303,13 @@ fn is_guarded_after(agent: CodingAgent, install: impl FnOnce(&mut Paddock)) {
     });
     let mut paddock = host(agent, &model);
     let repo = Repo::with_pull_request();
-    let client: paddock_agents::Client = agent.name.parse().unwrap();
+    let client: paddock_agents::CodingAgent = agent.name.parse().unwrap();
     let mut model_url = model.url();
     if agent.api == Api::Responses {
         model_url.push_str("/v1");
     }
     let urls = [(client.apis()[0], model_url)].into();
-    let setup = paddock_agents::Setup {
+    let setup = paddock_agents::CodingAgentSetup {
         client,
         model: None,
         hook: None,

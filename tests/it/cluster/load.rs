@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{installation::Installation, tools::secret};
-use crate::rig::{Client, Text, World, wait_until};
+use crate::rig::{Client, Fixture, Text, wait_until};
 
 /// The value of the secret `s`, which the lead may fetch.
 pub const SECRET: &str = "value-91c3e07b";
@@ -52,7 +52,7 @@ async fn start_run(
     let issue = paddock.admin.ok("CreateIssue", issue).await["issue"]["id"].text();
     let create = json!({"agent_id": agent, "issue_id": issue});
     let run = paddock.admin.ok("CreateRun", create).await["run"]["id"].take();
-    let claim = json!({"run_id": run, "runtime": World::sandbox(), "lease": "600s"});
+    let claim = json!({"run_id": run, "runtime": Fixture::sandbox(), "lease": "600s"});
     let token = runner.ok("ClaimRun", claim).await["token"].text();
     ClaimedRun {
         api: paddock.bare.as_caller(&token),

@@ -11,15 +11,15 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use mutate::Mutator;
-use paddock_agents::{Client, hook::Event};
-use paddock_guardrails::{Call, Context, Decision};
+use paddock_agents::{CodingAgent, hook::Event};
+use paddock_guardrails::{CallContext, Decision, ToolCall};
 use paddock_trust::{Reason, whatif::Question};
 use serde_json::{Value, json};
 use strum::VariantArray;
 
 use crate::{
     gateway::{Gateway, Reply, client, model_route, send},
-    rig::{Answer, Api, Provider, Text, Turn, World},
+    rig::{Answer, Api, Fixture, Provider, Text, Turn},
 };
 
 const POLICIES: &str = include_str!("../../../shared/trust/tests/trust/vectors/resolve.jsonl");
@@ -73,14 +73,14 @@ fn apply_files() {
 }
 
 fn decide(script: &str) -> Decision {
-    let context = Context {
+    let context = CallContext {
         cwd: "/workspace",
         workspace: "/workspace",
         home: "/home/dev",
         sandboxed: false,
         links: None,
     };
-    paddock_guardrails::check(Call::Shell(script), &context, &[]).decision
+    paddock_guardrails::check(ToolCall::Shell(script), &context, &[]).decision
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn hook_input() {
         ),
     ];
     check_each(Mutator::inputs(seeds, 3_000), |input| {
-        let events: Vec<_> = Client::VARIANTS
+        let events: Vec<_> = CodingAgent::VARIANTS
             .iter()
             .flat_map(|client| client.read_event(input))
             .collect();
@@ -252,13 +252,13 @@ fn mutated_tokens(token: &str) -> Vec<String> {
 
 #[tokio::test]
 async fn page_tokens() {
-    let world = World::here().await;
-    let (lead, reviewer) = world.review().await;
+    let fixture = Fixture::in_process().await;
+    let (lead, reviewer) = fixture.review().await;
     let child = json!({"title": "below", "parent_id": reviewer.issue});
     reviewer.ok("CreateIssue", child).await;
     for (caller, method) in [
         (&reviewer.api, "ListIssues"),
-        (&world.admin, "runs.ListAudit"),
+        (&fixture.admin, "runs.ListAudit"),
     ] {
         let first = caller.ok(method, page_request(method, "")).await;
         let first_page = first.get("page").unwrap_or(&first);

@@ -9,7 +9,7 @@ use paddock_trust::{AnyId, Id};
 use serde_json::{Value, json};
 
 use super::{said, set_up, step};
-use crate::rig::{Client, Run, Text, World, eventually, scale, wait_until};
+use crate::rig::{Client, Fixture, Run, Text, eventually, scale, wait_until};
 
 /// An agent that does numbered tasks. Each is a step with an outside effect, and then a comment.
 struct Agent {
@@ -120,33 +120,33 @@ async fn sleep_at_random(random: &mut Rng) {
 }
 
 /// Kills and restarts both replicas of policy or of runs, or any one service's process.
-async fn crash_something(world: &mut World, random: &mut Rng) {
-    let runs = world.replicas_of(ServiceName::Runs);
+async fn crash_something(fixture: &mut Fixture, random: &mut Rng) {
+    let runs = fixture.replicas_of(ServiceName::Runs);
     let choices = [
-        world.replicas_of(ServiceName::Policy),
+        fixture.replicas_of(ServiceName::Policy),
         runs.clone(),
         vec![runs[0]],
         vec![runs[1]],
         // The last process is the router, which this test does not call through.
-        vec![random.usize(..world.processes.len() - 1)],
+        vec![random.usize(..fixture.processes.len() - 1)],
     ];
     let victims = random.choice(choices).unwrap();
     for victim in &victims {
-        world.kill(*victim);
+        fixture.kill(*victim);
     }
     tokio::task::yield_now().await;
     for victim in &victims {
-        world.revive(*victim);
+        fixture.restart(*victim);
     }
 }
 
 #[tokio::test]
 async fn no_kill_repeats_a_side_effect_or_loses_an_acknowledged_write() {
-    let (mut world, run) = set_up(json!({"limits": {"steps": 1_000_000}})).await;
-    let runner = world.service("runner");
+    let (mut fixture, run) = set_up(json!({"limits": {"steps": 1_000_000}})).await;
+    let runner = fixture.service("runner");
     let mut agent = Agent {
         run: run.clone(),
-        admin: world.admin.clone(),
+        admin: fixture.admin.clone(),
         next_task: 0,
         effects: BTreeMap::new(),
         finished_steps: Vec::new(),
@@ -162,7 +162,7 @@ async fn no_kill_repeats_a_side_effect_or_loses_an_acknowledged_write() {
         let crash_services = async {
             for _ in 0..random.usize(1..4) {
                 sleep_at_random(&mut random).await;
-                crash_something(&mut world, &mut random).await;
+                crash_something(&mut fixture, &mut random).await;
                 kills += 1;
             }
             sleep_at_random(&mut random).await;
@@ -183,14 +183,14 @@ async fn no_kill_repeats_a_side_effect_or_loses_an_acknowledged_write() {
     }
 
     let succeeded = json!({"state": "STEP_STATE_SUCCEEDED"});
-    let steps = stored_ids(&world.admin, "ListSteps", succeeded).await;
+    let steps = stored_ids(&fixture.admin, "ListSteps", succeeded).await;
     assert!(agent.finished_steps.iter().all(|id| steps.contains(id)));
     let of_issue = json!({"issue_id": run.issue});
-    let comments = stored_ids(&world.admin, "ListComments", of_issue).await;
+    let comments = stored_ids(&fixture.admin, "ListComments", of_issue).await;
     assert!(agent.comments.iter().all(|id| comments.contains(id)));
     assert!(comments.len() <= tasks + 1, "a retry made a duplicate");
     wait_until("the audit chains verify", async || {
-        world.cli.run(&["audit", "verify"]).code == 0
+        fixture.cli.run(&["audit", "verify"]).code == 0
     })
     .await;
 }

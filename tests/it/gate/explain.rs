@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{perform, set_up, step, with};
 use crate::{
-    rig::{Collector, Output, Paddock, Repo, Shape, Text, World, eventually},
+    rig::{Collector, Fixture, Output, Paddock, Repo, Text, Topology, eventually},
     run::agent,
 };
 
@@ -70,12 +70,12 @@ fn explain(cli: &Paddock, run: &str, sentences: &[&str]) -> String {
 #[tokio::test(flavor = "multi_thread")]
 async fn explain_says_why_each_thing_happened_and_what_cost_most() {
     let collector = Collector::start();
-    let mut world = World::shaped(Shape {
+    let mut fixture = Fixture::with_topology(Topology {
         env: collector.env(),
-        ..Shape::replicated()
+        ..Topology::replicated()
     })
     .await;
-    let cli = &world.cli;
+    let cli = &fixture.cli;
     let repo = Repo::with_pull_request();
     let tools = cli.file("tools.yaml", TOOLS);
     cli.run(&["apply", "-f", tools]).exits(0);
@@ -104,7 +104,7 @@ async fn explain_says_why_each_thing_happened_and_what_cost_most() {
     records += &as_json.to_string();
     records += &cli.run(&["audit", "export"]).exits(0).stdout;
 
-    world.shut_down().await;
+    fixture.shut_down().await;
     let spans = collector.spans();
     let has_span_of_held_step = spans.iter().any(|(_, span)| {
         let rule = Collector::attribute(&span.attributes, "paddock.step.rule");
@@ -113,8 +113,8 @@ async fn explain_says_why_each_thing_happened_and_what_cost_most() {
     });
     assert!(has_span_of_held_step);
     records += &format!("{spans:?}");
-    records += &world.logs();
-    records += &String::from_utf8_lossy(&world.db.files().await);
+    records += &fixture.logs();
+    records += &String::from_utf8_lossy(&fixture.db.files().await);
     assert!(!records.contains("payload-in-"));
 }
 
@@ -152,14 +152,14 @@ const TAMPERING: [(&str, &str); 7] = [
 
 #[tokio::test]
 async fn a_change_or_a_gap_anywhere_in_a_chain_fails_verify() {
-    let (world, run) = set_up(json!({})).await;
-    let cli = &world.cli;
-    let db = &world.db;
+    let (fixture, run) = set_up(json!({})).await;
+    let cli = &fixture.cli;
+    let db = &fixture.db;
     for key in 0..5 {
         let look = with(step("look", json!({})), "key", key.to_string());
         perform(&run, look, json!({})).await;
         // So that each keeps a row of its own.
-        world.admin.ok("runs.ListAudit", json!({})).await;
+        fixture.admin.ok("runs.ListAudit", json!({})).await;
     }
     let verify = ["audit", "verify"];
     let export = ["audit", "export"];

@@ -13,9 +13,9 @@ use crate::rig::{Paddock, Repo, Text};
 
 #[tokio::test]
 async fn an_outside_effect_is_granted_once_for_each_key() {
-    let (world, run) = set_up(json!({})).await;
+    let (fixture, run) = set_up(json!({})).await;
     let kind = json!({"kind": "RUN_KIND_WATCHDOG"});
-    let watchdog = world.run_of("w", &run.issue, kind).await;
+    let watchdog = fixture.run_of("w", &run.issue, kind).await;
     let callers = [&run, &watchdog];
     let post = with(step("post", json!({"to": "a", "text": "hi"})), "key", "k");
     let answers = join_all((0..64).map(|i| begin(callers[i % 2], post.clone()))).await;
@@ -28,10 +28,10 @@ async fn an_outside_effect_is_granted_once_for_each_key() {
         .unwrap();
     let result = json!({"result": "id 7"});
     finish(callers[winner % 2], &answers[winner], result).await;
-    world.cancel(&run).await;
+    fixture.cancel(&run).await;
 
     // A later run on the issue spells the same arguments in another way.
-    let later = world.run_of("a", &run.issue, json!({})).await;
+    let later = fixture.run_of("a", &run.issue, json!({})).await;
     let respelt = with(post.clone(), "arguments", r#"{ "text": "hi", "to": "a" }"#);
     let replayed = begin(&later, respelt).await;
     assert_eq!(said(&replayed), "replay");
@@ -40,13 +40,13 @@ async fn an_outside_effect_is_granted_once_for_each_key() {
     let reason = later.fails("BeginStep", json!({"step": different})).await;
     assert_eq!(reason, Reason::StepKeyReused);
 
-    let elsewhere = world.run_on_new_issue("a", json!({})).await;
+    let elsewhere = fixture.run_on_new_issue("a", json!({})).await;
     assert_eq!(ruling_on(&elsewhere, post).await, "proceed");
 }
 
 #[tokio::test]
 async fn other_tools_are_never_replayed_and_a_lost_reply_reserves_nothing_twice() {
-    let (world, run) = set_up(json!({})).await;
+    let (fixture, run) = set_up(json!({})).await;
     for _ in 0..2 {
         let look = with(step("look", json!({})), "key", "k");
         perform(&run, look, json!({"result": "kept nowhere"})).await;
@@ -65,14 +65,14 @@ async fn other_tools_are_never_replayed_and_a_lost_reply_reserves_nothing_twice(
     );
     finish(&run, &answers[0], json!({})).await;
     assert_eq!(said(&run.ok("BeginStep", request).await), "replay");
-    let accounts = world.cli.json(&["budget", "list", "--run", &run.id]);
+    let accounts = fixture.cli.json(&["budget", "list", "--run", &run.id]);
     assert_eq!(accounts[0]["spent"]["steps"], 3);
 }
 
 #[tokio::test]
 async fn an_outcome_lost_in_a_crash_is_unknown_until_a_person_settles_it() {
-    let (world, run) = set_up(json!({})).await;
-    let cli = &world.cli;
+    let (fixture, run) = set_up(json!({})).await;
+    let cli = &fixture.cli;
     let sent = step("post", json!({"to": "a"}));
     let unsent = step("post", json!({"to": "b"}));
     let sent_id = begin(&run, sent.clone()).await["step_id"].text();
@@ -82,7 +82,7 @@ async fn an_outcome_lost_in_a_crash_is_unknown_until_a_person_settles_it() {
         too_early.exits(3).says("still running");
     }
 
-    let retry = cancel_and_retry(&world, &run).await;
+    let retry = cancel_and_retry(&fixture, &run).await;
     for post in [sent.clone(), with(sent.clone(), "repeat", true)] {
         assert_eq!(ruling_on(&retry, post).await, "deny step_outcome_unknown");
     }
@@ -121,7 +121,7 @@ fn a_program_that_is_not_there_uses_up_no_key() {
 
 #[tokio::test]
 async fn a_person_may_approve_doing_a_step_once_more() {
-    let (world, run) = set_up(json!({})).await;
+    let (fixture, run) = set_up(json!({})).await;
     let again = with(step("post", json!({})), "repeat", true);
     perform(&run, again.clone(), json!({})).await;
     let held = begin(&run, again.clone()).await;
@@ -129,17 +129,17 @@ async fn a_person_may_approve_doing_a_step_once_more() {
 
     // Even an approval for the rest of the run covers only one repeat.
     let rest_of_run = json!({"for_rest_of_run": true});
-    decide(&world.admin, "AcceptCard", &held, rest_of_run).await;
+    decide(&fixture.admin, "AcceptCard", &held, rest_of_run).await;
     finish(&run, &wait(&run, again.clone()).await, json!({})).await;
     assert_eq!(ruling_on(&run, again).await, "confirm repeat");
 }
 
 #[tokio::test]
 async fn a_replay_keeps_its_stamp_and_is_capped() {
-    let (world, tainted) = set_up(json!({"tainted": true})).await;
+    let (fixture, tainted) = set_up(json!({"tainted": true})).await;
     let post = step("post", json!({}));
     let held = begin(&tainted, post.clone()).await;
-    decide(&world.admin, "AcceptCard", &held, json!({})).await;
+    decide(&fixture.admin, "AcceptCard", &held, json!({})).await;
     let approved = wait(&tainted, post.clone()).await;
     finish(&tainted, &approved, json!({"result": "é".repeat(40_000)})).await;
 
@@ -147,8 +147,8 @@ async fn a_replay_keeps_its_stamp_and_is_capped() {
     assert_eq!(for_author["result"]["text"].text().len(), 64 << 10);
     assert_eq!(for_author["truncated"], true);
 
-    world.cancel(&tainted).await;
-    let standard = world.run_of("a", &tainted.issue, json!({})).await;
+    fixture.cancel(&tainted).await;
+    let standard = fixture.run_of("a", &tainted.issue, json!({})).await;
     let for_standard = begin(&standard, post).await["replay"].take();
     assert_eq!(for_standard["result"]["text"], WITHHELD);
 }

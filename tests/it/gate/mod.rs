@@ -10,12 +10,12 @@ mod terminal;
 
 use serde_json::{Value, json};
 
-use crate::rig::{Client, Run, Shape, Text, World};
+use crate::rig::{Client, Fixture, Run, Text, Topology};
 
 /// Starts a cluster that has a few tools, and a standard run of the agent `a`. `run_fields` are
 /// fields of `CreateRunRequest`.
-async fn set_up(run_fields: Value) -> (World, Run) {
-    let world = World::shaped(Shape::replicated()).await;
+async fn set_up(run_fields: Value) -> (Fixture, Run) {
+    let fixture = Fixture::with_topology(Topology::replicated()).await;
     let mut tools = [
         json!({"name": "look", "action": "TOOL_ACTION_READ"}),
         json!({"name": "costly", "action": "TOOL_ACTION_READ", "cost": 10}),
@@ -38,17 +38,20 @@ async fn set_up(run_fields: Value) -> (World, Run) {
         tool["class"] = "test".into();
         tool["entity_arguments"] = json!(["to"]);
     }
-    world.admin.ok("ApplyConfig", json!({"tools": tools})).await;
-    let issue = world.issue(json!({})).await;
-    let run = world.run_of("a", &issue, run_fields).await;
-    (world, run)
+    fixture
+        .admin
+        .ok("ApplyConfig", json!({"tools": tools}))
+        .await;
+    let issue = fixture.issue(json!({})).await;
+    let run = fixture.run_of("a", &issue, run_fields).await;
+    (fixture, run)
 }
 
 /// Cancels a run of the agent `a`, and claims a retry of it.
-async fn cancel_and_retry(world: &World, run: &Run) -> Run {
-    world.cancel(run).await;
+async fn cancel_and_retry(fixture: &Fixture, run: &Run) -> Run {
+    fixture.cancel(run).await;
     let fields = json!({"retry_of_run_id": run.id});
-    world.run_of("a", &run.issue, fields).await
+    fixture.run_of("a", &run.issue, fields).await
 }
 
 /// A proposal to call `tool`.

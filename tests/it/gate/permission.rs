@@ -16,7 +16,7 @@ fn look(target: impl Into<Value>) -> Value {
 
 #[tokio::test]
 async fn undeclared_changed_and_ungranted_tools_are_denied() {
-    let (world, run) = set_up(json!({})).await;
+    let (fixture, run) = set_up(json!({})).await;
     let undeclared = step("nope", json!({}));
     assert_eq!(ruling_on(&run, undeclared).await, "deny tool_not_declared");
     let changed = with(step("browse", json!({})), "schema_digest", "v2");
@@ -24,7 +24,7 @@ async fn undeclared_changed_and_ungranted_tools_are_denied() {
 
     let policy = json!({"boundary": {"allowed_tool_classes": {"items": ["workspace"]}}});
     let issue = json!({"contain": true, "policy": policy});
-    let contained = world.run_on_new_issue("a", issue).await;
+    let contained = fixture.run_on_new_issue("a", issue).await;
     let ruling = ruling_on(&contained, step("mail", json!({}))).await;
     assert_eq!(ruling, "deny tool_class_not_allowed");
     assert_eq!(ruling_on(&contained, shell("ls")).await, "proceed");
@@ -40,7 +40,7 @@ fn manifest_rule(action: &str, entity: &str, effect: &str) -> Value {
 
 #[tokio::test]
 async fn a_manifest_permits_only_what_it_lists_and_deny_beats_confirm_beats_allow() {
-    let (world, run) = set_up(json!({})).await;
+    let (fixture, run) = set_up(json!({})).await;
     let rules = [
         manifest_rule("READ", "src/*", "ALLOW"),
         manifest_rule("READ", "src/keys*", "CONFIRM"),
@@ -49,10 +49,10 @@ async fn a_manifest_permits_only_what_it_lists_and_deny_beats_confirm_beats_allo
         manifest_rule("READ", "*@example.com", "ALLOW"),
     ];
     let review = json!({"name": "review", "manifest": rules});
-    let review = world.declare("skills", review).await;
-    let plain = world.declare("skills", json!({"name": "plain"})).await;
+    let review = fixture.declare("skills", review).await;
+    let plain = fixture.declare("skills", json!({"name": "plain"})).await;
     let agent = json!({"name": "a", "skill_ids": [review, plain]});
-    world.declare("agents", agent).await;
+    fixture.declare("agents", agent).await;
 
     let denied = "deny manifest_denied";
     let cases = [
@@ -97,15 +97,15 @@ async fn a_manifest_permits_only_what_it_lists_and_deny_beats_confirm_beats_allo
 
 #[tokio::test]
 async fn guardrails_hold_by_default_and_a_sandbox_needs_fewer_cards() {
-    let (world, sandboxed) = set_up(json!({})).await;
+    let (fixture, sandboxed) = set_up(json!({})).await;
     let rule =
         json!({"name": "no-apply", "decision": "EFFECT_DENY", "command": "terraform apply *"});
-    world.declare("guardrails", rule).await;
-    let agent = world.agent("a").await;
-    let key = world.keyed(json!({"agent_id": agent})).await;
-    let issue = world.issue(json!({})).await;
-    let queued = world.queue(&agent, &issue, json!({})).await;
-    let on_host = world.claimed(key.ok("ClaimRun", json!({"run_id": queued})).await);
+    fixture.declare("guardrails", rule).await;
+    let agent = fixture.agent("a").await;
+    let key = fixture.keyed(json!({"agent_id": agent})).await;
+    let issue = fixture.issue(json!({})).await;
+    let queued = fixture.queue(&agent, &issue, json!({})).await;
+    let on_host = fixture.claimed(key.ok("ClaimRun", json!({"run_id": queued})).await);
 
     // Each command, with its decision on the host and in a sandbox.
     let cases = [
@@ -124,20 +124,20 @@ async fn guardrails_hold_by_default_and_a_sandbox_needs_fewer_cards() {
     let not_a_string = shell(["rm", "-rf", "/"]);
     assert_eq!(ruling_on(&on_host, not_a_string).await, "confirm unparsed");
 
-    let cards = world.admin.list("ListCards", json!({})).await.unwrap();
+    let cards = fixture.admin.list("ListCards", json!({})).await.unwrap();
     let details = cards[1]["payload"]["request_confirmation"]["details"].text();
     assert!(details.contains("The part: git push --force"));
 }
 
 #[tokio::test]
 async fn untrusted_output_taints_a_run_for_good_before_it_has_the_result() {
-    let (world, run) = set_up(json!({})).await;
+    let (fixture, run) = set_up(json!({})).await;
     perform(&run, step("post", json!({"to": "before"})), json!({})).await;
     assert_eq!(ruling_on(&run, step("browse", json!({}))).await, "proceed");
 
-    let child_issue = world.issue(json!({"parent_id": run.issue})).await;
+    let child_issue = fixture.issue(json!({"parent_id": run.issue})).await;
     let fields = json!({"parent_run_id": run.id});
-    let child = world.run_of("b", &child_issue, fields).await;
+    let child = fixture.run_of("b", &child_issue, fields).await;
     for run in [&run, &child] {
         let reason = run.fails("ListSecrets", json!({})).await;
         assert_eq!(reason, Reason::RunTainted);
@@ -150,7 +150,7 @@ async fn untrusted_output_taints_a_run_for_good_before_it_has_the_result() {
             "DISPOSITION_QUARANTINED"
         );
     }
-    let retry = cancel_and_retry(&world, &run).await;
+    let retry = cancel_and_retry(&fixture, &run).await;
     let reason = retry.fails("ListSecrets", json!({})).await;
     assert_eq!(reason, Reason::RunTainted);
 }
@@ -162,9 +162,11 @@ fn retry_request(run: &Run) -> Value {
 
 #[tokio::test]
 async fn a_retry_keeps_the_boundary_and_is_bounded() {
-    let (world, _) = set_up(json!({})).await;
-    let admin = &world.admin;
-    let mut run = world.run_on_new_issue("a", json!({"contain": true})).await;
+    let (fixture, _) = set_up(json!({})).await;
+    let admin = &fixture.admin;
+    let mut run = fixture
+        .run_on_new_issue("a", json!({"contain": true}))
+        .await;
     let while_running = admin.fails("CreateRun", retry_request(&run)).await;
     assert_eq!(while_running, Reason::IllegalTransition);
 
@@ -173,13 +175,13 @@ async fn a_retry_keeps_the_boundary_and_is_bounded() {
         .ok("SetIssuePolicy", json!({"issue_id": run.issue}))
         .await;
     for _attempt in 2..=10 {
-        let retry = cancel_and_retry(&world, &run).await;
+        let retry = cancel_and_retry(&fixture, &run).await;
         assert_eq!(retry.claimed["run"]["preset"], "PRESET_LOW_TRUST_REVIEW");
         let second_retry = admin.fails("CreateRun", retry_request(&run)).await;
         assert_eq!(second_retry, Reason::AlreadyExists);
         run = retry;
     }
-    world.cancel(&run).await;
+    fixture.cancel(&run).await;
     let eleventh = admin.fails("CreateRun", retry_request(&run)).await;
     assert_eq!(eleventh, Reason::LimitExceeded);
 }

@@ -5,17 +5,17 @@ use std::io::Write;
 use serde_json::json;
 
 use crate::{
-    rig::{Paddock, Repo, Screen, Text},
+    rig::{Paddock, Repo, Terminal, Text},
     run::agent,
 };
 
-fn run(paddock: &Paddock, repo: &Repo, options: &[&str], script: &str) -> Screen {
+fn run(paddock: &Paddock, repo: &Repo, options: &[&str], script: &str) -> Terminal {
     let arguments = [
         &["run", "--timeout", "60s", "--repo", repo.arg()],
         options,
         &["--", "sh", "-c", script],
     ];
-    Screen::start(paddock.command(&arguments.concat()))
+    Terminal::start(paddock.command(&arguments.concat()))
 }
 
 #[test]

@@ -91,8 +91,9 @@ async fn only_a_listed_host_is_reached_and_only_to_read() {
 async fn a_listed_host_still_needs_the_boundarys_grant() {
     let mirror = Provider::start(|_| Answer::plain(200, "package"));
     let gateway = Gateway::start(&[], json!({}), Settings::default()).await;
-    let (_, ungranted) = gateway.world.review().await;
-    let (_proxy, address) = Gateway::serve(&gateway.world, &ungranted, listing(&mirror, "")).await;
+    let (_, ungranted) = gateway.fixture.review().await;
+    let (_proxy, address) =
+        Gateway::serve(&gateway.fixture, &ungranted, listing(&mirror, "")).await;
     let url = format!("http://{address}/{}/a", mirror.host);
     let reply = send(client().build().unwrap().get(url)).await;
     assert_eq!(reply.refusal, "tool_class_not_allowed");

@@ -51,7 +51,7 @@ impl McpSetup {
             "outside_effect": true,
         });
         let config = json!({"tools": [shell, send]});
-        gateway.world.admin.ok("ApplyConfig", config).await;
+        gateway.fixture.admin.ok("ApplyConfig", config).await;
 
         let session = Session::open(&gateway.address).await;
         Self {

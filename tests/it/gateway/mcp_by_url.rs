@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::session::Session;
-use crate::rig::{Answer, Provider, Received, World, wait_until};
+use crate::rig::{Answer, Fixture, Provider, Received, wait_until};
 
 fn text_result(text: &str) -> Value {
     json!({"content": [{"type": "text", "text": text}]})
@@ -47,7 +47,7 @@ fn shell_call(id: u32, command: &str) -> Value {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn it_has_no_workspace_and_its_results_are_bounded() {
-    let world = World::new().await;
+    let fixture = Fixture::new().await;
     let server = Provider::start(serve);
     let tool = json!({
         "name": "remote__shell",
@@ -55,15 +55,15 @@ async fn it_has_no_workspace_and_its_results_are_bounded() {
         "action": "TOOL_ACTION_WRITE",
         "shell_argument": "command",
     });
-    world
+    fixture
         .admin
         .ok("ApplyConfig", json!({"tools": [tool]}))
         .await;
     let config = json!({"mcpServers": {"remote": {"url": server.url()}}});
-    let config = world.cli.file("mcp.json", config.to_string());
-    let config = world.cli.home.path().join(config);
+    let config = fixture.cli.file("mcp.json", config.to_string());
+    let config = fixture.cli.home.path().join(config);
 
-    let command = world
+    let command = fixture
         .cli
         .command(&["mcp", "--config", config.to_str().unwrap()]);
     let mut paddock = Command::from(command)
@@ -87,7 +87,7 @@ async fn it_has_no_workspace_and_its_results_are_bounded() {
         .write(shell_call(4, "rm /workspace/notes.txt"))
         .await;
     wait_until("both have a card", async || {
-        let cards = world.cli.run(&["card", "list"]).exits(0).stdout;
+        let cards = fixture.cli.run(&["card", "list"]).exits(0).stdout;
         cards.matches("remote__shell").count() >= 2
     })
     .await;

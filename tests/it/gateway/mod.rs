@@ -15,11 +15,11 @@ use std::sync::Arc;
 
 use paddock_api::policy::{Launch, Price, Rates};
 use paddock_gateway::{ApiProxy, Proxy, Settings};
-use paddock_text::Secrets;
+use paddock_text::SecretValues;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use crate::rig::{Api, Provider, Run, Text, World, eventually};
+use crate::rig::{Api, Fixture, Provider, Run, Text, eventually};
 
 /// The value of the brokered secret, which the run must never see.
 pub const KEY: &str = "sk-canary-7c1e0d52b9a4";
@@ -39,7 +39,7 @@ http() {
 
 /// A contained run, and its gateway, which is served in the test's own process.
 pub struct Gateway {
-    pub world: World,
+    pub fixture: Fixture,
     pub run: Run,
     pub proxy: Arc<Proxy>,
     pub address: String,
@@ -90,25 +90,25 @@ impl Gateway {
     /// Binds [`KEY`] to each of `routes`, as `b0`, `b1` and so on, and starts a run that is granted
     /// them all. `run` has more fields of `CreateRunRequest`.
     pub async fn start(routes: &[Value], run: Value, settings: Settings) -> Self {
-        let world = World::new().await;
-        let agent = world.agent("reviewer").await;
-        let secret = world.secret("key", KEY).await;
+        let fixture = Fixture::new().await;
+        let agent = fixture.agent("reviewer").await;
+        let secret = fixture.secret("key", KEY).await;
         let mut bindings = Vec::new();
         for (index, route) in routes.iter().enumerate() {
             let name = format!("b{index}");
             let fields = json!({"route": route});
-            bindings.push(world.bind(&name, &secret, &agent, fields).await);
+            bindings.push(fixture.bind(&name, &secret, &agent, fields).await);
         }
         let grants = json!({
             "allowed_secret_binding_ids": {"items": bindings},
             "allowed_tool_classes": {"items": ["egress"]},
         });
         let contained = json!({"contain": true, "policy": {"boundary": grants}});
-        let issue = world.issue(contained).await;
-        let run = world.run_with(&agent, &issue, run).await;
-        let (proxy, address) = Self::serve(&world, &run, settings).await;
+        let issue = fixture.issue(contained).await;
+        let run = fixture.run_with(&agent, &issue, run).await;
+        let (proxy, address) = Self::serve(&fixture, &run, settings).await;
         Self {
-            world,
+            fixture,
             run,
             proxy,
             address,
@@ -118,7 +118,7 @@ impl Gateway {
 
     /// Serves a gateway for `run`, and returns it with its address. A million tokens of the model
     /// `m` cost 2 as input, 1 from the cache and 10 as output.
-    pub async fn serve(world: &World, run: &Run, settings: Settings) -> (Arc<Proxy>, String) {
+    pub async fn serve(fixture: &Fixture, run: &Run, settings: Settings) -> (Arc<Proxy>, String) {
         let rates = Some(Rates {
             input: 2_000_000,
             output: 10_000_000,
@@ -133,22 +133,22 @@ impl Gateway {
             }],
             ..Launch::default()
         };
-        Self::serve_launch(world, run, &launch, settings).await
+        Self::serve_launch(fixture, run, &launch, settings).await
     }
 
     /// As [`Gateway::serve`], with any launch. The run has been issued the secret [`ISSUED`].
     pub async fn serve_launch(
-        world: &World,
+        fixture: &Fixture,
         run: &Run,
         launch: &Launch,
         settings: Settings,
     ) -> (Arc<Proxy>, String) {
-        let issued = Secrets::default();
+        let issued = SecretValues::default();
         issued.add(ISSUED.as_bytes());
-        let api_proxy = ApiProxy::new(world.bare.0.clone(), run.token.as_str().into(), issued);
+        let api_proxy = ApiProxy::new(fixture.bare.0.clone(), run.token.as_str().into(), issued);
         let proxy = Proxy::for_run(
             api_proxy,
-            Some(world.token("gateway").into()),
+            Some(fixture.token("gateway").into()),
             &run.issue,
             launch,
             settings,
@@ -182,7 +182,7 @@ impl Gateway {
     pub async fn spent(&self) -> Spent {
         let payer = json!({"payer": {"level": "LEVEL_RUN", "id": self.run.id}});
         let spent = eventually("every call is settled", async || {
-            let budgets = self.world.admin.ok("ListBudgets", payer.clone()).await;
+            let budgets = self.fixture.admin.ok("ListBudgets", payer.clone()).await;
             let account = &budgets["accounts"][0];
             (account["reserved"]["steps"] == 0).then(|| account["spent"].clone())
         })
@@ -194,7 +194,7 @@ impl Gateway {
     }
 
     pub async fn taint(&self) {
-        let via_runs = self.run.via(&self.world.token("runs"));
+        let via_runs = self.run.via(&self.fixture.token("runs"));
         via_runs.ok("TaintRun", json!({})).await;
     }
 
@@ -202,7 +202,7 @@ impl Gateway {
     pub async fn audited_refusals(&self) -> Vec<String> {
         let query = json!({"run_id": self.run.id, "refused_only": true, "page_size": 200});
         let request = json!({"query": query});
-        let reply = self.world.admin.ok("runs.ListAudit", request).await;
+        let reply = self.fixture.admin.ok("runs.ListAudit", request).await;
         let records = reply["page"]["records"].as_array().unwrap();
         records
             .iter()
@@ -227,14 +227,14 @@ impl Gateway {
     /// The arguments that the card of a held step shows.
     pub async fn shown(&self, held: &Value) -> Value {
         let request = json!({"card_id": held["card_id"]});
-        let card = self.world.admin.ok("GetCard", request).await["card"].take();
+        let card = self.fixture.admin.ok("GetCard", request).await["card"].take();
         let target = card["payload"]["request_confirmation"]["target"].text();
         target.parse().unwrap()
     }
 
     /// Answers a held step's card as the admin. `method` is `AcceptCard` or `RejectCard`.
     pub async fn answer(&self, method: &str, held: &Value) {
-        crate::gate::decide(&self.world.admin, method, held, json!({})).await;
+        crate::gate::decide(&self.fixture.admin, method, held, json!({})).await;
     }
 
     pub async fn last_step_id(&self) -> String {

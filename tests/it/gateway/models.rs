@@ -103,7 +103,7 @@ async fn each_api_streams_unchanged_with_the_real_key_and_is_metered_from_its_ow
         assert_eq!(credential.trim_start_matches("Bearer "), KEY);
         assert!(!format!("{sent:?}").contains("attackers"), "{sent:?}");
     }
-    let admin = &gateway.world.admin;
+    let admin = &gateway.fixture.admin;
     let records = admin.list("ListAccessRecords", json!({})).await.unwrap();
     assert_eq!(records.len(), 4);
 }
@@ -255,7 +255,7 @@ async fn a_model_with_no_price_is_refused_by_a_set_budget_and_else_charged_the_m
     let budget =
         json!({"payer": {"level": "LEVEL_COMPANY"}, "monthly": {"money_micros": 900_000_000}});
     let request = json!({"budgets": [budget]});
-    gateway.world.admin.ok("SetBudgets", request).await;
+    gateway.fixture.admin.ok("SetBudgets", request).await;
     let response = setup.post(MESSAGES, unpriced).await;
     assert_eq!(refusal(&response), "model_not_priced");
     assert_eq!(setup.ask("").await.status(), 200);
@@ -293,7 +293,10 @@ async fn an_open_stream_is_cut_when_its_run_ends_or_its_key_or_grant_goes() {
         })
         .await;
         let Gateway {
-            world, run, secret, ..
+            fixture,
+            run,
+            secret,
+            ..
         } = &setup.gateway;
         let open = setup.ask("").await;
         let revocation = match method {
@@ -302,7 +305,7 @@ async fn an_open_stream_is_cut_when_its_run_ends_or_its_key_or_grant_goes() {
             "DeleteSecret" => json!({"secret_id": secret}),
             _ => json!({"issue_id": run.issue, "policy": contained_in(&run.issue)}),
         };
-        world.admin.ok(method, revocation).await;
+        fixture.admin.ok(method, revocation).await;
         let ended = tokio::time::timeout(Duration::from_secs(20), open.text()).await;
         assert!(ended.expect(method).is_err());
         assert_ne!(refusal(&setup.ask("").await), "");
@@ -314,29 +317,31 @@ async fn an_open_stream_is_cut_when_its_run_ends_or_its_key_or_grant_goes() {
 async fn a_key_that_is_bound_for_one_run_is_no_other_runs_and_lapses_by_itself() {
     let ModelSetup { gateway, provider } =
         ModelSetup::new(json!({}), |_| Answer::plain(200, "{}")).await;
-    let world = &gateway.world;
-    let lead = world.agent("lead").await;
-    let own = world.run(&lead, &world.issue(json!({})).await).await;
-    let other = world.run(&lead, &world.issue(json!({})).await).await;
+    let fixture = &gateway.fixture;
+    let lead = fixture.agent("lead").await;
+    let own = fixture.run(&lead, &fixture.issue(json!({})).await).await;
+    let other = fixture.run(&lead, &fixture.issue(json!({})).await).await;
     let for_one_run = json!({"route": model_route(&provider, Api::Chat), "run_id": own.id});
-    let binding = world.bind("one", &gateway.secret, &lead, for_one_run).await;
+    let binding = fixture
+        .bind("one", &gateway.secret, &lead, for_one_run)
+        .await;
     let request =
         json!({"binding_id": binding, "host": provider.host, "method": "GET", "path": "/"});
 
-    let own = own.via(&world.token("gateway"));
+    let own = own.via(&fixture.token("gateway"));
     let routes = own.ok("MatchRoutes", json!({})).await;
     assert_eq!(routes["bindings"].as_array().unwrap().len(), 1);
     own.ok("BrokerSecret", request.clone()).await;
 
-    let other = other.via(&world.token("gateway"));
+    let other = other.via(&fixture.token("gateway"));
     let routes = other.ok("MatchRoutes", json!({})).await;
     assert_eq!(routes["bindings"], json!([]));
     other.fails("BrokerSecret", request).await;
 
     let short_lived = json!({"name": "brief", "material": {"value": "eA=="}, "ttl": "1s"});
-    world.admin.ok("CreateSecret", short_lived).await;
+    fixture.admin.ok("CreateSecret", short_lived).await;
     wait_until("the secret lapses", async || {
-        let secrets = world.admin.list("ListSecrets", json!({})).await.unwrap();
+        let secrets = fixture.admin.list("ListSecrets", json!({})).await.unwrap();
         secrets.len() == 1
     })
     .await;

@@ -5,7 +5,7 @@ use paddock_gateway::Settings;
 use serde_json::json;
 
 use super::{Gateway, client, refusal};
-use crate::rig::{Answer, Provider, World};
+use crate::rig::{Answer, Fixture, Provider};
 
 /// A host that serves a package at every path, and never ends the one at `/stream`.
 fn package_host() -> Provider {
@@ -41,11 +41,11 @@ async fn narrowing_an_agents_egress_binds_its_live_run_and_widening_does_not_rea
     let narrowed = package_host();
     let added = package_host();
     let operators = package_host();
-    let world = World::new().await;
+    let fixture = Fixture::new().await;
     let egress = vec![removed.url(), narrowed.url(), operators.url()];
     let config = json!({"name": "helper", "egress": egress});
-    let agent = world.declare("agents", config).await;
-    let run = world.run(&agent, &world.issue(json!({})).await).await;
+    let agent = fixture.declare("agents", config).await;
+    let run = fixture.run(&agent, &fixture.issue(json!({})).await).await;
     let settings = Settings {
         egress: vec![operators.url()],
         ..Settings::default()
@@ -54,7 +54,7 @@ async fn narrowing_an_agents_egress_binds_its_live_run_and_widening_does_not_rea
         egress,
         ..Launch::default()
     };
-    let (_proxy, address) = Gateway::serve_launch(&world, &run, &launch, settings).await;
+    let (_proxy, address) = Gateway::serve_launch(&fixture, &run, &launch, settings).await;
 
     let downloader = Downloader::new(&address);
     let stream = downloader.get(&removed, "/stream").await;
@@ -63,7 +63,7 @@ async fn narrowing_an_agents_egress_binds_its_live_run_and_widening_does_not_rea
 
     let egress = [format!("{}/kept", narrowed.url()), added.url()];
     let config = json!({"name": "helper", "egress": egress});
-    world.declare("agents", config).await;
+    fixture.declare("agents", config).await;
     for (host, path) in [(&removed, "/a"), (&narrowed, "/other"), (&added, "/a")] {
         let response = downloader.get(host, path).await;
         assert_eq!(refusal(&response), "egress_not_listed", "{path}");
@@ -94,7 +94,7 @@ async fn a_route_that_is_now_screened_or_encrypted_is_no_longer_used_as_it_was()
         let edited = crate::gate::with(route.clone(), field, value);
         let fields = json!({"route": edited});
         gateway
-            .world
+            .fixture
             .bind("b0", &gateway.secret, agent, fields)
             .await;
         let response = Downloader::new(&gateway.address).get(&host, "/files").await;

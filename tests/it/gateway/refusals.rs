@@ -16,7 +16,7 @@ use crate::rig::{Answer, Api, Client, Provider};
 /// The run's own access to the API, as its sandbox would have it.
 fn new_api_proxy(gateway: &Gateway) -> Arc<ApiProxy> {
     let token = gateway.run.token.as_str().into();
-    ApiProxy::new(gateway.world.bare.0.clone(), token, Default::default())
+    ApiProxy::new(gateway.fixture.bare.0.clone(), token, Default::default())
 }
 
 #[tokio::test]
@@ -39,25 +39,25 @@ async fn a_refusal_is_audited_and_explained_while_the_run_lives_and_no_flood_hid
     expected.push("model provider_feature_denied");
     assert_eq!(gateway.audited_refusals().await, expected);
 
-    let Gateway { world, run, .. } = &gateway;
-    let explanation = world.cli.run(&["explain", &run.id]).exits(0).stdout;
+    let Gateway { fixture, run, .. } = &gateway;
+    let explanation = fixture.cli.run(&["explain", &run.id]).exits(0).stdout;
     for line in [
         "call egress: refused (egress_not_listed) by the gateway",
         "call model: refused (provider_feature_denied) by the gateway",
     ] {
         assert!(explanation.contains(line), "{explanation}");
     }
-    let stored = format!("{explanation}{:?}", world.audit(ServiceName::Runs).await);
+    let stored = format!("{explanation}{:?}", fixture.audit(ServiceName::Runs).await);
     assert!(!stored.contains("canary"), "{stored}");
-    world.cli.run(&["audit", "verify"]).exits(0);
+    fixture.cli.run(&["audit", "verify"]).exits(0);
 }
 
 #[tokio::test]
 async fn an_api_call_that_the_gateway_refuses_is_audited_as_the_runs() {
     let gateway = Gateway::start(&[], json!({}), Default::default()).await;
-    let Gateway { world, run, .. } = &gateway;
+    let Gateway { fixture, run, .. } = &gateway;
     let api_proxy = new_api_proxy(&gateway);
-    let credential = Some(world.token("gateway").into());
+    let credential = Some(fixture.token("gateway").into());
     let launch = Launch::default();
     Proxy::for_run(
         api_proxy.clone(),
@@ -70,7 +70,7 @@ async fn an_api_call_that_the_gateway_refuses_is_audited_as_the_runs() {
     .unwrap();
 
     // Even with the gateway's credential, the agent is not the gateway.
-    let agent = Client(api_proxy.as_agent()).via(&world.token("gateway"));
+    let agent = Client(api_proxy.as_agent()).via(&fixture.token("gateway"));
     let forged = json!({"action": "mcp", "reason": "not_found"});
     let reason = agent.fails("RecordRefusal", forged).await;
     assert_eq!(reason, Reason::MethodNotDeclared);
@@ -78,7 +78,7 @@ async fn an_api_call_that_the_gateway_refuses_is_audited_as_the_runs() {
     agent.ok("BeginStep", request).await;
     assert_eq!(gateway.steps().await[0]["executor"], "EXECUTOR_AGENT");
 
-    let with_stolen_key = Client(api_proxy.channel()).as_caller(&world.token("admin"));
+    let with_stolen_key = Client(api_proxy.channel()).as_caller(&fixture.token("admin"));
     let reason = with_stolen_key.fails("GetCaller", json!({})).await;
     assert_eq!(reason, Reason::CredentialInvalid);
     let expected = [
@@ -92,9 +92,9 @@ async fn an_api_call_that_the_gateway_refuses_is_audited_as_the_runs() {
 #[tokio::test]
 async fn a_request_that_the_api_listener_refuses_is_audited_and_counted() {
     let gateway = Gateway::start(&[], json!({}), Default::default()).await;
-    let Gateway { world, run, .. } = &gateway;
+    let Gateway { fixture, run, .. } = &gateway;
     let api_proxy = new_api_proxy(&gateway);
-    paddock_gateway::GatewayClient::new(api_proxy.clone(), Some(world.token("gateway").into()));
+    paddock_gateway::GatewayClient::new(api_proxy.clone(), Some(fixture.token("gateway").into()));
     let socket = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = format!("http://{}", socket.local_addr().unwrap());
     let listener = Listener::new(sockets::of_tcp(socket)).on_refusal({

@@ -11,7 +11,7 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
 use super::{Gateway, ISSUED, KEY, client, json_escaped, send};
-use crate::rig::{Answer, Provider, Received, Text, World};
+use crate::rig::{Answer, Fixture, Provider, Received, Text};
 
 /// A gateway with a brokered route to every path of a mock host.
 struct BrokerSetup {
@@ -223,7 +223,7 @@ async fn an_approval_does_not_outlast_the_binding() {
     let sending = tokio::spawn(send(setup.post("/comments")));
     let held = gateway.held_step().await;
     let disable = json!({"secret_id": gateway.secret, "disabled": true});
-    gateway.world.admin.ok("SetSecretDisabled", disable).await;
+    gateway.fixture.admin.ok("SetSecretDisabled", disable).await;
     gateway.answer("AcceptCard", &held).await;
     assert_eq!(sending.await.unwrap().refusal, "secret_disabled");
     assert_eq!(gateway.steps().await[0]["state"], "STEP_STATE_NOT_DONE");
@@ -330,28 +330,28 @@ async fn a_write_is_sent_again_after_one_that_may_have_undone_it() {
 async fn a_later_run_replays_the_writes_of_its_own_binding_only() {
     let host = Provider::start(created);
     let route = json!({"host": host.host, "methods": ["POST"], "paths": ["/"], "plaintext": true});
-    let world = World::new().await;
-    let secret = world.secret("key", KEY).await;
-    let first = world.agent("first").await;
-    let second = world.agent("second").await;
+    let fixture = Fixture::new().await;
+    let secret = fixture.secret("key", KEY).await;
+    let first = fixture.agent("first").await;
+    let second = fixture.agent("second").await;
     let fields = json!({"route": route});
-    world.bind("first", &secret, &first, fields).await;
+    fixture.bind("first", &secret, &first, fields).await;
     let fields = json!({"route": route});
-    world.bind("second", &secret, &second, fields).await;
-    let issue = world.issue(json!({})).await;
+    fixture.bind("second", &secret, &second, fields).await;
+    let issue = fixture.issue(json!({})).await;
 
     for (agent, sent_so_far) in [(&first, 3), (&first, 3), (&second, 6)] {
         let request = json!({"issue_id": issue, "agent_id": agent});
-        world.admin.ok("AssignIssue", request).await;
-        let run = world.run(agent, &issue).await;
-        let (_proxy, address) = Gateway::serve(&world, &run, Default::default()).await;
+        fixture.admin.ok("AssignIssue", request).await;
+        let run = fixture.run(agent, &issue).await;
+        let (_proxy, address) = Gateway::serve(&fixture, &run, Default::default()).await;
         for path in ["close", "reopen", "close"] {
             let url = format!("http://{address}/{}/{path}", host.host);
             let reply = send(client().build().unwrap().post(url)).await;
             assert_eq!(reply.status, 201);
         }
         assert_eq!(host.received().len(), sent_so_far);
-        world.exit(&run, 0).await;
+        fixture.exit(&run, 0).await;
     }
 }
 

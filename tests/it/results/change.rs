@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     review::{APPROVE, review, with_agent},
-    rig::{Paddock, Repo, Text, World, eventually},
+    rig::{Fixture, Paddock, Repo, Text, eventually},
     run::read_file,
     trees::Runner,
 };
@@ -353,11 +353,11 @@ fn every_form_of_the_result_names_the_repository_and_the_commits_and_no_credenti
 }
 
 /// Has `agent` review the branch `feature`, and returns the merge base that its result names.
-async fn merge_base_of_feature(world: &World, agent: &str) -> String {
+async fn merge_base_of_feature(fixture: &Fixture, agent: &str) -> String {
     let fields = json!({"assignee_agent_id": agent, "workspace": {"ref": "feature"}});
-    let request = json!({"issue_id": world.issue(fields).await});
+    let request = json!({"issue_id": fixture.issue(fields).await});
     eventually("it is reviewed", async || {
-        let record = world.admin.ok("GetReview", request.clone()).await;
+        let record = fixture.admin.ok("GetReview", request.clone()).await;
         let merge_base = record["result"]["provenance"]["merge_base"].as_str()?;
         Some(merge_base.to_owned())
     })
@@ -366,15 +366,18 @@ async fn merge_base_of_feature(world: &World, agent: &str) -> String {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_runners_mirror_follows_its_remotes_default_branch() {
-    let world = World::new().await;
+    let fixture = Fixture::new().await;
     let forge = forge("stable");
-    let _runner = Runner::start(&world.cli, &["--repo", &format!("file://{}", forge.arg())]);
+    let _runner = Runner::start(
+        &fixture.cli,
+        &["--repo", &format!("file://{}", forge.arg())],
+    );
     let config = json!({"name": "reviewer", "command": ["sh", "-c", APPROVE]});
-    let agent = world.declare("agents", config).await;
-    let merge_base = merge_base_of_feature(&world, &agent).await;
+    let agent = fixture.declare("agents", config).await;
+    let merge_base = merge_base_of_feature(&fixture, &agent).await;
     assert_eq!(merge_base, commit_id(&forge, "feature~2"));
 
     forge.git(&["checkout", "--quiet", "-b", "next", "feature~1"]);
-    let merge_base = merge_base_of_feature(&world, &agent).await;
+    let merge_base = merge_base_of_feature(&fixture, &agent).await;
     assert_eq!(merge_base, commit_id(&forge, "feature~1"));
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     review::with_agent,
-    rig::{Output, PADDOCK, Repo, Text, World, wait_until},
+    rig::{Fixture, Output, PADDOCK, Repo, Text, wait_until},
     run::read_file,
 };
 
@@ -88,12 +88,12 @@ const APPROVE: &str = "paddock issue done $PADDOCK_ISSUE_ID --verdict approve >/
 
 /// Starts a run, and waits until its agent has run `first` and changed a file. The agent exits
 /// when its input is closed, as [`finish`] does.
-fn start_waiting_after(first: &str, world: &World, repo: &Repo, options: &[&str]) -> Child {
+fn start_waiting_after(first: &str, fixture: &Fixture, repo: &Repo, options: &[&str]) -> Child {
     let script = format!("{first}; echo x > new; echo ready; cat");
     let mut args = vec!["run", "--json", "--repo", repo.arg()];
     args.extend(options);
     args.extend(["--", "sh", "-ec", &script]);
-    let mut command = world.cli.command(&args);
+    let mut command = fixture.cli.command(&args);
     let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(child.stderr.as_mut().unwrap()).lines();
     assert!(lines.any(|line| line.unwrap() == "ready"));
@@ -106,11 +106,11 @@ fn finish(child: Child) -> Output {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_secrets_service_that_is_away_at_clean_up_fails_no_run() {
-    let mut world = World::new().await;
+    let mut fixture = Fixture::new().await;
     let repo = Repo::with_pull_request();
-    world.secret("db", "value").await;
-    let child = start_waiting_after(APPROVE, &world, &repo, &["--secret", "DB=db"]);
-    world.kill_service(ServiceName::Secrets);
+    fixture.secret("db", "value").await;
+    let child = start_waiting_after(APPROVE, &fixture, &repo, &["--secret", "DB=db"]);
+    fixture.kill_service(ServiceName::Secrets);
     let result = finish(child).exits(0).json();
     assert_eq!(result["status"], "succeeded");
     assert_eq!(result["verdict"], "approve");
@@ -126,17 +126,17 @@ async fn with_the_runs_service_gone_a_verdict_stays_and_none_is_made_up() {
         ("true", 125, "process_lost", Value::Null),
     ];
     for (first, code, stop_reason, verdict) in cases {
-        let mut world = World::new().await;
-        let child = start_waiting_after(first, &world, &repo, &["--lease", "6s"]);
+        let mut fixture = Fixture::new().await;
+        let child = start_waiting_after(first, &fixture, &repo, &["--lease", "6s"]);
         // When a second renewal has been stored, the runner has read the answer to the first.
         let mut leases = HashSet::new();
         wait_until("the lease is renewed twice", async || {
-            let listed = world.admin.ok("ListRuns", json!({})).await;
+            let listed = fixture.admin.ok("ListRuns", json!({})).await;
             leases.insert(listed["runs"][0]["lease_expire_time"].text());
             leases.len() > 2
         })
         .await;
-        world.kill_service(ServiceName::Runs);
+        fixture.kill_service(ServiceName::Runs);
         let result = finish(child).exits(code).json();
         assert_eq!(result["stop_reason"], stop_reason);
         assert_eq!(result["verdict"], verdict);
@@ -147,11 +147,11 @@ async fn with_the_runs_service_gone_a_verdict_stays_and_none_is_made_up() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_patch_that_cannot_go_where_it_was_asked_fails_the_command_and_is_kept() {
-    let world = World::new().await;
+    let fixture = Fixture::new().await;
     let repo = Repo::with_pull_request();
-    let folder = world.cli.home.path().join("out");
+    let folder = fixture.cli.home.path().join("out");
     fs::create_dir(&folder).unwrap();
-    let child = start_waiting_after(APPROVE, &world, &repo, &["--patch", "out/a.patch"]);
+    let child = start_waiting_after(APPROVE, &fixture, &repo, &["--patch", "out/a.patch"]);
     fs::remove_dir(folder).unwrap();
     let result = finish(child).exits(125).json();
     assert_eq!(result["status"], "succeeded");

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     review::{APPROVE, ASK_MODEL, review, with_agent},
-    rig::{Answer, Browser, Provider, Repo, Shape, Text, World},
+    rig::{Answer, Browser, Fixture, Provider, Repo, Text, Topology},
     run::agent,
 };
 
@@ -37,14 +37,14 @@ fn a_review_that_is_shown_again_has_its_cost_and_its_patch() {
     assert_eq!(again, first);
 }
 
-async fn contained_issue(world: &World) -> String {
+async fn contained_issue(fixture: &Fixture) -> String {
     let policy = json!({"boundary": {"allowed_tool_classes": {"items": ["workspace"]}}});
     let fields = json!({"contain": true, "policy": policy});
-    world.issue(fields).await
+    fixture.issue(fields).await
 }
 
 /// Reviews `issue` as a contained run that reports a cost and leaves a patch.
-fn review_as(world: &World, repo: &Repo, issue: &str, verdict: &str, money: u32) -> Value {
+fn review_as(fixture: &Fixture, repo: &Repo, issue: &str, verdict: &str, money: u32) -> Value {
     let report = json!({
         "verdict": verdict,
         "findings": [{"severity": "high", "text": format!("found-by-{verdict}")}],
@@ -56,33 +56,33 @@ fn review_as(world: &World, repo: &Repo, issue: &str, verdict: &str, money: u32)
          echo '{report}' | paddock issue report"
     );
     let options = ["--json", "--issue", issue, "--base", "HEAD~1"];
-    agent(&world.cli, repo, &options, &script).exits(0).json()
+    agent(&fixture.cli, repo, &options, &script).exits(0).json()
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_second_review_takes_nothing_from_the_first() {
-    let world = World::shaped(Shape {
+    let fixture = Fixture::with_topology(Topology {
         embedded: true,
-        ..Shape::default()
+        ..Topology::default()
     })
     .await;
     let repo = Repo::with_pull_request();
-    let issue = contained_issue(&world).await;
-    let first = review_as(&world, &repo, &issue, "reject", 2);
-    world.cli.json(&["issue", "reopen", &issue]);
+    let issue = contained_issue(&fixture).await;
+    let first = review_as(&fixture, &repo, &issue, "reject", 2);
+    fixture.cli.json(&["issue", "reopen", &issue]);
     let request = json!({"issue_id": issue});
-    let reopened = world.admin.ok("GetReview", request).await;
+    let reopened = fixture.admin.ok("GetReview", request).await;
     assert_eq!(reopened["verdict"], "VERDICT_UNSPECIFIED");
     repo.commit([("more", "x")]);
-    let second = review_as(&world, &repo, &issue, "approve", 3);
-    let latest = world.cli.json(&["issue", "review", &issue]);
+    let second = review_as(&fixture, &repo, &issue, "approve", 3);
+    let latest = fixture.cli.json(&["issue", "review", &issue]);
     assert_eq!(latest["run_id"], second["run_id"]);
 
     for (live, verdict, other, money) in [
         (&first, "reject", &second, 2),
         (&second, "approve", &first, 3),
     ] {
-        let shown = world
+        let shown = fixture
             .cli
             .json(&["issue", "review", &issue, "--run", &live["run_id"].text()]);
         assert_eq!(shown["verdict"], verdict);
@@ -95,7 +95,7 @@ async fn a_second_review_takes_nothing_from_the_first() {
         assert!(patch.ends_with(&format!("+{verdict}\n")));
 
         let path = format!("/quarantine/{}", review["artifact_id"].text());
-        let page = console_page(&world, &path).await;
+        let page = console_page(&fixture, &path).await;
         assert!(page.contains(&format!(">{verdict}<")), "{page}");
         assert!(page.contains("<h2>Findings</h2>"), "{page}");
         assert!(page.contains(&live["commit"].text()), "{page}");
@@ -104,16 +104,16 @@ async fn a_second_review_takes_nothing_from_the_first() {
     }
 }
 
-async fn console_page(world: &World, path: &str) -> String {
-    let browser = Browser::sign_in(&world.processes[0].console, &world.admin).await;
+async fn console_page(fixture: &Fixture, path: &str) -> String {
+    let browser = Browser::sign_in(&fixture.processes[0].console, &fixture.admin).await;
     browser.page(path).await
 }
 
 #[tokio::test]
 async fn a_lead_gets_a_past_reviews_verdict_and_none_of_its_words() {
-    let world = World::here().await;
-    let (lead, reviewer) = world.review().await;
-    let runner = world.service("runner");
+    let fixture = Fixture::in_process().await;
+    let (lead, reviewer) = fixture.review().await;
+    let runner = fixture.service("runner");
     let result = json!({
         "run_id": reviewer.id,
         "result": {"patch_notes": {"ignored": {"names": ["canary\u{1b}"], "count": 1}}},
@@ -129,14 +129,14 @@ async fn a_lead_gets_a_past_reviews_verdict_and_none_of_its_words() {
         "review": {"summary": "canary"},
     });
     reviewer.ok("FinishIssue", report).await;
-    world.exit(&reviewer, 0).await;
+    fixture.exit(&reviewer, 0).await;
     let reason = runner.fails("RecordResult", result).await;
     assert_eq!(reason, Reason::IllegalTransition);
     let reopen = json!({"issue_id": reviewer.issue});
-    world.admin.ok("ReopenIssue", reopen).await;
+    fixture.admin.ok("ReopenIssue", reopen).await;
 
     let by_run = json!({"issue_id": reviewer.issue, "run_id": reviewer.id});
-    let seen = world.admin.ok("GetReview", by_run.clone()).await;
+    let seen = fixture.admin.ok("GetReview", by_run.clone()).await;
     let ignored = &seen["result"]["patch_notes"]["ignored"];
     assert_eq!(ignored["names"][0], r"canary\x1b");
     for request in [
@@ -148,19 +148,19 @@ async fn a_lead_gets_a_past_reviews_verdict_and_none_of_its_words() {
         assert!(!record.to_string().contains("canary"), "{record}");
     }
     let request = json!({"issue_id": lead.issue, "run_id": reviewer.id});
-    let through_another_issue = world.admin.ok("GetReview", request).await;
+    let through_another_issue = fixture.admin.ok("GetReview", request).await;
     assert!(!through_another_issue.to_string().contains("canary"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn reviews_that_an_earlier_release_stored_become_records() {
-    let world = World::new().await;
+    let fixture = Fixture::new().await;
     let repo = Repo::with_pull_request();
-    let issue = contained_issue(&world).await;
-    let first = review_as(&world, &repo, &issue, "reject", 2);
-    world.cli.json(&["issue", "reopen", &issue]);
-    let second = review_as(&world, &repo, &issue, "approve", 3);
-    let before = world.cli.json(&["issue", "review", &issue]);
+    let issue = contained_issue(&fixture).await;
+    let first = review_as(&fixture, &repo, &issue, "reject", 2);
+    fixture.cli.json(&["issue", "reopen", &issue]);
+    let second = review_as(&fixture, &repo, &issue, "approve", 3);
+    let before = fixture.cli.json(&["issue", "review", &issue]);
 
     // The tables as that release left them, and then the migration.
     let undo = "
@@ -170,38 +170,38 @@ async fn reviews_that_an_earlier_release_stored_become_records() {
     let migration = include_str!("../../../services/runs/migrations/0007_review_records.sql");
     for statement in [undo, migration].concat().split(';') {
         if !statement.trim().is_empty() {
-            world.db.query(ServiceName::Runs, statement).await;
+            fixture.db.query(ServiceName::Runs, statement).await;
         }
     }
 
-    let after = world.cli.json(&["issue", "review", &issue]);
+    let after = fixture.cli.json(&["issue", "review", &issue]);
     for field in ["run_id", "verdict", "findings", "review", "cost", "patch"] {
         assert_eq!(after[field], before[field], "{field}");
     }
     assert_eq!(after["run_id"], second["run_id"]);
     let request = json!({"issue_id": issue, "run_id": first["run_id"]});
-    let replaced = world.admin.ok("GetReview", request).await;
+    let replaced = fixture.admin.ok("GetReview", request).await;
     assert_eq!(replaced["verdict"], "VERDICT_REJECT", "{replaced}");
     assert_ne!(replaced["artifact_id"].text(), "", "{replaced}");
 }
 
 #[tokio::test]
 async fn a_persons_review_is_kept_when_the_issue_is_finished_again() {
-    let world = World::here().await;
-    let agent = world.agent("a").await;
-    let issue = world.issue(json!({})).await;
+    let fixture = Fixture::in_process().await;
+    let agent = fixture.agent("a").await;
+    let issue = fixture.issue(json!({})).await;
     for summary in ["first", "second"] {
-        let run = world.run(&agent, &issue).await;
+        let run = fixture.run(&agent, &issue).await;
         let review =
             json!({"issue_id": issue, "verdict": "VERDICT_REJECT", "review": {"summary": summary}});
-        world.admin.ok("FinishIssue", review).await;
-        world.exit(&run, 0).await;
+        fixture.admin.ok("FinishIssue", review).await;
+        fixture.exit(&run, 0).await;
         let request = json!({"issue_id": issue});
-        world.admin.ok("ReopenIssue", request).await;
+        fixture.admin.ok("ReopenIssue", request).await;
     }
     let request = json!({"issue_id": issue});
-    let ids = world.admin.ok("GetReview", request).await["all_review_ids"].take();
+    let ids = fixture.admin.ok("GetReview", request).await["all_review_ids"].take();
     let request = json!({"issue_id": issue, "review_id": ids[1]});
-    let first = world.admin.ok("GetReview", request).await;
+    let first = fixture.admin.ok("GetReview", request).await;
     assert_eq!(first["review"]["summary"], "first");
 }

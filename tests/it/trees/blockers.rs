@@ -4,7 +4,7 @@ use paddock_trust::Reason;
 use serde_json::json;
 
 use super::*;
-use crate::rig::Shape;
+use crate::rig::Topology;
 
 #[tokio::test]
 async fn blocked_and_in_review_need_a_reason_that_is_more_than_prose() {
@@ -28,13 +28,13 @@ async fn blocked_and_in_review_need_a_reason_that_is_more_than_prose() {
         Reason::InvalidArgument
     );
 
-    let card = World::card(&run, &issue, json!({})).await;
+    let card = Fixture::card(&run, &issue, json!({})).await;
     run.ok("MoveIssue", move_to(&issue, "in_review")).await;
     team.exit(&run, 0).await;
     team.assert_nothing_starts().await;
     assert_eq!(team.state(&issue).await, "in_review");
     team.accept(&card).await;
-    team.pass(0).await;
+    team.advance_clock(0).await;
     let run = team.next_run().await;
     assert_eq!(woken_for(&run), ["interaction_resolved"]);
 
@@ -76,13 +76,13 @@ async fn an_issue_never_waits_for_itself_or_for_another_companys() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn two_replicas_cannot_close_a_cycle_between_them() {
-    let world = World::shaped(Shape::replicated()).await;
+    let fixture = Fixture::with_topology(Topology::replicated()).await;
     for _ in 0..10 {
-        let a = world.issue(json!({})).await;
-        let b = world.issue(json!({})).await;
+        let a = fixture.issue(json!({})).await;
+        let b = fixture.issue(json!({})).await;
         let (first, second) = tokio::join!(
-            world.admin.call("SetBlockers", add_blocker(&a, &b)),
-            world.admin.call("SetBlockers", add_blocker(&b, &a)),
+            fixture.admin.call("SetBlockers", add_blocker(&a, &b)),
+            fixture.admin.call("SetBlockers", add_blocker(&b, &a)),
         );
         assert_ne!(first.is_ok(), second.is_ok());
     }
@@ -181,7 +181,7 @@ async fn what_a_person_has_blocked_does_not_run_until_they_say() {
 
     let assign = json!({"issue_id": unassigned, "agent_id": team.reviewer});
     admin.ok("AssignIssue", assign).await;
-    team.pass(0).await;
+    team.advance_clock(0).await;
     assert_eq!(team.state(&waiting).await, "blocked");
     assert_eq!(team.next_run().await.issue, unassigned);
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use tonic::{Code, Streaming};
 
 use super::*;
-use crate::rig::{Shape, eventually, scale};
+use crate::rig::{Topology, eventually, scale};
 
 fn issues_of(runs: &[Run]) -> Vec<&String> {
     runs.iter().map(|run| &run.issue).collect()
@@ -97,7 +97,7 @@ async fn a_pause_stops_runs_and_keeps_their_wakes_for_afterwards() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn of_dispatchers_and_a_manual_start_on_two_replicas_exactly_one_wins() {
-    let team = Team::on(World::shaped(Shape::replicated()).await).await;
+    let team = Team::on(Fixture::with_topology(Topology::replicated()).await).await;
     for _ in 0..scale(5, 40) {
         let issue = team.issue_for(&team.lead).await;
         let by_hand = team.queue(&team.lead, &issue, json!({})).await;
@@ -132,22 +132,28 @@ async fn next_event(stream: &mut Streaming<ClaimRunsResponse>) -> tonic::Result<
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_waiting_stream_hears_of_work_and_of_a_cancel_and_ends_with_its_key() {
-    let world = World::shaped(Shape::replicated()).await;
-    let agent = world.agent("own").await;
-    let (key_id, token) = world.key(json!({"agent_id": agent})).await;
-    let Client(adapter) = world.bare.as_caller(&token);
+    let fixture = Fixture::with_topology(Topology::replicated()).await;
+    let agent = fixture.agent("own").await;
+    let (key_id, token) = fixture.key(json!({"agent_id": agent})).await;
+    let Client(adapter) = fixture.bare.as_caller(&token);
     let response = adapter.runs().claim_runs(ClaimRunsRequest::default()).await;
     let mut stream = response.unwrap().into_inner();
 
-    world.issue(json!({"assignee_agent_id": agent})).await;
+    fixture.issue(json!({"assignee_agent_id": agent})).await;
     let Ok(Event::Claimed(claimed)) = next_event(&mut stream).await else {
         panic!("no run")
     };
     let run_id = claimed.run.unwrap().id;
-    world.admin.ok("CancelRun", json!({"run_id": run_id})).await;
+    fixture
+        .admin
+        .ok("CancelRun", json!({"run_id": run_id}))
+        .await;
     let event = next_event(&mut stream).await.unwrap();
     assert_eq!(event, Event::EndedRunId(run_id));
-    world.admin.ok("RevokeKey", json!({"key_id": key_id})).await;
+    fixture
+        .admin
+        .ok("RevokeKey", json!({"key_id": key_id}))
+        .await;
     let status = next_event(&mut stream).await.unwrap_err();
     assert_eq!(status.code(), Code::Unauthenticated);
 }
@@ -176,7 +182,7 @@ async fn a_log_keeps_its_end_takes_repeats_once_and_is_forgotten_after_a_month()
     let stamp = &log["text"]["source_trust"];
     assert_eq!(stamp["disposition"], "DISPOSITION_QUARANTINED");
 
-    team.pass(31 * 86_400).await;
+    team.advance_clock(31 * 86_400).await;
     let log = team.admin.ok("ReadLog", json!({"run_id": run.id})).await;
     assert_eq!(log["ended"], true);
     assert_eq!(log["text"]["text"].as_str().map_or(0, str::len), 0);

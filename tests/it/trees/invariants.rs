@@ -11,7 +11,7 @@ use paddock_api::{
 };
 
 use super::MARKER;
-use crate::rig::World;
+use crate::rig::Fixture;
 
 /// Everything that the services have stored about the trees.
 pub struct Records {
@@ -40,10 +40,10 @@ pub fn ran_to_the_end(run: &Run) -> bool {
     )
 }
 
-async fn read_blockers(world: &World) -> BTreeMap<String, Vec<String>> {
+async fn read_blockers(fixture: &Fixture) -> BTreeMap<String, Vec<String>> {
     let query = "SELECT issue_id || ' ' || blocker_id FROM blockers";
     let mut blockers = BTreeMap::<_, Vec<_>>::new();
-    for row in world.db.query(ServiceName::Runs, query).await {
+    for row in fixture.db.query(ServiceName::Runs, query).await {
         let (issue, blocker) = row.split_once(' ').unwrap();
         blockers
             .entry(issue.into())
@@ -54,8 +54,8 @@ async fn read_blockers(world: &World) -> BTreeMap<String, Vec<String>> {
 }
 
 impl Records {
-    pub async fn read(world: &World) -> Result<Self, Error> {
-        let api = &world.admin.0;
+    pub async fn read(fixture: &Fixture) -> Result<Self, Error> {
+        let api = &fixture.admin.0;
         let mut issues = BTreeMap::new();
         let mut comments = Vec::new();
         let request = ListIssuesRequest::default();
@@ -76,7 +76,7 @@ impl Records {
             wakes: all!(api.issues(), list_wakes, ListWakesRequest::default(), wakes),
             comments,
             with_cards: cards.into_iter().map(|card| card.issue_id).collect(),
-            blockers: read_blockers(world).await,
+            blockers: read_blockers(fixture).await,
         })
     }
 

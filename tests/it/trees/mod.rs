@@ -16,23 +16,23 @@ use std::ops::Deref;
 pub use runner::Runner;
 use serde_json::{Value, json};
 
-use crate::rig::{Client, Run, Text, World};
+use crate::rig::{Client, Fixture, Run, Text};
 
 /// In everything that a contained agent writes.
 const MARKER: &str = "marker-7c41e9";
 
 /// A cluster with two agents that a runner can start.
 struct Team {
-    world: World,
+    fixture: Fixture,
     lead: String,
     reviewer: String,
 }
 
 impl Deref for Team {
-    type Target = World;
+    type Target = Fixture;
 
-    fn deref(&self) -> &World {
-        &self.world
+    fn deref(&self) -> &Fixture {
+        &self.fixture
     }
 }
 
@@ -86,16 +86,16 @@ async fn finish_issue(run: &Run) -> Value {
 
 impl Team {
     async fn new() -> Self {
-        Self::on(World::here().await).await
+        Self::on(Fixture::in_process().await).await
     }
 
-    async fn on(world: World) -> Self {
+    async fn on(fixture: Fixture) -> Self {
         let lead = json!({"name": "lead", "command": ["true"]});
         let reviewer = json!({"name": "reviewer", "command": ["true"]});
         Self {
-            lead: world.declare("agents", lead).await,
-            reviewer: world.declare("agents", reviewer).await,
-            world,
+            lead: fixture.declare("agents", lead).await,
+            reviewer: fixture.declare("agents", reviewer).await,
+            fixture,
         }
     }
 
@@ -114,7 +114,7 @@ impl Team {
 
     /// Asserts that no run is ready, even after every backoff is over.
     async fn assert_nothing_starts(&self) {
-        self.pass(500).await;
+        self.advance_clock(500).await;
         let wakes: Vec<_> = self.dispatch().await.iter().map(woken_for).collect();
         assert!(wakes.is_empty(), "{wakes:?}");
     }

@@ -20,9 +20,9 @@ async fn every_ending_frees_the_issue_and_a_run_that_lost_it_cannot_write() {
             "crashed" => {
                 team.exit(&old, 1).await;
             }
-            _ => team.pass(601).await,
+            _ => team.advance_clock(601).await,
         }
-        team.pass(5).await;
+        team.advance_clock(5).await;
         let new = team.next_run().await;
         assert_eq!(new.claimed["issue"]["fence"], 2, "{ending}");
         let reason = old.fails("AddComment", comment(&issue, "late")).await;
@@ -40,9 +40,9 @@ async fn retries_back_off_keep_the_boundary_and_end_with_a_person() {
     team.lift_policy(&run.issue).await;
     for (attempt, backoff_seconds) in [(2, 5), (3, 20)] {
         team.exit(&run, 1).await;
-        team.pass(backoff_seconds - 4).await;
+        team.advance_clock(backoff_seconds - 4).await;
         assert!(team.dispatch().await.is_empty());
-        team.pass(4).await;
+        team.advance_clock(4).await;
         let retry = team.next_run().await;
         let record = &retry.claimed["run"];
         assert_eq!(record["attempt"], attempt);
@@ -68,7 +68,7 @@ async fn stranded_work_gets_one_recovery_under_the_same_boundary_and_then_a_pers
     team.lift_policy(issue).await;
     run.ok("AddComment", comment(issue, "Working on it.")).await;
     assert_eq!(team.exit(&run, 0).await["verdict"], "VERDICT_INCONCLUSIVE");
-    team.pass(0).await;
+    team.advance_clock(0).await;
 
     let recovery = team.next_run().await;
     assert_eq!(woken_for(&recovery), ["issue_assignment_recovery"]);
@@ -77,7 +77,7 @@ async fn stranded_work_gets_one_recovery_under_the_same_boundary_and_then_a_pers
         .ok("AddComment", comment(issue, "Still working."))
         .await;
     team.exit(&recovery, 0).await;
-    team.pass(0).await;
+    team.advance_clock(0).await;
 
     assert_eq!(team.state(issue).await, "blocked: stranded");
     let expected = [
@@ -96,7 +96,7 @@ async fn two_agents_that_keep_waking_each_other_cool_down_and_reach_a_person() {
     let child = team.issue(child).await;
     let mut runs_in_each_round = Vec::new();
     for seconds in [0, 0, 0, 0, 30, 60, 120, 500, 500] {
-        team.pass(seconds).await;
+        team.advance_clock(seconds).await;
         let runs = team.dispatch().await;
         for run in &runs {
             let other = if run.issue == parent { &child } else { &parent };
@@ -125,7 +125,7 @@ async fn work_that_nothing_claims_or_no_budget_allows_reaches_a_person() {
     team.assert_nothing_starts().await;
     assert_eq!(team.state(&unclaimed).await, "todo");
     assert_eq!(team.state(&over_budget).await, "blocked: budget");
-    team.pass(3_600).await;
+    team.advance_clock(3_600).await;
     assert_eq!(team.state(&unclaimed).await, "blocked: unclaimed");
 }
 
@@ -136,7 +136,7 @@ async fn cancelling_an_issue_stops_its_run() {
     team.admin
         .ok("MoveIssue", move_to(&run.issue, "cancelled"))
         .await;
-    team.pass(0).await;
+    team.advance_clock(0).await;
     assert_eq!(run.fails("GetCaller", json!({})).await, Reason::RunEnded);
     assert_eq!(
         team.comments(&parent).await,
@@ -153,9 +153,9 @@ async fn an_issue_that_waited_only_for_a_quiet_card_goes_on_when_that_ends() {
     let request = json!({"issue_id": issue, "payload": payload, "quiet": true});
     let card = run.ok("CreateCard", request).await["card"].take();
     team.exit(&run, 0).await;
-    team.pass(60).await;
+    team.advance_clock(60).await;
     assert!(team.dispatch().await.is_empty());
     team.accept(&card).await;
-    team.pass(60).await;
+    team.advance_clock(60).await;
     assert_eq!(team.dispatch().await.len(), 1);
 }

@@ -5,7 +5,7 @@ use std::{fs::File, path::Path, process::Child};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::rig::{Output, PADDOCK, Paddock, ROOT, Repo, Text, World, eventually, wait_until};
+use crate::rig::{Fixture, Output, PADDOCK, Paddock, ROOT, Repo, Text, eventually, wait_until};
 
 /// A running `paddock runner`. Dropping it kills the process.
 pub struct Runner(pub Child);
@@ -189,8 +189,8 @@ async fn wait_until_begun(paddock: &Paddock, issue: &str) -> String {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn logs_follow_a_run_until_it_is_cancelled_and_a_stopped_runners_work_is_tried_again() {
-    let world = World::new().await;
-    let cli = &world.cli;
+    let fixture = Fixture::new().await;
+    let cli = &fixture.cli;
     let script = "trap 'echo stopping; exit' TERM; echo begun; sleep 600 & wait";
     declare_worker(cli, json!({}), script);
     let mut runner = Runner::start(cli, &["--grace", "1ms"]);

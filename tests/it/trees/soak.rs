@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::{MARKER, invariants::Records, runner::Runner};
-use crate::rig::{Output, Shape, World, scale, wait_until};
+use crate::rig::{Fixture, Output, Topology, scale, wait_until};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/it/trees/soak.sh");
 const RUNNER_OPTIONS: [&str; 4] = ["--slots", "3", "--lease", "6s"];
@@ -26,44 +26,44 @@ fn processes_with(tag: &str) -> usize {
         .count()
 }
 
-async fn declare_agent(world: &World, name: &str, tag: &str) -> String {
+async fn declare_agent(fixture: &Fixture, name: &str, tag: &str) -> String {
     let agent = json!({
         "name": name,
         "command": [SCRIPT, name],
         "timeout_seconds": 15,
         "env": [{"name": "TAG", "value": tag}],
     });
-    world.declare("agents", agent).await
+    fixture.declare("agents", agent).await
 }
 
 /// Whether some issue that could be worked on has not had its first attempt yet.
-async fn has_first_attempts_left(world: &World) -> bool {
+async fn has_first_attempts_left(fixture: &Fixture) -> bool {
     let runs = "runs WHERE ended_at IS NULL AND retry_of IS NULL \
         AND id IN (SELECT run_id FROM wakes WHERE reason = 'issue_assigned') \
         AND issue_id NOT IN (SELECT id FROM issues WHERE for_person OR status = 'blocked')";
-    world.db.count(ServiceName::Runs, runs).await > 0
+    fixture.db.count(ServiceName::Runs, runs).await > 0
 }
 
 /// Kills a runner or a server, and starts it again.
-async fn kill_one(world: &mut World, runners: &mut [Runner], random: &mut fastrand::Rng) {
+async fn kill_one(fixture: &mut Fixture, runners: &mut [Runner], random: &mut fastrand::Rng) {
     if random.u8(..4) == 0 {
-        runners[random.usize(..runners.len())] = Runner::start(&world.cli, &RUNNER_OPTIONS);
+        runners[random.usize(..runners.len())] = Runner::start(&fixture.cli, &RUNNER_OPTIONS);
     } else {
-        let victim = random.usize(..world.processes.len());
-        world.kill(victim);
+        let victim = random.usize(..fixture.processes.len());
+        fixture.kill(victim);
         sleep(Duration::from_millis(random.u64(..400))).await;
-        world.revive(victim);
+        fixture.restart(victim);
     }
 }
 
 /// No lead has seen a reviewer's text, and no reviewer has written on its parent.
-async fn check_logs(world: &World, records: &Records) {
+async fn check_logs(fixture: &Fixture, records: &Records) {
     for run in records.runs.values().filter(|run| run.start_time.is_some()) {
         let request = ReadLogRequest {
             run_id: run.id.clone(),
             ..Default::default()
         };
-        let response = world.admin.0.runs().read_log(request).await.unwrap();
+        let response = fixture.admin.0.runs().read_log(request).await.unwrap();
         let log = response.into_inner().text.unwrap_or_default().text;
         let forbidden = match run.preset() {
             Preset::Standard => MARKER,
@@ -76,35 +76,35 @@ async fn check_logs(world: &World, records: &Records) {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "run by `tests/run soak`"]
 async fn trees_come_to_rest_whatever_is_killed() {
-    let mut world = World::shaped(Shape::replicated()).await;
+    let mut fixture = Fixture::with_topology(Topology::replicated()).await;
     let mut random = fastrand::Rng::with_seed(1);
     let trees = scale(12, 200);
     let tag = format!("soak-{}", std::process::id());
-    let lead = declare_agent(&world, "lead", &tag).await;
-    declare_agent(&world, "reviewer", &tag).await;
+    let lead = declare_agent(&fixture, "lead", &tag).await;
+    declare_agent(&fixture, "reviewer", &tag).await;
     for _ in 0..trees {
-        world.issue(json!({"assignee_agent_id": lead})).await;
+        fixture.issue(json!({"assignee_agent_id": lead})).await;
     }
 
     let mut runners = [
-        Runner::start(&world.cli, &RUNNER_OPTIONS),
-        Runner::start(&world.cli, &RUNNER_OPTIONS),
+        Runner::start(&fixture.cli, &RUNNER_OPTIONS),
+        Runner::start(&fixture.cli, &RUNNER_OPTIONS),
     ];
     let mut kills = 0;
     let mut most_processes = 0;
-    while has_first_attempts_left(&world).await {
+    while has_first_attempts_left(&fixture).await {
         sleep(Duration::from_millis(random.u64(500..3_000))).await;
         most_processes = most_processes.max(processes_with(&tag));
-        kill_one(&mut world, &mut runners, &mut random).await;
+        kill_one(&mut fixture, &mut runners, &mut random).await;
         kills += 1;
     }
     // The last runner, which outlives the others, also clears what the killed ones left.
-    let mut last = world.cli.command(&["runner", "--until-idle"]);
+    let mut last = fixture.cli.command(&["runner", "--until-idle"]);
     let last = last.args(RUNNER_OPTIONS).spawn().unwrap();
     drop(runners);
     Output::from(last.wait_with_output().unwrap()).exits(0);
 
-    let records = Records::read(&world).await.unwrap();
+    let records = Records::read(&fixture).await.unwrap();
     let (roots, children): (Vec<_>, Vec<_>) = records
         .issues
         .values()
@@ -114,9 +114,9 @@ async fn trees_come_to_rest_whatever_is_killed() {
         records.issues.len() <= 3 * trees,
         "a delegation was repeated"
     );
-    check_logs(&world, &records).await;
+    check_logs(&fixture, &records).await;
     wait_until("no process is left", async || processes_with(&tag) == 0).await;
-    let staging = std::fs::read_dir(world.cli.data().join("staging")).unwrap();
+    let staging = std::fs::read_dir(fixture.cli.data().join("staging")).unwrap();
     let left_behind: Vec<_> = staging.map(|entry| entry.unwrap().file_name()).collect();
     assert_eq!(left_behind, ["empty.git"]);
 

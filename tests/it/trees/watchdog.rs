@@ -19,13 +19,13 @@ impl StoppedTree {
         let child = team.issue(child).await;
         let watch = json!({"issue_id": root, "agent_id": team.lead, "instructions": "Check it."});
         team.admin.ok("SetWatchdog", watch).await;
-        team.pass(0).await;
+        team.advance_clock(0).await;
         let worker = team.next_run().await;
         worker.ok("FinishIssue", json!({"issue_id": child})).await;
         // The tree has not stopped while a run in it is alive.
         team.assert_nothing_starts().await;
         team.exit(&worker, 0).await;
-        team.pass(0).await;
+        team.advance_clock(0).await;
 
         let watchdog = team.next_run().await;
         assert_eq!(woken_for(&watchdog), ["task_watchdog_stopped_subtree"]);
@@ -57,7 +57,7 @@ async fn it_is_woken_once_for_each_stop_and_comments_do_not_make_a_new_one() {
     team.assert_nothing_starts().await;
 
     team.issue(json!({"parent_id": tree.root})).await;
-    team.pass(0).await;
+    team.advance_clock(0).await;
     assert_eq!(team.next_run().await.issue, tree.root);
 }
 
@@ -122,7 +122,7 @@ async fn endless_repairs_reach_a_person() {
         let more = json!({"title": "more", "parent_id": root});
         watchdog.ok("CreateIssue", more).await;
         team.exit(&watchdog, 0).await;
-        team.pass(0).await;
+        team.advance_clock(0).await;
         next = team.dispatch().await.pop();
     }
     let mut wakes = team.wakes(&root).await;

@@ -7,7 +7,7 @@ use paddock_trust::Reason;
 use serde_json::{Value, json};
 
 use super::{Bridge, cancel, standard_run};
-use crate::rig::{Text, World};
+use crate::rig::{Fixture, Text};
 
 /// A request for `SetBlockers`.
 fn add_blockers(issue: &str, blockers: &[String]) -> Value {
@@ -23,7 +23,12 @@ async fn file_issues(bridge: &Bridge, count: usize) -> Vec<String> {
 }
 
 /// Files `count` issues, each of which waits for the `width` before it.
-async fn dense_graph(world: &World, bridge: &Bridge, count: usize, width: usize) -> Vec<String> {
+async fn dense_graph(
+    fixture: &Fixture,
+    bridge: &Bridge,
+    count: usize,
+    width: usize,
+) -> Vec<String> {
     let issues = file_issues(bridge, count).await;
     // The edges are written directly, since the API takes only 50 in a call.
     let mut edges = Vec::new();
@@ -34,7 +39,7 @@ async fn dense_graph(world: &World, bridge: &Bridge, count: usize, width: usize)
     }
     let edges = edges.join(",");
     let insert = format!("INSERT INTO blockers (issue_id, blocker_id) VALUES {edges}");
-    world.db.query(ServiceName::Runs, &insert).await;
+    fixture.db.query(ServiceName::Runs, &insert).await;
     issues
 }
 
@@ -42,9 +47,9 @@ async fn dense_graph(world: &World, bridge: &Bridge, count: usize, width: usize)
 /// has not walked it.
 #[tokio::test]
 async fn a_dense_graph_is_extended_and_its_cycles_are_found_within_the_limit_on_work() {
-    let world = World::here().await;
-    let bridge = Bridge::new(&world).await;
-    let issues = dense_graph(&world, &bridge, 500, 200).await;
+    let fixture = Fixture::in_process().await;
+    let bridge = Bridge::new(&fixture).await;
+    let issues = dense_graph(&fixture, &bridge, 500, 200).await;
 
     for _ in 0..20 {
         let at_the_top = add_blockers(&bridge.file().await, &issues[450..]);
@@ -61,57 +66,57 @@ async fn a_dense_graph_is_extended_and_its_cycles_are_found_within_the_limit_on_
 
 #[tokio::test]
 async fn a_change_that_needs_too_much_work_is_refused_and_changes_nothing() {
-    let world = World::here().await;
-    let bridge = Bridge::new(&world).await;
-    let upper = dense_graph(&world, &bridge, 220, 200).await;
-    let lower = dense_graph(&world, &bridge, 220, 200).await;
+    let fixture = Fixture::in_process().await;
+    let bridge = Bridge::new(&fixture).await;
+    let upper = dense_graph(&fixture, &bridge, 220, 200).await;
+    let lower = dense_graph(&fixture, &bridge, 220, 200).await;
 
     // No cycle, but only a walk of one whole graph could show that.
     let join = add_blockers(&upper[0], &lower[219..]);
     let reason = bridge.api.fails("SetBlockers", join).await;
     assert_eq!(reason, Reason::LimitExceeded);
     let request = json!({"issue_id": upper[0]});
-    let reply = world.admin.ok("ListSituations", request).await;
+    let reply = fixture.admin.ok("ListSituations", request).await;
     assert_eq!(reply["situations"][0]["blockers"], json!([]));
 }
 
-async fn count_wakes(world: &World, reason: &str, cause: &str) -> usize {
-    let mut wakes = world.admin.list("ListWakes", json!({})).await.unwrap();
+async fn count_wakes(fixture: &Fixture, reason: &str, cause: &str) -> usize {
+    let mut wakes = fixture.admin.list("ListWakes", json!({})).await.unwrap();
     wakes.retain(|wake| wake["reason"] == reason && wake["cause_id"] == cause);
     wakes.len()
 }
 
 #[tokio::test]
 async fn every_dependent_of_a_closed_issue_is_told_once_although_not_all_at_once() {
-    let world = World::here().await;
-    let agent = world.agent("a").await;
+    let fixture = Fixture::in_process().await;
+    let agent = fixture.agent("a").await;
     for (ending, reason) in [
         ("done", "WAKE_REASON_ISSUE_BLOCKERS_RESOLVED"),
         ("cancelled", "WAKE_REASON_ISSUE_UNBLOCK_REQUESTED"),
     ] {
-        let run = standard_run(&world, &agent).await;
+        let run = standard_run(&fixture, &agent).await;
         let blocker = &run.issue;
         for _ in 0..50 {
-            let dependent = world.issue(json!({"assignee_agent_id": agent})).await;
+            let dependent = fixture.issue(json!({"assignee_agent_id": agent})).await;
             let request = add_blockers(&dependent, slice::from_ref(blocker));
-            world.admin.ok("SetBlockers", request).await;
+            fixture.admin.ok("SetBlockers", request).await;
         }
         if ending == "done" {
             run.ok("FinishIssue", json!({"issue_id": blocker})).await;
         } else {
-            world.admin.ok("MoveIssue", cancel(blocker)).await;
+            fixture.admin.ok("MoveIssue", cancel(blocker)).await;
         }
-        assert_eq!(count_wakes(&world, reason, blocker).await, 20, "{ending}");
-        world.pass(2).await;
-        world.pass(2).await;
-        assert_eq!(count_wakes(&world, reason, blocker).await, 50, "{ending}");
+        assert_eq!(count_wakes(&fixture, reason, blocker).await, 20, "{ending}");
+        fixture.advance_clock(2).await;
+        fixture.advance_clock(2).await;
+        assert_eq!(count_wakes(&fixture, reason, blocker).await, 50, "{ending}");
     }
 }
 
 #[tokio::test]
 async fn the_sweep_tells_a_dependent_of_many_cancelled_blockers_with_one_wake() {
-    let world = World::here().await;
-    let bridge = Bridge::new(&world).await;
+    let fixture = Fixture::in_process().await;
+    let bridge = Bridge::new(&fixture).await;
     let blockers = file_issues(&bridge, 5).await;
     for _ in 0..30 {
         let request = add_blockers(&bridge.file().await, &blockers);
@@ -120,9 +125,9 @@ async fn the_sweep_tells_a_dependent_of_many_cancelled_blockers_with_one_wake() 
     for blocker in &blockers {
         bridge.api.ok("MoveIssue", cancel(blocker)).await;
     }
-    world.pass(2).await;
+    fixture.advance_clock(2).await;
 
-    let mut wakes = world.admin.list("ListWakes", json!({})).await.unwrap();
+    let mut wakes = fixture.admin.list("ListWakes", json!({})).await.unwrap();
     wakes.retain(|wake| wake["cause_id"] != "");
     let woken: BTreeSet<_> = wakes.iter().map(|wake| wake["issue_id"].text()).collect();
     assert_eq!(woken.len(), 30);

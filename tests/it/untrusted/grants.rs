@@ -4,7 +4,7 @@ use paddock_trust::Reason;
 use serde_json::{Value, json};
 
 use super::{AgentWithSecret, standard_run, tainted_run};
-use crate::rig::{Text, World};
+use crate::rig::{Fixture, Text};
 
 fn granting(agents: &[&str], bindings: &[&str], tool_classes: &[&str]) -> Value {
     json!({"boundary": {
@@ -15,8 +15,8 @@ fn granting(agents: &[&str], bindings: &[&str], tool_classes: &[&str]) -> Value 
 }
 
 /// How many agents, bindings and tool classes the stored policy of `issue` grants.
-async fn count_grants(world: &World, issue: &str) -> [usize; 3] {
-    let stored = world
+async fn count_grants(fixture: &Fixture, issue: &str) -> [usize; 3] {
+    let stored = fixture
         .admin
         .ok("GetIssuePolicy", json!({"issue_id": issue}))
         .await;
@@ -31,9 +31,9 @@ async fn count_grants(world: &World, issue: &str) -> [usize; 3] {
 
 #[tokio::test]
 async fn a_policy_from_an_untrusted_run_grants_nothing_that_the_run_lacks() {
-    let world = World::new().await;
-    let peer = AgentWithSecret::declare(&world, "peer").await;
-    let agent = world.agent("a").await;
+    let fixture = Fixture::new().await;
+    let peer = AgentWithSecret::declare(&fixture, "peer").await;
+    let agent = fixture.agent("a").await;
     let everything = granting(
         &[&peer.id, &agent],
         &[&peer.binding],
@@ -41,10 +41,10 @@ async fn a_policy_from_an_untrusted_run_grants_nothing_that_the_run_lacks() {
     );
     let little = granting(&[&peer.id], &[], &["workspace"]);
 
-    let standard = standard_run(&world, &agent).await;
-    let tainted = tainted_run(&world, &agent, json!({})).await;
+    let standard = standard_run(&fixture, &agent).await;
+    let tainted = tainted_run(&fixture, &agent, json!({})).await;
     let issue = json!({"contain": true, "policy": little});
-    let contained = world.run(&agent, &world.issue(issue).await).await;
+    let contained = fixture.run(&agent, &fixture.issue(issue).await).await;
 
     let cases = [
         (&standard, [2, 1, 2]),
@@ -65,11 +65,11 @@ async fn a_policy_from_an_untrusted_run_grants_nothing_that_the_run_lacks() {
         ];
         for reply in replies {
             let issue = reply["issue"]["id"].text();
-            assert_eq!(count_grants(&world, &issue).await, expected_grants);
+            assert_eq!(count_grants(&fixture, &issue).await, expected_grants);
 
             let was_warned = reply["warnings"].to_string().contains("were left out");
-            let queued = world.queue(&peer.id, &issue, json!({})).await;
-            let claimed = world.claim(&queued, "600s").await;
+            let queued = fixture.queue(&peer.id, &issue, json!({})).await;
+            let claimed = fixture.claim(&queued, "600s").await;
             if creator.id == standard.id {
                 assert!(!was_warned);
                 claimed.unwrap();

@@ -11,7 +11,7 @@ mod storage;
 
 use serde_json::{Value, json};
 
-use crate::rig::{Client, Run, Text, World};
+use crate::rig::{Client, Fixture, Run, Text};
 
 /// Creates an issue as `creator`, and returns its id.
 async fn create(creator: &Client, mut fields: Value) -> String {
@@ -27,19 +27,19 @@ async fn create_child(run: &Run) -> String {
 }
 
 /// Has a run create a child of its own issue, and claims a run of `agent` on it.
-async fn run_on_child(world: &World, agent: &str, creator: &Run) -> Run {
-    world.run(agent, &create_child(creator).await).await
+async fn run_on_child(fixture: &Fixture, agent: &str, creator: &Run) -> Run {
+    fixture.run(agent, &create_child(creator).await).await
 }
 
 /// A standard run on a new issue.
-async fn standard_run(world: &World, agent: &str) -> Run {
-    world.run(agent, &world.issue(json!({})).await).await
+async fn standard_run(fixture: &Fixture, agent: &str) -> Run {
+    fixture.run(agent, &fixture.issue(json!({})).await).await
 }
 
 /// A tainted run on a new issue that has these fields.
-async fn tainted_run(world: &World, agent: &str, issue: Value) -> Run {
-    let issue = world.issue(issue).await;
-    world
+async fn tainted_run(fixture: &Fixture, agent: &str, issue: Value) -> Run {
+    let issue = fixture.issue(issue).await;
+    fixture
         .run_with(agent, &issue, json!({"tainted": true}))
         .await
 }
@@ -50,19 +50,19 @@ fn contained_with_tools() -> Value {
 }
 
 /// A contained run and a tainted one, each on a new issue. `fields` has more for `CreateRun`.
-async fn untrusted_runs(world: &World, agent: &str, mut fields: Value) -> [Run; 2] {
-    let issue = world.issue(contained_with_tools()).await;
-    let contained = world.run_with(agent, &issue, fields.clone()).await;
+async fn untrusted_runs(fixture: &Fixture, agent: &str, mut fields: Value) -> [Run; 2] {
+    let issue = fixture.issue(contained_with_tools()).await;
+    let contained = fixture.run_with(agent, &issue, fields.clone()).await;
 
     fields["tainted"] = true.into();
-    let issue = world.issue(json!({})).await;
-    let tainted = world.run_with(agent, &issue, fields).await;
+    let issue = fixture.issue(json!({})).await;
+    let tainted = fixture.run_with(agent, &issue, fields).await;
     [contained, tainted]
 }
 
 /// Declares `think`, which only reads; `post`, which has an outside effect; `wipe`, which needs
 /// approval; and `browse`, which taints its run. All but the last are of the class `test`.
-async fn declare_tools(world: &World) {
+async fn declare_tools(fixture: &Fixture) {
     let tools = json!([
         {"name": "think", "class": "test", "action": "TOOL_ACTION_READ"},
         {
@@ -75,7 +75,10 @@ async fn declare_tools(world: &World) {
         {"name": "wipe", "class": "test", "action": "TOOL_ACTION_WRITE", "risk": "RISK_HIGH"},
         {"name": "browse", "class": "web", "action": "TOOL_ACTION_READ", "untrusted_output": true},
     ]);
-    world.admin.ok("ApplyConfig", json!({"tools": tools})).await;
+    fixture
+        .admin
+        .ok("ApplyConfig", json!({"tools": tools}))
+        .await;
 }
 
 /// An agent that cannot start without a secret in its environment.
@@ -85,12 +88,12 @@ struct AgentWithSecret {
 }
 
 impl AgentWithSecret {
-    async fn declare(world: &World, name: &str) -> Self {
-        let secret = world.secret("deploy", "a-secret-value").await;
+    async fn declare(fixture: &Fixture, name: &str) -> Self {
+        let secret = fixture.secret("deploy", "a-secret-value").await;
         let agent = json!({"name": name, "env": [{"name": "KEY", "secret_id": secret}]});
-        let id = world.declare("agents", agent).await;
+        let id = fixture.declare("agents", agent).await;
         let injected = json!({"mode": "MODE_INJECTED", "env_name": "KEY"});
-        let binding = world.bind("key", &secret, &id, injected).await;
+        let binding = fixture.bind("key", &secret, &id, injected).await;
         Self { id, binding }
     }
 }
@@ -108,11 +111,11 @@ struct Bridge {
 }
 
 impl Bridge {
-    async fn new(world: &World) -> Self {
-        let parent = world.issue(json!({})).await;
+    async fn new(fixture: &Fixture) -> Self {
+        let parent = fixture.issue(json!({})).await;
         let scope = json!({"parent_issue_ids": [parent]});
         Self {
-            api: world.keyed(json!({"bridge": scope})).await,
+            api: fixture.keyed(json!({"bridge": scope})).await,
             parent,
         }
     }

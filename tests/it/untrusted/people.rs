@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     gate::{decide, perform, ruling_on, step},
-    rig::{Run, Text, World},
+    rig::{Fixture, Run, Text},
 };
 
 /// A request for `CreateCard` on the run's own issue.
@@ -28,9 +28,9 @@ async fn new_handoff(bridge: &Bridge) -> Value {
 }
 
 /// The ids of the issues that are listed for people.
-async fn inbox(world: &World) -> Vec<String> {
+async fn inbox(fixture: &Fixture) -> Vec<String> {
     let request = json!({"for_people": true});
-    let listed = world.admin.list("ListSituations", request).await.unwrap();
+    let listed = fixture.admin.list("ListSituations", request).await.unwrap();
     listed
         .iter()
         .map(|situation| situation["issue"]["id"].text())
@@ -38,17 +38,17 @@ async fn inbox(world: &World) -> Vec<String> {
 }
 
 /// How many issues wait for a place in the inbox.
-async fn held_back(world: &World) -> Value {
+async fn held_back(fixture: &Fixture) -> Value {
     let request = json!({"for_people": true});
-    world.admin.ok("ListSituations", request).await["held_back"].take()
+    fixture.admin.ok("ListSituations", request).await["held_back"].take()
 }
 
 #[tokio::test]
 async fn an_untrusted_run_and_its_work_have_100_unanswered_cards() {
-    let world = World::here().await;
-    let agent = world.agent("a").await;
-    let root = tainted_run(&world, &agent, json!({})).await;
-    let child = run_on_child(&world, &agent, &root).await;
+    let fixture = Fixture::in_process().await;
+    let agent = fixture.agent("a").await;
+    let root = tainted_run(&fixture, &agent, json!({})).await;
+    let child = run_on_child(&fixture, &agent, &root).await;
 
     let callers = [&root, &child].repeat(75);
     let calls = callers
@@ -63,12 +63,12 @@ async fn an_untrusted_run_and_its_work_have_100_unanswered_cards() {
     let reason = root.fails("CreateCard", card_of(&root)).await;
     assert_eq!(reason, Reason::LimitExceeded);
     let second = json!({"card_id": opened[1]["card"]["id"]});
-    decide(&world.admin, "RejectCard", &second, json!({})).await;
+    decide(&fixture.admin, "RejectCard", &second, json!({})).await;
     root.ok("CreateCard", card_of(&root)).await;
 
-    let other = tainted_run(&world, &agent, json!({})).await;
+    let other = tainted_run(&fixture, &agent, json!({})).await;
     other.ok("CreateCard", card_of(&other)).await;
-    let standard = standard_run(&world, &agent).await;
+    let standard = standard_run(&fixture, &agent).await;
     for _ in 0..101 {
         standard.ok("CreateCard", card_of(&standard)).await;
     }
@@ -76,9 +76,9 @@ async fn an_untrusted_run_and_its_work_have_100_unanswered_cards() {
 
 #[tokio::test]
 async fn held_steps_count_as_cards_and_unknown_steps_are_limited_too() {
-    let world = World::here().await;
-    declare_tools(&world).await;
-    let [run, _] = untrusted_runs(&world, &world.agent("a").await, json!({})).await;
+    let fixture = Fixture::in_process().await;
+    declare_tools(&fixture).await;
+    let [run, _] = untrusted_runs(&fixture, &fixture.agent("a").await, json!({})).await;
 
     for number in 0..100 {
         let wipe = step("wipe", json!({"n": number}));
@@ -100,60 +100,60 @@ async fn held_steps_count_as_cards_and_unknown_steps_are_limited_too() {
     let post = step("post", json!({}));
     assert_eq!(ruling_on(&run, post.clone()).await, "deny limit_exceeded");
     let finding = json!({"step_id": unknown[0]["id"], "happened": true});
-    world.admin.ok("SettleStep", finding).await;
+    fixture.admin.ok("SettleStep", finding).await;
     assert_eq!(ruling_on(&run, post).await, "proceed");
 }
 
 #[tokio::test]
 async fn a_bridge_has_100_places_in_the_inbox() {
-    let world = World::here().await;
-    let bridge = Bridge::new(&world).await;
+    let fixture = Fixture::in_process().await;
+    let bridge = Bridge::new(&fixture).await;
     for _ in 0..100 {
         bridge.api.ok("MoveIssue", new_handoff(&bridge).await).await;
     }
     let one_more = new_handoff(&bridge).await;
     let reason = bridge.api.fails("MoveIssue", one_more.clone()).await;
     assert_eq!(reason, Reason::LimitExceeded);
-    let listed = inbox(&world).await;
+    let listed = inbox(&fixture).await;
     assert_eq!(listed.len(), 100);
 
     // What the bridge takes back keeps its place for a day. What a person deals with does not.
     bridge.api.ok("MoveIssue", cancel(&listed[0])).await;
     let reason = bridge.api.fails("MoveIssue", one_more.clone()).await;
     assert_eq!(reason, Reason::LimitExceeded);
-    world.admin.ok("MoveIssue", cancel(&listed[1])).await;
+    fixture.admin.ok("MoveIssue", cancel(&listed[1])).await;
     bridge.api.ok("MoveIssue", one_more).await;
-    world.pass(25 * 60 * 60).await;
+    fixture.advance_clock(25 * 60 * 60).await;
     bridge.api.ok("MoveIssue", new_handoff(&bridge).await).await;
 
-    let other = Bridge::new(&world).await;
+    let other = Bridge::new(&fixture).await;
     other.api.ok("MoveIssue", new_handoff(&other).await).await;
 }
 
 #[tokio::test]
 async fn issues_that_paddock_hands_on_past_the_limit_wait_for_a_place() {
-    let world = World::here().await;
-    let agent = world.agent("a").await;
-    let [run, _] = untrusted_runs(&world, &agent, json!({})).await;
+    let fixture = Fixture::in_process().await;
+    let agent = fixture.agent("a").await;
+    let [run, _] = untrusted_runs(&fixture, &agent, json!({})).await;
     for _ in 0..103 {
         let child = json!({"parent_id": run.issue, "assignee_agent_id": agent});
         create(&run, child).await;
     }
     let verdict = json!({"issue_id": run.issue, "verdict": "VERDICT_APPROVE"});
     run.ok("FinishIssue", verdict).await;
-    world.exit(&run, 0).await;
+    fixture.exit(&run, 0).await;
     // Nothing claims them, so each becomes a person's.
-    world.pass(2 * 60 * 60).await;
-    world.pass(2 * 60 * 60).await;
+    fixture.advance_clock(2 * 60 * 60).await;
+    fixture.advance_clock(2 * 60 * 60).await;
 
-    let listed = inbox(&world).await;
+    let listed = inbox(&fixture).await;
     assert_eq!(listed.len(), 100);
-    assert_eq!(held_back(&world).await, 3);
+    assert_eq!(held_back(&fixture).await, 3);
 
     for issue in &listed[..2] {
-        world.admin.ok("MoveIssue", cancel(issue)).await;
+        fixture.admin.ok("MoveIssue", cancel(issue)).await;
     }
-    world.pass(2).await;
-    assert_eq!(inbox(&world).await.len(), 100);
-    assert_eq!(held_back(&world).await, 1);
+    fixture.advance_clock(2).await;
+    assert_eq!(inbox(&fixture).await.len(), 100);
+    assert_eq!(held_back(&fixture).await, 1);
 }

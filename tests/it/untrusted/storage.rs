@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     gate::{begin, finish, said},
-    rig::{Client, Database, Shape, World, wait_until},
+    rig::{Client, Database, Fixture, Topology, wait_until},
 };
 
 const MIB: u64 = 1 << 20;
@@ -22,15 +22,15 @@ static LARGE_TEXT: LazyLock<String> = LazyLock::new(|| noise(200_000));
 /// Makes a request's body from the id of the caller's issue.
 type MakeRequest = fn(&str) -> Value;
 
-async fn world_with_a_quota_of_2_mib() -> World {
+async fn world_with_a_quota_of_2_mib() -> Fixture {
     let env = vec![("PADDOCK_STORAGE_QUOTA".into(), "2".into())];
-    let shape = Shape {
+    let shape = Topology {
         env,
-        ..Shape::default()
+        ..Topology::default()
     };
-    let world = World::shaped(shape).await;
-    declare_tools(&world).await;
-    world
+    let fixture = Fixture::with_topology(shape).await;
+    declare_tools(&fixture).await;
+    fixture
 }
 
 /// Text that no database can compress.
@@ -86,8 +86,8 @@ fn log_chunk(run: &str, number: usize) -> Value {
 }
 
 /// The size of the tables and indexes of the runs service.
-async fn stored_bytes(world: &World) -> u64 {
-    let query = match world.db {
+async fn stored_bytes(fixture: &Fixture) -> u64 {
+    let query = match fixture.db {
         Database::Sqlite(_) => {
             "SELECT CAST(page_count * page_size AS TEXT) FROM pragma_page_count, pragma_page_size"
         }
@@ -96,14 +96,14 @@ async fn stored_bytes(world: &World) -> u64 {
              WHERE relkind = 'r' AND relnamespace = 'runs'::regnamespace"
         }
     };
-    let rows = world.db.query(ServiceName::Runs, query).await;
+    let rows = fixture.db.query(ServiceName::Runs, query).await;
     rows[0].parse().unwrap()
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_way_of_storing_counts_against_the_quota() {
-    let world = world_with_a_quota_of_2_mib().await;
-    let agent = world.agent("a").await;
+    let fixture = world_with_a_quota_of_2_mib().await;
+    let agent = fixture.agent("a").await;
     let ways: [(&str, MakeRequest); 7] = [
         ("UpdateIssue", small_edit),
         ("UpdateIssue", large_edit),
@@ -114,15 +114,15 @@ async fn every_way_of_storing_counts_against_the_quota() {
         ("BeginStep", step_with_intent),
     ];
     for (method, make_request) in ways {
-        let run = tainted_run(&world, &agent, json!({"description": *LARGE_TEXT})).await;
-        let before = stored_bytes(&world).await;
+        let run = tainted_run(&fixture, &agent, json!({"description": *LARGE_TEXT})).await;
+        let before = stored_bytes(&fixture).await;
         let accepted = until_refused(&run, method, || make_request(&run.issue)).await;
         assert!(accepted > 2, "{method}");
-        let stored = stored_bytes(&world).await.saturating_sub(before);
+        let stored = stored_bytes(&fixture).await.saturating_sub(before);
         assert!(stored < 3 * 2 * MIB, "{method} stored {stored} bytes");
     }
 
-    let run = tainted_run(&world, &agent, json!({})).await;
+    let run = tainted_run(&fixture, &agent, json!({})).await;
     let payload = json!({"request_confirmation": {"prompt": "Go?", "details": *LARGE_TEXT}});
     let card = json!({"issue_id": run.issue, "payload": payload});
     let accepted = until_refused(&run, "CreateCard", || card.clone()).await;
@@ -131,10 +131,10 @@ async fn every_way_of_storing_counts_against_the_quota() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_run_shares_its_quota_with_its_work_and_can_still_finish() {
-    let world = world_with_a_quota_of_2_mib().await;
-    let agent = world.agent("a").await;
-    let [root, bystander] = untrusted_runs(&world, &agent, json!({})).await;
-    let child = run_on_child(&world, &agent, &root).await;
+    let fixture = world_with_a_quota_of_2_mib().await;
+    let agent = fixture.agent("a").await;
+    let [root, bystander] = untrusted_runs(&fixture, &agent, json!({})).await;
+    let child = run_on_child(&fixture, &agent, &root).await;
     let step = begin(&root, json!({"tool": "post"})).await;
     assert_eq!(said(&step), "proceed");
 
@@ -144,7 +144,7 @@ async fn a_run_shares_its_quota_with_its_work_and_can_still_finish() {
 
     finish(&root, &step, json!({"result": noise(60_000)})).await;
     let results = format!("steps WHERE run_id = '{}' AND result IS NOT NULL", root.id);
-    assert_eq!(world.db.count(ServiceName::Runs, &results).await, 0);
+    assert_eq!(fixture.db.count(ServiceName::Runs, &results).await, 0);
     let review = json!({"summary": "s"});
     let verdict = json!({"issue_id": root.issue, "verdict": "VERDICT_REJECT", "review": review});
     root.ok("FinishIssue", verdict).await;
@@ -152,7 +152,7 @@ async fn a_run_shares_its_quota_with_its_work_and_can_still_finish() {
     bystander
         .ok("AddComment", large_comment(&bystander.issue))
         .await;
-    let standard = standard_run(&world, &agent).await;
+    let standard = standard_run(&fixture, &agent).await;
     for _ in 0..15 {
         standard
             .ok("AddComment", large_comment(&standard.issue))
@@ -162,11 +162,11 @@ async fn a_run_shares_its_quota_with_its_work_and_can_still_finish() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_logs_and_patches_of_sponsored_runs_count_too() {
-    let world = world_with_a_quota_of_2_mib().await;
-    let agent = world.agent("a").await;
-    let [root, _] = untrusted_runs(&world, &agent, json!({})).await;
-    let child = run_on_child(&world, &agent, &root).await;
-    let runner = world.service("runner");
+    let fixture = world_with_a_quota_of_2_mib().await;
+    let agent = fixture.agent("a").await;
+    let [root, _] = untrusted_runs(&fixture, &agent, json!({})).await;
+    let child = run_on_child(&fixture, &agent, &root).await;
+    let runner = fixture.service("runner");
 
     let mut chunks = (0..).map(|number| log_chunk(&child.id, number));
     let accepted = until_refused(&runner, "AppendLog", || chunks.next().unwrap()).await;
@@ -184,13 +184,13 @@ async fn the_logs_and_patches_of_sponsored_runs_count_too() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_bridge_cannot_fill_the_audit_log_by_being_refused() {
     let env = vec![("PADDOCK_STORAGE_QUOTA".into(), "1".into())];
-    let world = World::shaped(Shape {
+    let fixture = Fixture::with_topology(Topology {
         env,
         embedded: true,
-        ..Shape::default()
+        ..Topology::default()
     })
     .await;
-    let bridge = Bridge::new(&world).await;
+    let bridge = Bridge::new(&fixture).await;
     let calls = stream::iter(0..8_400).map(|_| bridge.api.fails("ListSecrets", json!({})));
     let reasons: Vec<_> = calls.buffer_unordered(32).collect().await;
     let recorded = reasons
@@ -202,24 +202,24 @@ async fn a_bridge_cannot_fill_the_audit_log_by_being_refused() {
 
 #[tokio::test]
 async fn a_bridge_stores_64_mib_in_a_day_and_the_space_is_given_back() {
-    let world = World::here().await;
-    let bridge = Bridge::new(&world).await;
+    let fixture = Fixture::in_process().await;
+    let bridge = Bridge::new(&fixture).await;
     let issue = json!({"parent_id": bridge.parent, "description": noise(250_000)});
     let issue = create(&bridge.api, issue).await;
     let edits = until_refused(&bridge.api, "UpdateIssue", || small_edit(&issue)).await;
     assert!((250..270).contains(&edits), "{edits}");
-    assert!((60 * MIB..80 * MIB).contains(&stored_bytes(&world).await));
+    assert!((60 * MIB..80 * MIB).contains(&stored_bytes(&fixture).await));
 
-    world.pass(25 * 60 * 60).await;
+    fixture.advance_clock(25 * 60 * 60).await;
     wait_until("the responses are deleted", async || {
         let edit = json!({"issue_id": issue, "title": "t"});
         bridge.api.ok("UpdateIssue", edit).await;
         let large = "requests WHERE LENGTH(response) > 1000";
-        world.db.count(ServiceName::Runs, large).await == 0
+        fixture.db.count(ServiceName::Runs, large).await == 0
     })
     .await;
     // PostgreSQL's autovacuum makes the space reusable by itself.
-    if let Database::Sqlite(directory) = &world.db {
+    if let Database::Sqlite(directory) = &fixture.db {
         let file = directory.join("runs.db");
         wait_until("the file has shrunk", async || {
             file.metadata().unwrap().len() < 8 * MIB

@@ -48,7 +48,7 @@ pub async fn execute(args: Args, options: &Options) -> Result<()> {
     if let Some(Command::Declare { config }) = &args.command {
         return declare::print_declarations(&start(Some(config)).await?).await;
     }
-    if Path::new(inside::DOOR).exists() {
+    if Path::new(inside::API_SOCKET).exists() {
         ensure!(
             args.config.is_none(),
             "in a sandbox, the servers stay outside: give the file to `paddock run --mcp`"

@@ -12,7 +12,7 @@ use paddock_gateway::{ApiProxy, GatewayClient};
 use paddock_host::token_file;
 use paddock_launch::Runner;
 use paddock_mcp::Servers;
-use paddock_text::Secrets;
+use paddock_text::SecretValues;
 use paddock_trust::Service;
 use secrecy::SecretString;
 use tokio::io::{stdin, stdout};
@@ -70,7 +70,8 @@ async fn serve_as_caller(
     let mut runner;
     match caller.kind {
         Some(Kind::Run(run)) => {
-            let api_proxy = ApiProxy::new(bare.clone(), own_token(session)?, Secrets::default());
+            let api_proxy =
+                ApiProxy::new(bare.clone(), own_token(session)?, SecretValues::default());
             let gateway = GatewayClient::new(api_proxy, gateway_token(bare, options).await?);
             return server.serve(gateway, &run.issue_id).await;
         }

@@ -8,11 +8,11 @@ mod stored;
 mod written;
 
 use anyhow::{Context, Result, ensure};
-use paddock_agents::{CodingAgent, Setup, hook::HookMode, join_names};
+use paddock_agents::{CodingAgent, CodingAgentSetup, hook::HookMode, join_names};
 use paddock_api::{Channel, common::Preset, secrets::ModelApi};
 use paddock_launch::{Commit, ModelKey, Program};
 use paddock_text::inert_line;
-use paddock_workspace::Source;
+use paddock_workspace::SourceRepository;
 
 use self::written::WrittenReview;
 pub use self::{output::Output, stored::show};
@@ -94,8 +94,8 @@ impl Args {
         Ok(Some(key))
     }
 
-    fn setup(&self) -> Setup {
-        Setup {
+    fn setup(&self) -> CodingAgentSetup {
+        CodingAgentSetup {
             client: self.agent,
             model: self.model.clone(),
             // Nobody need be asked: what a guardrail holds in a sandbox would reach outside it,
@@ -105,7 +105,7 @@ impl Args {
         }
     }
 
-    async fn open_change(&self) -> Result<Source> {
+    async fn open_change(&self) -> Result<SourceRepository> {
         let mut revision = self.common.revision();
         let source = match self.pr {
             Some(number) => {
@@ -130,7 +130,7 @@ impl Args {
         Ok(source)
     }
 
-    fn announce(&self, source: &Source) {
+    fn announce(&self, source: &SourceRepository) {
         let mut change = format!("{:.12}", source.commit);
         if let Some(base) = &source.base {
             change += &format!(" against {base:.12}");

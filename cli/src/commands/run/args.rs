@@ -14,7 +14,7 @@ use paddock_launch::{
     Commit, InjectedSecret, LoadAgentFiles, ModelKey, NewIssue, OutputTarget, Program, Revision,
     RunRequest, Work,
 };
-use paddock_sandbox::Stdin;
+use paddock_sandbox::StdinSource;
 use tokio_util::sync::CancellationToken;
 
 use super::SandboxArgs;
@@ -237,7 +237,7 @@ impl CommonArgs {
             agent_id: None,
             parent_run_id: None,
             program,
-            stdin: Stdin::Null,
+            stdin: StdinSource::Null,
             env,
             secrets: Vec::new(),
             model_keys: Vec::new(),
@@ -286,7 +286,7 @@ impl Args {
         let mut request = self.common.request(work, program, options, stop)?;
         request.agent_id = self.agent.clone();
         request.parent_run_id = self.parent_run.clone();
-        request.stdin = Stdin::Forward;
+        request.stdin = StdinSource::Forward;
         request.model_keys = model_keys;
         for (variable, secret) in &self.secret {
             request.secrets.push(InjectedSecret {

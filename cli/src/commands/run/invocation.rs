@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use paddock_api::Channel;
 use paddock_host::data_dir::Part;
 use paddock_launch::{KeySource, Placement, RunRequest, StagedWorkspace, Staging, Work};
-use paddock_workspace::Source;
+use paddock_workspace::SourceRepository;
 
 use super::{CommonArgs, frontend::TerminalFrontend, summary::Summary};
 use crate::{files, names, options::Options, progress, session::Session};
@@ -13,7 +13,7 @@ use crate::{files, names, options::Options, progress, session::Session};
 pub struct Invocation<'a> {
     /// Where it wants an id, it may still hold the name that the person typed.
     pub request: RunRequest,
-    pub source: Source,
+    pub source: SourceRepository,
     pub args: &'a CommonArgs,
     pub options: &'a Options,
 }

@@ -15,7 +15,7 @@ use paddock_api::Channel;
 use paddock_host::token_file;
 use paddock_launch::{Commit, Runner};
 use paddock_trust::Service;
-use paddock_workspace::Source;
+use paddock_workspace::SourceRepository;
 
 use self::summary::Summary;
 pub use self::{
@@ -55,7 +55,7 @@ async fn run(args: &Args, options: &Options, summary: &mut Summary) -> Result<()
 }
 
 /// Finds the commits to work on. For an existing issue, that takes a short session of its own.
-async fn open_source(args: &Args, options: &Options) -> Result<Source> {
+async fn open_source(args: &Args, options: &Options) -> Result<SourceRepository> {
     let mut revision = args.common.revision();
     if let Some(work) = args.existing_work() {
         let session = Session::open(options).await?;

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, Result};
-use paddock_pod::Settings;
+use paddock_pod::PodSettings;
 use serde_json::{Map, Value};
 
 const POD_PORT: u16 = 7420;
@@ -54,12 +54,12 @@ impl KubernetesArgs {
         self.namespace.is_some()
     }
 
-    pub fn settings(&self) -> Result<Settings> {
+    pub fn settings(&self) -> Result<PodSettings> {
         let namespace = self.namespace.clone().context("give --kubernetes")?;
         let tools_image = self.tools_image.clone();
         let tools_image = tools_image.context("--kubernetes needs --tools-image")?;
         let pod_ip = self.pod_ip.context("--kubernetes needs --pod-ip")?;
-        Ok(Settings {
+        Ok(PodSettings {
             namespace,
             listen: SocketAddr::new(pod_ip, POD_PORT),
             default_image: self.default_image.clone().unwrap_or(tools_image.clone()),

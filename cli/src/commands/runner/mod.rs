@@ -72,9 +72,8 @@ impl Args {
 
     async fn settings(&self, options: &Options) -> Result<RunnerSettings> {
         let staging_directory = options.data_dir()?.part(Part::Staging)?;
-        let mut sandbox = self.sandbox.options(options)?;
+        let sandbox = self.sandbox.options(options)?;
         let driver = self.driver().await?;
-        sandbox.mcp = self.sandbox.start_mcp_servers().await?;
         Ok(RunnerSettings {
             driver,
             sandbox,
@@ -99,7 +98,9 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
     let shutdown = paddock_server::shutdown_signal()?;
     let printer = RunPrinter::new(options)?;
     let ops = args.deployment.start_ops().await?;
-    let service = RunnerService::open(args.settings(options).await?).await?;
+    let mut service = RunnerService::open(args.settings(options).await?).await?;
+    // Only after the checks, since these are programs that run on the host with credentials.
+    service.set_mcp_servers(args.sandbox.start_mcp_servers().await?);
     // In a cluster it reaches each service at its own address, and has no session.
     let cluster_api = if args.kubernetes.is_chosen() {
         let services = args.deployment.connect(ServiceName::VARIANTS, options)?;

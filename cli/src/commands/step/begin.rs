@@ -117,7 +117,7 @@ fn explain_decision(response: &BeginStepResponse) -> Option<String> {
 /// In a sandbox the gate knows where the workspace is. Outside one, it is the working directory.
 pub fn current_place() -> Place {
     let cwd = path_text(env::current_dir().ok());
-    let workspace = if Path::new(inside::DOOR).exists() {
+    let workspace = if Path::new(inside::API_SOCKET).exists() {
         String::new()
     } else {
         cwd.clone()

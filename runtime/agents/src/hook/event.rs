@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{Use, sha256};
-use crate::{CodingAgent, tools::ToolCall};
+use crate::{CodingAgent, tools::ReportedCall};
 
 /// A step with more bytes of arguments could not be shown on a card, so a digest stands for them.
 const MAX_ARGUMENT_BYTES: usize = 200 << 10;
@@ -114,7 +114,7 @@ impl CodingAgent {
         let tool = tool.context("its input has no `tool_name`")?;
         let input = event.tool_input.context("its input has no `tool_input`")?;
         let agent_cwd = std::path::absolute(event.cwd.unwrap_or_else(|| ".".into()))?;
-        let does = self.classify(&ToolCall {
+        let does = self.classify(&ReportedCall {
             tool: &tool,
             input: &input,
             cwd: &agent_cwd,

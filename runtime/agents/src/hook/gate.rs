@@ -61,7 +61,7 @@ fn when_held(agent: CodingAgent, mode: HookMode) -> Held {
         return Held::Deny;
     }
     let prompts_for_steps = agent.profile.hooks.prompting == Prompting::GuardrailsAndSteps;
-    if prompts_for_steps && !Path::new(inside::DOOR).exists() {
+    if prompts_for_steps && !Path::new(inside::API_SOCKET).exists() {
         Held::Return
     } else {
         Held::Wait
@@ -74,7 +74,7 @@ async fn announce_hook(api: &Channel) -> Result<Answer, Error> {
         let request = ValidatePlanRequest::default();
         api.steps().validate_plan(request).await
     };
-    gate::patiently(validate).await?;
+    gate::with_retries(validate).await?;
     Ok(Answer::NoObjection)
 }
 

@@ -1,7 +1,7 @@
 //! Judges a tool call by guardrails alone, for a coding agent on the host that is in no run.
 
 use paddock_api::policy::Guardrail;
-use paddock_guardrails::{self as guardrails, Context, Decision, RealLinks};
+use paddock_guardrails::{self as guardrails, CallContext, Decision, RealLinks};
 use paddock_text::inert_line;
 
 use super::{Answer, Call, Use};
@@ -10,7 +10,7 @@ use crate::CodingAgent;
 /// Applies the built-in guardrails and the `declared` ones. The strictest decision wins.
 pub fn judge_locally(agent: CodingAgent, call: &Call, declared: &[Guardrail]) -> Answer {
     let rules: Vec<_> = declared.iter().map(Into::into).collect();
-    let context = Context {
+    let context = CallContext {
         cwd: &call.place.cwd,
         workspace: &call.place.workspace,
         home: &call.place.home,

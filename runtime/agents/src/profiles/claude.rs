@@ -11,7 +11,7 @@ use crate::{
     hook::{HookEdit, JsonHooks, Objection, SettingsFile, Use, blocking_handler},
     profile::{GuardedFile, Hooks, Installation, Profile, Prompting, SettingsVariable, Tools},
     recipe::{Recipe, RecipeInput},
-    tools::ToolCall,
+    tools::ReportedCall,
 };
 
 pub const PROFILE: Profile = Profile {
@@ -120,7 +120,7 @@ fn recipe(input: &RecipeInput<'_>) -> Recipe {
     recipe
 }
 
-fn classify(call: &ToolCall<'_>) -> Result<Option<Use>> {
+fn classify(call: &ReportedCall<'_>) -> Result<Option<Use>> {
     let does = match call.tool {
         "Bash" => Use::Shell(call.command()?),
         "Monitor" if call.input.contains_key("command") => Use::Shell(call.text("command")?),

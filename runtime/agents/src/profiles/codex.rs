@@ -13,7 +13,7 @@ use crate::{
     },
     profile::{GuardedFile, Hooks, Installation, Profile, Prompting, SettingsVariable, Tools},
     recipe::{MCP_TIMEOUT_SECONDS, Recipe, RecipeInput},
-    tools::ToolCall,
+    tools::ReportedCall,
 };
 
 pub const PROFILE: Profile = Profile {
@@ -128,7 +128,7 @@ fn recipe(input: &RecipeInput<'_>) -> Recipe {
     recipe
 }
 
-fn classify(call: &ToolCall<'_>) -> Result<Option<Use>> {
+fn classify(call: &ReportedCall<'_>) -> Result<Option<Use>> {
     let does = match call.tool {
         "Bash" => Use::Shell(call.command()?),
         "view_image" => Use::Read(vec![call.text("path")?]),

@@ -10,7 +10,7 @@ use crate::{
         GuardedFile, Hooks, Installation, Profile, Prompting, SettingsVariable, ToolArgument, Tools,
     },
     recipe::{MCP_TIMEOUT_SECONDS, Recipe, RecipeInput},
-    tools::{ToolCall, percent_decoded},
+    tools::{ReportedCall, percent_decoded},
 };
 
 pub const PROFILE: Profile = Profile {
@@ -108,7 +108,7 @@ fn recipe(input: &RecipeInput<'_>) -> Recipe {
     recipe
 }
 
-fn classify(call: &ToolCall<'_>) -> Result<Option<Use>> {
+fn classify(call: &ReportedCall<'_>) -> Result<Option<Use>> {
     let does = match call.tool {
         "run_shell_command" => Use::Shell(call.command()?),
         "read_file" => Use::Read(spellings(call.text("file_path")?)),
@@ -129,7 +129,7 @@ fn classify(call: &ToolCall<'_>) -> Result<Option<Use>> {
 
 /// The file that a `replace` call edits. It must exist: otherwise Gemini CLI would search for a
 /// file of that name, and change one that has not been judged.
-fn replaced_file(call: &ToolCall<'_>) -> Result<Vec<String>> {
+fn replaced_file(call: &ReportedCall<'_>) -> Result<Vec<String>> {
     let paths = spellings(call.text("file_path")?);
     let creates_file = call.input.get("old_string").is_none_or(|old| old == "");
     ensure!(

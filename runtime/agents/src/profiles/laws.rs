@@ -11,7 +11,7 @@ use paddock_workspace::{FileKind, GuardedFile};
 use serde_json::json;
 
 use crate::{
-    CodingAgent, Recipe, Setup,
+    CodingAgent, CodingAgentSetup, Recipe,
     hook::{Answer, Event, HookCommand, HookMode, Use},
     load_guard,
 };
@@ -19,8 +19,8 @@ use crate::{
 const BASE_URL: &str = "http://gateway.test/model";
 const PROMPT: &str = "-review this";
 
-fn plain_setup(agent: CodingAgent) -> Setup {
-    Setup {
+fn plain_setup(agent: CodingAgent) -> CodingAgentSetup {
+    CodingAgentSetup {
         client: agent,
         model: None,
         hook: None,
@@ -28,7 +28,7 @@ fn plain_setup(agent: CodingAgent) -> Setup {
     }
 }
 
-fn recipe(setup: &Setup) -> Recipe {
+fn recipe(setup: &CodingAgentSetup) -> Recipe {
     let base_urls = BTreeMap::from([(setup.client.apis()[0], BASE_URL.to_owned())]);
     setup.recipe(&base_urls, PROMPT).unwrap()
 }
@@ -82,7 +82,11 @@ fn each_name_means_one_agent() {
 #[test]
 fn the_services_accept_exactly_these_agents() {
     let names: Vec<_> = CodingAgent::ALL.iter().map(|agent| agent.name()).collect();
-    assert_eq!(names, field::CLIENTS, "update shared/api/src/field.rs");
+    assert_eq!(
+        names,
+        field::CODING_AGENTS,
+        "update shared/api/src/field.rs"
+    );
 }
 
 #[test]
@@ -166,7 +170,7 @@ fn a_recipe_needs_a_key_for_one_of_the_agents_apis() {
 #[test]
 fn a_recipe_passes_on_the_prompt_and_the_model() {
     for agent in CodingAgent::ALL {
-        let recipe = recipe(&Setup {
+        let recipe = recipe(&CodingAgentSetup {
             model: Some("chosen-model".into()),
             ..plain_setup(*agent)
         });
@@ -181,13 +185,13 @@ fn a_recipe_has_the_hook_and_the_mcp_server_only_when_asked() {
         let plain = plain_setup(*agent);
         assert!(!all_text(&recipe(&plain)).contains(inside::PADDOCK));
 
-        let with_mcp = recipe(&Setup {
+        let with_mcp = recipe(&CodingAgentSetup {
             mcp: true,
             ..plain.clone()
         });
         assert!(all_text(&with_mcp).contains(inside::PADDOCK), "{agent}");
 
-        let with_hook = recipe(&Setup {
+        let with_hook = recipe(&CodingAgentSetup {
             hook: Some(HookMode::Unattended),
             ..plain
         });

@@ -8,7 +8,7 @@ use crate::{
     hook::{HookEdit, Objection, SettingsFile, Use},
     profile::{GuardedFile, Hooks, Installation, Profile, Prompting, SettingsVariable, Tools},
     recipe::{MCP_TIMEOUT_SECONDS, Recipe, RecipeInput},
-    tools::{ToolCall, percent_decoded},
+    tools::{ReportedCall, percent_decoded},
 };
 
 pub const PROFILE: Profile = Profile {
@@ -107,7 +107,7 @@ fn provider(input: &RecipeInput<'_>) -> ProviderEntry {
     }
 }
 
-fn classify(call: &ToolCall<'_>) -> Result<Option<Use>> {
+fn classify(call: &ReportedCall<'_>) -> Result<Option<Use>> {
     let does = match call.tool {
         "bash" => Use::Shell(call.command()?),
         "read" => Use::Read(spellings(call.text("path")?)),

@@ -123,7 +123,7 @@ pub async fn forward(
 /// Refuses an agent whose hook should have taken a step by now, and asks for the run to be stopped.
 fn check_hook(proxy: &Proxy) -> Result<()> {
     if proxy.settings.expects_hook && !proxy.api_proxy.has_taken_step() {
-        let _ = proxy.hopeless.set(HOOK_NOT_CALLED.into());
+        let _ = proxy.fatal_error.set(HOOK_NOT_CALLED.into());
         let message = "the agent's hook has not called in";
         return Err(Error::new(Reason::ActionNotPermitted, message));
     }
@@ -256,7 +256,7 @@ impl ModelCall<'_> {
         relay.forward_all().await;
         if status == StatusCode::UNAUTHORIZED && proxy.settings.needs_model {
             let message = format!("{failure}; check the key that it was given");
-            let _ = proxy.hopeless.set(message);
+            let _ = proxy.fatal_error.set(message);
         }
         Ok(())
     }

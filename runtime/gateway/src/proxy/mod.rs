@@ -94,7 +94,7 @@ pub struct Proxy {
     write_history: WriteHistory,
     requests: TaskTracker,
     /// Why the agent should be stopped. It is set once none of its model calls can succeed.
-    pub hopeless: SetOnce<String>,
+    pub fatal_error: SetOnce<String>,
 }
 
 impl Proxy {
@@ -150,7 +150,7 @@ impl Proxy {
             response_memory: ResponseMemory::default(),
             write_history: WriteHistory::default(),
             requests: TaskTracker::new(),
-            hopeless: SetOnce::new(),
+            fatal_error: SetOnce::new(),
         }))
     }
 

@@ -10,7 +10,7 @@ use http::{HeaderMap, HeaderValue, header};
 use http_body_util::{BodyExt, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::Frame;
 use paddock_api::{Error, Result};
-use paddock_text::{Masker, Secrets};
+use paddock_text::{Masker, SecretValues};
 use paddock_trust::Reason;
 use tokio::{
     sync::{mpsc, oneshot},
@@ -96,7 +96,7 @@ impl Responder {
         mut upstream: reqwest::Response,
         credential: Option<&[u8]>,
     ) -> Result<Relay> {
-        let secrets = Secrets::default();
+        let secrets = SecretValues::default();
         let mut headers = std::mem::take(upstream.headers_mut());
         if let Some(credential) = credential {
             secrets.add_credential(credential);
@@ -122,7 +122,7 @@ impl Responder {
 }
 
 /// Masks the headers of a response whose body will be masked too, or refuses if it cannot be.
-fn mask_headers(headers: &mut HeaderMap, secrets: &Secrets) -> Result<()> {
+fn mask_headers(headers: &mut HeaderMap, secrets: &SecretValues) -> Result<()> {
     if let Some(encoding) = headers.get(header::CONTENT_ENCODING)
         && encoding != "identity"
     {

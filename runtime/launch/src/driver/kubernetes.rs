@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 use futures_util::future::BoxFuture;
-use paddock_pod::{Pod, Pods, Unfenced};
-use paddock_sandbox::{Allowed, Spec};
+use paddock_pod::{IsolatedPod, NotIsolated, PodManager};
+use paddock_sandbox::{SandboxSpec, TimeLimit};
 
 use super::{
     ProgramSource, Reservation, ReserveError, ReservedSandbox, RunningSandbox, SandboxControl,
@@ -15,13 +15,13 @@ use crate::SandboxOptions;
 
 /// Runs each agent in the pod of a Kubernetes Job.
 pub struct KubernetesDriver {
-    pods: Arc<Pods>,
+    pods: Arc<PodManager>,
 }
 
 impl KubernetesDriver {
     /// Connects to the cluster, and starts to listen for pods.
-    pub async fn open(settings: paddock_pod::Settings) -> Result<Self> {
-        let pods = Pods::open(settings).await?;
+    pub async fn open(settings: paddock_pod::PodSettings) -> Result<Self> {
+        let pods = PodManager::open(settings).await?;
         Ok(Self { pods })
     }
 }
@@ -55,7 +55,7 @@ impl SandboxDriver for KubernetesDriver {
             );
             match reserving.await {
                 Ok(pod) => Ok(Box::new(ReservedPod(pod)) as Box<dyn ReservedSandbox>),
-                Err(error) if error.is::<Unfenced>() => Err(ReserveError::NotContained(error)),
+                Err(error) if error.is::<NotIsolated>() => Err(ReserveError::NotContained(error)),
                 Err(error) => Err(ReserveError::Failed(error)),
             }
         })
@@ -67,10 +67,10 @@ impl SandboxDriver for KubernetesDriver {
 }
 
 /// A pod that has shown that the network policy holds it.
-struct ReservedPod(Pod);
+struct ReservedPod(IsolatedPod);
 
 impl ReservedSandbox for ReservedPod {
-    fn start(self: Box<Self>, spec: Spec) -> BoxFuture<'static, Result<RunningSandbox>> {
+    fn start(self: Box<Self>, spec: SandboxSpec) -> BoxFuture<'static, Result<RunningSandbox>> {
         Box::pin(async move {
             let started = self.0.start(spec).await?;
             Ok(RunningSandbox {
@@ -78,22 +78,22 @@ impl ReservedSandbox for ReservedPod {
                 outcome: started.outcome,
                 stdout: Box::new(started.stdout),
                 stderr: Box::new(started.stderr),
-                api_connections: started.door,
+                api_connections: started.api,
                 proxy_connections: started.proxy,
             })
         })
     }
 }
 
-struct PodControl(paddock_pod::Control);
+struct PodControl(paddock_pod::PodControlHandle);
 
 impl SandboxControl for PodControl {
     fn stop(&self, grace: Duration) {
         self.0.stop(grace);
     }
 
-    fn allow(&self, allowed: Allowed) {
-        self.0.allow(allowed);
+    fn set_time_limit(&self, time_limit: TimeLimit) {
+        self.0.set_time_limit(time_limit);
     }
 
     fn start_service<'a>(

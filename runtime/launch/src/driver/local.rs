@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use futures_util::future::BoxFuture;
-use paddock_sandbox::{Allowed, Sandbox, Spec};
+use paddock_sandbox::{Sandbox, SandboxSpec, TimeLimit};
 use paddock_server::sockets;
 use tokio::task::spawn_blocking;
 
@@ -25,7 +25,7 @@ impl SandboxDriver for LocalDriver {
     fn check<'a>(&'a self, options: &'a SandboxOptions) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             check_host().await?;
-            let mut spec = Spec::new(["/bin/sh"]);
+            let mut spec = SandboxSpec::new(["/bin/sh"]);
             options.apply_to(&mut spec);
             Ok(spec.check()?)
         })
@@ -64,7 +64,7 @@ async fn check_host() -> Result<()> {
 struct CheckedHost;
 
 impl ReservedSandbox for CheckedHost {
-    fn start(self: Box<Self>, spec: Spec) -> BoxFuture<'static, Result<RunningSandbox>> {
+    fn start(self: Box<Self>, spec: SandboxSpec) -> BoxFuture<'static, Result<RunningSandbox>> {
         Box::pin(async move {
             let started = Sandbox::start(spec).await?;
             let mut sandbox = started.sandbox;
@@ -73,22 +73,22 @@ impl ReservedSandbox for CheckedHost {
                 outcome: Box::pin(async move { Ok(sandbox.wait().await?) }),
                 stdout: Box::new(started.stdout),
                 stderr: Box::new(started.stderr),
-                api_connections: sockets::of_unix(started.door),
+                api_connections: sockets::of_unix(started.api),
                 proxy_connections: sockets::of_tcp(started.proxy),
             })
         })
     }
 }
 
-struct LocalControl(paddock_sandbox::Control);
+struct LocalControl(paddock_sandbox::ControlHandle);
 
 impl SandboxControl for LocalControl {
     fn stop(&self, grace: Duration) {
         self.0.stop(grace);
     }
 
-    fn allow(&self, allowed: Allowed) {
-        self.0.allow(allowed);
+    fn set_time_limit(&self, time_limit: TimeLimit) {
+        self.0.set_time_limit(time_limit);
     }
 
     fn start_service<'a>(

@@ -18,7 +18,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use futures_util::future::BoxFuture;
-use paddock_sandbox::{Allowed, Limits, Outcome, Spec};
+use paddock_sandbox::{ResourceLimits, SandboxOutcome, SandboxSpec, TimeLimit};
 use paddock_server::sockets::Sockets;
 use tokio::io::AsyncRead;
 
@@ -58,7 +58,7 @@ pub struct Reservation<'a> {
     pub run_id: &'a str,
     /// The image to run in. It is empty for the driver's own choice.
     pub image: &'a str,
-    pub limits: Limits,
+    pub limits: ResourceLimits,
     /// All the time that the run has.
     pub timeout: Duration,
     /// Whether secrets will be decrypted between the reservation and the start.
@@ -79,7 +79,7 @@ pub enum ReserveError {
 /// release whatever was reserved.
 pub trait ReservedSandbox: Send {
     /// Starts the agent. `spec` holds the run's secrets.
-    fn start(self: Box<Self>, spec: Spec) -> BoxFuture<'static, Result<RunningSandbox>>;
+    fn start(self: Box<Self>, spec: SandboxSpec) -> BoxFuture<'static, Result<RunningSandbox>>;
 }
 
 /// A sandbox whose agent has started. Its connections to the API and to the proxy must be the
@@ -87,7 +87,7 @@ pub trait ReservedSandbox: Send {
 pub struct RunningSandbox {
     pub control: Arc<dyn SandboxControl>,
     /// Resolves when the sandbox has ended. Dropping it must kill everything inside.
-    pub outcome: BoxFuture<'static, Result<Outcome>>,
+    pub outcome: BoxFuture<'static, Result<SandboxOutcome>>,
     pub stdout: Box<dyn AsyncRead + Unpin + Send>,
     pub stderr: Box<dyn AsyncRead + Unpin + Send>,
     /// The connections that the agent opens to the API.
@@ -103,7 +103,7 @@ pub trait SandboxControl: Send + Sync {
 
     /// Sets how much longer the agent may run. The sandbox must enforce this by itself, so that it
     /// holds while the runner is suspended or gone.
-    fn allow(&self, allowed: Allowed);
+    fn set_time_limit(&self, time_limit: TimeLimit);
 
     /// Starts one of the run's runtime services beside the agent.
     fn start_service<'a>(

@@ -4,7 +4,7 @@
 use anyhow::Result;
 use paddock_api::{common::variable::Source, json};
 use paddock_gateway::{Proxy, Settings};
-use paddock_sandbox::{Spec, inside};
+use paddock_sandbox::{SandboxSpec, inside};
 use secrecy::ExposeSecret;
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
 };
 
 /// Returns the job's spec with the run's workspace, variables and task files added.
-pub fn spec_for(job: &Job, claimed: &ClaimedRun) -> Result<Spec> {
+pub fn spec_for(job: &Job, claimed: &ClaimedRun) -> Result<SandboxSpec> {
     let mut spec = job.spec.clone();
     for variable in &claimed.launch.env {
         if let Some(Source::Value(value)) = &variable.source {
@@ -28,7 +28,7 @@ pub fn spec_for(job: &Job, claimed: &ClaimedRun) -> Result<Spec> {
     job.workspace.configure(&mut spec);
 
     let task_directory = job.workspace.supply("task", task_files(claimed)?)?;
-    spec.set_env("PADDOCK_ADDR", format!("unix:{}", inside::DOOR))
+    spec.set_env("PADDOCK_ADDR", format!("unix:{}", inside::API_SOCKET))
         .set_env("PADDOCK_TOKEN", claimed.token.expose_secret())
         .set_env("PADDOCK_RUN_ID", &claimed.run.id)
         .set_env("PADDOCK_ISSUE_ID", &claimed.issue.id)
@@ -78,7 +78,7 @@ pub fn gateway_settings(job: &Job, claimed: &ClaimedRun) -> Settings {
 }
 
 /// Points the sandbox's programs at `proxy`, and has them trust its certificate.
-pub fn add_proxy(spec: &mut Spec, job: &Job, proxy: &Proxy) -> Result<()> {
+pub fn add_proxy(spec: &mut SandboxSpec, job: &Job, proxy: &Proxy) -> Result<()> {
     let Some(certificate) = proxy.certificate() else {
         return Ok(());
     };
@@ -91,7 +91,12 @@ pub fn add_proxy(spec: &mut Spec, job: &Job, proxy: &Proxy) -> Result<()> {
 }
 
 /// If the job's program is a coding agent, adds its arguments, variables and settings.
-pub fn add_recipe(spec: &mut Spec, job: &Job, claimed: &ClaimedRun, proxy: &Proxy) -> Result<()> {
+pub fn add_recipe(
+    spec: &mut SandboxSpec,
+    job: &Job,
+    claimed: &ClaimedRun,
+    proxy: &Proxy,
+) -> Result<()> {
     let Some(setup) = &job.coding_agent else {
         return Ok(());
     };

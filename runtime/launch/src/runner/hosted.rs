@@ -10,7 +10,7 @@ use paddock_api::{
     runs::{ClaimRunRequest, FinishRunRequest},
 };
 use paddock_gateway::{ApiProxy, GatewayClient};
-use paddock_text::Secrets;
+use paddock_text::SecretValues;
 
 use super::{ClaimedRun, Runner, lease::Lease};
 
@@ -32,7 +32,7 @@ impl Runner {
             company_ids: self.company_ids.clone(),
         };
         let claimed = ClaimedRun::from(api.runs().claim_run(claim).await?.into_inner());
-        let api_proxy = ApiProxy::new(self.api.clone(), claimed.token, Secrets::default());
+        let api_proxy = ApiProxy::new(self.api.clone(), claimed.token, SecretValues::default());
         let lease = Lease {
             api: &api,
             run: &claimed.run,

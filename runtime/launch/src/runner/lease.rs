@@ -14,7 +14,7 @@ use paddock_api::{
     runs::{RenewLeaseRequest, Run, Verdict},
 };
 use paddock_gateway::ApiProxy;
-use paddock_sandbox::Allowed;
+use paddock_sandbox::TimeLimit;
 use paddock_trust::Reason;
 use tokio::{
     sync::oneshot,
@@ -28,9 +28,9 @@ use crate::driver::SandboxControl;
 const RENEWALS_PER_LEASE: u32 = 6;
 
 /// The time that an agent has left: until its lease ends, or until its deadline if that is sooner.
-pub fn time_allowed(lease_end: Instant, deadline: Instant) -> Allowed {
+pub fn time_allowed(lease_end: Instant, deadline: Instant) -> TimeLimit {
     let end = lease_end.min(deadline);
-    Allowed {
+    TimeLimit {
         time: end.saturating_duration_since(Instant::now()),
         grace: KILL_GRACE,
     }
@@ -110,7 +110,8 @@ pub struct LeasedSandbox {
 
 impl LeasedSandbox {
     async fn update(&mut self, run: &Run, lease_end: Instant) {
-        self.control.allow(time_allowed(lease_end, self.deadline));
+        self.control
+            .set_time_limit(time_allowed(lease_end, self.deadline));
         if run.verdict() != Verdict::Unspecified {
             self.verdict.get_or_init(|| run.verdict());
         }

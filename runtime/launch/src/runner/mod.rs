@@ -24,15 +24,15 @@ mod supervise;
 use std::{fs::File, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
-use paddock_agents::Setup;
+use paddock_agents::CodingAgentSetup;
 use paddock_api::{
     Channel,
     policy::Runtime,
     runs::{ClaimRunRequest, Parcel, StopReason},
 };
 use paddock_gateway::ApiProxy;
-use paddock_sandbox::Spec;
-use paddock_text::Secrets;
+use paddock_sandbox::SandboxSpec;
+use paddock_text::SecretValues;
 use paddock_workspace::Workspace;
 use secrecy::SecretString;
 use tokio::time::{Instant, timeout};
@@ -66,14 +66,14 @@ pub struct Runner {
 pub struct Job {
     pub driver: Arc<dyn SandboxDriver>,
     /// The command, mounts and limits. The runner adds the workspace and the environment.
-    pub spec: Spec,
+    pub spec: SandboxSpec,
     /// The image to run in. It is empty for the agent's own, or else the driver's.
     pub image: String,
     pub workspace: Workspace,
     /// Lines for the start of the run's log.
     pub notes: Vec<String>,
     /// Set if the command is a coding agent, whose arguments and settings the runner then adds.
-    pub coding_agent: Option<Setup>,
+    pub coding_agent: Option<CodingAgentSetup>,
     /// The gateway's settings, the output limit and the lease. The rest is in `spec` already.
     pub options: SandboxOptions,
     pub output: Output,
@@ -165,7 +165,11 @@ impl Runner {
         stop: CancellationToken,
     ) -> Result<Job, Stop> {
         let api = self.authenticated();
-        let api_proxy = ApiProxy::new(self.api.clone(), claimed.token.clone(), Secrets::default());
+        let api_proxy = ApiProxy::new(
+            self.api.clone(),
+            claimed.token.clone(),
+            SecretValues::default(),
+        );
         let lease = Lease {
             api: &api,
             run: &claimed.run,

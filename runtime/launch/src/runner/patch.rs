@@ -2,8 +2,8 @@
 
 use paddock_agents::load_guard;
 use paddock_api::runs::{FileList, PatchNotes};
-use paddock_text::Secrets;
-use paddock_workspace::{Changes, FileKind, LeftOut};
+use paddock_text::SecretValues;
+use paddock_workspace::{FileKind, LeftOut, WorkspaceChanges};
 
 use super::result::{file_list, mask_and_shorten};
 
@@ -23,8 +23,8 @@ pub struct Patch {
 
 impl Patch {
     /// Reads the output of the workspace's closing step.
-    pub fn read(output: &[u8], secrets: &Secrets) -> Self {
-        let Some(changes) = Changes::parse(output) else {
+    pub fn read(output: &[u8], secrets: &SecretValues) -> Self {
+        let Some(changes) = WorkspaceChanges::parse(output) else {
             let cause = "the sandbox's report of its changes cannot be read";
             return Self::failed(cause, secrets);
         };
@@ -45,18 +45,18 @@ impl Patch {
     }
 
     /// Says that no patch could be made. `cause` may quote the agent.
-    pub fn failed(cause: &str, secrets: &Secrets) -> Self {
+    pub fn failed(cause: &str, secrets: &SecretValues) -> Self {
         let mut patch = Self::default();
         patch.notes.failure = mask_and_shorten(cause.as_bytes(), secrets);
         patch
     }
 }
 
-fn whole_list(paths: &[&[u8]], secrets: &Secrets) -> Option<FileList> {
+fn whole_list(paths: &[&[u8]], secrets: &SecretValues) -> Option<FileList> {
     file_list(paths, paths.len() as u64, secrets)
 }
 
-fn left_out_list(files: LeftOut<'_>, secrets: &Secrets) -> Option<FileList> {
+fn left_out_list(files: LeftOut<'_>, secrets: &SecretValues) -> Option<FileList> {
     file_list(&files.paths, files.count, secrets)
 }
 
@@ -68,7 +68,7 @@ struct MaskedPatch {
 }
 
 impl MaskedPatch {
-    fn new(patch: &[u8], secrets: &Secrets) -> Self {
+    fn new(patch: &[u8], secrets: &SecretValues) -> Self {
         let mut content = Vec::with_capacity(patch.len());
         let mut sections = Vec::new();
         let mut section = Section::default();
@@ -120,7 +120,7 @@ struct Section {
 }
 
 impl Section {
-    fn mask_path(&mut self, secrets: &Secrets) {
+    fn mask_path(&mut self, secrets: &SecretValues) {
         let masked = secrets.mask(&self.path).into_owned();
         if masked != self.path {
             self.masked_path = Some(masked);
@@ -129,7 +129,7 @@ impl Section {
     }
 
     /// Appends the section's next line to `output`, masked if the patch adds it.
-    fn copy_line(&mut self, whole_line: &[u8], secrets: &Secrets, output: &mut Vec<u8>) {
+    fn copy_line(&mut self, whole_line: &[u8], secrets: &SecretValues, output: &mut Vec<u8>) {
         let line = without_newline(whole_line);
         if let Some(header) = self.masked_header(line) {
             output.extend_from_slice(header.as_bytes());
@@ -237,7 +237,7 @@ mod tests {
     const SECRET: &str = "hunter2-hunter2";
 
     fn masked(patch: &str) -> MaskedPatch {
-        let secrets = Secrets::default();
+        let secrets = SecretValues::default();
         secrets.add(SECRET.as_bytes());
         MaskedPatch::new(patch.as_bytes(), &secrets)
     }

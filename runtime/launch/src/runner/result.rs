@@ -2,7 +2,7 @@
 
 use paddock_api::runs::{FileList, ModelFailure, ModelSpend, Provenance, RunResult};
 use paddock_gateway::Spend;
-use paddock_text::{Secrets, inert_line};
+use paddock_text::{SecretValues, inert_line};
 use paddock_workspace::Workspace;
 
 use super::ending::EndedRun;
@@ -27,12 +27,16 @@ pub fn shorten(text: &str) -> String {
 }
 
 /// Masks and shortens bytes that came from the sandbox.
-pub fn mask_and_shorten(bytes: &[u8], masked: &Secrets) -> String {
+pub fn mask_and_shorten(bytes: &[u8], masked: &SecretValues) -> String {
     shorten(&String::from_utf8_lossy(&masked.mask(bytes)))
 }
 
 /// Lists the first of `count` paths, masked. Returns `None` if there are none.
-pub fn file_list(paths: &[impl AsRef<[u8]>], count: u64, masked: &Secrets) -> Option<FileList> {
+pub fn file_list(
+    paths: &[impl AsRef<[u8]>],
+    count: u64,
+    masked: &SecretValues,
+) -> Option<FileList> {
     if count == 0 {
         return None;
     }
@@ -64,7 +68,7 @@ pub fn at_start(workspace: &Workspace) -> RunResult {
     let withheld = &workspace.withheld_files;
     RunResult {
         provenance: Some(provenance(&workspace.provenance)),
-        withheld_files: file_list(withheld, withheld.len() as u64, &Secrets::default()),
+        withheld_files: file_list(withheld, withheld.len() as u64, &SecretValues::default()),
         ..RunResult::default()
     }
 }
@@ -110,7 +114,7 @@ mod tests {
 
     #[test]
     fn a_list_names_only_its_first_files_and_counts_them_all() {
-        let list = file_list(&["a"; 150], 200, &Secrets::default()).unwrap();
+        let list = file_list(&["a"; 150], 200, &SecretValues::default()).unwrap();
         assert_eq!(list.names.len(), MAX_NAMES);
         assert_eq!(list.count, 200);
     }

@@ -4,8 +4,8 @@ use std::{ffi::OsString, os::unix::ffi::OsStringExt};
 
 use anyhow::{Result, ensure};
 use paddock_api::{Error, secrets::InjectSecretRequest};
-use paddock_sandbox::{Allowed, Spec};
-use paddock_text::Secrets;
+use paddock_sandbox::{SandboxSpec, TimeLimit};
+use paddock_text::SecretValues;
 
 use super::{ClaimedRun, Runner};
 use crate::driver::{ReservedSandbox, RunningSandbox};
@@ -13,7 +13,7 @@ use crate::driver::{ReservedSandbox, RunningSandbox};
 /// A reserved sandbox, and a spec for it that holds the run's secrets.
 pub struct SandboxWithSecrets {
     sandbox: Box<dyn ReservedSandbox>,
-    spec: Spec,
+    spec: SandboxSpec,
 }
 
 impl SandboxWithSecrets {
@@ -23,10 +23,10 @@ impl SandboxWithSecrets {
     /// proof that admission and all of the driver's checks have passed.
     pub async fn inject(
         sandbox: Box<dyn ReservedSandbox>,
-        mut spec: Spec,
+        mut spec: SandboxSpec,
         runner: &Runner,
         claimed: &ClaimedRun,
-        masked: &Secrets,
+        masked: &SecretValues,
     ) -> Result<Self> {
         // The run's token, passed on by the runner.
         let delegated = runner.api.as_caller(&claimed.token).via(&runner.token);
@@ -47,8 +47,8 @@ impl SandboxWithSecrets {
     }
 
     /// Starts the agent, with `allowed` as its time until the lease is next renewed.
-    pub async fn start(mut self, allowed: Allowed) -> Result<RunningSandbox> {
-        self.spec.allowed = Some(allowed);
+    pub async fn start(mut self, time_limit: TimeLimit) -> Result<RunningSandbox> {
+        self.spec.time_limit = Some(time_limit);
         self.sandbox.start(self.spec).await
     }
 }

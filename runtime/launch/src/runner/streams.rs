@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use paddock_text::{OutputFilter, Secrets};
+use paddock_text::{OutputFilter, SecretValues};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio_util::sync::CancellationToken;
 
@@ -47,7 +47,7 @@ pub async fn copy(
     mut from: impl AsyncRead + Unpin,
     mut to: OutputWriter<'_>,
     log: &RunLog,
-    masked: Secrets,
+    masked: SecretValues,
     limit: &OutputLimit,
 ) {
     let mut filter = OutputFilter::new(masked);

@@ -14,9 +14,9 @@ use paddock_api::{
     runs::{RecordResultRequest, StopReason, Verdict},
 };
 use paddock_gateway::{ApiProxy, Proxy};
-use paddock_sandbox::{Ending, Outcome, Spec};
+use paddock_sandbox::{CommandExit, SandboxOutcome, SandboxSpec};
 use paddock_server::{Listener, sockets::Sockets};
-use paddock_text::Secrets;
+use paddock_text::SecretValues;
 use strum::VariantArray;
 use tokio::{
     io::AsyncRead,
@@ -100,7 +100,7 @@ async fn run_agent(
     }
 
     let mut spec = environment::spec_for(&job, claimed)?;
-    let masked = Secrets::default();
+    let masked = SecretValues::default();
     let api_proxy = ApiProxy::new(runner.api.clone(), claimed.token.clone(), masked.clone());
     let proxy = Proxy::for_run(
         api_proxy.clone(),
@@ -139,14 +139,14 @@ struct Supervisor<'a> {
     api_proxy: Arc<ApiProxy>,
     proxy: Arc<Proxy>,
     /// The values to mask in whatever leaves the sandbox.
-    masked: Secrets,
+    masked: SecretValues,
     output_limit: OutputLimit,
     /// The verdict, once a renewal of the lease has shown one.
     verdict: Arc<OnceLock<Verdict>>,
 }
 
 impl Supervisor<'_> {
-    async fn run(&self, spec: Spec) -> Result<EndedRun, Stop> {
+    async fn run(&self, spec: SandboxSpec) -> Result<EndedRun, Stop> {
         let (started_sender, started) = oneshot::channel();
         let mut must_stop = pin!(self.wait_for_reason_to_stop(started));
         let starting = self.start_sandbox(spec);
@@ -164,7 +164,7 @@ impl Supervisor<'_> {
         Ok(self.watch(sandbox, must_stop).await)
     }
 
-    async fn start_sandbox(&self, spec: Spec) -> Result<RunningSandbox, Stop> {
+    async fn start_sandbox(&self, spec: SandboxSpec) -> Result<RunningSandbox, Stop> {
         let launch = &self.claimed.launch;
         let reservation = Reservation {
             run_id: &self.claimed.run.id,
@@ -179,8 +179,8 @@ impl Supervisor<'_> {
             SandboxWithSecrets::inject(reserved, spec, self.runner, self.claimed, &self.masked)
                 .await?;
         let lease_end = Instant::now() + self.job.options.lease;
-        let allowed = time_allowed(lease_end, self.deadline);
-        Ok(sandbox.start(allowed).await?)
+        let time_limit = time_allowed(lease_end, self.deadline);
+        Ok(sandbox.start(time_limit).await?)
     }
 
     /// Resolves when the agent must be stopped. It keeps the run's lease for as long as it is
@@ -196,7 +196,7 @@ impl Supervisor<'_> {
         tokio::select! {
             biased;
             () = self.job.stop.cancelled() => self.requested_stop(),
-            cause = self.proxy.hopeless.wait() => model_unusable(cause),
+            cause = self.proxy.fatal_error.wait() => model_unusable(cause),
             () = sleep_until(self.deadline) => Stop::plain(StopReason::DeadlineExceeded),
             () = self.output_limit.exceeded.cancelled() => self.too_much_output(),
             error = lease.keep_with_sandbox(started) => {
@@ -288,7 +288,7 @@ impl Supervisor<'_> {
     }
 
     /// Sums the run up. `stop` is why the runner stopped the agent, if it did.
-    fn conclude(&self, stop: Option<Stop>, outcome: Result<Outcome>) -> EndedRun {
+    fn conclude(&self, stop: Option<Stop>, outcome: Result<SandboxOutcome>) -> EndedRun {
         let mut ended = EndedRun {
             refusals: self.api_proxy.refusals.kinds(),
             traffic: self.proxy.traffic(),
@@ -318,12 +318,12 @@ impl Supervisor<'_> {
     }
 
     /// Why an agent that ended before the runner stopped it still counts as stopped.
-    fn stop_seen_afterwards(&self, ending: Ending) -> Option<Stop> {
-        if let Some(cause) = self.proxy.hopeless.get() {
+    fn stop_seen_afterwards(&self, ending: CommandExit) -> Option<Stop> {
+        if let Some(cause) = self.proxy.fatal_error.get() {
             Some(model_unusable(cause))
-        } else if ending == Ending::Expired {
+        } else if ending == CommandExit::Expired {
             Some(self.expired())
-        } else if ending == Ending::OutOfMemory {
+        } else if ending == CommandExit::OutOfMemory {
             let problem = anyhow!("the agent went past its memory limit; raise it with --memory");
             Some(Stop::because(StopReason::ResourceLimit, problem))
         } else if self.output_limit.exceeded.is_cancelled() {

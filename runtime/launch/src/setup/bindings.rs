@@ -135,8 +135,8 @@ impl<'a> RunBindings<'a> {
     /// rest from being removed, so this returns them all.
     pub async fn remove(&self, api: &Channel) -> Vec<anyhow::Error> {
         let mut errors = Vec::new();
-        if !self.injected.is_empty() {
-            errors.extend(remove_bindings(api, self.injected_ids()).await.err());
+        for id in self.injected_ids() {
+            errors.extend(remove_binding(api, id).await.err());
         }
         for planned in &self.model_keys {
             errors.extend(remove_model_key(api, planned).await.err());
@@ -178,10 +178,11 @@ async fn store_key(
     Ok(field::required("secret", reply.into_inner().secret)?.id)
 }
 
-/// Removes bindings that were made in one call. If they never were, there is nothing to do.
-async fn remove_bindings(api: &Channel, remove_ids: Vec<String>) -> Result<()> {
+/// Removes a binding, unless it was never made or is gone already. Each has a call of its own,
+/// because one that is missing would keep the others in that call from being removed.
+async fn remove_binding(api: &Channel, id: String) -> Result<()> {
     let request = ApplyBindingsRequest {
-        remove_ids,
+        remove_ids: vec![id],
         ..Default::default()
     };
     let removed = api.secrets().apply_bindings(request).await;
@@ -192,7 +193,7 @@ async fn remove_bindings(api: &Channel, remove_ids: Vec<String>) -> Result<()> {
 }
 
 async fn remove_model_key(api: &Channel, planned: &Planned<'_, ModelKey>) -> Result<()> {
-    remove_bindings(api, vec![planned.id.clone()]).await?;
+    remove_binding(api, planned.id.clone()).await?;
     if let KeySource::Secret(_) = planned.wanted.source {
         return Ok(());
     }

@@ -10,7 +10,7 @@ use paddock_api::{
     runs::CreateIssueRequest,
 };
 use paddock_text::inert_line;
-use paddock_workspace::Source;
+use paddock_workspace::SourceRepository;
 
 use super::get_run;
 use crate::NewIssue;
@@ -22,7 +22,7 @@ pub async fn create(
     api: &Channel,
     new: &NewIssue,
     parent_run_id: Option<&str>,
-    source: &Source,
+    source: &SourceRepository,
     boundary: Option<Boundary>,
 ) -> Result<String> {
     let project_id = new.project_id.clone().unwrap_or_default();
@@ -55,7 +55,11 @@ pub async fn create(
     send(api, request).await
 }
 
-async fn create_parent(api: &Channel, project_id: &str, source: &Source) -> Result<String> {
+async fn create_parent(
+    api: &Channel,
+    project_id: &str,
+    source: &SourceRepository,
+) -> Result<String> {
     let directory = source.root.file_name().unwrap_or_default();
     let repository: String = inert_line(&directory.to_string_lossy())
         .chars()

@@ -12,7 +12,7 @@ use paddock_api::{
     field,
     runs::{CreateRunRequest, GetRunRequest, Limits, Run},
 };
-use paddock_workspace::Source;
+use paddock_workspace::SourceRepository;
 
 use self::target::TargetIssue;
 pub use self::{
@@ -33,7 +33,7 @@ pub async fn create_run(
     request: &RunRequest,
     target: &RunTarget<'_>,
     bindings: &RunBindings<'_>,
-    source: &Source,
+    source: &SourceRepository,
     frontend: &impl Frontend,
 ) -> Result<Run> {
     let env = variables(request)?;

@@ -7,26 +7,26 @@ use std::path::Path;
 
 use super::launch;
 use crate::stage::sys;
-use crate::{Check, Ending, Error, Spec};
+use crate::{CommandExit, Error, HostCheck, SandboxSpec};
 
 /// The major and minor version of the first kernel that counts the process limit for each user
 /// namespace separately.
 const OLDEST_KERNEL: (u32, u32) = (5, 14);
 
-pub(crate) fn checks() -> Vec<Check> {
+pub(crate) fn checks() -> Vec<HostCheck> {
     const NAME: &str = "trial start";
     let trial = trial_start();
     let mut checks = vec![kernel(), user_namespaces(&trial), landlock(), seccomp()];
     let others_passed = checks.iter().all(|check| check.ok);
     checks.push(match trial {
-        Ok(()) => Check::passed(NAME, "a sandbox started and ran a command"),
-        Err(cause) if others_passed => Check::failed(
+        Ok(()) => HostCheck::passed(NAME, "a sandbox started and ran a command"),
+        Err(cause) if others_passed => HostCheck::failed(
             NAME,
             cause,
             "look in the kernel log (`dmesg`) for a security module that denies namespaces or \
              mounts",
         ),
-        Err(cause) => Check::failed(NAME, cause, "fix the failures above"),
+        Err(cause) => HostCheck::failed(NAME, cause, "fix the failures above"),
     });
     checks
 }
@@ -34,29 +34,29 @@ pub(crate) fn checks() -> Vec<Check> {
 /// Starts a sandbox, and returns the cause if that fails.
 fn trial_start() -> Result<(), String> {
     match run_empty_command() {
-        Ok(Ending::Exited(0)) => Ok(()),
+        Ok(CommandExit::Exited(0)) => Ok(()),
         Ok(ending) => Err(format!("/bin/sh ended with status {}", ending.code())),
         Err(Error::Unavailable(cause)) => Err(cause),
         Err(error) => Err(error.to_string()),
     }
 }
 
-fn run_empty_command() -> Result<Ending, Error> {
+fn run_empty_command() -> Result<CommandExit, Error> {
     let (host_socket, init_socket) = UnixStream::pair().map_err(Error::Lost)?;
-    let spec = Spec::new(["/bin/sh", "-c", ":"]);
+    let spec = SandboxSpec::new(["/bin/sh", "-c", ":"]);
     let (launcher, _endpoints) = launch(&spec, &host_socket, init_socket)?;
     let outcome = launcher.wait(|_answer| {})?;
     Ok(outcome.ending)
 }
 
-fn kernel() -> Check {
+fn kernel() -> HostCheck {
     let system = rustix::system::uname();
     let release = system.release().to_string_lossy();
     if kernel_version(&release) >= OLDEST_KERNEL {
-        return Check::passed("kernel", format!("linux {release}"));
+        return HostCheck::passed("kernel", format!("linux {release}"));
     }
     let (major, minor) = OLDEST_KERNEL;
-    Check::failed(
+    HostCheck::failed(
         "kernel",
         format!("linux {release} is too old"),
         format!("use linux {major}.{minor} or later"),
@@ -84,24 +84,24 @@ fn runs_in_container() -> bool {
         || std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
 }
 
-fn user_namespaces(trial: &Result<(), String>) -> Check {
+fn user_namespaces(trial: &Result<(), String>) -> HostCheck {
     const NAME: &str = "user namespaces";
     if trial.is_ok() {
-        Check::passed(NAME, "available")
+        HostCheck::passed(NAME, "available")
     } else if sysctl_is("user/max_user_namespaces", "0") {
-        Check::failed(
+        HostCheck::failed(
             NAME,
             "switched off",
             "sudo sysctl -w user.max_user_namespaces=15000",
         )
     } else if sysctl_is("kernel/unprivileged_userns_clone", "0") {
-        Check::failed(
+        HostCheck::failed(
             NAME,
             "allowed to root only",
             "sudo sysctl -w kernel.unprivileged_userns_clone=1",
         )
     } else if runs_in_container() {
-        Check::failed(
+        HostCheck::failed(
             NAME,
             "this is a container, and containers forbid nested sandboxes by default",
             "run paddock on the host, or start the container with `--security-opt \
@@ -109,13 +109,13 @@ fn user_namespaces(trial: &Result<(), String>) -> Check {
              systempaths=unconfined`",
         )
     } else if sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1") {
-        Check::failed(
+        HostCheck::failed(
             NAME,
             "apparmor allows them only to programs with a profile",
             apparmor_fix(),
         )
     } else {
-        Check::passed(NAME, "no known setting forbids them")
+        HostCheck::passed(NAME, "no known setting forbids them")
     }
 }
 
@@ -131,10 +131,10 @@ fn apparmor_fix() -> String {
     )
 }
 
-fn landlock() -> Check {
+fn landlock() -> HostCheck {
     match sys::landlock_version() {
-        Ok(version) => Check::passed("landlock", format!("version {version}")),
-        Err(error) => Check::failed(
+        Ok(version) => HostCheck::passed("landlock", format!("version {version}")),
+        Err(error) => HostCheck::failed(
             "landlock",
             format!("not available: {error}"),
             "use a kernel built with CONFIG_SECURITY_LANDLOCK, and add `landlock` to its `lsm=` \
@@ -143,12 +143,12 @@ fn landlock() -> Check {
     }
 }
 
-fn seccomp() -> Check {
+fn seccomp() -> HostCheck {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     if status.contains("Seccomp_filters:") {
-        Check::passed("seccomp", "filters are available")
+        HostCheck::passed("seccomp", "filters are available")
     } else {
-        Check::failed(
+        HostCheck::failed(
             "seccomp",
             "filters are not available",
             "use a kernel built with CONFIG_SECCOMP_FILTER",

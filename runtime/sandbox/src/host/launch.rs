@@ -15,7 +15,7 @@ use super::{identity, planner};
 use crate::handle::HostEndpoints;
 use crate::plan::{InitPlan, SandboxUser};
 use crate::wire::{self, InitEvent, ReceivedMessage};
-use crate::{Error, Outcome, Spec, Stdin, stage};
+use crate::{Error, SandboxOutcome, SandboxSpec, StdinSource, stage};
 
 /// A running launcher. Dropping it ends the sandbox, and returns when no process is left.
 pub(crate) struct LauncherProcess<'a> {
@@ -26,7 +26,7 @@ pub(crate) struct LauncherProcess<'a> {
 /// Starts a sandbox, and returns once its command is running. `socket` and `init_socket` are the
 /// two ends of the control socket.
 pub(crate) fn launch<'a>(
-    spec: &Spec,
+    spec: &SandboxSpec,
     socket: &'a UnixStream,
     init_socket: UnixStream,
 ) -> Result<(LauncherProcess<'a>, HostEndpoints), Error> {
@@ -60,7 +60,7 @@ pub(crate) fn launch<'a>(
     let Ok([api, proxy]) = <[OwnedFd; 2]>::try_from(event.fds) else {
         return Err(unexpected_message());
     };
-    if spec.stdin == Stdin::Forward && !io::stdin().is_terminal() {
+    if spec.stdin == StdinSource::Forward && !io::stdin().is_terminal() {
         forward_stdin(stdin.writer).map_err(Error::Lost)?;
     }
     let endpoints = HostEndpoints {
@@ -140,7 +140,7 @@ impl LauncherProcess<'_> {
     pub(crate) fn wait(
         self,
         mut on_answer: impl FnMut(Result<(), Error>),
-    ) -> Result<Outcome, Error> {
+    ) -> Result<SandboxOutcome, Error> {
         loop {
             let mut event = self.next_event()?;
             match event.message {
@@ -151,7 +151,7 @@ impl LauncherProcess<'_> {
                         None => Vec::new(),
                     };
                     let closing = closing.map(|result| result.and(Ok(output)));
-                    return Ok(Outcome { ending, closing });
+                    return Ok(SandboxOutcome { ending, closing });
                 }
                 _ => return Err(unexpected_message()),
             }

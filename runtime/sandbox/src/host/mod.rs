@@ -1,4 +1,4 @@
-//! The host's side: turns a [`Spec`] into a plan, starts the launcher and follows it to its end.
+//! The host's side: turns a [`SandboxSpec`] into a plan, starts the launcher and follows it to its end.
 
 mod checks;
 mod identity;
@@ -12,10 +12,10 @@ mod view;
 pub(crate) use checks::checks;
 pub(crate) use launch::launch;
 
-use crate::{Error, Spec};
+use crate::{Error, SandboxSpec};
 
 /// Finds the errors in a spec without starting anything.
-pub(crate) fn check(spec: &Spec) -> Result<(), Error> {
+pub(crate) fn check(spec: &SandboxSpec) -> Result<(), Error> {
     planner::plan(spec)?;
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Resolves a [`Spec`] against the host. It only reads, so it also serves as the check before a
+//! Resolves a [`SandboxSpec`] against the host. It only reads, so it also serves as the check before a
 //! run.
 
 use std::collections::BTreeMap;
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::view::{self, HostView};
 use super::{identity, installation, program};
 use crate::plan::{EntryKind, InitPlan};
-use crate::{Error, Spec, inside};
+use crate::{Error, SandboxSpec, inside};
 
 /// Files in which tools keep credentials right beside their programs. Hidden at the top of a mount.
 const CREDENTIALS: &[&str] = &[
@@ -24,7 +24,7 @@ const CREDENTIALS: &[&str] = &[
 ];
 
 /// Works out what init must build and run for a spec.
-pub(super) fn plan(spec: &Spec) -> Result<InitPlan, Error> {
+pub(super) fn plan(spec: &SandboxSpec) -> Result<InitPlan, Error> {
     let name = spec.command.first().ok_or(Error::NoCommand)?;
     if spec.in_container {
         return plan_in_container(spec);
@@ -68,7 +68,7 @@ pub(super) fn plan(spec: &Spec) -> Result<InitPlan, Error> {
         setup: spec.setup.clone(),
         closing: spec.closing.clone(),
         limits: spec.limits,
-        time_limit: spec.allowed,
+        time_limit: spec.time_limit,
     })
 }
 
@@ -80,7 +80,7 @@ fn own_executable() -> PathBuf {
     }
 }
 
-fn plan_in_container(spec: &Spec) -> Result<InitPlan, Error> {
+fn plan_in_container(spec: &SandboxSpec) -> Result<InitPlan, Error> {
     // Init ends by killing every process that it can, which anywhere else would be all of the
     // user's.
     if std::process::id() != 1 {
@@ -104,12 +104,12 @@ fn plan_in_container(spec: &Spec) -> Result<InitPlan, Error> {
         setup: spec.setup.clone(),
         closing: spec.closing.clone(),
         limits: spec.limits,
-        time_limit: spec.allowed,
+        time_limit: spec.time_limit,
         in_container: true,
     })
 }
 
-/// Shows one of [`Spec::mounts_ro`], or returns the reason why it cannot be shown.
+/// Shows one of [`SandboxSpec::mounts_ro`], or returns the reason why it cannot be shown.
 fn show_mount(path: &Path, view: &mut HostView) -> Result<(), String> {
     let real = path
         .canonicalize()
@@ -148,7 +148,7 @@ fn show_mount(path: &Path, view: &mut HostView) -> Result<(), String> {
 
 /// The command's variables. The toolchains' override the defaults, and the spec's override both.
 fn environment(
-    spec: &Spec,
+    spec: &SandboxSpec,
     path: OsString,
     toolchain_variables: impl IntoIterator<Item = (OsString, OsString)>,
 ) -> Vec<(OsString, OsString)> {

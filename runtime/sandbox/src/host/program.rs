@@ -13,7 +13,7 @@ use rustix::fs::{Access, access};
 use super::view::{self, HostView};
 use super::{installation, links};
 use crate::plan::EntryKind;
-use crate::{Error, Spec, inside};
+use crate::{Error, SandboxSpec, inside};
 
 /// The kernel follows no more than this many `#!` lines.
 const MAX_INTERPRETERS: usize = 5;
@@ -21,7 +21,11 @@ const MAX_INTERPRETERS: usize = 5;
 const LONGEST_SHEBANG: u64 = 256;
 
 /// Shows the program called `name`, and returns what to execute inside.
-pub(super) fn provide(name: &OsStr, spec: &Spec, view: &mut HostView) -> Result<OsString, Error> {
+pub(super) fn provide(
+    name: &OsStr,
+    spec: &SandboxSpec,
+    view: &mut HostView,
+) -> Result<OsString, Error> {
     if name == "paddock" {
         return Ok(inside::PADDOCK.into());
     }
@@ -52,7 +56,7 @@ fn with_real_parent(path: &Path) -> Option<PathBuf> {
 /// Looks a bare name up on the search path and in the mounts, and then does as [`show`] does.
 fn show_from_search_path(
     name: &OsStr,
-    spec: &Spec,
+    spec: &SandboxSpec,
     view: &mut HostView,
     depth: usize,
 ) -> Result<PathBuf, Error> {
@@ -69,7 +73,7 @@ fn show_from_search_path(
     show(found, spec, view, depth)
 }
 
-fn files_on_search_path(name: &OsStr, spec: &Spec) -> Vec<PathBuf> {
+fn files_on_search_path(name: &OsStr, spec: &SandboxSpec) -> Vec<PathBuf> {
     let mut directories: Vec<PathBuf> = std::env::split_paths(&spec.search_path).collect();
     for mount in &spec.mounts_ro {
         directories.push(spec.caller_dir.join(mount).join("bin"));
@@ -89,7 +93,12 @@ fn files_on_search_path(name: &OsStr, spec: &Spec) -> Vec<PathBuf> {
 
 /// Shows a program with its installation and its interpreter, and returns its path inside. `depth`
 /// counts the `#!` lines that led here.
-fn show(program: &Path, spec: &Spec, view: &mut HostView, depth: usize) -> Result<PathBuf, Error> {
+fn show(
+    program: &Path,
+    spec: &SandboxSpec,
+    view: &mut HostView,
+    depth: usize,
+) -> Result<PathBuf, Error> {
     let chain = links::follow(program).map_err(|_| Error::ProgramNotFound(program.into()))?;
     // Any link on the way can belong to an installation: a venv's python is a link to another's.
     for link in &chain.links {
@@ -113,7 +122,7 @@ fn show(program: &Path, spec: &Spec, view: &mut HostView, depth: usize) -> Resul
 /// Shows the programs that a script's `#!` line names, if it has one.
 fn show_interpreter(
     script: &Path,
-    spec: &Spec,
+    spec: &SandboxSpec,
     view: &mut HostView,
     depth: usize,
 ) -> Result<(), Error> {

@@ -15,7 +15,7 @@ use super::seccomp::SeccompFilters;
 use super::{InitContext, rootfs, sys};
 use crate::plan::SandboxUser;
 use crate::wire::InitError;
-use crate::{Limits, inside};
+use crate::{ResourceLimits, inside};
 
 /// Makes init the command's user, and leaves it two capabilities.
 ///
@@ -67,13 +67,13 @@ pub(super) struct Confinement {
     /// The Landlock rules. A container has none: its own mounts and limit on processes apply.
     landlock: Option<RulesetCreated>,
     seccomp: SeccompFilters,
-    limits: Limits,
+    limits: ResourceLimits,
 }
 
 impl Confinement {
     /// Prepares the restrictions of a local sandbox. Call it before anything untrusted runs, while
     /// every path is still what init put there.
-    pub(super) fn new(limits: Limits) -> Result<Self, InitError> {
+    pub(super) fn new(limits: ResourceLimits) -> Result<Self, InitError> {
         Ok(Self {
             landlock: Some(landlock_rules().context("setting up landlock")?),
             ..Self::in_container(limits)?
@@ -81,7 +81,7 @@ impl Confinement {
     }
 
     /// Prepares the restrictions that still apply when a container provides the isolation.
-    pub(super) fn in_container(limits: Limits) -> Result<Self, InitError> {
+    pub(super) fn in_container(limits: ResourceLimits) -> Result<Self, InitError> {
         Ok(Self {
             landlock: None,
             seccomp: SeccompFilters::compile().context("setting up seccomp")?,
@@ -155,7 +155,10 @@ fn landlock_rules() -> Result<RulesetCreated, Box<dyn std::error::Error>> {
             "/dev",
             AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev,
         ),
-        (inside::DOOR, AccessFs::ReadFile | AccessFs::ResolveUnix),
+        (
+            inside::API_SOCKET,
+            AccessFs::ReadFile | AccessFs::ResolveUnix,
+        ),
         // Its mount is read-only whenever anything but the two scripts is alive.
         (inside::STATE_DIR, all),
     ];

@@ -15,7 +15,7 @@ use super::spawn::Spawner;
 use super::{InitContext, mounts, report, rootfs, sys};
 use crate::plan::InitPlan;
 use crate::wire::{self, InitError, InitEvent};
-use crate::{Ending, inside};
+use crate::{CommandExit, inside};
 
 /// Receives the plan, carries it out, and reports to the host how the command ended.
 pub(super) fn run(control: &UnixStream) -> Result<(), InitError> {
@@ -81,7 +81,7 @@ pub(super) fn run(control: &UnixStream) -> Result<(), InitError> {
 fn prepare_container(plan: &InitPlan) -> Result<(UnixListener, Confinement), InitError> {
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
         .context("hiding init's memory")?;
-    let api = UnixListener::bind(inside::DOOR).context("creating the api socket")?;
+    let api = UnixListener::bind(inside::API_SOCKET).context("creating the api socket")?;
     let confinement = Confinement::in_container(plan.limits)?;
     Ok((api, confinement))
 }
@@ -101,7 +101,7 @@ fn prepare_namespaces(plan: &InitPlan) -> Result<(UnixListener, Confinement), In
 /// Sends the last event. The closing script's output goes with it as a descriptor.
 fn report_end(
     control: &UnixStream,
-    ending: Ending,
+    ending: CommandExit,
     closing: Option<ScriptResult>,
 ) -> Result<(), InitError> {
     let mut fds = Vec::new();

@@ -12,7 +12,7 @@ use super::services::RuntimeServices;
 use super::spawn::Spawner;
 use super::{InitContext, memory, report, sys};
 use crate::wire::{self, InitError, InitEvent, InitRequest};
-use crate::{Allowed, Ending};
+use crate::{CommandExit, TimeLimit};
 
 /// How often memory is measured, orphans are reaped and deadlines are checked.
 const TICK: Duration = Duration::from_millis(50);
@@ -36,13 +36,13 @@ pub(super) struct RunningCommand {
 
 enum CommandTimer {
     Unlimited,
-    Running { since: Instant, limit: Allowed },
+    Running { since: Instant, limit: TimeLimit },
     Expired,
 }
 
 impl RunningCommand {
     /// The state of a command that has just started.
-    pub(super) fn new(time_limit: Option<Allowed>) -> Self {
+    pub(super) fn new(time_limit: Option<TimeLimit>) -> Self {
         let mut command = Self {
             services: RuntimeServices::default(),
             timer: CommandTimer::Unlimited,
@@ -54,7 +54,7 @@ impl RunningCommand {
     }
 
     /// Restarts the timer, unless it has expired.
-    fn set_time_limit(&mut self, limit: Allowed) {
+    fn set_time_limit(&mut self, limit: TimeLimit) {
         if !self.has_expired() {
             let since = Instant::now();
             self.timer = CommandTimer::Running { since, limit };
@@ -84,12 +84,12 @@ impl Monitor<'_> {
         &self,
         pid: Pid,
         mut command: RunningCommand,
-    ) -> Result<Ending, InitError> {
+    ) -> Result<CommandExit, InitError> {
         let ending = self.wait(pid, None, Some(&mut command))?;
         if command.has_expired() {
-            return Ok(Ending::Expired);
+            return Ok(CommandExit::Expired);
         }
-        Ok(ending.unwrap_or(Ending::Signaled(libc::SIGKILL)))
+        Ok(ending.unwrap_or(CommandExit::Signaled(libc::SIGKILL)))
     }
 
     /// Waits for a script, and then kills every other process. Returns `None` if the deadline came
@@ -98,7 +98,7 @@ impl Monitor<'_> {
         &self,
         pid: Pid,
         deadline: Option<Instant>,
-    ) -> Result<Option<Ending>, InitError> {
+    ) -> Result<Option<CommandExit>, InitError> {
         self.wait(pid, deadline, None)
     }
 
@@ -107,7 +107,7 @@ impl Monitor<'_> {
         child: Pid,
         mut deadline: Option<Instant>,
         mut command: Option<&mut RunningCommand>,
-    ) -> Result<Option<Ending>, InitError> {
+    ) -> Result<Option<CommandExit>, InitError> {
         let exit = process::pidfd_open(child, PidfdFlags::empty()).context("watching a process")?;
         let tick = Timespec::try_from(TICK).context("setting a timer")?;
         let mut memory_measured_at = Instant::now();
@@ -138,7 +138,7 @@ impl Monitor<'_> {
             }
             if memory_measured_at.elapsed() >= TICK {
                 if memory::exceeds(self.memory_limit) {
-                    break Some(Ending::OutOfMemory);
+                    break Some(CommandExit::OutOfMemory);
                 }
                 memory_measured_at = Instant::now();
             }
@@ -185,15 +185,15 @@ fn earliest(first: Option<Instant>, second: Option<Instant>) -> Option<Instant> 
 }
 
 /// Reaps the processes that have exited, and says how `child` ended if it is one of them.
-fn reap(child: Pid) -> Option<Ending> {
+fn reap(child: Pid) -> Option<CommandExit> {
     for _ in 0..MAX_REAPED {
         let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) else {
             return None;
         };
         if pid == child {
             return match status.exit_status() {
-                Some(code) => Some(Ending::Exited(code)),
-                None => status.terminating_signal().map(Ending::Signaled),
+                Some(code) => Some(CommandExit::Exited(code)),
+                None => status.terminating_signal().map(CommandExit::Signaled),
             };
         }
     }

@@ -60,7 +60,7 @@ const COVERED: [&str; 5] = [
 /// size of a tmpfs does not count.
 const BYTES_PER_INODE: u64 = 4096;
 
-/// Builds and enters the root file system, and returns the listener behind [`inside::DOOR`].
+/// Builds and enters the root file system, and returns the listener behind [`inside::API_SOCKET`].
 pub(super) fn build(plan: &InitPlan) -> Result<UnixListener, InitError> {
     umask(Mode::from_raw_mode(0o022));
     enter_staging_root().context("making a private root")?;
@@ -224,7 +224,7 @@ fn add_file(source: &OsStr, target: &Path, user: SandboxUser) -> io::Result<()> 
 }
 
 fn bind_api_socket() -> io::Result<UnixListener> {
-    let path = in_new_root(inside::DOOR);
+    let path = in_new_root(inside::API_SOCKET);
     let listener = UnixListener::bind(&path)?;
     fs::set_permissions(&path, Permissions::from_mode(0o666))?;
     Ok(listener)

@@ -10,17 +10,17 @@ use super::InitContext;
 use super::monitor::Monitor;
 use super::spawn::Spawner;
 use crate::wire::InitError;
-use crate::{Ending, Step, StepError, inside};
+use crate::{CommandExit, SandboxScript, ScriptError, inside};
 
 /// How much of a failed script's standard error is reported.
 const MAX_ERROR_BYTES: u64 = 400;
 
 /// A script's standard output, or why the script failed.
-pub(super) type ScriptResult = Result<File, StepError>;
+pub(super) type ScriptResult = Result<File, ScriptError>;
 
 /// Runs a script to its end. The outer error is a failure of init, not of the script.
 pub(super) fn run(
-    script: &Step,
+    script: &SandboxScript,
     spawner: &Spawner,
     monitor: &Monitor,
 ) -> Result<ScriptResult, InitError> {
@@ -35,17 +35,17 @@ pub(super) fn run(
         .context("measuring a script's output")?
         .len();
     if length > limit {
-        return Ok(Err(StepError::TooLarge { limit }));
+        return Ok(Err(ScriptError::TooLarge { limit }));
     }
     Ok(match ending {
-        Some(Ending::Exited(0)) => Ok(stdout),
-        Some(Ending::OutOfMemory) => Err(StepError::OutOfMemory),
+        Some(CommandExit::Exited(0)) => Ok(stdout),
+        Some(CommandExit::OutOfMemory) => Err(ScriptError::OutOfMemory),
         Some(ending) => {
             let message = first_line(stderr)
                 .unwrap_or_else(|| format!("it ended with status {}", ending.code()));
-            Err(StepError::Failed(message))
+            Err(ScriptError::Failed(message))
         }
-        None => Err(StepError::TimedOut {
+        None => Err(ScriptError::TimedOut {
             seconds: script.timeout.as_secs(),
         }),
     })

@@ -12,7 +12,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use libtest_mimic::{Arguments, Failed, Trial};
-use paddock_sandbox::{Outcome, Sandbox, Spec, Started};
+use paddock_sandbox::{Sandbox, SandboxOutcome, SandboxSpec, StartedSandbox};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 /// One test, which runs in a process of its own.
@@ -114,24 +114,24 @@ pub fn write(path: impl AsRef<Path>, content: impl AsRef<[u8]>, mode: u32) {
     fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
 }
 
-pub fn shell(script: &str) -> Spec {
-    Spec::new(["sh", "-c", script])
+pub fn shell(script: &str) -> SandboxSpec {
+    SandboxSpec::new(["sh", "-c", script])
 }
 
 /// The output and the outcome of a sandbox that has ended.
 pub struct Finished {
     pub stdout: String,
     pub stderr: String,
-    pub outcome: Outcome,
+    pub outcome: SandboxOutcome,
 }
 
 /// Starts a sandbox, and waits for its end.
-pub async fn run(spec: Spec) -> Finished {
+pub async fn run(spec: SandboxSpec) -> Finished {
     finish(Sandbox::start(spec).await.unwrap()).await
 }
 
 /// Reads a sandbox's output until it has ended.
-pub async fn finish(mut started: Started) -> Finished {
+pub async fn finish(mut started: StartedSandbox) -> Finished {
     let (stdout, stderr, outcome) = tokio::join!(
         read_all(started.stdout),
         read_all(started.stderr),

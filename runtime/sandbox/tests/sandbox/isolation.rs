@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 
-use paddock_sandbox::{Sandbox, Spec, inside};
+use paddock_sandbox::{Sandbox, SandboxSpec, inside};
 
 use crate::harness::*;
 
@@ -33,7 +33,7 @@ async fn host_files_are_absent() {
                         test -e $path && echo $path
                     done
                     ls -A /home /home/agent"#;
-    let spec = Spec::new(["sh", "-c", script, private.to_str().unwrap()]);
+    let spec = SandboxSpec::new(["sh", "-c", script, private.to_str().unwrap()]);
     assert_eq!(run(spec).await.stdout, "/home:\nagent\n\n/home/agent:\n");
 }
 
@@ -88,7 +88,9 @@ async fn every_namespace_is_new() {
 
 async fn dangerous_calls_are_filtered() {
     assert_eq!(
-        run(Spec::new(["paddock", "probe", "calls"])).await.stdout,
+        run(SandboxSpec::new(["paddock", "probe", "calls"]))
+            .await
+            .stdout,
         "allowed\n"
     );
 }
@@ -108,10 +110,15 @@ async fn the_network_is_a_private_loopback() {
 }
 
 async fn the_api_socket_leads_to_the_host() {
-    let started = Sandbox::start(Spec::new(["paddock", "probe", "unix", inside::DOOR]))
-        .await
-        .unwrap();
-    let (mut connection, _) = started.door.accept().await.unwrap();
+    let started = Sandbox::start(SandboxSpec::new([
+        "paddock",
+        "probe",
+        "unix",
+        inside::API_SOCKET,
+    ]))
+    .await
+    .unwrap();
+    let (mut connection, _) = started.api.accept().await.unwrap();
     expect_line(&mut connection, "hello").await;
 }
 

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use paddock_sandbox::{Ending, Error, Sandbox, Started, Step, StepError};
+use paddock_sandbox::{CommandExit, Error, Sandbox, SandboxScript, ScriptError, StartedSandbox};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use tokio::io::AsyncWriteExt;
@@ -27,15 +27,15 @@ cases![
 const DAEMON: &str = "(trap '' TERM HUP; sleep 120 &); echo ready";
 const LONG: Duration = Duration::from_secs(120);
 
-fn script(text: &str) -> Option<Step> {
-    Some(Step {
+fn script(text: &str) -> Option<SandboxScript> {
+    Some(SandboxScript {
         script: text.into(),
         timeout: LONG,
         max_output_bytes: 100,
     })
 }
 
-async fn start_until_ready(script: &str) -> Started {
+async fn start_until_ready(script: &str) -> StartedSandbox {
     let mut started = Sandbox::start(shell(script)).await.unwrap();
     expect_line(&mut started.stdout, "ready").await;
     started
@@ -55,10 +55,10 @@ async fn the_ending_is_reported() {
     let finished = run(shell("echo out; echo err >&2; exit 125")).await;
     assert_eq!(finished.stdout, "out\n");
     assert_eq!(finished.stderr, "err\n");
-    assert_eq!(finished.outcome.ending, Ending::Exited(125));
+    assert_eq!(finished.outcome.ending, CommandExit::Exited(125));
     assert_eq!(
         run(shell("kill -INT $$")).await.outcome.ending,
-        Ending::Signaled(libc::SIGINT)
+        CommandExit::Signaled(libc::SIGINT)
     );
 }
 
@@ -130,7 +130,7 @@ async fn stop_lets_the_command_finish() {
     started.sandbox.stop(LONG);
     let finished = finish(started).await;
     assert_eq!(finished.stdout, "tidied\n");
-    assert_eq!(finished.outcome.ending, Ending::Exited(7));
+    assert_eq!(finished.outcome.ending, CommandExit::Exited(7));
 }
 
 async fn stop_kills_after_the_grace() {
@@ -139,7 +139,7 @@ async fn stop_kills_after_the_grace() {
     started.sandbox.stop(Duration::from_millis(10));
     assert_eq!(
         finish(started).await.outcome.ending,
-        Ending::Signaled(libc::SIGKILL)
+        CommandExit::Signaled(libc::SIGKILL)
     );
 }
 
@@ -182,7 +182,7 @@ async fn services_start_and_stop() {
         Err(Error::Service { .. })
     ));
     control.stop_service("db", LONG).await.unwrap();
-    assert_eq!(finish(started).await.outcome.ending, Ending::Exited(0));
+    assert_eq!(finish(started).await.outcome.ending, CommandExit::Exited(0));
     assert!(matches!(
         control.start_service("db", ["true"]).await,
         Err(Error::Ended)
@@ -209,16 +209,16 @@ async fn script_failures_are_typed() {
     spec.closing = script("printf %0101d 0");
     assert_eq!(
         run(spec.clone()).await.outcome.closing,
-        Some(Err(StepError::TooLarge { limit: 100 }))
+        Some(Err(ScriptError::TooLarge { limit: 100 }))
     );
 
-    spec.closing = script("sleep 120").map(|step| Step {
+    spec.closing = script("sleep 120").map(|step| SandboxScript {
         timeout: Duration::ZERO,
         ..step
     });
     assert_eq!(
         run(spec.clone()).await.outcome.closing,
-        Some(Err(StepError::TimedOut { seconds: 0 }))
+        Some(Err(ScriptError::TimedOut { seconds: 0 }))
     );
 
     spec.setup = script("echo no room >&2; exit 1");
@@ -230,7 +230,7 @@ async fn script_failures_are_typed() {
 
 /// The inside of a sandbox is such a host.
 async fn a_host_that_cannot_sandbox_is_refused() {
-    let spec = paddock_sandbox::Spec::new(["paddock", "probe", "caller", "echo ran"]);
+    let spec = paddock_sandbox::SandboxSpec::new(["paddock", "probe", "caller", "echo ran"]);
     let finished = run(spec).await;
     assert_eq!(finished.stdout, "refused\n");
     assert!(finished.stderr.contains("creating namespaces"));

@@ -1,6 +1,6 @@
 //! Each case asks for a fixed amount, a few times its limit, so that a broken limit harms nothing.
 
-use paddock_sandbox::{Ending, Step};
+use paddock_sandbox::{CommandExit, SandboxScript};
 
 use crate::harness::*;
 
@@ -20,7 +20,7 @@ async fn processes_are_bounded() {
 async fn memory_is_bounded_in_total() {
     let mut spec = shell("for each in 1 2 3 4; do paddock probe hold 40 & done; wait");
     spec.limits.memory_bytes = 100 << 20;
-    assert_eq!(run(spec).await.outcome.ending, Ending::OutOfMemory);
+    assert_eq!(run(spec).await.outcome.ending, CommandExit::OutOfMemory);
 }
 
 async fn the_disk_is_bounded() {
@@ -28,7 +28,7 @@ async fn the_disk_is_bounded() {
         shell("for file in /tmp/a ~/b c; do head -c 3000000 /dev/zero > $file && echo fits; done");
     spec.limits.disk_bytes = 8 << 20;
     let timeout = std::time::Duration::from_secs(60);
-    spec.closing = Some(Step {
+    spec.closing = Some(SandboxScript {
         script: "echo room".into(),
         timeout,
         max_output_bytes: 100,

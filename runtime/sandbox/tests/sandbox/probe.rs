@@ -6,7 +6,7 @@ use std::net::{TcpListener, TcpStream, ToSocketAddrs};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use paddock_sandbox::{Sandbox, Stdin};
+use paddock_sandbox::{Sandbox, StdinSource};
 
 use crate::harness::shell;
 
@@ -108,7 +108,7 @@ fn hold_memory(mebibytes: usize) -> io::Result<()> {
 fn caller(script: &str) -> io::Result<()> {
     tokio::runtime::Runtime::new()?.block_on(async {
         let mut spec = shell(script);
-        spec.stdin = Stdin::Forward;
+        spec.stdin = StdinSource::Forward;
         let mut started = Sandbox::start(spec)
             .await
             .inspect_err(|error| eprintln!("{error}"))

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use paddock_sandbox::{Error, Sandbox, Spec, Step};
+use paddock_sandbox::{Error, Sandbox, SandboxScript, SandboxSpec};
 
 use crate::harness::*;
 
@@ -22,7 +22,7 @@ const LIST: &str = "#!/bin/sh\ncd \"$HOST_HOME\" && find . -type f | sort\n";
 
 /// Runs a program that ends in [`LIST`], and returns the files that it lists.
 async fn visible_files(program: &str, search: &[&str], hidden: &[&str]) -> Vec<String> {
-    let mut spec = Spec::new([program]);
+    let mut spec = SandboxSpec::new([program]);
     spec.search_path =
         std::env::join_paths(search.iter().map(|directory| home(directory))).unwrap();
     spec.hidden = hidden.iter().map(|path| home(path)).collect();
@@ -48,13 +48,13 @@ async fn a_script_comes_alone() {
 }
 
 async fn a_relative_path_falls_back_to_the_workspace() {
-    let mut spec = Spec::new(["./check"]);
+    let mut spec = SandboxSpec::new(["./check"]);
     assert!(matches!(
         Sandbox::start(spec.clone()).await,
         Err(Error::Spawn { .. })
     ));
     let script = "cd /workspace; printf '#!/bin/sh\necho inside' > check; chmod +x check".into();
-    spec.setup = Some(Step {
+    spec.setup = Some(SandboxScript {
         script,
         timeout: std::time::Duration::from_secs(60),
         max_output_bytes: 0,
@@ -65,7 +65,7 @@ async fn a_relative_path_falls_back_to_the_workspace() {
 async fn bad_programs_and_mounts_are_refused_before_the_start() {
     create_files(&["plain", "data/key"]);
     write(home("orphan"), "#!/usr/bin/env absent-interpreter\n", 0o755);
-    let check = |program: &str| Spec::new([program]).check().unwrap_err();
+    let check = |program: &str| SandboxSpec::new([program]).check().unwrap_err();
     assert!(matches!(check("absent-program"), Error::ProgramNotFound(_)));
     assert!(matches!(
         check("/absent/program"),
@@ -79,7 +79,7 @@ async fn bad_programs_and_mounts_are_refused_before_the_start() {
     ));
 
     for mount in ["absent", "/", "/proc", ".", "data"] {
-        let spec = Spec {
+        let spec = SandboxSpec {
             mounts_ro: vec![mount.into()],
             hidden: vec!["data".into()],
             ..shell("true")
@@ -172,7 +172,7 @@ async fn a_rustup_proxy_brings_no_credentials() {
 async fn a_mount_joins_the_path() {
     write(home("kit/bin/greet"), "#!/bin/sh\necho hello", 0o755);
     for command in [&["sh", "-c", "greet"][..], &["greet"]] {
-        let mut spec = Spec::new(command);
+        let mut spec = SandboxSpec::new(command);
         spec.mounts_ro.push("kit".into());
         assert_eq!(run(spec).await.stdout, "hello\n");
     }

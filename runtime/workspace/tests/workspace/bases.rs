@@ -1,6 +1,6 @@
 //! How the base of a review is found: from the default branch, a pull request or a mirror.
 
-use paddock_workspace::{Error, Mirror, Source};
+use paddock_workspace::{Error, Mirror, SourceRepository};
 
 use crate::fixture::*;
 use crate::harness::*;
@@ -17,8 +17,8 @@ fn commit_of(name: &str) -> String {
     host(&format!("git rev-parse {name}")).trim().to_owned()
 }
 
-async fn with_chosen_base(directory: &str, reference: &str) -> Result<Source, Error> {
-    let mut source = Source::open(&home(directory), reference, None).await?;
+async fn with_chosen_base(directory: &str, reference: &str) -> Result<SourceRepository, Error> {
+    let mut source = SourceRepository::open(&home(directory), reference, None).await?;
     source.choose_base().await?;
     Ok(source)
 }
@@ -60,19 +60,23 @@ async fn a_pull_request_is_compared_with_its_target_branch() {
          git clone -q --no-local --depth 1 . ~/clone",
     );
     let clone = home("clone");
-    let missing = Source::of_pull(&clone, None, 8, None).await;
+    let missing = SourceRepository::of_pull(&clone, None, 8, None).await;
     assert!(matches!(missing, Err(Error::NoPull { .. })));
 
-    let without_test_merge = Source::of_pull(&clone, None, 7, None).await.unwrap();
+    let without_test_merge = SourceRepository::of_pull(&clone, None, 7, None)
+        .await
+        .unwrap();
     assert_eq!(without_test_merge.commit, commit_of("topic"));
     assert_eq!(without_test_merge.base, Some(commit_of("main")));
 
     host("git update-ref refs/pull/7/merge $(git commit-tree -m m -p target -p topic HEAD^{tree})");
-    let with_test_merge = Source::of_pull(&clone, None, 7, None).await.unwrap();
+    let with_test_merge = SourceRepository::of_pull(&clone, None, 7, None)
+        .await
+        .unwrap();
     assert_eq!(with_test_merge.base, Some(commit_of("target")));
 
     host("git update-ref refs/pull/7/head $(git commit-tree -m rebased -p target HEAD^{tree})");
-    let rebased = Source::of_pull(&clone, None, 7, None).await;
+    let rebased = SourceRepository::of_pull(&clone, None, 7, None).await;
     assert!(matches!(rebased, Err(Error::StalePull(7))));
 }
 
@@ -83,13 +87,13 @@ async fn a_mirror_follows_the_default_branch() {
 
     host("git checkout -qb next; commit two");
     let clone = mirror.refresh().await.unwrap();
-    let source = Source::open(&clone, "HEAD", None).await.unwrap();
+    let source = SourceRepository::open(&clone, "HEAD", None).await.unwrap();
     assert_eq!(source.commit, commit_of("next"));
 }
 
 async fn the_empty_repository_is_made_once() {
-    let first = Source::empty(&home("")).await.unwrap();
-    let second = Source::empty(&home("")).await.unwrap();
+    let first = SourceRepository::empty(&home("")).await.unwrap();
+    let second = SourceRepository::empty(&home("")).await.unwrap();
     assert_eq!(first.commit, second.commit);
     assert_eq!(first.base, None);
 }

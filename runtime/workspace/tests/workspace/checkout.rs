@@ -73,7 +73,8 @@ async fn the_diff_starts_at_the_merge_base() {
     );
 
     host("git checkout -q --orphan unrelated; commit root");
-    let unrelated = paddock_workspace::Source::open(&home(REPO), "HEAD", Some("main")).await;
+    let unrelated =
+        paddock_workspace::SourceRepository::open(&home(REPO), "HEAD", Some("main")).await;
     assert!(matches!(
         unrelated,
         Err(paddock_workspace::Error::Unrelated)

@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use paddock_sandbox::{Ending, Outcome, Spec};
-use paddock_workspace::{Changes, Options, Source, Workspace};
+use paddock_sandbox::{CommandExit, SandboxOutcome, SandboxSpec};
+use paddock_workspace::{SourceRepository, Workspace, WorkspaceChanges, WorkspaceOptions};
 
 use crate::harness::{self, home, shell};
 pub use crate::load_guard::guard;
@@ -41,8 +41,10 @@ pub fn repository(script: &str) {
 }
 
 /// Prepares a workspace for the `HEAD` of the repository in `directory`.
-pub async fn stage(directory: &str, base: Option<&str>, options: Options) -> Workspace {
-    let source = Source::open(&home(directory), "HEAD", base).await.unwrap();
+pub async fn stage(directory: &str, base: Option<&str>, options: WorkspaceOptions) -> Workspace {
+    let source = SourceRepository::open(&home(directory), "HEAD", base)
+        .await
+        .unwrap();
     source
         .prepare(&home("staging"), &guard(), options)
         .await
@@ -50,11 +52,11 @@ pub async fn stage(directory: &str, base: Option<&str>, options: Options) -> Wor
 }
 
 pub async fn workspace(base: Option<&str>) -> Workspace {
-    stage(REPO, base, Options::default()).await
+    stage(REPO, base, WorkspaceOptions::default()).await
 }
 
 /// A sandbox that runs a script in the workspace.
-pub fn spec(workspace: &Workspace, script: &str) -> Spec {
+pub fn spec(workspace: &Workspace, script: &str) -> SandboxSpec {
     let mut spec = shell(&format!("set -e\n{script}"));
     workspace.configure(&mut spec);
     spec
@@ -65,16 +67,16 @@ pub async fn agent(workspace: &Workspace, script: &str) -> (String, String) {
     let finished = harness::run(spec(workspace, script)).await;
     assert_eq!(
         finished.outcome.ending,
-        Ending::Exited(0),
+        CommandExit::Exited(0),
         "{}",
         finished.stdout
     );
     (finished.stdout, patch_in(finished.outcome))
 }
 
-pub fn patch_in(outcome: Outcome) -> String {
+pub fn patch_in(outcome: SandboxOutcome) -> String {
     let output = outcome.closing.unwrap().unwrap();
-    String::from_utf8(Changes::parse(&output).unwrap().patch.to_vec()).unwrap()
+    String::from_utf8(WorkspaceChanges::parse(&output).unwrap().patch.to_vec()).unwrap()
 }
 
 /// Runs a script as the agent, checks that it leaves no patch, and returns its output.

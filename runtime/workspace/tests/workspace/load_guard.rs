@@ -1,6 +1,6 @@
 //! Withheld files are absent, offered as data, in the diff, and never look deleted.
 
-use paddock_workspace::{GuardedFile, LoadGuard, Options};
+use paddock_workspace::{GuardedFile, LoadGuard, WorkspaceOptions};
 
 use crate::fixture::*;
 use crate::harness::cases;
@@ -74,9 +74,9 @@ async fn the_base_instructions_can_stand_in() {
          rm -r a* lost; ln -s /tmp lost; put .gitignore '!*.txt'
          commit",
     );
-    let options = Options {
+    let options = WorkspaceOptions {
         load_base_instructions: true,
-        ..Options::default()
+        ..WorkspaceOptions::default()
     };
     let workspace = stage(REPO, Some("HEAD~1"), options).await;
     assert_eq!(

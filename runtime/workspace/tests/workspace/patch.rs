@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use paddock_sandbox::{Sandbox, StepError};
-use paddock_workspace::Options;
+use paddock_sandbox::{Sandbox, ScriptError};
+use paddock_workspace::WorkspaceOptions;
 
 use crate::fixture::*;
 use crate::harness::*;
@@ -86,14 +86,14 @@ async fn a_stopped_run_still_gives_its_patch() {
 
 async fn an_oversized_patch_is_refused_whole() {
     repository("commit");
-    let options = Options {
+    let options = WorkspaceOptions {
         max_patch_bytes: 1000,
-        ..Options::default()
+        ..WorkspaceOptions::default()
     };
     let workspace = stage(REPO, None, options).await;
     let finished = run(spec(&workspace, "seq 1000 > big")).await;
     assert_eq!(
         finished.outcome.closing,
-        Some(Err(StepError::TooLarge { limit: 1000 }))
+        Some(Err(ScriptError::TooLarge { limit: 1000 }))
     );
 }

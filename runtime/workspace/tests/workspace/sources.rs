@@ -1,6 +1,6 @@
 //! Each kind of repository works, or is explained.
 
-use paddock_workspace::{Error, Options, Source};
+use paddock_workspace::{Error, SourceRepository, WorkspaceOptions};
 
 use crate::fixture::*;
 use crate::harness::*;
@@ -19,13 +19,13 @@ const COMMITS: &str =
     "put sub/file zero; commit; put sub/file one; commit; put sub/file two; commit";
 
 async fn open_error(directory: &str, reference: &str, base: Option<&str>) -> Error {
-    Source::open(&home(directory), reference, base)
+    SourceRepository::open(&home(directory), reference, base)
         .await
         .unwrap_err()
 }
 
 async fn assert_reviewable(directory: &str) -> paddock_workspace::Workspace {
-    let workspace = stage(directory, Some("HEAD~1"), Options::default()).await;
+    let workspace = stage(directory, Some("HEAD~1"), WorkspaceOptions::default()).await;
     let script = "git status --porcelain; git fsck; cat sub/file; tail -n 2 $PADDOCK_DIFF";
     assert_eq!(
         look(&workspace, script).await,
@@ -57,10 +57,12 @@ async fn bad_input_is_named() {
         assert!(matches!(error, Error::InvalidRef(_)), "{name}");
     }
 
-    let source = Source::open(&home(REPO), "HEAD", None).await.unwrap();
+    let source = SourceRepository::open(&home(REPO), "HEAD", None)
+        .await
+        .unwrap();
     let below_a_file = home(REPO).join("file/staging");
     let blocked = source
-        .prepare(&below_a_file, &guard(), Options::default())
+        .prepare(&below_a_file, &guard(), WorkspaceOptions::default())
         .await;
     assert!(matches!(blocked, Err(Error::Staging { .. })));
 }
@@ -96,11 +98,11 @@ async fn partial_clones_work_or_say_what_to_fetch() {
         "{COMMITS}; git config uploadpack.allowFilter true; git clone -q --no-local \
          --filter=blob:none . ~/partial"
     ));
-    let source = Source::open(&home("partial"), "HEAD", Some("HEAD~1"))
+    let source = SourceRepository::open(&home("partial"), "HEAD", Some("HEAD~1"))
         .await
         .unwrap();
     let Err(Error::PartialClone { fetch }) = source
-        .prepare(&home("staging"), &guard(), Options::default())
+        .prepare(&home("staging"), &guard(), WorkspaceOptions::default())
         .await
     else {
         panic!("the base's files were fetched, or not missed");
@@ -128,11 +130,11 @@ async fn submodules_and_lfs_are_explained() {
 
 async fn uncommitted_changes_can_be_reviewed_as_the_note_says() {
     repository("put file; commit; put file draft");
-    let source = Source::open(&home(REPO), host("git stash create").trim(), Some("HEAD"))
+    let source = SourceRepository::open(&home(REPO), host("git stash create").trim(), Some("HEAD"))
         .await
         .unwrap();
     let workspace = source
-        .prepare(&home("staging"), &guard(), Options::default())
+        .prepare(&home("staging"), &guard(), WorkspaceOptions::default())
         .await
         .unwrap();
     assert_eq!(

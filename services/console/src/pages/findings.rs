@@ -6,7 +6,7 @@
 use maud::{Markup, html};
 use paddock_api::{
     Channel, Result,
-    bounds::PARCEL_PIECE,
+    bounds::TRANSFER_PIECE_BYTES,
     money,
     runs::{
         Artifact, ArtifactKind, Finding, GetReviewRequest, GetReviewResponse, Level, Parcel,
@@ -71,7 +71,7 @@ pub async fn render(api: &Channel, review: GetReviewResponse, run_id: &str) -> R
     let files = diff::parse(&diff_text);
     // Each file's name takes a line too.
     let line_count: usize = files.iter().map(|file| file.lines.len() + 1).sum();
-    let is_truncated = diff_bytes.len() == PARCEL_PIECE || line_count > MAX_LINES;
+    let is_truncated = diff_bytes.len() == TRANSFER_PIECE_BYTES || line_count > MAX_LINES;
     Ok(html! {
         (summary)
         @if !findings.is_empty() {

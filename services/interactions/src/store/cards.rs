@@ -77,7 +77,7 @@ impl CardRow {
             state: Text(card.state),
             expiry: card.expiry.map(Text),
             payload: Vec::new(),
-            outcome: card.outcome.seal_to_bytes(keyring, card.id.any())?,
+            outcome: card.outcome.seal(keyring, card.id.any())?,
             digest: card.digest.clone(),
             idempotency_key: None,
             target_key: None,
@@ -184,7 +184,7 @@ impl UnsavedCards {
     /// Adds a new card. Returns the bytes to charge to its quota owner, or zero if it has none.
     pub fn add_new(&mut self, card: &Card, keys: KeyDigests, keyring: &Keyring) -> Result<u64> {
         let row = CardRow {
-            payload: card.payload.seal_to_bytes(keyring, card.id.any())?,
+            payload: card.payload.seal(keyring, card.id.any())?,
             idempotency_key: keys.idempotency,
             target_key: keys.target,
             ..CardRow::without_payload(card, keyring)?

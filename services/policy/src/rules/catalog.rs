@@ -99,7 +99,7 @@ impl Resource for Guardrail {
     fn check(&self) -> Result<()> {
         field::text("reason", &self.reason, MAX_PATTERN)?;
         // The guardrail's own name has been taken out with its header.
-        let rule = paddock_guardrails::Rule {
+        let rule = paddock_guardrails::GuardrailRule {
             name: Self::KIND.into(),
             ..self.into()
         };

@@ -120,9 +120,9 @@ fn check_command(name: &str, words: &[String]) -> Result<()> {
 /// Checks `client`, which names a coding agent, and the `model` that goes with it.
 fn check_coding_agent(agent: &AgentConfig) -> Result<()> {
     let has_client = !agent.client.is_empty();
-    let is_known = field::CLIENTS.contains(&agent.client.as_str());
+    let is_known = field::CODING_AGENTS.contains(&agent.client.as_str());
     if has_client && (!is_known || !agent.command.is_empty()) {
-        let known = field::CLIENTS.join(", ");
+        let known = field::CODING_AGENTS.join(", ");
         let problem = format!("must be one of {known}, and stands in for a `command`");
         return Err(Error::invalid("client", problem));
     }

@@ -51,7 +51,7 @@ async fn of_run_token(
                 kind: ActorKind::Run,
                 id: verified.run.any(),
             };
-            Err(refusal.borne_by(company.map(|company| (company, run))))
+            Err(refusal.with_bearer(company.map(|company| (company, run))))
         }
         Err(error) => Err(error),
     }
@@ -84,7 +84,7 @@ pub async fn of_key(
     };
     if let Err(refusal) = status.check_live(Time::now()) {
         // The key is known, so the refusal's audit record can say whose it was.
-        return Err(refusal.borne_by(company.map(|company| (company, standing.actor()))));
+        return Err(refusal.with_bearer(company.map(|company| (company, standing.actor()))));
     }
     Ok(standing)
 }

@@ -47,7 +47,7 @@ statements! {
 
 /// Adds a chunk, unless it is empty or the log already goes past its start, as it does on a retry.
 pub async fn append(tx: &mut impl Tx, run: RunId, chunk: &LogChunk) -> Result<()> {
-    let sealed = chunk.text.seal_to_bytes(tx.keys(), run.any())?;
+    let sealed = chunk.text.seal(tx.keys(), run.any())?;
     insert_chunk(run, chunk.first_byte, chunk.next_byte, sealed, Time::now())
         .execute(tx)
         .await?;

@@ -180,7 +180,7 @@ impl StepRow {
 impl<'a> SavedStepRow<'a> {
     fn new(step: &'a Step, keys: &Keyring) -> Result<Self> {
         let result = match &step.result {
-            Some(result) => Some(result.seal_to_bytes(keys, step.id.any())?),
+            Some(result) => Some(result.seal(keys, step.id.any())?),
             None => None,
         };
         Ok(Self {

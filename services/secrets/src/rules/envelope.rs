@@ -4,7 +4,7 @@
 //! rotating the master key rewraps 32 bytes for each version, and touches no value.
 
 use paddock_api::{Error, Result};
-use paddock_keys::{Key, Keyring};
+use paddock_keys::{Keyring, SealingKey};
 use paddock_trust::{CompanyId, Reason, SecretId};
 use secrecy::{ExposeSecret, SecretSlice, zeroize::Zeroizing};
 
@@ -54,7 +54,7 @@ impl Envelope {
         let master = master_keys.newest();
         let data_key = Zeroizing::new(paddock_keys::random::<32>().map_err(Error::internal)?);
         let wrapped_key = master.seal(&*data_key, &context);
-        let sealed = Key::new(&*data_key).seal(plaintext, &context);
+        let sealed = SealingKey::new(&*data_key).seal(plaintext, &context);
         Ok(Self {
             master_key_id: master.id().to_owned(),
             wrapped_key: wrapped_key.map_err(Error::internal)?,
@@ -64,7 +64,7 @@ impl Envelope {
 
     pub fn open(&self, master_keys: &Keyring, version: VersionRef) -> Result<SecretSlice<u8>> {
         let data_key = self.data_key(master_keys, version)?;
-        Key::new(data_key.expose_secret())
+        SealingKey::new(data_key.expose_secret())
             .open(&self.sealed, &[version.context().as_bytes()])
             .map_err(unreadable)
     }

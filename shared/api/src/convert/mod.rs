@@ -51,7 +51,7 @@ impl crate::common::Owner {
     }
 }
 
-impl From<&crate::policy::Guardrail> for paddock_guardrails::Rule {
+impl From<&crate::policy::Guardrail> for paddock_guardrails::GuardrailRule {
     fn from(guardrail: &crate::policy::Guardrail) -> Self {
         let given = |text| crate::field::given(text).map(str::to_owned);
         Self {

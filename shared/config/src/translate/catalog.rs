@@ -2,7 +2,7 @@
 //! and prices. The caller fills in their ids.
 
 use paddock_api::policy::{Effect, Guardrail, ManifestRule, Price, Rates, Risk, Tool, ToolAction};
-use paddock_guardrails::Rule;
+use paddock_guardrails::GuardrailRule;
 
 use crate::{
     FileError, file,
@@ -46,7 +46,7 @@ pub fn guardrail(declared: &file::Guardrail) -> Result<Guardrail, FileError> {
         access: declared.access.clone(),
         ..Guardrail::default()
     };
-    if let Err(error) = Rule::from(&guardrail).check() {
+    if let Err(error) = GuardrailRule::from(&guardrail).check() {
         return Err(declared.name.error(error));
     }
     Ok(guardrail)

@@ -7,13 +7,13 @@ mod paths;
 
 use crate::effect::{CallEffect, CallPart, FileAccess, FileSystem};
 use crate::text::readable;
-use crate::{Concern, Context, Decision, Finding, Rule, Verdict, limits};
+use crate::{CallContext, Concern, Decision, Finding, GuardrailRule, Verdict, limits};
 use paths::PathRules;
 
 pub use names::is_template;
 
 /// Judges every part of a call.
-pub fn verdict(parts: &[CallPart], context: &Context, rules: &[Rule]) -> Verdict {
+pub fn verdict(parts: &[CallPart], context: &CallContext, rules: &[GuardrailRule]) -> Verdict {
     let mut judge = Judge {
         context,
         rules,
@@ -31,8 +31,8 @@ pub fn verdict(parts: &[CallPart], context: &Context, rules: &[Rule]) -> Verdict
 }
 
 struct Judge<'a> {
-    context: &'a Context<'a>,
-    rules: &'a [Rule],
+    context: &'a CallContext<'a>,
+    rules: &'a [GuardrailRule],
     paths: PathRules<'a>,
     /// The strictest verdict so far.
     verdict: Verdict,
@@ -91,7 +91,7 @@ impl Judge<'_> {
     }
 
     /// Raises the verdict to the decision of a rule that matches, and returns that decision.
-    fn apply_rule(&mut self, rule: &Rule, part: &CallPart) -> Decision {
+    fn apply_rule(&mut self, rule: &GuardrailRule, part: &CallPart) -> Decision {
         let decision = operator_rules::decision(rule);
         self.raise(decision, || {
             Finding::by_operator(rule, &readable(&part.text))

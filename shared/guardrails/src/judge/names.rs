@@ -43,7 +43,8 @@ const HOME_CREDENTIALS: &str = ".ssh .aws .azure .gnupg .kube .oci .password-sto
     .config/stripe .config/git/credentials .config/containers/auth.json .config/github-copilot \
     .config/composer/auth.json .config/google-chrome .config/chromium .mozilla \
     .local/share/keyrings Library/Keychains .cache/huggingface/*token* .huggingface \
-    .claude/.credentials.json .claude.json .codex/auth.json .gemini/oauth_creds.json .*_history";
+    .claude/.credentials.json .claude.json .codex/auth.json .gemini/oauth_creds.json \
+    .pi/agent/auth.json .*_history";
 const PROJECT_CREDENTIALS: &str = "**/.aws/credentials **/.ssh/* **/.kube/config **/.secrets/* \
     **/secrets/*.txt **/secrets/*password* **/secrets/*token* **/secrets/prod*";
 /// Files among the credentials of a home directory that hold only settings.
@@ -56,7 +57,7 @@ const SYSTEM_CREDENTIALS: &str = "/etc/shadow* /etc/gshadow* /etc/ssh/ssh_host_*
 /// Files from which git or an agent takes commands to run, or its own permissions.
 const TOOL_CONTROLS: &str = "**/.git/** **/.claude/settings*.json **/.claude/hooks/** **/.mcp.json \
     **/.codex/*.toml **/.codex/hooks.json **/.gemini/settings.json **/.cursor/hooks.json \
-    **/.cursor/mcp.json";
+    **/.cursor/mcp.json **/.pi/extensions/** **/.pi/agent/extensions/**";
 
 fn matches_any_path(globs: &str, path: &str) -> bool {
     globs

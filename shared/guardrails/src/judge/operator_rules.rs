@@ -6,15 +6,15 @@ use super::paths::{PathRules, ResolvedPath};
 use crate::effect::FileAccess;
 use crate::pattern::{self, MatchKind};
 use crate::text::{base_name, expand_home, join};
-use crate::{Decision, Rule, glob};
+use crate::{Decision, GuardrailRule, glob};
 
-/// The rule's decision. A rule that skipped [`Rule::check`] fails closed.
-pub fn decision(rule: &Rule) -> Decision {
+/// The rule's decision. A rule that skipped [`GuardrailRule::check`] fails closed.
+pub fn decision(rule: &GuardrailRule) -> Decision {
     rule.decision.parse().unwrap_or(Decision::Deny)
 }
 
 /// Whether the rule matches a program and its arguments.
-pub fn matches_command(rule: &Rule, words: &[String]) -> bool {
+pub fn matches_command(rule: &GuardrailRule, words: &[String]) -> bool {
     let Some(command) = &rule.command else {
         return false;
     };
@@ -37,7 +37,7 @@ pub fn matches_command(rule: &Rule, words: &[String]) -> bool {
 
 /// Whether the rule matches an access to a path.
 pub fn matches_path(
-    rule: &Rule,
+    rule: &GuardrailRule,
     access: FileAccess,
     target: &ResolvedPath,
     paths: &PathRules,
@@ -62,7 +62,7 @@ pub fn matches_path(
     })
 }
 
-fn covers_access(rule: &Rule, access: FileAccess) -> bool {
+fn covers_access(rule: &GuardrailRule, access: FileAccess) -> bool {
     let name = if access == FileAccess::Read {
         "read"
     } else {

@@ -4,7 +4,7 @@ use super::names;
 use crate::effect::{ContainerMount, FileAccess, FileSystem, PermissionMode};
 use crate::links::normalize;
 use crate::text::{SOME_ENTRY, base_name, in_glob_list, in_list, is_unknown};
-use crate::{Concern, Context, Links, glob};
+use crate::{CallContext, Concern, Links, glob};
 
 const TEMPORARY_DIRECTORIES: [&str; 6] = [
     "/tmp",
@@ -51,7 +51,7 @@ enum PathZone<'a> {
 }
 
 impl<'a> PathRules<'a> {
-    pub fn new(context: &Context<'a>) -> Self {
+    pub fn new(context: &CallContext<'a>) -> Self {
         Self {
             workspace: follow_links(context.links, context.workspace),
             home: follow_links(context.links, context.home),

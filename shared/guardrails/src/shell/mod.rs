@@ -21,10 +21,10 @@ use brush_parser::ast::FunctionBody;
 use crate::effect::{CallEffect, CallPart, FileAccess, FileSystem};
 use crate::links::normalize;
 use crate::text::{FETCHED, FIELD_SEPARATOR, SECRET, UNSET, base_name, is_secret_name, join};
-use crate::{Concern, Context, limits};
+use crate::{CallContext, Concern, limits};
 
 /// Follows a script, and returns its parts with their effects.
-pub fn parts(script: &str, context: &Context) -> Vec<CallPart> {
+pub fn parts(script: &str, context: &CallContext) -> Vec<CallPart> {
     let mut shell = Shell {
         context,
         scope: ShellScope {
@@ -63,7 +63,7 @@ pub struct ShellScope {
 
 /// The state of the simulated shell, and the effects that it has recorded.
 pub struct Shell<'a> {
-    pub context: &'a Context<'a>,
+    pub context: &'a CallContext<'a>,
     pub scope: ShellScope,
     parts: Vec<CallPart>,
     /// The index of the part that effects go to.

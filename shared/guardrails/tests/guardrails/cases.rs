@@ -1,7 +1,7 @@
 //! Labelled calls, the batch format and the sandbox.
 
 use paddock_guardrails::whatif::Question;
-use paddock_guardrails::{Call, Concern, Context, check};
+use paddock_guardrails::{CallContext, Concern, ToolCall, check};
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
@@ -61,7 +61,7 @@ fn every_built_in_rule_has_a_case_and_is_documented() {
 
 #[test]
 fn a_sandbox_lifts_only_what_stays_inside() {
-    let sandbox = Context {
+    let sandbox = CallContext {
         sandboxed: true,
         ..HOST
     };
@@ -78,7 +78,7 @@ fn a_sandbox_lifts_only_what_stays_inside() {
         ("echo 'open", "unparsed"),
     ] {
         assert_eq!(
-            outcome(check(Call::Shell(command), &sandbox, &[])),
+            outcome(check(ToolCall::Shell(command), &sandbox, &[])),
             expected,
             "{command}"
         );
@@ -87,26 +87,30 @@ fn a_sandbox_lifts_only_what_stays_inside() {
 
 #[test]
 fn paths_are_judged_from_the_working_directory() {
-    let project = Context {
+    let project = CallContext {
         cwd: "/home/dev/app/web",
         workspace: "/home/dev/app/",
         ..HOST
     };
-    let temporary = Context {
+    let temporary = CallContext {
         cwd: "/tmp/job/app",
         workspace: "/tmp/job/app",
         home: "/tmp/job/home",
         ..HOST
     };
     for (context, call, expected) in [
-        (project, Call::Shell("rm -rf ../target ./*"), "allow"),
-        (project, Call::Shell("cat .npmrc ~/app/README.md"), "allow"),
-        (project, Call::Delete(".."), "delete_workspace"),
-        (project, Call::Delete("../../other"), "delete_outside"),
-        (project, Call::Read("~/.npmrc"), "read_credentials"),
-        (temporary, Call::Delete("/tmp/job"), "delete_outside"),
-        (temporary, Call::Write("~/.bashrc"), "write_sensitive"),
-        (temporary, Call::Delete("/tmp/scratch"), "allow"),
+        (project, ToolCall::Shell("rm -rf ../target ./*"), "allow"),
+        (
+            project,
+            ToolCall::Shell("cat .npmrc ~/app/README.md"),
+            "allow",
+        ),
+        (project, ToolCall::Delete(".."), "delete_workspace"),
+        (project, ToolCall::Delete("../../other"), "delete_outside"),
+        (project, ToolCall::Read("~/.npmrc"), "read_credentials"),
+        (temporary, ToolCall::Delete("/tmp/job"), "delete_outside"),
+        (temporary, ToolCall::Write("~/.bashrc"), "write_sensitive"),
+        (temporary, ToolCall::Delete("/tmp/scratch"), "allow"),
     ] {
         assert_eq!(outcome(check(call, &context, &[])), expected, "{call:?}");
     }

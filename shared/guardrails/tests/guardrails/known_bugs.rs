@@ -1,6 +1,6 @@
 //! Bugs that other tools of this kind have had, one test each.
 
-use paddock_guardrails::{Call, Context, LinkMap, RealLinks, check};
+use paddock_guardrails::{CallContext, LinkMap, RealLinks, ToolCall, check};
 
 use crate::{HOST, outcome, shell};
 
@@ -77,7 +77,7 @@ fn text_is_not_a_command_until_the_shell_runs_it() {
 #[test]
 fn one_file_has_one_answer_by_every_route() {
     for (path, expected) in [(".env", "read_credentials"), (".env.example", "allow")] {
-        assert_eq!(outcome(check(Call::Read(path), &HOST, &[])), expected);
+        assert_eq!(outcome(check(ToolCall::Read(path), &HOST, &[])), expected);
         for route in [
             "grep KEY @",
             "sort < @",
@@ -98,24 +98,24 @@ fn a_path_is_judged_by_its_real_destination() {
         ("/workspace/key", "../home/dev/.aws/credentials"),
         ("/workspace/loop", "loop"),
     ]);
-    let seeing = Context {
+    let seeing = CallContext {
         links: Some(&links),
         ..HOST
     };
     for (call, expected) in [
-        (Call::Write("out/new.txt"), "write_outside"),
-        (Call::Shell("echo x > out/new.txt"), "write_outside"),
-        (Call::Write("out/../new.txt"), "write_outside"),
-        (Call::Read("key"), "read_credentials"),
-        (Call::Shell("rm -rf out/"), "delete_outside"),
-        (Call::Shell("rm -rf out"), "allow"),
-        (Call::Write("loop/a"), "allow"),
+        (ToolCall::Write("out/new.txt"), "write_outside"),
+        (ToolCall::Shell("echo x > out/new.txt"), "write_outside"),
+        (ToolCall::Write("out/../new.txt"), "write_outside"),
+        (ToolCall::Read("key"), "read_credentials"),
+        (ToolCall::Shell("rm -rf out/"), "delete_outside"),
+        (ToolCall::Shell("rm -rf out"), "allow"),
+        (ToolCall::Write("loop/a"), "allow"),
     ] {
         let verdict = check(call, &seeing, &[]);
         assert!(verdict.followed_links);
         assert_eq!(outcome(verdict), expected, "{call:?}");
     }
-    let blind = check(Call::Write("out/new.txt"), &HOST, &[]);
+    let blind = check(ToolCall::Write("out/new.txt"), &HOST, &[]);
     assert!(!blind.followed_links);
     assert_eq!(outcome(blind), "allow");
 }
@@ -126,19 +126,19 @@ fn real_links_are_followed_to_a_file_that_does_not_exist_yet() {
     let directory = tempfile::tempdir().unwrap();
     std::os::unix::fs::symlink("/srv/no-such-directory", directory.path().join("out")).unwrap();
     let workspace = directory.path().to_str().unwrap();
-    let context = Context {
+    let context = CallContext {
         cwd: workspace,
         workspace,
         links: Some(&RealLinks),
         ..HOST
     };
     assert_eq!(
-        outcome(check(Call::Write("out/new.txt"), &context, &[])),
+        outcome(check(ToolCall::Write("out/new.txt"), &context, &[])),
         "write_outside"
     );
     assert_eq!(
         outcome(check(
-            Call::Shell("ls > new.txt 2> /dev/stderr"),
+            ToolCall::Shell("ls > new.txt 2> /dev/stderr"),
             &context,
             &[]
         )),

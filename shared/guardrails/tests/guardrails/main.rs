@@ -8,9 +8,9 @@ mod laws;
 mod limits;
 mod rules;
 
-use paddock_guardrails::{Call, Context, Decision, Verdict, check};
+use paddock_guardrails::{CallContext, Decision, ToolCall, Verdict, check};
 
-const HOST: Context = Context {
+const HOST: CallContext = CallContext {
     cwd: "/workspace",
     workspace: "/workspace",
     home: "/home/dev",
@@ -19,7 +19,7 @@ const HOST: Context = Context {
 };
 
 fn shell(command: &str) -> Verdict {
-    check(Call::Shell(command), &HOST, &[])
+    check(ToolCall::Shell(command), &HOST, &[])
 }
 
 /// The rule that holds a call, or `allow`.

@@ -1,11 +1,13 @@
 //! Operators' rules.
 
-use paddock_guardrails::{Call, Context, Decision, LinkMap, Rule, RuleError, check};
+use paddock_guardrails::{
+    CallContext, Decision, GuardrailRule, LinkMap, RuleError, ToolCall, check,
+};
 use serde_json::{Value, json};
 
 use crate::{HOST, outcome};
 
-fn rule(mut fields: Value) -> Rule {
+fn rule(mut fields: Value) -> GuardrailRule {
     fields["name"] = fields.get("name").cloned().unwrap_or(json!("mine"));
     serde_json::from_value(fields).unwrap()
 }
@@ -16,7 +18,7 @@ fn assert_rule_outcomes(fields: Value, cases: &[(&str, &str)]) {
     assert_eq!(rules[0].check(), Ok(()));
     for (command, expected) in cases {
         assert_eq!(
-            outcome(check(Call::Shell(command), &HOST, &rules)),
+            outcome(check(ToolCall::Shell(command), &HOST, &rules)),
             *expected,
             "{command}"
         );
@@ -100,13 +102,13 @@ fn a_path_rule_holds_on_every_route() {
         ],
     );
     let links = LinkMap::from_iter([("/workspace/live", "infra/prod")]);
-    let sandbox = Context {
+    let sandbox = CallContext {
         sandboxed: true,
         links: Some(&links),
         ..HOST
     };
     assert_eq!(
-        check(Call::Write("live/main.tf"), &sandbox, &[rule(writes)]).decision,
+        check(ToolCall::Write("live/main.tf"), &sandbox, &[rule(writes)]).decision,
         Decision::Deny
     );
 }
@@ -123,7 +125,7 @@ fn deny_beats_confirm_beats_allow_in_any_order() {
         let mut rules: Vec<_> = decisions.iter().map(|decision| named(decision)).collect();
         for _ in 0..rules.len() {
             rules.rotate_left(1);
-            let verdict = check(Call::Shell("make all"), &HOST, &rules);
+            let verdict = check(ToolCall::Shell("make all"), &HOST, &rules);
             assert_eq!(verdict.decision, expected);
             assert_eq!(verdict.finding.unwrap().reason, "why");
         }
@@ -174,7 +176,9 @@ fn an_invalid_rule_is_refused_with_its_error() {
         assert_eq!(rule(fields).check(), Err(error));
     }
     assert!(
-        serde_json::from_value::<Rule>(json!({"name": "a", "decision": "deny", "paths": "a"}))
-            .is_err()
+        serde_json::from_value::<GuardrailRule>(
+            json!({"name": "a", "decision": "deny", "paths": "a"})
+        )
+        .is_err()
     );
 }

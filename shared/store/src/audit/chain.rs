@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use paddock_api::{Error, Result, Time, common::AuditCheck};
-use paddock_keys::{Key, Keyring};
+use paddock_keys::{Keyring, SealingKey};
 use prost::Message;
 use secrecy::ExposeSecret;
 
@@ -85,7 +85,7 @@ impl ChainEnds {
     }
 }
 
-fn link(key: &Key, previous_link: &[u8], sequence: i64, tag: &[u8]) -> Vec<u8> {
+fn link(key: &SealingKey, previous_link: &[u8], sequence: i64, tag: &[u8]) -> Vec<u8> {
     let link = key.tag(&[b"link", previous_link, &sequence.to_be_bytes(), tag]);
     link.into()
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use paddock_api::Time;
-use paddock_keys::{Key, Keyring};
+use paddock_keys::{Keyring, SealingKey};
 use paddock_trust::{AnyId, Id};
 
 use super::{
@@ -84,7 +84,7 @@ impl From<AuditRow> for Entry {
 }
 
 impl AuditRow {
-    fn expected_tag(&self, key: &Key) -> [u8; 32] {
+    fn expected_tag(&self, key: &SealingKey) -> [u8; 32] {
         key.tag(&[
             b"record",
             &self.created_at.0.to_be_bytes(),
@@ -97,7 +97,7 @@ impl AuditRow {
     }
 
     /// Whether the row is as it was stored.
-    pub fn is_intact(&self, key: &Key) -> bool {
+    pub fn is_intact(&self, key: &SealingKey) -> bool {
         let is_pack_intact = match &self.pack {
             Some(pack) => digest(pack) == self.summary,
             None => self.summary.starts_with('{'),

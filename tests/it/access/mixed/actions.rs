@@ -104,7 +104,7 @@ impl Model<'_> {
         company.admin.ok("AssignIssue", request.clone()).await;
         request["limits"] = json!({"money_micros": money_limit});
         let id = company.admin.ok("CreateRun", request).await["run"]["id"].text();
-        let claimed = self.world.claim_in(&company.id, &id).await;
+        let claimed = self.fixture.claim_in(&company.id, &id).await;
 
         let run = &claimed.claimed["run"];
         assert_eq!(
@@ -123,7 +123,7 @@ impl Model<'_> {
             contained: issue.contained,
             tainted: issue.tainted,
             money_limit,
-            egress: Some(company.start_gateway(self.world, &claimed).await),
+            egress: Some(company.start_gateway(self.fixture, &claimed).await),
             api: claimed.api,
         });
         if is_pull_request {

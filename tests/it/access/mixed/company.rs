@@ -14,7 +14,7 @@ use crate::{
         Gateway,
         session::{Session, scripted_server},
     },
-    rig::{Answer, Client, Provider, Run, Text, World},
+    rig::{Answer, Client, Fixture, Provider, Run, Text},
 };
 
 const AGENTS: usize = 3;
@@ -49,12 +49,12 @@ pub struct Egress {
 
 impl Company {
     /// The operator's company.
-    pub async fn first(world: &World) -> Self {
-        Self::set_up(world.admin.clone(), "credential-of-the-first").await
+    pub async fn first(fixture: &Fixture) -> Self {
+        Self::set_up(fixture.admin.clone(), "credential-of-the-first").await
     }
 
-    pub async fn second(world: &World) -> Self {
-        let admin = world.company("other").await.admin;
+    pub async fn second(fixture: &Fixture) -> Self {
+        let admin = fixture.company("other").await.admin;
         Self::set_up(admin, "credential-of-the-second").await
     }
 
@@ -105,14 +105,14 @@ impl Company {
         fs::read_to_string(self.mcp_directory.path().join("calls")).unwrap_or_default()
     }
 
-    pub async fn start_gateway(&self, world: &World, run: &Run) -> Egress {
+    pub async fn start_gateway(&self, fixture: &Fixture, run: &Run) -> Egress {
         // The hosts of both companies are on loopback, so this proxy is open to private addresses
         // for both.
         let settings = Settings {
             mcp: self.mcp.clone(),
             ..Settings::default()
         };
-        let (_, address) = Gateway::serve_launch(world, run, &Launch::default(), settings).await;
+        let (_, address) = Gateway::serve_launch(fixture, run, &Launch::default(), settings).await;
         Egress {
             url: format!("http://{address}/{}/notes", self.host.host),
             mcp: Session::open(&address).await,

@@ -80,7 +80,7 @@ impl Model<'_> {
         );
 
         let injected = &self.companies[run.company].agents[run.agent].injected;
-        let as_runner = run.api.via(&self.world.token("runner"));
+        let as_runner = run.api.via(&self.fixture.token("runner"));
         let got_the_secret = as_runner
             .call("InjectSecret", json!({"binding_id": injected}))
             .await

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use self::company::{Company, Egress};
-use crate::rig::{Client, Shape, World, scale};
+use crate::rig::{Client, Fixture, Topology, scale};
 
 const ACTIONS: usize = 160;
 
@@ -84,7 +84,7 @@ enum Destination {
 }
 
 struct Model<'a> {
-    world: &'a World,
+    fixture: &'a Fixture,
     random: Rng,
     companies: Vec<Company>,
     issues: Vec<Issue>,
@@ -124,11 +124,14 @@ async fn random_trees_that_mix_the_features_keep_the_laws() {
     let mut events = BTreeMap::new();
     for seed in 0..scale(3, 40) as u64 {
         println!("seed {seed}");
-        let world = &World::shaped(Shape::embedded()).await;
+        let fixture = &Fixture::with_topology(Topology::embedded()).await;
         let mut model = Model {
-            world,
+            fixture,
             random: Rng::with_seed(seed),
-            companies: vec![Company::first(world).await, Company::second(world).await],
+            companies: vec![
+                Company::first(fixture).await,
+                Company::second(fixture).await,
+            ],
             issues: Vec::new(),
             runs: Vec::new(),
             markers: Vec::new(),

@@ -133,13 +133,13 @@ impl Simulation {
                 let Some(seconds) = WAITS_WHEN_IDLE.get(idle_rounds) else {
                     return;
                 };
-                self.team.pass(*seconds).await;
+                self.team.advance_clock(*seconds).await;
                 idle_rounds += 1;
                 continue;
             }
             idle_rounds = 0;
             match self.rng.u8(..20) {
-                0 => self.team.pass(self.rng.u64(..30)).await,
+                0 => self.team.advance_clock(self.rng.u64(..30)).await,
                 1 if self.interventions_left > 0 => self.act_as_person().await,
                 _ => self.advance_a_run().await,
             }

@@ -18,7 +18,7 @@ use paddock_api::{
 use paddock_gateway::Blocked;
 use paddock_launch::Report;
 use paddock_text::inert_line;
-use paddock_workspace::Source;
+use paddock_workspace::SourceRepository;
 
 use super::{STOPPED, patch::SavedPatch, usage};
 use crate::{failure, print::note};
@@ -52,7 +52,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn set_source(&mut self, source: &Source) {
+    pub fn set_source(&mut self, source: &SourceRepository) {
         self.result.provenance = Some(paddock_launch::provenance(&source.provenance()));
     }
 

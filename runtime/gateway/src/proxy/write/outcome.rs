@@ -8,7 +8,7 @@ use paddock_api::{
     gate::KEPT_RESULT,
     runs::{Replay, StepState},
 };
-use paddock_text::Secrets;
+use paddock_text::SecretValues;
 use paddock_trust::Reason;
 use serde::{Deserialize, Serialize};
 
@@ -34,8 +34,8 @@ pub fn step_state(status: StatusCode) -> StepState {
 pub struct ResponseRecorder {
     status: StatusCode,
     headers: BTreeMap<&'static str, HeaderValue>,
-    credential: Secrets,
-    issued: Secrets,
+    credential: SecretValues,
+    issued: SecretValues,
 }
 
 /// A response as a step's result holds it, in JSON.
@@ -48,8 +48,12 @@ struct RecordedResponse {
 
 impl ResponseRecorder {
     /// Starts a record, in which the credential that was sent and the `issued` values are masked.
-    pub fn new(response: &reqwest::Response, sent_credential: &[u8], issued: &Secrets) -> Self {
-        let credential = Secrets::default();
+    pub fn new(
+        response: &reqwest::Response,
+        sent_credential: &[u8],
+        issued: &SecretValues,
+    ) -> Self {
+        let credential = SecretValues::default();
         credential.add_credential(sent_credential);
         let mut headers = BTreeMap::new();
         for name in KEPT_HEADERS {

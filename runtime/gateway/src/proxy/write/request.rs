@@ -11,7 +11,7 @@ use paddock_api::{
     gate::{BODY_DIGEST, WRITE_TOOL},
     runs::Proposal,
 };
-use paddock_text::Secrets;
+use paddock_text::SecretValues;
 use paddock_trust::Reason;
 use reqwest::Url;
 use serde::Deserialize;
@@ -63,7 +63,7 @@ impl WriteRequest {
     }
 
     /// Refuses a write that would carry one of the `issued` values out.
-    pub fn check_secrets(&self, issued: &Secrets) -> Result<()> {
+    pub fn check_secrets(&self, issued: &SecretValues) -> Result<()> {
         let headers = self.headers.values().map(HeaderValue::as_bytes);
         let mut parts = headers.chain([self.url.as_str().as_bytes(), &self.body]);
         if parts.any(|part| issued.appear_in(part)) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use paddock_api::{
     Error, Result,
-    bounds::{PARCEL_PIECE, PARCEL_PIECES},
+    bounds::{MAX_TRANSFER_PIECES, TRANSFER_PIECE_BYTES},
     field,
     runs::{Parcel, Submission},
 };
@@ -36,10 +36,10 @@ impl TransferPiece {
 
     /// Checks that `run` can take this piece now.
     pub fn check_storable(&self, run: &Run, content: &[u8]) -> Result<()> {
-        if content.len() > PARCEL_PIECE || self.number >= PARCEL_PIECES {
+        if content.len() > TRANSFER_PIECE_BYTES || self.number >= MAX_TRANSFER_PIECES {
             return Err(Error::too_large(
                 "the workspace",
-                PARCEL_PIECES as usize,
+                MAX_TRANSFER_PIECES as usize,
                 "pieces of 1 MiB",
             ));
         }
@@ -60,7 +60,7 @@ pub fn check_submission(submission: &Submission) -> Result<()> {
         return Err(Error::too_large("submission", MAX_SUBMISSION, "bytes"));
     }
     let has_command = !submission.command.is_empty();
-    let has_client = field::CLIENTS.contains(&submission.client.as_str());
+    let has_client = field::CODING_AGENTS.contains(&submission.client.as_str());
     if has_command == has_client {
         return Err(Error::invalid(
             "submission",

@@ -9,7 +9,7 @@ use paddock_api::{
     policy::{DescribeToolsResponse as Catalog, Tool, ToolAction},
     runs::Ruling,
 };
-use paddock_guardrails::{Call, Context, Decision, Rule};
+use paddock_guardrails::{CallContext, Decision, GuardrailRule, ToolCall};
 use paddock_trust::Reason;
 use serde_json::Value;
 
@@ -30,7 +30,7 @@ pub struct Objection {
 
 /// The strictest objection to a step, if there is any.
 pub fn check(proposal: &Proposal, tool: &Tool, catalog: &Catalog) -> Option<Objection> {
-    let rules: Vec<Rule> = catalog.guardrails.iter().map(Into::into).collect();
+    let rules: Vec<GuardrailRule> = catalog.guardrails.iter().map(Into::into).collect();
     let mut objections = Vec::new();
     for context in contexts(proposal, catalog) {
         if !tool.shell_argument.is_empty() {
@@ -38,15 +38,15 @@ pub fn check(proposal: &Proposal, tool: &Tool, catalog: &Catalog) -> Option<Obje
             let script = proposal.argument(&tool.shell_argument);
             objections.extend(check_argument(
                 &tool.shell_argument,
-                script.as_str().map(Call::Shell),
+                script.as_str().map(ToolCall::Shell),
                 &context,
                 &rules,
             ));
         }
         for path in paths(proposal, tool) {
             let call = match tool.action() {
-                ToolAction::Read => path.as_str().map(Call::Read),
-                _ => path.as_str().map(Call::Write),
+                ToolAction::Read => path.as_str().map(ToolCall::Read),
+                _ => path.as_str().map(ToolCall::Write),
             };
             objections.extend(check_argument(&tool.path_argument, call, &context, &rules));
         }
@@ -57,10 +57,10 @@ pub fn check(proposal: &Proposal, tool: &Tool, catalog: &Catalog) -> Option<Obje
 }
 
 /// The ways in which the step's paths must be read.
-fn contexts<'a>(proposal: &'a Proposal, catalog: &Catalog) -> Vec<Context<'a>> {
+fn contexts<'a>(proposal: &'a Proposal, catalog: &Catalog) -> Vec<CallContext<'a>> {
     let place = &proposal.place;
     let on_host = proposal.asked.on_host;
-    let context = Context {
+    let context = CallContext {
         cwd: &place.cwd,
         workspace: &place.workspace,
         home: &place.home,
@@ -72,7 +72,7 @@ fn contexts<'a>(proposal: &'a Proposal, catalog: &Catalog) -> Vec<Context<'a>> {
     if on_host && (catalog.sandboxed || Path::new(&place.home).starts_with(&place.workspace)) {
         return vec![
             context,
-            Context {
+            CallContext {
                 workspace: NO_WORKSPACE,
                 ..context
             },
@@ -95,9 +95,9 @@ fn paths(proposal: &Proposal, tool: &Tool) -> Vec<Value> {
 /// `call` is `None` if the argument called `name` is not text.
 fn check_argument(
     name: &str,
-    call: Option<Call<'_>>,
-    context: &Context,
-    rules: &[Rule],
+    call: Option<ToolCall<'_>>,
+    context: &CallContext,
+    rules: &[GuardrailRule],
 ) -> Option<Objection> {
     let Some(call) = call else {
         let message = format!("its argument `{name}` is missing or is not text");

@@ -10,12 +10,12 @@ use std::{
 
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 
-pub struct Screen {
+pub struct Terminal {
     pub terminal: File,
     child: Child,
 }
 
-impl Screen {
+impl Terminal {
     pub fn start(mut command: Command) -> Self {
         let terminal =
             openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();

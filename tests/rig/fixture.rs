@@ -14,10 +14,10 @@ use paddock_api::{
 use prost::Message;
 use serde_json::{Value, json};
 
-use super::{Client, Cluster, Shape, Text};
+use super::{Client, Cluster, Text, Topology};
 
 /// A cluster, with helpers that set up what a test needs through the API.
-pub struct World(pub Cluster);
+pub struct Fixture(pub Cluster);
 
 /// A claimed run.
 #[derive(Clone)]
@@ -47,7 +47,7 @@ impl Deref for Run {
     }
 }
 
-impl Deref for World {
+impl Deref for Fixture {
     type Target = Cluster;
 
     fn deref(&self) -> &Cluster {
@@ -55,7 +55,7 @@ impl Deref for World {
     }
 }
 
-impl DerefMut for World {
+impl DerefMut for Fixture {
     fn deref_mut(&mut self) -> &mut Cluster {
         &mut self.0
     }
@@ -66,18 +66,18 @@ pub fn contained_in(root: &str) -> Value {
     json!({"boundary": {"root_issue_id": root}})
 }
 
-impl World {
+impl Fixture {
     pub async fn new() -> Self {
-        Self::shaped(Shape::default()).await
+        Self::with_topology(Topology::default()).await
     }
 
-    pub async fn shaped(shape: Shape) -> Self {
+    pub async fn with_topology(shape: Topology) -> Self {
         Self(Cluster::start(shape).await)
     }
 
-    /// See [`Cluster::here`].
-    pub async fn here() -> Self {
-        Self(Cluster::here().await)
+    /// See [`Cluster::in_process`].
+    pub async fn in_process() -> Self {
+        Self(Cluster::in_process().await)
     }
 
     /// Calls as one of Paddock's own services.
