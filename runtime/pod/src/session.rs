@@ -121,7 +121,7 @@ impl IsolatedPod {
             outcome: self.wait_for_outcome(request_queue, key).boxed(),
             stdout,
             stderr,
-            api: api,
+            api,
             proxy,
         })
     }

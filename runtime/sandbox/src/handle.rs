@@ -25,8 +25,8 @@ pub struct StartedSandbox {
     pub stdout: pipe::Receiver,
     /// The command's standard error, and all the output of runtime services.
     pub stderr: pipe::Receiver,
-    /// Accepts connections made to [`API_SOCKET`](crate::inside::API_SOCKET). It has no path on the host, and
-    /// connections queue until they are accepted.
+    /// Accepts connections made to [`API_SOCKET`](crate::inside::API_SOCKET). It has no path on the
+    /// host, and connections queue until they are accepted.
     pub api: UnixListener,
     /// The same for [`PROXY`](crate::inside::PROXY), which exists only on the sandbox's own
     /// loopback.
@@ -240,8 +240,8 @@ impl ControlHandle {
         self.connection.notify(&InitRequest::Stop { grace });
     }
 
-    /// Replaces [`SandboxSpec::time_limit`], counting from now. It does not revive a command whose time has
-    /// run out.
+    /// Replaces [`SandboxSpec::time_limit`], counting from now. It does not revive a command whose
+    /// time has run out.
     pub fn set_time_limit(&self, time_limit: TimeLimit) {
         self.connection
             .notify(&InitRequest::SetTimeLimit(time_limit));

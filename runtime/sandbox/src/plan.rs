@@ -1,4 +1,5 @@
-//! A [`SandboxSpec`](crate::SandboxSpec) with every host path resolved: all that init needs to know.
+//! A [`SandboxSpec`](crate::SandboxSpec) with every host path resolved: all that init needs to
+//! know.
 //!
 //! Paths travel as `OsString`, because serde refuses a `PathBuf` that is not UTF-8.
 

@@ -37,8 +37,8 @@ pub struct SandboxSpec {
     pub closing: Option<SandboxScript>,
     pub stdin: StdinSource,
     pub limits: ResourceLimits,
-    /// How long the command may run, unless [`ControlHandle::set_time_limit`](crate::ControlHandle::set_time_limit) gives it
-    /// longer.
+    /// How long the command may run, unless
+    /// [`ControlHandle::set_time_limit`](crate::ControlHandle::set_time_limit) gives it longer.
     pub time_limit: Option<TimeLimit>,
     /// Whether this is process 1 of a container that provides the isolation. The container must
     /// already have the directories of [`inside`](crate::inside). Nothing is mounted, and programs

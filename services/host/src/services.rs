@@ -134,7 +134,7 @@ impl LocalServices {
 
     /// Says what is wrong with the webhook settings, if that keeps notifications from being sent.
     pub fn webhook_error(&self) -> Option<&str> {
-        self.runs.as_ref()?.webhook_fault()
+        self.runs.as_ref()?.webhook_file_error()
     }
 
     /// Ends the streams and long polls that are open, so that a shutdown does not wait for them.

@@ -94,7 +94,7 @@ impl RunsServer {
     }
 
     /// What is wrong with the operator's file of webhooks, if anything.
-    pub fn webhook_fault(&self) -> Option<&str> {
+    pub fn webhook_file_error(&self) -> Option<&str> {
         self.webhooks.file_error()
     }
 

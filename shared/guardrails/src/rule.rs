@@ -7,8 +7,8 @@ use crate::{Concern, Decision};
 
 /// An operator's rule that allows, holds or denies a command or a path.
 ///
-/// Fields are plain text, so that a rule can be stored and sent as written. Call [`GuardrailRule::check`]
-/// before accepting one.
+/// Fields are plain text, so that a rule can be stored and sent as written. Call
+/// [`GuardrailRule::check`] before accepting one.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct GuardrailRule {

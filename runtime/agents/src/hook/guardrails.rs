@@ -40,8 +40,8 @@ pub fn judge_locally(agent: CodingAgent, call: &Call, declared: &[Guardrail]) ->
 }
 
 /// The parts of a tool call that guardrails judge.
-fn effects(does: &Use) -> Vec<guardrails::Call<'_>> {
-    use guardrails::Call::{Read, Shell, Write};
+fn effects(does: &Use) -> Vec<guardrails::ToolCall<'_>> {
+    use guardrails::ToolCall::{Read, Shell, Write};
     match does {
         Use::Shell(script) => vec![Shell(script)],
         Use::Read(paths) => paths.iter().map(|path| Read(path)).collect(),

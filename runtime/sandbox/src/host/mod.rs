@@ -1,4 +1,5 @@
-//! The host's side: turns a [`SandboxSpec`] into a plan, starts the launcher and follows it to its end.
+//! The host's side: turns a [`SandboxSpec`] into a plan, starts the launcher and follows it to its
+//! end.
 
 mod checks;
 mod identity;

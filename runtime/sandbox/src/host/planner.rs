@@ -1,5 +1,5 @@
-//! Resolves a [`SandboxSpec`] against the host. It only reads, so it also serves as the check before a
-//! run.
+//! Resolves a [`SandboxSpec`] against the host. It only reads, so it also serves as the check
+//! before a run.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;

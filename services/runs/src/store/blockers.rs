@@ -48,8 +48,7 @@ statements! {
     }
 
     fn count_open_blockers(issue: IssueId) -> Read<u32> {
-        "SELECT COUNT(*) FROM blockers b JOIN issues i ON i.id = b.blocker_id
-         WHERE b.issue_id = {issue} AND i.status <> 'done'"
+        "SELECT COUNT(*) FROM {open}", open = super::readiness::open_blockers(&issue)
     }
 
     fn select_crowded(limit: u32, in_blockers: In<IssueId>) -> Read<IssueId> {
@@ -66,10 +65,10 @@ statements! {
     }
 
     fn select_open(issue: IssueId) -> Read<BlockerRow> {
-        "SELECT i.id, i.status, i.verdict, i.findings,
-                (i.assignee_id IS NOT NULL OR i.for_person OR i.handed_on) AS has_owner
-         FROM blockers b JOIN issues i ON i.id = b.blocker_id
-         WHERE b.issue_id = {issue} AND i.status <> 'done' ORDER BY i.created_at"
+        "SELECT x.id, x.status, x.verdict, x.findings,
+                (x.assignee_id IS NOT NULL OR x.for_person OR x.handed_on) AS has_owner
+         FROM {open} ORDER BY x.created_at",
+        open = super::readiness::open_blockers(&issue)
     }
 
     fn select_done(issue: IssueId) -> Read<OutcomeRow> {

@@ -11,6 +11,10 @@
 //! lock that covers it. The few functions that start further along the order say so in their names.
 //! Without the graph's lock, a transaction locks at most one issue, because that uses up its
 //! [`Fence`].
+//!
+//! The types cannot show that a lock is not taken too late, or whom a transaction serves. So a
+//! write that a run may call must begin with `usecases::locking`, which takes the first locks and
+//! the fence together.
 
 use std::{
     collections::BTreeMap,

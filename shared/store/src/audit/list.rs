@@ -41,7 +41,7 @@ row! {
         created_at: Time,
         summary: String,
         sequence: Option<i64>,
-        link: Lenient<Vec<u8>>,
+        link: Lenient<Option<Vec<u8>>>,
         is_pack: bool,
     }
 }
@@ -363,10 +363,11 @@ impl Search {
             return;
         }
 
+        let link = row.link.0.as_ref().and_then(Option::as_ref);
         let found = FoundRecord {
             position,
             sequence: row.sequence.unwrap_or_default(),
-            link: row.link.0.as_ref().map(hex::encode).unwrap_or_default(),
+            link: link.map(hex::encode).unwrap_or_default(),
             summary: summary.to_owned(),
         };
         self.found.insert(key, found);

@@ -3,7 +3,7 @@
 //! sqlx's pool opens the connections, with its retries and its timeout, but does not keep them. It
 //! pings each connection that it takes back, and has no setting to stop that, so a small query
 //! costs two round trips. Here a connection whose last query succeeded is reused with no ping.
-//! `tests/run bench storage` times the two side by side.
+//! `tests/run storage` times the two side by side.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},

@@ -3,7 +3,7 @@
 //! sqlx's transaction begins at once. This one begins at its first lock or write. Before that it
 //! has nothing to keep, because at "read committed" each read sees the latest commits anyway. If
 //! all its writes are deferred, they go as one statement with no `BEGIN` or `COMMIT`, which takes
-//! one round trip in place of three. `tests/run bench storage` times the two side by side.
+//! one round trip in place of three. `tests/run storage` times the two side by side.
 
 use std::sync::Arc;
 

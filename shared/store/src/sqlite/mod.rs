@@ -2,7 +2,7 @@
 //!
 //! sqlx runs each SQLite connection on a thread of its own. A query here takes microseconds, which
 //! is less than the two switches of thread would. sqlx's pool, transactions and migrator work only
-//! with its own connections, so this module has its own. `tests/run bench storage` times the two
+//! with its own connections, so this module has its own. `tests/run storage` times the two
 //! side by side.
 
 mod open;

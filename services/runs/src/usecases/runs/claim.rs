@@ -94,7 +94,10 @@ async fn try_without_saving(conn: &mut Conn, run: &mut Run, issue: &mut Issue) -
     Ok(sponsors)
 }
 
-/// Only an urgent wake starts a run while its issue has blockers.
+/// Refuses to start a run while its issue has blockers, unless an urgent wake asked for it.
+///
+/// This is not `store::readiness::is_ready`, which picks from the queue. A person can claim a run
+/// that was never queued, or whose issue has been handed on.
 async fn check_blockers(conn: &mut Conn, run: &Run) -> Result<()> {
     if run.has_started() || !store::issues::pending(conn, run.issue).await?.blockers {
         return Ok(());
