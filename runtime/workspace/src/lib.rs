@@ -14,15 +14,15 @@
 //! ```no_run
 //! # async fn example(staging: &std::path::Path, guard: &paddock_workspace::LoadGuard)
 //! # -> Result<(), Box<dyn std::error::Error>> {
-//! use paddock_sandbox::{Sandbox, Spec};
-//! use paddock_workspace::{Options, Source};
+//! use paddock_sandbox::{Sandbox, SandboxSpec};
+//! use paddock_workspace::{SourceRepository, WorkspaceOptions};
 //!
-//! let source = Source::open(".".as_ref(), "HEAD", Some("main")).await?;
-//! let workspace = source.prepare(staging, guard, Options::default()).await?;
-//! let mut spec = Spec::new(["touch", "reviewed"]);
+//! let source = SourceRepository::open(".".as_ref(), "HEAD", Some("main")).await?;
+//! let workspace = source.prepare(staging, guard, WorkspaceOptions::default()).await?;
+//! let mut spec = SandboxSpec::new(["touch", "reviewed"]);
 //! workspace.configure(&mut spec);
 //! let mut started = Sandbox::start(spec).await?;
-//! let changes = started.sandbox.wait().await?.closing; // for `Changes::parse`
+//! let changes = started.sandbox.wait().await?.closing; // for `WorkspaceChanges::parse`
 //! # Ok(()) }
 //! ```
 

@@ -198,7 +198,12 @@ fn naive(policies: &[Policy]) -> Option<BTreeSet<String>> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        cases: 2000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })]
 
     #[test]
     fn the_resolver_agrees_with_a_naive_one(policies in vec(policy(), 0..5)) {
@@ -218,7 +223,10 @@ proptest! {
     }
 
     #[test]
-    fn later_policy_never_widens_a_snapshot(then in vec(policy(), 1..4), now in vec(policy(), 0..4)) {
+    fn later_policy_never_widens_a_snapshot(
+        then in vec(policy(), 1..4),
+        now in vec(policy(), 0..4),
+    ) {
         let earlier = resolve(id(0), &layers(&then));
         if let Some(snapshot) = earlier.containment() {
             let mut all = layers(&now);
