@@ -6,6 +6,7 @@ use std::{
 };
 
 use paddock_api::{field, secrets::ModelApi};
+use paddock_guardrails::{CallContext, Decision, ToolCall};
 use paddock_sandbox::inside;
 use paddock_workspace::{FileKind, GuardedFile};
 use serde_json::json;
@@ -218,6 +219,37 @@ fn installing_the_hook_is_repeatable_and_can_be_undone() {
         assert!(has_hook(&installed), "{agent}");
         assert_eq!(edit_hook(*agent, Some(command), &installed), installed);
         assert!(!has_hook(&edit_hook(*agent, None, &installed)), "{agent}");
+    }
+}
+
+#[test]
+fn the_guardrails_hold_each_agents_login_and_the_files_with_its_hook() {
+    let context = CallContext {
+        cwd: "/work",
+        workspace: "/work",
+        home: "/home/dev",
+        sandboxed: false,
+        links: None,
+    };
+    let assert_held = |call: ToolCall<'_>| {
+        let decision = paddock_guardrails::check(call, &context, &[]).decision;
+        let advice = "add it to shared/guardrails/src/judge/names.rs";
+        assert_ne!(decision, Decision::Allow, "{call:?}: {advice}");
+    };
+    let command = HookCommand {
+        program: "/opt/bin/paddock",
+        mode: HookMode::Attended,
+    };
+    for agent in CodingAgent::ALL {
+        let installation = &agent.profile.installation;
+        let directory = installation.settings_directory;
+        let login = format!("/home/dev/{directory}/{}", installation.login_file);
+        assert_held(ToolCall::Read(&login));
+
+        for path in edit_hook(*agent, Some(command), &BTreeMap::new()).keys() {
+            let file = path.strip_prefix("/settings").unwrap().display();
+            assert_held(ToolCall::Write(&format!("/work/{directory}/{file}")));
+        }
     }
 }
 
