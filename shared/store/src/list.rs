@@ -19,7 +19,7 @@
 //! check_lists!(people(CompanyId::generate(), Some("ada")));
 //! ```
 
-use std::{fmt::Write, marker::PhantomData, panic::Location};
+use std::{marker::PhantomData, panic::Location};
 
 use paddock_api::{Error, Result};
 use paddock_trust::CompanyId;
@@ -54,8 +54,8 @@ pub(crate) struct Selection {
     pub is_newest_first: bool,
     pub has_own_order: bool,
     pub max_bytes: Option<usize>,
-    /// Describes the list and its caller's filters, so that a page token fits no other list.
-    pub fingerprint: String,
+    /// The conditions that the caller asked for. They join `statement` when it is built.
+    filters: Vec<Expr>,
     /// The place in the code that made it.
     pub origin: &'static Location<'static>,
 }
@@ -109,7 +109,7 @@ impl<R> ListQuery<R> {
             is_newest_first: false,
             has_own_order: false,
             max_bytes: None,
-            fingerprint: std::any::type_name::<R>().to_owned(),
+            filters: Vec::new(),
             origin: Location::caller(),
         };
         Self {
@@ -141,11 +141,8 @@ impl<R> ListQuery<R> {
     /// Adds a condition that the caller asked for, if there is one. A page token is valid only for
     /// a list with the same filters.
     pub fn filter(mut self, condition: impl Into<Option<Expr>>) -> Self {
-        let Some(condition) = condition.into() else {
-            return self;
-        };
-        let _ = write!(self.select.fingerprint, "{condition:?}");
-        self.require(condition)
+        self.select.filters.extend(condition.into());
+        self
     }
 
     /// Chooses the order of [`ListQuery::page`], which is oldest first by default.
@@ -203,7 +200,20 @@ impl Selection {
         conn.fetch(statement).await
     }
 
+    /// Describes the caller's filters and order, so that a page token fits no others.
+    pub fn describe_filters(&self) -> String {
+        let mut description = Query::select();
+        description.expr(self.is_newest_first);
+        for filter in &self.filters {
+            description.and_where(filter.clone());
+        }
+        description.to_string(SqliteQueryBuilder)
+    }
+
     pub fn build(mut self, dialect: Dialect) -> Result<BoundStatement> {
+        for filter in self.filters {
+            self.statement.and_where(filter);
+        }
         if let Some(company) = self.company {
             let column = if self.use_company_index {
                 Expr::col("company_id")
@@ -261,6 +271,16 @@ mod tests {
             sql(list),
             format!(r#"SELECT * FROM "runs" WHERE {conditions}"#)
         );
+    }
+
+    #[test]
+    fn only_the_callers_filters_and_order_describe_a_list() {
+        let describe = |list: ListQuery<()>| list.select.describe_filters();
+        let named = |name: &str| ListQuery::table("runs").filter(equals("name", name));
+        let plain = describe(named("a"));
+        assert_eq!(plain, describe(named("a").require(equals("visible", 1))));
+        assert_ne!(plain, describe(named("b")));
+        assert_ne!(plain, describe(named("a").newest_first(true)));
     }
 
     #[test]

@@ -50,7 +50,8 @@ impl<R: FromRow> ListQuery<R> {
         let mut select = self.select;
         select.max_bytes = Some(MAX_PAGE_BYTES);
         let size = page_size(request.size)?;
-        let tokens = PageTokens::new(&format!("{}{}", select.fingerprint, select.is_newest_first));
+        let list_name = std::any::type_name::<R>();
+        let tokens = PageTokens::new(&format!("{list_name} {}", select.describe_filters()));
 
         let mut last_shown = tokens.read(request.token)?;
         let mut last_read = last_shown.clone();
