@@ -15,7 +15,7 @@ use paddock_display::amounts;
 use paddock_trust::Reason;
 use serde_json::json;
 
-use super::shared_args::{Idempotency, Spend};
+use super::shared_args::{AmountArgs, Idempotency};
 use crate::{
     input, names,
     print::{line, note},
@@ -56,7 +56,7 @@ pub struct RaiseArgs {
     #[arg(long, value_name = "N")]
     steps: Option<u64>,
     #[command(flatten)]
-    spend: Spend,
+    spend: AmountArgs,
     /// An amount of tool cost
     #[arg(long, value_name = "N")]
     tool_cost: Option<u64>,
@@ -77,7 +77,7 @@ pub struct CorrectArgs {
     #[arg(long, value_name = "ID")]
     step: String,
     #[command(flatten)]
-    spend: Spend,
+    spend: AmountArgs,
     #[command(flatten)]
     idempotency: Idempotency,
 }

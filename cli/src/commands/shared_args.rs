@@ -22,7 +22,7 @@ pub struct Precondition {
 
 // Amounts of tokens and money.
 #[derive(clap::Args, Clone, Copy)]
-pub struct Spend {
+pub struct AmountArgs {
     /// A number of model tokens
     #[arg(long, value_name = "N")]
     pub tokens: Option<u64>,
@@ -31,7 +31,7 @@ pub struct Spend {
     pub money: Option<u64>,
 }
 
-impl Spend {
+impl AmountArgs {
     /// Returns `None` if neither amount was given.
     pub fn usage(self) -> Option<Usage> {
         if self.tokens.is_none() && self.money.is_none() {

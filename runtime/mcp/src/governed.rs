@@ -5,7 +5,7 @@ use std::time::Duration;
 use paddock_api::{
     Error, Result,
     bounds::MAX_PLAN,
-    gate::{self, Held},
+    gate::{self, WhenHeld},
     runs::{
         BeginStepResponse, Decision, FinishStepRequest, Proposal, Replay, StepState,
         ValidatePlanRequest,
@@ -148,7 +148,8 @@ impl Server {
         context: &RequestContext<RoleServer>,
     ) -> Result<BeginStepResponse> {
         loop {
-            let begun = gate::begin(&self.run.as_gateway, proposal.clone(), Held::WaitOnce).await?;
+            let begun =
+                gate::begin(&self.run.as_gateway, proposal.clone(), WhenHeld::WaitOnce).await?;
             if begun.decision() != Decision::Confirm || context.ct.is_cancelled() {
                 return Ok(begun);
             }

@@ -33,7 +33,7 @@ const MIN_RESERVATION: usize = MAX_MEMORY / 16;
 const COPIES: usize = 4;
 
 /// Memory for one message. It is released when its last clone is dropped.
-type Reservation = Arc<OwnedSemaphorePermit>;
+type ReservedBytes = Arc<OwnedSemaphorePermit>;
 
 /// The memory that all of one run's messages share.
 #[derive(Clone)]
@@ -51,7 +51,7 @@ impl Default for MessageMemory {
 
 impl MessageMemory {
     /// Waits until `bytes` are free, and reserves them.
-    async fn reserve(&self, bytes: usize) -> Option<Reservation> {
+    async fn reserve(&self, bytes: usize) -> Option<ReservedBytes> {
         let bytes = bytes.clamp(MIN_RESERVATION, MAX_MEMORY).try_into().ok()?;
         let permit = self.free_bytes.clone().acquire_many_owned(bytes).await;
         Some(Arc::new(permit.ok()?))
@@ -61,7 +61,7 @@ impl MessageMemory {
 struct Received {
     /// The message, or the error to answer it with.
     message: Result<ClientJsonRpcMessage, ServerJsonRpcMessage>,
-    reservation: Reservation,
+    reservation: ReservedBytes,
 }
 
 /// The transport for one client's session.
@@ -69,7 +69,7 @@ pub struct BoundedTransport<W: AsyncWrite> {
     received: mpsc::Receiver<Received>,
     writer: AsyncRwTransport<RoleServer, Empty, W>,
     /// The reservations of the requests whose responses have yet to be written.
-    unanswered: HashMap<RequestId, Reservation>,
+    unanswered: HashMap<RequestId, ReservedBytes>,
     _reader_task: AbortOnDropHandle<()>,
 }
 
@@ -91,7 +91,11 @@ impl<W: AsyncWrite + Unpin + Send + 'static> BoundedTransport<W> {
     }
 
     /// Keeps a reservation until its message has been handled and, if it is a request, answered.
-    fn hold_until_handled(&mut self, message: &mut ClientJsonRpcMessage, reservation: Reservation) {
+    fn hold_until_handled(
+        &mut self,
+        message: &mut ClientJsonRpcMessage,
+        reservation: ReservedBytes,
+    ) {
         match message {
             JsonRpcMessage::Request(request) => {
                 let id = request.id.clone();
@@ -150,7 +154,7 @@ impl<W: AsyncWrite + Unpin + Send + 'static> Transport<RoleServer> for BoundedTr
     }
 }
 
-async fn release_after<T>(work: impl Future<Output = T>, reservation: Option<Reservation>) -> T {
+async fn release_after<T>(work: impl Future<Output = T>, reservation: Option<ReservedBytes>) -> T {
     let output = work.await;
     drop(reservation);
     output

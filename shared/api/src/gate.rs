@@ -37,7 +37,7 @@ const RETRY_PAUSES_MS: [u64; 4] = [50, 250, 1_000, 3_000];
 
 /// What to do about a step that needs a person.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Held {
+pub enum WhenHeld {
     Wait,
     /// Wait for a few seconds, and then answer `confirm`.
     WaitOnce,
@@ -73,9 +73,9 @@ where
 }
 
 /// Asks whether a step may be taken.
-pub async fn begin(api: &Channel, step: Proposal, held: Held) -> Result<BeginStepResponse> {
+pub async fn begin(api: &Channel, step: Proposal, held: WhenHeld) -> Result<BeginStepResponse> {
     let request_id = AnyId::generate().to_string();
-    let unattended = held == Held::Deny;
+    let unattended = held == WhenHeld::Deny;
     // The first call does not wait, or a `stop` would be held for a person too.
     let mut request = BeginStepRequest {
         request_id,
@@ -86,7 +86,8 @@ pub async fn begin(api: &Channel, step: Proposal, held: Held) -> Result<BeginSte
     loop {
         let answer =
             with_retries(|| async { api.steps().begin_step(request.clone()).await }).await?;
-        let waits = held == Held::Wait || (held == Held::WaitOnce && request.wait.is_none());
+        let waits =
+            held == WhenHeld::Wait || (held == WhenHeld::WaitOnce && request.wait.is_none());
         if !waits || answer.decision() != Decision::Confirm {
             return Ok(answer);
         }

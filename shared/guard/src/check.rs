@@ -6,7 +6,7 @@ use paddock_api::{Error, Result, ServiceName};
 use paddock_keys::Keyring;
 use paddock_store::{
     Conn, Db,
-    audit::{AuditLog, Reservation, Summary},
+    audit::{AuditLog, QueueSlot, Summary},
 };
 use paddock_trust::{
     Action, Actor, ActorKind, Case, CompanyId, IssueId, Reason, Refusal, Standing, decide,
@@ -52,7 +52,7 @@ pub struct Caller {
     arrival: Arrival,
     guard: Guard,
     identified: Identified,
-    reservation: Reservation,
+    slot: QueueSlot,
     span: Span,
 }
 
@@ -120,19 +120,19 @@ impl Guard {
         issue: Option<IssueId>,
         span: Span,
     ) -> Result<Caller> {
-        let reservation = self.audit_log.reserve().await?;
+        let slot = self.audit_log.reserve().await?;
         let identifying = self.trust.identify_caller(&call.credentials, issue);
         match identifying.instrument(span.clone()).await {
             Ok(identified) => Ok(Caller {
                 arrival: call.arrival.clone(),
                 guard: self.clone(),
                 identified,
-                reservation,
+                slot,
                 span,
             }),
             Err(error) => {
                 let summary = summarize_bad_credential(&call.arrival, &error);
-                PendingRecord::new(reservation, summary, span).enqueue();
+                PendingRecord::new(slot, summary, span).enqueue();
                 if error.is_refusal() {
                     return Err(error.next(
                         "use a live key or run token: set PADDOCK_TOKEN, or run `paddock login`",
@@ -160,9 +160,9 @@ impl Guard {
                 summary.caller = Some(person);
             }
         }
-        let reservation = self.audit_log.reserve().await?;
+        let slot = self.audit_log.reserve().await?;
         let span = Summary::span(arrival.declared_action());
-        PendingRecord::new(reservation, summary, span).enqueue();
+        PendingRecord::new(slot, summary, span).enqueue();
         Ok(())
     }
 
@@ -238,7 +238,7 @@ impl Caller {
         let ruling = self.rule(&action);
         self.arrival.info.mark_decided();
         let summary = self.summarize_decision(A::NAME, ruling);
-        let record = PendingRecord::new(self.reservation, summary, self.span);
+        let record = PendingRecord::new(self.slot, summary, self.span);
         if let Err(refusal) = ruling {
             record.enqueue();
             return Err(refusal);
@@ -257,7 +257,7 @@ impl Caller {
     pub fn record_undecided(self) {
         let mut summary = self.summarize_caller(self.arrival.declared_action());
         summary.reason = Some(Reason::Unavailable);
-        PendingRecord::new(self.reservation, summary, self.span).enqueue();
+        PendingRecord::new(self.slot, summary, self.span).enqueue();
     }
 
     fn rule(&self, action: &impl Action) -> Ruling {

@@ -1,20 +1,20 @@
 //! The audit record of one decision, from the check until it is stored.
 
-use paddock_store::audit::{Reservation, Summary};
+use paddock_store::audit::{QueueSlot, Summary};
 use tracing::Span;
 
 /// A decision that is not stored yet. Dropping it queues it for the audit log.
 pub(crate) struct PendingRecord {
     /// `None` once it needs no place in the queue.
-    reservation: Option<Reservation>,
+    slot: Option<QueueSlot>,
     pub summary: Summary,
     span: Span,
 }
 
 impl PendingRecord {
-    pub fn new(reservation: Reservation, summary: Summary, span: Span) -> Self {
+    pub fn new(slot: QueueSlot, summary: Summary, span: Span) -> Self {
         Self {
-            reservation: Some(reservation),
+            slot: Some(slot),
             summary,
             span,
         }
@@ -28,22 +28,22 @@ impl PendingRecord {
     /// Notes that it has committed with its write.
     pub fn mark_committed(mut self) {
         self.summary.report(&self.span);
-        if let Some(reservation) = self.reservation.take() {
-            reservation.mark_committed();
+        if let Some(slot) = self.slot.take() {
+            slot.mark_committed();
         }
     }
 
     /// Drops it unrecorded, because the decision has a record already.
     pub fn discard(mut self) {
-        self.reservation = None;
+        self.slot = None;
     }
 }
 
 impl Drop for PendingRecord {
     fn drop(&mut self) {
-        if let Some(reservation) = self.reservation.take() {
+        if let Some(slot) = self.slot.take() {
             self.summary.report(&self.span);
-            reservation.fill(&self.summary);
+            slot.fill(&self.summary);
         }
     }
 }

@@ -29,7 +29,7 @@ use tonic::{Status, body::Body};
 
 use crate::{
     connection::{Backlog, Connection},
-    memory::{self, CallerId, MemoryLimit, Reservation},
+    memory::{self, CallerId, MemoryLimit, ReservedBytes},
     stack::{DEADLINE_MARGIN, MAX_DEADLINE, TIMEOUT_HEADER, deadline_of},
 };
 
@@ -129,9 +129,9 @@ struct IncomingCall {
 
 /// The memory that is reserved for a reply.
 struct ReplyMemory {
-    of_caller: Reservation,
+    of_caller: ReservedBytes,
     /// Only pages are also limited for each connection.
-    of_connection: Option<Reservation>,
+    of_connection: Option<ReservedBytes>,
 }
 
 impl IncomingCall {
@@ -169,7 +169,7 @@ impl IncomingCall {
     }
 
     /// Reads the whole request. `memory` grows to cover its bytes, and its decoded form too.
-    async fn receive(&self, mut body: Body, memory: &mut Reservation) -> Result<Bytes> {
+    async fn receive(&self, mut body: Body, memory: &mut ReservedBytes) -> Result<Bytes> {
         let mut received = Vec::new();
         let mut backlog = self.connection.backlog(CALL_OVERHEAD, self.deadline);
         while let Some(frame) = body.frame().await {
@@ -221,7 +221,7 @@ impl IncomingCall {
         })
     }
 
-    fn reserve_for_handling(&self, request_size: usize) -> Result<Vec<Reservation>> {
+    fn reserve_for_handling(&self, request_size: usize) -> Result<Vec<ReservedBytes>> {
         if request_size <= SMALL_REQUEST {
             return Ok(Vec::new());
         }

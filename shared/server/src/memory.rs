@@ -44,7 +44,7 @@ pub enum MemoryLimit {
 }
 
 /// Bytes that count against a limit until this is dropped.
-pub struct Reservation(OwnedSemaphorePermit);
+pub struct ReservedBytes(OwnedSemaphorePermit);
 
 /// The semaphore of each limit that is in use.
 #[derive(Default)]
@@ -58,15 +58,15 @@ static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
 
 impl MemoryLimit {
     /// Reserves `bytes` now, or refuses the call.
-    pub fn reserve(self, bytes: usize) -> Result<Reservation> {
+    pub fn reserve(self, bytes: usize) -> Result<ReservedBytes> {
         try_reserve(self.semaphore(), bytes).ok_or_else(shed_call)
     }
 
     /// Waits until `bytes` are free, behind the calls that are already waiting.
-    pub async fn wait_to_reserve(self, bytes: usize) -> Result<Reservation> {
+    pub async fn wait_to_reserve(self, bytes: usize) -> Result<ReservedBytes> {
         let bytes = u32::try_from(bytes).map_err(Error::internal)?;
         let permit = self.semaphore().acquire_many_owned(bytes).await;
-        permit.map(Reservation).map_err(Error::internal)
+        permit.map(ReservedBytes).map_err(Error::internal)
     }
 
     fn capacity(self) -> usize {
@@ -100,7 +100,7 @@ impl Registry {
     }
 }
 
-impl Reservation {
+impl ReservedBytes {
     pub fn bytes(&self) -> usize {
         self.0.num_permits()
     }
@@ -121,7 +121,7 @@ impl Reservation {
 
 /// Reserves the memory to handle a large request now, or refuses the call. It uses the caller's
 /// guaranteed part if the request fits there, and the shared part otherwise.
-pub fn reserve_for_handling(caller: CallerId, bytes: usize) -> Result<Vec<Reservation>> {
+pub fn reserve_for_handling(caller: CallerId, bytes: usize) -> Result<Vec<ReservedBytes>> {
     if let Some(own) = try_reserve(MemoryLimit::GuaranteedHandling(caller).semaphore(), bytes)
         && let Some(total) = try_reserve(MemoryLimit::AllGuaranteedHandling.semaphore(), bytes)
     {
@@ -130,10 +130,10 @@ pub fn reserve_for_handling(caller: CallerId, bytes: usize) -> Result<Vec<Reserv
     Ok(vec![MemoryLimit::SharedHandling.reserve(bytes)?])
 }
 
-fn try_reserve(semaphore: Arc<Semaphore>, bytes: usize) -> Option<Reservation> {
+fn try_reserve(semaphore: Arc<Semaphore>, bytes: usize) -> Option<ReservedBytes> {
     let bytes = u32::try_from(bytes).ok()?;
     let permit = semaphore.try_acquire_many_owned(bytes).ok()?;
-    Some(Reservation(permit))
+    Some(ReservedBytes(permit))
 }
 
 /// Counts a call that is refused for lack of memory, and returns its error.

@@ -8,13 +8,15 @@ use std::{
 use anyhow::Result;
 use paddock_api::{
     Channel,
-    gate::{self, Held},
+    gate::{self, WhenHeld},
     runs::{BeginStepResponse, Decision, Place, Proposal, Replay},
 };
 use paddock_sandbox::inside;
 use paddock_text::inert_line;
 
-use crate::{commands::shared_args::Spend, failure::REFUSED, input, print::note, session::Session};
+use crate::{
+    commands::shared_args::AmountArgs, failure::REFUSED, input, print::note, session::Session,
+};
 
 #[derive(clap::Args)]
 pub struct BeginArgs {
@@ -48,7 +50,7 @@ pub struct ProposalArgs {
     #[arg(long, value_name = "TEXT")]
     intent: Option<String>,
     #[command(flatten, next_help_heading = "The most that the step can use")]
-    most: Spend,
+    most: AmountArgs,
 }
 
 impl ProposalArgs {
@@ -70,9 +72,9 @@ impl ProposalArgs {
 /// Returns the exit code.
 pub async fn begin(args: BeginArgs, Session { api, print, .. }: &Session) -> Result<i32> {
     let if_held = if args.no_wait {
-        Held::Return
+        WhenHeld::Return
     } else {
-        Held::Wait
+        WhenHeld::Wait
     };
     let response = propose(api, args.step.into_proposal()?, if_held).await?;
     let may_proceed = response.decision() == Decision::Proceed;
@@ -83,7 +85,11 @@ pub async fn begin(args: BeginArgs, Session { api, print, .. }: &Session) -> Res
 }
 
 /// Proposes a step. Any answer other than `proceed` is explained on standard error.
-pub async fn propose(api: &Channel, step: Proposal, if_held: Held) -> Result<BeginStepResponse> {
+pub async fn propose(
+    api: &Channel,
+    step: Proposal,
+    if_held: WhenHeld,
+) -> Result<BeginStepResponse> {
     let response = gate::begin(api, step, if_held).await?;
     for payer in &response.warnings {
         let level = payer.level();

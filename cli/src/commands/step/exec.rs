@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result};
 use paddock_api::{
     Channel,
-    gate::{self, Held, KEPT_RESULT},
+    gate::{self, KEPT_RESULT, WhenHeld},
     runs::{Decision, FinishStepRequest, Proposal, Replay, StepState},
 };
 use serde_json::json;
@@ -64,7 +64,7 @@ async fn run_as_step(
     if which::which(program).is_err() {
         return Err(input::bad(format!("cannot find `{}`", program.display())));
     }
-    let response = propose(api, step, Held::Wait).await?;
+    let response = propose(api, step, WhenHeld::Wait).await?;
     if let Some(replay) = response.replay {
         return print_replay(replay);
     }

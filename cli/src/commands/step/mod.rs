@@ -15,7 +15,7 @@ use paddock_api::{
     runs::{FinishStepRequest, ListStepsRequest, SettleStepRequest, StepState},
 };
 
-use super::shared_args::{Idempotency, Spend};
+use super::shared_args::{AmountArgs, Idempotency};
 use crate::{
     input::{self, word},
     session::Session,
@@ -67,7 +67,7 @@ pub struct FinishArgs {
     result: Option<String>,
     #[command(flatten)]
     #[command(next_help_heading = "What the step used [default: all that it reserved]")]
-    used: Spend,
+    used: AmountArgs,
 }
 
 #[derive(clap::Args)]

@@ -10,7 +10,7 @@ use paddock_api::{
 use serde_json::value::RawValue;
 
 use super::begin::current_place;
-use crate::{commands::shared_args::Spend, failure::REFUSED, input, session::Session};
+use crate::{commands::shared_args::AmountArgs, failure::REFUSED, input, session::Session};
 
 /// One entry of a plan file. The raw values keep numbers exactly as they were written.
 #[derive(serde::Deserialize)]
@@ -26,7 +26,7 @@ struct PlannedStep {
 
 impl PlannedStep {
     fn into_proposal(self) -> Result<Proposal> {
-        let mut most = Spend {
+        let mut most = AmountArgs {
             tokens: self.tokens,
             money: None,
         };

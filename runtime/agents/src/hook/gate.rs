@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use paddock_api::{
     Channel, Error, all,
-    gate::{self, Held},
+    gate::{self, WhenHeld},
     policy::ListGuardrailsRequest,
     runs::{Decision, FinishStepRequest, StepState, ValidatePlanRequest},
 };
@@ -56,15 +56,15 @@ async fn answer_outside_run(api: &Channel, agent: CodingAgent, event: &Event) ->
 }
 
 /// What to do about a step that needs a person.
-fn when_held(agent: CodingAgent, mode: HookMode) -> Held {
+fn when_held(agent: CodingAgent, mode: HookMode) -> WhenHeld {
     if mode == HookMode::Unattended {
-        return Held::Deny;
+        return WhenHeld::Deny;
     }
     let prompts_for_steps = agent.profile.hooks.prompting == Prompting::GuardrailsAndSteps;
     if prompts_for_steps && !Path::new(inside::API_SOCKET).exists() {
-        Held::Return
+        WhenHeld::Return
     } else {
-        Held::Wait
+        WhenHeld::Wait
     }
 }
 
@@ -78,7 +78,7 @@ async fn announce_hook(api: &Channel) -> Result<Answer, Error> {
     Ok(Answer::NoObjection)
 }
 
-async fn begin_step(api: &Channel, call: &Call, held: Held) -> Result<Answer, Error> {
+async fn begin_step(api: &Channel, call: &Call, held: WhenHeld) -> Result<Answer, Error> {
     let response = gate::begin(api, call.proposal(), held).await?;
     let ruling = response.ruling.unwrap_or_default();
     let reason = format!("{} ({})", ruling.message, ruling.reason);

@@ -22,7 +22,7 @@ use http::{HeaderMap, HeaderValue, StatusCode, header::CONTENT_TYPE};
 use hyper::body::Incoming;
 use paddock_api::{
     Error, Result,
-    gate::{self, Held, MODEL_TOOL},
+    gate::{self, MODEL_TOOL, WhenHeld},
     runs::{Decision, FinishStepRequest, Proposal, StepState, Usage},
     secrets::ModelApi,
 };
@@ -277,7 +277,7 @@ fn is_event_stream(headers: &HeaderMap) -> bool {
 async fn reserve(proxy: Arc<Proxy>, proposal: Proposal) -> Result<String> {
     let mut backoff = RESERVE_BACKOFF_MS.into_iter();
     loop {
-        let begun = gate::begin(&proxy.client.api(), proposal.clone(), Held::Deny).await?;
+        let begun = gate::begin(&proxy.client.api(), proposal.clone(), WhenHeld::Deny).await?;
         let ruling = begun.ruling.unwrap_or_default();
         if ruling.decision() == Decision::Proceed {
             return Ok(begun.step_id);

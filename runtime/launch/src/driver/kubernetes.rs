@@ -8,7 +8,7 @@ use paddock_pod::{IsolatedPod, NotIsolated, PodManager};
 use paddock_sandbox::{SandboxSpec, TimeLimit};
 
 use super::{
-    ProgramSource, Reservation, ReserveError, ReservedSandbox, RunningSandbox, SandboxControl,
+    ProgramSource, ReserveError, ReservedSandbox, RunOutline, RunningSandbox, SandboxControl,
     SandboxDriver,
 };
 use crate::SandboxOptions;
@@ -43,7 +43,7 @@ impl SandboxDriver for KubernetesDriver {
 
     fn reserve<'a>(
         &'a self,
-        request: Reservation<'a>,
+        request: RunOutline<'a>,
     ) -> BoxFuture<'a, Result<Box<dyn ReservedSandbox>, ReserveError>> {
         Box::pin(async move {
             let reserving = self.pods.reserve(

@@ -9,7 +9,7 @@ use paddock_server::sockets;
 use tokio::task::spawn_blocking;
 
 use super::{
-    ProgramSource, Reservation, ReserveError, ReservedSandbox, RunningSandbox, SandboxControl,
+    ProgramSource, ReserveError, ReservedSandbox, RunOutline, RunningSandbox, SandboxControl,
     SandboxDriver,
 };
 use crate::SandboxOptions;
@@ -33,7 +33,7 @@ impl SandboxDriver for LocalDriver {
 
     fn reserve<'a>(
         &'a self,
-        request: Reservation<'a>,
+        request: RunOutline<'a>,
     ) -> BoxFuture<'a, Result<Box<dyn ReservedSandbox>, ReserveError>> {
         Box::pin(async move {
             // The start refuses an unfit host too. This slow check only makes that refusal come

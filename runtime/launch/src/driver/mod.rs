@@ -37,7 +37,7 @@ pub trait SandboxDriver: Send + Sync {
     /// Makes every check that one run's containment depends on, and acquires what the run needs.
     fn reserve<'a>(
         &'a self,
-        request: Reservation<'a>,
+        request: RunOutline<'a>,
     ) -> BoxFuture<'a, Result<Box<dyn ReservedSandbox>, ReserveError>>;
 
     /// Waits until all that its sandboxes left behind is gone. A runner calls it before it exits.
@@ -54,7 +54,7 @@ pub enum ProgramSource {
 }
 
 /// What a driver is told of a run before it starts. None of it is secret.
-pub struct Reservation<'a> {
+pub struct RunOutline<'a> {
     pub run_id: &'a str,
     /// The image to run in. It is empty for the driver's own choice.
     pub image: &'a str,

@@ -37,7 +37,7 @@ use super::{
     streams::{self, OutputLimit},
 };
 use crate::{
-    driver::{Reservation, RunningSandbox},
+    driver::{RunOutline, RunningSandbox},
     transfer,
 };
 
@@ -166,7 +166,7 @@ impl Supervisor<'_> {
 
     async fn start_sandbox(&self, spec: SandboxSpec) -> Result<RunningSandbox, Stop> {
         let launch = &self.claimed.launch;
-        let reservation = Reservation {
+        let outline = RunOutline {
             run_id: &self.claimed.run.id,
             image: paddock_api::field::given(&self.job.image).unwrap_or(&launch.image),
             limits: spec.limits,
@@ -174,7 +174,7 @@ impl Supervisor<'_> {
             has_secrets: !launch.binding_ids.is_empty(),
             log: self.log,
         };
-        let reserved = self.job.driver.reserve(reservation).await?;
+        let reserved = self.job.driver.reserve(outline).await?;
         let sandbox =
             SandboxWithSecrets::inject(reserved, spec, self.runner, self.claimed, &self.masked)
                 .await?;

@@ -79,7 +79,7 @@ pub struct Watch {
 }
 
 /// How sending a page of events ended.
-enum Sent {
+enum PageSent {
     WholePage,
     /// The watcher took so long that its check went stale.
     UntilRecheck,
@@ -112,7 +112,7 @@ impl Watch {
         loop {
             // No events are read, or held, for a watcher that is not taking them.
             drop(sender.reserve().await);
-            if let Sent::UntilRecheck = self.send_page(sender).await? {
+            if let PageSent::UntilRecheck = self.send_page(sender).await? {
                 continue;
             }
             let is_open = self.notifier.wait_past(self.cursor, RECHECK_EVERY).await;
@@ -122,13 +122,13 @@ impl Watch {
         }
     }
 
-    async fn send_page(&mut self, sender: &Sender) -> Result<Sent> {
+    async fn send_page(&mut self, sender: &Sender) -> Result<PageSent> {
         let recheck_at = Instant::now() + RECHECK_EVERY;
         let permit = self.guard.recheck(&self.call, ListCards).await?;
         let page = events::visible_after(&permit, self.issue, self.cursor).await?;
         for event in page.events {
             let Ok(Ok(slot)) = timeout_at(recheck_at, sender.reserve()).await else {
-                return Ok(Sent::UntilRecheck);
+                return Ok(PageSent::UntilRecheck);
             };
             slot.send(Ok(WatchCardsResponse {
                 cursor: event.cursor,
@@ -138,6 +138,6 @@ impl Watch {
             self.cursor = event.cursor;
         }
         self.cursor = page.cursor;
-        Ok(Sent::WholePage)
+        Ok(PageSent::WholePage)
     }
 }

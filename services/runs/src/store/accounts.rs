@@ -18,7 +18,7 @@ use paddock_store::{
 use paddock_trust::{CompanyId, Id, table::ReadPolicy};
 
 use super::{
-    locks::{Held, Locked, LockedRuns},
+    locks::{HeldLock, Locked, LockedRuns},
     notices,
 };
 use crate::rules::{
@@ -190,7 +190,7 @@ async fn save_accounts(tx: &mut Transaction, company: CompanyId, mut ledger: Led
 /// Records whether `payer` is paused where dispatch can see it. A claim reads the account itself.
 pub async fn set_paused(
     tx: &mut Transaction,
-    _: Held<Ledger>,
+    _: HeldLock<Ledger>,
     company: CompanyId,
     payer: &Payer,
     paused: bool,

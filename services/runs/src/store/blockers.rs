@@ -11,7 +11,7 @@ use paddock_store::{Conn, In, Proto, Text, Transaction, Values, row, statements}
 use paddock_trust::IssueId;
 
 use super::{
-    locks::{Graph, Held},
+    locks::{Graph, HeldLock},
     optional_enum,
     readiness::has_open_blocker,
 };
@@ -122,7 +122,7 @@ fn one_of(ids: &BTreeSet<IssueId>) -> In<IssueId> {
 /// Has `issue` wait for `blockers`, and returns those that it did not wait for before.
 pub async fn add(
     tx: &mut Transaction,
-    _: Held<Graph>,
+    _: HeldLock<Graph>,
     issue: IssueId,
     blockers: &BTreeSet<IssueId>,
 ) -> Result<BTreeSet<IssueId>> {
@@ -133,7 +133,7 @@ pub async fn add(
 /// Returns how many of `blockers` the issue had.
 pub async fn remove(
     tx: &mut Transaction,
-    _: Held<Graph>,
+    _: HeldLock<Graph>,
     issue: IssueId,
     blockers: &BTreeSet<IssueId>,
 ) -> Result<u64> {
@@ -196,7 +196,7 @@ pub async fn unblocked_among(conn: &mut Conn, issues: Vec<IssueId>) -> Result<Ve
 /// Has the sweep check each open issue that waits for `blocker`, and returns those issues.
 pub async fn recheck_dependents(
     tx: &mut Transaction,
-    _: Held<Graph>,
+    _: HeldLock<Graph>,
     blocker: IssueId,
 ) -> Result<Vec<IssueId>> {
     update_dependents(blocker, Time::now()).all(tx).await
@@ -205,7 +205,7 @@ pub async fn recheck_dependents(
 /// Leaves it to the sweep to tell `dependents` that `blocker` has closed.
 pub async fn postpone_closing(
     tx: &mut Transaction,
-    _: Held<Graph>,
+    _: HeldLock<Graph>,
     blocker: IssueId,
     dependents: &[IssueId],
 ) -> Result<()> {
@@ -221,7 +221,7 @@ pub async fn postpone_closing(
 /// status, since one wake of each kind says it all.
 pub async fn take_closings(
     tx: &mut Transaction,
-    _: Held<Graph>,
+    _: HeldLock<Graph>,
     issue: IssueId,
 ) -> Result<Vec<IssueId>> {
     let blockers = select_closings(issue).all(tx).await?;

@@ -9,7 +9,7 @@ use paddock_api::{
 use paddock_store::{Conn, In, Text, Transaction, Values, row, statements};
 use paddock_trust::{AnyId, Id, IssueId, RunId};
 
-use super::locks::{Graph, Held};
+use super::locks::{Graph, HeldLock};
 
 /// How far the events of cards have been followed.
 pub struct CardCursor {
@@ -99,7 +99,7 @@ pub async fn advance_cursor(tx: &mut Transaction, cursor: &CardCursor, to: i64) 
 /// Notes which cards have been opened, and which have ended.
 pub async fn update_pending(
     tx: &mut Transaction,
-    _: Held<Graph>,
+    _: HeldLock<Graph>,
     opened: &[&Ending],
     ended: &[&Ending],
 ) -> Result<()> {

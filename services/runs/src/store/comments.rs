@@ -8,7 +8,7 @@ use paddock_store::{
 };
 use paddock_trust::{Actor, AnyId, Id, IssueId, table::ReadIssue};
 
-use super::locks::Held;
+use super::locks::HeldLock;
 use crate::rules::{comments::Comment, issues::Issue};
 
 row! {
@@ -33,7 +33,7 @@ statements! {
 }
 
 /// Stores a comment, together with the transaction's next query.
-pub fn insert(tx: &mut Transaction, _: Held<Issue>, comment: Comment) -> Result<()> {
+pub fn insert(tx: &mut Transaction, _: HeldLock<Issue>, comment: Comment) -> Result<()> {
     let row = CommentRow {
         id: comment.id,
         issue_id: comment.issue,

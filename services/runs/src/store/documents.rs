@@ -11,7 +11,7 @@ use paddock_store::{
 };
 use paddock_trust::{Actor, AnyId, Id, IssueId, table::ReadIssue};
 
-use super::locks::{Held, Locked};
+use super::locks::{HeldLock, Locked};
 use crate::rules::{
     documents::{Document, DocumentName},
     issues::Issue,
@@ -98,7 +98,7 @@ pub async fn outdate(
 /// Stores the latest revision of the document called `name`.
 pub async fn insert(
     tx: &mut Transaction,
-    _: Held<Issue>,
+    _: HeldLock<Issue>,
     name: &DocumentName<'_>,
     document: &Document,
     body: &Stamped,

@@ -6,7 +6,7 @@ use paddock_api::{Result, Time};
 use paddock_store::{Transaction, statements};
 use paddock_trust::CompanyId;
 
-use super::locks::{Graph, Held};
+use super::locks::{Graph, HeldLock};
 
 statements! {
     fn upsert_graph(company: CompanyId, now: Time) -> Write {
@@ -25,23 +25,26 @@ statements! {
 
 /// Keeps everyone else from changing how the company's issues stand until `tx` ends. It is a
 /// transaction's first lock. Dispatchers look for work once it has committed.
-pub async fn lock(tx: &mut Transaction, company: CompanyId) -> Result<Held<Graph>> {
+pub async fn lock(tx: &mut Transaction, company: CompanyId) -> Result<HeldLock<Graph>> {
     upsert_graph(company, Time::now()).execute(tx).await?;
-    Ok(Held::new())
+    Ok(HeldLock::new())
 }
 
 /// As [`lock`], for several companies, which every transaction locks in the same order.
-pub async fn lock_all(tx: &mut Transaction, companies: BTreeSet<CompanyId>) -> Result<Held<Graph>> {
+pub async fn lock_all(
+    tx: &mut Transaction,
+    companies: BTreeSet<CompanyId>,
+) -> Result<HeldLock<Graph>> {
     for company in companies {
         lock(tx, company).await?;
     }
-    Ok(Held::new())
+    Ok(HeldLock::new())
 }
 
 /// As [`lock`], for a transaction that changes nothing that a dispatcher need look at.
-pub async fn lock_quietly(tx: &mut Transaction, company: CompanyId) -> Result<Held<Graph>> {
+pub async fn lock_quietly(tx: &mut Transaction, company: CompanyId) -> Result<HeldLock<Graph>> {
     match lock_graph(company).optional(tx).await? {
-        Some(_) => Ok(Held::new()),
+        Some(_) => Ok(HeldLock::new()),
         None => lock(tx, company).await,
     }
 }
@@ -49,7 +52,7 @@ pub async fn lock_quietly(tx: &mut Transaction, company: CompanyId) -> Result<He
 /// Notes that one of the company's runs has been dispatched, so that other companies go next.
 pub async fn note_served(
     tx: &mut Transaction,
-    _: Held<Graph>,
+    _: HeldLock<Graph>,
     company: CompanyId,
     now: Time,
 ) -> Result<()> {

@@ -5,7 +5,7 @@ use paddock_api::{Result, Time};
 use paddock_store::{Conn, Text, Transaction, row, statements};
 use paddock_trust::{AnyId, CompanyId, IssueId};
 
-use super::locks::{Graph, Held};
+use super::locks::{Graph, HeldLock};
 use crate::rules::issues::{
     Issue,
     inbox::{EntryState, InboxOwner, PLACES, WITHDRAWN_COUNTS_FOR},
@@ -67,7 +67,7 @@ statements! {
 
 pub async fn insert(
     tx: &mut Transaction,
-    _: Held<Graph>,
+    _: HeldLock<Graph>,
     issue: &Issue,
     owner: AnyId,
     state: EntryState,
@@ -79,12 +79,12 @@ pub async fn insert(
 }
 
 /// Takes the issue out of the inbox, while it goes on counting against its owner's places.
-pub async fn withdraw(tx: &mut Transaction, _: Held<Graph>, issue: IssueId) -> Result<()> {
+pub async fn withdraw(tx: &mut Transaction, _: HeldLock<Graph>, issue: IssueId) -> Result<()> {
     update_withdrawn(issue).execute(tx).await?;
     Ok(())
 }
 
-pub async fn remove(tx: &mut Transaction, _: Held<Graph>, issue: IssueId) -> Result<()> {
+pub async fn remove(tx: &mut Transaction, _: HeldLock<Graph>, issue: IssueId) -> Result<()> {
     delete_entry(issue).execute(tx).await?;
     Ok(())
 }
@@ -92,7 +92,7 @@ pub async fn remove(tx: &mut Transaction, _: Held<Graph>, issue: IssueId) -> Res
 /// Shows up to `limit` of the owner's issues that were held back, and returns them.
 pub async fn show_oldest_held(
     tx: &mut Transaction,
-    _: Held<Graph>,
+    _: HeldLock<Graph>,
     owner: AnyId,
     limit: u32,
 ) -> Result<Vec<IssueId>> {

@@ -22,7 +22,7 @@ use paddock_trust::{
 
 use super::{
     inbox,
-    locks::{Fence, Graph, Held, Locked},
+    locks::{Fence, Graph, HeldLock, Locked},
     optional_enum,
     readiness::has_open_blocker,
     visibility::{self, IssueLink, Viewer},
@@ -253,7 +253,7 @@ fn not_found() -> Error {
 /// Stores the parts of a new issue that never change. The rest is left to [`save`].
 pub async fn insert(
     tx: &mut Transaction,
-    _: Held<Graph>,
+    _: HeldLock<Graph>,
     _: &Fence,
     issue: Issue,
     ancestors: &[IssueId],
@@ -334,7 +334,7 @@ pub async fn schedule_check(tx: &mut Transaction, issue: &Locked<Issue>, at: Tim
     Ok(())
 }
 
-pub async fn lock(tx: &mut Transaction, _: Held<Graph>, id: IssueId) -> Result<Locked<Issue>> {
+pub async fn lock(tx: &mut Transaction, _: HeldLock<Graph>, id: IssueId) -> Result<Locked<Issue>> {
     lock_row(tx, id).await
 }
 
@@ -355,7 +355,7 @@ async fn lock_row(tx: &mut Transaction, id: IssueId) -> Result<Locked<Issue>> {
 /// Locks those of `ids` that exist.
 pub async fn lock_all(
     tx: &mut Transaction,
-    _: Held<Graph>,
+    _: HeldLock<Graph>,
     ids: Vec<IssueId>,
 ) -> Result<BTreeMap<IssueId, Locked<Issue>>> {
     let mut issues = BTreeMap::new();

@@ -4,7 +4,7 @@
 //!
 //! ```text
 //! the company's graph -> running runs, by id -> issues        -> accounts, and with them the
-//! Held<Graph>            Locked<Run>, Fence     Locked<Issue>    keys of steps: Locked<Ledger>
+//! HeldLock<Graph>        Locked<Run>, Fence     Locked<Issue>    keys of steps: Locked<Ledger>
 //! ```
 //!
 //! A lock function demands the proof of the lock before it, and a write demands the proof of the
@@ -31,21 +31,21 @@ use crate::rules::runs::Run;
 pub enum Graph {}
 
 /// Proof that the transaction has locked a `T`.
-pub struct Held<T>(PhantomData<fn() -> T>);
+pub struct HeldLock<T>(PhantomData<fn() -> T>);
 
-impl<T> Held<T> {
+impl<T> HeldLock<T> {
     pub(super) fn new() -> Self {
         Self(PhantomData)
     }
 }
 
-impl<T> Clone for Held<T> {
+impl<T> Clone for HeldLock<T> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<T> Copy for Held<T> {}
+impl<T> Copy for HeldLock<T> {}
 
 /// A value whose rows no other transaction can change until this one ends.
 pub struct Locked<T>(T);
@@ -55,8 +55,8 @@ impl<T> Locked<T> {
         Self(value)
     }
 
-    pub fn held(&self) -> Held<T> {
-        Held::new()
+    pub fn held(&self) -> HeldLock<T> {
+        HeldLock::new()
     }
 
     /// Gives up the proof, for a value that is only read from here on.
@@ -95,8 +95,8 @@ impl LockedRuns {
         Self(runs.map(|run| (run.id, Locked(run))).collect())
     }
 
-    pub fn held(&self) -> Held<Run> {
-        Held::new()
+    pub fn held(&self) -> HeldLock<Run> {
+        HeldLock::new()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Run> {

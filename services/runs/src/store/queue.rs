@@ -7,7 +7,7 @@ use paddock_store::{Conn, In, Proto, Transaction, row, statements};
 use paddock_trust::{AgentId, CompanyId, IssueId, RunId};
 
 use super::{
-    locks::{Graph, Held, Locked},
+    locks::{Graph, HeldLock, Locked},
     readiness::is_ready,
 };
 use crate::rules::{
@@ -167,7 +167,7 @@ impl From<QueueRow> for QueuedRun {
 /// id of whichever is queued.
 pub async fn add_or_merge(
     tx: &mut Transaction,
-    _: Held<Issue>,
+    _: HeldLock<Issue>,
     run: &Run,
     kind: QueueKind,
     urgency: Urgency,
@@ -188,7 +188,7 @@ pub async fn add_or_merge(
 }
 
 /// Queues a run that a person has submitted.
-pub async fn add_submitted(tx: &mut Transaction, _: Held<Issue>, run: &Run) -> Result<()> {
+pub async fn add_submitted(tx: &mut Transaction, _: HeldLock<Issue>, run: &Run) -> Result<()> {
     insert_submitted(run.id, run.company, run.issue, run.agent, Time::now())
         .execute(tx)
         .await?;
@@ -202,7 +202,12 @@ pub async fn clear_urgency(tx: &mut Transaction, issue: &Locked<Issue>) -> Resul
 }
 
 /// Keeps dispatchers off `run` until a later time.
-pub async fn delay(tx: &mut Transaction, _: Held<Issue>, run: RunId, until: Time) -> Result<()> {
+pub async fn delay(
+    tx: &mut Transaction,
+    _: HeldLock<Issue>,
+    run: RunId,
+    until: Time,
+) -> Result<()> {
     update_taken_until(run, until).execute(tx).await?;
     Ok(())
 }
@@ -211,7 +216,7 @@ pub async fn delay(tx: &mut Transaction, _: Held<Issue>, run: RunId, until: Time
 /// Returns false if another has it, or if the agent has no place left.
 pub async fn take(
     tx: &mut Transaction,
-    _: Held<Graph>,
+    _: HeldLock<Graph>,
     ready: &ReadyRun,
     limit: u32,
     now: Time,
@@ -221,7 +226,7 @@ pub async fn take(
 }
 
 /// Returns whether the run was queued.
-pub async fn remove(tx: &mut Transaction, _: Held<Issue>, run: RunId) -> Result<bool> {
+pub async fn remove(tx: &mut Transaction, _: HeldLock<Issue>, run: RunId) -> Result<bool> {
     Ok(delete_entry(run).execute(tx).await? == 1)
 }
 

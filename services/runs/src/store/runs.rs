@@ -19,7 +19,7 @@ use paddock_trust::{
 };
 
 use super::{
-    locks::{Fence, Graph, Held, Locked, LockedRuns},
+    locks::{Fence, Graph, HeldLock, Locked, LockedRuns},
     optional_enum,
     visibility::{IssueLink, Viewer},
 };
@@ -298,7 +298,7 @@ pub async fn save_verdict(
 }
 
 /// Locks a run that is known to exist.
-pub async fn lock(tx: &mut Transaction, _: Held<Graph>, id: RunId) -> Result<Locked<Run>> {
+pub async fn lock(tx: &mut Transaction, _: HeldLock<Graph>, id: RunId) -> Result<Locked<Run>> {
     lock_without_graph(tx, id).await
 }
 
@@ -308,7 +308,11 @@ pub async fn lock_without_graph(tx: &mut Transaction, id: RunId) -> Result<Locke
 }
 
 /// Locks those of `ids` that exist. Every transaction locks them in the same order.
-pub async fn lock_all(tx: &mut Transaction, _: Held<Graph>, ids: Vec<RunId>) -> Result<LockedRuns> {
+pub async fn lock_all(
+    tx: &mut Transaction,
+    _: HeldLock<Graph>,
+    ids: Vec<RunId>,
+) -> Result<LockedRuns> {
     lock_all_without_graph(tx, ids).await
 }
 

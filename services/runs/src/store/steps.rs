@@ -18,7 +18,7 @@ use paddock_store::{
 use paddock_trust::{CompanyId, Id, IssueId, Reader, RunId, StepId, table::ListRuns};
 
 use super::{
-    locks::{Fence, Held, Locked},
+    locks::{Fence, HeldLock, Locked},
     visibility::{self, IssueLink, Viewer},
 };
 use crate::rules::{
@@ -205,7 +205,7 @@ fn into_steps(rows: Vec<StepRow>, keys: &Keyring) -> Result<Vec<Step>> {
 }
 
 /// Stores new and changed steps, together with the transaction's next query.
-pub fn save(tx: &mut impl Tx, _: Held<Run>, steps: &[Step]) -> Result<()> {
+pub fn save(tx: &mut impl Tx, _: HeldLock<Run>, steps: &[Step]) -> Result<()> {
     let mut running = Vec::new();
     let mut others = Vec::new();
     for step in steps {
@@ -224,7 +224,7 @@ pub fn save(tx: &mut impl Tx, _: Held<Run>, steps: &[Step]) -> Result<()> {
 pub fn grant_key(
     tx: &mut Transaction,
     _: &Fence,
-    _: Held<AccountSet>,
+    _: HeldLock<AccountSet>,
     key: StepKey,
     step: StepId,
 ) -> Result<()> {
@@ -239,7 +239,7 @@ pub fn grant_key(
 /// The step that each of `lookups` leads to, in order. It needs the lock that covers the keys.
 pub async fn look_up(
     tx: &mut impl Tx,
-    _: Held<AccountSet>,
+    _: HeldLock<AccountSet>,
     lookups: Vec<StepLookup>,
 ) -> Result<Vec<Option<Step>>> {
     let mut found = Vec::new();
@@ -276,7 +276,7 @@ pub async fn get(tx: &mut impl Tx, run: &Locked<Run>, id: StepId) -> Result<Step
 /// The last step for which a person was asked exactly this.
 pub async fn last_with_approval(
     tx: &mut impl Tx,
-    _: Held<Run>,
+    _: HeldLock<Run>,
     approval: [u8; 32],
 ) -> Result<Option<Step>> {
     let row = select_by_approval(approval).optional(tx).await?;

@@ -13,7 +13,7 @@ use paddock_store::{
 use paddock_trust::{AgentId, AnyId, CompanyId, Id, IssueId, RunId, table::ListWakes};
 
 use super::{
-    locks::{Held, Locked},
+    locks::{HeldLock, Locked},
     optional_enum,
     visibility::{IssueLink, Viewer},
 };
@@ -118,13 +118,18 @@ pub async fn insert(
 }
 
 /// Gives the wakes of the run `from` to the run `to`.
-pub async fn transfer(tx: &mut Transaction, _: Held<Issue>, from: RunId, to: RunId) -> Result<()> {
+pub async fn transfer(
+    tx: &mut Transaction,
+    _: HeldLock<Issue>,
+    from: RunId,
+    to: RunId,
+) -> Result<()> {
     update_run(from, to).execute(tx).await?;
     Ok(())
 }
 
 /// Deletes the wakes of `run`, so that the same causes can wake its agent again.
-pub async fn delete(tx: &mut Transaction, _: Held<Issue>, run: RunId) -> Result<()> {
+pub async fn delete(tx: &mut Transaction, _: HeldLock<Issue>, run: RunId) -> Result<()> {
     delete_of_run(run).execute(tx).await?;
     Ok(())
 }

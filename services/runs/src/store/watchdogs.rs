@@ -8,7 +8,7 @@ use paddock_trust::{AgentId, IssueId};
 
 use super::{
     issues::IssueRefRow,
-    locks::{Graph, Held},
+    locks::{Graph, HeldLock},
     readiness::is_ready,
 };
 use crate::rules::{
@@ -94,7 +94,7 @@ pub async fn find(conn: &mut Conn, issue: IssueId) -> Result<Option<Watchdog>> {
 /// Gives the issue another watchdog, or none.
 pub async fn replace(
     tx: &mut Transaction,
-    _: Held<Graph>,
+    _: HeldLock<Graph>,
     issue: IssueId,
     watchdog: Option<Watchdog>,
 ) -> Result<()> {
@@ -115,14 +115,14 @@ pub async fn replace(
 /// Has the sweep check the watchdogs of `issues` and of their ancestors.
 pub async fn recheck_above(
     tx: &mut Transaction,
-    _: Held<Graph>,
+    _: HeldLock<Graph>,
     issues: Vec<IssueId>,
 ) -> Result<()> {
     update_due(Time::now(), In(issues)).execute(tx).await?;
     Ok(())
 }
 
-pub async fn mark_checked(tx: &mut Transaction, _: Held<Graph>, issue: IssueId) -> Result<()> {
+pub async fn mark_checked(tx: &mut Transaction, _: HeldLock<Graph>, issue: IssueId) -> Result<()> {
     update_checked(issue).execute(tx).await?;
     Ok(())
 }

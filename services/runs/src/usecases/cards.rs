@@ -25,7 +25,7 @@ use crate::{
     },
     store::{
         self,
-        locks::{Graph, Held},
+        locks::{Graph, HeldLock},
     },
 };
 
@@ -169,7 +169,7 @@ fn opening_notice(event: &CardEvent) -> Result<Notice> {
 
 async fn answer_steps(
     tx: &mut Write<'_, Upkeep>,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     answers: &[&CardEvent],
 ) -> Result<()> {
     let ids: Vec<_> = answers
@@ -199,7 +199,7 @@ async fn answer_steps(
 /// card itself or the card asked for quiet.
 async fn tell_issues(
     tx: &mut Write<'_, Upkeep>,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     ended: &[&Ending],
 ) -> Result<()> {
     let ids = ended

@@ -25,7 +25,7 @@ use crate::{
     },
     store::{
         self,
-        locks::{Graph, Held, Locked},
+        locks::{Graph, HeldLock, Locked},
     },
 };
 
@@ -46,7 +46,7 @@ pub async fn save_for_caller<A>(
 /// Saves a change that the start or end of a run, or a sweep, has made.
 pub async fn save_for_system<A>(
     tx: &mut Write<'_, A>,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     issue: &mut Locked<Issue>,
 ) -> Result<()> {
     save(tx, graph, issue, ChangedBy::System).await
@@ -54,7 +54,7 @@ pub async fn save_for_system<A>(
 
 async fn save<A>(
     tx: &mut Write<'_, A>,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     issue: &mut Locked<Issue>,
     by: ChangedBy<'_>,
 ) -> Result<()> {
@@ -71,7 +71,7 @@ async fn save<A>(
 /// Carries out `effects` in order. Returns the open issues that `issue` blocks, if it found them.
 async fn carry_out<A>(
     tx: &mut Write<'_, A>,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     issue: &mut Locked<Issue>,
     by: ChangedBy<'_>,
     effects: Vec<Effect>,
@@ -110,7 +110,7 @@ async fn carry_out<A>(
 /// again whenever a trusted caller has restarted the child in between.
 async fn relay<A>(
     tx: &mut Write<'_, A>,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     child: &Issue,
     was_restarted: bool,
 ) -> Result<()> {
@@ -135,7 +135,7 @@ async fn relay<A>(
 
 async fn tell_dependents<A>(
     tx: &mut Write<'_, A>,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     closed: &Issue,
     dependents: &[IssueId],
 ) -> Result<()> {
@@ -154,7 +154,7 @@ async fn tell_dependents<A>(
 /// Wakes the parent once its last child has closed, unless it has been told as a dependent.
 async fn tell_parent<A>(
     tx: &mut Write<'_, A>,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     closed: &Issue,
     dependents: &[IssueId],
 ) -> Result<()> {
@@ -174,7 +174,7 @@ async fn tell_parent<A>(
 /// Tells `dependent` that `blocker` has closed, unless one of them has moved on since.
 pub async fn tell_dependent<A>(
     tx: &mut Write<'_, A>,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     dependent: &mut Locked<Issue>,
     blocker: &Issue,
 ) -> Result<()> {
@@ -194,7 +194,7 @@ pub async fn tell_dependent<A>(
 /// If no blocker is left, puts the issue back to work and wakes its owner with the verdicts.
 pub async fn unblock_if_free<A>(
     tx: &mut Write<'_, A>,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     issue: &mut Locked<Issue>,
     cause: Cause,
 ) -> Result<()> {

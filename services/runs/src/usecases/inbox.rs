@@ -14,14 +14,14 @@ use crate::{
     },
     store::{
         self,
-        locks::{Graph, Held},
+        locks::{Graph, HeldLock},
     },
 };
 
 /// Follows a change to the issue's handoff. The caller then stores the issue.
 pub async fn update(
     tx: &mut Transaction,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     issue: &mut Issue,
     by: ChangedBy<'_>,
 ) -> Result<()> {
@@ -41,7 +41,7 @@ pub async fn update(
 
 async fn add(
     tx: &mut Transaction,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     issue: &mut Issue,
     owner: AnyId,
     by: ChangedBy<'_>,

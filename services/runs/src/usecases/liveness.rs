@@ -23,7 +23,7 @@ use crate::{
     },
     store::{
         self,
-        locks::{Graph, Held, Locked},
+        locks::{Graph, HeldLock, Locked},
     },
 };
 
@@ -82,7 +82,7 @@ async fn check_together(
 /// Checks one issue, and returns a run that must be cancelled because the issue has been.
 async fn check(
     tx: &mut Write<'_, Upkeep>,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     id: IssueId,
     due_by: Time,
 ) -> Result<Option<RunId>> {
@@ -146,7 +146,7 @@ async fn watch_queue(
 /// Wakes the agent once more. The new run keeps the boundary and the taint of its last one.
 async fn recover(
     tx: &mut Transaction,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     issue: &Locked<Issue>,
     agent: AgentId,
 ) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::{
     rules::{issues::Issue, watchdogs},
     store::{
         self,
-        locks::{Fence, Graph, Held, Locked, LockedRuns},
+        locks::{Fence, Graph, HeldLock, Locked, LockedRuns},
     },
 };
 
@@ -21,7 +21,7 @@ pub const MAX_WORK: WorkLimit = WorkLimit {
 
 /// What a caller holds in order to change statuses, assignees or blockers.
 pub struct CallerLocks {
-    pub graph: Held<Graph>,
+    pub graph: HeldLock<Graph>,
     pub fence: Fence,
 }
 

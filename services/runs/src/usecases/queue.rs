@@ -12,7 +12,7 @@ use crate::{
     },
     store::{
         self,
-        locks::{Graph, Held, Locked},
+        locks::{Graph, HeldLock, Locked},
     },
 };
 
@@ -40,7 +40,7 @@ pub async fn enqueue(
 /// Ends a queued run that is not needed. It has no grant, and can get none that counts afterwards.
 pub async fn supersede(
     tx: &mut Transaction,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     issue: &Locked<Issue>,
     id: RunId,
 ) -> Result<()> {
@@ -53,7 +53,7 @@ pub async fn supersede(
 /// Has `run` take over the wakes of the `queued` run, which is ended.
 pub async fn replace(
     tx: &mut Transaction,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     issue: &Locked<Issue>,
     queued: RunId,
     run: &Run,
@@ -65,7 +65,7 @@ pub async fn replace(
 /// Ends the queued runs of agents that have no more to do with the issue.
 pub async fn drop_stale(
     tx: &mut Transaction,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     issue: &Locked<Issue>,
 ) -> Result<()> {
     for queued in store::queue::tasks_of(tx, issue.id).await? {
@@ -80,7 +80,7 @@ pub async fn drop_stale(
 /// its agent has queued.
 pub async fn dequeue(
     tx: &mut Transaction,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     issue: &Locked<Issue>,
     run: &Run,
 ) -> Result<()> {
@@ -99,7 +99,7 @@ pub async fn dequeue(
 /// Has the `queued` run keep the boundary and the taint of `earlier`.
 pub async fn inherit(
     tx: &mut Transaction,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     queued: RunId,
     earlier: &Run,
 ) -> Result<()> {
@@ -111,7 +111,7 @@ pub async fn inherit(
 /// As [`inherit`], and makes the `queued` run the attempt that follows `earlier`.
 pub async fn make_retry(
     tx: &mut Transaction,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     queued: RunId,
     earlier: &Run,
 ) -> Result<()> {

@@ -21,7 +21,7 @@ use crate::{
     },
     store::{
         self,
-        locks::{Graph, Held, Locked},
+        locks::{Graph, HeldLock, Locked},
     },
 };
 
@@ -75,7 +75,7 @@ pub async fn check_due(context: &Context) -> Result<()> {
     Ok(())
 }
 
-async fn check(tx: &mut Write<'_, Upkeep>, graph: Held<Graph>, root: IssueId) -> Result<()> {
+async fn check(tx: &mut Write<'_, Upkeep>, graph: HeldLock<Graph>, root: IssueId) -> Result<()> {
     store::watchdogs::mark_checked(tx, graph, root).await?;
     let mut issue = store::issues::lock(tx, graph, root).await?;
     let Some(watchdog) = store::watchdogs::find(tx, root).await? else {
@@ -107,7 +107,7 @@ async fn check(tx: &mut Write<'_, Upkeep>, graph: Held<Graph>, root: IssueId) ->
 /// Tells a person that the watchdog of `root` is getting nowhere.
 pub async fn give_up<A>(
     tx: &mut Write<'_, A>,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     root: &mut Locked<Issue>,
     need: Need,
     cause: Cause,

@@ -49,7 +49,7 @@ pub struct AuditLog {
 }
 
 /// A place in the queue, reserved for one record.
-pub struct Reservation(mpsc::OwnedPermit<Message>);
+pub struct QueueSlot(mpsc::OwnedPermit<Message>);
 
 fn stopped<E>(_: E) -> Error {
     Error::internal("the audit log has stopped")
@@ -66,9 +66,9 @@ impl AuditLog {
     }
 
     /// Waits for a place in the queue.
-    pub async fn reserve(&self) -> Result<Reservation> {
+    pub async fn reserve(&self) -> Result<QueueSlot> {
         let permit = self.queue.clone().reserve_owned().await;
-        Ok(Reservation(permit.map_err(stopped)?))
+        Ok(QueueSlot(permit.map_err(stopped)?))
     }
 
     /// Returns once every record of this process so far is stored and chained.
@@ -81,7 +81,7 @@ impl AuditLog {
     }
 }
 
-impl Reservation {
+impl QueueSlot {
     /// Queues the record.
     pub fn fill(self, summary: &Summary) {
         self.0.send(Message::Record(Box::new(Entry::new(summary))));

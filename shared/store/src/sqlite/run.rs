@@ -19,7 +19,7 @@ pub struct Row {
 
 /// What running a statement gave.
 #[derive(Default)]
-pub struct Output {
+pub struct StatementResult {
     pub rows: Vec<Row>,
     /// The number of rows that a write changed.
     pub changed: u64,
@@ -34,13 +34,16 @@ pub fn command(connection: &Connection, sql: &str) -> rusqlite::Result<()> {
 }
 
 /// Runs `statement` once, or once for each of its rows.
-pub fn run(connection: &Connection, statement: BoundStatement) -> rusqlite::Result<Output> {
+pub fn run(
+    connection: &Connection,
+    statement: BoundStatement,
+) -> rusqlite::Result<StatementResult> {
     let mut prepared = connection.prepare_cached(&statement.sql(Dialect::Sqlite))?;
     let column_names: Arc<[String]> = prepared.column_names().map(Into::into).collect();
     let mut bytes_left = statement.max_bytes.unwrap_or(usize::MAX);
     let bindings = Bindings::new(statement.arguments);
 
-    let mut output = Output::default();
+    let mut output = StatementResult::default();
     for values in bindings.for_each_execution() {
         bind(&mut prepared, values)?;
         let mut found = prepared.raw_query();

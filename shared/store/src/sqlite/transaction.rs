@@ -16,7 +16,7 @@ use tokio::{
 
 use super::{
     LOCK_RETRY_PAUSE,
-    run::{self, Output},
+    run::{self, StatementResult},
     stopped,
     suspend::SuspendGuard,
     writer_thread::WriterThread,
@@ -142,7 +142,7 @@ impl Transaction {
         Ok(transaction)
     }
 
-    pub fn run(&self, statement: BoundStatement) -> Result<Output> {
+    pub fn run(&self, statement: BoundStatement) -> Result<StatementResult> {
         run::run(self.connection()?, statement).map_err(from_sqlite)
     }
 

@@ -15,7 +15,7 @@ use http::{HeaderMap, StatusCode, header::CONTENT_ENCODING};
 use hyper::body::Incoming;
 use paddock_api::{
     Error, Result,
-    gate::{self, Held, KEPT_RESULT},
+    gate::{self, KEPT_RESULT, WhenHeld},
     runs::{BeginStepResponse, Decision, FinishStepRequest, Proposal, StepState},
 };
 use paddock_trust::{Action, Reason, table::TakeStep};
@@ -120,7 +120,7 @@ async fn begin_step(
 ) -> Result<BeginStepResponse> {
     let api = proxy.client.counted_api();
     loop {
-        let begun = gate::begin(&api, proposal.clone(), Held::WaitOnce).await?;
+        let begun = gate::begin(&api, proposal.clone(), WhenHeld::WaitOnce).await?;
         if begun.decision() != Decision::Confirm || !responder.is_waiting() {
             return Ok(begun);
         }

@@ -27,7 +27,7 @@ use crate::{
     },
     store::{
         self,
-        locks::{Graph, Held, Locked},
+        locks::{Graph, HeldLock, Locked},
     },
     usecases::{context::Context, graph, queue},
 };
@@ -223,7 +223,7 @@ async fn start(
 
 async fn start_locked(
     tx: &mut Write<'_, ClaimRun>,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     run: &mut Locked<Run>,
     issue: &mut Locked<Issue>,
     terms: &StartTerms,

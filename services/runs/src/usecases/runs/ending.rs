@@ -25,7 +25,7 @@ use crate::{
     },
     store::{
         self,
-        locks::{Graph, Held, Locked},
+        locks::{Graph, HeldLock, Locked},
     },
     usecases::context::Context,
 };
@@ -154,7 +154,7 @@ async fn keep_report<A>(tx: &mut Write<'_, A>, run: &mut Run, report: HolderRepo
 /// Gives back all that a run held. Returns whether any of its steps' cards was still open.
 async fn release_all<A>(
     tx: &mut Write<'_, A>,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     run: &Locked<Run>,
     time_used: Duration,
 ) -> Result<bool> {

@@ -17,13 +17,13 @@ use crate::{
     },
     store::{
         self,
-        locks::{Graph, Held, Locked},
+        locks::{Graph, HeldLock, Locked},
     },
     usecases::{graph, queue, watchdogs},
 };
 
 /// Frees the issue of a run that has ended, and queues the next run or tells a person.
-pub async fn free_issue<A>(tx: &mut Write<'_, A>, graph: Held<Graph>, run: &Run) -> Result<()> {
+pub async fn free_issue<A>(tx: &mut Write<'_, A>, graph: HeldLock<Graph>, run: &Run) -> Result<()> {
     let mut issue = store::issues::lock(tx, graph, run.issue).await?;
     let was_queued = store::queue::remove(tx, issue.held(), run.id).await?;
     if !run.takes_checkout() {
@@ -51,7 +51,7 @@ pub async fn free_issue<A>(tx: &mut Write<'_, A>, graph: Held<Graph>, run: &Run)
 
 async fn after_watchdog<A>(
     tx: &mut Write<'_, A>,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     issue: &mut Locked<Issue>,
     run: &Run,
 ) -> Result<()> {
@@ -90,7 +90,7 @@ async fn requeue(
 /// A run that goes on by itself keeps the boundary and the taint of the one that has `ended`.
 async fn link_to_earlier(
     tx: &mut Transaction,
-    graph: Held<Graph>,
+    graph: HeldLock<Graph>,
     next: RunId,
     ended: &Run,
     follow_up: FollowUp,
