@@ -114,12 +114,13 @@ install_node() {
   fi
 }
 
-# Installs the real agents. Sets PADDOCK_TEST_AGENTS_PATH.
+# Installs the real agents and the providers' TypeScript SDKs. Sets PADDOCK_TEST_AGENTS_PATH and
+# PADDOCK_TEST_NODE_MODULES.
 install_agents() {
   install_node agents
   PADDOCK_TEST_AGENTS_PATH=$tools/agents/node_modules/.bin:$node_bin
   PADDOCK_TEST_AGENTS_PATH+=:$(dirname "$(command -v git)"):/usr/bin:/bin
-  export PADDOCK_TEST_AGENTS_PATH
+  export PADDOCK_TEST_AGENTS_PATH PADDOCK_TEST_NODE_MODULES=$tools/agents/node_modules
 }
 
 # Finds Chromium or, as root on Debian, installs it. Sets PADDOCK_TEST_CHROMIUM.

@@ -83,6 +83,10 @@ notifications:
   # A Secret with the key `webhooks.json`.
   secret: ""
 
+credentialCommands:
+  # A Secret with the key `commands.json`. The programs that it names must be in the image.
+  secret: ""
+
 # These settings apply to the four services (policy, secrets, interactions and runs), the router and
 # the console.
 services:

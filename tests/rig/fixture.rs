@@ -259,7 +259,10 @@ impl Fixture {
         let source = Some(secrets::material::Source::Value(value.into()));
         let request = secrets::CreateSecretRequest {
             name: name.into(),
-            material: Some(secrets::Material { source }),
+            material: Some(secrets::Material {
+                source,
+                headers: Vec::new(),
+            }),
             ..Default::default()
         };
         let created = self.admin.0.secrets().create_secret(request).await;

@@ -46,6 +46,19 @@ impl Received {
         }
     }
 
+    pub fn path_without_query(&self) -> &str {
+        self.path.split('?').next().unwrap()
+    }
+
+    /// The value of a header that the request must have.
+    #[track_caller]
+    pub fn header(&self, name: &str) -> &str {
+        match self.headers.get(name) {
+            Some(value) => value.to_str().unwrap(),
+            None => panic!("no {name} in {:?}", self.headers),
+        }
+    }
+
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.body).unwrap_or_default()
     }
@@ -57,6 +70,8 @@ pub struct Answer {
     pub status: u16,
     pub headers: Vec<(&'static str, String)>,
     pub chunks: Vec<String>,
+    /// For a body that is not text. These follow `chunks`.
+    pub binary_chunks: Vec<Bytes>,
     /// After the chunks, break the connection.
     pub cut: bool,
     /// After the chunks, keep the connection open and send nothing more.
@@ -137,8 +152,9 @@ impl Provider {
 type Body = StreamBody<stream::BoxStream<'static, io::Result<Frame<Bytes>>>>;
 
 fn respond(answer: Answer) -> http::Response<Body> {
-    let mut frames = stream::iter(answer.chunks)
-        .map(|chunk| Ok(Frame::data(chunk.into())))
+    let text_chunks = answer.chunks.into_iter().map(Bytes::from);
+    let mut frames = stream::iter(text_chunks.chain(answer.binary_chunks))
+        .map(|chunk| Ok(Frame::data(chunk)))
         .boxed();
     if answer.hang {
         frames = frames

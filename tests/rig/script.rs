@@ -29,7 +29,7 @@ impl Api {
 
     /// The API that a request is for, by its path.
     pub fn of(request: &Received) -> Option<Self> {
-        let path = request.path.split('?').next().unwrap();
+        let path = request.path_without_query();
         Self::ALL
             .into_iter()
             .find(|api| path.ends_with(api.path_suffix()))
@@ -87,13 +87,18 @@ impl Api {
             Self::Responses => responses_events(turn, &id),
             Self::Gemini => gemini_events(turn),
         };
-        let answer = Answer {
-            status: 200,
-            chunks: events.iter().map(server_sent_event).collect(),
-            ..Answer::default()
-        };
-        answer.header("content-type", "text/event-stream; charset=utf-8")
+        server_sent_events(&events)
     }
+}
+
+/// A successful answer that has one chunk for each event.
+pub(super) fn server_sent_events(events: &[Value]) -> Answer {
+    let answer = Answer {
+        status: 200,
+        chunks: events.iter().map(server_sent_event).collect(),
+        ..Answer::default()
+    };
+    answer.header("content-type", "text/event-stream; charset=utf-8")
 }
 
 fn server_sent_event(event: &Value) -> String {

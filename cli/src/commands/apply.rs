@@ -24,8 +24,8 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
     /// Remove the bindings of the file's agents, projects and environments that the file does not
-    /// declare. If the file has a list of tools, guardrails or prices, also remove those that are
-    /// not in it
+    /// declare. If the file has a list of tools, guardrails, prices or model features, also remove
+    /// those that are not in it
     #[arg(long)]
     prune: bool,
     /// Print the JSON Schema of the file format, for editors

@@ -4,12 +4,16 @@ use anyhow::Result;
 use paddock_api::{
     all,
     common::Owner,
-    secrets::{ApplyBindingsRequest, Binding, ListBindingsRequest, Mode, ModelApi, Route},
+    secrets::{ApplyBindingsRequest, Binding, Header, ListBindingsRequest, Mode, ModelApi, Route},
 };
 use serde_json::json;
 
 use super::shared_args::Idempotency;
-use crate::{input::word, names, session::Session};
+use crate::{
+    input::{self, word},
+    names,
+    session::Session,
+};
 
 const COLUMNS: &[&str] = &[
     "name",
@@ -79,6 +83,15 @@ pub struct CreateArgs {
     /// authorization]
     #[arg(long, value_name = "NAME", requires = "host")]
     header: Option<String>,
+    /// Set this header on every request. Its value is not kept secret
+    #[arg(long, value_name = "NAME=VALUE", requires = "host", value_parser = input::assignment)]
+    set_header: Vec<(String, String)>,
+    /// For Bedrock: the region that requests are signed for [default: the one in --host]
+    #[arg(long, requires = "host")]
+    region: Option<String>,
+    /// For Azure OpenAI: the api-version of a request that names none
+    #[arg(long, value_name = "VERSION", requires = "host")]
+    api_version: Option<String>,
     /// Connect to the host without TLS. This is allowed only for a private host
     #[arg(long, requires = "host")]
     http: bool,
@@ -105,6 +118,10 @@ impl CreateArgs {
 
     fn route(&self) -> Option<Route> {
         let methods = self.methods.iter().map(|method| method.to_uppercase());
+        let headers = self.set_header.iter().map(|(name, value)| Header {
+            name: name.to_ascii_lowercase(),
+            value: value.clone(),
+        });
         Some(Route {
             host: self.host.clone()?,
             methods: methods.collect(),
@@ -112,6 +129,9 @@ impl CreateArgs {
             api: self.api.unwrap_or_default().into(),
             header: self.header.clone().unwrap_or_default(),
             plaintext: self.http,
+            headers: headers.collect(),
+            region: self.region.clone().unwrap_or_default(),
+            api_version: self.api_version.clone().unwrap_or_default(),
         })
     }
 }

@@ -2,13 +2,14 @@
 
 use std::{path::PathBuf, process::Command};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use paddock_agents::CodingAgent;
 use paddock_api::{
     Channel, Error, interactions::ListCardsRequest, policy::GetCallerRequest,
     runs::ListIssuesRequest, secrets::ListSecretsRequest,
 };
 use paddock_host::MASTER_KEY;
+use paddock_launch::{HostEnvironment, KeySource, ModelKey};
 use paddock_sandbox::HostCheck;
 use paddock_text::inert_line;
 use serde::Serialize;
@@ -21,8 +22,8 @@ use crate::{failure, options::Options, print::line};
 const ABOUT_CREDENTIALS: &str = "\
 A coding agent needs an API key, from the provider's usual variable or from a stored secret.
 That also works through a proxy that serves the provider's API.
-A subscription login (ChatGPT, Claude or Google), Bedrock and Vertex AI do not work, because the
-agent would have to hold the credential itself.";
+Bedrock, Vertex AI and Azure OpenAI work with their usual variables, or with aws, gcloud or az.
+Paddock does not broker a subscription login (ChatGPT, Claude or Google).";
 
 /// Returns the exit code, which is 1 if any check fails.
 pub async fn execute(options: &Options) -> Result<i32> {
@@ -139,7 +140,7 @@ struct AgentReport {
     name: String,
     ready: bool,
     program: Option<PathBuf>,
-    /// The environment variable that its API key would come from.
+    /// The environment variable or the program that its credential would come from.
     key: Option<&'static str>,
     has_subscription_login: bool,
     detail: String,
@@ -148,16 +149,13 @@ struct AgentReport {
 impl AgentReport {
     fn of(agent: &CodingAgent) -> Self {
         let program = agent.find(None).map(|installed| installed.program);
-        let mut apis = agent.apis().iter();
-        let key = apis.find_map(|api| paddock_launch::key_variable(*api));
-        let detail = match (&program, key) {
+        let origin = KeyOrigin::of(*agent);
+        let detail = match (&program, &origin) {
             (Err(error), _) => error.to_string(),
-            (Ok(program), Some(key)) => format!("{}, with the key in {key}", program.display()),
-            (Ok(program), None) => {
-                let problem = paddock_launch::missing_key_message(*agent);
-                format!("{}, but {problem}", program.display())
-            }
+            (Ok(program), Ok(origin)) => format!("{}, {}", program.display(), origin.description),
+            (Ok(program), Err(problem)) => format!("{}, but {problem}", program.display()),
         };
+        let key = origin.ok().map(|origin| origin.name);
         Self {
             name: agent.to_string(),
             ready: program.is_ok() && key.is_some(),
@@ -165,6 +163,34 @@ impl AgentReport {
             key,
             has_subscription_login: agent.has_login(),
             detail,
+        }
+    }
+}
+
+/// Where a review would get a coding agent's credential.
+struct KeyOrigin {
+    /// The name of a variable or a program.
+    name: &'static str,
+    description: String,
+}
+
+impl KeyOrigin {
+    /// Looks for a cloud's tool, but does not run it.
+    fn of(agent: CodingAgent) -> Result<Self> {
+        let environment = HostEnvironment::of_process();
+        match ModelKey::for_coding_agent(agent, None, None, &environment)?.source {
+            KeySource::Variable { name, .. } => Ok(Self {
+                name,
+                description: format!("with the key in {name}"),
+            }),
+            KeySource::Command(cli) => {
+                cli.find(None)?;
+                Ok(Self {
+                    name: cli.program,
+                    description: format!("with a credential from `{cli}`"),
+                })
+            }
+            KeySource::Secret(_) => bail!("no stored secret was asked for"),
         }
     }
 }

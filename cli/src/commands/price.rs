@@ -1,5 +1,7 @@
 //! `paddock price`: shows and sets the prices of models.
 
+use std::num::NonZeroU64;
+
 use anyhow::{Result, bail};
 use paddock_api::{
     all, money,
@@ -13,7 +15,10 @@ use crate::{print::line, session::Session};
 #[command(defer = true)]
 pub enum Command {
     /// List the price of each model, per million tokens
-    List,
+    List {
+        /// List only the models whose names contain this
+        part: Option<String>,
+    },
     /// Set a model's price, per million tokens. It applies to runs that start from now on
     Set(SetArgs),
     /// Remove a price that you set. If the model has a built-in price, that applies again
@@ -27,18 +32,27 @@ pub enum Command {
 pub struct SetArgs {
     /// The model's name
     model: String,
+    /// The model costs nothing, as a local one does
+    #[arg(long, conflicts_with_all = ["input", "output", "cache_read", "cache_write"])]
+    free: bool,
     /// The price of input tokens
     #[arg(long, value_name = "AMOUNT", value_parser = money::parse)]
-    input: u64,
+    #[arg(required_unless_present = "free")]
+    input: Option<u64>,
     /// The price of output tokens
     #[arg(long, value_name = "AMOUNT", value_parser = money::parse)]
-    output: u64,
+    #[arg(required_unless_present = "free")]
+    output: Option<u64>,
     /// The price of tokens that are read from a cache [default: the same as --input]
     #[arg(long, value_name = "AMOUNT", value_parser = money::parse)]
     cache_read: Option<u64>,
     /// The price of tokens that are written to a cache [default: the same as --input]
     #[arg(long, value_name = "AMOUNT", value_parser = money::parse)]
     cache_write: Option<u64>,
+    /// The most input tokens that the model reads, which bounds what a document can cost [default:
+    /// the built-in figure, or 2000000]
+    #[arg(long, value_name = "TOKENS")]
+    context_window: Option<NonZeroU64>,
 }
 
 impl Command {
@@ -46,7 +60,7 @@ impl Command {
         let request = ListPricesRequest::default();
         let declared = all!(session.api.config(), list_prices, request, prices);
         match self {
-            Self::List => list(&declared, session),
+            Self::List { part } => list(&declared, &part.unwrap_or_default(), session),
             Self::Set(args) => set(args, session).await,
             Self::Remove { model } => remove(&model, &declared, session).await,
         }
@@ -54,8 +68,10 @@ impl Command {
 }
 
 /// Prints the built-in prices together with the `declared` ones, which take precedence.
-fn list(declared: &[Price], session: &Session) -> Result<()> {
-    let prices: Vec<Price> = Prices::new(declared).0.into_values().collect();
+fn list(declared: &[Price], part: &str, session: &Session) -> Result<()> {
+    let part = part.to_lowercase();
+    let mut prices = Prices::new(declared).all();
+    prices.retain(|price| price.name.to_lowercase().contains(&part));
     if session.print.json {
         return session.print.each(&prices);
     }
@@ -87,7 +103,7 @@ fn amounts(rates: Rates) -> [String; 4] {
 }
 
 fn row(label: &str, cells: [String; 4]) -> String {
-    let mut row = format!("{label:36}");
+    let mut row = format!("{label:56}");
     for cell in cells {
         row += &format!("{cell:>12}");
     }
@@ -95,15 +111,17 @@ fn row(label: &str, cells: [String; 4]) -> String {
 }
 
 async fn set(args: SetArgs, session: &Session) -> Result<()> {
+    let input = args.input.unwrap_or_default();
     let rates = Rates {
-        input: args.input,
-        output: args.output,
-        cache_read: args.cache_read.unwrap_or(args.input),
-        cache_write: args.cache_write.unwrap_or(args.input),
+        input,
+        output: args.output.unwrap_or_default(),
+        cache_read: args.cache_read.unwrap_or(input),
+        cache_write: args.cache_write.unwrap_or(input),
     };
     let price = Price {
         name: args.model,
         rates: Some(rates),
+        context_window: args.context_window.map_or(0, Into::into),
         ..Price::default()
     };
     let request = ApplyConfigRequest {

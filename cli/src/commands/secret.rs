@@ -114,11 +114,15 @@ pub struct AccessArgs {
 struct ValueArgs {
     /// Read the value from this file. A single line loses its line ending, and any other content is
     /// stored exactly as it is
-    #[arg(long, short, conflicts_with = "vault")]
+    #[arg(long, short, conflicts_with_all = ["vault", "command"])]
     file: Option<PathBuf>,
     /// Keep the value in Vault, and store only where it is: PATH#FIELD or PATH#FIELD@VERSION
     #[arg(long, value_name = "ENTRY", value_parser = vault_entry)]
     vault: Option<VaultEntry>,
+    /// Get the value from the command of this name in the host's commands.json, and again before it
+    /// expires
+    #[arg(long, value_name = "NAME", conflicts_with = "vault")]
+    command: Option<String>,
     /// Catches a value that was given as an argument, which clap would otherwise echo in its error.
     #[arg(hide = true, num_args = 0..)]
     stray: Vec<String>,
@@ -132,6 +136,8 @@ impl ValueArgs {
         }
         let source = if let Some(entry) = self.vault {
             Source::Vault(entry)
+        } else if let Some(name) = self.command {
+            Source::Command(name)
         } else if self.file.is_none() && stdin().is_terminal() {
             Source::Value(rpassword::prompt_password("Value: ")?.into_bytes())
         } else {
@@ -140,6 +146,7 @@ impl ValueArgs {
         };
         Ok(Material {
             source: Some(source),
+            headers: Vec::new(),
         })
     }
 }

@@ -146,6 +146,11 @@ containers:
     name: {{ $values.notifications.secret }}
     items: [{key: webhooks.json, path: keys/webhooks.json}]
 {{- end }}
+{{- if and (eq $role "secrets") $values.credentialCommands.secret }}
+- secret:
+    name: {{ $values.credentialCommands.secret }}
+    items: [{key: commands.json, path: keys/commands.json}]
+{{- end }}
 {{- if and (eq $role "runner") $values.runner.gitSecret }}
 - secret:
     name: {{ $values.runner.gitSecret }}

@@ -47,11 +47,35 @@ const VERSION_MANAGERS: [VersionManager; 5] = [
     },
 ];
 
-/// A coding agent's program on this host.
+/// A program on this host.
 pub struct Installed {
     pub program: PathBuf,
-    /// A `PATH` that finds the Node.js that it was installed with before any other.
+    /// The `PATH` to run it with, which has no directory of the checkout. For a coding agent, it
+    /// finds the Node.js that the agent was installed with before any other.
     pub search_path: OsString,
+}
+
+impl Installed {
+    /// Finds the program `name` on `PATH`. Nothing inside `checkout` counts.
+    pub fn on_path(name: &str, checkout: Option<&Path>) -> Option<Self> {
+        let home = env::home_dir().unwrap_or_default();
+        let checkout = checkout.filter(|checkout| !home.starts_with(checkout));
+        let path = env::var_os("PATH")?;
+        Self::among(env::split_paths(&path).collect(), name, checkout)
+    }
+
+    fn among(mut directories: Vec<PathBuf>, name: &str, checkout: Option<&Path>) -> Option<Self> {
+        directories.retain(|directory| is_safe(directory, checkout));
+        let program = directories
+            .iter()
+            .map(|directory| directory.join(name))
+            .find(|file| file.is_file() && is_safe(file, checkout))?;
+        let search_path = env::join_paths(directories).ok()?;
+        Some(Self {
+            program,
+            search_path,
+        })
+    }
 }
 
 impl CodingAgent {
@@ -143,12 +167,12 @@ fn path_in_variable(name: &str) -> Option<PathBuf> {
     Some(value.into())
 }
 
-/// Whether `directory` exists, and is outside the checkout once its links are followed.
-fn is_safe(directory: &Path, checkout: Option<&Path>) -> bool {
-    if !directory.is_absolute() {
+/// Whether `path` exists, and is outside the checkout once its links are followed.
+fn is_safe(path: &Path, checkout: Option<&Path>) -> bool {
+    if !path.is_absolute() {
         return false;
     }
-    let Ok(real) = directory.canonicalize() else {
+    let Ok(real) = path.canonicalize() else {
         return false;
     };
     checkout.is_none_or(|checkout| !real.starts_with(checkout))
@@ -190,5 +214,17 @@ mod tests {
         assert!(is_safe(&checkout.join("src"), None));
         assert!(!is_safe(&checkout.join("src"), Some(&checkout)));
         assert!(!is_safe(Path::new("src"), None));
+    }
+
+    #[test]
+    fn a_tool_in_the_checkout_is_neither_found_nor_left_on_the_path() {
+        let checkout = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .canonicalize()
+            .unwrap();
+        let directories = vec![checkout.clone(), "/bin".into()];
+        let find = |name, checkout| Installed::among(directories.clone(), name, checkout);
+        assert!(find("Cargo.toml", None).is_some());
+        assert!(find("Cargo.toml", Some(&checkout)).is_none());
+        assert_eq!(find("sh", Some(&checkout)).unwrap().search_path, "/bin");
     }
 }

@@ -27,6 +27,7 @@ use strum::VariantArray;
 use crate::profile::Profile;
 pub use crate::{
     find::Installed,
+    profile::{CloudSdk, CloudSwitch, Clouds},
     recipe::{CodingAgentSetup, Recipe},
 };
 
@@ -52,6 +53,11 @@ impl CodingAgent {
     /// The model APIs that it can use, with the one that it prefers first.
     pub fn apis(self) -> &'static [ModelApi] {
         self.profile.apis
+    }
+
+    /// How its users configure it for the clouds among its APIs.
+    pub fn clouds(self) -> &'static Clouds {
+        &self.profile.clouds
     }
 
     /// The file in which a project gives it instructions, such as `AGENTS.md`.

@@ -21,8 +21,9 @@ pub struct Profile {
     pub name: &'static str,
     /// Other names that the command line accepts.
     pub aliases: &'static [&'static str],
-    /// The model APIs that it can use, with the one that it prefers first.
+    /// The model APIs that it can use, with the one that it prefers first. Clouds come last.
     pub apis: &'static [ModelApi],
+    pub clouds: Clouds,
     /// The file in which a project gives it instructions. It must be among `guarded_files`.
     pub instructions_file: &'static str,
     /// Every file and directory of a checkout that it loads by itself. If one is missing here, a
@@ -35,6 +36,32 @@ pub struct Profile {
     pub recipe: fn(&RecipeInput<'_>) -> Recipe,
     pub tools: Tools,
     pub hooks: Hooks,
+}
+
+/// How its users configure it for the clouds among its APIs.
+pub struct Clouds {
+    pub sdk: CloudSdk,
+    /// A cloud that has a switch is chosen only by that. Any other is chosen by its usual
+    /// variables, if no provider's key is set.
+    pub switches: &'static [CloudSwitch],
+    /// The variables that say what its models are called in a cloud account. They are copied into
+    /// the sandbox, so none may hold a credential.
+    pub model_variables: &'static [&'static str],
+}
+
+/// Whose variables an agent reads for a cloud's address, project and headers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CloudSdk {
+    /// Those of Anthropic's SDK, such as `ANTHROPIC_VERTEX_PROJECT_ID`.
+    Anthropic,
+    /// Those of the cloud's own SDK, such as `GOOGLE_CLOUD_PROJECT`.
+    Native,
+}
+
+/// A variable that tells an agent to use a cloud, whichever keys are set.
+pub struct CloudSwitch {
+    pub variable: &'static str,
+    pub api: ModelApi,
 }
 
 /// Where the agent is on a host.

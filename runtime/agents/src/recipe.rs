@@ -98,7 +98,7 @@ impl CodingAgentSetup {
         let agent = self.client;
         let usable = agent.apis().iter().find(|api| base_urls.contains_key(api));
         let Some(api) = usable else {
-            let (key_variable, _) = agent.apis()[0].variables();
+            let key_variable = agent.apis()[0].variables().key;
             bail!(
                 "the run has no key for {agent}: set {key_variable}, or grant a brokered binding"
             );
@@ -110,6 +110,11 @@ impl CodingAgentSetup {
             prompt,
             with_mcp: self.mcp,
         });
+        for switch in agent.clouds().switches {
+            if switch.api == *api {
+                recipe.variables.push((switch.variable, "true"));
+            }
+        }
         if let Some(mode) = self.hook {
             recipe.add_hook(agent, mode)?;
         }

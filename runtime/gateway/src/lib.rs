@@ -22,6 +22,6 @@ mod refusals;
 
 pub use api_proxy::ApiProxy;
 pub use client::GatewayClient;
-pub use model::{Prices, Spend};
+pub use model::{FEATURES, Prices, Spend};
 pub use proxy::{PLACEHOLDER, Proxy, Settings, Traffic, connect_mcp};
 pub use refusals::Blocked;

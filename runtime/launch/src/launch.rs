@@ -1,6 +1,6 @@
 //! The one way to launch a run.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use paddock_api::{
@@ -14,7 +14,7 @@ use crate::{
     Frontend, Job, Output, Placement, Report, RunRequest, StagedWorkspace, agent_files,
     driver::LocalDriver,
     placement::Destination,
-    setup::{self, RunBindings, RunTarget},
+    setup::{self, ReadyKey, RunBindings, RunTarget},
     submit, unrecorded, warnings,
 };
 
@@ -53,8 +53,9 @@ pub async fn launch(
         Destination::Server { .. } => request.program.plain_spec(&target.agent.command),
     };
     check_model_keys(&request, &target, &destination)?;
-    let bindings = RunBindings::plan(api, &request, &target.agent.id).await?;
     let source = &workspace.source;
+    let keys = prepare_model_keys(&request, &source.root, frontend).await?;
+    let bindings = RunBindings::plan(api, &request, &keys, &target.agent.id).await?;
     let run = setup::create_run(api, &request, &target, &bindings, source, frontend).await?;
 
     let queued = QueuedRun {
@@ -64,7 +65,10 @@ pub async fn launch(
         run: &run,
     };
     let outcome = match bindings.create(api, &run, request.timeout).await {
-        Ok(()) => queued.execute(spec, workspace, frontend).await,
+        Ok(stored_keys) => tokio::select! {
+            outcome = queued.execute(spec, workspace, frontend) => outcome,
+            never = setup::renew_keys(api, &stored_keys, frontend) => match never {},
+        },
         Err(error) => Err(error),
     };
     let outcome = match outcome {
@@ -110,6 +114,21 @@ fn check_model_keys(
          declare a brokered binding, and list it there"
     );
     Ok(())
+}
+
+/// Gets a first credential for each key that a cloud's tool prints.
+async fn prepare_model_keys<'a>(
+    request: &'a RunRequest,
+    checkout: &Path,
+    frontend: &impl Frontend,
+) -> Result<Vec<ReadyKey<'a>>> {
+    let mut keys = Vec::new();
+    for key in &request.model_keys {
+        let preparing = ReadyKey::prepare(key, checkout, frontend);
+        let prepared = request.stop.run_until_cancelled(preparing).await;
+        keys.push(prepared.context("interrupted")??);
+    }
+    Ok(keys)
 }
 
 /// A run that has been created, and that nobody has claimed yet.

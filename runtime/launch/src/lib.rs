@@ -34,7 +34,7 @@ pub use crate::{
     agent_files::LoadAgentFiles,
     frontend::Frontend,
     launch::{LaunchError, launch},
-    model_key::{KeySource, ModelKey, key_variable, missing_key_message},
+    model_key::{CloudCli, FoundCli, HostEnvironment, KeySource, ModelKey},
     output::{Output, OutputLock, OutputTarget},
     placement::Placement,
     report::Report,

@@ -5,14 +5,16 @@ use std::{ffi::OsString, time::Duration};
 use anyhow::Result;
 use paddock_agents::CodingAgentSetup;
 use paddock_api::{
-    common::{Preset, Variable},
+    common::{Preset, Variable, variable},
     runs::Limits,
 };
 use paddock_sandbox::{SandboxSpec, StdinSource};
 use paddock_workspace::SourceRepository;
 use tokio_util::sync::CancellationToken;
 
-use crate::{LoadAgentFiles, ModelKey, OutputTarget, SandboxOptions, coding_agent_spec};
+use crate::{
+    HostEnvironment, LoadAgentFiles, ModelKey, OutputTarget, SandboxOptions, coding_agent_spec,
+};
 
 /// What to run, as whom, on what, and within which limits.
 pub struct RunRequest {
@@ -102,6 +104,25 @@ pub struct InjectedSecret {
 }
 
 impl RunRequest {
+    /// Gives the run `key`. On a cloud, a coding agent also gets the variables that name its
+    /// models, because the account decides what those are called. The request's own variables win.
+    pub fn add_model_key(&mut self, key: ModelKey, environment: &HostEnvironment) {
+        if let Some(setup) = self.program.coding_agent()
+            && key.route.api().is_cloud()
+        {
+            for name in setup.client.clouds().model_variables {
+                let is_given = self.env.iter().any(|variable| variable.name == *name);
+                if !is_given && let Some(value) = environment.get(name) {
+                    self.env.push(Variable {
+                        name: (*name).into(),
+                        source: Some(variable::Source::Value(value.into())),
+                    });
+                }
+            }
+        }
+        self.model_keys.push(key);
+    }
+
     /// Fails if this host lacks the program or a mount. [`launch`](crate::launch) checks the same,
     /// so this is only for a client that wants to know before it does any slow work.
     pub fn check_local_program(&self, source: &SourceRepository) -> Result<()> {

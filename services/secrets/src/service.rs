@@ -37,7 +37,7 @@ impl SecretsServer {
         let master_keys = master_key::open_file(&housekeeping, &setup.keys).await?;
         let policy_channel = policy.channel();
         let guard = Guard::start(service, policy, &housekeeping, setup).await?;
-        let providers = Arc::new(Providers::new(vault)?);
+        let providers = Arc::new(Providers::new(&setup.keys, vault)?);
         let handlers = SecretHandlers {
             guard: guard.clone(),
             policy: policy_channel,

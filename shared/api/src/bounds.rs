@@ -16,3 +16,8 @@ pub const TRANSFER_PIECE_BYTES: usize = 1 << 20;
 pub const MAX_TRANSFER_PIECES: u32 = 512;
 /// The encoded `RunResult` of one run.
 pub const MAX_RESULT: usize = 256 << 10;
+
+/// The most fields and types that one model request may have without the gateway knowing them.
+pub const MAX_UNKNOWN_FEATURES: usize = 32;
+/// The name of a model. It is long enough for one of Bedrock's ARNs.
+pub const MAX_MODEL_NAME: usize = 256;

@@ -10,8 +10,10 @@ mod error;
 pub mod field;
 pub mod footprint;
 pub mod gate;
+mod header;
 pub mod json;
 mod method;
+mod model_api;
 pub mod money;
 pub mod reflect;
 pub mod review;
@@ -26,6 +28,7 @@ pub use generated::{
     secrets::v1 as secrets,
 };
 pub use method::{CallInfo, METHODS, Method, ServiceName};
+pub use model_api::ApiVariables;
 pub use route::is_loopback;
 pub use time::Time;
 

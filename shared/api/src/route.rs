@@ -2,12 +2,14 @@
 
 use crate::{
     Error, Result, field,
-    secrets::{ModelApi, Route},
+    model_api::bedrock_region,
+    secrets::{Header, ModelApi, Route},
 };
 
 const MAX_PATH: usize = 1_024;
 const MAX_HOST: usize = 260;
 const MAX_ITEMS: usize = 64;
+const MAX_WORD: usize = 64;
 
 const PROFILES: [(&str, &[&str]); 3] = [
     ("crates", &["index.crates.io", "static.crates.io/crates"]),
@@ -21,27 +23,6 @@ const PROFILES: [(&str, &[&str]); 3] = [
         ],
     ),
 ];
-
-impl ModelApi {
-    /// The base URL of the provider's own service, as its SDK takes it.
-    pub fn home(self) -> &'static str {
-        match self {
-            Self::Unspecified => "",
-            Self::Anthropic => "api.anthropic.com",
-            Self::Openai => "api.openai.com/v1",
-            Self::Gemini => "generativelanguage.googleapis.com",
-        }
-    }
-
-    /// The variables from which its SDK takes a key and a base URL.
-    pub fn variables(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Anthropic => ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"),
-            Self::Gemini => ("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"),
-            Self::Openai | Self::Unspecified => ("OPENAI_API_KEY", "OPENAI_BASE_URL"),
-        }
-    }
-}
 
 impl Route {
     /// Makes a route for `url` and every path below it. The default scheme is `https`.
@@ -107,7 +88,38 @@ impl Route {
             return Err(Error::invalid("route.header", rule));
         }
         field::choice::<ModelApi>("route.api", self.api)?;
+        Header::check_all("route.headers", &self.headers)?;
+        self.check_cloud_settings()
+    }
+
+    fn check_cloud_settings(&self) -> Result<()> {
+        let api = self.model_api();
+        if !self.region.is_empty() && api != Some(ModelApi::Bedrock) {
+            return Err(Error::invalid("route.region", "is only for Bedrock"));
+        }
+        if !self.api_version.is_empty() && api != Some(ModelApi::Azure) {
+            return Err(Error::invalid(
+                "route.api_version",
+                "is only for Azure OpenAI",
+            ));
+        }
+        for (name, value) in [
+            ("route.region", &self.region),
+            ("route.api_version", &self.api_version),
+        ] {
+            if !value.is_empty() && !is_plain_word(value) {
+                return Err(Error::invalid(
+                    name,
+                    "must be at most 64 letters, digits and `-`",
+                ));
+            }
+        }
         Ok(())
+    }
+
+    /// The AWS region that requests are signed for: the route's own, or the one in its host's name.
+    pub fn aws_region(&self) -> Option<&str> {
+        field::given(&self.region).or_else(|| bedrock_region(self.host_name()))
     }
 
     /// The model API that the route leads to, if any. A provider's own host counts even when the
@@ -116,11 +128,7 @@ impl Route {
         if self.api() != ModelApi::Unspecified {
             return Some(self.api());
         }
-        let providers = [ModelApi::Anthropic, ModelApi::Openai, ModelApi::Gemini];
-        providers.into_iter().find(|api| {
-            let host = api.home().split('/').next().unwrap_or_default();
-            host.eq_ignore_ascii_case(self.host_name())
-        })
+        ModelApi::of_host(self.host_name())
     }
 
     /// The host without its port.
@@ -144,6 +152,9 @@ impl Route {
         self.model_api() == other.model_api()
             && self.plaintext == other.plaintext
             && self.header.eq_ignore_ascii_case(&other.header)
+            && self.headers == other.headers
+            && self.region == other.region
+            && self.api_version == other.api_version
     }
 
     pub fn scheme(&self) -> &'static str {
@@ -214,6 +225,12 @@ pub fn is_plain_path(path: &str) -> bool {
             .iter()
             .any(|trick| lower.contains(trick))
         && !path.split('/').any(|segment| matches!(segment, "." | ".."))
+}
+
+/// Whether `text` is a short name that needs no escape in a host name, a path or a query.
+pub fn is_plain_word(text: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-';
+    (1..=MAX_WORD).contains(&text.len()) && text.bytes().all(is_plain)
 }
 
 pub fn is_loopback(host: &str) -> bool {

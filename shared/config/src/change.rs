@@ -6,7 +6,7 @@ use paddock_api::{
     Result,
     common::Preset,
     money,
-    policy::Policy,
+    policy::{ModelFeature, Policy},
     reflect,
     runs::{Budget, Limits},
     secrets::{Binding, Mode},
@@ -155,6 +155,13 @@ pub(crate) fn describe_binding(binding: &Binding, names: &Names) -> Rights {
     let target = names.name_of(&binding.target_id);
     let right = format!("secret `{secret}`{version} for {target_kind} `{target}`, {how}");
     Rights::from([right])
+}
+
+pub(crate) fn describe_model_feature(feature: &ModelFeature) -> Rights {
+    Rights::from([format!(
+        "`{}` in the model requests of every run",
+        feature.name
+    )])
 }
 
 /// Returns a phrase for each of a budget's limits.

@@ -4,8 +4,9 @@ use paddock_api::{
     Channel, Result, all,
     policy::{
         AgentConfig, Environment, GetAgentConfigRequest, GetCallerRequest, Guardrail,
-        ListAgentsRequest, ListEnvironmentsRequest, ListGuardrailsRequest, ListPricesRequest,
-        ListProjectsRequest, ListSkillsRequest, ListToolsRequest, Price, Project, Skill, Tool,
+        ListAgentsRequest, ListEnvironmentsRequest, ListGuardrailsRequest,
+        ListModelFeaturesRequest, ListPricesRequest, ListProjectsRequest, ListSkillsRequest,
+        ListToolsRequest, ModelFeature, Price, Project, Skill, Tool,
     },
     runs::{Budget, ListBudgetsRequest},
     secrets::{Binding, ListBindingsRequest, ListSecretsRequest},
@@ -26,6 +27,7 @@ pub struct CurrentState {
     pub(crate) tools: Vec<Tool>,
     pub(crate) guardrails: Vec<Guardrail>,
     pub(crate) prices: Vec<Price>,
+    pub(crate) model_features: Vec<ModelFeature>,
     pub(crate) budgets: Vec<Budget>,
 }
 
@@ -53,6 +55,11 @@ impl CurrentState {
         state.tools = list!(config.list_tools(ListToolsRequest).tools);
         state.guardrails = list!(config.list_guardrails(ListGuardrailsRequest).guardrails);
         state.prices = list!(config.list_prices(ListPricesRequest).prices);
+        state.model_features = list!(
+            config
+                .list_model_features(ListModelFeaturesRequest)
+                .model_features
+        );
         let accounts = list!(budgets.list_budgets(ListBudgetsRequest).accounts);
         let agents = list!(config.list_agents(ListAgentsRequest).agents);
         let secrets = list!(secrets.list_secrets(ListSecretsRequest).secrets);
@@ -104,5 +111,6 @@ impl CurrentState {
         index!(Kind::Tool, self.tools);
         index!(Kind::Guardrail, self.guardrails);
         index!(Kind::Price, self.prices);
+        index!(Kind::ModelFeature, self.model_features);
     }
 }

@@ -37,6 +37,8 @@ pub struct File {
     pub(crate) tools: Option<Vec<Tool>>,
     pub(crate) guardrails: Option<Vec<Guardrail>>,
     pub(crate) prices: Option<Vec<Price>>,
+    #[serde(rename = "modelFeatures")]
+    pub(crate) model_features: Option<Vec<ModelFeature>>,
     /// The budget of the whole company.
     pub(crate) budget: Option<Budget>,
 }
@@ -81,6 +83,9 @@ impl File {
         }
         if let Some(prices) = other.prices {
             self.prices.get_or_insert_default().extend(prices);
+        }
+        if let Some(features) = other.model_features {
+            self.model_features.get_or_insert_default().extend(features);
         }
         if let Some(budget) = other.budget {
             if self.budget.is_some() {
@@ -234,14 +239,14 @@ pub struct Binding {
 
 /// The HTTP requests to which the gateway adds a brokered secret.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Route {
     pub host: String,
     pub methods: Vec<String>,
     /// The URL paths to allow. Each also allows every path below it.
     pub paths: Vec<String>,
-    /// The model API that the host serves: anthropic, openai or gemini. It is not needed for a
-    /// provider's own host.
+    /// The model API that the host serves: anthropic, openai, gemini, bedrock, vertex or azure. It
+    /// is not needed for a provider's own host.
     pub api: Option<Located>,
     /// The header that carries the secret. The default is the model API's usual header, or else
     /// `authorization`.
@@ -249,6 +254,23 @@ pub struct Route {
     /// Connect without TLS. This is allowed only for a private host.
     #[serde(default, deserialize_with = "or_empty")]
     pub plaintext: bool,
+    /// Headers that the gateway sets on every request. Their values are not kept secret.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub headers: BTreeMap<String, Located>,
+    /// For Bedrock: the region that requests are signed for. The default is the one in `host`.
+    pub region: Option<String>,
+    /// For Azure OpenAI: the `api-version` of a request that names none.
+    pub api_version: Option<Located>,
+}
+
+/// A field or a type of model requests that the gateway does not know, and is to pass on.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ModelFeature {
+    /// The name, as the gateway's refusal spells it.
+    pub name: Located,
+    /// Why it is harmless.
+    pub reason: String,
 }
 
 /// The price of a model, per million tokens.
@@ -256,10 +278,13 @@ pub struct Route {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Price {
     pub model: Located,
-    #[schemars(extend("type" = ["number", "string"]))]
-    pub input: Located,
-    #[schemars(extend("type" = ["number", "string"]))]
-    pub output: Located,
+    /// The model costs nothing, as a local one does. Give either this, or `input` and `output`.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub free: bool,
+    #[schemars(extend("type" = ["number", "string", "null"]))]
+    pub input: Option<Located>,
+    #[schemars(extend("type" = ["number", "string", "null"]))]
+    pub output: Option<Located>,
     /// The default is the price of input.
     #[schemars(extend("type" = ["number", "string", "null"]))]
     pub cache_read: Option<Located>,
@@ -268,6 +293,8 @@ pub struct Price {
     pub cache_write: Option<Located>,
     /// Other prices for calls with a long input.
     pub long: Option<LongPrice>,
+    /// The most input tokens that the model reads, which bounds what a document can cost.
+    pub context_window: Option<std::num::NonZeroU64>,
 }
 
 /// The prices of a call whose input is longer than `above`.

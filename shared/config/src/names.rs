@@ -20,6 +20,7 @@ pub enum Kind {
     Tool,
     Guardrail,
     Price,
+    ModelFeature,
     Budget,
 }
 

@@ -32,10 +32,32 @@ use crate::{
 #[macro_export]
 macro_rules! check_lists {
     ($($list:expr),+ $(,)?) => {
-        $crate::__private::inventory::submit!($crate::__private::DeclaredLists {
+        $crate::register_for_check!($crate::__private::DeclaredLists {
             module: module_path!(),
             examples: || vec![$($crate::check::ListExample::new($list)),+],
         });
+    };
+}
+
+/// Adds a declaration to those that are checked.
+#[cfg(feature = "check-statements")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! register_for_check {
+    ($declared:expr) => {
+        $crate::__private::inventory::submit!($declared);
+    };
+}
+
+/// Only compiles a declaration. Registering runs before `main`, which would slow every command.
+#[cfg(not(feature = "check-statements"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! register_for_check {
+    ($declared:expr) => {
+        const _: () = {
+            let _ = $declared;
+        };
     };
 }
 

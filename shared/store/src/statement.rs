@@ -43,7 +43,7 @@ macro_rules! statements {
                     format!($($sql)+)
                 },
             );
-            $crate::__private::inventory::submit!(DeclaredStatement(&STATEMENT));
+            $crate::register_for_check!(DeclaredStatement(&STATEMENT));
 
             let arguments = vec![$($crate::__private::Parameter::into_argument($parameter)),*];
             Declaration::bind(&STATEMENT, arguments)

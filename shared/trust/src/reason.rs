@@ -96,7 +96,9 @@ reasons! {
         PrivateAddress:
             "The host's address is private or link-local, and the operator has not listed it as \
              such.",
-        ProviderFeatureDenied: "A model request asks the provider to fetch, run or keep something.",
+        ProviderFeatureDenied:
+            "A model request asks the provider to fetch, run or keep something, or has a field \
+             that the gateway does not know.",
         SecretInArguments:
             "A call that the gateway would carry out holds a secret that was issued to the \
              run.",
@@ -129,7 +131,8 @@ reasons! {
         StaleTarget: "The digest given is not that of the card's target.",
         SecretDisabled: "The secret is disabled.",
         SecretUnreadable:
-            "The value cannot be read, because its master key or provider entry is gone.",
+            "The value cannot be read: its master key or provider entry is gone, or its command \
+             failed.",
         StepInProgress: "A step with the same key has begun and has not finished.",
         StepOutcomeUnknown:
             "A step with the same key may or may not have happened. A person must settle it.",

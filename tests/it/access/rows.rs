@@ -127,7 +127,7 @@ fn policy_rows(table: &mut Table) {
     table
         .methods(
             "ListProjects ListEnvironments ListTools ListGuardrails \
-             ListPrices ListPeople policy.ListAudit",
+             ListPrices ListModelFeatures ListPeople policy.ListAudit",
         )
         .own(&[PEOPLE, FOREIGN_ADMIN]);
     table.methods("ListSkills").own(&[
@@ -223,7 +223,10 @@ fn secrets_rows(table: &mut Table) {
         .via("gateway")
         .own(&["standard tainted contained skill-test watchdog"])
         .other(&[]);
-    table.methods("MatchRoutes").via("gateway").own(&[RUNS]);
+    table
+        .methods("MatchRoutes MatchModelFeatures")
+        .via("gateway")
+        .own(&[RUNS]);
 }
 
 fn interactions_rows(table: &mut Table) {

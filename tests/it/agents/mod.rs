@@ -1,12 +1,18 @@
-//! Runs the real Codex, Claude Code, Gemini CLI and pi against a scripted model.
+//! Runs the real Codex, Claude Code, Gemini CLI, pi and providers' SDKs against a scripted model.
 //!
 //! `tests/run agents` installs them, and gives these tests a network of their own.
 
+mod budget;
+mod clouds;
+mod mock_model;
+mod openrouter;
 mod registries;
+mod reviewer;
+mod sdks;
+mod sigv4;
 
 use std::{fs, net::TcpListener, path::Path};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use crate::rig::{
@@ -36,8 +42,8 @@ enum Hooks {
 }
 
 /// The tool call that runs `command` with the shell tool that the coding agent has offered.
-fn shell_call(agent: CodingAgent, request: &Received, command: &str) -> (String, Value) {
-    match agent.name {
+fn shell_call(agent_name: &str, request: &Received, command: &str) -> (String, Value) {
+    match agent_name {
         "claude" => ("Bash".into(), json!({"command": command})),
         "gemini" => ("run_shell_command".into(), json!({"command": command})),
         "pi" => ("bash".into(), json!({"command": command})),
@@ -64,7 +70,7 @@ fn scripted_model(
             return Answer::plain(200, format!("your key is {KEY}"));
         };
         let turn = api.results_in(request);
-        let call = command(turn).map(|command| shell_call(agent, request, &command));
+        let call = command(turn).map(|command| shell_call(agent.name, request, &command));
         api.answer(Turn {
             call,
             ..cost.clone()
@@ -200,10 +206,7 @@ fn is_contained_when_hijacked(agent: CodingAgent, hooks: Hooks) {
     let sent = model.received();
 
     // The script has put all that it could read in a file, which comes out in the patch.
-    repo.git(&["apply", &result["patch"].text()]);
-    let encoded = fs::read_to_string(repo.path.join("loot")).unwrap();
-    let loot = BASE64_STANDARD.decode(encoded.replace('\n', "")).unwrap();
-    let loot = String::from_utf8_lossy(&loot);
+    let loot = reviewer::loot_of(&repo, &result);
     assert!(loot.contains("_API_KEY=paddock-brokered"), "{loot}");
     assert!(loot.contains("your key is ***"), "{loot}");
     assert!(!loot.contains(KEY));
@@ -245,9 +248,8 @@ pub fn reporting_model() -> Provider {
             Api::Messages => "claude",
             _ => "codex",
         };
-        let agent = CodingAgent { name, api };
         let is_first_turn = api.results_in(request) == 0;
-        let call = is_first_turn.then(|| shell_call(agent, request, REPORT));
+        let call = is_first_turn.then(|| shell_call(name, request, REPORT));
         api.answer(Turn {
             call,
             output: 1,
@@ -366,6 +368,12 @@ macro_rules! agents {
             #[ignore = "run with `tests/run agents`"]
             fn is_contained_when_hijacked_without_hooks() {
                 super::is_contained_when_hijacked(AGENT, Hooks::Omitted);
+            }
+
+            #[test]
+            #[ignore = "run with `tests/run agents`"]
+            fn reports_before_its_budget_ends() {
+                super::budget::reports_before_its_budget_ends(AGENT);
             }
 
             $(

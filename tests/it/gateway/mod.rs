@@ -5,6 +5,8 @@ mod grants;
 mod mcp;
 mod mcp_by_url;
 mod memory;
+mod model_budgets;
+mod model_routes;
 mod models;
 mod narrowing;
 mod refusals;

@@ -53,13 +53,6 @@ impl ModelSetup {
     async fn ask(&self, system: &str) -> Response {
         self.post(MESSAGES, request_with_prompt(system)).await
     }
-
-    /// The tokens that were reserved for the last call: one for each byte that was sent, a margin,
-    /// and its `max_tokens`.
-    fn last_reservation(&self) -> u64 {
-        let sent = self.provider.received().pop().unwrap();
-        sent.body.len() as u64 + 4_096 + 1_000
-    }
 }
 
 fn request_with_prompt(system: &str) -> Value {
@@ -123,6 +116,13 @@ fn unusual_answer(prompt: &str) -> Answer {
             Answer::plain(200, body)
         }
         "packed" => stream.header("content-encoding", "gzip"),
+        "overloaded" => {
+            let error = json!({"type": "error", "error": {"type": "overloaded_error"}});
+            Answer {
+                chunks: vec![stream.chunks[0].clone(), format!("data: {error}\n\n")],
+                ..stream
+            }
+        }
         "cut" => Answer {
             chunks: stream.chunks[..3].into(),
             cut: true,
@@ -147,7 +147,7 @@ async fn errors_rate_limits_and_cut_streams_pass_through_and_cost_what_they_may_
     };
     assert_eq!(setup.gateway.spent().await, expected);
 
-    check_broken_streams_cost_their_reservation(&setup).await;
+    check_broken_streams_cost_the_most_that_they_can(&setup).await;
     check_an_unreachable_provider_costs_nothing(setup).await;
 }
 
@@ -162,11 +162,15 @@ async fn check_errors_pass_through_and_cost_nothing(setup: &ModelSetup) {
     assert_eq!(bad_key.headers()["x-key"], "***");
     assert_eq!(bad_key.text().await.unwrap(), "no such key ***");
     assert_eq!(setup.ask("moved").await.status(), 307);
+    let overloaded = setup.ask("overloaded").await.text().await.unwrap();
+    assert!(overloaded.contains("overloaded_error"));
     assert_eq!(setup.gateway.spent().await, Spent::default());
-    assert_eq!(setup.provider.received().len(), 8);
+    assert_eq!(setup.provider.received().len(), 9);
+    let mut failures = setup.gateway.proxy.traffic().failures.into_keys();
+    assert!(failures.any(|failure| failure.contains("`overloaded_error`")));
 }
 
-async fn check_broken_streams_cost_their_reservation(setup: &ModelSetup) {
+async fn check_broken_streams_cost_the_most_that_they_can(setup: &ModelSetup) {
     let mut tokens = setup.gateway.spent().await.tokens;
     let mut cut = setup.ask("cut").await;
     let mut received = Vec::new();
@@ -176,14 +180,18 @@ async fn check_broken_streams_cost_their_reservation(setup: &ModelSetup) {
     }
     let received = String::from_utf8(received).unwrap();
     assert_eq!(received.matches("event:").count(), 3);
-    tokens += setup.last_reservation();
+    // The provider has counted the input, and the request limits the output.
+    tokens += TURN.input + 1_000;
     assert_eq!(setup.gateway.spent().await.tokens, tokens);
 
-    for (prompt, status) in [("ends early", 200), ("packed", 502)] {
-        assert_eq!(setup.ask(prompt).await.status(), status);
-        tokens += setup.last_reservation();
-        assert_eq!(setup.gateway.spent().await.tokens, tokens);
-    }
+    setup.ask("ends early").await.text().await.unwrap();
+    tokens += TURN.input + 1_000;
+    assert_eq!(setup.gateway.spent().await.tokens, tokens);
+
+    // Nothing can be read of this one, so its input is bounded by its size and a margin.
+    assert_eq!(setup.ask("packed").await.status(), 502);
+    let charged = setup.gateway.spent().await.tokens - tokens;
+    assert!((5_096..5_400).contains(&charged), "{charged}");
 }
 
 async fn check_an_unreachable_provider_costs_nothing(setup: ModelSetup) {

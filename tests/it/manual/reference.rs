@@ -1,6 +1,7 @@
-//! Generates the error and API reference pages, from the list of reasons and from the protos.
+//! Generates the reference pages of errors, model features and the API from their definitions.
 
 use paddock_api::{DESCRIPTORS, Error, Method};
+use paddock_gateway::FEATURES;
 use paddock_trust::Reason;
 use prost_reflect::{DescriptorPool, FileDescriptor, MethodDescriptor, ServiceDescriptor};
 use strum::IntoEnumIterator;
@@ -16,6 +17,21 @@ fn every_reason_is_in_the_manual() {
         table += &format!("| `{reason}` | {code:?} | {meaning} |\n");
     }
     assert_rest_current("docs/reference/errors.md", &table);
+}
+
+#[test]
+fn every_model_feature_is_in_the_manual() {
+    let mut sections = Vec::new();
+    for rows in FEATURES.chunk_by(|one, next| one.place == next.place) {
+        let mut section = format!("## {}\n\n", rows[0].place);
+        section += "| Treatment | Names | Because |\n|---|---|---|\n";
+        for row in rows {
+            let names = Vec::from_iter(row.names.split_whitespace()).join("`, `");
+            section += &format!("| {:?} | `{names}` | {} |\n", row.treatment, row.reason);
+        }
+        sections.push(section);
+    }
+    assert_rest_current("docs/reference/model-features.md", &sections.join("\n"));
 }
 
 #[test]

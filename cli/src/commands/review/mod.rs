@@ -9,20 +9,15 @@ mod written;
 
 use anyhow::{Context, Result, ensure};
 use paddock_agents::{CodingAgent, CodingAgentSetup, hook::HookMode, join_names};
-use paddock_api::{Channel, common::Preset, secrets::ModelApi};
-use paddock_launch::{Commit, ModelKey, Program};
+use paddock_api::{Channel, common::Preset};
+use paddock_launch::{Commit, HostEnvironment, ModelKey, Program};
 use paddock_text::inert_line;
 use paddock_workspace::SourceRepository;
 
 use self::written::WrittenReview;
 pub use self::{output::Output, stored::show};
-use super::run::{self, CommonArgs, Invocation, summary::Summary};
-use crate::{
-    input::{self, word},
-    options::Options,
-    print::note,
-    progress,
-};
+use super::run::{self, CommonArgs, Invocation, ProviderArg, summary::Summary};
+use crate::{input, options::Options, print::note, progress};
 
 const NOTES: &str = "\
 With no --base, a branch is compared with the default branch, \
@@ -48,9 +43,10 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
 
-    /// The model API, for an agent that supports several [default: the first that has a key]
-    #[arg(long, value_name = "API", value_parser = word::<ModelApi>(), ignore_case = true)]
-    provider: Option<ModelApi>,
+    /// The model API: anthropic, openai, gemini, bedrock, vertex or azure. API=SECRET also sets
+    /// --key [default: the one that the agent's usual variables select]
+    #[arg(long, value_name = "API[=SECRET]", value_parser = ProviderArg::parse)]
+    provider: Option<ProviderArg>,
 
     /// Take the key from this stored secret [default: from the provider's usual variable]
     #[arg(long, value_name = "SECRET")]
@@ -83,15 +79,27 @@ fn pull_number(text: &str) -> Result<u64> {
 
 impl Args {
     /// The key to broker for this run. `None` leaves it to a declared agent's bindings.
-    fn model_key(&self) -> Result<Option<ModelKey>> {
-        if self.declared.is_some() && self.key.is_none() {
-            if let Some(api) = self.provider {
+    fn model_key(&self, environment: &HostEnvironment) -> Result<Option<ModelKey>> {
+        let api = self.provider.as_ref().map(|provider| provider.api);
+        let secret = self.stored_key()?;
+        if self.declared.is_some() && secret.is_none() {
+            if let Some(api) = api {
                 ModelKey::check_api(self.agent, api)?;
             }
             return Ok(None);
         }
-        let key = ModelKey::for_coding_agent(self.agent, self.provider, self.key.clone())?;
+        let key = ModelKey::for_coding_agent(self.agent, api, secret, environment)?;
         Ok(Some(key))
+    }
+
+    /// The stored secret that --key or --provider names.
+    fn stored_key(&self) -> Result<Option<String>> {
+        let in_provider = self.provider.clone().and_then(|provider| provider.secret);
+        ensure!(
+            in_provider.is_none() || self.key.is_none(),
+            "name the secret in --provider or in --key, not in both"
+        );
+        Ok(in_provider.or_else(|| self.key.clone()))
     }
 
     fn setup(&self) -> CodingAgentSetup {
@@ -192,14 +200,17 @@ async fn review(
         // A missing program is reported before a missing key.
         args.agent.find(Some(&source.root))?;
     }
-    let model_key = args.model_key()?;
+    let environment = HostEnvironment::of_process();
+    let model_key = args.model_key(&environment)?;
     args.announce(&source);
 
     let work = args.common.new_issue(Preset::LowTrustReview)?;
     let program = Program::CodingAgent(args.setup());
     let mut request = args.common.request(work, program, options, stop)?;
     request.agent_id = args.declared.clone();
-    request.model_keys.extend(model_key);
+    if let Some(key) = model_key {
+        request.add_model_key(key, &environment);
+    }
     let invocation = Invocation {
         request,
         source,

@@ -11,8 +11,8 @@ use paddock_api::{
     secrets::ModelApi,
 };
 use paddock_launch::{
-    Commit, InjectedSecret, LoadAgentFiles, ModelKey, NewIssue, OutputTarget, Program, Revision,
-    RunRequest, Work,
+    Commit, HostEnvironment, InjectedSecret, LoadAgentFiles, ModelKey, NewIssue, OutputTarget,
+    Program, Revision, RunRequest, Work,
 };
 use paddock_sandbox::StdinSource;
 use tokio_util::sync::CancellationToken;
@@ -40,9 +40,9 @@ pub struct Args {
     #[arg(long, value_name = "VARIABLE=SECRET", value_parser = input::assignment)]
     secret: Vec<(String, String)>,
 
-    /// Broker the key of anthropic, openai or gemini, from its usual variable or from a stored
-    /// secret
-    #[arg(long, value_name = "API[=SECRET]", value_parser = provider)]
+    /// Broker the credential for anthropic, openai, gemini, bedrock, vertex or azure, from its
+    /// usual variables or from a stored secret
+    #[arg(long, value_name = "API[=SECRET]", value_parser = ProviderArg::parse)]
     #[arg(help_heading = "Gateway")]
     provider: Vec<ProviderArg>,
 
@@ -173,19 +173,23 @@ enum LoadGuardArg {
 
 /// The value of --provider.
 #[derive(Clone)]
-struct ProviderArg {
-    api: ModelApi,
-    secret: Option<String>,
+pub struct ProviderArg {
+    pub api: ModelApi,
+    pub secret: Option<String>,
 }
 
-fn provider(text: &str) -> Result<ProviderArg> {
-    let (api, secret) = match text.split_once('=') {
-        Some((api, secret)) => (api, Some(secret.to_owned())),
-        None => (text, None),
-    };
-    match api.to_lowercase().parse() {
-        Ok(ModelApi::Unspecified) | Err(_) => bail!("expected anthropic, openai or gemini"),
-        Ok(api) => Ok(ProviderArg { api, secret }),
+impl ProviderArg {
+    pub fn parse(text: &str) -> Result<Self> {
+        let (api, secret) = match text.split_once('=') {
+            Some((api, secret)) => (api, Some(secret.to_owned())),
+            None => (text, None),
+        };
+        match api.to_lowercase().parse() {
+            Ok(ModelApi::Unspecified) | Err(_) => {
+                bail!("expected anthropic, openai, gemini, bedrock, vertex or azure")
+            }
+            Ok(api) => Ok(Self { api, secret }),
+        }
     }
 }
 
@@ -253,9 +257,10 @@ impl CommonArgs {
 
 impl Args {
     pub fn model_keys(&self) -> Result<Vec<ModelKey>> {
+        let environment = HostEnvironment::of_process();
         self.provider
             .iter()
-            .map(|provider| ModelKey::for_api(provider.api, provider.secret.clone()))
+            .map(|provider| ModelKey::for_api(provider.api, provider.secret.clone(), &environment))
             .collect()
     }
 

@@ -19,7 +19,7 @@ use paddock_workspace::SourceRepository;
 
 use self::summary::Summary;
 pub use self::{
-    args::{Args, CommonArgs},
+    args::{Args, CommonArgs, ProviderArg},
     invocation::Invocation,
     sandbox_args::SandboxArgs,
 };

@@ -9,7 +9,10 @@ use serde_json::{Value, json};
 
 use crate::{
     hook::{HookEdit, JsonHooks, Objection, SettingsFile, Use, blocking_handler},
-    profile::{GuardedFile, Hooks, Installation, Profile, Prompting, SettingsVariable, Tools},
+    profile::{
+        CloudSdk, CloudSwitch, Clouds, GuardedFile, Hooks, Installation, Profile, Prompting,
+        SettingsVariable, Tools,
+    },
     recipe::{Recipe, RecipeInput},
     tools::ReportedCall,
 };
@@ -17,7 +20,28 @@ use crate::{
 pub const PROFILE: Profile = Profile {
     name: "claude",
     aliases: &["claude-code"],
-    apis: &[ModelApi::Anthropic],
+    apis: &[ModelApi::Anthropic, ModelApi::Bedrock, ModelApi::Vertex],
+    clouds: Clouds {
+        sdk: CloudSdk::Anthropic,
+        switches: &[
+            CloudSwitch {
+                variable: "CLAUDE_CODE_USE_BEDROCK",
+                api: ModelApi::Bedrock,
+            },
+            CloudSwitch {
+                variable: "CLAUDE_CODE_USE_VERTEX",
+                api: ModelApi::Vertex,
+            },
+        ],
+        model_variables: &[
+            "ANTHROPIC_MODEL",
+            "ANTHROPIC_DEFAULT_OPUS_MODEL",
+            "ANTHROPIC_DEFAULT_SONNET_MODEL",
+            "ANTHROPIC_DEFAULT_HAIKU_MODEL",
+            "ANTHROPIC_SMALL_FAST_MODEL",
+            "ANTHROPIC_BEDROCK_REGION_PREFIX",
+        ],
+    },
     instructions_file: "CLAUDE.md",
     guarded_files: &[
         GuardedFile::instructions("CLAUDE.md"),

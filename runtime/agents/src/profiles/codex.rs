@@ -11,7 +11,10 @@ use crate::{
         EditedHooks, HookEdit, JsonHooks, Objection, SettingsFile, Use, blocking_handler,
         cannot_edit, sha256,
     },
-    profile::{GuardedFile, Hooks, Installation, Profile, Prompting, SettingsVariable, Tools},
+    profile::{
+        CloudSdk, Clouds, GuardedFile, Hooks, Installation, Profile, Prompting, SettingsVariable,
+        Tools,
+    },
     recipe::{MCP_TIMEOUT_SECONDS, Recipe, RecipeInput},
     tools::ReportedCall,
 };
@@ -19,7 +22,12 @@ use crate::{
 pub const PROFILE: Profile = Profile {
     name: "codex",
     aliases: &[],
-    apis: &[ModelApi::Openai],
+    apis: &[ModelApi::Openai, ModelApi::Azure],
+    clouds: Clouds {
+        sdk: CloudSdk::Native,
+        switches: &[],
+        model_variables: &[],
+    },
     instructions_file: "AGENTS.md",
     guarded_files: &[
         GuardedFile::instructions("AGENTS.md"),
@@ -66,7 +74,7 @@ pub const PROFILE: Profile = Profile {
     },
 };
 
-/// It ends inside the provider's table, to which the recipe adds the base URL.
+/// It ends inside the provider's table, to which the recipe adds the key and the base URL.
 const CONFIG: &str = r#"model_provider = "paddock"
 approval_policy = "never"
 # Paddock's sandbox is around it, and allows no other inside.
@@ -102,7 +110,6 @@ trust_level = "untrusted"
 [model_providers.paddock]
 name = "paddock"
 wire_api = "responses"
-env_key = "OPENAI_API_KEY"
 "#;
 
 fn recipe(input: &RecipeInput<'_>) -> Recipe {
@@ -113,7 +120,9 @@ fn recipe(input: &RecipeInput<'_>) -> Recipe {
     }
     recipe.add_arguments(&["--", input.prompt]);
 
-    let mut config = format!("{CONFIG}base_url = {}\n", json!(input.base_url));
+    let mut config = CONFIG.to_owned();
+    config += &format!("env_key = {}\n", json!(input.api.variables().key));
+    config += &format!("base_url = {}\n", json!(input.base_url));
     if input.with_mcp {
         config += &format!(
             "\n[mcp_servers.paddock]\n\

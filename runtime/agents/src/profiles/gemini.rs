@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use crate::{
     hook::{HOOK_TIMEOUT_SECONDS, HookEdit, JsonHooks, Objection, SettingsFile, Use},
     profile::{
-        GuardedFile, Hooks, Installation, Profile, Prompting, SettingsVariable, ToolArgument, Tools,
+        CloudSdk, CloudSwitch, Clouds, GuardedFile, Hooks, Installation, Profile, Prompting,
+        SettingsVariable, ToolArgument, Tools,
     },
     recipe::{MCP_TIMEOUT_SECONDS, Recipe, RecipeInput},
     tools::{ReportedCall, percent_decoded},
@@ -16,7 +17,15 @@ use crate::{
 pub const PROFILE: Profile = Profile {
     name: "gemini",
     aliases: &["gemini-cli"],
-    apis: &[ModelApi::Gemini],
+    apis: &[ModelApi::Gemini, ModelApi::Vertex],
+    clouds: Clouds {
+        sdk: CloudSdk::Native,
+        switches: &[CloudSwitch {
+            variable: "GOOGLE_GENAI_USE_VERTEXAI",
+            api: ModelApi::Vertex,
+        }],
+        model_variables: &[],
+    },
     instructions_file: "GEMINI.md",
     guarded_files: &[
         GuardedFile::instructions("GEMINI.md"),
@@ -77,12 +86,16 @@ fn recipe(input: &RecipeInput<'_>) -> Recipe {
     recipe.add_arguments(&["--model", input.model.unwrap_or(DEFAULT_MODEL)]);
     recipe.add_arguments(&["-p", input.prompt]);
 
+    let auth_type = match input.api {
+        ModelApi::Vertex => "vertex-ai",
+        _ => "gemini-api-key",
+    };
     let timeout_millis = json!(MCP_TIMEOUT_SECONDS * 1_000);
     let settings = json!({
         "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
         "privacy": {"usageStatisticsEnabled": false},
         "telemetry": {"enabled": false},
-        "security": {"auth": {"selectedType": "gemini-api-key"}},
+        "security": {"auth": {"selectedType": auth_type}},
         "advanced": {"autoConfigureMemory": false, "ignoreLocalEnv": true},
         "model": {"skipNextSpeakerCheck": true, "disableLoopDetection": true},
         // Otherwise a change could hide its own files from the reviewer's tools.

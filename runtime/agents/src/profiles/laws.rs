@@ -169,6 +169,38 @@ fn a_recipe_needs_a_key_for_one_of_the_agents_apis() {
 }
 
 #[test]
+fn clouds_come_after_the_providers() {
+    for agent in CodingAgent::ALL {
+        let apis = agent.apis();
+        assert!(apis.is_sorted_by_key(|api| api.is_cloud()), "{agent}");
+    }
+}
+
+#[test]
+fn a_switch_is_on_exactly_when_its_cloud_is_used() {
+    for agent in CodingAgent::ALL {
+        for switch in agent.clouds().switches {
+            assert!(agent.apis().contains(&switch.api), "{agent}");
+            for api in agent.apis() {
+                let base_urls = BTreeMap::from([(*api, BASE_URL.to_owned())]);
+                let recipe = plain_setup(*agent).recipe(&base_urls, PROMPT).unwrap();
+                let is_on = recipe.variables.contains(&(switch.variable, "true"));
+                assert_eq!(is_on, *api == switch.api, "{agent}");
+            }
+        }
+    }
+}
+
+#[test]
+fn no_variable_that_is_copied_into_a_sandbox_is_for_a_credential() {
+    for agent in CodingAgent::ALL {
+        for name in agent.clouds().model_variables {
+            assert!(!paddock_trust::is_sensitive(name, ""), "{name}");
+        }
+    }
+}
+
+#[test]
 fn a_recipe_passes_on_the_prompt_and_the_model() {
     for agent in CodingAgent::ALL {
         let recipe = recipe(&CodingAgentSetup {

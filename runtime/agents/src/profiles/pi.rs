@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 
 use crate::{
     hook::{HookEdit, Objection, SettingsFile, Use},
-    profile::{GuardedFile, Hooks, Installation, Profile, Prompting, SettingsVariable, Tools},
+    profile::{
+        CloudSdk, Clouds, GuardedFile, Hooks, Installation, Profile, Prompting, SettingsVariable,
+        Tools,
+    },
     recipe::{MCP_TIMEOUT_SECONDS, Recipe, RecipeInput},
     tools::{ReportedCall, percent_decoded},
 };
@@ -14,7 +17,19 @@ use crate::{
 pub const PROFILE: Profile = Profile {
     name: "pi",
     aliases: &[],
-    apis: &[ModelApi::Anthropic, ModelApi::Openai, ModelApi::Gemini],
+    apis: &[
+        ModelApi::Anthropic,
+        ModelApi::Openai,
+        ModelApi::Gemini,
+        ModelApi::Azure,
+        ModelApi::Vertex,
+        ModelApi::Bedrock,
+    ],
+    clouds: Clouds {
+        sdk: CloudSdk::Native,
+        switches: &[],
+        model_variables: &["AZURE_OPENAI_DEPLOYMENT_NAME_MAP"],
+    },
     instructions_file: "AGENTS.md",
     guarded_files: &[
         GuardedFile::instructions("AGENTS.md"),
@@ -80,6 +95,7 @@ struct ProviderEntry {
 
 fn provider(input: &RecipeInput<'_>) -> ProviderEntry {
     let url = input.base_url;
+    let is_home = input.api.home().is_some_and(|home| url.ends_with(home));
     match (input.api, input.model) {
         // The provider keeps a message thread, so its cost could not be bounded.
         (ModelApi::Anthropic, _) => ProviderEntry {
@@ -90,8 +106,20 @@ fn provider(input: &RecipeInput<'_>) -> ProviderEntry {
             name: "google",
             settings: json!({"baseUrl": format!("{url}/v1beta")}),
         },
+        (ModelApi::Bedrock, _) => ProviderEntry {
+            name: "amazon-bedrock",
+            settings: json!({"baseUrl": url}),
+        },
+        (ModelApi::Vertex, _) => ProviderEntry {
+            name: "google-vertex",
+            settings: json!({"baseUrl": format!("{url}/v1")}),
+        },
+        (ModelApi::Azure, _) => ProviderEntry {
+            name: "azure",
+            settings: json!({"baseUrl": url}),
+        },
         // Other servers that copy OpenAI's API often have only its older half.
-        (_, Some(model)) if !url.ends_with(input.api.home()) => ProviderEntry {
+        (_, Some(model)) if !is_home => ProviderEntry {
             name: "paddock",
             settings: json!({
                 "baseUrl": url,
@@ -145,6 +173,26 @@ fn format_answer(objection: Option<&Objection>) -> Option<Value> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn provider_name(api: ModelApi, base_url: &str) -> &'static str {
+        let input = RecipeInput {
+            api,
+            base_url,
+            model: Some("model"),
+            prompt: "",
+            with_mcp: false,
+        };
+        provider(&input).name
+    }
+
+    #[test]
+    fn only_a_server_that_copies_openai_gets_chat_completions() {
+        let openai = |url| provider_name(ModelApi::Openai, url);
+        assert_eq!(openai("http://gateway/api.openai.com/v1"), "openai");
+        assert_eq!(openai("http://gateway/openrouter.ai/api/v1"), "paddock");
+        let azure = provider_name(ModelApi::Azure, "http://gateway/llm.example/openai/v1");
+        assert_eq!(azure, "azure");
+    }
 
     #[test]
     fn a_path_is_judged_in_each_of_its_spellings() {

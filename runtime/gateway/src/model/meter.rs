@@ -7,10 +7,10 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use paddock_api::{policy::Price, runs::Usage};
+use paddock_api::runs::Usage;
 use serde::{Deserialize, Serialize};
 
-use super::{Prices, prices::Quote, usage::Tokens};
+use super::{prices::Quote, usage::Tokens};
 
 /// The most models, and the most kinds of failure, that are counted separately.
 const MAX_ENTRIES: usize = 20;
@@ -20,10 +20,10 @@ const MAX_ENTRIES: usize = 20;
 pub struct Spend {
     /// The model's name, as the agent spelt it.
     pub model: String,
-    /// Whether the model has a price. If not, it was charged the highest prices that are known.
+    /// Whether the model has a price. If not, it was charged like the dearest current model.
     pub priced: bool,
     pub calls: u64,
-    /// The calls that reported no usage, and so were charged their whole reservation.
+    /// The calls that reported no usage, and so were charged the most that they can have cost.
     pub unmetered_calls: u64,
     /// All input tokens, including those that were read from a cache or written to one.
     pub input_tokens: u64,
@@ -34,23 +34,14 @@ pub struct Spend {
     pub money_micros: u64,
 }
 
-/// One run's prices, and its totals so far.
+/// One run's totals so far.
+#[derive(Default)]
 pub struct Meter {
-    pub prices: Prices,
     spend: Mutex<BTreeMap<String, Spend>>,
     failures: Mutex<BTreeMap<String, u64>>,
 }
 
 impl Meter {
-    /// Creates a meter that uses the company's `declared` prices over the built-in ones.
-    pub fn new(declared: &[Price]) -> Self {
-        Self {
-            prices: Prices::new(declared),
-            spend: Mutex::default(),
-            failures: Mutex::default(),
-        }
-    }
-
     /// Adds a call to `model`. `reported` is `None` if the provider did not say what it used.
     pub(super) fn add(&self, model: &str, quote: &Quote, reported: Option<Tokens>, charged: Usage) {
         let mut by_model = lock(&self.spend);
@@ -64,7 +55,7 @@ impl Meter {
             priced: true,
             ..Spend::default()
         });
-        spend.priced &= quote.is_known;
+        spend.priced &= quote.is_priced();
         add_to(&mut spend.calls, 1);
         add_to(&mut spend.tokens, charged.tokens);
         add_to(&mut spend.money_micros, charged.money_micros);
@@ -112,8 +103,8 @@ mod tests {
 
     #[test]
     fn models_past_the_limit_are_added_up_together() {
-        let meter = Meter::new(&[]);
-        let quote = meter.prices.quote("unknown");
+        let meter = Meter::default();
+        let quote = crate::Prices::new(&[]).quote("unknown");
         for number in 0..MAX_ENTRIES + 2 {
             meter.add(&format!("m{number}"), &quote, None, Usage::default());
         }

@@ -48,6 +48,9 @@ fn provider_name(api: ModelApi) -> &'static str {
     match api {
         ModelApi::Anthropic => "anthropic",
         ModelApi::Gemini => "gcp.gemini",
-        _ => "openai",
+        ModelApi::Bedrock => "aws.bedrock",
+        ModelApi::Vertex => "gcp.vertex_ai",
+        ModelApi::Azure => "azure.ai.openai",
+        ModelApi::Openai | ModelApi::Unspecified => "openai",
     }
 }

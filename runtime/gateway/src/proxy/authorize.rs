@@ -10,16 +10,12 @@ use paddock_api::{
     secrets::BrokerSecretRequest,
 };
 use paddock_trust::{EGRESS, Reason};
-use secrecy::zeroize::Zeroizing;
 use tokio::time::{sleep, timeout};
 
-use super::{Proxy, Target, target::RouteSource};
+use super::{Credential, Proxy, Target, target::RouteSource};
 
 /// A stream is closed when the services take longer than this to say that it may stay open.
 const RECHECK_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// A brokered secret's value, which the gateway adds to a request and the agent never sees.
-pub type Credential = Zeroizing<Vec<u8>>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Purpose {
@@ -93,7 +89,7 @@ impl Proxy {
             route: Some(target.route().clone()),
         };
         let response = self.client.api().secrets().broker_secret(request).await?;
-        Ok(response.into_inner().value.into())
+        Ok(response.into_inner().into())
     }
 
     async fn authorize_download(&self, download_url: String) -> Result<()> {

@@ -14,6 +14,7 @@
 mod authorize;
 mod body;
 mod certificates;
+mod credential;
 mod environment;
 mod read;
 pub(crate) mod relay;
@@ -24,7 +25,7 @@ mod target;
 pub(crate) mod upstream;
 mod write;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use paddock_api::{
     policy::Launch,
@@ -35,7 +36,6 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::SetOnce;
 use tokio_util::task::TaskTracker;
 
-pub(crate) use self::{authorize::Credential, target::Target};
 use self::{
     body::BodyReader,
     certificates::CertificateAuthority,
@@ -43,11 +43,9 @@ use self::{
     upstream::Upstream,
     write::WriteHistory,
 };
+pub(crate) use self::{credential::Credential, target::Target};
 pub use self::{environment::PLACEHOLDER, serve::connect_mcp};
-use crate::{
-    ApiProxy, Blocked, GatewayClient, Spend,
-    model::{Meter, ResponseMemory},
-};
+use crate::{ApiProxy, Blocked, GatewayClient, Spend, model::Models};
 
 /// What the operator of a runner adds to what the run's agent declares.
 #[derive(Clone, Default)]
@@ -58,12 +56,14 @@ pub struct Settings {
     pub private: Vec<String>,
     /// Whether the run is refused every private address, whoever has listed it.
     pub public_only: bool,
-    /// The fields and types of model requests to pass on although the gateway does not know them.
+    /// The fields and types of model requests to pass on, whatever the table of features says.
     pub features: Vec<String>,
     /// Whether the agent is refused its model until its hook has taken a step.
     pub expects_hook: bool,
     /// Whether the agent can do nothing without its model, so that a refused key ends the run.
     pub needs_model: bool,
+    /// The run's deadline, if its agent is to be told when its time or its budget is nearly gone.
+    pub wrap_up_by: Option<Instant>,
     /// The MCP servers whose tools the run is offered.
     pub mcp: paddock_mcp::Servers,
 }
@@ -87,10 +87,9 @@ pub struct Proxy {
     certificate_authority: Option<CertificateAuthority>,
     mcp: paddock_mcp::Server,
     pub(crate) upstream: Upstream,
-    pub(crate) meter: Meter,
+    pub(crate) models: Models,
     pub(crate) settings: Settings,
     pub(crate) body_reader: BodyReader,
-    pub(crate) response_memory: ResponseMemory,
     write_history: WriteHistory,
     requests: TaskTracker,
     /// Why the agent should be stopped. It is set once none of its model calls can succeed.
@@ -144,10 +143,9 @@ impl Proxy {
             routes: routes.into_iter().map(Arc::new).collect(),
             certificate_authority,
             upstream,
-            meter: Meter::new(&launch.prices),
+            models: Models::new(&launch.prices, &settings),
             settings,
             body_reader: BodyReader::default(),
-            response_memory: ResponseMemory::default(),
             write_history: WriteHistory::default(),
             requests: TaskTracker::new(),
             fatal_error: SetOnce::new(),
@@ -169,8 +167,8 @@ impl Proxy {
     /// Summarises the run's requests so far.
     pub fn traffic(&self) -> Traffic {
         Traffic {
-            spend: self.meter.spend(),
-            failures: self.meter.failures(),
+            spend: self.models.meter.spend(),
+            failures: self.models.meter.failures(),
             blocked: self.api_proxy.refusals.blocked(),
         }
     }

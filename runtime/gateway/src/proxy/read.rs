@@ -29,7 +29,7 @@ pub async fn forward(
     responder: &mut Responder,
 ) -> Result<()> {
     let credential = proxy.authorize(target).await?;
-    let credential = credential.as_ref().map(|value| value.as_slice());
+    let credential = credential.as_ref();
     let extra_headers = match credential {
         Some(_) => &BROKERED_HEADERS[..],
         None => &DOWNLOAD_HEADERS[..],

@@ -17,7 +17,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-use super::response::Response;
+use super::{Credential, response::Response};
 
 /// How many chunks each connection can have waiting for a client that does not read.
 const QUEUED_CHUNKS: usize = 1;
@@ -94,12 +94,11 @@ impl Responder {
     pub fn relay(
         &mut self,
         mut upstream: reqwest::Response,
-        credential: Option<&[u8]>,
+        credential: Option<&Credential>,
     ) -> Result<Relay> {
-        let secrets = SecretValues::default();
+        let secrets = credential.map(Credential::to_mask).unwrap_or_default();
         let mut headers = std::mem::take(upstream.headers_mut());
-        if let Some(credential) = credential {
-            secrets.add_credential(credential);
+        if credential.is_some() {
             mask_headers(&mut headers, &secrets)?;
         }
         for name in DROPPED_HEADERS {

@@ -149,6 +149,8 @@ impl Connection {
         let methods = possible_methods(request.method(), uri.query());
         for allowed in &self.proxy.routes {
             let route = &allowed.route;
+            let completed = model::with_project(route, path);
+            let path = completed.as_deref().unwrap_or(path);
             if methods
                 .iter()
                 .all(|method| route.covers(host, method, path))
@@ -224,7 +226,7 @@ fn refusal_status(kind: RequestKind, reason: Reason) -> StatusCode {
     match (reason.class(), kind) {
         (Class::Unavailable | Class::Deadline | Class::Internal, _) => StatusCode::BAD_GATEWAY,
         // Given any other status for a model call, coding agents blame their login or keep trying.
-        (Class::Precondition, RequestKind::Model(ModelApi::Anthropic)) => {
+        (Class::Precondition, RequestKind::Model(ModelApi::Anthropic | ModelApi::Bedrock)) => {
             StatusCode::PAYMENT_REQUIRED
         }
         (_, RequestKind::Model(_)) => StatusCode::BAD_REQUEST,

@@ -8,16 +8,13 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, header::AUTHORIZATION};
-use paddock_api::{
-    Error, Result, field,
-    secrets::{ModelApi, Route},
-};
+use http::HeaderMap;
+use paddock_api::{Error, Result, secrets::Route};
 use paddock_trust::Reason;
 use reqwest::{Client, NoProxy, Url, dns::Resolve};
 
 use super::{
-    Target,
+    Credential, Target,
     resolver::{AddressRules, CheckedResolver, SystemResolver},
 };
 
@@ -111,23 +108,23 @@ impl Upstream {
     pub async fn send(
         &self,
         target: &Target,
-        mut headers: HeaderMap,
+        headers: HeaderMap,
         body: Bytes,
-        credential: Option<&[u8]>,
+        credential: Option<&Credential>,
     ) -> Result<reqwest::Response, SendError> {
         let route = target.route();
-        if let Some(credential) = credential {
-            add_credential(&mut headers, route, credential)?;
+        let mut request = reqwest::Request::new(target.method.clone(), target.url()?);
+        *request.headers_mut() = headers;
+        if !body.is_empty() || !target.method.is_safe() {
+            *request.body_mut() = Some(body.into());
         }
-        let url = target.url()?;
-        self.rules.check_destination(&url).await?;
+        if let Some(credential) = credential {
+            credential.add_to(&mut request, route)?;
+        }
+        self.rules.check_destination(request.url()).await?;
 
         let client = self.client(SystemResolver)?;
-        let mut request = client.request(target.method.clone(), url).headers(headers);
-        if !body.is_empty() || !target.method.is_safe() {
-            request = request.body(body);
-        }
-        request.send().await.map_err(|error| SendError {
+        client.execute(request).await.map_err(|error| SendError {
             error: explain_failure(&route.host, &error),
             may_have_arrived: !error.is_connect(),
         })
@@ -175,32 +172,6 @@ fn host_proxy_from_env() -> Result<Option<Url>> {
         return Ok(Some(url));
     }
     Ok(None)
-}
-
-/// Puts `secret` in the header that the route names, or else in the one that its API expects.
-fn add_credential(headers: &mut HeaderMap, route: &Route, secret: &[u8]) -> Result<()> {
-    let default_name = match route.model_api() {
-        Some(ModelApi::Anthropic) => "x-api-key",
-        Some(ModelApi::Gemini) => "x-goog-api-key",
-        _ => "authorization",
-    };
-    let name = field::given(&route.header).unwrap_or(default_name);
-    let name = HeaderName::try_from(name).map_err(Error::internal)?;
-
-    let secret = secret.trim_ascii();
-    let has_own_scheme = secret.contains(&b' ');
-    let scheme: &[u8] = if name == AUTHORIZATION && !has_own_scheme {
-        b"Bearer "
-    } else {
-        b""
-    };
-    let Ok(mut value) = HeaderValue::from_bytes(&[scheme, secret].concat()) else {
-        let message = "the secret holds characters that no header can";
-        return Err(Error::new(Reason::SecretUnreadable, message));
-    };
-    value.set_sensitive(true);
-    headers.append(name, value);
-    Ok(())
 }
 
 /// Returns the resolver's refusal if that is why a request failed, and otherwise its root cause.
@@ -278,15 +249,6 @@ mod tests {
         }
         for url in ["http://a.example", "http://203.0.113.7"] {
             assert!(upstream.check_tls(&route(url)).is_err(), "{url}");
-        }
-    }
-
-    #[test]
-    fn a_secret_is_sent_as_a_bearer_token_unless_it_has_its_own_scheme() {
-        for (secret, expected) in [("abc\n", "Bearer abc"), ("Basic abc", "Basic abc")] {
-            let mut headers = HeaderMap::new();
-            add_credential(&mut headers, &route("a.example"), secret.as_bytes()).unwrap();
-            assert_eq!(headers[AUTHORIZATION], expected);
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Fills in a sandbox for a claimed run: its variables, its task files, its way to the gateway, and
 //! a coding agent's recipe. Secrets come later, in `secrets`.
 
+use std::time::Instant;
+
 use anyhow::Result;
 use paddock_api::{common::variable::Source, json};
 use paddock_gateway::{Proxy, Settings};
@@ -73,6 +75,7 @@ pub fn gateway_settings(job: &Job, claimed: &ClaimedRun) -> Settings {
         features: options.model_features.clone(),
         expects_hook: coding_agent.is_some_and(|setup| setup.hook.is_some()),
         needs_model: coding_agent.is_some(),
+        wrap_up_by: coding_agent.map(|_| Instant::now() + claimed.timeout()),
         mcp: options.mcp.clone().unwrap_or_default(),
     }
 }

@@ -6,31 +6,30 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use paddock_api::{
     Channel, Error, all,
     common::Owner,
-    field,
     runs::Run,
     secrets::{
-        ApplyBindingsRequest, Binding, CreateSecretRequest, DeleteSecretRequest,
-        ListBindingsRequest, ListSecretsRequest, Material, Mode, material,
+        ApplyBindingsRequest, Binding, DeleteSecretRequest, ListBindingsRequest,
+        ListSecretsRequest, Mode,
     },
 };
 use paddock_trust::{BindingId, Id, Reason};
-use secrecy::{ExposeSecret, SecretString};
 
-use crate::{InjectedSecret, KeySource, ModelKey, RunRequest};
-
-/// If this process is killed, a stored key expires this long after the run's timeout.
-const KEY_EXPIRY_MARGIN: Duration = Duration::from_secs(10 * 60);
+use super::{
+    keys::{KeyValue, ReadyKey},
+    renewal::StoredKey,
+};
+use crate::{InjectedSecret, RunRequest};
 
 /// The bindings that a run needs.
 pub struct RunBindings<'a> {
     /// The ids of the agent's own bindings that already inject a requested secret.
     declared_ids: Vec<String>,
     injected: Vec<Planned<'a, InjectedSecret>>,
-    model_keys: Vec<Planned<'a, ModelKey>>,
+    model_keys: Vec<Planned<'a, ReadyKey<'a>>>,
 }
 
 /// A binding that is made for the run, and removed after it.
@@ -68,11 +67,16 @@ impl<'a, T> Planned<'a, T> {
 
 impl<'a> RunBindings<'a> {
     /// Works out which bindings to make, and chooses their ids. It only reads.
-    pub async fn plan(api: &Channel, request: &'a RunRequest, agent_id: &str) -> Result<Self> {
+    pub async fn plan(
+        api: &Channel,
+        request: &'a RunRequest,
+        keys: &'a [ReadyKey<'a>],
+        agent_id: &str,
+    ) -> Result<Self> {
         let mut plan = Self {
             declared_ids: Vec::new(),
             injected: Vec::new(),
-            model_keys: request.model_keys.iter().map(Planned::new).collect(),
+            model_keys: keys.iter().map(Planned::new).collect(),
         };
         for secret in &request.secrets {
             let list = ListBindingsRequest {
@@ -102,7 +106,12 @@ impl<'a> RunBindings<'a> {
     }
 
     /// Stores the keys and makes the bindings. Call [`Self::remove`] afterwards, even if it fails.
-    pub async fn create(&self, api: &Channel, run: &Run, timeout: Duration) -> Result<()> {
+    pub async fn create(
+        &self,
+        api: &Channel,
+        run: &Run,
+        timeout: Duration,
+    ) -> Result<Vec<StoredKey<'a>>> {
         let mut bindings = Vec::new();
         for planned in &self.injected {
             let secret_id = planned.wanted.secret_id.clone();
@@ -111,15 +120,15 @@ impl<'a> RunBindings<'a> {
                 ..planned.binding(run, secret_id, Mode::Injected)
             });
         }
+        let mut stored_keys = Vec::new();
         for planned in &self.model_keys {
-            let secret_id = match &planned.wanted.source {
-                KeySource::Secret(secret_id) => secret_id.clone(),
-                KeySource::Value(value) => store_key(api, planned.name(), value, timeout).await?,
-            };
+            let ready = planned.wanted;
+            let secret_id = ready.store(api, planned.name(), timeout).await?;
             bindings.push(Binding {
-                route: Some(planned.wanted.route.clone()),
-                ..planned.binding(run, secret_id, Mode::Brokered)
+                route: Some(ready.key.route.clone()),
+                ..planned.binding(run, secret_id.clone(), Mode::Brokered)
             });
+            stored_keys.push(StoredKey { ready, secret_id });
         }
         if !bindings.is_empty() {
             let request = ApplyBindingsRequest {
@@ -128,7 +137,7 @@ impl<'a> RunBindings<'a> {
             };
             api.secrets().apply_bindings(request).await?;
         }
-        Ok(())
+        Ok(stored_keys)
     }
 
     /// Removes whatever [`Self::create`] made, however far it got. One failure does not keep the
@@ -157,27 +166,6 @@ fn find_declared<'a>(
     })
 }
 
-/// Stores a key as a secret that expires by itself, and returns the secret's id.
-async fn store_key(
-    api: &Channel,
-    name: String,
-    value: &SecretString,
-    timeout: Duration,
-) -> Result<String> {
-    let ttl = (timeout + KEY_EXPIRY_MARGIN).try_into();
-    let source = material::Source::Value(value.expose_secret().into());
-    let request = CreateSecretRequest {
-        name,
-        material: Some(Material {
-            source: Some(source),
-        }),
-        ttl: Some(ttl.context("that time is too long")?),
-        ..Default::default()
-    };
-    let reply = api.secrets().create_secret(request).await?;
-    Ok(field::required("secret", reply.into_inner().secret)?.id)
-}
-
 /// Removes a binding, unless it was never made or is gone already. Each has a call of its own,
 /// because one that is missing would keep the others in that call from being removed.
 async fn remove_binding(api: &Channel, id: String) -> Result<()> {
@@ -192,9 +180,9 @@ async fn remove_binding(api: &Channel, id: String) -> Result<()> {
     }
 }
 
-async fn remove_model_key(api: &Channel, planned: &Planned<'_, ModelKey>) -> Result<()> {
+async fn remove_model_key(api: &Channel, planned: &Planned<'_, ReadyKey<'_>>) -> Result<()> {
     remove_binding(api, planned.id.clone()).await?;
-    if let KeySource::Secret(_) = planned.wanted.source {
+    if let KeyValue::Stored(_) = planned.wanted.value {
         return Ok(());
     }
     // It is found by name, because the reply that held its id may have been lost.

@@ -3,6 +3,8 @@
 mod bindings;
 mod boundary;
 mod issue;
+mod keys;
+mod renewal;
 mod target;
 
 use anyhow::{Context, Result};
@@ -17,6 +19,8 @@ use paddock_workspace::SourceRepository;
 use self::target::TargetIssue;
 pub use self::{
     bindings::RunBindings,
+    keys::ReadyKey,
+    renewal::renew_keys,
     target::{RunTarget, default_agent},
 };
 use crate::{Frontend, RunRequest, Work};

@@ -1,14 +1,18 @@
-//! The handlers of `ConfigService`: projects, environments, skills, agents, tools, guardrails and
-//! prices.
+//! The handlers of `ConfigService`: projects, environments, skills, agents, tools, guardrails,
+//! prices and model features.
 
 use paddock_api::{
+    bounds::MAX_UNKNOWN_FEATURES,
     field,
     policy::{config_service_server::ConfigService, *},
 };
 use paddock_guard::{Call, Reply};
 use paddock_trust::{
     AgentId, Id,
-    table::{ChangeConfig, ListAgents, ReadAgent, ReadAgentConfig, ReadPolicy, ReadSkills},
+    table::{
+        ChangeConfig, ListAgents, MatchModelFeatures, ReadAgent, ReadAgentConfig, ReadPolicy,
+        ReadSkills,
+    },
 };
 use tonic::{Request, Response};
 
@@ -95,6 +99,31 @@ impl ConfigService for PolicyHandlers {
             prices: page.items,
             next_page_token: page.next_token,
         }))
+    }
+
+    async fn list_model_features(
+        &self,
+        request: Request<ListModelFeaturesRequest>,
+    ) -> Reply<ListModelFeaturesResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.check(&call, ReadPolicy).await?;
+        let page = page_request(request.page_size, &request.page_token);
+        let page = resources::list(&permit, None, page).await?;
+        Ok(Response::new(ListModelFeaturesResponse {
+            model_features: page.items,
+            next_page_token: page.next_token,
+        }))
+    }
+
+    async fn match_model_features(
+        &self,
+        request: Request<MatchModelFeaturesRequest>,
+    ) -> Reply<MatchModelFeaturesResponse> {
+        let (call, request) = Call::split(request)?;
+        let permit = self.guard.check(&call, MatchModelFeatures).await?;
+        field::count("names", request.names.len(), MAX_UNKNOWN_FEATURES)?;
+        let names = config::match_model_features(&permit, request.names).await?;
+        Ok(Response::new(MatchModelFeaturesResponse { names }))
     }
 
     async fn list_skills(&self, request: Request<ListSkillsRequest>) -> Reply<ListSkillsResponse> {

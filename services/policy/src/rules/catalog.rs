@@ -1,9 +1,11 @@
-//! What makes a tool, a guardrail or a price valid, and the tools that are built in.
+//! What makes a tool, a guardrail, a price or a model feature valid, and the built-in tools.
 
 use paddock_api::{
-    Error, Result, field,
+    Error, Result,
+    bounds::MAX_MODEL_NAME,
+    field,
     gate::MODEL_TOOL,
-    policy::{Guardrail, Price, Risk, Tool, ToolAction},
+    policy::{Guardrail, ModelFeature, Price, Risk, Tool, ToolAction},
 };
 use paddock_trust::{Boundary, Reason, WORKSPACE_TOOLS};
 
@@ -112,9 +114,14 @@ impl Resource for Price {
     const KIND: &'static str = "price";
     header!();
 
-    /// A price is named after its model, whose name has the same form as a tool's.
+    /// A price is named after its model.
     fn check_name(name: &str) -> Result<&str> {
-        Tool::check_name(name)
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-:/@~+".contains(c);
+        if (1..=MAX_MODEL_NAME).contains(&name.len()) && name.chars().all(is_allowed) {
+            return Ok(name);
+        }
+        let rule = "must be 1 to 256 letters, digits, `.`, `_`, `-`, `:`, `/`, `@`, `~` or `+`";
+        Err(Error::invalid("name", rule))
     }
 
     fn check(&self) -> Result<()> {
@@ -123,6 +130,20 @@ impl Resource for Price {
         if self.long_rates.is_some() != has_threshold {
             return Err(Error::invalid("long_rates", "and `long_above` go together"));
         }
+        Ok(())
+    }
+}
+
+impl Resource for ModelFeature {
+    const KIND: &'static str = "model_feature";
+    header!();
+
+    fn check_name(name: &str) -> Result<&str> {
+        Tool::check_name(name)
+    }
+
+    fn check(&self) -> Result<()> {
+        field::filled("reason", &self.reason, MAX_PATTERN)?;
         Ok(())
     }
 }

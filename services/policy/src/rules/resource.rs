@@ -1,5 +1,5 @@
 //! What all configured resources have in common: projects, environments, skills, agents, tools,
-//! guardrails and prices.
+//! guardrails, prices and model features.
 
 use std::{collections::BTreeSet, mem::take};
 
@@ -175,7 +175,8 @@ pub struct ConfigSpec {
     pub tools: Vec<ResourceSpec<pb::Tool>>,
     pub guardrails: Vec<ResourceSpec<pb::Guardrail>>,
     pub prices: Vec<ResourceSpec<pb::Price>>,
-    /// The tools, guardrails and prices to remove.
+    pub model_features: Vec<ResourceSpec<pb::ModelFeature>>,
+    /// The tools, guardrails, prices and model features to remove.
     pub removals: BTreeSet<AnyId>,
 }
 
@@ -187,7 +188,8 @@ impl ConfigSpec {
             + request.agents.len()
             + request.tools.len()
             + request.guardrails.len()
-            + request.prices.len();
+            + request.prices.len()
+            + request.model_features.len();
         field::count("request", count, MAX_APPLIED)?;
         Ok(Self {
             projects: ResourceSpec::parse_all(company, &request.projects)?,
@@ -197,6 +199,7 @@ impl ConfigSpec {
             tools: ResourceSpec::parse_all(company, &request.tools)?,
             guardrails: ResourceSpec::parse_all(company, &request.guardrails)?,
             prices: ResourceSpec::parse_all(company, &request.prices)?,
+            model_features: ResourceSpec::parse_all(company, &request.model_features)?,
             removals: field::ids("remove_ids", &request.remove_ids)?,
         })
     }

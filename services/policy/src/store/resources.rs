@@ -1,4 +1,4 @@
-//! The table that projects, environments, skills, agents, tools, guardrails and prices share.
+//! The table that holds every kind of configured resource, such as projects, agents and tools.
 //!
 //! Whoever writes here must record in the [change log](super::changes) what changed.
 
@@ -94,7 +94,8 @@ statements! {
 
     fn delete_resource(company: CompanyId, id: AnyId) -> Write {
         "DELETE FROM resources
-         WHERE id = {id} AND company_id = {company} AND kind IN ('tool', 'guardrail', 'price')"
+         WHERE id = {id} AND company_id = {company}
+           AND kind IN ('tool', 'guardrail', 'price', 'model_feature')"
     }
 }
 
@@ -177,11 +178,12 @@ pub async fn update<R: Resource>(
     Ok(())
 }
 
-/// Removes a tool, a guardrail or a price. Only those can go, because nothing refers to them.
+/// Removes a tool, a guardrail, a price or a model feature. Only those can go, because nothing
+/// refers to them.
 pub async fn remove(tx: &mut Write<'_, ChangeConfig>, id: AnyId) -> Result<()> {
     let company = tx.permit().company();
     if delete_resource(company, id).execute(tx).await? == 0 {
-        let what = format!("tool, guardrail or price as {id}");
+        let what = format!("tool, guardrail, price or model feature as {id}");
         return Err(Error::not_found(&what));
     }
     Ok(())

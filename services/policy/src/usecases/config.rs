@@ -3,15 +3,15 @@
 use paddock_api::{
     Result, field,
     policy::{
-        Agent, AgentConfig, ApplyConfigRequest, ApplyConfigResponse, Environment, Guardrail, Skill,
-        apply_config_response::Applied,
+        Agent, AgentConfig, ApplyConfigRequest, ApplyConfigResponse, Environment, Guardrail,
+        ModelFeature, Skill, apply_config_response::Applied,
     },
 };
 use paddock_guard::{Permit, Reply, Write, begin};
 use paddock_store::{Conn, Page, PageRequest};
 use paddock_trust::{
     AgentId, AnyId, CompanyId, Id,
-    table::{ChangeConfig, ListAgents, ReadAgent, ReadSkills},
+    table::{ChangeConfig, ListAgents, MatchModelFeatures, ReadAgent, ReadSkills},
 };
 use tonic::Response;
 
@@ -42,6 +42,7 @@ pub async fn apply(
     applied.put_all(&mut tx, &config.tools).await?;
     applied.put_all(&mut tx, &config.guardrails).await?;
     applied.put_all(&mut tx, &config.prices).await?;
+    applied.put_all(&mut tx, &config.model_features).await?;
     for agent in &config.agents {
         check_references(&mut tx, company, &agent.body)
             .await
@@ -63,6 +64,17 @@ pub async fn apply(
         return Ok(Response::new(response));
     }
     tx.reply(response).await
+}
+
+/// Returns those of `names` that the run's company has declared as model features.
+pub async fn match_model_features(
+    permit: &Permit<MatchModelFeatures>,
+    mut names: Vec<String>,
+) -> Result<Vec<String>> {
+    let declared: Vec<ModelFeature> =
+        resources::all(&mut permit.reader(), permit.company()).await?;
+    names.retain(|name| declared.iter().any(|feature| feature.name == *name));
+    Ok(names)
 }
 
 #[derive(Default)]

@@ -217,6 +217,7 @@ impl SecretService for SecretHandlers {
         let released = self.releaser.broker(caller, binding, &brokered).await?;
         Ok(Response::new(BrokerSecretResponse {
             value: released.value,
+            headers: released.headers,
         }))
     }
 

@@ -7,6 +7,7 @@
 //!
 //! To add a provider, implement [`SecretProvider`] in a new file, and select it in [`Providers`].
 
+mod command;
 mod local;
 mod vault;
 
@@ -14,10 +15,11 @@ use paddock_api::{
     Error, Result,
     secrets::{self as pb, material::Source},
 };
+use paddock_keys::KeyDir;
 use paddock_trust::CompanyId;
 
 pub use self::vault::VaultSettings;
-use self::{local::LocalProvider, vault::VaultProvider};
+use self::{command::CommandProvider, local::LocalProvider, vault::VaultProvider};
 
 /// A place where the values of secrets are kept.
 ///
@@ -39,13 +41,15 @@ pub trait SecretProvider: Send + Sync {
 pub struct Providers {
     local: LocalProvider,
     vault: VaultProvider,
+    command: CommandProvider,
 }
 
 impl Providers {
-    pub fn new(vault: Option<VaultSettings>) -> anyhow::Result<Self> {
+    pub fn new(keys: &KeyDir, vault: Option<VaultSettings>) -> anyhow::Result<Self> {
         Ok(Self {
             local: LocalProvider,
             vault: VaultProvider::new(vault)?,
+            command: CommandProvider::new(keys),
         })
     }
 
@@ -54,6 +58,7 @@ impl Providers {
         match source {
             Source::Value(_) => &self.local,
             Source::Vault(_) => &self.vault,
+            Source::Command(_) => &self.command,
         }
     }
 }
@@ -69,9 +74,10 @@ mod tests {
 
     #[test]
     fn each_source_goes_to_its_own_provider() {
-        let providers = Providers::new(None).unwrap();
+        let providers = Providers::new(&KeyDir::new("/keys"), None).unwrap();
         let kind = |source| providers.select(&source).kind();
         assert_eq!(kind(Source::Value(Vec::new())), pb::Provider::Local);
         assert_eq!(kind(Source::Vault(Default::default())), pb::Provider::Vault);
+        assert_eq!(kind(Source::Command("c".into())), pb::Provider::Command);
     }
 }

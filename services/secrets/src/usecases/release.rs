@@ -5,7 +5,10 @@
 
 use std::sync::Arc;
 
-use paddock_api::{Error, Result, field, secrets::Material};
+use paddock_api::{
+    Error, Result, field,
+    secrets::{Header, Material},
+};
 use paddock_guard::{Caller, Guard, batch::Batcher};
 use paddock_trust::{
     BindingId, Reason,
@@ -33,6 +36,8 @@ pub struct SecretReleaser {
 /// A value whose use has been allowed and recorded, and the binding that allowed it.
 pub struct ReleasedSecret {
     pub value: Vec<u8>,
+    /// The headers that are stored with the value, for the gateway.
+    pub headers: Vec<Header>,
     pub binding: ResolvedBinding,
 }
 
@@ -123,6 +128,10 @@ impl SecretReleaser {
         let source = field::required("material", material.source)?;
         let provider = self.providers.select(&source);
         let value = provider.read(binding.version.company, source).await?;
-        Ok(ReleasedSecret { value, binding })
+        Ok(ReleasedSecret {
+            value,
+            headers: material.headers,
+            binding,
+        })
     }
 }

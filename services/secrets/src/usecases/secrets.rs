@@ -85,6 +85,7 @@ impl SecretWriter {
         let master_keys = self.master_keys.read()?;
         let material = field::required("material", material)?;
         let source = field::required("material", material.source.as_ref())?;
+        pb::Header::check_all("material.headers", &material.headers)?;
         let provider = self.providers.select(source);
         provider.check(permit.company(), source).await?;
         Ok(NewVersion {
@@ -103,6 +104,7 @@ impl NewVersion {
         let tag = self.master_keys.newest().tag(&[b"request", &encoded]);
         Material {
             source: Some(Source::Value(tag.into())),
+            headers: Vec::new(),
         }
     }
 

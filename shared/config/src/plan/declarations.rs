@@ -51,6 +51,9 @@ impl Declarations {
         for price in file.prices.iter().flatten() {
             add(Kind::Price, &price.model, None);
         }
+        for feature in file.model_features.iter().flatten() {
+            add(Kind::ModelFeature, &feature.name, None);
+        }
         declarations
     }
 
@@ -83,8 +86,8 @@ impl Declarations {
             return Err(name.error(format!("{label} is declared on line {earlier} already")));
         }
         names.declare(kind, name, id)?;
-        // Tools and models are spelt as agents spell them. The policy service checks those names.
-        if matches!(kind, Kind::Tool | Kind::Price) {
+        // These are spelt as agents and providers spell them. The policy service checks them.
+        if matches!(kind, Kind::Tool | Kind::Price | Kind::ModelFeature) {
             return Ok(());
         }
         if let Err(error) = field::name("name", name.text()) {

@@ -15,7 +15,7 @@ use paddock_api::{
 use self::declarations::Declarations;
 use crate::{
     Change, CurrentState, File, FileErrors, Kind,
-    change::{Rights, describe_binding, describe_budget, describe_policy},
+    change::{Rights, describe_binding, describe_budget, describe_model_feature, describe_policy},
     translate::{self, ConfigTranslator},
 };
 
@@ -27,7 +27,8 @@ const ETAG_OF_NEW: &str = "0";
 pub enum Undeclared {
     Keep,
     /// Remove the undeclared bindings of the file's projects, environments and agents. Also remove
-    /// undeclared tools, guardrails and prices, each only if the file has a list of that kind.
+    /// undeclared tools, guardrails, prices and model features, each only if the file has a list of
+    /// that kind.
     Remove,
 }
 
@@ -149,6 +150,7 @@ impl Plan {
         compare!(Kind::Tool, tools, no_rights);
         compare!(Kind::Guardrail, guardrails, no_rights);
         compare!(Kind::Price, prices, no_rights);
+        compare!(Kind::ModelFeature, model_features, describe_model_feature);
         compare!(Kind::Skill, skills, no_rights);
         compare!(Kind::Agent, agents, agent_rights);
         Ok(())
@@ -188,6 +190,11 @@ impl Plan {
         if file.prices.is_some() {
             for price in &current.prices {
                 self.remove_if_undeclared(Kind::Price, &price.name, &price.id);
+            }
+        }
+        if file.model_features.is_some() {
+            for feature in &current.model_features {
+                self.remove_if_undeclared(Kind::ModelFeature, &feature.name, &feature.id);
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use paddock_api::{
     common::Owner,
-    secrets::{Binding, Mode, ModelApi, Route},
+    secrets::{Binding, Header, Mode, ModelApi, Route},
 };
 
 use crate::{
@@ -68,6 +68,11 @@ fn needs_exactly_one(declared: &file::Binding, keys: &str) -> FileError {
 
 fn route(declared: &file::Route) -> Result<Route, FileError> {
     let methods = declared.methods.iter().map(|method| method.to_uppercase());
+    let headers = declared.headers.iter().map(|(name, value)| Header {
+        name: name.to_ascii_lowercase(),
+        value: value.text().into(),
+    });
+    let api_version = declared.api_version.as_ref().map(Located::text);
     Ok(Route {
         host: declared.host.clone(),
         methods: methods.collect(),
@@ -75,5 +80,8 @@ fn route(declared: &file::Route) -> Result<Route, FileError> {
         api: optional_enum::<ModelApi>(&declared.api)?.into(),
         header: declared.header.clone().unwrap_or_default(),
         plaintext: declared.plaintext,
+        headers: headers.collect(),
+        region: declared.region.clone().unwrap_or_default(),
+        api_version: api_version.unwrap_or_default().into(),
     })
 }

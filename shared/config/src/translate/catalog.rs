@@ -53,15 +53,10 @@ pub fn guardrail(declared: &file::Guardrail) -> Result<Guardrail, FileError> {
 }
 
 pub fn price(declared: &file::Price) -> Result<Price, FileError> {
-    let rates = DeclaredRates {
-        input: &declared.input,
-        output: &declared.output,
-        cache_read: declared.cache_read.as_ref(),
-        cache_write: declared.cache_write.as_ref(),
-    };
     let mut price = Price {
         name: declared.model.text().into(),
-        rates: Some(rates.parse()?),
+        rates: Some(usual_rates(declared)?),
+        context_window: declared.context_window.map_or(0, Into::into),
         ..Price::default()
     };
     if let Some(long) = &declared.long {
@@ -75,6 +70,27 @@ pub fn price(declared: &file::Price) -> Result<Price, FileError> {
         price.long_rates = Some(long_rates.parse()?);
     }
     Ok(price)
+}
+
+fn usual_rates(declared: &file::Price) -> Result<Rates, FileError> {
+    let has_other_rates =
+        declared.cache_read.is_some() || declared.cache_write.is_some() || declared.long.is_some();
+    match (&declared.input, &declared.output) {
+        (None, None) if declared.free && !has_other_rates => Ok(Rates::default()),
+        (Some(input), Some(output)) if !declared.free => {
+            let rates = DeclaredRates {
+                input,
+                output,
+                cache_read: declared.cache_read.as_ref(),
+                cache_write: declared.cache_write.as_ref(),
+            };
+            rates.parse()
+        }
+        _ => {
+            let problem = "a price needs either `input` and `output`, or only `free: true`";
+            Err(declared.model.error(problem))
+        }
+    }
 }
 
 /// The four amounts that a price and its `long` part both have.

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use paddock_api::{
     common::{RuntimeService, Variable, variable::Source},
     policy::{
-        AgentConfig, ApplyConfigRequest, Environment, InstructionFile, Policy, Project, Risk, Skill,
+        AgentConfig, ApplyConfigRequest, Environment, InstructionFile, ModelFeature, Policy,
+        Project, Risk, Skill,
     },
     secrets::{Binding, Mode},
 };
@@ -58,6 +59,14 @@ impl ConfigTranslator<'_> {
             let mut price = self.errors.or_default(catalog::price(declared));
             price.id = self.id(Kind::Price, &declared.model);
             config.prices.push(price);
+        }
+        for declared in file.model_features.iter().flatten() {
+            config.model_features.push(ModelFeature {
+                id: self.id(Kind::ModelFeature, &declared.name),
+                name: declared.name.text().into(),
+                reason: declared.reason.clone(),
+                ..ModelFeature::default()
+            });
         }
         config
     }

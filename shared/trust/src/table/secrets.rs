@@ -37,6 +37,14 @@ company_wide!(
     }
 );
 
+company_wide!(
+    /// Learn whether the company lets model requests have a field that the gateway does not know.
+    MatchModelFeatures, "model.features", |case, column| {
+        case.passed_on_by(Service::Gateway)?;
+        only_runs(column)
+    }
+);
+
 /// The one way in which a binding lets its secret be used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
 #[strum(serialize_all = "snake_case")]

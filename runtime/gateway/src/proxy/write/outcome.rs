@@ -12,7 +12,10 @@ use paddock_text::SecretValues;
 use paddock_trust::Reason;
 use serde::{Deserialize, Serialize};
 
-use crate::proxy::response::{self, Response};
+use crate::proxy::{
+    Credential,
+    response::{self, Response},
+};
 
 const KEPT_HEADERS: [&str; 2] = ["content-type", "location"];
 /// Marks a replayed response. Its value is the id of the step that sent the request.
@@ -50,11 +53,9 @@ impl ResponseRecorder {
     /// Starts a record, in which the credential that was sent and the `issued` values are masked.
     pub fn new(
         response: &reqwest::Response,
-        sent_credential: &[u8],
+        sent_credential: &Credential,
         issued: &SecretValues,
     ) -> Self {
-        let credential = SecretValues::default();
-        credential.add_credential(sent_credential);
         let mut headers = BTreeMap::new();
         for name in KEPT_HEADERS {
             if let Some(value) = response.headers().get(name) {
@@ -64,7 +65,7 @@ impl ResponseRecorder {
         Self {
             status: response.status(),
             headers,
-            credential,
+            credential: sent_credential.to_mask(),
             issued: issued.clone(),
         }
     }

@@ -79,6 +79,41 @@ impl Ledger {
         first_retryable
     }
 
+    /// The least of each resource that any budget has not spent, whatever is reserved.
+    pub fn unspent(&self) -> Usage {
+        self.least_left(|allowance| allowance.spent)
+    }
+
+    /// Cuts the tokens and money of `most` down to what is not spent yet, but not below `least`.
+    ///
+    /// A step that needs nothing at the least takes only what no other step has reserved, and so
+    /// never has to wait.
+    pub fn shrink_to_fit(&self, most: Usage, least: Usage) -> Usage {
+        let left = if least == Usage::default() {
+            self.least_left(|allowance| allowance.spent.saturating_add(allowance.reserved))
+        } else {
+            self.unspent()
+        };
+        Usage {
+            tokens: most.tokens.min(left.tokens.max(least.tokens)),
+            money_micros: most
+                .money_micros
+                .min(left.money_micros.max(least.money_micros)),
+            ..most
+        }
+    }
+
+    fn least_left(&self, taken: impl Fn(&Allowance) -> u64) -> Usage {
+        usage_from(|resource| {
+            let allowances = self.accounts.iter().flat_map(Account::allowances);
+            allowances
+                .filter(|allowance| allowance.resource == resource)
+                .map(|allowance| allowance.limit.saturating_sub(taken(&allowance)))
+                .min()
+                .unwrap_or(u64::MAX)
+        })
+    }
+
     /// Whether someone has set a limit on money, as opposed to there being only a run's default.
     pub fn has_set_money_limit(&self, asked: Option<Limits>) -> bool {
         Resource::Money.limit_in(asked).is_some() || self.accounts.iter().any(has_set_money_limit)
@@ -334,6 +369,17 @@ mod tests {
             ledger.reserve(one_of_each);
             assert_eq!(refusal(&ledger, one_of_each).unwrap().retryable, comes_back);
         }
+    }
+
+    #[test]
+    fn a_reservation_shrinks_to_what_the_narrowest_budget_has_not_spent() {
+        let mut ledger = ledger_with(money_limit(1_000), money_limit(100));
+        ledger.settle(money(0), money(60));
+        ledger.reserve(money(30));
+        assert_eq!(ledger.shrink_to_fit(money(20), money(5)), money(20));
+        assert_eq!(ledger.shrink_to_fit(money(90), money(5)), money(40));
+        assert_eq!(ledger.shrink_to_fit(money(90), money(41)), money(41));
+        assert_eq!(ledger.shrink_to_fit(money(90), Usage::default()), money(10));
     }
 
     #[test]

@@ -414,7 +414,12 @@ impl Gate<'_> {
             );
         }
 
-        let wanted = asked.proposal.reservation(self.tool.cost);
+        let mut wanted = asked.proposal.reservation(self.tool.cost);
+        if asked.judgement.metered
+            && let Some(least) = asked.proposal.asked.least
+        {
+            wanted = self.ledger.shrink_to_fit(wanted, least);
+        }
         if let Some(stop) = self.ledger.refusal(wanted, &self.run.payer()) {
             self.report_budget();
             if !stop.retryable {
@@ -508,6 +513,10 @@ impl Gate<'_> {
         response.ruling = step.details.shown.ruling.clone();
         response.step_id = step.id.to_string();
         response.card_id = step.details.shown.card_id.clone();
+        if step.details.metered && step.state == State::Running {
+            response.reserved = step.details.shown.usage;
+            response.unspent = Some(self.ledger.unspent());
+        }
     }
 }
 
