@@ -42,7 +42,10 @@ impl Header {
     pub fn parse(&self) -> Result<(HeaderName, HeaderValue)> {
         field::line("name", &self.name, MAX_NAME)?;
         let Ok(name) = HeaderName::try_from(&self.name) else {
-            return Err(Error::invalid("name", "must be the name of a header"));
+            return Err(Error::invalid(
+                &self.name,
+                "is not a valid name for a header",
+            ));
         };
         if RESERVED.contains(&name.as_str()) {
             return Err(Error::invalid(name.as_str(), "is set only by the gateway"));

@@ -89,7 +89,23 @@ impl Route {
         }
         field::choice::<ModelApi>("route.api", self.api)?;
         Header::check_all("route.headers", &self.headers)?;
+        let carrier = self.credential_header();
+        let mut fixed = self.headers.iter();
+        if fixed.any(|header| header.name.eq_ignore_ascii_case(carrier)) {
+            let problem = format!("has `{carrier}`, which carries the secret");
+            return Err(Error::invalid("route.headers", problem));
+        }
         self.check_cloud_settings()
+    }
+
+    /// The header that carries the secret: the route's own, or else the one that its API expects.
+    pub fn credential_header(&self) -> &str {
+        field::given(&self.header).unwrap_or(match self.model_api() {
+            Some(ModelApi::Anthropic) => "x-api-key",
+            Some(ModelApi::Gemini) => "x-goog-api-key",
+            Some(ModelApi::Azure) => "api-key",
+            _ => "authorization",
+        })
     }
 
     fn check_cloud_settings(&self) -> Result<()> {

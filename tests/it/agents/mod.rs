@@ -3,6 +3,7 @@
 //! `tests/run agents` installs them, and gives these tests a network of their own.
 
 mod budget;
+mod cloud_sdks;
 mod clouds;
 mod mock_model;
 mod openrouter;

@@ -180,6 +180,8 @@ async fn check_broken_streams_cost_the_most_that_they_can(setup: &ModelSetup) {
     }
     let received = String::from_utf8(received).unwrap();
     assert_eq!(received.matches("event:").count(), 3);
+    let mut failures = setup.gateway.proxy.traffic().failures.into_keys();
+    assert!(failures.any(|failure| failure.ends_with("broke off")));
     // The provider has counted the input, and the request limits the output.
     tokens += TURN.input + 1_000;
     assert_eq!(setup.gateway.spent().await.tokens, tokens);

@@ -12,6 +12,7 @@ use paddock_api::{
     runs::{StepState, Usage},
     secrets::ModelApi,
 };
+use paddock_trust::Reason;
 use tracing::Instrument;
 
 use super::{
@@ -149,7 +150,10 @@ impl<'a> ModelCall<'a> {
         let reserving = Reservation::begin(proxy.clone(), reservation::first_proposal(&bound));
         let (key, reservation) =
             tokio::join!(getting_key, tokio::spawn(reserving.in_current_span()));
-        let reservation = reservation.map_err(Error::internal)??;
+        let reservation = match reservation.map_err(Error::internal)? {
+            Err(error) if error.reason == Reason::ModelNotPriced => Err(error.about(&bound.model)),
+            other => other,
+        }?;
         let key = match key.map_err(Error::internal).flatten() {
             Ok(key) => key.unwrap_or_default(),
             Err(error) => {
@@ -253,6 +257,8 @@ impl<'a> ModelCall<'a> {
             relay.forward_all().await;
             if let Some(name) = self.usage.error() {
                 meter.add_failure(format!("{host} sent `{name}` in place of an answer"));
+            } else if relay.was_cut_by_host() {
+                meter.add_failure(format!("the answer of {host} broke off"));
             }
             return Ok(());
         }

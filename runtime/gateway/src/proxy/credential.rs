@@ -9,7 +9,7 @@ use aws_sigv4::{
 };
 use http::{HeaderMap, HeaderName, HeaderValue, header::AUTHORIZATION};
 use paddock_api::{
-    Error, Result, field,
+    Error, Result,
     secrets::{BrokerSecretResponse, Header, ModelApi, Route},
 };
 use paddock_text::SecretValues;
@@ -82,7 +82,7 @@ impl Credential {
         serde_json::from_slice(&self.value).ok()
     }
 
-    /// Puts the value in the header that the route names, or else in the one that its API expects.
+    /// Puts the value in the route's header for it.
     fn add_as_header(&self, headers: &mut HeaderMap, route: &Route) -> Result<()> {
         let secret = self.value.trim_ascii();
         let api = route.model_api();
@@ -92,14 +92,13 @@ impl Credential {
             ));
         }
         let has_own_scheme = secret.contains(&b' ');
-        let default_name = match api {
-            Some(ModelApi::Anthropic) => "x-api-key",
-            Some(ModelApi::Gemini) => "x-goog-api-key",
-            Some(ModelApi::Azure) if !secret.starts_with(JWT_START) && !has_own_scheme => "api-key",
-            _ => "authorization",
+        // Azure takes an Entra ID token in another header than an API key.
+        let is_token = secret.starts_with(JWT_START) || has_own_scheme;
+        let name = if api == Some(ModelApi::Azure) && is_token && route.header.is_empty() {
+            AUTHORIZATION
+        } else {
+            HeaderName::try_from(route.credential_header()).map_err(Error::internal)?
         };
-        let name = field::given(&route.header).unwrap_or(default_name);
-        let name = HeaderName::try_from(name).map_err(Error::internal)?;
 
         let scheme: &[u8] = if name == AUTHORIZATION && !has_own_scheme {
             b"Bearer "

@@ -88,7 +88,10 @@ fn model_variables(routes: &BTreeMap<ModelApi, &Route>, address: &str) -> Variab
             ModelApi::Azure => variables.extend(azure_variables(route, address)),
             _ => {}
         }
-        variables.push((api.variables().key, PLACEHOLDER.to_owned()));
+        // Given an API key, AWS's SDKs refuse an address that has no TLS.
+        if api != ModelApi::Bedrock {
+            variables.push((api.variables().key, PLACEHOLDER.to_owned()));
+        }
         variables.push((api.variables().base_url, url));
     }
     // Google's SDK serves both APIs. If the run has both, the program chooses.
@@ -104,7 +107,7 @@ fn bedrock_variables(route: &Route, url: &str) -> Variables {
         ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", url.into()),
         ("AWS_REGION", region.into()),
         ("AWS_DEFAULT_REGION", region.into()),
-        // An SDK that is older than Bedrock's API keys signs with these.
+        // The client signs with these, and the gateway drops that signature.
         ("AWS_ACCESS_KEY_ID", PLACEHOLDER.into()),
         ("AWS_SECRET_ACCESS_KEY", PLACEHOLDER.into()),
         ("AWS_EC2_METADATA_DISABLED", "true".into()),
@@ -248,7 +251,7 @@ mod tests {
         let variables = variables_of(&route);
         assert_eq!(variables["AWS_DEFAULT_REGION"], "eu-west-3");
         assert_eq!(variables["AWS_EC2_METADATA_DISABLED"], "true");
-        assert_eq!(variables["AWS_BEARER_TOKEN_BEDROCK"], PLACEHOLDER);
+        assert_eq!(variables["AWS_SECRET_ACCESS_KEY"], PLACEHOLDER);
     }
 
     #[test]

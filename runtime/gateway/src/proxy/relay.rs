@@ -219,6 +219,11 @@ impl Relay {
         self.state == RelayState::Complete
     }
 
+    /// Returns whether the body broke off while the client was still reading it.
+    pub fn was_cut_by_host(&self) -> bool {
+        self.state == RelayState::Interrupted && self.disconnected_at.is_none()
+    }
+
     /// Ends the client's response: cleanly if the host's was complete, and otherwise by aborting.
     pub async fn finish(self) {
         if self.is_complete() {

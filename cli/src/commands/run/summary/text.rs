@@ -201,7 +201,8 @@ fn spend_line(spend: &ModelSpend) -> String {
     );
     if spend.unmetered_calls > 0 {
         let count = spend.unmetered_calls;
-        line += &format!(", and {count} charged in full for lack of figures");
+        line +=
+            &format!("; {count} of the calls gave no figures, and cost the most that they could");
     }
     line
 }

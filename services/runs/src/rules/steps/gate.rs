@@ -399,7 +399,7 @@ impl Gate<'_> {
         if asked.proposal.asked.unpriced && self.ledger.has_set_money_limit(self.run.details.limits)
         {
             let message = "a budget for money covers this run, and the model has no price; \
-                see `paddock price set`";
+                run `paddock price set`, with --free for a local model";
             return self.refuse(step, deny(Reason::ModelNotPriced, "", message));
         }
         let is_limited = self.tool.outside_effect && self.caller.standing.untrusted_run().is_some();

@@ -50,13 +50,7 @@ pub async fn read(path: &Path) -> Result<Vec<ListedCommand>> {
 /// No error repeats a value from the file, because the admins of every company can read the error.
 fn parse(text: &str) -> Result<Vec<ListedCommand>> {
     let text = text.trim_start_matches('\u{feff}');
-    let declared: Vec<Declared> = serde_json::from_str(text).map_err(|error| {
-        anyhow!(
-            "line {} is not valid; the file is a JSON list of objects, each with `name`, the lists \
-             `command` and `companies`, and optionally `lifetime`",
-            error.line()
-        )
-    })?;
+    let declared: Vec<Declared> = serde_json::from_str(text).map_err(describe)?;
     ensure!(
         declared.len() <= MAX_COMMANDS,
         "it has more than {MAX_COMMANDS} commands"
@@ -72,6 +66,19 @@ fn parse(text: &str) -> Result<Vec<ListedCommand>> {
         listed.push(check(one).with_context(|| format!("command {number}"))?);
     }
     Ok(listed)
+}
+
+fn describe(error: serde_json::Error) -> anyhow::Error {
+    let message = error.to_string();
+    // These name only keys. Other messages may quote a value.
+    if error.is_syntax() || message.split(' ').nth(1) == Some("field") {
+        return anyhow!(message);
+    }
+    anyhow!(
+        "line {} is not valid; the file is a JSON list of objects, each with `name`, the lists \
+         `command` and `companies`, and optionally `lifetime`",
+        error.line()
+    )
 }
 
 fn check(declared: Declared) -> Result<ListedCommand> {
@@ -135,6 +142,7 @@ mod tests {
             (json!({"command": ["hush"]}), "absolute path"),
             (json!({"command": []}), "absolute path"),
             (json!({"command": "/hush"}), "line 1"),
+            (json!({"comand": ["hush"]}), "unknown field `comand`"),
             (json!({"companies": ["hush"]}), "must be ids"),
             (json!({"lifetime": "hush"}), "at least 1s"),
         ] {
