@@ -232,7 +232,8 @@ mod tests {
         let sent = headers_sent("bedrock-runtime.eu-west-3.amazonaws.com", AWS_KEYS).unwrap();
         let authorization = sent[AUTHORIZATION].to_str().unwrap();
         assert!(authorization.contains("/eu-west-3/bedrock/aws4_request"));
-        assert!(headers_sent("a.example", AWS_KEYS).is_err());
+        let elsewhere = headers_sent("a.example", AWS_KEYS).unwrap_err();
+        assert_eq!(elsewhere.reason, Reason::SecretUnreadable);
 
         let secrets = credential(AWS_KEYS).to_mask();
         assert_eq!(*secrets.mask(b"the-token, the-secret"), *b"***, ***");
