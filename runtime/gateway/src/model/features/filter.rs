@@ -11,7 +11,7 @@ use super::{
 };
 use crate::model::endpoint::Format;
 
-/// Parts of the names of models that search the web by themselves, or that stand for stored settings.
+/// Parts of the names of models that search the web by themselves, or that use stored settings.
 const ONLINE_MODELS: [&str; 6] = [
     "search",
     "online",

@@ -153,7 +153,8 @@ pub static TABLE: &[Feature] = &[
     ),
     refuse(
         Field(Responses),
-        "it may compact any number of times, so its cost cannot be bounded; use `/responses/compact`",
+        "it may compact any number of times, so its cost cannot be bounded; use \
+         `/responses/compact`",
         "context_management",
     ),
     // Google's `generateContent`
