@@ -178,11 +178,14 @@ impl Route {
     }
 
     pub fn covers(&self, host: &str, method: &str, path: &str) -> bool {
+        // npm escapes the slash in a scoped name. Whether or not a server decodes that, the path
+        // must stay below the prefix.
+        let with_slashes = path.replace("%2f", "/").replace("%2F", "/");
         let is_below = |prefix: &String| match prefix.trim_end_matches('/') {
             // No spelling of a path leads out of the whole host.
             "" => path.starts_with('/'),
             prefix => {
-                is_plain_path(path)
+                is_plain_path(&with_slashes)
                     && path
                         .strip_prefix(prefix)
                         .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
@@ -266,6 +269,7 @@ mod tests {
         let route = Route::below("api.example/v1/messages", &["POST"]).unwrap();
         assert!(route.covers("api.example", "POST", "/v1/messages"));
         assert!(route.covers("API.example:443", "POST", "/v1/messages/count"));
+        assert!(route.covers("api.example", "POST", "/v1/messages/@acme%2futil"));
         assert!(!route.covers("api.example.other", "POST", "/v1/messages"));
         assert!(!route.covers("api.example:8443", "POST", "/v1/messages"));
         assert!(!route.covers("api.example", "GET", "/v1/messages"));
@@ -273,6 +277,10 @@ mod tests {
             "/v1/messages/../files",
             "/v1/messages/%2E%2E/files",
             "/v1/messages/..;/f",
+            "/v1/messages/..%2ffiles",
+            "/v1/messages/a%2F..%2F..%2Ffiles",
+            "/v1/messages/%252e%252e%2ffiles",
+            "/v1/messages%2fother",
         ];
         for path in ["/v1/messages2", "/v1", ""].into_iter().chain(tricks) {
             assert!(!route.covers("api.example", "POST", path), "{path}");

@@ -18,9 +18,13 @@ const PROXY_VARIABLES: [&str; 5] = [
     "http_proxy",
 ];
 const NO_PROXY_VARIABLES: [&str; 2] = ["NO_PROXY", "no_proxy"];
-const CERTIFICATE_VARIABLES: [&str; 7] = [
+/// These reach a server inside the sandbox. Many print `0.0.0.0` as their address.
+const OWN_ADDRESSES: &str = "127.0.0.1,localhost,::1,0.0.0.0";
+const CERTIFICATE_VARIABLES: [&str; 8] = [
     "SSL_CERT_FILE",
     "NODE_EXTRA_CA_CERTS",
+    // A `cafile` in any npmrc would otherwise replace the certificates above.
+    "npm_config_cafile",
     "CARGO_HTTP_CAINFO",
     "CURL_CA_BUNDLE",
     "REQUESTS_CA_BUNDLE",
@@ -65,7 +69,7 @@ impl Proxy {
             variables.push((name, format!("http://{address}")));
         }
         for name in NO_PROXY_VARIABLES {
-            variables.push((name, "127.0.0.1,localhost,::1".to_owned()));
+            variables.push((name, OWN_ADDRESSES.to_owned()));
         }
         for name in CERTIFICATE_VARIABLES {
             variables.push((name, certificate_path.to_owned()));
