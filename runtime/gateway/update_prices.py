@@ -35,9 +35,7 @@ LITELLM_PROVIDERS = {
     "xai",
 }
 # Such a model has rates that the table has no column for, or is no model at all.
-LEFT_OUT = re.compile(
-    r"image|audio|tts|realtime|live|voxtral|search|sonar|batch|^ft:|^openrouter/|^auto$|\*"
-)
+LEFT_OUT = re.compile(r"image|audio|tts|realtime|live|voxtral|search|sonar|batch|^ft:|^openrouter/|^auto$|\*")
 MILLION = 1_000_000
 
 
