@@ -92,6 +92,18 @@ impl Branches {
         found
     }
 
+    /// The candidate that is most likely to be the default. A usual name wins over a record that may
+    /// name the very branch that is under review.
+    pub(crate) fn likeliest_default(&self, commit: &str) -> Option<&Branch> {
+        let candidates = self.default_candidates(commit);
+        let has_usual_name = |branch: &&&Branch| {
+            let short_name = branch.name.rsplit('/').next().unwrap_or_default();
+            USUAL_NAMES.contains(&short_name)
+        };
+        let usual = candidates.iter().find(has_usual_name);
+        usual.or(candidates.first()).copied()
+    }
+
     /// Whether git has a default branch on record. If not, the candidates are only those with a
     /// usual name.
     pub(crate) fn has_recorded_default(&self) -> bool {

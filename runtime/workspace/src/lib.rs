@@ -45,6 +45,7 @@ mod remote_kind;
 mod remotes;
 mod source;
 mod staging;
+mod target;
 mod tree;
 mod workspace;
 
@@ -56,4 +57,5 @@ pub use prepare::WorkspaceOptions;
 pub use provenance::Provenance;
 pub use source::SourceRepository;
 pub use staging::remove_abandoned;
+pub use target::TargetTip;
 pub use workspace::Workspace;

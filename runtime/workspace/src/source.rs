@@ -27,6 +27,8 @@ pub struct SourceRepository {
     /// The branch that was taken as the base for its name alone, since git has no default branch on
     /// record.
     pub assumed_base: Option<String>,
+    /// The base, if the caller or a pull request named it.
+    pub(crate) given_base: Option<String>,
     /// The URL of the main remote, without credentials.
     url: Option<String>,
     pub(crate) kind: RepositoryKind,
@@ -101,6 +103,7 @@ impl SourceRepository {
         let mut source = Self {
             root,
             commit,
+            given_base: base_commit.clone(),
             base: base_commit,
             merge_base: None,
             assumed_base: None,

@@ -1,0 +1,42 @@
+//! Finds the tip of the branch that a change is for. The change's author cannot choose that commit,
+//! as they can the merge base, so it is the one whose word about the repository counts.
+
+use crate::branches::Branches;
+use crate::git::Git;
+use crate::{Error, SourceRepository};
+
+/// The tip of the branch that a change is for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TargetTip {
+    pub commit: String,
+    /// Whether the default branch has this commit. Any other was named by whoever started the run.
+    pub is_on_default_branch: bool,
+}
+
+impl SourceRepository {
+    /// The commit that was given as the base, or else the tip of the default branch. There is none
+    /// if no base was given and no branch looks like the default.
+    pub async fn target_tip(&self) -> Result<Option<TargetTip>, Error> {
+        let git = Git::in_source(&self.given);
+        let branches = Branches::read(&git, &self.root, self.kind).await?;
+        let default_tip = branches
+            .likeliest_default(&self.commit)
+            .map(|branch| branch.commit.clone());
+        let Some(commit) = self.given_base.clone().or(default_tip.clone()) else {
+            return Ok(None);
+        };
+        let is_on_default_branch = match default_tip {
+            Some(tip) => tip == commit || is_ancestor(&git, &commit, &tip).await,
+            None => false,
+        };
+        Ok(Some(TargetTip {
+            commit,
+            is_on_default_branch,
+        }))
+    }
+}
+
+async fn is_ancestor(git: &Git, ancestor: &str, commit: &str) -> bool {
+    let arguments = ["merge-base", "--is-ancestor", ancestor, commit];
+    git.text(&arguments).await.is_ok()
+}
