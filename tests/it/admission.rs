@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::rig::{Browser, Fixture, Text, Topology};
+use crate::rig::{Browser, Fixture, Paddock, Repo, Text, Topology};
 
 #[tokio::test]
 async fn a_run_that_is_refused_at_admission_shows_its_reason() {
@@ -60,4 +60,20 @@ async fn a_run_that_is_refused_at_admission_shows_its_reason() {
     let seen = seen.to_string();
     assert!(seen.contains(REASON), "{seen}");
     assert!(!seen.contains("GITHUB_TOKEN"), "{seen}");
+}
+
+#[test]
+fn a_contained_run_may_have_the_password_of_its_own_database_only() {
+    let paddock = Paddock::new();
+    let repo = Repo::with_pull_request();
+    let run_with = |variable| {
+        let mut args = vec!["run", "--repo", repo.arg(), "--env", "PGPASSWORD=x"];
+        args.extend(["--env", variable, "--", "true"]);
+        paddock.run(&args)
+    };
+    run_with("DATABASE_URL=postgres://u:pw@localhost/db").exits(0);
+    for remote in ["DATABASE_URL=postgres://u:pw@db.example/db", "PGHOST=db"] {
+        let refused = run_with(remote).says("looks like a credential");
+        assert_ne!(refused.code, 0);
+    }
 }

@@ -5,7 +5,7 @@ use strum::{Display, EnumString};
 
 use crate::{
     BindingId, CompanyId, Lineage, RUNTIME_MANAGE, Reason, Resolution, SecretId,
-    sensitive::is_sensitive,
+    own_database::is_outside_credential,
 };
 
 /// Whose configuration a variable or a binding belongs to.
@@ -109,8 +109,11 @@ pub fn admit(company: CompanyId, resolution: &Resolution, runtime: &Runtime) -> 
         .issue
         .as_ref()
         .is_some_and(|issue| resolution.is_inside(company, issue));
-    let sensitive = runtime.names(|var| {
-        contained && matches!(&var.value, EnvValue::Inline(value) if is_sensitive(&var.name, value))
+    let sensitive = runtime.names(|var| match &var.value {
+        EnvValue::Inline(value) => {
+            contained && is_outside_credential(&var.name, value, &runtime.env)
+        }
+        EnvValue::Secret(_) => false,
     });
     let is_bound = |var: &EnvVar| runtime.bindings_for(var).next().is_some();
     let unbound = runtime.names(|var| matches!(var.value, EnvValue::Secret(_)) && !is_bound(var));

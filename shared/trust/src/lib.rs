@@ -8,6 +8,7 @@
 mod admit;
 mod document;
 mod ids;
+mod own_database;
 mod policy;
 mod reason;
 mod resolve;

@@ -12,9 +12,10 @@ const NAME: &str = r"(?x)
   | (?:^|_)(?:token|key|pat|pass|dsn)(?:$|_)
 ";
 
-const VALUE: &str = r"(?x)
-    ://[^/\s:@]*:[^/\s@]+@                                          # a URL with a password
-  | -----BEGIN\ [A-Z0-9\ ]*PRIVATE\ KEY
+const URL_WITH_PASSWORD: &str = r"://[^/\s:@]*:[^/\s@]+@";
+
+const KEY: &str = r"(?x)
+    -----BEGIN\ [A-Z0-9\ ]*PRIVATE\ KEY
   | AGE-SECRET-KEY-1
   | \b(?:
         (?:gh[pousr]|github_pat|npm|hf|pdk|gsk|dop_v1|shpat|whsec)_[A-Za-z0-9_-]{20,}
@@ -29,16 +30,35 @@ const VALUE: &str = r"(?x)
     )
 ";
 
-static PATTERNS: LazyLock<Result<[Regex; 2], regex_lite::Error>> =
-    LazyLock::new(|| Ok([Regex::new(NAME)?, Regex::new(VALUE)?]));
+struct Patterns {
+    name: Regex,
+    url_with_password: Regex,
+    key: Regex,
+}
+
+static PATTERNS: LazyLock<Result<Patterns, regex_lite::Error>> = LazyLock::new(|| {
+    Ok(Patterns {
+        name: Regex::new(NAME)?,
+        url_with_password: Regex::new(URL_WITH_PASSWORD)?,
+        key: Regex::new(KEY)?,
+    })
+});
 
 pub fn is_sensitive(name: &str, value: &str) -> bool {
-    match &*PATTERNS {
-        Ok([by_name, by_value]) => {
-            by_name.is_match(&name.to_lowercase()) || by_value.is_match(value)
-        }
-        Err(_) => true,
-    }
+    let Ok(patterns) = &*PATTERNS else {
+        return true;
+    };
+    patterns.name.is_match(&name.to_lowercase())
+        || patterns.url_with_password.is_match(value)
+        || patterns.key.is_match(value)
+}
+
+/// Whether `value` holds a private key, or a token with a well-known prefix.
+pub(crate) fn holds_key(value: &str) -> bool {
+    let Ok(patterns) = &*PATTERNS else {
+        return true;
+    };
+    patterns.key.is_match(value)
 }
 
 #[cfg(test)]
