@@ -83,11 +83,22 @@ impl Judge<'_> {
         if allowed {
             return None;
         }
+        // A sandbox's credentials are in its variables, which `/proc` shows, or in a host's mount.
+        let reads_own_file = access == FileAccess::Read
+            && self.is_in_sandbox(part)
+            && self.paths.is_agents_own(&target);
+        if reads_own_file {
+            return None;
+        }
         self.paths.concern(access, &target)
     }
 
+    fn is_in_sandbox(&self, part: &CallPart) -> bool {
+        self.context.sandboxed && part.file_system == FileSystem::Local
+    }
+
     fn stays_in_sandbox(&self, part: &CallPart, concern: Concern) -> bool {
-        self.context.sandboxed && part.file_system == FileSystem::Local && concern.is_local()
+        self.is_in_sandbox(part) && concern.is_local()
     }
 
     /// Raises the verdict to the decision of a rule that matches, and returns that decision.

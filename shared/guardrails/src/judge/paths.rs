@@ -135,6 +135,14 @@ impl<'a> PathRules<'a> {
         }
     }
 
+    /// Whether a path is in the workspace, the home directory or a temporary directory.
+    pub fn is_agents_own(&self, target: &ResolvedPath) -> bool {
+        matches!(
+            self.zone(target),
+            PathZone::Workspace(_) | PathZone::Home(_) | PathZone::Temporary(_)
+        )
+    }
+
     fn holds_credentials(&self, target: &ResolvedPath, zone: &PathZone) -> bool {
         let is_credential = match zone {
             PathZone::Workspace(_) | PathZone::Temporary(_) => names::is_project_credential,

@@ -5,6 +5,7 @@
 //! No row applies to a dry run.
 
 use super::Invocation;
+use super::own_database::flag_unless_own;
 use crate::Concern;
 use crate::pattern::{MatchKind, matches};
 use crate::shell::Shell;
@@ -19,7 +20,8 @@ const TERRAFORM: &str = "terraform tofu terragrunt";
 const NODE: &str = "npm pnpm yarn bun";
 const REDIS: &str = "redis-cli valkey-cli keydb-cli";
 
-const DELETE_DATA: Rows = &[
+/// Clients and frameworks that reach a database by its own protocol, which cannot leave a sandbox.
+const RESET_DATABASE: Rows = &[
     ("dropdb dropuser pg_dropcluster pg_resetwal", ""),
     ("pg_restore", "-c|--clean"),
     ("mongorestore", "--drop"),
@@ -55,7 +57,7 @@ const DELETE_DATA: Rows = &[
     ),
     ("knex", "migrate:rollback --all"),
     ("drizzle-kit", "push --force"),
-    ("sqlx diesel supabase", "database|db drop|reset"),
+    ("sqlx diesel", "database|db drop|reset"),
     ("cargo", "sqlx database|db drop|reset"),
     ("dotnet", "ef database drop"),
     ("flyway", "clean"),
@@ -66,13 +68,17 @@ const DELETE_DATA: Rows = &[
         "npm pnpm yarn bun make just task",
         "db?drop|db?reset|db?wipe|drop-db|reset-db, run db?drop|db?reset|db?wipe",
     ),
-    ("bq", "rm"),
-    ("etcdctl", "del"),
-    ("consul", "kv delete"),
     ("kafka-topics* kafka-consumer-groups*", "--delete"),
     ("kafka-delete-records*", ""),
     ("rabbitmqctl", "reset|force_reset|purge_queue|delete_*"),
     ("celery", "purge"),
+];
+
+const DELETE_DATA: Rows = &[
+    ("supabase", "database|db drop|reset"),
+    ("bq", "rm"),
+    ("etcdctl", "del"),
+    ("consul", "kv delete"),
     ("heroku", "pg:reset"),
     (
         DOCKER,
@@ -335,19 +341,19 @@ pub fn flag_matching_row(shell: &mut Shell, call: Invocation) {
             piped_commands.push([before_first(line, ' ').to_owned()]);
         }
     }
+    let matches_row = |(programs, patterns): &(&str, &str)| {
+        let mut piped = piped_commands.iter();
+        in_glob_list(programs, call.name)
+            && (matches_any(patterns, call.words)
+                || piped.any(|words| matches_any(patterns, words)))
+    };
+    if RESET_DATABASE.iter().any(matches_row) {
+        flag_unless_own(shell, Concern::DeleteData);
+    }
     for (concern, rows) in CATALOG {
-        for (programs, patterns) in *rows {
-            if !in_glob_list(programs, call.name) {
-                continue;
-            }
-            if matches_any(patterns, call.words)
-                || piped_commands
-                    .iter()
-                    .any(|words| matches_any(patterns, words))
-            {
-                shell.flag(*concern);
-                return;
-            }
+        if rows.iter().any(matches_row) {
+            shell.flag(*concern);
+            return;
         }
     }
 }

@@ -1,9 +1,9 @@
 //! Database clients, judged by the statements that they are given.
 
 use super::lexer::{self, CodeToken, Language};
+use super::own_database::flag_unless_own;
 use super::{Invocation, KnownOutput};
 use crate::Concern;
-use crate::effect::FileSystem;
 use crate::shell::Shell;
 use crate::text::{after_last, in_glob_list, in_list};
 
@@ -14,9 +14,8 @@ pub const SQL_CLIENTS: &str = "psql pgcli mysql mariadb mycli sqlite3 sqlite duc
 pub fn sql_client(shell: &mut Shell, call: Invocation) -> KnownOutput {
     if in_list("sqlite3 sqlite duckdb", call.name) {
         let file = call.args("-cmd -c -separator").operand(0);
-        let in_sandbox = shell.context.sandboxed && shell.scope.file_system == FileSystem::Local;
         let is_temporary = matches!(file, "" | ":memory:") || file.starts_with("/tmp/");
-        if in_sandbox || is_temporary {
+        if shell.is_in_sandbox() || is_temporary {
             return None;
         }
     }
@@ -50,7 +49,7 @@ pub fn follow_sql(shell: &mut Shell, text: &str) {
     let tokens = lexer::tokens(&text, Language::Sql);
     for statement in tokens.split(|token| *token == CodeToken::Symbol(';')) {
         if let Some(concern) = statement_concern(statement) {
-            shell.flag(concern);
+            flag_unless_own(shell, concern);
         }
     }
 }
@@ -85,10 +84,10 @@ pub fn is_bulk_delete(method: &str) -> bool {
 }
 
 pub fn mongo(shell: &mut Shell, call: Invocation) -> KnownOutput {
-    for word in call.words {
-        shell.flag_if(is_mongo_deletion(word), Concern::DeleteData);
+    let mut scripts = call.words.iter().map(String::as_str).chain([call.input]);
+    if scripts.any(is_mongo_deletion) {
+        flag_unless_own(shell, Concern::DeleteData);
     }
-    shell.flag_if(is_mongo_deletion(call.input), Concern::DeleteData);
     None
 }
 

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use super::lexer::{self, CodeToken, Language};
 use super::network::HttpRequest;
+use super::own_database::flag_unless_own;
 use super::{database, network};
 use crate::effect::FileAccess;
 use crate::shell::Shell;
@@ -97,7 +98,9 @@ fn is_secret(expression: &[CodeToken]) -> bool {
 fn follow_call(shell: &mut Shell, name: &str, subject: Option<String>, arguments: &[CodeToken]) {
     let method = after_last(name, '.');
     let runs_command = in_glob_list(SHELL_FUNCTIONS, name);
-    shell.flag_if(database::is_bulk_delete(method), Concern::DeleteData);
+    if database::is_bulk_delete(method) {
+        flag_unless_own(shell, Concern::DeleteData);
+    }
     if runs_command && arguments.first() == Some(&CodeToken::Symbol('[')) {
         shell.run(&literals_before(arguments, ']'), "");
     }

@@ -16,6 +16,7 @@ mod inline_code;
 mod interpreters;
 mod lexer;
 mod network;
+mod own_database;
 mod readers;
 mod transfer;
 mod wrappers;

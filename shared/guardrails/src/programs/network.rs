@@ -43,7 +43,9 @@ pub fn follow_request(shell: &mut Shell, request: HttpRequest) -> KnownOutput {
             .urls
             .iter()
             .any(|url| in_glob_list("*:9200/* *:5984/*", url));
-        shell.flag_if(is_database && method == "DELETE", Concern::DeleteData);
+        let deletes_data = is_database && method == "DELETE";
+        // A sandbox has a loopback of its own.
+        shell.flag_if(deletes_data && !shell.is_in_sandbox(), Concern::DeleteData);
         return None;
     }
     match method.as_str() {

@@ -98,6 +98,17 @@ impl Shell<'_> {
         }
     }
 
+    /// Whether the current command runs in a sandbox, and not on a machine or in a container that
+    /// it reaches from there.
+    pub fn is_in_sandbox(&self) -> bool {
+        self.context.sandboxed && self.scope.file_system == FileSystem::Local
+    }
+
+    /// The program and the arguments of the current part.
+    pub fn current_words(&self) -> &[String] {
+        &self.parts[self.current].words
+    }
+
     /// Records an access to a path on the current part. An empty path and `-` are not files.
     pub fn access(&mut self, access: FileAccess, path: &str) {
         if matches!(path, "" | "-") {
