@@ -11,8 +11,24 @@ const MAX_HOST: usize = 260;
 const MAX_ITEMS: usize = 64;
 const MAX_WORD: usize = 64;
 
-const PROFILES: [(&str, &[&str]); 3] = [
+/// The names of the public registries that an `egress` list can hold.
+pub const EGRESS_PROFILES: [&str; 5] = ["crates", "go", "maven", "npm", "pypi"];
+
+const PROFILES: [(&str, &[&str]); EGRESS_PROFILES.len()] = [
     ("crates", &["index.crates.io", "static.crates.io/crates"]),
+    (
+        "go",
+        &[
+            "proxy.golang.org",
+            "sum.golang.org",
+            // The proxy redirects to this bucket for large modules.
+            "storage.googleapis.com/proxy-golang-org-prod",
+        ],
+    ),
+    (
+        "maven",
+        &["repo.maven.apache.org/maven2", "repo1.maven.org/maven2"],
+    ),
     ("npm", &["registry.npmjs.org", "registry.yarnpkg.com"]),
     (
         "pypi",
@@ -59,10 +75,11 @@ impl Route {
         {
             Some((_, urls)) => urls.iter().map(read_only).collect(),
             None if entry.contains(['.', ':']) => read_only(&entry).map(|route| vec![route]),
-            None => Err(Error::invalid(
-                "egress",
-                "must be `crates`, `npm`, `pypi`, or a host or URL",
-            )),
+            None => {
+                let names = EGRESS_PROFILES.join("`, `");
+                let rule = format!("must be `{names}`, or a host or URL");
+                Err(Error::invalid("egress", rule))
+            }
         }
     }
 
@@ -318,6 +335,22 @@ mod tests {
         ] {
             assert!(Route::for_egress(entry).is_err(), "{entry}");
         }
+    }
+
+    #[test]
+    fn the_public_names_are_those_of_the_profiles() {
+        assert_eq!(PROFILES.map(|(name, _)| name), EGRESS_PROFILES);
+    }
+
+    #[test]
+    fn go_reaches_only_its_own_bucket_and_maven_only_its_repository() {
+        let lists = |profile: &str, url| lists_download(&[profile.to_owned()], url);
+        let archive = "https://storage.googleapis.com/proxy-golang-org-prod/1f-a.org:b-v1.0.0.zip";
+        assert!(lists("go", archive));
+        assert!(lists("go", "https://sum.golang.org/lookup/a.org/b@v1.0.0"));
+        assert!(!lists("go", "https://storage.googleapis.com/other/a.zip"));
+        assert!(lists("maven", "https://repo1.maven.org/maven2/a/1/a-1.pom"));
+        assert!(!lists("maven", "https://repo1.maven.org/other"));
     }
 
     #[test]

@@ -194,7 +194,7 @@ pub struct Agent {
     pub timeout: Option<Located>,
     /// The container image that the agent runs in on Kubernetes. The default is the runner's image.
     pub image: Option<String>,
-    /// Where the agent's runs may download from: crates, npm, pypi, or a host or URL.
+    /// Where the agent's runs may download from: crates, go, maven, npm, pypi, or a host or URL.
     #[serde(default, deserialize_with = "or_empty")]
     pub egress: Vec<String>,
     #[serde(default, deserialize_with = "or_empty")]
