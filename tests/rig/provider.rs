@@ -87,6 +87,15 @@ impl Answer {
         }
     }
 
+    /// A successful response whose body is not text.
+    pub fn binary(body: impl Into<Bytes>) -> Self {
+        Self {
+            status: 200,
+            binary_chunks: vec![body.into()],
+            ..Self::default()
+        }
+    }
+
     pub fn header(mut self, name: &'static str, value: impl ToString) -> Self {
         self.headers.push((name, value.to_string()));
         self

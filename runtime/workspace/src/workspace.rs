@@ -121,7 +121,7 @@ impl Workspace {
     pub fn supply(
         &self,
         directory: &str,
-        files: impl IntoIterator<Item = (String, String)>,
+        files: impl IntoIterator<Item = (String, impl AsRef<[u8]>)>,
     ) -> Result<String, Error> {
         let staged = format!("input/{directory}");
         for (name, content) in files {

@@ -11,6 +11,7 @@ mod registries;
 mod reviewer;
 mod sdks;
 mod sigv4;
+mod toolchains;
 
 use std::{fs, net::TcpListener, path::Path};
 

@@ -12,7 +12,7 @@ use super::{Gateway, KEY, client, refusal, send};
 use crate::rig::{Answer, Provider};
 
 /// Settings that list one path of `provider` for egress.
-fn listing(provider: &Provider, path: &str) -> Settings {
+pub fn listing(provider: &Provider, path: &str) -> Settings {
     Settings {
         egress: vec![format!("{}{path}", provider.url())],
         ..Settings::default()

@@ -1,6 +1,7 @@
 //! Tests the gateway of one contained run, in front of the real services.
 
 mod egress;
+mod git_fetch;
 mod grants;
 mod mcp;
 mod mcp_by_url;

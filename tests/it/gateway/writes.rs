@@ -70,7 +70,7 @@ fn created(_: &Received) -> Answer {
     Answer::plain(201, format!("made with {KEY}")).header("location", "/comments/1")
 }
 
-fn gzip(plain: &[u8]) -> Vec<u8> {
+pub fn gzip(plain: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(plain).unwrap();
     encoder.finish().unwrap()

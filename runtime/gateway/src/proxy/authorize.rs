@@ -83,7 +83,7 @@ impl Proxy {
         let request = BrokerSecretRequest {
             binding_id: binding_id.to_owned(),
             host: target.route().host.clone(),
-            method: target.method.to_string(),
+            method: target.listed_method().to_owned(),
             path: target.path.clone(),
             recheck: purpose == Purpose::Recheck,
             route: Some(target.route().clone()),

@@ -4,12 +4,13 @@ use std::{io::Read, sync::Arc};
 
 use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
+use http::{HeaderMap, header::CONTENT_ENCODING};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 use paddock_api::{Error, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-const MAX_BODY: u32 = 32 << 20;
+pub const MAX_BODY: u32 = 32 << 20;
 /// The most bytes that a run's bodies take in memory together. Further bodies wait unread.
 const MAX_TOTAL: usize = 48 << 20;
 
@@ -35,21 +36,35 @@ impl Default for BodyReader {
 impl BodyReader {
     /// Waits until the body would fit, and then reads it.
     pub async fn read(&self, incoming: Incoming) -> Result<BufferedBody> {
-        let max_length = declared_length(&incoming).unwrap_or(MAX_BODY);
-        let reservation = self.reserve(max_length).await?;
-        let bytes = receive(incoming).await?;
-        Ok(BufferedBody::new(bytes, reservation))
+        self.read_plain(incoming, MAX_BODY).await
     }
 
-    /// Reads a gzipped body, and inflates it.
-    pub async fn read_gzipped(&self, incoming: Incoming) -> Result<BufferedBody> {
-        let reservation = self.reserve(MAX_BODY).await?;
-        let gzipped = receive(incoming).await?;
+    /// Reads a body of at most `limit` bytes. If `headers` say that it is gzipped, it is inflated,
+    /// and that header is removed.
+    pub async fn read_inflated(
+        &self,
+        headers: &mut HeaderMap,
+        incoming: Incoming,
+        limit: u32,
+    ) -> Result<BufferedBody> {
+        if !is_gzipped(headers) {
+            return self.read_plain(incoming, limit).await;
+        }
+        headers.remove(CONTENT_ENCODING);
+        let reservation = self.reserve(limit).await?;
+        let gzipped = receive(incoming, limit).await?;
         let inflating = tokio::task::spawn_blocking(move || {
-            let bytes = inflate(&gzipped)?;
+            let bytes = inflate(&gzipped, limit)?;
             Ok(BufferedBody::new(bytes, reservation))
         });
         inflating.await.map_err(Error::internal)?
+    }
+
+    async fn read_plain(&self, incoming: Incoming, limit: u32) -> Result<BufferedBody> {
+        let max_length = declared_length(&incoming, limit).unwrap_or(limit);
+        let reservation = self.reserve(max_length).await?;
+        let bytes = receive(incoming, limit).await?;
+        Ok(BufferedBody::new(bytes, reservation))
     }
 
     /// Reserves all of `bytes` at once, since bodies that each held a part could deadlock.
@@ -82,21 +97,30 @@ impl AsRef<[u8]> for BufferedBody {
     }
 }
 
-/// Returns the body's `Content-Length`, capped at [`MAX_BODY`].
-fn declared_length(incoming: &Incoming) -> Option<u32> {
-    let length = incoming.size_hint().exact()?;
-    Some(length.min(MAX_BODY.into()) as u32)
+fn is_gzipped(headers: &HeaderMap) -> bool {
+    let encodings: Vec<_> = headers.get_all(CONTENT_ENCODING).iter().collect();
+    let [encoding] = encodings[..] else {
+        return false;
+    };
+    let encoding = encoding.as_bytes();
+    encoding.eq_ignore_ascii_case(b"gzip") || encoding.eq_ignore_ascii_case(b"x-gzip")
 }
 
-async fn receive(mut incoming: Incoming) -> Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(declared_length(&incoming).unwrap_or(0) as usize);
+/// Returns the body's `Content-Length`, capped at `limit`.
+fn declared_length(incoming: &Incoming, limit: u32) -> Option<u32> {
+    let length = incoming.size_hint().exact()?;
+    Some(length.min(limit.into()) as u32)
+}
+
+async fn receive(mut incoming: Incoming, limit: u32) -> Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(declared_length(&incoming, limit).unwrap_or(0) as usize);
     while let Some(frame) = incoming.frame().await {
         let frame = frame.map_err(|_| Error::invalid("request", "ended before its body did"))?;
         let Some(chunk) = frame.data_ref() else {
             continue;
         };
-        if bytes.len() + chunk.len() > MAX_BODY as usize {
-            return Err(Error::too_large("request", MAX_BODY as usize, "bytes"));
+        if bytes.len() + chunk.len() > limit as usize {
+            return Err(Error::too_large("request", limit as usize, "bytes"));
         }
         bytes.extend_from_slice(chunk);
     }
@@ -104,8 +128,8 @@ async fn receive(mut incoming: Incoming) -> Result<Vec<u8>> {
 }
 
 /// Inflates a body. Both forms are in memory for a moment, so they must fit the limit together.
-fn inflate(gzipped: &[u8]) -> Result<Vec<u8>> {
-    let max_length = MAX_BODY as usize - gzipped.len();
+fn inflate(gzipped: &[u8], limit: u32) -> Result<Vec<u8>> {
+    let max_length = limit as usize - gzipped.len();
     let mut decoder = MultiGzDecoder::new(gzipped).take(max_length as u64 + 1);
     let mut plain = Vec::new();
     if decoder.read_to_end(&mut plain).is_err() {
@@ -114,7 +138,7 @@ fn inflate(gzipped: &[u8]) -> Result<Vec<u8>> {
     }
     if plain.len() > max_length {
         let unit = "bytes, once it is inflated";
-        return Err(Error::too_large("request", MAX_BODY as usize, unit));
+        return Err(Error::too_large("request", limit as usize, unit));
     }
     Ok(plain)
 }

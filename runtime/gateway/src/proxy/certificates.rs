@@ -14,9 +14,13 @@ use tokio_rustls::{
     rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivatePkcs8KeyDer},
 };
 
+use super::java;
+
 pub struct CertificateAuthority {
     /// The root certificate, which the sandbox must trust.
     pub pem: String,
+    /// The same certificate, as a trust store for the JVM.
+    pub java_trust_store: Vec<u8>,
     /// Accepts TLS connections with one certificate that names all the run's hosts.
     pub acceptor: TlsAcceptor,
 }
@@ -34,6 +38,7 @@ impl CertificateAuthority {
             .with_single_cert(vec![leaf.der().clone()], leaf_key.into())?;
         Ok(Self {
             pem: root.pem(),
+            java_trust_store: java::trust_store(root.der())?,
             acceptor: Arc::new(config).into(),
         })
     }

@@ -19,7 +19,7 @@ const PROXY_VARIABLES: [&str; 5] = [
 ];
 const NO_PROXY_VARIABLES: [&str; 2] = ["NO_PROXY", "no_proxy"];
 /// These reach a server inside the sandbox. Many print `0.0.0.0` as their address.
-const OWN_ADDRESSES: &str = "127.0.0.1,localhost,::1,0.0.0.0";
+pub(super) const OWN_ADDRESSES: &str = "127.0.0.1,localhost,::1,0.0.0.0";
 const CERTIFICATE_VARIABLES: [&str; 8] = [
     "SSL_CERT_FILE",
     "NODE_EXTRA_CA_CERTS",

@@ -7,15 +7,17 @@
 //! - `CONNECT example.com:443`, and then `GET /a` inside TLS that ends here
 //!
 //! The proxy reads every request, so it never opens a tunnel. [`serve`] finds the request's
-//! [`Target`], and hands it to [`read`], [`mod@write`] or [`crate::model`]. Each of those asks
-//! [`authorize`] for permission, sends the request through [`upstream`], and passes the response
-//! back through [`relay`].
+//! [`Target`], and hands it to [`read`], [`git_fetch`], [`mod@write`] or [`crate::model`]. Each of
+//! those asks [`authorize`] for permission, sends the request through [`upstream`], and passes the
+//! response back through [`relay`].
 
 mod authorize;
 mod body;
 mod certificates;
 mod credential;
 mod environment;
+mod git_fetch;
+mod java;
 mod read;
 pub(crate) mod relay;
 mod resolver;
@@ -44,7 +46,7 @@ use self::{
     write::WriteHistory,
 };
 pub(crate) use self::{credential::Credential, target::Target};
-pub use self::{environment::PLACEHOLDER, serve::connect_mcp};
+pub use self::{environment::PLACEHOLDER, java::java_options, serve::connect_mcp};
 use crate::{ApiProxy, Blocked, GatewayClient, Spend, model::Models};
 
 /// What the operator of a runner adds to what the run's agent declares.

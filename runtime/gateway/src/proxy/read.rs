@@ -1,12 +1,12 @@
 //! Forwards a read: a download from a listed host, or a `GET` or `HEAD` on a brokered route.
 //!
-//! No body is sent.
+//! No body is sent, except that of a git fetch.
 
 use bytes::Bytes;
-use http::HeaderMap;
+use http::{HeaderMap, HeaderValue, header::CONTENT_TYPE};
 use paddock_api::Result;
 
-use super::{Proxy, Target, relay::Responder, upstream::select_headers};
+use super::{Proxy, Target, git_fetch::FetchRequest, relay::Responder, upstream::select_headers};
 
 /// The headers that are passed on. Others could name another account, method or host, or change
 /// the protocol.
@@ -26,6 +26,7 @@ pub async fn forward(
     proxy: &Proxy,
     target: &Target,
     received: &HeaderMap,
+    fetch: Option<FetchRequest>,
     responder: &mut Responder,
 ) -> Result<()> {
     let credential = proxy.authorize(target).await?;
@@ -34,12 +35,18 @@ pub async fn forward(
         Some(_) => &BROKERED_HEADERS[..],
         None => &DOWNLOAD_HEADERS[..],
     };
-    let headers = select_headers(received, &[&HEADERS, extra_headers].concat());
+    let mut headers = select_headers(received, &[&HEADERS, extra_headers].concat());
+    let mut body = Bytes::new();
+    if let Some(fetch) = fetch {
+        headers.insert(
+            CONTENT_TYPE,
+            HeaderValue::from_static(FetchRequest::MEDIA_TYPE),
+        );
+        body = fetch.into_bytes();
+    }
 
     let exchange = async {
-        let sending = proxy
-            .upstream
-            .send(target, headers, Bytes::new(), credential);
+        let sending = proxy.upstream.send(target, headers, body, credential);
         let Some(sent) = responder.unless_disconnected(sending).await else {
             return Ok(());
         };

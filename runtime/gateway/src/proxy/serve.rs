@@ -17,7 +17,7 @@ use tokio_rustls::TlsAcceptor;
 use tracing::Instrument;
 
 use super::{
-    Proxy, Target, read,
+    Proxy, Target, git_fetch, read,
     relay::Responder,
     response::{self, Response},
     target::{RequestKind, possible_methods},
@@ -83,8 +83,9 @@ impl Proxy {
             }
             RequestKind::Read => {
                 let (head, _unread_body) = request.into_parts();
-                read::forward(self, target, &head.headers, responder).await
+                read::forward(self, target, &head.headers, None, responder).await
             }
+            RequestKind::GitFetch => git_fetch::forward(self, target, request, responder).await,
             RequestKind::Write => write::forward(self, target, request, responder).await,
         }
     }
@@ -147,14 +148,15 @@ impl Connection {
         let uri = request.uri();
         let (host, path) = host_and_path(self.connected_host.as_deref(), uri);
         let methods = possible_methods(request.method(), uri.query());
+        let is_git_fetch = git_fetch::is_endpoint(request.method(), path, uri.query());
         for allowed in &self.proxy.routes {
             let route = &allowed.route;
             let completed = model::with_project(route, path);
             let path = completed.as_deref().unwrap_or(path);
-            if methods
+            let is_listed = methods
                 .iter()
-                .all(|method| route.covers(host, method, path))
-            {
+                .all(|method| route.covers(host, method, path));
+            if is_listed || (is_git_fetch && allowed.covers_git_fetch(host, path)) {
                 return Ok(Target {
                     allowed: allowed.clone(),
                     method: request.method().clone(),
@@ -230,7 +232,9 @@ fn refusal_status(kind: RequestKind, reason: Reason) -> StatusCode {
             StatusCode::PAYMENT_REQUIRED
         }
         (_, RequestKind::Model(_)) => StatusCode::BAD_REQUEST,
-        (_, RequestKind::Read | RequestKind::Write) => StatusCode::FORBIDDEN,
+        (_, RequestKind::Read | RequestKind::GitFetch | RequestKind::Write) => {
+            StatusCode::FORBIDDEN
+        }
     }
 }
 

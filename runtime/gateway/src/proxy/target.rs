@@ -11,6 +11,8 @@ use paddock_api::{
 use paddock_trust::EGRESS;
 use reqwest::Url;
 
+use super::git_fetch;
+
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
 /// A host, with the methods and paths on it, that the run may reach.
@@ -45,6 +47,14 @@ impl AllowedRoute {
             RouteSource::Operator | RouteSource::Agent => None,
         }
     }
+
+    /// Whether git's `POST` to `path` is a read on this route. Where the route lists `POST`, it is
+    /// a write like any other.
+    pub fn covers_git_fetch(&self, host: &str, path: &str) -> bool {
+        self.model_api().is_none()
+            && self.route.covers(host, "GET", path)
+            && !self.route.covers(host, "POST", path)
+    }
 }
 
 /// One request's destination, and the route that allows it.
@@ -62,6 +72,8 @@ pub enum RequestKind {
     Model(ModelApi),
     /// A request that is sent on with no body.
     Read,
+    /// The `POST` with which git fetches, on a route that only reads.
+    GitFetch,
     /// Any other request on a brokered route.
     Write,
 }
@@ -71,7 +83,7 @@ impl RequestKind {
     pub fn action(self) -> &'static str {
         match self {
             Self::Model(_) => MODEL_TOOL,
-            Self::Read => EGRESS,
+            Self::Read | Self::GitFetch => EGRESS,
             Self::Write => WRITE_TOOL,
         }
     }
@@ -94,10 +106,28 @@ impl Target {
         format!("{}://{}{}", route.scheme(), route.host, self.path)
     }
 
+    /// Returns the method that the route must list for this request.
+    pub fn listed_method(&self) -> &str {
+        if self.is_git_fetch() {
+            return "GET";
+        }
+        self.method.as_str()
+    }
+
+    fn is_git_fetch(&self) -> bool {
+        git_fetch::is_endpoint(&self.method, &self.path, self.query.as_deref())
+            && self
+                .allowed
+                .covers_git_fetch(&self.route().host, &self.path)
+    }
+
     /// Classifies a request to this target that comes with `body`.
     pub fn request_kind(&self, body: &impl hyper::body::Body) -> RequestKind {
         if let Some(api) = self.allowed.model_api() {
             return RequestKind::Model(api);
+        }
+        if self.is_git_fetch() {
+            return RequestKind::GitFetch;
         }
         if self.allowed.binding_id().is_none() {
             return RequestKind::Read;

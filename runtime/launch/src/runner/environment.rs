@@ -1,11 +1,14 @@
 //! Fills in a sandbox for a claimed run: its variables, its task files, its way to the gateway, and
 //! a coding agent's recipe. Secrets come later, in `secrets`.
 
-use std::time::Instant;
+use std::{
+    ffi::{OsStr, OsString},
+    time::Instant,
+};
 
 use anyhow::Result;
 use paddock_api::{common::variable::Source, json};
-use paddock_gateway::{Proxy, Settings};
+use paddock_gateway::{Proxy, Settings, java_options};
 use paddock_sandbox::{SandboxSpec, inside};
 use secrecy::ExposeSecret;
 
@@ -85,12 +88,28 @@ pub fn add_proxy(spec: &mut SandboxSpec, job: &Job, proxy: &Proxy) -> Result<()>
     let Some(certificate) = proxy.certificate() else {
         return Ok(());
     };
-    let files = [("ca.pem".into(), certificate.into())];
+    let trust_store = proxy.java_trust_store().unwrap_or_default();
+    let files = [
+        ("ca.pem".into(), certificate.as_bytes()),
+        ("ca.p12".into(), trust_store),
+    ];
     let directory = job.workspace.supply("gateway", files)?;
     for (name, value) in proxy.variables(inside::PROXY, &format!("{directory}/ca.pem")) {
         spec.env.entry(name.into()).or_insert(value.into());
     }
+    add_java_options(spec, &format!("{directory}/ca.p12"));
     Ok(())
+}
+
+/// Puts the gateway's options before the run's own, since a JVM takes the last of each.
+fn add_java_options(spec: &mut SandboxSpec, trust_store_path: &str) {
+    const VARIABLE: &str = "JAVA_TOOL_OPTIONS";
+    let mut options = OsString::from(java_options(inside::PROXY, trust_store_path));
+    if let Some(own) = spec.env.get(OsStr::new(VARIABLE)) {
+        options.push(" ");
+        options.push(own);
+    }
+    spec.set_env(VARIABLE, options);
 }
 
 /// If the job's program is a coding agent, adds its arguments, variables and settings.

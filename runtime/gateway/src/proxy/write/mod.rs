@@ -11,7 +11,7 @@ mod request;
 
 use std::time::Duration;
 
-use http::{HeaderMap, StatusCode, header::CONTENT_ENCODING};
+use http::StatusCode;
 use hyper::body::Incoming;
 use paddock_api::{
     Error, Result,
@@ -24,6 +24,7 @@ pub(super) use self::history::WriteHistory;
 use self::{history::WriteAttempt, outcome::ResponseRecorder, request::WriteRequest};
 use super::{
     Credential, Proxy, Target,
+    body::MAX_BODY,
     relay::{Relay, Responder},
 };
 
@@ -92,22 +93,11 @@ async fn read_request(
     request: http::Request<Incoming>,
 ) -> Result<WriteRequest> {
     let (mut head, incoming) = request.into_parts();
-    let body = if is_gzipped(&head.headers) {
-        head.headers.remove(CONTENT_ENCODING);
-        proxy.body_reader.read_gzipped(incoming).await?
-    } else {
-        proxy.body_reader.read(incoming).await?
-    };
+    let body = proxy
+        .body_reader
+        .read_inflated(&mut head.headers, incoming, MAX_BODY)
+        .await?;
     WriteRequest::new(target, &head.headers, body.into_bytes())
-}
-
-fn is_gzipped(headers: &HeaderMap) -> bool {
-    let encodings: Vec<_> = headers.get_all(CONTENT_ENCODING).iter().collect();
-    let [encoding] = encodings[..] else {
-        return false;
-    };
-    let encoding = encoding.as_bytes();
-    encoding.eq_ignore_ascii_case(b"gzip") || encoding.eq_ignore_ascii_case(b"x-gzip")
 }
 
 /// Puts the write to the step gate, and waits for a person for as long as the client waits.
