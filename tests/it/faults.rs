@@ -51,6 +51,16 @@ fn a_memory_hog_is_stopped() {
 }
 
 #[test]
+fn files_count_as_memory_and_a_run_that_they_stop_still_has_its_patch() {
+    let script = "echo kept > note; head -c 900M /dev/zero > /tmp/big";
+    let output = run_greedy(["--memory", "64MiB"], script);
+    let result = output.json();
+    assert_eq!(result["stop_reason"], "resource_limit");
+    assert!(result["patch"].is_string(), "{output:?}");
+    output.says("files went past its memory limit; raise it with --memory");
+}
+
+#[test]
 fn a_disk_filler_fills_only_its_own_and_still_gives_a_verdict() {
     let script = "head -c 100000000 /dev/zero > /tmp/big; \
                   paddock issue done $PADDOCK_ISSUE_ID --verdict reject";

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use paddock_agents::CodingAgent;
 use paddock_mcp::Servers;
-use paddock_sandbox::SandboxSpec;
+use paddock_sandbox::{HostCapacity, SandboxSpec};
 
 /// The operator's settings for a sandbox and its gateway.
 #[derive(Clone, Default)]
@@ -27,8 +27,9 @@ pub struct SandboxOptions {
     pub model_features: Vec<String>,
     /// The MCP servers whose declared tools the agent is offered.
     pub mcp: Option<Servers>,
-    /// `None` keeps the sandbox's default, as it does for the disk and for processes.
+    /// `None` leaves room for the processes and a full disk.
     pub memory_bytes: Option<u64>,
+    /// `None` keeps the sandbox's default, as it does for processes.
     pub disk_bytes: Option<u64>,
     pub max_processes: Option<u64>,
     /// For standard output and standard error together.
@@ -43,8 +44,9 @@ impl SandboxOptions {
         spec.mounts_ro.clone_from(&self.mounts);
         spec.hidden.extend_from_slice(&self.hidden);
         let limits = &mut spec.limits;
-        limits.memory_bytes = self.memory_bytes.unwrap_or(limits.memory_bytes);
         limits.disk_bytes = self.disk_bytes.unwrap_or(limits.disk_bytes);
+        let default_memory = HostCapacity::of_this_host().default_memory(limits.disk_bytes);
+        limits.memory_bytes = self.memory_bytes.unwrap_or(default_memory);
         limits.processes = self.max_processes.unwrap_or(limits.processes);
     }
 }

@@ -57,6 +57,6 @@ pub enum ScriptError {
     TimedOut { seconds: u64 },
     #[error("it is larger than the limit of {limit} bytes")]
     TooLarge { limit: u64 },
-    #[error("it needs more than the sandbox's memory limit")]
+    #[error("it needs more than the sandbox's memory limit; raise it with --memory")]
     OutOfMemory,
 }

@@ -18,6 +18,7 @@
 // On other systems only the types remain, and every start is refused.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
+mod capacity;
 mod doctor;
 mod error;
 mod handle;
@@ -30,6 +31,7 @@ mod spec;
 mod stage;
 mod wire;
 
+pub use capacity::{HostCapacity, MAX_DEFAULT_BYTES};
 pub use doctor::{HostCheck, diagnose};
 pub use error::{Error, ScriptError};
 pub use handle::{CommandExit, ControlHandle, Sandbox, SandboxOutcome, StartedSandbox};

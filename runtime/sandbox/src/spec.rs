@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, host};
+use crate::{Error, HostCapacity, host};
 
 /// One sandbox: its command and all that it may see. Not `Debug`, because `env` holds credentials.
 #[derive(Clone)]
@@ -102,8 +102,8 @@ pub struct TimeLimit {
 pub struct ResourceLimits {
     /// Processes and threads. Beyond it, `fork` fails.
     pub processes: u64,
-    /// Memory in use by all processes. Beyond it, the run ends with
-    /// [`CommandExit::OutOfMemory`](crate::Ending).
+    /// Memory in use by all processes and, unless a container holds them, by the sandbox's files.
+    /// Beyond it, the run ends with [`CommandExit::OutOfMemory`](crate::Ending).
     pub memory_bytes: u64,
     /// The workspace, the home directory, `/tmp` and `/dev/shm` together. Beyond it, writes fail.
     pub disk_bytes: u64,
@@ -112,15 +112,14 @@ pub struct ResourceLimits {
 }
 
 impl Default for ResourceLimits {
-    /// The disk is held in memory too, so the two defaults together leave the host a quarter of its
-    /// own.
+    /// The limits of a sandbox that is alone on this host.
     fn default() -> Self {
-        const MAX_BYTES: u64 = 8 << 30;
-        let memory = host::total_memory();
+        let host = HostCapacity::of_this_host();
+        let disk_bytes = host.default_disk();
         Self {
             processes: 4096,
-            memory_bytes: MAX_BYTES.min(memory / 2),
-            disk_bytes: MAX_BYTES.min(memory / 4),
+            memory_bytes: host.default_memory(disk_bytes),
+            disk_bytes,
             open_files: 16_384,
         }
     }

@@ -13,7 +13,7 @@ explain_checkout() {
     read -r first <"$state/errors" || true
     case $first in
     *"unable to write"* | *"No space left"*)
-        echo "its files do not fit in the sandbox's disk limit" >&2
+        echo "its files do not fit in the sandbox's disk limit; raise it with --disk" >&2
         ;;
     *) echo "$first" >&2 ;;
     esac

@@ -17,7 +17,7 @@ pub struct SandboxArgs {
     #[arg(long, value_name = "PATH", help_heading = "Limits")]
     mount_ro: Vec<PathBuf>,
 
-    /// Let the agent download from crates, npm, pypi, or a host or URL. It can only read
+    /// Let the agent download from crates, go, maven, npm, pypi, or a host or URL. It can only read
     #[arg(long, value_name = "WHAT", value_delimiter = ',', value_parser = egress)]
     #[arg(help_heading = "Gateway")]
     egress: Vec<String>,
@@ -46,8 +46,9 @@ pub struct SandboxArgs {
     #[arg(help_heading = "Gateway", hide_short_help = true)]
     allow_feature: Vec<String>,
 
-    /// The memory for all of the agent's processes, such as 2GiB [default: 8GiB, or half of the
-    /// host's]
+    /// The memory for the agent's processes and, outside Kubernetes, its files, such as 2GiB
+    /// [default: 8GiB more than --disk, within three quarters of the host's, which a runner's slots
+    /// share]
     #[arg(long, value_name = "SIZE", help_heading = "Limits")]
     memory: Option<ByteSize>,
 

@@ -37,7 +37,7 @@ use super::{
     streams::{self, OutputLimit},
 };
 use crate::{
-    driver::{RunOutline, RunningSandbox},
+    driver::{ProgramSource, RunOutline, RunningSandbox},
     transfer,
 };
 
@@ -324,13 +324,22 @@ impl Supervisor<'_> {
         } else if ending == CommandExit::Expired {
             Some(self.expired())
         } else if ending == CommandExit::OutOfMemory {
-            let problem = anyhow!("the agent went past its memory limit; raise it with --memory");
-            Some(Stop::because(StopReason::ResourceLimit, problem))
+            Some(self.out_of_memory())
         } else if self.output_limit.exceeded.is_cancelled() {
             Some(self.too_much_output())
         } else {
             None
         }
+    }
+
+    fn out_of_memory(&self) -> Stop {
+        let counted = match self.job.driver.programs() {
+            ProgramSource::Host => "processes and files",
+            ProgramSource::Image => "processes",
+        };
+        let problem =
+            anyhow!("the agent's {counted} went past its memory limit; raise it with --memory");
+        Stop::because(StopReason::ResourceLimit, problem)
     }
 
     /// The job's `stop` was cancelled. Whoever stops a runner has not asked for the work from its

@@ -6,12 +6,14 @@ mod identity;
 mod installation;
 mod launch;
 mod links;
+mod memory;
 mod planner;
 mod program;
 mod view;
 
 pub(crate) use checks::checks;
 pub(crate) use launch::launch;
+pub(crate) use memory::total_memory;
 
 use crate::{Error, SandboxSpec};
 
@@ -19,14 +21,4 @@ use crate::{Error, SandboxSpec};
 pub(crate) fn check(spec: &SandboxSpec) -> Result<(), Error> {
     planner::plan(spec)?;
     Ok(())
-}
-
-#[allow(
-    clippy::useless_conversion,
-    reason = "the field is narrower on 32-bit targets"
-)]
-/// The host's memory, in bytes.
-pub(crate) fn total_memory() -> u64 {
-    let info = rustix::system::sysinfo();
-    u64::from(info.totalram) * u64::from(info.mem_unit)
 }

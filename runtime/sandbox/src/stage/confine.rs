@@ -12,7 +12,7 @@ use rustix::process::{DumpableBehavior, Gid, Resource, Rlimit, Uid, getrlimit, s
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use super::seccomp::SeccompFilters;
-use super::{InitContext, rootfs, sys};
+use super::{InitContext, priority, rootfs, sys};
 use crate::plan::SandboxUser;
 use crate::wire::InitError;
 use crate::{ResourceLimits, inside};
@@ -115,6 +115,10 @@ impl Confinement {
         // At 0 the kernel would still pipe a core dump to the host's crash handler. At 1 it does
         // not.
         lower_limit(Resource::Core, 1)?;
+        priority::lower_this_process()?;
+        // At 0, these let no process raise its priority again.
+        lower_limit(Resource::Nice, 0)?;
+        lower_limit(Resource::Rtprio, 0)?;
         keep_only(CapabilitySet::empty())?;
         thread::set_no_new_privs(true)?;
         if let Some(landlock) = &self.landlock {

@@ -9,6 +9,7 @@ use std::path::Path;
 use rustix::process::{self, DumpableBehavior, Signal};
 
 use super::confine::{self, Confinement};
+use super::memory::MemoryMeter;
 use super::monitor::{Monitor, RunningCommand};
 use super::script::{self, ScriptResult};
 use super::spawn::Spawner;
@@ -26,7 +27,11 @@ pub(super) fn run(control: &UnixStream) -> Result<(), InitError> {
         .context("receiving the pipes")?;
 
     sys::reset_signals();
-    let (api, confinement) = if plan.in_container {
+    let Prepared {
+        api,
+        confinement,
+        memory,
+    } = if plan.in_container {
         prepare_container(&plan)?
     } else {
         prepare_namespaces(&plan)?
@@ -41,10 +46,10 @@ pub(super) fn run(control: &UnixStream) -> Result<(), InitError> {
         confinement,
         stderr,
     };
-    let monitor = Monitor {
+    let mut monitor = Monitor {
         control,
         spawner: &spawner,
-        memory_limit: plan.limits.memory_bytes,
+        memory,
     };
     if let Some(setup) = &plan.setup {
         script::run(setup, &spawner, &monitor)?.map_err(InitError::Setup)?;
@@ -69,6 +74,10 @@ pub(super) fn run(control: &UnixStream) -> Result<(), InitError> {
     if !plan.in_container {
         mounts::make_writable(state_directory).context("making the state directory writable")?;
     }
+    monitor
+        .memory
+        .make_room_for_closing()
+        .context("measuring memory")?;
     let closing = match &plan.closing {
         Some(closing) => Some(script::run(closing, &spawner, &monitor)?),
         None => None,
@@ -76,26 +85,43 @@ pub(super) fn run(control: &UnixStream) -> Result<(), InitError> {
     report_end(control, ending, closing)
 }
 
-/// Sets init up in a container, which provides the isolation. Returns the API listener, and the
-/// restrictions for init's children.
-fn prepare_container(plan: &InitPlan) -> Result<(UnixListener, Confinement), InitError> {
+/// What init has once the sandbox is built.
+struct Prepared {
+    api: UnixListener,
+    /// The restrictions for init's children.
+    confinement: Confinement,
+    memory: MemoryMeter,
+}
+
+/// Sets init up in a container, which provides the isolation.
+fn prepare_container(plan: &InitPlan) -> Result<Prepared, InitError> {
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
         .context("hiding init's memory")?;
     let api = UnixListener::bind(inside::API_SOCKET).context("creating the api socket")?;
     let confinement = Confinement::in_container(plan.limits)?;
-    Ok((api, confinement))
+    let memory = MemoryMeter::in_container(plan.limits.memory_bytes);
+    Ok(Prepared {
+        api,
+        confinement,
+        memory,
+    })
 }
 
-/// Builds the sandbox in the new namespaces, and drops init's privileges. Returns the API listener,
-/// and the restrictions for init's children.
-fn prepare_namespaces(plan: &InitPlan) -> Result<(UnixListener, Confinement), InitError> {
+/// Builds the sandbox in the new namespaces, and drops init's privileges.
+fn prepare_namespaces(plan: &InitPlan) -> Result<Prepared, InitError> {
     process::setsid().context("detaching from the terminal")?;
     rustix::system::sethostname(rootfs::HOSTNAME.as_bytes()).context("setting the host name")?;
     sys::enable_loopback().context("enabling the loopback interface")?;
-    let api = rootfs::build(plan)?;
+    let (api, disks) = rootfs::build(plan)?;
+    let memory =
+        MemoryMeter::with_disks(plan.limits.memory_bytes, disks).context("measuring memory")?;
     let confinement = Confinement::new(plan.limits)?;
     confine::demote_init(plan.user).context("dropping privileges")?;
-    Ok((api, confinement))
+    Ok(Prepared {
+        api,
+        confinement,
+        memory,
+    })
 }
 
 /// Sends the last event. The closing script's output goes with it as a descriptor.

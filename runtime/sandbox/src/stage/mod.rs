@@ -3,10 +3,13 @@
 //! Both have one thread, so they may fork. Their standard input is the control socket.
 
 mod confine;
+mod disks;
 mod init;
 mod memory;
 mod monitor;
 mod mounts;
+mod priority;
+mod processes;
 mod rootfs;
 mod script;
 mod seccomp;

@@ -1,5 +1,5 @@
 //! Init's event loop. While it waits for one child, it reaps orphans, handles the host's requests,
-//! and enforces the limits on time and memory.
+//! enforces the limits on time and memory, and lowers the priority of new sessions.
 
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
@@ -8,9 +8,10 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
 
+use super::memory::MemoryMeter;
 use super::services::RuntimeServices;
 use super::spawn::Spawner;
-use super::{InitContext, memory, report, sys};
+use super::{InitContext, priority, processes, report, sys};
 use crate::wire::{self, InitError, InitEvent, InitRequest};
 use crate::{CommandExit, TimeLimit};
 
@@ -25,7 +26,7 @@ const MAX_REAPED: usize = 4096;
 pub(super) struct Monitor<'a> {
     pub control: &'a UnixStream,
     pub spawner: &'a Spawner<'a>,
-    pub memory_limit: u64,
+    pub memory: MemoryMeter,
 }
 
 /// The state that exists only while the command runs. The host's requests apply only then.
@@ -120,6 +121,11 @@ impl Monitor<'_> {
             let has_request = !fds[0].revents().is_empty();
 
             if let Some(ending) = reap(child) {
+                // A child that has just filled the memory with files may end before it is measured.
+                let is_full = self.memory.is_exceeded_by_files();
+                if is_full.context("measuring memory")? {
+                    break Some(CommandExit::OutOfMemory);
+                }
                 break Some(ending);
             }
             if let Some(command) = &mut command {
@@ -137,8 +143,14 @@ impl Monitor<'_> {
                 break None;
             }
             if memory_measured_at.elapsed() >= TICK {
-                if memory::exceeds(self.memory_limit) {
+                let processes = processes::all();
+                let is_exceeded = self.memory.is_exceeded(&processes);
+                if is_exceeded.context("measuring memory")? {
                     break Some(CommandExit::OutOfMemory);
+                }
+                // A container's share of the processors is that of its cgroup.
+                if !self.spawner.plan.in_container {
+                    priority::lower_sessions(&processes).context("lowering priorities")?;
                 }
                 memory_measured_at = Instant::now();
             }

@@ -15,6 +15,7 @@ use rustix::fs::Mode;
 use rustix::mount::{MountPropagationFlags, UnmountFlags, mount_change, unmount};
 use rustix::process::{chdir, pivot_root, umask};
 
+use super::disks::Disks;
 use super::{InitContext, mounts};
 use crate::inside;
 use crate::plan::{EntryKind, InitPlan, SandboxUser};
@@ -60,8 +61,9 @@ const COVERED: [&str; 5] = [
 /// size of a tmpfs does not count.
 const BYTES_PER_INODE: u64 = 4096;
 
-/// Builds and enters the root file system, and returns the listener behind [`inside::API_SOCKET`].
-pub(super) fn build(plan: &InitPlan) -> Result<UnixListener, InitError> {
+/// Builds and enters the root file system. Returns the listener behind [`inside::API_SOCKET`], and
+/// the file systems that can be written to.
+pub(super) fn build(plan: &InitPlan) -> Result<(UnixListener, Disks), InitError> {
     umask(Mode::from_raw_mode(0o022));
     enter_staging_root().context("making a private root")?;
     add_writable(plan).context("mounting the writable directories")?;
@@ -89,8 +91,10 @@ pub(super) fn build(plan: &InitPlan) -> Result<UnixListener, InitError> {
     }
 
     let api = bind_api_socket().context("creating the api socket")?;
+    let disks = Disks::open(&[Path::new("/disk"), &in_new_root(inside::STATE_DIR)])
+        .context("opening the writable directories")?;
     enter_new_root().context("entering the new root")?;
-    Ok(api)
+    Ok((api, disks))
 }
 
 fn in_new_root(path: impl AsRef<OsStr>) -> PathBuf {
@@ -134,12 +138,16 @@ fn enter_new_root() -> io::Result<()> {
 
 fn add_writable(plan: &InitPlan) -> io::Result<()> {
     let SandboxUser { uid, gid, .. } = plan.user;
-    // To tmpfs, zero means no limit.
-    let size = plan.limits.disk_bytes.max(1);
-    let inodes = (size / BYTES_PER_INODE).max(1024);
-    let options = format!("size={size},nr_inodes={inodes},mode=755,uid={uid},gid={gid}");
+    let inodes = (plan.limits.disk_bytes / BYTES_PER_INODE).max(1024);
+    let options_for = |size: u64| {
+        // To tmpfs, zero means no limit.
+        let size = size.max(1);
+        format!("size={size},nr_inodes={inodes},mode=755,uid={uid},gid={gid}")
+    };
 
-    mounts::mount_new("tmpfs", Path::new("/disk"), &options)?;
+    // Memory is only sampled. With this size, no burst of writes gets past its limit.
+    let size = plan.limits.disk_bytes.min(plan.limits.memory_bytes);
+    mounts::mount_new("tmpfs", Path::new("/disk"), &options_for(size))?;
     for path in WRITABLE {
         let directory = below("/disk", path.as_ref());
         fs::create_dir_all(&directory)?;
@@ -148,6 +156,7 @@ fn add_writable(plan: &InitPlan) -> io::Result<()> {
     }
     // The state directory has a tmpfs of its own, so that a command that fills its disk leaves the
     // closing script room.
+    let options = options_for(plan.limits.disk_bytes);
     mounts::mount_new("tmpfs", &in_new_root(inside::STATE_DIR), &options)
 }
 

@@ -96,6 +96,11 @@ const SOCKET_FAMILIES: [i32; 4] = [
     libc::AF_NETLINK,
 ];
 
+/// The bits of an I/O priority that hold its class, the ordinary class, and its lowest level.
+const IO_CLASS_MASK: u64 = 7 << 13;
+const IO_BEST_EFFORT: i32 = 2 << 13;
+const IO_LOWEST_LEVEL: i32 = 7;
+
 /// The rules for each refused call. A call is refused when all the conditions of any one of its
 /// rules hold, and always if it has no rules.
 type SyscallRules = BTreeMap<c_long, Vec<SeccompRule>>;
@@ -161,12 +166,19 @@ fn forbidden_arguments() -> Result<SyscallRules, BackendError> {
     // Init has the command's user id, and with no descriptors it could not watch memory.
     let limits_of_init = SeccompRule::new(vec![argument(0, Eq, 1)?])?;
 
+    // No privilege is needed to choose any level of this class.
+    let higher_io_priority = SeccompRule::new(vec![
+        argument(2, MaskedEq(IO_CLASS_MASK), IO_BEST_EFFORT)?,
+        argument(2, Ne, IO_BEST_EFFORT | IO_LOWEST_LEVEL)?,
+    ])?;
+
     Ok(SyscallRules::from([
         (libc::SYS_clone, new_namespace),
         (libc::SYS_socket, vec![other_family.clone(), other_netlink]),
         (libc::SYS_socketpair, vec![other_family]),
         (libc::SYS_ioctl, terminal_input),
         (libc::SYS_prlimit64, vec![limits_of_init]),
+        (libc::SYS_ioprio_set, vec![higher_io_priority]),
     ]))
 }
 

@@ -1,8 +1,10 @@
 //! Probes for what a shell cannot try. This binary is `paddock` inside the sandbox, so `paddock
 //! probe NAME` runs one.
 
+use std::fs::File;
 use std::io::{self, Write};
 use std::net::{TcpListener, TcpStream, ToSocketAddrs};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -21,6 +23,7 @@ pub fn enter() {
         ["probe", "calls"] => calls(),
         ["probe", "threads", count] => spawn_threads(count.parse().unwrap()),
         ["probe", "hold", mebibytes] => hold_memory(mebibytes.parse().unwrap()),
+        ["probe", "map", path, mebibytes] => map_shared(path, mebibytes.parse().unwrap()),
         ["probe", "caller", script] => caller(script),
         _ => return,
     };
@@ -101,6 +104,30 @@ fn hold_memory(mebibytes: usize) -> io::Result<()> {
     let held = std::hint::black_box(vec![1u8; mebibytes << 20]);
     std::thread::sleep(Duration::from_secs(20));
     drop(held);
+    Ok(())
+}
+
+/// Maps the start of a file, writes to every page, and stays long enough to be measured.
+#[allow(unsafe_code, reason = "a mapping is what is under test")]
+fn map_shared(path: &str, mebibytes: usize) -> io::Result<()> {
+    let file = File::options().read(true).write(true).open(path)?;
+    let length = mebibytes << 20;
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    let anywhere = std::ptr::null_mut();
+    // SAFETY: the mapping is new, and only its own bytes are written.
+    unsafe {
+        let start = libc::mmap(
+            anywhere,
+            length,
+            access,
+            libc::MAP_SHARED,
+            file.as_raw_fd(),
+            0,
+        );
+        assert_ne!(start, libc::MAP_FAILED);
+        start.cast::<u8>().write_bytes(1, length);
+    }
+    std::thread::sleep(Duration::from_secs(2));
     Ok(())
 }
 
