@@ -7,6 +7,7 @@ mod dispatch;
 mod job;
 mod program;
 mod repositories;
+mod slots;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -17,8 +18,8 @@ use paddock_launch::{Report, Runner, SandboxOptions, driver::SandboxDriver};
 use paddock_workspace::remove_abandoned;
 use tokio_util::sync::CancellationToken;
 
-pub use crate::repositories::RepositoryLocation;
 use crate::{dispatch::Dispatcher, repositories::Repositories};
+pub use crate::{repositories::RepositoryLocation, slots::Slots};
 
 /// What the runner's operator has decided.
 pub struct RunnerSettings {

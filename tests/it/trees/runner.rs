@@ -224,3 +224,13 @@ fn a_woken_runs_changes_outlast_its_runner() {
     let patch = paddock.run(&["runs", "patch", &issue]).exits(0).stdout;
     assert!(patch.ends_with("+made\n"));
 }
+
+#[test]
+fn a_runner_warns_only_of_slots_that_its_operator_made_too_large() {
+    let paddock = Paddock::new();
+    let sized = paddock.run(&["runner", "--until-idle"]).exits(0);
+    assert!(!sized.stderr.contains("warning"), "{sized:?}");
+    let too_large = ["runner", "--until-idle", "--slots=1000", "--memory=1TiB"];
+    let output = paddock.run(&too_large).exits(0);
+    output.says("lower --slots or --memory");
+}

@@ -6,13 +6,15 @@ mod printer;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
+use bytesize::ByteSize;
 use paddock_api::{Channel, ServiceName};
 use paddock_host::data_dir::Part;
 use paddock_launch::{
-    Runner,
+    Runner, SandboxOptions,
     driver::{KubernetesDriver, LocalDriver, SandboxDriver},
 };
-use paddock_runner::{RepositoryLocation, RunnerService, RunnerSettings};
+use paddock_runner::{RepositoryLocation, RunnerService, RunnerSettings, Slots};
+use paddock_sandbox::HostCapacity;
 use strum::VariantArray;
 
 use self::{kubernetes::KubernetesArgs, printer::RunPrinter};
@@ -34,10 +36,11 @@ pub struct Args {
     #[arg(long = "company", value_name = "NAME", value_delimiter = ',')]
     companies: Vec<String>,
 
-    /// How many runs to carry out at one time
-    #[arg(long, value_name = "N", default_value_t = 4)]
+    /// How many runs to carry out at one time [default: 4, or fewer if this host's memory does not
+    /// hold them]
+    #[arg(long, value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000))]
-    slots: u32,
+    slots: Option<u32>,
 
     /// Exit once all work is done or is waiting for a person
     #[arg(long)]
@@ -70,9 +73,30 @@ impl Args {
         Ok(Arc::new(LocalDriver))
     }
 
+    /// Sizes the slots, and warns if the operator's own sizes do not fit this host.
+    fn slots(&self, sandbox: &SandboxOptions) -> Result<Slots> {
+        if self.kubernetes.is_chosen() {
+            return Ok(Slots::in_cluster(self.slots, sandbox));
+        }
+        let host = HostCapacity::of_this_host();
+        let slots = Slots::on_host(host, self.slots, sandbox)?;
+        if slots.total_memory() > host.for_sandboxes() {
+            note(format_args!(
+                "paddock: warning: runs may use {} together, and this host has {} to spare; lower \
+                 --slots or --memory",
+                ByteSize(slots.total_memory()),
+                ByteSize(host.for_sandboxes()),
+            ));
+        }
+        Ok(slots)
+    }
+
     async fn settings(&self, options: &Options) -> Result<RunnerSettings> {
         let staging_directory = options.data_dir()?.part(Part::Staging)?;
-        let sandbox = self.sandbox.options(options)?;
+        let mut sandbox = self.sandbox.options(options)?;
+        let slots = self.slots(&sandbox)?;
+        sandbox.memory_bytes = Some(slots.memory_bytes);
+        sandbox.disk_bytes = Some(slots.disk_bytes);
         let driver = self.driver().await?;
         Ok(RunnerSettings {
             driver,
@@ -80,7 +104,7 @@ impl Args {
             repositories: self.repo.clone(),
             staging_directory,
             load_agent_files: self.load_agent_files,
-            slots: self.slots,
+            slots: slots.count,
             until_idle: self.until_idle,
             shutdown_grace: self.grace,
         })
