@@ -7,10 +7,19 @@ use crate::{Error, SourceRepository, merge_base};
 impl SourceRepository {
     /// Takes the default branch as the base or, for a commit that is on it already, that commit's
     /// parent. Only a repository's first commit is left without a base.
+    ///
+    /// For a working tree on the default branch, the base is `HEAD`.
     pub async fn choose_base(&mut self) -> Result<(), Error> {
-        let git = Git::in_source(&self.given);
+        if self
+            .snapshot
+            .as_ref()
+            .is_some_and(|copy| copy.head.is_none())
+        {
+            return Ok(());
+        }
+        let git = self.git();
         let branches = Branches::read(&git, &self.root, self.kind).await?;
-        let candidates = branches.default_candidates(&self.commit);
+        let candidates = branches.default_candidates(self.last_committed());
         let Some((default, others)) = candidates.split_first() else {
             return Err(branches.unknown_default_error());
         };
@@ -21,6 +30,11 @@ impl SourceRepository {
             }
         }
 
+        if self.snapshot.is_some() && merge_base == self.last_committed() {
+            self.base = Some(merge_base.clone());
+            self.merge_base = Some(merge_base);
+            return Ok(());
+        }
         if merge_base == self.commit {
             // The last commit of a merged branch is only a part of its change.
             if branches.has_tip(&self.commit) && !self.was_tip_of(&git, default).await? {

@@ -18,6 +18,7 @@ fi
 export GIT_DIR="$state/git" GIT_WORK_TREE="$workspace"
 chmod u+rwx "$workspace"
 cd "$workspace"
+for_each_submodule remove_gitfile
 
 # Leave only what git can read without harm. It would obey the configuration of a nested repository,
 # wait for ever on a FIFO called .gitignore, and skip a directory that it may not enter.
@@ -27,6 +28,7 @@ find . \( -type d ! -perm -700 -exec chmod u+rwx {} \; \
     -exec rm -rf {} + >"$state/unsupported"
 
 # Git does not look into a submodule's directory.
+for_each_submodule list_submodule_changes >>"$state/unsupported"
 if [ -s "$input/submodules" ]; then
     # shellcheck disable=SC2016 # The inner shell expands it.
     xargs -0 sh -c 'for path; do

@@ -25,10 +25,13 @@ pub enum Error {
     )]
     ForeignOwner(PathBuf),
     #[error(
-        "the repository at `{}` has no commit on its current branch; commit something first",
+        "the repository at `{}` has no commit on its current branch; commit something first, or \
+         pass --dirty",
         .0.display()
     )]
     NoCommits(PathBuf),
+    #[error("the repository at `{}` has no working tree; leave out --dirty", .0.display())]
+    NoWorkingTree(PathBuf),
     #[error("{0:?} is not a valid ref; name one branch, tag or commit")]
     InvalidRef(String),
     #[error("`{0}` names no commit in this repository; check the spelling, or fetch it first")]

@@ -5,7 +5,8 @@
 //! configuration, attributes, replace refs, hooks or remotes. So no filter, text conversion or lazy
 //! fetch can start, and temporary files land in the scratch repository.
 //!
-//! Only [`run_with_user_env`] is different, and it is only for talking to a remote.
+//! Only [`run_with_user_env`] and the fetch of a submodule are different, and they are only for
+//! talking to a remote.
 
 use std::ffi::OsString;
 use std::io;
@@ -26,6 +27,8 @@ const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 pub(crate) struct Git {
     directory: PathBuf,
     env: Vec<(&'static str, OsString)>,
+    /// Other directories of objects that it can read.
+    borrowed_objects: Vec<PathBuf>,
 }
 
 impl Git {
@@ -33,7 +36,13 @@ impl Git {
     pub(crate) fn in_source(directory: &Path) -> Self {
         let mut git = Self::in_directory(directory);
         // These lead git to the user's `safe.directory` setting and their global ignore list.
-        for name in ["HOME", "XDG_CONFIG_HOME", "SUDO_UID"] {
+        for name in [
+            "HOME",
+            "XDG_CONFIG_HOME",
+            "GIT_CONFIG_GLOBAL",
+            "GIT_CONFIG_SYSTEM",
+            "SUDO_UID",
+        ] {
             if let Some(value) = std::env::var_os(name) {
                 git.env.push((name, value));
             }
@@ -43,9 +52,13 @@ impl Git {
 
     /// Runs git in a scratch repository, which can also read the objects in `borrowed_objects`.
     pub(crate) fn in_scratch(scratch: &Path, borrowed_objects: &Path) -> Self {
+        Self::in_isolation(scratch).borrowing(borrowed_objects)
+    }
+
+    /// Runs git in a scratch repository that has only its own objects.
+    pub(crate) fn in_isolation(scratch: &Path) -> Self {
         Self::in_directory(scratch)
             .with_env("GIT_DIR", scratch)
-            .with_env("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(borrowed_objects))
             .with_env("GIT_CONFIG_NOSYSTEM", "1")
             .with_env("GIT_ATTR_NOSYSTEM", "1")
     }
@@ -54,7 +67,20 @@ impl Git {
         Self {
             directory: directory.into(),
             env: Vec::new(),
+            borrowed_objects: Vec::new(),
         }
+    }
+
+    /// Lets git read the objects in one more directory.
+    pub(crate) fn borrowing(mut self, objects: &Path) -> Self {
+        self.borrowed_objects.push(objects.into());
+        self
+    }
+
+    /// Gives a scratch repository a working tree, and runs git at the top of it.
+    pub(crate) fn in_work_tree(mut self, root: &Path) -> Self {
+        self.directory = root.into();
+        self.with_env("GIT_WORK_TREE", root)
     }
 
     pub(crate) fn with_env(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
@@ -112,6 +138,11 @@ impl Git {
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
+        let borrowed: Vec<_> = self
+            .borrowed_objects
+            .iter()
+            .map(|path| quoted(path))
+            .collect();
         let mut command = Command::new("git");
         command
             .args(["-c", "core.fsmonitor="])
@@ -130,6 +161,7 @@ impl Git {
             .env("GIT_NO_LAZY_FETCH", "1")
             // Stops the same fetch in a git too old for the variable above.
             .env("GIT_ALLOW_PROTOCOL", "")
+            .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", borrowed.join(":"))
             .envs(self.env.iter().map(|(name, value)| (name, value)))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -190,7 +222,7 @@ pub(crate) async fn run_with_user_env(
 
 /// `PATH` without its relative entries. With `.` on it, the checkout under review could supply its
 /// own `git`.
-fn absolute_search_path() -> OsString {
+pub(crate) fn absolute_search_path() -> OsString {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let absolute = std::env::split_paths(&path).filter(|directory| directory.is_absolute());
     match std::env::join_paths(absolute) {

@@ -1,11 +1,13 @@
 //! Chooses the commits that go into the workspace, which is a shallow clone.
 //!
 //! It gets the commits under review and a little of what came before them. That is enough for `git
-//! log` and `git diff`, and makes the cost of a run independent of the age of the repository.
+//! log` and `git diff`, and makes the cost of a run independent of the age of the repository. It
+//! goes further back, within a bound, only to reach the nearest tags.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use crate::git::Git;
+use crate::tags::Tags;
 use crate::{Error, SourceRepository};
 
 const MAX_REVIEWED_COMMITS: usize = 1000;
@@ -15,6 +17,8 @@ const MAX_EARLIER_COMMITS: usize = 50;
 pub(crate) struct ShallowHistory {
     /// The commits whose parents are left out.
     ends: BTreeSet<String>,
+    /// All of its commits, each with a number that is lower for a nearer one.
+    positions: HashMap<String, usize>,
 }
 
 impl ShallowHistory {
@@ -24,14 +28,15 @@ impl ShallowHistory {
         git: &Git,
         source: &SourceRepository,
         source_shallow: &str,
+        tags: &Tags,
     ) -> Result<Self, Error> {
         let start = source.merge_base.as_ref().unwrap_or(&source.commit);
-        let mut listing = list_with_parents(git, start, MAX_EARLIER_COMMITS).await?;
-        if let Some(merge_base) = &source.merge_base {
-            let reviewed = format!("{merge_base}..{}", source.commit);
-            listing.push('\n');
-            listing += &list_with_parents(git, &reviewed, MAX_REVIEWED_COMMITS).await?;
-        }
+        let (to_tags, reviewed, earlier) = tokio::try_join!(
+            tags.history_needed(git, &source.commit),
+            list_reviewed(git, source),
+            list_with_parents(git, start, MAX_EARLIER_COMMITS),
+        )?;
+        let listing = [to_tags, reviewed, earlier].join("\n");
         Ok(Self::from_listing(&listing, source_shallow))
     }
 
@@ -48,14 +53,21 @@ impl ShallowHistory {
             .filter(|id| !listed.contains(id) || source_ends.contains(id))
             .map(String::from)
             .collect();
-        Self { ends }
+        let positions = number_in_order(listing.split_whitespace());
+        Self { ends, positions }
     }
 
     /// Only the two ends of the diff, for a clone that lacks the files of other commits.
     pub(crate) fn tips_only(source: &SourceRepository) -> Self {
         Self {
             ends: source.tips().map(String::from).collect(),
+            positions: number_in_order(source.tips()),
         }
+    }
+
+    /// How far back a commit is, if the workspace has it.
+    pub(crate) fn position(&self, commit: &str) -> Option<usize> {
+        self.positions.get(commit).copied()
     }
 
     /// The content of git's `shallow` file.
@@ -64,7 +76,28 @@ impl ShallowHistory {
     }
 }
 
-async fn list_with_parents(git: &Git, range: &str, max_count: usize) -> Result<String, Error> {
+fn number_in_order<'a>(commits: impl Iterator<Item = &'a str>) -> HashMap<String, usize> {
+    let mut positions = HashMap::new();
+    for (position, commit) in commits.enumerate() {
+        positions.entry(commit.to_owned()).or_insert(position);
+    }
+    positions
+}
+
+async fn list_reviewed(git: &Git, source: &SourceRepository) -> Result<String, Error> {
+    let Some(merge_base) = &source.merge_base else {
+        return Ok(String::new());
+    };
+    let range = format!("{merge_base}..{}", source.commit);
+    list_with_parents(git, &range, MAX_REVIEWED_COMMITS).await
+}
+
+/// Lists the newest commits of a range, each on a line with its parents.
+pub(crate) async fn list_with_parents(
+    git: &Git,
+    range: &str,
+    max_count: usize,
+) -> Result<String, Error> {
     let limit = format!("--max-count={max_count}");
     git.text(&["rev-list", "--parents", &limit, range, "--"])
         .await

@@ -7,16 +7,20 @@
 //!   git/                the workspace's .git, before its index exists
 //!   review.diff
 //!   checkout, withheld  the paths to check out and to leave out
-//!   guarded, submodules the withheld files' index records, and the paths of submodules
+//!   guarded, submodules the withheld files' index records, and the paths of empty submodules
 //!   copies, INDEX.txt   the withheld files under their data names, and what each one is
 //!   stand-ins           the base's instruction files, of which `untracked` are not in the commit
 //! ```
+//!
+//! `submodules/layout.rs` describes what is added for the submodules that are checked out.
 
 use paddock_sandbox::inside::INPUT_DIR;
 
 use crate::history::ShallowHistory;
 use crate::load_guard::{self, StandIn};
 use crate::staging::StagingDir;
+use crate::submodules::SubmoduleFiles;
+use crate::tags::Tag;
 use crate::tree::GitTreeEntry;
 use crate::{Error, SourceRepository};
 
@@ -25,8 +29,7 @@ use crate::{Error, SourceRepository};
 const ATTRIBUTES: &str = "* !diff !merge -text !eol -ident -filter !working-tree-encoding \
                           -export-ignore -export-subst\n";
 
-const WORKSPACE_CONFIG: &str =
-    "[user]\nname = agent\nemail = agent@paddock.invalid\n[gc]\nauto = 0\n";
+const WORKSPACE_CONFIG: &str = "[user]\nname = agent\nemail = agent@paddock.invalid\n[gc]\nauto = 0\n[submodule]\nactive = .\n";
 /// Nothing in the staging directory outlives the run, so nothing needs to reach the disk.
 const SCRATCH_CONFIG: &str = "[core]\nfsync = none\nfileMode = false\n";
 
@@ -36,28 +39,43 @@ pub(crate) fn write_scratch(
     source: &SourceRepository,
     shallow: &str,
 ) -> Result<(), Error> {
-    write_repository(staging, "scratch", source, SCRATCH_CONFIG)?;
+    write_repository(staging, "scratch", &source.object_format, SCRATCH_CONFIG)?;
     staging.write("scratch/HEAD", format!("{}\n", source.commit))?;
     staging.make_directory("input/objects/pack")?;
     write_shallow(staging, "scratch", shallow)
 }
 
-/// Writes the workspace's `.git`, which has the branches `review` and `base`.
+/// Writes the workspace's `.git`, which has the branches `review` and `base`, and the tags.
 pub(crate) fn write_git_directory(
     staging: &StagingDir,
     source: &SourceRepository,
     history: &ShallowHistory,
+    tags: &[&Tag],
 ) -> Result<(), Error> {
-    write_repository(staging, "input/git", source, WORKSPACE_CONFIG)?;
+    write_workspace_repository(staging, "input/git", &source.object_format)?;
     staging.write("input/git/HEAD", "ref: refs/heads/review\n")?;
     let commit = &source.commit;
     staging.write("input/git/refs/heads/review", format!("{commit}\n"))?;
     if let Some(merge_base) = &source.merge_base {
         staging.write("input/git/refs/heads/base", format!("{merge_base}\n"))?;
     }
-    let alternates = format!("{INPUT_DIR}/objects\n");
-    staging.write("input/git/objects/info/alternates", alternates)?;
+    let mut packed_refs = String::new();
+    for tag in tags {
+        packed_refs += &format!("{} refs/tags/{}\n", tag.id, tag.name);
+    }
+    staging.write("input/git/packed-refs", packed_refs)?;
     write_shallow(staging, "input/git", &history.shallow_file())
+}
+
+/// Writes a git directory for the sandbox, which borrows the packs and has no `HEAD` yet.
+pub(crate) fn write_workspace_repository(
+    staging: &StagingDir,
+    name: &str,
+    object_format: &str,
+) -> Result<(), Error> {
+    write_repository(staging, name, object_format, WORKSPACE_CONFIG)?;
+    let alternates = format!("{INPUT_DIR}/objects\n");
+    staging.write(&format!("{name}/objects/info/alternates"), alternates)
 }
 
 fn write_shallow(staging: &StagingDir, repository: &str, shallow: &str) -> Result<(), Error> {
@@ -68,13 +86,14 @@ fn write_shallow(staging: &StagingDir, repository: &str, shallow: &str) -> Resul
     staging.write(&format!("{repository}/shallow"), shallow)
 }
 
-fn write_repository(
+/// Writes a git directory that has no `HEAD` yet.
+pub(crate) fn write_repository(
     staging: &StagingDir,
     name: &str,
-    source: &SourceRepository,
+    object_format: &str,
     more_config: &str,
 ) -> Result<(), Error> {
-    let format = match source.object_format.as_str() {
+    let format = match object_format {
         // Version 0, which git libraries of any age can open.
         "sha1" => "repositoryFormatVersion = 0".into(),
         other => format!("repositoryFormatVersion = 1\n[extensions]\nobjectFormat = {other}"),
@@ -92,6 +111,7 @@ pub(crate) fn write_lists(
     shown: &[GitTreeEntry<'_>],
     withheld: &[GitTreeEntry<'_>],
     stand_ins: &[StandIn],
+    nested: &SubmoduleFiles<'_>,
 ) -> Result<(), Error> {
     staging.write("input/checkout", path_list(shown))?;
     staging.write("input/withheld", path_list(withheld))?;
@@ -102,11 +122,14 @@ pub(crate) fn write_lists(
     }
     staging.write("input/guarded", records)?;
 
-    let all_entries = shown.iter().chain(withheld);
-    let submodules = all_entries.filter(|entry| entry.is_submodule());
-    staging.write("input/submodules", path_list(submodules))?;
+    let all_entries = shown.iter().chain(withheld).copied().chain(nested.shown());
+    let empty_submodules: Vec<_> = all_entries
+        .filter(|entry| nested.is_empty_submodule(*entry))
+        .collect();
+    staging.write("input/submodules", path_list(&empty_submodules))?;
 
-    write_withheld_copies(staging, withheld)?;
+    let all_withheld: Vec<_> = withheld.iter().copied().chain(nested.withheld()).collect();
+    write_withheld_copies(staging, &all_withheld)?;
     write_stand_ins(staging, stand_ins)
 }
 
@@ -153,7 +176,7 @@ fn write_stand_ins(staging: &StagingDir, stand_ins: &[StandIn]) -> Result<(), Er
 }
 
 /// The paths of some entries, each ended by a NUL.
-fn path_list<'a>(entries: impl IntoIterator<Item = &'a GitTreeEntry<'a>>) -> Vec<u8> {
+pub(crate) fn path_list<'a>(entries: impl IntoIterator<Item = &'a GitTreeEntry<'a>>) -> Vec<u8> {
     let mut list = Vec::new();
     for entry in entries {
         list.extend_from_slice(entry.path);

@@ -15,6 +15,9 @@ pub(crate) fn on_commits(source: &SourceRepository) -> Vec<String> {
         let root = source.root.display();
         notes.push(format!("the run covers the whole repository at `{root}`"));
     }
+    if let Some(snapshot) = &source.snapshot {
+        notes.extend(snapshot.notes.iter().cloned());
+    }
     if source.is_merged() {
         notes.push("the base already contains the ref, so the diff is empty".into());
     }
@@ -38,14 +41,20 @@ pub(crate) fn on_diff(diff: &[u8]) -> Option<String> {
     ))
 }
 
-/// Notes on submodules and Git LFS, whose content is not in the workspace.
+/// Names the first few of some paths, which are untrusted, and counts the rest.
+pub(crate) fn some_of(paths: &[String]) -> String {
+    const MAX_NAMED: usize = 5;
+    let named = paths.iter().take(MAX_NAMED);
+    let mut words: Vec<_> = named.map(|path| format!("{path:?}")).collect();
+    if paths.len() > MAX_NAMED {
+        words.push(format!("and {} more", paths.len() - MAX_NAMED));
+    }
+    words.join(", ")
+}
+
+/// Notes on Git LFS, whose content is not in the workspace.
 pub(crate) async fn on_content(scratch: &Git, tree: &GitTree) -> Vec<String> {
     let mut notes = Vec::new();
-    if tree.files().any(|entry| entry.is_submodule()) {
-        let note = "submodules are empty directories in this run; give one as `--repo` to review \
-            it";
-        notes.push(note.into());
-    }
     if uses_lfs(scratch, tree).await {
         notes.push("files kept in git lfs are pointers in this run, without their content".into());
     }
@@ -84,12 +93,11 @@ pub(crate) async fn on_checkout(
     }
     let (changed, untracked) = tokio::join!(list_changed(scratch, source), list_untracked(source));
     if changed.is_ok_and(|listing| !listing.is_empty()) {
-        let note = "uncommitted changes are not part of this run; commit them, or pass --ref $(git \
-            stash create)";
+        let note = "uncommitted changes are not part of this run; pass --dirty to include them";
         notes.push(note.into());
     }
     if untracked.is_ok_and(|listing| !listing.is_empty()) {
-        notes.push("untracked files are not part of this run; commit them to include them".into());
+        notes.push("untracked files are not part of this run; pass --dirty to include them".into());
     }
     notes
 }

@@ -8,8 +8,20 @@ use crate::git::Git;
 use crate::history::ShallowHistory;
 use crate::load_guard::{self, LoadGuard, StandIn};
 use crate::staging::StagingDir;
+use crate::tags::Tags;
 use crate::tree::{GitTree, GitTreeEntry};
 use crate::{Error, SourceRepository, Workspace, layout, notes};
+
+/// What is packed already is copied as it is. Nothing else is worth compressing for one run.
+pub(crate) const PACK_OBJECTS: [&str; 7] = [
+    "pack-objects",
+    "--revs",
+    "--quiet",
+    "--delta-base-offset",
+    "--window=0",
+    "--compression=0",
+    "../input/objects/pack/pack",
+];
 
 /// How a workspace is prepared.
 #[derive(Clone, Copy, Debug)]
@@ -72,7 +84,7 @@ impl SourceRepository {
             source: self,
             staging: &staging,
             guard,
-            git: Git::in_scratch(&staging.path("scratch"), &self.common_dir.join("objects")),
+            git: self.scratch_git(&staging),
         };
 
         let (staged, mut notes) = tokio::join!(
@@ -82,11 +94,20 @@ impl SourceRepository {
         let staged = staged.map_err(|error| self.explain_staging_error(error, staging_dir))?;
         notes.extend(staged.notes);
 
-        let (withheld, shown): (Vec<_>, Vec<_>) = staged
+        let submodules = self.submodules(&staged.tree, &staging, staging_dir).await;
+        notes.extend(submodules.notes.iter().cloned());
+        let nested = submodules
+            .stage(&staging, &self.object_format, |entry| {
+                is_withheld(entry, guard, options)
+            })
+            .await?;
+
+        let (mut withheld, shown): (Vec<_>, Vec<_>) = staged
             .tree
             .files()
             .partition(|entry| is_withheld(*entry, guard, options));
-        layout::write_lists(&staging, &shown, &withheld, &staged.stand_ins)?;
+        layout::write_lists(&staging, &shown, &withheld, &staged.stand_ins, &nested)?;
+        withheld.extend(nested.withheld());
         staging.make_readable("input")?;
 
         Ok(Workspace {
@@ -155,10 +176,14 @@ impl Stager<'_> {
             git,
         } = self;
         // The listing comes before any other walk of the tree, since it alone is bounded.
-        let (tree, history) = tokio::try_join!(
-            GitTree::read(git, &source.commit),
-            ShallowHistory::choose(git, source, shallow),
-        )?;
+        let (tree, (history, tags)) =
+            tokio::try_join!(GitTree::read(git, &source.commit), async {
+                let tags = Tags::read(&source.git()).await;
+                Ok((
+                    ShallowHistory::choose(git, source, shallow, &tags).await?,
+                    tags,
+                ))
+            })?;
         let stand_ins = match &source.base {
             Some(base) if options.load_base_instructions => {
                 guard.stand_ins(git, base, &tree).await?
@@ -167,11 +192,16 @@ impl Stager<'_> {
         };
 
         let (packed, diff_note, content_notes) = tokio::try_join!(
-            self.pack_what_is_available(history, &stand_ins),
+            self.pack_what_is_available(history, &tags, &stand_ins),
             self.write_diff(),
             async { Ok(notes::on_content(git, &tree).await) },
         )?;
-        layout::write_git_directory(staging, source, &packed.history)?;
+        layout::write_git_directory(
+            staging,
+            source,
+            &packed.history,
+            &tags.within(&packed.history),
+        )?;
 
         let mut notes = notes::on_commits(source);
         notes.extend(diff_note);
@@ -190,16 +220,17 @@ impl Stager<'_> {
     async fn pack_what_is_available(
         &self,
         history: ShallowHistory,
+        tags: &Tags,
         stand_ins: &[StandIn],
     ) -> Result<PackedHistory, Error> {
-        match self.pack(&history, stand_ins).await {
+        match self.pack(&history, tags, stand_ins).await {
             Ok(()) => Ok(PackedHistory {
                 history,
                 was_cut: false,
             }),
             Err(Error::Git { .. }) if self.source.is_partial_clone() => {
                 let history = ShallowHistory::tips_only(self.source);
-                self.pack(&history, stand_ins).await?;
+                self.pack(&history, tags, stand_ins).await?;
                 Ok(PackedHistory {
                     history,
                     was_cut: true,
@@ -209,7 +240,12 @@ impl Stager<'_> {
         }
     }
 
-    async fn pack(&self, history: &ShallowHistory, stand_ins: &[StandIn]) -> Result<(), Error> {
+    async fn pack(
+        &self,
+        history: &ShallowHistory,
+        tags: &Tags,
+        stand_ins: &[StandIn],
+    ) -> Result<(), Error> {
         // The pack has a `shallow` file of its own, because other commands are reading the scratch
         // repository's at the same time.
         const SHALLOW_FILE: &str = "scratch/packed-shallow";
@@ -226,17 +262,10 @@ impl Stager<'_> {
         for file in stand_ins {
             wanted += &format!("{}\n", file.id);
         }
-        // What is packed already is copied as it is. Nothing else is worth compressing for one run.
-        let arguments = [
-            "pack-objects",
-            "--revs",
-            "--quiet",
-            "--delta-base-offset",
-            "--window=0",
-            "--compression=0",
-            "../input/objects/pack/pack",
-        ];
-        git.bytes(&arguments, wanted.as_bytes()).await?;
+        for tag in tags.within(history) {
+            wanted += &format!("{}\n", tag.id);
+        }
+        git.bytes(&PACK_OBJECTS, wanted.as_bytes()).await?;
         Ok(())
     }
 

@@ -37,6 +37,7 @@ if [ -s "$input/withheld" ]; then
 fi
 git -c checkout.workers=0 -c checkout.thresholdForParallelism=2000 \
     checkout-index --index -z --stdin <"$input/checkout" 2>"$state/errors" || explain_checkout
+for_each_submodule check_out_submodule
 
 if [ -d "$input/home" ]; then
     cp -R "$input/home/." "$home"

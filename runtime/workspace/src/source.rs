@@ -1,11 +1,17 @@
 //! The user's repository, and the commits that a run is about.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::sync::OnceCell;
 
 use crate::branches::RepositoryKind;
 use crate::git::Git;
 use crate::pull::PullRequest;
 use crate::remotes::Remotes;
+use crate::snapshot::{Snapshot, SnapshotOptions, WorkingTree};
+use crate::staging::StagingDir;
+use crate::submodules::Submodules;
 use crate::{Error, Provenance, merge_base, provenance};
 
 /// The fetches that a shallow clone is given, one after another, until it reaches a pull request's
@@ -37,8 +43,12 @@ pub struct SourceRepository {
     /// The git directory that all linked worktrees share. It holds the objects.
     pub(crate) common_dir: PathBuf,
     pub(crate) object_format: String,
-    /// The user's index, if they have the commit under review checked out.
+    /// The user's index, if they have the commit under review checked out, and what is uncommitted
+    /// is left out.
     pub(crate) index: Option<PathBuf>,
+    /// The copy of the working tree, if that is what is under review.
+    pub(crate) snapshot: Option<Arc<Snapshot>>,
+    pub(crate) submodules: Arc<OnceCell<Submodules>>,
 }
 
 /// What `git rev-parse` says about a repository as a whole.
@@ -55,6 +65,25 @@ impl SourceRepository {
         directory: &Path,
         reference: &str,
         base: Option<&str>,
+    ) -> Result<Self, Error> {
+        Self::open_with(directory, reference, base, None).await
+    }
+
+    /// Like [`Self::open`], for a new commit on `HEAD` that has the uncommitted changes and the
+    /// untracked files that are not ignored. If there are none, the commit is `HEAD` itself.
+    pub async fn of_working_tree(
+        directory: &Path,
+        base: Option<&str>,
+        options: &SnapshotOptions,
+    ) -> Result<Self, Error> {
+        Self::open_with(directory, "HEAD", base, Some(options)).await
+    }
+
+    async fn open_with(
+        directory: &Path,
+        reference: &str,
+        base: Option<&str>,
+        snapshot_options: Option<&SnapshotOptions>,
     ) -> Result<Self, Error> {
         check_ref_name(reference)?;
         if let Some(base) = base {
@@ -84,8 +113,26 @@ impl SourceRepository {
             .map_err(|_| Error::NotARepository(given.clone()))?;
         let has_work_tree = work_tree.is_ok();
         let root = work_tree.unwrap_or_else(|_| common_dir.clone());
+        let index = index.ok().filter(|_| has_work_tree);
 
-        let commit = if reference == "HEAD" {
+        let mut snapshot = None;
+        if let Some(options) = snapshot_options {
+            let Some(index) = &index else {
+                return Err(Error::NoWorkingTree(root));
+            };
+            let working_tree = WorkingTree {
+                root: &root,
+                index,
+                objects: &common_dir.join("objects"),
+                object_format: &format.object_format,
+                head: head.as_deref(),
+            };
+            snapshot = Some(Arc::new(Snapshot::take(working_tree, options).await?));
+        }
+
+        let commit = if let Some(snapshot) = &snapshot {
+            Some(snapshot.commit.clone())
+        } else if reference == "HEAD" {
             head.clone()
         } else {
             other
@@ -98,7 +145,7 @@ impl SourceRepository {
         {
             return Err(format.unknown_ref_error(name, &root));
         }
-        let is_checked_out = has_work_tree && head.as_ref() == Some(&commit);
+        let is_checked_out = snapshot.is_none() && head.as_ref() == Some(&commit);
 
         let mut source = Self {
             root,
@@ -112,7 +159,9 @@ impl SourceRepository {
             given,
             common_dir,
             object_format: format.object_format,
-            index: if is_checked_out { index.ok() } else { None },
+            index: index.filter(|_| is_checked_out),
+            snapshot,
+            submodules: Arc::default(),
         };
         if let Some(base) = &source.base {
             source.merge_base = Some(source.merge_base_with(base).await?);
@@ -189,6 +238,30 @@ impl SourceRepository {
         self.merge_base.as_ref() == Some(&self.commit)
     }
 
+    /// Git in the user's repository, which can also read the commit if that is a working tree's.
+    pub(crate) fn git(&self) -> Git {
+        self.with_snapshot_objects(Git::in_source(&self.given))
+    }
+
+    /// Like [`Self::git`], in a run's scratch repository.
+    pub(crate) fn scratch_git(&self, staging: &StagingDir) -> Git {
+        let git = Git::in_scratch(&staging.path("scratch"), &self.common_dir.join("objects"));
+        self.with_snapshot_objects(git)
+    }
+
+    fn with_snapshot_objects(&self, git: Git) -> Git {
+        match &self.snapshot {
+            Some(snapshot) => git.borrowing(&snapshot.objects()),
+            None => git,
+        }
+    }
+
+    /// The commit without what is uncommitted, which is the one that a branch can point to.
+    pub(crate) fn last_committed(&self) -> &str {
+        let head = self.snapshot.as_ref().and_then(|copy| copy.head.as_deref());
+        head.unwrap_or(&self.commit)
+    }
+
     /// The two ends of the diff: the commit, and the merge base if there is one.
     pub(crate) fn tips(&self) -> impl Iterator<Item = &str> {
         std::iter::once(self.commit.as_str()).chain(self.merge_base.as_deref())
@@ -200,8 +273,8 @@ impl SourceRepository {
     }
 
     pub(crate) async fn merge_base_with(&self, base: &str) -> Result<String, Error> {
-        let git = Git::in_source(&self.given);
-        merge_base::find(&git, &self.commit, base, &self.shallow_commits()).await
+        let commit = self.last_committed();
+        merge_base::find(&self.git(), commit, base, &self.shallow_commits()).await
     }
 }
 

@@ -17,10 +17,10 @@ impl SourceRepository {
     /// The commit that was given as the base, or else the tip of the default branch. There is none
     /// if no base was given and no branch looks like the default.
     pub async fn target_tip(&self) -> Result<Option<TargetTip>, Error> {
-        let git = Git::in_source(&self.given);
+        let git = self.git();
         let branches = Branches::read(&git, &self.root, self.kind).await?;
         let default_tip = branches
-            .likeliest_default(&self.commit)
+            .likeliest_default(self.last_committed())
             .map(|branch| branch.commit.clone());
         let Some(commit) = self.given_base.clone().or(default_tip.clone()) else {
             return Ok(None);

@@ -8,6 +8,7 @@ const SYMLINK: &str = "120000";
 const SUBMODULE: &str = "160000";
 
 /// The tree of one commit.
+#[derive(Debug)]
 pub(crate) struct GitTree {
     /// The output of `git ls-tree`.
     listing: Vec<u8>,
@@ -43,7 +44,15 @@ impl GitTree {
     }
 }
 
-impl GitTreeEntry<'_> {
+impl<'a> GitTreeEntry<'a> {
+    pub(crate) fn submodule(commit: &'a str, path: &'a str) -> Self {
+        Self {
+            mode: SUBMODULE,
+            id: commit,
+            path: path.as_bytes(),
+        }
+    }
+
     pub(crate) fn is_directory(&self) -> bool {
         self.mode == DIRECTORY
     }

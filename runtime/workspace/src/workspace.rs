@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::staging::StagingDir;
 use crate::{Error, Provenance, WorkspaceOptions, archive};
 
-const COMMON_SCRIPT: &str = include_str!("common.sh");
+const COMMON_SCRIPT: &str = concat!(include_str!("common.sh"), include_str!("submodules.sh"));
 const SETUP_TIMEOUT: Duration = Duration::from_secs(600);
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(120);
 const METADATA_FILE: &str = "input/label.json";
@@ -84,8 +84,8 @@ impl Workspace {
         let staging = StagingDir::create(staging_dir)?;
         let metadata =
             unpack(sent, &staging).map_err(|cause| Error::staging(staging_dir, cause))?;
-        // An older `paddock run` sends neither list.
-        for list in ["input/guarded", "input/submodules"] {
+        // An older `paddock run` sends none of these lists.
+        for list in ["input/guarded", "input/submodules", "input/submodule-files"] {
             if !staging.path(list).exists() {
                 staging.write(list, "")?;
             }
