@@ -8,7 +8,7 @@ use paddock_api::{
     Channel, field,
     runs::{self, GetIssueRequest},
 };
-use paddock_workspace::{SourceRepository, Workspace, WorkspaceOptions};
+use paddock_workspace::{SnapshotOptions, SourceRepository, Workspace, WorkspaceOptions};
 
 use crate::{Work, setup::get_run};
 
@@ -23,6 +23,8 @@ pub enum Commit {
         /// With `None`, it is `upstream`, else `origin`, else the only remote.
         remote: Option<String>,
     },
+    /// A new one on `HEAD`, with the uncommitted changes and the untracked files.
+    WorkingTree(SnapshotOptions),
 }
 
 /// A commit of a repository on this host, and what to compare it with.
@@ -76,6 +78,9 @@ impl Revision {
                 let fetching =
                     SourceRepository::of_pull(&self.repository, remote.as_deref(), *number, base);
                 with_base(fetching.await?).await
+            }
+            Commit::WorkingTree(options) => {
+                Ok(SourceRepository::of_working_tree(&self.repository, base, options).await?)
             }
         }
     }

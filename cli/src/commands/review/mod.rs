@@ -32,7 +32,8 @@ pub struct Args {
     agent: CodingAgent,
 
     /// Fetch this pull request, and compare it with its target branch
-    #[arg(long, value_name = "N", conflicts_with = "reference", value_parser = pull_number)]
+    #[arg(long, value_name = "N", value_parser = pull_number)]
+    #[arg(conflicts_with_all = ["reference", "dirty"])]
     pr: Option<u64>,
 
     /// The remote to fetch it from [default: upstream, else origin, else the only remote]
@@ -113,8 +114,8 @@ impl Args {
         }
     }
 
-    async fn open_change(&self) -> Result<SourceRepository> {
-        let mut revision = self.common.revision();
+    async fn open_change(&self, options: &Options) -> Result<SourceRepository> {
+        let mut revision = self.common.revision(options)?;
         let source = match self.pr {
             Some(number) => {
                 note(format_args!("paddock: fetching pull request {number}"));
@@ -193,7 +194,7 @@ async fn review(
 ) -> Result<()> {
     let stop = paddock_server::shutdown_signal()?;
     args.output.check_files()?;
-    let source = stop.run_until_cancelled(args.open_change()).await;
+    let source = stop.run_until_cancelled(args.open_change(options)).await;
     let source = source.context("interrupted")??;
     summary.set_source(&source);
     if options.address().is_none() {

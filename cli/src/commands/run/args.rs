@@ -59,14 +59,14 @@ pub struct Args {
     /// Work on this issue instead of creating one. The run uses its policy, and the pull request or
     /// ref that it names
     #[arg(long, value_name = "ID", help_heading = "Declared work")]
-    #[arg(conflicts_with_all = ["task", "tool_class", "binding", "project", "parent"])]
+    #[arg(conflicts_with_all = ["task", "tool_class", "binding", "project", "parent", "dirty"])]
     issue: Option<String>,
 
     /// Retry an ended run, as the same agent and on the same issue. Its outside effects are not
     /// repeated
     #[arg(long, value_name = "RUN", help_heading = "Declared work")]
     #[arg(conflicts_with_all = ["agent", "issue", "parent", "project", "preset"])]
-    #[arg(conflicts_with_all = ["task", "parent_run", "tool_class", "binding"])]
+    #[arg(conflicts_with_all = ["task", "parent_run", "tool_class", "binding", "dirty"])]
     retry: Option<String>,
 
     /// Share this run's budget, boundary and taint. The new issue goes under that run's issue
@@ -87,6 +87,11 @@ pub struct CommonArgs {
     /// The commit to work on
     #[arg(long = "ref", value_name = "REF", default_value = "HEAD")]
     reference: String,
+
+    /// Work on a copy of the working tree, with uncommitted changes and untracked files, but not
+    /// ignored ones
+    #[arg(long, conflicts_with = "reference")]
+    dirty: bool,
 
     /// The commit to compare it with. The diff is in $PADDOCK_DIFF
     #[arg(long, value_name = "REF")]
@@ -194,12 +199,17 @@ impl ProviderArg {
 }
 
 impl CommonArgs {
-    pub fn revision(&self) -> Revision {
-        Revision {
+    pub fn revision(&self, options: &Options) -> Result<Revision> {
+        let commit = if self.dirty {
+            super::working_tree(options)?
+        } else {
+            Commit::Ref(self.reference.clone())
+        };
+        Ok(Revision {
             repository: self.repo.clone(),
-            commit: Commit::Ref(self.reference.clone()),
+            commit,
             base: self.base.clone(),
-        }
+        })
     }
 
     /// The issue to create. With `--task -`, this reads standard input.

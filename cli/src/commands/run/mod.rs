@@ -12,10 +12,10 @@ mod usage;
 
 use anyhow::{Context, Result};
 use paddock_api::Channel;
-use paddock_host::token_file;
+use paddock_host::{data_dir::Part, token_file};
 use paddock_launch::{Commit, Runner};
 use paddock_trust::Service;
-use paddock_workspace::SourceRepository;
+use paddock_workspace::{SnapshotOptions, SourceRepository};
 
 use self::summary::Summary;
 pub use self::{
@@ -56,7 +56,7 @@ async fn run(args: &Args, options: &Options, summary: &mut Summary) -> Result<()
 
 /// Finds the commits to work on. For an existing issue, that takes a short session of its own.
 async fn open_source(args: &Args, options: &Options) -> Result<SourceRepository> {
-    let mut revision = args.common.revision();
+    let mut revision = args.common.revision(options)?;
     if let Some(work) = args.existing_work() {
         let session = Session::open(options).await?;
         let followed = revision.follow_issue(&session.api, &work).await;
@@ -65,8 +65,17 @@ async fn open_source(args: &Args, options: &Options) -> Result<SourceRepository>
     }
     match revision.commit {
         Commit::Pull { .. } => progress::of("fetching", revision.open()).await,
-        Commit::Ref(_) => revision.open().await,
+        Commit::Ref(_) | Commit::WorkingTree(_) => revision.open().await,
     }
+}
+
+/// The working tree, without Paddock's own data and keys if they are kept inside it.
+pub fn working_tree(options: &Options) -> Result<Commit> {
+    let data_dir = options.data_dir()?;
+    Ok(Commit::WorkingTree(SnapshotOptions {
+        staging_dir: data_dir.part(Part::Staging)?,
+        private_dirs: vec![data_dir.path().to_owned(), options.keys_dir()?],
+    }))
 }
 
 /// The runner whose credentials are in this host's key directory.
