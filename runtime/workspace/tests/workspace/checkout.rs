@@ -53,11 +53,10 @@ async fn private_parts_of_the_source_stay_behind() {
 
 async fn the_source_is_never_written() {
     repository("put file; commit; put other; commit; touch -t 200001010000 file");
-    let snapshot = || host("find . -printf '%p %s %C@\\n' | sort");
-    let before = snapshot();
+    let before = file_times();
     let workspace = workspace(Some("HEAD~1")).await;
     agent(&workspace, "echo more >> file; git commit -qam more").await;
-    assert_eq!(snapshot(), before);
+    assert_eq!(file_times(), before);
     assert_eq!(workspace.notes, [""; 0]);
 }
 

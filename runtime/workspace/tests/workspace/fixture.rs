@@ -45,10 +45,19 @@ pub async fn stage(directory: &str, base: Option<&str>, options: WorkspaceOption
     let source = SourceRepository::open(&home(directory), "HEAD", base)
         .await
         .unwrap();
+    prepare(&source, options).await
+}
+
+pub async fn prepare(source: &SourceRepository, options: WorkspaceOptions) -> Workspace {
     source
         .prepare(&home("staging"), &guard(), options)
         .await
         .unwrap()
+}
+
+/// Every file of the repository, with its size and the time of its last change.
+pub fn file_times() -> String {
+    host("find . -printf '%p %s %C@\\n' | sort | cat -v")
 }
 
 pub async fn workspace(base: Option<&str>) -> Workspace {

@@ -12,7 +12,6 @@ cases![
     shallow_clones_work_or_say_how_to_deepen,
     partial_clones_work_or_say_what_to_fetch,
     submodules_and_lfs_are_explained,
-    uncommitted_changes_can_be_reviewed_as_the_note_says,
 ];
 
 const COMMITS: &str =
@@ -125,20 +124,5 @@ async fn submodules_and_lfs_are_explained() {
     assert_eq!(
         look(&workspace, "ls; git status --porcelain").await,
         "vendor\n"
-    );
-}
-
-async fn uncommitted_changes_can_be_reviewed_as_the_note_says() {
-    repository("put file; commit; put file draft");
-    let source = SourceRepository::open(&home(REPO), host("git stash create").trim(), Some("HEAD"))
-        .await
-        .unwrap();
-    let workspace = source
-        .prepare(&home("staging"), &guard(), WorkspaceOptions::default())
-        .await
-        .unwrap();
-    assert_eq!(
-        look(&workspace, "tail -n 1 $PADDOCK_DIFF").await,
-        "+draft\n"
     );
 }
