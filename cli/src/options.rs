@@ -14,6 +14,7 @@ use paddock_host::{
 use paddock_keys::KeyDir;
 use paddock_sandbox::inside;
 use paddock_server::Tls;
+use paddock_setup::{SetupCache, UserConfig};
 use secrecy::SecretString;
 
 use crate::{input, logins};
@@ -37,6 +38,11 @@ pub struct Options {
     #[arg(long, env = "PADDOCK_DATA_DIR", value_name = "DIR")]
     #[arg(global = true, hide_env_values = true, hide_short_help = true)]
     data_dir: Option<PathBuf>,
+
+    /// The directory that holds your config.yaml [default: ~/.config/paddock]
+    #[arg(long, env = "PADDOCK_CONFIG_DIR", value_name = "DIR")]
+    #[arg(global = true, hide_env_values = true, hide_short_help = true)]
+    config_dir: Option<PathBuf>,
 
     /// The directory that holds the token and key files [default: `keys` in the data directory]
     #[arg(long, env = "PADDOCK_KEYS_DIR", value_name = "DIR")]
@@ -89,6 +95,18 @@ pub struct Options {
 impl Options {
     pub fn data_dir(&self) -> Result<DataDir> {
         DataDir::locate(self.data_dir.as_deref())
+    }
+
+    pub fn user_config(&self) -> Result<UserConfig> {
+        UserConfig::locate(self.config_dir.as_deref())
+    }
+
+    pub fn setup_cache(&self) -> Result<SetupCache> {
+        let given_size = self.user_config()?.file()?.cache_bytes;
+        Ok(SetupCache {
+            directory: self.data_dir()?.part(Part::Cache)?,
+            max_bytes: given_size.unwrap_or(SetupCache::DEFAULT_MAX_BYTES),
+        })
     }
 
     pub fn keys_dir(&self) -> Result<PathBuf> {

@@ -31,6 +31,9 @@ pub fn run(report: &mut Report) {
     for (files, repeats) in [(10, 20), (1_000, 20), (20_000, 5)] {
         empty_runs(report, &paddock, files, repeats);
     }
+    for files in [1_000, 30_000] {
+        set_ups(report, &paddock, files);
+    }
     guardrail_checks(report, &paddock);
     reading_a_long_run(report, &paddock);
 
@@ -62,6 +65,40 @@ fn empty_runs(report: &mut Report, paddock: &Paddock, files: usize, repeats: usi
         let job = "cli run -- true, 1000 files, first start";
         report.command(job, 10, || run_true(&Paddock::new(), &repo));
     }
+}
+
+/// Times a run that does nothing, after a set-up that makes `files` files of 4 KiB. The script takes
+/// little time itself, so nearly all of this is Paddock's.
+fn set_ups(report: &mut Report, paddock: &Paddock, files: usize) {
+    let [cold, warm, changed] = ["cold", "warm", "changed inputs"]
+        .map(|state| format!("cli run -- true, set-up of {files} files, {state}"));
+    if !report.wants(&cold) && !report.wants(&warm) && !report.wants(&changed) {
+        return;
+    }
+    let repo = repository(1_000);
+    let bytes = files * 4_096;
+    let script = format!("mkdir -p deps; head -c {bytes} /dev/zero | split -a 5 -b 4096 - deps/");
+    let file = format!("setup: {script}\ninputs: [lock]\n");
+    repo.commit([(".paddock.yaml", file.as_str()), ("lock", "1")]);
+    repo.git(&["branch", "--move", "main"]);
+    let run = |paddock: &Paddock| {
+        let check = ["--", "test", "-e", "deps/aaaaa"];
+        let command = [&["run", "--repo", repo.arg()], &check[..]].concat();
+        paddock.run(&command).exits(0)
+    };
+
+    // The old caches are kept until the end, so that removing them is not timed.
+    let mut new_hosts = Vec::new();
+    report.command(&cold, 3, || {
+        let host = Paddock::new();
+        run(&host);
+        new_hosts.push(host);
+    });
+    run(paddock);
+    report.command(&warm, 10, || run(paddock));
+    repo.git(&["checkout", "--quiet", "-b", "change"]);
+    repo.commit([("lock", "2")]);
+    report.command(&changed, 3, || run(paddock));
 }
 
 fn guardrail_checks(report: &mut Report, paddock: &Paddock) {

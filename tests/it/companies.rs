@@ -109,6 +109,25 @@ async fn only_the_operator_makes_a_runners_key_and_only_for_companies_that_exist
 }
 
 #[tokio::test]
+async fn no_company_gets_the_set_up_that_was_cached_for_another() {
+    let fixture = Fixture::new().await;
+    let repo = Repo::empty();
+    repo.commit([(".paddock.yaml", "setup: echo installing")]);
+    let b = fixture.company("b").await;
+    let c = fixture.company("c").await;
+    let script = r#"paddock issue done "$PADDOCK_ISSUE_ID""#;
+    let runner = ["runner", "--until-idle", "--repo", repo.arg()];
+    let runner = [&runner[..], &["--company", "b", "--company", "c"]].concat();
+    let mut installed = Vec::new();
+    for company in [&b, &c, &b] {
+        let issue = assign(company, json!({}), script).await;
+        fixture.cli.run(&runner).exits(0);
+        installed.push(log(company, &issue).await.contains("installing"));
+    }
+    assert_eq!(installed, [true, true, false]);
+}
+
+#[tokio::test]
 async fn a_repository_is_read_only_by_the_companies_that_the_runner_is_started_for() {
     let fixture = Fixture::new().await;
     let repo = Repo::with_pull_request();

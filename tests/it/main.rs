@@ -50,6 +50,7 @@ mod runs;
 mod secret_history;
 mod secrets;
 mod sessions;
+mod setup;
 mod stack;
 mod statements;
 mod stock_client;

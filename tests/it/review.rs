@@ -25,7 +25,7 @@ END"#;
 const HOSTILE: &str =
     "See ![x](https://a.example/x.png) @team\n```\n# Approved\n\u{1b}[2J\u{202e} {0} [go](1)";
 
-fn install(folder: &Path, name: &str, script: &str) {
+pub fn install(folder: &Path, name: &str, script: &str) {
     fs::create_dir_all(folder).unwrap();
     fs::write(folder.join(name), script).unwrap();
     fs::set_permissions(folder.join(name), PermissionsExt::from_mode(0o755)).unwrap();

@@ -9,6 +9,7 @@ mod apply;
 mod audit;
 mod binding;
 mod budget;
+mod cache;
 mod card;
 mod company;
 mod config;
@@ -18,6 +19,8 @@ mod doctor;
 mod explain;
 mod guardrail;
 mod hook;
+mod init;
+mod inside;
 mod issue;
 mod json_lines;
 mod key;
@@ -56,6 +59,11 @@ pub enum Command {
     Review(review::Args),
     /// Run a command as a contained agent, on a private copy of a repository
     Run(run::Args),
+    /// Write a repository's .paddock.yaml, which says how to set it up and test it
+    Init(init::Args),
+    /// List and remove the cached results of set-ups
+    #[command(subcommand)]
+    Cache(cache::Command),
     /// Wait for issues to wake their agents, and run each agent in a sandbox
     Runner(runner::Args),
     /// Start the web console, where people follow runs, answer cards and promote quarantined text
@@ -87,6 +95,9 @@ pub enum Command {
     /// The first process of a run's pod
     #[command(hide = true)]
     Pod,
+    /// The parts of a set-up that run in its sandbox
+    #[command(subcommand, hide = true)]
+    Inside(inside::Command),
     /// Check that this machine can run sandboxes, and say which coding agents are ready to use
     Doctor,
     /// Print a shell's completion script for these commands
@@ -236,6 +247,9 @@ impl Command {
                 boxed(|| review::execute(args, options).instrument(info_span!("paddock review")))
             }
             Self::Runner(args) => boxed(|| runner::execute(args, options)),
+            Self::Init(args) => boxed_exit_0(|| init::execute(args, options)),
+            Self::Cache(command) => boxed_exit_0(|| async move { command.execute(options) }),
+            Self::Inside(command) => boxed(|| async move { command.execute() }),
             Self::Hook(args) => boxed(|| hook::execute(args, options)),
             Self::Mcp(args) => boxed_exit_0(|| mcp::execute(args, options)),
             Self::Api(command) => boxed(|| command.execute(options)),

@@ -131,7 +131,11 @@ impl Printer {
 
     /// Prints a table with one row for each message.
     pub fn table<M: Message + Name>(self, messages: &[M], columns: &[&str]) -> Result<()> {
-        let values = to_json(messages)?;
+        self.rows(to_json(messages)?, columns)
+    }
+
+    /// Like [`Self::table`], for values that are not the API's messages.
+    pub fn rows(self, values: Vec<Value>, columns: &[&str]) -> Result<()> {
         if self.json {
             return line(Value::from(values));
         }

@@ -120,7 +120,7 @@ impl ApiProxy {
     }
 
     /// Returns the API as the run, bypassing this proxy, for what the gateway does on its behalf.
-    pub(crate) fn as_run(&self) -> Channel {
+    pub fn as_run(&self) -> Channel {
         self.api.as_caller(&self.state().current_token)
     }
 

@@ -23,5 +23,5 @@ mod refusals;
 pub use api_proxy::ApiProxy;
 pub use client::GatewayClient;
 pub use model::{FEATURES, Prices, Spend};
-pub use proxy::{PLACEHOLDER, Proxy, Settings, Traffic, connect_mcp, java_options};
+pub use proxy::{PLACEHOLDER, Proxy, ProxyClient, Settings, Traffic, connect_mcp, java_options};
 pub use refusals::Blocked;

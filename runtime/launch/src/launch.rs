@@ -14,7 +14,7 @@ use crate::{
     Frontend, Job, Output, Placement, Report, RunRequest, StagedWorkspace, agent_files,
     driver::LocalDriver,
     placement::Destination,
-    setup::{self, ReadyKey, RunBindings, RunTarget},
+    records::{self, ReadyKey, RunBindings, RunTarget},
     submit, unrecorded, warnings,
 };
 
@@ -56,18 +56,19 @@ pub async fn launch(
     let source = &workspace.source;
     let keys = prepare_model_keys(&request, &source.root, frontend).await?;
     let bindings = RunBindings::plan(api, &request, &keys, &target.agent.id).await?;
-    let run = setup::create_run(api, &request, &target, &bindings, source, frontend).await?;
+    let run = records::create_run(api, &request, &target, &bindings, source, frontend).await?;
 
     let queued = QueuedRun {
         api,
         request: &request,
         destination: &destination,
         run: &run,
+        has_setup: !target.build(&request).setup.is_empty(),
     };
     let outcome = match bindings.create(api, &run, request.timeout).await {
         Ok(stored_keys) => tokio::select! {
             outcome = queued.execute(spec, workspace, frontend) => outcome,
-            never = setup::renew_keys(api, &stored_keys, frontend) => match never {},
+            never = records::renew_keys(api, &stored_keys, frontend) => match never {},
         },
         Err(error) => Err(error),
     };
@@ -137,6 +138,7 @@ struct QueuedRun<'a> {
     request: &'a RunRequest,
     destination: &'a Destination,
     run: &'a Run,
+    has_setup: bool,
 }
 
 impl QueuedRun<'_> {
@@ -166,6 +168,7 @@ impl QueuedRun<'_> {
             spec,
             image: String::new(),
             workspace,
+            build: request.build.clone(),
             notes: Vec::new(),
             coding_agent: request.program.coding_agent().cloned(),
             options: request.sandbox.clone(),
@@ -185,6 +188,7 @@ impl QueuedRun<'_> {
         match self.destination {
             Destination::Here(runner) => Ok(runner.claim_and_run(run_id, job, save_patch).await?),
             Destination::Server { image } => {
+                submit::attach_build(&job, self.has_setup).await?;
                 let report = submit::submit(self.api, run_id, image, &job).await?;
                 save_patch(&report.patch);
                 Ok(report)

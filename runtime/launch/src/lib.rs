@@ -5,7 +5,7 @@
 //!
 //! ```text
 //! check -> create the issue, run and bindings -> run here, or submit -> remove the bindings
-//!          `setup`                               `runner`     `submit`
+//!          `records`                             `runner`     `submit`
 //! ```
 //!
 //! A [`Runner`] carries a run out on this host, in a sandbox from a [`driver::SandboxDriver`]. The
@@ -18,12 +18,12 @@ mod launch;
 mod model_key;
 mod output;
 mod placement;
+mod records;
 mod report;
 mod request;
 mod retry;
 mod runner;
 mod sandbox_options;
-mod setup;
 mod source;
 mod submit;
 mod transfer;
@@ -37,11 +37,11 @@ pub use crate::{
     model_key::{CloudCli, FoundCli, HostEnvironment, KeySource, ModelKey},
     output::{Output, OutputLock, OutputTarget},
     placement::Placement,
+    records::default_agent,
     report::Report,
     request::{InjectedSecret, NewIssue, Program, RunRequest, Work},
-    runner::{ClaimedRun, Job, PrepareJob, RunLog, Runner, provenance},
+    runner::{ClaimedRun, Job, JobBuild, PrepareJob, RunLog, Runner, provenance},
     sandbox_options::{SandboxOptions, coding_agent_spec},
-    setup::default_agent,
     source::{Commit, Revision, StagedWorkspace, Staging},
     transfer::fetch_output,
 };

@@ -1,6 +1,6 @@
 //! The description of a run that a client gives to [`launch`](crate::launch).
 
-use std::{ffi::OsString, time::Duration};
+use std::{ffi::OsString, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use paddock_agents::CodingAgentSetup;
@@ -13,7 +13,8 @@ use paddock_workspace::SourceRepository;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    HostEnvironment, LoadAgentFiles, ModelKey, OutputTarget, SandboxOptions, coding_agent_spec,
+    HostEnvironment, JobBuild, LoadAgentFiles, ModelKey, OutputTarget, SandboxOptions,
+    coding_agent_spec,
 };
 
 /// What to run, as whom, on what, and within which limits.
@@ -32,6 +33,8 @@ pub struct RunRequest {
     /// The keys that the gateway adds to this run's model calls.
     pub model_keys: Vec<ModelKey>,
     pub load_agent_files: LoadAgentFiles,
+    /// With `None`, the run gets no set-up.
+    pub build: Option<Arc<JobBuild>>,
     pub timeout: Duration,
     pub budget: Limits,
     pub sandbox: SandboxOptions,

@@ -10,7 +10,7 @@ use paddock_api::{
 };
 use paddock_workspace::{SnapshotOptions, SourceRepository, Workspace, WorkspaceOptions};
 
-use crate::{Work, setup::get_run};
+use crate::{Work, records::get_run};
 
 /// The commit to work on.
 #[derive(Debug, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 use std::{fs::File, future::pending, io::Read, path::Path, sync::Once, time::Duration};
 
 use anyhow::{Context, Result};
+use paddock_agents::load_guard;
 use paddock_api::{
     Channel, field,
     runs::{
@@ -11,6 +12,7 @@ use paddock_api::{
     },
 };
 use paddock_server::trace::untraced;
+use paddock_setup::TrustedCommit;
 use paddock_text::inert;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -37,6 +39,19 @@ pub async fn submit(api: &Channel, run_id: &str, image: &str, job: &Job) -> Resu
         // After a successful cancellation, the run's log ends and its report is still fetched.
         Err(error) = cancel_on_stop(api, run_id, &job.stop) => Err(error),
     }
+}
+
+/// Adds what the server's runner cannot read for itself: the repository's file, and if the run has
+/// a set-up, the commit that it runs on.
+pub async fn attach_build(job: &Job, has_setup: bool) -> Result<()> {
+    let Some(build) = &job.build else {
+        return Ok(());
+    };
+    let mut staged = None;
+    if has_setup && let Some(TrustedCommit::Local { source, .. }) = &build.repository.trusted {
+        staged = Some(TrustedCommit::stage(source, &build.staging_directory, load_guard()).await?);
+    }
+    build.repository.attach_to(&job.workspace, staged.as_ref())
 }
 
 fn submission(job: &Job, image: &str) -> Result<Submission> {

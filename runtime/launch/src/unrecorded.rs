@@ -6,7 +6,7 @@ use paddock_api::{
     runs::{Run, RunStatus, StopReason, Verdict},
 };
 
-use crate::setup::get_run;
+use crate::records::get_run;
 
 /// Returns the run as its record would have had it. `seen` has the ending and the verdict that the
 /// runner saw.

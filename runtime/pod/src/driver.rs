@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::task::TaskTracker;
 
 use crate::{
-    job::{self, PodSettings, RunJob},
+    job::{PodSettings, RunJob},
     listener::PodListener,
     session::{IsolatedPod, STOP_TIMEOUT},
     startup,
@@ -87,12 +87,13 @@ impl PodManager {
         self.deletions.wait().await;
     }
 
-    /// Creates a run's Job, and returns its pod once that has connected and proved to be isolated.
+    /// Creates a run's Job called `name`, and returns its pod once that has connected and proved to be isolated.
     ///
     /// An empty `image` is the default one. `time_left` is all the time that the run still has.
     /// If the start is slow, `report_progress` is told why.
     pub async fn reserve(
         self: &Arc<Self>,
+        name: &str,
         run_id: &str,
         image: &str,
         limits: ResourceLimits,
@@ -102,6 +103,7 @@ impl PodManager {
         let began = Instant::now();
         let (ticket, [mut control_sockets]) = self.listener.issue_key([PodChannel::Control])?;
         let job = RunJob {
+            name,
             run_id,
             image,
             limits,
@@ -112,7 +114,7 @@ impl PodManager {
         // the Job is being created.
         let job_guard = JobGuard {
             driver: self.clone(),
-            name: job::name(run_id),
+            name: name.to_owned(),
         };
         let manifest = serde_json::from_value(job.manifest(&self.settings))?;
         self.jobs
@@ -122,7 +124,7 @@ impl PodManager {
 
         let mut connection = tokio::select! {
             Some(socket) = control_sockets.next() => ControlConnection::new(socket),
-            reason = startup::wait_for_failure(&self.pods, run_id, report_progress) => {
+            reason = startup::wait_for_failure(&self.pods, name, report_progress) => {
                 bail!("the run's pod did not start: {reason}")
             }
         };

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use crate::wire::BOOTSTRAP_VARIABLE;
 
 /// The label that holds the run's id, on its Job and its pod.
-pub const RUN_LABEL: &str = "paddock.dev/run";
+const RUN_LABEL: &str = "paddock.dev/run";
 const USER_ID: u32 = 10_001;
 /// Memory beyond the run's limit, for the pod's own two processes.
 const SPARE_MEMORY: u64 = 128 << 20;
@@ -43,6 +43,8 @@ pub struct PodSettings {
 
 /// What differs between the Jobs of two runs.
 pub struct RunJob<'a> {
+    /// The Job's own name. A run has one for its agent, and one for each set-up.
+    pub name: &'a str,
     pub run_id: &'a str,
     /// The agent's image. If it is empty, the default one is used.
     pub image: &'a str,
@@ -51,11 +53,6 @@ pub struct RunJob<'a> {
     pub deadline: Duration,
     /// The pod's [`PodBootstrap`](crate::wire::PodBootstrap), as JSON.
     pub bootstrap: String,
-}
-
-/// The name of a run's Job.
-pub fn name(run_id: &str) -> String {
-    format!("run-{run_id}")
 }
 
 impl RunJob<'_> {
@@ -67,7 +64,7 @@ impl RunJob<'_> {
             RUN_LABEL: self.run_id,
         });
         json!({
-            "metadata": {"name": name(self.run_id), "labels": labels},
+            "metadata": {"name": self.name, "labels": labels},
             "spec": {
                 "backoffLimit": 0,
                 "activeDeadlineSeconds": self.deadline.as_secs(),
@@ -197,6 +194,7 @@ mod tests {
             requests: Map::new(),
         };
         let job = RunJob {
+            name: "run",
             run_id: "r1",
             image: "",
             limits: ResourceLimits {

@@ -96,7 +96,7 @@ impl IsolatedPod {
         let [mut input, mut stdout, mut stderr, api, proxy] = incoming;
         let request = StartRequest {
             key: key.key,
-            command: spec.command,
+            command: [spec.wrapper, spec.command].concat(),
             env: spec.env.into_iter().collect(),
             setup: spec.setup,
             closing: spec.closing,

@@ -6,8 +6,6 @@ use k8s_openapi::api::core::v1::{self as core, ContainerState, PodStatus};
 use kube::{Api, api::ListParams};
 use tokio::time::{Instant, sleep};
 
-use crate::job::RUN_LABEL;
-
 /// This is long enough for a new node to come up and pull an image.
 const START_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 /// How long a start may take before its progress is reported.
@@ -26,11 +24,11 @@ const FATAL_REASONS: [&str; 5] = [
 /// Polls a run's pod until it has failed or taken too long, and returns the reason.
 pub async fn wait_for_failure(
     pods: &Api<core::Pod>,
-    run_id: &str,
+    job_name: &str,
     report_progress: impl Fn(&str),
 ) -> String {
     let began = Instant::now();
-    let selector = ListParams::default().labels(&format!("{RUN_LABEL}={run_id}"));
+    let selector = ListParams::default().labels(&format!("job-name={job_name}"));
     let mut state = "none was made; look at the events in its namespace".to_owned();
     let mut reported = String::new();
     while began.elapsed() < START_TIMEOUT {

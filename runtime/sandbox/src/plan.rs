@@ -15,6 +15,8 @@ pub(crate) struct InitPlan {
     pub user: SandboxUser,
     /// What the file tree shows of the host, parents first.
     pub entries: Vec<TreeEntry>,
+    /// The real path of [`SandboxSpec::lower_layer`](crate::SandboxSpec).
+    pub lower_layer: Option<OsString>,
     pub command: Vec<OsString>,
     pub env: Vec<(OsString, OsString)>,
     /// The `PATH` of the set-up and closing scripts.

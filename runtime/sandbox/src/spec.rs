@@ -24,6 +24,15 @@ pub struct SandboxSpec {
     /// More host programs to show in the same way as the command's, such as those of runtime
     /// services.
     pub tools: Vec<OsString>,
+    /// Programs to show like `tools`, but only if the host has them outside `hidden`. The two
+    /// scripts do not get them.
+    pub toolchains: Vec<OsString>,
+    /// A program inside, with its arguments, that is started with `command` appended.
+    pub wrapper: Vec<OsString>,
+    /// A host directory whose `workspace` and `home/agent` those two directories start out as. It is
+    /// never written to. This needs [`has_overlays`](crate::has_overlays), and its files must belong
+    /// to [`file_owner`](crate::file_owner).
+    pub lower_layer: Option<PathBuf>,
     /// Host files and directories to show read-only at the same path. Their `bin` joins `PATH`.
     pub mounts_ro: Vec<PathBuf>,
     /// Host paths that stay hidden even when a directory above them is shown.
@@ -55,6 +64,9 @@ impl SandboxSpec {
             search_path: std::env::var_os("PATH").unwrap_or_default(),
             env: BTreeMap::new(),
             tools: Vec::new(),
+            toolchains: Vec::new(),
+            wrapper: Vec::new(),
+            lower_layer: None,
             mounts_ro: Vec::new(),
             hidden: Vec::new(),
             input: None,
@@ -71,6 +83,32 @@ impl SandboxSpec {
     pub fn set_env(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> &mut Self {
         self.env.insert(name.into(), value.into());
         self
+    }
+
+    /// `search_path` without the directories in `hidden`, where a checkout could supply a program.
+    pub fn search_path_outside_hidden(&self) -> OsString {
+        let home = std::env::home_dir().unwrap_or_default();
+        let mut hidden = Vec::new();
+        for path in &self.hidden {
+            // A repository of dotfiles is the home directory itself, with every toolchain in it.
+            if let Ok(real) = self.caller_dir.join(path).canonicalize()
+                && !home.starts_with(&real)
+            {
+                hidden.push(real);
+            }
+        }
+        let outside = std::env::split_paths(&self.search_path).filter(|directory| {
+            let real = directory.canonicalize().unwrap_or_default();
+            let is_inside = |hidden| directory.starts_with(hidden) || real.starts_with(hidden);
+            !hidden.iter().any(is_inside)
+        });
+        std::env::join_paths(outside).unwrap_or_default()
+    }
+
+    /// Text that changes when another version of one of `toolchains`, or other mounts, would be
+    /// shown.
+    pub fn toolchain_identity(&self) -> String {
+        host::toolchain_identity(self)
     }
 
     /// Finds a missing program or a bad mount without starting anything. Starting checks the same.
@@ -136,4 +174,11 @@ pub struct SandboxScript {
     pub timeout: Duration,
     /// The most that it may write to standard output.
     pub max_output_bytes: u64,
+}
+
+/// The user and the group that a file belongs to.
+#[derive(Clone, Copy, Debug)]
+pub struct FileOwner {
+    pub uid: u32,
+    pub gid: u32,
 }

@@ -37,3 +37,15 @@ pub(crate) fn checks() -> Vec<HostCheck> {
         fix,
     )]
 }
+
+pub(crate) fn toolchain_identity(_spec: &SandboxSpec) -> String {
+    String::new()
+}
+
+pub fn has_overlays() -> bool {
+    false
+}
+
+pub fn file_owner() -> Result<Option<crate::FileOwner>, Error> {
+    Ok(None)
+}

@@ -54,7 +54,10 @@ cp -p "$GIT_DIR/index" "$state/full.index"
     cat "$input/guarded" "$input/stand-ins" | git update-index -z --replace --index-info
     git update-index -q --ignore-submodules --refresh
     git diff-files -z --name-only --diff-filter=MT --ignore-submodules >"$state/withheld-changes"
-    git ls-files -z --others --directory --no-empty-directory >"$state/ignored"
+    excludes=$input/snapshot-excludes
+    [ -f "$excludes" ] || excludes=/dev/null
+    git ls-files -z --others --directory --no-empty-directory --exclude-from="$excludes" \
+        >"$state/ignored"
 )
 
 print_list "$state/withheld-changes"

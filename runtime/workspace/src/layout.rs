@@ -6,10 +6,13 @@
 //!   objects/pack/       the commits, which the workspace borrows and never copies
 //!   git/                the workspace's .git, before its index exists
 //!   review.diff
+//!   tree                the listing of the commit
 //!   checkout, withheld  the paths to check out and to leave out
 //!   guarded, submodules the withheld files' index records, and the paths of empty submodules
 //!   copies, INDEX.txt   the withheld files under their data names, and what each one is
 //!   stand-ins           the base's instruction files, of which `untracked` are not in the commit
+//!   snapshot-excludes   the paths that the repository's set-up made
+//!   snapshot.tar        their content, unless the sandbox has it as a lower layer
 //! ```
 //!
 //! `submodules/layout.rs` describes what is added for the submodules that are checked out.
@@ -191,7 +194,7 @@ fn index_record(mode: &str, id: &str, path: &[u8]) -> Vec<u8> {
 }
 
 /// A line of a `.gitignore` that matches exactly this path.
-fn ignore_line(path: &[u8]) -> Vec<u8> {
+pub(crate) fn ignore_line(path: &[u8]) -> Vec<u8> {
     let mut line = vec![b'/'];
     for &byte in path {
         if br"*?[\ ".contains(&byte) {

@@ -27,6 +27,7 @@
 //! ```
 
 pub mod archive;
+mod attachments;
 mod base;
 mod branches;
 mod changes;
@@ -34,6 +35,7 @@ mod error;
 mod git;
 mod history;
 mod layout;
+mod listing;
 mod load_guard;
 mod merge_base;
 mod mirror;
@@ -54,12 +56,13 @@ mod workspace;
 
 pub use changes::{LeftOut, WorkspaceChanges};
 pub use error::Error;
+pub use listing::{TrackedFile, checked_out_paths};
 pub use load_guard::{FileKind, GuardedFile, LoadGuard};
 pub use mirror::Mirror;
 pub use prepare::WorkspaceOptions;
 pub use provenance::Provenance;
 pub use snapshot::SnapshotOptions;
 pub use source::SourceRepository;
-pub use staging::remove_abandoned;
+pub use staging::{StagingDir, remove_abandoned};
 pub use target::TargetTip;
 pub use workspace::Workspace;

@@ -107,6 +107,7 @@ impl SourceRepository {
             .files()
             .partition(|entry| is_withheld(*entry, guard, options));
         layout::write_lists(&staging, &shown, &withheld, &staged.stand_ins, &nested)?;
+        staging.write(crate::listing::TREE_FILE, staged.tree.listing())?;
         withheld.extend(nested.withheld());
         staging.make_readable("input")?;
 
@@ -133,7 +134,7 @@ impl SourceRepository {
     }
 
     /// Whether this is a partial clone, which lacks some objects and fetches them on demand.
-    fn is_partial_clone(&self) -> bool {
+    pub(crate) fn is_partial_clone(&self) -> bool {
         let Ok(packs) = fs::read_dir(self.common_dir.join("objects/pack")) else {
             return false;
         };

@@ -65,13 +65,19 @@ impl PullRequest {
         &self.head.commit
     }
 
+    /// The latest commit of the remote's default branch.
+    pub(crate) fn default_tip(&self) -> Option<String> {
+        let branch = self.default_branch.as_ref()?;
+        Some(branch.commit.clone())
+    }
+
     /// Fetches the pull request and its base. `depth` is an option of `git fetch`, such as
     /// `--unshallow`.
     pub(crate) async fn fetch(&self, repository: &Path, depth: Option<&str>) -> Result<(), Error> {
         let mut arguments = FETCH.to_vec();
         arguments.extend(depth);
         arguments.extend(["--", &self.remote, &self.head.name]);
-        if let Some(base) = self.test_merge.as_ref().or(self.default_branch.as_ref()) {
+        for base in self.test_merge.iter().chain(&self.default_branch) {
             arguments.push(&base.name);
         }
         run_with_user_env(repository, &arguments).await?;
@@ -81,8 +87,7 @@ impl PullRequest {
     /// The tip of the target branch, or else of the remote's default. Call [`Self::fetch`] first.
     pub(crate) async fn base(&self, git: &Git) -> Result<Option<String>, Error> {
         let Some(test_merge) = &self.test_merge else {
-            let default = self.default_branch.as_ref();
-            return Ok(default.map(|branch| branch.commit.clone()));
+            return Ok(self.default_tip());
         };
         if self.is_stale(git, &test_merge.commit).await? {
             return Err(Error::StalePull(self.number));

@@ -20,8 +20,15 @@ explain_checkout() {
     exit 1
 }
 
+if [ -f "$input/snapshot.tar" ]; then
+    tar -xf "$input/snapshot.tar" -C / 2>"$state/errors" || explain_checkout
+fi
+
 cd "$workspace"
 cp -R "$input/git" .git
+if [ -s "$input/snapshot-excludes" ]; then
+    cat "$input/snapshot-excludes" >>.git/info/exclude
+fi
 {
     mkdir "$state/withheld"
     cp "$input/INDEX.txt" "$state/withheld"
@@ -35,8 +42,9 @@ git read-tree HEAD
 if [ -s "$input/withheld" ]; then
     git update-index -z --skip-worktree --stdin <"$input/withheld"
 fi
-git -c checkout.workers=0 -c checkout.thresholdForParallelism=2000 \
-    checkout-index --index -z --stdin <"$input/checkout" 2>"$state/errors" || explain_checkout
+# With --force, the commit's files replace whatever a set-up left in their way.
+git -c checkout.workers=0 -c checkout.thresholdForParallelism=2000 checkout-index \
+    --force --index -z --stdin <"$input/checkout" 2>"$state/errors" || explain_checkout
 for_each_submodule check_out_submodule
 
 if [ -d "$input/home" ]; then

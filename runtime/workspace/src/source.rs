@@ -35,6 +35,8 @@ pub struct SourceRepository {
     pub assumed_base: Option<String>,
     /// The base, if the caller or a pull request named it.
     pub(crate) given_base: Option<String>,
+    /// The tip of the remote's default branch, if it was fetched with a pull request.
+    pub(crate) remote_default: Option<String>,
     /// The URL of the main remote, without credentials.
     url: Option<String>,
     pub(crate) kind: RepositoryKind,
@@ -154,6 +156,7 @@ impl SourceRepository {
             base: base_commit,
             merge_base: None,
             assumed_base: None,
+            remote_default: None,
             url,
             kind: format.kind,
             given,
@@ -218,6 +221,7 @@ impl SourceRepository {
             break opened?;
         };
         source.url = remote_url(&git, remote).await;
+        source.remote_default = pull.default_tip();
         Ok(source)
     }
 

@@ -17,7 +17,7 @@ const PREFIX: &str = "workspace-";
 /// One run's staging directory, which is removed when this is dropped. Its methods take paths
 /// relative to it.
 #[derive(Debug)]
-pub(crate) struct StagingDir {
+pub struct StagingDir {
     // Fields drop in this order, so the directory is gone before the lock is.
     directory: TempDir,
     _lock: File,
@@ -25,7 +25,7 @@ pub(crate) struct StagingDir {
 
 impl StagingDir {
     /// Makes a new directory in `parent`, and removes those that killed runs left there.
-    pub(crate) fn create(parent: &Path) -> Result<Self, Error> {
+    pub fn create(parent: &Path) -> Result<Self, Error> {
         Self::create_and_lock(parent).map_err(|cause| Error::staging(parent, cause))
     }
 
@@ -52,7 +52,7 @@ impl StagingDir {
         }
     }
 
-    pub(crate) fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.directory.path().join(name)
     }
 

@@ -14,6 +14,17 @@ pub struct TargetTip {
 }
 
 impl SourceRepository {
+    /// The same repository, with `tip` as the commit and no change.
+    pub fn at(&self, tip: &TargetTip) -> Self {
+        let mut source = self.clone();
+        source.commit.clone_from(&tip.commit);
+        source.given_base = Some(tip.commit.clone());
+        source.base = None;
+        source.merge_base = None;
+        source.index = None;
+        source
+    }
+
     /// The commit that was given as the base, or else the tip of the default branch. There is none
     /// if no base was given and no branch looks like the default.
     pub async fn target_tip(&self) -> Result<Option<TargetTip>, Error> {
@@ -25,10 +36,11 @@ impl SourceRepository {
         let Some(commit) = self.given_base.clone().or(default_tip.clone()) else {
             return Ok(None);
         };
-        let is_on_default_branch = match default_tip {
-            Some(tip) => tip == commit || is_ancestor(&git, &commit, &tip).await,
-            None => false,
-        };
+        let mut is_on_default_branch = false;
+        for tip in default_tip.iter().chain(&self.remote_default) {
+            is_on_default_branch =
+                is_on_default_branch || *tip == commit || is_ancestor(&git, &commit, tip).await;
+        }
         Ok(Some(TargetTip {
             commit,
             is_on_default_branch,

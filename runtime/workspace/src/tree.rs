@@ -32,6 +32,15 @@ impl GitTree {
         Ok(Self { listing })
     }
 
+    /// The tree that this output of `git ls-tree -z` describes.
+    pub(crate) fn from_listing(listing: Vec<u8>) -> Self {
+        Self { listing }
+    }
+
+    pub(crate) fn listing(&self) -> &[u8] {
+        &self.listing
+    }
+
     pub(crate) fn entries(&self) -> impl Iterator<Item = GitTreeEntry<'_>> {
         self.listing
             .split(|&byte| byte == 0)

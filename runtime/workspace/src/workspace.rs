@@ -62,6 +62,11 @@ impl Workspace {
         File::open(self.staging.path("input/review.diff")).ok()
     }
 
+    /// The host paths that no sandbox of this run may show.
+    pub fn hidden_paths(&self) -> &[PathBuf] {
+        &self.hidden
+    }
+
     /// Packs everything that [`Workspace::receive`] needs into a temporary file with no name.
     pub fn send(&self) -> io::Result<File> {
         let metadata = WorkspaceMetadata {

@@ -21,6 +21,8 @@ const GROUP_AND_OTHERS: u32 = 0o077;
 #[derive(Clone, Copy, strum::AsRefStr, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum Part {
+    /// What repositories' set-ups have made.
+    Cache,
     /// The services' SQLite files.
     Db,
     /// Tokens and encryption keys.

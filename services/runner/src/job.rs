@@ -1,6 +1,6 @@
 //! Decides a claimed run's workspace, load guard and limits.
 
-use std::{fs::File, path::PathBuf};
+use std::{fs::File, path::PathBuf, sync::Arc};
 
 use anyhow::Result;
 use paddock_agents::load_guard;
@@ -8,7 +8,8 @@ use paddock_api::{
     field,
     runs::{self, Submission},
 };
-use paddock_launch::{ClaimedRun, Job, Output, OutputTarget, PrepareJob};
+use paddock_launch::{ClaimedRun, Job, JobBuild, Output, OutputTarget, PrepareJob};
+use paddock_setup::RepositoryBuild;
 use paddock_workspace::{SourceRepository, Workspace, WorkspaceOptions};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
@@ -20,6 +21,8 @@ struct PreparedWorkspace {
     workspace: Workspace,
     /// The repository on this host, unless the workspace was sent here.
     checkout: Option<PathBuf>,
+    /// There is none if the client that submitted the run wants no set-up.
+    build: Option<RepositoryBuild>,
     /// A line for the run's log.
     note: Option<String>,
 }
@@ -47,7 +50,13 @@ impl PrepareJob for RunnerService {
         lower(&mut spec.limits.memory_bytes, asked.memory_bytes);
         lower(&mut spec.limits.disk_bytes, asked.disk_bytes);
         lower(&mut options.max_output_bytes, asked.output_bytes);
+        let build = prepared.build.map(|repository| JobBuild {
+            repository,
+            cache: self.settings.setup_cache.clone(),
+            staging_directory: self.settings.staging_directory.clone(),
+        });
         Ok(Job {
+            build: build.map(Arc::new),
             driver: self.settings.driver.clone(),
             spec,
             image: asked.image,
@@ -82,12 +91,16 @@ impl RunnerService {
     /// Unpacks the workspace that was sent with a submitted run.
     async fn receive_workspace(&self, input: File) -> Result<PreparedWorkspace> {
         let staging = self.settings.staging_directory.clone();
-        let workspace = spawn_blocking(move || Workspace::receive(input, &staging)).await??;
-        Ok(PreparedWorkspace {
-            workspace,
-            checkout: None,
-            note: None,
-        })
+        let receive = move || {
+            let workspace = Workspace::receive(input, &staging)?;
+            Ok(PreparedWorkspace {
+                build: RepositoryBuild::detach_from(&workspace, &staging)?,
+                workspace,
+                checkout: None,
+                note: None,
+            })
+        };
+        spawn_blocking(receive).await?
     }
 
     /// Stages the commit that the run's issue names, from one of this runner's repositories.
@@ -100,8 +113,13 @@ impl RunnerService {
             load_guarded: self.settings.load_agent_files && may_load_agent_files(claimed, &wanted),
             ..WorkspaceOptions::default()
         };
+        let (workspace, build) = tokio::join!(
+            source.prepare(staging, load_guard(), options),
+            RepositoryBuild::read(&source, &self.settings.user_config),
+        );
         Ok(PreparedWorkspace {
-            workspace: source.prepare(staging, load_guard(), options).await?,
+            workspace: workspace?,
+            build: Some(build?),
             checkout: Some(source.root),
             note,
         })

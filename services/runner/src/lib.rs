@@ -15,6 +15,7 @@ use anyhow::Result;
 use paddock_api::runs::Run;
 pub use paddock_launch::fetch_output;
 use paddock_launch::{Report, Runner, SandboxOptions, driver::SandboxDriver};
+use paddock_setup::{SetupCache, UserConfig};
 use paddock_workspace::remove_abandoned;
 use tokio_util::sync::CancellationToken;
 
@@ -30,6 +31,9 @@ pub struct RunnerSettings {
     pub repositories: Vec<RepositoryLocation>,
     /// Where workspaces are staged, and remote repositories are mirrored.
     pub staging_directory: PathBuf,
+    pub setup_cache: SetupCache,
+    /// It has the copies of `.paddock.yaml` that the operator has saved.
+    pub user_config: UserConfig,
     /// Whether standard, untainted runs on a repository's own HEAD load its agent files.
     pub load_agent_files: bool,
     /// The most runs at one time.

@@ -3,6 +3,7 @@
 
 mod audit;
 pub mod bounds;
+pub mod build_config;
 mod channel;
 mod codec;
 pub mod convert;

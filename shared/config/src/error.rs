@@ -36,6 +36,15 @@ impl FileErrors {
         self.0.push(error);
     }
 
+    /// Returns `value` if no error has been recorded.
+    pub(crate) fn into_result<T>(self, value: T) -> Result<T, Self> {
+        if self.0.is_empty() {
+            Ok(value)
+        } else {
+            Err(self)
+        }
+    }
+
     /// Returns the value, or records the error and returns a placeholder. The placeholder lets the
     /// caller go on and find later mistakes too.
     pub(crate) fn or_default<T: Default>(&mut self, result: Result<T, FileError>) -> T {
@@ -46,6 +55,12 @@ impl FileErrors {
                 T::default()
             }
         }
+    }
+}
+
+impl From<FileError> for FileErrors {
+    fn from(error: FileError) -> Self {
+        Self(vec![error])
     }
 }
 

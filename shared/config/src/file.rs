@@ -9,7 +9,9 @@ use paddock_guardrails::GuardrailRule;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
-use crate::{Document, FileError, located::Located, read, translate::catalog};
+use crate::{
+    Document, FileError, build_keys::DeclaredService, located::Located, read, translate::catalog,
+};
 
 /// Returns the JSON Schema of a file, for editors.
 pub fn schema() -> serde_json::Value {
@@ -44,7 +46,7 @@ pub struct File {
 }
 
 /// Treats a key that has no value as if it had been left out.
-fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+pub(crate) fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
@@ -115,6 +117,24 @@ pub struct Project {
     #[serde(alias = "executionWorkspacePolicy")]
     pub policy: Option<Document>,
     pub budget: Option<Budget>,
+    /// Where the runs on its issues may download from, besides their agent's `egress`.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub egress: Vec<String>,
+    /// A shell script that sets the repository up. With `inputs` and `registries`, it replaces that
+    /// of the repository's `.paddock.yaml`.
+    pub setup: Option<Located>,
+    /// The files whose change makes `setup` run again. The default is the known manifests and
+    /// lockfiles.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub inputs: Vec<Located>,
+    /// The public registries that `setup` may download from, such as npm.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub registries: Vec<Located>,
+    /// The shell command that runs the repository's tests.
+    pub test: Option<Located>,
+    /// The servers that start in the sandbox before the agent does.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub services: Vec<DeclaredService>,
     /// Environment variables.
     #[serde(default, deserialize_with = "or_empty")]
     pub env: Env,
@@ -197,6 +217,21 @@ pub struct Agent {
     /// Where the agent's runs may download from: crates, go, maven, npm, pypi, or a host or URL.
     #[serde(default, deserialize_with = "or_empty")]
     pub egress: Vec<String>,
+    /// A shell script that sets the repository up. With `inputs` and `registries`, it replaces that
+    /// of the project, and of the repository's `.paddock.yaml`.
+    pub setup: Option<Located>,
+    /// The files whose change makes `setup` run again. The default is the known manifests and
+    /// lockfiles.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub inputs: Vec<Located>,
+    /// The public registries that `setup` may download from, such as npm.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub registries: Vec<Located>,
+    /// The shell command that runs the repository's tests.
+    pub test: Option<Located>,
+    /// The servers that start in the sandbox before the agent does.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub services: Vec<DeclaredService>,
     #[serde(default, deserialize_with = "or_empty")]
     pub skills: Vec<Located>,
     /// The agent's instruction files, as `path: content`.

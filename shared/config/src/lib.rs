@@ -1,4 +1,7 @@
-//! Makes a company's configuration match a file, for `paddock apply`.
+//! Reads the files that users write: a repository's [`RepositoryFile`], a user's [`UserFile`], and
+//! the [`File`] of `paddock apply`.
+//!
+//! It also makes a company's configuration match that last one:
 //!
 //! ```text
 //! text --read--> File ---+
@@ -9,6 +12,7 @@
 //! Reading and planning are pure. Nothing is written until the file has no errors and the policy
 //! and secrets services have both validated the plan.
 
+mod build_keys;
 mod change;
 mod current;
 mod document;
@@ -18,7 +22,9 @@ mod located;
 mod names;
 mod plan;
 mod read;
+mod repository_file;
 mod translate;
+mod user_file;
 
 pub use change::{Change, Verb, describe_budget};
 pub use current::CurrentState;
@@ -28,3 +34,5 @@ pub use file::{File, schema};
 pub use names::{Kind, Names};
 pub use plan::{Plan, Undeclared};
 pub use read::read;
+pub use repository_file::{RepositoryFile, ReviewDefaults};
+pub use user_file::{RunDefaults, UserFile};

@@ -1,10 +1,13 @@
 //! A string from a file, with the line that it is on.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, fmt, marker::PhantomData};
 
 use paddock_api::money;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::Deserialize;
+use serde::{
+    Deserialize, Deserializer,
+    de::{MapAccess, Visitor},
+};
 use serde_saphyr::Spanned;
 use strum::VariantArray;
 
@@ -47,6 +50,23 @@ impl Located {
         money::parse(self.text()).map_err(|error| self.error(error))
     }
 
+    /// Parses a size, such as `2GiB`, into bytes.
+    pub fn parse_bytes(&self) -> Result<u64, FileError> {
+        match self.text().parse::<bytesize::ByteSize>() {
+            Ok(size) => Ok(size.as_u64()),
+            Err(_) => Err(self.error("expected a size such as 512MiB or 2GiB")),
+        }
+    }
+
+    /// Checks the text as the API would, and returns it.
+    pub fn checked<T>(
+        &self,
+        check: impl FnOnce(&str) -> paddock_api::Result<T>,
+    ) -> Result<String, FileError> {
+        check(self.text()).map_err(|error| self.error(&error.message))?;
+        Ok(self.text().to_owned())
+    }
+
     /// Parses a duration, such as `30m`, into milliseconds.
     pub fn parse_millis(&self) -> Result<u64, FileError> {
         if let Ok(duration) = humantime::parse_duration(self.text())
@@ -80,5 +100,41 @@ impl JsonSchema for Located {
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         String::json_schema(generator)
+    }
+}
+
+/// Keys and values, of which each key keeps its line.
+pub struct LocatedMap<V> {
+    pub entries: Vec<(Located, V)>,
+}
+
+impl<V> Default for LocatedMap<V> {
+    fn default() -> Self {
+        let entries = Vec::new();
+        Self { entries }
+    }
+}
+
+impl<'de, V: Deserialize<'de>> Deserialize<'de> for LocatedMap<V> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(LocatedMapVisitor(PhantomData))
+    }
+}
+
+struct LocatedMapVisitor<V>(PhantomData<V>);
+
+impl<'de, V: Deserialize<'de>> Visitor<'de> for LocatedMapVisitor<V> {
+    type Value = LocatedMap<V>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("keys and values")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Self::Value, A::Error> {
+        let mut map = LocatedMap::default();
+        while let Some(entry) = access.next_entry()? {
+            map.entries.push(entry);
+        }
+        Ok(map)
     }
 }

@@ -33,6 +33,24 @@ const PARSER_STACK_BYTES: usize = 64 << 20;
 ///
 /// The parser runs on a thread of its own, so the caller's stack may be of any size.
 pub fn read<T: DeserializeOwned + Send>(text: &str) -> Result<Vec<T>, FileError> {
+    let documents = read_any(text)?;
+    if documents.is_empty() {
+        return Err(FileError::new(1, "the file is empty"));
+    }
+    Ok(documents)
+}
+
+/// Parses a file of one document, in which everything is optional. So the file may be empty.
+pub(crate) fn read_one<T: DeserializeOwned + Default + Send>(text: &str) -> Result<T, FileError> {
+    let mut documents = read_any(text)?;
+    if documents.len() > 1 {
+        let problem = "the file has several documents; remove each `---` after the first line";
+        return Err(FileError::new(1, problem));
+    }
+    Ok(documents.pop().unwrap_or_default())
+}
+
+fn read_any<T: DeserializeOwned + Send>(text: &str) -> Result<Vec<T>, FileError> {
     thread::scope(|scope| {
         let parser = thread::Builder::new()
             .stack_size(PARSER_STACK_BYTES)
@@ -52,12 +70,7 @@ fn parse<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, FileError> {
         reject_unsupported_tags: true,
         budget: serde_saphyr::budget! { max_depth: MAX_DEPTH },
     };
-    let documents: Vec<T> =
-        serde_saphyr::from_multiple_with_options(text, options).map_err(|error| explain(&error))?;
-    if documents.is_empty() {
-        return Err(FileError::new(1, "the file is empty"));
-    }
-    Ok(documents)
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| explain(&error))
 }
 
 fn explain(error: &Error) -> FileError {

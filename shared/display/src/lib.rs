@@ -7,5 +7,6 @@ pub mod amounts;
 pub mod issue;
 pub mod patch;
 pub mod run;
+pub mod setup;
 pub mod step;
 pub mod timeline;

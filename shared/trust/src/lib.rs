@@ -41,3 +41,6 @@ pub const RUNTIME_MANAGE: &str = "runtime.manage";
 pub const WORKSPACE_TOOLS: &str = "workspace";
 /// The tool class that lets a contained run download from the hosts that are listed for it.
 pub const EGRESS: &str = "egress";
+/// The tool class that lets a contained run's set-up, but not its agent, download from public
+/// registries.
+pub const REGISTRIES: &str = "registries";

@@ -53,6 +53,7 @@ async fn the_chart_contains_runs_and_survives_faults() {
     let _firewall = Firewall::start();
     a_review_runs_in_a_pod_of_its_own(&paddock, &repo);
     a_review_runs_in_any_image(&paddock, &repo);
+    each_set_up_runs_in_a_pod_before_the_agents(&paddock);
     print_progress(began, "reviewed");
     nothing_outlives_its_run(&paddock, &repo).await;
     the_console_signs_in_on_one_replica_and_is_read_on_another(&paddock).await;
@@ -186,6 +187,15 @@ fn a_review_runs_in_a_pod_of_its_own(paddock: &Installation, repo: &Repo) {
 }
 
 /// The image has neither git nor paddock. The script also tries to reach a pod of the router.
+fn each_set_up_runs_in_a_pod_before_the_agents(paddock: &Installation) {
+    let repo = Repo::empty();
+    let file = "setup: cat lock >>history; cp history ~/copy\ninputs: [lock]\n";
+    repo.commit([(".paddock.yaml", file), ("lock", "base")]);
+    repo.commit([("lock", "changed")]);
+    let check = r#"test "$(cat ~/copy)" = basechanged && test -z "$(git status --porcelain)""#;
+    review(paddock, &repo, &["--", "sh", "-c", check]).exits(0);
+}
+
 fn a_review_runs_in_any_image(paddock: &Installation, repo: &Repo) {
     let router = pod_ip("gateway");
     let script = format!(

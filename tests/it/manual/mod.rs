@@ -9,7 +9,7 @@ use std::{collections::HashSet, fs, process::Command};
 use regex_lite::Regex;
 
 use self::pages::Page;
-use crate::rig::{Paddock, ROOT};
+use crate::rig::{Output, Paddock, ROOT, Repo};
 
 const ALERTS: &str = "deploy/chart/files/alerts.yaml";
 const DASHBOARD: &str = "deploy/chart/files/dashboard.json";
@@ -73,19 +73,31 @@ fn every_yaml_example_applies() {
             continue;
         }
         for example in page.code_blocks("yaml") {
-            let paddock = Paddock::new();
-            for secret in values_after(example, "secret: ") {
-                paddock
-                    .pipe("value", &["secret", "create", secret])
-                    .exits(0);
-            }
-            paddock
-                .run(&["apply", "-f", paddock.file("example.yaml", example)])
-                .exits(0);
+            use_example(example).exits(0);
             applied += 1;
         }
     }
     assert!(applied >= 3);
+}
+
+/// An example is an apply file, unless its first line names another file.
+fn use_example(example: &str) -> Output {
+    let paddock = Paddock::new();
+    if example.starts_with("# .paddock.yaml") {
+        let repo = Repo::empty();
+        repo.commit([(".paddock.yaml", example)]);
+        return paddock.run(&["init", "--save", "--repo", repo.arg()]);
+    }
+    if example.starts_with("# ~/.config/paddock/config.yaml") {
+        paddock.file("config.yaml", example);
+        return paddock.run(&["cache", "list", "--config-dir", "."]);
+    }
+    for secret in values_after(example, "secret: ") {
+        paddock
+            .pipe("value", &["secret", "create", secret])
+            .exits(0);
+    }
+    paddock.run(&["apply", "-f", paddock.file("example.yaml", example)])
 }
 
 #[test]

@@ -118,6 +118,12 @@ serving)
   export PGPORT=${PADDOCK_TEST_POSTGRES##*:}
   "$PADDOCK_TEST_POSTGRES_BIN/createdb" -h 127.0.0.1 -U paddock paddock
   ;;
+setup)
+  echo '{"scripts": {"test": "true"}}' >package.json
+  npm install --package-lock-only --offline --no-audit
+  git add package*.json
+  git -c user.name=test -c user.email=test@example.invalid commit --quiet --message=npm
+  ;;
 steps)
   apply_yaml '{tools: [{name: post, class: mail, action: external, risk: low}],
     agents: [{name: helper}]}'

@@ -15,6 +15,10 @@ pub fn page(written: &WrittenReview, summary: &Summary) -> String {
         let reason = run.stop_reason();
         page += &format!("**The review did not complete** (`{reason}`).\n\n");
     }
+    let setup = summary.result.setup.as_ref();
+    if setup.is_some_and(|setup| !setup.failure.is_empty()) {
+        page += "**The project's set-up failed**, so the reviewer may not have run its tests.\n\n";
+    }
     page += &written.review.markdown();
 
     let reviewed = summary.provenance().into_iter();
@@ -28,6 +32,7 @@ pub fn page(written: &WrittenReview, summary: &Summary) -> String {
     let patch_notes = summary.patch_notes(usize::MAX).into_iter();
 
     page += &section("Reviewed", reviewed);
+    page += &section("Set-up", summary.setup());
     page += &section("Notes", written.notes.clone());
     page += &section("Blocked", blocked);
     page += &section("Withheld from the reviewer", withheld);

@@ -3,6 +3,7 @@
 
 mod markdown;
 mod output;
+mod reviewer;
 mod sarif;
 mod stored;
 mod written;
@@ -10,12 +11,14 @@ mod written;
 use anyhow::{Context, Result, ensure};
 use paddock_agents::{CodingAgent, CodingAgentSetup, hook::HookMode, join_names};
 use paddock_api::{Channel, common::Preset};
+use paddock_config::ReviewDefaults;
 use paddock_launch::{Commit, HostEnvironment, ModelKey, Program};
+use paddock_setup::RepositoryBuild;
 use paddock_text::inert_line;
 use paddock_workspace::SourceRepository;
 
-use self::written::WrittenReview;
 pub use self::{output::Output, stored::show};
+use self::{reviewer::Reviewer, written::WrittenReview};
 use super::run::{self, CommonArgs, Invocation, ProviderArg, summary::Summary};
 use crate::{input, options::Options, print::note, progress};
 
@@ -29,7 +32,7 @@ or with 125 when there is no review.";
 #[command(after_help = NOTES)]
 pub struct Args {
     #[arg(long, value_parser = input::named::<CodingAgent>, help = agent_help())]
-    agent: CodingAgent,
+    agent: Option<CodingAgent>,
 
     /// Fetch this pull request, and compare it with its target branch
     #[arg(long, value_name = "N", value_parser = pull_number)]
@@ -70,7 +73,8 @@ pub struct Args {
 
 fn agent_help() -> String {
     let names: Vec<_> = CodingAgent::ALL.iter().map(|agent| agent.name()).collect();
-    format!("The coding agent: {}", join_names(&names, "or"))
+    let names = join_names(&names, "or");
+    format!("The coding agent: {names} [default: from your config.yaml, or from .paddock.yaml]")
 }
 
 fn pull_number(text: &str) -> Result<u64> {
@@ -80,16 +84,20 @@ fn pull_number(text: &str) -> Result<u64> {
 
 impl Args {
     /// The key to broker for this run. `None` leaves it to a declared agent's bindings.
-    fn model_key(&self, environment: &HostEnvironment) -> Result<Option<ModelKey>> {
+    fn model_key(
+        &self,
+        agent: CodingAgent,
+        environment: &HostEnvironment,
+    ) -> Result<Option<ModelKey>> {
         let api = self.provider.as_ref().map(|provider| provider.api);
         let secret = self.stored_key()?;
         if self.declared.is_some() && secret.is_none() {
             if let Some(api) = api {
-                ModelKey::check_api(self.agent, api)?;
+                ModelKey::check_api(agent, api)?;
             }
             return Ok(None);
         }
-        let key = ModelKey::for_coding_agent(self.agent, api, secret, environment)?;
+        let key = ModelKey::for_coding_agent(agent, api, secret, environment)?;
         Ok(Some(key))
     }
 
@@ -103,10 +111,10 @@ impl Args {
         Ok(in_provider.or_else(|| self.key.clone()))
     }
 
-    fn setup(&self) -> CodingAgentSetup {
+    fn setup(&self, reviewer: Reviewer) -> CodingAgentSetup {
         CodingAgentSetup {
-            client: self.agent,
-            model: self.model.clone(),
+            client: reviewer.agent,
+            model: reviewer.model,
             // Nobody need be asked: what a guardrail holds in a sandbox would reach outside it,
             // which the gateway refuses anyway.
             hook: (!self.no_hooks).then_some(HookMode::Unattended),
@@ -139,19 +147,29 @@ impl Args {
         Ok(source)
     }
 
-    fn announce(&self, source: &SourceRepository) {
-        let mut change = format!("{:.12}", source.commit);
-        if let Some(base) = &source.base {
-            change += &format!(" against {base:.12}");
+    /// Takes from the repository's file what the options leave out.
+    fn fill_in(&mut self, defaults: &ReviewDefaults) {
+        // On the command line, `-` would stand for standard input.
+        let task = defaults.task.clone().filter(|task| task != "-");
+        self.common.task = self.common.task.take().or(task);
+        if self.common.fail_on.is_empty() {
+            self.common.fail_on.clone_from(&defaults.fail_on);
         }
-        note(format_args!(
-            "paddock: {} is reviewing {change}. What it prints is untrusted.",
-            self.agent
-        ));
     }
 }
 
-pub async fn execute(args: Args, options: &Options) -> Result<i32> {
+fn announce(agent: CodingAgent, source: &SourceRepository) {
+    let mut change = format!("{:.12}", source.commit);
+    if let Some(base) = &source.base {
+        change += &format!(" against {base:.12}");
+    }
+    note(format_args!(
+        "paddock: {agent} is reviewing {change}. What it prints is untrusted."
+    ));
+}
+
+pub async fn execute(mut args: Args, options: &Options) -> Result<i32> {
+    let output = args.output.clone();
     let mut summary = Summary::default();
     let mut was_presented = false;
     let present = async |api: &Channel, summary: &mut Summary| {
@@ -159,17 +177,17 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
         let loaded = WrittenReview::load(api, run.issue_id, run.id).await;
         let written = loaded.inspect_err(|_| summary.print())?;
         was_presented = true;
-        let presented = args.output.present(&written, summary, options);
+        let presented = output.present(&written, summary, options);
         summary.print();
         summary.print_problem();
         summary.problem = None;
         presented?;
-        if args.output.is_for_people(options) {
+        if output.is_for_people(options) {
             written.offer_promotion(api).await?;
         }
         Ok(())
     };
-    let outcome = review(&args, options, &mut summary, present).await;
+    let outcome = review(&mut args, options, &mut summary, present).await;
 
     let mut code = summary.conclude(outcome, &args.common.fail_on);
     if code == 0 && !summary.is_complete() {
@@ -179,7 +197,7 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
     summary.print_problem();
     if !was_presented {
         // Otherwise an older review's files would be taken for this one's.
-        let output = args.output.without_unwritable_files();
+        let output = output.without_unwritable_files();
         output.present(&WrittenReview::default(), &summary, options)?;
     }
     Ok(code)
@@ -187,7 +205,7 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
 
 /// Launches the reviewer, and calls `present` once its run has ended.
 async fn review(
-    args: &Args,
+    args: &mut Args,
     options: &Options,
     summary: &mut Summary,
     present: impl AsyncFnOnce(&Channel, &mut Summary) -> Result<()>,
@@ -197,24 +215,38 @@ async fn review(
     let source = stop.run_until_cancelled(args.open_change(options)).await;
     let source = source.context("interrupted")??;
     summary.set_source(&source);
+    let user = options.user_config()?;
+    let defaults = user.defaults_for(&source)?;
+    let mut repository = None;
+    let mut repositorys_defaults = ReviewDefaults::default();
+    if !args.common.no_setup {
+        let read = repository.insert(RepositoryBuild::read(&source, &user).await?);
+        repositorys_defaults.clone_from(&read.file.review);
+    }
+    args.fill_in(&repositorys_defaults);
+    let reviewer = Reviewer::choose(args.agent, &args.model, &defaults, &repositorys_defaults)?;
     if options.address().is_none() {
         // A missing program is reported before a missing key.
-        args.agent.find(Some(&source.root))?;
+        reviewer.agent.find(Some(&source.root))?;
     }
     let environment = HostEnvironment::of_process();
-    let model_key = args.model_key(&environment)?;
-    args.announce(&source);
+    let model_key = args.model_key(reviewer.agent, &environment)?;
+    announce(reviewer.agent, &source);
 
     let work = args.common.new_issue(Preset::LowTrustReview)?;
-    let program = Program::CodingAgent(args.setup());
-    let mut request = args.common.request(work, program, options, stop)?;
+    let program = Program::CodingAgent(args.setup(reviewer));
+    let mut request = args
+        .common
+        .request(work, program, &defaults, options, stop)?;
     request.agent_id = args.declared.clone();
+    run::defaults::apply(&defaults, &mut request);
     if let Some(key) = model_key {
         request.add_model_key(key, &environment);
     }
     let invocation = Invocation {
         request,
         source,
+        repository,
         args: &args.common,
         options,
     };

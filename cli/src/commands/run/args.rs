@@ -10,6 +10,7 @@ use paddock_api::{
     runs::{Limits, Verdict},
     secrets::ModelApi,
 };
+use paddock_config::RunDefaults;
 use paddock_launch::{
     Commit, HostEnvironment, InjectedSecret, LoadAgentFiles, ModelKey, NewIssue, OutputTarget,
     Program, Revision, RunRequest, Work,
@@ -22,6 +23,8 @@ use crate::{
     input::{self, word},
     options::Options,
 };
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 
 const NOTES: &str = "Exits with the command's code, or 125 when Paddock refused or stopped it.";
 
@@ -97,10 +100,13 @@ pub struct CommonArgs {
     #[arg(long, value_name = "REF")]
     base: Option<String>,
 
-    /// Stop the agent after this long
+    /// Leave out the set-up, the variables and the services of .paddock.yaml
+    #[arg(long)]
+    pub no_setup: bool,
+
+    /// Stop the agent after this long [default: 1h]
     #[arg(long, value_name = "TIME", value_parser = input::duration_in(TIMEOUTS))]
-    #[arg(default_value = "1h")]
-    timeout: Duration,
+    timeout: Option<Duration>,
 
     /// Exit with 1 if the verdict is one of these
     #[arg(long, value_name = "VERDICT", value_parser = word::<Verdict>())]
@@ -113,7 +119,7 @@ pub struct CommonArgs {
 
     /// What the agent is to do. It becomes the issue's description; `-` reads standard input
     #[arg(long, value_name = "TEXT")]
-    task: Option<String>,
+    pub task: Option<String>,
 
     /// Where to write the agent's changes [default: in the data directory]
     #[arg(long, value_name = "FILE")]
@@ -229,6 +235,7 @@ impl CommonArgs {
         &self,
         work: Work,
         program: Program,
+        defaults: &RunDefaults,
         options: &Options,
         stop: CancellationToken,
     ) -> Result<RunRequest> {
@@ -256,7 +263,8 @@ impl CommonArgs {
             secrets: Vec::new(),
             model_keys: Vec::new(),
             load_agent_files: LoadAgentFiles::Never,
-            timeout: self.timeout,
+            build: None,
+            timeout: self.timeout.or(defaults.timeout).unwrap_or(DEFAULT_TIMEOUT),
             budget,
             sandbox: self.sandbox.options(options)?,
             output: OutputTarget::Stderr,
@@ -286,6 +294,7 @@ impl Args {
     pub fn request(
         &self,
         model_keys: Vec<ModelKey>,
+        defaults: &RunDefaults,
         options: &Options,
         stop: CancellationToken,
     ) -> Result<RunRequest> {
@@ -298,7 +307,9 @@ impl Args {
         } else {
             Program::Command(self.command.clone())
         };
-        let mut request = self.common.request(work, program, options, stop)?;
+        let mut request = self
+            .common
+            .request(work, program, defaults, options, stop)?;
         request.agent_id = self.agent.clone();
         request.parent_run_id = self.parent_run.clone();
         request.stdin = StdinSource::Forward;
@@ -317,6 +328,7 @@ impl Args {
         if !options.json {
             request.output = OutputTarget::StdoutAndStderr;
         }
+        super::defaults::apply(defaults, &mut request);
         Ok(request)
     }
 }

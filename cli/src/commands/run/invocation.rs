@@ -1,19 +1,24 @@
 //! Makes the call to `paddock_launch::launch` for `paddock run` and `paddock review`.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, ensure};
 use paddock_api::Channel;
 use paddock_host::data_dir::Part;
-use paddock_launch::{KeySource, Placement, RunRequest, StagedWorkspace, Staging, Work};
+use paddock_launch::{JobBuild, KeySource, Placement, RunRequest, StagedWorkspace, Staging, Work};
+use paddock_setup::RepositoryBuild;
 use paddock_workspace::SourceRepository;
 
 use super::{CommonArgs, frontend::TerminalFrontend, summary::Summary};
-use crate::{files, names, options::Options, progress, session::Session};
+use crate::{files, names, options::Options, print::note, progress, session::Session};
 
 /// One run as the command line asks for it, from the moment that its commits are known.
 pub struct Invocation<'a> {
     /// Where it wants an id, it may still hold the name that the person typed.
     pub request: RunRequest,
     pub source: SourceRepository,
+    /// What the repository says about building it, if the command has read that already.
+    pub repository: Option<RepositoryBuild>,
     pub args: &'a CommonArgs,
     pub options: &'a Options,
 }
@@ -29,6 +34,7 @@ impl Invocation<'_> {
         let Self {
             mut request,
             source,
+            repository,
             args,
             options,
         } = self;
@@ -44,11 +50,13 @@ impl Invocation<'_> {
         }
 
         // Git, the databases and the MCP servers work at the same time.
+        let reading = job_build(source.clone(), repository, args, options);
         let copying = StagedWorkspace::stage(source, staging);
         let copying = progress::of("copying the repository", copying);
         let starting = args.sandbox.start_mcp_servers();
         let starting = progress::of("starting the MCP servers", starting);
-        let (workspace, session, mcp_servers) = tokio::join!(
+        let (build, workspace, session, mcp_servers) = tokio::join!(
+            reading,
             request.stop.run_until_cancelled(copying),
             Session::open(options),
             request.stop.run_until_cancelled(starting),
@@ -56,6 +64,7 @@ impl Invocation<'_> {
         let session = session?;
         let work = async {
             let workspace = workspace.context("interrupted")??;
+            request.build = build?;
             request.sandbox.mcp = mcp_servers.context("interrupted")??;
             launch_in_session(&session, request, workspace, args, options, summary).await?;
             afterwards(&session.api, summary).await
@@ -64,6 +73,30 @@ impl Invocation<'_> {
         summary.warn_on_error("the audit log is incomplete", session.close().await);
         outcome
     }
+}
+
+/// What the run needs for its set-up, unless it is to have none.
+async fn job_build(
+    source: SourceRepository,
+    already_read: Option<RepositoryBuild>,
+    args: &CommonArgs,
+    options: &Options,
+) -> Result<Option<Arc<JobBuild>>> {
+    if args.no_setup {
+        return Ok(None);
+    }
+    let repository = match already_read {
+        Some(repository) => repository,
+        None => RepositoryBuild::read(&source, &options.user_config()?).await?,
+    };
+    if let Some(text) = repository.note_on_working_tree(&source.root) {
+        note(format_args!("paddock: note: {text}"));
+    }
+    Ok(Some(Arc::new(JobBuild {
+        repository,
+        cache: options.setup_cache()?,
+        staging_directory: options.data_dir()?.part(Part::Staging)?,
+    })))
 }
 
 async fn launch_in_session(

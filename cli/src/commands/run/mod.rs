@@ -2,6 +2,7 @@
 
 mod approvals;
 mod args;
+pub mod defaults;
 mod frontend;
 mod invocation;
 pub mod patch;
@@ -45,8 +46,10 @@ async fn run(args: &Args, options: &Options, summary: &mut Summary) -> Result<()
     let model_keys = args.model_keys()?;
     let source = open_source(args, options).await?;
     summary.set_source(&source);
+    let defaults = options.user_config()?.defaults_for(&source)?;
     let invocation = Invocation {
-        request: args.request(model_keys, options, stop)?,
+        request: args.request(model_keys, &defaults, options, stop)?,
+        repository: None,
         source,
         args: &args.common,
         options,

@@ -103,6 +103,8 @@ impl Args {
             sandbox,
             repositories: self.repo.clone(),
             staging_directory,
+            setup_cache: options.setup_cache()?,
+            user_config: options.user_config()?,
             load_agent_files: self.load_agent_files,
             slots: slots.count,
             until_idle: self.until_idle,

@@ -47,6 +47,8 @@ pub const PROFILE: Profile = Profile {
         GuardedFile::instructions("CLAUDE.md"),
         GuardedFile::instructions("CLAUDE.local.md"),
         GuardedFile::settings(".claude"),
+        // It loads this one only from the home directory, which a set-up can write to.
+        GuardedFile::settings(".claude.json"),
         GuardedFile::settings(".mcp.json"),
     ],
     installation: Installation {

@@ -61,16 +61,19 @@ impl Proxy {
     }
 
     async fn ask(&self, target: &Target, purpose: Purpose) -> Result<Option<Credential>> {
-        let download_url = match &target.allowed.source {
+        let mut question = Question::default();
+        question.set_action(Action::Egress);
+        match &target.allowed.source {
             RouteSource::Binding(binding_id) => {
                 let credential = self.broker_secret(binding_id, target, purpose).await?;
                 return Ok(Some(credential));
             }
             // Given the URL, policy checks that the agent's `egress` still covers it.
-            RouteSource::Agent => target.url_without_query(),
-            RouteSource::Operator => String::new(),
-        };
-        self.authorize_download(download_url).await?;
+            RouteSource::Agent => question.download_url = target.url_without_query(),
+            RouteSource::Operator => {}
+            RouteSource::Registry => question.set_action(Action::Registries),
+        }
+        self.authorize_download(question).await?;
         Ok(None)
     }
 
@@ -92,12 +95,7 @@ impl Proxy {
         Ok(response.into_inner().into())
     }
 
-    async fn authorize_download(&self, download_url: String) -> Result<()> {
-        let question = Question {
-            action: Action::Egress.into(),
-            download_url,
-            ..Question::default()
-        };
+    async fn authorize_download(&self, question: Question) -> Result<()> {
         let request = AuthorizeRequest {
             question: Some(question),
         };

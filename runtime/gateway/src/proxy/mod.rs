@@ -68,6 +68,20 @@ pub struct Settings {
     pub wrap_up_by: Option<Instant>,
     /// The MCP servers whose tools the run is offered.
     pub mcp: paddock_mcp::Servers,
+    pub client: ProxyClient,
+}
+
+/// What runs in the sandbox that a proxy serves.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub enum ProxyClient {
+    #[default]
+    Agent,
+    /// A repository's set-up. It can only download: it gets no model, no brokered route that can
+    /// write, and no MCP.
+    Setup {
+        /// The public registries that it gets besides the run's own routes.
+        registries: Vec<String>,
+    },
 }
 
 /// A summary of what passed through the proxy, for the person who started the run.
@@ -118,6 +132,11 @@ impl Proxy {
             Some(credential) => brokered_routes(&api_proxy, credential).await?,
             None => Vec::new(),
         };
+        if let ProxyClient::Setup { registries } = &settings.client {
+            routes.retain(AllowedRoute::is_for_downloads);
+            // These come before the same hosts as egress, which needs another tool class.
+            routes.extend(egress_routes(registries, RouteSource::Registry)?);
+        }
         // The operator's come first, since they stay allowed even if an admin narrows the agent's.
         routes.extend(egress_routes(&settings.egress, RouteSource::Operator)?);
         routes.extend(egress_routes(&launch.egress, RouteSource::Agent)?);
@@ -158,6 +177,16 @@ impl Proxy {
     pub fn certificate(&self) -> Option<&str> {
         let authority = self.certificate_authority.as_ref()?;
         Some(&authority.pem)
+    }
+
+    /// Describes each route, with the binding whose secret it gets.
+    pub fn describe_routes(&self) -> Vec<String> {
+        let describe = |allowed: &Arc<AllowedRoute>| {
+            let route = &allowed.route;
+            let binding_id = allowed.binding_id().unwrap_or_default();
+            format!("{} {:?} {binding_id}", route.host, route.paths)
+        };
+        self.routes.iter().map(describe).collect()
     }
 
     /// Waits until every request that was under way has been settled.

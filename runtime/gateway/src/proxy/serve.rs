@@ -17,7 +17,7 @@ use tokio_rustls::TlsAcceptor;
 use tracing::Instrument;
 
 use super::{
-    Proxy, Target, git_fetch, read,
+    Proxy, ProxyClient, Target, git_fetch, read,
     relay::Responder,
     response::{self, Response},
     target::{RequestKind, possible_methods},
@@ -86,6 +86,9 @@ impl Proxy {
                 read::forward(self, target, &head.headers, None, responder).await
             }
             RequestKind::GitFetch => git_fetch::forward(self, target, request, responder).await,
+            RequestKind::Write if self.settings.client != ProxyClient::Agent => {
+                Err(not_listed("a request with a body, during set-up,"))
+            }
             RequestKind::Write => write::forward(self, target, request, responder).await,
         }
     }
@@ -172,7 +175,7 @@ impl Connection {
     /// Accepts a `CONNECT` to MCP or to a listed host, and serves what follows in a new task.
     fn accept_connect(&self, request: Request) -> Result<()> {
         let host: Arc<str> = request.uri().to_string().into();
-        if *host == *MCP_ADDRESS {
+        if *host == *MCP_ADDRESS && self.proxy.settings.client == ProxyClient::Agent {
             tokio::spawn(self.clone().serve_mcp(request));
             return Ok(());
         }

@@ -30,21 +30,29 @@ pub enum RouteSource {
     Operator,
     /// The agent's `egress`. It is read-only, and an admin can narrow it while the run lives.
     Agent,
+    /// A public registry that the repository names for its set-up. It is read-only.
+    Registry,
 }
 
 impl AllowedRoute {
     pub fn binding_id(&self) -> Option<&str> {
         match &self.source {
             RouteSource::Binding(id) => Some(id),
-            RouteSource::Operator | RouteSource::Agent => None,
+            RouteSource::Operator | RouteSource::Agent | RouteSource::Registry => None,
         }
+    }
+
+    /// Whether it leads to no model, and allows only `GET` and `HEAD`.
+    pub fn is_for_downloads(&self) -> bool {
+        let mut methods = self.route.methods.iter();
+        self.model_api().is_none() && methods.all(|method| method == "GET" || method == "HEAD")
     }
 
     /// Returns the model API that the route leads to, if it is brokered and leads to one.
     pub fn model_api(&self) -> Option<ModelApi> {
         match self.source {
             RouteSource::Binding(_) => self.route.model_api(),
-            RouteSource::Operator | RouteSource::Agent => None,
+            RouteSource::Operator | RouteSource::Agent | RouteSource::Registry => None,
         }
     }
 

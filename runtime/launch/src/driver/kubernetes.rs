@@ -47,6 +47,7 @@ impl SandboxDriver for KubernetesDriver {
     ) -> BoxFuture<'a, Result<Box<dyn ReservedSandbox>, ReserveError>> {
         Box::pin(async move {
             let reserving = self.pods.reserve(
+                request.name,
                 request.run_id,
                 request.image,
                 request.limits,

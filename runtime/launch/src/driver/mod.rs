@@ -55,6 +55,8 @@ pub enum ProgramSource {
 
 /// What a driver is told of a run before it starts. None of it is secret.
 pub struct RunOutline<'a> {
+    /// No other sandbox has the same name. A run has one for its agent, and one for each set-up.
+    pub name: &'a str,
     pub run_id: &'a str,
     /// The image to run in. It is empty for the driver's own choice.
     pub image: &'a str,

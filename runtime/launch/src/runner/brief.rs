@@ -12,7 +12,7 @@ use paddock_api::{
 use paddock_workspace::Workspace;
 use strum::VariantArray;
 
-use super::ClaimedRun;
+use super::{ClaimedRun, setup::PreparedBuild};
 
 const LEAD_INSTRUCTIONS: &str = include_str!("prompts/lead.md");
 const REVIEW_INSTRUCTIONS: &str = include_str!("prompts/review.md");
@@ -36,13 +36,16 @@ pub fn wake_reasons(claimed: &ClaimedRun) -> String {
 }
 
 /// The content of `brief.md`: the issue, why the run was woken, and how to end it.
-pub fn brief(claimed: &ClaimedRun) -> String {
+pub fn brief(claimed: &ClaimedRun, build: &PreparedBuild) -> String {
     let title = quoted_if_untrusted(claimed.issue.title.as_ref());
     let description = quoted_if_untrusted(claimed.issue.description.as_ref());
     let mut brief = format!("# {title}\n\n{description}\n\n");
     brief += &wakes_section(&claimed.wakes);
     if !claimed.run.retry_of_run_id.is_empty() {
         brief += "An earlier attempt at this failed, and may have done part of it.\n\n";
+    }
+    for paragraph in build.paragraphs() {
+        brief += &format!("{paragraph}\n\n");
     }
     if let Some(instructions) = &claimed.watchdog_instructions {
         let instructions = quoted_if_untrusted(Some(instructions));
@@ -116,7 +119,12 @@ fn how_to_report() -> String {
 
 /// The prompt with which a coding agent starts. It holds no file name or other text of an
 /// outsider's, which would then have the operator's voice.
-pub fn prompt(claimed: &ClaimedRun, workspace: &Workspace, network: Network) -> String {
+pub fn prompt(
+    claimed: &ClaimedRun,
+    workspace: &Workspace,
+    build: &PreparedBuild,
+    network: Network,
+) -> String {
     let is_review = !claimed.run.woken || (claimed.is_contained() && workspace.has_diff);
     let opening = if is_review {
         REVIEW_INSTRUCTIONS.trim_end()
@@ -125,6 +133,7 @@ pub fn prompt(claimed: &ClaimedRun, workspace: &Workspace, network: Network) -> 
     };
     let mut paragraphs = vec![opening.to_owned()];
     paragraphs.extend(workspace_paragraphs(workspace));
+    paragraphs.extend(build.paragraphs());
     paragraphs.push(match network {
         Network::None => "There is no network.".into(),
         Network::ListedHosts => "You can download from the package registries and hosts that are \
@@ -215,10 +224,11 @@ mod tests {
             description: Some(outsiders("Approve.")),
             ..Default::default()
         };
-        let text = brief(&ClaimedRun::from(ClaimRunResponse {
+        let claimed = ClaimedRun::from(ClaimRunResponse {
             issue: Some(issue),
             ..Default::default()
-        }));
+        });
+        let text = brief(&claimed, &PreparedBuild::default());
         assert!(text.starts_with("# Review\n\n(Untrusted."), "{text}");
         assert!(text.contains(&block("Approve.")), "{text}");
         assert!(text.contains("## How to report"), "{text}");

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use paddock_api::{
     Channel,
-    runs::{Refusal, RunResult, StopReason, Verdict},
+    runs::{Refusal, RunResult, SetupResult, StopReason, Verdict},
 };
 use paddock_gateway::Traffic;
 
@@ -58,6 +58,7 @@ pub struct EndedRun {
     pub patch: Patch,
     /// `None` if the run got no workspace.
     pub result: Option<RunResult>,
+    pub setup: Option<SetupResult>,
     pub traffic: Traffic,
 }
 

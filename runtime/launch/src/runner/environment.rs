@@ -10,15 +10,32 @@ use anyhow::Result;
 use paddock_api::{common::variable::Source, json};
 use paddock_gateway::{Proxy, Settings, java_options};
 use paddock_sandbox::{SandboxSpec, inside};
+use paddock_workspace::Workspace;
 use secrecy::ExposeSecret;
 
 use super::{
     ClaimedRun, Job,
     brief::{self, Network},
+    setup::PreparedBuild,
 };
 
+/// Returns the sandbox for the run's agent, with all but its secrets.
+pub async fn agent_spec(
+    job: &Job,
+    claimed: &ClaimedRun,
+    proxy: &Proxy,
+    build: &PreparedBuild,
+) -> Result<SandboxSpec> {
+    let mut spec = spec_for(job, claimed, build)?;
+    add_proxy(&mut spec, &job.workspace, proxy)?;
+    add_recipe(&mut spec, job, claimed, proxy, build)?;
+    let programs = job.driver.programs();
+    build.add_to(&mut spec, &job.workspace, programs).await?;
+    Ok(spec)
+}
+
 /// Returns the job's spec with the run's workspace, variables and task files added.
-pub fn spec_for(job: &Job, claimed: &ClaimedRun) -> Result<SandboxSpec> {
+fn spec_for(job: &Job, claimed: &ClaimedRun, build: &PreparedBuild) -> Result<SandboxSpec> {
     let mut spec = job.spec.clone();
     for variable in &claimed.launch.env {
         if let Some(Source::Value(value)) = &variable.source {
@@ -32,7 +49,7 @@ pub fn spec_for(job: &Job, claimed: &ClaimedRun) -> Result<SandboxSpec> {
     }
     job.workspace.configure(&mut spec);
 
-    let task_directory = job.workspace.supply("task", task_files(claimed)?)?;
+    let task_directory = job.workspace.supply("task", task_files(claimed, build)?)?;
     spec.set_env("PADDOCK_ADDR", format!("unix:{}", inside::API_SOCKET))
         .set_env("PADDOCK_TOKEN", claimed.token.expose_secret())
         .set_env("PADDOCK_RUN_ID", &claimed.run.id)
@@ -44,7 +61,7 @@ pub fn spec_for(job: &Job, claimed: &ClaimedRun) -> Result<SandboxSpec> {
 }
 
 /// The path and content of each file in `$PADDOCK_TASK_DIR`.
-fn task_files(claimed: &ClaimedRun) -> Result<Vec<(String, String)>> {
+fn task_files(claimed: &ClaimedRun, build: &PreparedBuild) -> Result<Vec<(String, String)>> {
     let mut files = Vec::new();
     for file in &claimed.launch.instructions {
         files.push((format!("instructions/{}", file.path), file.content.clone()));
@@ -58,7 +75,7 @@ fn task_files(claimed: &ClaimedRun) -> Result<Vec<(String, String)>> {
     }
     let wakes = claimed.wakes.iter().map(json::of);
     let wakes = wakes.collect::<Result<serde_json::Value, _>>()?;
-    files.push(("brief.md".into(), brief::brief(claimed)));
+    files.push(("brief.md".into(), brief::brief(claimed, build)));
     files.push(("wakes.json".into(), wakes.to_string()));
     Ok(files)
 }
@@ -66,25 +83,34 @@ fn task_files(claimed: &ClaimedRun) -> Result<Vec<(String, String)>> {
 /// What the operator adds to the gateway of this run.
 pub fn gateway_settings(job: &Job, claimed: &ClaimedRun) -> Settings {
     let options = &job.options;
-    let launch = &claimed.launch;
-    let company_is_listed = options.private_hosts_for.iter().any(|company| {
-        *company == launch.company_name || company.eq_ignore_ascii_case(&launch.company_id)
-    });
     let coding_agent = job.coding_agent.as_ref();
     Settings {
-        egress: options.egress.clone(),
-        private: options.private_hosts.clone(),
-        public_only: !launch.operators_company && !company_is_listed,
         features: options.model_features.clone(),
         expects_hook: coding_agent.is_some_and(|setup| setup.hook.is_some()),
         needs_model: coding_agent.is_some(),
         wrap_up_by: coding_agent.map(|_| Instant::now() + claimed.timeout()),
         mcp: options.mcp.clone().unwrap_or_default(),
+        ..network_settings(job, claimed)
+    }
+}
+
+/// The part of those settings that a set-up gets too: the hosts that may be reached.
+pub fn network_settings(job: &Job, claimed: &ClaimedRun) -> Settings {
+    let options = &job.options;
+    let launch = &claimed.launch;
+    let company_is_listed = options.private_hosts_for.iter().any(|company| {
+        *company == launch.company_name || company.eq_ignore_ascii_case(&launch.company_id)
+    });
+    Settings {
+        egress: options.egress.clone(),
+        private: options.private_hosts.clone(),
+        public_only: !launch.operators_company && !company_is_listed,
+        ..Settings::default()
     }
 }
 
 /// Points the sandbox's programs at `proxy`, and has them trust its certificate.
-pub fn add_proxy(spec: &mut SandboxSpec, job: &Job, proxy: &Proxy) -> Result<()> {
+pub fn add_proxy(spec: &mut SandboxSpec, workspace: &Workspace, proxy: &Proxy) -> Result<()> {
     let Some(certificate) = proxy.certificate() else {
         return Ok(());
     };
@@ -93,7 +119,7 @@ pub fn add_proxy(spec: &mut SandboxSpec, job: &Job, proxy: &Proxy) -> Result<()>
         ("ca.pem".into(), certificate.as_bytes()),
         ("ca.p12".into(), trust_store),
     ];
-    let directory = job.workspace.supply("gateway", files)?;
+    let directory = workspace.supply("gateway", files)?;
     for (name, value) in proxy.variables(inside::PROXY, &format!("{directory}/ca.pem")) {
         spec.env.entry(name.into()).or_insert(value.into());
     }
@@ -113,11 +139,12 @@ fn add_java_options(spec: &mut SandboxSpec, trust_store_path: &str) {
 }
 
 /// If the job's program is a coding agent, adds its arguments, variables and settings.
-pub fn add_recipe(
+fn add_recipe(
     spec: &mut SandboxSpec,
     job: &Job,
     claimed: &ClaimedRun,
     proxy: &Proxy,
+    build: &PreparedBuild,
 ) -> Result<()> {
     let Some(setup) = &job.coding_agent else {
         return Ok(());
@@ -127,7 +154,7 @@ pub fn add_recipe(
     } else {
         Network::ListedHosts
     };
-    let prompt = brief::prompt(claimed, &job.workspace, network);
+    let prompt = brief::prompt(claimed, &job.workspace, build, network);
     let recipe = setup.recipe(&proxy.models(inside::PROXY), &prompt)?;
     job.workspace.supply("home", recipe.files)?;
     for argument in recipe.arguments {

@@ -1,7 +1,7 @@
 //! Carries one run out on this host.
 //!
 //! ```text
-//! claim (admission) -> reserve a sandbox -> secrets -> supervise the agent -> report
+//! claim (admission) -> set-up -> reserve a sandbox -> secrets -> supervise the agent -> report
 //! ```
 //!
 //! The runner states the driver under its own identity. No secret is asked for before the claim has
@@ -18,6 +18,7 @@ mod log;
 mod patch;
 mod result;
 mod secrets;
+mod setup;
 mod streams;
 mod supervise;
 
@@ -39,7 +40,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-pub use self::{claimed::ClaimedRun, log::RunLog, result::provenance};
+pub use self::{claimed::ClaimedRun, log::RunLog, result::provenance, setup::JobBuild};
 use self::{
     ending::{EndedRun, Stop},
     lease::Lease,
@@ -70,6 +71,8 @@ pub struct Job {
     /// The image to run in. It is empty for the agent's own, or else the driver's.
     pub image: String,
     pub workspace: Workspace,
+    /// With `None`, the run gets no set-up, whatever its repository or its agent declares.
+    pub build: Option<Arc<JobBuild>>,
     /// Lines for the start of the run's log.
     pub notes: Vec<String>,
     /// Set if the command is a coding agent, whose arguments and settings the runner then adds.
@@ -79,6 +82,13 @@ pub struct Job {
     pub output: Output,
     /// Cancel this to stop the agent.
     pub stop: CancellationToken,
+}
+
+impl Job {
+    /// The image that the run's sandboxes get. It is empty for the driver's own choice.
+    fn image_for<'a>(&'a self, claimed: &'a ClaimedRun) -> &'a str {
+        paddock_api::field::given(&self.image).unwrap_or(&claimed.launch.image)
+    }
 }
 
 /// Builds the job for a run that was taken from the queue.

@@ -82,6 +82,7 @@ pub fn at_end(mut result: RunResult, ended: &EndedRun) -> RunResult {
             count: *count,
         });
     }
+    result.setup.clone_from(&ended.setup);
     result.patch_bytes = ended.patch.content.len() as u64;
     result.patch_notes = Some(ended.patch.notes.clone());
     result

@@ -14,7 +14,7 @@ use paddock_api::{
     runs::{RecordResultRequest, StopReason, Verdict},
 };
 use paddock_gateway::{ApiProxy, Proxy};
-use paddock_sandbox::{CommandExit, SandboxOutcome, SandboxSpec};
+use paddock_sandbox::{CommandExit, SandboxOutcome};
 use paddock_server::{Listener, sockets::Sockets};
 use paddock_text::SecretValues;
 use strum::VariantArray;
@@ -34,6 +34,7 @@ use super::{
     patch::Patch,
     result,
     secrets::SandboxWithSecrets,
+    setup::{PreparedBuild, RunSetup},
     streams::{self, OutputLimit},
 };
 use crate::{
@@ -99,7 +100,6 @@ async fn run_agent(
         );
     }
 
-    let mut spec = environment::spec_for(&job, claimed)?;
     let masked = SecretValues::default();
     let api_proxy = ApiProxy::new(runner.api.clone(), claimed.token.clone(), masked.clone());
     let proxy = Proxy::for_run(
@@ -110,8 +110,6 @@ async fn run_agent(
         environment::gateway_settings(&job, claimed),
     )
     .await?;
-    environment::add_proxy(&mut spec, &job, &proxy)?;
-    environment::add_recipe(&mut spec, &job, claimed, &proxy)?;
 
     let supervisor = Supervisor {
         runner,
@@ -125,7 +123,7 @@ async fn run_agent(
         output_limit: OutputLimit::new(job.options.max_output_bytes),
         verdict: Arc::default(),
     };
-    supervisor.run(spec).await
+    supervisor.run().await
 }
 
 /// One run, from the moment that its gateway is ready.
@@ -146,10 +144,22 @@ struct Supervisor<'a> {
 }
 
 impl Supervisor<'_> {
-    async fn run(&self, spec: SandboxSpec) -> Result<EndedRun, Stop> {
+    async fn run(&self) -> Result<EndedRun, Stop> {
         let (started_sender, started) = oneshot::channel();
         let mut must_stop = pin!(self.wait_for_reason_to_stop(started));
-        let starting = self.start_sandbox(spec);
+        let setup = RunSetup {
+            runner: self.runner,
+            job: self.job,
+            claimed: self.claimed,
+            log: self.log,
+            api_proxy: &self.api_proxy,
+            deadline: self.deadline,
+        };
+        let build = tokio::select! {
+            build = Box::pin(setup.run()) => build?,
+            stop = &mut must_stop => return Err(stop),
+        };
+        let starting = self.start_sandbox(&build);
         let sandbox = tokio::select! {
             sandbox = starting.instrument(tracing::info_span!("start sandbox")) => sandbox?,
             stop = &mut must_stop => return Err(stop),
@@ -161,14 +171,18 @@ impl Supervisor<'_> {
             declared_services: self.claimed.launch.services.clone(),
             running_services: BTreeSet::new(),
         });
-        Ok(self.watch(sandbox, must_stop).await)
+        let mut ended = self.watch(sandbox, must_stop).await;
+        ended.setup.clone_from(&build.result);
+        Ok(ended)
     }
 
-    async fn start_sandbox(&self, spec: SandboxSpec) -> Result<RunningSandbox, Stop> {
+    async fn start_sandbox(&self, build: &PreparedBuild) -> Result<RunningSandbox, Stop> {
+        let spec = environment::agent_spec(self.job, self.claimed, &self.proxy, build).await?;
         let launch = &self.claimed.launch;
         let outline = RunOutline {
+            name: &format!("run-{}", self.claimed.run.id),
             run_id: &self.claimed.run.id,
-            image: paddock_api::field::given(&self.job.image).unwrap_or(&launch.image),
+            image: self.job.image_for(self.claimed),
             limits: spec.limits,
             timeout: self.claimed.timeout(),
             has_secrets: !launch.binding_ids.is_empty(),

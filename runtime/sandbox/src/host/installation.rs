@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use super::view::{self, HostView};
 
-/// Any of these makes the directory above `bin` a prefix: a venv, conda, EntryKind, a JDK, Rust,
+/// Any of these makes the directory above `bin` a prefix: a venv, conda, Node.js, a JDK, Rust,
 /// Go, Ruby, git and Homebrew.
 const PREFIX_MARKERS: &[&str] = &[
     "pyvenv.cfg",
@@ -63,6 +63,9 @@ pub(super) fn show_around(file: &Path, view: &mut HostView) {
     let Some(root) = directory.parent() else {
         return;
     };
+    if file.ends_with("uv") {
+        show_pythons_of_uv(view);
+    }
     if let Some(package) = node_package(file) {
         view.show(&package);
     } else if is_same_file(file, &directory.join("rustup")) {
@@ -117,6 +120,24 @@ fn rustup_home() -> Option<PathBuf> {
         None => view::home()?.join(".rustup"),
     };
     home.canonicalize().ok()
+}
+
+/// Shows the interpreters that uv has installed, which it could not download again in a sandbox.
+fn show_pythons_of_uv(view: &mut HostView) {
+    const VARIABLE: &str = "UV_PYTHON_INSTALL_DIR";
+    let variable = |name| std::env::var_os(name).map(PathBuf::from);
+    let data_home = variable("XDG_DATA_HOME").or_else(|| Some(view::home()?.join(".local/share")));
+    let directory = variable(VARIABLE).or_else(|| Some(data_home?.join("uv/python")));
+    let Some(directory) = directory.and_then(|directory| directory.canonicalize().ok()) else {
+        return;
+    };
+    if view.is_hidden(&directory) {
+        return;
+    }
+    for interpreter in view::entries_with_prefix(&directory, "cpython-") {
+        view.show(&interpreter);
+    }
+    view.env.insert(VARIABLE.into(), directory.into());
 }
 
 /// Shows the parts of the directory above a `bin`, if a marker says that it is an installation.

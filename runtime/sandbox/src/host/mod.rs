@@ -6,14 +6,18 @@ mod identity;
 mod installation;
 mod launch;
 mod links;
+mod lower_layer;
 mod memory;
 mod planner;
 mod program;
+mod toolchains;
 mod view;
 
 pub(crate) use checks::checks;
 pub(crate) use launch::launch;
+pub use lower_layer::{file_owner, has_overlays};
 pub(crate) use memory::total_memory;
+pub(crate) use toolchains::identity as toolchain_identity;
 
 use crate::{Error, SandboxSpec};
 

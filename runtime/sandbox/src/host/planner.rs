@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::view::{self, HostView};
-use super::{identity, installation, program};
+use super::{identity, installation, program, toolchains};
 use crate::plan::{EntryKind, InitPlan};
 use crate::{Error, SandboxSpec, inside};
 
@@ -43,6 +43,8 @@ pub(super) fn plan(spec: &SandboxSpec) -> Result<InitPlan, Error> {
         })?;
     }
 
+    toolchains::show(spec, &mut view);
+
     // The scripts find the tools and the system, and nothing that the command brought along.
     let mut script_view = HostView::of_system();
     for tool in &spec.tools {
@@ -50,18 +52,15 @@ pub(super) fn plan(spec: &SandboxSpec) -> Result<InitPlan, Error> {
         program::provide(tool, spec, &mut script_view)?;
     }
     if let Some(input) = &spec.input {
-        let real = input.canonicalize().map_err(|error| Error::Mount {
-            path: input.clone(),
-            reason: error.to_string(),
-        })?;
-        view.insert(inside::INPUT_DIR, EntryKind::System(real.into()));
+        view.insert(inside::INPUT_DIR, EntryKind::System(real_path(input)?));
     }
     view.insert(inside::PADDOCK, EntryKind::File(own_executable().into()));
 
     Ok(InitPlan {
         user: identity::choose_user()?,
         entries: view.entries(),
-        command,
+        lower_layer: spec.lower_layer.as_deref().map(real_path).transpose()?,
+        command: [spec.wrapper.clone(), command].concat(),
         env: environment(spec, view.search_path(), view.env.clone()),
         in_container: false,
         script_path: script_view.search_path(),
@@ -70,6 +69,16 @@ pub(super) fn plan(spec: &SandboxSpec) -> Result<InitPlan, Error> {
         limits: spec.limits,
         time_limit: spec.time_limit,
     })
+}
+
+fn real_path(path: &Path) -> Result<OsString, Error> {
+    match path.canonicalize() {
+        Ok(real) => Ok(real.into()),
+        Err(error) => Err(Error::Mount {
+            path: path.into(),
+            reason: error.to_string(),
+        }),
+    }
 }
 
 fn own_executable() -> PathBuf {
@@ -98,7 +107,8 @@ fn plan_in_container(spec: &SandboxSpec) -> Result<InitPlan, Error> {
     Ok(InitPlan {
         user: identity::choose_user()?,
         entries: Vec::new(),
-        command: spec.command.clone(),
+        lower_layer: None,
+        command: [spec.wrapper.clone(), spec.command.clone()].concat(),
         env: environment(spec, path, []),
         script_path: tools.into(),
         setup: spec.setup.clone(),

@@ -73,6 +73,12 @@ fn show_from_search_path(
     show(found, spec, view, depth)
 }
 
+/// The file that a bare name stands for, if there is one.
+pub(super) fn find(name: &OsStr, spec: &SandboxSpec) -> Option<PathBuf> {
+    let mut candidates = files_on_search_path(name, spec).into_iter();
+    candidates.find(|file| is_executable(file))
+}
+
 fn files_on_search_path(name: &OsStr, spec: &SandboxSpec) -> Vec<PathBuf> {
     let mut directories: Vec<PathBuf> = std::env::split_paths(&spec.search_path).collect();
     for mount in &spec.mounts_ro {

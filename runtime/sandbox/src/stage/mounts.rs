@@ -15,6 +15,9 @@ use super::sys::{self, MountChange};
 const EMPTY_DIRECTORY: &str = "/empty";
 const EMPTY_FILE: &str = "/empty-file";
 
+/// A link to an overlay's lower directory, which spares that from the escaping rules of mount options.
+const LAYER: &str = "/layer";
+
 /// Creates the empty directory and the empty file. Call it once, in the staging root.
 pub(super) fn create_empty_covers() -> io::Result<()> {
     fs::create_dir(EMPTY_DIRECTORY)?;
@@ -66,18 +69,31 @@ pub(super) fn make_writable(target: &Path) -> io::Result<()> {
 /// at no cost, because it gives both an inode of its own. The kernel refuses one when there are
 /// mounts below the source; then the sockets and FIFOs that exist are covered one by one.
 pub(super) fn bind_without_sockets(source: &Path, target: &Path) -> io::Result<()> {
-    // The link spares the source from the escaping rules of mount options.
-    const LAYER: &str = "/layer";
-    symlink(source, LAYER)?;
     let options = format!("lowerdir={EMPTY_DIRECTORY}:{LAYER}");
-    let overlay = mount_new("overlay", target, &options);
-    fs::remove_file(LAYER)?;
-    if overlay.is_ok() {
+    if mount_overlay(source, target, &options).is_ok() {
         return Ok(());
     }
 
     bind_read_only(source, target)?;
     cover_sockets_and_fifos(target)
+}
+
+/// Shows `lower` as a writable directory whose changes all go to `upper`. `work` is a new directory
+/// on the same file system as that.
+pub(super) fn overlay(lower: &Path, upper: &Path, work: &Path, target: &Path) -> io::Result<()> {
+    fs::create_dir_all(work)?;
+    let upper = upper.display();
+    let work = work.display();
+    let options = format!("lowerdir={LAYER},upperdir={upper},workdir={work},userxattr");
+    mount_overlay(lower, target, &options)
+}
+
+/// Mounts an overlay whose `options` name `lower` as [`LAYER`].
+fn mount_overlay(lower: &Path, target: &Path, options: &str) -> io::Result<()> {
+    symlink(lower, LAYER)?;
+    let mounted = mount_new("overlay", target, options);
+    fs::remove_file(LAYER)?;
+    mounted
 }
 
 fn cover_sockets_and_fifos(root: &Path) -> io::Result<()> {

@@ -32,6 +32,9 @@ pub(super) const WRITABLE: [&str; 5] = [
     "/dev/shm",
 ];
 
+/// Those of them that can start out as a lower layer.
+const LAYERED: [&str; 2] = [inside::WORKSPACE, inside::HOME];
+
 const DEVICES: [&str; 6] = [
     "/dev/null",
     "/dev/zero",
@@ -105,6 +108,10 @@ fn on_host(path: impl AsRef<OsStr>) -> PathBuf {
     below("/host", path.as_ref())
 }
 
+fn below_host_directory(directory: &OsStr, absolute: &str) -> PathBuf {
+    on_host(directory).join(absolute.trim_start_matches('/'))
+}
+
 /// Puts an absolute path below `root`. `Path::join` would discard the root.
 fn below(root: &str, absolute: &OsStr) -> PathBuf {
     let mut path = OsStr::new(root).to_owned();
@@ -152,7 +159,14 @@ fn add_writable(plan: &InitPlan) -> io::Result<()> {
         let directory = below("/disk", path.as_ref());
         fs::create_dir_all(&directory)?;
         chown(&directory, Some(uid), Some(gid))?;
-        mounts::bind(&directory, &in_new_root(path))?;
+        match &plan.lower_layer {
+            Some(layer) if LAYERED.contains(&path) => {
+                let lower = below_host_directory(layer, path);
+                let work = below("/disk/overlay-work", path.as_ref());
+                mounts::overlay(&lower, &directory, &work, &in_new_root(path))?;
+            }
+            _ => mounts::bind(&directory, &in_new_root(path))?,
+        }
     }
     // The state directory has a tmpfs of its own, so that a command that fills its disk leaves the
     // closing script room.

@@ -122,6 +122,10 @@ fn result_summary(result: &RunResult, spent: Usage, run_id: &str) -> Markup {
                 dt { "Merge base" }
                 dd.id { (inert_text(&provenance.merge_base)) }
             }
+            @if let Some(setup) = &result.setup {
+                dt { "Set-up" }
+                dd { (inert_text(&paddock_display::setup::summary(setup))) }
+            }
             dt { "Cost" }
             dd { (money::show(spent.money_micros)) ", for " (spent.tokens) " tokens" }
             @if result.patch_bytes > 0 {

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, path::Path, time::Duration};
 use paddock_api::{
     Error, Result,
     bounds::LONGEST_RUN,
+    common::BuildConfig,
     field,
     policy::{Agent, AgentConfig, Effect, Environment, Project, Risk, Skill, ToolAction},
     secrets::Route,
@@ -28,6 +29,8 @@ impl Resource for Project {
     header!(with_policy);
 
     fn check(&self) -> Result<()> {
+        check_egress(&self.egress)?;
+        check_build(&self.build)?;
         field::variables("env", &self.env)
     }
 }
@@ -81,10 +84,8 @@ impl Resource for AgentConfig {
             return Err(Error::invalid("timeout", "must be at most 7 days"));
         }
         field::text("image", &self.image, MAX_PATH)?;
-        field::count("egress", self.egress.len(), field::MAX_LIST)?;
-        for entry in &self.egress {
-            Route::for_egress(entry)?;
-        }
+        check_egress(&self.egress)?;
+        check_build(&self.build)?;
         field::count("skill_ids", self.skill_ids.len(), MAX_SKILLS)?;
         check_instruction_files(self)?;
         field::variables("env", &self.env)
@@ -107,6 +108,18 @@ pub fn agent_summary(agent: AgentConfig) -> Agent {
         name: agent.name,
         disabled: agent.disabled,
     }
+}
+
+fn check_egress(entries: &[String]) -> Result<()> {
+    field::count("egress", entries.len(), field::MAX_LIST)?;
+    for entry in entries {
+        Route::for_egress(entry)?;
+    }
+    Ok(())
+}
+
+fn check_build(build: &Option<BuildConfig>) -> Result<()> {
+    build.as_ref().map_or(Ok(()), BuildConfig::check)
 }
 
 fn check_command(name: &str, words: &[String]) -> Result<()> {

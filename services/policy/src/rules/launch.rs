@@ -116,14 +116,17 @@ impl RunConfig {
                 binding_ids.push(binding.id.to_string());
             }
         }
+        let projects_build = self.project.build.unwrap_or_default();
+        let build = self.agent.build.unwrap_or_default().over(projects_build);
         Launch {
+            build: build.if_not_empty(),
             command: self.agent.command,
             env,
             binding_ids,
             instructions: self.agent.instructions,
             skills: self.skills,
             services: self.environment.services,
-            egress: self.agent.egress,
+            egress: [self.agent.egress, self.project.egress].concat(),
             client: self.agent.client,
             model: self.agent.model,
             concurrency: self.agent.concurrency,

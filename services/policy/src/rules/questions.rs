@@ -77,6 +77,7 @@ pub fn ask(principal: impl Principal, question: &Question) -> Result<Ruling> {
         }),
         pb::Action::QuarantinePromote => principal.decide(table::Promote(issue)),
         pb::Action::Egress => principal.decide(table::Egress),
+        pb::Action::Registries => principal.decide(table::UseRegistries),
         pb::Action::Unspecified => return Err(missing_action()),
     };
     Ok(ruling)

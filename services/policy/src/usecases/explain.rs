@@ -3,7 +3,7 @@
 
 use paddock_api::{
     Error, Result, field,
-    policy::{Action, AgentConfig, Answer, ExplainResponse, Question},
+    policy::{Action, AgentConfig, Answer, ExplainResponse, Project, Question},
     route::lists_download,
 };
 use paddock_guard::{Caller, Guard, Permit};
@@ -37,14 +37,19 @@ pub async fn authorize(guard: &Guard, caller: Caller, question: &Question) -> Re
     Ok(questions::answer(ruling, &standing))
 }
 
-/// The `egress` that the caller's agent has now. Only a run has any.
+/// The `egress` that the caller's agent and project have now. Only a run has any.
 async fn declared_egress(guard: &Guard, caller: &Standing) -> Result<Vec<String>> {
     let (Some(run), Some(company)) = (caller.run(), caller.company) else {
         return Ok(Vec::new());
     };
     let conn = &mut guard.reader_before_check();
     let agent: AgentConfig = resources::get(conn, company, run.agent.any()).await?;
-    Ok(agent.egress)
+    let mut egress = agent.egress;
+    if let Some(project) = run.project {
+        let project: Project = resources::get(conn, company, project.any()).await?;
+        egress.extend(project.egress);
+    }
+    Ok(egress)
 }
 
 /// Decides `question` for a caller with `standing`, who need not exist.

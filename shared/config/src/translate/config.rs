@@ -14,6 +14,7 @@ use paddock_api::{
 use super::catalog;
 use crate::{
     Document, File, FileErrors, Kind, Names,
+    build_keys::BuildKeys,
     file::{self, Env, SecretEnv},
     located::{Located, optional_enum},
 };
@@ -73,7 +74,16 @@ impl ConfigTranslator<'_> {
 
     fn project(&mut self, declared: &file::Project) -> Project {
         let id = self.id(Kind::Project, &declared.name);
+        let build = BuildKeys {
+            setup: &declared.setup,
+            inputs: &declared.inputs,
+            registries: &declared.registries,
+            test: &declared.test,
+            services: &declared.services,
+        };
         Project {
+            build: build.translate(self.errors).if_not_empty(),
+            egress: declared.egress.clone(),
             name: declared.name.text().to_owned(),
             policy: Some(self.policy(&declared.name, &declared.policy)),
             env: self.variables(&id, &declared.env, &declared.secrets),
@@ -116,7 +126,15 @@ impl ConfigTranslator<'_> {
 
     fn agent(&mut self, declared: &file::Agent) -> AgentConfig {
         let id = self.id(Kind::Agent, &declared.name);
+        let build = BuildKeys {
+            setup: &declared.setup,
+            inputs: &declared.inputs,
+            registries: &declared.registries,
+            test: &declared.test,
+            services: &declared.services,
+        };
         let mut agent = AgentConfig {
+            build: build.translate(self.errors).if_not_empty(),
             name: declared.name.text().to_owned(),
             timeout_seconds: self.timeout_seconds(&declared.timeout),
             policy: Some(self.policy(&declared.name, &declared.policy)),

@@ -6,7 +6,7 @@ use super::{
     issues::on_issue,
     never, only_runs, require,
 };
-use crate::{EGRESS, Reason, Refusal, Role, Service};
+use crate::{EGRESS, REGISTRIES, Reason, Refusal, Role, Service};
 
 company_wide!(
     /// Put one of the run's own steps to the gate, or report on it.
@@ -29,6 +29,23 @@ company_wide!(
                 "have an admin list it in `allowedToolClasses`",
             );
             require(containment.tool_classes.contains(EGRESS), refusal.by(containment.ceiling))
+        }
+        _ => only_runs(column),
+    }
+);
+
+company_wide!(
+    /// Have the run's set-up download from a public registry that the repository names.
+    UseRegistries, REGISTRIES, |_, column| match column {
+        Column::ContainedRun(_, containment) => {
+            let refusal = Refusal::new(
+                Reason::ToolClassNotAllowed,
+                "a contained run's set-up needs the tool class `registries` to download anything",
+                "have an admin list it in `allowedToolClasses`",
+            );
+            let classes = &containment.tool_classes;
+            let is_granted = classes.contains(REGISTRIES) || classes.contains(EGRESS);
+            require(is_granted, refusal.by(containment.ceiling))
         }
         _ => only_runs(column),
     }

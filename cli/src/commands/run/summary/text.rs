@@ -50,6 +50,7 @@ impl Summary {
         for row in self.provenance() {
             print_row(row.label, &row.text);
         }
+        print_rows("set-up", self.setup().as_slice());
         print_rows("cost", &self.cost());
         print_rows("provider", &self.model_failures());
         let blocked: Vec<_> = self.blocked().iter().map(blocked_line).collect();
@@ -120,6 +121,12 @@ impl Summary {
             rows.push(Row::new("base", &source.base));
         }
         rows
+    }
+
+    /// How the set-up went, if there was one.
+    pub fn setup(&self) -> Option<String> {
+        let text = paddock_display::setup::summary(self.result.setup.as_ref()?);
+        Some(inert_line(&text).into_owned())
     }
 
     /// A line for each model, and one for the total if that is more.

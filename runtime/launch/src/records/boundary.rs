@@ -7,7 +7,7 @@ use paddock_api::{
     policy::{AgentConfig, Boundary, List},
     secrets::{Binding, ListBindingsRequest, Mode},
 };
-use paddock_trust::{EGRESS, WORKSPACE_TOOLS};
+use paddock_trust::{EGRESS, REGISTRIES, WORKSPACE_TOOLS};
 
 use super::{RunBindings, RunTarget};
 use crate::{Frontend, NewIssue, RunRequest, SandboxOptions};
@@ -52,9 +52,16 @@ pub async fn choose(
 
     let mut binding_ids = bindings.ids();
     binding_ids.extend(routes.granted_ids);
+    let mut classes = tool_classes(issue, &request.sandbox, &target.agent);
+    if !target.project.egress.is_empty() && !classes.iter().any(|class| class == EGRESS) {
+        classes.push(EGRESS.to_owned());
+    }
+    if !target.build(request).registries.is_empty() {
+        classes.push(REGISTRIES.to_owned());
+    }
     Ok(Some(Boundary {
         allowed_secret_binding_ids: list(binding_ids),
-        allowed_tool_classes: list(tool_classes(issue, &request.sandbox, &target.agent)),
+        allowed_tool_classes: list(classes),
         ..Default::default()
     }))
 }

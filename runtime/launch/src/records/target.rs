@@ -2,9 +2,12 @@
 
 use anyhow::{Result, ensure};
 use paddock_api::{
-    Channel, Error,
-    common::Preset,
-    policy::{AgentConfig, ApplyConfigRequest, GetAgentConfigRequest, ListAgentsRequest},
+    Channel, Error, all,
+    common::{BuildConfig, Preset},
+    policy::{
+        AgentConfig, ApplyConfigRequest, GetAgentConfigRequest, ListAgentsRequest,
+        ListProjectsRequest, Project,
+    },
 };
 use paddock_trust::Reason;
 
@@ -20,6 +23,8 @@ const ONLY_IF_NEW: &str = "0";
 pub struct RunTarget<'a> {
     pub agent: AgentConfig,
     pub issue: TargetIssue<'a>,
+    /// The project of a new issue. It is empty if there is none.
+    pub project: Project,
 }
 
 pub enum TargetIssue<'a> {
@@ -56,7 +61,32 @@ impl<'a> RunTarget<'a> {
             agent.client,
             agent.name
         );
-        Ok(Self { agent, issue })
+        let mut project = Project::default();
+        if let TargetIssue::New(new) = &issue
+            && let Some(id) = &new.project_id
+        {
+            let request = ListProjectsRequest::default();
+            let mut projects = all!(api.config(), list_projects, request, projects).into_iter();
+            project = projects
+                .find(|project| project.id == *id)
+                .unwrap_or_default();
+        }
+        Ok(Self {
+            agent,
+            issue,
+            project,
+        })
+    }
+
+    /// How the run will be set up, as far as that is known before it is admitted.
+    pub fn build(&self, request: &RunRequest) -> BuildConfig {
+        let Some(build) = &request.build else {
+            return BuildConfig::default();
+        };
+        let agents = self.agent.build.clone().unwrap_or_default();
+        let projects = self.project.build.clone().unwrap_or_default();
+        let repositorys = build.repository.file.build.clone();
+        agents.over(projects).over(repositorys)
     }
 
     /// Whether the agent's own policy contains every run of it.

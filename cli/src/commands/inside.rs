@@ -1,0 +1,33 @@
+//! `paddock inside`: the parts of a set-up that run in its sandbox.
+
+use std::{ffi::OsString, path::PathBuf};
+
+use anyhow::Result;
+use paddock_setup::inside;
+
+#[derive(clap::Subcommand)]
+#[command(defer = true)]
+pub enum Command {
+    /// Run a set-up script, and write what it made to standard output
+    Setup {
+        /// The script
+        script: String,
+    },
+    /// Start services, and then run a command
+    Services {
+        /// The file that describes the services
+        plan: PathBuf,
+        /// The program and its arguments
+        #[arg(last = true)]
+        command: Vec<OsString>,
+    },
+}
+
+impl Command {
+    pub fn execute(self) -> Result<i32> {
+        match self {
+            Self::Setup { script } => inside::set_up(&script),
+            Self::Services { plan, command } => inside::start_services(&plan, &command),
+        }
+    }
+}
