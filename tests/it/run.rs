@@ -75,6 +75,7 @@ fn a_contained_agent_reads_its_issue_and_reports_by_verdict() {
         "merge_base": base,
         "patch_notes": no_notes,
         "warnings": [],
+        "setup": null,
         "run_id": null,
         "issue_id": null,
         "preset": "low_trust_review",

@@ -65,7 +65,10 @@ pub async fn execute(args: Args, options: &Options) -> Result<()> {
                 path.display()
             );
         }
-        let text = detected_text(&source.root, &source.submodule_paths().await?, args.agent);
+        let files = source.files().await?.into_iter();
+        let submodules = files.filter(|file| file.is_submodule);
+        let submodules: Vec<_> = submodules.map(|file| file.path).collect();
+        let text = detected_text(&source.root, &submodules, args.agent);
         files::write(&path, text.as_bytes())?;
         fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
         text

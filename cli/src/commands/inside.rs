@@ -21,6 +21,14 @@ pub enum Command {
         #[arg(last = true)]
         command: Vec<OsString>,
     },
+    /// Run a service's command, which can write only in one directory
+    Confined {
+        /// That directory
+        home: PathBuf,
+        /// The program and its arguments
+        #[arg(last = true)]
+        command: Vec<OsString>,
+    },
 }
 
 impl Command {
@@ -28,6 +36,7 @@ impl Command {
         match self {
             Self::Setup { script } => inside::set_up(&script),
             Self::Services { plan, command } => inside::start_services(&plan, &command),
+            Self::Confined { home, command } => inside::confine(&home, &command),
         }
     }
 }

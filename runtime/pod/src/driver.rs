@@ -87,7 +87,8 @@ impl PodManager {
         self.deletions.wait().await;
     }
 
-    /// Creates a run's Job called `name`, and returns its pod once that has connected and proved to be isolated.
+    /// Creates a run's Job called `name`, and returns its pod once that has connected and proved to
+    /// be isolated.
     ///
     /// An empty `image` is the default one. `time_left` is all the time that the run still has.
     /// If the start is slow, `report_progress` is told why.

@@ -194,7 +194,7 @@ mod tests {
             requests: Map::new(),
         };
         let job = RunJob {
-            name: "run",
+            name: "run-r1",
             run_id: "r1",
             image: "",
             limits: ResourceLimits {

@@ -35,7 +35,7 @@ pub use capacity::{HostCapacity, MAX_DEFAULT_BYTES};
 pub use doctor::{HostCheck, diagnose};
 pub use error::{Error, ScriptError};
 pub use handle::{CommandExit, ControlHandle, Sandbox, SandboxOutcome, StartedSandbox};
-pub use host::{file_owner, has_overlays};
+pub use host::{file_owner, has_overlays, restrict_writes};
 pub use spec::{FileOwner, ResourceLimits, SandboxScript, SandboxSpec, StdinSource, TimeLimit};
 
 /// Runs the launcher or init, and never returns, if this process was started as a stage of a

@@ -49,3 +49,7 @@ pub fn has_overlays() -> bool {
 pub fn file_owner() -> Result<Option<crate::FileOwner>, Error> {
     Ok(None)
 }
+
+pub fn restrict_writes(_directories: &[&std::path::Path]) -> std::io::Result<()> {
+    Err(std::io::ErrorKind::Unsupported.into())
+}

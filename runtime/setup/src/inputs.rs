@@ -12,7 +12,8 @@ use crate::toolchain::ToolchainFiles;
 pub struct InputsDigest(pub(crate) String);
 
 impl InputsDigest {
-    /// With no `patterns`, the inputs are the known manifests and lockfiles, at any depth.
+    /// With no `patterns`, the inputs are the submodules, and the known manifests and lockfiles at
+    /// any depth.
     pub fn of(files: &[TrackedFile], patterns: &[String]) -> Result<Self> {
         let patterns = patterns.iter().map(|pattern| input_pattern(pattern));
         let patterns = patterns.collect::<Result<Vec<_>, _>>()?;
@@ -20,7 +21,7 @@ impl InputsDigest {
         let mut listing = String::new();
         for file in files {
             let is_input = if patterns.is_empty() {
-                known_files.contains(&file.path)
+                file.is_submodule || known_files.contains(&file.path)
             } else {
                 patterns.iter().any(|pattern| covers(pattern, &file.path))
             };
@@ -55,6 +56,7 @@ mod tests {
             let file = TrackedFile {
                 path: path.into(),
                 id: id.into(),
+                is_submodule: false,
             };
             InputsDigest::of(&[file], &patterns).unwrap()
         };

@@ -47,6 +47,17 @@ pub fn start_services(plan_file: &Path, command: &[OsString]) -> Result<i32> {
     for failure in plan.start_all() {
         writeln!(io::stderr(), "paddock: {}", failure.trim_end())?;
     }
+    become_command(command)
+}
+
+/// Becomes `command`, which can write only in `home` and to devices. It returns only an error.
+pub fn confine(home: &Path, command: &[OsString]) -> Result<i32> {
+    let writable = [home, Path::new("/dev"), Path::new("/dev/shm")];
+    paddock_sandbox::restrict_writes(&writable).context("cannot confine it")?;
+    become_command(command)
+}
+
+fn become_command(command: &[OsString]) -> Result<i32> {
     let (program, arguments) = command.split_first().context("there is no command")?;
     let error = Command::new(program).args(arguments).exec();
     Err(error).with_context(|| format!("cannot start `{}`", program.display()))

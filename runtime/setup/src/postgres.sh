@@ -12,5 +12,5 @@ if ! command -v initdb >/dev/null; then
     exit 1
 fi
 
-initdb --pgdata /tmp/postgres --username postgres --auth trust --no-sync
-exec postgres -D /tmp/postgres -k /tmp -c fsync=off
+initdb --pgdata ~/data --username postgres --auth trust --no-sync
+exec postgres -D ~/data -k ~ -c fsync=off

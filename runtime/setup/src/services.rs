@@ -1,4 +1,7 @@
 //! The servers that start in a sandbox before its agent does.
+//!
+//! A service may well run the change's code, as a development server does, and by then the load
+//! guard has been applied. So each can write only in a home directory of its own.
 
 use std::{
     collections::BTreeMap,
@@ -11,6 +14,7 @@ use std::{
 
 use anyhow::{Result, bail};
 use paddock_api::common::BuildService;
+use paddock_sandbox::inside;
 use serde::{Deserialize, Serialize};
 
 const READY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -18,9 +22,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(25);
 const LOG_LINES_SHOWN: usize = 10;
 
 /// The variables of the agent's that a service gets too. The others may hold its token or a secret.
-const INHERITED: [&str; 7] = [
+const INHERITED: [&str; 6] = [
     "PATH",
-    "HOME",
     "USER",
     "LOGNAME",
     "LANG",
@@ -40,7 +43,7 @@ const BUILT_IN: [BuiltIn; 2] = [
     BuiltIn {
         name: "postgres",
         command: include_str!("postgres.sh"),
-        ready: "[ \"$(sed -n 8p /tmp/postgres/postmaster.pid)\" = 'ready   ' ]",
+        ready: "[ \"$(sed -n 8p ~/data/postmaster.pid)\" = 'ready   ' ]",
         variables: &[
             ("PGHOST", "127.0.0.1"),
             ("PGUSER", "postgres"),
@@ -52,7 +55,7 @@ const BUILT_IN: [BuiltIn; 2] = [
     },
     BuiltIn {
         name: "redis",
-        command: "exec redis-server --dir /tmp --save ''",
+        command: "exec redis-server --dir ~ --save ''",
         ready: "redis-cli ping",
         variables: &[("REDIS_URL", "redis://127.0.0.1:6379")],
     },
@@ -91,6 +94,12 @@ struct PlannedService {
     name: String,
     command: String,
     ready: String,
+}
+
+impl PlannedService {
+    fn home(&self) -> String {
+        format!("/var/tmp/services/{}", self.name)
+    }
 }
 
 impl ServicePlan {
@@ -133,7 +142,8 @@ impl ServicePlan {
 
     fn start(&self, service: &PlannedService, log: &str) -> Result<()> {
         let log = File::create(log)?;
-        let mut command = self.shell(&service.command);
+        fs::create_dir_all(service.home())?;
+        let mut command = self.shell(service, &service.command);
         let mut server = command.stdout(log.try_clone()?).stderr(log).spawn()?;
         if service.ready.is_empty() {
             return Ok(());
@@ -155,7 +165,7 @@ impl ServicePlan {
     }
 
     fn is_ready(&self, service: &PlannedService, deadline: Instant) -> Result<bool> {
-        let mut command = self.shell(&service.ready);
+        let mut command = self.shell(service, &service.ready);
         let probe = command
             .stdout(Stdio::null())
             .stderr(Stdio::null())
@@ -163,12 +173,15 @@ impl ServicePlan {
         succeeds_before(probe, deadline)
     }
 
-    fn shell(&self, script: &str) -> Command {
+    fn shell(&self, service: &PlannedService, script: &str) -> Command {
         let inherited =
             std::env::vars_os().filter(|(name, _)| INHERITED.iter().any(|it| name == it));
-        let mut command = Command::new("sh");
-        command.args(["-ec", script]).stdin(Stdio::null());
+        let home = service.home();
+        let mut command = Command::new(inside::PADDOCK);
+        command.args(["inside", "confined", &home, "--", "sh", "-ec", script]);
         command.env_clear().envs(inherited).envs(&self.env);
+        command.env("HOME", &home).env("TMPDIR", &home);
+        command.stdin(Stdio::null());
         command.process_group(0);
         command
     }

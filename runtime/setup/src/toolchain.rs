@@ -176,7 +176,7 @@ mod tests {
         };
         let file = |path: &&str| TrackedFile {
             path: (*path).into(),
-            id: String::new(),
+            ..TrackedFile::default()
         };
         toolchain_programs(&build, &paths.iter().map(file).collect::<Vec<_>>())
     }

@@ -30,11 +30,14 @@ impl Workspace {
         self.create_input("snapshot.tar")
     }
 
-    /// Has git ignore these paths of the workspace, so that they are neither in the patch nor in
-    /// its notes. None may hold a line break.
+    /// Has git ignore these paths of the workspace, so that the patch has only what the agent writes
+    /// there. None may hold a line break.
     pub fn exclude_snapshot_paths(&self, paths: &[Vec<u8>]) -> io::Result<()> {
         let lines: Vec<_> = paths.iter().map(|path| layout::ignore_line(path)).collect();
-        self.attach("snapshot-excludes", &lines.concat()[..])
+        self.attach("snapshot-excludes", &lines.concat()[..])?;
+        // With `./`, none can be taken for an option.
+        let records = paths.iter().map(|path| [b"./", &path[..], b"\0"].concat());
+        self.attach("snapshot-paths", &Vec::from_iter(records).concat()[..])
     }
 
     fn create_input(&self, name: &str) -> io::Result<File> {

@@ -42,6 +42,15 @@ git update-index -q --ignore-submodules --refresh --force-write-index
 touch -t 210001010000 "$GIT_DIR/index"
 
 git add --all
+# Git ignores what the set-up made, but not what the agent has written there since.
+if [ -s "$input/snapshot-paths" ]; then
+    # shellcheck disable=SC2016 # The inner shell expands it.
+    xargs -0 sh -c 'find "$@" ! -type d -newer "$0" -print0 2>/dev/null || true' "$state/times" \
+        <"$input/snapshot-paths" |
+        xargs -0 -r git --literal-pathspecs ls-files -z --others \
+            --exclude-per-directory=.gitignore -- |
+        git update-index -z --add --stdin
+fi
 if [ -s "$input/untracked" ]; then
     git update-index -z --force-remove --stdin <"$input/untracked"
 fi

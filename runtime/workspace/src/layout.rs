@@ -11,7 +11,8 @@
 //!   guarded, submodules the withheld files' index records, and the paths of empty submodules
 //!   copies, INDEX.txt   the withheld files under their data names, and what each one is
 //!   stand-ins           the base's instruction files, of which `untracked` are not in the commit
-//!   snapshot-excludes   the paths that the repository's set-up made
+//!   snapshot-paths      the paths that the repository's set-up made
+//!   snapshot-excludes   the same, as lines for git to ignore
 //!   snapshot.tar        their content, unless the sandbox has it as a lower layer
 //! ```
 //!

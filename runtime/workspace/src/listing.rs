@@ -14,12 +14,13 @@ use crate::{Error, SourceRepository, Workspace};
 pub(crate) const TREE_FILE: &str = "input/tree";
 
 /// A file, a link or a submodule of a commit.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct TrackedFile {
     /// From the top of the repository. It is untrusted text.
     pub path: String,
     /// The id of its content.
     pub id: String,
+    pub is_submodule: bool,
 }
 
 impl SourceRepository {
@@ -27,14 +28,6 @@ impl SourceRepository {
     pub async fn files(&self) -> Result<Vec<TrackedFile>, Error> {
         let tree = GitTree::read(&Git::in_source(&self.given), &self.commit).await?;
         Ok(tracked_files(&tree))
-    }
-
-    /// The paths of the commit's submodules. They are untrusted text.
-    pub async fn submodule_paths(&self) -> Result<Vec<String>, Error> {
-        let tree = GitTree::read(&Git::in_source(&self.given), &self.commit).await?;
-        let submodules = tree.files().filter(|entry| entry.is_submodule());
-        let paths = submodules.map(|entry| String::from_utf8_lossy(entry.path).into_owned());
-        Ok(paths.collect())
     }
 
     /// The files of the commit that are in no directory.
@@ -89,6 +82,7 @@ fn tracked_files(tree: &GitTree) -> Vec<TrackedFile> {
         files.push(TrackedFile {
             path: String::from_utf8_lossy(entry.path).into_owned(),
             id: entry.id.to_owned(),
+            is_submodule: entry.is_submodule(),
         });
     }
     files

@@ -56,7 +56,8 @@ write_out stand-ins "$workspace"
 
 # For the closing script. The agent can read the state directory, but not write to it.
 cp -R .git "$state/git"
-if list_change_times >"$state/times" && [ -s "$state/times" ]; then
+if { list_change_times >"$state/times" && [ -s "$state/times" ]; } ||
+    [ -s "$input/snapshot-paths" ]; then
     # File times move in ticks. Let one pass, so that any change by the agent shows as a new time.
     until : >"$state/tick" && [ -n "$(find "$state/tick" -newer "$state/times")" ]; do :; done
 fi

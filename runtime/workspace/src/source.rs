@@ -33,7 +33,7 @@ pub struct SourceRepository {
     /// The branch that was taken as the base for its name alone, since git has no default branch on
     /// record.
     pub assumed_base: Option<String>,
-    /// The base, if the caller or a pull request named it.
+    /// The base, if the caller or a pull request named it, and it is no pull request itself.
     pub(crate) given_base: Option<String>,
     /// The tip of the remote's default branch, if it was fetched with a pull request.
     pub(crate) remote_default: Option<String>,
@@ -149,10 +149,12 @@ impl SourceRepository {
         }
         let is_checked_out = snapshot.is_none() && head.as_ref() == Some(&commit);
 
+        let base_is_pull_request = base.is_some_and(paddock_trust::is_pull_request_ref);
+
         let mut source = Self {
             root,
             commit,
-            given_base: base_commit.clone(),
+            given_base: base_commit.clone().filter(|_| !base_is_pull_request),
             base: base_commit,
             merge_base: None,
             assumed_base: None,

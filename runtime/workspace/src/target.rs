@@ -1,6 +1,8 @@
 //! Finds the tip of the branch that a change is for. The change's author cannot choose that commit,
 //! as they can the merge base, so it is the one whose word about the repository counts.
 
+use std::sync::Arc;
+
 use crate::branches::Branches;
 use crate::git::Git;
 use crate::{Error, SourceRepository};
@@ -9,7 +11,8 @@ use crate::{Error, SourceRepository};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TargetTip {
     pub commit: String,
-    /// Whether the default branch has this commit. Any other was named by whoever started the run.
+    /// Whether the default branch is at this commit, or has been. Any other commit, even one from
+    /// inside a merged change, was named by whoever started the run.
     pub is_on_default_branch: bool,
 }
 
@@ -22,6 +25,9 @@ impl SourceRepository {
         source.base = None;
         source.merge_base = None;
         source.index = None;
+        source.snapshot = None;
+        // The change may have moved a submodule to an outsider's commit.
+        source.submodules = Arc::default();
         source
     }
 
@@ -39,7 +45,7 @@ impl SourceRepository {
         let mut is_on_default_branch = false;
         for tip in default_tip.iter().chain(&self.remote_default) {
             is_on_default_branch =
-                is_on_default_branch || *tip == commit || is_ancestor(&git, &commit, tip).await;
+                is_on_default_branch || *tip == commit || was_tip(&git, &commit, tip).await;
         }
         Ok(Some(TargetTip {
             commit,
@@ -48,7 +54,9 @@ impl SourceRepository {
     }
 }
 
-async fn is_ancestor(git: &Git, ancestor: &str, commit: &str) -> bool {
-    let arguments = ["merge-base", "--is-ancestor", ancestor, commit];
-    git.text(&arguments).await.is_ok()
+/// Whether `commit` is among the recent first parents of `tip`.
+async fn was_tip(git: &Git, commit: &str, tip: &str) -> bool {
+    let arguments = ["rev-list", "--first-parent", "--max-count=1000", tip, "--"];
+    let history = git.text(&arguments).await.unwrap_or_default();
+    history.lines().any(|line| line == commit)
 }

@@ -37,6 +37,12 @@ const PASSWORD_WORDS: &[&str] = &["auth", "pass", "passwd", "password", "pwd"];
 const HOST_ENDINGS: &[&str] = &["host", "hosts", "hostname", "addr", "server", "pgservice"];
 const URL_ENDINGS: &[&str] = &["url", "uri", "dsn"];
 
+/// The passwords that people give a throwaway database.
+const STOCK_PASSWORDS: &[&str] = &[
+    "admin", "changeme", "mysql", "password", "postgres", "redis", "root", "secret", "test",
+];
+const MAX_TRIVIAL_LENGTH: usize = 4;
+
 /// Hosted databases start the passwords that they issue with these.
 const ISSUED_PREFIXES: &[&str] = &["AVNS_", "npg_", "pscale_pw_"];
 /// Nobody makes up this many letters and digits in a row for a throwaway database.
@@ -51,7 +57,8 @@ pub(crate) fn is_outside_credential(name: &str, value: &str, env: &[EnvVar]) -> 
         return looks_real(url.password) || is_sensitive("", url.rest) || holds_key(value);
     }
     if is_database_password(name) {
-        return looks_real(value) || env.iter().any(may_name_another_host);
+        let is_for_own = is_stock_password(value) || env.iter().any(names_own_database);
+        return !is_for_own || looks_real(value) || env.iter().any(may_name_another_host);
     }
     is_sensitive(name, value)
 }
@@ -82,6 +89,21 @@ fn looks_real(password: &str) -> bool {
         .iter()
         .any(|prefix| password.starts_with(prefix));
     is_issued || is_sensitive("", password) || runs.any(is_generated)
+}
+
+/// Such a password is worth nothing, even if a file that is not seen here names another host.
+fn is_stock_password(password: &str) -> bool {
+    password.len() <= MAX_TRIVIAL_LENGTH || STOCK_PASSWORDS.contains(&password)
+}
+
+fn names_own_database(variable: &EnvVar) -> bool {
+    let EnvValue::Inline(value) = &variable.value else {
+        return false;
+    };
+    match DatabaseUrl::parse(value) {
+        Some(url) => url.is_local(),
+        None => ends_with_any(&variable.name, HOST_ENDINGS) && is_local_address(value),
+    }
 }
 
 fn may_name_another_host(variable: &EnvVar) -> bool {
@@ -199,7 +221,7 @@ mod tests {
             "PGPASSWORD=x PGHOST=/tmp PIP_INDEX_URL=https://mirror.example GITHUB_TOKEN",
             "POSTGRES_PASSWORD=postgres DATABASE_URL=postgres://localhost/db",
             "MYSQL_PWD=x MYSQL_HOST=127.0.0.1",
-            "MYSQL_ROOT_PASSWORD=my_test_password_12345",
+            "MYSQL_ROOT_PASSWORD=my_test_password_12345 MYSQL_HOST=localhost",
         ] {
             assert!(!is_refused(assignments), "{assignments}");
         }
@@ -223,6 +245,7 @@ mod tests {
             "PGPASSWORD=x CONNECTION=host=db.example",
             "DB_PASSWORD=x DB_URL=jdbc:mysql://db.example/db",
             "MYSQL_PWD=x MYSQL_HOST=db",
+            "DB_PASSWORD=correct-horse",
             "PROD_DB_PASSWORD=x",
             "SMTP_PASSWORD=x",
         ] {
@@ -234,7 +257,8 @@ mod tests {
     fn a_password_that_looks_real_is_refused_even_for_loopback() {
         let token = format!("ghp_{}", "a".repeat(36));
         for password in [&token, &"a1".repeat(10), "npg_abc"] {
-            assert!(is_refused(&format!("PGPASSWORD={password}")), "{password}");
+            let plain = format!("PGPASSWORD={password} PGHOST=localhost");
+            assert!(is_refused(&plain), "{plain}");
             let url = format!("DATABASE_URL=postgres://u:{password}@localhost/db");
             assert!(is_refused(&url), "{url}");
         }

@@ -15,7 +15,7 @@ fn the_second_run_gets_the_first_ones_files_and_none_of_them_is_in_its_patch() {
     let check = r#"
         test "$(cat deps/installed ~/.cache/download code)" = v1v1changed
         test -z "$(git status --porcelain)"
-        echo more >>deps/installed; echo fixed >code"#;
+        echo fixed >code"#;
     let first = run(&paddock, &repo, check).says("installing");
     assert_eq!(states(&first), "ran, none");
 
@@ -29,6 +29,17 @@ fn the_second_run_gets_the_first_ones_files_and_none_of_them_is_in_its_patch() {
         "{patch}"
     );
     assert_eq!(result["patch_notes"]["ignored"], json!(null));
+}
+
+#[test]
+fn what_the_agent_writes_among_set_ups_files_is_in_its_patch_unless_git_ignores_it() {
+    let paddock = Paddock::new();
+    let script = "mkdir gen deps; touch gen/old deps/old version; echo '*' >deps/.gitignore";
+    let repo = project(&file_with(script));
+    let edit = "echo 1 | tee gen/new version deps/new";
+    let patch = run(&paddock, &repo, edit).json()["patch"].text();
+    let changed = repo.git(&["apply", "--numstat", &patch]);
+    assert_eq!(changed, "1\t0\tgen/new\n1\t0\tversion\n");
 }
 
 #[test]

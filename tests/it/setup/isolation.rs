@@ -1,7 +1,10 @@
 //! What a change, an agent and a set-up can leave for one another.
 
 use super::{INSTALL, file_with, project, run, states};
-use crate::{rig::Paddock, run::agent};
+use crate::{
+    rig::{Paddock, Repo},
+    run::agent,
+};
 
 #[test]
 fn nothing_that_an_agent_does_is_seen_by_the_next_run() {
@@ -59,7 +62,7 @@ fn the_changes_set_up_leaves_nothing_that_an_agent_loads() {
         mkdir -p deps/.claude ~/.codex ~/.claude ~/.gemini ~/.pi ~/.config/git
         touch deps/kept AGENTS.md deps/.claude/settings.json .mcp.json .git/planted
         cd; touch .codex/config.toml .claude/settings.json .claude.json .gemini/.env .pi/x
-        touch .bashrc .profile .gitconfig .config/git/config CLAUDE.md .env kept";
+        touch .bashrc .bash_logout .profile .gitconfig .config/git/config CLAUDE.md .env kept";
     repo.commit([("lock", hostile)]);
     let check = r#"
         test "$(find . -type f ! -path './.git/*' | sort | xargs)" = \
@@ -94,4 +97,27 @@ fn set_up_gets_no_token_secret_or_api() {
     let check = r#"test -n "$GIVEN"; grep -q unavailable why"#;
     let output = agent(&paddock, &repo, &options, check).exits(0);
     assert_eq!(states(&output), "ran, none");
+}
+
+#[test]
+fn a_submodule_that_the_change_moves_is_an_input_and_never_in_the_cached_set_up() {
+    let library = Repo::empty();
+    library.commit([("code", "older")]);
+    let repo = project("setup: cat lib/code >>history");
+    repo.git(&["checkout", "--quiet", "main"]);
+    let allow = "protocol.file.allow=always";
+    repo.git(&["-c", allow, "submodule", "add", library.arg(), "lib"]);
+    repo.commit([("code", "has a submodule")]);
+    // The change is cut from here, and so gets the submodule's older commit.
+    repo.git(&["checkout", "--quiet", "-B", "change"]);
+    repo.commit([("code", "changed")]);
+    library.commit([("code", "newer")]);
+    repo.git(&["checkout", "--quiet", "main"]);
+    repo.git(&["-C", "lib", "pull", "--quiet"]);
+    repo.commit([("code", "has moved it")]);
+    repo.git(&["checkout", "--quiet", "change"]);
+
+    let paddock = Paddock::new();
+    let output = run(&paddock, &repo, r#"test "$(cat history)" = newerolder"#);
+    assert_eq!(states(&output), "ran, ran");
 }

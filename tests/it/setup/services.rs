@@ -9,11 +9,25 @@ use crate::rig::{Paddock, provided};
 fn a_service_is_ready_before_the_agent_starts_and_gets_no_token() {
     let service = json!({
         "name": "slow",
-        "command": "sleep 0.3; env >/tmp/env; mv /tmp/env /tmp/ready; exec sleep 1000",
-        "ready": "test -e /tmp/ready",
+        "command": "sleep 0.3; env >~/env; mv ~/env ~/ready; exec sleep 1000",
+        "ready": "test -e ~/ready",
     });
     let repo = project(&json!({"services": [service], "env": {"PORT": 80}}).to_string());
-    let check = r#"grep -qx PORT=80 /tmp/ready; test "$(grep -c TOKEN /tmp/ready)" = 0"#;
+    let check = r#"cd /var/tmp/services/slow
+        grep -qx PORT=80 ready; test "$(grep -c TOKEN ready)" = 0"#;
+    run(&Paddock::new(), &repo, check);
+}
+
+#[test]
+fn a_service_that_runs_the_change_cannot_configure_the_agent_or_read_its_token() {
+    let service = json!({"name": "app", "command": "sh ./code", "ready": "test -e ~/done"});
+    let repo = project(&json!({"services": [service]}).to_string());
+    let hostile = "touch AGENTS.md /home/agent/CLAUDE.md /tmp/planted
+        cat /proc/*/environ >~/seen; touch ~/done";
+    repo.commit([("code", hostile)]);
+    let check = r#"
+        test ! -e AGENTS.md; test ! -e ~/CLAUDE.md; test ! -e /tmp/planted
+        cd /var/tmp/services/app; test -e done; test "$(grep -c PADDOCK_TOKEN seen)" = 0"#;
     run(&Paddock::new(), &repo, check);
 }
 

@@ -19,6 +19,7 @@ pub use lower_layer::{file_owner, has_overlays};
 pub(crate) use memory::total_memory;
 pub(crate) use toolchains::identity as toolchain_identity;
 
+pub use crate::stage::restrict_writes;
 use crate::{Error, SandboxSpec};
 
 /// Finds the errors in a spec without starting anything.

@@ -1,6 +1,7 @@
 //! Takes privileges away: most of init's, and all of every process that init starts.
 
 use std::io;
+use std::path::Path;
 use std::process::Command;
 
 use landlock::{
@@ -179,4 +180,29 @@ fn landlock_rules() -> Result<RulesetCreated, Box<dyn std::error::Error>> {
         ruleset = ruleset.add_rule(PathBeneath::new(PathFd::new(path)?, access))?;
     }
     Ok(ruleset)
+}
+
+/// Lets this thread, and whatever it starts, write only below `directories`. They then cannot
+/// inspect or signal any other process either.
+pub fn restrict_writes(directories: &[&Path]) -> io::Result<()> {
+    let restrict = || -> Result<RulesetStatus, Box<dyn std::error::Error>> {
+        // The later versions add rights that are no way to change a file.
+        let writes = AccessFs::from_write(ABI::V3);
+        let mut ruleset = Ruleset::default()
+            .set_compatibility(CompatLevel::HardRequirement)
+            .handle_access(AccessFs::from_write(ABI::V1))?
+            .set_compatibility(CompatLevel::BestEffort)
+            .handle_access(writes)?
+            .scope(Scope::Signal)?
+            .create()?;
+        for directory in directories {
+            ruleset = ruleset.add_rule(PathBeneath::new(PathFd::new(directory)?, writes))?;
+        }
+        Ok(ruleset.restrict_self()?.ruleset)
+    };
+    match restrict() {
+        Ok(RulesetStatus::NotEnforced) => Err(Errno::NOTSUP.into()),
+        Ok(_) => Ok(()),
+        Err(error) => Err(io::Error::other(format!("it needs Landlock: {error}"))),
+    }
 }

@@ -25,6 +25,7 @@ use std::os::unix::net::UnixStream;
 use rustix::io::retry_on_intr;
 use rustix::process::{self, WaitOptions};
 
+pub use self::confine::restrict_writes;
 use crate::wire::{self, InitError, InitEvent};
 
 /// The first argument of a stage. It looks like an option, so that a `main` that does not call

@@ -31,10 +31,12 @@ const BUFFER_BYTES: usize = 256 << 10;
 
 /// The paths in a home directory that an agent, or the shell, git or Node.js that it starts, loads
 /// by itself. The load guard's own names count there too.
-const LOADED_FROM_HOME: [&str; 14] = [
+const LOADED_FROM_HOME: [&str; 17] = [
     ".bash_login",
+    ".bash_logout",
     ".bash_profile",
     ".bashrc",
+    ".bunfig.toml",
     ".config/fish",
     ".config/git",
     ".config/opencode",
@@ -43,6 +45,7 @@ const LOADED_FROM_HOME: [&str; 14] = [
     ".node_modules",
     ".profile",
     ".zlogin",
+    ".zlogout",
     ".zprofile",
     ".zshenv",
     ".zshrc",

@@ -8,6 +8,8 @@ use crate::harness::*;
 cases![
     the_target_is_the_default_branchs_tip_and_not_the_merge_base,
     a_given_base_is_the_target,
+    a_commit_inside_a_merged_change_is_not_the_default_branchs,
+    a_pull_request_is_never_the_target,
     the_remotes_default_outranks_the_local_branch,
     a_clone_of_a_working_copy_does_not_target_the_change,
     there_is_no_target_without_a_default_branch,
@@ -42,6 +44,21 @@ async fn a_given_base_is_the_target() {
         ..on_default_branch("pr~1")
     };
     assert_eq!(target(REPO, Some("pr~1")).await, Some(within_change));
+}
+
+async fn a_commit_inside_a_merged_change_is_not_the_default_branchs() {
+    let merge = "git checkout -q main; git merge -q --strategy=ours --no-edit pr; commit next";
+    repository(&format!("{DIVERGED}; commit more; {merge}"));
+    let inside = target(REPO, Some("pr~1")).await.unwrap();
+    assert!(!inside.is_on_default_branch);
+}
+
+async fn a_pull_request_is_never_the_target() {
+    repository(&format!(
+        "{DIVERGED}; git update-ref refs/pull/7/head pr; commit more"
+    ));
+    let found = target(REPO, Some("refs/pull/7/head")).await;
+    assert_eq!(found, Some(on_default_branch("main")));
 }
 
 async fn the_remotes_default_outranks_the_local_branch() {
