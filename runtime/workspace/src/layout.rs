@@ -6,6 +6,7 @@
 //!   objects/pack/       the commits, which the workspace borrows and never copies
 //!   git/                the workspace's .git, before its index exists
 //!   review.diff
+//!   changed-files       the files that the diff touches
 //!   tree                the listing of the commit
 //!   checkout, withheld  the paths to check out and to leave out
 //!   guarded, submodules the withheld files' index records, and the paths of empty submodules

@@ -30,6 +30,7 @@ pub mod archive;
 mod attachments;
 mod base;
 mod branches;
+mod changed_files;
 mod changes;
 mod error;
 mod git;
@@ -54,6 +55,7 @@ mod target;
 mod tree;
 mod workspace;
 
+pub use changed_files::{ChangedFile, FileVersion, changed_files};
 pub use changes::{LeftOut, WorkspaceChanges};
 pub use error::Error;
 pub use listing::{TrackedFile, checked_out_paths};

@@ -4,6 +4,7 @@
 use std::path::Path;
 use std::{fs, io};
 
+use crate::changed_files::{LIST_FILE, split_from_patch};
 use crate::git::Git;
 use crate::history::ShallowHistory;
 use crate::load_guard::{self, LoadGuard, StandIn};
@@ -277,15 +278,19 @@ impl Stager<'_> {
         };
         let arguments = [
             "diff-tree",
+            "--raw",
+            "-z",
             "--patch",
             "--find-renames",
             "--ignore-submodules=none",
             merge_base,
             &self.source.commit,
         ];
-        let diff = self.git.bytes(&arguments, b"").await?;
-        self.staging.write("input/review.diff", &diff)?;
-        Ok(notes::on_diff(&diff))
+        let output = self.git.bytes(&arguments, b"").await?;
+        let (list, diff) = split_from_patch(&output);
+        self.staging.write(&format!("input/{LIST_FILE}"), list)?;
+        self.staging.write("input/review.diff", diff)?;
+        Ok(notes::on_diff(diff))
     }
 }
 

@@ -1,0 +1,107 @@
+//! Reads pip's requirements files: a PEP 508 requirement or an option on each line.
+//!
+//! A line that is not understood is kept as a directive, so that it is shown if it is new.
+
+use anyhow::{Result, ensure};
+use pep508_rs::{Requirement, VersionOrUrl, pep440_rs::Operator};
+use reqwest::Url;
+
+use super::Lockfile;
+use crate::{
+    package::{Hash, Package, Source},
+    registry::pypi,
+};
+
+/// Where Python's `splitlines` ends a line, and so a comment.
+const LINE_ENDS: [char; 10] = [
+    '\n', '\r', '\x0b', '\x0c', '\x1c', '\x1d', '\x1e', '\u{85}', '\u{2028}', '\u{2029}',
+];
+
+pub fn parse(text: &str) -> Result<Lockfile> {
+    ensure!(
+        !text.lines().take(2).any(declares_other_encoding),
+        "it declares an encoding other than UTF-8"
+    );
+    let lines = logical_lines(text);
+    let default_source = match lines.iter().rev().find_map(|line| index_url(line)) {
+        Some(url) if !pypi::is_index(url) => Source::Other(url.into()),
+        _ => Source::Registry,
+    };
+    let mut lockfile = Lockfile::default();
+    for line in lines {
+        match package(&line, &default_source) {
+            Some(package) => lockfile.packages.insert(package),
+            None => lockfile.directives.insert(line),
+        };
+    }
+    Ok(lockfile)
+}
+
+/// pip obeys `# coding: utf-7`, in which what looks like a comment can be a requirement.
+fn declares_other_encoding(line: &str) -> bool {
+    let line = line.to_ascii_lowercase().replace('=', ":");
+    let is_utf8 = |name: &str| name.starts_with("utf-8") || name.starts_with("utf8");
+    let mut declared = line.split("coding:").skip(1);
+    line.starts_with('#') && declared.any(|name| !is_utf8(name.trim_start()))
+}
+
+/// Joins continued lines, and drops comments and empty lines.
+fn logical_lines(text: &str) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut joined = String::new();
+    for line in text.split(LINE_ENDS).chain([""]) {
+        if line.trim_start().starts_with('#') {
+            joined.push(' ');
+        } else if line.ends_with('\\') {
+            joined += line.trim_matches('\\');
+            continue;
+        }
+        joined += line;
+        let words = joined.split_whitespace();
+        let words: Vec<_> = words.take_while(|word| !word.starts_with('#')).collect();
+        if !words.is_empty() {
+            lines.push(words.join(" "));
+        }
+        joined.clear();
+    }
+    lines
+}
+
+fn index_url(line: &str) -> Option<&str> {
+    let value = line.strip_prefix("--index-url").or(line.strip_prefix("-i"));
+    Some(value?.trim_start_matches([' ', '=']))
+}
+
+fn package(line: &str, default_source: &Source) -> Option<Package> {
+    let (requirement, options) = line.split_at(line.find(" -").unwrap_or(line.len()));
+    let requirement: Requirement<Url> = requirement.parse().ok()?;
+    let mut source = default_source.clone();
+    let version = match &requirement.version_or_url {
+        Some(VersionOrUrl::VersionSpecifier(specifiers)) => match &specifiers[..] {
+            [pin] if matches!(pin.operator(), Operator::Equal | Operator::ExactEqual) => {
+                pin.version().to_string()
+            }
+            _ => specifiers.to_string(),
+        },
+        Some(VersionOrUrl::Url(url)) => {
+            source = Source::Other(url.to_string());
+            String::new()
+        }
+        None => String::new(),
+    };
+    let package = Package::new(requirement.name.as_ref(), &version, source);
+    Some(package.with_hashes(hashes(options)?))
+}
+
+/// Returns `None` if there is any option but `--hash`.
+fn hashes(options: &str) -> Option<Vec<Hash>> {
+    let mut words = options.split([' ', '=']).filter(|word| !word.is_empty());
+    let mut hashes = Vec::new();
+    while let Some(option) = words.next() {
+        if option != "--hash" {
+            return None;
+        }
+        hashes.push(Hash::from_prefixed(words.next()?));
+    }
+    Some(hashes)
+}
