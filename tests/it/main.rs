@@ -23,6 +23,7 @@ mod cluster;
 mod companies;
 mod console_session;
 mod deep_files;
+mod dependencies;
 mod dirty;
 mod disabling;
 mod faults;

@@ -1,8 +1,9 @@
 //! `paddock inside`: the parts of a set-up that run in its sandbox.
 
-use std::{ffi::OsString, path::PathBuf};
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use anyhow::Result;
+use paddock_dependencies::Registry;
 use paddock_setup::inside;
 
 #[derive(clap::Subcommand)]
@@ -12,6 +13,13 @@ pub enum Command {
     Setup {
         /// The script
         script: String,
+    },
+    /// Compare the packages that the change's lockfiles alter, and write a report to standard output
+    Dependencies {
+        /// How long it may download and compare
+        seconds: u64,
+        /// The registries that it may download from
+        registries: Vec<Registry>,
     },
     /// Start services, and then run a command
     Services {
@@ -32,9 +40,17 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn execute(self) -> Result<i32> {
+    pub async fn execute(self) -> Result<i32> {
         match self {
             Self::Setup { script } => inside::set_up(&script),
+            Self::Dependencies {
+                seconds,
+                registries,
+            } => {
+                let time = Duration::from_secs(seconds);
+                paddock_dependencies::inside::compare(&registries, time).await?;
+                Ok(0)
+            }
             Self::Services { plan, command } => inside::start_services(&plan, &command),
             Self::Confined { home, command } => inside::confine(&home, &command),
         }

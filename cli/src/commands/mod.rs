@@ -249,7 +249,7 @@ impl Command {
             Self::Runner(args) => boxed(|| runner::execute(args, options)),
             Self::Init(args) => boxed_exit_0(|| init::execute(args, options)),
             Self::Cache(command) => boxed_exit_0(|| async move { command.execute(options) }),
-            Self::Inside(command) => boxed(|| async move { command.execute() }),
+            Self::Inside(command) => boxed(|| command.execute()),
             Self::Hook(args) => boxed(|| hook::execute(args, options)),
             Self::Mcp(args) => boxed_exit_0(|| mcp::execute(args, options)),
             Self::Api(command) => boxed(|| command.execute(options)),

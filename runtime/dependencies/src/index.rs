@@ -35,7 +35,7 @@ pub struct Index {
 impl Index {
     /// `what` says what could not be done with the lockfile.
     pub fn add_unread_lockfile(&mut self, path: &str, what: &str) {
-        self.add_missing(format!("{}: {}", shown(path), shown(what)));
+        self.add_not_compared(format!("{}: {}", shown(path), shown(what)));
     }
 
     pub fn add_directive(&mut self, path: &str, line: &str) {
@@ -60,7 +60,7 @@ impl Index {
                 self.add_diff(&title, comparison, &found.other_files)
             }
             Err(cause) => {
-                self.add_missing(format!("{title}: {}", shown(&cause.to_string())));
+                self.add_not_compared(format!("{title}: {}", shown(&cause.to_string())));
                 "no diff".into()
             }
         };
@@ -133,7 +133,7 @@ impl Index {
 
         if self.diff_bytes + text.len() > MAX_TOTAL_DIFF_BYTES {
             let limit = MAX_TOTAL_DIFF_BYTES >> 20;
-            self.add_missing(format!("{title}: all diffs together may have {limit} MiB"));
+            self.add_not_compared(format!("{title}: all diffs together may have {limit} MiB"));
             return "no diff".into();
         }
         let name = diff_name(self.report.diffs.len());
@@ -153,9 +153,9 @@ impl Index {
         outcome
     }
 
-    fn add_missing(&mut self, line: String) {
+    fn add_not_compared(&mut self, line: String) {
         if self.not_compared.is_empty() {
-            self.report.first_missing.clone_from(&line);
+            self.report.first_not_compared.clone_from(&line);
         }
         self.not_compared.push(line);
         self.report.counts.not_compared += 1;
@@ -237,7 +237,9 @@ fn describe_script(script: &InstallScript) -> String {
 fn describe_concern(concern: SourceConcern, source: &Source) -> String {
     let source = describe_source(source);
     match concern {
-        SourceConcern::Moved { from } => format!("moved from {} to {source}", describe_source(from)),
+        SourceConcern::Moved { from } => {
+            format!("moved from {} to {source}", describe_source(from))
+        }
         SourceConcern::NotTheRegistry => format!("comes from {source}, not the public registry"),
         SourceConcern::NewAlias(alias) => format!("is installed under the name {}", word(alias)),
         SourceConcern::HashChanged => "its hashes changed, and its version did not".into(),

@@ -3,7 +3,7 @@
 //! The change is not checked out there. Its lockfiles are read from git's objects.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     io::{self, Read, Write},
     path::Path,
     process::{Command, Stdio},
@@ -28,7 +28,7 @@ type Changes<'a> = BTreeMap<PackageChange, Vec<&'a str>>;
 
 /// Writes a [`Report`](crate::Report) to standard output. It downloads only from the `granted`
 /// registries, and reports what it has once `time` has passed.
-pub async fn compare(granted: BTreeSet<Registry>, time: Duration) -> Result<()> {
+pub async fn compare(granted: &[Registry], time: Duration) -> Result<()> {
     let inspector = Inspector::new(PROXY, granted, time)?;
     let files = paddock_workspace::changed_files(Path::new(INPUT_DIR))?;
     let mut lockfiles = changed_lockfiles(&files);

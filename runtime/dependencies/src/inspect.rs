@@ -1,6 +1,6 @@
 //! Downloads both releases of each changed package, and compares them.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::{StreamExt, stream};
@@ -43,15 +43,15 @@ pub struct Comparison {
 
 pub struct Inspector {
     client: RegistryClient,
-    granted: BTreeSet<Registry>,
+    granted: Vec<Registry>,
     deadline: Instant,
 }
 
 impl Inspector {
-    pub fn new(gateway: &str, granted: BTreeSet<Registry>, time: Duration) -> Result<Self> {
+    pub fn new(gateway: &str, granted: &[Registry], time: Duration) -> Result<Self> {
         Ok(Self {
             client: RegistryClient::new(gateway)?,
-            granted,
+            granted: granted.into(),
             deadline: Instant::now() + time,
         })
     }

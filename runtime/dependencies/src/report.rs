@@ -15,7 +15,7 @@ pub struct Report {
     pub(crate) diffs: Vec<String>,
     pub counts: Counts,
     /// The first thing that has no diff, and why. It is empty if there is none.
-    pub first_missing: String,
+    pub first_not_compared: String,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

@@ -225,7 +225,11 @@ mod tests {
     fn the_file_that_an_npm_script_names_is_a_script_too() {
         let manifest = r#"{"scripts": {"postinstall": "node ./lib/get", "test": "t.js"}}"#;
         let old = [("package.json", manifest), ("lib/get.js", "a")];
-        let new = [("package.json", manifest), ("lib/get.js", "b"), ("t.js", "")];
+        let new = [
+            ("package.json", manifest),
+            ("lib/get.js", "b"),
+            ("t.js", ""),
+        ];
         let expected = ["changed lib/get.js", "unchanged postinstall"];
         assert_eq!(states(Registry::Npm, &old, &new), expected);
     }

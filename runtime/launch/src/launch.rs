@@ -56,7 +56,7 @@ pub async fn launch(
     let source = &workspace.source;
     let keys = prepare_model_keys(&request, &source.root, frontend).await?;
     let bindings = RunBindings::plan(api, &request, &keys, &target.agent.id).await?;
-    let run = records::create_run(api, &request, &target, &bindings, source, frontend).await?;
+    let run = records::create_run(api, &request, &target, &bindings, &workspace, frontend).await?;
 
     let queued = QueuedRun {
         api,

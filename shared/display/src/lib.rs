@@ -4,6 +4,7 @@
 //! result that also holds an agent's text says so.
 
 pub mod amounts;
+pub mod dependencies;
 pub mod issue;
 pub mod patch;
 pub mod run;

@@ -33,6 +33,7 @@ pub fn page(written: &WrittenReview, summary: &Summary) -> String {
 
     page += &section("Reviewed", reviewed);
     page += &section("Set-up", summary.setup());
+    page += &section("Packages", summary.dependencies());
     page += &section("Notes", written.notes.clone());
     page += &section("Blocked", blocked);
     page += &section("Withheld from the reviewer", withheld);

@@ -161,7 +161,8 @@ impl File {
         let location = file_location(&self.url).context("the registry has it on another host")?;
         let content = client.get(location, "*/*").await?;
         ensure!(
-            self.sha256().is_some_and(|hash| !hash.contradicts(&content)),
+            self.sha256()
+                .is_some_and(|hash| !hash.contradicts(&content)),
             "its download does not have the hash in the registry's index"
         );
         let kind = match self.filename.rsplit('.').next() {

@@ -82,6 +82,9 @@ pub enum ProxyClient {
         /// The public registries that it gets besides the run's own routes.
         registries: Vec<String>,
     },
+    /// The download of packages that an outsider names, for the agent to read. It gets only these
+    /// public registries, since any of the run's own routes could lead to private packages.
+    DependencyDiffs { registries: Vec<String> },
 }
 
 /// A summary of what passed through the proxy, for the person who started the run.
@@ -140,6 +143,9 @@ impl Proxy {
         // The operator's come first, since they stay allowed even if an admin narrows the agent's.
         routes.extend(egress_routes(&settings.egress, RouteSource::Operator)?);
         routes.extend(egress_routes(&launch.egress, RouteSource::Agent)?);
+        if let ProxyClient::DependencyDiffs { registries } = &settings.client {
+            routes = egress_routes(registries, RouteSource::Registry)?;
+        }
 
         let mut upstream = Upstream::new(&settings.private)?;
         if settings.public_only {

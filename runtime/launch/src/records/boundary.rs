@@ -7,10 +7,11 @@ use paddock_api::{
     policy::{AgentConfig, Boundary, List},
     secrets::{Binding, ListBindingsRequest, Mode},
 };
+use paddock_dependencies::changed_registries;
 use paddock_trust::{EGRESS, REGISTRIES, WORKSPACE_TOOLS};
 
 use super::{RunBindings, RunTarget};
-use crate::{Frontend, NewIssue, RunRequest, SandboxOptions};
+use crate::{Frontend, NewIssue, RunRequest, SandboxOptions, StagedWorkspace};
 
 /// Returns the boundary, or `None` if the issue is not to be contained.
 pub async fn choose(
@@ -19,6 +20,7 @@ pub async fn choose(
     issue: &NewIssue,
     target: &RunTarget<'_>,
     bindings: &RunBindings<'_>,
+    staged: &StagedWorkspace,
     frontend: &impl Frontend,
 ) -> Result<Option<Boundary>> {
     let is_contained = issue.preset == Preset::LowTrustReview;
@@ -56,7 +58,9 @@ pub async fn choose(
     if !target.project.egress.is_empty() && !classes.iter().any(|class| class == EGRESS) {
         classes.push(EGRESS.to_owned());
     }
-    if !target.build(request).registries.is_empty() {
+    let alters_lockfile = !changed_registries(&staged.workspace.changed_files()?).is_empty();
+    let compares_dependencies = alters_lockfile && request.build.is_some();
+    if compares_dependencies || !target.build(request).registries.is_empty() {
         classes.push(REGISTRIES.to_owned());
     }
     Ok(Some(Boundary {

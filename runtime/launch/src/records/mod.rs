@@ -14,7 +14,6 @@ use paddock_api::{
     field,
     runs::{CreateRunRequest, GetRunRequest, Limits, Run},
 };
-use paddock_workspace::SourceRepository;
 
 use self::target::TargetIssue;
 pub use self::{
@@ -23,7 +22,7 @@ pub use self::{
     renewal::renew_keys,
     target::{RunTarget, default_agent},
 };
-use crate::{Frontend, RunRequest, Work};
+use crate::{Frontend, RunRequest, StagedWorkspace, Work};
 
 pub async fn get_run(api: &Channel, run_id: &str) -> Result<Run> {
     let run_id = run_id.into();
@@ -37,7 +36,7 @@ pub async fn create_run(
     request: &RunRequest,
     target: &RunTarget<'_>,
     bindings: &RunBindings<'_>,
-    source: &SourceRepository,
+    staged: &StagedWorkspace,
     frontend: &impl Frontend,
 ) -> Result<Run> {
     let env = variables(request)?;
@@ -46,9 +45,10 @@ pub async fn create_run(
     let issue_id = match &target.issue {
         TargetIssue::Existing(issue_id) => issue_id.clone(),
         TargetIssue::New(new) => {
-            let boundary = boundary::choose(api, request, new, target, bindings, frontend).await?;
+            let boundary =
+                boundary::choose(api, request, new, target, bindings, staged, frontend).await?;
             let parent_run_id = request.parent_run_id.as_deref();
-            issue::create(api, new, parent_run_id, source, boundary).await?
+            issue::create(api, new, parent_run_id, &staged.source, boundary).await?
         }
     };
     let mut create = CreateRunRequest {

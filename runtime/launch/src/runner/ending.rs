@@ -3,7 +3,7 @@
 use anyhow::Result;
 use paddock_api::{
     Channel,
-    runs::{Refusal, RunResult, SetupResult, StopReason, Verdict},
+    runs::{DependencyResult, Refusal, RunResult, SetupResult, StopReason, Verdict},
 };
 use paddock_gateway::Traffic;
 
@@ -59,6 +59,7 @@ pub struct EndedRun {
     /// `None` if the run got no workspace.
     pub result: Option<RunResult>,
     pub setup: Option<SetupResult>,
+    pub dependencies: Option<DependencyResult>,
     pub traffic: Traffic,
 }
 

@@ -83,6 +83,7 @@ pub fn at_end(mut result: RunResult, ended: &EndedRun) -> RunResult {
         });
     }
     result.setup.clone_from(&ended.setup);
+    result.dependencies.clone_from(&ended.dependencies);
     result.patch_bytes = ended.patch.content.len() as u64;
     result.patch_notes = Some(ended.patch.notes.clone());
     result

@@ -173,6 +173,7 @@ impl Supervisor<'_> {
         });
         let mut ended = self.watch(sandbox, must_stop).await;
         ended.setup.clone_from(&build.result);
+        ended.dependencies.clone_from(&build.dependencies);
         Ok(ended)
     }
 

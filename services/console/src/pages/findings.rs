@@ -126,6 +126,10 @@ fn result_summary(result: &RunResult, spent: Usage, run_id: &str) -> Markup {
                 dt { "Set-up" }
                 dd { (inert_text(&paddock_display::setup::summary(setup))) }
             }
+            @if let Some(dependencies) = &result.dependencies {
+                dt { "Packages" }
+                dd { (inert_text(&paddock_display::dependencies::summary(dependencies))) }
+            }
             dt { "Cost" }
             dd { (money::show(spent.money_micros)) ", for " (spent.tokens) " tokens" }
             @if result.patch_bytes > 0 {

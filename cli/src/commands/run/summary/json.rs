@@ -36,6 +36,7 @@ impl Summary {
             "base": given(&provenance.base),
             "merge_base": given(&provenance.merge_base),
             "setup": self.result.setup.as_ref().map(json::of).transpose()?,
+            "dependencies": self.result.dependencies.as_ref().map(json::of).transpose()?,
             "verdict": self.verdict_name(),
             "findings": self.findings.as_ref().map(json::of).transpose()?,
             "withheld_files": self.withheld_files,

@@ -51,6 +51,7 @@ impl Summary {
             print_row(row.label, &row.text);
         }
         print_rows("set-up", self.setup().as_slice());
+        print_rows("packages", self.dependencies().as_slice());
         print_rows("cost", &self.cost());
         print_rows("provider", &self.model_failures());
         let blocked: Vec<_> = self.blocked().iter().map(blocked_line).collect();
@@ -126,6 +127,12 @@ impl Summary {
     /// How the set-up went, if there was one.
     pub fn setup(&self) -> Option<String> {
         let text = paddock_display::setup::summary(self.result.setup.as_ref()?);
+        Some(inert_line(&text).into_owned())
+    }
+
+    /// What the dependency diffs showed, if the change alters a lockfile.
+    pub fn dependencies(&self) -> Option<String> {
+        let text = paddock_display::dependencies::summary(self.result.dependencies.as_ref()?);
         Some(inert_line(&text).into_owned())
     }
 

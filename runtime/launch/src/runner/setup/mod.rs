@@ -3,6 +3,7 @@
 //! Each set-up has a sandbox of its own, and comes before any secret is decrypted. One that fails
 //! does not fail the run: the agent starts with whatever there is, and is told.
 
+mod dependencies;
 mod prepared;
 mod sandbox;
 
@@ -12,7 +13,7 @@ use anyhow::Result;
 use paddock_agents::load_guard;
 use paddock_api::{
     common::{BuildConfig, variable::Source},
-    policy::{Action, AuthorizeRequest, Question},
+    policy::{Action, Answer, AuthorizeRequest, Question},
     runs::{SetupResult, SetupState},
 };
 use paddock_gateway::{ApiProxy, Proxy, ProxyClient, Settings};
@@ -72,14 +73,26 @@ struct Completed {
 
 impl RunSetup<'_> {
     pub async fn run(&self) -> Result<PreparedBuild, Stop> {
+        let dependencies = self.compare_dependencies().await?;
+        Ok(PreparedBuild {
+            dependencies,
+            ..self.set_up().await?
+        })
+    }
+
+    /// What the agent and the project declare, over the repository's file.
+    fn config(&self, build: &JobBuild) -> BuildConfig {
+        let declared = self.claimed.launch.build.clone().unwrap_or_default();
+        declared.over(build.repository.file.build.clone())
+    }
+
+    async fn set_up(&self) -> Result<PreparedBuild, Stop> {
         let Some(build) = &self.job.build else {
             return Ok(PreparedBuild::default());
         };
-        let file = &build.repository.file;
-        let declared = self.claimed.launch.build.clone().unwrap_or_default();
         let mut prepared = PreparedBuild {
-            config: declared.over(file.build.clone()),
-            env: file.env.clone(),
+            config: self.config(build),
+            env: build.repository.file.env.clone(),
             ..PreparedBuild::default()
         };
         if prepared.config == BuildConfig::default() {
@@ -131,18 +144,9 @@ impl RunSetup<'_> {
             }
         }
 
-        let program = match self.job.driver.programs() {
-            ProgramSource::Host => "paddock",
-            ProgramSource::Image => inside::PADDOCK,
-        };
-        let mut spec = SandboxSpec::new([program, "inside", "setup", "--", &config.setup]);
+        let mut spec = self.helper_spec(&["setup", "--", &config.setup]);
         spec.toolchains = prepared.toolchains.iter().map(Into::into).collect();
         spec.mounts_ro.clone_from(&self.job.spec.mounts_ro);
-        spec.hidden.clone_from(&self.job.spec.hidden);
-        spec.hidden
-            .extend_from_slice(self.job.workspace.hidden_paths());
-        spec.search_path = spec.search_path_outside_hidden();
-        spec.limits = self.job.spec.limits;
         let mut variables = Vec::new();
         for (name, value) in env {
             variables.push(format!("{name}={value}"));
@@ -157,25 +161,44 @@ impl RunSetup<'_> {
         })
     }
 
+    /// A sandbox with the run's limits, in which `paddock inside` gets these arguments.
+    fn helper_spec(&self, arguments: &[&str]) -> SandboxSpec {
+        let program = match self.job.driver.programs() {
+            ProgramSource::Host => "paddock",
+            ProgramSource::Image => inside::PADDOCK,
+        };
+        let mut spec = SandboxSpec::new([&[program, "inside"], arguments].concat());
+        spec.hidden.clone_from(&self.job.spec.hidden);
+        spec.hidden
+            .extend_from_slice(self.job.workspace.hidden_paths());
+        spec.search_path = spec.search_path_outside_hidden();
+        spec.limits = self.job.spec.limits;
+        spec
+    }
+
     /// The gateway asks policy again for each download. This only spares a set-up that could not
     /// succeed its many refusals, and says why.
     async fn granted_registries(&self, config: &BuildConfig) -> Result<Vec<String>> {
         if config.registries.is_empty() {
             return Ok(Vec::new());
         }
-        let mut question = Question::default();
-        question.set_action(Action::Registries);
-        let request = AuthorizeRequest {
-            question: Some(question),
-        };
-        let reply = self.api_proxy.as_run().policy().authorize(request).await?;
-        let answer = reply.into_inner().answer.unwrap_or_default();
+        let answer = self.ask_for_registries().await?;
         if answer.allowed {
             return Ok(config.registries.clone());
         }
         let line = format!("set-up gets no registry: {}; {}", answer.rule, answer.next);
         self.say(&line).await;
         Ok(Vec::new())
+    }
+
+    async fn ask_for_registries(&self) -> Result<Answer> {
+        let mut question = Question::default();
+        question.set_action(Action::Registries);
+        let request = AuthorizeRequest {
+            question: Some(question),
+        };
+        let reply = self.api_proxy.as_run().policy().authorize(request).await?;
+        Ok(reply.into_inner().answer.unwrap_or_default())
     }
 
     async fn on_trusted_commit(
@@ -291,8 +314,12 @@ impl RunSetup<'_> {
     }
 
     async fn proxy(&self, registries: Vec<String>) -> Result<Arc<Proxy>> {
+        self.proxy_for(ProxyClient::Setup { registries }).await
+    }
+
+    async fn proxy_for(&self, client: ProxyClient) -> Result<Arc<Proxy>> {
         let settings = Settings {
-            client: ProxyClient::Setup { registries },
+            client,
             ..environment::network_settings(self.job, self.claimed)
         };
         Proxy::for_run(

@@ -3,7 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
-use paddock_api::{common::BuildConfig, runs::SetupResult};
+use paddock_api::{
+    common::BuildConfig,
+    runs::{DependencyResult, SetupResult},
+};
 use paddock_sandbox::{SandboxSpec, has_overlays, inside};
 use paddock_setup::{
     Snapshot,
@@ -12,6 +15,7 @@ use paddock_setup::{
 use paddock_workspace::Workspace;
 use tokio::task::spawn_blocking;
 
+use super::dependencies;
 use crate::driver::ProgramSource;
 
 /// What a run has for building and testing its repository. Keep it until the sandbox has ended.
@@ -26,6 +30,8 @@ pub struct PreparedBuild {
     pub(super) failed_output: String,
     /// There is none if there is no set-up.
     pub result: Option<SetupResult>,
+    /// There is none if the change alters no lockfile.
+    pub dependencies: Option<DependencyResult>,
 }
 
 impl PreparedBuild {
@@ -44,6 +50,9 @@ impl PreparedBuild {
         }
         if !self.config.test.is_empty() {
             spec.set_env("PADDOCK_TEST", &self.config.test);
+        }
+        if let Some(result) = &self.dependencies {
+            dependencies::add_to(spec, result);
         }
         if self.has_failed() {
             let files = [("setup.log".into(), self.failed_output.clone())];
@@ -87,7 +96,8 @@ impl PreparedBuild {
         if !self.config.test.is_empty() {
             sentences.push("Run its tests with `sh -ec \"$PADDOCK_TEST\"`.");
         }
-        let mut paragraphs = Vec::new();
+        let mut paragraphs =
+            Vec::from_iter(self.dependencies.as_ref().map(dependencies::paragraph));
         if !sentences.is_empty() {
             paragraphs.push(sentences.join(" "));
         }

@@ -1,8 +1,8 @@
-//! Runs one set-up in a sandbox of its own, and receives what it made.
+//! Runs one set-up, or another helper, in a sandbox of its own, and receives what it made.
 //!
 //! The sandbox gets no token and no secret, and nothing answers on its API socket.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, io::Read, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
 use paddock_agents::load_guard;
@@ -45,7 +45,18 @@ pub struct SetupSandbox<'a> {
     pub below: Option<Arc<Snapshot>>,
 }
 
-/// Why a set-up made no snapshot.
+/// A sandbox that runs `paddock inside` before the agent starts, and prints its result.
+pub struct HelperSandbox<'a> {
+    /// No other sandbox has the same.
+    pub name: String,
+    /// `workspace` has configured it.
+    pub spec: SandboxSpec,
+    pub workspace: &'a Workspace,
+    pub proxy: Arc<Proxy>,
+    pub time: Duration,
+}
+
+/// Why a helper has no result.
 pub enum Failure {
     /// The run can go on. `output` is the last that the script printed.
     Setup {
@@ -75,13 +86,41 @@ impl SetupSandbox<'_> {
         let max_bytes = self.spec.limits.disk_bytes.saturating_add(below_bytes);
         let directory = cache.draft_directory()?;
 
-        let sandbox = self.start(setup, time).await?;
+        let mut spec = self.spec;
+        self.workspace.configure(&mut spec);
+        if let Some(snapshot) = &self.below {
+            let programs = setup.job.driver.programs();
+            add_snapshot(&mut spec, self.workspace, snapshot, programs).await?;
+        }
+        let helper = HelperSandbox {
+            name: self.name,
+            spec,
+            workspace: self.workspace,
+            proxy: self.proxy,
+            time,
+        };
+        let receive = move |stream: &mut dyn Read| {
+            SnapshotDraft::receive(stream, directory, load_guard(), max_bytes)
+                .context("its files could not be kept")
+        };
+        helper.run(setup, receive).await
+    }
+}
+
+impl HelperSandbox<'_> {
+    /// `receive` reads the helper's standard output, and may block.
+    pub async fn run<T: Send + 'static>(
+        self,
+        setup: &RunSetup<'_>,
+        receive: impl FnOnce(&mut dyn Read) -> Result<T> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let sandbox = self.start(setup).await?;
         drop(sandbox.api_connections);
         let serve_proxy = self.proxy.clone().serve(sandbox.proxy_connections);
         let _proxy_server = AbortOnDropHandle::new(tokio::spawn(serve_proxy));
 
-        let stream = SyncIoBridge::new(sandbox.stdout);
-        let receive = move || SnapshotDraft::receive(stream, directory, load_guard(), max_bytes);
+        let mut stream = SyncIoBridge::new(sandbox.stdout);
+        let receive = move || receive(&mut stream);
         let mut last_output = VecDeque::new();
         let stderr = InspectReader::new(sandbox.stderr, |bytes| keep_end(&mut last_output, bytes));
         let limit = OutputLimit::new(MAX_OUTPUT_BYTES);
@@ -94,25 +133,20 @@ impl SetupSandbox<'_> {
         self.proxy.drain().await;
 
         let received = received.map_err(anyhow::Error::from)?;
-        conclude(outcome?.ending, received, time).map_err(|cause| Failure::Setup {
+        conclude(outcome?.ending, received, self.time).map_err(|cause| Failure::Setup {
             cause,
             output: String::from_utf8_lossy(last_output.make_contiguous()).into_owned(),
         })
     }
 
-    async fn start(&self, setup: &RunSetup<'_>, time: Duration) -> Result<RunningSandbox, Failure> {
+    async fn start(&self, setup: &RunSetup<'_>) -> Result<RunningSandbox, Failure> {
         let mut spec = self.spec.clone();
-        self.workspace.configure(&mut spec);
         spec.closing = None;
         spec.time_limit = Some(TimeLimit {
-            time,
+            time: self.time,
             grace: KILL_GRACE,
         });
         environment::add_proxy(&mut spec, self.workspace, &self.proxy)?;
-        let programs = setup.job.driver.programs();
-        if let Some(snapshot) = &self.below {
-            add_snapshot(&mut spec, self.workspace, snapshot, programs).await?;
-        }
 
         let outline = RunOutline {
             name: &self.name,
@@ -138,19 +172,15 @@ fn keep_end(kept: &mut VecDeque<u8>, bytes: &[u8]) {
 
 /// A stream that is refused also makes the sandbox fail, and a sandbox that is stopped also cuts
 /// the stream short. This names the first cause.
-fn conclude(
-    ending: CommandExit,
-    received: Result<SnapshotDraft>,
-    time: Duration,
-) -> Result<SnapshotDraft> {
+fn conclude<T>(ending: CommandExit, received: Result<T>, time: Duration) -> Result<T> {
     match ending {
         CommandExit::Expired => bail!("it took more than {} s", time.as_secs()),
         CommandExit::OutOfMemory => bail!("it went past its memory limit; raise it with --memory"),
         CommandExit::Exited(_) | CommandExit::Signaled(_) => {}
     }
-    let draft = received.context("its files could not be kept")?;
+    let result = received?;
     match ending.code() {
-        0 => Ok(draft),
+        0 => Ok(result),
         code => Err(anyhow!("it exited with {code}")),
     }
 }
