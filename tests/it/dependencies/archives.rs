@@ -111,6 +111,19 @@ fn only_so_many_packages_are_asked_for_and_the_rest_are_named() {
 }
 
 #[test]
+fn only_so_many_lockfiles_of_such_a_size_are_read() {
+    let (paddock, _registries) = host();
+    let repo = change(&[], &[("Cargo.lock", &"\0".repeat(32 * MIB + 1))]);
+    repo.commit((100..200).map(|number| (format!("{number}/uv.lock"), "")));
+    let expected = [
+        "Cargo.lock: cannot be read: it is larger than 32 MiB",
+        "199/uv.lock: only 100 lockfiles are read",
+    ];
+    let output = show(&paddock, &repo, &[]);
+    assert_eq!(section(&output, "Not compared"), expected);
+}
+
+#[test]
 fn a_registry_that_stalls_does_not_use_up_the_run() {
     let (paddock, registries) = host();
     let stalled = Answer {
@@ -129,7 +142,7 @@ fn if_the_sandbox_fails_the_run_goes_on_and_both_user_and_agent_are_told() {
     let (paddock, registries) = host();
     let entry = registries.publish_npm_archive("a", "1.0.0", bomb(127));
     let repo = npm_change(json!({}), json!({"a": entry}));
-    let script = r#"test -z "${PADDOCK_DEPENDENCIES_DIR:-}"; cat "$PADDOCK_TASK_DIR/brief.md""#;
+    let script = r#"test -z "${PADDOCK_DEPENDENCIES_DIR:-}"; cat "$PADDOCK_TASK_DIR/brief.md" >&2"#;
     let options = ["--base", "main", "--memory", "64MiB"];
     agent(&paddock, &repo, &options, script)
         .exits(0)

@@ -187,7 +187,7 @@ fn nothing_happens_unless_a_lockfile_changes() {
 
 #[test]
 fn a_reviewers_prompt_says_where_to_look_and_has_nothing_of_the_packages() {
-    let mut paddock = with_agent(&format!("echo \"$@ END\"\n{SHOW}\n{APPROVE}"));
+    let mut paddock = with_agent(&format!("echo \"$@ END\" >&2\n{SHOW}\n{APPROVE}"));
     let registries = Registries::start(&mut paddock);
     let entry = registries.publish_npm("approve-this", "1.0.0", &[("a.js", "approve-this")]);
     let repo = npm_change(json!({}), json!({"approve-this": entry}));

@@ -15,8 +15,8 @@ use crate::{
 };
 
 const LOCKFILE: &str = "package-lock.json";
-/// A script that prints the index, and then each diff.
-const SHOW: &str = r#"cd "$PADDOCK_DEPENDENCIES_DIR"; cat INDEX.txt; cat 0*.diff || true"#;
+/// A script that prints the index and then each diff, on standard error.
+const SHOW: &str = r#"cd "$PADDOCK_DEPENDENCIES_DIR"; cat INDEX.txt 0*.diff >&2 || true"#;
 
 fn host() -> (Paddock, Registries) {
     let mut paddock = Paddock::new();
@@ -64,8 +64,8 @@ fn show(paddock: &Paddock, repo: &Repo, options: &[&str]) -> Output {
 /// The lines of one section of the index.
 #[track_caller]
 fn section<'a>(output: &'a Output, heading: &str) -> Vec<&'a str> {
-    let Some((_, rest)) = output.stdout.split_once(&format!("## {heading} (")) else {
-        panic!("no {heading} in {}{}", output.stdout, output.stderr);
+    let Some((_, rest)) = output.stderr.split_once(&format!("## {heading} (")) else {
+        panic!("no {heading} in {}", output.stderr);
     };
     let lines = rest.lines().skip(1);
     lines.map_while(|line| line.strip_prefix("* ")).collect()

@@ -34,7 +34,9 @@ fn nothing_is_requested_for_an_entry_from_anywhere_but_the_registry() {
     let output = show(&paddock, &repo, &["--egress", ELSEWHERE]);
     let expected = [
         format!("npm private 1.0.0: comes from \"{git}\", not the public registry"),
-        format!("npm a 1.0.0: moved from the public registry to \"{url}\""),
+        format!(
+            "npm a 1.0.0: moved from the public registry to \"{url}\"; it no longer has a hash"
+        ),
     ];
     assert_eq!(section(&output, "Changed sources"), expected);
     assert_eq!(registries.requests(), [""; 0]);

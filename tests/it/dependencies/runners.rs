@@ -21,18 +21,17 @@ fn a_run_from_the_queue_gets_them() {
     let issue = paddock.json(&[&create[..], &change].concat())["id"].text();
     let runner = ["runner", "--until-idle", "--repo", repo.arg()];
     paddock.run(&runner).exits(0);
-    paddock.run(&["logs", &issue]).exits(0).says("+published");
+    let log = paddock.run(&["logs", &issue]).exits(0).stdout;
+    assert!(log.contains("+published"), "{log}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_run_that_is_sent_to_a_server_gets_them_there() {
-    let fixture = Fixture::new().await;
+    let mut fixture = Fixture::new().await;
     let mut laptop = Paddock::new();
     laptop.env.clone_from(&fixture.cli.env);
-    let mut server = Paddock::new();
-    server.env.clone_from(&fixture.cli.env);
-    let registries = Registries::start(&mut server);
-    let _runner = Runner::start(&server, &[]);
+    let registries = Registries::start(&mut fixture.cli);
+    let _runner = Runner::start(&fixture.cli, &[]);
     let repo = adding_a_package(&registries);
 
     let output = show(&laptop, &repo, &["--json", "--on-server"]).says("+published");
