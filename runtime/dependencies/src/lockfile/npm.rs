@@ -45,9 +45,11 @@ pub fn parse(text: &str) -> Result<Vec<Package>> {
     let document: Document = serde_json::from_str(text)?;
     let mut packages = Vec::new();
     for (path, entry) in &document.packages {
-        // Any other path is the project itself, or one of its workspaces.
-        if let Some((_, installed_name)) = path.rsplit_once("node_modules/") {
-            packages.push(package(installed_name, entry));
+        match path.rsplit_once("node_modules/") {
+            Some((_, installed_name)) => packages.push(package(installed_name, entry)),
+            None if entry.resolved.is_some() => packages.push(package(path, entry)),
+            // The project itself, or one of its workspaces.
+            None => {}
         }
     }
     add_legacy(&document.dependencies, &mut packages);

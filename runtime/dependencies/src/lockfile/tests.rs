@@ -116,6 +116,8 @@ fn the_url_of_another_package_on_the_registry_is_another_source() {
 
 #[test]
 fn other_registries_and_repositories_are_other_sources() {
+    let outside = r#"{"packages": {"lib": {"version": "1", "resolved": "u"}}}"#;
+    assert_has(Format::Npm, outside, "lib 1 from u");
     let uv = UV.replace("pypi.org", "a.example");
     assert_has(Format::Uv, &uv, "six 1.16.0 from https://a.example/simple");
     let git = "[package.source]\ntype = 'git'\nurl = 'u'\nresolved_reference = '00'\n[metadata]";
