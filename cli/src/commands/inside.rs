@@ -14,7 +14,7 @@ pub enum Command {
         /// The script
         script: String,
     },
-    /// Compare the packages that the change's lockfiles alter, and write a report to standard output
+    /// Compare the packages that changed lockfiles name, and write a report to standard output
     Dependencies {
         /// How long it may download and compare
         seconds: u64,

@@ -107,8 +107,8 @@ impl Hash {
         hashes
     }
 
-    /// Whether this is known not to be the hash of `content`. Yarn's own checksums are of an archive
-    /// that it makes itself, so they contradict nothing.
+    /// Whether this is known not to be the hash of `content`. Yarn's own checksums are of an
+    /// archive that it makes itself, so they contradict nothing.
     pub fn contradicts(&self, content: &[u8]) -> bool {
         let algorithm = match self.algorithm.as_str() {
             "sha1" => &digest::SHA1_FOR_LEGACY_USE_ONLY,

@@ -1,4 +1,4 @@
-//! Dependency diffs under `paddock runner`: for queued issues, and for runs that are sent to a server.
+//! Dependency diffs under `paddock runner`: for queued issues, and for runs sent to a server.
 
 use serde_json::json;
 
