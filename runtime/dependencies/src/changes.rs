@@ -46,7 +46,7 @@ pub fn changed_packages(
         let old = namesakes.max_by_key(|old| Likeness::of(old, new, after));
         // The files of a directory are in the diff under review. It is news only if it takes the
         // place of something else.
-        if is_directory(new) && old.is_none_or(|old| is_directory(old)) {
+        if is_ordinary_directory(new) && old.is_none_or(|old| is_directory(old)) {
             continue;
         }
         let kind = match old {
@@ -76,6 +76,15 @@ pub fn removed_packages<'a>(
 
 fn is_directory(package: &Package) -> bool {
     matches!(package.source, Source::Directory(_))
+}
+
+/// Whether it is a directory of the project's own, under its own name.
+fn is_ordinary_directory(package: &Package) -> bool {
+    let Source::Directory(path) = &package.source else {
+        return false;
+    };
+    let leaves_project = |name| name == "node_modules" || name == "..";
+    package.alias.is_none() && !path.starts_with('/') && !path.split('/').any(leaves_project)
 }
 
 /// How well an old entry serves as the one that a new entry replaces. Earlier fields count more.
@@ -193,6 +202,18 @@ mod tests {
         let from = &Source::Registry;
         let moved = [SourceConcern::Moved { from }];
         assert_concerns(published("1"), directory("1"), &moved);
+    }
+
+    #[test]
+    fn a_directory_outside_the_project_or_under_another_name_is_news() {
+        let directory = |path: &str| Package::new("a", "", Source::Directory(path.into()));
+        for package in [
+            directory("node_modules/b/test"),
+            directory("../a"),
+            directory("a").installed_as("b"),
+        ] {
+            assert_eq!(changes(&[], &[package]).len(), 1);
+        }
     }
 
     #[test]

@@ -1,11 +1,14 @@
 //! Writes the index, which says what to look at first and where each diff is.
 
+use std::collections::BTreeSet;
+
 use paddock_text::inert_line;
 
 use crate::{
     changes::{ChangeKind, PackageChange, SourceConcern},
     inspect::{Comparison, Inspection},
     limits::{MAX_LIST_LINES, MAX_QUOTED_BYTES, MAX_TOTAL_DIFF_BYTES},
+    lockfile::Lockfile,
     package::{Package, Registry, Source},
     report::{Report, diff_name},
     scripts::{InstallScript, ScriptState},
@@ -33,19 +36,49 @@ pub struct Index {
 }
 
 impl Index {
-    /// `what` says what could not be done with the lockfile.
+    /// `what` says, in Paddock's words, what could not be done with the lockfile.
     pub fn add_unread_lockfile(&mut self, path: &str, what: &str) {
-        self.add_not_compared(format!("{}: {}", shown(path), shown(what)));
+        self.add_not_compared(format!("{}: {what}", word(path)));
     }
 
-    pub fn add_directive(&mut self, path: &str, line: &str) {
-        let line = format!("{} has the new line {}", shown(path), quoted(line));
+    /// `error` may repeat the lockfile's text.
+    pub fn add_unreadable_lockfile(&mut self, path: &str, error: &str) {
+        self.add_unread_lockfile(path, &format!("cannot be read: {}", quoted(error)));
+    }
+
+    /// Lists what has changed in a lockfile besides its packages.
+    pub fn add_settings(&mut self, path: &str, before: &Lockfile, after: &Lockfile) {
+        let path = word(path);
+        for line in after.directives.difference(&before.directives) {
+            self.add_changed_source(format!("{path} has the new line {}", quoted(line)));
+        }
+        for line in before.directives.difference(&after.directives) {
+            self.add_changed_source(format!("{path} no longer has the line {}", quoted(line)));
+        }
+        let names: BTreeSet<_> = after.packages.iter().map(|package| &package.name).collect();
+        for marker in before.markers.difference(&after.markers) {
+            if names.contains(&marker.package) {
+                let name = word(&marker.package);
+                let marker = quoted(&marker.text);
+                self.add_changed_source(format!("{path} no longer limits {name} to {marker}"));
+            }
+        }
+        for scripts in after.scripts.difference(&before.scripts) {
+            let entry = quoted(&scripts.package);
+            let scripts = quoted(&scripts.text);
+            let line = format!("{path} itself gives {entry} the scripts {scripts}");
+            self.install_scripts.push(line);
+            self.report.counts.install_scripts += 1;
+        }
+    }
+
+    fn add_changed_source(&mut self, line: String) {
         self.changed_sources.push(line);
         self.report.counts.changed_sources += 1;
     }
 
     pub fn add_removed(&mut self, path: &str, registry: Registry, package: &Package) {
-        let line = format!("{}, from {}", title(registry, package), shown(path));
+        let line = format!("{}, from {}", title(registry, package), word(path));
         self.removed.push(line);
     }
 
@@ -64,7 +97,8 @@ impl Index {
                 "no diff".into()
             }
         };
-        let line = format!("{title}, in {}: {outcome}", shown(&lockfiles.join(", ")));
+        let paths: Vec<_> = lockfiles.iter().map(|path| word(path)).collect();
+        let line = format!("{title}, in {}: {outcome}", first_few(&paths));
         self.report.counts.changed += 1;
         if change.kind == ChangeKind::NewPackage {
             self.report.counts.new_packages += 1;
@@ -81,9 +115,7 @@ impl Index {
             concerns.push("its hash does not match what the registry has published".into());
         }
         if !concerns.is_empty() {
-            let line = format!("{title}: {}", concerns.join("; "));
-            self.changed_sources.push(line);
-            self.report.counts.changed_sources += 1;
+            self.add_changed_source(format!("{title}: {}", concerns.join("; ")));
         }
     }
 
@@ -268,7 +300,8 @@ fn shown(text: &str) -> String {
 }
 
 fn quoted(text: &str) -> String {
-    format!("\"{}\"", shown(&text.replace('"', "\\\"")))
+    let escaped = text.replace('\\', "\\\\").replace('"', "\\\"");
+    format!("\"{}\"", shown(&escaped))
 }
 
 /// Quotes a name or a version only if it could pass for the index's own words.

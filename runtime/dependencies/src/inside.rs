@@ -42,7 +42,7 @@ pub async fn compare(granted: &[Registry], time: Duration) -> Result<()> {
             let what = format!("only {MAX_LOCKFILES} lockfiles are read");
             index.add_unread_lockfile(lockfile.path, &what);
         } else if let Err(error) = add_lockfile(lockfile, &mut changes, &mut index) {
-            index.add_unread_lockfile(lockfile.path, &format!("cannot be read: {error}"));
+            index.add_unreadable_lockfile(lockfile.path, &error.to_string());
         }
     }
 
@@ -71,9 +71,7 @@ fn add_lockfile<'a>(
     for package in removed_packages(&before.packages, &after.packages) {
         index.add_removed(path, registry, package);
     }
-    for line in after.directives.difference(&before.directives) {
-        index.add_directive(path, line);
-    }
+    index.add_settings(path, &before, &after);
     Ok(())
 }
 

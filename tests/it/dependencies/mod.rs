@@ -2,6 +2,7 @@
 
 mod archives;
 mod contents;
+mod lockfiles;
 mod network;
 mod registry;
 mod runners;

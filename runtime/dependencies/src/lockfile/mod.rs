@@ -10,7 +10,7 @@ mod tests;
 mod uv;
 mod yarn;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Context, Result, anyhow};
 use paddock_workspace::{ChangedFile, FileVersion};
@@ -35,6 +35,17 @@ pub struct Lockfile {
     pub packages: BTreeSet<Package>,
     /// The lines of a requirements file that name no package, such as `--extra-index-url`.
     pub directives: BTreeSet<String>,
+    /// The scripts that entries of npm's lockfile bring themselves. npm runs them.
+    pub scripts: BTreeSet<PackageSetting>,
+    /// The environment markers that limit where a requirement is installed.
+    pub markers: BTreeSet<PackageSetting>,
+}
+
+/// Something that a lockfile says about a package, besides what it is. Its text is untrusted.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PackageSetting {
+    pub package: String,
+    pub text: String,
 }
 
 /// A lockfile that the change adds, alters or deletes.
@@ -61,8 +72,12 @@ pub fn changed_lockfiles(files: &[ChangedFile]) -> Vec<ChangedLockfile<'_>> {
             lockfiles.push(ChangedLockfile {
                 format,
                 path: &new.path,
-                // A file that is renamed to a lockfile had nothing installed before.
-                old: old.take_if(|old| Format::of(&old.path) == Some(format)),
+                // A file that is renamed to a lockfile, or moved here, had nothing installed here.
+                old: old.take_if(|old| {
+                    let is_in_place =
+                        Path::new(&old.path).parent() == Path::new(&new.path).parent();
+                    is_in_place && Format::of(&old.path) == Some(format)
+                }),
                 new: Some(new),
             });
         }
@@ -112,7 +127,7 @@ impl Format {
         let text = decode(content).context("it is not UTF-8 or UTF-16 text")?;
         let packages = match self {
             Self::Cargo => cargo::parse(&text)?,
-            Self::Npm => npm::parse(&text)?,
+            Self::Npm => return npm::parse(&text),
             Self::Pnpm => pnpm::parse(&text)?,
             Self::Poetry => poetry::parse(&text)?,
             Self::Requirements => return requirements::parse(&text),
@@ -121,7 +136,7 @@ impl Format {
         };
         Ok(Lockfile {
             packages: packages.into_iter().collect(),
-            directives: BTreeSet::new(),
+            ..Lockfile::default()
         })
     }
 }

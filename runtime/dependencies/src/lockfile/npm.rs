@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::Deserialize;
+use serde_json::Value;
 
+use super::{Lockfile, PackageSetting};
 use crate::{
     package::{Hash, Package, Source},
     registry::npm::{source_of_url, split_name},
@@ -29,6 +31,7 @@ struct Entry {
     resolved: Option<String>,
     integrity: String,
     link: bool,
+    scripts: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -36,15 +39,23 @@ struct Entry {
 struct LegacyEntry {
     /// It may also be an alias, a path or a URL.
     version: String,
-    resolved: Option<String>,
+    /// Old releases of npm wrote `false` for a bundled package.
+    resolved: Value,
     integrity: String,
     dependencies: BTreeMap<String, LegacyEntry>,
 }
 
-pub fn parse(text: &str) -> Result<Vec<Package>> {
+pub fn parse(text: &str) -> Result<Lockfile> {
     let document: Document = serde_json::from_str(text)?;
     let mut packages = Vec::new();
+    let mut lockfile = Lockfile::default();
     for (path, entry) in &document.packages {
+        if !entry.scripts.is_null() {
+            lockfile.scripts.insert(PackageSetting {
+                package: path.clone(),
+                text: entry.scripts.to_string(),
+            });
+        }
         match path.rsplit_once("node_modules/") {
             Some((_, installed_name)) => packages.push(package(installed_name, entry)),
             None if entry.resolved.is_some() => packages.push(package(path, entry)),
@@ -53,7 +64,8 @@ pub fn parse(text: &str) -> Result<Vec<Package>> {
         }
     }
     add_legacy(&document.dependencies, &mut packages);
-    Ok(packages)
+    lockfile.packages.extend(packages);
+    Ok(lockfile)
 }
 
 fn package(installed_name: &str, entry: &Entry) -> Package {
@@ -76,9 +88,9 @@ fn add_legacy(entries: &BTreeMap<String, LegacyEntry>, packages: &mut Vec<Packag
         let entry = Entry {
             name: Some(name.into()),
             version: version.into(),
-            resolved: legacy.resolved.clone(),
+            resolved: legacy.resolved.as_str().map(Into::into),
             integrity: legacy.integrity.clone(),
-            link: false,
+            ..Entry::default()
         };
         packages.push(package(installed_name, &entry));
         add_legacy(&legacy.dependencies, packages);

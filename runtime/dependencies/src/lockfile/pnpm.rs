@@ -61,7 +61,11 @@ impl Resolution {
     fn source(&self, name: &str, version: &str) -> Source {
         match (self.kind.as_deref(), &self.tarball) {
             (None, None) => Source::Registry,
-            (None, Some(url)) => source_of_url(url, name, version),
+            (None, Some(url)) => match source_of_url(url, name, version) {
+                Source::Registry => Source::Registry,
+                // pnpm unpacks it, whatever it is called.
+                Source::Directory(_) | Source::Other(_) => Source::Other(url.clone()),
+            },
             (Some("directory"), _) => Source::Directory(self.directory.clone().unwrap_or_default()),
             (Some(kind), _) => {
                 let place = self.repo.as_deref().unwrap_or(kind);

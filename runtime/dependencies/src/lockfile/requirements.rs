@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use pep508_rs::{Requirement, VersionOrUrl, pep440_rs::Operator};
 use reqwest::Url;
 
-use super::Lockfile;
+use super::{Lockfile, PackageSetting};
 use crate::{
     package::{Hash, Package, Source},
     registry::pypi,
@@ -29,10 +29,9 @@ pub fn parse(text: &str) -> Result<Lockfile> {
     };
     let mut lockfile = Lockfile::default();
     for line in lines {
-        match package(&line, &default_source) {
-            Some(package) => lockfile.packages.insert(package),
-            None => lockfile.directives.insert(line),
-        };
+        if add_requirement(&line, &default_source, &mut lockfile).is_none() {
+            lockfile.directives.insert(line);
+        }
     }
     Ok(lockfile)
 }
@@ -72,7 +71,8 @@ fn index_url(line: &str) -> Option<&str> {
     Some(value?.trim_start_matches([' ', '=']))
 }
 
-fn package(line: &str, default_source: &Source) -> Option<Package> {
+/// Returns `None`, and adds nothing, if the line is not a plain requirement.
+fn add_requirement(line: &str, default_source: &Source, lockfile: &mut Lockfile) -> Option<()> {
     let (requirement, options) = line.split_at(line.find(" -").unwrap_or(line.len()));
     let requirement: Requirement<Url> = requirement.parse().ok()?;
     let mut source = default_source.clone();
@@ -90,7 +90,13 @@ fn package(line: &str, default_source: &Source) -> Option<Package> {
         None => String::new(),
     };
     let package = Package::new(requirement.name.as_ref(), &version, source);
-    Some(package.with_hashes(hashes(options)?))
+    let package = package.with_hashes(hashes(options)?);
+    if let Some(text) = requirement.marker.try_to_string() {
+        let package = package.name.clone();
+        lockfile.markers.insert(PackageSetting { package, text });
+    }
+    lockfile.packages.insert(package);
+    Some(())
 }
 
 /// Returns `None` if there is any option but `--hash`.

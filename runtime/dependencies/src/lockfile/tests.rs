@@ -87,7 +87,7 @@ fn pythons_three_formats_agree() {
     assert_reads(Format::Requirements, REQUIREMENTS, &expected);
     let poetry = Format::Poetry.parse(POETRY.as_bytes()).unwrap();
     let exported = Format::Requirements.parse(REQUIREMENTS.as_bytes());
-    assert_eq!(poetry, exported.unwrap());
+    assert_eq!(poetry.packages, exported.unwrap().packages);
 }
 
 #[test]
@@ -118,6 +118,10 @@ fn the_url_of_another_package_on_the_registry_is_another_source() {
 fn other_registries_and_repositories_are_other_sources() {
     let outside = r#"{"packages": {"lib": {"version": "1", "resolved": "u"}}}"#;
     assert_has(Format::Npm, outside, "lib 1 from u");
+    let bundled = r#"{"dependencies": {"a": {"version": "1", "resolved": false}}}"#;
+    assert_has(Format::Npm, bundled, "a 1");
+    let disguised = "packages: {a@1: {resolution: {tarball: 'file:logo.png'}}}";
+    assert_has(Format::Pnpm, disguised, "a 1 from file:logo.png");
     let uv = UV.replace("pypi.org", "a.example");
     assert_has(Format::Uv, &uv, "six 1.16.0 from https://a.example/simple");
     let git = "[package.source]\ntype = 'git'\nurl = 'u'\nresolved_reference = '00'\n[metadata]";
@@ -136,7 +140,16 @@ fn other_registries_and_repositories_are_other_sources() {
 fn a_yarn_file_that_could_be_read_in_two_ways_is_refused() {
     let run_together = YARN_1.replace("\n\nms@", "\nms@");
     let second_url = format!("{YARN_1}  resolved u\n");
-    for text in [run_together, second_url] {
+    let yaml_for_yarn_1 = format!("{YARN_4}  resolved: u\n");
+    let no_metadata = "a@1: {version: '1', resolution: 'a@npm:1'}".to_owned();
+    let indented = format!("# no yarn lockfile v1\n {no_metadata}");
+    for text in [
+        run_together,
+        second_url,
+        yaml_for_yarn_1,
+        no_metadata,
+        indented,
+    ] {
         assert!(Format::Yarn.parse(text.as_bytes()).is_err(), "{text}");
     }
 }
@@ -172,4 +185,12 @@ fn lockfiles_are_known_by_their_names_at_any_depth() {
     ] {
         assert_eq!(Format::of(path), expected, "{path}");
     }
+}
+
+#[test]
+fn a_file_with_no_hash_makes_an_entry_another() {
+    let url = "https://files.pythonhosted.org/packages/00/six-1.16.0-py3-none-any.whl";
+    let added = UV.replacen("wheels = [", &format!("wheels = [{{ url = '{url}' }},"), 1);
+    let parse = |text: &str| Format::Uv.parse(text.as_bytes()).unwrap();
+    assert_ne!(parse(&added), parse(UV));
 }

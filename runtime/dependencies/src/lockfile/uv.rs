@@ -41,11 +41,21 @@ pub fn parse(text: &str) -> Result<Vec<Package>> {
     Ok(document.package.iter().map(Entry::package).collect())
 }
 
+impl File {
+    /// A file with no hash can be installed too, so its place stands in for one.
+    fn hash(&self) -> Hash {
+        let place = self.url.as_deref().unwrap_or_default();
+        match &self.hash {
+            Some(hash) => Hash::from_prefixed(hash),
+            None => Hash::new("none", place),
+        }
+    }
+}
+
 impl Entry {
     fn package(&self) -> Package {
-        let hashes = self.files().filter_map(|file| file.hash.as_deref());
         Package::new(&pypi::normalize(&self.name), &self.version, self.source())
-            .with_hashes(hashes.map(Hash::from_prefixed))
+            .with_hashes(self.files().map(File::hash))
     }
 
     fn files(&self) -> impl Iterator<Item = &File> {

@@ -11,11 +11,15 @@ use crate::{
     registry::npm::{source_of_url, split_name},
 };
 
+const UNUSUAL_LAYOUT: &str = "it is not laid out as Yarn writes it";
+
 #[derive(Deserialize)]
 struct ModernEntry {
     version: String,
     resolution: Option<String>,
     checksum: Option<String>,
+    /// Yarn 1 also reads YAML, and would take the package from here.
+    resolved: Option<String>,
 }
 
 pub fn parse(text: &str) -> Result<Vec<Package>> {
@@ -30,7 +34,8 @@ pub fn parse(text: &str) -> Result<Vec<Package>> {
 fn parse_classic(text: &str) -> Result<Vec<Package>> {
     let is_heading = |line: &&str| !line.is_empty() && !line.starts_with([' ', '#']);
     let headings = text.lines().filter(is_heading).count();
-    if headings == 0 {
+    let is_comment = |line: &str| line.is_empty() || line.starts_with('#');
+    if text.lines().map(str::trim).all(is_comment) {
         return Ok(Vec::new());
     }
     let entries = yarn_lock_parser::parse_str(text)?.entries;
@@ -39,8 +44,8 @@ fn parse_classic(text: &str) -> Result<Vec<Package>> {
     let url_lines = text.lines().filter(|line| gives_url(line)).count();
     let with_url = entries.iter().filter(|entry| !entry.resolved.is_empty());
     ensure!(
-        entries.len() == headings && with_url.count() == url_lines,
-        "it is not laid out as Yarn writes it"
+        headings > 0 && entries.len() == headings && with_url.count() == url_lines,
+        UNUSUAL_LAYOUT
     );
 
     let mut packages = Vec::new();
@@ -81,8 +86,9 @@ fn classic_package(entry: &yarn_lock_parser::Entry, installed_name: &str, range:
 fn parse_modern(text: &str) -> Result<Vec<Package>> {
     let mut packages = Vec::new();
     for mut entries in from_yaml::<BTreeMap<String, ModernEntry>>(text)? {
-        entries.remove("__metadata");
+        entries.remove("__metadata").context(UNUSUAL_LAYOUT)?;
         for (descriptors, entry) in &entries {
+            ensure!(entry.resolved.is_none(), UNUSUAL_LAYOUT);
             let package = modern_package(entry)?;
             for descriptor in descriptors.split(',') {
                 let (installed_name, _) = split_name(descriptor.trim());

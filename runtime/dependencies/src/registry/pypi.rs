@@ -35,9 +35,9 @@ struct File {
 /// How likely Linux on this processor is to install a wheel, from least to most.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum WheelFit {
-    OtherPlatform,
-    AnyPlatform,
-    ThisPlatform,
+    Poor,
+    Universal,
+    Exact,
 }
 
 /// The name as the index spells it. An invalid one stays as it is.
@@ -109,8 +109,10 @@ pub async fn download(client: &RegistryClient, id: ReleaseId<'_>) -> Result<Rele
         contradicts_lockfile: comparable.any(|hash| !published.contains(hash)),
         ..Release::default()
     };
-    // An installer takes only a file whose hash the lockfile lists.
-    if !published.is_disjoint(hashes) {
+    // An installer takes only a file whose hash the lockfile lists. One of another algorithm could
+    // be any file's.
+    let are_all_comparable = hashes.iter().all(|hash| hash.algorithm == "sha256");
+    if are_all_comparable && !published.is_disjoint(hashes) {
         files.retain(|file| file.sha256().is_some_and(|hash| hashes.contains(&hash)));
     }
 
@@ -132,7 +134,7 @@ fn choose(files: &[File]) -> Vec<&str> {
     let best_wheel = wheels.iter().max_by_key(|name| WheelFit::of(name));
     let mut chosen = Vec::from_iter(best_wheel.copied());
     let mut fits = wheels.iter().map(|name| WheelFit::of(name));
-    if !fits.any(|fit| fit == WheelFit::AnyPlatform) {
+    if !fits.any(|fit| fit == WheelFit::Universal) {
         chosen.extend(sdists.iter().max_by_key(|name| name.ends_with(".tar.gz")));
     }
     chosen
@@ -143,11 +145,11 @@ impl WheelFit {
         let is_for_cpython = filename.contains("-cp3") || filename.contains("py3-");
         let is_for_glibc = filename.contains("manylinux");
         if filename.ends_with("py3-none-any.whl") {
-            Self::AnyPlatform
+            Self::Universal
         } else if is_for_cpython && is_for_glibc && filename.contains(std::env::consts::ARCH) {
-            Self::ThisPlatform
+            Self::Exact
         } else {
-            Self::OtherPlatform
+            Self::Poor
         }
     }
 }
