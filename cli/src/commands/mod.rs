@@ -38,6 +38,7 @@ mod runs;
 mod secret;
 mod serve;
 mod shared_args;
+mod shell;
 mod step;
 mod watchdog;
 
@@ -59,6 +60,8 @@ pub enum Command {
     Review(review::Args),
     /// Run a command as a contained agent, on a private copy of a repository
     Run(run::Args),
+    /// Work with a coding agent or a shell in a sandbox, on a copy of the working tree
+    Shell(shell::Args),
     /// Write a repository's .paddock.yaml, which says how to set it up and test it
     Init(init::Args),
     /// List and remove the cached results of set-ups
@@ -197,7 +200,7 @@ impl Command {
 
     fn exit_code_for_error(&self) -> ExitCodeForError {
         match self {
-            Self::Run(_) | Self::Review(_) => |_| run::STOPPED,
+            Self::Run(_) | Self::Review(_) | Self::Shell(_) => |_| run::STOPPED,
             // A hook that fails must block the tool call.
             Self::Hook(args) if args.manage.is_none() => |_| hook::BLOCKS,
             _ => failure::exit_code,
@@ -221,10 +224,12 @@ impl Command {
     fn build_runtime(&self) -> std::io::Result<Runtime> {
         match self {
             Self::Serve(_) | Self::Runner(_) => Builder::new_multi_thread().enable_all().build(),
-            Self::Run(_) | Self::Review(_) | Self::Console(_) => Builder::new_multi_thread()
-                .worker_threads(2)
-                .enable_all()
-                .build(),
+            Self::Run(_) | Self::Review(_) | Self::Shell(_) | Self::Console(_) => {
+                Builder::new_multi_thread()
+                    .worker_threads(2)
+                    .enable_all()
+                    .build()
+            }
             _ => Builder::new_current_thread().enable_all().build(),
         }
     }
@@ -245,6 +250,9 @@ impl Command {
             }
             Self::Review(args) => {
                 boxed(|| review::execute(args, options).instrument(info_span!("paddock review")))
+            }
+            Self::Shell(args) => {
+                boxed(|| shell::execute(args, options).instrument(info_span!("paddock shell")))
             }
             Self::Runner(args) => boxed(|| runner::execute(args, options)),
             Self::Init(args) => boxed_exit_0(|| init::execute(args, options)),

@@ -9,6 +9,7 @@
 //! | `find` | Finds an agent's program, settings and login on this host. |
 //! | `recipe` | Builds the arguments, variables and files that start it in a sandbox. |
 //! | `tools` | Says what a call of one of its own tools does. |
+//! | `transcript` | Takes its record of a conversation out of a sandbox, and checks it. |
 //! | [`hook`] | Installs Paddock's hook, reads its events, and decides and writes its answers. |
 
 mod find;
@@ -17,6 +18,7 @@ mod profile;
 mod profiles;
 mod recipe;
 mod tools;
+mod transcript;
 
 use std::{fmt, str::FromStr, sync::LazyLock};
 
@@ -28,7 +30,8 @@ use crate::profile::Profile;
 pub use crate::{
     find::Installed,
     profile::{CloudSdk, CloudSwitch, Clouds},
-    recipe::{CodingAgentSetup, Recipe},
+    recipe::{CodingAgentSetup, Interactive, Recipe},
+    transcript::Transcript,
 };
 
 /// A coding agent that has a profile.

@@ -31,9 +31,12 @@ pub struct Profile {
     /// profiles from every run, whichever agent runs.
     pub guarded_files: &'static [GuardedFile],
     pub installation: Installation,
-    /// Says how to start it in a sandbox: unattended, with its model calls sent to the gateway,
-    /// and loading nothing from the checkout. It does no I/O.
+    /// Says how to start it in a sandbox: with its model calls sent to the gateway, asking
+    /// nothing, and loading nothing from the checkout unless the input allows. It does no I/O.
     pub recipe: fn(&RecipeInput<'_>) -> Recipe,
+    /// A pattern, below the home directory, for the files in which it records conversations in the
+    /// workspace. It must match no file that the agent loads as settings or instructions.
+    pub transcripts: &'static str,
     pub tools: Tools,
     pub hooks: Hooks,
 }

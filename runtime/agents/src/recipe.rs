@@ -27,6 +27,15 @@ pub struct CodingAgentSetup {
     pub mcp: bool,
 }
 
+/// How a coding agent's own interface starts, on a terminal.
+#[derive(Clone, Copy, Default)]
+pub struct Interactive {
+    /// Whether it continues the one conversation whose transcript is in its home directory.
+    pub resumes: bool,
+    /// Whether a person has agreed that it loads the checkout's settings and instructions.
+    pub loads_checkout: bool,
+}
+
 /// What a profile builds its recipe from.
 pub(crate) struct RecipeInput<'a> {
     /// The first of the profile's APIs that the run has a key for.
@@ -35,12 +44,23 @@ pub(crate) struct RecipeInput<'a> {
     /// beside a placeholder for the key.
     pub base_url: &'a str,
     pub model: Option<&'a str>,
+    /// It may be empty for an interactive agent.
     pub prompt: &'a str,
+    /// With `None`, it works unattended and then exits.
+    pub interactive: Option<Interactive>,
     /// Whether the agent gets `paddock mcp` as an MCP server.
     pub with_mcp: bool,
 }
 
 impl RecipeInput<'_> {
+    pub fn resumes(&self) -> bool {
+        self.interactive.is_some_and(|start| start.resumes)
+    }
+
+    pub fn loads_checkout(&self) -> bool {
+        self.interactive.is_some_and(|start| start.loads_checkout)
+    }
+
     /// The usual `mcpServers` object. It is empty, or holds `paddock mcp` with the `extra` fields.
     pub fn mcp_servers(&self, extra: &[(&str, Value)]) -> Value {
         if !self.with_mcp {
@@ -70,6 +90,13 @@ impl Recipe {
             .extend(arguments.iter().map(ToString::to_string));
     }
 
+    /// Adds `option` and the prompt, unless there is no prompt.
+    pub(crate) fn add_prompt(&mut self, option: &str, prompt: &str) {
+        if !prompt.is_empty() {
+            self.add_arguments(&[option, prompt]);
+        }
+    }
+
     pub(crate) fn add_file(&mut self, path: &str, content: impl ToString) {
         self.files.insert(path.into(), content.to_string());
     }
@@ -95,6 +122,25 @@ fn below_home(path: &Path) -> Result<String> {
 impl CodingAgentSetup {
     /// Builds the recipe. `base_urls` has the gateway's address for each API that the run may use.
     pub fn recipe(&self, base_urls: &BTreeMap<ModelApi, String>, prompt: &str) -> Result<Recipe> {
+        self.build_recipe(base_urls, prompt, None)
+    }
+
+    /// Builds the recipe for the agent's own interface. An empty `prompt` leaves it waiting.
+    pub fn interactive_recipe(
+        &self,
+        base_urls: &BTreeMap<ModelApi, String>,
+        prompt: &str,
+        start: Interactive,
+    ) -> Result<Recipe> {
+        self.build_recipe(base_urls, prompt, Some(start))
+    }
+
+    fn build_recipe(
+        &self,
+        base_urls: &BTreeMap<ModelApi, String>,
+        prompt: &str,
+        interactive: Option<Interactive>,
+    ) -> Result<Recipe> {
         let agent = self.client;
         let usable = agent.apis().iter().find(|api| base_urls.contains_key(api));
         let Some(api) = usable else {
@@ -108,6 +154,7 @@ impl CodingAgentSetup {
             base_url: &base_urls[api],
             model: self.model.as_deref(),
             prompt,
+            interactive,
             with_mcp: self.mcp,
         });
         for switch in agent.clouds().switches {

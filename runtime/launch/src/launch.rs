@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use paddock_api::{
     Channel,
     runs::{CancelRunRequest, Run, StopReason},
@@ -48,6 +48,11 @@ pub async fn launch(
 ) -> Result<Report, LaunchError> {
     let target = RunTarget::look_up(api, &request).await?;
     let destination = placement.resolve(api, &request.sandbox).await?;
+    if request.interaction.is_some() && matches!(destination, Destination::Server { .. }) {
+        let message = "an interactive run needs a sandbox on this host, \
+                       and so a runner's credential that the server accepts";
+        return Err(anyhow!(message).into());
+    }
     let spec = match destination {
         Destination::Here(_) => request.local_spec(&target.agent.command, &workspace.source)?,
         Destination::Server { .. } => request.program.plain_spec(&target.agent.command),
@@ -171,6 +176,7 @@ impl QueuedRun<'_> {
             build: request.build.clone(),
             notes: Vec::new(),
             coding_agent: request.program.coding_agent().cloned(),
+            interaction: request.interaction.clone(),
             options: request.sandbox.clone(),
             output: Output::to(request.output),
             stop: request.stop.clone(),

@@ -14,6 +14,7 @@
 mod agent_files;
 pub mod driver;
 mod frontend;
+mod interaction;
 mod launch;
 mod model_key;
 mod output;
@@ -33,6 +34,7 @@ mod warnings;
 pub use crate::{
     agent_files::LoadAgentFiles,
     frontend::Frontend,
+    interaction::Interaction,
     launch::{LaunchError, launch},
     model_key::{CloudCli, FoundCli, HostEnvironment, KeySource, ModelKey},
     output::{Output, OutputLock, OutputTarget},

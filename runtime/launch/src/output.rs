@@ -38,6 +38,11 @@ impl OutputLock {
         self.released.cancel();
     }
 
+    /// Cancelled once the agent is gone.
+    pub(crate) fn released(&self) -> &CancellationToken {
+        &self.released
+    }
+
     /// Waits until output may be written. It may until the returned guard is dropped.
     async fn share(&self) -> impl Sized {
         self.released.run_until_cancelled(self.lock.read()).await

@@ -1,5 +1,6 @@
 //! What a run came to.
 
+use paddock_agents::Transcript;
 use paddock_api::{
     Error,
     runs::{Run, RunResult},
@@ -17,6 +18,8 @@ pub struct Report {
     pub result: Option<RunResult>,
     /// The agent's changes, which are untrusted. It is empty if there are none.
     pub patch: Vec<u8>,
+    /// An interactive coding agent's conversation, if it had one, or why that could not be kept.
+    pub transcript: Option<anyhow::Result<Transcript>>,
     /// What passed through the run's gateway.
     pub traffic: Traffic,
     /// Why the agent could not start, or what stopped it, if the stop reason does not say it all.

@@ -13,7 +13,7 @@ use paddock_workspace::SourceRepository;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    HostEnvironment, JobBuild, LoadAgentFiles, ModelKey, OutputTarget, SandboxOptions,
+    HostEnvironment, Interaction, JobBuild, LoadAgentFiles, ModelKey, OutputTarget, SandboxOptions,
     coding_agent_spec,
 };
 
@@ -24,7 +24,11 @@ pub struct RunRequest {
     pub agent_id: Option<String>,
     /// The run whose budget, boundary and taint this one shares.
     pub parent_run_id: Option<String>,
+    /// Whether the run starts tainted, because it continues the conversation of one that was.
+    pub tainted: bool,
     pub program: Program,
+    /// Set if a person works with the program at this process's terminal.
+    pub interaction: Option<Interaction>,
     /// What a program other than a coding agent reads on this host.
     pub stdin: StdinSource,
     /// Variables with plain values.

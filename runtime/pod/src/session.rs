@@ -155,7 +155,11 @@ impl IsolatedPod {
             sleep(OUTPUT_DRAIN_TIME).await;
             drop(key);
         });
-        Ok(SandboxOutcome { ending, closing })
+        Ok(SandboxOutcome {
+            ending,
+            closing,
+            export: None,
+        })
     }
 
     /// Sends requests to the pod until the pod sends a message, and returns that message.

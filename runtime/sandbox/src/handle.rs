@@ -15,7 +15,7 @@ use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::oneshot;
 
 use crate::wire::{self, InitRequest};
-use crate::{Error, SandboxSpec, ScriptError, TimeLimit, host};
+use crate::{Error, Pty, SandboxSpec, ScriptError, TimeLimit, host};
 
 /// A sandbox whose command is running.
 pub struct StartedSandbox {
@@ -31,6 +31,8 @@ pub struct StartedSandbox {
     /// The same for [`PROXY`](crate::inside::PROXY), which exists only on the sandbox's own
     /// loopback.
     pub proxy: TcpListener,
+    /// The command's terminal, if [`SandboxSpec::terminal`] asked for one.
+    pub terminal: Option<Pty>,
 }
 
 /// How the command ended.
@@ -62,6 +64,8 @@ pub struct SandboxOutcome {
     pub ending: CommandExit,
     /// The standard output of [`SandboxSpec::closing`], if there was such a script.
     pub closing: Option<Result<Vec<u8>, ScriptError>>,
+    /// The same for [`SandboxSpec::export`].
+    pub export: Option<Result<Vec<u8>, ScriptError>>,
 }
 
 /// Owns a running sandbox. Dropping it kills every process inside, and skips the closing script.
@@ -76,6 +80,7 @@ pub(crate) struct HostEndpoints {
     pub stderr: OwnedFd,
     pub api: std::os::unix::net::UnixListener,
     pub proxy: std::net::TcpListener,
+    pub terminal: Option<OwnedFd>,
 }
 
 /// What the blocking thread of one sandbox owns.
@@ -155,6 +160,7 @@ impl Sandbox {
             stderr: pipe::Receiver::from_owned_fd(endpoints.stderr)?,
             api: UnixListener::from_std(endpoints.api)?,
             proxy: TcpListener::from_std(endpoints.proxy)?,
+            terminal: endpoints.terminal.map(Pty::new).transpose()?,
         })
     }
 

@@ -8,7 +8,7 @@
 //!      `- init, pid 1  builds the tree, starts and watches everything below
 //!          |- set-up script
 //!          |- the command, and runtime services     no capabilities, Landlock, seccomp
-//!          `- closing script, once all of those are dead
+//!          `- closing and export scripts, once all of those are dead
 //! ```
 //!
 //! Init exits when the control socket closes, and the kernel then kills its whole pid namespace.
@@ -26,6 +26,7 @@ mod handle;
 mod host;
 pub mod inside;
 mod plan;
+mod pty;
 mod spec;
 #[cfg(target_os = "linux")]
 mod stage;
@@ -36,6 +37,7 @@ pub use doctor::{HostCheck, diagnose};
 pub use error::{Error, ScriptError};
 pub use handle::{CommandExit, ControlHandle, Sandbox, SandboxOutcome, StartedSandbox};
 pub use host::{file_owner, has_overlays, restrict_writes};
+pub use pty::{Pty, TerminalSize};
 pub use spec::{FileOwner, ResourceLimits, SandboxScript, SandboxSpec, StdinSource, TimeLimit};
 
 /// Runs the launcher or init, and never returns, if this process was started as a stage of a

@@ -7,7 +7,7 @@ use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ResourceLimits, SandboxScript, TimeLimit};
+use crate::{ResourceLimits, SandboxScript, TerminalSize, TimeLimit};
 
 /// Everything that init needs in order to build the sandbox and run the command.
 #[derive(Serialize, Deserialize)]
@@ -23,6 +23,8 @@ pub(crate) struct InitPlan {
     pub script_path: OsString,
     pub setup: Option<SandboxScript>,
     pub closing: Option<SandboxScript>,
+    pub export: Option<SandboxScript>,
+    pub terminal: Option<TerminalSize>,
     pub limits: ResourceLimits,
     pub time_limit: Option<TimeLimit>,
     pub in_container: bool,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, HostCapacity, host};
+use crate::{Error, HostCapacity, TerminalSize, host};
 
 /// One sandbox: its command and all that it may see. Not `Debug`, because `env` holds credentials.
 #[derive(Clone)]
@@ -44,7 +44,11 @@ pub struct SandboxSpec {
     pub setup: Option<SandboxScript>,
     /// Runs once the command and everything that it started are dead, however they ended.
     pub closing: Option<SandboxScript>,
+    /// Runs after `closing`, with an output of its own, so that neither can cost the other's.
+    pub export: Option<SandboxScript>,
     pub stdin: StdinSource,
+    /// Gives the command a private terminal of this size, in place of `stdin` and its two pipes.
+    pub terminal: Option<TerminalSize>,
     pub limits: ResourceLimits,
     /// How long the command may run, unless
     /// [`ControlHandle::set_time_limit`](crate::ControlHandle::set_time_limit) gives it longer.
@@ -72,7 +76,9 @@ impl SandboxSpec {
             input: None,
             setup: None,
             closing: None,
+            export: None,
             stdin: StdinSource::Null,
+            terminal: None,
             limits: ResourceLimits::default(),
             time_limit: None,
             in_container: false,

@@ -4,9 +4,10 @@
 //! host                                    launcher, then init
 //!                                     <-  ReadyForPlan
 //! InitPlan + stdin, stdout, stderr    ->
-//!                                     <-  CommandRunning + API and proxy listeners, or Failed
+//!                                     <-  CommandRunning + two listeners and any pty, or Failed
 //! InitRequest, any number             ->
 //!                                     <-  Answer, to each request about a service
+//!                                     <-  Exported + the export script's output, if any
 //!                                     <-  Ended + the closing script's output
 //! ```
 
@@ -62,6 +63,7 @@ pub(crate) enum InitEvent {
     Failed(InitError),
     /// The result of a request about a service. Answers come in the order of the requests.
     Answer(Result<(), InitError>),
+    Exported(Result<(), ScriptError>),
     Ended {
         ending: CommandExit,
         closing: Option<Result<(), ScriptError>>,

@@ -9,7 +9,7 @@
 //! ```
 //!
 //! The host handles only git objects. It never checks out the tree under review, never looks into a
-//! used workspace, and never writes to the user's repository.
+//! used workspace, and never writes to the user's repository, unless they have it apply a patch.
 //!
 //! ```no_run
 //! # async fn example(staging: &std::path::Path, guard: &paddock_workspace::LoadGuard)
@@ -26,6 +26,7 @@
 //! # Ok(()) }
 //! ```
 
+mod apply;
 pub mod archive;
 mod attachments;
 mod base;
@@ -54,6 +55,7 @@ mod target;
 mod tree;
 mod workspace;
 
+pub use apply::PatchTarget;
 pub use changes::{LeftOut, WorkspaceChanges};
 pub use error::Error;
 pub use listing::{TrackedFile, checked_out_paths};

@@ -31,6 +31,8 @@ pub enum Part {
     Logins,
     /// Each run's patch.
     Patches,
+    /// The conversations that `paddock shell` can resume.
+    Sessions,
     /// The files that running sandboxes are reading.
     Staging,
     /// A file for each digest of agent settings and instructions that a person has agreed to load.

@@ -63,6 +63,7 @@ impl PrepareJob for RunnerService {
             workspace: prepared.workspace,
             notes: Vec::from_iter(prepared.note),
             coding_agent: program.coding_agent,
+            interaction: None,
             options,
             output: Output::to(OutputTarget::Nowhere),
             stop,

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use anyhow::Result;
+use futures_util::future::OptionFuture;
 use paddock_api::{
     Channel,
     interactions::{
@@ -11,15 +12,21 @@ use paddock_api::{
     runs::Run,
 };
 use paddock_launch::OutputLock;
+use paddock_terminal::SharedTerminal;
 use paddock_text::{inert, inert_line};
 use tokio::sync::mpsc;
 
-use super::terminal::Terminal;
+use super::terminal::{ConfirmationCode, Terminal};
 use crate::{commands::card::follow, failure, print::note};
 
 /// Shows each card, and asks for its answer. With no terminal, it says how to answer from
-/// elsewhere. It returns only with an error.
-pub async fn show_cards(api: &Channel, run: &Run, output: &OutputLock) -> Result<()> {
+/// elsewhere. It returns only with an error. `shared` is set if the agent draws on the terminal.
+pub async fn show_cards(
+    api: &Channel,
+    run: &Run,
+    output: &OutputLock,
+    shared: Option<&SharedTerminal>,
+) -> Result<()> {
     let (sender, changes) = mpsc::unbounded_channel();
     let request = WatchCardsRequest {
         cursor: Some(0),
@@ -39,7 +46,7 @@ pub async fn show_cards(api: &Channel, run: &Run, output: &OutputLock) -> Result
     };
     tokio::select! {
         watched = watching => watched,
-        () = ask_about_each(api, queue, output) => Ok(()),
+        () = ask_about_each(api, queue, output, shared) => Ok(()),
     }
 }
 
@@ -48,10 +55,16 @@ fn is_step_card_of(run: &Run, card: &Card) -> bool {
     !card.step_id.is_empty() && creator.is_some_and(|creator| creator.id == run.id)
 }
 
-async fn ask_about_each(api: &Channel, mut queue: CardQueue, output: &OutputLock) {
+async fn ask_about_each(
+    api: &Channel,
+    mut queue: CardQueue,
+    output: &OutputLock,
+    shared: Option<&SharedTerminal>,
+) {
     while let Some(card) = queue.next_pending().await {
         // The agent's output waits, so it can neither scroll the question away nor pass for it.
         let _held = output.hold().await;
+        let _taken = OptionFuture::from(shared.map(SharedTerminal::take)).await;
         print_card(&card);
         let Some(mut terminal) = Terminal::attached() else {
             note(format_args!(
@@ -60,8 +73,14 @@ async fn ask_about_each(api: &Channel, mut queue: CardQueue, output: &OutputLock
             ));
             continue;
         };
+        let asking = async {
+            match shared {
+                Some(_) => ask_with_code(&mut terminal).await,
+                None => ask(&mut terminal).await,
+            }
+        };
         let choice = tokio::select! {
-            choice = ask(&mut terminal) => choice,
+            choice = asking => choice,
             Some(state) = queue.ended_elsewhere(&card.id) => {
                 note(format_args!("\nThe card is now {state}."));
                 continue;
@@ -144,6 +163,24 @@ async fn ask(terminal: &mut Terminal) -> Choice {
             Some(_) => {}
         }
     }
+}
+
+/// The same, for a person who may be typing to the agent when the question appears.
+async fn ask_with_code(terminal: &mut Terminal) -> Choice {
+    while let Ok(code) = ConfirmationCode::new() {
+        let question =
+            format!("Type {code} to allow it once, {code}a for this whole run, or n to refuse:");
+        let Some(answer) = terminal.ask(&question).await else {
+            break;
+        };
+        match code.strip_from(&answer) {
+            Some("") => return Choice::Once,
+            Some("a") => return Choice::Always,
+            None if matches!(answer.as_str(), "n" | "no") => break,
+            _ => {}
+        }
+    }
+    Choice::No
 }
 
 async fn answer(api: &Channel, card: Card, choice: Choice) -> Result<()> {

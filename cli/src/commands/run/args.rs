@@ -78,7 +78,7 @@ pub struct Args {
 
     /// The agent's program and arguments
     #[arg(last = true, value_name = "COMMAND", required_unless_present_any = ["agent", "retry"])]
-    command: Vec<OsString>,
+    pub command: Vec<OsString>,
 }
 
 #[derive(clap::Args)]
@@ -106,7 +106,7 @@ pub struct CommonArgs {
 
     /// Stop the agent after this long [default: 1h]
     #[arg(long, value_name = "TIME", value_parser = input::duration_in(TIMEOUTS))]
-    timeout: Option<Duration>,
+    pub timeout: Option<Duration>,
 
     /// Exit with 1 if the verdict is one of these
     #[arg(long, value_name = "VERDICT", value_parser = word::<Verdict>())]
@@ -176,10 +176,20 @@ pub struct CommonArgs {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum LoadGuardArg {
+pub enum LoadGuardArg {
     Never,
     Ask,
     Always,
+}
+
+impl From<LoadGuardArg> for LoadAgentFiles {
+    fn from(argument: LoadGuardArg) -> Self {
+        match argument {
+            LoadGuardArg::Never => Self::Never,
+            LoadGuardArg::Ask => Self::Ask,
+            LoadGuardArg::Always => Self::Always,
+        }
+    }
 }
 
 /// The value of --provider.
@@ -257,7 +267,9 @@ impl CommonArgs {
             work,
             agent_id: None,
             parent_run_id: None,
+            tainted: false,
             program,
+            interaction: None,
             stdin: StdinSource::Null,
             env,
             secrets: Vec::new(),
@@ -320,11 +332,7 @@ impl Args {
                 secret_id: secret.clone(),
             });
         }
-        request.load_agent_files = match self.load_guard {
-            LoadGuardArg::Never => LoadAgentFiles::Never,
-            LoadGuardArg::Ask => LoadAgentFiles::Ask,
-            LoadGuardArg::Always => LoadAgentFiles::Always,
-        };
+        request.load_agent_files = self.load_guard.into();
         if !options.json {
             request.output = OutputTarget::StdoutAndStderr;
         }

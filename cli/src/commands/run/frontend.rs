@@ -6,6 +6,7 @@ use anyhow::Result;
 use paddock_api::{Channel, runs::Run};
 use paddock_host::data_dir::{DataDir, Part};
 use paddock_launch::{Frontend, OutputLock, Program, RunRequest};
+use paddock_terminal::SharedTerminal;
 use paddock_text::inert_line;
 use paddock_workspace::Workspace;
 
@@ -19,6 +20,8 @@ pub struct TerminalFrontend<'a> {
     patch_file: Option<&'a Path>,
     /// Some coding agents print nothing until they are done, so their usage is shown meanwhile.
     shows_usage: bool,
+    /// Set if the agent draws on the terminal.
+    shared_terminal: Option<SharedTerminal>,
     summary: RefCell<&'a mut Summary>,
 }
 
@@ -30,11 +33,14 @@ impl<'a> TerminalFrontend<'a> {
         patch_file: Option<&'a Path>,
         summary: &'a mut Summary,
     ) -> Self {
+        let interaction = request.interaction.as_ref();
+        let is_coding_agent = matches!(request.program, Program::CodingAgent(_));
         Self {
             api,
             data,
             patch_file,
-            shows_usage: matches!(request.program, Program::CodingAgent(_)),
+            shows_usage: is_coding_agent && interaction.is_none(),
+            shared_terminal: interaction.map(|interaction| interaction.terminal.clone()),
             summary: RefCell::new(summary),
         }
     }
@@ -79,7 +85,8 @@ impl Frontend for TerminalFrontend<'_> {
 
     async fn attend(&self, run: &Run, output: &OutputLock) -> Infallible {
         let show_cards = async {
-            if let Err(error) = approvals::show_cards(self.api, run, output).await {
+            let shared = self.shared_terminal.as_ref();
+            if let Err(error) = approvals::show_cards(self.api, run, output, shared).await {
                 tracing::warn!(%error, "cards will not be shown here; see `paddock card list`");
             }
             pending().await

@@ -5,6 +5,7 @@ mod args;
 pub mod defaults;
 mod frontend;
 mod invocation;
+mod needs_terminal;
 pub mod patch;
 mod sandbox_args;
 pub mod summary;
@@ -20,7 +21,7 @@ use paddock_workspace::{SnapshotOptions, SourceRepository};
 
 use self::summary::Summary;
 pub use self::{
-    args::{Args, CommonArgs, ProviderArg},
+    args::{Args, CommonArgs, LoadGuardArg, ProviderArg},
     invocation::Invocation,
     sandbox_args::SandboxArgs,
 };
@@ -43,6 +44,7 @@ pub async fn execute(args: Args, options: &Options) -> Result<i32> {
 
 async fn run(args: &Args, options: &Options, summary: &mut Summary) -> Result<()> {
     let stop = paddock_server::shutdown_signal()?;
+    needs_terminal::check(&args.command)?;
     let model_keys = args.model_keys()?;
     let source = open_source(args, options).await?;
     summary.set_source(&source);

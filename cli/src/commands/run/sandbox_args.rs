@@ -25,7 +25,7 @@ pub struct SandboxArgs {
     /// Offer the declared tools of the MCP servers in this `mcpServers` file. The servers run on
     /// the host
     #[arg(long, value_name = "FILE", help_heading = "Gateway")]
-    mcp: Option<PathBuf>,
+    pub mcp: Option<PathBuf>,
 
     /// Let this host name resolve to a private address, or let any listed host resolve to an
     /// address in this network

@@ -1,32 +1,15 @@
 //! Asks the person at the terminal, if there is one.
 
 use std::{
-    io::{IsTerminal, Read, Write, stderr, stdin},
-    sync::LazyLock,
+    fmt,
+    io::{IsTerminal, Write, stderr, stdin},
 };
 
-use rustix::termios::{
-    LocalModes, OptionalActions, QueueSelector, SpecialCodeIndex, tcflush, tcgetattr, tcsetattr,
-};
-use tokio::sync::{Mutex, MutexGuard, mpsc};
+use anyhow::Result;
+use paddock_terminal::Keyboard;
+use rustix::termios::{LocalModes, OptionalActions, SpecialCodeIndex, tcgetattr, tcsetattr};
 
 use crate::print::note;
-
-type Keys = mpsc::UnboundedReceiver<u8>;
-
-/// The keys that are typed. Reading starts with the first question, so a run that asks none leaves
-/// the keyboard alone.
-static KEYS: LazyLock<Mutex<Keys>> = LazyLock::new(|| {
-    let (sender, keys) = mpsc::unbounded_channel();
-    std::thread::spawn(move || {
-        for key in stdin().lock().bytes().map_while(Result::ok) {
-            if sender.send(key).is_err() {
-                break;
-            }
-        }
-    });
-    Mutex::new(keys)
-});
 
 /// Proof that standard input and standard error are a terminal.
 pub struct Terminal(());
@@ -38,10 +21,10 @@ impl Terminal {
 
     /// Asks for a line. Returns it in lower case, or `None` once input has ended.
     pub async fn ask(&mut self, question: &str) -> Option<String> {
-        let mut keys = prompt(question).await?;
+        let keyboard = prompt(question)?;
         let mut line = Vec::new();
         while line.last() != Some(&b'\n') {
-            line.push(keys.recv().await?);
+            line.extend(keyboard.read().await?);
         }
         Some(String::from_utf8_lossy(&line).trim().to_lowercase())
     }
@@ -53,21 +36,43 @@ impl Terminal {
         raw.local_modes -= LocalModes::ICANON | LocalModes::ECHO | LocalModes::ISIG;
         raw.special_codes[SpecialCodeIndex::VMIN] = 1;
         tcsetattr(stdin(), OptionalActions::Now, &raw).ok()?;
-        let key = match prompt(question).await {
-            Some(mut keys) => keys.recv().await,
+        let keys = match prompt(question) {
+            Some(keyboard) => keyboard.read().await,
             None => None,
         };
         let _ = tcsetattr(stdin(), OptionalActions::Flush, &usual);
         note("");
-        key.map(|key| key.to_ascii_lowercase())
+        keys?.first().map(u8::to_ascii_lowercase)
     }
 }
 
 /// Prints the question, and returns the keys that are typed after it. Earlier ones are dropped.
-async fn prompt(question: &str) -> Option<MutexGuard<'static, Keys>> {
-    let _ = tcflush(stdin(), QueueSelector::IFlush);
-    let mut keys = KEYS.lock().await;
-    while keys.try_recv().is_ok() {}
+fn prompt(question: &str) -> Option<Keyboard> {
+    let keyboard = Keyboard::open().ok()?;
     write!(stderr(), "{question} ").ok()?;
-    Some(keys)
+    Some(keyboard)
+}
+
+/// Four random digits that stand for "yes" in one question.
+///
+/// An agent that draws on the terminal can show a harmless question of its own, and time it so that
+/// the answer goes to Paddock's. It cannot know these digits.
+pub struct ConfirmationCode(String);
+
+impl ConfirmationCode {
+    pub fn new() -> Result<Self> {
+        let number = u32::from_ne_bytes(paddock_keys::random()?);
+        Ok(Self(format!("{:04}", number % 10_000)))
+    }
+
+    /// The rest of `answer`, if that begins with the code.
+    pub fn strip_from<'a>(&self, answer: &'a str) -> Option<&'a str> {
+        answer.strip_prefix(&self.0)
+    }
+}
+
+impl fmt::Display for ConfirmationCode {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
 }

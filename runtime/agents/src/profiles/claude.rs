@@ -60,6 +60,7 @@ pub const PROFILE: Profile = Profile {
         login_file: ".credentials.json",
     },
     recipe,
+    transcripts: ".claude/projects/-workspace/*.jsonl",
     tools: Tools {
         classify,
         internal: &[
@@ -97,6 +98,8 @@ pub const PROFILE: Profile = Profile {
 
 /// Each model call reserves its whole output limit, and Claude Code's own is four times this.
 const MAX_OUTPUT_TOKENS: &str = "32000";
+/// What the gateway puts in place of the key. Claude Code asks before it uses an unlisted one.
+const PLACEHOLDER_KEY: &str = "paddock-brokered";
 const MAX_STUB_BYTES: u64 = 1 << 20;
 
 /// Installed without its scripts, the package has a stub where its program should be. The real
@@ -126,12 +129,13 @@ fn recipe(input: &RecipeInput<'_>) -> Recipe {
     let mcp_config = format!("{}/.claude/mcp.json", inside::HOME);
     recipe.add_arguments(&["--tools", "Bash,Read,Write,Edit,Glob,Grep"]);
     recipe.add_arguments(&["--mcp-config", &mcp_config, "--strict-mcp-config"]);
-    recipe.add_arguments(&["--setting-sources", "user"]);
-    recipe.add_arguments(&["--dangerously-skip-permissions", "--no-session-persistence"]);
+    if !input.loads_checkout() {
+        recipe.add_arguments(&["--setting-sources", "user"]);
+    }
+    recipe.add_arguments(&["--dangerously-skip-permissions"]);
     if let Some(model) = input.model {
         recipe.add_arguments(&["--model", model]);
     }
-    recipe.add_arguments(&["-p", input.prompt]);
 
     let servers = input.mcp_servers(&[]);
     recipe.add_file(".claude/mcp.json", json!({"mcpServers": servers}));
@@ -143,7 +147,35 @@ fn recipe(input: &RecipeInput<'_>) -> Recipe {
         ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", MAX_OUTPUT_TOKENS),
         ("ENABLE_TOOL_SEARCH", "false"),
     ];
+    if input.interactive.is_some() {
+        add_interface(&mut recipe, input);
+    } else {
+        recipe.add_arguments(&["--no-session-persistence", "-p", input.prompt]);
+    }
     recipe
+}
+
+/// Starts its own interface, with the questions of a first start answered.
+fn add_interface(recipe: &mut Recipe, input: &RecipeInput<'_>) {
+    if input.resumes() {
+        recipe.add_arguments(&["--continue"]);
+    }
+    recipe.add_prompt("--", input.prompt);
+
+    let state = json!({
+        "hasCompletedOnboarding": true,
+        "customApiKeyResponses": {"approved": [PLACEHOLDER_KEY], "rejected": []},
+        "projects": {inside::WORKSPACE: {"hasTrustDialogAccepted": true}},
+    });
+    recipe.add_file(".claude.json", state);
+    let settings = json!({"skipDangerousModePermissionPrompt": true, "theme": "auto"});
+    recipe.add_file(".claude/settings.json", settings);
+    recipe.variables.extend([
+        ("DISABLE_INSTALLATION_CHECKS", "1"),
+        // Each of these two costs model calls.
+        ("CLAUDE_CODE_DISABLE_TERMINAL_TITLE", "1"),
+        ("CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION", "false"),
+    ]);
 }
 
 fn classify(call: &ReportedCall<'_>) -> Result<Option<Use>> {

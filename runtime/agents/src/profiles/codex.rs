@@ -44,6 +44,7 @@ pub const PROFILE: Profile = Profile {
         login_file: "auth.json",
     },
     recipe,
+    transcripts: ".codex/sessions/*/*/*/rollout-*.jsonl",
     tools: Tools {
         classify,
         internal: &[
@@ -104,9 +105,6 @@ image_generation = false
 shell_snapshot = false
 unbounded_connection_retries = false
 
-[projects."/workspace"]
-trust_level = "untrusted"
-
 [model_providers.paddock]
 name = "paddock"
 wire_api = "responses"
@@ -114,15 +112,25 @@ wire_api = "responses"
 
 fn recipe(input: &RecipeInput<'_>) -> Recipe {
     let mut recipe = Recipe::default();
-    recipe.add_arguments(&["exec", "--ephemeral", "--ignore-rules", "--color", "never"]);
+    if input.interactive.is_none() {
+        recipe.add_arguments(&["exec", "--ephemeral", "--ignore-rules", "--color", "never"]);
+    } else if input.resumes() {
+        recipe.add_arguments(&["resume", "--last"]);
+    }
     if let Some(model) = input.model {
         recipe.add_arguments(&["--model", model]);
     }
-    recipe.add_arguments(&["--", input.prompt]);
+    recipe.add_prompt("--", input.prompt);
 
     let mut config = CONFIG.to_owned();
     config += &format!("env_key = {}\n", json!(input.api.variables().key));
     config += &format!("base_url = {}\n", json!(input.base_url));
+    let trust_level = if input.loads_checkout() {
+        "trusted"
+    } else {
+        "untrusted"
+    };
+    config += &format!("\n[projects.\"/workspace\"]\ntrust_level = \"{trust_level}\"\n");
     if input.with_mcp {
         config += &format!(
             "\n[mcp_servers.paddock]\n\

@@ -42,6 +42,7 @@ pub const PROFILE: Profile = Profile {
         login_file: "oauth_creds.json",
     },
     recipe,
+    transcripts: ".gemini/tmp/workspace/chats/session-*.jsonl",
     tools: Tools {
         classify,
         internal: &[
@@ -84,7 +85,13 @@ fn recipe(input: &RecipeInput<'_>) -> Recipe {
     recipe.add_arguments(&["--extensions", "none"]);
     recipe.add_arguments(&["--allowed-mcp-server-names", "paddock"]);
     recipe.add_arguments(&["--model", input.model.unwrap_or(DEFAULT_MODEL)]);
-    recipe.add_arguments(&["-p", input.prompt]);
+    if input.resumes() {
+        recipe.add_arguments(&["--resume", "latest"]);
+    }
+    match input.interactive {
+        Some(_) => recipe.add_prompt("--prompt-interactive", input.prompt),
+        None => recipe.add_arguments(&["-p", input.prompt]),
+    }
 
     let auth_type = match input.api {
         ModelApi::Vertex => "vertex-ai",
@@ -118,6 +125,11 @@ fn recipe(input: &RecipeInput<'_>) -> Recipe {
     });
     recipe.add_file(".gemini/settings.json", settings);
     recipe.variables = vec![("GEMINI_CLI_NO_RELAUNCH", "true")];
+    if input.loads_checkout() {
+        recipe
+            .variables
+            .push(("GEMINI_CLI_TRUST_WORKSPACE", "true"));
+    }
     recipe
 }
 

@@ -46,6 +46,7 @@ pub const PROFILE: Profile = Profile {
         login_file: "auth.json",
     },
     recipe,
+    transcripts: ".pi/agent/sessions/--workspace--/*.jsonl",
     tools: Tools {
         classify,
         // Each call that code mode makes comes to the hook by itself.
@@ -69,11 +70,21 @@ const COMMAND_IN_EXTENSION: &str = r#"["paddock", "hook", "pi"]"#;
 fn recipe(input: &RecipeInput<'_>) -> Recipe {
     let provider = provider(input);
     let mut recipe = Recipe::default();
-    recipe.add_arguments(&["-p", "--offline", "--no-session", "-na", "-nc", "-ns"]);
+    if input.interactive.is_none() {
+        recipe.add_arguments(&["-p", "--no-session"]);
+    } else if input.resumes() {
+        recipe.add_arguments(&["--continue"]);
+    }
+    recipe.add_arguments(&["--offline"]);
+    if input.loads_checkout() {
+        recipe.add_arguments(&["--approve"]);
+    } else {
+        recipe.add_arguments(&["-na", "-nc", "-ns"]);
+    }
     if let Some(model) = input.model {
         recipe.add_arguments(&["--provider", provider.name, "--model", model]);
     }
-    recipe.add_arguments(&["--", input.prompt]);
+    recipe.add_prompt("--", input.prompt);
 
     let models = json!({"providers": {provider.name: provider.settings}});
     let servers = input.mcp_servers(&[
@@ -180,6 +191,7 @@ mod tests {
             base_url,
             model: Some("model"),
             prompt: "",
+            interactive: None,
             with_mcp: false,
         };
         provider(&input).name

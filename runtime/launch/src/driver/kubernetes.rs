@@ -79,6 +79,7 @@ impl ReservedSandbox for ReservedPod {
                 outcome: started.outcome,
                 stdout: Box::new(started.stdout),
                 stderr: Box::new(started.stderr),
+                terminal: None,
                 api_connections: started.api,
                 proxy_connections: started.proxy,
             })

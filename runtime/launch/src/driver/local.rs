@@ -73,6 +73,7 @@ impl ReservedSandbox for CheckedHost {
                 outcome: Box::pin(async move { Ok(sandbox.wait().await?) }),
                 stdout: Box::new(started.stdout),
                 stderr: Box::new(started.stderr),
+                terminal: started.terminal,
                 api_connections: sockets::of_unix(started.api),
                 proxy_connections: sockets::of_tcp(started.proxy),
             })

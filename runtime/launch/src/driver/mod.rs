@@ -18,7 +18,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use futures_util::future::BoxFuture;
-use paddock_sandbox::{ResourceLimits, SandboxOutcome, SandboxSpec, TimeLimit};
+use paddock_sandbox::{Pty, ResourceLimits, SandboxOutcome, SandboxSpec, TimeLimit};
 use paddock_server::sockets::Sockets;
 use tokio::io::AsyncRead;
 
@@ -92,6 +92,8 @@ pub struct RunningSandbox {
     pub outcome: BoxFuture<'static, Result<SandboxOutcome>>,
     pub stdout: Box<dyn AsyncRead + Unpin + Send>,
     pub stderr: Box<dyn AsyncRead + Unpin + Send>,
+    /// The agent's private terminal, if the spec asked for one and the driver can make one.
+    pub terminal: Option<Pty>,
     /// The connections that the agent opens to the API.
     pub api_connections: Sockets,
     /// The connections that the agent opens to the proxy.

@@ -56,6 +56,7 @@ pub async fn create_run(
         issue_id,
         env,
         timeout: Some(timeout),
+        tainted: request.tainted,
         parent_run_id: request.parent_run_id.clone().unwrap_or_default(),
         ..Default::default()
     };

@@ -1,6 +1,7 @@
 //! How a run ended, as its runner saw it.
 
 use anyhow::Result;
+use paddock_agents::Transcript;
 use paddock_api::{
     Channel,
     runs::{Refusal, RunResult, SetupResult, StopReason, Verdict},
@@ -56,6 +57,7 @@ pub struct EndedRun {
     pub verdict: Option<Verdict>,
     pub refusals: Vec<Refusal>,
     pub patch: Patch,
+    pub transcript: Option<Result<Transcript>>,
     /// `None` if the run got no workspace.
     pub result: Option<RunResult>,
     pub setup: Option<SetupResult>,

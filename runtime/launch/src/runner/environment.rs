@@ -16,6 +16,7 @@ use secrecy::ExposeSecret;
 use super::{
     ClaimedRun, Job,
     brief::{self, Network},
+    interactive,
     setup::PreparedBuild,
 };
 
@@ -29,6 +30,7 @@ pub async fn agent_spec(
     let mut spec = spec_for(job, claimed, build)?;
     add_proxy(&mut spec, &job.workspace, proxy)?;
     add_recipe(&mut spec, job, claimed, proxy, build)?;
+    interactive::add_to(&mut spec, job)?;
     let programs = job.driver.programs();
     build.add_to(&mut spec, &job.workspace, programs).await?;
     Ok(spec)
@@ -84,11 +86,12 @@ fn task_files(claimed: &ClaimedRun, build: &PreparedBuild) -> Result<Vec<(String
 pub fn gateway_settings(job: &Job, claimed: &ClaimedRun) -> Settings {
     let options = &job.options;
     let coding_agent = job.coding_agent.as_ref();
+    let must_report = coding_agent.is_some() && job.interaction.is_none();
     Settings {
         features: options.model_features.clone(),
         expects_hook: coding_agent.is_some_and(|setup| setup.hook.is_some()),
         needs_model: coding_agent.is_some(),
-        wrap_up_by: coding_agent.map(|_| Instant::now() + claimed.timeout()),
+        wrap_up_by: must_report.then(|| Instant::now() + claimed.timeout()),
         mcp: options.mcp.clone().unwrap_or_default(),
         ..network_settings(job, claimed)
     }
@@ -154,8 +157,14 @@ fn add_recipe(
     } else {
         Network::ListedHosts
     };
-    let prompt = brief::prompt(claimed, &job.workspace, build, network);
-    let recipe = setup.recipe(&proxy.models(inside::PROXY), &prompt)?;
+    let models = proxy.models(inside::PROXY);
+    let recipe = match &job.interaction {
+        Some(interaction) => interaction.recipe(setup, &models, &job.workspace)?,
+        None => {
+            let prompt = brief::prompt(claimed, &job.workspace, build, network);
+            setup.recipe(&models, &prompt)?
+        }
+    };
     job.workspace.supply("home", recipe.files)?;
     for argument in recipe.arguments {
         spec.command.push(argument.into());

@@ -25,6 +25,7 @@ pub async fn report(
         unrecorded: None,
         result: ended.result,
         patch: ended.patch.content,
+        transcript: ended.transcript,
         traffic: ended.traffic,
         problem: ended.problem,
     };

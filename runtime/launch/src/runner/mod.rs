@@ -13,6 +13,7 @@ mod ending;
 mod environment;
 mod finish;
 mod hosted;
+mod interactive;
 mod lease;
 mod log;
 mod patch;
@@ -45,7 +46,7 @@ use self::{
     ending::{EndedRun, Stop},
     lease::Lease,
 };
-use crate::{Output, Report, SandboxOptions, driver::SandboxDriver, transfer};
+use crate::{Interaction, Output, Report, SandboxOptions, driver::SandboxDriver, transfer};
 
 const PREPARE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 const PATCH_NOT_STORED: &str = "its changes could not be stored";
@@ -77,6 +78,8 @@ pub struct Job {
     pub notes: Vec<String>,
     /// Set if the command is a coding agent, whose arguments and settings the runner then adds.
     pub coding_agent: Option<CodingAgentSetup>,
+    /// Set if a person works with the command at this process's terminal.
+    pub interaction: Option<Interaction>,
     /// The gateway's settings, the output limit and the lease. The rest is in `spec` already.
     pub options: SandboxOptions,
     pub output: Output,

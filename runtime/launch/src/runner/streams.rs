@@ -27,7 +27,7 @@ impl OutputLimit {
     }
 
     /// Uses up to `wanted` bytes of the limit, and returns how many fit.
-    fn take(&self, wanted: usize) -> usize {
+    pub(super) fn take(&self, wanted: usize) -> usize {
         let subtract = |left: u64| Some(left.saturating_sub(wanted as u64));
         let left_before = self
             .bytes_left

@@ -14,7 +14,7 @@ use paddock_api::{
     runs::{RecordResultRequest, StopReason, Verdict},
 };
 use paddock_gateway::{ApiProxy, Proxy};
-use paddock_sandbox::{CommandExit, SandboxOutcome};
+use paddock_sandbox::{CommandExit, Pty, SandboxOutcome};
 use paddock_server::{Listener, sockets::Sockets};
 use paddock_text::SecretValues;
 use strum::VariantArray;
@@ -30,6 +30,7 @@ use super::{
     ClaimedRun, Job, RunLog, Runner,
     ending::{EndedRun, Stop},
     environment,
+    interactive::{self, TerminalRelay},
     lease::{Lease, LeasedSandbox, time_allowed},
     patch::Patch,
     result,
@@ -228,7 +229,8 @@ impl Supervisor<'_> {
         let _api_server = self.serve_api(sandbox.api_connections);
         let serve_proxy = self.proxy.clone().serve(sandbox.proxy_connections);
         let _proxy_server = AbortOnDropHandle::new(tokio::spawn(serve_proxy));
-        let mut copy_output = pin!(maybe_done(self.copy_output(sandbox.stdout, sandbox.stderr)));
+        let copy_output = self.copy_output(sandbox.stdout, sandbox.stderr, sandbox.terminal);
+        let mut copy_output = pin!(maybe_done(copy_output));
 
         let mut stop = None;
         let mut ending = sandbox.outcome;
@@ -270,10 +272,24 @@ impl Supervisor<'_> {
         }))
     }
 
-    async fn copy_output(&self, stdout: impl AsyncRead + Unpin, stderr: impl AsyncRead + Unpin) {
+    async fn copy_output(
+        &self,
+        stdout: impl AsyncRead + Unpin,
+        stderr: impl AsyncRead + Unpin,
+        terminal: Option<Pty>,
+    ) {
         let output = &self.job.output;
         let limit = &self.output_limit;
         let copy_both = async {
+            if let Some(pty) = terminal {
+                let relay = TerminalRelay {
+                    job: self.job,
+                    log: self.log,
+                    masked: &self.masked,
+                    limit,
+                };
+                return relay.run(pty, stderr).await;
+            }
             tokio::join!(
                 streams::copy(
                     stdout,
@@ -289,14 +305,14 @@ impl Supervisor<'_> {
                     self.masked.clone(),
                     limit
                 ),
-            )
+            );
         };
         let give_up = async {
             self.job.stop.cancelled().await;
             sleep(STALLED_READER_TIMEOUT).await;
         };
         tokio::select! {
-            _ = copy_both => {}
+            () = copy_both => {}
             () = give_up => {}
         }
     }
@@ -324,6 +340,7 @@ impl Supervisor<'_> {
             Ok(changes) => Patch::read(&changes.unwrap_or_default(), &self.masked),
             Err(error) => Patch::failed(&error.to_string(), &self.masked),
         };
+        ended.transcript = interactive::read_transcript(self.job, outcome.export, &self.masked);
         let failure = &ended.patch.notes.failure;
         if ended.problem.is_none() && !failure.is_empty() {
             ended.problem = Some(anyhow!("there is no patch: {failure}"));

@@ -53,10 +53,11 @@ pub(crate) fn launch<'a>(
     ];
     wire::send(socket, &plan, &command_ends).map_err(Error::Lost)?;
 
-    let event = launcher.next_event()?;
+    let mut event = launcher.next_event()?;
     let InitEvent::CommandRunning = event.message else {
         return Err(unexpected_message());
     };
+    let terminal = spec.terminal.and_then(|_| event.fds.pop());
     let Ok([api, proxy]) = <[OwnedFd; 2]>::try_from(event.fds) else {
         return Err(unexpected_message());
     };
@@ -68,6 +69,7 @@ pub(crate) fn launch<'a>(
         stderr: stderr.reader.into(),
         api: api.into(),
         proxy: proxy.into(),
+        terminal,
     };
     Ok((launcher, endpoints))
 }
@@ -141,17 +143,23 @@ impl LauncherProcess<'_> {
         self,
         mut on_answer: impl FnMut(Result<(), Error>),
     ) -> Result<SandboxOutcome, Error> {
+        let mut export = None;
         loop {
             let mut event = self.next_event()?;
             match event.message {
                 InitEvent::Answer(answer) => on_answer(answer.map_err(Error::from)),
+                InitEvent::Exported(result) => {
+                    let output = read_output(event.fds.pop()).map_err(Error::Lost)?;
+                    export = Some(result.and(Ok(output)));
+                }
                 InitEvent::Ended { ending, closing } => {
-                    let output = match event.fds.pop() {
-                        Some(file) => read_output(file).map_err(Error::Lost)?,
-                        None => Vec::new(),
-                    };
+                    let output = read_output(event.fds.pop()).map_err(Error::Lost)?;
                     let closing = closing.map(|result| result.and(Ok(output)));
-                    return Ok(SandboxOutcome { ending, closing });
+                    return Ok(SandboxOutcome {
+                        ending,
+                        closing,
+                        export,
+                    });
                 }
                 _ => return Err(unexpected_message()),
             }
@@ -176,9 +184,12 @@ impl Drop for LauncherProcess<'_> {
     }
 }
 
-/// Reads the closing script's output. Init made the file and checked its size, and no process can
+/// Reads a script's output, if any. Init made the file and checked its size, and no process can
 /// still write to it.
-fn read_output(fd: OwnedFd) -> io::Result<Vec<u8>> {
+fn read_output(fd: Option<OwnedFd>) -> io::Result<Vec<u8>> {
+    let Some(fd) = fd else {
+        return Ok(Vec::new());
+    };
     let mut file = File::from(fd);
     let mut output = Vec::new();
     file.rewind()?;

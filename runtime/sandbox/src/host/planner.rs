@@ -66,6 +66,8 @@ pub(super) fn plan(spec: &SandboxSpec) -> Result<InitPlan, Error> {
         script_path: script_view.search_path(),
         setup: spec.setup.clone(),
         closing: spec.closing.clone(),
+        export: spec.export.clone(),
+        terminal: spec.terminal,
         limits: spec.limits,
         time_limit: spec.time_limit,
     })
@@ -113,6 +115,8 @@ fn plan_in_container(spec: &SandboxSpec) -> Result<InitPlan, Error> {
         script_path: tools.into(),
         setup: spec.setup.clone(),
         closing: spec.closing.clone(),
+        export: spec.export.clone(),
+        terminal: spec.terminal,
         limits: spec.limits,
         time_limit: spec.time_limit,
         in_container: true,

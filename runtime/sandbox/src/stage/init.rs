@@ -13,6 +13,7 @@ use super::memory::MemoryMeter;
 use super::monitor::{Monitor, RunningCommand};
 use super::script::{self, ScriptResult};
 use super::spawn::Spawner;
+use super::terminal::PtyPair;
 use super::{InitContext, mounts, report, rootfs, sys};
 use crate::plan::InitPlan;
 use crate::wire::{self, InitError, InitEvent};
@@ -61,15 +62,20 @@ pub(super) fn run(control: &UnixStream) -> Result<(), InitError> {
         mounts::make_read_only(state_directory).context("making the state directory read-only")?;
     }
 
-    let pid = spawner.spawn_agent(&plan.command, stdin.into(), stdout)?;
-    report(
-        control,
-        &InitEvent::CommandRunning,
-        &[api.as_fd(), proxy.as_fd()],
-    )?;
+    let terminal = plan.terminal.map(PtyPair::open).transpose();
+    let terminal = terminal.context("making a terminal")?;
+    let pid = match &terminal {
+        Some(terminal) => spawner.spawn_on_terminal(&plan.command, terminal)?,
+        None => spawner.spawn_agent(&plan.command, stdin.into(), stdout)?,
+    };
+    let mut endpoints = vec![api.as_fd(), proxy.as_fd()];
+    endpoints.extend(terminal.as_ref().map(|terminal| terminal.master.as_fd()));
+    report(control, &InitEvent::CommandRunning, &endpoints)?;
     drop(api);
     drop(proxy);
     let ending = monitor.wait_for_command(pid, RunningCommand::new(plan.time_limit))?;
+    // It was kept open so that the host sees it end only now, whatever the command has closed.
+    drop(terminal);
 
     if !plan.in_container {
         mounts::make_writable(state_directory).context("making the state directory writable")?;
@@ -82,6 +88,9 @@ pub(super) fn run(control: &UnixStream) -> Result<(), InitError> {
         Some(closing) => Some(script::run(closing, &spawner, &monitor)?),
         None => None,
     };
+    if let Some(export) = &plan.export {
+        report_export(control, script::run(export, &spawner, &monitor)?)?;
+    }
     report_end(control, ending, closing)
 }
 
@@ -122,6 +131,13 @@ fn prepare_namespaces(plan: &InitPlan) -> Result<Prepared, InitError> {
         confinement,
         memory,
     })
+}
+
+fn report_export(control: &UnixStream, export: ScriptResult) -> Result<(), InitError> {
+    match export {
+        Ok(output) => report(control, &InitEvent::Exported(Ok(())), &[output.as_fd()]),
+        Err(error) => report(control, &InitEvent::Exported(Err(error)), &[]),
+    }
 }
 
 /// Sends the last event. The closing script's output goes with it as a descriptor.

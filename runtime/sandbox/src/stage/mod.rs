@@ -16,6 +16,7 @@ mod seccomp;
 mod services;
 mod spawn;
 pub(crate) mod sys;
+mod terminal;
 
 use std::fmt::Display;
 use std::io;

@@ -11,6 +11,7 @@ use rustix::process::Pid;
 
 use super::InitContext;
 use super::confine::Confinement;
+use super::terminal::PtyPair;
 use crate::inside;
 use crate::plan::InitPlan;
 use crate::wire::InitError;
@@ -31,16 +32,31 @@ impl Spawner<'_> {
         stdin: Stdio,
         stdout: OwnedFd,
     ) -> Result<Pid, InitError> {
+        let mut command = self.agent_command(argv);
+        command
+            .stdin(stdin)
+            .stdout(stdout)
+            .stderr(self.share_stderr()?);
+        self.spawn(command, None)
+    }
+
+    /// Starts the same process on a terminal.
+    pub(super) fn spawn_on_terminal(
+        &self,
+        argv: &[OsString],
+        terminal: &PtyPair,
+    ) -> Result<Pid, InitError> {
+        self.spawn(self.agent_command(argv), Some(terminal))
+    }
+
+    fn agent_command(&self, argv: &[OsString]) -> Command {
         let program = argv.first().map_or(OsStr::new(""), OsString::as_os_str);
         let mut command = Command::new(program);
         command
             .args(argv.iter().skip(1))
             .envs(self.plan.env.iter().cloned())
-            .current_dir(inside::WORKSPACE)
-            .stdin(stdin)
-            .stdout(stdout)
-            .stderr(self.share_stderr()?);
-        self.spawn(command)
+            .current_dir(inside::WORKSPACE);
+        command
     }
 
     /// Starts a runtime service. All its output goes to the command's standard error.
@@ -70,15 +86,15 @@ impl Spawner<'_> {
             .stdin(Stdio::null())
             .stdout(stdout)
             .stderr(stderr);
-        self.spawn(command)
+        self.spawn(command, None)
     }
 
     fn share_stderr(&self) -> Result<OwnedFd, InitError> {
         self.stderr.try_clone().context("sharing a pipe")
     }
 
-    fn spawn(&self, mut command: Command) -> Result<Pid, InitError> {
-        match self.spawn_confined(&mut command) {
+    fn spawn(&self, mut command: Command, terminal: Option<&PtyPair>) -> Result<Pid, InitError> {
+        match self.spawn_confined(&mut command, terminal) {
             Ok(child) => Ok(Pid::from_child(&child)),
             Err(error) => {
                 let program = Path::new(command.get_program());
@@ -90,8 +106,15 @@ impl Spawner<'_> {
         }
     }
 
-    fn spawn_confined(&self, command: &mut Command) -> io::Result<Child> {
+    fn spawn_confined(
+        &self,
+        command: &mut Command,
+        terminal: Option<&PtyPair>,
+    ) -> io::Result<Child> {
         self.confinement.apply_to(command)?;
+        if let Some(terminal) = terminal {
+            terminal.attach(command)?;
+        }
         command.spawn()
     }
 

@@ -8,6 +8,7 @@ mod text;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use paddock_agents::Transcript;
 use paddock_api::{
     Channel, all,
     runs::{
@@ -46,6 +47,8 @@ pub struct Summary {
     /// The patch is not where it was asked for, or is nowhere. That fails the command, whatever the
     /// run came to.
     pub is_patch_missing: bool,
+    /// An interactive coding agent's conversation.
+    pub transcript: Option<Transcript>,
     /// What went wrong after the agent had ended, and changed nothing of its result.
     pub warnings: Vec<String>,
     pub problem: Option<anyhow::Error>,
@@ -88,6 +91,10 @@ impl Summary {
         self.run = Some(report.run);
         if self.problem.is_none() {
             self.problem = report.problem;
+        }
+        match report.transcript.transpose() {
+            Ok(transcript) => self.transcript = transcript,
+            Err(error) => self.warn_of("this conversation cannot be resumed", &error),
         }
         self.refused_by_gateway = report.traffic.blocked;
         if let Some(result) = report.result {
