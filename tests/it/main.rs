@@ -51,6 +51,7 @@ mod secret_history;
 mod secrets;
 mod sessions;
 mod setup;
+mod shell;
 mod stack;
 mod statements;
 mod stock_client;

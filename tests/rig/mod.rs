@@ -17,6 +17,8 @@ mod cluster;
 mod collector;
 mod database;
 mod dialect;
+#[cfg(feature = "test-controls")]
+mod emulator;
 mod fixture;
 mod generated;
 mod internet;
@@ -39,6 +41,8 @@ pub use cluster::{Cluster, Topology};
 pub use collector::Collector;
 pub use database::Database;
 pub use dialect::{Dialect, REASONING_SIGNATURE};
+#[cfg(feature = "test-controls")]
+pub use emulator::Emulator;
 pub use fixture::{Company, Fixture, Run, contained_in};
 pub use generated::{ROOT, assert_current, assert_rest_current};
 pub use internet::Internet;

@@ -5,6 +5,7 @@
 mod budget;
 mod cloud_sdks;
 mod clouds;
+mod interactive;
 mod mock_model;
 mod openrouter;
 mod registries;
