@@ -1,6 +1,6 @@
 //! The host's end of the command's private terminal.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::num::NonZeroU16;
 use std::os::fd::{AsFd, OwnedFd};
 
@@ -8,7 +8,8 @@ use rustix::io::Errno;
 use rustix::termios::{Winsize, tcsetwinsize};
 use serde::{Deserialize, Serialize};
 use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
+use tokio::net::unix::pipe;
+use tokio::task::yield_now;
 
 /// The size of a terminal, in characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,43 +32,56 @@ impl TerminalSize {
 
 /// The master of a pseudo-terminal that exists only in the sandbox. What it reads is untrusted.
 pub struct Pty {
-    master: AsyncFd<OwnedFd>,
+    // Tokio's pipes work on any descriptor that can be polled.
+    output: pipe::Receiver,
+    input: pipe::Sender,
 }
 
 impl Pty {
     pub(crate) fn new(master: OwnedFd) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&master, true)?;
-        let master = AsyncFd::new(master)?;
-        Ok(Self { master })
+        Ok(Self {
+            output: pipe::Receiver::from_owned_fd_unchecked(master.try_clone()?)?,
+            input: pipe::Sender::from_owned_fd_unchecked(master)?,
+        })
     }
 
     /// Reads the command's output, and returns 0 once the command has ended. Safe to cancel.
     pub async fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = |master: &OwnedFd| match rustix::io::read(master, &mut *buffer) {
-            // This is how a master says that its other end is closed.
-            Err(Errno::IO) => Ok(0),
-            result => Ok(result?),
-        };
-        self.master.async_io(Interest::READABLE, read).await
+        loop {
+            // Waiting for readiness never yields by itself, so a flood would starve other work.
+            yield_now().await;
+            self.output.readable().await?;
+            match self.output.try_read(buffer) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                // This is how a master says that its other end is closed.
+                Err(error) if Errno::from_io_error(&error) == Some(Errno::IO) => return Ok(0),
+                result => return result,
+            }
+        }
     }
 
     /// Types the start of `keys`, and returns how many bytes that was. Safe to cancel.
     pub async fn write(&self, keys: &[u8]) -> io::Result<usize> {
-        let mut ready = self.master.writable().await?;
         loop {
             // A hang-up counts as ready for ever, so a full buffer would be retried without end.
-            if ready.ready().is_write_closed() {
-                return Err(io::ErrorKind::BrokenPipe.into());
+            if self
+                .input
+                .ready(Interest::WRITABLE)
+                .await?
+                .is_write_closed()
+            {
+                return Err(ErrorKind::BrokenPipe.into());
             }
-            if let Ok(result) = ready.try_io(|master| Ok(rustix::io::write(master, keys)?)) {
-                return result;
+            match self.input.try_write(keys) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                result => return result,
             }
-            ready = self.master.writable().await?;
         }
     }
 
     /// Changes the size. The kernel then sends SIGWINCH to the foreground job.
     pub fn resize(&self, size: TerminalSize) -> io::Result<()> {
-        size.apply_to(&self.master)
+        size.apply_to(&self.input)
     }
 }

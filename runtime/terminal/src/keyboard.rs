@@ -2,21 +2,22 @@
 
 use std::{
     io::{self, stdin},
-    os::fd::{AsFd, OwnedFd},
+    os::fd::AsFd,
 };
 
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     termios::{QueueSelector, tcflush},
 };
-use tokio::io::{Interest, unix::AsyncFd};
+use tokio::net::unix::pipe;
 
 const BUFFER_BYTES: usize = 4096;
 
 /// Standard input, which must be a terminal. It reads only while it is awaited, so no key that is
 /// meant for a later reader is lost.
 pub struct Keyboard {
-    input: AsyncFd<OwnedFd>,
+    // Tokio's pipes work on any descriptor that can be polled.
+    input: pipe::Receiver,
 }
 
 impl Keyboard {
@@ -24,7 +25,7 @@ impl Keyboard {
     pub fn open() -> io::Result<Self> {
         Self::discard_pending();
         let input = stdin().as_fd().try_clone_to_owned()?;
-        let input = AsyncFd::with_interest(input, Interest::READABLE)?;
+        let input = pipe::Receiver::from_owned_fd_unchecked(input)?;
         Ok(Self { input })
     }
 
@@ -37,13 +38,18 @@ impl Keyboard {
     /// Waits for keys, or for a line unless the terminal is raw. Returns `None` once input has
     /// ended. Safe to cancel.
     pub async fn read(&self) -> Option<Vec<u8>> {
-        let keys = self.input.async_io(Interest::READABLE, read_if_ready).await;
-        keys.ok().filter(|keys| !keys.is_empty())
+        loop {
+            self.input.readable().await.ok()?;
+            match self.input.try_io(|| read_if_ready(&self.input)) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                keys => return keys.ok().filter(|keys| !keys.is_empty()),
+            }
+        }
     }
 }
 
 /// The descriptor stays blocking, because the person's own shell shares that flag.
-fn read_if_ready(input: &OwnedFd) -> io::Result<Vec<u8>> {
+fn read_if_ready(input: &pipe::Receiver) -> io::Result<Vec<u8>> {
     let mut watched = [PollFd::new(input, PollFlags::IN)];
     let no_wait = Timespec::default();
     if rustix::io::retry_on_intr(|| poll(&mut watched, Some(&no_wait)))? == 0 {

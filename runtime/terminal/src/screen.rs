@@ -110,7 +110,7 @@ impl Screen {
         let screen = self.model.screen();
         let mut text = self.scroll_away();
         if screen.alternate_screen() {
-            text += &self.main_screen();
+            text += &self.model_after("\x1b[?1049l").contents_formatted();
             let setting = ModeSetting {
                 mode: ALTERNATE_SCREEN,
                 is_on: true,
@@ -119,17 +119,24 @@ impl Screen {
         }
         text += &screen.state_formatted();
         text += &self.scroll_region;
+        text += &self.save_cursor_again();
         text += &screen.cursor_state_formatted();
         text += &screen.attributes_formatted();
         text + &self.modes.redo()
     }
 
-    /// What draws the screen that is behind the alternate one.
-    fn main_screen(&self) -> String {
+    /// What gives the host's terminal the cursor that the program last saved.
+    fn save_cursor_again(&self) -> String {
+        let (row, column) = self.model_after("\x1b8").cursor_position();
+        format!("\x1b[{};{}H\x1b7", row + 1, column + 1)
+    }
+
+    /// A copy of the model, as `sequence` would leave it. That shows what the model keeps hidden.
+    fn model_after(&self, sequence: &str) -> vt100::Screen {
         let mut copy = blank_model(self.size);
         *copy.screen_mut() = self.model.screen().clone();
-        copy.process(b"\x1b[?1049l");
-        copy.screen().contents_formatted()
+        copy.process(sequence.as_bytes());
+        copy.screen().clone()
     }
 
     fn undo_modes(&self) -> String {
@@ -210,7 +217,7 @@ mod tests {
         columns: vt100::Parser::DEFAULT_COLS,
     };
     const FULL_SCREEN_PROGRAM: &[u8] =
-        b"prompt\x1b[?1049h\x1b[?1;1002;1006;2004h\x1b[?25l\x1b=\x1b[2;5r\x1b[3;3H\x1b[31mred";
+        b"prompt\x1b[?1049h\x1b[?1;1002;1006;2004h\x1b[?25l\x1b=\x1b[2;5r\x1b[9H\x1b7\x1b[3;3H\x1b[31mred";
 
     fn screen() -> Screen {
         Screen::new(SIZE, &HostReport::default())
@@ -248,7 +255,7 @@ mod tests {
         host.process(screen.process(FULL_SCREEN_PROGRAM).drawing.as_bytes());
         host.process((screen.cleanup() + "a question" + &screen.redraw()).as_bytes());
 
-        for output in [&b"\n\n\n\nscrolled"[..], b"\x1b[?1049l"] {
+        for output in [&b"\n\n\n\nscrolled"[..], b"\x1b8saved", b"\x1b[?1049l"] {
             host.process(screen.process(output).drawing.as_bytes());
             let expected = screen.model.screen().state_formatted();
             assert_eq!(host.screen().state_formatted(), expected);

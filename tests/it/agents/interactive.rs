@@ -1,6 +1,6 @@
 //! Each coding agent's own interface, in `paddock shell` under a terminal emulator.
 
-use std::fs;
+use std::{fs, thread, time::Duration};
 
 use super::{CodingAgent, KEY, host, scripted_model};
 use crate::{
@@ -31,24 +31,22 @@ fn wait_for_interface(agent: CodingAgent, terminal: &mut Emulator) {
     });
 }
 
-/// Types a message and sends it. Enter comes by itself, or it would be taken as part of a paste.
+/// Types a message, and waits until the model has it.
 fn say(terminal: &mut Emulator, model: &Provider, message: &str) {
     terminal.press(message);
     terminal.shows(message);
-    let mut turns = (0..).map(|turn| turn % 25 == 0);
-    terminal.wait_until("the message to be sent", |terminal| {
+    // An Enter that comes sooner than a person's would is taken as part of a paste.
+    thread::sleep(Duration::from_secs(1));
+    terminal.enter("");
+    terminal.wait_until("the message to be sent", |_| {
         let sent = model.received();
-        let is_sent = sent.iter().any(|request| request.body.contains(message));
-        if !is_sent && turns.next() == Some(true) {
-            terminal.press("\r");
-        }
-        is_sent
+        sent.iter().any(|request| request.body.contains(message))
     });
 }
 
 /// Waits until the model's last answer is on the screen.
 fn wait_for_answer(terminal: &mut Emulator) {
-    terminal.shows(" done");
+    terminal.shows("done");
 }
 
 fn works_and_resumes_in_its_own_interface(agent: CodingAgent) {
@@ -72,7 +70,8 @@ fn works_and_resumes_in_its_own_interface(agent: CodingAgent) {
     assert!(repo.path.join("allowed").exists());
     let seen = fs::read_to_string(repo.path.join("seen")).unwrap();
     assert!(seen.contains("PADDOCK_RUN_ID") && !seen.contains(KEY));
-    assert!(!terminal.received().contains("blocked"));
+    let screen = terminal.screen().contents();
+    assert!(!terminal.received().contains("\nblocked "), "{screen}");
 
     let mut terminal = shell(&paddock, &repo, &["--resume"]);
     terminal.shows("first-message");

@@ -125,10 +125,11 @@ fn recipe(input: &RecipeInput<'_>) -> Recipe {
     let mut config = CONFIG.to_owned();
     config += &format!("env_key = {}\n", json!(input.api.variables().key));
     config += &format!("base_url = {}\n", json!(input.base_url));
-    let trust_level = if input.loads_checkout() {
-        "trusted"
-    } else {
-        "untrusted"
+    // Its interface asks before it opens an untrusted folder. There the load guard alone keeps the
+    // checkout's settings out.
+    let trust_level = match input.interactive {
+        Some(_) => "trusted",
+        None => "untrusted",
     };
     config += &format!("\n[projects.\"/workspace\"]\ntrust_level = \"{trust_level}\"\n");
     if input.with_mcp {

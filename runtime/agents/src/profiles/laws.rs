@@ -12,7 +12,7 @@ use paddock_workspace::{FileKind, GuardedFile};
 use serde_json::json;
 
 use crate::{
-    CodingAgent, CodingAgentSetup, Recipe,
+    CodingAgent, CodingAgentSetup, Interactive, Recipe, Transcript,
     hook::{Answer, Event, HookCommand, HookMode, Use},
     load_guard,
 };
@@ -233,6 +233,27 @@ fn a_recipe_has_the_hook_and_the_mcp_server_only_when_asked() {
         for path in with_hook.files.keys() {
             let directory = agent.profile.installation.settings_directory;
             assert!(Path::new(path).starts_with(directory), "{agent}: {path}");
+        }
+    }
+}
+
+#[test]
+fn an_interactive_recipe_has_the_hook_and_no_file_that_a_transcript_could_replace() {
+    for agent in CodingAgent::ALL {
+        let setup = CodingAgentSetup {
+            hook: Some(HookMode::Attended),
+            ..plain_setup(*agent)
+        };
+        let base_urls = BTreeMap::from([(agent.apis()[0], BASE_URL.to_owned())]);
+        let start = Interactive::default();
+        let recipe = setup.interactive_recipe(&base_urls, "", start).unwrap();
+        assert!(all_text(&recipe).contains(inside::PADDOCK), "{agent}");
+        assert!(!recipe.arguments.contains(&String::new()), "{agent}");
+        for path in recipe.files.into_keys() {
+            assert!(
+                Transcript::new(*agent, path, Vec::new()).is_err(),
+                "{agent}"
+            );
         }
     }
 }
