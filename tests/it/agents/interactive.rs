@@ -21,7 +21,7 @@ fn model(agent: CodingAgent, script: &'static [&str]) -> Provider {
     })
 }
 
-/// Waits until the agent shows its first screen, whatever is on it, and takes keys.
+/// Waits until the agent is ready for a message.
 fn wait_for_interface(agent: CodingAgent, terminal: &mut Emulator) {
     terminal.shows(match agent.name {
         "claude" => "bypass permissions on",
@@ -31,13 +31,17 @@ fn wait_for_interface(agent: CodingAgent, terminal: &mut Emulator) {
     });
 }
 
-/// Types a message, and waits until the model has it.
-fn say(terminal: &mut Emulator, model: &Provider, message: &str) {
-    terminal.press(message);
-    terminal.shows(message);
+fn send(terminal: &mut Emulator, line: &str) {
+    terminal.press(line);
+    terminal.shows(line);
     // An Enter that comes sooner than a person's would is taken as part of a paste.
     thread::sleep(Duration::from_secs(1));
     terminal.enter("");
+}
+
+/// Sends a message, and waits until the model has it.
+fn say(terminal: &mut Emulator, model: &Provider, message: &str) {
+    send(terminal, message);
     terminal.wait_until("the message to be sent", |_| {
         let sent = model.received();
         sent.iter().any(|request| request.body.contains(message))
@@ -71,18 +75,26 @@ fn works_and_resumes_in_its_own_interface(agent: CodingAgent) {
     let seen = fs::read_to_string(repo.path.join("seen")).unwrap();
     assert!(seen.contains("PADDOCK_RUN_ID") && !seen.contains(KEY));
     let screen = terminal.screen().contents();
-    assert!(!terminal.received().contains("\nblocked "), "{screen}");
+    // Codex has no setting that keeps it from asking GitHub for announcements.
+    let unexpected = screen.replace(
+        "blocked   (egress_not_listed) raw.githubusercontent.com",
+        "",
+    );
+    assert!(!unexpected.contains("blocked"), "{screen}");
 
     let mut terminal = shell(&paddock, &repo, &["--resume"]);
     terminal.shows("first-message");
     wait_for_interface(agent, &mut terminal);
+    terminal.resize(30, 100);
     say(&mut terminal, &model, "second-message");
-    let request = model.received().pop().unwrap();
+    let mut sent = model.received().into_iter();
+    let request = sent.find(|request| request.body.contains("second-message"));
+    let request = request.unwrap();
     assert!(request.body.contains("first-message"));
     let mut headers = request.headers.values();
     assert!(headers.any(|value| value.as_bytes().ends_with(KEY.as_bytes())));
-    terminal.press(QUIT);
-    terminal.exits(125);
+    send(&mut terminal, "/quit");
+    terminal.exits(0);
 }
 
 fn loads_the_checkouts_instructions_only_if_allowed(agent: CodingAgent) {

@@ -83,6 +83,7 @@ fn adapt_common_option(option: clap::Arg) -> clap::Arg {
         "reference" => option
             .help("The commit to work on [default: the working tree]")
             .hide_default_value(true),
+        "repo" => option.help("The repository to work on. It changes only if you apply the patch"),
         "task" => option.help("The first message to the agent"),
         "timeout" => option.help("End the session after this long [default: 12h]"),
         _ => option,

@@ -172,6 +172,7 @@ fn add_interface(recipe: &mut Recipe, input: &RecipeInput<'_>) {
     recipe.add_file(".claude/settings.json", settings);
     recipe.variables.extend([
         ("DISABLE_INSTALLATION_CHECKS", "1"),
+        ("CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL", "1"),
         // Each of these two costs model calls.
         ("CLAUDE_CODE_DISABLE_TERMINAL_TITLE", "1"),
         ("CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION", "false"),
