@@ -127,8 +127,10 @@ impl Screen {
 
     /// What gives the host's terminal the cursor that the program last saved.
     fn save_cursor_again(&self) -> String {
-        let (row, column) = self.model_after("\x1b8").cursor_position();
-        format!("\x1b[{};{}H\x1b7", row + 1, column + 1)
+        let saved = self.model_after("\x1b8");
+        let (row, column) = saved.cursor_position();
+        let style = saved.attributes_formatted();
+        format!("\x1b[{};{}H{style}\x1b7\x1b[0m", row + 1, column + 1)
     }
 
     /// A copy of the model, as `sequence` would leave it. That shows what the model keeps hidden.
