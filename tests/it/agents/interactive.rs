@@ -83,7 +83,7 @@ fn works_and_resumes_in_its_own_interface(agent: CodingAgent) {
     assert!(!unexpected.contains("blocked"), "{screen}");
 
     let mut terminal = shell(&paddock, &repo, &["--resume"]);
-    terminal.shows("first-message");
+    wait_for_answer(&mut terminal);
     wait_for_interface(agent, &mut terminal);
     terminal.resize(30, 100);
     say(&mut terminal, &model, "second-message");
