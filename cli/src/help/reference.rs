@@ -61,7 +61,6 @@ fn meaning(arg: &Arg) -> String {
         }
         if let Some(default) = arg.get_default_values().first()
             && !default.is_empty()
-            && !arg.is_hide_default_value_set()
         {
             text += &format!(" [default: {}]", default.display());
         }

@@ -80,9 +80,7 @@ fn agent_help() -> String {
 fn adapt_common_option(option: clap::Arg) -> clap::Arg {
     match option.get_id().as_str() {
         "dirty" | "fail_on" | "on_server" | "image" => option.hide(true),
-        "reference" => option
-            .help("The commit to work on [default: the working tree]")
-            .hide_default_value(true),
+        "reference" => option.help("The commit to work on. HEAD stands for the working tree"),
         "repo" => option.help("The repository to work on. It changes only if you apply the patch"),
         "task" => option.help("The first message to the agent"),
         "timeout" => option.help("End the session after this long [default: 12h]"),
