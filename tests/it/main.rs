@@ -52,6 +52,7 @@ mod secret_history;
 mod secrets;
 mod sessions;
 mod setup;
+mod shell;
 mod stack;
 mod statements;
 mod stock_client;
