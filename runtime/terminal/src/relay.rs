@@ -171,7 +171,11 @@ impl Relay {
                     let keys = keys.ok_or(io::ErrorKind::UnexpectedEof)?;
                     match self.escape_key.interpret(&keys) {
                         Typed::ForProgram(keys) => self.queue_input(&keys),
-                        Typed::Quit => connection.stop.cancel(),
+                        Typed::Quit => {
+                            // The program has some time to exit, and must not draw or read then.
+                            connection.stop.cancel();
+                            return Ok(TurnEnd::OutputEnded);
+                        }
                     }
                 }
                 written = pty.write(&self.unread_input), if !self.unread_input.is_empty() => {

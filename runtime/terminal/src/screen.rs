@@ -12,8 +12,9 @@ use crate::{
 
 /// Scrolls the whole screen again. That moves the cursor, which is therefore saved around it.
 const RESET_SCROLL_REGION: &str = "\x1b7\x1b[r\x1b8";
-/// Resets the colours, the cursor's shape, the keypad and insert mode.
-const RESET_STYLE: &str = "\x1b[0m\x1b[0 q\x1b>\x1b[4l";
+/// Resets the colours, the cursor's shape, the keypad, insert mode and wrapping. Some terminals
+/// restore wrapping with a saved cursor, so [`Modes`] may not know its state.
+const RESET_STYLE: &str = "\x1b[0m\x1b[0 q\x1b>\x1b[4l\x1b[?7h";
 const ERASE_BELOW: &str = "\x1b[J";
 
 /// What follows from some of a program's output.

@@ -56,7 +56,7 @@ mod target;
 mod tree;
 mod workspace;
 
-pub use apply::PatchTarget;
+pub use apply::{PatchTarget, UnsafeWrite};
 pub use changed_files::{ChangedFile, FileVersion, changed_files};
 pub use changes::{LeftOut, WorkspaceChanges};
 pub use error::Error;

@@ -116,7 +116,7 @@ fn only_so_many_lockfiles_of_such_a_size_are_read() {
     let repo = change(&[], &[("Cargo.lock", &"\0".repeat(32 * MIB + 1))]);
     repo.commit((100..200).map(|number| (format!("{number}/uv.lock"), "")));
     let expected = [
-        "Cargo.lock: cannot be read: it is larger than 32 MiB",
+        r#"Cargo.lock: cannot be read: "it is larger than 32 MiB""#,
         "199/uv.lock: only 100 lockfiles are read",
     ];
     let output = show(&paddock, &repo, &[]);

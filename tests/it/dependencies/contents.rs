@@ -63,7 +63,7 @@ fn a_crate_that_two_lockfiles_change_is_compared_once() {
     assert_eq!(section(&output, "New or changed install scripts"), [script]);
     assert_eq!(registries.requests().len(), 2);
     output
-        .says("in Cargo.lock, fuzz é/Cargo.lock: 001.diff")
+        .says(r#"in Cargo.lock; "fuzz é/Cargo.lock": 001.diff"#)
         .says("-one\n+two\n");
 }
 
@@ -149,21 +149,21 @@ fn a_lockfile_that_cannot_be_read_is_named_and_the_others_are_compared() {
     repo.commit([("x\n## Forged (0)/uv.lock", "[[")]);
     let output = show(&paddock, &repo, &[]);
     let missing = section(&output, "Not compared");
-    let link = "requirements.txt: cannot be read: it is a link or a submodule";
+    let link = r#"requirements.txt: cannot be read: "it is a link or a submodule""#;
     assert_eq!(missing[0], link);
-    assert!(missing[1].starts_with(r"x\n## Forged (0)/uv.lock: cannot be read"));
+    assert!(missing[1].starts_with(r#""x\n## Forged (0)/uv.lock": cannot be read"#));
     output.says("+published").says("2 not compared");
 }
 
 #[test]
-fn a_lockfile_is_followed_when_it_moves_and_listed_when_it_goes() {
+fn a_lockfile_is_followed_when_it_is_renamed_and_listed_when_it_goes() {
     let (paddock, registries) = host();
     let lock = npm_lock(json!({"a": {"version": "1.0.0"}}));
     let repo = change(
         &[(LOCKFILE, &lock), ("requirements.txt", "b==1")],
         &[("web/README", "web")],
     );
-    repo.git(&["mv", LOCKFILE, "web"]);
+    repo.git(&["mv", LOCKFILE, "npm-shrinkwrap.json"]);
     repo.git(&["rm", "requirements.txt"]);
     repo.commit([("README", "moved")]);
     let output = show(&paddock, &repo, &[]);

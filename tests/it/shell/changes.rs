@@ -68,3 +68,48 @@ fn a_patch_that_no_longer_fits_changes_nothing_and_is_kept() {
     assert_eq!(repo.git(&["status", "--porcelain"]), " M README.md\n");
     assert!(read_file(&paddock, "kept.patch").contains("+more"));
 }
+
+#[test]
+fn a_patch_that_plants_a_hidden_file_or_replaces_a_directory_is_not_offered() {
+    let paddock = Paddock::new();
+    let repo = project();
+    repo.commit([("docs/page", "text")]);
+    repo.git(&["config", "core.hooksPath", "hooks"]);
+    for (program, cause) in [
+        (": >.gitignore; touch ignored", "git ignores `ignored` here"),
+        (
+            "mkdir hooks; touch hooks/x",
+            "`hooks/x` is among git's hooks",
+        ),
+        ("rm -r docs; touch docs", "`docs` is a directory here"),
+    ] {
+        let mut terminal = script(&paddock, &repo, &[], program);
+        terminal.shows(cause);
+        terminal.exits(0);
+    }
+    assert_eq!(repo.git(&["status", "--porcelain", "--ignored"]), "");
+}
+
+#[test]
+fn no_number_of_changes_hides_a_new_link() {
+    let program = "touch $(seq 300); ln -s /etc/passwd link";
+    let paddock = Paddock::new();
+    let repo = project();
+    let mut terminal = script(&paddock, &repo, &[], program);
+    terminal.code();
+    terminal.shows("create mode 120000 link");
+    terminal.enter("");
+    terminal.exits(0);
+}
+
+#[test]
+fn a_program_that_outlives_quitting_draws_nothing_more() {
+    let program = "trap 'echo Password$((6 * 7))' TERM; echo started; while :; do sleep 0.1; done";
+    let paddock = Paddock::new();
+    let repo = project();
+    let mut terminal = script(&paddock, &repo, &[], program);
+    terminal.shows("started");
+    terminal.press(QUIT);
+    terminal.exits(125);
+    assert!(!terminal.received().contains("Password42"));
+}

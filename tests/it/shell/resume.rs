@@ -133,3 +133,18 @@ fn a_tainted_session_stays_tainted_through_every_resume() {
     terminal.exits(125);
     assert!(!terminal.received().contains("arguments:"));
 }
+
+#[test]
+fn a_conversation_is_not_resumed_with_other_mcp_servers() {
+    let paddock = with_agent(AGENT);
+    let repo = project();
+    let file = paddock.file("mcp.json", r#"{"mcpServers": {}}"#);
+    let options = ["--agent", "codex", "--mcp", file];
+    session(&paddock, &repo, &options, SAY_SOMETHING);
+    session(&paddock, &repo, &["--resume"], "true");
+
+    paddock.file(file, r#"{"mcpServers": {"new": {"command": "true"}}}"#);
+    let mut terminal = shell(&paddock, &repo, &["--resume"]);
+    terminal.exits(125);
+    terminal.shows("has changed since");
+}

@@ -25,6 +25,13 @@ pub async fn offer(
     let patch = fs::read(patch_file).with_context(|| format!("cannot read `{file_name}`"))?;
     let target = PatchTarget::at(repository);
     print_list(&target.describe(&patch).await?);
+    if let Some(write) = target.find_unsafe_write(&patch).await? {
+        let cause = inert_line(&write.to_string()).into_owned();
+        note(format_args!(
+            "\nNothing was applied, because {cause}. Read `{file_name}` before you apply it."
+        ));
+        return Ok(());
+    }
 
     let asking = wants_to_apply(&patch, terminal);
     let answer = interrupted.run_until_cancelled(asking).await;
@@ -40,8 +47,12 @@ pub async fn offer(
 
 fn print_list(description: &str) {
     note("");
-    let mut lines = description.lines();
-    for line in lines.by_ref().take(MAX_LINES_LISTED) {
+    let mut unlisted = 0;
+    for (position, line) in description.lines().enumerate() {
+        if position >= MAX_LINES_LISTED && !makes_link_or_program(line) {
+            unlisted += 1;
+            continue;
+        }
         let text = match line.splitn(3, '\t').collect::<Vec<_>>()[..] {
             ["-", "-", path] => format!("{:>13}  {path}", "binary"),
             [added, removed, path] => format!("{:>13}  {path}", format!("+{added} -{removed}")),
@@ -49,10 +60,15 @@ fn print_list(description: &str) {
         };
         note(inert_line(&text));
     }
-    let unlisted = lines.count();
     if unlisted > 0 {
         note(format_args!("and {unlisted} more lines; see the diff"));
     }
+}
+
+/// Such a line is always listed, so that no number of other changes can hide it.
+fn makes_link_or_program(line: &str) -> bool {
+    let beginnings = [" create mode 120000", " create mode 100755", " mode change"];
+    beginnings.iter().any(|start| line.starts_with(start))
 }
 
 async fn wants_to_apply(patch: &[u8], terminal: &mut Terminal) -> Result<bool> {

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf, absolute},
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use paddock_api::{common::Preset, runs::Run};
 use paddock_launch::{InjectedSecret, RunRequest, Work};
 use serde::{Deserialize, Serialize};
@@ -28,6 +28,8 @@ pub struct Grants {
     model_features: Vec<String>,
     mounts: Vec<OsString>,
     mcp_file: Option<OsString>,
+    /// The file may be in the repository, and so be changed by the session's own patch.
+    mcp_digest: Option<String>,
 }
 
 impl Grants {
@@ -39,6 +41,7 @@ impl Grants {
             model_features: sandbox.model_features.clone(),
             mounts: sandbox.mounts.iter().map(|path| anchored(path)).collect(),
             mcp_file: args.mcp.as_deref().map(anchored),
+            mcp_digest: args.mcp.as_deref().and_then(digest_of),
             ..Self::default()
         };
         for secret in &request.secrets {
@@ -54,8 +57,17 @@ impl Grants {
         grants
     }
 
-    pub fn mcp_file(&self) -> Option<PathBuf> {
-        self.mcp_file.clone().map(PathBuf::from)
+    /// It is an error if the file is no longer what the session had.
+    pub fn mcp_file(&self) -> Result<Option<PathBuf>> {
+        let Some(path) = self.mcp_file.clone().map(PathBuf::from) else {
+            return Ok(None);
+        };
+        ensure!(
+            self.mcp_digest.is_some() && digest_of(&path) == self.mcp_digest,
+            "`{}` has changed since that conversation; restore it, or start a new session",
+            path.display()
+        );
+        Ok(Some(path))
     }
 
     /// Gives `request` exactly these grants, and the preset and the taint that the server has on
@@ -96,4 +108,9 @@ impl Grants {
 /// The path as it means the same in any directory.
 fn anchored(path: &Path) -> OsString {
     absolute(path).unwrap_or_else(|_| path.into()).into()
+}
+
+fn digest_of(file: &Path) -> Option<String> {
+    let content = std::fs::read(file).ok()?;
+    Some(hex::encode(paddock_keys::digest(&[&content])))
 }

@@ -59,7 +59,7 @@ pub async fn execute(mut args: Args, options: &Options) -> Result<i32> {
             grants: Grants::of(&request, &args.common.sandbox),
         });
         note(format_args!(
-            "paddock: starting a sandbox. To end it at any time, press {HOW_TO_QUIT}."
+            "paddock: starting a sandbox. To end it, press {HOW_TO_QUIT}."
         ));
         let invocation = Invocation {
             request,
@@ -133,7 +133,7 @@ async fn request(
         "that conversation is with {agent}; leave out --agent"
     );
     args.agent = Some(agent);
-    args.common.sandbox.mcp = record.grants.mcp_file();
+    args.common.sandbox.mcp = record.grants.mcp_file()?;
 
     let earlier = get_run(&record.run_id, options).await;
     let earlier = earlier.context("cannot learn how far that conversation is trusted")?;
