@@ -1,10 +1,9 @@
-//! Reads pip's requirements files: a PEP 508 requirement or an option on each line.
+//! Reads pip's requirements files: a name with its versions, or an option, on each line.
 //!
 //! A line that is not understood is kept as a directive, so that it is shown if it is new.
 
 use anyhow::{Result, ensure};
-use pep508_rs::{Requirement, VersionOrUrl, pep440_rs::Operator};
-use reqwest::Url;
+use pep440_rs::{Operator, VersionSpecifiers};
 
 use super::{Lockfile, PackageSetting};
 use crate::{
@@ -74,29 +73,47 @@ fn index_url(line: &str) -> Option<&str> {
 /// Returns `None`, and adds nothing, if the line is not a plain requirement.
 fn add_requirement(line: &str, default_source: &Source, lockfile: &mut Lockfile) -> Option<()> {
     let (requirement, options) = line.split_at(line.find(" -").unwrap_or(line.len()));
-    let requirement: Requirement<Url> = requirement.parse().ok()?;
-    let mut source = default_source.clone();
-    let version = match &requirement.version_or_url {
-        Some(VersionOrUrl::VersionSpecifier(specifiers)) => match &specifiers[..] {
-            [pin] if matches!(pin.operator(), Operator::Equal | Operator::ExactEqual) => {
-                pin.version().to_string()
-            }
-            _ => specifiers.to_string(),
-        },
-        Some(VersionOrUrl::Url(url)) => {
-            source = Source::Other(url.to_string());
-            String::new()
-        }
-        None => String::new(),
-    };
-    let package = Package::new(requirement.name.as_ref(), &version, source);
-    let package = package.with_hashes(hashes(options)?);
-    if let Some(text) = requirement.marker.try_to_string() {
-        let package = package.name.clone();
-        lockfile.markers.insert(PackageSetting { package, text });
+    let hashes = hashes(options)?;
+    let (name, rest) = split_name(requirement)?;
+    let name = pypi::normalize(name);
+    if let Some(url) = rest.strip_prefix('@') {
+        let package = Package::new(&name, "", Source::Other(url.trim().into()));
+        lockfile.packages.insert(package.with_hashes(hashes));
+        return Some(());
     }
-    lockfile.packages.insert(package);
+
+    let (specifiers, marker) = rest.split_once(';').unwrap_or((rest, ""));
+    let package = Package::new(&name, &version(specifiers)?, default_source.clone());
+    lockfile.packages.insert(package.with_hashes(hashes));
+    if !marker.is_empty() {
+        lockfile.markers.insert(PackageSetting {
+            package: name,
+            text: marker.trim().into(),
+        });
+    }
     Some(())
+}
+
+/// Returns the package's name, and what follows it and its extras.
+fn split_name(requirement: &str) -> Option<(&str, &str)> {
+    let end = requirement.find([' ', '[', '@', ';', '=', '<', '>', '~', '!']);
+    let (name, rest) = requirement.split_at(end.unwrap_or(requirement.len()));
+    let mut rest = rest.trim_start();
+    if rest.starts_with('[') {
+        rest = rest.split_once(']')?.1.trim_start();
+    }
+    pypi::is_valid_name(name).then_some((name, rest))
+}
+
+/// The version that `specifiers` pin, or else the specifiers themselves.
+fn version(specifiers: &str) -> Option<String> {
+    let specifiers: VersionSpecifiers = specifiers.trim().parse().ok()?;
+    Some(match &specifiers[..] {
+        [pin] if matches!(pin.operator(), Operator::Equal | Operator::ExactEqual) => {
+            pin.version().to_string()
+        }
+        _ => specifiers.to_string(),
+    })
 }
 
 /// Returns `None` if there is any option but `--hash`.

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
-use pep508_rs::{PackageName, pep440_rs::Version};
+use pep440_rs::Version;
 use serde::Deserialize;
 
 use super::{RegistryClient, Release, ReleaseId, is_word};
@@ -40,10 +40,18 @@ enum WheelFit {
     Exact,
 }
 
-/// The name as the index spells it. An invalid one stays as it is.
+/// The name as the index spells it (PEP 503). An invalid one stays as it is.
 pub fn normalize(name: &str) -> String {
-    let parsed = name.parse::<PackageName>();
-    parsed.map_or(name.into(), |name| name.to_string())
+    if !is_valid_name(name) {
+        return name.into();
+    }
+    let words = name.split(['-', '_', '.']).filter(|word| !word.is_empty());
+    Vec::from_iter(words).join("-").to_ascii_lowercase()
+}
+
+pub fn is_valid_name(name: &str) -> bool {
+    let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    is_word(name, "-_.") && name.starts_with(is_alphanumeric) && name.ends_with(is_alphanumeric)
 }
 
 pub fn parse_version(version: &str) -> Option<Version> {
