@@ -202,6 +202,12 @@ impl Route {
             // No spelling of a path leads out of the whole host.
             "" => path.starts_with('/'),
             prefix => {
+                // A prefix that is a scope ends at that escaped slash.
+                let is_scope = prefix
+                    .rsplit('/')
+                    .next()
+                    .is_some_and(|last| last.starts_with('@'));
+                let path = if is_scope { &with_slashes } else { path };
                 is_plain_path(&with_slashes)
                     && path
                         .strip_prefix(prefix)
@@ -364,6 +370,17 @@ mod tests {
                 .model_api(),
                 Some(ModelApi::Openai)
             );
+        }
+    }
+
+    #[test]
+    fn a_route_to_a_scope_covers_its_packages_as_npm_spells_them() {
+        let route = Route::below("npm.example/@acme", &["GET"]).unwrap();
+        for path in ["/@acme%2futil", "/@acme/util/-/util-1.0.0.tgz"] {
+            assert!(route.covers("npm.example", "GET", path), "{path}");
+        }
+        for path in ["/@acme2%2futil", "/@acme%2f..%2f@other%2futil"] {
+            assert!(!route.covers("npm.example", "GET", path), "{path}");
         }
     }
 }

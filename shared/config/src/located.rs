@@ -50,11 +50,11 @@ impl Located {
         money::parse(self.text()).map_err(|error| self.error(error))
     }
 
-    /// Parses a size, such as `2GiB`, into bytes.
+    /// Parses a size, such as `2GiB`, into bytes. It must have a unit.
     pub fn parse_bytes(&self) -> Result<u64, FileError> {
         match self.text().parse::<bytesize::ByteSize>() {
-            Ok(size) => Ok(size.as_u64()),
-            Err(_) => Err(self.error("expected a size such as 512MiB or 2GiB")),
+            Ok(size) if self.text().ends_with(char::is_alphabetic) => Ok(size.as_u64()),
+            _ => Err(self.error("expected a size such as 512MiB or 2GiB")),
         }
     }
 

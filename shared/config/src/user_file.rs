@@ -232,7 +232,7 @@ repositories:
 
     #[test]
     fn each_mistake_is_named_with_its_line() {
-        let text = "defaults:\n  mounts: [tools]\n  memory: lots\n  egress: [nowhere]\n";
+        let text = "defaults:\n  mounts: [tools]\n  memory: 512\n  egress: [nowhere]\n";
         let errors = UserFile::parse(text).unwrap_err();
         let mut lines: Vec<_> = errors.0.iter().map(|error| error.line).collect();
         lines.sort();

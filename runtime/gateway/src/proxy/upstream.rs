@@ -185,7 +185,9 @@ fn explain_failure(host: &str, error: &reqwest::Error) -> Error {
     }
     let mut cause = cause.to_string();
     if cause.contains("InvalidContentType") {
-        cause = "it does not speak TLS; write `http://` before it".into();
+        cause =
+            "it does not speak TLS; write `http://` before it, or give its route `plaintext: true`"
+                .into();
     }
     Error::new(Reason::Unavailable, format!("cannot reach {host}: {cause}"))
 }

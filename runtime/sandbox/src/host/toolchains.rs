@@ -27,7 +27,12 @@ pub(crate) fn identity(spec: &SandboxSpec) -> String {
     let mut view = HostView::of_system();
     show(spec, &mut view);
     let mut identity = format!("{:?} {:?}\n", view.env, spec.mounts_ro);
+    // Some of the system's own files change whenever any package is installed.
+    let system = HostView::of_system().entries();
     for entry in view.entries() {
+        if system.iter().any(|own| own.path == entry.path) {
+            continue;
+        }
         let _ = writeln!(identity, "{:?} {:?}", entry.path, entry.kind);
         // A version manager names its choice in such a file.
         if let EntryKind::File(path) = entry.kind {
