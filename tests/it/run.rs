@@ -76,6 +76,7 @@ fn a_contained_agent_reads_its_issue_and_reports_by_verdict() {
         "patch_notes": no_notes,
         "warnings": [],
         "setup": null,
+        "dependencies": null,
         "run_id": null,
         "issue_id": null,
         "preset": "low_trust_review",
