@@ -83,7 +83,11 @@ fn works_and_resumes_in_its_own_interface(agent: CodingAgent) {
     assert!(!unexpected.contains("blocked"), "{screen}");
 
     let mut terminal = shell(&paddock, &repo, &["--resume"]);
-    wait_for_answer(&mut terminal);
+    // The agent may have been stopped before it had recorded the last answer.
+    terminal.wait_until("the earlier conversation", |terminal| {
+        let screen = terminal.screen().contents();
+        screen.contains("done") || screen.contains("first-message")
+    });
     wait_for_interface(agent, &mut terminal);
     terminal.resize(30, 100);
     say(&mut terminal, &model, "second-message");
