@@ -56,7 +56,7 @@ async fn the_users_own_submodules_are_checked_out_and_clean() {
     let workspace = workspace(None).await;
     assert_eq!(workspace.notes, [""; 0]);
     let script = "git status --porcelain; third*/lib/build; cat third*/lib/deep/bottom
-                  git submodule -q update --init --recursive; git -C third*/lib fsck";
+                  git submodule -q update --init --recursive; git -C third*/lib fsck --no-dangling";
     assert_eq!(look(&workspace, script).await, "built\nbottom\n");
     assert_eq!(file_times(), before);
 
